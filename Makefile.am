@@ -1,0 +1,15 @@
+# SPDX-License-Identifier: BSD-2-Clause
+ACLOCAL_AMFLAGS = -I config
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include $(FABRIC_CFLAGS)
+AM_CFLAGS = $(KEEL_CFLAGS)
+
+EXTRA_DIST = autogen.sh
+CLEANFILES =
+TESTS =
+check_PROGRAMS =
+check_LTLIBRARIES =
+noinst_LTLIBRARIES =
+
+include prov/keel/Makefile.include
+include fabtests/Makefile.include
