@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "check.h"
+
+#include <criterion/criterion.h>
+#include <inttypes.h>
+#include <rdma/fi_errno.h>
+#include <sched.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+static pid_t test_thread;
+static _Thread_local char current_case[160];
+
+void checks_begin(void)
+{
+	test_thread = gettid();
+}
+
+void in_case(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(current_case, sizeof(current_case), format, args);
+	va_end(args);
+}
+
+void fail_at(const char *file, int line, const char *format, ...)
+{
+	char reason[512];
+	char report[1024];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(reason, sizeof(reason), format, args);
+	va_end(args);
+	snprintf(report, sizeof(report), "%s:%d: %s%s%s", file, line, reason,
+		 current_case[0] ? "; case: " : "", current_case);
+
+	if (gettid() == test_thread)
+		cr_assert_fail("%s", report);
+	fprintf(stderr, "%s\n", report);
+	abort();
+}
+
+void require_eq_at(const char *file, int line, const char *what, int64_t got, int64_t want)
+{
+	if (got == want)
+		return;
+	if (got < 0 && got > -FI_ERRNO_MAX)
+		fail_at(file, line, "%s is %" PRId64 " (%s), not %" PRId64, what, got,
+			fi_strerror((int)-got), want);
+	fail_at(file, line, "%s is %" PRId64 " (%#" PRIx64 "), not %" PRId64 " (%#" PRIx64 ")",
+		what, got, (uint64_t)got, want, (uint64_t)want);
+}
+
+int64_t now_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+void sleep_ms(int ms)
+{
+	struct timespec left = { .tv_sec = ms / 1000, .tv_nsec = ms % 1000 * 1000000L };
+
+	while (nanosleep(&left, &left))
+		;
+}
+
+/* Soft-RoCE moves packets on the same CPUs, so a loop that never yields starves it. */
+void yield_before(int64_t deadline, const char *file, int line, const char *what)
+{
+	if (now_ms() > deadline)
+		fail_at(file, line, "gave up waiting for %s", what);
+	sched_yield();
+}

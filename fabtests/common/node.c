@@ -1,0 +1,161 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "node.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "owned.h"
+
+const char *provider_name(void)
+{
+	const char *name = getenv("FABTESTS_PROVIDER");
+
+	return name ? name : "keel";
+}
+
+struct fi_info *bare_hints(void)
+{
+	struct fi_info *hints = own_info(fi_allocinfo());
+
+	hints->fabric_attr->prov_name = strdup(provider_name());
+	return hints;
+}
+
+struct fi_info *hints_for(const struct config *config)
+{
+	struct fi_info *hints = bare_hints();
+
+	hints->ep_attr->type = config->type;
+	hints->caps = FI_MSG | config->caps;
+	if (config->type == FI_EP_MSG) {
+		hints->mode = FI_RX_CQ_DATA;
+		hints->domain_attr->mr_mode = FI_MR_LOCAL | MR_MODE_VERBS;
+	} else {
+		hints->caps |= FI_TAGGED;
+		hints->domain_attr->mr_mode = config->caps & FI_RMA ? MR_MODE_VERBS : 0;
+	}
+	hints->domain_attr->threading = config->threading ? config->threading : FI_THREAD_DOMAIN;
+	hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+	hints->tx_attr->msg_order = FI_ORDER_SAS;
+	hints->rx_attr->msg_order = FI_ORDER_SAS;
+	hints->tx_attr->op_flags = config->tx_op_flags;
+	hints->tx_attr->size = config->queue_size;
+	hints->rx_attr->size = config->queue_size;
+	return hints;
+}
+
+struct fi_info *entries_for(const struct fi_info *hints)
+{
+	struct fi_info *info;
+
+	must(fi_getinfo(API_VERSION, NULL, NULL, 0, hints, &info));
+	return own_info(info);
+}
+
+struct fid_fabric *fabric_open(struct fi_info *info)
+{
+	struct fid_fabric *fabric;
+
+	must(fi_fabric(info->fabric_attr, &fabric, NULL));
+	own(&fabric->fid);
+	return fabric;
+}
+
+struct fid_eq *eq_open(struct fid_fabric *fabric, enum fi_wait_obj wait)
+{
+	struct fi_eq_attr attr = { .wait_obj = wait, .flags = FI_WRITE };
+	struct fid_eq *eq;
+
+	must(fi_eq_open(fabric, &attr, &eq, NULL));
+	own(&eq->fid);
+	return eq;
+}
+
+static struct fid_cq *cq_open(struct node *node, const struct config *config)
+{
+	struct fi_cq_attr attr = {
+		.format = config->cq_format ? config->cq_format : FI_CQ_FORMAT_TAGGED,
+		.size = config->cq_size,
+		.wait_obj = config->cq_wait,
+	};
+	struct fid_cq *cq;
+
+	must(fi_cq_open(node->domain, &attr, &cq, NULL));
+	own(&cq->fid);
+	return cq;
+}
+
+static void bind_cqs(struct node *node, const struct config *config)
+{
+	uint64_t flags = config->selective ? FI_SELECTIVE_COMPLETION : 0;
+
+	node->tx_cq = cq_open(node, config);
+	node->rx_cq = config->one_cq ? node->tx_cq : cq_open(node, config);
+	must(fi_ep_bind(node->ep, &node->tx_cq->fid, FI_TRANSMIT | flags));
+	must(fi_ep_bind(node->ep, &node->rx_cq->fid, FI_RECV | flags));
+}
+
+static void bind_counters(struct node *node)
+{
+	static const uint64_t events[COUNTERS] = { FI_SEND, FI_RECV, FI_WRITE, FI_READ };
+	struct fi_cntr_attr attr = { .events = FI_CNTR_EVENTS_COMP, .wait_obj = FI_WAIT_UNSPEC };
+
+	for (int i = 0; i < COUNTERS; i++) {
+		must(fi_cntr_open(node->domain, &attr, &node->counter[i], NULL));
+		own(&node->counter[i]->fid);
+		must(fi_ep_bind(node->ep, &node->counter[i]->fid, events[i]));
+	}
+}
+
+static void bind_av(struct node *node)
+{
+	struct fi_av_attr attr = { .type = FI_AV_TABLE };
+
+	must(fi_av_open(node->domain, &attr, &node->av, NULL));
+	own(&node->av->fid);
+	must(fi_ep_bind(node->ep, &node->av->fid, 0));
+}
+
+struct node *node_open(const struct config *config)
+{
+	struct node *node = scratch(sizeof(*node));
+
+	node->peer = FI_ADDR_UNSPEC;
+	node->info = config->info ? config->info : entries_for(hints_for(config));
+	node->fabric = config->fabric ? config->fabric : fabric_open(node->info);
+	must(fi_domain(node->fabric, node->info, &node->domain, NULL));
+	own(&node->domain->fid);
+	must(fi_endpoint(node->domain, node->info, &node->ep, NULL));
+	own(&node->ep->fid);
+
+	if (config->type == FI_EP_MSG) {
+		node->eq = eq_open(node->fabric, FI_WAIT_UNSPEC);
+		must(fi_ep_bind(node->ep, &node->eq->fid, 0));
+	} else {
+		bind_av(node);
+	}
+	bind_cqs(node, config);
+	if (config->counters)
+		bind_counters(node);
+	must(fi_enable(node->ep));
+	return node;
+}
+
+struct name name_of(struct fid *fid)
+{
+	struct name name = { .len = sizeof(name.addr) };
+
+	must(fi_getname(fid, &name.addr, &name.len));
+	return name;
+}
+
+bool same_name(struct name a, struct name b)
+{
+	return a.len == b.len && !memcmp(&a.addr, &b.addr, a.len);
+}
+
+fi_addr_t node_learn(struct node *node, struct name name)
+{
+	require_eq(fi_av_insert(node->av, &name.addr, 1, &node->peer, 0, NULL), 1);
+	return node->peer;
+}

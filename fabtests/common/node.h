@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A node is one endpoint with a domain and queues of its own, as a separate process would have. */
+#ifndef FABTESTS_NODE_H
+#define FABTESTS_NODE_H
+
+#include <rdma/fi_cm.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+#include <stdbool.h>
+#include <sys/socket.h>
+
+#define API_VERSION FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION)
+#define MR_MODE_VERBS (FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY)
+
+/* Zero is the usual choice for every field but the type. */
+struct config {
+	enum fi_ep_type type;
+	uint64_t caps;		     /* beyond FI_MSG, and FI_TAGGED on RDM */
+	struct fi_info *info;	     /* open this entry, and not the first that matches */
+	struct fid_fabric *fabric;   /* share this fabric */
+	enum fi_threading threading; /* FI_THREAD_DOMAIN by default */
+	uint64_t tx_op_flags;
+	size_t queue_size;	     /* hint for both directions */
+	enum fi_cq_format cq_format; /* tagged by default */
+	size_t cq_size;
+	enum fi_wait_obj cq_wait;
+	bool one_cq;
+	bool selective;
+	bool counters;
+};
+
+enum counter {
+	COUNT_SEND,
+	COUNT_RECV,
+	COUNT_WRITE,
+	COUNT_READ,
+	COUNTERS
+};
+
+struct node {
+	struct fi_info *info;
+	struct fid_fabric *fabric;
+	struct fid_domain *domain;
+	struct fid_eq *eq; /* MSG only */
+	struct fid_av *av; /* RDM only */
+	struct fid_cq *tx_cq;
+	struct fid_cq *rx_cq;
+	struct fid_cntr *counter[COUNTERS];
+	struct fid_ep *ep;
+	fi_addr_t peer; /* where operations go unless they name another peer */
+};
+
+struct name {
+	struct sockaddr_storage addr;
+	size_t len;
+};
+
+/* "keel", unless FABTESTS_PROVIDER names another one to try the tests themselves against. */
+const char *provider_name(void);
+
+/* Hints that hold the provider's name and nothing else. */
+struct fi_info *bare_hints(void);
+struct fi_info *hints_for(const struct config *config);
+
+/* The entries that match; there must be at least one. */
+struct fi_info *entries_for(const struct fi_info *hints);
+
+struct fid_fabric *fabric_open(struct fi_info *info);
+struct fid_eq *eq_open(struct fid_fabric *fabric, enum fi_wait_obj wait);
+
+/* The endpoint is enabled, and has no peer yet. */
+struct node *node_open(const struct config *config);
+
+struct name name_of(struct fid *fid);
+bool same_name(struct name a, struct name b);
+
+/* Inserts the name in the node's AV, and makes it the node's peer. */
+fi_addr_t node_learn(struct node *node, struct name name);
+
+#endif

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Numbered operations of mixed sizes, many in flight at once. Each must complete exactly once at
+ * each end that expects it, with its own data, and messages must match receives in the order sent.
+ */
+#ifndef FABTESTS_TRAFFIC_H
+#define FABTESTS_TRAFFIC_H
+
+#include "pair.h"
+
+enum traffic_kind {
+	TRAFFIC_SEND = 1 << 0,
+	TRAFFIC_DELIVERY_COMPLETE = 1 << 1,
+	TRAFFIC_WRITE = 1 << 2,
+	TRAFFIC_READ = 1 << 3,
+	TRAFFIC_WRITE_DATA = 1 << 4, /* RDM only */
+	TRAFFIC_RMA = TRAFFIC_WRITE | TRAFFIC_READ | TRAFFIC_WRITE_DATA,
+	TRAFFIC_ALL = TRAFFIC_SEND | TRAFFIC_DELIVERY_COMPLETE | TRAFFIC_RMA,
+};
+
+struct traffic_plan {
+	unsigned int kinds;
+	size_t count; /* in each direction */
+	bool both_ways;
+};
+
+#define start_traffic(pair, ...) traffic_start(pair, (struct traffic_plan){ __VA_ARGS__ })
+struct traffic *traffic_start(struct pair pair, struct traffic_plan plan);
+
+/* Runs until so many operations from a to b are done. Later ones are still in flight. */
+void traffic_run_until(struct traffic *traffic, size_t done);
+
+/* Runs to the end, and checks that nothing more arrives. */
+void traffic_finish(struct traffic *traffic);
+
+#endif

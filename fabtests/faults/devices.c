@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Devices that differ from the real one: less inline data, shorter messages, no access at all. */
+#include <errno.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "../common/fixture.h"
+#include "verbs.h"
+
+static const enum fi_ep_type types[] = { FI_EP_MSG, FI_EP_RDM };
+
+static struct fi_info *first_entry(enum fi_ep_type type)
+{
+	return entries_for(hints_for(&(struct config){ .type = type }));
+}
+
+/* A provider may remember what it learnt of a device, so a child looks at the undisguised one. */
+static void read_inject_sizes_in_a_child(size_t sizes[ARRAY_SIZE(types)])
+{
+	const size_t len = ARRAY_SIZE(types) * sizeof(*sizes);
+	int ends[2];
+	pid_t child;
+
+	must(pipe(ends));
+	child = fork();
+	require(child >= 0);
+	if (!child) {
+		for (size_t i = 0; i < ARRAY_SIZE(types); i++)
+			sizes[i] = first_entry(types[i])->tx_attr->inject_size;
+		_exit(write(ends[1], sizes, len) < 0);
+	}
+	close(ends[1]);
+	require_eq(read(ends[0], sizes, len), len);
+	close(ends[0]);
+	require_eq(waitpid(child, NULL, 0), child);
+}
+
+static void use_small_transfers(struct pair pair)
+{
+	static const size_t lens[] = { 0, 1, 24, 47, 48, 49, 80, 96, 101, 102, 220 };
+
+	exchange_largest_inject(pair.a, pair.b);
+	exchange_largest_inject(pair.b, pair.a);
+	for (size_t i = 0; i < ARRAY_SIZE(lens); i++)
+		exchange(pair.a, pair.b, lens[i]);
+	write_and_read(pair.a, pair.b, TINY_LEN);
+}
+
+static void check_inline_limit(enum inline_rule rule, uint32_t limit, int refusal_errno)
+{
+	size_t usual[ARRAY_SIZE(types)];
+
+	read_inject_sizes_in_a_child(usual);
+	verbs_disguise = (struct verbs_disguise){ .inline_rule = rule,
+						  .max_inline = limit,
+						  .refusal_errno = refusal_errno };
+
+	for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
+		struct pair pair = open_pair(.type = types[i], .caps = FI_RMA);
+
+		in_case("endpoint type %d", types[i]);
+		require_eq(pair.a->info->tx_attr->inject_size, usual[i]);
+		use_small_transfers(pair);
+	}
+	require_eq(verbs_posts().inline_overruns, 0);
+	require(verbs_counts().qps_refused <= 2);
+
+	/* Giving up on inlining altogether would pass everything above. */
+	require(!limit || verbs_posts().inlined > 0);
+}
+
+TEST(inline_size, a_device_that_refuses_all_inline_data_still_injects)
+{
+	check_inline_limit(INLINE_REFUSED, 0, EINVAL);
+}
+
+TEST(inline_size, a_limit_of_48_is_found_whatever_the_errno)
+{
+	check_inline_limit(INLINE_REFUSED, 48, ENOMEM);
+}
+
+TEST(inline_size, a_limit_of_101_is_found_whatever_the_errno)
+{
+	check_inline_limit(INLINE_REFUSED, 101, EOPNOTSUPP);
+}
+
+TEST(inline_size, a_grant_that_was_silently_lowered_is_respected)
+{
+	check_inline_limit(INLINE_LOWERED, 32, 0);
+}
+
+TEST_MSG_AND_RDM(inline_size, a_setting_above_the_devices_limit_is_lowered)
+{
+	must(setenv("FI_KEEL_INLINE_SIZE", "4096", 1));
+	use_small_transfers(open_pair(.type = type, .caps = FI_RMA));
+	require_eq(verbs_posts().inline_overruns, 0);
+	require(verbs_posts().inlined > 0);
+	require(verbs_counts().qps_refused <= 2);
+}
+
+TEST(rdm_max_message, transfers_above_the_ports_limit_are_split)
+{
+	const size_t limit = 64 * KIB;
+	struct pair pair;
+
+	verbs_disguise.max_msg_size = limit;
+	pair = open_pair(.type = FI_EP_RDM, .caps = FI_RMA);
+	require(pair.a->info->ep_attr->max_msg_size > 4 * MIB);
+	exchange(pair.a, pair.b, limit + 1);
+	exchange(pair.a, pair.b, 3 * MIB + 1);
+	write_and_read(pair.a, pair.b, 3 * MIB + 1);
+	require(verbs_posts().longest > 0 && verbs_posts().longest <= limit);
+}
+
+TEST(msg_max_message, the_ports_limit_is_the_endpoints)
+{
+	verbs_disguise.max_msg_size = 64 * KIB;
+	require_eq(first_entry(FI_EP_MSG)->ep_attr->max_msg_size, 64 * KIB);
+}
+
+TEST(discovery, a_device_that_cannot_be_opened_is_skipped)
+{
+	struct fi_info *info;
+
+	verbs_disguise.unopenable = true;
+	require_eq(fi_getinfo(API_VERSION, NULL, NULL, 0, bare_hints(), &info), -FI_ENODATA);
+	require(verbs_counts().opens_refused > 0);
+}

@@ -1,0 +1,202 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A QP is forced into the error state. An RDM peer outlives it; a MSG connection ends cleanly. */
+#include "../common/fixture.h"
+#include "../common/traffic.h"
+#include "verbs.h"
+
+#define COUNT 120
+
+static struct pair open_rdm_pair(void)
+{
+	return open_pair(.type = FI_EP_RDM, .caps = FI_RMA);
+}
+
+static void break_under_traffic(struct pair pair, struct traffic_plan plan, struct node *victim,
+				struct node *also)
+{
+	struct traffic *traffic;
+	struct verbs_counts before;
+
+	plan.count = COUNT;
+	traffic = traffic_start(pair, plan);
+	traffic_run_until(traffic, COUNT / 3);
+	before = verbs_counts();
+	verbs_break(victim, also);
+	traffic_finish(traffic);
+	verbs_require_replaced(before);
+}
+
+static void break_each_side(unsigned int kinds, bool both_ways)
+{
+	struct traffic_plan plan = { .kinds = kinds, .both_ways = both_ways };
+	struct pair pair = open_rdm_pair();
+
+	in_case("the sender's QP");
+	break_under_traffic(pair, plan, pair.a, NULL);
+	in_case("the receiver's QP");
+	break_under_traffic(pair, plan, pair.b, NULL);
+	in_case("both QPs");
+	break_under_traffic(pair, plan, pair.a, pair.b);
+}
+
+TEST(rdm_qp_error, messages_are_not_lost_doubled_or_reordered)
+{
+	break_each_side(TRAFFIC_SEND, false);
+}
+
+TEST(rdm_qp_error, messages_in_both_directions_are_not_lost_doubled_or_reordered)
+{
+	break_each_side(TRAFFIC_SEND, true);
+}
+
+TEST(rdm_qp_error, delivery_complete_sends_complete_exactly_once)
+{
+	break_each_side(TRAFFIC_DELIVERY_COMPLETE, false);
+}
+
+TEST(rdm_qp_error, writes_and_reads_complete_exactly_once)
+{
+	break_each_side(TRAFFIC_RMA, false);
+}
+
+TEST(rdm_qp_error, sends_to_self_survive)
+{
+	struct node *node = node_open(&(struct config){ .type = FI_EP_RDM, .caps = FI_RMA });
+
+	node_learn(node, name_of(&node->ep->fid));
+	break_under_traffic((struct pair){ node, node },
+			    (struct traffic_plan){ .kinds = TRAFFIC_ALL }, node, NULL);
+}
+
+TEST(rdm_qp_error, an_idle_connection_is_replaced_whichever_side_sends_next)
+{
+	struct pair pair = pair_warm(open_rdm_pair());
+	struct node *victims[] = { pair.a, pair.b };
+
+	for (size_t i = 0; i < ARRAY_SIZE(victims); i++) {
+		struct verbs_counts before = verbs_counts();
+
+		in_case(i ? "the next receiver's QP" : "the next sender's QP");
+		verbs_break(victims[i], NULL);
+		require_quiet(pair.a->tx_cq);
+		pair_warm(pair);
+		verbs_require_replaced(before);
+	}
+}
+
+TEST(rdm_qp_error, a_rendezvous_announced_before_the_failure_can_be_received_after_it)
+{
+	struct pair pair = open_rdm_pair();
+	struct buffer out = new_buffer(pair.a, .len = 2 * CHUNK_LEN + 1, .seed = 1);
+	struct buffer in = new_buffer(pair.b, .len = out.len);
+	struct verbs_counts before;
+
+	start_send(pair.a, .buf = out, .tag = 1);
+	await_arrival(pair.a, pair.b);
+	before = verbs_counts();
+	verbs_break(pair.a, pair.b);
+	await_arrival(pair.a, pair.b);
+	verbs_require_replaced(before);
+
+	in_case("a second failure, between chunks");
+	before = verbs_counts();
+	verbs_break_on_post(2, false);
+	start_recv(pair.b, .buf = in, .tag = 1);
+	await_received(pair.b, in, out);
+	await_sent(pair.a, out);
+	pair_warm(pair);
+	verbs_require_replaced(before);
+}
+
+TEST(rdm_qp_error, a_failure_during_the_first_handshake_loses_nothing)
+{
+	static const enum ibv_qp_state states[] = { IBV_QPS_RTR, IBV_QPS_RTS };
+
+	/* The acceptor's QP reaches each state first, and the connector's second. */
+	for (size_t i = 0; i < ARRAY_SIZE(states); i++) {
+		for (unsigned int nth = 1; nth <= 2; nth++) {
+			struct pair pair = open_rdm_pair();
+			struct verbs_counts before = verbs_counts();
+
+			in_case("QP %u on reaching state %d", nth, states[i]);
+			verbs_break_on_reaching(states[i], nth);
+			traffic_finish(start_traffic(pair, .kinds = TRAFFIC_ALL, .count = 20));
+
+			/* Two QPs would have been made anyway. */
+			before.qps_created += 2;
+			verbs_require_replaced(before);
+		}
+	}
+}
+
+TEST(rdm_qp_error, repeated_failures_at_random_moments_lose_nothing)
+{
+	const size_t failures = 12;
+	const size_t spacing = 50;
+	const char *setting = getenv("FABTESTS_SEED");
+	const unsigned int seed = setting ? strtoul(setting, NULL, 0) : 1;
+	struct traffic *traffic =
+		start_traffic(open_rdm_pair(), .kinds = TRAFFIC_ALL,
+			      .count = (failures + 2) * spacing, .both_ways = true);
+	struct verbs_counts before;
+	unsigned int state = seed;
+
+	traffic_run_until(traffic, 1);
+	before = verbs_counts();
+	for (size_t i = 1; i <= failures; i++) {
+		unsigned int nth = 1 + rand_r(&state) % (spacing / 2);
+
+		in_case("failure %zu with FABTESTS_SEED=%u", i, seed);
+		verbs_break_on_post(nth, rand_r(&state) % 2);
+
+		/* Every other time, the replacement fails too. */
+		verbs_break_on_reaching(IBV_QPS_RTS, i % 2 ? 1 + rand_r(&state) % 2 : 0);
+		traffic_run_until(traffic, i * spacing);
+	}
+	traffic_finish(traffic);
+	require(verbs_counts().qps_broken - before.qps_broken >= failures);
+	verbs_require_replaced(before);
+}
+
+/* Returns how many of the slots' operations failed. */
+static size_t await_each_once(struct fid_cq *cq, struct buffer slots, size_t count)
+{
+	bool *seen = scratch(count * sizeof(*seen));
+	size_t failed = 0;
+
+	for (size_t n = 0; n < count; n++) {
+		struct completion done = next_completion(cq);
+		size_t i = ((uintptr_t)done.context - (uintptr_t)slots.data) / TINY_LEN;
+
+		require(i < count && !seen[i]);
+		seen[i] = true;
+		failed += done.err != 0;
+	}
+	require_quiet(cq);
+	return failed;
+}
+
+TEST(msg_qp_error, both_sides_get_a_shutdown_and_one_completion_for_each_operation)
+{
+	const size_t count = 8;
+	const size_t delivered = 3;
+	struct pair pair = open_warm_pair(.type = FI_EP_MSG);
+	struct buffer out = new_buffer(pair.a, .len = count * TINY_LEN);
+	struct buffer in = new_buffer(pair.a, .len = count * TINY_LEN);
+	struct buffer sink = new_buffer(pair.b, .len = TINY_LEN);
+
+	/* The peer has receives for only the first few sends, so the rest stay outstanding. */
+	for (size_t i = 0; i < delivered; i++)
+		start_recv(pair.b, .buf = sink);
+	for (size_t i = 0; i < count; i++) {
+		start_recv(pair.a, .buf = slot(in, i, TINY_LEN));
+		start_send(pair.a, .buf = slot(out, i, TINY_LEN), .flags = FI_TRANSMIT_COMPLETE);
+	}
+	await_successes(pair.b->rx_cq, delivered);
+	verbs_break(pair.a, NULL);
+
+	require(await_each_once(pair.a->tx_cq, out, count) >= count - delivered);
+	require_eq(await_each_once(pair.a->rx_cq, in, count), count);
+	await_event(pair.a->eq, FI_SHUTDOWN, &pair.a->ep->fid);
+	await_event(pair.b->eq, FI_SHUTDOWN, &pair.b->ep->fid);
+}

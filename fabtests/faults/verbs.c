@@ -1,0 +1,433 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "verbs.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
+#include <sys/param.h>
+
+#include "../common/owned.h"
+
+/* The header hides these symbols behind inline wrappers. */
+#undef ibv_query_port
+#undef ibv_reg_mr
+
+/* dlsym would be free to return the obsolete IBVERBS_1.0 versions. */
+#define REAL_VERSION(name, version) ((__typeof__(&(name)))real_symbol(#name, version))
+#define REAL(name) REAL_VERSION(name, "IBVERBS_1.1")
+
+#define UNKNOWN_VENDOR 0xabcdef
+#define MAX_DEVICES 32
+#define MAX_QPS 256
+
+/* The driver's entry points that the header's inline functions call through a context. */
+struct driver {
+	const struct ibv_device *device;
+	__typeof__(((struct ibv_context_ops *)0)->post_send) post_send;
+	__typeof__(((struct verbs_context *)0)->query_port) query_port;
+	__typeof__(((struct verbs_context *)0)->query_device_ex) query_device_ex;
+};
+
+struct tracked_qp {
+	struct ibv_qp *qp;
+	uint32_t max_inline;
+	bool connected;
+	bool broken;
+};
+
+struct verbs_disguise verbs_disguise;
+
+/* Guards all below: the provider's own thread creates, posts to and destroys QPs as well. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct driver drivers[MAX_DEVICES];
+static struct tracked_qp qps[MAX_QPS];
+static struct verbs_counts counts;
+static struct verbs_posts posts;
+static struct buffer watched[2];
+static enum ibv_qp_state fatal_state;
+static unsigned int states_to_go;
+static unsigned int posts_to_go;
+static bool break_before_post;
+
+static _Thread_local const struct ibv_pd *last_registration_pd;
+
+static void *real_symbol(const char *name, const char *version)
+{
+	void *symbol = dlvsym(RTLD_NEXT, name, version);
+
+	require(symbol);
+	return symbol;
+}
+
+static void add(size_t *count, int amount)
+{
+	pthread_mutex_lock(&lock);
+	*count += amount;
+	pthread_mutex_unlock(&lock);
+}
+
+/* With NULL, a free slot. */
+static struct tracked_qp *find_qp(const struct ibv_qp *qp)
+{
+	for (size_t i = 0; i < MAX_QPS; i++)
+		if (qps[i].qp == qp)
+			return &qps[i];
+	fail("QP %p was not made by ibv_create_qp, or there are too many", (void *)qp);
+}
+
+static struct driver *find_driver(const struct ibv_context *context)
+{
+	for (size_t i = 0; i < MAX_DEVICES; i++)
+		if (drivers[i].device == context->device || !drivers[i].device)
+			return &drivers[i];
+	fail("too many devices");
+}
+
+static struct driver driver_of(const struct ibv_context *context)
+{
+	struct driver driver;
+
+	pthread_mutex_lock(&lock);
+	driver = *find_driver(context);
+	pthread_mutex_unlock(&lock);
+	return driver;
+}
+
+static void break_qp(struct tracked_qp *tracked)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
+
+	must(REAL(ibv_modify_qp)(tracked->qp, &attr, IBV_QP_STATE));
+	counts.qps_broken++;
+	counts.broken_qps_live += !tracked->broken;
+	tracked->broken = true;
+	tracked->connected = false;
+}
+
+static bool lies_in(struct buffer buf, uint64_t addr, size_t len)
+{
+	return addr >= (uintptr_t)buf.data && addr + len <= (uintptr_t)buf.data + buf.len;
+}
+
+static bool is_direct(const struct ibv_send_wr *wr, const struct ibv_sge *sge)
+{
+	bool is_send = wr->opcode == IBV_WR_SEND || wr->opcode == IBV_WR_SEND_WITH_IMM;
+
+	if (wr->send_flags & IBV_SEND_INLINE)
+		return false;
+	for (int i = 0; i < 2; i++)
+		if (lies_in(watched[i], sge->addr, sge->length))
+			return is_send ||
+			       lies_in(watched[!i], wr->wr.rdma.remote_addr, sge->length);
+	return false;
+}
+
+static void count_request(const struct tracked_qp *tracked, const struct ibv_send_wr *wr)
+{
+	bool inlined = wr->send_flags & IBV_SEND_INLINE;
+	size_t len = 0;
+
+	for (int i = 0; i < wr->num_sge; i++) {
+		len += wr->sg_list[i].length;
+		if (is_direct(wr, &wr->sg_list[i]))
+			posts.direct_bytes += wr->sg_list[i].length;
+	}
+	posts.requests++;
+	posts.inlined += inlined;
+	posts.signalled += !!(wr->send_flags & IBV_SEND_SIGNALED);
+	posts.inline_overruns += inlined && len > tracked->max_inline;
+	posts.longest = MAX(posts.longest, len);
+}
+
+static int watched_post_send(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_send_wr **bad)
+{
+	struct tracked_qp *tracked;
+	bool doomed = false;
+	int ret;
+
+	pthread_mutex_lock(&lock);
+	tracked = find_qp(qp);
+	posts.calls++;
+	for (const struct ibv_send_wr *wr = first; wr; wr = wr->next) {
+		count_request(tracked, wr);
+		doomed |= posts_to_go && tracked->connected && !--posts_to_go;
+	}
+	if (doomed && break_before_post)
+		break_qp(tracked);
+	ret = find_driver(qp->context)->post_send(qp, first, bad);
+	if (doomed && !break_before_post)
+		break_qp(tracked);
+	pthread_mutex_unlock(&lock);
+	return ret;
+}
+
+static int disguise_port(int ret, struct ibv_port_attr *attr)
+{
+	if (!ret && verbs_disguise.max_msg_size)
+		attr->max_msg_sz = verbs_disguise.max_msg_size;
+	return ret;
+}
+
+static int disguise_device(int ret, struct ibv_device_attr *attr)
+{
+	if (!ret && verbs_disguise.inline_rule != INLINE_AS_IS)
+		attr->vendor_id = UNKNOWN_VENDOR;
+	return ret;
+}
+
+static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr,
+		      size_t size)
+{
+	return disguise_port(driver_of(context).query_port(context, port, attr, size), attr);
+}
+
+static int query_device_ex(struct ibv_context *context,
+			   const struct ibv_query_device_ex_input *input,
+			   struct ibv_device_attr_ex *attr, size_t size)
+{
+	return disguise_device(driver_of(context).query_device_ex(context, input, attr, size),
+			       &attr->orig_attr);
+}
+
+int ibv_query_port(struct ibv_context *context, uint8_t port_num,
+		   struct _compat_ibv_port_attr *port_attr)
+{
+	return disguise_port(REAL(ibv_query_port)(context, port_num, port_attr),
+			     (struct ibv_port_attr *)port_attr);
+}
+
+int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
+{
+	return disguise_device(REAL(ibv_query_device)(context, device_attr), device_attr);
+}
+
+static void wrap_context(struct ibv_context *context)
+{
+	struct verbs_context *extended = verbs_get_ctx(context);
+	struct driver *driver;
+
+	pthread_mutex_lock(&lock);
+	driver = find_driver(context);
+	driver->device = context->device;
+	driver->post_send = context->ops.post_send;
+	context->ops.post_send = watched_post_send;
+	if (extended && extended->query_port) {
+		driver->query_port = extended->query_port;
+		extended->query_port = query_port;
+	}
+	if (extended && extended->query_device_ex) {
+		driver->query_device_ex = extended->query_device_ex;
+		extended->query_device_ex = query_device_ex;
+	}
+	pthread_mutex_unlock(&lock);
+}
+
+struct ibv_context *ibv_open_device(struct ibv_device *device)
+{
+	struct ibv_context *context;
+
+	if (verbs_disguise.unopenable) {
+		add(&counts.opens_refused, 1);
+		errno = EACCES;
+		return NULL;
+	}
+	context = REAL(ibv_open_device)(device);
+	if (context)
+		wrap_context(context);
+	return context;
+}
+
+static struct ibv_qp *create_disguised_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
+{
+	uint32_t wanted = attr->cap.max_inline_data;
+	struct ibv_qp *qp;
+
+	if (verbs_disguise.inline_rule == INLINE_AS_IS)
+		return REAL(ibv_create_qp)(pd, attr);
+	if (verbs_disguise.inline_rule == INLINE_REFUSED && wanted > verbs_disguise.max_inline) {
+		errno = verbs_disguise.refusal_errno;
+		return NULL;
+	}
+
+	/* The real device may grant more than was asked. The one imitated does not. */
+	wanted = MIN(wanted, verbs_disguise.max_inline);
+	attr->cap.max_inline_data = wanted;
+	qp = REAL(ibv_create_qp)(pd, attr);
+	attr->cap.max_inline_data = MIN(attr->cap.max_inline_data, wanted);
+	return qp;
+}
+
+struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
+{
+	struct ibv_qp *qp = create_disguised_qp(pd, qp_init_attr);
+
+	if (!qp) {
+		add(&counts.qps_refused, 1);
+		return NULL;
+	}
+	pthread_mutex_lock(&lock);
+	*find_qp(NULL) =
+		(struct tracked_qp){ .qp = qp, .max_inline = qp_init_attr->cap.max_inline_data };
+	counts.qps_created++;
+	counts.qps_live++;
+	pthread_mutex_unlock(&lock);
+	return qp;
+}
+
+int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
+		 struct ibv_qp_init_attr *init_attr)
+{
+	int ret = REAL(ibv_query_qp)(qp, attr, attr_mask, init_attr);
+
+	if (!ret && verbs_disguise.inline_rule != INLINE_AS_IS) {
+		pthread_mutex_lock(&lock);
+		attr->cap.max_inline_data = find_qp(qp)->max_inline;
+		pthread_mutex_unlock(&lock);
+		init_attr->cap.max_inline_data = attr->cap.max_inline_data;
+	}
+	return ret;
+}
+
+int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
+{
+	struct tracked_qp *tracked;
+	int ret;
+
+	pthread_mutex_lock(&lock);
+	tracked = find_qp(qp);
+	ret = REAL(ibv_modify_qp)(qp, attr, attr_mask);
+	if (!ret && (attr_mask & IBV_QP_STATE)) {
+		tracked->connected = attr->qp_state == IBV_QPS_RTS;
+		if (states_to_go && attr->qp_state == fatal_state && !--states_to_go)
+			break_qp(tracked);
+	}
+	pthread_mutex_unlock(&lock);
+	return ret;
+}
+
+int ibv_destroy_qp(struct ibv_qp *qp)
+{
+	struct tracked_qp *tracked;
+	bool broken;
+	int ret;
+
+	/* The call waits for the QP's events to be acknowledged, so it cannot hold the lock. */
+	pthread_mutex_lock(&lock);
+	tracked = find_qp(qp);
+	broken = tracked->broken;
+	*tracked = (struct tracked_qp){ 0 };
+	pthread_mutex_unlock(&lock);
+
+	ret = REAL(ibv_destroy_qp)(qp);
+	if (!ret) {
+		add(&counts.qps_live, -1);
+		add(&counts.broken_qps_live, -broken);
+	}
+	return ret;
+}
+
+struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+				unsigned int access)
+{
+	struct ibv_mr *mr =
+		REAL_VERSION(ibv_reg_mr_iova2, "IBVERBS_1.8")(pd, addr, length, iova, access);
+
+	if (mr) {
+		last_registration_pd = pd;
+		add(&counts.mrs_live, 1);
+	}
+	return mr;
+}
+
+/* The library's own version calls the function above, and would be counted twice. */
+struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
+{
+	return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, access);
+}
+
+int ibv_dereg_mr(struct ibv_mr *mr)
+{
+	int ret = REAL(ibv_dereg_mr)(mr);
+
+	if (!ret)
+		add(&counts.mrs_live, -1);
+	return ret;
+}
+
+struct verbs_counts verbs_counts(void)
+{
+	struct verbs_counts copy;
+
+	pthread_mutex_lock(&lock);
+	copy = counts;
+	pthread_mutex_unlock(&lock);
+	return copy;
+}
+
+struct verbs_posts verbs_posts(void)
+{
+	struct verbs_posts copy;
+
+	pthread_mutex_lock(&lock);
+	copy = posts;
+	pthread_mutex_unlock(&lock);
+	return copy;
+}
+
+void verbs_watch(struct buffer one, struct buffer other)
+{
+	pthread_mutex_lock(&lock);
+	posts = (struct verbs_posts){ 0 };
+	watched[0] = one;
+	watched[1] = other;
+	pthread_mutex_unlock(&lock);
+}
+
+/* A node's QPs are those in its protection domain, which registering a region gives away. */
+static const struct ibv_pd *pd_of(struct node *node)
+{
+	last_registration_pd = NULL;
+	new_region(node, .len = 1);
+	require(last_registration_pd);
+	return last_registration_pd;
+}
+
+void verbs_break(struct node *node, struct node *also)
+{
+	const struct ibv_pd *pd = pd_of(node);
+	const struct ibv_pd *other_pd = also ? pd_of(also) : pd;
+	size_t connected_qps = 0;
+
+	pthread_mutex_lock(&lock);
+	for (size_t i = 0; i < MAX_QPS; i++) {
+		if (qps[i].connected && (qps[i].qp->pd == pd || qps[i].qp->pd == other_pd)) {
+			break_qp(&qps[i]);
+			connected_qps++;
+		}
+	}
+	pthread_mutex_unlock(&lock);
+	require(connected_qps >= (also ? 2 : 1));
+}
+
+void verbs_break_on_reaching(enum ibv_qp_state state, unsigned int nth)
+{
+	pthread_mutex_lock(&lock);
+	fatal_state = state;
+	states_to_go = nth;
+	pthread_mutex_unlock(&lock);
+}
+
+void verbs_break_on_post(unsigned int nth, bool before)
+{
+	pthread_mutex_lock(&lock);
+	posts_to_go = nth;
+	break_before_post = before;
+	pthread_mutex_unlock(&lock);
+}
+
+void verbs_require_replaced(struct verbs_counts before)
+{
+	require(verbs_counts().qps_broken > before.qps_broken);
+	wait_until(verbs_counts().broken_qps_live == 0);
+	require(verbs_counts().qps_created > before.qps_created);
+}

@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Stands between the provider and libibverbs, to watch it, to break its QPs, and to make the
+ * device seem another. The executable defines the library's symbols, so the loader prefers them.
+ */
+#ifndef FABTESTS_VERBS_H
+#define FABTESTS_VERBS_H
+
+#include <infiniband/verbs.h>
+
+#include "../common/buffer.h"
+
+enum inline_rule {
+	INLINE_AS_IS,
+	INLINE_REFUSED,
+	INLINE_LOWERED
+};
+
+/* Set before the first libfabric call. */
+struct verbs_disguise {
+	enum inline_rule inline_rule; /* any but INLINE_AS_IS also hides the vendor */
+	uint32_t max_inline;
+	int refusal_errno;
+	uint32_t max_msg_size;
+	bool unopenable;
+};
+
+extern struct verbs_disguise verbs_disguise;
+
+/* Since the process began. */
+struct verbs_counts {
+	size_t opens_refused;
+	size_t qps_created;
+	size_t qps_refused; /* by the disguise, or by the real device */
+	size_t qps_broken;
+	size_t qps_live;
+	size_t broken_qps_live;
+	size_t mrs_live;
+};
+
+/* Send work requests since verbs_watch(). */
+struct verbs_posts {
+	size_t calls;
+	size_t requests;
+	size_t inlined;
+	size_t signalled;
+	size_t longest;
+	size_t inline_overruns; /* above what their QP was granted */
+	size_t direct_bytes;	/* moved by the adapter from or to the watched buffers */
+};
+
+struct verbs_counts verbs_counts(void);
+struct verbs_posts verbs_posts(void);
+
+/* Starts counting posts afresh. An RDMA request is direct if it joins the two buffers. */
+void verbs_watch(struct buffer one, struct buffer other);
+
+/* Forces the connected QPs of one node, or of two at once, into the error state. */
+void verbs_break(struct node *node, struct node *also);
+
+/* Breaks the nth QP to reach this state from now on, as soon as it does. 1 is the next. */
+void verbs_break_on_reaching(enum ibv_qp_state state, unsigned int nth);
+
+/* Breaks whichever QP posts the nth send request from now on, just before or after it does. */
+void verbs_break_on_post(unsigned int nth, bool before);
+
+/* Waits until every broken QP has been destroyed, and checks that new ones were made. */
+void verbs_require_replaced(struct verbs_counts before);
+
+#endif

@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Calls that cannot be served get an error, and leave everything usable. */
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_collective.h>
+
+#include "../common/fixture.h"
+
+#define UNKNOWN_OPTION 0x7fff
+
+TEST_MSG_AND_RDM(misuse, unsupported_calls_say_so)
+{
+	struct pair pair = open_pair(.type = type);
+	struct node *node = pair.a;
+	struct fid_stx *stx;
+	struct fid_ep *ep;
+	struct fid_mc *mc;
+	uint64_t value = 0;
+	size_t size = sizeof(value);
+	void *ops;
+
+	require_eq(fi_scalable_ep(node->domain, node->info, &ep, NULL), -FI_ENOSYS);
+	require_eq(fi_stx_context(node->domain, node->info->tx_attr, &stx, NULL), -FI_ENOSYS);
+	require_eq(fi_tx_context(node->ep, 0, node->info->tx_attr, &ep, NULL), -FI_ENOSYS);
+	require_eq(fi_rx_context(node->ep, 0, node->info->rx_attr, &ep, NULL), -FI_ENOSYS);
+	require_eq(fi_join(node->ep, node->info->src_addr, 0, &mc, NULL), -FI_ENOSYS);
+	require_eq(fi_barrier(node->ep, node->peer, NULL), -FI_ENOSYS);
+	require_eq(fi_inject_atomic(node->ep, &value, 1, node->peer, 0, 0, FI_UINT64, FI_SUM),
+		   -FI_ENOSYS);
+	require_eq(fi_open_ops(&node->domain->fid, "no such operations", 0, &ops, NULL),
+		   -FI_ENOSYS);
+	require_eq(fi_open_ops(&node->ep->fid, "no such operations", 0, &ops, NULL), -FI_ENOSYS);
+	if (type == FI_EP_RDM)
+		require_eq(fi_accept(node->ep, NULL, 0), -FI_ENOSYS);
+
+	/* MPICH asks these at start-up, whether or not atomics were offered. */
+	require(fi_atomicvalid(node->ep, FI_UINT64, FI_SUM, &size) < 0);
+	require(fi_fetch_atomicvalid(node->ep, FI_UINT64, FI_SUM, &size) < 0);
+	require(fi_compare_atomicvalid(node->ep, FI_UINT64, FI_CSWAP, &size) < 0);
+
+	size = sizeof(value);
+	require_eq(fi_getopt(&node->ep->fid, FI_OPT_ENDPOINT, UNKNOWN_OPTION, &value, &size),
+		   -FI_ENOPROTOOPT);
+	require_eq(fi_setopt(&node->ep->fid, FI_OPT_ENDPOINT, UNKNOWN_OPTION, &value, size),
+		   -FI_ENOPROTOOPT);
+	pair_warm(pair);
+}
+
+static void require_refused(ssize_t posting)
+{
+	require(posting < 0 && posting != -FI_EAGAIN);
+}
+
+TEST_MSG_AND_RDM(misuse, operations_beyond_the_stated_limits_are_refused)
+{
+	struct pair pair = open_pair(.type = type);
+	struct node *node = pair.a;
+	const struct fi_tx_attr *tx = node->info->tx_attr;
+
+	in_case("inject_size");
+	require_refused(try_send(node, .call = CALL_INJECT,
+				 .buf = new_buffer(node, .len = tx->inject_size + 1)));
+	in_case("tx iov_limit");
+	require_refused(try_send(
+		node, .buf = new_buffer(node, .len = EAGER_LEN, .pieces = tx->iov_limit + 1)));
+	in_case("rx iov_limit");
+	require_refused(
+		try_recv(node, .buf = new_buffer(node, .len = EAGER_LEN,
+						 .pieces = node->info->rx_attr->iov_limit + 1)));
+	pair_warm(pair);
+}
+
+TEST_MSG_AND_RDM(misuse, an_object_that_is_in_use_will_not_close)
+{
+	struct pair pair = open_pair(.type = type, .counters = true);
+	struct node *node = pair.a;
+
+	require_eq(fi_close(&node->fabric->fid), -FI_EBUSY);
+	require_eq(fi_close(&node->domain->fid), -FI_EBUSY);
+	require_eq(fi_close(&node->tx_cq->fid), -FI_EBUSY);
+	require_eq(fi_close(&node->rx_cq->fid), -FI_EBUSY);
+	require_eq(fi_close(&node->counter[COUNT_SEND]->fid), -FI_EBUSY);
+	require_eq(fi_close(type == FI_EP_MSG ? &node->eq->fid : &node->av->fid), -FI_EBUSY);
+	pair_warm(pair);
+}

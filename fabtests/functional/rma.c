@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* RMA reads and writes. On RDM the local buffers are unregistered, with NULL descriptors. */
+#include "../common/fixture.h"
+#include "../common/traffic.h"
+
+static const size_t lens[] = { 1, EAGER_LEN, RENDEZVOUS_LEN };
+
+static struct buffer local_for(struct node *node, enum call call, size_t len, unsigned int seed)
+{
+	size_t pieces = call_has_iov(call) ? node->info->tx_attr->iov_limit : 1;
+
+	return new_buffer(node, .len = len, .seed = seed, .pieces = MIN(pieces, len));
+}
+
+static struct buffer remote_for(struct pair pair, enum call call, size_t len, unsigned int seed)
+{
+	size_t pieces = call == CALL_MSG ? pair.a->info->tx_attr->rma_iov_limit : 1;
+
+	return new_region(pair.b, .len = len, .seed = seed, .pieces = MIN(pieces, len));
+}
+
+static void check_write(struct pair pair, enum call call, size_t len, bool has_data)
+{
+	struct buffer out = local_for(pair.a, call, len, 1 + call);
+	struct buffer target = remote_for(pair, call, len, 0);
+
+	in_case("write call %d, %zu bytes", call, len);
+	if (has_data && (pair.b->info->mode & FI_RX_CQ_DATA))
+		start_recv(pair.b, .buf = new_buffer(pair.b, .len = 1));
+	start_write(pair.a, .call = call, .buf = out, .remote = target, .data = widest_data(pair.a),
+		    .flags = has_data ? FI_REMOTE_CQ_DATA : 0);
+	if (call_injects(call))
+		fill(out, 0);
+	else
+		require_flags(await_sent(pair.a, out).flags, FI_RMA | FI_WRITE);
+
+	if (has_data) {
+		struct completion notice = next_completion(pair.b->rx_cq);
+
+		require(holds(target, out.seed));
+		must(notice.err);
+		require_flags(notice.flags, FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA);
+		require_eq(notice.data, widest_data(pair.a));
+	}
+	wait_until(holds(target, out.seed));
+}
+
+TEST_MSG_AND_RDM(rma, every_write_call_places_its_bytes_and_only_cq_data_tells_the_target)
+{
+	struct pair pair = open_pair(.type = type, .caps = FI_RMA);
+	size_t inject_size = pair.a->info->tx_attr->inject_size;
+
+	for (size_t i = 0; i < ARRAY_SIZE(lens); i++) {
+		for (int call = CALL_MSG; call <= CALL_INJECT_DATA; call++)
+			check_write(pair, call,
+				    call_injects(call) ? MIN(lens[i], inject_size) : lens[i],
+				    call_has_data(call));
+		check_write(pair, CALL_MSG, lens[i], true);
+	}
+	require_quiet(pair.a->tx_cq);
+	require_quiet(pair.b->rx_cq);
+}
+
+TEST_MSG_AND_RDM(rma, every_read_call_fetches_its_bytes)
+{
+	struct pair pair = open_pair(.type = type, .caps = FI_RMA);
+
+	for (size_t i = 0; i < ARRAY_SIZE(lens); i++) {
+		for (int call = CALL_MSG; call <= CALL_VECTOR; call++) {
+			struct buffer in = local_for(pair.a, call, lens[i], 0);
+			struct buffer source = remote_for(pair, call, lens[i], 1 + call);
+
+			in_case("read call %d, %zu bytes", call, lens[i]);
+			start_read(pair.a, .call = call, .buf = in, .remote = source);
+			require_flags(await_sent(pair.a, in).flags, FI_RMA | FI_READ);
+			require(holds(in, source.seed));
+		}
+	}
+	write_and_read(pair.b, pair.a, 2 * CHUNK_LEN + 3);
+}
+
+TEST_MSG_AND_RDM(rma, reads_and_writes_mix_with_messages_in_both_directions)
+{
+	unsigned int kinds = type == FI_EP_RDM ? TRAFFIC_ALL : TRAFFIC_ALL & ~TRAFFIC_WRITE_DATA;
+
+	traffic_finish(start_traffic(open_pair(.type = type, .caps = FI_RMA), .kinds = kinds,
+				     .count = 200, .both_ways = true));
+}
+
+/* Puts an operation that the target must refuse between two good ones. */
+static void check_refused(struct pair pair, op_call *call, struct buffer forbidden, const char *why)
+{
+	struct buffer local = new_buffer(pair.a, .len = 3 * TINY_LEN);
+	struct buffer allowed = new_region(pair.b, .len = local.len);
+	struct buffer source = call == op_write ? local : allowed;
+	struct buffer sink = call == op_write ? allowed : local;
+	unsigned int completed = 0;
+
+	in_case("%s %s", call == op_write ? "write" : "read", why);
+	for (size_t i = 0; i < 3; i++) {
+		fill(slot(source, i, TINY_LEN), 1 + i);
+		op_post(call, pair.a,
+			&(struct op){ .buf = slot(local, i, TINY_LEN),
+				      .remote = i == 1 ? forbidden : slot(allowed, i, TINY_LEN),
+				      .flags = call == op_write ? FI_DELIVERY_COMPLETE : 0 });
+	}
+	for (int n = 0; n < 3; n++) {
+		struct completion done = next_completion(pair.a->tx_cq);
+		size_t i = ((uintptr_t)done.context - (uintptr_t)local.data) / TINY_LEN;
+
+		require(i < 3);
+		require_eq(done.err, i == 1 ? FI_EACCES : 0);
+		require(holds(slot(sink, i, TINY_LEN), i == 1 ? 0 : 1 + i));
+		completed |= 1U << i;
+	}
+	require_eq(completed, 07);
+	require(holds(forbidden, forbidden.seed));
+}
+
+TEST(rdm_rma, a_refused_access_fails_alone_and_the_peer_stays_usable)
+{
+	struct pair pair = open_warm_pair(.type = FI_EP_RDM, .caps = FI_RMA);
+	struct buffer wrong_key = new_region(pair.b, .len = TINY_LEN, .seed = 9);
+	struct buffer outside = wrong_key;
+	struct buffer closed = new_region(pair.b, .len = TINY_LEN, .seed = 9);
+
+	wrong_key.key ^= 0x0005550000055500;
+	check_refused(pair, op_write, wrong_key, "with a wrong key");
+	check_refused(pair, op_read, wrong_key, "with a wrong key");
+
+	outside.addr += MIB;
+	check_refused(pair, op_write, outside, "outside the region");
+
+	check_refused(pair, op_write,
+		      new_buffer(pair.b, .len = TINY_LEN, .seed = 9, .access = FI_REMOTE_READ),
+		      "without the right to");
+
+	release(&closed.mr->fid);
+	check_refused(pair, op_read, closed, "of a closed region");
+	pair_warm(pair);
+}
