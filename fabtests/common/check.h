@@ -9,19 +9,23 @@
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 
 /* How long any one thing may take. Generous, because an emulated guest is slow and erratic. */
-#define PATIENCE_MS 30000
+#define PATIENCE_MS 20000
 
 #define fail(...) fail_at(__FILE__, __LINE__, __VA_ARGS__)
 #define require(condition) ((condition) ? (void)0 : fail("%s is false", #condition))
 #define require_eq(got, want) \
 	require_eq_at(__FILE__, __LINE__, #got, (int64_t)(got), (int64_t)(want))
-#define require_flags(flags, want) require_eq((flags) & (want), want)
-#define must(call) require_eq(call, 0)
+#define require_flags(flags, want)                                                              \
+	require_eq_at(__FILE__, __LINE__, #flags " & (" #want ")", (int64_t)((flags) & (want)), \
+		      (int64_t)(want))
+#define must(call) require_eq_at(__FILE__, __LINE__, #call, (int64_t)(call), 0)
+
+#define retry_until(condition, text)                                    \
+	for (int64_t deadline_ = now_ms() + PATIENCE_MS; !(condition);) \
+	yield_before(deadline_, __FILE__, __LINE__, text)
 
 /* Spins until the condition holds, and touches no libfabric object meanwhile. */
-#define spin_until(condition)                                           \
-	for (int64_t deadline_ = now_ms() + PATIENCE_MS; !(condition);) \
-	yield_before(deadline_, __FILE__, __LINE__, #condition)
+#define spin_until(condition) retry_until(condition, #condition)
 
 /* Names the case that a test is at. A later failure quotes it. */
 void in_case(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -12,7 +12,9 @@ bool poll_completion(struct fid_cq *cq, struct completion *done)
 	/* Every format is a prefix of the error entry. */
 	struct fi_cq_err_entry entry = { 0 };
 	fi_addr_t source = FI_ADDR_NOTAVAIL;
-	ssize_t entries_read = fi_cq_readfrom(cq, &entry, 1, &source);
+	const struct node *node = cq->fid.context;
+	ssize_t entries_read = node->info->caps & FI_SOURCE ? fi_cq_readfrom(cq, &entry, 1, &source)
+							    : fi_cq_read(cq, &entry, 1);
 
 	if (entries_read == -FI_EAVAIL)
 		entries_read = fi_cq_readerr(cq, &entry, 0);

@@ -32,6 +32,7 @@ struct fi_info *hints_for(const struct config *config)
 		hints->domain_attr->mr_mode = FI_MR_LOCAL | MR_MODE_VERBS;
 	} else {
 		hints->caps |= FI_TAGGED;
+		hints->domain_attr->av_type = FI_AV_TABLE;
 		hints->domain_attr->mr_mode = config->caps & FI_RMA ? MR_MODE_VERBS : 0;
 	}
 	hints->domain_attr->threading = config->threading ? config->threading : FI_THREAD_DOMAIN;
@@ -73,14 +74,16 @@ struct fid_eq *eq_open(struct fid_fabric *fabric, enum fi_wait_obj wait)
 
 static struct fid_cq *cq_open(struct node *node, const struct config *config)
 {
+	enum fi_cq_format usual =
+		config->type == FI_EP_MSG ? FI_CQ_FORMAT_DATA : FI_CQ_FORMAT_TAGGED;
 	struct fi_cq_attr attr = {
-		.format = config->cq_format ? config->cq_format : FI_CQ_FORMAT_TAGGED,
+		.format = config->cq_format ? config->cq_format : usual,
 		.size = config->cq_size,
 		.wait_obj = config->cq_wait,
 	};
 	struct fid_cq *cq;
 
-	must(fi_cq_open(node->domain, &attr, &cq, NULL));
+	must(fi_cq_open(node->domain, &attr, &cq, node));
 	own(&cq->fid);
 	return cq;
 }
@@ -109,7 +112,8 @@ static void bind_counters(struct node *node)
 
 static void bind_av(struct node *node)
 {
-	struct fi_av_attr attr = { .type = FI_AV_TABLE };
+	enum fi_av_type type = node->info->domain_attr->av_type;
+	struct fi_av_attr attr = { .type = type ? type : FI_AV_TABLE };
 
 	must(fi_av_open(node->domain, &attr, &node->av, NULL));
 	own(&node->av->fid);

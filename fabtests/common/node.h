@@ -22,7 +22,7 @@ struct config {
 	enum fi_threading threading; /* FI_THREAD_DOMAIN by default */
 	uint64_t tx_op_flags;
 	size_t queue_size;	     /* hint for both directions */
-	enum fi_cq_format cq_format; /* tagged by default */
+	enum fi_cq_format cq_format; /* by default data on MSG, and tagged on RDM */
 	size_t cq_size;
 	enum fi_wait_obj cq_wait;
 	bool one_cq;
@@ -42,9 +42,9 @@ struct node {
 	struct fi_info *info;
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
-	struct fid_eq *eq; /* MSG only */
-	struct fid_av *av; /* RDM only */
-	struct fid_cq *tx_cq;
+	struct fid_eq *eq;    /* MSG only */
+	struct fid_av *av;    /* RDM only */
+	struct fid_cq *tx_cq; /* a CQ's context is its node */
 	struct fid_cq *rx_cq;
 	struct fid_cntr *counter[COUNTERS];
 	struct fid_ep *ep;

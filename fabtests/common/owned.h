@@ -8,7 +8,7 @@
 #include "check.h"
 
 /* Like spin_until, but drives every open CQ meanwhile. */
-#define wait_until(condition) spin_until((condition) || (progress(), false))
+#define wait_until(condition) retry_until((condition) || (progress(), false), #condition)
 
 void own(struct fid *fid);
 struct fi_info *own_info(struct fi_info *info);

@@ -96,8 +96,10 @@ TEST_MSG_AND_RDM(posting, sends_with_fi_more_share_one_doorbell)
 
 TEST_MSG_AND_RDM(closing, every_qp_and_region_is_given_back)
 {
-	struct pair pair = open_pair(.type = type, .caps = FI_RMA);
+	struct pair pair;
 
+	must(setenv("FI_KEEL_CLOSE_TIMEOUT", "100ms", 1));
+	pair = open_pair(.type = type, .caps = FI_RMA);
 	traffic_finish(start_traffic(pair, .kinds = TRAFFIC_SEND | TRAFFIC_WRITE | TRAFFIC_READ,
 				     .count = 40, .both_ways = true));
 

@@ -174,11 +174,11 @@ static void check_family(uint32_t format, int family)
 		in_case("endpoint type %d", types[i]);
 		hints->addr_format = format;
 		list = entries_for(hints);
+		check_node_and_service(hints, text_of(list->src_addr, list->src_addrlen).host);
 		for (struct fi_info *info = list; info; info = info->next) {
 			require_eq(info->addr_format, format);
 			require_eq(((struct sockaddr *)info->src_addr)->sa_family, family);
 		}
-		check_node_and_service(hints, text_of(list->src_addr, list->src_addrlen).host);
 		open_warm_pair(.type = types[i], .info = list);
 	}
 }

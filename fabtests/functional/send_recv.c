@@ -103,7 +103,6 @@ TEST_MSG_AND_RDM(send, the_inject_flag_frees_the_buffer_at_once_and_still_comple
 	struct buffer in = new_buffer(pair.b, .len = len);
 
 	/* With no receive posted yet, a MSG send has to be tried again later. */
-	out.desc = NULL;
 	start_send(pair.a, .buf = out, .flags = FI_INJECT);
 	fill(out, 0);
 	sleep_ms(20);
