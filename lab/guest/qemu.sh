@@ -61,8 +61,7 @@ qemu_add_folder() { # TAG PATH [OPTIONS]
 qemu_start() { # NUMBER
 	local cmdline="console=$qemu_console loglevel=5 oops=panic panic=-1 mitigations=off net.ifnames=0"
 	local options=(-machine "$qemu_machine" -m "$memory" -nodefaults -display none -no-reboot
-		-serial "file:$job/console$1" -kernel "$image/vmlinuz" -initrd "$job/initrd"
-		-append "$cmdline GUEST=$1 GUESTS=${#guests[@]}")
+		-serial "file:$job/console$1" -kernel "$image/vmlinuz" -initrd "$job/initrd")
 
 	# Two CPUs in all: an emulated CPU that waits for a real one makes rxe's timers fire.
 	options+=(-smp $((2 / ${#guests[@]})))
@@ -70,7 +69,12 @@ qemu_start() { # NUMBER
 		options+=(-accel kvm -cpu host)
 	else
 		options+=(-accel "tcg,thread=multi" -cpu "$qemu_tcg_cpu")
+		# When the kernel patches its own code while a second emulated CPU runs, QEMU may keep
+		# a stale translation, and the kernel dies on int3. So `boot` starts that CPU after
+		# the modules, and a busy host must not make the kernel switch clocks.
+		cmdline+=" maxcpus=1 tsc=reliable"
 	fi
+	options+=(-append "$cmdline GUEST=$1 GUESTS=${#guests[@]}")
 	qemu_add_folder root / readonly=on
 	qemu_add_folder job "$job"
 	qemu_add_folder share "${share:-$job/share}"
