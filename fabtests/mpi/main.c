@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Exercises MPI on an even number of ranks, and checks every byte that arrives.
+ *
+ *	keel_mpi [TEXT]		runs the tests whose names hold TEXT, or all of them
+ */
+#include <stdio.h>
+#include <string.h>
+
+#include "harness.h"
+#include "tests.h"
+
+static const struct test *const topics[] = {
+	size_tests,   matching_tests, probe_tests,	completion_tests,
+	buffer_tests, queue_tests,    collective_tests, one_sided_tests,
+};
+
+static void run_test(const struct test *test)
+{
+	double start = MPI_Wtime();
+
+	job.test = test->name;
+	MPI_Comm_dup(MPI_COMM_WORLD, &job.comm);
+	test->run();
+	MPI_Barrier(MPI_COMM_WORLD);
+	MPI_Comm_free(&job.comm);
+
+	if (job.rank == 0) {
+		printf("ok %s (%.1f s)\n", test->name, MPI_Wtime() - start);
+		fflush(stdout);
+	}
+}
+
+int main(int argc, char **argv)
+{
+	const char *filter = argc > 1 ? argv[1] : "";
+	int count = 0;
+
+	MPI_Init(&argc, &argv);
+	MPI_Comm_rank(MPI_COMM_WORLD, &job.rank);
+	MPI_Comm_size(MPI_COMM_WORLD, &job.size);
+	job.test = "start-up";
+	check(job.size % 2 == 0, "the number of ranks must be even, not %d", job.size);
+	job.partner = (job.rank + job.size / 2) % job.size;
+	job.leads = job.rank < job.partner;
+
+	for (int i = 0; i < ARRAY_SIZE(topics); i++) {
+		for (const struct test *test = topics[i]; test->name; test++) {
+			if (!strstr(test->name, filter))
+				continue;
+			run_test(test);
+			count++;
+		}
+	}
+	check(count, "no test's name holds '%s'", filter);
+
+	if (job.rank == 0)
+		printf("%d tests passed on %d ranks; rank 0 received %lld bytes\n", count, job.size,
+		       job.received);
+	MPI_Finalize();
+	return 0;
+}
