@@ -1,0 +1,7 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# What keel promises when a connection breaks.
+# shellcheck shell=bash
+. "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/criterion.sh"
+
+criterion_under_each_libfabric faults "$KEEL_BUILD/fabtests/keel_faults"

@@ -1,0 +1,62 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# Runs a Criterion program, and records each of its tests as PREFIX/SUITE/TEST.
+# shellcheck shell=bash disable=SC2154 # variables are shared with suite.sh
+
+criterion_list() { # PROGRAM
+	"$1" --list | awk '/^[^ ]+: [0-9]+ tests?$/ { suite = $1; sub(/:$/, "", suite); next }
+			   { print suite "/" $2 }' | grep .
+}
+
+# Reads the running commentary, not a report, which a hang or a crash of the runner would lose.
+# Succeeds if it recorded a failure.
+criterion_record() { # PREFIX
+	local verdict='^\[(PASS|FAIL|SKIP)\] ([^ :]+)::([^ :]+):? *(.*)$' line name detail='' status=1
+
+	while IFS= read -r line; do
+		if [[ $line == '[RUN ]'* ]]; then
+			detail=''
+		elif [[ $line =~ $verdict ]]; then
+			name=$1/${BASH_REMATCH[2]}/${BASH_REMATCH[3]}
+			[[ ${planned[$name]:-} ]] || continue
+			if [[ ${BASH_REMATCH[1]} == FAIL ]]; then
+				printf '%s' "$detail"
+				status=0
+			fi
+			record "${BASH_REMATCH[1],,}" "$name" "${BASH_REMATCH[4]//[()]/}"
+		elif [[ $line == *'Warning! The test'* ]]; then
+			# Criterion has already passed a test that then crashes in its teardown.
+			record fail "$1" "${line#*Warning! }"
+			status=0
+		else
+			detail+="    $line"$'\n'
+		fi
+	done
+	return "$status"
+}
+
+criterion() { # PREFIX PROGRAM
+	local names name filter='' statuses
+
+	names=$(criterion_list "$2") || exit
+	for name in $names; do
+		! selected "$1/$name" || filter+="|$name"
+	done
+	[[ $filter ]] || return 0
+
+	"${with_library[@]}" "$2" --verbose --color=never --jobs 1 --filter "@(${filter#|})" 2>&1 |
+		tee "$KEEL_SHARE/$1.log" | criterion_record "$1"
+	statuses=("${PIPESTATUS[@]}")
+	if ((statuses[0] != 0 && statuses[2] != 0)); then
+		record fail "$1" "ended with status ${statuses[0]}; see $1.log"
+	fi
+}
+
+# The same program and the same provider binary, under each libfabric.
+criterion_under_each_libfabric() { # PREFIX PROGRAM
+	use_libfabric system
+	criterion "$1" "$2"
+	full || return 0
+	use_libfabric conda
+	check "$1-2.6/loads-libfabric-2.6" loads_conda_libfabric "$2"
+	criterion "$1-2.6" "$2"
+}

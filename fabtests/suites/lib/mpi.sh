@@ -1,0 +1,70 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# Runs fabtests/mpi under each MPI, and makes sure that the provider really carried the traffic.
+# shellcheck shell=bash
+
+readonly MPI_LIMIT=200
+
+# Sets `launcher`. pml/cm has no shared-memory path, and the other components that do are left out.
+openmpi_launcher() { # RANKS [HOSTS]
+	local name
+
+	launcher=("$(command -v mpirun.openmpi || echo mpirun)" -np "$1" --allow-run-as-root --oversubscribe
+		--bind-to none --mca mpi_yield_when_idle 1 --mca opal_common_ofi_verbose 1
+		--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include "${KEEL_PROVIDER%%;*}"
+		--mca btl self --mca osc pt2pt --mca coll "^sm,han")
+	for name in "${!FI_@}"; do
+		launcher+=(-x "$name")
+	done
+	if [[ ${2:-} ]]; then
+		launcher+=(--host "$2" --mca plm_rsh_agent lab-rsh --mca oob_tcp_if_include m0)
+	else
+		launcher+=(--mca plm isolated)
+	fi
+}
+
+openmpi_providers() { # LOG
+	sed -n 's/.*mtl:ofi:prov: //p' "$1"
+}
+
+# conda-forge's build prefers UCX. NOLOCAL keeps ranks of one host off shared memory.
+mpich_launcher() { # RANKS [HOSTS]
+	launcher=(env MPIR_CVAR_CH4_NETMOD=ofi MPIR_CVAR_NOLOCAL=1 MPIR_CVAR_DEBUG_SUMMARY=1
+		MPIR_CVAR_CH4_PROGRESS_THROTTLE=1 MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT=50
+		"$KEEL_CONDA/bin/mpiexec" -n "$1")
+	[[ -z ${2:-} ]] || launcher+=(-hosts "$2" -launcher rsh -launcher-exec /lab/bin/lab-rsh)
+}
+
+mpich_providers() { # LOG
+	sed -n 's/^libfabric provider: \([^ ]*\).*/\1/p' "$1"
+}
+
+# Only rxe counts the packets that stay within one device, so this is for the lab alone.
+lab_packets_received() {
+	awk '{ sum += $1 } END { print sum }' /sys/class/infiniband/rxe*/ports/1/hw_counters/rcvd_pkts
+}
+
+mpi() { # openmpi|mpich RANKS [HOSTS]
+	local launcher provider bytes packets=0
+	local -r lab_mtu=1024
+
+	log=$(mktemp)
+	trap 'rm -f "$log"' EXIT
+	"$1_launcher" "${@:2}"
+	[[ ! ${GUEST:-} ]] || packets=$(lab_packets_received)
+	timeout -k 5 "$MPI_LIMIT" "${launcher[@]}" "$KEEL_BUILD/$1/keel_mpi" 2>&1 | tee "$log"
+
+	bytes=$(sed -n "s/.* tests passed on $2 ranks; rank 0 received \([0-9]*\) bytes/\1/p" "$log")
+	[[ $bytes ]] || fail "the program did not finish on $2 ranks"
+	provider=$("$1_providers" "$log" | sort -u)
+	[[ $provider == "$KEEL_PROVIDER" ]] || fail "the provider was '$provider', not $KEEL_PROVIDER"
+
+	[[ ${GUEST:-} ]] || return 0
+	packets=$(($(lab_packets_received) - packets))
+	echo "the RDMA devices received $packets packets"
+	((packets * lab_mtu >= bytes)) || fail "that is too few to have carried $bytes bytes"
+}
+
+check_each_mpi() { # PREFIX RANKS [HOSTS]
+	check "$1/openmpi/$2-ranks" mpi openmpi "${@:2}"
+	skip=$KEEL_NO_CONDA check "$1/mpich/$2-ranks" mpi mpich "${@:2}"
+}

@@ -1,0 +1,62 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# Runs libfabric's own fi_pingpong, with its data check, at every size that it knows.
+# shellcheck shell=bash disable=SC2154 # variables are shared with suite.sh
+
+# fi_pingpong's last size is 6 MiB, unless the provider's limit cuts the list short.
+readonly PINGPONG_LAST_SIZE=6m PINGPONG_LIMIT=120
+
+# Prints a control port that no socket uses, not even one that lingers in TIME_WAIT.
+free_port() {
+	local port=47600
+
+	while grep -q "$(printf ':%04X ' "$port")" /proc/net/tcp; do
+		port=$((port + 1))
+	done
+	echo "$port"
+}
+
+# Runs a server here, and prints the output of its client. That runs in guest 2 if SERVER is
+# guest1, and otherwise here too.
+pingpong_once() { # SERVER OPTION...
+	local command=("${with_library[@]}" timeout "$PINGPONG_LIMIT" fi_pingpong -p "$KEEL_PROVIDER" "${@:2}")
+	local port client listening server
+
+	port=$(free_port)
+	client=("${command[@]}" -P "$port" "$1")
+	[[ $1 != guest1 ]] || client=(lab-rsh guest2 "$(declare -p "${!FI_@}");" "${client[@]@Q}")
+
+	"${command[@]}" -B "$port" >/dev/null &
+	server=$!
+	printf -v listening ':%04X 00000000:0000 0A' "$port"
+	until grep -q "$listening" /proc/net/tcp; do
+		kill -0 "$server" 2>/dev/null || fail "the server ended before it listened"
+		sleep 0.1
+	done
+	if ! "${client[@]}" 2>&1; then
+		kill "$server" 2>/dev/null || true
+		fail "the client failed"
+	fi
+	wait "$server" || fail "the server ended with status $?"
+}
+
+pingpong() { # SERVER OPTION...
+	local provider
+
+	log=$(mktemp)
+	trap 'rm -f "$log"' EXIT
+
+	# -p would also accept a utility provider layered on ours, and only -v tells which was used.
+	# It needs a run of its own, because with -c it prints a line for each byte.
+	pingpong_once "$@" -v -S 1 -I 1 2>&1 | tee "$log"
+	provider=$(awk '$1 == "prov_name:" { print $2 }' "$log" | sort -u)
+	[[ $provider == "$KEEL_PROVIDER" ]] || fail "the provider was '$provider', not $KEEL_PROVIDER"
+
+	pingpong_once "$@" -c -S all -I 2 | tee "$log"
+	grep -q "^$PINGPONG_LAST_SIZE " "$log" || fail "the run did not reach $PINGPONG_LAST_SIZE"
+}
+
+check_each_endpoint() { # PREFIX SERVER
+	check "$1/msg" pingpong "$2" -e msg
+	check "$1/rdm" pingpong "$2" -e rdm
+	check "$1/rdm-tagged" pingpong "$2" -e rdm -m tagged
+}

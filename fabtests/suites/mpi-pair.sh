@@ -1,0 +1,10 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# The MPI program, with half of the ranks in each of two guests.
+# shellcheck shell=bash
+. "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/mpi.sh"
+
+check_each_mpi mpi-pair 2 guest1:1,guest2:1
+if full; then
+	check_each_mpi mpi-pair 4 guest1:2,guest2:2
+fi

@@ -1,0 +1,10 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# The MPI program, with every rank on one device.
+# shellcheck shell=bash
+. "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/mpi.sh"
+
+check_each_mpi mpi 2
+if full; then
+	check_each_mpi mpi 4
+fi

@@ -1,0 +1,22 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# fi_pingpong across a cable between two guests, over IPv4 and then over IPv6.
+# shellcheck shell=bash
+. "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/pingpong.sh"
+
+# fi_pingpong's -6 affects only its control socket, so the adapters must be left no other choice.
+pingpong_over_ipv6() { # OPTION...
+	local flush='ip -4 address flush dev r0 && ip -4 address flush dev r1'
+
+	lab-rsh guest1 "$flush"
+	lab-rsh guest2 "$flush"
+	pingpong guest1 "$@"
+}
+
+use_libfabric system
+if full; then
+	check_each_endpoint pingpong-pair guest1
+else
+	check pingpong-pair/msg pingpong guest1 -e msg
+fi
+check pingpong-pair/rdm-tagged-ipv6 pingpong_over_ipv6 -e rdm -m tagged

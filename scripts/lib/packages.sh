@@ -1,0 +1,77 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# Installs what a command needs, from Debian and from conda-forge.
+# shellcheck shell=bash
+
+packages_in_group() { # GROUP
+	case $1 in
+	build)
+		echo gcc libc6-dev make autoconf automake libtool pkg-config libfabric-dev \
+			libibverbs-dev librdmacm-dev libhwloc-dev
+		;;
+	run) echo libfabric-bin ibverbs-providers openmpi-bin libopenmpi-dev ;;
+	test) echo libcriterion-dev binutils ;;
+	lint) echo git clang clang-format clang-tidy shellcheck ;;
+	lab)
+		[[ $(uname -m) == aarch64 ]] && echo qemu-system-arm || echo qemu-system-x86
+		echo busybox-static cpio kmod xz-utils iproute2 ibverbs-providers
+		;;
+	esac
+}
+
+is_installed() { # PACKAGE
+	[[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed* ]]
+}
+
+apt_as_root() { # ARGUMENT...
+	local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq "$@")
+
+	if ((EUID != 0)); then
+		command -v sudo >/dev/null || die "there is no sudo; as root, run: apt-get $*"
+		command=(sudo "${command[@]}")
+	fi
+	quietly "${command[@]}"
+}
+
+need_packages() { # GROUP...
+	local group package wanted=() missing=()
+
+	for group; do
+		for package in $(packages_in_group "$group"); do
+			wanted+=("$package")
+			is_installed "$package" || missing+=("$package")
+		done
+	done
+	if ! command -v apt-get >/dev/null; then
+		say "this is not Debian, so install the equivalents of these yourself: ${wanted[*]}"
+	elif ((${#missing[@]})); then
+		say "installing ${missing[*]}"
+		apt_as_root update || say "going on with the package lists as they are"
+		apt_as_root install -y --no-install-recommends "${missing[@]}"
+	fi
+}
+
+# Container images come without package lists, and the lab finds its kernel in them.
+need_lab() {
+	local kernels=("${KEEL_CONDA%/*}"/guest-*/vmlinuz)
+
+	need_packages lab
+	if [[ ! -e ${kernels[0]} ]] && command -v apt-get >/dev/null &&
+		! apt-cache show "linux-image-$(dpkg --print-architecture)" &>/dev/null; then
+		apt_as_root update
+	fi
+}
+
+# Brings MPICH 5 and libfabric 2.6 into KEEL_CONDA, or sets KEEL_NO_CONDA to why it could not.
+need_conda() {
+	local library=("$KEEL_CONDA"/conda-meta/libfabric-2.6.*.json)
+
+	export KEEL_NO_CONDA=''
+	[[ ! -x $KEEL_CONDA/bin/mpiexec || ! -e ${library[0]} ]] || return 0
+	if ! command -v micromamba >/dev/null; then
+		KEEL_NO_CONDA="needs MPICH 5 and libfabric 2.6 from conda-forge: put micromamba on PATH"
+		return
+	fi
+	say "installing MPICH 5 and libfabric 2.6 from conda-forge in $KEEL_CONDA"
+	quietly micromamba create -y -p "$KEEL_CONDA" -c conda-forge libfabric=2.6.0 mpich=5 ||
+		KEEL_NO_CONDA="micromamba could not install MPICH 5 and libfabric 2.6"
+}

@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# Runs a command where it has what it needs: on this machine, or in one or two guests.
+# shellcheck shell=bash
+
+# Prints the name of the first RDMA device that has an active port.
+find_adapter() {
+	local state
+
+	for state in /sys/class/infiniband/*/ports/*/state; do
+		if grep -qsw ACTIVE "$state"; then
+			basename "${state%/ports/*}"
+			return
+		fi
+	done
+	return 1
+}
+
+# Settles KEEL_TARGET, which is where commands that need a device run.
+choose_target() {
+	local adapter
+
+	adapter=$(find_adapter) || true
+	export KEEL_TARGET=${KEEL_TARGET:-${adapter:+adapter}}
+	case $KEEL_TARGET in
+	adapter)
+		[[ $adapter ]] || die "KEEL_TARGET is 'adapter', but no RDMA port is active"
+		say "using this machine's RDMA adapter, $adapter"
+		;;
+	lab) say "using the lab: Soft-RoCE in a QEMU guest" ;;
+	'')
+		say "no RDMA adapter is active, so using the lab: Soft-RoCE in a QEMU guest"
+		KEEL_TARGET=lab
+		;;
+	*) die "KEEL_TARGET must be 'adapter' or 'lab', not '$KEEL_TARGET'" ;;
+	esac
+}
+
+select_provider() {
+	export FI_PROVIDER_PATH=$KEEL_PREFIX/lib/libfabric FI_PROVIDER=$KEEL_PROVIDER
+}
+
+# Prints a script that runs the command with our KEEL_* and FI_* variables.
+guest_script() { # COMMAND...
+	local name
+
+	for name in "${!KEEL_@}" "${!FI_@}"; do
+		printf 'export %s=%q\n' "$name" "${!name}"
+	done
+	echo 'export KEEL_SHARE=/lab/share'
+	printf '%s\n' "${*@Q}"
+}
+
+# PLACE is `host`, `device` (KEEL_TARGET), `guest`, or `pair` (the first of two guests).
+# SHARE is a folder that the command can write to, under the name in KEEL_SHARE.
+run_at() { # PLACE SECONDS SHARE COMMAND...
+	local place=$1 limit=$2 share=$3 second=()
+
+	shift 3
+	if [[ $place == host || ($place == device && $KEEL_TARGET == adapter) ]]; then
+		KEEL_SHARE=$share timeout --foreground -k 5 "$limit" "$@" </dev/null
+		return
+	fi
+	[[ $place != pair ]] || second=(/dev/null)
+	"$KEEL_SOURCE/lab/guest/run" --limit "$limit" --share "$share" <(guest_script "$@") "${second[@]}"
+}

@@ -1,0 +1,131 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# ./dev test: builds everything, runs each suite in its place, and adds up the results.
+# shellcheck shell=bash
+. "$KEEL_SOURCE/scripts/lib/common.sh"
+. "$KEEL_SOURCE/scripts/lib/packages.sh"
+. "$KEEL_SOURCE/scripts/lib/compile.sh"
+. "$KEEL_SOURCE/scripts/lib/target.sh"
+
+# Each line: a script in fabtests/suites, where it runs (see run_at), and its time limit in seconds.
+readonly SUITES='
+	exports        host    60
+	unit           host    300
+	functional     device  900
+	faults         device  600
+	pingpong       device  600
+	pingpong-pair  pair    600
+	mpi            device  900
+	mpi-pair       pair    900'
+
+parse_options() {
+	export KEEL_FULL=''
+	list_only='' no_skips='' pattern=''
+	while (($#)); do
+		case $1 in
+		--full) KEEL_FULL=yes ;;
+		--list) list_only=yes ;;
+		--no-skips) no_skips=yes ;;
+		-*) die "unknown option $1; try ./dev help" ;;
+		*)
+			[[ -z $pattern ]] || die "give one PATTERN; join several with |"
+			pattern=$1
+			;;
+		esac
+		shift
+	done
+	grep -E -- "$pattern" /dev/null || (($? == 1)) || die "PATTERN is not a regular expression"
+}
+
+# The tests promise that keel needs no settings, so none may leak in from the caller.
+drop_settings() {
+	local name
+
+	for name in "${!FI_KEEL_@}"; do
+		say "ignoring $name"
+		unset "$name"
+	done
+}
+
+build_everything() {
+	local sources=("$KEEL_SOURCE"/fabtests/mpi/*.c)
+
+	need_packages build run test
+	need_conda
+	build_provider
+	build_test_programs
+	build_mpi_program openmpi "$KEEL_BUILD/openmpi/keel_mpi" "${sources[@]}"
+	[[ $KEEL_NO_CONDA ]] || build_mpi_program mpich "$KEEL_BUILD/mpich/keel_mpi" "${sources[@]}"
+}
+
+# Writes down beforehand which tests should run, so that one which never reports is missed.
+plan_suite() { # SUITE
+	local names
+
+	mkdir -p "$logs/$1"
+	touch "$logs/$1/results"
+	if ! names=$(bash "$KEEL_SOURCE/fabtests/suites/$1.sh" --list); then
+		printf 'fail\t%s\tcould not list its tests\n' "$1" >>"$logs/$1/results"
+	fi
+	grep . <<<"$names" | grep -E -- "$pattern" >"$logs/$1/plan" || true
+}
+
+run_suite() { # SUITE PLACE SECONDS
+	local folder=$logs/$1 status=0
+
+	[[ -s $folder/plan ]] || return 0
+	if [[ $2 != host && ($2 != device || $KEEL_TARGET == lab) ]]; then
+		if ! command -v apt-get >/dev/null && [[ $KEEL_TARGET == adapter ]]; then
+			sed 's/.*/skip\t&\tneeds the lab, which needs Debian/' "$folder/plan" >>"$folder/results"
+			return
+		fi
+		need_lab
+	fi
+
+	say "running $1"
+	run_at "$2" "$3" "$folder" bash "$KEEL_SOURCE/fabtests/suites/$1.sh" || status=$?
+	((status == 0)) || printf 'fail\t%s\tthe suite ended with status %s\n' "$1" "$status" >>"$folder/results"
+	awk -F '\t' 'FILENAME == ARGV[1] { seen[$2]; next } !($0 in seen) { print "fail\t" $0 "\tdid not run" }' \
+		"$folder/results" "$folder/plan" >"$folder/missing"
+	cat "$folder/missing" >>"$folder/results"
+	rm "$folder/missing"
+}
+
+summarize() {
+	cat "$logs"/*/results | sort -s -r -k1,1 | awk -F '\t' -v no_skips="$no_skips" '
+		$1 == "skip" && no_skips { $1 = "fail"; $3 = "skipped: " $3 }
+		$1 == "skip" { print "SKIPPED " $2 ": " $3 }
+		$1 == "fail" { print "FAILED " $2 ": " $3 }
+		{ count[$1]++ }
+		END {
+			printf "%d passed, %d failed", count["pass"], count["fail"]
+			print count["skip"] ? ", " count["skip"] " skipped" : ""
+			exit count["fail"] || !count["pass"]
+		}'
+}
+
+parse_options "$@"
+drop_settings
+build_everything
+select_provider
+
+logs=$KEEL_BUILD/test-logs
+rm -rf "$logs"
+mapfile -t suites < <(grep . <<<"$SUITES")
+for line in "${suites[@]}"; do
+	read -r suite _ <<<"$line"
+	plan_suite "$suite"
+done
+grep -q . "$logs"/*/{plan,results} || die "no test matches '$pattern'; see ./dev test --full --list"
+if [[ $list_only ]]; then
+	cat "$logs"/*/plan
+	exit
+fi
+
+choose_target
+trap 'exit 130' INT
+for line in "${suites[@]}"; do
+	read -r suite place limit <<<"$line"
+	run_suite "$suite" "$place" "$limit"
+done
+say "finished in $((SECONDS / 60)) min $((SECONDS % 60)) s; the logs are in $logs"
+summarize
