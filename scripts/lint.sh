@@ -17,10 +17,11 @@ source_files() { # PATHSPEC...
 }
 
 # Runs a tool on each file that standard input names, and fails if it names none.
+# One at a time, because clang-tidy misreads va_start in every file after its first.
 for_each_file() { # COMMAND...
 	local files
 
-	files=$(grep .) && xargs -d '\n' -n 4 -P "$(nproc)" "$@" <<<"$files"
+	files=$(grep .) && xargs -d '\n' -n 1 -P "$(nproc)" "$@" <<<"$files"
 }
 
 check_format() {
