@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The variants of libfabric's data calls, as fronts on an endpoint class's general forms. An
+ * endpoint type fills its tables with these, and with faster ones of its own where those pay.
+ */
+#ifndef KEEL_CORE_CALLS_H
+#define KEEL_CORE_CALLS_H
+
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_rma.h>
+#include <rdma/fi_tagged.h>
+
+ssize_t keel_recv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t source,
+		  void *context);
+ssize_t keel_recvv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
+		   fi_addr_t source, void *context);
+ssize_t keel_recvmsg(struct fid_ep *fid, const struct fi_msg *msg, uint64_t flags);
+ssize_t keel_sendv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
+		   fi_addr_t dest, void *context);
+ssize_t keel_sendmsg(struct fid_ep *fid, const struct fi_msg *msg, uint64_t flags);
+
+ssize_t keel_trecvv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
+		    fi_addr_t source, uint64_t tag, uint64_t ignore, void *context);
+ssize_t keel_trecvmsg(struct fid_ep *fid, const struct fi_msg_tagged *msg, uint64_t flags);
+ssize_t keel_tsendv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
+		    fi_addr_t dest, uint64_t tag, void *context);
+ssize_t keel_tsendmsg(struct fid_ep *fid, const struct fi_msg_tagged *msg, uint64_t flags);
+
+extern struct fi_ops_rma keel_rma_ops;
+
+/* Checks both vectors of an RMA call, and returns their common length. */
+ssize_t keel_rma_check(const struct fi_msg_rma *msg, size_t iov_limit, size_t rma_iov_limit);
+
+#endif

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Progress for a domain whose application is computing. The control thread glances at one flag,
+ * without entering the gate. If the domain was not polled since the last glance, the thread
+ * serves its completions as they come, until the application polls again.
+ */
+#ifndef KEEL_CORE_CARETAKER_H
+#define KEEL_CORE_CARETAKER_H
+
+#include "nic/poller.h"
+
+struct keel_caretaker {
+	atomic_bool polled;
+	struct keel_poller *poller;
+	uint64_t interval;
+	bool channel_failed;
+	int timer_fd;
+	struct keel_watch timer_watch;	 /* active while the application polls */
+	struct keel_watch channel_watch; /* active while it does not */
+};
+
+/* Called outside any gate. */
+int keel_caretaker_start(struct keel_caretaker *caretaker, struct keel_poller *poller,
+			 uint64_t interval);
+void keel_caretaker_stop(struct keel_caretaker *caretaker);
+
+/* Every poll by the application says so. */
+static inline void keel_caretaker_note_poll(struct keel_caretaker *caretaker)
+{
+	atomic_store_explicit(&caretaker->polled, true, memory_order_relaxed);
+}
+
+#endif

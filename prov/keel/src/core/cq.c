@@ -1,0 +1,311 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "core/cq.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/eq.h"
+#include "core/unsupported.h"
+#include "nic/cause.h"
+#include "util/clock.h"
+#include "util/log.h"
+
+enum {
+	FIRST_RING_SIZE = 64
+};
+
+static struct keel_cq *cq_of(struct fid_cq *fid)
+{
+	return keel_container_of(fid, struct keel_cq, fid);
+}
+
+static struct keel_completion *ring_at(const struct keel_cq *cq, size_t position)
+{
+	return &cq->ring[(cq->head + position) & (cq->ring_size - 1)];
+}
+
+static void ring_pop(struct keel_cq *cq)
+{
+	cq->head++;
+	cq->queued--;
+}
+
+static bool grow_ring(struct keel_cq *cq)
+{
+	size_t size = keel_max(2 * cq->ring_size, FIRST_RING_SIZE);
+	struct keel_completion *ring = reallocarray(NULL, size, sizeof(*ring));
+
+	if (!ring)
+		return false;
+	for (size_t i = 0; i < cq->queued; i++)
+		ring[i] = *ring_at(cq, i);
+	free(cq->ring);
+	cq->ring = ring;
+	cq->ring_size = size;
+	cq->head = 0;
+	return true;
+}
+
+void keel_cq_queue(struct keel_cq *cq, const struct keel_completion *completion)
+{
+	cq->direct_room = 0;
+	/* The last slot is kept for the news that there is no more room. */
+	if (unlikely(cq->queued + 1 >= cq->ring_size) && !grow_ring(cq)) {
+		if (cq->queued == cq->ring_size)
+			return;
+		keel_warn(CQ, "%s; read the CQ more often", keel_cause_text(KEEL_CAUSE_CQ_OVERRUN));
+		*ring_at(cq, cq->queued++) =
+			(struct keel_completion){ .cause = KEEL_CAUSE_CQ_OVERRUN };
+		return;
+	}
+	*ring_at(cq, cq->queued++) = *completion;
+	keel_wait_notify(&cq->wait);
+}
+
+static ssize_t read_ring(struct keel_cq *cq, char *buf, size_t count, fi_addr_t *sources)
+{
+	size_t done = 0;
+
+	if (!cq->queued)
+		return -FI_EAGAIN;
+	if (ring_at(cq, 0)->cause)
+		return -FI_EAVAIL;
+	for (; done < count && cq->queued && !ring_at(cq, 0)->cause; done++) {
+		keel_cq_store(buf + done * cq->entry_size, cq->entry_size, &ring_at(cq, 0)->entry);
+		if (sources)
+			sources[done] = ring_at(cq, 0)->source;
+		ring_pop(cq);
+	}
+	return (ssize_t)done;
+}
+
+/* The general read, through the ring. A count of 0 asks for progress. */
+static ssize_t progress_and_read(struct keel_cq *cq, void *buf, size_t count, fi_addr_t *sources)
+{
+	if (!cq->queued || !count)
+		keel_domain_progress(cq->domain);
+	return read_ring(cq, buf, count, sources);
+}
+
+static KEEL_NOINLINE ssize_t read_from(struct fid_cq *fid, void *buf, size_t count,
+				       fi_addr_t *sources)
+{
+	struct keel_cq *cq = cq_of(fid);
+	ssize_t ret;
+
+	keel_domain_enter(cq->domain);
+	ret = progress_and_read(cq, buf, count, sources);
+	keel_domain_leave(cq->domain);
+	return ret;
+}
+
+static KEEL_NOINLINE ssize_t deliver_and_leave(struct keel_cq *cq, void *buf, size_t count,
+					       int fetched)
+{
+	struct keel_domain *domain = cq->domain;
+	ssize_t ret;
+
+	cq->direct_entry = buf;
+	cq->direct_room = count;
+	keel_poller_dispatch(&domain->poller, fetched);
+	if (unlikely(domain->poller.has_extras))
+		keel_poller_run_extras(&domain->poller);
+	if (unlikely(cq->queued))
+		ret = cq->direct_entry == buf ? read_ring(cq, buf, count, NULL)
+					      : (ssize_t)((size_t)(cq->direct_entry - (char *)buf) /
+							  cq->entry_size);
+	else
+		ret = cq->direct_room == count ? -FI_EAGAIN : (ssize_t)(count - cq->direct_room);
+	cq->direct_room = 0;
+	keel_domain_leave(domain);
+	return ret;
+}
+
+static KEEL_NOINLINE ssize_t read_queued_and_leave(struct keel_cq *cq, void *buf, size_t count)
+{
+	ssize_t ret = progress_and_read(cq, buf, count, NULL);
+
+	keel_domain_leave(cq->domain);
+	return ret;
+}
+
+static ssize_t read_entries(struct fid_cq *fid, void *buf, size_t count)
+{
+	struct keel_cq *cq = cq_of(fid);
+	struct keel_domain *domain = cq->domain;
+	int fetched;
+
+	keel_domain_enter(domain);
+	if (unlikely(cq->queued))
+		return read_queued_and_leave(cq, buf, count);
+	keel_caretaker_note_poll(&domain->caretaker);
+	fetched = keel_poller_fetch(&domain->poller);
+	if (fetched || domain->poller.has_extras)
+		return deliver_and_leave(cq, buf, count, fetched);
+	keel_domain_leave(domain);
+	return -FI_EAGAIN;
+}
+
+static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uint64_t flags)
+{
+	struct keel_cq *cq = cq_of(fid);
+	ssize_t ret = -FI_EAGAIN;
+
+	if (!entry)
+		return -FI_EINVAL;
+	keel_domain_enter(cq->domain);
+	if (cq->queued && ring_at(cq, 0)->cause) {
+		const struct keel_completion *error = ring_at(cq, 0);
+
+		/* Not as a whole: the struct's size depends on the caller's version. */
+		memcpy(entry, &error->entry, sizeof(error->entry));
+		entry->olen = error->overflow;
+		entry->err = keel_cause_errno(error->cause);
+		entry->prov_errno = error->cause;
+		if (!entry->err_data_size)
+			entry->err_data = NULL;
+		entry->err_data_size = 0;
+		ring_pop(cq);
+		ret = 1;
+	}
+	keel_domain_leave(cq->domain);
+	return ret;
+}
+
+static ssize_t wait_from(struct fid_cq *fid, void *buf, size_t count, fi_addr_t *sources,
+			 const void *condition, int timeout)
+{
+	struct keel_cq *cq = cq_of(fid);
+	uint64_t deadline = keel_deadline(timeout);
+	ssize_t ret;
+
+	if (cq->wait.type == FI_WAIT_NONE)
+		return -FI_ENOSYS;
+	keel_domain_enter(cq->domain);
+	while ((ret = progress_and_read(cq, buf, count, sources)) == -FI_EAGAIN) {
+		if (cq->signaled) {
+			cq->signaled = false;
+			break;
+		}
+		keel_wait_arm(&cq->wait, cq->domain);
+		if (!cq->queued && keel_wait_sleep(&cq->wait, cq->domain, deadline))
+			break;
+	}
+	keel_domain_leave(cq->domain);
+	return ret;
+}
+
+static ssize_t wait_for_entries(struct fid_cq *fid, void *buf, size_t count, const void *condition,
+				int timeout)
+{
+	return wait_from(fid, buf, count, NULL, condition, timeout);
+}
+
+/* It comes from another thread, whatever the threading model. */
+static int signal_cq(struct fid_cq *fid)
+{
+	struct keel_cq *cq = cq_of(fid);
+
+	if (cq->wait.type == FI_WAIT_NONE)
+		return -FI_ENOSYS;
+	keel_domain_borrow(cq->domain);
+	cq->signaled = true;
+	keel_wait_ring(&cq->wait);
+	keel_domain_return(cq->domain);
+	return 0;
+}
+
+int keel_cq_trywait(struct fid *fid)
+{
+	struct keel_cq *cq = keel_cq_of(fid);
+	int ret;
+
+	if (!cq || cq->wait.type == FI_WAIT_NONE)
+		return -FI_EINVAL;
+	keel_domain_enter(cq->domain);
+	keel_wait_arm(&cq->wait, cq->domain);
+	ret = cq->queued || cq->signaled ? -FI_EAGAIN : 0;
+	cq->signaled = false;
+	keel_domain_leave(cq->domain);
+	return ret;
+}
+
+static const char *describe_error(struct fid_cq *fid, int cause, const void *data, char *buf,
+				  size_t len)
+{
+	return keel_strerror(cause, buf, len);
+}
+
+static int control_cq(struct fid *fid, int command, void *arg)
+{
+	return keel_wait_control(&keel_cq_of(fid)->wait, command, arg);
+}
+
+static int close_cq(struct fid *fid)
+{
+	struct keel_cq *cq = keel_cq_of(fid);
+
+	if (atomic_load(&cq->users))
+		return -FI_EBUSY;
+	keel_wait_close(&cq->wait);
+	atomic_fetch_sub(&cq->domain->users, 1);
+	free(cq->ring);
+	free(cq);
+	return 0;
+}
+
+static struct fi_ops fid_ops = KEEL_FID_OPS(close_cq, keel_no_bind, control_cq);
+
+static struct fi_ops_cq cq_ops = {
+	.size = sizeof(struct fi_ops_cq),
+	.read = read_entries,
+	.readfrom = read_from,
+	.readerr = read_error,
+	.sread = wait_for_entries,
+	.sreadfrom = wait_from,
+	.signal = signal_cq,
+	.strerror = describe_error,
+};
+
+struct keel_cq *keel_cq_of(struct fid *fid)
+{
+	return fid->ops == &fid_ops ? keel_container_of(fid, struct keel_cq, fid.fid) : NULL;
+}
+
+int keel_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **fid,
+		 void *context)
+{
+	static const size_t entry_sizes[] = {
+		[FI_CQ_FORMAT_UNSPEC] = sizeof(struct fi_cq_entry),
+		[FI_CQ_FORMAT_CONTEXT] = sizeof(struct fi_cq_entry),
+		[FI_CQ_FORMAT_MSG] = sizeof(struct fi_cq_msg_entry),
+		[FI_CQ_FORMAT_DATA] = sizeof(struct fi_cq_data_entry),
+		[FI_CQ_FORMAT_TAGGED] = sizeof(struct fi_cq_tagged_entry),
+	};
+	struct keel_cq *cq;
+	int ret;
+
+	if (!attr || !fid || (size_t)attr->format >= KEEL_ARRAY_SIZE(entry_sizes) ||
+	    (unsigned int)attr->wait_cond > FI_CQ_COND_THRESHOLD)
+		return -FI_EINVAL;
+	if (attr->flags & ~FI_AFFINITY)
+		return -FI_EBADFLAGS;
+	cq = calloc(1, sizeof(*cq));
+	if (!cq)
+		return -FI_ENOMEM;
+	cq->domain = keel_domain_of(domain);
+	ret = grow_ring(cq) ? keel_wait_open(&cq->wait, cq->domain, attr->wait_obj) : -FI_ENOMEM;
+	if (ret) {
+		free(cq->ring);
+		free(cq);
+		return ret;
+	}
+	if (attr->format == FI_CQ_FORMAT_UNSPEC)
+		attr->format = FI_CQ_FORMAT_CONTEXT;
+	cq->fid.fid = (struct fid){ FI_CLASS_CQ, context, &fid_ops };
+	cq->fid.ops = &cq_ops;
+	cq->entry_size = entry_sizes[attr->format];
+	atomic_fetch_add(&cq->domain->users, 1);
+	*fid = &cq->fid;
+	return 0;
+}

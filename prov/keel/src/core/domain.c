@@ -1,0 +1,212 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "core/domain.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/av.h"
+#include "core/cntr.h"
+#include "core/cq.h"
+#include "core/eq.h"
+#include "core/mr.h"
+#include "core/unsupported.h"
+#include "util/clock.h"
+#include "util/log.h"
+
+/* How often the caretaker looks. Each look is a wake-up, and so noise for a parallel job. */
+#define MANUAL_PROGRESS_GLANCE (100 * KEEL_MILLISECOND)
+#define AUTO_PROGRESS_GLANCE (2 * KEEL_MILLISECOND)
+
+#define PAUSE (KEEL_MILLISECOND / 4)
+
+void keel_domain_pause(struct keel_domain *domain)
+{
+	keel_domain_return(domain);
+	keel_sleep(PAUSE);
+	keel_domain_borrow(domain);
+	keel_poller_drain(&domain->poller);
+}
+
+static int close_domain(struct fid *fid)
+{
+	struct keel_domain *domain = keel_container_of(fid, struct keel_domain, fid.fid);
+
+	if (atomic_load(&domain->users))
+		return -FI_EBUSY;
+	keel_caretaker_stop(&domain->caretaker);
+	keel_poller_close(&domain->poller);
+	keel_nic_close(&domain->nic);
+	keel_reactor_close(&domain->reactor);
+	keel_eq_unbind(&domain->eq);
+	atomic_fetch_sub(&domain->fabric->users, 1);
+	free(domain);
+	return 0;
+}
+
+static int bind_domain(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	struct keel_domain *domain = keel_container_of(fid, struct keel_domain, fid.fid);
+
+	/* FI_REG_MR asks for asynchronous registration. */
+	return flags ? -FI_ENOSYS : keel_eq_bind(&domain->eq, other);
+}
+
+static int open_ep(struct fid_domain *fid, struct fi_info *info, struct fid_ep **ep, void *context)
+{
+	struct keel_domain *domain = keel_domain_of(fid);
+	const struct keel_kind *kind = keel_kind_find(domain->fabric->kinds, info);
+
+	if (!kind || !ep) {
+		keel_warn(EP_CTRL, "fi_endpoint needs an info with an endpoint type that keel has");
+		return -FI_EINVAL;
+	}
+	return kind->open_ep(domain, info, ep, context);
+}
+
+static int open_ep_with_flags(struct fid_domain *fid, struct fi_info *info, struct fid_ep **ep,
+			      uint64_t flags, void *context)
+{
+	return flags ? -FI_EBADFLAGS : open_ep(fid, info, ep, context);
+}
+
+static int no_scalable_ep(struct fid_domain *fid, struct fi_info *info, struct fid_ep **ep,
+			  void *context)
+{
+	return -FI_ENOSYS;
+}
+
+static int no_poll_open(struct fid_domain *fid, struct fi_poll_attr *attr, struct fid_poll **set)
+{
+	return -FI_ENOSYS;
+}
+
+static int no_stx_ctx(struct fid_domain *fid, struct fi_tx_attr *attr, struct fid_stx **stx,
+		      void *context)
+{
+	return -FI_ENOSYS;
+}
+
+static int no_srx_ctx(struct fid_domain *fid, struct fi_rx_attr *attr, struct fid_ep **srx,
+		      void *context)
+{
+	return -FI_ENOSYS;
+}
+
+static int no_query_atomic(struct fid_domain *fid, enum fi_datatype type, enum fi_op op,
+			   struct fi_atomic_attr *attr, uint64_t flags)
+{
+	return -FI_EOPNOTSUPP;
+}
+
+static int no_query_collective(struct fid_domain *fid, enum fi_collective_op collective,
+			       struct fi_collective_attr *attr, uint64_t flags)
+{
+	return -FI_ENOSYS;
+}
+
+static struct fi_ops fid_ops = KEEL_FID_OPS(close_domain, bind_domain, keel_mr_domain_control);
+
+static struct fi_ops_domain domain_ops = {
+	.size = sizeof(struct fi_ops_domain),
+	.av_open = keel_av_open,
+	.cq_open = keel_cq_open,
+	.endpoint = open_ep,
+	.scalable_ep = no_scalable_ep,
+	.cntr_open = keel_cntr_open,
+	.poll_open = no_poll_open,
+	.stx_ctx = no_stx_ctx,
+	.srx_ctx = no_srx_ctx,
+	.query_atomic = no_query_atomic,
+	.query_collective = no_query_collective,
+	.endpoint2 = open_ep_with_flags,
+};
+
+bool keel_domain_is_on(const struct fid_domain *fid, const char *device_name)
+{
+	return fid->ops == &domain_ops &&
+	       !strcmp(keel_domain_of((struct fid_domain *)fid)->nic.traits.name, device_name);
+}
+
+static int choose_address(union keel_addr *addr, const struct fi_info *info)
+{
+	const char *device = info->domain_attr->name;
+	const struct keel_site *site;
+	struct keel_sites sites;
+	int ret;
+
+	if (!keel_addr_import(addr, info->src_addr, info->src_addrlen))
+		addr->sa.sa_family = keel_format_to_family(info->addr_format);
+	if (!keel_addr_is_wildcard(addr)) {
+		keel_addr_set_port(addr, 0);
+		return 0;
+	}
+	ret = keel_sites_discover(&sites, device);
+	if (ret)
+		return ret;
+	site = keel_sites_find(&sites, addr->sa.sa_family ? addr : NULL);
+	if (site)
+		*addr = site->addr;
+	else
+		keel_warn(DOMAIN, "%s has no usable address; FI_LOG_LEVEL=info says why", device);
+	keel_sites_free(&sites);
+	return site ? 0 : -FI_ENODEV;
+}
+
+static int open_adapter(struct keel_domain *domain, const struct fi_domain_attr *attr)
+{
+	bool automatic = attr->data_progress == FI_PROGRESS_AUTO;
+	int ret = keel_reactor_open(&domain->reactor, attr->threading == FI_THREAD_DOMAIN);
+
+	if (ret)
+		return ret;
+	ret = keel_nic_open(&domain->nic, attr->name, &domain->reactor);
+	if (ret)
+		goto close_reactor;
+	ret = keel_poller_open(&domain->poller, &domain->nic);
+	if (ret)
+		goto close_nic;
+	ret = keel_caretaker_start(&domain->caretaker, &domain->poller,
+				   automatic ? AUTO_PROGRESS_GLANCE : MANUAL_PROGRESS_GLANCE);
+	if (ret)
+		goto close_poller;
+	keel_pinner_init(&domain->pinner, &domain->nic);
+	return 0;
+
+close_poller:
+	keel_poller_close(&domain->poller);
+close_nic:
+	keel_nic_close(&domain->nic);
+close_reactor:
+	keel_reactor_close(&domain->reactor);
+	return ret;
+}
+
+int keel_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **fid,
+		     void *context)
+{
+	struct keel_domain *domain;
+	int ret;
+
+	if (!fid || !info || !info->domain_attr || !info->domain_attr->name)
+		return -FI_EINVAL;
+	/* Cache lines of its own, so that threads with a domain each write to none in common. */
+	domain = aligned_alloc(KEEL_CACHE_LINE, keel_round_up(sizeof(*domain), KEEL_CACHE_LINE));
+	if (!domain)
+		return -FI_ENOMEM;
+	memset(domain, 0, sizeof(*domain));
+	keel_settings_read(&domain->settings);
+	ret = choose_address(&domain->addr, info);
+	if (!ret)
+		ret = open_adapter(domain, info->domain_attr);
+	if (ret) {
+		free(domain);
+		return ret;
+	}
+	domain->fid.fid = (struct fid){ FI_CLASS_DOMAIN, context, &fid_ops };
+	domain->fid.ops = &domain_ops;
+	domain->fid.mr = &keel_mr_ops;
+	domain->fabric = keel_fabric_of(fabric);
+	atomic_fetch_add(&domain->fabric->users, 1);
+	*fid = &domain->fid;
+	return 0;
+}

@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The domain: one adapter, and one gate around all that is opened on it. */
+#ifndef KEEL_CORE_DOMAIN_H
+#define KEEL_CORE_DOMAIN_H
+
+#include <rdma/fi_domain.h>
+
+#include "core/caretaker.h"
+#include "core/fabric.h"
+#include "mem/pin.h"
+#include "util/settings.h"
+
+struct keel_eq;
+
+struct keel_domain {
+	struct fid_domain fid;
+	struct keel_reactor reactor;
+	struct keel_caretaker caretaker;
+	struct keel_poller poller;
+	struct keel_nic nic;
+	struct keel_pinner pinner;
+	struct keel_settings settings;
+	struct keel_fabric *fabric;
+	struct keel_eq *eq;   /* for endpoints that are bound to none */
+	union keel_addr addr; /* for endpoints whose info names no host */
+	atomic_int users;
+};
+
+int keel_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain,
+		     void *context);
+
+/* Whether `fid` is a domain of keel's on that device. */
+bool keel_domain_is_on(const struct fid_domain *fid, const char *device_name);
+
+static inline struct keel_domain *keel_domain_of(struct fid_domain *fid)
+{
+	return keel_container_of(fid, struct keel_domain, fid);
+}
+
+/* Around a data-path call, which the threading model covers. */
+static inline void keel_domain_enter(struct keel_domain *domain)
+{
+	keel_gate_enter(&domain->reactor.gate);
+}
+
+static inline void keel_domain_leave(struct keel_domain *domain)
+{
+	keel_gate_leave(&domain->reactor.gate);
+}
+
+/* Around a control call, which any thread may make at any time. */
+static inline void keel_domain_borrow(struct keel_domain *domain)
+{
+	keel_gate_borrow(&domain->reactor.gate);
+}
+
+static inline void keel_domain_return(struct keel_domain *domain)
+{
+	keel_gate_return(&domain->reactor.gate);
+}
+
+/* One poll on the application's behalf, inside the gate. */
+static inline void keel_domain_progress(struct keel_domain *domain)
+{
+	keel_caretaker_note_poll(&domain->caretaker);
+	keel_poller_poll(&domain->poller);
+}
+
+/* For a borrower that waits: lets the control thread in for a moment, then handles what came. */
+void keel_domain_pause(struct keel_domain *domain);
+
+#endif

@@ -1,0 +1,322 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "core/ep.h"
+
+#include <string.h>
+
+#include "core/calls.h"
+#include "core/unsupported.h"
+#include "nic/cause.h"
+#include "util/log.h"
+
+#define TX_DEFAULTS (FI_COMPLETION | FI_INJECT | KEEL_COMPLETION_LEVELS)
+#define RX_DEFAULTS (FI_COMPLETION | FI_MULTI_RECV)
+#define COUNTED_EVENTS (FI_SEND | FI_RECV | FI_READ | FI_WRITE)
+
+static struct keel_ep *ep_of(struct fid *fid)
+{
+	return keel_container_of(fid, struct keel_ep, fid.fid);
+}
+
+static int set_op_flags(struct keel_direction *direction, uint64_t op_flags, uint64_t defaults)
+{
+	if (op_flags & ~(defaults & direction->supported)) {
+		keel_warn(EP_CTRL, "op_flags [%s] cannot be defaults of this endpoint",
+			  fi_tostr(&op_flags, FI_TYPE_OP_FLAGS));
+		return -FI_EBADFLAGS;
+	}
+	direction->op_flags = op_flags;
+	direction->flags = op_flags | direction->implied;
+	return 0;
+}
+
+int keel_ep_init(struct keel_ep *ep, struct keel_domain *domain, const struct fi_info *info,
+		 const struct keel_ep_class *class, struct fi_ops *fid_ops, void *context)
+{
+	int ret = set_op_flags(&ep->tx, info->tx_attr ? info->tx_attr->op_flags : 0, TX_DEFAULTS);
+
+	if (!ret)
+		ret = set_op_flags(&ep->rx, info->rx_attr ? info->rx_attr->op_flags : 0,
+				   RX_DEFAULTS);
+	if (ret)
+		return ret;
+	if (info->ep_attr->tx_ctx_cnt > 1 || info->ep_attr->rx_ctx_cnt > 1)
+		return -FI_ENOSYS;
+	ep->fid.fid = (struct fid){ FI_CLASS_EP, context, fid_ops };
+	ep->fid.rma = &keel_rma_ops;
+	ep->fid.atomic = &keel_no_atomic_ops;
+	ep->fid.collective = &keel_no_collective_ops;
+	ep->domain = domain;
+	ep->class = class;
+	ep->caps = info->caps;
+	atomic_fetch_add(&domain->users, 1);
+	return 0;
+}
+
+void keel_ep_silence(struct keel_ep *ep)
+{
+	struct keel_cntr **cntrs[] = { &ep->send_cntr, &ep->recv_cntr, &ep->read_cntr,
+				       &ep->write_cntr };
+	struct keel_cq **cqs[] = { &ep->tx.cq, &ep->rx.cq };
+
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(cntrs); i++) {
+		if (*cntrs[i])
+			atomic_fetch_sub(&(*cntrs[i])->users, 1);
+		*cntrs[i] = NULL;
+	}
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(cqs); i++) {
+		if (*cqs[i])
+			atomic_fetch_sub(&(*cqs[i])->users, 1);
+		*cqs[i] = NULL;
+	}
+}
+
+void keel_ep_destroy(struct keel_ep *ep)
+{
+	keel_eq_forget(ep->eq, &ep->fid.fid, NULL);
+	keel_eq_unbind(&ep->eq);
+	if (ep->av)
+		atomic_fetch_sub(&ep->av->users, 1);
+	atomic_fetch_sub(&ep->domain->users, 1);
+}
+
+static void bind_direction(struct keel_direction *direction, struct keel_cq *cq, uint64_t flags)
+{
+	direction->cq = cq;
+	direction->implied = flags & FI_SELECTIVE_COMPLETION ? 0 : FI_COMPLETION;
+	direction->flags = direction->op_flags | direction->implied;
+	atomic_fetch_add(&cq->users, 1);
+}
+
+static int bind_cq(struct keel_ep *ep, struct keel_cq *cq, uint64_t flags)
+{
+	if (cq->domain != ep->domain)
+		return -FI_EDOMAIN;
+	if (!(flags & (FI_TRANSMIT | FI_RECV)) ||
+	    (flags & ~(FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION)))
+		return -FI_EBADFLAGS;
+	if (((flags & FI_TRANSMIT) && ep->tx.cq) || ((flags & FI_RECV) && ep->rx.cq))
+		return -FI_EINVAL;
+	if (flags & FI_TRANSMIT)
+		bind_direction(&ep->tx, cq, flags);
+	if (flags & FI_RECV)
+		bind_direction(&ep->rx, cq, flags);
+	return 0;
+}
+
+static int bind_cntr(struct keel_ep *ep, struct keel_cntr *cntr, uint64_t flags)
+{
+	const struct {
+		uint64_t event;
+		struct keel_cntr **slot;
+	} slots[] = { { FI_SEND, &ep->send_cntr },
+		      { FI_RECV, &ep->recv_cntr },
+		      { FI_READ, &ep->read_cntr },
+		      { FI_WRITE, &ep->write_cntr } };
+
+	if (cntr->domain != ep->domain)
+		return -FI_EDOMAIN;
+	if (!flags || (flags & ~COUNTED_EVENTS))
+		return -FI_EBADFLAGS;
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(slots); i++) {
+		if ((flags & slots[i].event) && *slots[i].slot)
+			return -FI_EINVAL;
+	}
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(slots); i++) {
+		if (flags & slots[i].event) {
+			*slots[i].slot = cntr;
+			atomic_fetch_add(&cntr->users, 1);
+		}
+	}
+	return 0;
+}
+
+static int bind_av(struct keel_ep *ep, struct keel_av *av)
+{
+	if (av->domain != ep->domain)
+		return -FI_EDOMAIN;
+	if (ep->av)
+		return -FI_EINVAL;
+	ep->av = av;
+	atomic_fetch_add(&av->users, 1);
+	return 0;
+}
+
+static int bind_object(struct keel_ep *ep, struct fid *other, uint64_t flags)
+{
+	if (ep->enabled)
+		return -FI_EOPBADSTATE;
+	if (keel_cq_of(other))
+		return bind_cq(ep, keel_cq_of(other), flags);
+	if (keel_cntr_of(other))
+		return bind_cntr(ep, keel_cntr_of(other), flags);
+	if (keel_av_of(other))
+		return bind_av(ep, keel_av_of(other));
+	return keel_eq_bind(&ep->eq, other);
+}
+
+int keel_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	struct keel_ep *ep = ep_of(fid);
+	int ret;
+
+	if (!other)
+		return -FI_EINVAL;
+	keel_domain_borrow(ep->domain);
+	ret = bind_object(ep, other, flags);
+	keel_domain_return(ep->domain);
+	return ret;
+}
+
+/* A direction in use needs a CQ, or at least a counter. Naming no direction means both. */
+static int check_reporting(const struct keel_ep *ep)
+{
+	bool messages = ep->caps & (FI_MSG | FI_TAGGED), rma = ep->caps & FI_RMA;
+	bool sends = (ep->caps & (FI_SEND | FI_READ | FI_WRITE)) ||
+		     (messages && !(ep->caps & FI_RECV)) ||
+		     (rma && !(ep->caps & (FI_REMOTE_READ | FI_REMOTE_WRITE)));
+	bool receives = (ep->caps & FI_RECV) || (messages && !(ep->caps & FI_SEND));
+
+	if (sends && !ep->tx.cq && !ep->send_cntr && !ep->read_cntr && !ep->write_cntr) {
+		keel_warn(EP_CTRL, "bind a CQ with FI_TRANSMIT before enabling the endpoint");
+		return -FI_ENOCQ;
+	}
+	if (receives && !ep->rx.cq && !ep->recv_cntr) {
+		keel_warn(EP_CTRL, "bind a CQ with FI_RECV before enabling the endpoint");
+		return -FI_ENOCQ;
+	}
+	return 0;
+}
+
+int keel_ep_enable(struct keel_ep *ep)
+{
+	int ret;
+
+	if (ep->enabled)
+		return 0;
+	if (!ep->eq)
+		keel_eq_share(&ep->eq, ep->domain->eq);
+	ret = check_reporting(ep);
+	if (!ret)
+		ret = ep->class->enable(ep);
+	ep->enabled = !ret;
+	return ret;
+}
+
+static int access_op_flags(struct keel_ep *ep, uint64_t *flags, bool set)
+{
+	bool transmit = flags && (*flags & FI_TRANSMIT);
+	struct keel_direction *direction = transmit ? &ep->tx : &ep->rx;
+
+	if (!flags || transmit == !!(*flags & FI_RECV))
+		return -FI_EINVAL;
+	if (set)
+		return set_op_flags(direction, *flags & ~(FI_TRANSMIT | FI_RECV),
+				    transmit ? TX_DEFAULTS : RX_DEFAULTS);
+	*flags = direction->op_flags;
+	return 0;
+}
+
+int keel_ep_control(struct fid *fid, int command, void *arg)
+{
+	struct keel_ep *ep = ep_of(fid);
+	int ret = -FI_ENOSYS;
+
+	keel_domain_borrow(ep->domain);
+	if (command == FI_ENABLE)
+		ret = keel_ep_enable(ep);
+	else if (command == FI_GETOPSFLAG || command == FI_SETOPSFLAG)
+		ret = access_op_flags(ep, arg, command == FI_SETOPSFLAG);
+	keel_domain_return(ep->domain);
+	return ret;
+}
+
+int keel_ep_bind_address(struct keel_ep *ep, enum keel_service service, const void *bytes,
+			 size_t len, struct keel_conn **conn)
+{
+	struct keel_domain *domain = ep->domain;
+	union keel_addr addr = domain->addr;
+	struct keel_conn *bound;
+	int ret;
+
+	if (bytes && !keel_addr_import(&addr, bytes, len))
+		return -FI_EINVAL;
+	if (keel_addr_is_wildcard(&addr)) {
+		uint16_t port = keel_addr_name(&addr).port;
+
+		addr = domain->addr;
+		keel_addr_set_port(&addr, port);
+	}
+	/* Giving an endpoint the name that it has must not find that name taken. */
+	if (*conn) {
+		union keel_addr current = keel_conn_local_addr(*conn);
+
+		if (keel_addr_same_host(&current, &addr) &&
+		    keel_addr_name(&current).port == keel_addr_name(&addr).port)
+			return 0;
+	}
+	ret = keel_conn_open(&bound, &domain->reactor, service, &addr);
+	if (!ret && !keel_conn_is_on(bound, &domain->nic)) {
+		keel_conn_close(bound);
+		ret = -FI_EADDRNOTAVAIL;
+	}
+	if (ret) {
+		keel_warn(EP_CTRL,
+			  "%s: cannot bind to %s: %s; use a source address from fi_getinfo, "
+			  "with a free port or 0",
+			  domain->nic.traits.name, keel_addr_text(&addr).text, fi_strerror(-ret));
+		return ret;
+	}
+	keel_conn_close(*conn);
+	*conn = bound;
+	return 0;
+}
+
+int keel_return_size(size_t size, void *value, size_t *len)
+{
+	size_t room;
+
+	if (!len)
+		return -FI_EINVAL;
+	room = value ? *len : 0;
+	*len = sizeof(size);
+	if (room < sizeof(size))
+		return -FI_ETOOSMALL;
+	memcpy(value, &size, sizeof(size));
+	return 0;
+}
+
+/* Open MPI follows the context of every error entry, and a peer's orderly end is no error. */
+static bool goes_unreported(const void *context, uint64_t flags, int cause)
+{
+	return !context && !(flags & FI_COMPLETION) &&
+	       (cause == KEEL_CAUSE_PEER_CLOSED || cause == IBV_WC_WR_FLUSH_ERR);
+}
+
+void keel_ep_finish_tx(struct keel_ep *ep, void *context, uint64_t flags, int cause)
+{
+	const struct fi_cq_tagged_entry entry = { .op_context = context,
+						  .flags = flags & KEEL_TX_ENTRY_FLAGS };
+
+	if (likely(!cause)) {
+		keel_cntr_count(keel_ep_tx_cntr(ep, flags));
+		if ((flags & FI_COMPLETION) && ep->tx.cq)
+			keel_cq_write(ep->tx.cq, &entry, FI_ADDR_NOTAVAIL);
+		return;
+	}
+	keel_cntr_count_error(keel_ep_tx_cntr(ep, flags));
+	if (ep->tx.cq && !goes_unreported(context, flags, cause))
+		keel_cq_queue(ep->tx.cq,
+			      &(struct keel_completion){ .entry = entry, .cause = cause });
+}
+
+void keel_ep_fail_rx(struct keel_ep *ep, const struct fi_cq_tagged_entry *entry, size_t overflow,
+		     int cause)
+{
+	/* A peek that finds nothing is no failed receive. */
+	if (cause != KEEL_CAUSE_NO_MESSAGE)
+		keel_cntr_count_error(ep->recv_cntr);
+	if (ep->rx.cq)
+		keel_cq_queue(ep->rx.cq, &(struct keel_completion){ .entry = *entry,
+								    .overflow = overflow,
+								    .cause = cause });
+}

@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What every active endpoint has: its bindings, its default flags, and the way from a finished
+ * operation to a CQ and a counter. An operation's flags hold its kind, as a CQ entry gives it
+ * (FI_SEND | FI_TAGGED, say), and FI_COMPLETION if it is to be reported.
+ */
+#ifndef KEEL_CORE_EP_H
+#define KEEL_CORE_EP_H
+
+#include <rdma/fi_rma.h>
+#include <rdma/fi_tagged.h>
+
+#include "core/av.h"
+#include "core/cntr.h"
+#include "core/cq.h"
+#include "core/eq.h"
+#include "nic/conn.h"
+
+#define KEEL_COMPLETION_LEVELS \
+	(FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
+
+/* The flags of an operation that its CQ entry repeats. */
+#define KEEL_TX_ENTRY_FLAGS (FI_MSG | FI_TAGGED | FI_RMA | FI_SEND | FI_READ | FI_WRITE)
+#define KEEL_RX_ENTRY_FLAGS (FI_MSG | FI_TAGGED | FI_RECV)
+
+struct keel_ep;
+
+/* An endpoint type's general form of each call. core/calls.h puts the many variants on these. */
+struct keel_ep_class {
+	ssize_t (*send)(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags);
+	ssize_t (*recv)(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags);
+	ssize_t (*rma)(struct keel_ep *ep, const struct fi_msg_rma *msg, uint64_t flags);
+	/* Called inside the gate. */
+	int (*enable)(struct keel_ep *ep);
+};
+
+struct keel_direction {
+	struct keel_cq *cq;
+	uint64_t flags;	    /* of a call that takes none */
+	uint64_t op_flags;  /* the application's defaults */
+	uint64_t implied;   /* FI_COMPLETION, unless completion is selective */
+	uint64_t supported; /* what a call may ask for */
+};
+
+struct keel_ep {
+	struct fid_ep fid;
+	struct keel_domain *domain;
+	struct keel_direction tx, rx;
+	struct keel_cntr *send_cntr, *recv_cntr, *read_cntr, *write_cntr;
+	const struct keel_ep_class *class;
+	struct keel_av *av;
+	struct keel_eq *eq;
+	uint64_t caps;
+	bool enabled;
+};
+
+/* `tx.supported` and `rx.supported` are set before this. It fails before it takes anything. */
+int keel_ep_init(struct keel_ep *ep, struct keel_domain *domain, const struct fi_info *info,
+		 const struct keel_ep_class *class, struct fi_ops *fid_ops, void *context);
+/* Lets go of CQs and counters, so that nothing more is reported. Called inside the gate. */
+void keel_ep_silence(struct keel_ep *ep);
+void keel_ep_destroy(struct keel_ep *ep);
+
+int keel_ep_bind(struct fid *fid, struct fid *other, uint64_t flags);
+int keel_ep_control(struct fid *fid, int command, void *arg);
+/* Inside the gate. Enabling twice does nothing. */
+int keel_ep_enable(struct keel_ep *ep);
+
+/* Binds a local address on the domain's adapter; NULL or a wildcard host is the domain's own. */
+int keel_ep_bind_address(struct keel_ep *ep, enum keel_service service, const void *addr,
+			 size_t len, struct keel_conn **conn);
+
+/* For fi_getopt() of a size_t. */
+int keel_return_size(size_t size, void *value, size_t *len);
+
+static inline struct keel_ep *keel_ep_of(struct fid_ep *fid)
+{
+	return keel_container_of(fid, struct keel_ep, fid);
+}
+
+static inline struct keel_cntr *keel_ep_tx_cntr(const struct keel_ep *ep, uint64_t flags)
+{
+	if (flags & FI_SEND)
+		return ep->send_cntr;
+	return flags & FI_READ ? ep->read_cntr : ep->write_cntr;
+}
+
+/* Whether anybody would notice that the operation has succeeded. */
+static inline bool keel_ep_tx_is_awaited(const struct keel_ep *ep, uint64_t flags)
+{
+	return (flags & FI_COMPLETION) || keel_ep_tx_cntr(ep, flags);
+}
+
+/* `cause` is an enum keel_cause. A failure is reported even without FI_COMPLETION. */
+void keel_ep_finish_tx(struct keel_ep *ep, void *context, uint64_t flags, int cause);
+void keel_ep_fail_rx(struct keel_ep *ep, const struct fi_cq_tagged_entry *entry, size_t overflow,
+		     int cause);
+
+KEEL_INLINE void keel_ep_finish_rx(struct keel_ep *ep, const struct fi_cq_tagged_entry *entry,
+				   fi_addr_t source, uint64_t flags)
+{
+	keel_cntr_count(ep->recv_cntr);
+	if (likely((flags & FI_COMPLETION) && ep->rx.cq))
+		keel_cq_write(ep->rx.cq, entry, source);
+}
+
+#endif

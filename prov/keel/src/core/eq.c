@@ -1,0 +1,324 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "core/eq.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "core/unsupported.h"
+#include "core/wait.h"
+#include "nic/cause.h"
+#include "util/clock.h"
+#include "util/log.h"
+
+struct event {
+	struct keel_list node;
+	uint32_t type;
+	int cause;	 /* makes it an error */
+	struct fid *fid; /* NULL if the application wrote it */
+	struct fi_info *info;
+	size_t len;
+	uint8_t bytes[]; /* what follows the struct fi_eq_cm_entry, or all that was written */
+};
+
+struct keel_eq {
+	struct fid_eq fid;
+	struct keel_fabric *fabric;
+	atomic_int users;
+	enum fi_wait_obj wait_type;
+	int bell_fd; /* readable exactly while there are events */
+	pthread_mutex_t lock;
+	struct keel_list events;
+	struct event *last_error; /* holds its err_data until the next error is read */
+};
+
+static struct keel_eq *eq_of(struct fid *fid)
+{
+	return keel_container_of(fid, struct keel_eq, fid.fid);
+}
+
+static int append(struct keel_eq *eq, const struct event *header, const void *data, size_t len)
+{
+	struct event *event = malloc(sizeof(*event) + len);
+
+	if (!event) {
+		keel_warn(EQ, "an event is lost: the process is out of memory");
+		return -FI_ENOMEM;
+	}
+	*event = *header;
+	event->len = len;
+	if (len)
+		memcpy(event->bytes, data, len);
+	pthread_mutex_lock(&eq->lock);
+	keel_list_append(&eq->events, &event->node);
+	eventfd_write(eq->bell_fd, 1);
+	pthread_mutex_unlock(&eq->lock);
+	return 0;
+}
+
+static struct event *first_event(struct keel_eq *eq)
+{
+	if (keel_list_empty(&eq->events))
+		return NULL;
+	return keel_container_of(eq->events.next, struct event, node);
+}
+
+static void unlink_event(struct keel_eq *eq, struct event *event)
+{
+	eventfd_t unused;
+
+	keel_list_remove(&event->node);
+	if (keel_list_empty(&eq->events))
+		eventfd_read(eq->bell_fd, &unused);
+}
+
+int keel_eq_post(struct keel_eq *eq, uint32_t event, struct fid *fid, struct fi_info *info,
+		 const void *data, size_t len)
+{
+	return append(eq, &(struct event){ .type = event, .fid = fid, .info = info }, data, len);
+}
+
+int keel_eq_post_error(struct keel_eq *eq, struct fid *fid, int cause, const void *data, size_t len)
+{
+	return append(eq, &(struct event){ .cause = cause, .fid = fid }, data, len);
+}
+
+void keel_eq_forget(struct keel_eq *eq, struct fid *fid,
+		    void (*drop)(struct fid *fid, struct fi_info *info))
+{
+	struct event *event, *next;
+
+	if (!eq)
+		return;
+	pthread_mutex_lock(&eq->lock);
+	keel_list_for_each_safe(event, next, &eq->events, node) {
+		if (event->fid != fid)
+			continue;
+		if (event->info && drop)
+			drop(fid, event->info);
+		unlink_event(eq, event);
+		fi_freeinfo(event->info);
+		free(event);
+	}
+	pthread_mutex_unlock(&eq->lock);
+}
+
+/* Connection data is cut to fit, as fi_eq(3) allows. What the application wrote is not. */
+static ssize_t copy_event(const struct event *event, void *buf, size_t room)
+{
+	const struct fi_eq_cm_entry entry = { .fid = event->fid, .info = event->info };
+	size_t header = event->fid ? sizeof(entry) : 0, len;
+
+	if (!buf || room < (event->fid ? header : event->len))
+		return -FI_ETOOSMALL;
+	len = keel_min(event->len, room - header);
+	memcpy(buf, &entry, header);
+	memcpy((char *)buf + header, event->bytes, len);
+	return (ssize_t)(header + len);
+}
+
+static ssize_t read_event(struct fid_eq *fid, uint32_t *type, void *buf, size_t len, uint64_t flags)
+{
+	struct keel_eq *eq = eq_of(&fid->fid);
+	struct event *event;
+	ssize_t ret;
+
+	pthread_mutex_lock(&eq->lock);
+	event = first_event(eq);
+	if (!event)
+		ret = -FI_EAGAIN;
+	else
+		ret = event->cause ? -FI_EAVAIL : copy_event(event, buf, len);
+	if (event && ret >= 0) {
+		if (type)
+			*type = event->type;
+		if (!(flags & FI_PEEK)) {
+			unlink_event(eq, event);
+			free(event);
+		}
+	}
+	pthread_mutex_unlock(&eq->lock);
+	return ret;
+}
+
+static void copy_error(struct event *event, struct fi_eq_err_entry *entry)
+{
+	entry->fid = event->fid;
+	entry->context = event->fid->context;
+	entry->data = 0;
+	entry->err = keel_cause_errno(event->cause);
+	entry->prov_errno = event->cause;
+	if (event->len && entry->err_data && entry->err_data_size) {
+		entry->err_data_size = keel_min(entry->err_data_size, event->len);
+		memcpy(entry->err_data, event->bytes, entry->err_data_size);
+		return;
+	}
+	if (event->len || !entry->err_data_size)
+		entry->err_data = event->len ? event->bytes : NULL;
+	entry->err_data_size = event->len;
+}
+
+static ssize_t read_error(struct fid_eq *fid, struct fi_eq_err_entry *entry, uint64_t flags)
+{
+	struct keel_eq *eq = eq_of(&fid->fid);
+	ssize_t ret = -FI_EAGAIN;
+	struct event *event;
+
+	if (!entry)
+		return -FI_EINVAL;
+	pthread_mutex_lock(&eq->lock);
+	event = first_event(eq);
+	if (event && event->cause) {
+		copy_error(event, entry);
+		ret = sizeof(*entry);
+		if (!(flags & FI_PEEK)) {
+			unlink_event(eq, event);
+			free(eq->last_error);
+			eq->last_error = event;
+		}
+	}
+	pthread_mutex_unlock(&eq->lock);
+	return ret;
+}
+
+static ssize_t write_event(struct fid_eq *fid, uint32_t type, const void *buf, size_t len,
+			   uint64_t flags)
+{
+	int ret;
+
+	if ((len && !buf) || len > KEEL_GIB)
+		return -FI_EINVAL;
+	ret = append(eq_of(&fid->fid), &(struct event){ .type = type }, buf, len);
+	return ret ? ret : (ssize_t)len;
+}
+
+static ssize_t wait_for_event(struct fid_eq *fid, uint32_t *type, void *buf, size_t len,
+			      int timeout, uint64_t flags)
+{
+	struct pollfd bell = { .fd = eq_of(&fid->fid)->bell_fd, .events = POLLIN };
+	uint64_t deadline = keel_deadline(timeout);
+	ssize_t ret;
+
+	while ((ret = read_event(fid, type, buf, len, flags)) == -FI_EAGAIN) {
+		if (poll(&bell, 1, keel_timeout_until(deadline)) <= 0)
+			break;
+	}
+	return ret;
+}
+
+const char *keel_strerror(int cause, char *buf, size_t len)
+{
+	if (!buf || !len)
+		return keel_cause_text(cause);
+	snprintf(buf, len, "%s", keel_cause_text(cause));
+	return buf;
+}
+
+static const char *describe_error(struct fid_eq *fid, int cause, const void *data, char *buf,
+				  size_t len)
+{
+	return keel_strerror(cause, buf, len);
+}
+
+static int control_eq(struct fid *fid, int command, void *arg)
+{
+	struct keel_eq *eq = eq_of(fid);
+
+	return keel_wait_fd_control(eq->wait_type, eq->bell_fd, command, arg);
+}
+
+static int close_eq(struct fid *fid)
+{
+	struct keel_eq *eq = eq_of(fid);
+	struct event *event, *next;
+
+	if (atomic_load(&eq->users))
+		return -FI_EBUSY;
+	keel_list_for_each_safe(event, next, &eq->events, node)
+		free(event);
+	free(eq->last_error);
+	close(eq->bell_fd);
+	pthread_mutex_destroy(&eq->lock);
+	atomic_fetch_sub(&eq->fabric->users, 1);
+	free(eq);
+	return 0;
+}
+
+static struct fi_ops fid_ops = KEEL_FID_OPS(close_eq, keel_no_bind, control_eq);
+
+static struct fi_ops_eq eq_ops = {
+	.size = sizeof(struct fi_ops_eq),
+	.read = read_event,
+	.readerr = read_error,
+	.write = write_event,
+	.sread = wait_for_event,
+	.strerror = describe_error,
+};
+
+int keel_eq_trywait(struct fid *fid)
+{
+	struct keel_eq *eq = eq_of(fid);
+	int ret;
+
+	if (fid->ops != &fid_ops || eq->wait_type == FI_WAIT_NONE)
+		return -FI_EINVAL;
+	pthread_mutex_lock(&eq->lock);
+	ret = first_event(eq) ? -FI_EAGAIN : 0;
+	pthread_mutex_unlock(&eq->lock);
+	return ret;
+}
+
+void keel_eq_share(struct keel_eq **slot, struct keel_eq *eq)
+{
+	if (eq)
+		atomic_fetch_add(&eq->users, 1);
+	*slot = eq;
+}
+
+int keel_eq_bind(struct keel_eq **slot, struct fid *fid)
+{
+	if (!fid || fid->ops != &fid_ops || *slot)
+		return -FI_EINVAL;
+	keel_eq_share(slot, eq_of(fid));
+	return 0;
+}
+
+void keel_eq_unbind(struct keel_eq **slot)
+{
+	if (*slot)
+		atomic_fetch_sub(&(*slot)->users, 1);
+	*slot = NULL;
+}
+
+int keel_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **fid,
+		 void *context)
+{
+	int ret = attr && fid ? keel_wait_check_type(attr->wait_obj) : -FI_EINVAL;
+	struct keel_eq *eq;
+
+	if (ret)
+		return ret;
+	if (attr->flags & ~(FI_WRITE | FI_AFFINITY))
+		return -FI_EBADFLAGS;
+	eq = calloc(1, sizeof(*eq));
+	if (!eq)
+		return -FI_ENOMEM;
+	eq->bell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (eq->bell_fd < 0) {
+		ret = keel_errno();
+		free(eq);
+		return ret;
+	}
+	eq->fid.fid = (struct fid){ FI_CLASS_EQ, context, &fid_ops };
+	eq->fid.ops = &eq_ops;
+	eq->fabric = keel_fabric_of(fabric);
+	eq->wait_type = attr->wait_obj;
+	pthread_mutex_init(&eq->lock, NULL);
+	keel_list_init(&eq->events);
+	atomic_fetch_add(&eq->fabric->users, 1);
+	*fid = &eq->fid;
+	return 0;
+}

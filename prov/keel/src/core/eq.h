@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Event queues. An EQ has a lock of its own, which may be taken inside any gate. */
+#ifndef KEEL_CORE_EQ_H
+#define KEEL_CORE_EQ_H
+
+#include "core/fabric.h"
+
+struct keel_eq;
+
+int keel_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **eq,
+		 void *context);
+int keel_eq_trywait(struct fid *fid);
+
+/* Stores a reference to the EQ that `fid` is, in an empty slot; and gives one up, if any. */
+int keel_eq_bind(struct keel_eq **slot, struct fid *fid);
+void keel_eq_unbind(struct keel_eq **slot);
+void keel_eq_share(struct keel_eq **slot, struct keel_eq *eq);
+
+/* A connection event about `fid`. The queue takes `info` over if it returns 0. */
+int keel_eq_post(struct keel_eq *eq, uint32_t event, struct fid *fid, struct fi_info *info,
+		 const void *data, size_t len);
+int keel_eq_post_error(struct keel_eq *eq, struct fid *fid, int cause, const void *data,
+		       size_t len);
+
+/* Drops the unread events about an object that is closing. `drop` is given each one's info. */
+void keel_eq_forget(struct keel_eq *eq, struct fid *fid,
+		    void (*drop)(struct fid *fid, struct fi_info *info));
+
+/* The text for a prov_errno, as fi_eq_strerror() and fi_cq_strerror() return it. */
+const char *keel_strerror(int cause, char *buf, size_t len);
+
+#endif

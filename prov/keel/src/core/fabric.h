@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The fabric. It opens no device: it makes domains and EQs, and holds what listeners share. */
+#ifndef KEEL_CORE_FABRIC_H
+#define KEEL_CORE_FABRIC_H
+
+#include <stdatomic.h>
+
+#include "core/kind.h"
+#include "nic/reactor.h"
+
+struct keel_conn;
+
+/* A connection request that is not yet answered. It may outlive its passive endpoint. */
+struct keel_request {
+	struct fid fid;
+	struct keel_list node;
+	struct keel_conn *conn;
+};
+
+struct keel_fabric {
+	struct fid_fabric fid;
+	const struct keel_kind *const *kinds;
+	atomic_int users;
+	pthread_mutex_t reactor_lock;
+	bool reactor_is_open;
+	/* For listeners, which have no domain. Its gate comes before a domain's. */
+	struct keel_reactor reactor;
+	struct keel_list listeners, requests; /* inside that gate */
+};
+
+int keel_fabric_open(const struct keel_kind *const *kinds, struct fi_fabric_attr *attr,
+		     struct fid_fabric **fabric, void *context);
+
+/* Opens `fabric->reactor`, if that was not done before. */
+int keel_fabric_open_reactor(struct keel_fabric *fabric);
+
+static inline struct keel_fabric *keel_fabric_of(struct fid_fabric *fid)
+{
+	return keel_container_of(fid, struct keel_fabric, fid);
+}
+
+#endif

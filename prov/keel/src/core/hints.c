@@ -1,0 +1,291 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "core/hints.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "util/compiler.h"
+
+#define MESSAGE_CAPS (FI_MSG | FI_TAGGED)
+#define TRANSFER_CAPS (MESSAGE_CAPS | FI_RMA)
+#define REACH_CAPS (FI_LOCAL_COMM | FI_REMOTE_COMM)
+#define TX_CAPS (TRANSFER_CAPS | FI_SEND | FI_READ | FI_WRITE)
+#define RX_CAPS                                                                          \
+	(TRANSFER_CAPS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV | \
+	 FI_SOURCE | FI_MULTI_RECV)
+
+/* The hints, with zeros, which ask for nothing, in place of the parts that are missing. */
+struct wish {
+	struct fi_info info;
+	struct fi_tx_attr tx;
+	struct fi_rx_attr rx;
+	struct fi_ep_attr ep;
+	const struct fi_domain_attr *domain; /* not copied: its size depends on the version */
+	struct fi_fabric_attr fabric;
+	uint64_t mode;
+	int mr_mode;
+};
+
+bool keel_refuse(struct keel_refusal *why, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(why->text, sizeof(why->text), format, arguments);
+	va_end(arguments);
+	return false;
+}
+
+static void read_wish(struct wish *wish, const struct fi_info *hints)
+{
+	static const struct fi_domain_attr any_domain;
+
+	*wish = (struct wish){ .domain = &any_domain, .mode = ~0ULL, .mr_mode = ~KEEL_MR_BASIC };
+	if (!hints)
+		return;
+	wish->info = *hints;
+	if (hints->tx_attr)
+		wish->tx = *hints->tx_attr;
+	if (hints->rx_attr)
+		wish->rx = *hints->rx_attr;
+	if (hints->ep_attr)
+		wish->ep = *hints->ep_attr;
+	if (hints->fabric_attr)
+		wish->fabric = *hints->fabric_attr;
+	if (hints->domain_attr) {
+		wish->domain = hints->domain_attr;
+		wish->mr_mode = hints->domain_attr->mr_mode;
+	}
+	wish->mode = wish->rx.mode ? wish->rx.mode : hints->mode;
+}
+
+static bool check_names(const struct fi_info *offer, const struct wish *wish,
+			struct keel_refusal *why)
+{
+	const struct fi_ep_attr *ep = offer->ep_attr;
+	char text[64];
+
+	if (wish->ep.type && wish->ep.type != ep->type)
+		return keel_refuse(why, "ep_attr->type asks for %s",
+				   fi_tostr_r(text, sizeof(text), &wish->ep.type, FI_TYPE_EP_TYPE));
+	if (wish->domain->name && strcmp(wish->domain->name, offer->domain_attr->name) != 0)
+		return keel_refuse(why, "domain_attr->name asks for \"%s\"", wish->domain->name);
+	if (wish->fabric.name && strcmp(wish->fabric.name, offer->fabric_attr->name) != 0)
+		return keel_refuse(why, "fabric_attr->name asks for \"%s\", and this is \"%s\"",
+				   wish->fabric.name, offer->fabric_attr->name);
+	if (wish->ep.protocol && wish->ep.protocol != ep->protocol)
+		return keel_refuse(why, "ep_attr->protocol asks for %#x, and this is %#x",
+				   wish->ep.protocol, ep->protocol);
+	return true;
+}
+
+static bool check_bits(const struct fi_info *offer, const struct wish *wish,
+		       struct keel_refusal *why)
+{
+	const struct fi_tx_attr *tx = offer->tx_attr;
+	const struct fi_rx_attr *rx = offer->rx_attr;
+	const struct {
+		const char *field;
+		uint64_t asked, offered;
+		enum fi_type type;
+	} rows[] = {
+		{ "caps", wish->info.caps, offer->caps, FI_TYPE_CAPS },
+		{ "tx_attr->caps", wish->tx.caps, offer->caps, FI_TYPE_CAPS },
+		{ "rx_attr->caps", wish->rx.caps, offer->caps, FI_TYPE_CAPS },
+		{ "domain_attr->caps", wish->domain->caps, REACH_CAPS, FI_TYPE_CAPS },
+		{ "tx_attr->op_flags", wish->tx.op_flags, tx->op_flags, FI_TYPE_OP_FLAGS },
+		{ "rx_attr->op_flags", wish->rx.op_flags, rx->op_flags, FI_TYPE_OP_FLAGS },
+		{ "tx_attr->msg_order", wish->tx.msg_order, tx->msg_order, FI_TYPE_MSG_ORDER },
+		{ "rx_attr->msg_order", wish->rx.msg_order, rx->msg_order, FI_TYPE_MSG_ORDER },
+		{ "tx_attr->comp_order", wish->tx.comp_order, tx->comp_order, FI_TYPE_MSG_ORDER },
+		{ "rx_attr->comp_order", wish->rx.comp_order, rx->comp_order, FI_TYPE_MSG_ORDER },
+	};
+
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(rows); i++) {
+		uint64_t missing = rows[i].asked & ~rows[i].offered;
+		char text[160];
+
+		if (missing)
+			return keel_refuse(why,
+					   "%s asks for %#" PRIx64 " [%s], which is not offered",
+					   rows[i].field, missing,
+					   fi_tostr_r(text, sizeof(text), &missing, rows[i].type));
+	}
+	return true;
+}
+
+static bool check_limits(const struct fi_info *offer, const struct wish *wish,
+			 struct keel_refusal *why)
+{
+	const struct fi_tx_attr *tx = &wish->tx;
+	const struct fi_rx_attr *rx = &wish->rx;
+	const struct fi_ep_attr *ep = &wish->ep;
+	const struct fi_domain_attr *domain = wish->domain;
+#define LIMIT(part, field)                                                       \
+	{                                                                        \
+#part "_attr->" #field, (part)->field, offer->part##_attr->field \
+	}
+	const struct {
+		const char *field;
+		size_t asked, offered;
+	} rows[] = {
+		LIMIT(tx, inject_size),
+		LIMIT(tx, size),
+		LIMIT(tx, iov_limit),
+		LIMIT(tx, rma_iov_limit),
+		LIMIT(rx, size),
+		LIMIT(rx, iov_limit),
+		LIMIT(ep, protocol_version),
+		LIMIT(ep, max_msg_size),
+		LIMIT(ep, max_order_raw_size),
+		LIMIT(ep, max_order_war_size),
+		LIMIT(ep, max_order_waw_size),
+		LIMIT(ep, tx_ctx_cnt),
+		LIMIT(ep, rx_ctx_cnt),
+		LIMIT(ep, auth_key_size),
+		LIMIT(domain, cq_data_size),
+		LIMIT(domain, cq_cnt),
+		LIMIT(domain, ep_cnt),
+		LIMIT(domain, tx_ctx_cnt),
+		LIMIT(domain, rx_ctx_cnt),
+		LIMIT(domain, max_ep_tx_ctx),
+		LIMIT(domain, max_ep_rx_ctx),
+		LIMIT(domain, max_ep_stx_ctx),
+		LIMIT(domain, max_ep_srx_ctx),
+		LIMIT(domain, cntr_cnt),
+		LIMIT(domain, mr_iov_limit),
+		LIMIT(domain, auth_key_size),
+		LIMIT(domain, mr_cnt),
+	};
+#undef LIMIT
+
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(rows); i++) {
+		if (rows[i].asked > rows[i].offered)
+			return keel_refuse(why, "%s asks for %zu, and the most is %zu",
+					   rows[i].field, rows[i].asked, rows[i].offered);
+	}
+	return true;
+}
+
+/* Any known value is kept, and echoed: MPICH fails on a better one than it asked for. */
+static bool apply_domain_choices(struct fi_domain_attr *attr, const struct fi_domain_attr *asked,
+				 struct keel_refusal *why)
+{
+	const struct {
+		const char *field;
+		unsigned int asked, last;
+	} rows[] = {
+		{ "threading", asked->threading, FI_THREAD_ENDPOINT },
+		{ "control_progress", asked->control_progress, KEEL_PROGRESS_CONTROL_UNIFIED },
+		{ "data_progress", asked->data_progress, FI_PROGRESS_MANUAL },
+		{ "resource_mgmt", asked->resource_mgmt, attr->resource_mgmt },
+		{ "av_type", asked->av_type, FI_AV_TABLE },
+	};
+
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(rows); i++) {
+		if (rows[i].asked > rows[i].last)
+			return keel_refuse(why, "domain_attr->%s asks for %u, which is not offered",
+					   rows[i].field, rows[i].asked);
+	}
+	if (asked->threading)
+		attr->threading = asked->threading;
+	if (asked->control_progress)
+		attr->control_progress = asked->control_progress;
+	if (asked->data_progress)
+		attr->data_progress = asked->data_progress;
+	if (asked->resource_mgmt)
+		attr->resource_mgmt = asked->resource_mgmt;
+	if (asked->av_type)
+		attr->av_type = asked->av_type;
+	return true;
+}
+
+/* A primary capability is given only if it is asked for, or if none is. */
+static uint64_t choose_caps(uint64_t offered, uint64_t asked)
+{
+	uint64_t caps = asked;
+
+	/* MPICH takes the entry without hints as its configuration, and has no use for FI_SOURCE.
+	 */
+	if (!asked)
+		return offered & ~FI_SOURCE;
+	if (!(caps & TRANSFER_CAPS))
+		caps |= TRANSFER_CAPS;
+	if ((caps & MESSAGE_CAPS) && !(caps & (FI_SEND | FI_RECV)))
+		caps |= FI_SEND | FI_RECV;
+	if ((caps & FI_RMA) && !(caps & KEEL_RMA_MODIFIERS))
+		caps |= KEEL_RMA_MODIFIERS;
+	if (caps & FI_RECV)
+		caps |= FI_MULTI_RECV;
+	return (caps | REACH_CAPS) & offered;
+}
+
+/* RMA needs modes that messages do not. Without them it is refused if asked for, else dropped. */
+static bool apply_caps_and_modes(struct fi_info *offer, const struct wish *wish,
+				 struct keel_refusal *why)
+{
+	struct fi_domain_attr *domain = offer->domain_attr;
+	uint64_t asked = wish->info.caps | wish->tx.caps | wish->rx.caps;
+	bool basic = (wish->mr_mode & (KEEL_MR_BASIC | KEEL_MR_FOR_RMA)) == KEEL_MR_BASIC;
+	int missing = domain->mr_mode & ~(wish->mr_mode | (basic ? KEEL_MR_FOR_RMA : 0));
+	/* A write with CQ data takes a posted receive, which the caller must be ready for. */
+	bool data_barred = offer->mode & FI_RX_CQ_DATA & ~wish->mode;
+	char text[128];
+
+	offer->caps = choose_caps(offer->caps, asked);
+	if (!(asked & FI_RMA) &&
+	    ((missing & KEEL_MR_FOR_RMA) || (data_barred && wish->domain->cq_data_size)))
+		offer->caps &= ~(FI_RMA | KEEL_RMA_MODIFIERS);
+	if (!(offer->caps & FI_RMA)) {
+		domain->mr_mode &= ~KEEL_MR_FOR_RMA;
+		offer->mode &= ~FI_RX_CQ_DATA;
+	} else if (data_barred) {
+		if (wish->domain->cq_data_size)
+			return keel_refuse(why, "mode lacks FI_RX_CQ_DATA, which FI_RMA with "
+						"domain_attr->cq_data_size needs");
+		domain->cq_data_size = 0;
+		offer->mode &= ~FI_RX_CQ_DATA;
+	}
+	missing &= domain->mr_mode;
+	if (missing)
+		return keel_refuse(why, "domain_attr->mr_mode lacks [%s]",
+				   fi_tostr_r(text, sizeof(text), &missing, FI_TYPE_MR_MODE));
+	if (basic)
+		domain->mr_mode = KEEL_MR_BASIC | (domain->mr_mode & FI_MR_LOCAL);
+	return true;
+}
+
+static void apply_queues(struct fi_info *offer, const struct keel_kind *kind,
+			 const struct wish *wish)
+{
+	struct fi_tx_attr *tx = offer->tx_attr;
+	struct fi_rx_attr *rx = offer->rx_attr;
+
+	tx->caps = offer->caps & TX_CAPS;
+	tx->op_flags = wish->tx.op_flags;
+	tx->size = wish->tx.size ? wish->tx.size : keel_min(tx->size, kind->default_tx_size);
+	rx->caps = offer->caps & RX_CAPS;
+	rx->mode = offer->mode;
+	rx->op_flags = wish->rx.op_flags;
+	rx->size = wish->rx.size ? wish->rx.size : keel_min(rx->size, kind->default_rx_size);
+	/* Every bit of a tag is matched, so any division into fields will do. */
+	if (offer->ep_attr->mem_tag_format && wish->ep.mem_tag_format)
+		offer->ep_attr->mem_tag_format = wish->ep.mem_tag_format;
+}
+
+bool keel_hints_apply(struct fi_info *offer, const struct keel_kind *kind,
+		      const struct fi_info *hints, struct keel_refusal *why)
+{
+	struct wish wish;
+
+	read_wish(&wish, hints);
+	if (!check_names(offer, &wish, why) || !check_bits(offer, &wish, why) ||
+	    !check_limits(offer, &wish, why) ||
+	    !apply_domain_choices(offer->domain_attr, wish.domain, why) ||
+	    !apply_caps_and_modes(offer, &wish, why))
+		return false;
+	apply_queues(offer, kind, &wish);
+	return true;
+}

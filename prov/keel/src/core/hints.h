@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Matching a caller's hints against an offer, which holds the most that keel can do. */
+#ifndef KEEL_CORE_HINTS_H
+#define KEEL_CORE_HINTS_H
+
+#include "core/kind.h"
+
+/* Private names for values that libfabric 2 deprecates, or that 1.17 lacks. */
+#define KEEL_MR_BASIC 1
+#define KEEL_PROGRESS_CONTROL_UNIFIED 3
+#define KEEL_SOCKADDR_IP 17
+
+/* What RMA on verbs needs of a caller. */
+#define KEEL_MR_FOR_RMA (FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY)
+
+#define KEEL_RMA_MODIFIERS (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
+
+struct keel_refusal {
+	char text[256];
+};
+
+/* Sets the refusal's text, and returns false. */
+__attribute__((format(printf, 2, 3))) bool keel_refuse(struct keel_refusal *why, const char *format,
+						       ...);
+
+/*
+ * Narrows `offer` to what `hints` asks for, or says which hint it cannot meet. `hints`, and any of
+ * its parts, may be NULL. Addresses are not looked at.
+ */
+bool keel_hints_apply(struct fi_info *offer, const struct keel_kind *kind,
+		      const struct fi_info *hints, struct keel_refusal *why);
+
+#endif

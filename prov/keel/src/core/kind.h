@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What core/ needs to know of an endpoint type. provider.c has the list, which ends with NULL. */
+#ifndef KEEL_CORE_KIND_H
+#define KEEL_CORE_KIND_H
+
+#include <rdma/fabric.h>
+#include <rdma/fi_endpoint.h>
+
+#include "nic/site.h"
+
+struct keel_domain;
+struct keel_fabric;
+
+struct keel_kind {
+	enum fi_ep_type type;
+	/* Queue sizes for a caller that names none. */
+	size_t default_tx_size, default_rx_size;
+	/* Fills in the most that the type offers at a site, and the modes that it would need. */
+	void (*describe)(struct fi_info *offer, const struct keel_site *site);
+	int (*open_ep)(struct keel_domain *domain, const struct fi_info *info, struct fid_ep **ep,
+		       void *context);
+	/* NULL if the type has no passive endpoints. */
+	int (*open_pep)(struct keel_fabric *fabric, const struct fi_info *info,
+			struct fid_pep **pep, void *context);
+};
+
+static inline const struct keel_kind *keel_kind_find(const struct keel_kind *const *kinds,
+						     const struct fi_info *info)
+{
+	for (; info && info->ep_attr && *kinds; kinds++) {
+		if ((*kinds)->type == info->ep_attr->type)
+			return *kinds;
+	}
+	return NULL;
+}
+
+#endif

@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "core/wait.h"
+
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "util/clock.h"
+#include "util/log.h"
+
+int keel_wait_check_type(enum fi_wait_obj type)
+{
+	if (type == FI_WAIT_NONE || type == FI_WAIT_UNSPEC || type == FI_WAIT_FD ||
+	    type == FI_WAIT_YIELD)
+		return 0;
+	keel_info(CORE, "wait object %d is not supported; use FI_WAIT_UNSPEC or FI_WAIT_FD", type);
+	return (unsigned int)type <= FI_WAIT_POLLFD ? -FI_ENOSYS : -FI_EINVAL;
+}
+
+int keel_wait_open(struct keel_wait *wait, struct keel_domain *domain, enum fi_wait_obj type)
+{
+	struct epoll_event readable = { .events = EPOLLIN };
+	int ret = keel_wait_check_type(type);
+
+	*wait = (struct keel_wait){ .type = type, .epoll_fd = -1, .bell_fd = -1 };
+	if (ret || type == FI_WAIT_NONE)
+		return ret;
+	wait->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	wait->bell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (wait->epoll_fd < 0 || wait->bell_fd < 0 ||
+	    epoll_ctl(wait->epoll_fd, EPOLL_CTL_ADD, wait->bell_fd, &readable) ||
+	    epoll_ctl(wait->epoll_fd, EPOLL_CTL_ADD, domain->nic.channel->fd, &readable)) {
+		ret = keel_errno();
+		keel_wait_close(wait);
+	}
+	/* Its descriptor is good from the start, before any fi_trywait(). */
+	wait->armed = type == FI_WAIT_FD;
+	return ret;
+}
+
+void keel_wait_close(struct keel_wait *wait)
+{
+	if (wait->epoll_fd >= 0)
+		close(wait->epoll_fd);
+	if (wait->bell_fd >= 0)
+		close(wait->bell_fd);
+}
+
+int keel_wait_fd_control(enum fi_wait_obj type, int fd, int command, void *arg)
+{
+	if (command != FI_GETWAIT && command != FI_GETWAITOBJ)
+		return -FI_ENOSYS;
+	if (!arg)
+		return -FI_EINVAL;
+	if (command == FI_GETWAITOBJ)
+		*(enum fi_wait_obj *)arg = type == FI_WAIT_NONE ? FI_WAIT_NONE : FI_WAIT_FD;
+	else if (type == FI_WAIT_NONE)
+		return -FI_ENODATA;
+	else
+		*(int *)arg = fd;
+	return 0;
+}
+
+int keel_wait_control(const struct keel_wait *wait, int command, void *arg)
+{
+	return keel_wait_fd_control(wait->type, wait->epoll_fd, command, arg);
+}
+
+void keel_wait_ring(struct keel_wait *wait)
+{
+	wait->armed = false;
+	wait->rings++;
+	wait->still_waking = wait->sleepers;
+	eventfd_write(wait->bell_fd, 1);
+}
+
+void keel_wait_arm(struct keel_wait *wait, struct keel_domain *domain)
+{
+	eventfd_t unused;
+
+	keel_caretaker_note_poll(&domain->caretaker);
+	keel_poller_arm(&domain->poller);
+	/* Another thread may wait for another threshold, and must hear the bell first. */
+	if (!wait->armed && !wait->still_waking) {
+		eventfd_read(wait->bell_fd, &unused);
+		wait->armed = true;
+	}
+}
+
+int keel_wait_sleep(struct keel_wait *wait, struct keel_domain *domain, uint64_t deadline)
+{
+	struct pollfd watched = { .fd = wait->epoll_fd, .events = POLLIN };
+	int timeout = keel_timeout_until(deadline), ready;
+	unsigned int rings = wait->rings;
+
+	if (!timeout)
+		return -FI_ETIMEDOUT;
+	wait->sleepers++;
+	keel_domain_leave(domain);
+	ready = poll(&watched, 1, timeout);
+	keel_domain_enter(domain);
+	wait->sleepers--;
+	if (rings != wait->rings)
+		wait->still_waking--;
+	return ready < 0 ? -FI_EINTR : 0;
+}

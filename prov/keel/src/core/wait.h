@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The wait object of a CQ or a counter: one descriptor that is readable when the object has news,
+ * or the adapter has completions. Callers are inside the domain's gate, unless it says otherwise.
+ */
+#ifndef KEEL_CORE_WAIT_H
+#define KEEL_CORE_WAIT_H
+
+#include "core/domain.h"
+
+struct keel_wait {
+	bool armed; /* somebody sleeps, or is about to: news must ring the bell */
+	enum fi_wait_obj type;
+	int epoll_fd;
+	int bell_fd;
+	unsigned int sleepers;
+	unsigned int rings;
+	unsigned int still_waking; /* sleepers who have not yet seen the last ring */
+};
+
+/* These three are called outside the gate. */
+int keel_wait_open(struct keel_wait *wait, struct keel_domain *domain, enum fi_wait_obj type);
+void keel_wait_close(struct keel_wait *wait);
+int keel_wait_control(const struct keel_wait *wait, int command, void *arg);
+
+void keel_wait_ring(struct keel_wait *wait);
+
+static inline void keel_wait_notify(struct keel_wait *wait)
+{
+	if (unlikely(wait->armed))
+		keel_wait_ring(wait);
+}
+
+/* Asks to be woken, and makes progress. The caller then checks its condition once more. */
+void keel_wait_arm(struct keel_wait *wait, struct keel_domain *domain);
+
+/* Sleeps outside the gate. Returns 0, -FI_ETIMEDOUT or -FI_EINTR. */
+int keel_wait_sleep(struct keel_wait *wait, struct keel_domain *domain, uint64_t deadline);
+
+/* For any object with one descriptor: FI_GETWAIT and FI_GETWAITOBJ, and the types that keel has. */
+int keel_wait_fd_control(enum fi_wait_obj type, int fd, int command, void *arg);
+int keel_wait_check_type(enum fi_wait_obj type);
+
+#endif

@@ -1,0 +1,156 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "mem/pin.h"
+
+#include <linux/capability.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "nic/cause.h"
+#include "util/log.h"
+
+enum {
+	/* Three uses, two buffer pools, and room for the application and a second domain. */
+	LIMIT_SHARES = 8,
+	/* Regions are a resource of the adapter too. */
+	REGIONS_PER_USE = 1024,
+	SMALLEST_PIECE = 4096,
+};
+
+static bool may_exceed_limit(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct caps[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	return !syscall(SYS_capget, &header, caps) &&
+	       (caps[CAP_TO_INDEX(CAP_IPC_LOCK)].effective & CAP_TO_MASK(CAP_IPC_LOCK));
+}
+
+static size_t locked_memory_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_MEMLOCK, &limit) || limit.rlim_cur == RLIM_INFINITY)
+		return SIZE_MAX;
+	return limit.rlim_cur;
+}
+
+static size_t pinned_kib(void)
+{
+	static const char field[] = "VmPin:";
+	FILE *status = fopen("/proc/self/status", "re");
+	char line[128];
+	size_t kib = 0;
+
+	if (!status)
+		return 0;
+	while (fgets(line, sizeof(line), status)) {
+		if (!strncmp(line, field, strlen(field)))
+			kib = strtoull(line + strlen(field), NULL, 10);
+	}
+	fclose(status);
+	return kib;
+}
+
+void keel_explain_register(const struct keel_nic *nic, const void *addr, size_t len, int error)
+{
+	size_t limit = locked_memory_limit(), kib = (len + KEEL_KIB - 1) / KEEL_KIB;
+	const char *name = nic->traits.name;
+
+	if (error != -FI_ENOMEM)
+		keel_warn(MR,
+			  "%s: cannot register %zu bytes at %p: the memory is not mapped, or is "
+			  "read-only and would be written",
+			  name, len, addr);
+	else if (len > nic->traits.max_region)
+		keel_warn(MR,
+			  "%s: cannot register %zu KiB: one region holds %zu KiB at most; "
+			  "register it in parts",
+			  name, kib, nic->traits.max_region / KEEL_KIB);
+	else if (limit != SIZE_MAX)
+		keel_warn(MR,
+			  "%s: cannot pin %zu KiB: the locked-memory limit is %zu KiB and %zu KiB "
+			  "is in use; raise `ulimit -l`",
+			  name, kib, limit / KEEL_KIB, pinned_kib());
+	else
+		keel_warn(MR,
+			  "%s: cannot pin %zu KiB with %zu KiB in use: the host is out of memory, "
+			  "or the adapter is out of regions",
+			  name, kib, pinned_kib());
+}
+
+int keel_register(struct keel_nic *nic, void *addr, size_t len, int access, struct ibv_mr **mr)
+{
+	if (len > nic->traits.max_region)
+		return -FI_ENOMEM;
+	/* The function, not the macro of the same name, which would need a newer libibverbs. */
+	*mr = (ibv_reg_mr)(nic->pd, addr, len, access);
+	if (*mr)
+		return 0;
+	/* EPERM is the answer to a limit of 0. */
+	return errno == ENOMEM || errno == EPERM || errno == EAGAIN ? -FI_ENOMEM : -FI_EFAULT;
+}
+
+int keel_read_sink_access(const struct keel_nic *nic)
+{
+	return IBV_ACCESS_LOCAL_WRITE |
+	       (keel_nic_lacks(nic, KEEL_LACKS_LOCAL_READ_SINK) ? IBV_ACCESS_REMOTE_WRITE : 0);
+}
+
+void keel_pinner_init(struct keel_pinner *pinner, struct keel_nic *nic)
+{
+	size_t limit = may_exceed_limit() ? SIZE_MAX : locked_memory_limit();
+
+	*pinner = (struct keel_pinner){
+		.nic = nic,
+		.allowance = keel_max(limit / LIMIT_SHARES, SMALLEST_PIECE),
+	};
+}
+
+int keel_pin(struct keel_pinner *pinner, struct keel_pin *pin, enum keel_pin_use use, void *addr,
+	     size_t len, int access)
+{
+	int ret;
+
+	/* Half, so that the next piece can be pinned while this one is on the wire. */
+	len = keel_min(len, keel_min(pinner->allowance / 2, pinner->nic->traits.max_region));
+	if (pinner->held[use].bytes + len > pinner->allowance ||
+	    pinner->held[use].regions == REGIONS_PER_USE)
+		return -FI_EAGAIN;
+
+	while ((ret = keel_register(pinner->nic, addr, len, access, &pin->mr)) == -FI_ENOMEM) {
+		if (use == KEEL_PIN_ADVANCE || pinner->held[KEEL_PIN_POSTED].regions ||
+		    pinner->held[use].regions)
+			return -FI_EAGAIN;
+		if (len <= SMALLEST_PIECE)
+			break;
+		len /= 2;
+	}
+	if (ret) {
+		keel_explain_register(pinner->nic, addr, len, ret);
+		return ret;
+	}
+	pin->len = len;
+	pin->use = use;
+	pinner->held[use].bytes += len;
+	pinner->held[use].regions++;
+	return 0;
+}
+
+void keel_unpin(struct keel_pinner *pinner, struct keel_pin *pin)
+{
+	if (!pin->mr)
+		return;
+	ibv_dereg_mr(pin->mr);
+	pin->mr = NULL;
+	pinner->held[pin->use].bytes -= pin->len;
+	pinner->held[pin->use].regions--;
+}
+
+int keel_pin_cause(int error)
+{
+	return error == -FI_ENOMEM ? KEEL_CAUSE_PIN_LIMIT : KEEL_CAUSE_BAD_BUFFER;
+}

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Registering memory, and sharing the locked-memory limit among transfers so that they cannot
+ * starve each other. The accounts are kept inside the domain's gate.
+ */
+#ifndef KEEL_MEM_PIN_H
+#define KEEL_MEM_PIN_H
+
+#include "nic/nic.h"
+
+/* Why memory is pinned, which decides what it waits for. Each use has its own allowance. */
+enum keel_pin_use {
+	/* For a posted write or read. Only the adapter has to act for it to be released. */
+	KEEL_PIN_POSTED,
+	/* Offered to a peer that has asked for it, and is reading. */
+	KEEL_PIN_REQUESTED,
+	/* Offered with a message that may stay unmatched for any time. */
+	KEEL_PIN_ADVANCE,
+	KEEL_PIN_USES,
+};
+
+struct keel_pinner {
+	struct keel_nic *nic;
+	size_t allowance; /* bytes, for each use */
+	struct {
+		size_t bytes, regions;
+	} held[KEEL_PIN_USES];
+};
+
+struct keel_pin {
+	struct ibv_mr *mr;
+	size_t len;
+	enum keel_pin_use use;
+};
+
+void keel_pinner_init(struct keel_pinner *pinner, struct keel_nic *nic);
+
+/*
+ * Pins the start of a buffer: `pin->len` says how much. Returns 0; -FI_EAGAIN if the caller should
+ * try again when something has been unpinned; or -FI_ENOMEM or -FI_EFAULT, which are logged.
+ */
+int keel_pin(struct keel_pinner *pinner, struct keel_pin *pin, enum keel_pin_use use, void *addr,
+	     size_t len, int access);
+/* Does nothing if nothing is pinned. */
+void keel_unpin(struct keel_pinner *pinner, struct keel_pin *pin);
+/* The enum keel_cause for an error of keel_pin(). */
+int keel_pin_cause(int error);
+
+/* The access that the local buffer of an RDMA read needs. */
+int keel_read_sink_access(const struct keel_nic *nic);
+
+/* A whole region, outside the accounts. Needs no gate. Returns 0, -FI_ENOMEM or -FI_EFAULT. */
+int keel_register(struct keel_nic *nic, void *addr, size_t len, int access, struct ibv_mr **mr);
+/* Logs why keel_register() failed, with the figures and the remedy. */
+void keel_explain_register(const struct keel_nic *nic, const void *addr, size_t len, int error);
+
+#endif

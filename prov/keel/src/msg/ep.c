@@ -1,0 +1,224 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "msg/ep.h"
+
+#include <stdlib.h>
+
+#include "core/calls.h"
+#include "core/unsupported.h"
+#include "msg/connection.h"
+#include "msg/listener.h"
+#include "msg/recv.h"
+#include "msg/send.h"
+#include "util/log.h"
+
+/* What RC keeps. A write or a send may pass a read. */
+#define ORDERS                                                                                     \
+	(FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_RAS | FI_ORDER_WAW | FI_ORDER_WAS | FI_ORDER_SAW | \
+	 FI_ORDER_SAS | FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAW)
+/* FI_ORDER_STRICT, which libfabric 2 deprecates. */
+#define COMPLETES_IN_ORDER 0x1ffULL
+
+enum {
+	DEFAULT_DEPTH = 256,
+	/* Devices report depths that they grant only to the smallest work requests. */
+	LARGEST_DEPTH = 4096,
+	/* The retirement marker, and the write that a closing endpoint waits for. */
+	SPARE_SENDS = 2,
+};
+
+static size_t largest_depth(const struct keel_traits *traits)
+{
+	size_t by_cq = (traits->attr.max_cqe - SPARE_SENDS) / 2;
+
+	return keel_min(keel_min(traits->attr.max_qp_wr - SPARE_SENDS, by_cq), LARGEST_DEPTH);
+}
+
+static size_t iov_limit(const struct keel_traits *traits)
+{
+	return keel_min(traits->attr.max_sge, KEEL_IOV_LIMIT);
+}
+
+/* Some drivers leave max_sge_rd at 0, for "the same". */
+static size_t read_iov_limit(const struct keel_traits *traits)
+{
+	return keel_min(iov_limit(traits),
+			traits->attr.max_sge_rd ? traits->attr.max_sge_rd : traits->attr.max_sge);
+}
+
+static uint64_t tx_defaults(const struct keel_traits *traits)
+{
+	uint64_t flags = FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE;
+
+	/* The peer's adapter acknowledges when the data is in the buffer that was posted for it. */
+	return traits->lacks & KEEL_LACKS_REMOTE_ACK ? flags : flags | FI_DELIVERY_COMPLETE;
+}
+
+static void describe(struct fi_info *offer, const struct keel_site *site)
+{
+	const struct keel_traits *traits = &site->traits;
+	size_t max_msg_size = keel_min(site->port_attr.max_msg_sz, traits->max_region);
+	bool has_data = !(traits->lacks & KEEL_LACKS_SEND_IMM);
+
+	offer->caps = FI_MSG | FI_RMA | FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ |
+		      FI_REMOTE_WRITE;
+	offer->mode = has_data ? FI_RX_CQ_DATA : 0;
+	offer->tx_attr->op_flags = tx_defaults(traits);
+	offer->tx_attr->msg_order = ORDERS;
+	offer->tx_attr->comp_order = COMPLETES_IN_ORDER;
+	offer->tx_attr->inject_size = KEEL_MSG_INJECT_SIZE;
+	offer->tx_attr->size = largest_depth(traits);
+	/* One limit has to hold for every call that transmits. */
+	offer->tx_attr->iov_limit = read_iov_limit(traits);
+	offer->tx_attr->rma_iov_limit = 1;
+	offer->rx_attr->op_flags = FI_COMPLETION;
+	offer->rx_attr->msg_order = ORDERS;
+	offer->rx_attr->comp_order = COMPLETES_IN_ORDER;
+	offer->rx_attr->size = largest_depth(traits);
+	offer->rx_attr->iov_limit = iov_limit(traits);
+	offer->ep_attr->protocol = traits->iwarp ? FI_PROTO_IWARP : FI_PROTO_RDMA_CM_IB_RC;
+	offer->ep_attr->protocol_version = KEEL_PROTOCOL_VERSION;
+	offer->ep_attr->max_msg_size = max_msg_size;
+	offer->ep_attr->max_order_raw_size = max_msg_size;
+	offer->ep_attr->max_order_waw_size = max_msg_size;
+	offer->domain_attr->mr_mode |= FI_MR_LOCAL;
+	offer->domain_attr->cq_data_size = has_data ? sizeof(uint32_t) : 0;
+	offer->domain_attr->max_err_data = KEEL_CONN_DATA_SIZE;
+	if (traits->lacks & KEEL_LACKS_RNR)
+		offer->domain_attr->resource_mgmt = FI_RM_DISABLED;
+}
+
+static size_t cq_entries(const struct keel_msg *msg)
+{
+	return msg->tx.depth + msg->rx.depth + SPARE_SENDS;
+}
+
+static int enable(struct keel_ep *ep)
+{
+	struct keel_msg *msg = keel_msg_of(ep);
+	struct keel_domain *domain = ep->domain;
+	struct keel_qp_attr attr = {
+		.send_depth = msg->tx.depth + SPARE_SENDS - 1,
+		.recv_depth = msg->rx.depth,
+		.max_sge = msg->iov_limit,
+		.inline_size = domain->settings.inline_size,
+	};
+	struct ibv_port_attr port;
+	int ret;
+
+	if (!ep->eq) {
+		keel_warn(EP_CTRL, "bind an event queue before enabling the endpoint");
+		return -FI_ENOEQ;
+	}
+	if (!msg->conn)
+		return -FI_EOPBADSTATE;
+	attr.port = msg->conn->id->port_num;
+	ret = -abs(ibv_query_port(domain->nic.context, attr.port, &port));
+	if (!ret && !msg->hw_cq)
+		ret = keel_poller_reserve(&domain->poller, cq_entries(msg), &msg->hw_cq);
+	if (ret)
+		return ret;
+	attr.cq = msg->hw_cq->cq;
+	ret = keel_qp_create(&msg->qp, &domain->poller, &attr, &keel_msg_qp_ops);
+	if (ret)
+		return ret;
+	msg->max_msg_size = port.max_msg_sz;
+	msg->rx.limit = msg->rx.depth;
+	return 0;
+}
+
+static int close_ep(struct fid *fid)
+{
+	struct keel_msg *msg = keel_msg_of_fid(fid);
+	struct keel_domain *domain = msg->ep.domain;
+
+	keel_domain_borrow(domain);
+	keel_ep_silence(&msg->ep);
+	keel_msg_hang_up(msg);
+	keel_qp_destroy(&msg->qp);
+	keel_msg_tx_destroy(msg);
+	if (msg->hw_cq)
+		keel_poller_release(msg->hw_cq, cq_entries(msg));
+	keel_domain_return(domain);
+
+	keel_ep_destroy(&msg->ep);
+	free(msg->rx.ring);
+	free(msg);
+	return 0;
+}
+
+static struct fi_ops fid_ops = KEEL_FID_OPS(close_ep, keel_ep_bind, keel_ep_control);
+/* A work request cannot be taken back from the adapter. */
+static struct fi_ops_ep ep_ops = KEEL_EP_OPS(keel_no_cancel, keel_msg_get_option, keel_no_setopt);
+
+static struct fi_ops_msg msg_ops = {
+	.size = sizeof(struct fi_ops_msg),
+	.recv = keel_msg_recv_buffer,
+	.recvv = keel_recvv,
+	.recvmsg = keel_recvmsg,
+	.send = keel_msg_send_buffer,
+	.sendv = keel_sendv,
+	.sendmsg = keel_sendmsg,
+	.inject = keel_msg_inject,
+	.senddata = keel_msg_senddata,
+	.injectdata = keel_msg_injectdata,
+};
+
+static const struct keel_ep_class class = { keel_msg_send, keel_msg_recv, keel_msg_rma, enable };
+
+static int choose_depth(uint32_t *depth, size_t asked, const struct keel_traits *traits)
+{
+	if (asked > largest_depth(traits)) {
+		keel_warn(EP_CTRL, "%s: a queue of %zu is too deep; the most is %zu", traits->name,
+			  asked, largest_depth(traits));
+		return -FI_EINVAL;
+	}
+	*depth = asked ? asked : keel_min(DEFAULT_DEPTH, largest_depth(traits));
+	return 0;
+}
+
+static int open_ep(struct keel_domain *domain, const struct fi_info *info, struct fid_ep **fid,
+		   void *context)
+{
+	const struct keel_traits *traits = &domain->nic.traits;
+	struct keel_msg *msg = calloc(1, sizeof(*msg));
+	int ret;
+
+	if (!msg)
+		return -FI_ENOMEM;
+	msg->iov_limit = iov_limit(traits);
+	msg->read_iov_limit = read_iov_limit(traits);
+	msg->ep.tx.supported = tx_defaults(traits) | FI_MORE | FI_REMOTE_CQ_DATA;
+	msg->ep.rx.supported = FI_COMPLETION;
+	ret = choose_depth(&msg->tx.depth, info->tx_attr ? info->tx_attr->size : 0, traits);
+	if (!ret)
+		ret = choose_depth(&msg->rx.depth, info->rx_attr ? info->rx_attr->size : 0, traits);
+	if (!ret)
+		ret = keel_ep_init(&msg->ep, domain, info, &class, &fid_ops, context);
+	if (ret) {
+		free(msg);
+		return ret;
+	}
+	msg->ep.fid.ops = &ep_ops;
+	msg->ep.fid.cm = &keel_msg_cm_ops;
+	msg->ep.fid.msg = &msg_ops;
+	msg->ep.fid.tagged = &keel_no_tagged_ops;
+	ret = keel_msg_tx_init(msg);
+	if (!ret)
+		ret = keel_msg_rx_init(msg);
+	if (!ret)
+		ret = keel_msg_find_connection(msg, info);
+	if (ret)
+		close_ep(&msg->ep.fid.fid);
+	else
+		*fid = &msg->ep.fid;
+	return ret;
+}
+
+const struct keel_kind keel_msg_kind = {
+	.type = FI_EP_MSG,
+	.default_tx_size = DEFAULT_DEPTH,
+	.default_rx_size = DEFAULT_DEPTH,
+	.describe = describe,
+	.open_ep = open_ep,
+	.open_pep = keel_listener_open,
+};

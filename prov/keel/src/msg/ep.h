@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * FI_EP_MSG: one RC QP, with no header and no protocol of keel's. The caller's registered buffers
+ * go straight to the adapter. All of it is inside the domain's gate.
+ */
+#ifndef KEEL_MSG_EP_H
+#define KEEL_MSG_EP_H
+
+#include "core/ep.h"
+#include "core/kind.h"
+#include "mem/buffers.h"
+#include "util/iov.h"
+
+/* What does not go inline is copied to a bounce buffer, so this does not depend on the device. */
+#define KEEL_MSG_INJECT_SIZE 256
+
+struct keel_msg;
+
+struct keel_msg_send {
+	struct keel_work work;
+	struct keel_msg *msg;
+	void *context;
+	uint64_t flags;
+	struct keel_buffer *bounce;
+	struct ibv_send_wr wr;
+	struct ibv_sge sge[KEEL_IOV_LIMIT];
+};
+
+struct keel_msg_recv {
+	void *context;
+	uint64_t flags;
+};
+
+/* Both queues complete in order, so each is a ring. The counts only grow, and wrap. */
+struct keel_msg_tx {
+	uint32_t accepted, posted, finished;
+	uint32_t limit; /* `depth` while connected, else 0 */
+	uint32_t mask;
+	uint32_t until_signal, signal_interval;
+	uint32_t depth;
+	struct keel_msg_send *ring;
+	struct keel_buffers bounce;
+	struct keel_task doorbell; /* for what FI_MORE has kept back */
+};
+
+struct keel_msg_rx {
+	struct keel_work work;
+	uint32_t posted, finished;
+	uint32_t limit; /* `depth` while receives may be posted, else 0 */
+	uint32_t mask;
+	uint32_t depth;
+	struct keel_msg_recv *ring;
+	struct ibv_recv_wr wr;
+	struct ibv_sge sge[KEEL_IOV_LIMIT];
+};
+
+enum keel_msg_state {
+	KEEL_MSG_NEW,
+	KEEL_MSG_REQUESTED, /* made from an FI_CONNREQ, and not yet accepted */
+	KEEL_MSG_CONNECTING,
+	KEEL_MSG_CONNECTED,
+	KEEL_MSG_ENDED,
+};
+
+struct keel_msg {
+	struct keel_ep ep;
+	struct keel_qp qp;
+	struct keel_msg_tx tx;
+	struct keel_msg_rx rx;
+	size_t max_msg_size;
+	size_t iov_limit, read_iov_limit;
+	struct keel_hw_cq *hw_cq;
+
+	enum keel_msg_state state;
+	struct keel_conn *conn;	     /* NULL once the connection has ended */
+	union keel_addr local, peer; /* `peer` has no family until it is known */
+};
+
+extern const struct keel_kind keel_msg_kind;
+
+static inline struct keel_msg *keel_msg_of(struct keel_ep *ep)
+{
+	return keel_container_of(ep, struct keel_msg, ep);
+}
+
+static inline struct keel_msg *keel_msg_of_fid(struct fid *fid)
+{
+	return keel_container_of(fid, struct keel_msg, ep.fid.fid);
+}
+
+#endif

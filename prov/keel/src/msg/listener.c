@@ -1,0 +1,351 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "msg/listener.h"
+
+#include <rdma/fi_cm.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/unsupported.h"
+#include "util/log.h"
+
+enum {
+	DEFAULT_BACKLOG = 1024
+};
+
+struct listener {
+	struct fid_pep fid;
+	struct keel_list node; /* in the fabric's list */
+	struct keel_fabric *fabric;
+	struct keel_eq *eq;
+	struct fi_info *info; /* the pattern for each request's */
+	struct keel_conn *conn;
+	int backlog;
+	bool listening;
+};
+
+static struct listener *listener_of(struct fid *fid)
+{
+	return keel_container_of(fid, struct listener, fid.fid);
+}
+
+static struct keel_gate *gate_of(struct keel_fabric *fabric)
+{
+	return &fabric->reactor.gate;
+}
+
+int keel_listener_check_data(const void *data, size_t len)
+{
+	if (len <= KEEL_CONN_DATA_SIZE && (data || !len))
+		return 0;
+	keel_warn(EP_CTRL, "%zu bytes of connection data at %p cannot be sent; the most is %d", len,
+		  data, KEEL_CONN_DATA_SIZE);
+	return -FI_EINVAL;
+}
+
+int keel_msg_get_option(struct fid *fid, int level, int name, void *value, size_t *len)
+{
+	if (level != FI_OPT_ENDPOINT || name != FI_OPT_CM_DATA_SIZE)
+		return -FI_ENOPROTOOPT;
+	return keel_return_size(KEEL_CONN_DATA_SIZE, value, len);
+}
+
+/* A handle is looked up, never followed: an info keeps it after the request has been answered. */
+static struct keel_request *find_request(struct keel_fabric *fabric, const struct fid *handle)
+{
+	struct keel_request *request;
+
+	keel_list_for_each(request, &fabric->requests, node) {
+		if (&request->fid == handle)
+			return request;
+	}
+	return NULL;
+}
+
+static void free_request(struct keel_request *request)
+{
+	keel_list_remove(&request->node);
+	free(request);
+}
+
+static int reject_request(struct keel_fabric *fabric, struct fid *handle, const void *data,
+			  size_t len)
+{
+	struct keel_request *request = find_request(fabric, handle);
+
+	if (!request)
+		return -FI_EINVAL;
+	keel_conn_reject(request->conn, data, len);
+	free_request(request);
+	return 0;
+}
+
+/* A request ends with fi_endpoint() or fi_reject(). */
+static int no_close(struct fid *fid)
+{
+	return -FI_ENOSYS;
+}
+
+static struct fi_ops request_ops = KEEL_FID_OPS(no_close, keel_no_bind, keel_no_control);
+
+static struct fi_info *describe_request(const struct listener *listener, struct keel_conn *conn)
+{
+	union keel_addr local = keel_conn_local_addr(conn), peer = keel_conn_peer_addr(conn);
+	struct fi_info *info = fi_dupinfo(listener->info);
+
+	if (!info)
+		return NULL;
+	/* A listener on the wildcard address hears all devices. */
+	free(info->domain_attr->name);
+	info->domain_attr->name = strdup(ibv_get_device_name(conn->id->verbs->device));
+	info->addr_format = keel_family_to_format(local.sa.sa_family);
+	if (!info->domain_attr->name ||
+	    keel_addr_store(&local, &info->src_addr, &info->src_addrlen) ||
+	    keel_addr_store(&peer, &info->dest_addr, &info->dest_addrlen)) {
+		fi_freeinfo(info);
+		return NULL;
+	}
+	return info;
+}
+
+static void handle_request(void *owner, struct keel_conn *conn)
+{
+	struct listener *listener = owner;
+	struct keel_request *request = calloc(1, sizeof(*request));
+	struct fi_info *info = request ? describe_request(listener, conn) : NULL;
+
+	if (info) {
+		request->fid = (struct fid){ FI_CLASS_CONNREQ, NULL, &request_ops };
+		request->conn = conn;
+		info->handle = &request->fid;
+	}
+	if (!info || keel_eq_post(listener->eq, FI_CONNREQ, &listener->fid.fid, info,
+				  conn->data.bytes, conn->data.len)) {
+		keel_conn_reject(conn, NULL, 0);
+		fi_freeinfo(info);
+		free(request);
+		return;
+	}
+	keel_list_append(&listener->fabric->requests, &request->node);
+}
+
+static int move_request(struct keel_domain *domain, struct keel_request *request,
+			struct keel_conn **conn, union keel_addr *local)
+{
+	int ret;
+
+	if (!keel_conn_is_on(request->conn, &domain->nic)) {
+		keel_warn(EP_CTRL,
+			  "the request did not come through %s; open the domain that its "
+			  "info names",
+			  domain->nic.traits.name);
+		return -FI_EDOMAIN;
+	}
+	keel_domain_borrow(domain);
+	ret = keel_conn_move(request->conn, &domain->reactor);
+	keel_domain_return(domain);
+	if (ret)
+		return ret;
+	*conn = request->conn;
+	*local = keel_conn_local_addr(*conn);
+	free_request(request);
+	return 0;
+}
+
+int keel_listener_take_request(struct keel_domain *domain, struct fid *handle,
+			       struct keel_conn **conn, union keel_addr *local)
+{
+	struct keel_fabric *fabric = domain->fabric;
+	struct keel_request *request;
+	int ret = keel_fabric_open_reactor(fabric);
+
+	if (ret)
+		return ret;
+	keel_gate_borrow(gate_of(fabric));
+	request = find_request(fabric, handle);
+	ret = request ? move_request(domain, request, conn, local) : -FI_ENOENT;
+	keel_gate_return(gate_of(fabric));
+	return ret;
+}
+
+static int bind_address(struct listener *listener, const void *bytes, size_t len)
+{
+	union keel_addr addr;
+	int ret;
+
+	if (listener->listening)
+		return -FI_EOPBADSTATE;
+	if (!keel_addr_import(&addr, bytes, len))
+		return -FI_EINVAL;
+	keel_conn_close(listener->conn);
+	listener->conn = NULL;
+	ret = keel_conn_open(&listener->conn, &listener->fabric->reactor, KEEL_SERVICE_MSG, &addr);
+	if (ret)
+		keel_warn(EP_CTRL,
+			  "cannot bind to %s: %s; use a source address from fi_getinfo, "
+			  "with a free port or 0",
+			  keel_addr_text(&addr).text, fi_strerror(-ret));
+	return ret;
+}
+
+static int set_name(struct fid *fid, void *addr, size_t len)
+{
+	struct listener *listener = listener_of(fid);
+	int ret;
+
+	keel_gate_borrow(gate_of(listener->fabric));
+	ret = bind_address(listener, addr, len);
+	keel_gate_return(gate_of(listener->fabric));
+	return ret;
+}
+
+static int get_name(struct fid *fid, void *addr, size_t *len)
+{
+	struct listener *listener = listener_of(fid);
+	union keel_addr name;
+
+	if (!listener->conn)
+		return -FI_EOPBADSTATE;
+	name = keel_conn_local_addr(listener->conn);
+	return keel_addr_export(&name, addr, len);
+}
+
+static int start_listening(struct fid_pep *fid)
+{
+	static const struct keel_conn_ops conn_ops = { .requested = handle_request };
+	struct listener *listener = listener_of(&fid->fid);
+	int ret;
+
+	if (!listener->eq)
+		return -FI_ENOEQ;
+	if (!listener->conn || listener->listening)
+		return -FI_EOPBADSTATE;
+	keel_gate_borrow(gate_of(listener->fabric));
+	keel_conn_own(listener->conn, &conn_ops, listener);
+	ret = keel_conn_listen(listener->conn, listener->backlog);
+	listener->listening = !ret;
+	keel_gate_return(gate_of(listener->fabric));
+	return ret;
+}
+
+static int reject(struct fid_pep *fid, struct fid *handle, const void *data, size_t len)
+{
+	struct keel_fabric *fabric = listener_of(&fid->fid)->fabric;
+	int ret = keel_listener_check_data(data, len);
+
+	if (ret)
+		return ret;
+	keel_gate_borrow(gate_of(fabric));
+	ret = reject_request(fabric, handle, data, len);
+	keel_gate_return(gate_of(fabric));
+	return ret;
+}
+
+static int bind_eq(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	return keel_eq_bind(&listener_of(fid)->eq, other);
+}
+
+static int control(struct fid *fid, int command, void *arg)
+{
+	struct listener *listener = listener_of(fid);
+
+	if (command != FI_BACKLOG)
+		return -FI_ENOSYS;
+	if (!arg || *(int *)arg < 0)
+		return -FI_EINVAL;
+	if (listener->listening)
+		return -FI_EOPBADSTATE;
+	listener->backlog = *(int *)arg;
+	return 0;
+}
+
+static void reject_unread(struct fid *fid, struct fi_info *info)
+{
+	reject_request(listener_of(fid)->fabric, info->handle, NULL, 0);
+}
+
+static int close_listener(struct fid *fid)
+{
+	struct listener *listener = listener_of(fid);
+	struct keel_fabric *fabric = listener->fabric;
+
+	keel_gate_borrow(gate_of(fabric));
+	keel_conn_close(listener->conn);
+	keel_eq_forget(listener->eq, fid, reject_unread);
+	keel_list_remove(&listener->node);
+	keel_gate_return(gate_of(fabric));
+	keel_eq_unbind(&listener->eq);
+	fi_freeinfo(listener->info);
+	free(listener);
+	atomic_fetch_sub(&fabric->users, 1);
+	return 0;
+}
+
+int keel_listener_give_up_address(struct keel_fabric *fabric, struct fid *handle,
+				  union keel_addr *addr)
+{
+	struct listener *listener;
+	int ret = -FI_EINVAL;
+
+	keel_gate_borrow(gate_of(fabric));
+	keel_list_for_each(listener, &fabric->listeners, node) {
+		if (&listener->fid.fid != handle || !listener->conn || listener->listening)
+			continue;
+		*addr = keel_conn_local_addr(listener->conn);
+		keel_conn_close(listener->conn);
+		listener->conn = NULL;
+		ret = 0;
+	}
+	keel_gate_return(gate_of(fabric));
+	if (ret)
+		keel_warn(EP_CTRL, "the info's handle is neither an unanswered request nor an idle "
+				   "passive endpoint of this fabric");
+	return ret;
+}
+
+static struct fi_ops fid_ops = KEEL_FID_OPS(close_listener, bind_eq, control);
+static struct fi_ops_ep ep_ops = KEEL_EP_OPS(keel_no_cancel, keel_msg_get_option, keel_no_setopt);
+
+static struct fi_ops_cm cm_ops = {
+	.size = sizeof(struct fi_ops_cm),
+	.setname = set_name,
+	.getname = get_name,
+	.getpeer = keel_no_getpeer,
+	.connect = keel_no_connect,
+	.listen = start_listening,
+	.accept = keel_no_accept,
+	.reject = reject,
+	.shutdown = keel_no_shutdown,
+	.join = keel_no_join,
+};
+
+int keel_listener_open(struct keel_fabric *fabric, const struct fi_info *info, struct fid_pep **pep,
+		       void *context)
+{
+	int ret = info->domain_attr ? keel_fabric_open_reactor(fabric) : -FI_EINVAL;
+	struct listener *listener;
+
+	if (ret)
+		return ret;
+	listener = calloc(1, sizeof(*listener));
+	if (!listener)
+		return -FI_ENOMEM;
+	listener->fid = (struct fid_pep){ { FI_CLASS_PEP, context, &fid_ops }, &ep_ops, &cm_ops };
+	listener->fabric = fabric;
+	listener->backlog = DEFAULT_BACKLOG;
+	listener->info = fi_dupinfo(info);
+	atomic_fetch_add(&fabric->users, 1);
+
+	keel_gate_borrow(gate_of(fabric));
+	keel_list_append(&fabric->listeners, &listener->node);
+	if (!listener->info)
+		ret = -FI_ENOMEM;
+	else if (info->src_addr)
+		ret = bind_address(listener, info->src_addr, info->src_addrlen);
+	keel_gate_return(gate_of(fabric));
+	if (ret)
+		close_listener(&listener->fid.fid);
+	else
+		*pep = &listener->fid;
+	return ret;
+}

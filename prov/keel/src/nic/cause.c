@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "nic/cause.h"
+
+#include <infiniband/verbs.h>
+#include <rdma/fi_errno.h>
+
+#include "util/compiler.h"
+
+static const struct explanation {
+	int cause;
+	int code;
+	const char *text;
+} explanations[] = {
+	{ KEEL_CAUSE_NONE, 0, "no error" },
+	{ IBV_WC_LOC_LEN_ERR, FI_ETRUNC, "the message is longer than the buffer posted for it" },
+	{ IBV_WC_LOC_PROT_ERR, FI_EACCES,
+	  "a local buffer lies outside its descriptor's region, or the region lacks the right" },
+	{ IBV_WC_WR_FLUSH_ERR, FI_ECANCELED, "the connection ended before the operation did" },
+	{ IBV_WC_REM_INV_REQ_ERR, FI_EREMOTEIO,
+	  "the peer refused the request; its receive buffer may be too short" },
+	{ IBV_WC_REM_ACCESS_ERR, FI_EACCES,
+	  "the peer refused access: check the key, the address range and the region's rights" },
+	{ IBV_WC_REM_OP_ERR, FI_EREMOTEIO, "the peer's adapter could not carry out the request" },
+	{ IBV_WC_RETRY_EXC_ERR, FI_ETIMEDOUT,
+	  "the peer's adapter stopped answering: check the link, and that the peer is alive" },
+	{ IBV_WC_RNR_RETRY_EXC_ERR, FI_ENORX, "the peer posted no receive" },
+	{ KEEL_CAUSE_CANCELED, FI_ECANCELED, "the operation was canceled" },
+	{ KEEL_CAUSE_TRUNCATED, FI_ETRUNC, "the message is longer than the buffer posted for it" },
+	{ KEEL_CAUSE_NO_MESSAGE, FI_ENOMSG, "no message matches" },
+	{ KEEL_CAUSE_NO_MEMORY, FI_ENOMEM, "the process is out of memory" },
+	{ KEEL_CAUSE_PIN_LIMIT, FI_ENOMEM, "no more memory can be pinned: raise `ulimit -l`" },
+	{ KEEL_CAUSE_BAD_BUFFER, FI_EFAULT,
+	  "the buffer cannot be registered: it is not mapped, or not writable" },
+	{ KEEL_CAUSE_PEER_BUFFER, FI_EREMOTEIO,
+	  "the peer could not register its buffer: its log says why" },
+	{ KEEL_CAUSE_DEVICE, FI_EIO, "the adapter failed, or refused a resource" },
+	{ KEEL_CAUSE_NO_ROUTE, FI_EHOSTUNREACH,
+	  "the address cannot be reached through this adapter: check the link and the routes" },
+	{ KEEL_CAUSE_NO_ANSWER, FI_ETIMEDOUT, "the peer did not answer a connection request" },
+	{ KEEL_CAUSE_NO_LISTENER, FI_ECONNREFUSED,
+	  "nothing listens at the address: the peer has exited, or the address is wrong" },
+	{ KEEL_CAUSE_REJECTED, FI_ECONNREFUSED, "the peer rejected the connection" },
+	{ KEEL_CAUSE_FOREIGN, FI_ECONNREFUSED, "the peer is not a keel endpoint of this type" },
+	{ KEEL_CAUSE_VERSION, FI_ECONNREFUSED,
+	  "the peer speaks another protocol version: install the same keel on both hosts" },
+	{ KEEL_CAUSE_DISCONNECTED, FI_ECONNRESET, "the peer ended the connection" },
+	{ KEEL_CAUSE_PEER_CLOSED, FI_ECONNRESET, "the peer closed its endpoint" },
+	{ KEEL_CAUSE_PEER_RESTARTED, FI_ECONNRESET,
+	  "the peer restarted, or gave this endpoint up, while the operation was under way" },
+	{ KEEL_CAUSE_PROTOCOL, FI_ECONNABORTED, "the peer broke keel's protocol" },
+	{ KEEL_CAUSE_CQ_OVERRUN, FI_EOVERRUN, "completions were lost for lack of memory" },
+};
+
+static const struct explanation *explain(int cause)
+{
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(explanations); i++) {
+		if (explanations[i].cause == cause)
+			return &explanations[i];
+	}
+	return NULL;
+}
+
+int keel_cause_errno(int cause)
+{
+	const struct explanation *known = explain(cause);
+
+	return known ? known->code : FI_EIO;
+}
+
+const char *keel_cause_text(int cause)
+{
+	const struct explanation *known = explain(cause);
+
+	return known ? known->text : ibv_wc_status_str((enum ibv_wc_status)cause);
+}

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Why an operation or a connection failed. A cause is the prov_errno of an error entry, so the
+ * numbers are stable. Those below 256 are work-completion statuses, enum ibv_wc_status.
+ */
+#ifndef KEEL_NIC_CAUSE_H
+#define KEEL_NIC_CAUSE_H
+
+enum keel_cause {
+	KEEL_CAUSE_NONE = 0,
+	KEEL_CAUSE_CANCELED = 256,
+	KEEL_CAUSE_TRUNCATED,
+	KEEL_CAUSE_NO_MESSAGE,
+	KEEL_CAUSE_NO_MEMORY,
+	KEEL_CAUSE_PIN_LIMIT,
+	KEEL_CAUSE_BAD_BUFFER,
+	KEEL_CAUSE_PEER_BUFFER,
+	KEEL_CAUSE_DEVICE,
+	KEEL_CAUSE_NO_ROUTE,
+	KEEL_CAUSE_NO_ANSWER,
+	KEEL_CAUSE_NO_LISTENER,
+	KEEL_CAUSE_REJECTED,
+	KEEL_CAUSE_FOREIGN,
+	KEEL_CAUSE_VERSION,
+	KEEL_CAUSE_DISCONNECTED,
+	KEEL_CAUSE_PEER_CLOSED,
+	KEEL_CAUSE_PEER_RESTARTED,
+	KEEL_CAUSE_PROTOCOL,
+	KEEL_CAUSE_CQ_OVERRUN,
+};
+
+/* The positive FI_E* code that goes with a cause. */
+int keel_cause_errno(int cause);
+const char *keel_cause_text(int cause);
+
+#endif

@@ -1,0 +1,372 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "nic/conn.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "nic/cause.h"
+#include "util/log.h"
+
+enum {
+	RESOLVE_TIMEOUT_MS = 5000,
+	/* The most that is finite everywhere: rxe takes 7 as "for ever". */
+	RETRY_COUNT = 6,
+	RNR_RETRY_FOREVER = 7,
+	/* 0.16 ms. rdma_cm's own choice makes a sender wait 655 ms for a receive. */
+	RNR_TIMER = 8,
+	MAX_READS_IN_FLIGHT = 16,
+	/* InfiniBand's reason for a rejection by the application. */
+	REJECTED_BY_CONSUMER = 28,
+};
+
+/* For AF_IB the kernel reads the first two bytes: it needs a 0, then no IP version. */
+static const uint8_t frame_magic[] = { 0x00, 0xee, 'k' };
+
+struct frame {
+	uint8_t magic[sizeof(frame_magic)];
+	uint8_t service;
+	uint8_t version;
+	struct keel_conn_data data;
+};
+
+#define FRAME_HEADER_SIZE offsetof(struct frame, data.bytes)
+
+static uint8_t write_frame(struct frame *frame, enum keel_service service, const void *data,
+			   size_t len)
+{
+	memcpy(frame->magic, frame_magic, sizeof(frame_magic));
+	frame->service = service;
+	frame->version = KEEL_PROTOCOL_VERSION;
+	frame->data.len = len;
+	if (len)
+		memcpy(frame->data.bytes, data, len);
+	return FRAME_HEADER_SIZE + len;
+}
+
+static bool has_frame(const struct rdma_conn_param *param)
+{
+	return param->private_data_len >= FRAME_HEADER_SIZE &&
+	       !memcmp(param->private_data, frame_magic, sizeof(frame_magic));
+}
+
+/* Fills in `conn->data`, or returns the cause for which the peer cannot be talked to. */
+static int read_frame(struct keel_conn *conn, const struct rdma_conn_param *param)
+{
+	size_t size = keel_min(param->private_data_len, sizeof(struct frame));
+	struct frame frame = { 0 };
+
+	conn->data.len = 0;
+	memcpy(&frame, param->private_data, size);
+	if (!has_frame(param) || frame.service != conn->service)
+		return KEEL_CAUSE_FOREIGN;
+	if (frame.version != KEEL_PROTOCOL_VERSION) {
+		union keel_addr peer = keel_conn_peer_addr(conn);
+
+		keel_warn(EP_CTRL,
+			  "%s speaks version %u of keel's protocol, and this host version %u; "
+			  "install the same keel on both",
+			  keel_addr_text(&peer).text, frame.version, KEEL_PROTOCOL_VERSION);
+		return KEEL_CAUSE_VERSION;
+	}
+	if (frame.data.len > size - FRAME_HEADER_SIZE)
+		return KEEL_CAUSE_FOREIGN;
+	conn->data = frame.data;
+	return KEEL_CAUSE_NONE;
+}
+
+static struct rdma_conn_param make_param(const struct keel_conn *conn, const struct frame *frame,
+					 uint8_t frame_size)
+{
+	const struct ibv_device_attr *attr = &conn->qp->poller->nic->traits.attr;
+
+	return (struct rdma_conn_param){
+		.private_data = frame,
+		.private_data_len = frame_size,
+		.responder_resources = keel_min(conn->responder_resources, attr->max_qp_rd_atom),
+		.initiator_depth = keel_min(conn->initiator_depth, attr->max_qp_init_rd_atom),
+		.flow_control = 1,
+		.retry_count = RETRY_COUNT,
+		.rnr_retry_count = RNR_RETRY_FOREVER,
+		.srq = conn->qp->verbs->srq != NULL,
+		.qp_num = conn->qp->verbs->qp_num,
+	};
+}
+
+/* `accepted` has the read limits that this side is about to answer with, if it is the one to. */
+static int make_qp_ready(struct keel_conn *conn, const struct rdma_conn_param *accepted)
+{
+	static const enum ibv_qp_state states[] = { IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS };
+	/* Older kernels set bits of their own above these, which they then refuse. */
+	const int public_mask = (IBV_QP_DEST_QPN << 1) - 1;
+
+	conn->qp->live = true;
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(states); i++) {
+		struct ibv_qp_attr attr = { .qp_state = states[i] };
+		int mask, ret;
+
+		if (rdma_init_qp_attr(conn->id, &attr, &mask))
+			return keel_errno();
+		attr.min_rnr_timer = RNR_TIMER;
+		if (accepted) {
+			attr.max_dest_rd_atomic = accepted->responder_resources;
+			attr.max_rd_atomic = accepted->initiator_depth;
+		}
+		ret = ibv_modify_qp(conn->qp->verbs, &attr, mask & public_mask);
+		if (ret)
+			return -abs(ret);
+	}
+	return 0;
+}
+
+static int send_request(struct keel_conn *conn)
+{
+	struct keel_nic *nic = conn->qp->poller->nic;
+	struct rdma_conn_param param;
+	struct frame frame;
+
+	if (!keel_conn_is_on(conn, nic))
+		return KEEL_CAUSE_NO_ROUTE;
+	param = make_param(conn, &frame,
+			   write_frame(&frame, conn->service, conn->data.bytes, conn->data.len));
+	conn->requested = true;
+	/* On iWARP the kernel starts the QP by itself. */
+	conn->qp->live = nic->traits.iwarp;
+	return rdma_connect(conn->id, &param) ? KEEL_CAUSE_NO_ROUTE : KEEL_CAUSE_NONE;
+}
+
+static int take_response(struct keel_conn *conn, const struct rdma_conn_param *param)
+{
+	int cause = read_frame(conn, param);
+
+	if (!cause && (make_qp_ready(conn, NULL) || rdma_establish(conn->id)))
+		cause = KEEL_CAUSE_DEVICE;
+	return cause;
+}
+
+static int explain_rejection(struct keel_conn *conn, const struct rdma_cm_event *event)
+{
+	int cause = read_frame(conn, &event->param.conn);
+
+	if (!cause)
+		return KEEL_CAUSE_REJECTED;
+	if (has_frame(&event->param.conn))
+		return cause;
+	/* The kernel rejects in the application's name when it closes an unanswered request. */
+	return event->status == REJECTED_BY_CONSUMER ? KEEL_CAUSE_DISCONNECTED
+						     : KEEL_CAUSE_NO_LISTENER;
+}
+
+static void handle_event(struct keel_cm_sink *sink, const struct rdma_cm_event *event);
+
+static struct keel_conn *allocate(enum keel_service service)
+{
+	struct keel_conn *conn = calloc(1, sizeof(*conn));
+
+	if (conn) {
+		conn->sink.event = handle_event;
+		conn->service = service;
+		conn->responder_resources = MAX_READS_IN_FLIGHT;
+		conn->initiator_depth = MAX_READS_IN_FLIGHT;
+	}
+	return conn;
+}
+
+static void take_request(struct keel_conn *listener, const struct rdma_cm_event *event)
+{
+	struct keel_conn *request = allocate(listener->service);
+	const struct rdma_conn_param *param = &event->param.conn;
+	int cause;
+
+	if (!request) {
+		rdma_destroy_id(event->id);
+		return;
+	}
+	request->id = event->id;
+	request->id->context = &request->sink;
+	request->requested = true;
+	request->responder_resources = keel_min(param->responder_resources, MAX_READS_IN_FLIGHT);
+	request->initiator_depth = keel_min(param->initiator_depth, MAX_READS_IN_FLIGHT);
+	cause = read_frame(request, param);
+	if (cause == KEEL_CAUSE_FOREIGN) {
+		union keel_addr peer = keel_conn_peer_addr(request);
+
+		keel_warn(EP_CTRL, "refused a connection from %s: %s", keel_addr_text(&peer).text,
+			  keel_cause_text(cause));
+	}
+	if (cause)
+		keel_conn_reject(request, NULL, 0);
+	else
+		listener->ops->requested(listener->owner, request);
+}
+
+/* Takes the connection one step on. Returns the cause, if that step is its end. */
+static int advance(struct keel_conn *conn, const struct rdma_cm_event *event)
+{
+	switch (event->event) {
+	case RDMA_CM_EVENT_ADDR_RESOLVED:
+		return rdma_resolve_route(conn->id, RESOLVE_TIMEOUT_MS) ? KEEL_CAUSE_NO_ROUTE : 0;
+	case RDMA_CM_EVENT_ROUTE_RESOLVED:
+		return send_request(conn);
+	case RDMA_CM_EVENT_CONNECT_RESPONSE:
+		conn->connected = true;
+		return take_response(conn, &event->param.conn);
+	case RDMA_CM_EVENT_ESTABLISHED:
+		conn->connected = true;
+		/* iWARP has no CONNECT_RESPONSE, and brings the answer here. */
+		return conn->accepted ? 0 : read_frame(conn, &event->param.conn);
+	case RDMA_CM_EVENT_ADDR_ERROR:
+	case RDMA_CM_EVENT_ROUTE_ERROR:
+		return KEEL_CAUSE_NO_ROUTE;
+	case RDMA_CM_EVENT_CONNECT_ERROR:
+	case RDMA_CM_EVENT_UNREACHABLE:
+		return KEEL_CAUSE_NO_ANSWER;
+	case RDMA_CM_EVENT_REJECTED:
+		return conn->accepted ? KEEL_CAUSE_DISCONNECTED : explain_rejection(conn, event);
+	case RDMA_CM_EVENT_DISCONNECTED:
+		return KEEL_CAUSE_DISCONNECTED;
+	case RDMA_CM_EVENT_DEVICE_REMOVAL:
+		return KEEL_CAUSE_DEVICE;
+	default:
+		return 0;
+	}
+}
+
+static void handle_event(struct keel_cm_sink *sink, const struct rdma_cm_event *event)
+{
+	struct keel_conn *conn = keel_container_of(sink, struct keel_conn, sink);
+	bool was_connected = conn->connected;
+
+	if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST) {
+		take_request(conn, event);
+		return;
+	}
+	if (conn->ended)
+		return;
+	conn->ended = advance(conn, event);
+	if (!conn->ops)
+		return;
+	if (conn->ended && conn->ops->ended)
+		conn->ops->ended(conn->owner, conn, conn->ended);
+	else if (conn->connected && !was_connected)
+		conn->ops->established(conn->owner, conn);
+}
+
+int keel_conn_open(struct keel_conn **conn, struct keel_reactor *reactor, enum keel_service service,
+		   const union keel_addr *addr)
+{
+	struct keel_conn *opened = allocate(service);
+	union keel_addr local = *addr;
+	int ret;
+
+	if (!opened)
+		return -FI_ENOMEM;
+	if (rdma_create_id(reactor->channel, &opened->id, &opened->sink, RDMA_PS_TCP)) {
+		ret = keel_errno();
+		free(opened);
+		return ret;
+	}
+	if (rdma_bind_addr(opened->id, &local.sa)) {
+		ret = keel_errno();
+		keel_conn_close(opened);
+		return ret;
+	}
+	*conn = opened;
+	return 0;
+}
+
+void keel_conn_close(struct keel_conn *conn)
+{
+	if (!conn)
+		return;
+	if (conn->qp)
+		conn->qp->id = NULL;
+	rdma_destroy_id(conn->id);
+	free(conn);
+}
+
+int keel_conn_move(struct keel_conn *conn, struct keel_reactor *reactor)
+{
+	return rdma_migrate_id(conn->id, reactor->channel) ? keel_errno() : 0;
+}
+
+int keel_conn_listen(struct keel_conn *conn, int backlog)
+{
+	return rdma_listen(conn->id, backlog) ? keel_errno() : 0;
+}
+
+int keel_conn_connect(struct keel_conn *conn, struct keel_qp *qp, const union keel_addr *dest,
+		      const void *data, size_t len)
+{
+	union keel_addr local = keel_conn_local_addr(conn), remote = *dest;
+
+	/* A scope is an interface number, which means nothing on the host that it came from. */
+	if (keel_addr_is_link_local(&remote) && keel_addr_is_link_local(&local))
+		remote.in6.sin6_scope_id = local.in6.sin6_scope_id;
+	if (rdma_resolve_addr(conn->id, NULL, &remote.sa, RESOLVE_TIMEOUT_MS))
+		return keel_errno();
+	conn->qp = qp;
+	qp->id = conn->id;
+	conn->data.len = len;
+	if (len)
+		memcpy(conn->data.bytes, data, len);
+	return 0;
+}
+
+int keel_conn_accept(struct keel_conn *request, struct keel_qp *qp, const void *data, size_t len)
+{
+	struct rdma_conn_param param;
+	struct frame frame;
+	int ret;
+
+	if (request->ended)
+		return -FI_ECONNABORTED;
+	request->qp = qp;
+	request->accepted = true;
+	qp->id = request->id;
+	param = make_param(request, &frame, write_frame(&frame, request->service, data, len));
+	ret = make_qp_ready(request, &param);
+	if (!ret && rdma_accept(request->id, &param))
+		ret = keel_errno();
+	return ret;
+}
+
+void keel_conn_reject(struct keel_conn *request, const void *data, size_t len)
+{
+	struct frame frame;
+
+	rdma_reject(request->id, &frame, write_frame(&frame, request->service, data, len));
+	keel_conn_close(request);
+}
+
+void keel_conn_disconnect(struct keel_conn *conn)
+{
+	if (conn->connected || conn->accepted)
+		rdma_disconnect(conn->id);
+	if (!conn->ended)
+		conn->ended = KEEL_CAUSE_CANCELED;
+}
+
+static union keel_addr copy_addr(const struct sockaddr_storage *stored)
+{
+	union keel_addr addr;
+
+	if (!keel_addr_import(&addr, stored, sizeof(*stored)))
+		memset(&addr, 0, sizeof(addr));
+	return addr;
+}
+
+union keel_addr keel_conn_local_addr(const struct keel_conn *conn)
+{
+	return copy_addr(&conn->id->route.addr.src_storage);
+}
+
+union keel_addr keel_conn_peer_addr(const struct keel_conn *conn)
+{
+	return copy_addr(&conn->id->route.addr.dst_storage);
+}
+
+bool keel_conn_is_on(const struct keel_conn *conn, const struct keel_nic *nic)
+{
+	return conn->id->verbs &&
+	       !strcmp(ibv_get_device_name(conn->id->verbs->device), nic->traits.name);
+}

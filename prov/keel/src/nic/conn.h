@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Connections through rdma_cm, for QPs that keel drives itself. A keel_conn is a bound address, a
+ * listener, a request that awaits its answer, or a connection. Callers are inside its reactor's
+ * gate, and so are the callbacks, which may close it.
+ *
+ * Private data travels in a frame that names the service and the protocol version, and holds the
+ * exact length, because InfiniBand pads. Requests that do not fit are refused here.
+ */
+#ifndef KEEL_NIC_CONN_H
+#define KEEL_NIC_CONN_H
+
+#include "nic/qp.h"
+#include "util/addr.h"
+
+#define KEEL_PROTOCOL_VERSION 1
+/* rdma_connect() carries 56 bytes, and the frame takes 6. */
+#define KEEL_CONN_DATA_SIZE 50
+
+enum keel_service {
+	KEEL_SERVICE_MSG = 'M',
+	KEEL_SERVICE_RDM = 'R',
+};
+
+struct keel_conn_data {
+	uint8_t len;
+	uint8_t bytes[KEEL_CONN_DATA_SIZE];
+};
+
+struct keel_conn;
+
+struct keel_conn_ops {
+	/* For a listener. The owner must, now or later, accept, reject or close the request. */
+	void (*requested)(void *owner, struct keel_conn *request);
+	/* The QP may send. For the side that connected, `conn->data` is now the answer. */
+	void (*established)(void *owner, struct keel_conn *conn);
+	/* The last call. After KEEL_CAUSE_REJECTED, `conn->data` is the answer. */
+	void (*ended)(void *owner, struct keel_conn *conn, int cause);
+};
+
+struct keel_conn {
+	struct keel_cm_sink sink;
+	struct rdma_cm_id *id;
+	struct keel_qp *qp;
+	const struct keel_conn_ops *ops; /* NULL while nobody owns it */
+	void *owner;
+	enum keel_service service;
+	bool requested; /* the peer was asked, or has asked */
+	bool accepted;
+	bool connected;
+	int ended; /* the cause, once it has */
+	/* The reads that the requesting peer can issue and serve. */
+	uint8_t responder_resources, initiator_depth;
+	struct keel_conn_data data;
+};
+
+/* Binds to `addr`; port 0 picks one. */
+int keel_conn_open(struct keel_conn **conn, struct keel_reactor *reactor, enum keel_service service,
+		   const union keel_addr *addr);
+void keel_conn_close(struct keel_conn *conn);
+
+static inline void keel_conn_own(struct keel_conn *conn, const struct keel_conn_ops *ops,
+				 void *owner)
+{
+	conn->ops = ops;
+	conn->owner = owner;
+}
+
+/* Moves it to another reactor. The caller is inside both gates. */
+int keel_conn_move(struct keel_conn *conn, struct keel_reactor *reactor);
+
+int keel_conn_listen(struct keel_conn *conn, int backlog);
+
+/* In these three, `len` is at most KEEL_CONN_DATA_SIZE. */
+int keel_conn_connect(struct keel_conn *conn, struct keel_qp *qp, const union keel_addr *dest,
+		      const void *data, size_t len);
+int keel_conn_accept(struct keel_conn *request, struct keel_qp *qp, const void *data, size_t len);
+/* Also closes the request. */
+void keel_conn_reject(struct keel_conn *request, const void *data, size_t len);
+
+/* Tells the peer. No callback follows. */
+void keel_conn_disconnect(struct keel_conn *conn);
+
+union keel_addr keel_conn_local_addr(const struct keel_conn *conn);
+union keel_addr keel_conn_peer_addr(const struct keel_conn *conn);
+/* Whether rdma_cm has placed it on this adapter. */
+bool keel_conn_is_on(const struct keel_conn *conn, const struct keel_nic *nic);
+
+#endif

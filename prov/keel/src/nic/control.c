@@ -1,0 +1,190 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "nic/control.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "util/log.h"
+
+enum {
+	EXIT_WAIT_SECONDS = 2
+};
+
+static struct {
+	pthread_mutex_t lifecycle; /* starting and stopping; taken before `dispatch` */
+	pthread_mutex_t dispatch;  /* held while a watch runs */
+	pthread_t thread;
+	bool running;
+	unsigned int watches;
+	atomic_uint removals;
+	int epoll_fd;
+	int stop_fd;
+} control = { .lifecycle = PTHREAD_MUTEX_INITIALIZER, .dispatch = PTHREAD_MUTEX_INITIALIZER };
+
+static void *run(void *unused)
+{
+	for (;;) {
+		unsigned int removals = atomic_load(&control.removals);
+		struct epoll_event event;
+		struct keel_watch *watch;
+
+		if (epoll_wait(control.epoll_fd, &event, 1, -1) != 1) {
+			if (errno == EINTR)
+				continue;
+			keel_warn(CORE, "the control thread stops, and no connection can be made: "
+					"the application closed a descriptor of keel's");
+			return NULL;
+		}
+		watch = event.data.ptr;
+		if (!watch)
+			return NULL;
+		pthread_mutex_lock(&control.dispatch);
+		/* The watch may be gone. If it is not, epoll reports it again. */
+		if (removals == atomic_load(&control.removals))
+			watch->ready(watch);
+		pthread_mutex_unlock(&control.dispatch);
+	}
+}
+
+static void close_descriptors(void)
+{
+	if (control.stop_fd >= 0)
+		close(control.stop_fd);
+	if (control.epoll_fd >= 0)
+		close(control.epoll_fd);
+	control.running = false;
+}
+
+/* The child has no thread, and must leave the parent's epoll set alone. It may start its own. */
+static void forget_in_child(void)
+{
+	if (control.running)
+		close_descriptors();
+	control.watches = 0;
+	pthread_mutex_init(&control.lifecycle, NULL);
+	pthread_mutex_init(&control.dispatch, NULL);
+}
+
+static void prepare_for_fork(void)
+{
+	pthread_atfork(NULL, NULL, forget_in_child);
+}
+
+static int spawn(void)
+{
+	sigset_t all, previous;
+	int ret;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &previous);
+	ret = pthread_create(&control.thread, NULL, run, NULL);
+	pthread_sigmask(SIG_SETMASK, &previous, NULL);
+	if (!ret)
+		pthread_setname_np(control.thread, "keel-control");
+	return -ret;
+}
+
+static int start(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	struct epoll_event stop_event = { .events = EPOLLIN };
+	int ret;
+
+	pthread_once(&once, prepare_for_fork);
+	control.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	control.stop_fd = eventfd(0, EFD_CLOEXEC);
+	if (control.epoll_fd < 0 || control.stop_fd < 0 ||
+	    epoll_ctl(control.epoll_fd, EPOLL_CTL_ADD, control.stop_fd, &stop_event))
+		ret = keel_errno();
+	else
+		ret = spawn();
+	if (ret) {
+		keel_warn(CORE,
+			  "cannot start the control thread: %s; check `ulimit -n` and `ulimit -u`",
+			  fi_strerror(-ret));
+		close_descriptors();
+		return ret;
+	}
+	control.running = true;
+	return 0;
+}
+
+static void stop_if_unused(void)
+{
+	if (!control.running || control.watches)
+		return;
+	eventfd_write(control.stop_fd, 1);
+	pthread_join(control.thread, NULL);
+	close_descriptors();
+}
+
+int keel_watch_add(struct keel_watch *watch, int fd, void (*ready)(struct keel_watch *watch))
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = watch };
+	int ret;
+
+	if (fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK))
+		return keel_errno();
+	pthread_mutex_lock(&control.lifecycle);
+	ret = control.running ? 0 : start();
+	if (!ret) {
+		/* The lock publishes all that the caller has set up to the thread. */
+		pthread_mutex_lock(&control.dispatch);
+		if (epoll_ctl(control.epoll_fd, EPOLL_CTL_ADD, fd, &event)) {
+			ret = keel_errno();
+		} else {
+			*watch = (struct keel_watch){ .fd = fd, .ready = ready };
+			control.watches++;
+		}
+		pthread_mutex_unlock(&control.dispatch);
+		stop_if_unused();
+	}
+	pthread_mutex_unlock(&control.lifecycle);
+	return ret;
+}
+
+void keel_watch_remove(struct keel_watch *watch)
+{
+	if (!watch->ready)
+		return;
+	pthread_mutex_lock(&control.lifecycle);
+	pthread_mutex_lock(&control.dispatch);
+	if (control.running && !epoll_ctl(control.epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL))
+		control.watches--;
+	atomic_fetch_add(&control.removals, 1);
+	watch->ready = NULL;
+	pthread_mutex_unlock(&control.dispatch);
+	stop_if_unused();
+	pthread_mutex_unlock(&control.lifecycle);
+}
+
+void keel_watch_mute(struct keel_watch *watch, bool muted)
+{
+	/* One-shot, because epoll reports a hang-up even to those who ask for nothing. */
+	struct epoll_event event = { .events = muted ? EPOLLONESHOT : EPOLLIN, .data.ptr = watch };
+
+	epoll_ctl(control.epoll_fd, EPOLL_CTL_MOD, watch->fd, &event);
+}
+
+void keel_control_shutdown(void)
+{
+	struct timespec deadline;
+
+	if (pthread_mutex_trylock(&control.lifecycle))
+		return;
+	if (control.running) {
+		/* If exit() interrupted one of keel's calls, the thread may wait for it for ever.
+		 */
+		clock_gettime(CLOCK_REALTIME, &deadline);
+		deadline.tv_sec += EXIT_WAIT_SECONDS;
+		eventfd_write(control.stop_fd, 1);
+		if (!pthread_timedjoin_np(control.thread, NULL, &deadline))
+			close_descriptors();
+	}
+	pthread_mutex_unlock(&control.lifecycle);
+}

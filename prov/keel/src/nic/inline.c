@@ -1,0 +1,157 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "nic/inline.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/compiler.h"
+#include "util/log.h"
+
+/* The limits of known devices, and steps between them. */
+static const uint32_t ladder[] = {
+	16, 32, 48, 64, 80, 96, 128, 160, 208, 256, 384, 512, 768, 1024
+};
+
+/* What the process has learnt about one type of QP on one device. */
+struct lesson {
+	char device[IBV_SYSFS_NAME_MAX];
+	enum ibv_qp_type type;
+	uint32_t trusted; /* may be asked for outright */
+	uint32_t ceiling; /* is never exceeded */
+	uint32_t logged;  /* the last wish whose lowering was logged */
+	struct lesson *next;
+};
+
+struct attempt {
+	struct ibv_qp *qp;
+	struct ibv_qp_cap granted;
+	uint32_t asked;
+};
+
+static pthread_mutex_t lessons_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct lesson *lessons;
+
+static struct lesson *find_lesson(const struct keel_traits *traits, enum ibv_qp_type type)
+{
+	bool known = traits->max_inline != KEEL_INLINE_UNKNOWN;
+	struct lesson *lesson;
+
+	for (lesson = lessons; lesson; lesson = lesson->next) {
+		if (lesson->type == type && !strcmp(lesson->device, traits->name))
+			return lesson;
+	}
+	lesson = calloc(1, sizeof(*lesson));
+	if (!lesson)
+		return NULL;
+	memcpy(lesson->device, traits->name, sizeof(lesson->device));
+	lesson->type = type;
+	lesson->trusted = known ? traits->max_inline : 0;
+	lesson->ceiling = known ? traits->max_inline : ladder[KEEL_ARRAY_SIZE(ladder) - 1];
+	lesson->next = lessons;
+	lessons = lesson;
+	return lesson;
+}
+
+static struct attempt ask(const struct keel_qp_factory *factory, struct ibv_qp_init_attr attr,
+			  uint32_t size)
+{
+	struct attempt attempt = { .asked = size };
+
+	attr.cap.max_inline_data = size;
+	attempt.qp = factory->create(factory->pd, &attr);
+	attempt.granted = attr.cap;
+	return attempt;
+}
+
+/* Stops at the first refusal, whatever its errno: drivers do not agree on one. */
+static struct attempt climb(const struct keel_qp_factory *factory,
+			    const struct ibv_qp_init_attr *attr, struct lesson *lesson,
+			    struct attempt best, uint32_t goal)
+{
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(ladder) && best.granted.max_inline_data < goal;
+	     i++) {
+		struct attempt next;
+
+		if (ladder[i] <= best.asked)
+			continue;
+		next = ask(factory, *attr, keel_min(ladder[i], goal));
+		if (!next.qp) {
+			lesson->ceiling = best.asked;
+			break;
+		}
+		factory->destroy(best.qp);
+		best = next;
+		if (best.granted.max_inline_data < best.asked) {
+			lesson->ceiling = best.asked;
+			break;
+		}
+	}
+	lesson->trusted = keel_max(lesson->trusted, best.asked);
+	return best;
+}
+
+static struct attempt negotiate(const struct keel_qp_factory *factory,
+				const struct ibv_qp_init_attr *attr, struct lesson *lesson)
+{
+	uint32_t goal = keel_min(attr->cap.max_inline_data, lesson->ceiling);
+	uint32_t first = keel_min(goal, lesson->trusted);
+	struct attempt attempt = ask(factory, *attr, first);
+
+	if (!attempt.qp && first) {
+		attempt = ask(factory, *attr, 0);
+		if (!attempt.qp)
+			return attempt;
+		/* Inline space was the reason: the table is wrong, or this shape takes less. */
+		lesson->trusted = 0;
+		lesson->ceiling = 0;
+		for (size_t i = 0; ladder[i] < first; i++)
+			lesson->ceiling = ladder[i];
+		goal = lesson->ceiling;
+	}
+	if (!attempt.qp || attempt.asked == goal)
+		return attempt;
+	return climb(factory, attr, lesson, attempt, goal);
+}
+
+struct ibv_qp *keel_inline_create_qp(const struct keel_qp_factory *factory,
+				     const struct keel_traits *traits,
+				     struct ibv_qp_init_attr *attr)
+{
+	uint32_t wanted = attr->cap.max_inline_data;
+	struct attempt attempt = { 0 };
+	struct lesson *lesson;
+
+	pthread_mutex_lock(&lessons_lock);
+	lesson = find_lesson(traits, attr->qp_type);
+	if (lesson)
+		attempt = negotiate(factory, attr, lesson);
+	if (attempt.qp) {
+		/* hns lowers the request without failing, so only the value written back counts. */
+		attr->cap = attempt.granted;
+		attr->cap.max_inline_data = keel_min(attempt.granted.max_inline_data, wanted);
+		if (attr->cap.max_inline_data < wanted && lesson->logged != wanted) {
+			lesson->logged = wanted;
+			keel_info(EP_CTRL,
+				  "%s: FI_KEEL_INLINE_SIZE is lowered from %u to %u bytes for this "
+				  "device",
+				  traits->name, wanted, attr->cap.max_inline_data);
+		}
+	}
+	pthread_mutex_unlock(&lessons_lock);
+	return attempt.qp;
+}
+
+void keel_inline_forget(void)
+{
+	/* At exit, a thread that still negotiates keeps the list. */
+	if (pthread_mutex_trylock(&lessons_lock))
+		return;
+	while (lessons) {
+		struct lesson *lesson = lessons;
+
+		lessons = lesson->next;
+		free(lesson);
+	}
+	pthread_mutex_unlock(&lessons_lock);
+}

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Creating a QP with as much inline space as the device takes. No verb reports that limit, and
+ * some drivers log every refusal, so keel trusts its table, else climbs from below, and remembers
+ * the outcome for the process.
+ */
+#ifndef KEEL_NIC_INLINE_H
+#define KEEL_NIC_INLINE_H
+
+#include "nic/traits.h"
+
+/* Stands for ibv_create_qp() and ibv_destroy_qp(). */
+struct keel_qp_factory {
+	struct ibv_qp *(*create)(struct ibv_pd *pd, struct ibv_qp_init_attr *attr);
+	int (*destroy)(struct ibv_qp *qp);
+	struct ibv_pd *pd;
+};
+
+/*
+ * `attr->cap.max_inline_data` is what is wanted, and comes back as what may be used. NULL, with
+ * errno, only if the device refuses the QP with no inline space at all.
+ */
+struct ibv_qp *keel_inline_create_qp(const struct keel_qp_factory *factory,
+				     const struct keel_traits *traits,
+				     struct ibv_qp_init_attr *attr);
+
+/* Frees what was remembered. */
+void keel_inline_forget(void);
+
+#endif

@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* How near a device is to the CPUs on which the process may run, from hwloc. */
+#ifndef KEEL_NIC_LOCALITY_H
+#define KEEL_NIC_LOCALITY_H
+
+struct keel_locality;
+
+/* Loads the topology. NULL if that fails, which only costs the ordering. */
+struct keel_locality *keel_locality_open(void);
+void keel_locality_close(struct keel_locality *locality);
+
+/* 1 if none of the process's CPUs is next to the device, else 0. */
+int keel_locality_distance(const struct keel_locality *locality, const char *device_name);
+
+#endif

@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "nic/nic.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "util/log.h"
+
+static struct keel_async_sink *find_sink(const struct ibv_async_event *event)
+{
+	switch (event->event_type) {
+	case IBV_EVENT_QP_FATAL:
+	case IBV_EVENT_QP_REQ_ERR:
+	case IBV_EVENT_QP_ACCESS_ERR:
+	case IBV_EVENT_QP_LAST_WQE_REACHED:
+	case IBV_EVENT_COMM_EST:
+		return event->element.qp->qp_context;
+	case IBV_EVENT_SRQ_LIMIT_REACHED:
+		return event->element.srq->srq_context;
+	default:
+		return NULL;
+	}
+}
+
+static void run_async_events(struct keel_watch *watch)
+{
+	struct keel_nic *nic = keel_container_of(watch, struct keel_nic, async_watch);
+	struct ibv_async_event event;
+
+	keel_gate_borrow(&nic->reactor->gate);
+	while (!ibv_get_async_event(nic->context, &event)) {
+		struct keel_async_sink *sink = find_sink(&event);
+		enum ibv_event_type type = event.event_type;
+
+		ibv_ack_async_event(&event);
+		if (sink)
+			sink->event(sink, type);
+		else if (type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_CQ_ERR ||
+			 type == IBV_EVENT_SRQ_ERR)
+			keel_warn(DOMAIN, "%s reports: %s; see the kernel's log", nic->traits.name,
+				  ibv_event_type_str(type));
+	}
+	/* The descriptor of a removed device stays readable, and every read fails. */
+	if (errno != EAGAIN && errno != EINTR)
+		keel_watch_mute(watch, true);
+	keel_gate_return(&nic->reactor->gate);
+}
+
+static int open_context(struct keel_nic *nic, const char *name)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	int ret = -FI_ENODEV;
+
+	if (!devices)
+		return keel_errno();
+	for (struct ibv_device **device = devices; *device; device++) {
+		if (!strcmp(ibv_get_device_name(*device), name)) {
+			nic->context = ibv_open_device(*device);
+			ret = nic->context ? 0 : keel_errno();
+			break;
+		}
+	}
+	ibv_free_device_list(devices);
+	return ret;
+}
+
+static int open_resources(struct keel_nic *nic)
+{
+	int ret = keel_traits_query(&nic->traits, nic->context);
+
+	if (ret)
+		return ret;
+	nic->pd = ibv_alloc_pd(nic->context);
+	if (!nic->pd)
+		return keel_errno();
+	nic->channel = ibv_create_comp_channel(nic->context);
+	if (!nic->channel || fcntl(nic->channel->fd, F_SETFL, O_NONBLOCK))
+		return keel_errno();
+	return keel_watch_add(&nic->async_watch, nic->context->async_fd, run_async_events);
+}
+
+int keel_nic_open(struct keel_nic *nic, const char *name, struct keel_reactor *reactor)
+{
+	int ret;
+
+	*nic = (struct keel_nic){ .reactor = reactor };
+	ret = open_context(nic, name);
+	if (!ret)
+		ret = open_resources(nic);
+	if (ret) {
+		keel_warn(
+			DOMAIN,
+			"%s cannot be opened: %s; check `ibv_devinfo`, `ulimit -n` and `ulimit -l`",
+			name, fi_strerror(-ret));
+		keel_nic_close(nic);
+	}
+	return ret;
+}
+
+void keel_nic_close(struct keel_nic *nic)
+{
+	keel_watch_remove(&nic->async_watch);
+	if (nic->channel)
+		ibv_destroy_comp_channel(nic->channel);
+	if (nic->pd)
+		ibv_dealloc_pd(nic->pd);
+	if (nic->context)
+		ibv_close_device(nic->context);
+}

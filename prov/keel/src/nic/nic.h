@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * An open adapter: keel's own verbs context, a protection domain, and its asynchronous events.
+ * librdmacm's context is not used, because any library in the process may read its events.
+ */
+#ifndef KEEL_NIC_NIC_H
+#define KEEL_NIC_NIC_H
+
+#include "nic/reactor.h"
+#include "nic/traits.h"
+
+/* The context of a QP or an SRQ. The event is acknowledged, so the handler may destroy either. */
+struct keel_async_sink {
+	void (*event)(struct keel_async_sink *sink, enum ibv_event_type type);
+};
+
+struct keel_nic {
+	struct ibv_context *context;
+	struct ibv_pd *pd;
+	struct ibv_comp_channel *channel; /* for all of the adapter's CQs */
+	struct keel_reactor *reactor;
+	struct keel_watch async_watch;
+	struct keel_traits traits;
+};
+
+/* Called outside any gate. Events run inside the reactor's. */
+int keel_nic_open(struct keel_nic *nic, const char *name, struct keel_reactor *reactor);
+void keel_nic_close(struct keel_nic *nic);
+
+static inline bool keel_nic_lacks(const struct keel_nic *nic, unsigned int lacks)
+{
+	return nic->traits.lacks & lacks;
+}
+
+#endif

@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A domain's hardware completion queues. Endpoints share them, so a poll costs the same for any
+ * number of endpoints, and moves them all. Each user reserves the entries that it can have
+ * outstanding, so a queue cannot overrun; when one is fully booked, a larger one is added.
+ * Callers are inside the domain's gate. Handlers and tasks do not poll.
+ */
+#ifndef KEEL_NIC_POLLER_H
+#define KEEL_NIC_POLLER_H
+
+#include "nic/nic.h"
+
+#define KEEL_POLL_BATCH 16
+
+/* What the wr_id of every work request points to. */
+struct keel_work {
+	void (*done)(struct keel_work *work, const struct ibv_wc *wc);
+};
+
+/* Work that is put off to the end of the next poll, so that it is done once for many causes. */
+struct keel_task {
+	struct keel_list node;
+	void (*run)(struct keel_task *task);
+};
+
+struct keel_hw_cq {
+	struct ibv_cq *cq;
+	size_t unreserved;
+	struct keel_hw_cq *next;
+};
+
+struct keel_poller {
+	struct keel_hw_cq first;
+	/* There is more to a poll than the first queue: other queues, or tasks. */
+	bool has_extras;
+	bool armed;
+	size_t capacity; /* of all queues */
+	struct keel_list tasks;
+	struct keel_nic *nic;
+	struct ibv_wc batch[KEEL_POLL_BATCH];
+};
+
+int keel_poller_open(struct keel_poller *poller, struct keel_nic *nic);
+void keel_poller_close(struct keel_poller *poller);
+
+int keel_poller_reserve(struct keel_poller *poller, size_t entries, struct keel_hw_cq **hw_cq);
+
+static inline void keel_poller_release(struct keel_hw_cq *hw_cq, size_t entries)
+{
+	hw_cq->unreserved += entries;
+}
+
+void keel_task_init(struct keel_task *task, void (*run)(struct keel_task *task));
+/* Scheduling a task that is already waiting does nothing. */
+void keel_task_schedule(struct keel_task *task, struct keel_poller *poller);
+
+static inline void keel_task_cancel(struct keel_task *task)
+{
+	keel_list_detach(&task->node);
+}
+
+/* Schedules every task on a list, and empties the list. */
+void keel_poller_schedule_all(struct keel_poller *poller, struct keel_list *tasks);
+/* Runs the tasks now, for a caller that has scheduled some outside a poll. */
+void keel_poller_run_tasks(struct keel_poller *poller);
+
+/* Polls the other queues, and runs the tasks. Returns the completions that it handled. */
+int keel_poller_run_extras(struct keel_poller *poller);
+
+/* A poll in two steps, for a caller that has nothing to prepare when nothing has happened. */
+static inline int keel_poller_fetch(struct keel_poller *poller)
+{
+	return ibv_poll_cq(poller->first.cq, KEEL_POLL_BATCH, poller->batch);
+}
+
+static inline void keel_poller_dispatch(struct keel_poller *poller, int fetched)
+{
+	for (const struct ibv_wc *wc = poller->batch; fetched > 0; wc++, fetched--) {
+		struct keel_work *work = (struct keel_work *)(uintptr_t)wc->wr_id;
+
+		work->done(work, wc);
+	}
+}
+
+/* Handles one batch from each queue, then the tasks. Returns the completions that it handled. */
+int keel_poller_poll(struct keel_poller *poller);
+
+/* Handles at least all that was in the queues at the call. False if more keeps coming. */
+bool keel_poller_drain(struct keel_poller *poller);
+
+/* Drains, and has the next completion make the adapter's channel readable. False if it has failed.
+ */
+bool keel_poller_arm(struct keel_poller *poller);
+
+#endif

@@ -1,0 +1,162 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "nic/qp.h"
+
+#include <stdlib.h>
+
+#include "nic/cause.h"
+#include "nic/inline.h"
+#include "util/clock.h"
+#include "util/log.h"
+
+#define DRAIN_INTERVAL (KEEL_MILLISECOND / 2)
+/* Not every driver announces the last receive that a QP took from its SRQ. */
+#define LAST_RECEIVE_WAIT (100 * KEEL_MILLISECOND)
+/* A failed device flushes nothing. */
+#define DRAIN_LIMIT (2 * KEEL_SECOND)
+
+static void handle_event(struct keel_async_sink *sink, enum ibv_event_type type)
+{
+	struct keel_qp *qp = keel_container_of(sink, struct keel_qp, sink);
+
+	if (type == IBV_EVENT_COMM_EST) {
+		/* Data has overtaken the last message of the handshake. */
+		if (qp->id)
+			rdma_notify(qp->id, type);
+		return;
+	}
+	/* rxe raises nothing else for a failed QP. */
+	if (type == IBV_EVENT_QP_LAST_WQE_REACHED)
+		qp->took_last_receive = true;
+	if (!qp->retiring)
+		qp->ops->broken(qp, type == IBV_EVENT_QP_FATAL ? KEEL_CAUSE_DEVICE
+							       : IBV_WC_WR_FLUSH_ERR);
+}
+
+static void see_marker(struct keel_work *work, const struct ibv_wc *wc)
+{
+	keel_container_of(work, struct keel_qp, marker)->marker_seen = true;
+}
+
+/* It is flushed behind all other work of the QP. */
+static void post_marker(struct keel_qp *qp)
+{
+	struct ibv_send_wr *bad, wr = {
+		.wr_id = (uintptr_t)&qp->marker,
+		.opcode = IBV_WR_RDMA_WRITE,
+		.send_flags = IBV_SEND_SIGNALED,
+	};
+
+	qp->marker_posted = !ibv_post_send(qp->verbs, &wr, &bad);
+}
+
+static void continue_retiring(struct keel_timer *timer)
+{
+	struct keel_qp *qp = keel_container_of(timer, struct keel_qp, timer);
+	uint64_t waited = keel_now() - qp->retiring_since;
+
+	if (qp->live) {
+		if (!qp->marker_posted &&
+		    (!qp->verbs->srq || qp->took_last_receive || waited > LAST_RECEIVE_WAIT))
+			post_marker(qp);
+		keel_poller_drain(qp->poller);
+		if (!qp->marker_seen && waited < DRAIN_LIMIT) {
+			keel_timer_start(timer, qp->poller->nic->reactor, DRAIN_INTERVAL);
+			return;
+		}
+	}
+	keel_qp_destroy(qp);
+	qp->ops->retired(qp);
+}
+
+static int enter_init(struct ibv_qp *verbs, uint8_t port)
+{
+	struct ibv_qp_attr attr = {
+		.qp_state = IBV_QPS_INIT,
+		.port_num = port,
+		.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
+	};
+	int mask = IBV_QP_STATE | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
+
+	/* The partition is set again when rdma_cm has found the path. */
+	if (verbs->context->device->transport_type != IBV_TRANSPORT_IWARP)
+		mask |= IBV_QP_PKEY_INDEX;
+	return -abs(ibv_modify_qp(verbs, &attr, mask));
+}
+
+int keel_qp_create(struct keel_qp *qp, struct keel_poller *poller, const struct keel_qp_attr *attr,
+		   const struct keel_qp_ops *ops)
+{
+	struct keel_nic *nic = poller->nic;
+	const struct keel_qp_factory factory = { ibv_create_qp, ibv_destroy_qp, nic->pd };
+	struct ibv_qp_init_attr init = {
+		.qp_context = &qp->sink,
+		.send_cq = attr->cq,
+		.recv_cq = attr->cq,
+		.srq = attr->srq,
+		.qp_type = IBV_QPT_RC,
+		.cap.max_send_wr = attr->send_depth + 1, /* for the marker */
+		.cap.max_recv_wr = attr->srq ? 0 : attr->recv_depth,
+		.cap.max_send_sge = attr->max_sge,
+		.cap.max_recv_sge = attr->srq ? 0 : attr->max_sge,
+		.cap.max_inline_data = attr->inline_size,
+	};
+	int ret;
+
+	*qp = (struct keel_qp){
+		.ops = ops, .poller = poller, .sink.event = handle_event, .marker.done = see_marker
+	};
+	keel_timer_init(&qp->timer, continue_retiring);
+	qp->verbs = keel_inline_create_qp(&factory, &nic->traits, &init);
+	ret = qp->verbs ? enter_init(qp->verbs, attr->port) : keel_errno();
+	if (ret) {
+		keel_warn(EP_CTRL,
+			  "%s: cannot create a QP for %u sends and %u receives: %s; check "
+			  "`ulimit -l`",
+			  nic->traits.name, attr->send_depth, attr->recv_depth, fi_strerror(-ret));
+		if (qp->verbs)
+			ibv_destroy_qp(qp->verbs);
+		qp->verbs = NULL;
+		return ret;
+	}
+	qp->max_inline = init.cap.max_inline_data;
+	return 0;
+}
+
+static void enter_error(struct keel_qp *qp)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
+
+	qp->retiring = true;
+	ibv_modify_qp(qp->verbs, &attr, IBV_QP_STATE);
+}
+
+void keel_qp_retire(struct keel_qp *qp)
+{
+	if (qp->retiring)
+		return;
+	enter_error(qp);
+	qp->retiring_since = keel_now();
+	keel_timer_start(&qp->timer, qp->poller->nic->reactor, 0);
+}
+
+void keel_qp_destroy(struct keel_qp *qp)
+{
+	struct ibv_qp *verbs = qp->verbs;
+	int ret;
+
+	if (!verbs)
+		return;
+	if (!qp->retiring)
+		enter_error(qp);
+	keel_timer_stop(&qp->timer);
+	keel_poller_drain(qp->poller);
+	ret = ibv_destroy_qp(verbs);
+	if (ret) {
+		keel_warn(EP_CTRL, "%s: a QP cannot be destroyed, and is left in error: %s",
+			  qp->poller->nic->traits.name, fi_strerror(abs(ret)));
+		verbs->qp_context = NULL;
+	}
+	/* Other drivers leave the QP's completions in the queue, pointing at its owner. */
+	keel_poller_drain(qp->poller);
+	qp->verbs = NULL;
+}

@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A reliable-connected QP, from creation to retirement. Callers are inside the domain's gate.
+ *
+ * Destroying a QP discards, on some adapters, completions that were not yet polled, although the
+ * peer was told that they arrived. So a QP is retired: put in error, drained, then destroyed.
+ */
+#ifndef KEEL_NIC_QP_H
+#define KEEL_NIC_QP_H
+
+#include "nic/poller.h"
+
+struct keel_qp;
+
+struct keel_qp_ops {
+	/* The adapter says that the QP has failed. The owner answers with keel_qp_retire(). */
+	void (*broken)(struct keel_qp *qp, int cause);
+	/* Every completion has been handled and the QP is gone. */
+	void (*retired)(struct keel_qp *qp);
+};
+
+struct keel_qp_attr {
+	struct ibv_cq *cq; /* with room for both depths, and one entry more */
+	struct ibv_srq *srq;
+	uint32_t send_depth, recv_depth;
+	uint32_t max_sge;
+	uint32_t inline_size; /* a wish */
+	uint8_t port;
+};
+
+struct keel_qp {
+	struct ibv_qp *verbs; /* NULL before creation and after destruction */
+	uint32_t max_inline;
+	bool live; /* it was given a peer, so there may be something to drain */
+	bool retiring;
+	bool took_last_receive;
+	bool marker_posted;
+	bool marker_seen;
+	struct rdma_cm_id *id; /* of its connection, if it has one */
+	const struct keel_qp_ops *ops;
+	struct keel_poller *poller;
+	uint64_t retiring_since;
+	struct keel_async_sink sink;
+	struct keel_work marker;
+	struct keel_timer timer;
+};
+
+/* The new QP takes receives, but no sends until it is connected. */
+int keel_qp_create(struct keel_qp *qp, struct keel_poller *poller, const struct keel_qp_attr *attr,
+		   const struct keel_qp_ops *ops);
+
+/* `retired` follows, from the control thread, in bounded time. Repeating the call does nothing. */
+void keel_qp_retire(struct keel_qp *qp);
+
+/*
+ * Destroys the QP now, for an owner that needs no more completions; `retired` is not called.
+ * Some may still be handled during the call, and none after it. Not for completion handlers.
+ */
+void keel_qp_destroy(struct keel_qp *qp);
+
+#endif

@@ -1,0 +1,135 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "nic/reactor.h"
+
+#include <string.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "util/clock.h"
+#include "util/log.h"
+
+/* Events for one borrowing, so that a storm of connections does not shut the caller out. */
+enum {
+	EVENTS_PER_VISIT = 16
+};
+
+static struct keel_timer *timer_of(struct keel_list *node)
+{
+	return keel_container_of(node, struct keel_timer, node);
+}
+
+/* Setting the descriptor also clears it. */
+static void set_alarm(struct keel_reactor *reactor)
+{
+	struct itimerspec alarm = { 0 };
+
+	if (!keel_list_empty(&reactor->timers))
+		alarm.it_value = keel_timespec(timer_of(reactor->timers.next)->deadline);
+	timerfd_settime(reactor->timer_fd, TFD_TIMER_ABSTIME, &alarm, NULL);
+}
+
+void keel_timer_init(struct keel_timer *timer, void (*expired)(struct keel_timer *timer))
+{
+	keel_list_init(&timer->node);
+	timer->expired = expired;
+}
+
+void keel_timer_start(struct keel_timer *timer, struct keel_reactor *reactor, uint64_t delay)
+{
+	struct keel_list *earlier;
+
+	keel_timer_stop(timer);
+	timer->deadline = keel_now() + delay;
+	earlier = reactor->timers.prev;
+	while (earlier != &reactor->timers && timer_of(earlier)->deadline > timer->deadline)
+		earlier = earlier->prev;
+	keel_list_append(earlier->next, &timer->node);
+	if (earlier == &reactor->timers)
+		set_alarm(reactor);
+}
+
+static void run_timers(struct keel_watch *watch)
+{
+	struct keel_reactor *reactor = keel_container_of(watch, struct keel_reactor, timer_watch);
+	uint64_t now;
+
+	keel_gate_borrow(&reactor->gate);
+	now = keel_now();
+	while (!keel_list_empty(&reactor->timers) &&
+	       timer_of(reactor->timers.next)->deadline <= now) {
+		struct keel_timer *timer = timer_of(keel_list_pop(&reactor->timers));
+
+		timer->expired(timer);
+	}
+	set_alarm(reactor);
+	keel_gate_return(&reactor->gate);
+}
+
+static bool run_cm_event(struct keel_reactor *reactor)
+{
+	uint8_t private_data[UINT8_MAX];
+	struct rdma_cm_event *original, event;
+	struct rdma_conn_param *param = &event.param.conn;
+	struct keel_cm_sink *sink;
+
+	if (rdma_get_cm_event(reactor->channel, &original))
+		return false;
+	event = *original;
+	if (!param->private_data)
+		param->private_data_len = 0;
+	else
+		memcpy(private_data, param->private_data, param->private_data_len);
+	param->private_data = private_data;
+	rdma_ack_cm_event(original);
+
+	sink = event.event == RDMA_CM_EVENT_CONNECT_REQUEST ? event.listen_id->context
+							    : event.id->context;
+	sink->event(sink, &event);
+	return true;
+}
+
+static void run_cm_events(struct keel_watch *watch)
+{
+	struct keel_reactor *reactor = keel_container_of(watch, struct keel_reactor, cm_watch);
+
+	keel_gate_borrow(&reactor->gate);
+	for (int i = 0; i < EVENTS_PER_VISIT && run_cm_event(reactor); i++)
+		;
+	keel_gate_return(&reactor->gate);
+}
+
+int keel_reactor_open(struct keel_reactor *reactor, bool biased)
+{
+	int ret;
+
+	memset(reactor, 0, sizeof(*reactor));
+	keel_gate_init(&reactor->gate, biased);
+	keel_list_init(&reactor->timers);
+	reactor->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+	if (reactor->timer_fd >= 0)
+		reactor->channel = rdma_create_event_channel();
+	ret = reactor->channel ? 0 : keel_errno();
+	if (!ret)
+		ret = keel_watch_add(&reactor->timer_watch, reactor->timer_fd, run_timers);
+	if (!ret)
+		ret = keel_watch_add(&reactor->cm_watch, reactor->channel->fd, run_cm_events);
+	if (ret) {
+		keel_warn(DOMAIN,
+			  "cannot open an rdma_cm channel: %s; check `ulimit -n`, and access to "
+			  "/dev/infiniband/rdma_cm",
+			  fi_strerror(-ret));
+		keel_reactor_close(reactor);
+	}
+	return ret;
+}
+
+void keel_reactor_close(struct keel_reactor *reactor)
+{
+	keel_watch_remove(&reactor->cm_watch);
+	keel_watch_remove(&reactor->timer_watch);
+	if (reactor->channel)
+		rdma_destroy_event_channel(reactor->channel);
+	if (reactor->timer_fd >= 0)
+		close(reactor->timer_fd);
+	keel_gate_destroy(&reactor->gate);
+}

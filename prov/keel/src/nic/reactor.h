@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A gate, with the timers and rdma_cm events that the control thread runs inside it. Events are
+ * read inside the gate too, so none can arrive for an object that a caller has just destroyed.
+ */
+#ifndef KEEL_NIC_REACTOR_H
+#define KEEL_NIC_REACTOR_H
+
+#include <rdma/rdma_cma.h>
+#include <stdint.h>
+
+#include "nic/control.h"
+#include "util/gate.h"
+#include "util/list.h"
+
+/* The context of an rdma_cm id. The event is a copy, so the handler may destroy the id. */
+struct keel_cm_sink {
+	void (*event)(struct keel_cm_sink *sink, const struct rdma_cm_event *event);
+};
+
+struct keel_timer {
+	struct keel_list node;
+	uint64_t deadline;
+	void (*expired)(struct keel_timer *timer);
+};
+
+struct keel_reactor {
+	struct keel_gate gate;
+	struct rdma_event_channel *channel;
+	struct keel_watch cm_watch;
+	struct keel_list timers; /* earliest first */
+	int timer_fd;
+	struct keel_watch timer_watch;
+};
+
+/* Called outside any gate. */
+int keel_reactor_open(struct keel_reactor *reactor, bool biased);
+void keel_reactor_close(struct keel_reactor *reactor);
+
+/* Called inside the reactor's gate. Starting a running timer moves it. */
+void keel_timer_init(struct keel_timer *timer, void (*expired)(struct keel_timer *timer));
+void keel_timer_start(struct keel_timer *timer, struct keel_reactor *reactor, uint64_t delay);
+
+static inline void keel_timer_stop(struct keel_timer *timer)
+{
+	keel_list_detach(&timer->node);
+}
+
+static inline bool keel_timer_running(const struct keel_timer *timer)
+{
+	return !keel_list_empty(&timer->node);
+}
+
+#endif

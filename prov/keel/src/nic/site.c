@@ -1,0 +1,327 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "nic/site.h"
+
+#include <endian.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <rdma/rdma_cma.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "nic/locality.h"
+#include "util/compiler.h"
+#include "util/log.h"
+
+enum {
+	IB_SUBNET_BITS = 64,
+	ANY_PORT = 9
+};
+
+/* An interface's address, and the port that rdma_cm gives for it. */
+struct binding {
+	union keel_addr addr;
+	unsigned int prefix_bits;
+	char interface[IF_NAMESIZE];
+	char device[IBV_SYSFS_NAME_MAX];
+	uint8_t port;
+};
+
+struct survey {
+	struct keel_sites *sites;
+	struct binding *bindings;
+	size_t binding_count;
+};
+
+static unsigned int count_prefix_bits(const struct ifaddrs *interface)
+{
+	union keel_addr mask;
+	struct keel_name name;
+	unsigned int bits = 0;
+
+	if (!keel_addr_import(&mask, interface->ifa_netmask, sizeof(mask)))
+		return 0;
+	name = keel_addr_name(&mask);
+	for (size_t i = 0; i < sizeof(name.host); i++)
+		bits += __builtin_popcount(name.host[i]);
+	return bits;
+}
+
+/* Only rdma_cm knows the port behind a bond, a VLAN, IPoIB or iWARP, and it tells by binding. */
+static bool find_binding(struct rdma_event_channel *channel, const struct ifaddrs *interface,
+			 struct binding *binding)
+{
+	struct rdma_cm_id *id;
+	bool bound;
+
+	if (!(interface->ifa_flags & IFF_UP) || (interface->ifa_flags & IFF_LOOPBACK) ||
+	    !keel_addr_import(&binding->addr, interface->ifa_addr, sizeof(binding->addr)) ||
+	    rdma_create_id(channel, &id, NULL, RDMA_PS_TCP))
+		return false;
+	bound = !rdma_bind_addr(id, &binding->addr.sa) && id->verbs;
+	if (bound) {
+		binding->port = id->port_num;
+		binding->prefix_bits = count_prefix_bits(interface);
+		snprintf(binding->interface, sizeof(binding->interface), "%s", interface->ifa_name);
+		snprintf(binding->device, sizeof(binding->device), "%s",
+			 ibv_get_device_name(id->verbs->device));
+	} else {
+		keel_info(FABRIC, "%s on %s is ruled out: no RDMA device serves it",
+			  keel_addr_text(&binding->addr).text, interface->ifa_name);
+	}
+	rdma_destroy_id(id);
+	return bound;
+}
+
+static int find_bindings(struct survey *survey, struct rdma_event_channel *channel)
+{
+	struct ifaddrs *interfaces, *interface;
+	size_t count = 1;
+
+	if (getifaddrs(&interfaces))
+		return keel_errno();
+	for (interface = interfaces; interface; interface = interface->ifa_next)
+		count++;
+	survey->bindings = calloc(count, sizeof(*survey->bindings));
+	for (interface = interfaces; interface && survey->bindings; interface = interface->ifa_next)
+		survey->binding_count +=
+			find_binding(channel, interface, &survey->bindings[survey->binding_count]);
+	freeifaddrs(interfaces);
+	return survey->bindings ? 0 : -FI_ENOMEM;
+}
+
+static void name_network(struct keel_site *site, const char *interface)
+{
+	struct keel_name name = keel_addr_name(&site->addr);
+	bool scoped = keel_addr_is_link_local(&site->addr);
+	union keel_addr network = site->addr;
+
+	for (unsigned int bit = site->prefix_bits; bit < 8 * sizeof(name.host); bit++)
+		name.host[bit / 8] &= ~(0x80U >> bit % 8);
+	keel_addr_rename(&network, &name);
+	snprintf(site->network, sizeof(site->network), "%s%.46s%s%.16s/%u",
+		 network.sa.sa_family == AF_IB ? "ib:" : "", keel_addr_text(&network).text,
+		 scoped ? "%" : "", scoped ? interface : "", site->prefix_bits);
+}
+
+static int add_site(struct keel_sites *sites, struct keel_site *site, const char *interface)
+{
+	struct keel_site *grown = reallocarray(sites->site, sites->count + 1, sizeof(*grown));
+
+	if (!grown)
+		return -FI_ENOMEM;
+	name_network(site, interface);
+	grown[sites->count++] = *site;
+	sites->site = grown;
+	return 0;
+}
+
+static int add_native_site(struct keel_sites *sites, struct ibv_context *context,
+			   struct keel_site *site)
+{
+	union ibv_gid gid;
+	__be16 pkey;
+
+	if (site->traits.iwarp || site->port_attr.link_layer == IBV_LINK_LAYER_ETHERNET ||
+	    ibv_query_gid(context, site->port, 0, &gid) ||
+	    ibv_query_pkey(context, site->port, 0, &pkey))
+		return 0;
+	keel_addr_from_gid(&site->addr, gid.raw, pkey);
+	site->prefix_bits = IB_SUBNET_BITS;
+	return add_site(sites, site, "");
+}
+
+static int survey_port(struct survey *survey, struct ibv_context *context, struct keel_site *site)
+{
+	const char *device = site->traits.name;
+	size_t before = survey->sites->count;
+	int ret = ibv_query_port(context, site->port, &site->port_attr);
+
+	if (ret) {
+		keel_info(FABRIC, "%s port %u is ruled out: it cannot be queried: %s", device,
+			  site->port, fi_strerror(abs(ret)));
+		return 0;
+	}
+	if (site->port_attr.state != IBV_PORT_ACTIVE) {
+		keel_info(FABRIC,
+			  "%s port %u is ruled out: its state is \"%s\"; check the cable, the "
+			  "interface and the subnet manager",
+			  device, site->port, ibv_port_state_str(site->port_attr.state));
+		return 0;
+	}
+	for (size_t i = 0; i < survey->binding_count && !ret; i++) {
+		const struct binding *binding = &survey->bindings[i];
+
+		if (binding->port != site->port || strcmp(binding->device, device) != 0)
+			continue;
+		site->addr = binding->addr;
+		site->prefix_bits = binding->prefix_bits;
+		ret = add_site(survey->sites, site, binding->interface);
+	}
+	if (!ret)
+		ret = add_native_site(survey->sites, context, site);
+	if (!ret && survey->sites->count == before)
+		keel_info(FABRIC,
+			  "%s port %u is ruled out: it has no IP address; give its interface one",
+			  device, site->port);
+	return ret;
+}
+
+static int survey_device(struct survey *survey, struct ibv_device *device)
+{
+	struct ibv_context *context = ibv_open_device(device);
+	const char *name = ibv_get_device_name(device);
+	struct keel_site site = { 0 };
+	int ret;
+
+	if (!context) {
+		keel_info(
+			FABRIC,
+			"%s is ruled out: it cannot be opened: %s; check access to /dev/infiniband",
+			name, fi_strerror(-keel_errno()));
+		return 0;
+	}
+	ret = keel_traits_query(&site.traits, context);
+	if (ret) {
+		keel_info(FABRIC, "%s is ruled out: it cannot be queried: %s", name,
+			  fi_strerror(-ret));
+		ret = 0;
+	} else if (site.traits.lacks & KEEL_LACKS_RC) {
+		keel_info(FABRIC, "%s is ruled out: it has no reliable connections", name);
+	} else {
+		for (int port = 1; port <= site.traits.attr.phys_port_cnt && !ret; port++) {
+			site.port = port;
+			ret = survey_port(survey, context, &site);
+		}
+	}
+	ibv_close_device(context);
+	return ret;
+}
+
+/* Callers take the first entry on every host, so the order must not depend on chance. */
+static int family_rank(const union keel_addr *addr)
+{
+	if (addr->sa.sa_family == AF_INET)
+		return 0;
+	if (addr->sa.sa_family == AF_IB)
+		return 2;
+	return keel_addr_is_link_local(addr) ? 3 : 1;
+}
+
+static int compare_sites(const void *left, const void *right)
+{
+	const struct keel_site *a = left, *b = right;
+	struct keel_name name_a = keel_addr_name(&a->addr), name_b = keel_addr_name(&b->addr);
+	int order = family_rank(&a->addr) - family_rank(&b->addr);
+
+	if (!order)
+		order = a->distance - b->distance;
+	if (!order)
+		order = strverscmp(a->traits.name, b->traits.name);
+	if (!order)
+		order = a->port - b->port;
+	return order ? order : keel_name_compare(&name_a, &name_b);
+}
+
+static void order_sites(struct keel_sites *sites)
+{
+	struct keel_locality *locality;
+
+	if (!sites->count)
+		return;
+	/* The topology takes long to load, and matters only if there is a choice of device. */
+	if (strcmp(sites->site[0].traits.name, sites->site[sites->count - 1].traits.name) != 0) {
+		locality = keel_locality_open();
+		for (size_t i = 0; locality && i < sites->count; i++)
+			sites->site[i].distance =
+				keel_locality_distance(locality, sites->site[i].traits.name);
+		keel_locality_close(locality);
+	}
+	qsort(sites->site, sites->count, sizeof(*sites->site), compare_sites);
+}
+
+static int survey_devices(struct keel_sites *sites, struct ibv_device **devices, const char *name)
+{
+	struct rdma_event_channel *channel = rdma_create_event_channel();
+	struct survey survey = { .sites = sites };
+	int ret;
+
+	if (!channel) {
+		keel_info(FABRIC,
+			  "every device is ruled out: rdma_cm cannot be opened: %s; load rdma_ucm, "
+			  "and check access to /dev/infiniband/rdma_cm",
+			  fi_strerror(-keel_errno()));
+		return 0;
+	}
+	ret = find_bindings(&survey, channel);
+	rdma_destroy_event_channel(channel);
+	for (; *devices && !ret; devices++) {
+		if (!name || !strcmp(name, ibv_get_device_name(*devices)))
+			ret = survey_device(&survey, *devices);
+	}
+	free(survey.bindings);
+	return ret;
+}
+
+int keel_sites_discover(struct keel_sites *sites, const char *device_name)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	int ret = 0;
+
+	*sites = (struct keel_sites){ 0 };
+	if (devices && *devices)
+		ret = survey_devices(sites, devices, device_name);
+	else
+		keel_info(FABRIC, "there is no RDMA device: check that the adapter's kernel driver "
+				  "is loaded, and that its verbs provider is installed");
+	if (devices)
+		ibv_free_device_list(devices);
+	if (ret)
+		keel_sites_free(sites);
+	else
+		order_sites(sites);
+	return ret;
+}
+
+void keel_sites_free(struct keel_sites *sites)
+{
+	free(sites->site);
+	*sites = (struct keel_sites){ 0 };
+}
+
+const struct keel_site *keel_sites_find(const struct keel_sites *sites, const union keel_addr *addr)
+{
+	for (size_t i = 0; i < sites->count; i++) {
+		const struct keel_site *site = &sites->site[i];
+
+		if (!addr || keel_addr_same_host(&site->addr, addr) ||
+		    (keel_addr_is_wildcard(addr) && addr->sa.sa_family == site->addr.sa.sa_family))
+			return site;
+	}
+	return NULL;
+}
+
+bool keel_site_reaches(const struct keel_site *site, const union keel_addr *dest)
+{
+	union keel_addr probe = *dest, source;
+	socklen_t len = sizeof(source);
+	bool routed;
+	int fd;
+
+	if (keel_addr_same_prefix(&site->addr, dest, site->prefix_bits))
+		return true;
+	if (dest->sa.sa_family == AF_IB || dest->sa.sa_family != site->addr.sa.sa_family)
+		return false;
+
+	/* Connecting a datagram socket looks the route up, and sends nothing. */
+	fd = socket(dest->sa.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	if (fd < 0)
+		return false;
+	memset(&source, 0, sizeof(source));
+	keel_addr_set_port(&probe, ANY_PORT);
+	routed = !connect(fd, &probe.sa, keel_family_size(probe.sa.sa_family)) &&
+		 !getsockname(fd, &source.sa, &len) && keel_addr_same_host(&source, &site->addr);
+	close(fd);
+	return routed;
+}

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Discovery. A site is where an endpoint can be: a device, one of its ports, and an address. */
+#ifndef KEEL_NIC_SITE_H
+#define KEEL_NIC_SITE_H
+
+#include "nic/traits.h"
+#include "util/addr.h"
+
+struct keel_site {
+	struct keel_traits traits;
+	uint8_t port;
+	struct ibv_port_attr port_attr;
+	union keel_addr addr;
+	unsigned int prefix_bits;
+	/* Sites that reach each other without a router share this name: 192.0.2.0/24, say. */
+	char network[96];
+	/* Orders the sites: 0 if the device is next to the process's CPUs, or if that is unknown.
+	 */
+	int distance;
+};
+
+struct keel_sites {
+	struct keel_site *site;
+	size_t count;
+};
+
+/*
+ * Finds the usable sites, best first, of all devices or of the one named. What is passed over is
+ * logged at info level, with the reason. Finding none is no error.
+ */
+int keel_sites_discover(struct keel_sites *sites, const char *device_name);
+void keel_sites_free(struct keel_sites *sites);
+
+/* The site with this address; for NULL or a wildcard the first that fits. NULL if there is none. */
+const struct keel_site *keel_sites_find(const struct keel_sites *sites,
+					const union keel_addr *addr);
+
+/* Whether `dest` is on the site's network, or the kernel would route to it from the site. */
+bool keel_site_reaches(const struct keel_site *site, const union keel_addr *dest);
+
+#endif

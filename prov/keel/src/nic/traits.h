@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What a device can do: what it reports, corrected by a table of what drivers are known to do.
+ * Other code asks about a property, never about a vendor.
+ */
+#ifndef KEEL_NIC_TRAITS_H
+#define KEEL_NIC_TRAITS_H
+
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+
+enum keel_lack {
+	KEEL_LACKS_RC = 1 << 0,
+	KEEL_LACKS_SRQ = 1 << 1,
+	KEEL_LACKS_SEND_IMM = 1 << 2,
+	/* It cannot ask a sender to retry: a send that finds no receive ends the connection. */
+	KEEL_LACKS_RNR = 1 << 3,
+	/* A completion says that the data has left, not that the peer's adapter has it. */
+	KEEL_LACKS_REMOTE_ACK = 1 << 4,
+	/* The local buffer of an RDMA read must allow remote writes. */
+	KEEL_LACKS_LOCAL_READ_SINK = 1 << 5,
+};
+
+#define KEEL_INLINE_UNKNOWN UINT32_MAX
+
+struct keel_traits {
+	char name[IBV_SYSFS_NAME_MAX];
+	struct ibv_device_attr attr;
+	bool iwarp;
+	unsigned int lacks;  /* enum keel_lack */
+	uint32_t max_inline; /* safe to ask for, or KEEL_INLINE_UNKNOWN */
+	size_t max_region;   /* bytes in one registration */
+};
+
+int keel_traits_query(struct keel_traits *traits, struct ibv_context *context);
+
+/* Fills in the rest from `attr` and `iwarp`. */
+void keel_traits_derive(struct keel_traits *traits);
+
+#endif

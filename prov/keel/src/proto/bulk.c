@@ -1,0 +1,158 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/bulk.h"
+
+#include "nic/cause.h"
+
+/* One on the wire, and the next ready behind it. */
+enum {
+	PARTS_IN_FLIGHT = 2
+};
+
+static struct keel_tx *adopt(struct keel_bulk *bulk, struct keel_tx *tx)
+{
+	if (tx) {
+		tx->traits |= KEEL_TX_PART | KEEL_TX_SIGNALED;
+		tx->part.bulk = bulk;
+		bulk->unfinished++;
+	}
+	return tx;
+}
+
+/* The most that the next part can move, as far as the remote side goes. */
+static size_t remote_room(struct keel_bulk *bulk)
+{
+	size_t left = bulk->end - bulk->offset;
+
+	while (left && !bulk->remote[bulk->remote_index].len)
+		bulk->remote_index++;
+	return keel_min(left, bulk->remote[bulk->remote_index].len);
+}
+
+static struct keel_tx *create_part(struct keel_bulk *bulk, uint32_t traits, size_t len)
+{
+	struct fi_rma_iov *remote = &bulk->remote[bulk->remote_index];
+	struct keel_tx *part = adopt(
+		bulk, keel_tx_create(bulk->link,
+				     traits | (bulk->read ? KEEL_TX_READ : KEEL_TX_WRITE), len));
+
+	if (!part)
+		return NULL;
+	part->part.offset = bulk->offset;
+	part->part.remote_addr = remote->addr;
+	part->part.remote_key = remote->key;
+	bulk->offset += len;
+	remote->addr += len;
+	remote->len -= len;
+	return part;
+}
+
+/* Even an empty transfer has one part, so that it reaches the peer. */
+static bool create_copied_parts(struct keel_bulk *bulk, struct keel_list *parts)
+{
+	do {
+		struct keel_tx *part = create_part(bulk, 0, remote_room(bulk));
+
+		if (!part)
+			return false;
+		if (!bulk->read)
+			keel_iov_gather(keel_tx_payload(part), bulk->local, bulk->local_count,
+					part->part.offset, part->len);
+		keel_list_append(parts, &part->node);
+	} while (bulk->offset < bulk->end);
+	return true;
+}
+
+static bool append_tx(struct keel_list *list, struct keel_tx *tx)
+{
+	if (tx)
+		keel_list_append(list, &tx->node);
+	return tx;
+}
+
+static bool suits_bounce(const struct keel_bulk *bulk)
+{
+	size_t len = bulk->end - bulk->offset;
+
+	/* Bounce buffers are not open to remote writes, which is how such a device lands a read. */
+	if (bulk->read &&
+	    keel_nic_lacks(bulk->link->engine->poller->nic, KEEL_LACKS_LOCAL_READ_SINK))
+		return !len;
+	return len <= KEEL_INJECT_SIZE;
+}
+
+int keel_bulk_start(struct keel_bulk *bulk, bool copy, const struct keel_header *trailer,
+		    uint32_t trailer_traits)
+{
+	struct keel_link *link = bulk->link;
+	struct keel_list work;
+	bool made;
+
+	bulk->remote_index = 0;
+	bulk->unfinished = 0;
+	bulk->parked = NULL;
+	bulk->cause = KEEL_CAUSE_NONE;
+	keel_list_init(&work);
+	if (copy && suits_bounce(bulk))
+		made = create_copied_parts(bulk, &work);
+	else
+		made = append_tx(&work, adopt(bulk, keel_tx_create(link, KEEL_TX_CURSOR, 0)));
+	if (made && trailer)
+		made = append_tx(&work, adopt(bulk, keel_tx_create_message(link, trailer_traits,
+									   trailer, 0)));
+	/* A cursor and a trailer are not on the wire. */
+	bulk->unfinished_limit = PARTS_IN_FLIGHT + bulk->unfinished;
+	while (!keel_list_empty(&work)) {
+		struct keel_tx *tx = keel_container_of(keel_list_pop(&work), struct keel_tx, node);
+
+		if (made)
+			keel_link_enqueue(link, tx);
+		else
+			keel_tx_destroy(tx);
+	}
+	return made ? 0 : -FI_ENOMEM;
+}
+
+enum keel_bulk_step keel_bulk_step(struct keel_bulk *bulk, struct keel_tx **part)
+{
+	struct keel_engine *engine = bulk->link->engine;
+	struct iovec local = keel_iov_at(bulk->local, bulk->local_count, bulk->offset);
+	size_t len = keel_min(keel_min(local.iov_len, remote_room(bulk)), engine->max_part);
+	struct keel_pin pin;
+	int ret;
+
+	if (!len)
+		return KEEL_BULK_END;
+	if (bulk->unfinished >= bulk->unfinished_limit)
+		return KEEL_BULK_BUSY;
+	ret = keel_pin(engine->pinner, &pin, KEEL_PIN_POSTED, local.iov_base, len,
+		       bulk->read ? keel_read_sink_access(engine->pinner->nic) : 0);
+	if (ret == -FI_EAGAIN)
+		return KEEL_BULK_STARVED;
+	if (ret) {
+		bulk->cause = keel_pin_cause(ret);
+		return KEEL_BULK_END;
+	}
+	*part = create_part(bulk, KEEL_TX_PINNED, pin.len);
+	if (!*part) {
+		keel_unpin(engine->pinner, &pin);
+		bulk->cause = KEEL_CAUSE_NO_MEMORY;
+		return KEEL_BULK_END;
+	}
+	(*part)->pin = pin;
+	return KEEL_BULK_PART;
+}
+
+void keel_bulk_part_finished(struct keel_bulk *bulk, int cause)
+{
+	struct keel_tx *cursor = bulk->parked;
+
+	if (!bulk->cause)
+		bulk->cause = cause;
+	if (cursor) {
+		bulk->parked = NULL;
+		keel_list_remove(&cursor->node);
+		keel_link_enqueue(bulk->link, cursor);
+	}
+	if (!--bulk->unfinished)
+		bulk->finished(bulk);
+}

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * An RDMA write or read of any size, between two vectors. A cursor holds its place in the link's
+ * queue and makes parts as they can be posted, so only a few parts are pinned at a time.
+ */
+#ifndef KEEL_PROTO_BULK_H
+#define KEEL_PROTO_BULK_H
+
+#include <rdma/fi_rma.h>
+
+#include "proto/link.h"
+#include "util/iov.h"
+
+struct keel_bulk {
+	/* The owner fills these in. */
+	struct keel_link *link;
+	void (*finished)(struct keel_bulk *bulk);
+	bool read;
+	bool ordered; /* later work waits until its last part is posted */
+	const struct iovec *local;
+	size_t local_count;
+	size_t offset, end; /* what is left, in `local` */
+	struct fi_rma_iov remote[KEEL_IOV_LIMIT];
+
+	size_t remote_index;
+	unsigned int unfinished; /* its keel_tx objects, the cursor among them */
+	unsigned int unfinished_limit;
+	struct keel_tx *parked;
+	int cause; /* the first failure; no more of it is posted */
+};
+
+enum keel_bulk_step {
+	KEEL_BULK_PART,
+	KEEL_BULK_END,
+	KEEL_BULK_BUSY,	   /* until one of its parts finishes */
+	KEEL_BULK_STARVED, /* until memory can be pinned */
+};
+
+/*
+ * Queues the transfer, and behind it `trailer` if that is not NULL, as a part of it. With `copy`,
+ * a transfer that fits a bounce buffer goes through one, and a write's buffer is free at once.
+ * Returns 0, or -FI_ENOMEM with nothing queued.
+ */
+int keel_bulk_start(struct keel_bulk *bulk, bool copy, const struct keel_header *trailer,
+		    uint32_t trailer_traits);
+
+/* For the link. */
+enum keel_bulk_step keel_bulk_step(struct keel_bulk *bulk, struct keel_tx **part);
+void keel_bulk_part_finished(struct keel_bulk *bulk, int cause);
+
+#endif

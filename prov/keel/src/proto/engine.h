@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The protocol's state for one endpoint: what its links share. Everything in proto/ runs inside
+ * the domain's gate.
+ */
+#ifndef KEEL_PROTO_ENGINE_H
+#define KEEL_PROTO_ENGINE_H
+
+#include "core/ep.h"
+#include "proto/inbox.h"
+#include "proto/recv_queue.h"
+
+/* Work requests that all of an endpoint's links may have posted. It bounds the CQ's size. */
+#define KEEL_ENGINE_DEPTH 1024
+
+struct keel_engine {
+	struct keel_ep *ep;
+	struct keel_poller *poller;
+	struct keel_pinner *pinner;
+	uint32_t in_flight;
+	struct keel_pool txs;
+	/* Filled in but for a few fields, for a lone inline message. */
+	struct ibv_send_wr express_wr;
+	struct ibv_sge express_sge;
+	struct keel_hash links; /* by QP number */
+	struct keel_inbox inbox;
+	struct keel_recv_queue recv_queue;
+
+	struct keel_hw_cq *hw_cq; /* NULL with rings: then each link reserves its own entries */
+	struct keel_buffers bounce;
+	size_t bounce_limit;
+	size_t eager_size;  /* the longest payload that this endpoint would send eagerly */
+	size_t buffer_size; /* the longest that it takes */
+	size_t max_part;    /* bytes in one write or read */
+	size_t queue_limit; /* unposted work for one link, before callers are told to try again */
+	uint8_t port;
+
+	struct keel_pool rmas, offers, fetches;
+	struct keel_hash offers_by_id, fetches_by_id;
+	uint64_t next_id;
+
+	struct keel_list starved; /* tasks that lack a buffer, a queue slot or pinned memory */
+	struct keel_timer starved_timer;
+};
+
+/* Allocates no device resource. After it, even after a failure, keel_engine_destroy() is due. */
+int keel_engine_init(struct keel_engine *engine, struct keel_ep *ep, size_t queue_limit);
+/* Takes the device's resources. After a failure, keel_engine_disable() lets it be tried again. */
+int keel_engine_enable(struct keel_engine *engine, uint8_t port);
+void keel_engine_disable(struct keel_engine *engine);
+/* Its links must be destroyed. */
+void keel_engine_destroy(struct keel_engine *engine);
+
+/* Runs the task when something has been released, here or elsewhere in the process. */
+void keel_engine_starve(struct keel_engine *engine, struct keel_task *task);
+
+/* Says that something has been released. */
+static inline void keel_engine_relieve(struct keel_engine *engine)
+{
+	if (unlikely(!keel_list_empty(&engine->starved)))
+		keel_poller_schedule_all(engine->poller, &engine->starved);
+}
+
+/* A free bounce buffer, or NULL. */
+struct keel_buffer *keel_engine_get_bounce(struct keel_engine *engine);
+
+#endif

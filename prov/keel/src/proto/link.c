@@ -1,0 +1,389 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/link.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "nic/cause.h"
+#include "proto/bulk.h"
+#include "util/log.h"
+
+enum {
+	DOORBELL_BATCH = 32
+};
+
+struct batch {
+	struct ibv_send_wr wr[DOORBELL_BATCH];
+	struct ibv_sge sge[DOORBELL_BATCH];
+	size_t count;
+};
+
+void keel_link_wake(struct keel_link *link)
+{
+	/* It may be waiting among the starved. */
+	keel_task_cancel(&link->pump);
+	keel_task_schedule(&link->pump, link->engine->poller);
+}
+
+static void insert(struct keel_link *link, struct keel_list *position, struct keel_tx *tx)
+{
+	keel_list_append(position, &tx->node);
+	link->queued_count++;
+}
+
+static void dequeue(struct keel_link *link, struct keel_tx *tx)
+{
+	keel_list_remove(&tx->node);
+	link->queued_count--;
+}
+
+void keel_link_enqueue(struct keel_link *link, struct keel_tx *tx)
+{
+	insert(link, &link->queued, tx);
+	link->express_below = 0;
+	keel_link_wake(link);
+}
+
+static struct keel_tx *create_control(struct keel_link *link, enum keel_op op, size_t len)
+{
+	struct keel_tx *tx = keel_tx_create_message(link, KEEL_TX_INTERNAL,
+						    &(struct keel_header){ .op = op }, len);
+
+	if (!tx)
+		link->ops->ended(link, KEEL_CAUSE_NO_MEMORY);
+	return tx;
+}
+
+void keel_link_send_control(struct keel_link *link, enum keel_op op,
+			    const struct keel_rendezvous *body)
+{
+	struct keel_tx *tx = create_control(link, op, body ? sizeof(*body) : 0);
+
+	if (!tx)
+		return;
+	if (body)
+		*(struct keel_rendezvous *)(keel_tx_header(tx) + 1) = keel_rendezvous_swap(body);
+	/* Its completion tells a closing endpoint that all before it has left too. */
+	if (op == KEEL_OP_GOODBYE)
+		tx->traits |= KEEL_TX_SIGNALED;
+	keel_link_enqueue(link, tx);
+}
+
+/* The window's last slot is kept for a bare count, or two full windows could never open again. */
+static bool has_credit(const struct keel_link *link, bool for_ack)
+{
+	return !link->window || link->sent - keel_link_acknowledged(link) + !for_ack < link->window;
+}
+
+static bool has_slot(const struct keel_link *link)
+{
+	return link->up && link->in_flight < KEEL_LINK_DEPTH &&
+	       link->engine->in_flight < KEEL_ENGINE_DEPTH;
+}
+
+bool keel_link_would_post(const struct keel_link *link)
+{
+	return has_slot(link) && keel_list_empty(&link->queued) && has_credit(link, false);
+}
+
+static bool goes_inline(const struct keel_tx *tx)
+{
+	return !(tx->traits & KEEL_TX_READ) && tx->len <= tx->link->qp.max_inline;
+}
+
+/* Puts the payload where the adapter can reach it. */
+static bool make_reachable(struct keel_tx *tx)
+{
+	if (!tx->len || goes_inline(tx) || (tx->traits & (KEEL_TX_BOUNCE | KEEL_TX_PINNED)) ||
+	    keel_tx_stage(tx))
+		return true;
+	keel_engine_starve(tx->link->engine, &tx->link->pump);
+	return false;
+}
+
+static bool holds_all_work(const struct keel_link *link)
+{
+	return keel_nic_lacks(link->engine->poller->nic, KEEL_LACKS_REMOTE_ACK);
+}
+
+/* A held write is let go by the count of a later message, so each part has one behind it. */
+static void ask_for_count(struct keel_link *link, struct keel_list *position)
+{
+	struct keel_tx *tx = create_control(link, KEEL_OP_WRITTEN, 0);
+
+	if (tx) {
+		tx->traits |= KEEL_TX_SIGNALED;
+		insert(link, position, tx);
+	}
+}
+
+/* Puts the cursor's next part in front of it, or takes the cursor away. False if it must wait. */
+static bool advance_cursor(struct keel_link *link, struct keel_tx *cursor)
+{
+	struct keel_bulk *bulk = cursor->part.bulk;
+	struct keel_tx *part = NULL;
+
+	switch (keel_bulk_step(bulk, &part)) {
+	case KEEL_BULK_PART:
+		insert(link, &cursor->node, part);
+		if (!bulk->read && holds_all_work(link))
+			ask_for_count(link, &cursor->node);
+		return true;
+	case KEEL_BULK_END:
+		dequeue(link, cursor);
+		keel_tx_finish(cursor, KEEL_CAUSE_NONE);
+		return true;
+	case KEEL_BULK_STARVED:
+		keel_engine_starve(link->engine, &link->pump);
+		return false;
+	default:
+		if (bulk->ordered)
+			return false;
+		dequeue(link, cursor);
+		keel_list_append(&link->parked, &cursor->node);
+		bulk->parked = cursor;
+		return true;
+	}
+}
+
+/* The work at the head of the queue, made ready to post; NULL if there is none, or it must wait. */
+static struct keel_tx *next_in_queue(struct keel_link *link)
+{
+	while (!keel_list_empty(&link->queued)) {
+		struct keel_tx *tx = keel_tx_first(&link->queued);
+
+		if ((tx->traits & KEEL_TX_PART) && tx->part.bulk->cause) {
+			dequeue(link, tx);
+			keel_tx_finish(tx, KEEL_CAUSE_CANCELED);
+		} else if (tx->traits & KEEL_TX_CURSOR) {
+			if (!advance_cursor(link, tx))
+				return NULL;
+		} else {
+			if ((keel_tx_is_message(tx) && !has_credit(link, false)) ||
+			    !make_reachable(tx))
+				return NULL;
+			dequeue(link, tx);
+			return tx;
+		}
+	}
+	return NULL;
+}
+
+/* A bare count, for when no other message can carry it. It passes whatever is queued. */
+static struct keel_tx *next_ack(struct keel_link *link)
+{
+	struct keel_tx *tx;
+
+	if (!link->ack_due || !has_credit(link, true))
+		return NULL;
+	tx = create_control(link, KEEL_OP_ACK, 0);
+	if (tx && !make_reachable(tx)) {
+		keel_tx_destroy(tx);
+		return NULL;
+	}
+	return tx;
+}
+
+/* Unsignalled work holds its slot, so it is allowed only while slots are plentiful. */
+static bool choose_signal(struct keel_link *link, const struct keel_tx *tx)
+{
+	if (!(tx->traits & (KEEL_TX_SIGNALED | KEEL_TX_BOUNCE | KEEL_TX_HEAP)) &&
+	    link->engine->in_flight < KEEL_ENGINE_DEPTH / 2 && --link->until_signal)
+		return false;
+	link->until_signal = KEEL_SIGNAL_INTERVAL;
+	return true;
+}
+
+static void number(struct keel_link *link, struct keel_tx *tx, bool signaled)
+{
+	struct keel_header *header;
+
+	if (!(tx->traits & KEEL_TX_READ) && holds_all_work(link))
+		tx->traits |= KEEL_TX_HELD;
+	if (!keel_tx_is_message(tx)) {
+		tx->serial = link->sent + 1;
+		return;
+	}
+	tx->serial = ++link->sent;
+	header = keel_tx_header(tx);
+	header->received = htole32((uint32_t)link->received);
+	/* Asking for the count of a bare count would never end. */
+	if ((tx->traits & KEEL_TX_HELD) && signaled && header->op != KEEL_OP_ACK)
+		header->flags |= KEEL_HEADER_WANTS_ACK;
+	link->told = link->received;
+	link->ack_due = false;
+}
+
+static void add_to_batch(struct keel_link *link, struct batch *batch, struct keel_tx *tx)
+{
+	struct ibv_send_wr *wr = &batch->wr[batch->count];
+	struct ibv_sge *sge = &batch->sge[batch->count];
+	bool signaled = choose_signal(link, tx);
+
+	number(link, tx, signaled);
+	*sge = (struct ibv_sge){ .addr = (uintptr_t)keel_tx_payload(tx), .length = tx->len };
+	if (tx->traits & KEEL_TX_BOUNCE)
+		sge->lkey = tx->bounce->sge.lkey;
+	else if (tx->traits & KEEL_TX_PINNED)
+		sge->lkey = tx->pin.mr->lkey;
+	*wr = (struct ibv_send_wr){
+		.wr_id = (uintptr_t)&tx->work,
+		.sg_list = sge,
+		.num_sge = tx->len > 0,
+		.opcode = IBV_WR_SEND,
+		.send_flags = (signaled ? IBV_SEND_SIGNALED : 0) |
+			      (tx->len && goes_inline(tx) ? IBV_SEND_INLINE : 0),
+	};
+	if (tx->traits & KEEL_TX_RDMA) {
+		wr->opcode = tx->traits & KEEL_TX_READ ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE;
+		wr->wr.rdma.remote_addr = tx->part.remote_addr;
+		wr->wr.rdma.rkey = tx->part.remote_key;
+	}
+	if (batch->count++)
+		wr[-1].next = wr;
+	keel_list_append(&link->posted, &tx->node);
+	link->in_flight++;
+	link->engine->in_flight++;
+}
+
+/* Posts one doorbell's worth. True if there may be more. */
+static bool post_batch(struct keel_link *link)
+{
+	struct ibv_send_wr *refused;
+	struct batch batch;
+	int ret;
+
+	batch.count = 0;
+	while (batch.count < DOORBELL_BATCH && has_slot(link)) {
+		struct keel_tx *tx = next_in_queue(link);
+
+		if (!tx)
+			tx = next_ack(link);
+		if (!tx)
+			break;
+		add_to_batch(link, &batch, tx);
+	}
+	if (!batch.count)
+		return false;
+	ret = ibv_post_send(link->qp.verbs, batch.wr, &refused);
+	if (ret)
+		keel_link_handle_refused_post(link, ret);
+	return batch.count == DOORBELL_BATCH;
+}
+
+void keel_link_pump(struct keel_task *task)
+{
+	struct keel_link *link = keel_container_of(task, struct keel_link, pump);
+	size_t room = keel_min(link->qp.max_inline, KEEL_TX_EMBEDDED);
+
+	while (post_batch(link))
+		;
+	if (!link->up) {
+		if (link->queued_count)
+			link->ops->needed(link);
+	} else if (link->queued_count || link->ack_due) {
+		if (link->engine->in_flight == KEEL_ENGINE_DEPTH)
+			keel_engine_starve(link->engine, task);
+	} else if (!link->window && !link->ring && room >= sizeof(struct keel_header)) {
+		link->express_below =
+			keel_min(room - sizeof(struct keel_header), link->eager_size) + 1;
+	}
+}
+
+void keel_link_handle_refused_post(struct keel_link *link, int error)
+{
+	keel_warn(EP_DATA, "%s refused a work request: %s; the QP is being replaced",
+		  link->engine->poller->nic->traits.name, fi_strerror(abs(error)));
+	link->fault_seen = true;
+	link->ops->failed(link, KEEL_CAUSE_DEVICE);
+}
+
+static void release_held(struct keel_link *link)
+{
+	uint64_t acknowledged = keel_link_acknowledged(link);
+
+	while (!keel_list_empty(&link->held) &&
+	       keel_tx_first(&link->held)->serial <= acknowledged) {
+		struct keel_tx *tx = keel_tx_first(&link->held);
+
+		keel_list_remove(&tx->node);
+		keel_tx_finish(tx, KEEL_CAUSE_NONE);
+		link->headway++;
+	}
+	link->attentive = link->window || link->ring || !keel_list_empty(&link->held);
+	keel_engine_relieve(link->engine);
+}
+
+void keel_link_attend(struct keel_link *link, uint8_t header_flags)
+{
+	uint32_t ring_size = link->engine->inbox.ring_size;
+
+	if ((header_flags & KEEL_HEADER_WANTS_ACK) ||
+	    (ring_size && link->received - link->told >= ring_size / 2))
+		link->ack_due = true;
+	release_held(link);
+	if (link->ack_due || link->queued_count)
+		keel_link_wake(link);
+}
+
+/* Work completes in order, so the completion of `last` stands for all that was posted before. */
+static void retire_through(struct keel_link *link, const struct keel_tx *last)
+{
+	struct keel_engine *engine = link->engine;
+	uint32_t retired = 0;
+	struct keel_tx *tx;
+
+	do {
+		tx = keel_tx_first(&link->posted);
+		keel_list_remove(&tx->node);
+		retired++;
+		if (likely(!tx->traits))
+			keel_pool_put(&engine->txs, tx);
+		else if (tx->traits & KEEL_TX_HELD)
+			keel_list_append(&link->held, &tx->node);
+		else
+			keel_tx_finish(tx, KEEL_CAUSE_NONE);
+	} while (tx != last);
+	link->in_flight -= retired;
+	engine->in_flight -= retired;
+	link->headway++;
+}
+
+static bool is_refusal(enum ibv_wc_status status)
+{
+	return status == IBV_WC_REM_ACCESS_ERR || status == IBV_WC_REM_INV_REQ_ERR ||
+	       status == IBV_WC_LOC_PROT_ERR;
+}
+
+static void handle_failure(struct keel_link *link, struct keel_tx *failed,
+			   enum ibv_wc_status status)
+{
+	/* Work that fails always has a completion, so what came before the first has succeeded. */
+	for (struct keel_tx *tx = keel_tx_first(&link->posted); !link->fault_seen && tx != failed;
+	     tx = keel_tx_first(&tx->node))
+		tx->traits |= KEEL_TX_ARRIVED;
+	link->fault_seen = true;
+	/* It would only be refused again. */
+	if ((failed->traits & KEEL_TX_RDMA) && is_refusal(status) && !failed->part.bulk->cause) {
+		failed->part.bulk->cause = (int)status;
+		link->headway++;
+	}
+	link->ops->failed(link, (int)status);
+}
+
+void keel_link_handle_completion(struct keel_work *work, const struct ibv_wc *wc)
+{
+	struct keel_tx *tx = keel_container_of(work, struct keel_tx, work);
+	struct keel_link *link = tx->link;
+
+	if (unlikely(wc->status != IBV_WC_SUCCESS)) {
+		handle_failure(link, tx, wc->status);
+		return;
+	}
+	retire_through(link, tx);
+	if (unlikely(!keel_list_empty(&link->held)))
+		release_held(link);
+	if (link->queued_count || link->ack_due)
+		keel_link_wake(link);
+	keel_engine_relieve(link->engine);
+}

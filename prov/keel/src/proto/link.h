@@ -1,0 +1,131 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * An ordered stream of work to one peer, which outlives the QPs that carry it. Work passes through
+ * three lists, in order: queued, posted, and held for the peer's count. This file posts it and
+ * retires it; proto/session.h gives the link its QPs, and replays.
+ */
+#ifndef KEEL_PROTO_LINK_H
+#define KEEL_PROTO_LINK_H
+
+#include "proto/tx.h"
+
+/* With the retirement marker and a driver's spare slot, 64. */
+#define KEEL_LINK_DEPTH 62
+#define KEEL_SIGNAL_INTERVAL 16
+
+struct keel_link;
+
+/* How the link calls on whoever makes its connections. */
+struct keel_link_ops {
+	/* There is work, and the link is not up. */
+	void (*needed)(struct keel_link *link);
+	/* The QP has failed. The owner answers with keel_session_stop(). */
+	void (*failed)(struct keel_link *link, int cause);
+	/* Nothing more can come of the session: the peer said goodbye, or broke the protocol. */
+	void (*ended)(struct keel_link *link, int cause);
+	/* The QP that keel_session_stop() retired is gone, and `received` is final. */
+	void (*stopped)(struct keel_link *link);
+};
+
+struct keel_link {
+	struct keel_engine *engine;
+	/* A shorter payload may go inline at once. 0 while anything stands in the way. */
+	size_t express_below;
+	uint32_t in_flight;
+	uint32_t until_signal;
+	uint64_t sent;		/* messages posted, not counting repeats */
+	uint64_t received;	/* messages taken in */
+	uint32_t peer_received; /* as its last header said */
+	bool attentive;		/* arrivals matter to sending: it is paced, or work is held */
+	struct keel_list posted;
+	struct keel_hash_node by_qp_num;
+	/* Who messages from this link are from. Only a link to oneself has two ends here. */
+	struct keel_link *origin;
+	fi_addr_t addr; /* of an origin */
+	struct keel_qp qp;
+
+	bool up;
+	bool listening; /* it is in the engine's table, so its messages are taken in */
+	bool ack_due;
+	bool leaving;	 /* its goodbye has been queued */
+	bool fault_seen; /* on this QP; from then on, completions prove nothing about older work */
+	struct keel_list queued;
+	size_t queued_count;
+	struct keel_list held;
+	struct keel_list parked; /* cursors that wait, out of line, for their own parts */
+	struct keel_task pump;
+	uint64_t told;	    /* `received`, as last sent; kept only on paced links */
+	uint64_t withdrawn; /* numbered messages that were dropped, and cannot have arrived */
+	uint64_t headway;   /* grows whenever work gets done */
+	uint32_t window;    /* unacknowledged messages that the peer has room for; 0: any number */
+	size_t eager_size;
+
+	struct keel_ring *ring;
+	struct keel_hw_cq *hw_cq;
+	struct keel_list offers, fetches;
+	uint32_t generation; /* of the session, for announcements that wait to be matched */
+	int end_cause;	     /* of the last session */
+	const struct keel_link_ops *ops;
+};
+
+/* Adds work at the end. It is posted by the poller's tasks. */
+void keel_link_enqueue(struct keel_link *link, struct keel_tx *tx);
+/* Has the poller's tasks post what can be posted. */
+void keel_link_wake(struct keel_link *link);
+void keel_link_pump(struct keel_task *task);
+
+/* Queues a message of keel's own. Without memory for it, the session ends. */
+void keel_link_send_control(struct keel_link *link, enum keel_op op,
+			    const struct keel_rendezvous *body);
+
+/* Whether a message that was queued now would be posted at once. */
+bool keel_link_would_post(const struct keel_link *link);
+
+/* Acts on the count, and on any wish for ours, in the header that was just taken in. */
+void keel_link_attend(struct keel_link *link, uint8_t header_flags);
+
+void keel_link_handle_completion(struct keel_work *work, const struct ibv_wc *wc);
+void keel_link_handle_refused_post(struct keel_link *link, int error);
+
+static inline uint64_t keel_link_acknowledged(const struct keel_link *link)
+{
+	return keel_widen_count(link->peer_received, link->sent);
+}
+
+static inline bool keel_link_can_express(const struct keel_engine *engine,
+					 const struct keel_link *link, size_t len)
+{
+	return len < link->express_below && link->in_flight < KEEL_LINK_DEPTH &&
+	       engine->in_flight < KEEL_ENGINE_DEPTH / 2 && engine->txs.free &&
+	       keel_list_empty(&engine->poller->tasks);
+}
+
+/* The short way for a message that keel_link_can_express(). The caller has filled in the rest. */
+KEEL_INLINE void keel_link_express(struct keel_engine *engine, struct keel_link *link,
+				   struct keel_tx *tx, bool signaled)
+{
+	unsigned int send_flags = IBV_SEND_INLINE;
+	struct ibv_send_wr *refused;
+	int ret;
+
+	if (signaled || unlikely(!--link->until_signal)) {
+		link->until_signal = KEEL_SIGNAL_INTERVAL;
+		send_flags |= IBV_SEND_SIGNALED;
+	}
+	tx->work.done = keel_link_handle_completion;
+	tx->link = link;
+	tx->serial = ++link->sent;
+	tx->header.received = htole32((uint32_t)link->received);
+	keel_list_append(&link->posted, &tx->node);
+	link->in_flight++;
+	engine->in_flight++;
+	engine->express_wr.wr_id = (uintptr_t)&tx->work;
+	engine->express_wr.send_flags = send_flags;
+	engine->express_sge.addr = (uintptr_t)tx->bytes;
+	engine->express_sge.length = tx->len;
+	ret = ibv_post_send(link->qp.verbs, &engine->express_wr, &refused);
+	if (unlikely(ret))
+		keel_link_handle_refused_post(link, ret);
+}
+
+#endif

@@ -1,0 +1,131 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/match.h"
+
+#include <rdma/fi_errno.h>
+
+/* With more bits left out of the key, too many tags would share a chain. */
+enum {
+	MOST_IGNORED_BITS = 8
+};
+
+int keel_match_init(struct keel_match *match)
+{
+	*match = (struct keel_match){ .key_mask = ~0ULL };
+	keel_list_init(&match->wildcards);
+	keel_list_init(&match->arrivals);
+	if (keel_hash_init(&match->posted) || keel_hash_init(&match->waiting)) {
+		keel_match_destroy(match);
+		return -FI_ENOMEM;
+	}
+	return 0;
+}
+
+void keel_match_destroy(struct keel_match *match)
+{
+	keel_hash_destroy(&match->posted);
+	keel_hash_destroy(&match->waiting);
+}
+
+/* Whether the pattern can use the tables, if need be once they have a narrower key. */
+static bool adapt_key(struct keel_match *match, const struct keel_pattern *pattern)
+{
+	uint64_t mask = match->key_mask & pattern->care;
+	struct keel_waiting *waiting;
+
+	if (mask == match->key_mask)
+		return true;
+	/* Chains of receives could not be merged in order. Messages have a list to go by. */
+	if (match->posted.count || __builtin_popcountll(~mask) > MOST_IGNORED_BITS)
+		return false;
+	match->key_mask = mask;
+	keel_list_for_each(waiting, &match->arrivals, arrival) {
+		keel_hash_remove(&match->waiting, &waiting->node);
+		keel_hash_insert(&match->waiting, &waiting->node, waiting->tag & mask);
+	}
+	return true;
+}
+
+void keel_match_post_wildcard(struct keel_match *match, struct keel_posted *posted)
+{
+	posted->hashed = adapt_key(match, &posted->pattern);
+	if (posted->hashed)
+		keel_hash_insert(&match->posted, &posted->node,
+				 posted->pattern.tag & match->key_mask);
+	else
+		keel_list_append(&match->wildcards, &posted->node.chain);
+}
+
+struct keel_posted *keel_match_find_wildcard(const struct keel_match *match, uint64_t tag,
+					     const void *source, struct keel_posted *best)
+{
+	struct keel_posted *posted;
+
+	keel_list_for_each(posted, &match->wildcards, node.chain) {
+		if (best && best->order < posted->order)
+			break;
+		if (keel_pattern_fits(&posted->pattern, tag, source))
+			return posted;
+	}
+	return best;
+}
+
+struct keel_posted *keel_match_search_posted(const struct keel_match *match,
+					     bool (*test)(const struct keel_posted *, const void *),
+					     const void *argument)
+{
+	struct keel_posted *posted, *best = NULL;
+
+	for (size_t i = 0; i <= match->posted.bucket_count; i++) {
+		const struct keel_list *chain = i < match->posted.bucket_count
+							? &match->posted.buckets[i]
+							: &match->wildcards;
+
+		keel_list_for_each(posted, chain, node.chain) {
+			if ((!best || posted->order < best->order) && test(posted, argument))
+				best = posted;
+		}
+	}
+	return best;
+}
+
+void keel_match_unpost_all(struct keel_match *match)
+{
+	for (size_t i = 0; i < match->posted.bucket_count; i++)
+		keel_list_init(&match->posted.buckets[i]);
+	match->posted.count = 0;
+	keel_list_init(&match->wildcards);
+}
+
+void keel_match_add_waiting(struct keel_match *match, struct keel_waiting *waiting)
+{
+	keel_list_append(&match->arrivals, &waiting->arrival);
+	keel_hash_insert(&match->waiting, &waiting->node, waiting->tag & match->key_mask);
+}
+
+void keel_match_remove_waiting(struct keel_match *match, struct keel_waiting *waiting)
+{
+	keel_list_remove(&waiting->arrival);
+	keel_hash_remove(&match->waiting, &waiting->node);
+}
+
+struct keel_waiting *keel_match_find_waiting(struct keel_match *match,
+					     const struct keel_pattern *pattern)
+{
+	struct keel_waiting *waiting;
+
+	if (adapt_key(match, pattern)) {
+		struct keel_list *chain =
+			keel_hash_chain(&match->waiting, pattern->tag & match->key_mask);
+
+		keel_list_for_each(waiting, chain, node.chain) {
+			if (keel_pattern_fits(pattern, waiting->tag, waiting->source))
+				return waiting;
+		}
+		return NULL;
+	}
+	keel_list_for_each(waiting, &match->arrivals, arrival) {
+		if (keel_pattern_fits(pattern, waiting->tag, waiting->source))
+			return waiting;
+	}
+	return NULL;
+}

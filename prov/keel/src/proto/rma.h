@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The application's RMA writes and reads, over a link. */
+#ifndef KEEL_PROTO_RMA_H
+#define KEEL_PROTO_RMA_H
+
+#include "proto/bulk.h"
+
+struct keel_rma {
+	struct keel_bulk bulk;
+	struct iovec local[KEEL_IOV_LIMIT];
+	void *context;
+	uint64_t flags;
+};
+
+/* Queues the operation. `flags` has FI_READ or FI_WRITE. */
+ssize_t keel_rma_start(struct keel_link *link, const struct fi_msg_rma *msg, uint64_t flags);
+
+/* The peer's write is in place. */
+void keel_rma_handle_written(struct keel_link *link, const struct keel_header *header);
+
+#endif

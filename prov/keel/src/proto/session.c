@@ -1,0 +1,336 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/session.h"
+
+#include "nic/cause.h"
+#include "proto/bulk.h"
+#include "proto/fetch.h"
+#include "proto/offer.h"
+
+static struct keel_link *link_of(struct keel_qp *qp)
+{
+	return keel_container_of(qp, struct keel_link, qp);
+}
+
+static size_t own_cq_entries(const struct keel_link *link)
+{
+	return KEEL_LINK_DEPTH + 1 + link->engine->inbox.ring_size;
+}
+
+/* Until the peer has said more, only what every peer takes. */
+static void limit_eager_size(struct keel_link *link, size_t peer_buffer_size)
+{
+	link->eager_size = keel_min(link->engine->eager_size, peer_buffer_size);
+}
+
+void keel_session_init(struct keel_link *link, struct keel_engine *engine,
+		       const struct keel_link_ops *ops)
+{
+	*link = (struct keel_link){
+		.engine = engine, .origin = link, .addr = FI_ADDR_NOTAVAIL, .ops = ops
+	};
+	keel_list_init(&link->posted);
+	keel_list_init(&link->queued);
+	keel_list_init(&link->held);
+	keel_list_init(&link->parked);
+	keel_list_init(&link->offers);
+	keel_list_init(&link->fetches);
+	keel_task_init(&link->pump, keel_link_pump);
+	limit_eager_size(link, KEEL_INJECT_SIZE);
+}
+
+struct keel_terms keel_session_terms(const struct keel_link *link)
+{
+	uint32_t ring_size = link->engine->inbox.ring_size;
+
+	/* A count may leave while the buffer of its last message is not yet posted again. */
+	return (struct keel_terms){ (uint32_t)link->received, ring_size ? ring_size - 1 : 0,
+				    link->engine->buffer_size };
+}
+
+static void finish_all(struct keel_list *list, int cause)
+{
+	while (!keel_list_empty(list))
+		keel_tx_finish(keel_container_of(keel_list_pop(list), struct keel_tx, node), cause);
+}
+
+static void move(struct keel_list *to, struct keel_tx *tx)
+{
+	keel_list_remove(&tx->node);
+	keel_list_append(to, &tx->node);
+}
+
+void keel_session_deafen(struct keel_link *link)
+{
+	if (link->listening)
+		keel_hash_remove(&link->engine->links, &link->by_qp_num);
+	link->listening = false;
+}
+
+/* The QP is gone. What it did not finish waits in `posted` for the peer's count. */
+static void detach(struct keel_link *link)
+{
+	struct keel_engine *engine = link->engine;
+	bool all_arrived = link->qp.marker_seen && !link->fault_seen;
+	struct keel_tx *tx, *next;
+	struct keel_list refused;
+
+	keel_session_deafen(link);
+	keel_inbox_detach(&engine->inbox, &link->ring);
+	if (link->hw_cq)
+		keel_poller_release(link->hw_cq, own_cq_entries(link));
+	link->hw_cq = NULL;
+
+	keel_list_init(&refused);
+	keel_list_for_each_safe(tx, next, &link->posted, node) {
+		/* A QP that was never started says nothing about the work of the one before. */
+		if (all_arrived && link->in_flight)
+			tx->traits |= KEEL_TX_ARRIVED;
+		keel_tx_unstage(tx);
+		if ((tx->traits & KEEL_TX_PART) && tx->part.bulk->cause) {
+			link->withdrawn += keel_tx_is_message(tx);
+			move(&refused, tx);
+		}
+	}
+	keel_list_for_each(tx, &link->queued, node)
+		keel_tx_unstage(tx);
+	engine->in_flight -= link->in_flight;
+	link->in_flight = 0;
+	finish_all(&refused, KEEL_CAUSE_CANCELED);
+	keel_engine_relieve(engine);
+}
+
+static void handle_broken(struct keel_qp *qp, int cause)
+{
+	link_of(qp)->ops->failed(link_of(qp), cause);
+}
+
+static void handle_retired(struct keel_qp *qp)
+{
+	struct keel_link *link = link_of(qp);
+
+	detach(link);
+	link->ops->stopped(link);
+	keel_poller_run_tasks(link->engine->poller);
+}
+
+int keel_session_attach(struct keel_link *link)
+{
+	static const struct keel_qp_ops qp_ops = { handle_broken, handle_retired };
+	struct keel_engine *engine = link->engine;
+	struct keel_qp_attr attr = {
+		.srq = engine->inbox.srq,
+		.send_depth = KEEL_LINK_DEPTH,
+		.recv_depth = engine->inbox.ring_size,
+		.max_sge = 1,
+		.inline_size = engine->ep->domain->settings.inline_size,
+		.port = engine->port,
+	};
+	int ret = 0;
+
+	if (!engine->hw_cq && !link->hw_cq)
+		ret = keel_poller_reserve(engine->poller, own_cq_entries(link), &link->hw_cq);
+	if (ret)
+		return ret;
+	attr.cq = (engine->hw_cq ? engine->hw_cq : link->hw_cq)->cq;
+	ret = keel_qp_create(&link->qp, engine->poller, &attr, &qp_ops);
+	if (ret)
+		return ret;
+	link->fault_seen = false;
+	link->until_signal = KEEL_SIGNAL_INTERVAL;
+	link->told = link->received; /* the handshake tells it */
+	link->ack_due = false;
+	link->listening = true;
+	keel_hash_insert(&engine->links, &link->by_qp_num, link->qp.verbs->qp_num);
+	ret = keel_inbox_attach(&engine->inbox, link->qp.verbs, &link->ring);
+	link->attentive |= link->ring != NULL;
+	return ret;
+}
+
+/* RC executes in order, so a write is done if a later message came. A read's answer may not be. */
+static bool is_covered(const struct keel_tx *tx, uint64_t peer_received)
+{
+	return tx->serial && tx->serial <= peer_received && !(tx->traits & KEEL_TX_READ);
+}
+
+/* Makes `posted` all that the peer may lack, and finishes what its count covers. */
+static void settle(struct keel_link *link, uint64_t peer_received)
+{
+	struct keel_tx *tx, *next;
+	struct keel_list covered;
+
+	keel_list_init(&covered);
+	keel_list_splice(link->posted.next, &link->held);
+	keel_list_for_each_safe(tx, next, &link->posted, node) {
+		if (is_covered(tx, peer_received)) {
+			move(&covered, tx);
+			link->headway++;
+		}
+	}
+	finish_all(&covered, KEEL_CAUSE_NONE);
+}
+
+static bool can_replay_from(struct keel_link *link, uint64_t peer_received)
+{
+	struct keel_list *lists[] = { &link->held, &link->posted };
+	uint64_t missing = link->withdrawn;
+	struct keel_tx *tx;
+
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(lists); i++) {
+		keel_list_for_each(tx, lists[i], node)
+			missing += keel_tx_is_message(tx) && tx->serial > peer_received;
+	}
+	return peer_received <= link->sent && link->sent - peer_received == missing;
+}
+
+int keel_session_start(struct keel_link *link, const struct keel_terms *terms)
+{
+	uint64_t peer_received = keel_widen_count(terms->received, link->sent);
+	struct keel_tx *tx;
+
+	if (!can_replay_from(link, peer_received))
+		return KEEL_CAUSE_PROTOCOL;
+	settle(link, peer_received);
+	keel_list_for_each(tx, &link->posted, node) {
+		tx->traits &= ~KEEL_TX_ARRIVED;
+		/* It will get another number; this one only says that it was posted once. */
+		tx->serial = UINT64_MAX;
+		link->queued_count++;
+	}
+	keel_list_splice(link->queued.next, &link->posted);
+	link->sent = peer_received;
+	link->peer_received = terms->received;
+	link->withdrawn = 0;
+	link->window = terms->window;
+	link->attentive = link->window || link->ring;
+	limit_eager_size(link, terms->buffer_size);
+	link->up = true;
+	keel_link_wake(link);
+	return KEEL_CAUSE_NONE;
+}
+
+static void go_down(struct keel_link *link)
+{
+	link->up = false;
+	link->express_below = 0;
+	limit_eager_size(link, KEEL_INJECT_SIZE);
+}
+
+bool keel_session_stop(struct keel_link *link)
+{
+	go_down(link);
+	if (link->qp.verbs)
+		keel_qp_retire(&link->qp);
+	return link->qp.verbs;
+}
+
+/* The next session's peer may take no more than the least. */
+static bool suits_any_session(const struct keel_tx *tx)
+{
+	if (tx->serial || (tx->traits & KEEL_TX_INTERNAL))
+		return false;
+	if (tx->traits & KEEL_TX_PART)
+		return tx->part.bulk->ordered;
+	return tx->len <= sizeof(struct keel_header) + KEEL_INJECT_SIZE;
+}
+
+void keel_session_end(struct keel_link *link, int cause, bool spare_unsent)
+{
+	struct keel_list arrived, doomed;
+	struct keel_tx *tx, *next;
+
+	/* From here, fetches that finish know not to answer. */
+	link->generation++;
+	link->end_cause = cause;
+	settle(link, keel_link_acknowledged(link));
+
+	keel_list_init(&arrived);
+	keel_list_init(&doomed);
+	keel_list_for_each_safe(tx, next, &link->posted, node) {
+		bool done = (tx->traits & (KEEL_TX_ARRIVED | KEEL_TX_HELD | KEEL_TX_READ)) ==
+			    KEEL_TX_ARRIVED;
+
+		move(done ? &arrived : &doomed, tx);
+	}
+	keel_list_for_each(tx, &link->parked, node)
+		tx->part.bulk->parked = NULL;
+	keel_list_splice(&doomed, &link->parked);
+	keel_list_for_each_safe(tx, next, &link->queued, node) {
+		if (!spare_unsent || !suits_any_session(tx)) {
+			move(&doomed, tx);
+			link->queued_count--;
+		} else if (tx->traits & KEEL_TX_ANNOUNCEMENT) {
+			keel_offer_carry_over(link, keel_tx_header(tx));
+		}
+	}
+	finish_all(&arrived, KEEL_CAUSE_NONE);
+	finish_all(&doomed, cause);
+	keel_offer_end_session(link, cause);
+	keel_fetch_end_session(link, cause);
+
+	link->sent = 0;
+	link->received = 0;
+	link->told = 0;
+	link->peer_received = 0;
+	link->withdrawn = 0;
+	link->ack_due = false;
+	link->leaving = false;
+	keel_engine_relieve(link->engine);
+}
+
+void keel_session_destroy(struct keel_link *link)
+{
+	go_down(link);
+	keel_session_deafen(link);
+	keel_qp_destroy(&link->qp);
+	detach(link);
+	keel_session_end(link, KEEL_CAUSE_CANCELED, false);
+	keel_task_cancel(&link->pump);
+}
+
+/* The peer asks again for a count that it needs, and nobody reconnects just to say goodbye. */
+static bool needs_peer(struct keel_tx *tx)
+{
+	if ((tx->traits & (KEEL_TX_ARRIVED | KEEL_TX_HELD)) == KEEL_TX_ARRIVED)
+		return false;
+	return !(tx->traits & KEEL_TX_INTERNAL) ||
+	       (keel_tx_header(tx)->op != KEEL_OP_ACK && keel_tx_header(tx)->op != KEEL_OP_GOODBYE);
+}
+
+bool keel_session_has_work(struct keel_link *link)
+{
+	struct keel_list *lists[] = { &link->held, &link->posted, &link->queued };
+	struct keel_tx *tx;
+
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(lists); i++) {
+		keel_list_for_each(tx, lists[i], node) {
+			if (needs_peer(tx))
+				return true;
+		}
+	}
+	return !keel_list_empty(&link->offers) || !keel_list_empty(&link->fetches);
+}
+
+static bool holds_goodbye(struct keel_list *list)
+{
+	struct keel_tx *tx;
+
+	keel_list_for_each(tx, list, node) {
+		if ((tx->traits & KEEL_TX_INTERNAL) && keel_tx_header(tx)->op == KEEL_OP_GOODBYE)
+			return true;
+	}
+	return false;
+}
+
+bool keel_session_say_goodbye(struct keel_link *link)
+{
+	if (link->leaving)
+		return !holds_goodbye(&link->queued) && !holds_goodbye(&link->posted) &&
+		       !holds_goodbye(&link->held);
+	/* The peer ends its side at the goodbye, so no read and no rendezvous may be under way. */
+	if (link->queued_count || !keel_list_empty(&link->offers) ||
+	    !keel_list_empty(&link->fetches))
+		return false;
+	link->leaving = true;
+	keel_link_send_control(link, KEEL_OP_GOODBYE, NULL);
+	return false;
+}

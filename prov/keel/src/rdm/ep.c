@@ -1,0 +1,275 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "rdm/ep.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "core/unsupported.h"
+#include "rdm/connect.h"
+#include "rdm/transfer.h"
+#include "util/clock.h"
+#include "util/iov.h"
+#include "util/log.h"
+
+#define TX_FLAGS (FI_COMPLETION | FI_INJECT | KEEL_COMPLETION_LEVELS)
+#define RX_FLAGS (FI_COMPLETION | FI_MULTI_RECV)
+
+/* A replayed read sees later writes, and messages are placed by the CPU after later writes. */
+#define ORDERS \
+	(FI_ORDER_SAS | FI_ORDER_SAW | FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAW)
+
+/* In the range for providers, with "kl" as keel's mark. */
+#define PROTOCOL_KEEL_RDM 0x80006b6cU
+
+enum {
+	DEFAULT_TX_SIZE = 1024,
+	/* Receives are not capped. This is only what is reported. */
+	DEFAULT_RX_SIZE = 65536,
+	LARGEST_QUEUE = 1 << 24,
+	LISTEN_BACKLOG = 1024,
+};
+
+static struct keel_rdm *rdm_of(struct fid *fid)
+{
+	return keel_container_of(fid, struct keel_rdm, ep.fid.fid);
+}
+
+static void describe(struct fi_info *offer, const struct keel_site *site)
+{
+	offer->caps = FI_MSG | FI_TAGGED | FI_RMA | FI_SEND | FI_RECV | FI_READ | FI_WRITE |
+		      FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV | FI_MULTI_RECV |
+		      FI_SOURCE;
+	offer->tx_attr->op_flags = TX_FLAGS;
+	offer->tx_attr->msg_order = ORDERS;
+	offer->tx_attr->inject_size = KEEL_INJECT_SIZE;
+	offer->tx_attr->size = LARGEST_QUEUE;
+	offer->tx_attr->iov_limit = KEEL_IOV_LIMIT;
+	offer->tx_attr->rma_iov_limit = KEEL_IOV_LIMIT;
+	offer->rx_attr->op_flags = RX_FLAGS;
+	offer->rx_attr->msg_order = ORDERS;
+	offer->rx_attr->size = LARGEST_QUEUE;
+	offer->rx_attr->iov_limit = KEEL_IOV_LIMIT;
+	offer->ep_attr->protocol = PROTOCOL_KEEL_RDM;
+	offer->ep_attr->protocol_version = KEEL_PROTOCOL_VERSION;
+	offer->ep_attr->max_msg_size = SSIZE_MAX;
+	offer->ep_attr->max_order_raw_size = SSIZE_MAX;
+	offer->ep_attr->max_order_waw_size = SSIZE_MAX;
+	/* Alternate bits mean 64 fields of one bit: any mask may be used. */
+	offer->ep_attr->mem_tag_format = 0xaaaaaaaaaaaaaaaaULL;
+	offer->domain_attr->cq_data_size = sizeof(uint64_t);
+}
+
+static int enable(struct keel_ep *ep)
+{
+	struct keel_rdm *rdm = keel_rdm_of(ep);
+	int ret;
+
+	if (!ep->av) {
+		keel_warn(EP_CTRL, "bind an address vector before enabling the endpoint");
+		return -FI_ENOAV;
+	}
+	rdm->addr = keel_conn_local_addr(rdm->listener);
+	if (rdm->addr.sa.sa_family != ep->av->table.family)
+		return -FI_EINVAL;
+	ret = keel_engine_enable(&rdm->engine, rdm->listener->id->port_num);
+	if (!ret)
+		ret = keel_connect_listen(rdm, LISTEN_BACKLOG);
+	if (ret) {
+		keel_engine_disable(&rdm->engine);
+		return ret;
+	}
+	keel_list_append(&ep->av->observers, &rdm->av_observer.node);
+	return 0;
+}
+
+/* Sums up all peers: whether any still has something to let out, and how far they have come. */
+static bool bid_farewell(struct keel_rdm *rdm, uint64_t *headway)
+{
+	struct keel_peer *peer;
+	bool busy = false;
+
+	*headway = 0;
+	keel_list_for_each(peer, &rdm->peers, node) {
+		if (keel_connect_take_leave(peer))
+			continue;
+		busy = true;
+		*headway += peer->link.headway + peer->link.received;
+	}
+	keel_poller_run_tasks(rdm->engine.poller);
+	return busy;
+}
+
+/* MPICH closes straight after its last inject, with no barrier. */
+static void let_sends_out(struct keel_rdm *rdm)
+{
+	struct keel_domain *domain = rdm->ep.domain;
+	const struct keel_settings *settings = &domain->settings;
+	uint64_t start = keel_now(), moved = start, headway, last_headway = 0;
+
+	while (bid_farewell(rdm, &headway)) {
+		uint64_t now = keel_now();
+
+		if (headway != last_headway)
+			moved = now;
+		last_headway = headway;
+		if (now - moved >= settings->close_timeout ||
+		    now - start >= keel_max(settings->close_timeout, settings->peer_timeout)) {
+			keel_warn(EP_CTRL,
+				  "%s closes with sends that a peer has not taken; "
+				  "FI_KEEL_CLOSE_TIMEOUT sets how long it waits",
+				  keel_addr_text(&rdm->addr).text);
+			return;
+		}
+		keel_domain_pause(domain);
+	}
+}
+
+static int close_ep(struct fid *fid)
+{
+	struct keel_rdm *rdm = rdm_of(fid);
+	struct keel_domain *domain = rdm->ep.domain;
+	struct keel_peer *peer, *next;
+
+	keel_domain_borrow(domain);
+	keel_ep_silence(&rdm->ep);
+	if (rdm->ep.enabled) {
+		keel_recv_queue_withdraw(&rdm->engine.recv_queue);
+		let_sends_out(rdm);
+	}
+	rdm->closing = true;
+	keel_conn_close(rdm->listener);
+	keel_list_detach(&rdm->av_observer.node);
+	/* In two passes: destroying a QP polls, and what comes may still name any peer. */
+	keel_list_for_each(peer, &rdm->peers, node)
+		keel_connect_abandon(peer);
+	keel_list_for_each_safe(peer, next, &rdm->peers, node)
+		keel_peer_destroy(peer);
+	keel_engine_destroy(&rdm->engine);
+	keel_domain_return(domain);
+
+	keel_ep_destroy(&rdm->ep);
+	keel_hash_destroy(&rdm->by_name);
+	free(rdm->by_addr);
+	free(rdm);
+	return 0;
+}
+
+static int get_option(struct fid *fid, int level, int name, void *value, size_t *len)
+{
+	if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV)
+		return -FI_ENOPROTOOPT;
+	return keel_return_size(rdm_of(fid)->engine.recv_queue.min_multi_recv, value, len);
+}
+
+static int set_option(struct fid *fid, int level, int name, const void *value, size_t len)
+{
+	struct keel_rdm *rdm = rdm_of(fid);
+
+	if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV)
+		return -FI_ENOPROTOOPT;
+	if (!value || len != sizeof(size_t))
+		return -FI_EINVAL;
+	keel_domain_borrow(rdm->ep.domain);
+	memcpy(&rdm->engine.recv_queue.min_multi_recv, value, len);
+	keel_domain_return(rdm->ep.domain);
+	return 0;
+}
+
+static int set_name(struct fid *fid, void *addr, size_t len)
+{
+	struct keel_rdm *rdm = rdm_of(fid);
+	int ret = addr ? -FI_EOPBADSTATE : -FI_EINVAL;
+
+	keel_domain_borrow(rdm->ep.domain);
+	if (addr && !rdm->ep.enabled)
+		ret = keel_ep_bind_address(&rdm->ep, KEEL_SERVICE_RDM, addr, len, &rdm->listener);
+	keel_domain_return(rdm->ep.domain);
+	return ret;
+}
+
+static int get_name(struct fid *fid, void *addr, size_t *len)
+{
+	union keel_addr name = keel_conn_local_addr(rdm_of(fid)->listener);
+
+	return keel_addr_export(&name, addr, len);
+}
+
+static struct fi_ops fid_ops = KEEL_FID_OPS(close_ep, keel_ep_bind, keel_ep_control);
+static struct fi_ops_ep ep_ops = KEEL_EP_OPS(keel_rdm_cancel, get_option, set_option);
+
+static struct fi_ops_cm cm_ops = {
+	.size = sizeof(struct fi_ops_cm),
+	.setname = set_name,
+	.getname = get_name,
+	.getpeer = keel_no_getpeer,
+	.connect = keel_no_connect,
+	.listen = keel_no_listen,
+	.accept = keel_no_accept,
+	.reject = keel_no_reject,
+	.shutdown = keel_no_shutdown,
+	.join = keel_no_join,
+};
+
+static const struct keel_ep_class class = { keel_rdm_send, keel_rdm_recv, keel_rdm_rma, enable };
+
+static uint64_t random_seed(void)
+{
+	uint64_t seed;
+
+	if (getrandom(&seed, sizeof(seed), GRND_NONBLOCK) != sizeof(seed))
+		seed = keel_hash_mix(keel_now()) + (uint64_t)getpid();
+	return seed;
+}
+
+static int open_ep(struct keel_domain *domain, const struct fi_info *info, struct fid_ep **fid,
+		   void *context)
+{
+	size_t tx_size =
+		info->tx_attr && info->tx_attr->size ? info->tx_attr->size : DEFAULT_TX_SIZE;
+	struct keel_rdm *rdm = calloc(1, sizeof(*rdm));
+	int ret;
+
+	if (!rdm)
+		return -FI_ENOMEM;
+	rdm->ep.tx.supported = TX_FLAGS | FI_MORE | FI_REMOTE_CQ_DATA;
+	rdm->ep.rx.supported = RX_FLAGS | FI_PEEK | FI_CLAIM | FI_DISCARD;
+	ret = keel_ep_init(&rdm->ep, domain, info, &class, &fid_ops, context);
+	if (ret) {
+		free(rdm);
+		return ret;
+	}
+	rdm->ep.fid.ops = &ep_ops;
+	rdm->ep.fid.cm = &cm_ops;
+	rdm->ep.fid.msg = &keel_rdm_msg_ops;
+	rdm->ep.fid.tagged = &keel_rdm_tagged_ops;
+	rdm->random = random_seed();
+	rdm->av_observer.changed = keel_peer_note_av_change;
+	keel_list_init(&rdm->av_observer.node);
+	keel_list_init(&rdm->peers);
+
+	ret = keel_engine_init(&rdm->engine, &rdm->ep, tx_size);
+	if (!ret)
+		ret = keel_hash_init(&rdm->by_name);
+	if (!ret) {
+		keel_domain_borrow(domain);
+		ret = keel_ep_bind_address(&rdm->ep, KEEL_SERVICE_RDM, info->src_addr,
+					   info->src_addrlen, &rdm->listener);
+		keel_domain_return(domain);
+	}
+	if (ret)
+		close_ep(&rdm->ep.fid.fid);
+	else
+		*fid = &rdm->ep.fid;
+	return ret;
+}
+
+const struct keel_kind keel_rdm_kind = {
+	.type = FI_EP_RDM,
+	.default_tx_size = DEFAULT_TX_SIZE,
+	.default_rx_size = DEFAULT_RX_SIZE,
+	.describe = describe,
+	.open_ep = open_ep,
+};

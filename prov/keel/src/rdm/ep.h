@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* FI_EP_RDM: one listener, one protocol engine, and a peer for each endpoint that it talks to. */
+#ifndef KEEL_RDM_EP_H
+#define KEEL_RDM_EP_H
+
+#include "core/kind.h"
+#include "proto/engine.h"
+
+struct keel_peer;
+
+struct keel_rdm {
+	struct keel_ep ep;
+	/* A cache, by fi_addr_t, of peers that were looked up. It is empty before fi_enable(). */
+	struct keel_peer **by_addr;
+	size_t by_addr_size;
+	struct keel_engine engine;
+
+	struct keel_hash by_name;
+	struct keel_list peers;
+	struct keel_av_observer av_observer;
+	struct keel_conn *listener;
+	union keel_addr addr;
+	uint64_t random; /* the state from which session names and jitter are drawn */
+	bool closing;
+};
+
+extern const struct keel_kind keel_rdm_kind;
+
+static inline struct keel_rdm *keel_rdm_of(struct keel_ep *ep)
+{
+	return keel_container_of(ep, struct keel_rdm, ep);
+}
+
+#endif

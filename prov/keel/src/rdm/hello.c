@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "rdm/hello.h"
+
+#include <string.h>
+
+enum {
+	FLAG_MIRROR = 1 << 0,
+	/* One message, one count in reserve, and one that makes the receiver send its own. */
+	SMALLEST_WINDOW = 3,
+};
+
+struct wire_hello {
+	uint64_t session;
+	uint64_t your_session;
+	uint32_t epoch;
+	uint32_t received;
+	uint32_t buffer_size;
+	uint8_t window;
+	uint8_t flags;
+	uint16_t port;
+	uint8_t host[16];
+};
+
+static_assert(sizeof(struct wire_hello) == 48, "the wire format has no padding");
+static_assert(sizeof(struct wire_hello) <= KEEL_CONN_DATA_SIZE, "a hello fits rdma_connect()");
+
+struct keel_conn_data keel_hello_encode(const struct keel_hello *hello)
+{
+	struct keel_conn_data data = { .len = sizeof(struct wire_hello) };
+	struct wire_hello wire = {
+		.session = htole64(hello->session),
+		.your_session = htole64(hello->your_session),
+		.epoch = htole32(hello->epoch),
+		.received = htole32(hello->terms.received),
+		.buffer_size = htole32(hello->terms.buffer_size),
+		.window = hello->terms.window,
+		.flags = hello->mirror ? FLAG_MIRROR : 0,
+		.port = htole16(hello->name.port),
+	};
+
+	memcpy(wire.host, hello->name.host, sizeof(wire.host));
+	memcpy(data.bytes, &wire, sizeof(wire));
+	return data;
+}
+
+bool keel_hello_decode(struct keel_hello *hello, const struct keel_conn_data *data)
+{
+	struct wire_hello wire;
+
+	if (data->len != sizeof(wire))
+		return false;
+	memcpy(&wire, data->bytes, sizeof(wire));
+	*hello = (struct keel_hello){
+		.session = le64toh(wire.session),
+		.your_session = le64toh(wire.your_session),
+		.epoch = le32toh(wire.epoch),
+		.terms = { le32toh(wire.received), wire.window, le32toh(wire.buffer_size) },
+		.name.port = le16toh(wire.port),
+		.mirror = wire.flags & FLAG_MIRROR,
+	};
+	memcpy(hello->name.host, wire.host, sizeof(wire.host));
+	return hello->session && hello->name.port && hello->terms.buffer_size >= KEEL_INJECT_SIZE &&
+	       (!wire.window || wire.window >= SMALLEST_WINDOW);
+}

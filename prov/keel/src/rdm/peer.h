@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The endpoints that an RDM endpoint talks to, by name and by fi_addr_t. A peer is made when it is
+ * first used or first heard from, whether or not it is in the AV. Callers are inside the gate.
+ */
+#ifndef KEEL_RDM_PEER_H
+#define KEEL_RDM_PEER_H
+
+#include "rdm/ep.h"
+#include "rdm/hello.h"
+
+enum keel_peer_state {
+	KEEL_PEER_IDLE,	      /* no QP, and no need of one */
+	KEEL_PEER_WAITING,    /* no QP; the timer starts the next attempt */
+	KEEL_PEER_CONNECTING, /* our request is out */
+	KEEL_PEER_ACCEPTING,  /* we have answered the peer's */
+	KEEL_PEER_UP,
+	KEEL_PEER_STOPPING, /* the QP is being retired */
+};
+
+struct keel_peer {
+	struct keel_link link;
+	struct keel_rdm *rdm;
+	struct keel_hash_node by_name;
+	struct keel_list node;
+	struct keel_name name;
+	bool mirror; /* the accepting end of the endpoint's link to itself */
+
+	enum keel_peer_state state;
+	struct keel_conn *conn;
+	struct keel_conn *request; /* it is answered when the old QP is gone */
+	struct keel_terms terms;   /* of the request that was answered */
+	struct keel_timer timer;
+	uint64_t session, its_session;
+	uint32_t epoch;
+	bool resumes; /* a connection was lost, which the log has reported */
+
+	/* The present outage. */
+	uint64_t out_since;	/* 0 if there is none */
+	uint64_t refused_since; /* 0 unless the last attempts found no listener */
+	uint64_t up_since, headway_when_up;
+	unsigned int attempts;
+	int last_cause;
+	int fatal_cause; /* ends the session when the QP is gone */
+	int gone_cause;	 /* it ended the last session, so one attempt is all that the peer gets */
+};
+
+/* Makes the peer if there is none yet. NULL without memory. */
+struct keel_peer *keel_peer_get(struct keel_rdm *rdm, const struct keel_name *name, bool mirror);
+/* The same for a handle. Returns 0, -FI_EINVAL or -FI_ENOMEM. */
+int keel_peer_resolve(struct keel_rdm *rdm, fi_addr_t addr, struct keel_peer **peer);
+/* Only when the endpoint closes: messages that wait point at their peer. */
+void keel_peer_destroy(struct keel_peer *peer);
+
+void keel_peer_note_av_change(struct keel_av_observer *observer, fi_addr_t index,
+			      const struct keel_name *name);
+
+union keel_addr keel_peer_addr(const struct keel_peer *peer);
+bool keel_peer_is_self(const struct keel_peer *peer);
+
+static inline struct keel_peer *keel_peer_cached(const struct keel_rdm *rdm, fi_addr_t addr)
+{
+	return likely(addr < rdm->by_addr_size) ? rdm->by_addr[addr] : NULL;
+}
+
+#endif

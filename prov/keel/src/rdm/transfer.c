@@ -1,0 +1,265 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "rdm/transfer.h"
+
+#include "core/calls.h"
+#include "proto/recv.h"
+#include "proto/rma.h"
+#include "proto/send.h"
+#include "rdm/peer.h"
+
+#define NOT_PLAIN (FI_MULTI_RECV | FI_PEEK | FI_CLAIM | FI_DISCARD)
+
+/* Finds the link, and room on it. A caller that only ever sends must make its own progress. */
+static int prepare_link(struct keel_rdm *rdm, fi_addr_t addr, struct keel_link **link)
+{
+	struct keel_peer *peer;
+	int ret = rdm->ep.enabled ? keel_peer_resolve(rdm, addr, &peer) : -FI_EOPBADSTATE;
+
+	if (ret)
+		return ret;
+	*link = &peer->link;
+	if (peer->link.in_flight == KEEL_LINK_DEPTH || rdm->engine.in_flight == KEEL_ENGINE_DEPTH ||
+	    peer->link.queued_count >= keel_min(rdm->engine.queue_limit, KEEL_LINK_DEPTH))
+		keel_domain_progress(rdm->ep.domain);
+	return peer->link.queued_count < rdm->engine.queue_limit ? 0 : -FI_EAGAIN;
+}
+
+/* With FI_MORE, what was queued waits for a later call, or the next poll, and shares a doorbell. */
+static void post_queued(struct keel_rdm *rdm, uint64_t flags)
+{
+	if (!(flags & FI_MORE))
+		keel_poller_run_tasks(rdm->engine.poller);
+}
+
+static ssize_t send_inside(struct keel_rdm *rdm, const struct fi_msg_tagged *msg, uint64_t flags)
+{
+	struct keel_link *link;
+	ssize_t ret = prepare_link(rdm, msg->addr, &link);
+
+	if (!ret)
+		ret = keel_send(link, msg, flags);
+	post_queued(rdm, ret ? 0 : flags);
+	return ret;
+}
+
+KEEL_INLINE bool try_express_send(struct keel_rdm *rdm, const void *buf, size_t len, fi_addr_t dest,
+				  uint64_t tag, uint64_t data, void *context, uint64_t flags)
+{
+	struct keel_peer *peer = keel_peer_cached(rdm, dest);
+
+	return likely(peer) && keel_send_express(&rdm->engine, &rdm->ep, &peer->link, buf, len, tag,
+						 data, context, flags);
+}
+
+ssize_t keel_rdm_send(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
+{
+	const struct iovec *iov = msg->iov_count == 1 ? msg->msg_iov : NULL;
+	struct keel_rdm *rdm = keel_rdm_of(ep);
+	ssize_t ret = 0;
+
+	keel_domain_enter(ep->domain);
+	if (!iov || !try_express_send(rdm, iov->iov_base, iov->iov_len, msg->addr, msg->tag,
+				      msg->data, msg->context, flags))
+		ret = send_inside(rdm, msg, flags);
+	keel_domain_leave(ep->domain);
+	return ret;
+}
+
+KEEL_INLINE ssize_t send_buffer(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t dest,
+				uint64_t tag, uint64_t data, void *context, uint64_t flags)
+{
+	struct keel_rdm *rdm = keel_rdm_of(keel_ep_of(fid));
+	ssize_t ret = 0;
+
+	keel_domain_enter(rdm->ep.domain);
+	if (unlikely(!try_express_send(rdm, buf, len, dest, tag, data, context, flags))) {
+		const struct iovec iov = { (void *)buf, len };
+
+		ret = send_inside(
+			rdm, &(struct fi_msg_tagged){ &iov, NULL, 1, dest, tag, 0, context, data },
+			flags);
+	}
+	keel_domain_leave(rdm->ep.domain);
+	return ret;
+}
+
+ssize_t keel_rdm_rma(struct keel_ep *ep, const struct fi_msg_rma *msg, uint64_t flags)
+{
+	struct keel_rdm *rdm = keel_rdm_of(ep);
+	struct keel_link *link;
+	ssize_t ret;
+
+	keel_domain_enter(ep->domain);
+	ret = prepare_link(rdm, msg->addr, &link);
+	if (!ret)
+		ret = keel_rma_start(link, msg, flags);
+	post_queued(rdm, ret ? 0 : flags);
+	keel_domain_leave(ep->domain);
+	return ret;
+}
+
+KEEL_INLINE bool is_directed(const struct keel_rdm *rdm, fi_addr_t source)
+{
+	return source != FI_ADDR_UNSPEC && (rdm->ep.caps & FI_DIRECTED_RECV);
+}
+
+static ssize_t recv_inside(struct keel_rdm *rdm, const struct fi_msg_tagged *msg, uint64_t flags)
+{
+	bool claims = (flags & (FI_CLAIM | FI_PEEK)) == FI_CLAIM;
+	struct keel_peer *source = NULL;
+	ssize_t ret = rdm->ep.enabled ? 0 : -FI_EOPBADSTATE;
+
+	/* A claim goes by its context alone: Open MPI passes the address of some other peer. */
+	if (!ret && !claims && is_directed(rdm, msg->addr))
+		ret = keel_peer_resolve(rdm, msg->addr, &source);
+	if (ret)
+		return ret;
+	/* A caller that peeks in a loop reads only its misses, which never polls. */
+	if (flags & FI_PEEK)
+		keel_domain_progress(rdm->ep.domain);
+	ret = keel_recv_post(&rdm->engine, msg, source ? &source->link : NULL, flags);
+	keel_poller_run_tasks(rdm->engine.poller);
+	return ret;
+}
+
+KEEL_INLINE bool try_express_recv(struct keel_rdm *rdm, void *buf, size_t len, fi_addr_t source,
+				  uint64_t tag, uint64_t ignore, void *context, uint64_t flags)
+{
+	struct keel_pattern pattern = { tag, ~ignore, NULL };
+
+	if (is_directed(rdm, source)) {
+		struct keel_peer *peer = keel_peer_cached(rdm, source);
+
+		if (unlikely(!peer))
+			return false;
+		pattern.source = &peer->link;
+	}
+	return keel_recv_express(&rdm->engine, buf, len, &pattern, context, flags);
+}
+
+ssize_t keel_rdm_recv(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
+{
+	const struct iovec *iov = !(flags & NOT_PLAIN) && msg->iov_count == 1 ? msg->msg_iov : NULL;
+	struct keel_rdm *rdm = keel_rdm_of(ep);
+	ssize_t ret = 0;
+
+	keel_domain_enter(ep->domain);
+	if (!iov || !try_express_recv(rdm, iov->iov_base, iov->iov_len, msg->addr, msg->tag,
+				      msg->ignore, msg->context, flags))
+		ret = recv_inside(rdm, msg, flags);
+	keel_domain_leave(ep->domain);
+	return ret;
+}
+
+ssize_t keel_rdm_cancel(struct fid *fid, void *context)
+{
+	struct keel_rdm *rdm = keel_container_of(fid, struct keel_rdm, ep.fid.fid);
+
+	keel_domain_enter(rdm->ep.domain);
+	keel_recv_cancel(&rdm->engine, context);
+	keel_domain_leave(rdm->ep.domain);
+	/* An operation that is past canceling completes as usual, which is no error. */
+	return 0;
+}
+
+static uint64_t send_flags(struct fid_ep *fid, uint64_t kind)
+{
+	return keel_ep_of(fid)->tx.flags | FI_SEND | kind;
+}
+
+static ssize_t rdm_send(struct fid_ep *fid, const void *buf, size_t len, void *desc, fi_addr_t dest,
+			void *context)
+{
+	return send_buffer(fid, buf, len, dest, 0, 0, context, send_flags(fid, FI_MSG));
+}
+
+static ssize_t rdm_senddata(struct fid_ep *fid, const void *buf, size_t len, void *desc,
+			    uint64_t data, fi_addr_t dest, void *context)
+{
+	return send_buffer(fid, buf, len, dest, 0, data, context,
+			   send_flags(fid, FI_MSG | FI_REMOTE_CQ_DATA));
+}
+
+static ssize_t rdm_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t dest)
+{
+	return send_buffer(fid, buf, len, dest, 0, 0, NULL, FI_SEND | FI_MSG | FI_INJECT);
+}
+
+static ssize_t rdm_injectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
+			      fi_addr_t dest)
+{
+	return send_buffer(fid, buf, len, dest, 0, data, NULL,
+			   FI_SEND | FI_MSG | FI_INJECT | FI_REMOTE_CQ_DATA);
+}
+
+static ssize_t rdm_tsend(struct fid_ep *fid, const void *buf, size_t len, void *desc,
+			 fi_addr_t dest, uint64_t tag, void *context)
+{
+	return send_buffer(fid, buf, len, dest, tag, 0, context, send_flags(fid, FI_TAGGED));
+}
+
+static ssize_t rdm_tsenddata(struct fid_ep *fid, const void *buf, size_t len, void *desc,
+			     uint64_t data, fi_addr_t dest, uint64_t tag, void *context)
+{
+	return send_buffer(fid, buf, len, dest, tag, data, context,
+			   send_flags(fid, FI_TAGGED | FI_REMOTE_CQ_DATA));
+}
+
+static ssize_t rdm_tinject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t dest,
+			   uint64_t tag)
+{
+	return send_buffer(fid, buf, len, dest, tag, 0, NULL, FI_SEND | FI_TAGGED | FI_INJECT);
+}
+
+static ssize_t rdm_tinjectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
+			       fi_addr_t dest, uint64_t tag)
+{
+	return send_buffer(fid, buf, len, dest, tag, data, NULL,
+			   FI_SEND | FI_TAGGED | FI_INJECT | FI_REMOTE_CQ_DATA);
+}
+
+static ssize_t rdm_trecv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t source,
+			 uint64_t tag, uint64_t ignore, void *context)
+{
+	struct keel_rdm *rdm = keel_rdm_of(keel_ep_of(fid));
+	uint64_t flags = (rdm->ep.rx.flags & FI_COMPLETION) | FI_RECV | FI_TAGGED;
+	ssize_t ret = 0;
+
+	keel_domain_enter(rdm->ep.domain);
+	if (unlikely(!try_express_recv(rdm, buf, len, source, tag, ignore, context, flags))) {
+		const struct iovec iov = { buf, len };
+
+		ret = recv_inside(
+			rdm,
+			&(struct fi_msg_tagged){ &iov, NULL, 1, source, tag, ignore, context, 0 },
+			flags);
+	}
+	keel_domain_leave(rdm->ep.domain);
+	return ret;
+}
+
+struct fi_ops_msg keel_rdm_msg_ops = {
+	.size = sizeof(struct fi_ops_msg),
+	.recv = keel_recv,
+	.recvv = keel_recvv,
+	.recvmsg = keel_recvmsg,
+	.send = rdm_send,
+	.sendv = keel_sendv,
+	.sendmsg = keel_sendmsg,
+	.inject = rdm_inject,
+	.senddata = rdm_senddata,
+	.injectdata = rdm_injectdata,
+};
+
+struct fi_ops_tagged keel_rdm_tagged_ops = {
+	.size = sizeof(struct fi_ops_tagged),
+	.recv = rdm_trecv,
+	.recvv = keel_trecvv,
+	.recvmsg = keel_trecvmsg,
+	.send = rdm_tsend,
+	.sendv = keel_tsendv,
+	.sendmsg = keel_tsendmsg,
+	.inject = rdm_tinject,
+	.senddata = rdm_tsenddata,
+	.injectdata = rdm_tinjectdata,
+};

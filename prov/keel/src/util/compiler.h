@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Small aids that C11 lacks. */
+#ifndef KEEL_UTIL_COMPILER_H
+#define KEEL_UTIL_COMPILER_H
+
+#include <stddef.h>
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+
+/* For the one body behind several API calls, so that each call's constants fold. */
+#define KEEL_INLINE static inline __attribute__((always_inline))
+/* For the rare case of a hot function, so that the common one saves no registers for it. */
+#define KEEL_NOINLINE __attribute__((noinline))
+
+#define keel_container_of(pointer, type, member) \
+	((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
+#define KEEL_ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+
+#define KEEL_KIB ((size_t)1 << 10)
+#define KEEL_MIB ((size_t)1 << 20)
+#define KEEL_GIB ((size_t)1 << 30)
+#define KEEL_CACHE_LINE 64
+
+static inline size_t keel_min(size_t a, size_t b)
+{
+	return a < b ? a : b;
+}
+
+static inline size_t keel_max(size_t a, size_t b)
+{
+	return a > b ? a : b;
+}
+
+static inline size_t keel_round_up(size_t value, size_t unit)
+{
+	return (value + unit - 1) / unit * unit;
+}
+
+static inline size_t keel_next_power_of_two(size_t value)
+{
+	size_t power = 1;
+
+	while (power < value)
+		power *= 2;
+	return power;
+}
+
+#endif

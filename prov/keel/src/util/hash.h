@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * An intrusive hash table with 64-bit keys. Nodes with equal keys are allowed, and keep the order
+ * of their insertion. Insertion cannot fail: without memory to grow, chains get longer.
+ */
+#ifndef KEEL_UTIL_HASH_H
+#define KEEL_UTIL_HASH_H
+
+#include <stdint.h>
+
+#include "util/list.h"
+
+struct keel_hash_node {
+	struct keel_list chain;
+	uint64_t key;
+};
+
+struct keel_hash {
+	struct keel_list *buckets;
+	size_t count;
+	size_t bucket_count;
+	unsigned int shift; /* leaves as many bits of a hash as index the buckets */
+};
+
+int keel_hash_init(struct keel_hash *hash);
+void keel_hash_destroy(struct keel_hash *hash);
+void keel_hash_grow(struct keel_hash *hash);
+
+/* Every bit of the key reaches the top bits of the product. */
+static inline uint64_t keel_hash_mix(uint64_t key)
+{
+	return key * 0x9e3779b97f4a7c15ULL;
+}
+
+/* The chain that holds all nodes with this key, among others. */
+static inline struct keel_list *keel_hash_chain(const struct keel_hash *hash, uint64_t key)
+{
+	return &hash->buckets[keel_hash_mix(key) >> hash->shift];
+}
+
+static inline void keel_hash_insert(struct keel_hash *hash, struct keel_hash_node *node,
+				    uint64_t key)
+{
+	node->key = key;
+	keel_list_append(keel_hash_chain(hash, key), &node->chain);
+	if (unlikely(++hash->count > hash->bucket_count))
+		keel_hash_grow(hash);
+}
+
+static inline void keel_hash_remove(struct keel_hash *hash, struct keel_hash_node *node)
+{
+	keel_list_remove(&node->chain);
+	hash->count--;
+}
+
+static inline struct keel_hash_node *keel_hash_find(const struct keel_hash *hash, uint64_t key)
+{
+	struct keel_list *chain = keel_hash_chain(hash, key);
+	struct keel_hash_node *node;
+
+	keel_list_for_each(node, chain, chain) {
+		if (likely(node->key == key))
+			return node;
+	}
+	return NULL;
+}
+
+#endif

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Copies between a flat buffer and a vector of segments. */
+#ifndef KEEL_UTIL_IOV_H
+#define KEEL_UTIL_IOV_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/types.h>
+#include <sys/uio.h>
+
+/* The most segments in one operation, on the local and on the remote side. */
+#define KEEL_IOV_LIMIT 4
+
+/* The sum of the lengths, or -FI_EINVAL for more than `limit` segments or an impossible one. */
+ssize_t keel_iov_check(const struct iovec *iov, size_t count, size_t limit);
+
+/* The bytes from `offset` to the end of their segment. Empty if the vector is not that long. */
+struct iovec keel_iov_at(const struct iovec *iov, size_t count, size_t offset);
+
+/* Both copy `len` bytes, starting at `offset` in the vector, and stop at its end. */
+void keel_iov_gather(void *to, const struct iovec *iov, size_t count, size_t offset, size_t len);
+void keel_iov_scatter(const struct iovec *iov, size_t count, size_t offset, const void *from,
+		      size_t len);
+
+/* Copies the vector itself. With no segments, `from` may be NULL. */
+static inline void keel_iov_copy(struct iovec *to, const struct iovec *from, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		to[i] = from[i];
+}
+
+/* memcpy() that takes NULL with no bytes, and makes no call for the commonest short lengths. */
+static inline void keel_copy(void *to, const void *from, size_t len)
+{
+	const size_t word = sizeof(uint64_t);
+
+	if (len >= word && len <= 2 * word) {
+		memcpy(to, from, word);
+		memcpy((char *)to + len - word, (const char *)from + len - word, word);
+	} else if (len) {
+		memcpy(to, from, len);
+	}
+}
+
+#endif

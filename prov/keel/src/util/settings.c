@@ -1,0 +1,165 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "util/settings.h"
+
+#include <ctype.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <strings.h>
+
+#include "util/clock.h"
+#include "util/compiler.h"
+#include "util/log.h"
+
+struct word {
+	const char *text;
+	uint64_t value;
+};
+
+struct setting {
+	const char *name; /* after FI_KEEL_ */
+	size_t offset;
+	bool (*parse)(const char *text, uint64_t *value);
+	const char *preset;
+	uint64_t min, max;
+	const char *allowed;
+	const char *help;
+};
+
+#define FIELD(name) offsetof(struct keel_settings, name)
+#define DAY (86400 * KEEL_SECOND)
+
+static const struct setting table[] = {
+	{ "INLINE_SIZE", FIELD(inline_size), keel_parse_size, "256", 0, KEEL_GIB,
+	  "a size up to 1G, such as 64 or 1k",
+	  "Most bytes to place in a work request itself. Lowered to what the device takes" },
+	{ "EAGER_SIZE", FIELD(eager_size), keel_parse_size, "8k", 0, 256 * KEEL_KIB,
+	  "a size up to 256k, such as 4096 or 16k",
+	  "Largest message that FI_EP_RDM copies. Larger ones move between the callers' buffers" },
+	{ "PEER_TIMEOUT", FIELD(peer_timeout), keel_parse_duration, "60", KEEL_MILLISECOND,
+	  365 * DAY, "a time from 1ms to a year, such as 30, 500ms or 5min",
+	  "Seconds for which a peer may be unreachable before operations for it fail" },
+	{ "CLOSE_TIMEOUT", FIELD(close_timeout), keel_parse_duration, "5", 0, DAY,
+	  "a time up to a day, such as 10, 500ms or 1min",
+	  "Seconds for which closing an endpoint waits on accepted sends that make no headway" },
+	{ "ALLOW_LAYERING", FIELD(allow_layering), keel_parse_switch, "no", 0, 1, "yes or no",
+	  "Let utility providers such as ofi_rxm run on top of keel" },
+};
+
+static const char *skip_spaces(const char *text)
+{
+	while (isspace((unsigned char)*text))
+		text++;
+	return text;
+}
+
+/* Finds `text`, in any case and between any spaces, in a table that ends with NULL. */
+static const struct word *find_word(const struct word *words, const char *text)
+{
+	text = skip_spaces(text);
+	for (; words->text; words++) {
+		size_t len = strlen(words->text);
+
+		if (!strncasecmp(text, words->text, len) && !*skip_spaces(text + len))
+			return words;
+	}
+	return NULL;
+}
+
+/* A decimal number and a unit. strtod() would follow the locale, and take "nan" and "-1". */
+static bool parse_quantity(const char *text, const struct word *units, uint64_t *value)
+{
+	uint64_t digits = 0, divisor = 1, scaled;
+	bool any_digit = false, in_fraction = false;
+	const struct word *unit;
+
+	for (text = skip_spaces(text);; text++) {
+		if (*text == '.' && !in_fraction) {
+			in_fraction = true;
+			continue;
+		}
+		if (!isdigit((unsigned char)*text))
+			break;
+		if (__builtin_mul_overflow(digits, 10, &digits) ||
+		    __builtin_add_overflow(digits, *text - '0', &digits) ||
+		    (in_fraction && __builtin_mul_overflow(divisor, 10, &divisor)))
+			return false;
+		any_digit = true;
+	}
+	unit = find_word(units, text);
+	if (!any_digit || !unit || __builtin_mul_overflow(digits, unit->value, &scaled) ||
+	    scaled % divisor)
+		return false;
+	*value = scaled / divisor;
+	return true;
+}
+
+bool keel_parse_size(const char *text, uint64_t *value)
+{
+	static const struct word units[] = {
+		{ "", 1 },	     { "b", 1 },	 { "k", KEEL_KIB },   { "kb", KEEL_KIB },
+		{ "kib", KEEL_KIB }, { "m", KEEL_MIB },	 { "mb", KEEL_MIB },  { "mib", KEEL_MIB },
+		{ "g", KEEL_GIB },   { "gb", KEEL_GIB }, { "gib", KEEL_GIB }, { NULL, 0 },
+	};
+
+	return parse_quantity(text, units, value);
+}
+
+bool keel_parse_duration(const char *text, uint64_t *value)
+{
+	static const struct word units[] = {
+		{ "", KEEL_SECOND },	     { "s", KEEL_SECOND },
+		{ "sec", KEEL_SECOND },	     { "ms", KEEL_MILLISECOND },
+		{ "m", 60 * KEEL_SECOND },   { "min", 60 * KEEL_SECOND },
+		{ "h", 3600 * KEEL_SECOND }, { NULL, 0 },
+	};
+
+	return parse_quantity(text, units, value);
+}
+
+bool keel_parse_switch(const char *text, uint64_t *value)
+{
+	static const struct word words[] = {
+		{ "1", 1 }, { "y", 1 },	 { "yes", 1 }, { "on", 1 },    { "true", 1 }, { "0", 0 },
+		{ "n", 0 }, { "no", 0 }, { "off", 0 }, { "false", 0 }, { NULL, 0 },
+	};
+	const struct word *word = find_word(words, text);
+
+	if (word)
+		*value = word->value;
+	return word;
+}
+
+void keel_settings_define(void)
+{
+	/* All are strings to libfabric, whose own parser reads "64k" as 64 and "many" as 0. */
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(table); i++)
+		fi_param_define(&keel_provider, table[i].name, FI_PARAM_STRING,
+				"%s. Takes %s. (default: %s)", table[i].help, table[i].allowed,
+				table[i].preset);
+}
+
+static uint64_t read_setting(const struct setting *setting)
+{
+	static atomic_bool warned[KEEL_ARRAY_SIZE(table)];
+	uint64_t value = 0;
+	char *text = NULL;
+
+	if (!fi_param_get_str(&keel_provider, setting->name, &text) && text && *skip_spaces(text)) {
+		if (setting->parse(text, &value) && value >= setting->min && value <= setting->max)
+			return value;
+		if (!atomic_exchange(&warned[setting - table], true))
+			keel_warn(CORE, "FI_KEEL_%s=\"%s\" is ignored: it takes %s; using %s",
+				  setting->name, text, setting->allowed, setting->preset);
+	}
+	setting->parse(setting->preset, &value);
+	return value;
+}
+
+void keel_settings_read(struct keel_settings *settings)
+{
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(table); i++) {
+		uint64_t value = read_setting(&table[i]);
+
+		memcpy((char *)settings + table[i].offset, &value, sizeof(value));
+	}
+}

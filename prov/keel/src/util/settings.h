@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The FI_KEEL_* variables. Each fi_getinfo() and each domain takes its own snapshot. */
+#ifndef KEEL_UTIL_SETTINGS_H
+#define KEEL_UTIL_SETTINGS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct keel_settings {
+	uint64_t inline_size;
+	uint64_t eager_size;
+	uint64_t peer_timeout;	/* microseconds */
+	uint64_t close_timeout; /* microseconds */
+	uint64_t allow_layering;
+};
+
+/* Makes the variables known to libfabric, and so to `fi_info -e`. */
+void keel_settings_define(void);
+
+/* A value that is not understood gives the default, and one warning in the life of the process. */
+void keel_settings_read(struct keel_settings *settings);
+
+/* These take what people type, and leave `value` alone when they return false. */
+bool keel_parse_size(const char *text, uint64_t *value);
+bool keel_parse_duration(const char *text, uint64_t *value);
+bool keel_parse_switch(const char *text, uint64_t *value);
+
+#endif
