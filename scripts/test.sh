@@ -10,7 +10,7 @@
 readonly SUITES='
 	exports        host    60
 	unit           host    300
-	functional     device  900
+	functional     device  1500
 	faults         device  600
 	pingpong       device  600
 	pingpong-pair  pair    600

@@ -9,7 +9,7 @@ criterion_list() { # PROGRAM
 
 # Reads the running commentary, not a report, which a hang or a crash of the runner would lose.
 # Succeeds if it recorded a failure.
-criterion_record() { # PREFIX
+criterion_record() { # PREFIX [ONLY_TEST]
 	local verdict='^\[(PASS|FAIL|SKIP)\] ([^ :]+)::([^ :]+):? *(.*)$' line name detail='' status=1
 
 	while IFS= read -r line; do
@@ -17,7 +17,7 @@ criterion_record() { # PREFIX
 			detail=''
 		elif [[ $line =~ $verdict ]]; then
 			name=$1/${BASH_REMATCH[2]}/${BASH_REMATCH[3]}
-			[[ ${planned[$name]:-} ]] || continue
+			[[ -z $2 || $name == "$1/$2" ]] || continue
 			if [[ ${BASH_REMATCH[1]} == FAIL ]]; then
 				printf '%s' "$detail"
 				status=0
@@ -34,21 +34,36 @@ criterion_record() { # PREFIX
 	return "$status"
 }
 
-criterion() { # PREFIX PROGRAM
-	local names name filter='' statuses
+criterion_run() { # PREFIX PROGRAM [OPTION]...
+	local statuses
 
-	names=$(criterion_list "$2") || exit
-	for name in $names; do
-		! selected "$1/$name" || filter+="|$name"
-	done
-	[[ $filter ]] || return 0
-
-	"${with_library[@]}" "$2" --verbose --color=never --jobs 1 --filter "@(${filter#|})" 2>&1 |
-		tee "$KEEL_SHARE/$1.log" | criterion_record "$1"
+	"${with_library[@]}" "${@:2}" --verbose --color=never --jobs 1 2>&1 |
+		tee -a "$KEEL_SHARE/$1.log" | criterion_record "$1" "${4:-}"
 	statuses=("${PIPESTATUS[@]}")
 	if ((statuses[0] != 0 && statuses[2] != 0)); then
 		record fail "$1" "ended with status ${statuses[0]}; see $1.log"
 	fi
+}
+
+criterion() { # PREFIX PROGRAM
+	local names name chosen=() all=yes
+
+	names=$(criterion_list "$2") || exit
+	for name in $names; do
+		if selected "$1/$name"; then
+			chosen+=("$name")
+		else
+			all=''
+		fi
+	done
+	if [[ $all ]]; then
+		criterion_run "$1" "$2"
+		return
+	fi
+	# One run for each, because Criterion aborts on a filter with many alternatives.
+	for name in "${chosen[@]}"; do
+		criterion_run "$1" "$2" --filter "$name"
+	done
 }
 
 # The same program and the same provider binary, under each libfabric.
