@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include <criterion/criterion.h>
+
+#include "rdm/hello.h"
+
+static const struct keel_hello sample = {
+	.session = 0x1111111111111101,
+	.your_session = 0x2222222222222202,
+	.epoch = 3,
+	.terms = { .received = 0x104, .window = 7, .buffer_size = 8192 },
+	.name = { .host = { 192, 0, 2, 1 }, .port = 7471 },
+	.mirror = true,
+};
+
+static bool is_accepted(struct keel_hello hello)
+{
+	struct keel_conn_data data = keel_hello_encode(&hello);
+
+	return keel_hello_decode(&hello, &data);
+}
+
+Test(hello, has_these_bytes_and_reads_back)
+{
+	static const uint8_t bytes[48] = "\x01\x11\x11\x11\x11\x11\x11\x11"
+					 "\x02\x22\x22\x22\x22\x22\x22\x22"
+					 "\x03\0\0\0\x04\x01\0\0\0\x20\0\0\x07\x01\x2f\x1d"
+					 "\xc0\0\x02\x01";
+	struct keel_conn_data data = keel_hello_encode(&sample);
+	struct keel_hello read;
+
+	cr_assert_eq(data.len, sizeof(bytes));
+	cr_expect_arr_eq(data.bytes, bytes, sizeof(bytes));
+	cr_assert(keel_hello_decode(&read, &data));
+	data = keel_hello_encode(&read);
+	cr_expect_arr_eq(data.bytes, bytes, sizeof(bytes));
+}
+
+Test(hello, terms_that_cannot_work_are_refused)
+{
+	struct keel_conn_data data = keel_hello_encode(&sample);
+	struct keel_hello hello = sample;
+
+	hello.terms.window = 1;
+	cr_expect(!is_accepted(hello));
+	hello = sample;
+	hello.terms.buffer_size = KEEL_INJECT_SIZE - 1;
+	cr_expect(!is_accepted(hello));
+	hello = sample;
+	hello.session = 0;
+	cr_expect(!is_accepted(hello));
+	data.len--;
+	cr_expect(!keel_hello_decode(&hello, &data));
+}
