@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "../common/fixture.h"
+#include "../common/traffic.h"
 #include "verbs.h"
 
 static const enum fi_ep_type types[] = { FI_EP_MSG, FI_EP_RDM };
@@ -63,7 +64,7 @@ static void check_inline_limit(enum inline_rule rule, uint32_t limit, int refusa
 		use_small_transfers(pair);
 	}
 	require_eq(verbs_posts().inline_overruns, 0);
-	require(verbs_counts().qps_refused <= 2);
+	require(verbs_counts().qps_refused <= 1);
 
 	/* Giving up on inlining altogether would pass everything above. */
 	require(!limit || verbs_posts().inlined > 0);
@@ -95,7 +96,7 @@ TEST_MSG_AND_RDM(inline_size, a_setting_above_the_devices_limit_is_lowered)
 	use_small_transfers(open_pair(.type = type, .caps = FI_RMA));
 	require_eq(verbs_posts().inline_overruns, 0);
 	require(verbs_posts().inlined > 0);
-	require(verbs_counts().qps_refused <= 2);
+	require(verbs_counts().qps_refused <= 1);
 }
 
 TEST(rdm_max_message, transfers_above_the_ports_limit_are_split)
@@ -116,6 +117,48 @@ TEST(msg_max_message, the_ports_limit_is_the_endpoints)
 {
 	verbs_disguise.max_msg_size = 64 * KIB;
 	require_eq(first_entry(FI_EP_MSG)->ep_attr->max_msg_size, 64 * KIB);
+}
+
+TEST(rdm_no_srq, traffic_is_paced_and_outlives_its_qps)
+{
+	struct verbs_counts before;
+	struct traffic *traffic;
+	struct pair pair;
+
+	verbs_disguise.no_srq = true;
+	pair = open_pair(.type = FI_EP_RDM, .caps = FI_RMA);
+	traffic = start_traffic(pair, .kinds = TRAFFIC_ALL, .count = 400, .both_ways = true);
+	traffic_run_until(traffic, 100);
+	before = verbs_counts();
+	verbs_break(pair.a, NULL);
+	traffic_run_until(traffic, 250);
+	verbs_break(pair.b, NULL);
+	traffic_finish(traffic);
+	verbs_require_replaced(before);
+	require_eq(verbs_counts().qps_on_srq, 0);
+}
+
+TEST(rdm_no_srq, floods_in_both_directions_finish_with_no_inline_space_either)
+{
+	const size_t count = 300;
+	struct node *nodes[2];
+	struct pair pair;
+
+	verbs_disguise = (struct verbs_disguise){ .no_srq = true, .inline_rule = INLINE_LOWERED };
+	pair = open_pair(.type = FI_EP_RDM);
+	nodes[0] = pair.a;
+	nodes[1] = pair.b;
+	for (size_t n = 0; n < 2 * count; n++)
+		start_send(nodes[n % 2], .call = CALL_INJECT, .tag = 1,
+			   .buf = new_buffer(nodes[n % 2], .len = TINY_LEN, .seed = n + 1));
+	for (size_t n = 0; n < 2 * count; n++) {
+		struct node *to = nodes[!(n % 2)];
+		struct buffer in = new_buffer(to, .len = TINY_LEN);
+
+		start_recv(to, .buf = in, .tag = 1);
+		await_received(to, in, ((struct buffer){ .len = in.len, .seed = n + 1 }));
+	}
+	require_eq(verbs_posts().inlined, 0);
 }
 
 TEST(discovery, a_device_that_cannot_be_opened_is_skipped)

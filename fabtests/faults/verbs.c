@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "../common/owned.h"
@@ -172,6 +173,8 @@ static int disguise_device(int ret, struct ibv_device_attr *attr)
 {
 	if (!ret && verbs_disguise.inline_rule != INLINE_AS_IS)
 		attr->vendor_id = UNKNOWN_VENDOR;
+	if (!ret && verbs_disguise.no_srq)
+		attr->max_srq = 0;
 	return ret;
 }
 
@@ -257,18 +260,27 @@ static struct ibv_qp *create_disguised_qp(struct ibv_pd *pd, struct ibv_qp_init_
 	return qp;
 }
 
+/* Its built-in verbs provider probes every device at start-up, whichever provider is asked for. */
+static bool is_in_libfabric(const void *code)
+{
+	Dl_info place;
+
+	return dladdr(code, &place) && strstr(place.dli_fname, "/libfabric.so");
+}
+
 struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
 	struct ibv_qp *qp = create_disguised_qp(pd, qp_init_attr);
 
 	if (!qp) {
-		add(&counts.qps_refused, 1);
+		add(&counts.qps_refused, !is_in_libfabric(__builtin_return_address(0)));
 		return NULL;
 	}
 	pthread_mutex_lock(&lock);
 	*find_qp(NULL) =
 		(struct tracked_qp){ .qp = qp, .max_inline = qp_init_attr->cap.max_inline_data };
 	counts.qps_created++;
+	counts.qps_on_srq += qp->srq != NULL;
 	counts.qps_live++;
 	pthread_mutex_unlock(&lock);
 	return qp;
@@ -329,9 +341,13 @@ int ibv_destroy_qp(struct ibv_qp *qp)
 struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 				unsigned int access)
 {
-	struct ibv_mr *mr =
-		REAL_VERSION(ibv_reg_mr_iova2, "IBVERBS_1.8")(pd, addr, length, iova, access);
+	struct ibv_mr *mr;
 
+	if (verbs_disguise.writable_region_errno && (access & IBV_ACCESS_LOCAL_WRITE)) {
+		errno = verbs_disguise.writable_region_errno;
+		return NULL;
+	}
+	mr = REAL_VERSION(ibv_reg_mr_iova2, "IBVERBS_1.8")(pd, addr, length, iova, access);
 	if (mr) {
 		last_registration_pd = pd;
 		add(&counts.mrs_live, 1);

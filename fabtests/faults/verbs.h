@@ -23,6 +23,9 @@ struct verbs_disguise {
 	int refusal_errno;
 	uint32_t max_msg_size;
 	bool unopenable;
+	bool no_srq;
+	int writable_region_errno; /* registering for writes fails; this one may be set at any time
+				    */
 };
 
 extern struct verbs_disguise verbs_disguise;
@@ -34,6 +37,7 @@ struct verbs_counts {
 	size_t qps_refused; /* by the disguise, or by the real device */
 	size_t qps_broken;
 	size_t qps_live;
+	size_t qps_on_srq;
 	size_t broken_qps_live;
 	size_t mrs_live;
 };

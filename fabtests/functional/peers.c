@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* How RDM peers come and go: first sends, crossing connects, stopped and absent processes. */
 #include "../common/fixture.h"
-#include "remote.h"
+#include "../common/remote.h"
 
 #define BURST 200
 #define STOPPED_MS 500

@@ -53,11 +53,9 @@ static void insert_next(struct insertion *call, const union keel_addr *addr)
 
 	if (!addr || addr->sa.sa_family != table->family || keel_addr_is_wildcard(addr)) {
 		keel_warn(AV,
-			  "address %zu is not inserted: it is not a host's address in the "
-			  "domain's format, %s",
-			  call->position,
-			  fi_tostr(&(uint32_t){ keel_family_to_format(table->family) },
-				   FI_TYPE_ADDR_FORMAT));
+			  "address %zu is not inserted: it is not a host's address in the family "
+			  "of %s",
+			  call->position, keel_addr_text(&call->av->domain->addr).text);
 	} else {
 		index = keel_addr_table_insert(table, addr);
 		error = index == FI_ADDR_NOTAVAIL ? FI_ENOMEM : 0;

@@ -19,9 +19,12 @@ static struct keel_ep *ep_of(struct fid *fid)
 
 static int set_op_flags(struct keel_direction *direction, uint64_t op_flags, uint64_t defaults)
 {
-	if (op_flags & ~(defaults & direction->supported)) {
+	uint64_t refused = op_flags & ~(defaults & direction->supported);
+	char text[160];
+
+	if (refused) {
 		keel_warn(EP_CTRL, "op_flags [%s] cannot be defaults of this endpoint",
-			  fi_tostr(&op_flags, FI_TYPE_OP_FLAGS));
+			  fi_tostr_r(text, sizeof(text), &refused, FI_TYPE_OP_FLAGS));
 		return -FI_EBADFLAGS;
 	}
 	direction->op_flags = op_flags;

@@ -5,12 +5,19 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "nic/cause.h"
 #include "util/log.h"
+
+/* Linux 5.14 has these, and older C libraries lack the names. */
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#define MADV_POPULATE_WRITE 23
+#endif
 
 enum {
 	/* Three uses, two buffer pools, and room for the application and a second domain. */
@@ -63,7 +70,7 @@ void keel_explain_register(const struct keel_nic *nic, const void *addr, size_t 
 	if (error != -FI_ENOMEM)
 		keel_warn(MR,
 			  "%s: cannot register %zu bytes at %p: the memory is not mapped, or is "
-			  "read-only and would be written",
+			  "read-only or a shared file and would be written",
 			  name, len, addr);
 	else if (len > nic->traits.max_region)
 		keel_warn(MR,
@@ -92,6 +99,14 @@ int keel_register(struct keel_nic *nic, void *addr, size_t len, int access, stru
 		return 0;
 	/* EPERM is the answer to a limit of 0. */
 	return errno == ENOMEM || errno == EPERM || errno == EAGAIN ? -FI_ENOMEM : -FI_EFAULT;
+}
+
+bool keel_memory_is_accessible(void *addr, size_t len, bool for_writing)
+{
+	size_t lead = (uintptr_t)addr % (size_t)sysconf(_SC_PAGESIZE);
+
+	return !madvise((char *)addr - lead, lead + len,
+			for_writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
 }
 
 int keel_read_sink_access(const struct keel_nic *nic)

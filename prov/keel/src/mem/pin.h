@@ -46,6 +46,12 @@ void keel_unpin(struct keel_pinner *pinner, struct keel_pin *pin);
 /* The enum keel_cause for an error of keel_pin(). */
 int keel_pin_cause(int error);
 
+/*
+ * Whether the CPU may touch memory that could not be pinned, such as a shared mapping of a file,
+ * which Linux does not pin for writing. False if the kernel is too old to tell.
+ */
+bool keel_memory_is_accessible(void *addr, size_t len, bool for_writing);
+
 /* The access that the local buffer of an RDMA read needs. */
 int keel_read_sink_access(const struct keel_nic *nic);
 

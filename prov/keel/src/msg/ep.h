@@ -38,6 +38,7 @@ struct keel_msg_tx {
 	uint32_t mask;
 	uint32_t until_signal, signal_interval;
 	uint32_t depth;
+	bool refused; /* some of what counts as posted never reached the adapter */
 	struct keel_msg_send *ring;
 	struct keel_buffers bounce;
 	struct keel_task doorbell; /* for what FI_MORE has kept back */

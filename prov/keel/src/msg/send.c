@@ -58,6 +58,9 @@ static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 
 void keel_msg_tx_cancel(struct keel_msg *msg)
 {
+	/* The marker is flushed like any other work, so what has no completion has succeeded. */
+	while (msg->qp.marker_seen && !msg->tx.refused && msg->tx.finished != msg->tx.posted)
+		finish_oldest(msg, KEEL_CAUSE_NONE);
 	while (!keel_msg_tx_is_empty(msg))
 		finish_oldest(msg, IBV_WC_WR_FLUSH_ERR);
 }
@@ -66,6 +69,7 @@ static KEEL_NOINLINE void handle_refusal(struct keel_msg *msg, int error)
 {
 	keel_warn(EP_DATA, "%s refused a work request: %s", msg->ep.domain->nic.traits.name,
 		  fi_strerror(abs(error)));
+	msg->tx.refused = true;
 	keel_msg_fail(msg, KEEL_CAUSE_DEVICE);
 }
 

@@ -9,7 +9,7 @@
 int keel_msg_tx_init(struct keel_msg *msg);
 void keel_msg_tx_destroy(struct keel_msg *msg);
 
-/* Fails what the QP has left unfinished. */
+/* Ends what a retired QP has left unfinished. */
 void keel_msg_tx_cancel(struct keel_msg *msg);
 
 /* If there are sends that nobody can wait for, makes sure that the queue will empty, and says so.

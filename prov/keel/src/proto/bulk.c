@@ -46,20 +46,14 @@ static struct keel_tx *create_part(struct keel_bulk *bulk, uint32_t traits, size
 	return part;
 }
 
-/* Even an empty transfer has one part, so that it reaches the peer. */
-static bool create_copied_parts(struct keel_bulk *bulk, struct keel_list *parts)
+static struct keel_tx *create_copied_part(struct keel_bulk *bulk)
 {
-	do {
-		struct keel_tx *part = create_part(bulk, 0, remote_room(bulk));
+	struct keel_tx *part = create_part(bulk, 0, keel_min(remote_room(bulk), KEEL_INJECT_SIZE));
 
-		if (!part)
-			return false;
-		if (!bulk->read)
-			keel_iov_gather(keel_tx_payload(part), bulk->local, bulk->local_count,
-					part->part.offset, part->len);
-		keel_list_append(parts, &part->node);
-	} while (bulk->offset < bulk->end);
-	return true;
+	if (part && !bulk->read)
+		keel_iov_gather(keel_tx_payload(part), bulk->local, bulk->local_count,
+				part->part.offset, part->len);
+	return part;
 }
 
 static bool append_tx(struct keel_list *list, struct keel_tx *tx)
@@ -69,15 +63,21 @@ static bool append_tx(struct keel_list *list, struct keel_tx *tx)
 	return tx;
 }
 
-static bool suits_bounce(const struct keel_bulk *bulk)
+/* Even an empty transfer has one part, so that it reaches the peer. */
+static bool create_copied_parts(struct keel_bulk *bulk, struct keel_list *parts)
 {
-	size_t len = bulk->end - bulk->offset;
+	do {
+		if (!append_tx(parts, create_copied_part(bulk)))
+			return false;
+	} while (bulk->offset < bulk->end);
+	return true;
+}
 
-	/* Bounce buffers are not open to remote writes, which is how such a device lands a read. */
-	if (bulk->read &&
-	    keel_nic_lacks(bulk->link->engine->poller->nic, KEEL_LACKS_LOCAL_READ_SINK))
-		return !len;
-	return len <= KEEL_INJECT_SIZE;
+/* Bounce buffers are not open to remote writes, which is how some devices land a read. */
+static bool may_copy(const struct keel_bulk *bulk)
+{
+	return !bulk->read || bulk->offset == bulk->end ||
+	       !keel_nic_lacks(bulk->link->engine->poller->nic, KEEL_LACKS_LOCAL_READ_SINK);
 }
 
 int keel_bulk_start(struct keel_bulk *bulk, bool copy, const struct keel_header *trailer,
@@ -89,10 +89,11 @@ int keel_bulk_start(struct keel_bulk *bulk, bool copy, const struct keel_header 
 
 	bulk->remote_index = 0;
 	bulk->unfinished = 0;
+	bulk->unpinnable = false;
 	bulk->parked = NULL;
 	bulk->cause = KEEL_CAUSE_NONE;
 	keel_list_init(&work);
-	if (copy && suits_bounce(bulk))
+	if (copy && bulk->end - bulk->offset <= KEEL_INJECT_SIZE && may_copy(bulk))
 		made = create_copied_parts(bulk, &work);
 	else
 		made = append_tx(&work, adopt(bulk, keel_tx_create(link, KEEL_TX_CURSOR, 0)));
@@ -112,34 +113,59 @@ int keel_bulk_start(struct keel_bulk *bulk, bool copy, const struct keel_header 
 	return made ? 0 : -FI_ENOMEM;
 }
 
+static bool is_accessible(const struct keel_bulk *bulk)
+{
+	for (size_t offset = bulk->offset; offset < bulk->end;) {
+		struct iovec piece = keel_iov_at(bulk->local, bulk->local_count, offset);
+		size_t len = keel_min(piece.iov_len, bulk->end - offset);
+
+		if (!keel_memory_is_accessible(piece.iov_base, len, bulk->read))
+			return false;
+		offset += len;
+	}
+	return true;
+}
+
+/* Returns 0 with `*part` set, unless there is no memory for it; or the error of keel_pin(). */
+static int create_pinned_part(struct keel_bulk *bulk, struct iovec local, struct keel_tx **part)
+{
+	struct keel_pinner *pinner = bulk->link->engine->pinner;
+	struct keel_pin pin;
+	int ret = keel_pin(pinner, &pin, KEEL_PIN_POSTED, local.iov_base, local.iov_len,
+			   bulk->read ? keel_read_sink_access(pinner->nic) : 0);
+
+	if (ret)
+		return ret;
+	*part = create_part(bulk, KEEL_TX_PINNED, pin.len);
+	if (*part)
+		(*part)->pin = pin;
+	else
+		keel_unpin(pinner, &pin);
+	return 0;
+}
+
 enum keel_bulk_step keel_bulk_step(struct keel_bulk *bulk, struct keel_tx **part)
 {
-	struct keel_engine *engine = bulk->link->engine;
 	struct iovec local = keel_iov_at(bulk->local, bulk->local_count, bulk->offset);
-	size_t len = keel_min(keel_min(local.iov_len, remote_room(bulk)), engine->max_part);
-	struct keel_pin pin;
 	int ret;
 
-	if (!len)
+	local.iov_len =
+		keel_min(keel_min(local.iov_len, remote_room(bulk)), bulk->link->engine->max_part);
+	if (!local.iov_len)
 		return KEEL_BULK_END;
 	if (bulk->unfinished >= bulk->unfinished_limit)
 		return KEEL_BULK_BUSY;
-	ret = keel_pin(engine->pinner, &pin, KEEL_PIN_POSTED, local.iov_base, len,
-		       bulk->read ? keel_read_sink_access(engine->pinner->nic) : 0);
+	ret = bulk->unpinnable ? 0 : create_pinned_part(bulk, local, part);
 	if (ret == -FI_EAGAIN)
 		return KEEL_BULK_STARVED;
-	if (ret) {
-		bulk->cause = keel_pin_cause(ret);
-		return KEEL_BULK_END;
-	}
-	*part = create_part(bulk, KEEL_TX_PINNED, pin.len);
-	if (!*part) {
-		keel_unpin(engine->pinner, &pin);
-		bulk->cause = KEEL_CAUSE_NO_MEMORY;
-		return KEEL_BULK_END;
-	}
-	(*part)->pin = pin;
-	return KEEL_BULK_PART;
+	if (ret && may_copy(bulk) && (ret == -FI_ENOMEM || is_accessible(bulk)))
+		bulk->unpinnable = true;
+	if (bulk->unpinnable)
+		*part = create_copied_part(bulk);
+	if (*part)
+		return KEEL_BULK_PART;
+	bulk->cause = ret ? keel_pin_cause(ret) : KEEL_CAUSE_NO_MEMORY;
+	return KEEL_BULK_END;
 }
 
 void keel_bulk_part_finished(struct keel_bulk *bulk, int cause)

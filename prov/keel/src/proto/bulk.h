@@ -26,7 +26,8 @@ struct keel_bulk {
 	unsigned int unfinished; /* its keel_tx objects, the cursor among them */
 	unsigned int unfinished_limit;
 	struct keel_tx *parked;
-	int cause; /* the first failure; no more of it is posted */
+	bool unpinnable; /* so the rest goes through bounce buffers */
+	int cause;	 /* the first failure; no more of it is posted */
 };
 
 enum keel_bulk_step {
@@ -44,7 +45,7 @@ enum keel_bulk_step {
 int keel_bulk_start(struct keel_bulk *bulk, bool copy, const struct keel_header *trailer,
 		    uint32_t trailer_traits);
 
-/* For the link. */
+/* For the link, which passes `*part` as NULL. */
 enum keel_bulk_step keel_bulk_step(struct keel_bulk *bulk, struct keel_tx **part);
 void keel_bulk_part_finished(struct keel_bulk *bulk, int cause);
 

@@ -6,7 +6,8 @@
 #include "util/log.h"
 
 /* rdma_cm repeats a request every four or five seconds, for over a minute. */
-#define ATTEMPT_LIMIT (10 * KEEL_SECOND)
+#define LONGEST_ATTEMPT (10 * KEEL_SECOND)
+#define SHORTEST_ATTEMPT KEEL_SECOND
 /* A listener is also absent for a moment while its endpoint starts, or its address moves. */
 #define REFUSAL_LIMIT (4 * KEEL_SECOND)
 #define FIRST_BACKOFF (2 * KEEL_MILLISECOND)
@@ -258,13 +259,15 @@ static const struct keel_conn_ops conn_ops = { NULL, handle_established, handle_
 
 static void begin(struct keel_peer *peer, enum keel_peer_state state)
 {
-	uint64_t timeout = peer->rdm->ep.domain->settings.peer_timeout;
+	uint64_t now = keel_now(), deadline;
 
 	peer->state = state;
 	peer->attempts++;
 	if (!peer->out_since)
-		peer->out_since = keel_now();
-	set_timer(peer, keel_min(ATTEMPT_LIMIT, timeout));
+		peer->out_since = now;
+	deadline = peer->out_since + peer->rdm->ep.domain->settings.peer_timeout;
+	set_timer(peer,
+		  keel_min(keel_max(deadline, now + SHORTEST_ATTEMPT) - now, LONGEST_ATTEMPT));
 }
 
 static int cause_of(int error)

@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "../common/owned.h"
+#include "owned.h"
 
 struct remote remote_fork(void (*run)(struct remote *parent))
 {

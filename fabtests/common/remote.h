@@ -5,7 +5,7 @@
 
 #include <sys/types.h>
 
-#include "../common/node.h"
+#include "node.h"
 
 /* Each process has one of these for the other. */
 struct remote {

@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Buffers that cannot be pinned, and a process that may pin very little. */
+#include <errno.h>
+#include <linux/capability.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "../common/fixture.h"
+#include "verbs.h"
+
+/* As for an ordinary user. Threads inherit this, so it comes before the first libfabric call. */
+static void limit_locked_memory(size_t bytes)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct caps[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	must(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ bytes, bytes }));
+	must(syscall(SYS_capget, &header, caps));
+	caps[CAP_TO_INDEX(CAP_IPC_LOCK)].effective &= ~CAP_TO_MASK(CAP_IPC_LOCK);
+	must(syscall(SYS_capset, &header, caps));
+}
+
+TEST(rdm_memory, messages_larger_than_the_locked_memory_limit_cross_in_pieces)
+{
+	const size_t limit = 8 * MIB;
+	struct buffer out[2], in[2];
+	struct node *nodes[2];
+	struct pair pair;
+
+	limit_locked_memory(limit);
+	pair = open_pair(.type = FI_EP_RDM);
+	nodes[0] = pair.a;
+	nodes[1] = pair.b;
+	for (int i = 0; i < 2; i++) {
+		out[i] = new_buffer(nodes[i], .len = limit + MIB + 1, .seed = i + 1);
+		in[i] = new_buffer(nodes[i], .len = out[i].len);
+		start_send(nodes[i], .buf = out[i], .tag = 1);
+	}
+	for (int i = 0; i < 2; i++)
+		start_recv(nodes[i], .buf = in[i], .tag = 1);
+	for (int i = 0; i < 2; i++) {
+		await_received(nodes[i], in[i], out[!i]);
+		await_sent(nodes[!i], out[!i]);
+	}
+}
+
+TEST(rdm_memory, unmatched_messages_do_not_use_up_what_a_matched_one_needs)
+{
+	const size_t unmatched = 300;
+	struct buffer out, in;
+	struct pair pair;
+
+	limit_locked_memory(8 * MIB);
+	pair = open_pair(.type = FI_EP_RDM);
+	out = new_buffer(pair.a, .len = RENDEZVOUS_LEN, .seed = 1);
+	in = new_buffer(pair.b, .len = out.len);
+	for (size_t n = 0; n < unmatched; n++)
+		start_send(pair.a, .buf = out, .tag = 1);
+	exchange(pair.a, pair.b, 2 * MIB);
+	for (size_t n = 0; n < unmatched; n++) {
+		start_recv(pair.b, .buf = fill(in, 0), .tag = 1);
+		await_received(pair.b, in, out);
+	}
+	await_successes(pair.a->tx_cq, unmatched);
+}
+
+TEST(rdm_memory, a_receive_buffer_that_the_kernel_will_not_pin_is_filled_by_copying)
+{
+	struct pair pair = open_warm_pair(.type = FI_EP_RDM);
+
+	/* The first is what Linux says of a shared mapping of a file. */
+	verbs_disguise.writable_region_errno = EFAULT;
+	exchange(pair.a, pair.b, 5 * RENDEZVOUS_LEN + 1);
+	verbs_disguise.writable_region_errno = ENOMEM;
+	exchange(pair.a, pair.b, 5 * RENDEZVOUS_LEN + 1);
+}
+
+TEST(rdm_memory, an_unusable_buffer_fails_its_own_operation_and_no_other)
+{
+	struct pair pair = open_warm_pair(.type = FI_EP_RDM);
+	struct buffer good = new_buffer(pair.a, .len = RENDEZVOUS_LEN, .seed = 1);
+	struct buffer bad = { .len = good.len };
+
+	bad.data = mmap(NULL, bad.len, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	require(bad.data != MAP_FAILED);
+	require_eq(try_send(pair.a, .buf = bad, .tag = 1), -FI_EFAULT);
+
+	start_send(pair.a, .buf = good, .tag = 1);
+	start_recv(pair.b, .buf = bad, .tag = 1);
+	await_error(pair.b->rx_cq, bad.data, FI_EFAULT);
+	await_error(pair.a->tx_cq, good.data, FI_EREMOTEIO);
+	exchange(pair.a, pair.b, RENDEZVOUS_LEN);
+}

@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* RDM peers that close, die or stand still while there is work for them. */
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "../common/fixture.h"
+#include "../common/remote.h"
+
+static struct node *open_at(struct name name)
+{
+	struct fi_info *hints = hints_for(&(struct config){ .type = FI_EP_RDM });
+	struct fi_info *info = entries_for(hints);
+
+	require_eq(info->src_addrlen, name.len);
+	memcpy(info->src_addr, &name.addr, name.len);
+	return node_open(&(struct config){ .type = FI_EP_RDM, .info = info });
+}
+
+static void wait_to_be_ended(struct remote *parent)
+{
+	struct node *node = remote_meet(parent);
+	struct buffer in = new_buffer(node, .len = TINY_LEN);
+
+	start_recv(node, .buf = in, .tag = 1);
+	await_success(node->rx_cq, in.data);
+	remote_notify(parent);
+	remote_await(parent);
+}
+
+static struct node *connect_to(struct remote *child)
+{
+	struct node *node = remote_meet(child);
+	struct buffer out = new_buffer(node, .len = TINY_LEN);
+
+	start_send(node, .buf = out, .tag = 1);
+	await_sent(node, out);
+	remote_await(child);
+	return node;
+}
+
+static void kill_child(struct remote *child)
+{
+	must(kill(child->pid, SIGKILL));
+	require_eq(waitpid(child->pid, NULL, 0), child->pid);
+}
+
+TEST(rdm_peer_loss, a_killed_peer_fails_what_waits_on_it_and_is_reached_again_after_a_restart)
+{
+	struct remote child = remote_fork(wait_to_be_ended);
+	struct node *node = connect_to(&child), *successor;
+	struct buffer out = new_buffer(node, .len = RENDEZVOUS_LEN);
+	struct name name = { .len = sizeof(name.addr) };
+
+	start_send(node, .buf = out, .tag = 2);
+	kill_child(&child);
+	await_error(node->tx_cq, out.data, FI_ECONNREFUSED);
+
+	must(fi_av_lookup(node->av, node->peer, &name.addr, &name.len));
+	successor = open_at(name);
+	node_learn(successor, name_of(&node->ep->fid));
+	pair_warm((struct pair){ node, successor });
+}
+
+TEST(rdm_peer_loss, a_restarted_peer_gets_nothing_that_was_under_way_to_the_old_one)
+{
+	struct remote child = remote_fork(wait_to_be_ended);
+	struct node *node = connect_to(&child), *successor;
+	struct buffer out = new_buffer(node, .len = RENDEZVOUS_LEN);
+	struct name name = { .len = sizeof(name.addr) };
+
+	start_send(node, .buf = out);
+	must(fi_av_lookup(node->av, node->peer, &name.addr, &name.len));
+	kill_child(&child);
+	successor = open_at(name);
+	node_learn(successor, name_of(&node->ep->fid));
+
+	/* On a slow machine the refusals may have lasted long enough first. */
+	require(next_completion(node->tx_cq).err != 0);
+	pair_warm((struct pair){ node, successor });
+}
+
+TEST(rdm_peer_loss, injects_to_a_peer_that_has_closed_raise_no_error_entry)
+{
+	struct pair pair = open_warm_pair(.type = FI_EP_RDM);
+	struct buffer out = new_buffer(pair.a, .len = TINY_LEN);
+
+	release(&pair.b->ep->fid);
+	start_send(pair.a, .call = CALL_INJECT, .buf = out, .tag = 1);
+	start_send(pair.a, .buf = out, .tag = 1);
+	await_error(pair.a->tx_cq, out.data, FI_ECONNRESET);
+	require_quiet(pair.a->tx_cq);
+}
+
+TEST(rdm_peer_loss, an_announced_message_whose_sender_has_closed_fails_its_receive)
+{
+	struct buffer out, in;
+	struct pair pair;
+
+	must(setenv("FI_KEEL_CLOSE_TIMEOUT", "100ms", 1));
+	pair = open_pair(.type = FI_EP_RDM);
+	out = new_buffer(pair.a, .len = RENDEZVOUS_LEN);
+	in = new_buffer(pair.b, .len = out.len);
+	start_send(pair.a, .buf = out, .tag = 1);
+	await_arrival(pair.a, pair.b);
+	release(&pair.a->ep->fid);
+	start_recv(pair.b, .buf = in, .tag = 1);
+	require(next_completion(pair.b->rx_cq).err != 0);
+}
+
+TEST(rdm_peer_loss, closing_does_not_wait_long_for_a_peer_that_stands_still)
+{
+	struct remote child = remote_fork(wait_to_be_ended);
+	struct node *node;
+	struct buffer out;
+	int64_t start;
+
+	must(setenv("FI_KEEL_CLOSE_TIMEOUT", "1", 1));
+	node = connect_to(&child);
+	out = new_buffer(node, .len = TINY_LEN);
+	remote_freeze(&child);
+
+	/* More than it has buffers for. */
+	for (int n = 0; n < 600; n++)
+		start_send(node, .call = CALL_INJECT, .buf = out, .tag = 2);
+	start = now_ms();
+	release(&node->ep->fid);
+	require(now_ms() - start >= 1000 && now_ms() - start < 8000);
+	kill_child(&child);
+}
