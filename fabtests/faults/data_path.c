@@ -94,6 +94,37 @@ TEST_MSG_AND_RDM(posting, sends_with_fi_more_share_one_doorbell)
 	await_received(pair.b, in, out);
 }
 
+/* The receiver polls only once the message is there, so each read finds something. */
+static void send_and_read_late(struct pair pair, struct buffer out, struct buffer in)
+{
+	struct completion done;
+
+	start_recv(pair.b, .buf = in);
+	start_send(pair.a, .call = CALL_INJECT, .buf = out);
+	do
+		sleep_ms(10);
+	while (!poll_completion(pair.b->rx_cq, &done));
+}
+
+TEST_MSG_AND_RDM(progress, goes_to_the_background_only_while_the_application_does_not_poll)
+{
+	const size_t count = 40;
+	struct pair pair = open_warm_pair(.type = type);
+	struct buffer out = new_buffer(pair.a, .len = 8);
+	struct buffer in = new_buffer(pair.b, .len = out.len);
+	size_t before = verbs_counts().polled_in_background;
+
+	start_recv(pair.b, .buf = in);
+	start_send(pair.a, .call = CALL_INJECT, .buf = out);
+	spin_until(verbs_counts().polled_in_background > before);
+	spin_until(poll_completion(pair.b->rx_cq, &(struct completion){ 0 }));
+
+	before = verbs_counts().polled_in_background;
+	for (size_t i = 0; i < count; i++)
+		send_and_read_late(pair, out, in);
+	require(verbs_counts().polled_in_background - before < count / 2);
+}
+
 TEST_MSG_AND_RDM(closing, every_qp_and_region_is_given_back)
 {
 	struct pair pair;

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "../common/owned.h"
 
@@ -25,6 +26,7 @@
 struct driver {
 	const struct ibv_device *device;
 	__typeof__(((struct ibv_context_ops *)0)->post_send) post_send;
+	__typeof__(((struct ibv_context_ops *)0)->poll_cq) poll_cq;
 	__typeof__(((struct verbs_context *)0)->query_port) query_port;
 	__typeof__(((struct verbs_context *)0)->query_device_ex) query_device_ex;
 };
@@ -162,6 +164,15 @@ static int watched_post_send(struct ibv_qp *qp, struct ibv_send_wr *first, struc
 	return ret;
 }
 
+static int watched_poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *wc)
+{
+	int polled = driver_of(cq->context).poll_cq(cq, room, wc);
+
+	if (polled > 0 && gettid() != getpid())
+		add(&counts.polled_in_background, polled);
+	return polled;
+}
+
 static int disguise_port(int ret, struct ibv_port_attr *attr)
 {
 	if (!ret && verbs_disguise.max_msg_size)
@@ -214,6 +225,8 @@ static void wrap_context(struct ibv_context *context)
 	driver->device = context->device;
 	driver->post_send = context->ops.post_send;
 	context->ops.post_send = watched_post_send;
+	driver->poll_cq = context->ops.poll_cq;
+	context->ops.poll_cq = watched_poll_cq;
 	if (extended && extended->query_port) {
 		driver->query_port = extended->query_port;
 		extended->query_port = query_port;

@@ -40,6 +40,7 @@ struct verbs_counts {
 	size_t qps_on_srq;
 	size_t broken_qps_live;
 	size_t mrs_live;
+	size_t polled_in_background; /* completions, by any thread but the first */
 };
 
 /* Send work requests since verbs_watch(). */

@@ -203,6 +203,9 @@ TEST(entries, a_node_that_does_not_resolve_matches_nothing)
 {
 	struct fi_info *info;
 
+	/* Without the node there are entries, so it is the node that is refused. */
+	entries_for(bare_hints());
+
 	/* FI_NUMERICHOST keeps the name from going to a name server. */
 	require_eq(fi_getinfo(API_VERSION, "not a number", "47311", FI_NUMERICHOST, bare_hints(),
 			      &info),
