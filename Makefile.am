@@ -4,7 +4,8 @@ ACLOCAL_AMFLAGS = -I config
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include $(FABRIC_CFLAGS)
 AM_CFLAGS = $(KEEL_CFLAGS)
 
-EXTRA_DIST = autogen.sh
+dist_man7_MANS = man/fi_keel.7
+EXTRA_DIST = autogen.sh dev docs examples fabtests/mpi fabtests/suites lab scripts
 CLEANFILES =
 TESTS =
 check_PROGRAMS =
