@@ -66,6 +66,24 @@ TEST(rdm_memory, unmatched_messages_do_not_use_up_what_a_matched_one_needs)
 	await_successes(pair.a->tx_cq, unmatched);
 }
 
+TEST(rdm_memory, counts_get_through_when_sends_that_wait_for_them_could_hold_every_buffer)
+{
+	const size_t count = 200;
+	struct node *nodes[2];
+	struct pair pair;
+
+	limit_locked_memory(2 * MIB);
+	must(setenv("FI_KEEL_INLINE_SIZE", "0", 1));
+	pair = open_warm_pair(.type = FI_EP_RDM);
+	nodes[0] = pair.a;
+	nodes[1] = pair.b;
+	for (size_t n = 0; n < 2 * count; n++)
+		must(try_send(nodes[n % 2], .buf = new_buffer(nodes[n % 2], .len = TINY_LEN),
+			      .tag = 1, .flags = FI_DELIVERY_COMPLETE));
+	await_successes(pair.a->tx_cq, count);
+	await_successes(pair.b->tx_cq, count);
+}
+
 TEST(rdm_memory, a_receive_buffer_that_the_kernel_will_not_pin_is_filled_by_copying)
 {
 	struct pair pair = open_warm_pair(.type = FI_EP_RDM);

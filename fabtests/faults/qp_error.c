@@ -84,6 +84,23 @@ TEST(rdm_qp_error, an_idle_connection_is_replaced_whichever_side_sends_next)
 	}
 }
 
+TEST(rdm_qp_error, a_connection_that_stood_longer_than_the_peer_timeout_is_still_replaced)
+{
+	struct buffer out, in;
+	struct pair pair;
+
+	must(setenv("FI_KEEL_PEER_TIMEOUT", "2", 1));
+	pair = open_rdm_pair();
+	out = new_buffer(pair.a, .len = RENDEZVOUS_LEN, .seed = 1);
+	in = new_buffer(pair.b, .len = out.len);
+	start_send(pair.a, .buf = out, .tag = 1);
+	sleep_ms(3000);
+	verbs_break(pair.a, NULL);
+	start_recv(pair.b, .buf = in, .tag = 1);
+	await_received(pair.b, in, out);
+	await_sent(pair.a, out);
+}
+
 TEST(rdm_qp_error, a_rendezvous_announced_before_the_failure_can_be_received_after_it)
 {
 	struct pair pair = open_rdm_pair();

@@ -165,7 +165,7 @@ TEST(msg_cm, receives_posted_before_connecting_get_the_first_messages)
 	}
 }
 
-TEST(msg_cm, shutdown_tells_the_peer_and_cancels_the_receives_of_both)
+TEST(msg_cm, shutdown_tells_both_sides_and_cancels_their_receives)
 {
 	struct pair pair = open_warm_pair(.type = FI_EP_MSG);
 	struct node *nodes[] = { pair.a, pair.b };
@@ -178,9 +178,9 @@ TEST(msg_cm, shutdown_tells_the_peer_and_cancels_the_receives_of_both)
 			start_recv(nodes[n], .buf = slot(in[n], i, TINY_LEN));
 	}
 	must(fi_shutdown(pair.a->ep, 0));
-	await_event(pair.b->eq, FI_SHUTDOWN, &pair.b->ep->fid);
 	for (int n = 0; n < 2; n++) {
 		in_case(n ? "the peer" : "the side that shut down");
+		await_event(nodes[n]->eq, FI_SHUTDOWN, &nodes[n]->ep->fid);
 		for (size_t i = 0; i < count; i++)
 			require_flags(await_error(nodes[n]->rx_cq, slot(in[n], i, TINY_LEN).data,
 						  FI_ECANCELED)

@@ -21,7 +21,7 @@ struct keel_av {
 	atomic_int users;
 };
 
-int keel_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **av,
+int keel_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **fid,
 		 void *context);
 /* NULL unless `fid` is an AV of keel's. */
 struct keel_av *keel_av_of(struct fid *fid);

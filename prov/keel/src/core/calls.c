@@ -4,8 +4,8 @@
 #include "core/ep.h"
 #include "util/iov.h"
 
-/* Flags that name the operation, or are only advice. Callers pass them, and they change nothing. */
-#define IDLE_FLAGS (KEEL_TX_ENTRY_FLAGS | FI_RECV | FI_PRIORITY)
+/* Flags that only name the operation. Callers pass them, and they change nothing. */
+#define IDLE_FLAGS (KEEL_TX_ENTRY_FLAGS | FI_RECV)
 /* MPI libraries use one set of flags for both directions. */
 #define IDLE_RX_FLAGS (IDLE_FLAGS | FI_REMOTE_CQ_DATA | FI_MORE | KEEL_COMPLETION_LEVELS)
 #define PROBE_FLAGS (FI_PEEK | FI_CLAIM | FI_DISCARD)

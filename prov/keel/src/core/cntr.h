@@ -15,7 +15,7 @@ struct keel_cntr {
 	atomic_int users;
 };
 
-int keel_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fid_cntr **cntr,
+int keel_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fid_cntr **fid,
 		   void *context);
 int keel_cntr_trywait(struct fid *fid);
 /* NULL unless `fid` is a counter of keel's. */

@@ -35,7 +35,7 @@ struct keel_cq {
 	atomic_int users;
 };
 
-int keel_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **cq,
+int keel_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **fid,
 		 void *context);
 int keel_cq_trywait(struct fid *fid);
 /* NULL unless `fid` is a CQ of keel's. */

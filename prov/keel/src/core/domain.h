@@ -26,7 +26,7 @@ struct keel_domain {
 	atomic_int users;
 };
 
-int keel_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain,
+int keel_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **fid,
 		     void *context);
 
 /* Whether `fid` is a domain of keel's on that device. */

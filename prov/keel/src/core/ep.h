@@ -67,7 +67,7 @@ int keel_ep_control(struct fid *fid, int command, void *arg);
 int keel_ep_enable(struct keel_ep *ep);
 
 /* Binds a local address on the domain's adapter; NULL or a wildcard host is the domain's own. */
-int keel_ep_bind_address(struct keel_ep *ep, enum keel_service service, const void *addr,
+int keel_ep_bind_address(struct keel_ep *ep, enum keel_service service, const void *bytes,
 			 size_t len, struct keel_conn **conn);
 
 /* For fi_getopt() of a size_t. */

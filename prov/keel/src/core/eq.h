@@ -7,7 +7,7 @@
 
 struct keel_eq;
 
-int keel_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **eq,
+int keel_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **fid,
 		 void *context);
 int keel_eq_trywait(struct fid *fid);
 

@@ -29,7 +29,7 @@ struct keel_fabric {
 };
 
 int keel_fabric_open(const struct keel_kind *const *kinds, struct fi_fabric_attr *attr,
-		     struct fid_fabric **fabric, void *context);
+		     struct fid_fabric **fid, void *context);
 
 /* Opens `fabric->reactor`, if that was not done before. */
 int keel_fabric_open_reactor(struct keel_fabric *fabric);

@@ -133,7 +133,7 @@ static void describe_domain(struct fi_domain_attr *domain, const struct keel_tra
 	domain->control_progress = FI_PROGRESS_AUTO;
 	domain->data_progress = FI_PROGRESS_MANUAL;
 	domain->resource_mgmt = FI_RM_ENABLED;
-	domain->av_type = FI_AV_TABLE;
+	domain->av_type = FI_AV_UNSPEC; /* either */
 	domain->mr_mode = KEEL_MR_FOR_RMA;
 	domain->mr_key_size = sizeof(uint64_t);
 	domain->mr_iov_limit = 1;

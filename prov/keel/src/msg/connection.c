@@ -61,7 +61,9 @@ void keel_msg_hang_up(struct keel_msg *msg)
 		       keel_now() < deadline)
 			keel_domain_pause(domain);
 	}
-	if (msg->state != KEEL_MSG_ENDED)
+	if (msg->state == KEEL_MSG_CONNECTED)
+		keel_msg_fail(msg, KEEL_CAUSE_DISCONNECTED);
+	else if (msg->state != KEEL_MSG_ENDED)
 		end_connection(msg);
 }
 

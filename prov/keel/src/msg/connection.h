@@ -16,7 +16,7 @@ int keel_msg_find_connection(struct keel_msg *msg, const struct fi_info *info);
 /* The connection has failed. Tells the application and the peer. */
 void keel_msg_fail(struct keel_msg *msg, int cause);
 
-/* Ends the connection without an event, for a borrower. It first lets injected data out. */
+/* Ends the connection from this side, for a borrower. It first lets injected data out. */
 void keel_msg_hang_up(struct keel_msg *msg);
 
 /* What a data call returns when its queue takes nothing: it is full, or the state is wrong. */

@@ -11,6 +11,9 @@
 #include "msg/send.h"
 #include "util/log.h"
 
+/* The peer's adapter acknowledges when the data is in the buffer that was posted for it. */
+#define TX_FLAGS (FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | KEEL_MSG_REMOTE_LEVELS)
+
 /* What RC keeps. A write or a send may pass a read. */
 #define ORDERS                                                                                     \
 	(FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_RAS | FI_ORDER_WAW | FI_ORDER_WAS | FI_ORDER_SAW | \
@@ -22,15 +25,22 @@ enum {
 	DEFAULT_DEPTH = 256,
 	/* Devices report depths that they grant only to the smallest work requests. */
 	LARGEST_DEPTH = 4096,
-	/* The retirement marker, and the write that a closing endpoint waits for. */
+	/* The retirement marker, and the read that a closing endpoint waits for. */
 	SPARE_SENDS = 2,
 };
+
+/* Where completions do not prove arrival, an empty read may have to follow each operation. */
+static size_t slots_per_send(const struct keel_traits *traits)
+{
+	return traits->lacks & KEEL_LACKS_REMOTE_ACK ? 2 : 1;
+}
 
 static size_t largest_depth(const struct keel_traits *traits)
 {
 	size_t by_cq = (traits->attr.max_cqe - SPARE_SENDS) / 2;
+	size_t slots = keel_min(traits->attr.max_qp_wr - SPARE_SENDS, by_cq);
 
-	return keel_min(keel_min(traits->attr.max_qp_wr - SPARE_SENDS, by_cq), LARGEST_DEPTH);
+	return keel_min(slots / slots_per_send(traits), LARGEST_DEPTH);
 }
 
 static size_t iov_limit(const struct keel_traits *traits)
@@ -45,14 +55,6 @@ static size_t read_iov_limit(const struct keel_traits *traits)
 			traits->attr.max_sge_rd ? traits->attr.max_sge_rd : traits->attr.max_sge);
 }
 
-static uint64_t tx_defaults(const struct keel_traits *traits)
-{
-	uint64_t flags = FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE;
-
-	/* The peer's adapter acknowledges when the data is in the buffer that was posted for it. */
-	return traits->lacks & KEEL_LACKS_REMOTE_ACK ? flags : flags | FI_DELIVERY_COMPLETE;
-}
-
 static void describe(struct fi_info *offer, const struct keel_site *site)
 {
 	const struct keel_traits *traits = &site->traits;
@@ -62,7 +64,7 @@ static void describe(struct fi_info *offer, const struct keel_site *site)
 	offer->caps = FI_MSG | FI_RMA | FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ |
 		      FI_REMOTE_WRITE;
 	offer->mode = has_data ? FI_RX_CQ_DATA : 0;
-	offer->tx_attr->op_flags = tx_defaults(traits);
+	offer->tx_attr->op_flags = TX_FLAGS;
 	offer->tx_attr->msg_order = ORDERS;
 	offer->tx_attr->comp_order = COMPLETES_IN_ORDER;
 	offer->tx_attr->inject_size = KEEL_MSG_INJECT_SIZE;
@@ -187,7 +189,7 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 		return -FI_ENOMEM;
 	msg->iov_limit = iov_limit(traits);
 	msg->read_iov_limit = read_iov_limit(traits);
-	msg->ep.tx.supported = tx_defaults(traits) | FI_MORE | FI_REMOTE_CQ_DATA;
+	msg->ep.tx.supported = TX_FLAGS | FI_MORE | FI_REMOTE_CQ_DATA;
 	msg->ep.rx.supported = FI_COMPLETION;
 	ret = choose_depth(&msg->tx.depth, info->tx_attr ? info->tx_attr->size : 0, traits);
 	if (!ret)
@@ -202,6 +204,7 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 	msg->ep.fid.cm = &keel_msg_cm_ops;
 	msg->ep.fid.msg = &msg_ops;
 	msg->ep.fid.tagged = &keel_no_tagged_ops;
+	msg->tx.depth *= slots_per_send(traits);
 	ret = keel_msg_tx_init(msg);
 	if (!ret)
 		ret = keel_msg_rx_init(msg);

@@ -14,6 +14,8 @@
 /* What does not go inline is copied to a bounce buffer, so this does not depend on the device. */
 #define KEEL_MSG_INJECT_SIZE 256
 
+#define KEEL_MSG_REMOTE_LEVELS (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)
+
 struct keel_msg;
 
 struct keel_msg_send {

@@ -14,6 +14,9 @@ enum {
 	BOUNCE_SLAB = 64
 };
 
+/* The flags of a slot that stands for no operation of the application's. */
+#define UNREPORTED 0
+
 /* One operation, as the general path takes it. */
 struct request {
 	const struct iovec *iov;
@@ -39,7 +42,7 @@ static void finish_oldest(struct keel_msg *msg, int cause)
 		keel_buffers_put(&msg->tx.bounce, send->bounce);
 		send->bounce = NULL;
 	}
-	if (send->flags && (cause || keel_ep_tx_is_awaited(&msg->ep, send->flags)))
+	if (send->flags != UNREPORTED && (cause || keel_ep_tx_is_awaited(&msg->ep, send->flags)))
 		keel_ep_finish_tx(&msg->ep, send->context, send->flags, cause);
 }
 
@@ -149,23 +152,32 @@ KEEL_INLINE void accept_slot(struct keel_msg *msg, struct keel_msg_send *send,
 	tx->accepted++;
 }
 
+KEEL_INLINE bool completions_prove_arrival(const struct keel_msg *msg)
+{
+	return !keel_nic_lacks(&msg->ep.domain->nic, KEEL_LACKS_REMOTE_ACK);
+}
+
+/* It needs no key and no receive, and is answered only when all before it is in place. */
+static struct keel_msg_send *prepare_empty_read(struct keel_msg_tx *tx)
+{
+	struct keel_msg_send *send = slot_at(tx, tx->accepted);
+
+	send->wr = (struct ibv_send_wr){ .wr_id = send->wr.wr_id,
+					 .sg_list = send->sge,
+					 .opcode = IBV_WR_RDMA_READ };
+	return send;
+}
+
 bool keel_msg_tx_flush(struct keel_msg *msg)
 {
 	struct keel_msg_tx *tx = &msg->tx;
-	struct keel_msg_send *send = slot_at(tx, tx->accepted);
-	bool unawaited = false;
+	bool in_doubt = tx->accepted && !completions_prove_arrival(msg);
 
 	for (uint32_t i = tx->finished; i != tx->accepted; i++)
-		unawaited |= !(slot_at(tx, i)->flags & FI_COMPLETION);
-	if (!unawaited)
+		in_doubt |= !(slot_at(tx, i)->flags & FI_COMPLETION);
+	if (!in_doubt || !tx->limit)
 		return false;
-	/* An empty write needs no key and no receive. With no flags, nobody is told of it. */
-	send->flags = 0;
-	send->wr = (struct ibv_send_wr){ .wr_id = send->wr.wr_id,
-					 .sg_list = send->sge,
-					 .opcode = IBV_WR_RDMA_WRITE,
-					 .send_flags = IBV_SEND_SIGNALED };
-	tx->accepted++;
+	accept_slot(msg, prepare_empty_read(tx), IBV_SEND_SIGNALED, NULL, UNREPORTED);
 	tx->limit = 0;
 	ring_doorbell(&tx->doorbell);
 	return true;
@@ -243,17 +255,24 @@ static enum ibv_wr_opcode choose_opcode(uint64_t flags)
 	return flags & FI_REMOTE_CQ_DATA ? IBV_WR_SEND_WITH_IMM : IBV_WR_SEND;
 }
 
+static bool has_room_for(const struct keel_msg_tx *tx, uint32_t slots)
+{
+	return tx->accepted - tx->finished + slots <= tx->limit;
+}
+
 static ssize_t transmit(struct keel_msg *msg, const struct request *request)
 {
+	bool confirmed = (request->flags & KEEL_MSG_REMOTE_LEVELS) && !(request->flags & FI_READ) &&
+			 !completions_prove_arrival(msg);
 	struct keel_domain *domain = msg->ep.domain;
 	struct keel_msg_tx *tx = &msg->tx;
 	struct keel_msg_send *send;
 	int send_flags;
 
 	/* A caller that only injects never polls. */
-	if (!has_room(tx) && tx->limit)
+	if (!has_room_for(tx, 1 + confirmed) && tx->limit)
 		keel_domain_progress(domain);
-	if (!has_room(tx))
+	if (!has_room_for(tx, 1 + confirmed))
 		return keel_msg_queue_error(msg, tx->limit);
 	if (request->len > msg->max_msg_size)
 		return -FI_EMSGSIZE;
@@ -269,6 +288,11 @@ static ssize_t transmit(struct keel_msg *msg, const struct request *request)
 	if (request->remote) {
 		send->wr.wr.rdma.remote_addr = request->remote->addr;
 		send->wr.wr.rdma.rkey = request->remote->key;
+	}
+	if (confirmed) {
+		accept_slot(msg, send, send_flags, NULL, UNREPORTED);
+		send = prepare_empty_read(tx);
+		send_flags = 0;
 	}
 	accept_slot(msg, send, send_flags, request->context, request->flags);
 	if (request->flags & FI_MORE)
@@ -324,6 +348,8 @@ KEEL_INLINE bool try_express(struct keel_msg *msg, const void *buf, size_t len, 
 	bool fits_inline = len - 1 < msg->qp.max_inline && len <= KEEL_MSG_INJECT_SIZE;
 	struct keel_msg_send *send;
 
+	if (unlikely((flags & KEEL_MSG_REMOTE_LEVELS) && !completions_prove_arrival(msg)))
+		return false;
 	if (unlikely(!buf || !has_room(tx) || tx->posted != tx->accepted ||
 		     (!fits_inline &&
 		      (!desc || (flags & FI_INJECT) || len - 1 >= msg->max_msg_size))))

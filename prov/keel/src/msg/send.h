@@ -12,7 +12,8 @@ void keel_msg_tx_destroy(struct keel_msg *msg);
 /* Ends what a retired QP has left unfinished. */
 void keel_msg_tx_cancel(struct keel_msg *msg);
 
-/* If there are sends that nobody can wait for, makes sure that the queue will empty, and says so.
+/* If the application cannot know that its sends have arrived, makes sure that the queue will empty,
+ * and says so.
  */
 bool keel_msg_tx_flush(struct keel_msg *msg);
 

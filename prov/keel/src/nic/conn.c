@@ -278,8 +278,6 @@ void keel_conn_close(struct keel_conn *conn)
 {
 	if (!conn)
 		return;
-	if (conn->qp)
-		conn->qp->id = NULL;
 	rdma_destroy_id(conn->id);
 	free(conn);
 }
@@ -305,7 +303,6 @@ int keel_conn_connect(struct keel_conn *conn, struct keel_qp *qp, const union ke
 	if (rdma_resolve_addr(conn->id, NULL, &remote.sa, RESOLVE_TIMEOUT_MS))
 		return keel_errno();
 	conn->qp = qp;
-	qp->id = conn->id;
 	conn->data.len = len;
 	if (len)
 		memcpy(conn->data.bytes, data, len);
@@ -322,7 +319,6 @@ int keel_conn_accept(struct keel_conn *request, struct keel_qp *qp, const void *
 		return -FI_ECONNABORTED;
 	request->qp = qp;
 	request->accepted = true;
-	qp->id = request->id;
 	param = make_param(request, &frame, write_frame(&frame, request->service, data, len));
 	ret = make_qp_ready(request, &param);
 	if (!ret && rdma_accept(request->id, &param))
@@ -336,6 +332,11 @@ void keel_conn_reject(struct keel_conn *request, const void *data, size_t len)
 
 	rdma_reject(request->id, &frame, write_frame(&frame, request->service, data, len));
 	keel_conn_close(request);
+}
+
+void keel_conn_note_data(struct keel_conn *conn)
+{
+	rdma_notify(conn->id, IBV_EVENT_COMM_EST);
 }
 
 void keel_conn_disconnect(struct keel_conn *conn)

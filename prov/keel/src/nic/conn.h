@@ -78,6 +78,9 @@ int keel_conn_accept(struct keel_conn *request, struct keel_qp *qp, const void *
 /* Also closes the request. */
 void keel_conn_reject(struct keel_conn *request, const void *data, size_t len);
 
+/* Data has come, so an accepted connection need not wait for a last message that may be lost. */
+void keel_conn_note_data(struct keel_conn *conn);
+
 /* Tells the peer. No callback follows. */
 void keel_conn_disconnect(struct keel_conn *conn);
 

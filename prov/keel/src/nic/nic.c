@@ -13,7 +13,6 @@ static struct keel_async_sink *find_sink(const struct ibv_async_event *event)
 	case IBV_EVENT_QP_REQ_ERR:
 	case IBV_EVENT_QP_ACCESS_ERR:
 	case IBV_EVENT_QP_LAST_WQE_REACHED:
-	case IBV_EVENT_COMM_EST:
 		return event->element.qp->qp_context;
 	case IBV_EVENT_SRQ_LIMIT_REACHED:
 		return event->element.srq->srq_context;

@@ -18,18 +18,20 @@ static void handle_event(struct keel_async_sink *sink, enum ibv_event_type type)
 {
 	struct keel_qp *qp = keel_container_of(sink, struct keel_qp, sink);
 
-	if (type == IBV_EVENT_COMM_EST) {
-		/* Data has overtaken the last message of the handshake. */
-		if (qp->id)
-			rdma_notify(qp->id, type);
-		return;
-	}
 	/* rxe raises nothing else for a failed QP. */
 	if (type == IBV_EVENT_QP_LAST_WQE_REACHED)
 		qp->took_last_receive = true;
 	if (!qp->retiring)
 		qp->ops->broken(qp, type == IBV_EVENT_QP_FATAL ? KEEL_CAUSE_DEVICE
 							       : IBV_WC_WR_FLUSH_ERR);
+}
+
+static void enter_error(struct keel_qp *qp)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
+
+	qp->retiring = true;
+	ibv_modify_qp(qp->verbs, &attr, IBV_QP_STATE);
 }
 
 static void see_marker(struct keel_work *work, const struct ibv_wc *wc)
@@ -47,6 +49,8 @@ static void post_marker(struct keel_qp *qp)
 	};
 
 	qp->marker_posted = !ibv_post_send(qp->verbs, &wr, &bad);
+	/* irdma flushes only what is in the queue when it is told to. */
+	enter_error(qp);
 }
 
 static void continue_retiring(struct keel_timer *timer)
@@ -120,14 +124,6 @@ int keel_qp_create(struct keel_qp *qp, struct keel_poller *poller, const struct 
 	}
 	qp->max_inline = init.cap.max_inline_data;
 	return 0;
-}
-
-static void enter_error(struct keel_qp *qp)
-{
-	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
-
-	qp->retiring = true;
-	ibv_modify_qp(qp->verbs, &attr, IBV_QP_STATE);
 }
 
 void keel_qp_retire(struct keel_qp *qp)

@@ -36,7 +36,6 @@ struct keel_qp {
 	bool took_last_receive;
 	bool marker_posted;
 	bool marker_seen;
-	struct rdma_cm_id *id; /* of its connection, if it has one */
 	const struct keel_qp_ops *ops;
 	struct keel_poller *poller;
 	uint64_t retiring_since;

@@ -40,12 +40,17 @@ void keel_engine_starve(struct keel_engine *engine, struct keel_task *task)
 				 STARVED_RETRY);
 }
 
+bool keel_engine_bounce_can_grow(const struct keel_engine *engine)
+{
+	return engine->bounce.count + BOUNCE_SLAB <= engine->bounce_limit;
+}
+
 struct keel_buffer *keel_engine_get_bounce(struct keel_engine *engine)
 {
 	struct keel_buffers *bounce = &engine->bounce;
 
 	/* A registration that failed is too slow to try again for every message. */
-	if (unlikely(!bounce->free) && bounce->count + BOUNCE_SLAB <= engine->bounce_limit &&
+	if (unlikely(!bounce->free) && keel_engine_bounce_can_grow(engine) &&
 	    keel_buffers_grow(bounce, BOUNCE_SLAB))
 		engine->bounce_limit = bounce->count;
 	return keel_buffers_get(bounce);

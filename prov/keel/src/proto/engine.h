@@ -63,5 +63,6 @@ static inline void keel_engine_relieve(struct keel_engine *engine)
 
 /* A free bounce buffer, or NULL. */
 struct keel_buffer *keel_engine_get_bounce(struct keel_engine *engine);
+bool keel_engine_bounce_can_grow(const struct keel_engine *engine);
 
 #endif

@@ -101,11 +101,6 @@ static bool make_reachable(struct keel_tx *tx)
 	return false;
 }
 
-static bool holds_all_work(const struct keel_link *link)
-{
-	return keel_nic_lacks(link->engine->poller->nic, KEEL_LACKS_REMOTE_ACK);
-}
-
 /* A held write is let go by the count of a later message, so each part has one behind it. */
 static void ask_for_count(struct keel_link *link, struct keel_list *position)
 {
@@ -126,7 +121,7 @@ static bool advance_cursor(struct keel_link *link, struct keel_tx *cursor)
 	switch (keel_bulk_step(bulk, &part)) {
 	case KEEL_BULK_PART:
 		insert(link, &cursor->node, part);
-		if (!bulk->read && holds_all_work(link))
+		if (!bulk->read && keel_link_holds_all_work(link))
 			ask_for_count(link, &cursor->node);
 		return true;
 	case KEEL_BULK_END:
@@ -198,7 +193,7 @@ static void number(struct keel_link *link, struct keel_tx *tx, bool signaled)
 {
 	struct keel_header *header;
 
-	if (!(tx->traits & KEEL_TX_READ) && holds_all_work(link))
+	if (!(tx->traits & KEEL_TX_READ) && keel_link_holds_all_work(link))
 		tx->traits |= KEEL_TX_HELD;
 	if (!keel_tx_is_message(tx)) {
 		tx->serial = link->sent + 1;
@@ -321,9 +316,20 @@ void keel_link_attend(struct keel_link *link, uint8_t header_flags)
 	if ((header_flags & KEEL_HEADER_WANTS_ACK) ||
 	    (ring_size && link->received - link->told >= ring_size / 2))
 		link->ack_due = true;
+	if (!link->up)
+		link->ops->heard(link);
 	release_held(link);
 	if (link->ack_due || link->queued_count)
 		keel_link_wake(link);
+}
+
+/* The peer's count may need a bounce buffer of its own, or of ours, so held work cannot have all.
+ */
+static void hold(struct keel_link *link, struct keel_tx *tx)
+{
+	keel_list_append(&link->held, &tx->node);
+	if (!keel_engine_bounce_can_grow(link->engine))
+		keel_tx_unstage(tx);
 }
 
 /* Work completes in order, so the completion of `last` stands for all that was posted before. */
@@ -333,6 +339,7 @@ static void retire_through(struct keel_link *link, const struct keel_tx *last)
 	uint32_t retired = 0;
 	struct keel_tx *tx;
 
+	link->headway += !(last->traits & KEEL_TX_HELD);
 	do {
 		tx = keel_tx_first(&link->posted);
 		keel_list_remove(&tx->node);
@@ -340,13 +347,12 @@ static void retire_through(struct keel_link *link, const struct keel_tx *last)
 		if (likely(!tx->traits))
 			keel_pool_put(&engine->txs, tx);
 		else if (tx->traits & KEEL_TX_HELD)
-			keel_list_append(&link->held, &tx->node);
+			hold(link, tx);
 		else
 			keel_tx_finish(tx, KEEL_CAUSE_NONE);
 	} while (tx != last);
 	link->in_flight -= retired;
 	engine->in_flight -= retired;
-	link->headway++;
 }
 
 static bool is_refusal(enum ibv_wc_status status)

@@ -19,6 +19,8 @@ struct keel_link;
 struct keel_link_ops {
 	/* There is work, and the link is not up. */
 	void (*needed)(struct keel_link *link);
+	/* A message has come, and the link is not up. */
+	void (*heard)(struct keel_link *link);
 	/* The QP has failed. The owner answers with keel_session_stop(). */
 	void (*failed)(struct keel_link *link, int cause);
 	/* Nothing more can come of the session: the peer said goodbye, or broke the protocol. */
@@ -36,7 +38,7 @@ struct keel_link {
 	uint64_t sent;		/* messages posted, not counting repeats */
 	uint64_t received;	/* messages taken in */
 	uint32_t peer_received; /* as its last header said */
-	bool attentive;		/* arrivals matter to sending: it is paced, or work is held */
+	bool attentive; /* arrivals matter to sending: it is starting or paced, or work is held */
 	struct keel_list posted;
 	struct keel_hash_node by_qp_num;
 	/* Who messages from this link are from. Only a link to oneself has two ends here. */
@@ -57,7 +59,9 @@ struct keel_link {
 	uint64_t told;	    /* `received`, as last sent; kept only on paced links */
 	uint64_t withdrawn; /* numbered messages that were dropped, and cannot have arrived */
 	uint64_t headway;   /* grows whenever work gets done */
-	uint32_t window;    /* unacknowledged messages that the peer has room for; 0: any number */
+	uint64_t headway_at_start;
+	unsigned int strikes; /* connections in a row that the same write or read has led */
+	uint32_t window; /* unacknowledged messages that the peer has room for; 0: any number */
 	size_t eager_size;
 
 	struct keel_ring *ring;
@@ -86,6 +90,12 @@ void keel_link_attend(struct keel_link *link, uint8_t header_flags);
 
 void keel_link_handle_completion(struct keel_work *work, const struct ibv_wc *wc);
 void keel_link_handle_refused_post(struct keel_link *link, int error);
+
+/* Where a completion does not prove arrival, only the peer's count does. */
+static inline bool keel_link_holds_all_work(const struct keel_link *link)
+{
+	return keel_nic_lacks(link->engine->poller->nic, KEEL_LACKS_REMOTE_ACK);
+}
 
 static inline uint64_t keel_link_acknowledged(const struct keel_link *link)
 {

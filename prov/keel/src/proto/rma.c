@@ -27,7 +27,6 @@ static bool has_valid_keys(const struct fi_msg_rma *msg)
 /* CQ data travels in a message behind the write, which makes it arrive exactly once. */
 static int start_bulk(struct keel_rma *rma, uint64_t data)
 {
-	const struct keel_nic *nic = rma->bulk.link->engine->poller->nic;
 	bool has_data = rma->flags & FI_REMOTE_CQ_DATA;
 	const struct keel_header trailer = {
 		.op = KEEL_OP_WRITTEN,
@@ -35,7 +34,7 @@ static int start_bulk(struct keel_rma *rma, uint64_t data)
 		.tag = htole64(rma->bulk.end),
 		.data = has_data ? htole64(data) : 0,
 	};
-	bool trailed = !rma->bulk.read && (has_data || keel_nic_lacks(nic, KEEL_LACKS_REMOTE_ACK));
+	bool trailed = !rma->bulk.read && (has_data || keel_link_holds_all_work(rma->bulk.link));
 
 	return keel_bulk_start(&rma->bulk, true, trailed ? &trailer : NULL,
 			       rma->flags & FI_DELIVERY_COMPLETE ? KEEL_TX_HELD : 0);

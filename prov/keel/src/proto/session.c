@@ -6,6 +6,10 @@
 #include "proto/fetch.h"
 #include "proto/offer.h"
 
+enum {
+	STRIKES_FOR_REFUSAL = 3
+};
+
 static struct keel_link *link_of(struct keel_qp *qp)
 {
 	return keel_container_of(qp, struct keel_link, qp);
@@ -138,12 +142,10 @@ int keel_session_attach(struct keel_link *link)
 	link->fault_seen = false;
 	link->until_signal = KEEL_SIGNAL_INTERVAL;
 	link->told = link->received; /* the handshake tells it */
-	link->ack_due = false;
 	link->listening = true;
+	link->attentive = true;
 	keel_hash_insert(&engine->links, &link->by_qp_num, link->qp.verbs->qp_num);
-	ret = keel_inbox_attach(&engine->inbox, link->qp.verbs, &link->ring);
-	link->attentive |= link->ring != NULL;
-	return ret;
+	return keel_inbox_attach(&engine->inbox, link->qp.verbs, &link->ring);
 }
 
 /* RC executes in order, so a write is done if a later message came. A read's answer may not be. */
@@ -182,6 +184,26 @@ static bool can_replay_from(struct keel_link *link, uint64_t peer_received)
 	return peer_received <= link->sent && link->sent - peer_received == missing;
 }
 
+/*
+ * On iWARP a target refuses access by ending the connection, and no completion says why. A write
+ * or read that was first in line on several connections, with nothing else done, is the reason.
+ */
+static void suspect_first_work(struct keel_link *link)
+{
+	struct keel_tx *first =
+		keel_list_empty(&link->posted) ? NULL : keel_tx_first(&link->posted);
+
+	if (!first || !(first->traits & KEEL_TX_RDMA) || link->headway != link->headway_at_start)
+		link->strikes = 0;
+	else if (++link->strikes == STRIKES_FOR_REFUSAL && !first->part.bulk->cause)
+		first->part.bulk->cause = IBV_WC_REM_ACCESS_ERR;
+	if (link->strikes == STRIKES_FOR_REFUSAL) {
+		link->strikes = 0;
+		link->headway++;
+	}
+	link->headway_at_start = link->headway;
+}
+
 int keel_session_start(struct keel_link *link, const struct keel_terms *terms)
 {
 	uint64_t peer_received = keel_widen_count(terms->received, link->sent);
@@ -190,6 +212,8 @@ int keel_session_start(struct keel_link *link, const struct keel_terms *terms)
 	if (!can_replay_from(link, peer_received))
 		return KEEL_CAUSE_PROTOCOL;
 	settle(link, peer_received);
+	if (keel_link_holds_all_work(link))
+		suspect_first_work(link);
 	keel_list_for_each(tx, &link->posted, node) {
 		tx->traits &= ~KEEL_TX_ARRIVED;
 		/* It will get another number; this one only says that it was posted once. */
@@ -203,6 +227,8 @@ int keel_session_start(struct keel_link *link, const struct keel_terms *terms)
 	link->window = terms->window;
 	link->attentive = link->window || link->ring;
 	limit_eager_size(link, terms->buffer_size);
+	/* On iWARP the accepting side waits to hear the other first. */
+	link->ack_due |= link->engine->poller->nic->traits.iwarp;
 	link->up = true;
 	keel_link_wake(link);
 	return KEEL_CAUSE_NONE;
@@ -287,13 +313,16 @@ void keel_session_destroy(struct keel_link *link)
 	keel_task_cancel(&link->pump);
 }
 
-/* The peer asks again for a count that it needs, and nobody reconnects just to say goodbye. */
+static bool is_goodbye(struct keel_tx *tx)
+{
+	return (tx->traits & KEEL_TX_INTERNAL) && keel_tx_header(tx)->op == KEEL_OP_GOODBYE;
+}
+
+/* A bare count is work too: a peer that waits for it may not know that the connection is lost. */
 static bool needs_peer(struct keel_tx *tx)
 {
-	if ((tx->traits & (KEEL_TX_ARRIVED | KEEL_TX_HELD)) == KEEL_TX_ARRIVED)
-		return false;
-	return !(tx->traits & KEEL_TX_INTERNAL) ||
-	       (keel_tx_header(tx)->op != KEEL_OP_ACK && keel_tx_header(tx)->op != KEEL_OP_GOODBYE);
+	return (tx->traits & (KEEL_TX_ARRIVED | KEEL_TX_HELD)) != KEEL_TX_ARRIVED &&
+	       !is_goodbye(tx);
 }
 
 bool keel_session_has_work(struct keel_link *link)
@@ -307,7 +336,7 @@ bool keel_session_has_work(struct keel_link *link)
 				return true;
 		}
 	}
-	return !keel_list_empty(&link->offers) || !keel_list_empty(&link->fetches);
+	return link->ack_due || !keel_list_empty(&link->offers) || !keel_list_empty(&link->fetches);
 }
 
 static bool holds_goodbye(struct keel_list *list)
@@ -315,7 +344,7 @@ static bool holds_goodbye(struct keel_list *list)
 	struct keel_tx *tx;
 
 	keel_list_for_each(tx, list, node) {
-		if ((tx->traits & KEEL_TX_INTERNAL) && keel_tx_header(tx)->op == KEEL_OP_GOODBYE)
+		if (is_goodbye(tx))
 			return true;
 	}
 	return false;

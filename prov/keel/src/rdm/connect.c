@@ -10,6 +10,7 @@
 #define SHORTEST_ATTEMPT KEEL_SECOND
 /* A listener is also absent for a moment while its endpoint starts, or its address moves. */
 #define REFUSAL_LIMIT (4 * KEEL_SECOND)
+#define FAREWELL_WAIT KEEL_SECOND
 #define FIRST_BACKOFF (2 * KEEL_MILLISECOND)
 #define LONGEST_BACKOFF KEEL_SECOND
 /* A connection that lasted this long has worked, even if no work got done on it. */
@@ -139,7 +140,9 @@ static void note_failure(struct keel_peer *peer, int cause)
 	if (peer->state != KEEL_PEER_UP)
 		return;
 	/* Connections that keep failing with nothing done are one outage, so that it ends. */
-	if (link->headway != peer->headway_when_up || now - peer->up_since >= PROVEN_AFTER)
+	if (link->headway != peer->headway_when_up ||
+	    now - peer->up_since >=
+		    keel_min(PROVEN_AFTER, peer->rdm->ep.domain->settings.peer_timeout / 2))
 		forget_outage(peer);
 	if (!peer->fatal_cause) {
 		peer->resumes = true;
@@ -245,6 +248,9 @@ static void handle_established(void *owner, struct keel_conn *conn)
 			return;
 		}
 		take_hello(peer, &hello);
+	} else if (peer->rdm->ep.domain->nic.traits.iwarp && !peer->heard) {
+		/* There the other side's QP would take our messages in before it has our hello. */
+		return;
 	}
 	go_up(peer);
 	keel_poller_run_tasks(peer->rdm->engine.poller);
@@ -262,6 +268,7 @@ static void begin(struct keel_peer *peer, enum keel_peer_state state)
 	uint64_t now = keel_now(), deadline;
 
 	peer->state = state;
+	peer->heard = false;
 	peer->attempts++;
 	if (!peer->out_since)
 		peer->out_since = now;
@@ -385,6 +392,19 @@ static void handle_needed(struct keel_link *link)
 		start_attempt(peer);
 }
 
+static void handle_heard(struct keel_link *link)
+{
+	struct keel_peer *peer = peer_of(link);
+
+	if (peer->state != KEEL_PEER_ACCEPTING)
+		return;
+	peer->heard = true;
+	if (peer->conn->connected)
+		go_up(peer);
+	else
+		keel_conn_note_data(peer->conn);
+}
+
 static void handle_failed(struct keel_link *link, int cause)
 {
 	stop(peer_of(link), cause);
@@ -392,7 +412,15 @@ static void handle_failed(struct keel_link *link, int cause)
 
 static void handle_ended(struct keel_link *link, int cause)
 {
-	stop_for_good(peer_of(link), cause);
+	struct keel_peer *peer = peer_of(link);
+
+	/* A peer that waits for the count of its goodbye disconnects when it has it. */
+	if (cause == KEEL_CAUSE_PEER_CLOSED && link->ack_due && peer->state == KEEL_PEER_UP) {
+		peer->fatal_cause = cause;
+		set_timer(peer, FAREWELL_WAIT);
+	} else {
+		stop_for_good(peer, cause);
+	}
 }
 
 static void handle_stopped(struct keel_link *link)
@@ -402,8 +430,8 @@ static void handle_stopped(struct keel_link *link)
 
 void keel_connect_init(struct keel_peer *peer)
 {
-	static const struct keel_link_ops link_ops = { handle_needed, handle_failed, handle_ended,
-						       handle_stopped };
+	static const struct keel_link_ops link_ops = { handle_needed, handle_heard, handle_failed,
+						       handle_ended, handle_stopped };
 
 	keel_session_init(&peer->link, &peer->rdm->engine, &link_ops);
 	keel_timer_init(&peer->timer, handle_timer);
@@ -430,12 +458,11 @@ bool keel_connect_take_leave(struct keel_peer *peer)
 	/* What an endpoint sent to itself can no longer be received. */
 	if (keel_peer_is_self(peer))
 		return true;
-	/* A peer that we have only just accepted may already have been heard, and need our count.
+	/* A peer that we have only just accepted may already have been heard, and needs a goodbye.
 	 */
 	if (peer->state != KEEL_PEER_UP)
-		return peer->fatal_cause ||
-		       (!keel_session_has_work(link) &&
-			!(peer->state == KEEL_PEER_ACCEPTING && link->received));
+		return peer->fatal_cause || (!keel_session_has_work(link) &&
+					     !(peer->state == KEEL_PEER_ACCEPTING && peer->heard));
 	return keel_session_say_goodbye(link);
 }
 

@@ -33,6 +33,7 @@ struct keel_peer {
 	struct keel_timer timer;
 	uint64_t session, its_session;
 	uint32_t epoch;
+	bool heard;   /* a message has come on the connection that is being accepted */
 	bool resumes; /* a connection was lost, which the log has reported */
 
 	/* The present outage. */
