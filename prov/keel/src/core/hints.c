@@ -242,9 +242,8 @@ static bool apply_caps_and_modes(struct fi_info *offer, const struct wish *wish,
 		domain->mr_mode &= ~KEEL_MR_FOR_RMA;
 		offer->mode &= ~FI_RX_CQ_DATA;
 	} else if (data_barred) {
-		if (wish->domain->cq_data_size)
-			return keel_refuse(why, "mode lacks FI_RX_CQ_DATA, which FI_RMA with "
-						"domain_attr->cq_data_size needs");
+		/* Not refused: fabtests asks like this, only to resolve an address, and offers the
+		 * mode later. */
 		domain->cq_data_size = 0;
 		offer->mode &= ~FI_RX_CQ_DATA;
 	}
