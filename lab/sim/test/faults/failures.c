@@ -1,0 +1,192 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The commands break-qp, power-off, fail-call and fatal. */
+#include "world.h"
+
+static void post_byte(struct end *end, int offset)
+{
+	struct work work;
+
+	end->buffer[0] = 'a';
+	prepare(&work, end, IBV_WR_RDMA_WRITE, 1);
+	work.wr.wr.rdma.remote_addr += offset;
+	must(post(end, &work));
+}
+
+static void break_second_write(const char *when, const char *landed)
+{
+	long broken = count("broken-qps");
+	struct end a, b;
+
+	afterwards("break-qp 0 before");
+	pair_open(&a, &b, (struct shape){ 0 });
+	must(control("break-qp 2 %s", when));
+	for (int i = 0; i < 3; i++)
+		post_byte(&a, i);
+	expect_success(&a);
+	expect_completion(&a, IBV_WC_RETRY_EXC_ERR);
+	expect_completion(&a, IBV_WC_WR_FLUSH_ERR);
+	expect_failed(&a);
+	must(memcmp(b.buffer, landed, 3));
+	require_eq(count("broken-qps"), broken + 1);
+}
+
+FAULT_TEST(failures, a_qp_breaks_before_its_request_has_any_effect)
+{
+	break_second_write("before", "a\0\0");
+}
+
+FAULT_TEST(failures, a_qp_breaks_after_its_request_has_landed)
+{
+	break_second_write("after", "aa\0");
+}
+
+FAULT_TEST(failures, zero_disarms)
+{
+	struct end a, b;
+
+	must(control("break-qp 1 before"));
+	must(control("break-qp 0 before"));
+	must(control("fail-call 1"));
+	must(control("fail-call 0"));
+	pair_open(&a, &b, (struct shape){ 0 });
+	post_byte(&a, 0);
+	expect_success(&a);
+}
+
+FAULT_TEST(failures, a_peer_without_power_is_silent_even_when_its_process_ends)
+{
+	struct peer peer;
+	struct end end;
+	struct rdma_cm_id *id = cm_connect_to_peer(&end, &peer);
+
+	post_byte(&end, 0);
+	expect_success(&end);
+	must(control("power-off %d", peer.pid));
+	post_byte(&end, 0);
+	expect_no_completion(&end);
+	peer_kill(&peer);
+	expect_completion(&end, IBV_WC_RETRY_EXC_ERR);
+	expect_no_notice(id);
+}
+
+FAULT_TEST(failures, a_listener_without_power_neither_hears_nor_rejects)
+{
+	struct peer peer;
+	struct end first, second;
+	struct rdma_cm_id *id = cm_connect_to_peer(&first, &peer);
+
+	must(control("power-off %d", peer.pid));
+	id = cm_request(&second, MLX5, id->route.addr.dst_sin);
+	expect_notice(id, UNREACHABLE);
+	peer_kill(&peer);
+}
+
+FAULT_TEST(failures, only_the_nth_call_fails)
+{
+	struct ibv_context *context = device_open(MLX5);
+	long calls = count("calls"), failed = count("failed-calls");
+
+	afterwards("fail-call 0");
+	must(control("fail-call 3"));
+	require(ibv_alloc_pd(context));
+	require(ibv_create_cq(context, 1, NULL, NULL, 0));
+	require(!ibv_alloc_pd(context) && errno == ENOMEM);
+	require_eq(count("pds"), 1);
+	require(ibv_alloc_pd(context));
+	require_eq(count("calls"), calls + 4);
+	require_eq(count("failed-calls"), failed + 1);
+}
+
+FAULT_TEST(failures, a_call_fails_in_its_own_manner_with_the_chosen_errno)
+{
+	struct rdma_event_channel *channel = rdma_create_event_channel();
+	struct ibv_send_wr *bad = NULL;
+	struct rdma_cm_id *id;
+	struct work work;
+	struct end a, b;
+
+	afterwards("fail-call 0");
+	require(channel);
+	pair_open(&a, &b, (struct shape){ 0 });
+	must(control("fail-call 1 %d", EPERM));
+	require(rdma_create_id(channel, &id, NULL, RDMA_PS_TCP) == -1 && errno == EPERM);
+
+	must(control("fail-call 1 %d", EIO));
+	require_eq(end_step(&a, IBV_QPS_ERR), EIO);
+	require_eq(end_state(&a), IBV_QPS_RTS);
+
+	prepare(&work, &a, IBV_WR_RDMA_WRITE, 1);
+	must(control("fail-call 1 %d", EFAULT));
+	require_eq(ibv_post_send(a.qp, &work.wr, &bad), EFAULT);
+	require(bad == &work.wr);
+	expect_no_completion(&a);
+}
+
+FAULT_TEST(failures, destroying_polling_and_reading_events_are_not_counted)
+{
+	struct end a, b;
+
+	afterwards("fail-call 0");
+	pair_open(&a, &b, (struct shape){ .channel = true, .shared = true });
+	post_byte(&a, 0);
+	expect_success(&a);
+	must(end_step(&b, IBV_QPS_ERR));
+	must(control("fail-call 1"));
+	expect_no_completion(&a);
+	expect_event(b.context, IBV_EVENT_QP_LAST_WQE_REACHED);
+	end_close(&b);
+	require(!ibv_alloc_pd(a.context));
+}
+
+FAULT_TEST(failures, a_malformed_command_is_refused)
+{
+	static const char *const commands[] = {
+		"",
+		"explode",
+		"carrier sim2:1",
+		"carrier sim2:1 sideways",
+		"carrier sim2:2 down",
+		"carrier sim9:1 down",
+		"mac sim2:1 02:11",
+		"address add sim2:1 nowhere",
+		"address del sim2:1 127.42.99.99",
+		"lose-events many",
+		"break-qp 1 during",
+		"fatal sim9",
+		"count sheep",
+	};
+
+	for (size_t i = 0; i < COUNT_OF(commands); i++) {
+		in_case("('%s')", commands[i]);
+		require(control("%s", commands[i]) < 0);
+	}
+}
+
+/* Criterion runs suites in the order of their names, and nothing revives a device. */
+FAULT_TEST(the_end, a_dead_device_completes_nothing_and_can_only_be_closed)
+{
+	struct rdma_cm_id *listener = cm_listen(IRDMA);
+	struct end a, b;
+	struct ibv_wc wc;
+
+	pair_open(&a, &b, (struct shape){ .device = IRDMA });
+	must(post_simple(&a, IBV_WR_SEND, MESSAGE_SIZE));
+	must(control("fatal sim3"));
+	expect_event(a.context, IBV_EVENT_DEVICE_FATAL);
+	expect_event(b.context, IBV_EVENT_DEVICE_FATAL);
+	expect_notice(listener, DEVICE_REMOVAL);
+
+	require(!ibv_alloc_pd(a.context) && errno == EIO);
+	require_eq(post_receive(&b, 0), EIO);
+	require_eq(end_step(&a, IBV_QPS_ERR), EIO);
+	expect_no_event(a.context);
+	require(ibv_poll_cq(a.cq, 1, &wc) <= 0);
+	cm_destroy(listener);
+	end_close(&a);
+	end_close(&b);
+	require_eq(count("qps") + count("cqs") + count("mrs") + count("ids"), 0);
+
+	pair_open(&a, &b, (struct shape){ .device = HNS });
+	post_byte(&a, 0);
+	expect_success(&a);
+}
