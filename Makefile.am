@@ -5,7 +5,7 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include $(FABRIC_CFLAGS)
 AM_CFLAGS = $(KEEL_CFLAGS)
 
 dist_man7_MANS = man/fi_keel.7
-EXTRA_DIST = autogen.sh dev docs examples fabtests/mpi fabtests/suites lab scripts
+EXTRA_DIST = autogen.sh dev docs examples fabtests/mpi fabtests/suites lab/guest scripts
 CLEANFILES =
 TESTS =
 check_PROGRAMS =
@@ -14,3 +14,5 @@ noinst_LTLIBRARIES =
 
 include prov/keel/Makefile.include
 include fabtests/Makefile.include
+include lab/sim/Makefile.include
+include lab/sim/test/Makefile.include

@@ -1,0 +1,516 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "core/cm.h"
+
+#include <errno.h>
+
+#include "core/address.h"
+#include "core/channel.h"
+#include "core/port.h"
+#include "core/transport.h"
+
+enum {
+	FIRST_FREE_PORT = 32768,
+	FREE_PORTS = 28000,
+	/* InfiniBand's reasons for a rejection. */
+	REJECTED_TIMEOUT = 4,
+	REJECTED_NO_SERVICE = 8,
+	REJECTED_BY_CONSUMER = 28,
+	/* Private data is padded to the size of its message. rdma_cm's own header takes 36 bytes.
+	 */
+	REQUEST_DATA = 92,
+	REQUEST_HEADER = 36,
+	REPLY_DATA = 196,
+	REJECT_DATA = 148,
+};
+
+/* A real one tries for over a minute. */
+#define MESSAGE_PATIENCE 5000000
+
+static bool is_iwarp(const struct sim_id *id)
+{
+	return sim_profile_of(&id->object)->link == SIM_IWARP;
+}
+
+static struct sim_port *port_of(const struct sim_id *id)
+{
+	return sim_port_get(id->object.device, id->port);
+}
+
+static struct sim_id *peer_of(const struct sim_id *id)
+{
+	struct sim_id *peer = sim_get(SIM_ID, id->peer);
+
+	return peer && peer->peer == id->object.ref ? peer : NULL;
+}
+
+static struct sim_port *find_port(const struct sim_address *address)
+{
+	struct sim_port *port;
+
+	sim_for_each_port(port) {
+		if (address->family == AF_IB ? sim_port_link(port) == SIM_INFINIBAND &&
+						       sim_port_find_gid(port, &address->host) >= 0
+					     : sim_port_has_address(port, &address->host))
+			return port;
+	}
+	return NULL;
+}
+
+/* The slot of the GID that stands for an address on its port, or -1. */
+static int find_gid_index(const struct sim_port *port, const struct sim_address *address)
+{
+	return sim_port_link(port) == SIM_ROCE ? sim_port_find_gid(port, &address->host) : 0;
+}
+
+static int place(struct sim_id *id, const struct sim_address *address)
+{
+	const struct sim_port *port = find_port(address);
+	int index = port ? find_gid_index(port, address) : -1;
+
+	if (index < 0 || sim_world->devices[port->device].failed)
+		return port ? ENODEV : EADDRNOTAVAIL;
+	id->object.device = port->device;
+	id->port = port->number;
+	id->gid_index = index;
+	id->source.host = address->host;
+	return 0;
+}
+
+bool sim_cm_has_path(const struct sim_id *id)
+{
+	const struct sim_port *from = id ? port_of(id) : NULL,
+			      *to = id ? find_port(&id->dest) : NULL;
+	const struct sim_id *peer = id ? peer_of(id) : NULL;
+
+	return to && from && sim_port_is_up(from) && sim_port_is_up(to) &&
+	       sim_port_link(from) == sim_port_link(to) && find_port(&id->source) == from &&
+	       from->gids[id->gid_index].valid && find_gid_index(to, &id->dest) >= 0 &&
+	       sim_pid_of(&id->object) && (!peer || sim_pid_of(&peer->object));
+}
+
+struct ibv_ah_attr sim_cm_path(const struct sim_id *id)
+{
+	const struct sim_port *to = find_port(&id->dest);
+
+	if (sim_profile_of(&id->object)->link == SIM_INFINIBAND)
+		return (struct ibv_ah_attr){ .dlid = to ? to->lid : 0, .port_num = id->port };
+	return (struct ibv_ah_attr){
+		.grh = { .dgid = id->dest.host, .sgid_index = id->gid_index, .hop_limit = 64 },
+		.is_global = 1,
+		.port_num = id->port,
+	};
+}
+
+bool sim_cm_choose_source(const struct sim_address *dest, struct sim_address *source)
+{
+	const struct sim_port *port;
+
+	*source = (struct sim_address){ dest->host, dest->family, 0 };
+	if (find_port(dest))
+		return true;
+	sim_for_each_port(port) {
+		for (unsigned int i = 0; i < port->address_count; i++) {
+			source->host = port->addresses[i];
+			if (sim_ip_family(&source->host) == dest->family)
+				return true;
+		}
+	}
+	return false;
+}
+
+static bool serves(const struct sim_id *id, enum rdma_port_space space,
+		   const struct sim_address *address)
+{
+	return id->owns_port && id->space == space && id->source.port == address->port &&
+	       (sim_address_is_wildcard(&id->source) || sim_address_is_wildcard(address) ||
+		sim_address_is_localhost(&id->source) ||
+		sim_gid_equal(&id->source.host, &address->host));
+}
+
+static struct sim_id *find_server(enum rdma_port_space space, const struct sim_address *address)
+{
+	struct sim_id *id;
+
+	sim_for_each(SIM_ID, id) {
+		if (serves(id, space, address))
+			return id;
+	}
+	return NULL;
+}
+
+int sim_cm_bind(struct sim_id *id, const struct sim_address *address)
+{
+	struct sim_address bound = *address;
+	int tries = address->port ? 1 : FREE_PORTS, ret = 0;
+
+	if (id->state != SIM_ID_NEW)
+		return EINVAL;
+	do {
+		if (!tries--)
+			return EADDRINUSE;
+		if (!address->port)
+			bound.port = FIRST_FREE_PORT + sim_world->serial++ % FREE_PORTS;
+	} while (find_server(id->space, &bound));
+	if (!sim_address_is_wildcard(address) && !sim_address_is_localhost(address))
+		ret = place(id, address);
+	if (ret)
+		return ret;
+	id->source = bound;
+	id->owns_port = true;
+	id->state = SIM_ID_BOUND;
+	return 0;
+}
+
+int sim_cm_listen(struct sim_id *id)
+{
+	if (id->state == SIM_ID_NEW)
+		sim_cm_bind(id, &(struct sim_address){ .family = AF_INET });
+	if (id->state != SIM_ID_BOUND && id->state != SIM_ID_LISTENING)
+		return EINVAL;
+	id->state = SIM_ID_LISTENING;
+	return 0;
+}
+
+static void post(const struct sim_id *id, enum rdma_cm_event_type type, int status,
+		 const struct sim_terms *terms)
+{
+	sim_channel_post(id->channel, &(struct sim_event){ .type = type,
+							   .status = status,
+							   .kind = SIM_ID,
+							   .about = id->object.ref,
+							   .terms = *terms });
+}
+
+void sim_cm_post(const struct sim_id *id, enum rdma_cm_event_type type, int status)
+{
+	post(id, type, status, &(struct sim_terms){ 0 });
+}
+
+int sim_cm_resolve_addr(struct sim_id *id, const struct sim_address *dest)
+{
+	struct sim_address source;
+	int error = 0;
+
+	if (id->state == SIM_ID_NEW)
+		sim_cm_bind(id, &(struct sim_address){ .family = dest->family });
+	if (id->state != SIM_ID_BOUND || id->source.family != dest->family)
+		return EINVAL;
+	if (!id->port)
+		error = sim_cm_choose_source(dest, &source) ? place(id, &source) : ENODEV;
+	id->dest = *dest;
+	if (sim_address_is_wildcard(dest) || sim_address_is_localhost(dest))
+		id->dest.host = id->source.host;
+	if (!error && !sim_cm_has_path(id))
+		error = EHOSTUNREACH;
+	if (!error)
+		id->state = SIM_ID_ADDR_RESOLVED;
+	sim_cm_post(id, error ? RDMA_CM_EVENT_ADDR_ERROR : RDMA_CM_EVENT_ADDR_RESOLVED, -error);
+	return 0;
+}
+
+int sim_cm_resolve_route(struct sim_id *id)
+{
+	if (id->state != SIM_ID_ADDR_RESOLVED)
+		return EINVAL;
+	id->state = SIM_ID_ROUTE_RESOLVED;
+	sim_cm_post(id, RDMA_CM_EVENT_ROUTE_RESOLVED, 0);
+	return 0;
+}
+
+/* What the receiver makes of the sender's terms: reads that one issues, the other serves. */
+static struct sim_terms as_received(const struct sim_id *sender, const struct sim_terms *terms,
+				    uint8_t padded_len)
+{
+	struct sim_terms received = *terms;
+
+	received.responder_resources = terms->initiator_depth;
+	received.initiator_depth = terms->responder_resources;
+	if (!is_iwarp(sender))
+		received.data_len = padded_len;
+	return received;
+}
+
+static uint8_t request_room(const struct sim_id *id)
+{
+	return id->dest.family == AF_IB ? REQUEST_DATA : REQUEST_DATA - REQUEST_HEADER;
+}
+
+static struct sim_qp *qp_of(const struct sim_id *id)
+{
+	struct sim_qp *qp = sim_get(SIM_QP, id->own.qp_num);
+
+	return qp && qp->object.process == id->object.process ? qp : NULL;
+}
+
+static void end(struct sim_id *id)
+{
+	struct sim_qp *qp = qp_of(id);
+
+	id->state = SIM_ID_ENDED;
+	id->undelivered = false;
+	if (qp && qp->id == id->object.ref) {
+		qp->id = 0;
+		sim_qp_fail(qp);
+	}
+}
+
+static void be_rejected(struct sim_id *id, int reason, const struct sim_terms *terms)
+{
+	const struct sim_terms received = as_received(id, terms, REJECT_DATA);
+
+	end(id);
+	post(id, RDMA_CM_EVENT_REJECTED, is_iwarp(id) ? -ECONNREFUSED : reason, &received);
+}
+
+static void be_disconnected(struct sim_id *id)
+{
+	end(id);
+	sim_cm_post(id, RDMA_CM_EVENT_DISCONNECTED, 0);
+}
+
+/* False if the listener's host is silent. */
+static bool deliver_request(struct sim_id *id)
+{
+	const struct sim_id *listener = find_server(id->space, &id->dest);
+	struct sim_id *request = NULL;
+
+	if (listener && !sim_pid_of(&listener->object))
+		return false;
+	/* Linux reads the first byte as the version of its own header, even if there is none. */
+	if (listener && listener->state == SIM_ID_LISTENING &&
+	    (id->dest.family != AF_IB || !id->own.data[0]))
+		request = sim_create(SIM_ID, &listener->object);
+	if (!request) {
+		be_rejected(id, REJECTED_NO_SERVICE, &(struct sim_terms){ 0 });
+		return true;
+	}
+	request->state = SIM_ID_REQUESTED;
+	request->space = id->space;
+	request->channel = listener->channel;
+	request->source = id->dest;
+	request->dest = id->source;
+	place(request, &id->dest);
+	request->theirs = as_received(id, &id->own, request_room(id));
+	request->own =
+		(struct sim_terms){ .psn = sim_world->serial++ & 0xffffff,
+				    .responder_resources = request->theirs.responder_resources,
+				    .initiator_depth = request->theirs.initiator_depth,
+				    .retry_count = id->own.retry_count };
+	request->peer = id->object.ref;
+	id->peer = request->object.ref;
+	sim_channel_post(listener->channel,
+			 &(struct sim_event){ .type = RDMA_CM_EVENT_CONNECT_REQUEST,
+					      .kind = SIM_ID,
+					      .about = listener->object.ref,
+					      .request = request->object.ref,
+					      .terms = request->theirs });
+	return true;
+}
+
+/* iWARP's driver starts the QP itself, whatever state the application has brought it to. */
+static void start_iwarp_qp(struct sim_id *id)
+{
+	struct sim_qp *qp = qp_of(id);
+
+	id->state = SIM_ID_CONNECTED;
+	if (!qp)
+		return;
+	qp->id = id->object.ref;
+	qp->attr.qp_state = IBV_QPS_RTS;
+	qp->attr.port_num = id->port;
+	qp->attr.dest_qp_num = id->theirs.qp_num;
+	qp->attr.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+	qp->attr.max_rd_atomic = id->own.initiator_depth;
+	qp->attr.max_dest_rd_atomic = id->own.responder_resources;
+}
+
+static bool can_start(const struct sim_id *id)
+{
+	const struct sim_qp *qp = qp_of(id);
+
+	return qp && qp->attr.qp_state != IBV_QPS_ERR;
+}
+
+static void deliver_reply(struct sim_id *id, struct sim_id *peer)
+{
+	if (!peer || peer->state != SIM_ID_REQUEST_SENT) {
+		be_rejected(id, REJECTED_TIMEOUT, &(struct sim_terms){ 0 });
+		return;
+	}
+	peer->theirs = as_received(id, &id->own, REPLY_DATA);
+	peer->own.responder_resources = peer->theirs.responder_resources;
+	peer->own.initiator_depth = peer->theirs.initiator_depth;
+	if (id->space == RDMA_PS_UDP) {
+		end(id);
+		end(peer);
+		post(peer, RDMA_CM_EVENT_ESTABLISHED, 0, &peer->theirs);
+	} else if (!is_iwarp(id)) {
+		peer->state = SIM_ID_REPLIED;
+		post(peer, RDMA_CM_EVENT_CONNECT_RESPONSE, 0, &peer->theirs);
+	} else if (can_start(id) && can_start(peer)) {
+		start_iwarp_qp(id);
+		start_iwarp_qp(peer);
+		sim_cm_post(id, RDMA_CM_EVENT_ESTABLISHED, 0);
+		post(peer, RDMA_CM_EVENT_ESTABLISHED, 0, &peer->theirs);
+	} else {
+		end(id);
+		end(peer);
+		sim_cm_post(id, RDMA_CM_EVENT_CONNECT_ERROR, -ECONNRESET);
+		sim_cm_post(peer, RDMA_CM_EVENT_CONNECT_ERROR, -ECONNRESET);
+	}
+}
+
+static bool is_connected(const struct sim_id *id)
+{
+	return id && (id->state == SIM_ID_CONNECTED || id->state == SIM_ID_DISCONNECTING ||
+		      id->state == SIM_ID_REPLY_SENT);
+}
+
+/* Delivers the message that the id's state implies. False if it has to wait. */
+static bool deliver(struct sim_id *id)
+{
+	struct sim_id *peer = peer_of(id);
+
+	if (!sim_cm_has_path(id))
+		return false;
+	if (id->state == SIM_ID_REQUEST_SENT)
+		return deliver_request(id);
+	if (id->state == SIM_ID_REPLY_SENT) {
+		deliver_reply(id, peer);
+	} else if (id->state == SIM_ID_DISCONNECTING) {
+		be_disconnected(id);
+		if (is_connected(peer))
+			be_disconnected(peer);
+	} else if (id->state == SIM_ID_CONNECTED && peer) {
+		sim_cm_notify(peer);
+	}
+	return true;
+}
+
+static void try_delivery(struct sim_id *id)
+{
+	id->undelivered = !deliver(id);
+	if (!id->undelivered)
+		return;
+	if (sim_now() < id->deadline) {
+		sim_world->cm_is_stalled = true;
+	} else if (id->state == SIM_ID_DISCONNECTING) {
+		be_disconnected(id);
+	} else if (id->state == SIM_ID_CONNECTED) {
+		id->undelivered = false;
+	} else {
+		end(id);
+		sim_cm_post(id, RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
+	}
+}
+
+static int send_message(struct sim_id *id, enum sim_id_state state)
+{
+	id->state = state;
+	id->deadline = sim_now() + MESSAGE_PATIENCE;
+	try_delivery(id);
+	return 0;
+}
+
+void sim_cm_retry(void)
+{
+	struct sim_id *id;
+
+	if (!sim_world->cm_is_stalled)
+		return;
+	sim_world->cm_is_stalled = false;
+	sim_for_each(SIM_ID, id) {
+		if (id->undelivered)
+			try_delivery(id);
+	}
+}
+
+int sim_cm_connect(struct sim_id *id, const struct sim_terms *terms)
+{
+	if (id->state != SIM_ID_ROUTE_RESOLVED ||
+	    (!is_iwarp(id) && terms->data_len > request_room(id)))
+		return EINVAL;
+	id->own = *terms;
+	id->own.psn = sim_world->serial++ & 0xffffff;
+	return send_message(id, SIM_ID_REQUEST_SENT);
+}
+
+int sim_cm_accept(struct sim_id *id, const struct sim_terms *terms)
+{
+	const struct sim_terms before = id->own;
+
+	if (id->state != SIM_ID_REQUESTED)
+		return EINVAL;
+	id->own = *terms;
+	id->own.psn = before.psn;
+	id->own.retry_count = before.retry_count;
+	return send_message(id, SIM_ID_REPLY_SENT);
+}
+
+int sim_cm_reject(struct sim_id *id, const struct sim_terms *terms)
+{
+	struct sim_id *peer = peer_of(id);
+
+	if ((id->state != SIM_ID_REQUESTED && id->state != SIM_ID_REPLIED) ||
+	    terms->data_len > REJECT_DATA)
+		return EINVAL;
+	if (peer && peer->state != SIM_ID_ENDED && sim_cm_has_path(id))
+		be_rejected(peer, REJECTED_BY_CONSUMER, terms);
+	end(id);
+	return 0;
+}
+
+int sim_cm_establish(struct sim_id *id)
+{
+	return id->state == SIM_ID_REPLIED ? send_message(id, SIM_ID_CONNECTED) : EINVAL;
+}
+
+int sim_cm_notify(struct sim_id *id)
+{
+	if (id->state != SIM_ID_REPLY_SENT)
+		return id->state == SIM_ID_CONNECTED ? EISCONN : EINVAL;
+	id->state = SIM_ID_CONNECTED;
+	id->undelivered = false;
+	sim_cm_post(id, RDMA_CM_EVENT_ESTABLISHED, 0);
+	return 0;
+}
+
+int sim_cm_disconnect(struct sim_id *id)
+{
+	if (id->state == SIM_ID_CONNECTED)
+		return send_message(id, SIM_ID_DISCONNECTING);
+	return id->state >= SIM_ID_REQUEST_SENT ? 0 : EINVAL;
+}
+
+static void destroy_one(struct sim_id *id)
+{
+	struct sim_id *peer = peer_of(id);
+	enum sim_id_state state = id->state;
+	bool heard = peer && peer->state != SIM_ID_ENDED && sim_cm_has_path(id);
+
+	end(id);
+	if (heard && (state == SIM_ID_CONNECTED || state == SIM_ID_DISCONNECTING))
+		be_disconnected(peer);
+	else if (heard && state != SIM_ID_ENDED)
+		be_rejected(peer,
+			    state == SIM_ID_REQUEST_SENT ? REJECTED_TIMEOUT : REJECTED_BY_CONSUMER,
+			    &(struct sim_terms){ 0 });
+	sim_forget(SIM_ID, &id->object);
+}
+
+void sim_cm_destroy(struct sim_id *id)
+{
+	struct sim_event event;
+
+	/* Its unread events go with it, and so do the requests that they would have announced. */
+	while (sim_channel_take(id->channel, SIM_ID, id->object.ref, &event)) {
+		struct sim_id *request = sim_get(SIM_ID, event.request);
+
+		if (!request)
+			continue;
+		while (sim_channel_take(request->channel, SIM_ID, request->object.ref, &event))
+			;
+		destroy_one(request);
+	}
+	destroy_one(id);
+}

@@ -1,0 +1,281 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include <errno.h>
+#include <net/ethernet.h>
+#include <netinet/ether.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "control.h"
+#include "core/address.h"
+#include "core/channel.h"
+#include "core/cm.h"
+#include "core/port.h"
+
+enum {
+	MAX_WORDS = 4
+};
+
+/* Each gets the words after its name; those that are missing are empty. */
+typedef long command_function(const char *const *words);
+
+/* A number that is not negative, or -EINVAL. */
+static long number(const char *word)
+{
+	char *end;
+	long value = strtol(word, &end, 0);
+
+	return *word && !*end && value >= 0 ? value : -EINVAL;
+}
+
+/* 1 for the first choice, 0 for the second, or -EINVAL. */
+static int choice(const char *word, const char *first, const char *second)
+{
+	if (!strcmp(word, first))
+		return 1;
+	return strcmp(word, second) ? -EINVAL : 0;
+}
+
+/* One that follows a real interface is changed there, so that netlink tells the same story. */
+static struct sim_port *own_port(const char *name)
+{
+	struct sim_port *port = sim_port_named(name);
+
+	return port && !port->follows_host ? port : NULL;
+}
+
+static long set_link(const char *const *words, void (*set)(struct sim_port *port, bool up))
+{
+	struct sim_port *port = own_port(words[0]);
+	int up = choice(words[1], "up", "down");
+
+	if (!port || up < 0)
+		return -EINVAL;
+	set(port, up);
+	return 0;
+}
+
+static long set_carrier(const char *const *words)
+{
+	return set_link(words, sim_port_set_carrier);
+}
+
+static long set_admin(const char *const *words)
+{
+	return set_link(words, sim_port_set_admin);
+}
+
+static long set_mac(const char *const *words)
+{
+	struct sim_port *port = own_port(words[0]);
+	struct ether_addr mac;
+
+	if (!port || !ether_aton_r(words[1], &mac))
+		return -EINVAL;
+	sim_port_set_mac(port, mac.ether_addr_octet);
+	return 0;
+}
+
+static long change_address(const char *const *words)
+{
+	struct sim_port *port = own_port(words[1]);
+	int add = choice(words[0], "add", "del");
+	union ibv_gid address;
+
+	if (!port || add < 0 || !sim_address_parse(&address, words[2]))
+		return -EINVAL;
+	return (add ? sim_port_add_address : sim_port_delete_address)(port, &address);
+}
+
+static long arm(uint64_t *countdown, const char *word)
+{
+	long count = number(word);
+
+	if (count < 0)
+		return count;
+	*countdown = count;
+	return 0;
+}
+
+static long lose_events(const char *const *words)
+{
+	return arm(&sim_world->faults.lose_events, words[0]);
+}
+
+static long repeat_events(const char *const *words)
+{
+	return arm(&sim_world->faults.repeat_events, words[0]);
+}
+
+static long break_qp(const char *const *words)
+{
+	int after = *words[1] ? choice(words[1], "after", "before") : 0;
+
+	if (after < 0)
+		return after;
+	sim_world->faults.break_after = after;
+	return arm(&sim_world->faults.break_qp, words[0]);
+}
+
+static long fail_call(const char *const *words)
+{
+	long error = *words[1] ? number(words[1]) : ENOMEM;
+
+	if (error <= 0)
+		return -EINVAL;
+	sim_world->faults.fail_errno = (int)error;
+	return arm(&sim_world->faults.fail_call, words[0]);
+}
+
+static long fail_device(const char *const *words)
+{
+	struct sim_device *device = sim_device_named(words[0]);
+	const struct sim_id *id;
+
+	if (!device)
+		return -EINVAL;
+	device->failed = true;
+	sim_raise_on_device(device->ports[0].device, 0, IBV_EVENT_DEVICE_FATAL);
+	sim_for_each(SIM_ID, id) {
+		if (id->port && sim_device_of(&id->object) == device)
+			sim_cm_post(id, RDMA_CM_EVENT_DEVICE_REMOVAL, 0);
+	}
+	return 0;
+}
+
+static long power_off(const char *const *words)
+{
+	struct sim_process *process;
+
+	sim_for_each(SIM_PROCESS, process) {
+		if (process->pid == number(words[0])) {
+			process->powered_off = true;
+			return 0;
+		}
+	}
+	return -ESRCH;
+}
+
+static const char *log_line(uint64_t nth)
+{
+	uint64_t kept = sim_world->log_count < SIM_LOG_LINES ? sim_world->log_count : SIM_LOG_LINES;
+
+	return nth < kept ? sim_world->log[(sim_world->log_count - kept + nth) % SIM_LOG_LINES]
+			  : NULL;
+}
+
+static long print_log(const char *const *words)
+{
+	const char *line;
+
+	for (uint64_t nth = 0; (line = log_line(nth)); nth++)
+		puts(line);
+	return 0;
+}
+
+static long count_log_lines(const char *text)
+{
+	const char *line;
+	long count = 0;
+
+	for (uint64_t nth = 0; (line = log_line(nth)); nth++)
+		count += strstr(line, text) != NULL;
+	return count;
+}
+
+static long count_objects(const char *name)
+{
+	static const char *const names[SIM_PROCESS] = {
+		[SIM_ID] = "ids",   [SIM_QP] = "qps",		[SIM_AH] = "ahs",
+		[SIM_SRQ] = "srqs", [SIM_MR] = "mrs",		[SIM_CQ] = "cqs",
+		[SIM_PD] = "pds",   [SIM_CHANNEL] = "channels", [SIM_CONTEXT] = "contexts",
+	};
+	bool all = !strcmp(name, "objects"), windows = !strcmp(name, "mws"), known = false;
+	const struct sim_object *object;
+	long count = 0;
+
+	for (enum sim_kind kind = 0; kind < SIM_PROCESS; kind++) {
+		if (!all && strcmp(names[kind], windows ? "mrs" : name) != 0)
+			continue;
+		known = true;
+		sim_for_each(kind, object) {
+			bool is_window =
+				kind == SIM_MR && ((const struct sim_mr *)object)->window_type;
+
+			count += !object->internal && (all || is_window == windows);
+		}
+	}
+	return known ? count : -EINVAL;
+}
+
+static long count(const char *const *words)
+{
+	const struct sim_counts *counts = &sim_world->counts;
+	const struct {
+		const char *name;
+		uint64_t value;
+	} totals[] = {
+		{ "refused-qps", counts->refused_qps },
+		{ "broken-qps", counts->broken_qps },
+		{ "posts", counts->posts },
+		{ "doorbells", counts->doorbells },
+		{ "bytes", counts->bytes },
+		{ "calls", counts->calls },
+		{ "failed-calls", counts->failed_calls },
+	};
+
+	for (size_t i = 0; i < SIM_COUNT_OF(totals); i++) {
+		if (!strcmp(words[0], totals[i].name))
+			return (long)totals[i].value;
+	}
+	return count_objects(words[0]);
+}
+
+static long run(const char *command)
+{
+	static const char count_log[] = "count log ";
+	static const struct {
+		const char *name;
+		command_function *function;
+	} commands[] = {
+		{ "carrier", set_carrier },
+		{ "admin", set_admin },
+		{ "mac", set_mac },
+		{ "address", change_address },
+		{ "lose-events", lose_events },
+		{ "repeat-events", repeat_events },
+		{ "break-qp", break_qp },
+		{ "fail-call", fail_call },
+		{ "fatal", fail_device },
+		{ "power-off", power_off },
+		{ "count", count },
+		{ "log", print_log },
+	};
+	const char *words[MAX_WORDS];
+	char copy[256], *rest;
+
+	if (!strncmp(command, count_log, strlen(count_log)))
+		return count_log_lines(command + strlen(count_log));
+	snprintf(copy, sizeof(copy), "%s", command);
+	for (size_t i = 0; i < MAX_WORDS; i++) {
+		const char *word = strtok_r(i ? NULL : copy, " ", &rest);
+
+		words[i] = word ? word : "";
+	}
+	for (size_t i = 0; i < SIM_COUNT_OF(commands); i++) {
+		if (!strcmp(words[0], commands[i].name))
+			return commands[i].function(words + 1);
+	}
+	return -EINVAL;
+}
+
+long keel_sim_control(const char *command)
+{
+	long result;
+
+	if (!sim_world_attach())
+		return -ENODEV;
+	sim_lock();
+	result = run(command);
+	sim_unlock();
+	return result;
+}

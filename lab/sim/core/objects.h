@@ -1,0 +1,204 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The objects of a world. They live in shared memory, so they refer to each other by sim_ref and
+ * to their queues by sim_block, never by pointer.
+ */
+#ifndef KEEL_SIM_CORE_OBJECTS_H
+#define KEEL_SIM_CORE_OBJECTS_H
+
+#include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#define SIM_MAX_SGE 32
+#define SIM_PRIVATE_DATA_SIZE 196
+
+/* A generation in 8 bits, and a place in its table in 16. It is also a QP's number. 0 is none. */
+typedef uint32_t sim_ref;
+
+/* Pages of the world's arena. */
+struct sim_block {
+	uint32_t first, count;
+};
+
+/* In the order in which a dead process's objects are released. */
+enum sim_kind {
+	SIM_ID,
+	SIM_QP,
+	SIM_AH,
+	SIM_SRQ,
+	SIM_MR,
+	SIM_CQ,
+	SIM_PD,
+	SIM_CHANNEL,
+	SIM_CONTEXT,
+	SIM_PROCESS,
+	SIM_KINDS,
+};
+
+/* The start of every object. */
+struct sim_object {
+	sim_ref ref; /* 0 while the place is free */
+	uint8_t generation;
+	uint8_t device;
+	bool internal; /* the libraries' own, and not counted */
+	sim_ref process;
+	sim_ref context;
+	void *user; /* the owner's handle; it means nothing in other processes */
+};
+
+struct sim_process {
+	struct sim_object object;
+	pid_t pid;
+	bool powered_off;
+};
+
+struct sim_context {
+	struct sim_object object;
+	sim_ref async_channel;
+};
+
+/* What one side of a connection tells the other. */
+struct sim_terms {
+	uint32_t qp_num, psn;
+	uint8_t responder_resources, initiator_depth, retry_count, rnr_retry_count;
+	uint8_t data_len;
+	uint8_t data[SIM_PRIVATE_DATA_SIZE];
+};
+
+struct sim_event {
+	int type;
+	int status; /* or a port's number */
+	enum sim_kind kind;
+	sim_ref about;
+	sim_ref request; /* the new id, when `about` is a listener */
+	struct sim_terms terms;
+};
+
+/* A queue of events, and the owner's pipe, which holds a byte while the queue is not empty. */
+struct sim_channel {
+	struct sim_object object;
+	int fd;
+	uint32_t head, tail;
+	struct sim_block events;
+};
+
+struct sim_pd {
+	struct sim_object object;
+};
+
+/* A region or a window. A key is its ref, and 8 more bits. */
+struct sim_mr {
+	struct sim_object object;
+	sim_ref pd;
+	uint8_t tag;
+	uint8_t window_type; /* 0 for a region */
+	unsigned int access;
+	uint64_t addr, iova, len;
+	uint32_t windows; /* bound to a region */
+	sim_ref region;	  /* of a bound window */
+	sim_ref qp;	  /* of a bound window of type 2 */
+};
+
+struct sim_cqe {
+	struct ibv_wc wc;
+	sim_ref srq;
+	bool is_send;
+	uint32_t sends_done; /* polling this frees the send queue up to here */
+};
+
+struct sim_cq {
+	struct sim_object object;
+	atomic_uint head, tail;
+	uint32_t size, mask;
+	struct sim_block entries;
+	sim_ref channel;
+	bool armed, solicited_only, overrun;
+};
+
+struct sim_recv {
+	uint64_t wr_id;
+	uint32_t num_sge;
+	struct ibv_sge sge[];
+};
+
+/* A ring of work requests. The counts only grow: posted >= taken >= freed. */
+struct sim_queue {
+	uint32_t posted, taken, freed;
+	uint32_t depth, mask, stride, max_sge;
+	struct sim_block slots;
+	bool starved; /* a sender has found it empty */
+};
+
+struct sim_srq {
+	struct sim_object object;
+	sim_ref pd;
+	struct sim_queue queue;
+	uint32_t limit;
+};
+
+struct sim_ah {
+	struct sim_object object;
+	sim_ref pd;
+	struct ibv_ah_attr attr;
+};
+
+struct sim_send {
+	struct ibv_send_wr wr; /* its pointers are not used */
+	uint64_t len;
+	sim_ref window, region;
+	struct ibv_ah_attr ah_attr;
+	struct ibv_sge sge[]; /* or the bytes of an inline send */
+};
+
+struct sim_qp {
+	struct sim_object object;
+	enum ibv_qp_type type;
+	sim_ref pd, send_cq, recv_cq, srq;
+	sim_ref id; /* on iWARP, the connection that lives and dies with it */
+	bool signal_all;
+	bool has_path; /* and so holds its source GID's slot */
+	struct ibv_qp_attr attr;
+	struct sim_queue sends, recvs;
+	int stall;		 /* the status with which the next send will fail, or 0 */
+	uint64_t stall_deadline; /* and when */
+};
+
+enum sim_id_state {
+	SIM_ID_NEW,
+	SIM_ID_BOUND,
+	SIM_ID_LISTENING,
+	SIM_ID_ADDR_RESOLVED,
+	SIM_ID_ROUTE_RESOLVED,
+	SIM_ID_REQUEST_SENT,
+	SIM_ID_REQUESTED,
+	SIM_ID_REPLY_SENT,
+	SIM_ID_REPLIED,
+	SIM_ID_CONNECTED,
+	SIM_ID_DISCONNECTING,
+	SIM_ID_ENDED,
+};
+
+/* An IP address in the form of a GID, or a real GID. */
+struct sim_address {
+	union ibv_gid host;
+	uint16_t family, port;
+};
+
+struct sim_id {
+	struct sim_object object;
+	enum sim_id_state state;
+	enum rdma_port_space space;
+	sim_ref channel, peer;
+	struct sim_address source, dest;
+	bool owns_port;
+	uint8_t port; /* of `object.device`; 0 while it is on none */
+	uint8_t gid_index;
+	uint8_t ack_timeout;
+	bool undelivered; /* the message that `state` implies waits for a path */
+	uint64_t deadline;
+	struct sim_terms own, theirs;
+};
+
+#endif

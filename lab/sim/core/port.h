@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Ports: their state, addresses and GID tables, and the events that changes raise, or do not. */
+#ifndef KEEL_SIM_CORE_PORT_H
+#define KEEL_SIM_CORE_PORT_H
+
+#include "core/world.h"
+
+/* Adds a device, whose ports have no address yet. NULL if there is no room. */
+struct sim_device *sim_device_add(const struct sim_profile *profile);
+/* Gives a port that does not follow a real interface its addresses. */
+void sim_port_address_itself(struct sim_port *port);
+
+/* NULL if there is no such port. A name is like sim0:1. */
+struct sim_port *sim_port_get(unsigned int device, unsigned int number);
+struct sim_port *sim_port_named(const char *name);
+struct sim_device *sim_device_named(const char *name);
+/* The first port of the world after this one, or with NULL the first of all. */
+struct sim_port *sim_port_next(const struct sim_port *port);
+
+#define sim_for_each_port(port) \
+	for ((port) = sim_port_next(NULL); (port); (port) = sim_port_next(port))
+
+static inline enum sim_link sim_port_link(const struct sim_port *port)
+{
+	return sim_world->devices[port->device].profile.link;
+}
+
+/* Takes NULL, which is not up. */
+bool sim_port_is_up(const struct sim_port *port);
+/* The slot of a GID, or -1. */
+int sim_port_find_gid(const struct sim_port *port, const union ibv_gid *gid);
+bool sim_port_has_address(const struct sim_port *port, const union ibv_gid *address);
+/* The port that an address vector leads to from another, or NULL. */
+struct sim_port *sim_port_reached(const struct sim_port *from, const struct ibv_ah_attr *path);
+/* Whether an address vector may be used on its port of a device. */
+bool sim_path_is_valid(unsigned int device, const struct ibv_ah_attr *path);
+
+void sim_port_set_carrier(struct sim_port *port, bool up);
+void sim_port_set_admin(struct sim_port *port, bool up);
+void sim_port_set_mac(struct sim_port *port, const uint8_t mac[6]);
+/* These return 0, or a negative errno. */
+int sim_port_add_address(struct sim_port *port, const union ibv_gid *address);
+int sim_port_delete_address(struct sim_port *port, const union ibv_gid *address);
+
+#endif

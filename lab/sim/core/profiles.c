@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "core/profiles.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/world.h"
+
+#define MLX4                                                                                \
+	.vendor_id = 0x02c9, .ports = 2, .max_inline = 928, .max_inline_ud = 900,           \
+	.inline_grant = SIM_GRANT_POWER_OF_TWO, .inline_post_errno = ENOMEM, .max_sge = 32, \
+	.max_sge_rd = 30, .discards_completions = 1
+
+const struct sim_profile sim_profiles[] = {
+	{ "mlx4", MLX4, .link = SIM_INFINIBAND },
+	{ "mlx4-roce", MLX4 },
+	{ "mlx5", .vendor_id = 0x02c9, .max_inline = 828, .max_inline_ud = 956,
+	  .inline_grant = SIM_GRANT_MULTIPLE, .inline_post_errno = ENOMEM, .max_sge = 30,
+	  .discards_completions = 1, .loses_first_down = 1 },
+	{ "qedr", .vendor_id = 0x1077, .max_inline = 256, .query_shows_limit = 1, .max_sge = 4,
+	  .no_ud = 1, .no_windows = 1 },
+	{ "cxgb4", .vendor_id = 0x1425, .link = SIM_IWARP, .max_inline = 280,
+	  .inline_grant = SIM_GRANT_LIMIT, .inline_post_errno = EMSGSIZE, .query_shows_limit = 1,
+	  .max_sge = 4, .max_sge_rd = 1, .no_ud = 1, .no_atomics = 1, .no_send_imm = 1,
+	  .no_windows = 2, .no_port_events = 1 },
+	{ "hns", .vendor_id = 0x19e5, .max_inline = 32, .inline_grant = SIM_GRANT_LOWERED,
+	  .max_sge = 32, .no_windows = 1, .discards_completions = 1 },
+	{ "irdma", .vendor_id = 0x8086, .max_inline = 101, .max_sge = 13, .no_srq = 1,
+	  .no_atomics = 1, .no_carrier_events = 1 },
+	{ "bnxt_re", .vendor_id = 0x14e4, .max_inline = 96, .inline_post_errno = ENOMEM,
+	  .max_sge = 6, .no_windows = 2 },
+	{ "unknown", .vendor_id = 0xabcdef, .max_inline = 100, .inline_errno = ENOMEM,
+	  .max_sge = 2 },
+	{ .name = "" },
+};
+
+static void default_to(uint32_t *property, uint32_t value)
+{
+	if (!*property)
+		*property = value;
+}
+
+int sim_profile_load(struct sim_profile *profile, const char *name)
+{
+	const struct sim_profile *row = sim_profiles;
+
+	while (*row->name && strcmp(row->name, name) != 0)
+		row++;
+	if (!*row->name)
+		return -ENOENT;
+	*profile = *row;
+	default_to(&profile->ports, 1);
+	default_to(&profile->ip, 1);
+	default_to(&profile->inline_errno, EINVAL);
+	default_to(&profile->inline_post_errno, EINVAL);
+	default_to(&profile->max_sge_rd, profile->max_sge);
+	default_to(&profile->max_qp_wr, 16384);
+	default_to(&profile->max_cqe, 1 << 20);
+	default_to(&profile->max_msg_size, 1 << 30);
+	return 0;
+}
+
+int sim_profile_set(struct sim_profile *profile, const char *assignment)
+{
+	struct sim_profile changed = *profile;
+	const struct {
+		const char *prefix;
+		uint32_t *value;
+	} properties[] = {
+#define SIM_LOCATE(property, help) { #property "=", &changed.property },
+		SIM_PROPERTIES(SIM_LOCATE)
+#undef SIM_LOCATE
+	};
+
+	for (size_t i = 0; i < SIM_COUNT_OF(properties); i++) {
+		size_t len = strlen(properties[i].prefix);
+		unsigned long number;
+		char *end;
+
+		if (strncmp(assignment, properties[i].prefix, len) != 0)
+			continue;
+		number = strtoul(assignment + len, &end, 0);
+		*properties[i].value = number;
+		if (*end || end == assignment + len || number > INT32_MAX || !changed.ports ||
+		    changed.ports > SIM_MAX_PORTS || changed.link > SIM_IWARP ||
+		    changed.max_sge > SIM_MAX_SGE || changed.inline_grant > SIM_GRANT_POWER_OF_TWO)
+			return -EINVAL;
+		*profile = changed;
+		return 0;
+	}
+	return -ENOENT;
+}

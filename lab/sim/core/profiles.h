@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What a simulated device is like. Every property is a number, which `--set` can change. */
+#ifndef KEEL_SIM_CORE_PROFILES_H
+#define KEEL_SIM_CORE_PROFILES_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum sim_link {
+	SIM_ROCE,
+	SIM_INFINIBAND,
+	SIM_IWARP,
+};
+
+/* What creating a QP writes back as its inline size. */
+enum sim_grant {
+	SIM_GRANT_AS_ASKED,
+	SIM_GRANT_LIMIT,
+	SIM_GRANT_LOWERED,	/* a request above the limit succeeds, and gets the limit */
+	SIM_GRANT_MULTIPLE,	/* the work request is filled up to a multiple of 64 bytes */
+	SIM_GRANT_POWER_OF_TWO, /* or to a power of two */
+};
+
+/* Name, and what it means. */
+#define SIM_PROPERTIES(X)                                                                    \
+	X(vendor_id, "as ibv_query_device reports it")                                       \
+	X(link, "0 RoCE, 1 InfiniBand, 2 iWARP")                                             \
+	X(ports, "1 or 2")                                                                   \
+	X(ip, "1 if the ports start with IP addresses")                                      \
+	X(max_inline, "inline bytes on RC")                                                  \
+	X(max_inline_ud, "the same on UD; 0 for max_inline")                                 \
+	X(inline_grant, "0 as asked, 1 the limit, 2 lowered, 3 and 4 rounded up")            \
+	X(inline_errno, "for a QP that asks for more")                                       \
+	X(inline_post_errno, "for a send that holds more")                                   \
+	X(query_shows_limit, "1 if ibv_query_qp gives the device's inline limit")            \
+	X(max_sge, "segments in a work request")                                             \
+	X(max_sge_rd, "segments in a read")                                                  \
+	X(max_qp_wr, "depth of a queue")                                                     \
+	X(max_cqe, "entries in a CQ")                                                        \
+	X(max_msg_size, "bytes in a message")                                                \
+	X(no_srq, "1 if it has no shared receive queues")                                    \
+	X(no_ud, "1 if it has no datagram QPs")                                              \
+	X(no_atomics, "1 if it has no atomics")                                              \
+	X(no_send_imm, "1 if a send cannot carry immediate data")                            \
+	X(no_windows, "1 if it has no memory windows, 2 if it advertises them all the same") \
+	X(no_window_pd_check, "1 if binding a window ignores protection domains")            \
+	X(discards_completions, "1 if destroying a QP removes its unpolled completions")     \
+	X(loses_first_down, "1 if the first port-down raises no event")                      \
+	X(no_carrier_events, "1 if only administrative changes raise port events")           \
+	X(no_port_events, "1 if none do")
+
+struct sim_profile {
+	char name[16];
+#define SIM_DECLARE(property, help) uint32_t property;
+	SIM_PROPERTIES(SIM_DECLARE)
+#undef SIM_DECLARE
+};
+
+/* The table ends with an empty name. Zeros in it stand for defaults. */
+extern const struct sim_profile sim_profiles[];
+
+/* These return 0, or a negative errno. */
+int sim_profile_load(struct sim_profile *profile, const char *name);
+int sim_profile_set(struct sim_profile *profile, const char *assignment);
+
+#endif

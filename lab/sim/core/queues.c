@@ -1,0 +1,168 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "core/queues.h"
+
+#include "core/channel.h"
+
+static uint32_t ring_mask(uint32_t size)
+{
+	uint32_t slots = 1;
+
+	while (slots < size)
+		slots *= 2;
+	return slots - 1;
+}
+
+bool sim_queue_init(struct sim_queue *queue, uint32_t depth, uint32_t max_sge, size_t slot_size)
+{
+	*queue = (struct sim_queue){ .depth = depth,
+				     .mask = ring_mask(depth),
+				     .stride = (slot_size + 15) / 16 * 16,
+				     .max_sge = max_sge };
+	return sim_block_allocate(&queue->slots, (size_t)(queue->mask + 1) * queue->stride);
+}
+
+static struct sim_cqe *entry_at(const struct sim_cq *cq, uint32_t position)
+{
+	return (struct sim_cqe *)sim_block_data(&cq->entries) + (position & cq->mask);
+}
+
+bool sim_cq_resize(struct sim_cq *cq, uint32_t size)
+{
+	struct sim_block old = cq->entries, entries;
+	uint32_t mask = ring_mask(size);
+
+	if (!sim_block_allocate(&entries, (size_t)(mask + 1) * sizeof(struct sim_cqe)))
+		return false;
+	for (uint32_t i = cq->head; i != cq->tail; i++)
+		((struct sim_cqe *)sim_block_data(&entries))[i & mask] = *entry_at(cq, i);
+	cq->entries = entries;
+	cq->size = size;
+	cq->mask = mask;
+	sim_block_free(&old);
+	return true;
+}
+
+static void push(sim_ref ref, const struct sim_cqe *entry, bool solicited)
+{
+	struct sim_cq *cq = sim_get(SIM_CQ, ref);
+
+	if (!cq || cq->overrun)
+		return;
+	if (cq->tail - cq->head == cq->size) {
+		cq->overrun = true;
+		sim_log("sim%u: a CQ of %u entries has overrun", cq->object.device, cq->size);
+		sim_raise(SIM_CQ, &cq->object, IBV_EVENT_CQ_ERR);
+		return;
+	}
+	*entry_at(cq, cq->tail) = *entry;
+	cq->tail++;
+	if (cq->armed && (!cq->solicited_only || solicited || entry->wc.status)) {
+		cq->armed = false;
+		sim_channel_post(cq->channel, &(struct sim_event){ .kind = SIM_CQ, .about = ref });
+	}
+}
+
+static void free_slots(const struct sim_cqe *entry)
+{
+	struct sim_qp *qp = sim_get(SIM_QP, entry->wc.qp_num);
+	struct sim_srq *srq = sim_get(SIM_SRQ, entry->srq);
+
+	if (srq)
+		srq->queue.freed++;
+	else if (qp && entry->is_send)
+		qp->sends.freed = entry->sends_done;
+	else if (qp && !entry->srq)
+		qp->recvs.freed++;
+}
+
+bool sim_cq_take(struct sim_cq *cq, struct ibv_wc *wc)
+{
+	if (cq->head == cq->tail)
+		return false;
+	*wc = entry_at(cq, cq->head)->wc;
+	free_slots(entry_at(cq, cq->head));
+	cq->head++;
+	return true;
+}
+
+void sim_cq_purge(struct sim_cq *cq, sim_ref qp)
+{
+	uint32_t kept = cq->head;
+
+	for (uint32_t i = cq->head; i != cq->tail; i++) {
+		if (qp && entry_at(cq, i)->wc.qp_num != qp)
+			*entry_at(cq, kept++) = *entry_at(cq, i);
+		else
+			free_slots(entry_at(cq, i));
+	}
+	cq->tail = kept;
+}
+
+/* A failed completion has only these fields, so nobody may come to rely on the others. */
+static struct ibv_wc address(struct ibv_wc wc, const struct sim_qp *qp, uint64_t wr_id)
+{
+	if (wc.status)
+		wc = (struct ibv_wc){ .status = wc.status, .opcode = (enum ibv_wc_opcode)0x7f };
+	wc.wr_id = wr_id;
+	wc.qp_num = qp->object.ref;
+	return wc;
+}
+
+void sim_complete_send(struct sim_qp *qp, struct ibv_wc wc)
+{
+	const struct sim_send *send = sim_queue_slot(&qp->sends, qp->sends.taken++);
+	const struct sim_cqe entry = { address(wc, qp, send->wr.wr_id), 0, true, qp->sends.taken };
+
+	qp->stall = 0;
+	if (wc.status || qp->signal_all || (send->wr.send_flags & IBV_SEND_SIGNALED))
+		push(qp->send_cq, &entry, false);
+}
+
+static struct sim_queue *recv_queue(struct sim_qp *qp)
+{
+	struct sim_srq *srq = sim_get(SIM_SRQ, qp->srq);
+
+	return srq ? &srq->queue : &qp->recvs;
+}
+
+struct sim_recv *sim_next_recv(struct sim_qp *qp, sim_ref *pd)
+{
+	const struct sim_srq *srq = sim_get(SIM_SRQ, qp->srq);
+	struct sim_queue *queue = recv_queue(qp);
+
+	*pd = srq ? srq->pd : qp->pd;
+	if (queue->taken != queue->posted)
+		return sim_queue_slot(queue, queue->taken);
+	queue->starved = true;
+	return NULL;
+}
+
+void sim_complete_recv(struct sim_qp *qp, struct ibv_wc wc, bool solicited)
+{
+	struct sim_srq *srq = sim_get(SIM_SRQ, qp->srq);
+	struct sim_queue *queue = recv_queue(qp);
+	const struct sim_recv *recv = sim_queue_slot(queue, queue->taken++);
+
+	push(qp->recv_cq, &(struct sim_cqe){ .wc = address(wc, qp, recv->wr_id), .srq = qp->srq },
+	     solicited);
+	if (srq && queue->posted - queue->taken < srq->limit) {
+		srq->limit = 0;
+		sim_raise(SIM_SRQ, &srq->object, IBV_EVENT_SRQ_LIMIT_REACHED);
+	}
+}
+
+void sim_qp_flush(struct sim_qp *qp)
+{
+	const struct ibv_wc flushed = { .status = IBV_WC_WR_FLUSH_ERR };
+	bool entering = qp->attr.qp_state != IBV_QPS_ERR;
+
+	qp->attr.qp_state = IBV_QPS_ERR;
+	if (sim_device_of(&qp->object)->failed)
+		return;
+	while (qp->sends.taken != qp->sends.posted)
+		sim_complete_send(qp, flushed);
+	while (!qp->srq && qp->recvs.taken != qp->recvs.posted)
+		sim_complete_recv(qp, flushed, false);
+	if (entering && qp->srq)
+		sim_raise(SIM_QP, &qp->object, IBV_EVENT_QP_LAST_WQE_REACHED);
+}

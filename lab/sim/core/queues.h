@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Work queues and completion queues, and the flush of a QP that has failed. */
+#ifndef KEEL_SIM_CORE_QUEUES_H
+#define KEEL_SIM_CORE_QUEUES_H
+
+#include "core/world.h"
+
+bool sim_queue_init(struct sim_queue *queue, uint32_t depth, uint32_t max_sge, size_t slot_size);
+
+static inline void *sim_queue_slot(const struct sim_queue *queue, uint32_t position)
+{
+	return (char *)sim_block_data(&queue->slots) +
+	       (size_t)(position & queue->mask) * queue->stride;
+}
+
+/* A slot is free only when its completion, or a later one, has been polled. */
+static inline bool sim_queue_is_full(const struct sim_queue *queue)
+{
+	return queue->posted - queue->freed >= queue->depth;
+}
+
+bool sim_cq_resize(struct sim_cq *cq, uint32_t size);
+/* False if it is empty. Taking an entry frees the slots that it stands for. */
+bool sim_cq_take(struct sim_cq *cq, struct ibv_wc *wc);
+/* Removes the entries of one QP, or of all if that is 0. */
+void sim_cq_purge(struct sim_cq *cq, sim_ref qp);
+
+/* Ends the QP's oldest unfinished send. `wc` has its status, opcode and length. */
+void sim_complete_send(struct sim_qp *qp, struct ibv_wc wc);
+
+/* The receive that the next message would take, or NULL; and its protection domain. */
+struct sim_recv *sim_next_recv(struct sim_qp *qp, sim_ref *pd);
+/* Takes and ends that receive. */
+void sim_complete_recv(struct sim_qp *qp, struct ibv_wc wc, bool solicited);
+
+/* Puts the QP in error, if it is not, and flushes all its work. */
+void sim_qp_flush(struct sim_qp *qp);
+
+#endif

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * When work is carried out: in order, late unless it is inline, and again while the peer is not
+ * ready. Any process does it for any other, so no process has to make a call to get its work done.
+ */
+#ifndef KEEL_SIM_CORE_TRANSPORT_H
+#define KEEL_SIM_CORE_TRANSPORT_H
+
+#include "core/world.h"
+
+/* After a post: does what needs no buffer of the poster's, and leaves the rest for later. */
+void sim_transport_kick(struct sim_qp *qp);
+/* Does all that was left for later. */
+void sim_transport_run(void);
+/* Makes work that waits for a receive or a path due again. */
+void sim_transport_retry(void);
+
+/* Puts a QP in error. On iWARP its connection ends with it. */
+void sim_qp_fail(struct sim_qp *qp);
+
+#endif

@@ -1,0 +1,237 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* keel-sim: makes a world, and runs a command in it. `keel-sim ctl` acts on the world it is in. */
+#include <err.h>
+#include <errno.h>
+#include <getopt.h>
+#include <libgen.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "control.h"
+#include "core/port.h"
+#include "launcher/keeper.h"
+#include "launcher/netdev.h"
+
+enum {
+	EXIT_USAGE = 2,
+	EXIT_CANNOT_RUN = 127,
+	MOST_BACKED = SIM_MAX_DEVICES * SIM_MAX_PORTS
+};
+
+struct plan {
+	struct sim_profile profiles[SIM_MAX_DEVICES];
+	unsigned int device_count;
+	char *backed[MOST_BACKED];
+	unsigned int backed_count;
+};
+
+static pid_t command;
+
+static void print_help(void)
+{
+	puts("usage: keel-sim [--profile NAME [--set KEY=NUMBER]...]... [--netdev "
+	     "PORT=INTERFACE]...\n"
+	     "                -- COMMAND...\n"
+	     "       keel-sim --list\n"
+	     "       keel-sim ctl COMMAND\n\n"
+	     "Runs a command on simulated RDMA adapters: sim0, sim1 and so on, one for each "
+	     "--profile.\n"
+	     "A PORT is like sim0:1. docs/simulator.md has more.\n\nKeys:");
+#define SIM_PRINT(property, help) printf("  %-22s%s\n", #property, help);
+	SIM_PROPERTIES(SIM_PRINT)
+#undef SIM_PRINT
+	puts("\nCommands for ctl:\n"
+	     "  carrier|admin PORT up|down    mac PORT MAC            address add|del PORT IP\n"
+	     "  lose-events N                 repeat-events N         break-qp N before|after\n"
+	     "  fatal DEVICE                  power-off PID           fail-call N [ERRNO]\n"
+	     "  count NAME                    count log TEXT          log");
+}
+
+static int control(char **words)
+{
+	char line[256] = "";
+	long result;
+
+	for (char **word = words; *word; word++)
+		snprintf(line + strlen(line), sizeof(line) - strlen(line), "%s%s",
+			 word == words ? "" : " ", *word);
+	result = keel_sim_control(line);
+	if (result == -ENODEV)
+		errx(EXIT_FAILURE, "ctl works only in a command that keel-sim has started");
+	if (result < 0)
+		errx(EXIT_FAILURE, "%s: %s; see keel-sim --help", line, strerror((int)-result));
+	if (!strncmp(line, "count", strlen("count")))
+		printf("%ld\n", result);
+	return EXIT_SUCCESS;
+}
+
+static void add_device(struct plan *plan, const char *name)
+{
+	if (plan->device_count == SIM_MAX_DEVICES)
+		errx(EXIT_USAGE, "a world has %d devices at most", SIM_MAX_DEVICES);
+	if (sim_profile_load(&plan->profiles[plan->device_count++], name))
+		errx(EXIT_USAGE, "there is no profile '%s'; see keel-sim --list", name);
+}
+
+static struct sim_profile *last_device(struct plan *plan)
+{
+	if (!plan->device_count)
+		add_device(plan, "mlx5");
+	return &plan->profiles[plan->device_count - 1];
+}
+
+static void read_options(struct plan *plan, int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "profile", required_argument, NULL, 'p' },
+		{ "set", required_argument, NULL, 's' },
+		{ "netdev", required_argument, NULL, 'n' },
+		{ "list", no_argument, NULL, 'l' },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
+	};
+	int option;
+
+	while ((option = getopt_long(argc, argv, "+h", options, NULL)) != -1) {
+		if (option == 'p') {
+			add_device(plan, optarg);
+		} else if (option == 's') {
+			if (sim_profile_set(last_device(plan), optarg))
+				errx(EXIT_USAGE, "cannot set '%s'; see keel-sim --help", optarg);
+		} else if (option == 'n' && plan->backed_count < MOST_BACKED) {
+			plan->backed[plan->backed_count++] = optarg;
+		} else if (option == 'l') {
+			for (const struct sim_profile *profile = sim_profiles; *profile->name;
+			     profile++)
+				puts(profile->name);
+			exit(EXIT_SUCCESS);
+		} else if (option == 'h') {
+			print_help();
+			exit(EXIT_SUCCESS);
+		} else {
+			errx(EXIT_USAGE, "see keel-sim --help");
+		}
+	}
+	if (optind == argc)
+		errx(EXIT_USAGE, "give a command after --; see keel-sim --help");
+	last_device(plan);
+}
+
+/* Returns the descriptor on which backed ports' changes come, or -1 if there are none. */
+static int populate_world(struct plan *plan)
+{
+	struct sim_port *port;
+	int netlink;
+
+	for (unsigned int i = 0; i < plan->device_count; i++)
+		sim_device_add(&plan->profiles[i]);
+	for (unsigned int i = 0; i < plan->backed_count; i++) {
+		char *interface = plan->backed[i];
+		const char *name = strsep(&interface, "=");
+
+		port = sim_port_named(name);
+		if (!port || !interface || sim_netdev_back(port, interface))
+			errx(EXIT_USAGE, "--netdev needs a port and an interface that exist, as in "
+					 "sim0:1=veth0");
+	}
+	sim_for_each_port(port)
+		sim_port_address_itself(port);
+	if (!plan->backed_count)
+		return -1;
+	netlink = sim_netdev_listen();
+	if (netlink < 0)
+		err(EXIT_FAILURE, "cannot listen to netlink");
+	sim_netdev_follow(netlink);
+	return netlink;
+}
+
+/* Adds to a list in the environment, at its front or at its end. */
+static void extend(const char *variable, const char *value, bool in_front)
+{
+	const char *old = getenv(variable);
+	char *joined;
+
+	if (old && *old
+		    ? asprintf(&joined, "%s:%s", in_front ? value : old, in_front ? old : value) < 0
+		    : !(joined = strdup(value)))
+		errx(EXIT_FAILURE, "out of memory");
+	setenv(variable, joined, 1);
+	free(joined);
+}
+
+/* Preloaded, because a run path in libfabric would win over LD_LIBRARY_PATH. */
+static void prepare_environment(int world)
+{
+	static const char *const libraries[] = { "libibverbs.so.1", "librdmacm.so.1",
+						 "libefa.so.1" };
+	char self[PATH_MAX] = "", text[PATH_MAX + 32];
+	const char *folder;
+
+	if (readlink("/proc/self/exe", self, sizeof(self) - 1) < 0)
+		err(EXIT_FAILURE, "cannot find my own path");
+	folder = dirname(self);
+	if (strpbrk(folder, " :"))
+		errx(EXIT_FAILURE,
+		     "libraries in '%s' cannot be preloaded: build where the path has no "
+		     "space or colon",
+		     folder);
+	for (size_t i = 0; i < SIM_COUNT_OF(libraries); i++) {
+		snprintf(text, sizeof(text), "%s/.libs/%s", folder, libraries[i]);
+		if (access(text, R_OK))
+			err(EXIT_FAILURE, "%s (run `make sim`)", text);
+		extend("LD_PRELOAD", text, false);
+	}
+	extend("PATH", folder, true);
+	/* The world has no name of its own, so nothing is left of it when this process is gone. */
+	snprintf(text, sizeof(text), "/proc/%d/fd/%d", getpid(), world);
+	setenv(SIM_WORLD_VARIABLE, text, 1);
+}
+
+static void pass_on(int number, siginfo_t *info, void *context)
+{
+	/* The terminal signals the command too. */
+	if (info->si_code != SI_KERNEL)
+		kill(command, number);
+}
+
+static void start_command(char **argv)
+{
+	static const int signals[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT };
+	const struct sigaction action = { .sa_sigaction = pass_on,
+					  .sa_flags = SA_SIGINFO | SA_RESTART };
+
+	command = fork();
+	if (command < 0)
+		err(EXIT_FAILURE, "cannot start %s", argv[0]);
+	if (!command) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		execvp(argv[0], argv);
+		err(EXIT_CANNOT_RUN, "%s", argv[0]);
+	}
+	for (size_t i = 0; i < SIM_COUNT_OF(signals); i++)
+		sigaction(signals[i], &action, NULL);
+}
+
+int main(int argc, char **argv)
+{
+	struct plan plan = { 0 };
+	int world, netlink, status;
+
+	if (argc > 1 && !strcmp(argv[1], "ctl"))
+		return control(argv + 2);
+	read_options(&plan, argc, argv);
+	world = sim_world_create();
+	if (world < 0)
+		errx(EXIT_FAILURE, "cannot make the world's memory: %s", strerror(-world));
+	netlink = populate_world(&plan);
+	prepare_environment(world);
+	start_command(argv + optind);
+	status = sim_keep_world(command, netlink);
+	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}

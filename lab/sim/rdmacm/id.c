@@ -1,0 +1,351 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Ids, their addresses, and the calls of the handshake. */
+#include <arpa/inet.h>
+#include <errno.h>
+#include <stdlib.h>
+
+#include "core/address.h"
+#include "core/channel.h"
+#include "core/cm.h"
+#include "core/port.h"
+#include "rdmacm/handles.h"
+#include "verbs/handles.h"
+
+int cm_result(int error)
+{
+	if (!error)
+		return 0;
+	errno = error;
+	return -1;
+}
+
+static int begin(struct rdma_cm_id *id)
+{
+	const struct sim_id *object = cm_id_of(id)->id;
+
+	return sim_begin_call(id->verbs ? sim_device_of(&object->object) : NULL);
+}
+
+static int end(int error)
+{
+	return cm_result(sim_end_call(error));
+}
+
+struct cm_id *cm_wrap(struct rdma_event_channel *channel, void *context, enum rdma_port_space space)
+{
+	struct cm_id *id = calloc(1, sizeof(*id));
+
+	if (!id)
+		return NULL;
+	id->public.channel = channel;
+	id->public.context = context;
+	id->public.ps = space;
+	id->public.qp_type = space == RDMA_PS_UDP ? IBV_QPT_UD : IBV_QPT_RC;
+	pthread_mutex_init(&id->mutex, NULL);
+	pthread_cond_init(&id->acknowledged, NULL);
+	return id;
+}
+
+int cm_refresh(struct cm_id *id)
+{
+	struct rdma_route *route = &id->public.route;
+	struct sim_id now;
+
+	sim_lock();
+	now = *id->id;
+	if (now.port)
+		route->addr.addr.ibaddr.sgid =
+			sim_port_get(now.object.device, now.port)->gids[now.gid_index].gid;
+	sim_unlock();
+	sim_address_write(&route->addr.src_storage, &now.source, now.space);
+	sim_address_write(&route->addr.dst_storage, &now.dest, now.space);
+	route->addr.addr.ibaddr.dgid = now.dest.host;
+	route->addr.addr.ibaddr.pkey = 0xffff;
+	if (now.state >= SIM_ID_ROUTE_RESOLVED) {
+		id->path = (struct ibv_sa_path_rec){ .sgid = route->addr.addr.ibaddr.sgid,
+						     .dgid = now.dest.host,
+						     .pkey = 0xffff,
+						     .mtu = IBV_MTU_4096 };
+		route->path_rec = &id->path;
+		route->num_paths = 1;
+	}
+	id->public.port_num = now.port;
+	if (now.port && !id->public.verbs)
+		id->public.verbs = cm_context(now.object.device);
+	return now.port && !id->public.verbs ? ENODEV : 0;
+}
+
+int cm_finish(struct cm_id *id, int error)
+{
+	struct rdma_cm_event **event = &id->public.event;
+
+	if (end(error) || !id->synchronous)
+		return cm_result(error);
+	if (*event)
+		rdma_ack_cm_event(*event);
+	*event = NULL;
+	if (rdma_get_cm_event(id->public.channel, event))
+		return -1;
+	if ((*event)->event == RDMA_CM_EVENT_REJECTED)
+		return cm_result(ECONNREFUSED);
+	return cm_result(abs((*event)->status));
+}
+
+int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **id, void *context,
+		   enum rdma_port_space ps)
+{
+	struct rdma_event_channel *used = channel ? channel : rdma_create_event_channel();
+	struct cm_id *handle = used ? cm_wrap(used, context, ps) : NULL;
+	int error = used ? ENOMEM : ENODEV;
+
+	if (handle) {
+		error = sim_begin_call(NULL);
+		handle->id = error ? NULL : sim_create(SIM_ID, NULL);
+		if (handle->id) {
+			handle->synchronous = !channel;
+			handle->id->object.user = handle;
+			handle->id->space = ps;
+			handle->id->channel = cm_channel_of(used);
+			*id = &handle->public;
+			return end(0);
+		}
+		sim_unlock();
+	}
+	free(handle);
+	if (used && !channel)
+		rdma_destroy_event_channel(used);
+	return cm_result(error ? error : ENOMEM);
+}
+
+static void await_acknowledgements(struct cm_id *id)
+{
+	sim_await_acknowledgement(&id->mutex, &id->acknowledged, &id->events_acknowledged,
+				  id->events_read);
+}
+
+int rdma_destroy_id(struct rdma_cm_id *id)
+{
+	struct cm_id *handle = cm_id_of(id);
+
+	sim_lock();
+	sim_cm_destroy(handle->id);
+	sim_unlock();
+	if (id->event)
+		rdma_ack_cm_event(id->event);
+	await_acknowledgements(handle);
+	if (handle->synchronous)
+		rdma_destroy_event_channel(id->channel);
+	free(handle);
+	return 0;
+}
+
+void rdma_destroy_ep(struct rdma_cm_id *id)
+{
+	if (id->qp)
+		rdma_destroy_qp(id);
+	rdma_destroy_id(id);
+}
+
+int rdma_migrate_id(struct rdma_cm_id *id, struct rdma_event_channel *channel)
+{
+	struct cm_id *handle = cm_id_of(id);
+	struct rdma_event_channel *old = id->channel;
+	struct sim_event event;
+	int error = begin(id);
+
+	if (error || !channel || channel == old)
+		return end(error || channel ? error : EINVAL);
+	while (sim_channel_take(handle->id->channel, SIM_ID, handle->id->object.ref, &event))
+		sim_channel_post(cm_channel_of(channel), &event);
+	handle->id->channel = cm_channel_of(channel);
+	id->channel = channel;
+	sim_unlock();
+	if (handle->synchronous) {
+		if (id->event)
+			rdma_ack_cm_event(id->event);
+		id->event = NULL;
+		rdma_destroy_event_channel(old);
+	}
+	handle->synchronous = false;
+	await_acknowledgements(handle);
+	return 0;
+}
+
+int rdma_set_option(struct rdma_cm_id *id, int level, int optname, void *optval, size_t optlen)
+{
+	int error = begin(id);
+
+	if (!error && level != RDMA_OPTION_ID)
+		error = ENOSYS;
+	if (!error && optname == RDMA_OPTION_ID_ACK_TIMEOUT)
+		cm_id_of(id)->id->ack_timeout = *(uint8_t *)optval;
+	return end(error);
+}
+
+int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *addr)
+{
+	struct sim_address address;
+	int error = begin(id);
+
+	if (!error)
+		error = sim_address_read(&address, addr) ? sim_cm_bind(cm_id_of(id)->id, &address)
+							 : EINVAL;
+	return end(error) ? -1 : cm_result(cm_refresh(cm_id_of(id)));
+}
+
+int rdma_listen(struct rdma_cm_id *id, int backlog)
+{
+	int error = begin(id);
+
+	if (!error)
+		error = sim_cm_listen(cm_id_of(id)->id);
+	if (!error && !id->route.addr.src_addr.sa_family)
+		sim_address_write(&id->route.addr.src_storage, &cm_id_of(id)->id->source, id->ps);
+	return end(error);
+}
+
+int rdma_resolve_addr(struct rdma_cm_id *id, struct sockaddr *src_addr, struct sockaddr *dst_addr,
+		      int timeout_ms)
+{
+	struct sim_id *object = cm_id_of(id)->id;
+	struct sim_address source, dest;
+	int error = begin(id);
+
+	if (!error && !sim_address_read(&dest, dst_addr))
+		error = EINVAL;
+	if (!error && object->state == SIM_ID_NEW && sim_address_read(&source, src_addr))
+		error = sim_cm_bind(object, &source);
+	return cm_finish(cm_id_of(id), error ? error : sim_cm_resolve_addr(object, &dest));
+}
+
+int rdma_resolve_route(struct rdma_cm_id *id, int timeout_ms)
+{
+	int error = begin(id);
+
+	return cm_finish(cm_id_of(id), error ? error : sim_cm_resolve_route(cm_id_of(id)->id));
+}
+
+static int set_data(struct sim_terms *terms, const void *data, size_t len)
+{
+	if (len > sizeof(terms->data))
+		return EINVAL;
+	terms->data_len = data ? len : 0;
+	if (data)
+		memcpy(terms->data, data, len);
+	return 0;
+}
+
+/* `defaults` has the read limits for a caller that leaves them to the library. */
+static int read_terms(struct sim_terms *terms, struct rdma_cm_id *id,
+		      const struct rdma_conn_param *param, const struct sim_terms *defaults)
+{
+	static const struct rdma_conn_param usual = { .responder_resources = RDMA_MAX_RESP_RES,
+						      .initiator_depth = RDMA_MAX_INIT_DEPTH,
+						      .retry_count = 7,
+						      .rnr_retry_count = 7 };
+
+	if (!param && !id->qp)
+		return EINVAL;
+	if (!param)
+		param = &usual;
+	*terms = (struct sim_terms){
+		.qp_num = id->qp ? id->qp->qp_num : param->qp_num,
+		.responder_resources = param->responder_resources == RDMA_MAX_RESP_RES
+					       ? defaults->responder_resources
+					       : param->responder_resources,
+		.initiator_depth = param->initiator_depth == RDMA_MAX_INIT_DEPTH
+					   ? defaults->initiator_depth
+					   : param->initiator_depth,
+		.retry_count = param->retry_count < 7 ? param->retry_count : 7,
+		.rnr_retry_count = param->rnr_retry_count < 7 ? param->rnr_retry_count : 7,
+	};
+	if (terms->responder_resources > SIM_MAX_READS || terms->initiator_depth > SIM_MAX_READS)
+		return EINVAL;
+	return set_data(terms, param->private_data, param->private_data_len);
+}
+
+int rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
+{
+	static const struct sim_terms most = { .responder_resources = SIM_MAX_READS,
+					       .initiator_depth = SIM_MAX_READS };
+	struct sim_terms terms;
+	int error = begin(id);
+
+	if (!error)
+		error = read_terms(&terms, id, conn_param, &most);
+	return cm_finish(cm_id_of(id), error ? error : sim_cm_connect(cm_id_of(id)->id, &terms));
+}
+
+int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
+{
+	struct cm_id *handle = cm_id_of(id);
+	struct sim_terms terms;
+	int error = read_terms(&terms, id, conn_param, &handle->id->theirs);
+
+	if (!error && id->qp_type == IBV_QPT_RC)
+		error = cm_start_qp(handle, &terms);
+	if (error)
+		return cm_result(error);
+	error = begin(id);
+	return cm_finish(handle, error ? error : sim_cm_accept(handle->id, &terms));
+}
+
+int rdma_reject(struct rdma_cm_id *id, const void *private_data, uint8_t private_data_len)
+{
+	struct sim_terms terms = { 0 };
+	int error = begin(id);
+
+	if (!error)
+		error = set_data(&terms, private_data, private_data_len);
+	return end(error ? error : sim_cm_reject(cm_id_of(id)->id, &terms));
+}
+
+int rdma_establish(struct rdma_cm_id *id)
+{
+	int error = begin(id);
+
+	if (!error && id->qp)
+		error = EINVAL;
+	return end(error ? error : sim_cm_establish(cm_id_of(id)->id));
+}
+
+int rdma_notify(struct rdma_cm_id *id, enum ibv_event_type event)
+{
+	int error = begin(id);
+
+	if (!error && event != IBV_EVENT_COMM_EST)
+		error = EINVAL;
+	return end(error ? error : sim_cm_notify(cm_id_of(id)->id));
+}
+
+int rdma_disconnect(struct rdma_cm_id *id)
+{
+	struct cm_id *handle = cm_id_of(id);
+	bool event_follows;
+	int error;
+
+	cm_stop_qp(handle);
+	error = begin(id);
+	event_follows = handle->id->state == SIM_ID_CONNECTED;
+	if (!error)
+		error = sim_cm_disconnect(handle->id);
+	return event_follows ? cm_finish(handle, error) : end(error);
+}
+
+static __be16 port_in(const struct sockaddr *addr)
+{
+	struct sim_address address;
+
+	sim_address_read(&address, addr);
+	return htons(address.port);
+}
+
+__be16 rdma_get_src_port(struct rdma_cm_id *id)
+{
+	return port_in(&id->route.addr.src_addr);
+}
+
+__be16 rdma_get_dst_port(struct rdma_cm_id *id)
+{
+	return port_in(&id->route.addr.dst_addr);
+}
