@@ -7,6 +7,7 @@
 
 #include "util/compiler.h"
 #include "util/log.h"
+#include "util/settings.h"
 
 /* The limits of known devices, and steps between them. */
 static const uint32_t ladder[] = {
@@ -132,10 +133,14 @@ struct ibv_qp *keel_inline_create_qp(const struct keel_qp_factory *factory,
 		attr->cap.max_inline_data = keel_min(attempt.granted.max_inline_data, wanted);
 		if (attr->cap.max_inline_data < wanted && lesson->logged != wanted) {
 			lesson->logged = wanted;
-			keel_info(EP_CTRL,
-				  "%s: FI_KEEL_INLINE_SIZE is lowered from %u to %u bytes for this "
-				  "device",
-				  traits->name, wanted, attr->cap.max_inline_data);
+			/* The default is only a wish, but a user should hear that a setting is not
+			 * met. */
+			FI_LOG(&keel_provider,
+			       keel_setting_is_given("INLINE_SIZE") ? FI_LOG_WARN : FI_LOG_INFO,
+			       FI_LOG_EP_CTRL,
+			       "%s: FI_KEEL_INLINE_SIZE is lowered from %u to %u bytes for this "
+			       "device\n",
+			       traits->name, wanted, attr->cap.max_inline_data);
 		}
 	}
 	pthread_mutex_unlock(&lessons_lock);

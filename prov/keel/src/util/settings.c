@@ -138,13 +138,26 @@ void keel_settings_define(void)
 				table[i].preset);
 }
 
+static const char *given_text(const char *name)
+{
+	char *text = NULL;
+
+	return !fi_param_get_str(&keel_provider, name, &text) && text && *skip_spaces(text) ? text
+											    : NULL;
+}
+
+bool keel_setting_is_given(const char *name)
+{
+	return given_text(name);
+}
+
 static uint64_t read_setting(const struct setting *setting)
 {
 	static atomic_bool warned[KEEL_ARRAY_SIZE(table)];
+	const char *text = given_text(setting->name);
 	uint64_t value = 0;
-	char *text = NULL;
 
-	if (!fi_param_get_str(&keel_provider, setting->name, &text) && text && *skip_spaces(text)) {
+	if (text) {
 		if (setting->parse(text, &value) && value >= setting->min && value <= setting->max)
 			return value;
 		if (!atomic_exchange(&warned[setting - table], true))

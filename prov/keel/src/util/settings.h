@@ -20,6 +20,9 @@ void keel_settings_define(void);
 /* A value that is not understood gives the default, and one warning in the life of the process. */
 void keel_settings_read(struct keel_settings *settings);
 
+/* Whether the user has set FI_KEEL_<name> at all. */
+bool keel_setting_is_given(const char *name);
+
 /* These take what people type, and leave `value` alone when they return false. */
 bool keel_parse_size(const char *text, uint64_t *value);
 bool keel_parse_duration(const char *text, uint64_t *value);
