@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: BSD-2-Clause
 # demo.sh MPI_PROGRAM: runs stock fi_pingpong and Open MPI over the provider that FI_PROVIDER names.
-# `./dev demo` builds everything and then calls this, on a machine that has an RDMA device.
+# `./dev demo` builds everything and then calls this, where there is a real or simulated device.
 set -euo pipefail
 
 show() {

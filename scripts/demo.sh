@@ -1,17 +1,35 @@
 # SPDX-License-Identifier: BSD-2-Clause
-# ./dev demo: builds keel, and runs examples/demo.sh where there is an RDMA device.
+# ./dev demo: builds keel, and runs examples/demo.sh on an adapter, the simulator or Soft-RoCE.
 # shellcheck shell=bash
 . "$KEEL_SOURCE/scripts/lib/common.sh"
 . "$KEEL_SOURCE/scripts/lib/packages.sh"
 . "$KEEL_SOURCE/scripts/lib/compile.sh"
 . "$KEEL_SOURCE/scripts/lib/target.sh"
 
-(($# == 0)) || die "usage: ./dev demo"
+case $* in
+'') ;;
+--soft-roce) KEEL_TARGET=lab ;;
+*) die "usage: ./dev demo [--soft-roce]" ;;
+esac
 need_packages build run
-choose_target
+if [[ ${KEEL_TARGET:-} ]] || find_adapter >/dev/null; then
+	choose_target
+else
+	KEEL_TARGET=simulator
+	say "no RDMA adapter is active, so the adapter in this demo is SIMULATED"
+fi
 [[ $KEEL_TARGET != lab ]] || need_lab
 build_provider
 build_mpi_program openmpi "$KEEL_BUILD/openmpi/mpi_ring" "$KEEL_SOURCE/examples/mpi_ring.c"
 select_provider
-run_at device 300 "$KEEL_BUILD" bash "$KEEL_SOURCE/examples/demo.sh" "$KEEL_BUILD/openmpi/mpi_ring"
-[[ $KEEL_TARGET != lab ]] || say "the timings are those of a software device, and say nothing of hardware"
+
+demo=(bash "$KEEL_SOURCE/examples/demo.sh" "$KEEL_BUILD/openmpi/mpi_ring")
+if [[ $KEEL_TARGET == simulator ]]; then
+	build_simulator
+	run_at host 300 "$KEEL_BUILD" "$KEEL_SIM" -- "${demo[@]}"
+	say "the adapter was simulated, so the timings say nothing of hardware"
+	say "./dev demo --soft-roce runs the same on the kernel's Soft-RoCE, in a QEMU guest"
+else
+	run_at device 300 "$KEEL_BUILD" "${demo[@]}"
+	[[ $KEEL_TARGET != lab ]] || say "the timings are those of a software device, and say nothing of hardware"
+fi

@@ -10,6 +10,14 @@
 readonly SUITES='
 	exports        host    60
 	unit           host    300
+	sim-programs   host    300
+	sim-rules      host    300
+	sim-inline     host    300
+	sim-pingpong   host    600
+	sim-profiles   host    1800
+	sim-faults     host    600
+	sim-sanitized  host    1800
+	verbs-rules    guest   600
 	functional     device  1500
 	faults         device  600
 	pingpong       device  600
@@ -52,9 +60,18 @@ build_everything() {
 	need_packages build run test
 	need_conda
 	build_provider
+	build_simulator
 	build_test_programs
 	build_mpi_program openmpi "$KEEL_BUILD/openmpi/keel_mpi" "${sources[@]}"
 	[[ $KEEL_NO_CONDA ]] || build_mpi_program mpich "$KEEL_BUILD/mpich/keel_mpi" "${sources[@]}"
+}
+
+# These take a minute, so they are built only if a test needs them.
+build_sanitized_if_planned() {
+	local plan=$logs/sim-sanitized/plan
+
+	! grep -q /asan/ "$plan" || build_sanitized asan address,undefined
+	! grep -q /tsan/ "$plan" || build_sanitized tsan thread
 }
 
 # Writes down beforehand which tests should run, so that one which never reports is missed.
@@ -103,6 +120,9 @@ summarize() {
 		}'
 }
 
+# Debian's libfabric loads PSM, whose signal handlers turn a crash into an exit and a stray file.
+export IPATH_NO_BACKTRACE=1 HFI_NO_BACKTRACE=1
+
 parse_options "$@"
 drop_settings
 build_everything
@@ -121,6 +141,7 @@ if [[ $list_only ]]; then
 	exit
 fi
 
+build_sanitized_if_planned
 choose_target
 trap 'exit 130' INT
 for line in "${suites[@]}"; do

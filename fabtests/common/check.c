@@ -11,12 +11,18 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
 static pid_t test_thread;
 static _Thread_local char current_case[160];
 
 void checks_begin(void)
 {
+#ifndef __SANITIZE_THREAD__ /* see runner.h */
 	test_thread = gettid();
+#endif
 }
 
 void in_case(const char *format, ...)
@@ -55,6 +61,13 @@ void require_eq_at(const char *file, int line, const char *what, int64_t got, in
 			fi_strerror((int)-got), want);
 	fail_at(file, line, "%s is %" PRId64 " (%#" PRIx64 "), not %" PRId64 " (%#" PRIx64 ")",
 		what, got, (uint64_t)got, want, (uint64_t)want);
+}
+
+void require_no_leaks(void)
+{
+#ifdef __SANITIZE_ADDRESS__
+	must(__lsan_do_recoverable_leak_check());
+#endif
 }
 
 int64_t now_ms(void)

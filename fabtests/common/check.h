@@ -33,6 +33,9 @@ void in_case(const char *format, ...) __attribute__((format(printf, 1, 2)));
 int64_t now_ms(void);
 void sleep_ms(int ms);
 
+/* Only under ASan. Its own check comes at exit, when Criterion has already passed the test. */
+void require_no_leaks(void);
+
 /* Called first in every test, on the one thread that may report to Criterion. */
 void checks_begin(void);
 

@@ -7,21 +7,24 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "exchange.h"
 #include "op.h"
 #include "owned.h"
+#include "runner.h"
 
 #define TEST_TIMEOUT_S 90
 
 /* Closing is part of the test proper: Criterion only warns of a failure in a suite's .fini. */
-#define TEST_CALLING(suite, name, call)              \
-	Test(suite, name, .timeout = TEST_TIMEOUT_S) \
-	{                                            \
-		checks_begin();                      \
-		call;                                \
-		in_case("closing");                  \
-		release_all();                       \
+#define TEST_CALLING(suite, name, call)          \
+	DEFINE_TEST(suite, name, TEST_TIMEOUT_S) \
+	{                                        \
+		checks_begin();                  \
+		call;                            \
+		in_case("closing");              \
+		release_all();                   \
+		require_no_leaks();              \
 	}
 
 /* A Criterion test with a time limit, after which all that it opened must close cleanly. */

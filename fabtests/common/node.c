@@ -33,10 +33,10 @@ struct fi_info *hints_for(const struct config *config)
 	} else {
 		hints->caps |= FI_TAGGED;
 		hints->domain_attr->av_type = FI_AV_TABLE;
+		hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
 		hints->domain_attr->mr_mode = config->caps & FI_RMA ? MR_MODE_VERBS : 0;
 	}
 	hints->domain_attr->threading = config->threading ? config->threading : FI_THREAD_DOMAIN;
-	hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
 	hints->tx_attr->msg_order = FI_ORDER_SAS;
 	hints->rx_attr->msg_order = FI_ORDER_SAS;
 	hints->tx_attr->op_flags = config->tx_op_flags;

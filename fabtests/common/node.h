@@ -72,6 +72,17 @@ struct fid_eq *eq_open(struct fid_fabric *fabric, enum fi_wait_obj wait);
 /* The endpoint is enabled, and has no peer yet. */
 struct node *node_open(const struct config *config);
 
+/* MSG on iWARP has neither. Without the second, a message that finds no receive is fatal. */
+static inline bool has_cq_data(const struct node *node)
+{
+	return node->info->domain_attr->cq_data_size;
+}
+
+static inline bool sends_wait_for_receives(const struct node *node)
+{
+	return node->info->domain_attr->resource_mgmt == FI_RM_ENABLED;
+}
+
 struct name name_of(struct fid *fid);
 bool same_name(struct name a, struct name b);
 

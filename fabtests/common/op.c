@@ -201,6 +201,8 @@ uint64_t widest_data(const struct node *node)
 {
 	size_t size = node->info->domain_attr->cq_data_size;
 
+	if (!size)
+		return 0;
 	require(size >= 4 && size <= 8);
 	return 0xf1e2d3c4b5a69788 >> (64 - 8 * size);
 }

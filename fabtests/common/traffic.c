@@ -112,7 +112,7 @@ static void start_item(struct flow *flow, size_t number)
 	fill(slice(item->remote, 0, item->local.len), reads ? seed_of(number) : 0);
 	item->awaits_initiator = true;
 	item->awaits_target = is_message(item) || item->kind == TRAFFIC_WRITE_DATA;
-	if (item->awaits_target)
+	if (item->awaits_target && has_cq_data(flow->from))
 		op.flags |= FI_REMOTE_CQ_DATA;
 	if (item->kind & (TRAFFIC_DELIVERY_COMPLETE | TRAFFIC_WRITE))
 		op.flags |= FI_DELIVERY_COMPLETE;
@@ -164,7 +164,7 @@ static void complete_at_target(struct flow *flow, const struct completion *done)
 	if (!item->awaits_target)
 		fail("operation %zu arrived twice", number);
 	item->awaits_target = false;
-	if (done->data != number)
+	if (has_cq_data(flow->to) && done->data != number)
 		fail("receive %zu got message %zu", number, (size_t)done->data);
 	if (is_message(item))
 		require_eq(done->len, item->local.len);

@@ -5,6 +5,7 @@
 #include "verbs.h"
 
 #define BATCH 8
+#define RDM_HEADER_LEN 24
 
 static void watch_nothing(void)
 {
@@ -54,6 +55,8 @@ TEST_MSG_AND_RDM(posting, small_sends_go_inline_and_few_are_signalled)
 	struct pair pair = open_warm_pair(.type = type, .selective = true);
 	struct buffer out = new_buffer(pair.a, .len = 8, .seed = 1);
 	struct buffer in = new_buffer(pair.b, .len = out.len);
+	bool fits =
+		verbs_device_inlines(pair.a, out.len + (type == FI_EP_RDM ? RDM_HEADER_LEN : 0));
 
 	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
 		struct verbs_posts posts;
@@ -64,7 +67,7 @@ TEST_MSG_AND_RDM(posting, small_sends_go_inline_and_few_are_signalled)
 		posts = verbs_posts();
 		in_case("call %d: %zu requests, %zu inline, %zu signalled", calls[i],
 			posts.requests, posts.inlined, posts.signalled);
-		require(posts.inlined >= count);
+		require_eq(posts.inlined >= count, fits);
 		require(posts.signalled <= count / 8);
 		require(posts.requests <= count + count / 8);
 	}

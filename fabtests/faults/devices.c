@@ -50,6 +50,7 @@ static void use_small_transfers(struct pair pair)
 static void check_inline_limit(enum inline_rule rule, uint32_t limit, int refusal_errno)
 {
 	size_t usual[ARRAY_SIZE(types)];
+	struct pair pair;
 
 	read_inject_sizes_in_a_child(usual);
 	verbs_disguise = (struct verbs_disguise){ .inline_rule = rule,
@@ -57,8 +58,7 @@ static void check_inline_limit(enum inline_rule rule, uint32_t limit, int refusa
 						  .refusal_errno = refusal_errno };
 
 	for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
-		struct pair pair = open_pair(.type = types[i], .caps = FI_RMA);
-
+		pair = open_pair(.type = types[i], .caps = FI_RMA);
 		in_case("endpoint type %d", types[i]);
 		require_eq(pair.a->info->tx_attr->inject_size, usual[i]);
 		use_small_transfers(pair);
@@ -67,7 +67,7 @@ static void check_inline_limit(enum inline_rule rule, uint32_t limit, int refusa
 	require(verbs_counts().qps_refused <= 1);
 
 	/* Giving up on inlining altogether would pass everything above. */
-	require(!limit || verbs_posts().inlined > 0);
+	require(!limit || (verbs_posts().inlined > 0) == verbs_device_inlines(pair.a, 1));
 }
 
 TEST(inline_size, a_device_that_refuses_all_inline_data_still_injects)
@@ -92,10 +92,13 @@ TEST(inline_size, a_grant_that_was_silently_lowered_is_respected)
 
 TEST_MSG_AND_RDM(inline_size, a_setting_above_the_devices_limit_is_lowered)
 {
+	struct pair pair;
+
 	must(setenv("FI_KEEL_INLINE_SIZE", "4096", 1));
-	use_small_transfers(open_pair(.type = type, .caps = FI_RMA));
+	pair = open_pair(.type = type, .caps = FI_RMA);
+	use_small_transfers(pair);
 	require_eq(verbs_posts().inline_overruns, 0);
-	require(verbs_posts().inlined > 0);
+	require_eq(verbs_posts().inlined > 0, verbs_device_inlines(pair.a, 1));
 	require(verbs_counts().qps_refused <= 1);
 }
 

@@ -202,15 +202,20 @@ TEST(msg_qp_error, both_sides_get_a_shutdown_and_one_completion_for_each_operati
 	struct buffer in = new_buffer(pair.a, .len = count * TINY_LEN);
 	struct buffer sink = new_buffer(pair.b, .len = TINY_LEN);
 
-	/* The peer has receives for only the first few sends, so the rest stay outstanding. */
+	/*
+	 * The peer has receives for only the first few sends, so the rest stay outstanding. On
+	 * iWARP they end the connection, so all go in one batch.
+	 */
 	for (size_t i = 0; i < delivered; i++)
 		start_recv(pair.b, .buf = sink);
 	for (size_t i = 0; i < count; i++) {
 		start_recv(pair.a, .buf = slot(in, i, TINY_LEN));
-		start_send(pair.a, .buf = slot(out, i, TINY_LEN), .flags = FI_TRANSMIT_COMPLETE);
+		start_send(pair.a, .buf = slot(out, i, TINY_LEN),
+			   .flags = FI_TRANSMIT_COMPLETE | (i + 1 < count ? FI_MORE : 0));
 	}
 	await_successes(pair.b->rx_cq, delivered);
-	verbs_break(pair.a, NULL);
+	if (sends_wait_for_receives(pair.a))
+		verbs_break(pair.a, NULL);
 
 	require(await_each_once(pair.a->tx_cq, out, count) >= count - delivered);
 	require_eq(await_each_once(pair.a->rx_cq, in, count), count);

@@ -52,7 +52,7 @@ static unsigned int states_to_go;
 static unsigned int posts_to_go;
 static bool break_before_post;
 
-static _Thread_local const struct ibv_pd *last_registration_pd;
+static _Thread_local struct ibv_pd *last_registration_pd;
 
 static void *real_symbol(const char *name, const char *version)
 {
@@ -413,12 +413,29 @@ void verbs_watch(struct buffer one, struct buffer other)
 }
 
 /* A node's QPs are those in its protection domain, which registering a region gives away. */
-static const struct ibv_pd *pd_of(struct node *node)
+static struct ibv_pd *pd_of(struct node *node)
 {
 	last_registration_pd = NULL;
 	new_region(node, .len = 1);
 	require(last_registration_pd);
 	return last_registration_pd;
+}
+
+bool verbs_device_inlines(struct node *node, uint32_t len)
+{
+	struct ibv_pd *pd = pd_of(node);
+	struct ibv_cq *cq = ibv_create_cq(pd->context, 2, NULL, NULL, 0);
+	struct ibv_qp_init_attr attr = {
+		.send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_RC, .cap = { 1, 1, 1, 1, len }
+	};
+	struct ibv_qp *qp;
+
+	require(cq);
+	qp = REAL(ibv_create_qp)(pd, &attr);
+	if (qp)
+		must(REAL(ibv_destroy_qp)(qp));
+	must(ibv_destroy_cq(cq));
+	return qp && attr.cap.max_inline_data >= len;
 }
 
 void verbs_break(struct node *node, struct node *also)

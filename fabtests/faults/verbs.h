@@ -60,6 +60,9 @@ struct verbs_posts verbs_posts(void);
 /* Starts counting posts afresh. An RDMA request is direct if it joins the two buffers. */
 void verbs_watch(struct buffer one, struct buffer other);
 
+/* Asks the undisguised device itself whether it takes so much inline data. */
+bool verbs_device_inlines(struct node *node, uint32_t len);
+
 /* Forces the connected QPs of one node, or of two at once, into the error state. */
 void verbs_break(struct node *node, struct node *also);
 

@@ -35,7 +35,8 @@ static struct fi_info *hints_of(const struct client *client)
 	hints->domain_attr->control_progress = client->progress;
 	hints->domain_attr->av_type = client->av_type;
 	hints->domain_attr->cq_data_size = client->cq_data_size;
-	hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+	if (hints->ep_attr->type == FI_EP_RDM)
+		hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
 	hints->tx_attr->op_flags = client->tx_op_flags;
 	hints->rx_attr->op_flags = client->tx_op_flags & FI_COMPLETION;
 	hints->tx_attr->msg_order = client->order;

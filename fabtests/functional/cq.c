@@ -13,12 +13,13 @@ static void check_format(enum fi_ep_type type, enum fi_cq_format format, size_t 
 	struct buffer out = new_buffer(pair.a, .len = TINY_LEN);
 	struct buffer in = new_buffer(pair.b, .len = 2 * TINY_LEN);
 	struct buffer entries = { .data = scratch(4 * size), .len = 4 * size };
+	enum call call = has_cq_data(pair.a) ? CALL_DATA : CALL_PLAIN;
 	uint64_t tag = type == FI_EP_RDM ? 9 : 0;
 
 	in_case("format %d", format);
 	for (size_t i = 0; i < 2; i++) {
 		start_recv(pair.b, .buf = slot(in, i, TINY_LEN), .tag = tag);
-		start_send(pair.a, .call = CALL_DATA, .buf = out, .data = 70 + i, .tag = tag);
+		start_send(pair.a, .call = call, .buf = out, .data = 70 + i, .tag = tag);
 	}
 	wait_until(fi_cntr_read(pair.b->counter[COUNT_RECV]) == 2);
 	require_eq(fi_cq_read(pair.b->rx_cq, entries.data, 4), 2);
@@ -31,9 +32,10 @@ static void check_format(enum fi_ep_type type, enum fi_cq_format format, size_t 
 		require(entry.op_context == slot(in, i, TINY_LEN).data);
 		if (format >= FI_CQ_FORMAT_MSG) {
 			require_flags(entry.flags, FI_RECV);
+			require_eq(!!(entry.flags & FI_REMOTE_CQ_DATA), has_cq_data(pair.b));
 			require_eq(entry.len, TINY_LEN);
 		}
-		if (format >= FI_CQ_FORMAT_DATA)
+		if (format >= FI_CQ_FORMAT_DATA && has_cq_data(pair.b))
 			require_eq(entry.data, 70 + i);
 		if (format >= FI_CQ_FORMAT_TAGGED)
 			require_eq(entry.tag, tag);

@@ -195,7 +195,7 @@ TEST(entries, ipv6_is_selected_by_format_node_and_service)
 	while (info && info->addr_format != FI_SOCKADDR_IN6)
 		info = info->next;
 	if (!info)
-		cr_skip_test("no adapter has an IPv6 address");
+		skip_test("no adapter has an IPv6 address");
 	check_family(FI_SOCKADDR_IN6, AF_INET6);
 }
 

@@ -228,3 +228,20 @@ TEST(msg_hints, a_caller_that_will_not_register_its_buffers_is_refused)
 	hints->domain_attr->mr_mode = MR_MODE_VERBS;
 	require(!query(hints));
 }
+
+TEST(msg_hints, cq_data_and_resource_management_are_offered_except_on_iwarp)
+{
+	struct fi_info *hints = rma_hints(FI_EP_MSG);
+	struct fi_info *info = entries_for(hints);
+	bool iwarp = info->ep_attr->protocol == FI_PROTO_IWARP;
+
+	require_eq(info->domain_attr->cq_data_size, iwarp ? 0 : 4);
+	require_eq(info->domain_attr->resource_mgmt, iwarp ? FI_RM_DISABLED : FI_RM_ENABLED);
+
+	hints->domain_attr->name = strdup(info->domain_attr->name);
+	hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+	require_eq(!query(hints), iwarp);
+	hints->domain_attr->resource_mgmt = FI_RM_UNSPEC;
+	hints->domain_attr->cq_data_size = 4;
+	require_eq(!query(hints), iwarp);
+}

@@ -17,17 +17,37 @@ static size_t fill_queue(op_call *call, struct node *node, const struct op *op, 
 	return accepted;
 }
 
+/* Where a send cannot wait for its receive, nothing holds it back, and a queue need never fill. */
+static void use_whole_queue_repeatedly(struct pair pair, const struct op *send, struct buffer in)
+{
+	size_t size = pair.a->info->tx_attr->size;
+
+	for (int round = 0; round < 4; round++) {
+		for (size_t i = 0; i < size; i++)
+			must(try_recv(pair.b, .buf = in));
+		for (size_t i = 0; i < size; i++)
+			must(op_send(pair.a, send));
+		for (size_t i = 0; i < size; i++)
+			await_received(pair.b, in, send->buf);
+		await_successes(pair.a->tx_cq, size);
+	}
+}
+
 TEST_MSG_AND_RDM(queues, a_full_send_queue_says_try_again_and_then_recovers)
 {
 	struct pair pair = open_warm_pair(.type = type, .queue_size = SMALL_QUEUE);
 	size_t len = type == FI_EP_RDM ? EAGER_LIMIT + 1 : TINY_LEN;
 	struct op send = { .buf = new_buffer(pair.a, .len = len, .seed = 1) };
 	struct buffer in = new_buffer(pair.b, .len = len);
+	size_t count, posted = 0;
+
+	if (!sends_wait_for_receives(pair.a)) {
+		use_whole_queue_repeatedly(pair, &send, in);
+		return;
+	}
 
 	/* On either type, these sends stay outstanding until they have a receive. */
-	size_t count = fill_queue(op_send, pair.a, &send, pair.a->info->tx_attr->size);
-	size_t posted = 0;
-
+	count = fill_queue(op_send, pair.a, &send, pair.a->info->tx_attr->size);
 	for (size_t received = 0; received < count; received++) {
 		while (posted < count && !try_recv(pair.b, .buf = in))
 			posted++;

@@ -25,6 +25,14 @@ static void check_write(struct pair pair, enum call call, size_t len, bool has_d
 	struct buffer target = remote_for(pair, call, len, 0);
 
 	in_case("write call %d, %zu bytes", call, len);
+	if (has_data && !has_cq_data(pair.a)) {
+		require_eq(op_write(pair.a, &(struct op){ .call = call,
+							  .buf = out,
+							  .remote = target,
+							  .flags = FI_REMOTE_CQ_DATA }),
+			   -FI_EOPNOTSUPP);
+		return;
+	}
 	if (has_data && (pair.b->info->mode & FI_RX_CQ_DATA))
 		start_recv(pair.b, .buf = new_buffer(pair.b, .len = 1));
 	start_write(pair.a, .call = call, .buf = out, .remote = target, .data = widest_data(pair.a),

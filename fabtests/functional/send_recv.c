@@ -13,14 +13,18 @@ static void check_calls(struct pair pair, enum call send, enum call recv, size_t
 	size_t in_pieces = call_has_iov(recv) ? pair.b->info->rx_attr->iov_limit : 1;
 	struct buffer out = new_buffer(pair.a, .len = len, .seed = 1 + send, .pieces = out_pieces);
 	struct buffer in = new_buffer(pair.b, .len = len, .pieces = in_pieces);
-	bool has_data = call_has_data(send) || send == CALL_MSG;
+	bool has_data = call_has_data(send) || (send == CALL_MSG && has_cq_data(pair.a));
 	uint64_t kind = tag ? FI_TAGGED : FI_MSG;
 	struct completion received;
 
 	in_case("send call %d, receive call %d, %zu bytes", send, recv, len);
+	if (has_data && !has_cq_data(pair.a)) {
+		require_eq(try_send(pair.a, .call = send, .buf = out), -FI_EOPNOTSUPP);
+		return;
+	}
 	start_recv(pair.b, .call = recv, .buf = in, .tag = tag);
 	start_send(pair.a, .call = send, .buf = out, .tag = tag, .data = widest_data(pair.a),
-		   .flags = FI_REMOTE_CQ_DATA);
+		   .flags = has_data ? FI_REMOTE_CQ_DATA : 0);
 	if (call_injects(send))
 		fill(out, 0);
 
@@ -66,15 +70,12 @@ static void exchange_around(struct pair pair, size_t len)
 	}
 }
 
-TEST_MSG_AND_RDM(send, lengths_on_both_sides_of_each_protocol_switch_arrive)
+static void exchange_up_to(struct pair pair, size_t longest, size_t step)
 {
-	struct pair pair = open_pair(.type = type);
-
-	/* Where inlining ends depends on the device and on the header, so try them all. */
-	struct buffer out = new_buffer(pair.a, .len = 600);
+	struct buffer out = new_buffer(pair.a, .len = longest);
 	struct buffer in = new_buffer(pair.b, .len = out.len);
 
-	for (size_t len = 0; len <= out.len; len++) {
+	for (size_t len = 0; len <= longest; len += step) {
 		struct buffer message = fill(slice(out, 0, len), 1 + len);
 
 		in_case("%zu bytes", len);
@@ -83,6 +84,21 @@ TEST_MSG_AND_RDM(send, lengths_on_both_sides_of_each_protocol_switch_arrive)
 		await_received(pair.b, in, message);
 		await_sent(pair.a, message);
 	}
+}
+
+/* The sim-inline suite runs this one to see what a single process asks of a device. */
+TEST(send, small_messages_arrive_on_both_types_in_one_process)
+{
+	exchange_up_to(open_pair(.type = FI_EP_RDM), 1100, 7);
+	exchange_up_to(open_pair(.type = FI_EP_MSG), 1100, 7);
+}
+
+TEST_MSG_AND_RDM(send, lengths_on_both_sides_of_each_protocol_switch_arrive)
+{
+	struct pair pair = open_pair(.type = type);
+
+	/* Where inlining ends depends on the device and on the header, so try them all. */
+	exchange_up_to(pair, 600, 1);
 	exchange_around(pair, EAGER_LIMIT);
 	exchange_around(pair, CHUNK_LEN);
 	exchange(pair.b, pair.a, 3 * CHUNK_LEN + 5);
@@ -103,12 +119,34 @@ TEST_MSG_AND_RDM(send, the_inject_flag_frees_the_buffer_at_once_and_still_comple
 	struct buffer in = new_buffer(pair.b, .len = len);
 
 	/* With no receive posted yet, a MSG send has to be tried again later. */
+	if (!sends_wait_for_receives(pair.a))
+		start_recv(pair.b, .buf = in);
 	start_send(pair.a, .buf = out, .flags = FI_INJECT);
 	fill(out, 0);
 	sleep_ms(20);
-	start_recv(pair.b, .buf = in);
+	if (sends_wait_for_receives(pair.a))
+		start_recv(pair.b, .buf = in);
 	await_received(pair.b, in, out);
 	await_sent(pair.a, out);
+}
+
+TEST(msg_send, one_with_no_receive_waits_or_is_fatal_as_resource_mgmt_states)
+{
+	struct pair pair = open_warm_pair(.type = FI_EP_MSG);
+	struct buffer out = new_buffer(pair.a, .len = TINY_LEN, .seed = 1);
+	struct buffer in = new_buffer(pair.b, .len = TINY_LEN);
+
+	start_send(pair.a, .buf = out, .flags = FI_TRANSMIT_COMPLETE);
+	if (sends_wait_for_receives(pair.a)) {
+		require_quiet(pair.a->tx_cq);
+		start_recv(pair.b, .buf = in);
+		await_received(pair.b, in, out);
+		await_sent(pair.a, out);
+	} else {
+		require(next_completion(pair.a->tx_cq).err != 0);
+		await_event(pair.a->eq, FI_SHUTDOWN, &pair.a->ep->fid);
+		await_event(pair.b->eq, FI_SHUTDOWN, &pair.b->ep->fid);
+	}
 }
 
 TEST(rdm_send, read_only_buffers_can_be_sent)

@@ -25,6 +25,10 @@ build_provider() {
 	make_in "$KEEL_BUILD" install
 }
 
+build_simulator() {
+	make_in "$KEEL_BUILD" sim
+}
+
 build_test_programs() {
 	make_in "$KEEL_BUILD" check TESTS=
 }
@@ -43,4 +47,16 @@ build_mpi_program() { # openmpi|mpich OUTPUT ARGUMENT...
 	mkdir -p "$(dirname "$2")"
 	"$1_cc" -std=gnu11 -O2 -g -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
 		-o "$2" "${@:3}"
+}
+
+# The provider and what tests it, in KEEL_BUILD/NAME. The simulator stands for hardware, and stays out.
+build_sanitized() { # NAME SANITIZERS
+	local directory=$KEEL_BUILD/$1 flags=(-O1 -g "-fsanitize=$2" -fno-sanitize-recover=all)
+
+	say "building in $directory"
+	configure_in "$directory" CC=gcc CFLAGS="${flags[*]}"
+	make_in "$directory" libkeel-fi.la fabtests/keel_{functional,faults,sim_faults}
+	CC=gcc build_mpi_program openmpi "$directory/openmpi/keel_mpi" "${flags[@]}" "$KEEL_SOURCE"/fabtests/mpi/*.c
+	[[ $KEEL_NO_CONDA ]] ||
+		CC=gcc build_mpi_program mpich "$directory/mpich/keel_mpi" "${flags[@]}" "$KEEL_SOURCE"/fabtests/mpi/*.c
 }

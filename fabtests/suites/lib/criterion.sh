@@ -35,13 +35,13 @@ criterion_record() { # PREFIX [ONLY_TEST]
 }
 
 criterion_run() { # PREFIX PROGRAM [OPTION]...
-	local statuses
+	local log=${1//\//.}.log statuses
 
 	"${with_library[@]}" "${@:2}" --verbose --color=never --jobs 1 2>&1 |
-		tee -a "$KEEL_SHARE/$1.log" | criterion_record "$1" "${4:-}"
+		tee -a "$KEEL_SHARE/$log" | criterion_record "$1" "${4:-}"
 	statuses=("${PIPESTATUS[@]}")
 	if ((statuses[0] != 0 && statuses[2] != 0)); then
-		record fail "$1" "ended with status ${statuses[0]}; see $1.log"
+		record fail "$1" "ended with status ${statuses[0]}; see $log"
 	fi
 }
 

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # Runs fabtests/mpi under each MPI, and makes sure that the provider really carried the traffic.
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154 # variables are shared with sim.sh
 
-readonly MPI_LIMIT=200
+declare -rx MPI_LIMIT=200
 
 # Sets `launcher`. pml/cm has no shared-memory path, and the other components that do are left out.
 openmpi_launcher() { # RANKS [HOSTS]
@@ -38,30 +38,37 @@ mpich_providers() { # LOG
 	sed -n 's/^libfabric provider: \([^ ]*\).*/\1/p' "$1"
 }
 
-# Only rxe counts the packets that stay within one device, so this is for the lab alone.
-lab_packets_received() {
-	awk '{ sum += $1 } END { print sum }' /sys/class/infiniband/rxe*/ports/1/hw_counters/rcvd_pkts
+# Prints the most that the devices can have carried so far. Adapters do not count what stays
+# within one device, so on them it prints nothing.
+bytes_carried() {
+	local -r lab_mtu=1024
+
+	if [[ ${simulated:-} ]]; then
+		keel-sim ctl count bytes
+	elif [[ ${GUEST:-} ]]; then
+		echo $((lab_mtu * $(awk '{ sum += $1 } END { print sum }' \
+			/sys/class/infiniband/rxe*/ports/1/hw_counters/rcvd_pkts)))
+	fi
 }
 
+# Each rank runs under the words in `with_runtime`, if that is set.
 mpi() { # openmpi|mpich RANKS [HOSTS]
-	local launcher provider bytes packets=0
-	local -r lab_mtu=1024
+	local launcher provider bytes before carried
 
 	log=$(mktemp)
 	trap 'rm -f "$log"' EXIT
 	"$1_launcher" "${@:2}"
-	[[ ! ${GUEST:-} ]] || packets=$(lab_packets_received)
-	timeout -k 5 "$MPI_LIMIT" "${launcher[@]}" "$KEEL_BUILD/$1/keel_mpi" 2>&1 | tee "$log"
+	before=$(bytes_carried)
+	timeout -k 5 "$MPI_LIMIT" "${launcher[@]}" "${with_runtime[@]}" "$KEEL_BUILD/$1/keel_mpi" 2>&1 | tee "$log"
 
 	bytes=$(sed -n "s/.* tests passed on $2 ranks; rank 0 received \([0-9]*\) bytes/\1/p" "$log")
 	[[ $bytes ]] || fail "the program did not finish on $2 ranks"
 	provider=$("$1_providers" "$log" | sort -u)
 	[[ $provider == "$KEEL_PROVIDER" ]] || fail "the provider was '$provider', not $KEEL_PROVIDER"
 
-	[[ ${GUEST:-} ]] || return 0
-	packets=$(($(lab_packets_received) - packets))
-	echo "the RDMA devices received $packets packets"
-	((packets * lab_mtu >= bytes)) || fail "that is too few to have carried $bytes bytes"
+	[[ $before ]] || return 0
+	carried=$(($(bytes_carried) - before))
+	((carried >= bytes)) || fail "rank 0 received $bytes bytes, but the devices carried at most $carried"
 }
 
 check_each_mpi() { # PREFIX RANKS [HOSTS]

@@ -3,23 +3,30 @@
 # shellcheck shell=bash disable=SC2154 # variables are shared with suite.sh
 
 # fi_pingpong's last size is 6 MiB, unless the provider's limit cuts the list short.
-readonly PINGPONG_LAST_SIZE=6m PINGPONG_LIMIT=120
+declare -rx PINGPONG_LAST_SIZE=6m PINGPONG_LIMIT=120
 
 # Prints a control port that no socket uses, not even one that lingers in TIME_WAIT.
 free_port() {
 	local port=47600
 
-	while grep -q "$(printf ':%04X ' "$port")" /proc/net/tcp; do
+	while grep -qs "$(printf ':%04X ' "$port")" /proc/net/tcp{,6}; do
 		port=$((port + 1))
 	done
 	echo "$port"
+}
+
+await_listener() { # PID PORT
+	until grep -qs "$(printf ':%04X 0*:0000 0A' "$2")" /proc/net/tcp{,6}; do
+		kill -0 "$1" 2>/dev/null || fail "the server ended before it listened"
+		sleep 0.05
+	done
 }
 
 # Runs a server here, and prints the output of its client. That runs in guest 2 if SERVER is
 # guest1, and otherwise here too.
 pingpong_once() { # SERVER OPTION...
 	local command=("${with_library[@]}" timeout "$PINGPONG_LIMIT" fi_pingpong -p "$KEEL_PROVIDER" "${@:2}")
-	local port client listening server
+	local port client server
 
 	port=$(free_port)
 	client=("${command[@]}" -P "$port" "$1")
@@ -27,11 +34,7 @@ pingpong_once() { # SERVER OPTION...
 
 	"${command[@]}" -B "$port" >/dev/null &
 	server=$!
-	printf -v listening ':%04X 00000000:0000 0A' "$port"
-	until grep -q "$listening" /proc/net/tcp; do
-		kill -0 "$server" 2>/dev/null || fail "the server ended before it listened"
-		sleep 0.1
-	done
+	await_listener "$server" "$port"
 	if ! "${client[@]}" 2>&1; then
 		kill "$server" 2>/dev/null || true
 		fail "the client failed"
@@ -39,6 +42,7 @@ pingpong_once() { # SERVER OPTION...
 	wait "$server" || fail "the server ended with status $?"
 }
 
+# Setting `address_format` also requires that one.
 pingpong() { # SERVER OPTION...
 	local provider
 
@@ -50,6 +54,10 @@ pingpong() { # SERVER OPTION...
 	pingpong_once "$@" -v -S 1 -I 1 2>&1 | tee "$log"
 	provider=$(awk '$1 == "prov_name:" { print $2 }' "$log" | sort -u)
 	[[ $provider == "$KEEL_PROVIDER" ]] || fail "the provider was '$provider', not $KEEL_PROVIDER"
+	if [[ ${address_format:-} ]]; then
+		[[ $(awk '$1 == "addr_format:" { print $2 }' "$log" | sort -u) == "$address_format" ]] ||
+			fail "the address format was not $address_format"
+	fi
 
 	pingpong_once "$@" -c -S all -I 2 | tee "$log"
 	grep -q "^$PINGPONG_LAST_SIZE " "$log" || fail "the run did not reach $PINGPONG_LAST_SIZE"

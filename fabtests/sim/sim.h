@@ -1,0 +1,9 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The simulator's faults and counts. They are the whole world's, so tests run one at a time. */
+#ifndef FABTESTS_SIM_H
+#define FABTESTS_SIM_H
+
+/* Runs a command of docs/simulator.md, and returns its count. A refusal fails the test. */
+long sim(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+#endif

@@ -1,0 +1,77 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# Runs tests on the simulator, each in a world of its own. A WORLD is one word: profiles joined
+# by +, each with its settings after commas, as in mlx5+unknown,max_inline=0.
+# shellcheck shell=bash disable=SC2034,SC2154 # variables are shared with the suites
+
+readonly KNOWN_PROFILES=(mlx4 mlx4-roce mlx5 qedr cxgb4 hns irdma bnxt_re)
+readonly WORLD_LIMIT=600
+
+# Sets `with_library` to the words that run a command in a new world.
+use_world() { # WORLD
+	local words=${1//+/ --profile }
+
+	read -ra words <<<"--profile ${words//,/ --set }"
+	with_library=(timeout -k 5 "$WORLD_LIMIT" "$KEEL_SIM" "${words[@]}" --)
+}
+
+# Prints a script that runs its arguments, which may name any function that is defined here.
+function_runner() {
+	declare -f
+	echo 'set -euo pipefail; simulated=yes with_library=(env); "$@"'
+}
+
+in_world() { # WORLD COMMAND...
+	use_world "$1"
+	"${with_library[@]}" bash -c "$(function_runner)" "$1" "${@:2}"
+}
+
+# One test, named sim/WORLD/NAME.
+check_on() { # WORLD NAME COMMAND...
+	check "sim/$1/$2" in_world "$1" "${@:3}"
+}
+
+criterion_on() { # WORLD NAME PROGRAM
+	use_world "$1"
+	criterion "sim/$1/$2" "$3"
+}
+
+check_each_mpi_on() { # WORLD PREFIX [COMMAND_PREFIX]...
+	check_on "$1" "$2/openmpi/2-ranks" "${@:3}" mpi openmpi 2
+	skip=$KEEL_NO_CONDA check_on "$1" "$2/mpich/2-ranks" "${@:3}" mpi mpich 2
+}
+
+# Most tests spend their time asleep, and worlds share nothing, so several can run at once.
+# The suite ends with await_background.
+background=()
+in_background() { # COMMAND...
+	if [[ $listing ]]; then
+		"$@" || exit
+		return
+	fi
+	while (($(jobs -pr | wc -l) > $(nproc))); do
+		sleep 0.2
+	done
+	"$@" &
+	background+=($!)
+}
+
+await_background() {
+	local job
+
+	for job in "${background[@]}"; do
+		wait "$job" || exit
+	done
+}
+
+require_equal() { # WHAT GOT WANTED
+	[[ $2 == "$3" ]] || fail "$1 is '$2', not '$3'"
+}
+
+eventually() { # COMMAND...
+	local deadline=$((SECONDS + 10))
+
+	until "$@"; do
+		((SECONDS < deadline)) || fail "gave up waiting for: $*"
+		sleep 0.05
+	done
+}

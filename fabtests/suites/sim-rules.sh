@@ -1,0 +1,126 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# The simulator's own rules and faults, and how it lives among processes and interfaces.
+# shellcheck shell=bash
+. "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/sim.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/criterion.sh"
+
+port_shows() { # TEXT
+	[[ $(ibv_devinfo -v) == *"$1"* ]]
+}
+
+port_lacks() { # TEXT
+	local output
+
+	output=$(ibv_devinfo -v) && [[ $output != *"$1"* ]]
+}
+
+keel_offers() { # NETWORK
+	[[ $(fi_info -p keel) == *"fabric: $1"* ]]
+}
+
+follow_veth() {
+	port_shows PORT_ACTIVE || fail "the port is not active"
+	keel_offers 192.0.2.0/24 || fail "the interface's address is not the port's"
+	ip link set far down
+	eventually port_shows PORT_DOWN
+	ip link set far up
+	eventually port_shows PORT_ACTIVE
+
+	port_lacks 198.51.100.7 || fail "the port has an address that nobody gave it"
+	ip address add 198.51.100.7/24 dev near
+	eventually port_shows 198.51.100.7
+	eventually keel_offers 198.51.100.0/24
+	ip address del 198.51.100.7/24 dev near
+	eventually port_lacks 198.51.100.7
+}
+
+has_carrier() { # INTERFACE
+	[[ $(ip link show "$1") == *'state UP'* ]]
+}
+
+back_port_with_veth() {
+	ip link add name near type veth peer name far
+	ip address add 192.0.2.1/24 dev near
+	ip link set near up
+	ip link set far up
+	eventually has_carrier near
+	"$KEEL_SIM" --netdev sim0:1=near -- bash -c "$(function_runner)" veth follow_veth
+}
+
+in_namespace() { # COMMAND...
+	timeout -k 5 60 unshare -Urnmi bash -c "$(function_runner)" namespace "$@"
+}
+
+noted() { # FILE COMMAND...
+	echo "$BASHPID" >>"$1"
+	exec "${@:2}"
+}
+
+# Lists this shell and the two processes in FILE, once they are exchanging messages.
+ping_for_ever() { # FILE
+	local server
+
+	noted "$1.part" rping -s -a 127.42.1.1 &
+	server=$!
+	until (($(keel-sim ctl count bytes) > 0)); do
+		kill -0 "$server"
+		if (($(jobs -pr | wc -l) < 2)); then
+			noted "$1.client" rping -c -a 127.42.1.1 &
+		fi
+		sleep 0.1
+	done
+	tail -n 1 "$1.client" >>"$1.part"
+	rm "$1.client"
+	echo $$ >>"$1.part"
+	mv "$1.part" "$1"
+	wait
+}
+
+ping_once_in_a_fresh_world() {
+	local server
+
+	require_equal "the count of objects" "$(keel-sim ctl count objects)" 0
+	require_equal "the count of bytes" "$(keel-sim ctl count bytes)" 0
+	timeout 20 rping -s -a 127.42.1.1 -C 1 &
+	server=$!
+	eventually timeout 5 rping -c -a 127.42.1.1 -C 1 -V
+	wait "$server"
+}
+
+# A zombie has no environment, and so counts as gone.
+none_runs_with() { # VARIABLE=VALUE
+	! grep -qsxzF "$1" /proc/[0-9]*/environ
+}
+
+# It runs in namespaces of its own, in which /dev/shm and System V memory start empty.
+survive_sigkill() {
+	local folder launcher victims
+
+	mount -t tmpfs none /dev/shm
+	folder=$(mktemp -d -p /dev/shm)
+	mkdir "$folder/files"
+	export TMPDIR=$folder/files XDG_RUNTIME_DIR=$folder/files HOME=$folder/files
+	cd "$folder/files"
+
+	DOOMED=$$ "$KEEL_SIM" -- bash -c "$(function_runner)" doomed ping_for_ever "$folder/ids" &
+	launcher=$!
+	eventually test -e "$folder/ids"
+	mapfile -t victims <"$folder/ids"
+	kill -KILL "$launcher" "${victims[@]}" 2>/dev/null || true
+	wait "$launcher" && fail "the run was not killed"
+	eventually none_runs_with "DOOMED=$$"
+
+	rm "$folder/ids"
+	require_equal "what is left" "$(find /dev/shm ! -type d)" ''
+	require_equal "System V memory" "$(tail -n +2 /proc/sysvipc/shm)" ''
+	"$KEEL_SIM" -- bash -c "$(function_runner)" next ping_once_in_a_fresh_world
+}
+
+criterion_on mlx5 verbs-rules "$KEEL_BUILD/lab/sim/test/verbs_rules"
+criterion_on mlx5+cxgb4+hns+irdma sim-faults "$KEEL_BUILD/lab/sim/test/sim_faults"
+
+unshare -Urnmi ip link add name near type veth peer name far 2>/dev/null ||
+	skip="this user may not make namespaces, or a veth in one"
+check sim/mlx5/a-port-follows-its-veth in_namespace back_port_with_veth
+check sim/mlx5/a-killed-run-leaves-nothing in_namespace survive_sigkill

@@ -1,0 +1,50 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# The provider and its tests under ASan with UBSan, and under TSan. The simulator is not instrumented.
+# shellcheck shell=bash
+. "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/sim.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/criterion.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/mpi.sh"
+
+# Sets `with_runtime` to the words that run a program of that build. A sanitizer's runtime has to
+# come before the simulator's libraries, and is kept out of launchers.
+use_sanitizer() { # asan|tsan
+	local suppressions=$KEEL_SOURCE/fabtests/suites/lib
+
+	# shellcheck disable=SC2016 # for the inner shell
+	with_runtime=(bash -c 'LD_PRELOAD=$0:$LD_PRELOAD exec "$@"' "$(gcc -print-file-name="lib$1.so")")
+	KEEL_BUILD=$KEEL_BUILD/$1
+	export FI_PROVIDER_PATH=$KEEL_BUILD/.libs
+	export UBSAN_OPTIONS=print_stacktrace=1
+	export LSAN_OPTIONS=suppressions=$suppressions/lsan.supp:print_suppressions=0
+	export TSAN_OPTIONS=suppressions=$suppressions/tsan.supp:halt_on_error=1
+}
+
+sanitized_criterion() ( # asan|tsan NAME PROGRAM
+	# The tests are listed before this build exists.
+	[[ $listing ]] || use_sanitizer "$1"
+	use_world mlx5
+	with_library+=("${with_runtime[@]}")
+	criterion "sim/mlx5/$1/$2" "$KEEL_BUILD/fabtests/$3"
+)
+
+# Both MPIs leave memory behind at exit, so leaks are for the Criterion programs to find.
+sanitized() { # asan|tsan COMMAND...
+	use_sanitizer "$1"
+	ASAN_OPTIONS=detect_leaks=0 "${@:2}"
+}
+
+instrumented() { # asan|tsan
+	use_sanitizer "$1"
+	nm --dynamic --undefined-only "$FI_PROVIDER_PATH/libkeel-fi.so" | grep " __$1_init"
+}
+
+full || exit 0
+for sanitizer in asan tsan; do
+	check "sim/mlx5/$sanitizer/the-provider-is-instrumented" instrumented "$sanitizer"
+	in_background sanitized_criterion "$sanitizer" functional keel_functional
+	in_background sanitized_criterion "$sanitizer" faults keel_faults
+	in_background check_each_mpi_on mlx5 "$sanitizer/mpi" sanitized "$sanitizer"
+done
+in_background sanitized_criterion asan keel-faults keel_sim_faults
+await_background

@@ -1,0 +1,8 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# The verbs rules that the simulator keeps, held against the kernel's Soft-RoCE.
+# shellcheck shell=bash
+. "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/criterion.sh"
+
+use_libfabric system
+criterion verbs-rules "$KEEL_BUILD/lab/sim/test/verbs_rules"
