@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "cm.h"
 
+#include <ifaddrs.h>
+#include <stdio.h>
 #include <unistd.h>
 
 struct notice notice_at(struct place place, struct rdma_cm_id *id, enum rdma_cm_event_type type)
@@ -27,13 +29,35 @@ struct notice notice_at(struct place place, struct rdma_cm_id *id, enum rdma_cm_
 	return notice;
 }
 
+/* iWARP keeps no IP addresses in its GID table, so ask the simulator's interface. */
+static struct in_addr interface_address(struct ibv_device *device)
+{
+	struct in_addr address = { 0 };
+	char name[IBV_SYSFS_NAME_MAX + 8];
+	struct ifaddrs *list;
+
+	snprintf(name, sizeof(name), "%sp%d", ibv_get_device_name(device), PORT);
+	must(getifaddrs(&list));
+	for (struct ifaddrs *i = list; i; i = i->ifa_next)
+		if (!strcmp(i->ifa_name, name) && i->ifa_addr && i->ifa_addr->sa_family == AF_INET)
+			address = ((struct sockaddr_in *)i->ifa_addr)->sin_addr;
+	freeifaddrs(list);
+	return address;
+}
+
 struct sockaddr_in device_address(int device)
 {
 	struct ibv_context *context = device_open(device);
 	struct sockaddr_in address = { .sin_family = AF_INET };
-	union ibv_gid gid = gid_at(context, IPV4_GID);
 
-	memcpy(&address.sin_addr, &gid.raw[12], sizeof(address.sin_addr));
+	if (context->device->transport_type == IBV_TRANSPORT_IWARP) {
+		address.sin_addr = interface_address(context->device);
+	} else {
+		union ibv_gid gid = gid_at(context, IPV4_GID);
+
+		memcpy(&address.sin_addr, &gid.raw[12], sizeof(address.sin_addr));
+	}
+	require(address.sin_addr.s_addr);
 	must(ibv_close_device(context));
 	return address;
 }

@@ -177,6 +177,6 @@ FAULT_TEST(counts, a_refused_qp_is_counted_and_logged_with_its_caller)
 	read_log(log, sizeof(log));
 	found = strstr(log, line);
 	require(found);
-	found += strlen(line);
-	must(strncmp(found, program_invocation_short_name, strlen(program_invocation_short_name)));
+	/* The first library on the stack is named, if there is one. */
+	must(strncmp(found + strlen(line), "libcriterion.so", strlen("libcriterion.so")));
 }

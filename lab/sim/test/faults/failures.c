@@ -23,8 +23,9 @@ static void break_second_write(const char *when, const char *landed)
 	for (int i = 0; i < 3; i++)
 		post_byte(&a, i);
 	expect_success(&a);
-	expect_completion(&a, IBV_WC_RETRY_EXC_ERR);
 	expect_completion(&a, IBV_WC_WR_FLUSH_ERR);
+	expect_completion(&a, IBV_WC_WR_FLUSH_ERR);
+	require(expect_event(a.context, IBV_EVENT_QP_FATAL).element.qp == a.qp);
 	expect_failed(&a);
 	must(memcmp(b.buffer, landed, 3));
 	require_eq(count("broken-qps"), broken + 1);
