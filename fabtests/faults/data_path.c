@@ -139,6 +139,8 @@ TEST_MSG_AND_RDM(closing, every_qp_and_region_is_given_back)
 
 	/* Work that is unfinished at the close holds registrations too. */
 	start_recv(pair.a, .buf = new_buffer(pair.a, .len = RENDEZVOUS_LEN));
+	if (!sends_wait_for_receives(pair.a))
+		start_recv(pair.b, .buf = new_buffer(pair.b, .len = RENDEZVOUS_LEN));
 	start_send(pair.a, .buf = new_buffer(pair.a, .len = RENDEZVOUS_LEN));
 	require_quiet(pair.a->rx_cq);
 	require(verbs_counts().qps_live >= 2 && verbs_counts().mrs_live > 0);

@@ -107,6 +107,24 @@ static void break_qp(struct tracked_qp *tracked)
 	tracked->connected = false;
 }
 
+/* On iWARP the kernel takes a QP straight to RTS, so that stands for each state on the way. */
+static void notice_iwarp_connections(const struct ibv_context *context)
+{
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+
+	if (context->device->transport_type != IBV_TRANSPORT_IWARP)
+		return;
+	for (struct tracked_qp *tracked = qps; tracked < qps + MAX_QPS; tracked++) {
+		if (!tracked->qp || tracked->connected || tracked->broken)
+			continue;
+		must(REAL(ibv_query_qp)(tracked->qp, &attr, IBV_QP_STATE, &init));
+		tracked->connected = attr.qp_state == IBV_QPS_RTS;
+		if (tracked->connected && states_to_go && !--states_to_go)
+			break_qp(tracked);
+	}
+}
+
 static bool lies_in(struct buffer buf, uint64_t addr, size_t len)
 {
 	return addr >= (uintptr_t)buf.data && addr + len <= (uintptr_t)buf.data + buf.len;
@@ -150,6 +168,7 @@ static int watched_post_send(struct ibv_qp *qp, struct ibv_send_wr *first, struc
 
 	pthread_mutex_lock(&lock);
 	tracked = find_qp(qp);
+	notice_iwarp_connections(qp->context);
 	posts.calls++;
 	for (const struct ibv_send_wr *wr = first; wr; wr = wr->next) {
 		count_request(tracked, wr);
@@ -445,6 +464,7 @@ void verbs_break(struct node *node, struct node *also)
 	size_t connected_qps = 0;
 
 	pthread_mutex_lock(&lock);
+	notice_iwarp_connections(pd->context);
 	for (size_t i = 0; i < MAX_QPS; i++) {
 		if (qps[i].connected && (qps[i].qp->pd == pd || qps[i].qp->pd == other_pd)) {
 			break_qp(&qps[i]);

@@ -52,16 +52,23 @@ static void require_refused(ssize_t posting)
 
 TEST_MSG_AND_RDM(misuse, operations_beyond_the_stated_limits_are_refused)
 {
-	struct pair pair = open_pair(.type = type);
+	struct pair pair = open_pair(.type = type, .caps = FI_RMA);
 	struct node *node = pair.a;
 	const struct fi_tx_attr *tx = node->info->tx_attr;
+
+	/* Where reads alone lower the stated limit, sends take as many segments as receives. */
+	size_t send_limit = MAX(tx->iov_limit, node->info->rx_attr->iov_limit);
 
 	in_case("inject_size");
 	require_refused(try_send(node, .call = CALL_INJECT,
 				 .buf = new_buffer(node, .len = tx->inject_size + 1)));
 	in_case("tx iov_limit");
 	require_refused(try_send(
-		node, .buf = new_buffer(node, .len = EAGER_LEN, .pieces = tx->iov_limit + 1)));
+		node, .buf = new_buffer(node, .len = EAGER_LEN, .pieces = send_limit + 1)));
+	require_refused(
+		op_read(node, &(struct op){ .buf = new_buffer(node, .len = EAGER_LEN,
+							      .pieces = tx->iov_limit + 1),
+					    .remote = new_region(pair.b, .len = EAGER_LEN) }));
 	in_case("rx iov_limit");
 	require_refused(
 		try_recv(node, .buf = new_buffer(node, .len = EAGER_LEN,

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-# fi_pingpong over keel, on every profile.
+# fi_pingpong over keel, on each vendor's habits.
 # shellcheck shell=bash
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/sim.sh"
@@ -9,8 +9,11 @@ pingpong_with_format() { # ADDRESS_FORMAT OPTION...
 	address_format=$1 pingpong 127.0.0.1 "${@:2}"
 }
 
+worlds=(mlx5 qedr cxgb4)
+! full || worlds=("${KNOWN_PROFILES[@]}" unknown 'unknown,max_inline=0')
+
 for type in msg rdm; do
-	for world in "${KNOWN_PROFILES[@]}" unknown unknown,max_inline=0; do
+	for world in "${worlds[@]}"; do
 		check_on "$world" "pingpong/$type" pingpong 127.0.0.1 -e "$type"
 	done
 	check_on mlx4,ip=0 "pingpong/$type-af_ib" pingpong_with_format FI_SOCKADDR_IB -e "$type"
