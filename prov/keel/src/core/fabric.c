@@ -26,6 +26,8 @@ static int close_fabric(struct fid *fid)
 		keel_gate_return(&fabric->reactor.gate);
 		keel_reactor_close(&fabric->reactor);
 	}
+	keel_list_for_each_safe(request, next, &fabric->spent_requests, node)
+		free(request);
 	pthread_mutex_destroy(&fabric->reactor_lock);
 	free(fabric);
 	return 0;
@@ -115,6 +117,7 @@ int keel_fabric_open(const struct keel_kind *const *kinds, struct fi_fabric_attr
 	pthread_mutex_init(&fabric->reactor_lock, NULL);
 	keel_list_init(&fabric->listeners);
 	keel_list_init(&fabric->requests);
+	keel_list_init(&fabric->spent_requests);
 	*fid = &fabric->fid;
 	return 0;
 }

@@ -26,6 +26,8 @@ struct keel_fabric {
 	/* For listeners, which have no domain. Its gate comes before a domain's. */
 	struct keel_reactor reactor;
 	struct keel_list listeners, requests; /* inside that gate */
+	/* Answered requests, for use again. An info keeps its handle, and fi_tostr() follows it. */
+	struct keel_list spent_requests;
 };
 
 int keel_fabric_open(const struct keel_kind *const *kinds, struct fi_fabric_attr *attr,

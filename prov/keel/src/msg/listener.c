@@ -61,10 +61,10 @@ static struct keel_request *find_request(struct keel_fabric *fabric, const struc
 	return NULL;
 }
 
-static void free_request(struct keel_request *request)
+static void spend_request(struct keel_fabric *fabric, struct keel_request *request)
 {
 	keel_list_remove(&request->node);
-	free(request);
+	keel_list_append(&fabric->spent_requests, &request->node);
 }
 
 static int reject_request(struct keel_fabric *fabric, struct fid *handle, const void *data,
@@ -75,7 +75,7 @@ static int reject_request(struct keel_fabric *fabric, struct fid *handle, const 
 	if (!request)
 		return -FI_EINVAL;
 	keel_conn_reject(request->conn, data, len);
-	free_request(request);
+	spend_request(fabric, request);
 	return 0;
 }
 
@@ -86,6 +86,23 @@ static int no_close(struct fid *fid)
 }
 
 static struct fi_ops request_ops = KEEL_FID_OPS(no_close, keel_no_bind, keel_no_control);
+
+/* NULL without memory. */
+static struct keel_request *open_request(struct keel_fabric *fabric, struct keel_conn *conn)
+{
+	struct keel_request *request =
+		keel_list_empty(&fabric->spent_requests)
+			? malloc(sizeof(*request))
+			: keel_container_of(keel_list_pop(&fabric->spent_requests),
+					    struct keel_request, node);
+
+	if (request) {
+		request->fid = (struct fid){ FI_CLASS_CONNREQ, NULL, &request_ops };
+		request->conn = conn;
+		keel_list_append(&fabric->requests, &request->node);
+	}
+	return request;
+}
 
 static struct fi_info *describe_request(const struct listener *listener, struct keel_conn *conn)
 {
@@ -110,22 +127,21 @@ static struct fi_info *describe_request(const struct listener *listener, struct 
 static void handle_request(void *owner, struct keel_conn *conn)
 {
 	struct listener *listener = owner;
-	struct keel_request *request = calloc(1, sizeof(*request));
-	struct fi_info *info = request ? describe_request(listener, conn) : NULL;
+	struct keel_request *request = open_request(listener->fabric, conn);
+	struct fi_info *info;
 
-	if (info) {
-		request->fid = (struct fid){ FI_CLASS_CONNREQ, NULL, &request_ops };
-		request->conn = conn;
-		info->handle = &request->fid;
-	}
-	if (!info || keel_eq_post(listener->eq, FI_CONNREQ, &listener->fid.fid, info,
-				  conn->data.bytes, conn->data.len)) {
+	if (!request) {
 		keel_conn_reject(conn, NULL, 0);
-		fi_freeinfo(info);
-		free(request);
 		return;
 	}
-	keel_list_append(&listener->fabric->requests, &request->node);
+	info = describe_request(listener, conn);
+	if (info)
+		info->handle = &request->fid;
+	if (!info || keel_eq_post(listener->eq, FI_CONNREQ, &listener->fid.fid, info,
+				  conn->data.bytes, conn->data.len)) {
+		reject_request(listener->fabric, &request->fid, NULL, 0);
+		fi_freeinfo(info);
+	}
 }
 
 static int move_request(struct keel_domain *domain, struct keel_request *request,
@@ -147,7 +163,7 @@ static int move_request(struct keel_domain *domain, struct keel_request *request
 		return ret;
 	*conn = request->conn;
 	*local = keel_conn_local_addr(*conn);
-	free_request(request);
+	spend_request(domain->fabric, request);
 	return 0;
 }
 
