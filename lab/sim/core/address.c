@@ -4,6 +4,7 @@
 #include <arpa/inet.h>
 #include <endian.h>
 #include <infiniband/ib.h>
+#include <netinet/ip.h>
 
 enum {
 	IPV4_OFFSET = 12
@@ -73,6 +74,48 @@ bool sim_address_parse(union ibv_gid *host, const char *text)
 	*host = any_ipv4;
 	return inet_pton(AF_INET, text, host->raw + IPV4_OFFSET) == 1 ||
 	       inet_pton(AF_INET6, text, host->raw) == 1;
+}
+
+void sim_header_write(struct ibv_grh *grh, const union ibv_gid *source,
+		      const struct ibv_global_route *route, size_t len)
+{
+	struct iphdr ip = { .version = 4,
+			    .ihl = sizeof(ip) / 4,
+			    .tot_len = htons(sizeof(ip) + len),
+			    .ttl = route->hop_limit,
+			    .protocol = IPPROTO_UDP };
+	uint16_t words[sizeof(ip) / 2];
+	uint32_t sum = 0;
+
+	if (sim_ip_family(source) == AF_INET6) {
+		*grh = (struct ibv_grh){ htonl(6U << 28),  htons(len), IPPROTO_UDP,
+					 route->hop_limit, *source,    route->dgid };
+		return;
+	}
+	memcpy(&ip.saddr, source->raw + IPV4_OFFSET, sizeof(ip.saddr));
+	memcpy(&ip.daddr, route->dgid.raw + IPV4_OFFSET, sizeof(ip.daddr));
+	memcpy(words, &ip, sizeof(ip));
+	for (size_t i = 0; i < sizeof(ip) / 2; i++)
+		sum += words[i];
+	sum = (sum & 0xffff) + (sum >> 16);
+	ip.check = (uint16_t) ~(sum + (sum >> 16));
+	memset(grh, 0, sizeof(*grh));
+	memcpy((char *)(grh + 1) - sizeof(ip), &ip, sizeof(ip));
+}
+
+void sim_header_read(const struct ibv_grh *grh, union ibv_gid *source, union ibv_gid *dest)
+{
+	struct iphdr ip;
+
+	if (ntohl(grh->version_tclass_flow) >> 28 == 6) {
+		*source = grh->sgid;
+		*dest = grh->dgid;
+		return;
+	}
+	memcpy(&ip, (const char *)(grh + 1) - sizeof(ip), sizeof(ip));
+	*source = *dest = any_ipv4;
+	memcpy(source->raw + IPV4_OFFSET, &ip.saddr, sizeof(ip.saddr));
+	memcpy(dest->raw + IPV4_OFFSET, &ip.daddr, sizeof(ip.daddr));
 }
 
 int sim_ip_family(const union ibv_gid *host)

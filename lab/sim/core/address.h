@@ -19,6 +19,11 @@ socklen_t sim_address_write(struct sockaddr_storage *to, const struct sim_addres
 			    enum rdma_port_space space);
 bool sim_address_parse(union ibv_gid *host, const char *text);
 
+/* The 40 bytes before a datagram: a GRH, or for IPv4 GIDs an IPv4 header in the second half. */
+void sim_header_write(struct ibv_grh *grh, const union ibv_gid *source,
+		      const struct ibv_global_route *route, size_t len);
+void sim_header_read(const struct ibv_grh *grh, union ibv_gid *source, union ibv_gid *dest);
+
 /* AF_INET or AF_INET6. */
 int sim_ip_family(const union ibv_gid *host);
 bool sim_address_is_wildcard(const struct sim_address *address);

@@ -138,20 +138,31 @@ static struct sim_id *find_server(enum rdma_port_space space, const struct sim_a
 	return NULL;
 }
 
+static int choose_port(enum rdma_port_space space, struct sim_address *address)
+{
+	const struct sim_id *holder = find_server(space, address);
+
+	/* Linux has another error for a clash that is only through the wildcard. */
+	if (address->port && holder)
+		return sim_address_is_wildcard(address) || sim_address_is_wildcard(&holder->source)
+			       ? EADDRNOTAVAIL
+			       : EADDRINUSE;
+	if (address->port)
+		return 0;
+	for (int tries = 0; tries < FREE_PORTS; tries++) {
+		address->port = FIRST_FREE_PORT + sim_world->serial++ % FREE_PORTS;
+		if (!find_server(space, address))
+			return 0;
+	}
+	return EADDRNOTAVAIL;
+}
+
 int sim_cm_bind(struct sim_id *id, const struct sim_address *address)
 {
 	struct sim_address bound = *address;
-	int tries = address->port ? 1 : FREE_PORTS, ret = 0;
+	int ret = id->state == SIM_ID_NEW ? choose_port(id->space, &bound) : EINVAL;
 
-	if (id->state != SIM_ID_NEW)
-		return EINVAL;
-	do {
-		if (!tries--)
-			return EADDRINUSE;
-		if (!address->port)
-			bound.port = FIRST_FREE_PORT + sim_world->serial++ % FREE_PORTS;
-	} while (find_server(id->space, &bound));
-	if (!sim_address_is_wildcard(address) && !sim_address_is_localhost(address))
+	if (!ret && !sim_address_is_wildcard(address) && !sim_address_is_localhost(address))
 		ret = place(id, address);
 	if (ret)
 		return ret;

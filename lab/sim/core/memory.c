@@ -58,8 +58,6 @@ bool sim_span_remote(struct sim_span *span, const struct sim_qp *target, uint64_
 	const struct sim_mr *mr = find_key(key);
 
 	begin_span(span, target);
-	if (access & ~target->attr.qp_access_flags)
-		return false;
 	/* An empty operation names no memory, so its key is not looked at. */
 	if (!len)
 		return true;
@@ -94,8 +92,8 @@ static bool is_own(const struct sim_span *span)
 static int transfer(long call, const struct sim_span *local, const struct sim_span *remote,
 		    uint64_t len)
 {
-	long done = syscall(call, remote->pid < 0 ? sim_own_pid() : remote->pid, local->iov,
-			    local->count, remote->iov, remote->count, 0);
+	long done = syscall(call, (long)(remote->pid < 0 ? sim_own_pid() : remote->pid), local->iov,
+			    local->count, remote->iov, remote->count, 0UL);
 
 	if (done < 0 && errno == EPERM)
 		sim_log("process %d may not reach the memory of process %d", getpid(), remote->pid);

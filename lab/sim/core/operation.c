@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "core/operation.h"
 
-#include <endian.h>
 #include <errno.h>
 
+#include "core/address.h"
 #include "core/memory.h"
 #include "core/port.h"
 #include "core/queues.h"
@@ -130,11 +130,8 @@ static struct sim_outcome do_datagram(struct sim_qp *qp, const struct sim_send *
 		return result(IBV_WC_SUCCESS);
 	outcome = open_recv(target, sizeof(grh) + send->len, &buffer);
 	if (!outcome.status && path->is_global) {
-		grh = (struct ibv_grh){ .version_tclass_flow = htobe32(6U << 28),
-					.paylen = htobe16(send->len),
-					.hop_limit = path->grh.hop_limit,
-					.sgid = port->gids[path->grh.sgid_index].gid,
-					.dgid = path->grh.dgid };
+		sim_header_write(&grh, &port->gids[path->grh.sgid_index].gid, &path->grh,
+				 send->len);
 		wc.wc_flags |= IBV_WC_GRH;
 		outcome = copy(&buffer, &header);
 	}
@@ -223,6 +220,17 @@ static bool open_local(struct sim_span *span, const struct sim_qp *qp, struct si
 	return sim_span_local(span, qp, qp->pd, send->sge, send->wr.num_sge, access);
 }
 
+static bool target_allows(const struct sim_qp *target, enum ibv_wc_opcode kind)
+{
+	unsigned int rights = target->attr.qp_access_flags;
+
+	if (kind == IBV_WC_SEND || kind == IBV_WC_RDMA_WRITE)
+		return kind == IBV_WC_SEND || (rights & IBV_ACCESS_REMOTE_WRITE);
+	return target->attr.max_dest_rd_atomic &&
+	       (rights &
+		(kind == IBV_WC_RDMA_READ ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_ATOMIC));
+}
+
 struct sim_outcome sim_operate(struct sim_qp *qp, struct sim_send *send, struct sim_qp *target)
 {
 	enum ibv_wc_opcode kind = sim_completion_opcode(send);
@@ -241,11 +249,11 @@ struct sim_outcome sim_operate(struct sim_qp *qp, struct sim_send *send, struct 
 		return do_datagram(qp, send, &local, target);
 	if (!target)
 		return result(IBV_WC_RETRY_EXC_ERR);
+	if (!target_allows(target, kind))
+		return refusal(IBV_WC_REM_INV_REQ_ERR, IBV_EVENT_QP_REQ_ERR);
 	if (!fetches)
 		return (kind == IBV_WC_SEND ? do_send : do_write)(qp, send, &local, target);
 	if (!qp->attr.max_rd_atomic)
 		return result(IBV_WC_LOC_QP_OP_ERR);
-	if (!target->attr.max_dest_rd_atomic)
-		return refusal(IBV_WC_REM_INV_REQ_ERR, IBV_EVENT_QP_REQ_ERR);
 	return (kind == IBV_WC_RDMA_READ ? do_read : do_atomic)(send, &local, target);
 }

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "core/address.h"
 #include "core/port.h"
 #include "verbs/handles.h"
 
@@ -188,13 +189,15 @@ int ibv_init_ah_from_wc(struct ibv_context *context, uint8_t port_num, struct ib
 
 	*ah_attr = (struct ibv_ah_attr){ .dlid = wc->slid, .port_num = port_num };
 	if (wc->wc_flags & IBV_WC_GRH) {
+		union ibv_gid own;
+
+		sim_header_read(grh, &ah_attr->grh.dgid, &own);
 		sim_lock();
-		index = port ? sim_port_find_gid(port, &grh->dgid) : -1;
+		index = port ? sim_port_find_gid(port, &own) : -1;
 		sim_unlock();
 		ah_attr->is_global = 1;
-		ah_attr->grh = (struct ibv_global_route){ .dgid = grh->sgid,
-							  .sgid_index = index,
-							  .hop_limit = grh->hop_limit };
+		ah_attr->grh.sgid_index = index;
+		ah_attr->grh.hop_limit = UINT8_MAX;
 	}
 	return index < 0 ? -1 : 0;
 }
