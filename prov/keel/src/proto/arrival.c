@@ -123,6 +123,7 @@ void keel_arrival_handle(struct keel_work *work, const struct ibv_wc *wc)
 	}
 	if (likely(engine->inbox.srq))
 		keel_inbox_recycle(&engine->inbox, buffer);
-	else if (link && !link->qp.retiring && keel_inbox_repost(link->qp.verbs, buffer))
+	else if (link && wc->status == IBV_WC_SUCCESS && !link->qp.retiring &&
+		 keel_inbox_repost(link->qp.verbs, buffer))
 		link->ops->failed(link, KEEL_CAUSE_DEVICE);
 }

@@ -279,6 +279,8 @@ static void begin(struct keel_peer *peer, enum keel_peer_state state)
 
 static int cause_of(int error)
 {
+	if (error == -FI_EADDRNOTAVAIL)
+		return KEEL_CAUSE_NO_ROUTE;
 	return error == -FI_ENOMEM ? KEEL_CAUSE_NO_MEMORY : KEEL_CAUSE_DEVICE;
 }
 
@@ -292,8 +294,9 @@ static void start_attempt(struct keel_peer *peer)
 	begin(peer, KEEL_PEER_CONNECTING);
 	peer->epoch++;
 	keel_addr_set_port(&source, 0);
-	if (keel_conn_open(&peer->conn, &rdm->ep.domain->reactor, KEEL_SERVICE_RDM, &source)) {
-		stop(peer, KEEL_CAUSE_NO_ROUTE);
+	ret = keel_conn_open(&peer->conn, &rdm->ep.domain->reactor, KEEL_SERVICE_RDM, &source);
+	if (ret) {
+		stop(peer, cause_of(ret));
 		return;
 	}
 	keel_conn_own(peer->conn, &conn_ops, peer);
