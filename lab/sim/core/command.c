@@ -10,6 +10,7 @@
 #include "core/channel.h"
 #include "core/cm.h"
 #include "core/port.h"
+#include "core/release.h"
 
 enum {
 	MAX_WORDS = 4
@@ -193,6 +194,7 @@ static long count_objects(const char *name)
 	const struct sim_object *object;
 	long count = 0;
 
+	sim_release_the_dead();
 	for (enum sim_kind kind = 0; kind < SIM_PROCESS; kind++) {
 		if (!all && strcmp(names[kind], windows ? "mrs" : name) != 0)
 			continue;

@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "core/release.h"
 
+#include <errno.h>
+#include <signal.h>
+
 #include "core/cm.h"
 #include "core/memory.h"
 #include "core/queues.h"
@@ -84,4 +87,14 @@ void sim_release_process(struct sim_process *process)
 		}
 	}
 	sim_forget(SIM_PROCESS, &process->object);
+}
+
+void sim_release_the_dead(void)
+{
+	struct sim_process *process;
+
+	sim_for_each(SIM_PROCESS, process) {
+		if (kill(process->pid, 0) && errno == ESRCH)
+			sim_release_process(process);
+	}
 }

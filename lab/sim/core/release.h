@@ -9,5 +9,7 @@ void sim_release(enum sim_kind kind, struct sim_object *object);
 /* All that belongs to a context, but for its channels, which have descriptors. */
 void sim_release_context(const struct sim_context *context);
 void sim_release_process(struct sim_process *process);
+/* For a caller that may know of a death before the launcher does: it has waited for its child. */
+void sim_release_the_dead(void);
 
 #endif

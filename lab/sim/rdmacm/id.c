@@ -8,6 +8,7 @@
 #include "core/channel.h"
 #include "core/cm.h"
 #include "core/port.h"
+#include "core/release.h"
 #include "rdmacm/handles.h"
 #include "verbs/handles.h"
 
@@ -187,9 +188,12 @@ int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *addr)
 	struct sim_address address;
 	int error = begin(id);
 
+	if (!error && !sim_address_read(&address, addr))
+		error = EINVAL;
+	if (!error && address.port)
+		sim_release_the_dead();
 	if (!error)
-		error = sim_address_read(&address, addr) ? sim_cm_bind(cm_id_of(id)->id, &address)
-							 : EINVAL;
+		error = sim_cm_bind(cm_id_of(id)->id, &address);
 	return end(error) ? -1 : cm_result(cm_refresh(cm_id_of(id)));
 }
 
