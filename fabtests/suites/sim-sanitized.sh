@@ -9,15 +9,12 @@
 # Sets `with_runtime` to the words that run a program of that build. A sanitizer's runtime has to
 # come before the simulator's libraries, and is kept out of launchers.
 use_sanitizer() { # asan|tsan
-	local suppressions=$KEEL_SOURCE/fabtests/suites/lib
-
 	# shellcheck disable=SC2016 # for the inner shell
 	with_runtime=(bash -c 'LD_PRELOAD=$0:$LD_PRELOAD exec "$@"' "$(gcc -print-file-name="lib$1.so")")
 	KEEL_BUILD=$KEEL_BUILD/$1
 	export FI_PROVIDER_PATH=$KEEL_BUILD/.libs
 	export UBSAN_OPTIONS=print_stacktrace=1
-	export LSAN_OPTIONS=suppressions=$suppressions/lsan.supp:print_suppressions=0
-	export TSAN_OPTIONS=suppressions=$suppressions/tsan.supp:halt_on_error=1
+	export TSAN_OPTIONS=halt_on_error=1
 }
 
 sanitized_criterion() ( # asan|tsan NAME PROGRAM
@@ -31,6 +28,8 @@ sanitized_criterion() ( # asan|tsan NAME PROGRAM
 # Both MPIs leave memory behind at exit, so leaks are for the Criterion programs to find.
 sanitized() { # asan|tsan COMMAND...
 	use_sanitizer "$1"
+	# Their hooks on madvise run in an exiting thread, after TSan has freed that thread's state.
+	[[ $1 != tsan ]] || export OMPI_MCA_memory=^patcher UCX_MEM_EVENTS=no
 	ASAN_OPTIONS=detect_leaks=0 "${@:2}"
 }
 
