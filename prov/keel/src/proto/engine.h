@@ -29,9 +29,10 @@ struct keel_engine {
 	struct keel_hw_cq *hw_cq; /* NULL with rings: then each link reserves its own entries */
 	struct keel_buffers bounce;
 	size_t bounce_limit;
-	size_t eager_size;  /* the longest payload that this endpoint would send eagerly */
-	size_t buffer_size; /* the longest that it takes */
-	size_t max_part;    /* bytes in one write or read */
+	size_t bounce_lingering; /* posted with no signalled work behind them */
+	size_t eager_size;	 /* the longest payload that this endpoint would send eagerly */
+	size_t buffer_size;	 /* the longest that it takes */
+	size_t max_part;	 /* bytes in one write or read */
 	size_t queue_limit; /* unposted work for one link, before callers are told to try again */
 	uint8_t port;
 

@@ -9,7 +9,8 @@
 #include "util/log.h"
 
 enum {
-	DOORBELL_BATCH = 32
+	DOORBELL_BATCH = 32,
+	LINGERING_BUFFERS = 2 * KEEL_SIGNAL_INTERVAL,
 };
 
 struct batch {
@@ -179,12 +180,29 @@ static struct keel_tx *next_ack(struct keel_link *link)
 	return tx;
 }
 
-/* Unsignalled work holds its slot, so it is allowed only while slots are plentiful. */
+/* Unsignalled work keeps its slot and its buffer for as long as the link is idle. */
+static bool may_linger(const struct keel_engine *engine, const struct keel_tx *tx)
+{
+	if ((tx->traits & KEEL_TX_BOUNCE) &&
+	    engine->bounce_lingering >= keel_min(LINGERING_BUFFERS, engine->bounce_limit / 4))
+		return false;
+	return !(tx->traits & (KEEL_TX_SIGNALED | KEEL_TX_HEAP)) &&
+	       engine->in_flight < KEEL_ENGINE_DEPTH / 2;
+}
+
 static bool choose_signal(struct keel_link *link, const struct keel_tx *tx)
 {
-	if (!(tx->traits & (KEEL_TX_SIGNALED | KEEL_TX_BOUNCE | KEEL_TX_HEAP)) &&
-	    link->engine->in_flight < KEEL_ENGINE_DEPTH / 2 && --link->until_signal)
+	struct keel_engine *engine = link->engine;
+
+	if (may_linger(engine, tx) && --link->until_signal) {
+		if (tx->traits & KEEL_TX_BOUNCE) {
+			link->bounce_lingering++;
+			engine->bounce_lingering++;
+		}
 		return false;
+	}
+	engine->bounce_lingering -= link->bounce_lingering;
+	link->bounce_lingering = 0;
 	link->until_signal = KEEL_SIGNAL_INTERVAL;
 	return true;
 }

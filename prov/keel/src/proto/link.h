@@ -39,6 +39,7 @@ struct keel_link {
 	uint64_t received;	/* messages taken in */
 	uint32_t peer_received; /* as its last header said */
 	bool attentive; /* arrivals matter to sending: it is starting or paced, or work is held */
+	uint32_t bounce_lingering;
 	struct keel_list posted;
 	struct keel_hash_node by_qp_num;
 	/* Who messages from this link are from. Only a link to oneself has two ends here. */

@@ -99,6 +99,8 @@ static void detach(struct keel_link *link)
 		keel_tx_unstage(tx);
 	engine->in_flight -= link->in_flight;
 	link->in_flight = 0;
+	engine->bounce_lingering -= link->bounce_lingering;
+	link->bounce_lingering = 0;
 	finish_all(&refused, KEEL_CAUSE_CANCELED);
 	keel_engine_relieve(engine);
 }
