@@ -84,15 +84,37 @@ TEST(rdm_memory, counts_get_through_when_sends_that_wait_for_them_could_hold_eve
 	await_successes(pair.b->tx_cq, count);
 }
 
-TEST(rdm_memory, a_receive_buffer_that_the_kernel_will_not_pin_is_filled_by_copying)
+static bool is_iwarp(void)
 {
+	return entries_for(hints_for(&(struct config){ .type = FI_EP_MSG }))->ep_attr->protocol ==
+	       FI_PROTO_IWARP;
+}
+
+static void require_receive_fails(struct pair pair, int error)
+{
+	struct buffer out = new_buffer(pair.a, .len = RENDEZVOUS_LEN);
+	struct buffer in = new_buffer(pair.b, .len = out.len);
+
+	start_send(pair.a, .buf = out, .tag = 1);
+	start_recv(pair.b, .buf = in, .tag = 1);
+	await_error(pair.b->rx_cq, in.data, error);
+	await_error(pair.a->tx_cq, out.data, FI_EREMOTEIO);
+}
+
+/* There a read lands as a write, and keel opens none of its own buffers to a peer's writes. */
+TEST(rdm_memory, a_receive_buffer_that_cannot_be_pinned_is_filled_by_copying_except_on_iwarp)
+{
+	/* The first is what Linux says of a shared mapping of a file. */
+	static const int errors[] = { EFAULT, ENOMEM };
 	struct pair pair = open_warm_pair(.type = FI_EP_RDM);
 
-	/* The first is what Linux says of a shared mapping of a file. */
-	verbs_disguise.writable_region_errno = EFAULT;
-	exchange(pair.a, pair.b, 5 * RENDEZVOUS_LEN + 1);
-	verbs_disguise.writable_region_errno = ENOMEM;
-	exchange(pair.a, pair.b, 5 * RENDEZVOUS_LEN + 1);
+	for (size_t i = 0; i < ARRAY_SIZE(errors); i++) {
+		verbs_disguise.writable_region_errno = errors[i];
+		if (is_iwarp())
+			require_receive_fails(pair, errors[i]);
+		else
+			exchange(pair.a, pair.b, 5 * RENDEZVOUS_LEN + 1);
+	}
 }
 
 TEST(rdm_memory, an_unusable_buffer_fails_its_own_operation_and_no_other)

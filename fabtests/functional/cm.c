@@ -78,6 +78,16 @@ TEST(msg_cm, reject_carries_data_and_the_listener_goes_on)
 	pair_warm(listener_accept(listener, client_connect(listener, NULL, 0)));
 }
 
+TEST(msg_cm, the_info_of_an_answered_request_can_still_be_printed)
+{
+	struct listener *listener = listener_open(&msg);
+	struct pair pair = listener_accept(listener, client_connect(listener, NULL, 0));
+
+	require_eq(pair.b->info->handle->fclass, FI_CLASS_CONNREQ);
+	require(strstr(fi_tostr(pair.b->info, FI_TYPE_INFO), "FI_EP_MSG"));
+	require_eq(fi_reject(listener->pep, pair.b->info->handle, NULL, 0), -FI_EINVAL);
+}
+
 TEST(msg_cm, connecting_where_nobody_listens_is_refused)
 {
 	struct listener *listener = listener_open(&msg);

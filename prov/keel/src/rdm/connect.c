@@ -464,8 +464,9 @@ bool keel_connect_take_leave(struct keel_peer *peer)
 	/* A peer that we have only just accepted may already have been heard, and needs a goodbye.
 	 */
 	if (peer->state != KEEL_PEER_UP)
-		return peer->fatal_cause || (!keel_session_has_work(link) &&
-					     !(peer->state == KEEL_PEER_ACCEPTING && peer->heard));
+		return peer->fatal_cause ||
+		       (!keel_session_has_work(link) && !(peer->state == KEEL_PEER_ACCEPTING &&
+							  (peer->heard || peer->conn->connected)));
 	return keel_session_say_goodbye(link);
 }
 

@@ -109,6 +109,8 @@ static void let_sends_out(struct keel_rdm *rdm)
 	const struct keel_settings *settings = &domain->settings;
 	uint64_t start = keel_now(), moved = start, headway, last_headway = 0;
 
+	/* What has arrived decides who is owed a count, or a goodbye. */
+	keel_poller_drain(&domain->poller);
 	while (bid_farewell(rdm, &headway)) {
 		uint64_t now = keel_now();
 
