@@ -117,6 +117,12 @@ survive_sigkill() {
 	"$KEEL_SIM" -- bash -c "$(function_runner)" next ping_once_in_a_fresh_world
 }
 
+kill_what_is_left() {
+	"$KEEL_SIM" -- env "LEFT=$$" bash -c '(sleep 60 & sleep 60) & sleep 0.2'
+	none_runs_with "LEFT=$$" || fail "a process has outlived its world"
+}
+
+check sim/mlx5/what-a-command-leaves-running-is-killed kill_what_is_left
 criterion_on mlx5 verbs-rules "$KEEL_BUILD/lab/sim/test/verbs_rules"
 criterion_on mlx5+cxgb4+hns+irdma sim-faults "$KEEL_BUILD/lab/sim/test/sim_faults"
 

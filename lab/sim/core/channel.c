@@ -70,18 +70,20 @@ static bool make_room(struct sim_channel *channel)
 	return true;
 }
 
-static void ring(const struct sim_channel *channel)
+/* It may be repeated. False if this process could not do it. */
+static bool ring(const struct sim_channel *channel)
 {
 	const struct sim_process *owner = sim_get(SIM_PROCESS, channel->object.process);
 	int fd = owner ? reopen_pipe(owner->pid, channel->fd) : -1, held;
+	bool rung;
 
 	if (fd < 0)
-		return;
+		return !owner || errno == ENOENT;
 	/* After an exec, the number may stand for something else. */
-	if (fcntl(fd, F_GETPIPE_SZ) > 0 && !ioctl(fd, FIONREAD, &held) && !held &&
-	    write(fd, "", 1) != 1)
-		sim_log("an event of process %d is not signalled", owner->pid);
+	rung = fcntl(fd, F_GETPIPE_SZ) <= 0 || (!ioctl(fd, FIONREAD, &held) && held) ||
+	       write(fd, "", 1) == 1;
 	close(fd);
+	return rung;
 }
 
 void sim_channel_post(sim_ref ref, const struct sim_event *event)
@@ -91,8 +93,21 @@ void sim_channel_post(sim_ref ref, const struct sim_event *event)
 	if (!channel || !make_room(channel))
 		return;
 	events_of(channel)[channel->tail] = *event;
-	if (channel->tail++ == channel->head)
-		ring(channel);
+	if (channel->tail++ == channel->head && !ring(channel))
+		sim_world->ring_is_owed = true;
+}
+
+void sim_channel_ring_owed(void)
+{
+	const struct sim_channel *channel;
+
+	if (!sim_world->ring_is_owed)
+		return;
+	sim_world->ring_is_owed = false;
+	sim_for_each(SIM_CHANNEL, channel) {
+		if (channel->head != channel->tail)
+			ring(channel);
+	}
 }
 
 static void hush(struct sim_channel *channel)
@@ -130,17 +145,15 @@ int sim_channel_wait(sim_ref ref, struct sim_event *event)
 	while (!sim_channel_take(ref, SIM_KINDS, 0, event)) {
 		const struct sim_channel *channel = sim_get(SIM_CHANNEL, ref);
 		struct pollfd pipe_end = { .fd = channel ? channel->fd : -1, .events = POLLIN };
-		int ready;
 
 		if (!channel)
 			return EBADF;
 		if (fcntl(channel->fd, F_GETFL) & O_NONBLOCK)
 			return EAGAIN;
 		sim_unlock();
-		ready = poll(&pipe_end, 1, -1);
+		/* A signal restarts the wait, as it does the real read() under SA_RESTART. */
+		poll(&pipe_end, 1, -1);
 		sim_lock();
-		if (ready < 0)
-			return EINTR;
 	}
 	return 0;
 }

@@ -12,6 +12,9 @@ void sim_channel_close(struct sim_channel *channel);
 /* Nothing happens if the channel is gone. */
 void sim_channel_post(sim_ref channel, const struct sim_event *event);
 
+/* For the launcher: makes up for posters that lacked a descriptor, or were killed. */
+void sim_channel_ring_owed(void);
+
 /* Takes the oldest event about an object, or about anything if `about` is 0. For the owner. */
 bool sim_channel_take(sim_ref channel, enum sim_kind kind, sim_ref about, struct sim_event *event);
 

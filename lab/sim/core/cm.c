@@ -23,8 +23,9 @@ enum {
 	REJECT_DATA = 148,
 };
 
-/* A real one tries for over a minute. */
-#define MESSAGE_PATIENCE 5000000
+/* In microseconds: without a path, and for a peer that has one. A real one gives both a minute. */
+#define PATH_PATIENCE 5000000
+#define ANSWER_PATIENCE 60000000
 
 static bool is_iwarp(const struct sim_id *id)
 {
@@ -398,12 +399,22 @@ static bool deliver(struct sim_id *id)
 	return true;
 }
 
-static void try_delivery(struct sim_id *id)
+static bool awaits_answer(const struct sim_id *id)
 {
-	id->undelivered = !deliver(id);
-	if (!id->undelivered)
+	return id->state == SIM_ID_REQUEST_SENT || id->state == SIM_ID_REPLY_SENT;
+}
+
+static void pursue(struct sim_id *id)
+{
+	uint64_t now = sim_now();
+
+	if (id->undelivered)
+		id->undelivered = !deliver(id);
+	if (!id->undelivered && !awaits_answer(id))
 		return;
-	if (sim_now() < id->deadline) {
+	if (!id->undelivered && sim_cm_has_path(id) && now - id->sent_at < ANSWER_PATIENCE)
+		id->deadline = now + PATH_PATIENCE;
+	if (now < id->deadline) {
 		sim_world->cm_is_stalled = true;
 	} else if (id->state == SIM_ID_DISCONNECTING) {
 		be_disconnected(id);
@@ -418,8 +429,10 @@ static void try_delivery(struct sim_id *id)
 static int send_message(struct sim_id *id, enum sim_id_state state)
 {
 	id->state = state;
-	id->deadline = sim_now() + MESSAGE_PATIENCE;
-	try_delivery(id);
+	id->undelivered = true;
+	id->sent_at = sim_now();
+	id->deadline = id->sent_at + PATH_PATIENCE;
+	pursue(id);
 	return 0;
 }
 
@@ -431,8 +444,8 @@ void sim_cm_retry(void)
 		return;
 	sim_world->cm_is_stalled = false;
 	sim_for_each(SIM_ID, id) {
-		if (id->undelivered)
-			try_delivery(id);
+		if (id->undelivered || awaits_answer(id))
+			pursue(id);
 	}
 }
 

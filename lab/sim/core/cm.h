@@ -22,7 +22,7 @@ int sim_cm_disconnect(struct sim_id *id);
 /* Tells the peer, once, if there is a path, and frees the id. */
 void sim_cm_destroy(struct sim_id *id);
 
-/* Tries again to deliver messages that found no path. */
+/* Tries again to deliver messages that found no path, and times handshakes out. */
 void sim_cm_retry(void);
 
 /* Whether a message from this id would reach its destination now. Takes NULL. */

@@ -148,6 +148,7 @@ struct sim_send {
 	struct ibv_send_wr wr; /* its pointers are not used */
 	uint64_t len;
 	sim_ref window, region;
+	sim_ref ah_pd;
 	struct ibv_ah_attr ah_attr;
 	struct ibv_sge sge[]; /* or the bytes of an inline send */
 };
@@ -197,7 +198,7 @@ struct sim_id {
 	uint8_t gid_index;
 	uint8_t ack_timeout;
 	bool undelivered; /* the message that `state` implies waits for a path */
-	uint64_t deadline;
+	uint64_t sent_at, deadline;
 	struct sim_terms own, theirs;
 };
 

@@ -124,6 +124,8 @@ static struct sim_outcome do_datagram(struct sim_qp *qp, const struct sim_send *
 	struct sim_span buffer, header = sim_span_own(&grh, sizeof(grh));
 	struct sim_outcome outcome;
 
+	if (send->ah_pd != qp->pd)
+		return result(IBV_WC_LOC_QP_OP_ERR);
 	if (send->len > SIM_MTU)
 		return result(IBV_WC_LOC_LEN_ERR);
 	if (!target || target->attr.qkey != (qkey & USE_OWN_QKEY ? qp->attr.qkey : qkey))
@@ -202,7 +204,10 @@ static struct sim_outcome do_atomic(const struct sim_send *send, const struct si
 		new = old == operand ? send->wr.wr.atomic.swap : old;
 	if (!outcome.status)
 		outcome = copy(&remote, &after);
-	return outcome.status ? outcome : copy(sink, &before);
+	/* It has taken effect, so it must not be tried again if the requester has gone. */
+	if (!outcome.status && sim_copy(sink, &before))
+		outcome.status = IBV_WC_LOC_PROT_ERR;
+	return outcome;
 }
 
 static bool open_local(struct sim_span *span, const struct sim_qp *qp, struct sim_send *send,

@@ -32,6 +32,7 @@ enum sim_grant {
 	X(inline_grant, "0 as asked, 1 the limit, 2 lowered, 3 and 4 rounded up")            \
 	X(inline_errno, "for a QP that asks for more")                                       \
 	X(inline_post_errno, "for a send that holds more")                                   \
+	X(negative_post_errno, "1 if a refused send returns a negative errno")               \
 	X(query_shows_limit, "1 if ibv_query_qp gives the device's inline limit")            \
 	X(max_sge, "segments in a work request")                                             \
 	X(max_sge_rd, "segments in a read")                                                  \
@@ -43,6 +44,7 @@ enum sim_grant {
 	X(no_atomics, "1 if it has no atomics")                                              \
 	X(no_send_imm, "1 if a send cannot carry immediate data")                            \
 	X(no_windows, "1 if it has no memory windows, 2 if it advertises them all the same") \
+	X(no_type_2_flag, "1 if it does not advertise windows of type 2")                    \
 	X(no_window_pd_check, "1 if binding a window ignores protection domains")            \
 	X(discards_completions, "1 if destroying a QP removes its unpolled completions")     \
 	X(loses_first_down, "1 if the first port-down raises no event")                      \

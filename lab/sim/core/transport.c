@@ -130,12 +130,12 @@ static void break_qp(struct sim_qp *qp, const struct sim_send *send, bool took_e
 }
 
 /* False if the request has to wait. */
-static bool carry_out(struct sim_qp *qp, struct sim_send *send)
+static bool carry_out(struct sim_qp *qp, struct sim_send *send, struct sim_qp *target)
 {
 	struct sim_faults *faults = &sim_world->faults;
 	bool doomed = !qp->stall && faults->break_qp && !--faults->break_qp;
-	struct sim_qp *target = find_target(qp, send);
 	struct sim_outcome outcome;
+	bool must_wait;
 
 	if (doomed && !faults->break_after) {
 		break_qp(qp, send, false);
@@ -147,15 +147,18 @@ static bool carry_out(struct sim_qp *qp, struct sim_send *send)
 			qp->object.device);
 		outcome = (struct sim_outcome){ IBV_WC_REM_OP_ERR, true, IBV_EVENT_QP_FATAL };
 	}
-	if (doomed) {
+	must_wait = outcome.status == IBV_WC_RETRY_EXC_ERR ||
+		    outcome.status == IBV_WC_RNR_RETRY_EXC_ERR;
+	/* It has had no effect, so the fault is for the next one that has. */
+	if (doomed && must_wait)
+		faults->break_qp = 1;
+	if (doomed && !must_wait) {
 		break_qp(qp, send, true);
 	} else if (!outcome.status) {
 		if (qp->type == IBV_QPT_RC && target && !sim_is_local(send))
 			target->attr.rq_psn = qp->attr.sq_psn = (qp->attr.sq_psn + 1) & PSN_MASK;
 		finish(qp, send, IBV_WC_SUCCESS);
-	} else if ((outcome.status == IBV_WC_RETRY_EXC_ERR ||
-		    outcome.status == IBV_WC_RNR_RETRY_EXC_ERR) &&
-		   keeps_trying(qp, target, (int)outcome.status)) {
+	} else if (must_wait && keeps_trying(qp, target, (int)outcome.status)) {
 		return false;
 	} else {
 		bool unnoticed = outcome.target_fails && completes_unacknowledged(qp, send);
@@ -176,14 +179,33 @@ static void run(struct sim_qp *qp, bool just_posted)
 	while (qp->attr.qp_state == IBV_QPS_RTS && qp->sends.taken != qp->sends.posted &&
 	       sim_pid_of(&qp->object) && !sim_device_of(&qp->object)->failed) {
 		struct sim_send *send = sim_queue_slot(&qp->sends, qp->sends.taken);
+		struct sim_qp *target = find_target(qp, send);
+		bool done;
 
 		if (just_posted && send->len && !(send->wr.send_flags & IBV_SEND_INLINE)) {
 			mark(sim_world->due, qp);
 			sim_world->work_is_due = true;
 			return;
 		}
-		if (!carry_out(qp, send))
+		sim_world->executing[0] = qp->object.ref;
+		sim_world->executing[1] = target ? target->object.ref : 0;
+		done = carry_out(qp, send, target);
+		sim_world->executing[0] = sim_world->executing[1] = 0;
+		if (!done)
 			return;
+	}
+}
+
+void sim_transport_abandon(void)
+{
+	for (size_t i = 0; i < SIM_COUNT_OF(sim_world->executing); i++) {
+		struct sim_qp *qp = sim_get(SIM_QP, sim_world->executing[i]);
+
+		sim_world->executing[i] = 0;
+		if (qp) {
+			sim_raise(SIM_QP, &qp->object, IBV_EVENT_QP_FATAL);
+			sim_qp_fail(qp);
+		}
 	}
 }
 

@@ -15,6 +15,9 @@ void sim_transport_run(void);
 /* Makes work that waits for a receive or a path due again. */
 void sim_transport_retry(void);
 
+/* Fails both ends of the request that a killed process was carrying out, so it is not repeated. */
+void sim_transport_abandon(void);
+
 /* Puts a QP in error. On iWARP its connection ends with it. */
 void sim_qp_fail(struct sim_qp *qp);
 

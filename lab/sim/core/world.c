@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "core/release.h"
+#include "core/transport.h"
 
 /* Only what is touched takes memory, so every table has room for the most objects of any size. */
 #define OBJECT_ROOM 1024
@@ -103,10 +104,12 @@ bool sim_world_attach(void)
 
 void sim_lock(void)
 {
-	/* Tables and rings are written before the count that publishes them, so they survive this.
-	 */
-	if (pthread_mutex_lock(&sim_world->lock) == EOWNERDEAD)
-		pthread_mutex_consistent(&sim_world->lock);
+	if (pthread_mutex_lock(&sim_world->lock) != EOWNERDEAD)
+		return;
+	/* Its holder was killed. Tables survive that; a request that is half done does not. */
+	pthread_mutex_consistent(&sim_world->lock);
+	sim_world->ring_is_owed = true;
+	sim_transport_abandon();
 }
 
 void sim_unlock(void)

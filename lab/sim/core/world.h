@@ -72,6 +72,8 @@ struct sim_world {
 	atomic_bool work_is_due; /* read without the lock */
 	uint64_t due[SIM_MAX_QPS / 64], stalled[SIM_MAX_QPS / 64];
 	bool cm_is_stalled;
+	bool ring_is_owed;    /* some channel may have events and an empty pipe */
+	sim_ref executing[2]; /* the QPs at both ends of the request that is being carried out */
 
 	struct {
 		uint32_t end; /* no place from here on has been used */

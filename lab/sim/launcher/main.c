@@ -206,6 +206,7 @@ static void start_command(char **argv)
 	const struct sigaction action = { .sa_sigaction = pass_on,
 					  .sa_flags = SA_SIGINFO | SA_RESTART };
 
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	command = fork();
 	if (command < 0)
 		err(EXIT_FAILURE, "cannot start %s", argv[0]);

@@ -147,18 +147,39 @@ void rdma_destroy_ep(struct rdma_cm_id *id)
 	rdma_destroy_id(id);
 }
 
+static bool move_event(struct sim_id *id, sim_ref to, struct sim_event *event)
+{
+	if (!sim_channel_take(id->channel, SIM_ID, id->object.ref, event))
+		return false;
+	sim_channel_post(to, event);
+	return true;
+}
+
+/* A request that was not read yet goes with its listener. */
+static void move_id(struct sim_id *id, sim_ref to)
+{
+	struct sim_event event;
+
+	while (move_event(id, to, &event)) {
+		struct sim_id *request = sim_get(SIM_ID, event.request);
+
+		while (request && move_event(request, to, &event))
+			;
+		if (request)
+			request->channel = to;
+	}
+	id->channel = to;
+}
+
 int rdma_migrate_id(struct rdma_cm_id *id, struct rdma_event_channel *channel)
 {
 	struct cm_id *handle = cm_id_of(id);
 	struct rdma_event_channel *old = id->channel;
-	struct sim_event event;
 	int error = begin(id);
 
 	if (error || !channel || channel == old)
 		return end(error || channel ? error : EINVAL);
-	while (sim_channel_take(handle->id->channel, SIM_ID, handle->id->object.ref, &event))
-		sim_channel_post(cm_channel_of(channel), &event);
-	handle->id->channel = cm_channel_of(channel);
+	move_id(handle->id, cm_channel_of(channel));
 	id->channel = channel;
 	sim_unlock();
 	if (handle->synchronous) {

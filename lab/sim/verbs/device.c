@@ -173,7 +173,8 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device
 		device_attr->device_cap_flags |= IBV_DEVICE_RC_RNR_NAK_GEN;
 	if (profile->no_windows != 1) {
 		device_attr->device_cap_flags |=
-			IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
+			IBV_DEVICE_MEM_WINDOW |
+			(profile->no_type_2_flag ? 0 : IBV_DEVICE_MEM_WINDOW_TYPE_2B);
 		device_attr->max_mw = SIM_MAX_OBJECTS - 1;
 	}
 	if (!profile->no_srq) {

@@ -71,8 +71,12 @@ static int queue_send(struct sim_qp *qp, const struct ibv_send_wr *wr)
 			       sge->length);
 		copied += sge->length;
 	}
-	if (qp->type == IBV_QPT_UD)
-		send->ah_attr = ((const struct sim_ah *)sim_object_of(SIM_AH, wr->wr.ud.ah))->attr;
+	if (qp->type == IBV_QPT_UD) {
+		const struct sim_ah *ah = sim_object_of(SIM_AH, wr->wr.ud.ah);
+
+		send->ah_pd = ah->pd;
+		send->ah_attr = ah->attr;
+	}
 	if (wr->opcode == IBV_WR_BIND_MW) {
 		send->window = wr->bind_mw.mw->handle;
 		send->region = wr->bind_mw.bind_info.mr ? wr->bind_mw.bind_info.mr->handle : 0;
@@ -99,7 +103,8 @@ int sim_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_
 		sim_world->counts.doorbells++;
 		sim_transport_kick(qp);
 	}
-	return sim_end_call(error);
+	sim_end_call(error);
+	return sim_profile_of(&qp->object)->negative_post_errno ? -error : error;
 }
 
 int sim_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)

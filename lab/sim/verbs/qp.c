@@ -20,7 +20,7 @@ static uint32_t fill_power_of_two(uint32_t asked, uint32_t limit)
 {
 	uint32_t grant = limit;
 
-	for (uint32_t lost = 480; lost >= 60 && grant >= lost && grant - lost >= asked; lost /= 2)
+	for (uint32_t lost = 480; lost >= 60 && grant > lost && grant - lost >= asked; lost /= 2)
 		grant -= lost;
 	return grant;
 }

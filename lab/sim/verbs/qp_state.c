@@ -128,11 +128,16 @@ static void store_values(struct sim_qp *qp, const struct ibv_qp_attr *attr, int 
 /* Work and completions vanish. The hold on the source GID does not. */
 static void reset(struct sim_qp *qp)
 {
+	/* With no work left, and in error already, nothing is flushed and no event is raised. */
+	qp->sends.taken = qp->sends.posted;
+	qp->recvs.taken = qp->recvs.posted;
+	qp->attr.qp_state = IBV_QPS_ERR;
 	sim_qp_fail(qp);
 	sim_cq_purge(sim_get(SIM_CQ, qp->send_cq), qp->object.ref);
 	sim_cq_purge(sim_get(SIM_CQ, qp->recv_cq), qp->object.ref);
-	qp->sends.freed = qp->sends.taken = qp->sends.posted;
-	qp->recvs.freed = qp->recvs.taken = qp->recvs.posted;
+	qp->sends.freed = qp->sends.posted;
+	qp->recvs.freed = qp->recvs.posted;
+	qp->stall = 0;
 }
 
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
@@ -147,13 +152,10 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 	if (error)
 		return sim_end_call(error);
 	store_values(object, attr, attr_mask);
-	if (to == IBV_QPS_RESET) {
-		/* Already "in error", so that no event is raised for this. */
-		object->attr.qp_state = IBV_QPS_ERR;
+	if (to == IBV_QPS_RESET)
 		reset(object);
-	} else if (to == IBV_QPS_ERR) {
+	else if (to == IBV_QPS_ERR)
 		sim_qp_fail(object);
-	}
 	qp->state = object->attr.qp_state = to;
 	return sim_end_call(0);
 }
