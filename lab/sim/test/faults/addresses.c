@@ -157,3 +157,18 @@ FAULT_TEST(addresses, a_held_default_gid_is_lost_with_error_28_until_the_next_ch
 	require_eq(index_of(end.context, parse_gid(NEW_MAC_GID)), 0);
 	require_eq(count("log -28"), failures + 1);
 }
+
+FAULT_TEST(addresses, a_handle_of_another_pd_fails_the_send)
+{
+	struct end a, b, other;
+	struct work work;
+
+	pair_open(&a, &b, (struct shape){ .device = MLX5, .datagram = true });
+	end_open_without_qp(&other, (struct shape){ .context = a.context });
+	prepare(&work, &a, IBV_WR_SEND, 1);
+	work.wr.wr.ud.ah = end_create_ah(&other, IPV4_GID, a.remote.gid);
+	work.wr.wr.ud.remote_qpn = a.remote.qpn;
+	work.wr.wr.ud.remote_qkey = QKEY;
+	must(post(&a, &work));
+	expect_completion(&a, IBV_WC_LOC_QP_OP_ERR);
+}

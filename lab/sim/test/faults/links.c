@@ -137,3 +137,15 @@ FAULT_TEST(links, a_connection_request_stalls_and_resumes_or_times_out)
 		}
 	}
 }
+
+FAULT_TEST(links, a_delivered_request_times_out_when_its_path_goes)
+{
+	struct ibv_context *context = watch(HNS, "carrier");
+	struct rdma_cm_id *listener = cm_listen(HNS);
+	struct end end;
+	struct rdma_cm_id *id = cm_request(&end, MLX5, listener->route.addr.src_sin);
+
+	expect_notice(listener, CONNECT_REQUEST);
+	change_link(context, "carrier", false);
+	require_eq(expect_notice(id, UNREACHABLE).status, -ETIMEDOUT);
+}

@@ -129,3 +129,15 @@ TEST(states, a_failure_flushes_the_sends_behind_it_even_if_unsignalled)
 	expect_failed(&a);
 	must(memcmp(b.buffer, "a\0\0", 4));
 }
+
+TEST(states, reset_drops_work_without_overrunning_the_cq)
+{
+	struct end a, b;
+
+	pair_open(&a, &b, (struct shape){ .cq_size = 1 });
+	for (uint32_t i = 0; i < a.cap.max_recv_wr; i++)
+		must(post_receive(&a, i));
+	must(end_step(&a, IBV_QPS_RESET));
+	expect_no_completion(&a);
+	expect_no_event(a.context);
+}
