@@ -61,10 +61,12 @@ check_other_headers() {
 	build_strictly headers CPPFLAGS="-I$KEEL_FABRIC_HEADERS"
 }
 
+# One entry a file: an earlier build may have left another, and clang-tidy would read both.
 check_tidy() {
 	{
 		echo '['
-		find "$LINT_BUILD/clang" -name '*.entry' -exec cat {} + | sed '$ s/,$//'
+		find "$LINT_BUILD/clang" -name '*.entry' -exec cat {} + |
+			awk -F '"file": ' '{ split($2, name, ",") } !seen[name[1]]++' | sed '$ s/,$//'
 		echo ']'
 	} >"$LINT_BUILD/clang/compile_commands.json"
 	source_files '*.c' ':!fabtests/mpi' ':!examples/mpi_*' | tidy -p "$LINT_BUILD/clang"

@@ -10,7 +10,7 @@ struct sim_channel *sim_channel_create(const struct sim_object *parent);
 void sim_channel_close(struct sim_channel *channel);
 
 /* Nothing happens if the channel is gone. */
-void sim_channel_post(sim_ref channel, const struct sim_event *event);
+void sim_channel_post(sim_ref ref, const struct sim_event *event);
 
 /* For the launcher: makes up for posters that lacked a descriptor, or were killed. */
 void sim_channel_ring_owed(void);
@@ -22,7 +22,7 @@ bool sim_channel_take(sim_ref channel, enum sim_kind kind, sim_ref about, struct
  * Takes the oldest event, waiting without the lock unless the descriptor is non-blocking. Returns
  * a positive errno. The lock is held again in either case.
  */
-int sim_channel_wait(sim_ref channel, struct sim_event *event);
+int sim_channel_wait(sim_ref ref, struct sim_event *event);
 
 /* An asynchronous event, for the context of a QP, CQ or SRQ. */
 void sim_raise(enum sim_kind kind, const struct sim_object *object, enum ibv_event_type type);

@@ -120,21 +120,25 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 
 	if (!error)
 		error = handle ? open_context(handle, device) : ENOMEM;
-	if (error)
+	if (error) {
 		free(handle);
-	return sim_end_call(error) ? NULL : &handle->verbs;
+		sim_end_call(error);
+		return NULL;
+	}
+	sim_end_call(0);
+	return &handle->verbs;
 }
 
-int ibv_close_device(struct ibv_context *verbs)
+int ibv_close_device(struct ibv_context *context)
 {
-	struct sim_context *context = sim_context_of(verbs);
+	struct sim_context *object = sim_context_of(context);
 
 	sim_lock();
-	sim_release_context(context);
-	sim_channel_close(sim_get(SIM_CHANNEL, context->async_channel));
-	sim_forget(SIM_CONTEXT, &context->object);
+	sim_release_context(object);
+	sim_channel_close(sim_get(SIM_CHANNEL, object->async_channel));
+	sim_forget(SIM_CONTEXT, &object->object);
 	sim_unlock();
-	free(verbs);
+	free(context);
 	return 0;
 }
 

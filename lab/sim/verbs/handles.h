@@ -52,7 +52,7 @@ static inline int sim_begin_on(struct ibv_context *context)
 /* With the lock: makes an object of a context, and a zeroed handle for it. Or neither. */
 void *sim_create_with_handle(enum sim_kind kind, struct ibv_context *context, size_t handle_size);
 /* Ends a call that creates: drops the lock, and on an error frees the object, if there is one. */
-void *sim_end_create(enum sim_kind kind, void *object, int error);
+void *sim_end_create(enum sim_kind kind, void *created, int error);
 /* With the lock: frees an object, and the events about it that were not read. */
 void sim_destroy(enum sim_kind kind, struct sim_object *object);
 
