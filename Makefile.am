@@ -5,6 +5,8 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include $(FABRIC_CFLAGS)
 AM_CFLAGS = $(KEEL_CFLAGS)
 
 dist_man7_MANS = man/fi_keel.7
+rdmaincludedir = $(includedir)/rdma
+rdmainclude_HEADERS = include/rdma/fi_ext_keel.h
 EXTRA_DIST = autogen.sh dev docs examples fabtests/mpi fabtests/suites lab/guest scripts
 CLEANFILES =
 TESTS =

@@ -1,0 +1,170 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* keel's extensions of libfabric. fi_keel_ext(3) describes them. */
+#ifndef FI_EXT_KEEL_H
+#define FI_EXT_KEEL_H
+
+#include <rdma/fabric.h>
+#include <rdma/fi_eq.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define FI_PROV_SPECIFIC_KEEL (0x4ee << 16)
+
+/* Names for fi_set_val() and fi_get_val(). */
+enum {
+	/* Set and get, on an EQ: a uint64_t of FI_KEEL_SUB() bits. It starts as 0. */
+	FI_KEEL_EQ_SUBSCRIBE = -FI_PROV_SPECIFIC_KEEL,
+	/* Get, on an EQ: a uint64_t, the entries that it has dropped for lack of room. */
+	FI_KEEL_EQ_DROPPED,
+	/* Get, on an EQ or a fabric: a struct fi_keel_list of fi_keel_device, _port or _gid. */
+	FI_KEEL_DEVICES,
+	FI_KEEL_PORTS,
+	FI_KEEL_GIDS,
+};
+
+/* What fi_eq_read() gives as the event. */
+enum {
+	/* Each of these is a struct fi_keel_port_entry. */
+	FI_KEEL_PORT_DOWN = FI_PROV_SPECIFIC_KEEL,
+	FI_KEEL_PORT_UP,
+	FI_KEEL_ADDR_CHANGE,
+	FI_KEEL_LID_CHANGE,
+	FI_KEEL_PKEY_CHANGE,
+	FI_KEEL_SM_CHANGE,
+	FI_KEEL_DEVICE_FAILED,
+	FI_KEEL_DEVICE_ADDED,
+	FI_KEEL_DEVICE_REMOVED,
+};
+
+/* The bit that subscribes to one event. */
+#define FI_KEEL_SUB(event) ((uint64_t)1 << ((event)-FI_PROV_SPECIFIC_KEEL))
+/* Every event that is a struct fi_keel_port_entry. */
+#define FI_KEEL_SUB_PORTS (2 * FI_KEEL_SUB(FI_KEEL_DEVICE_REMOVED) - 1)
+/* Every event, and those that later versions add. */
+#define FI_KEEL_SUB_ALL (~(uint64_t)0)
+
+/* No entry is longer, in this version or a later one. */
+#define FI_KEEL_ENTRY_MAX 512
+#define FI_KEEL_NAME_MAX 64
+#define FI_KEEL_INTERFACE_MAX 16
+
+enum fi_keel_state {
+	FI_KEEL_STATE_ABSENT,
+	FI_KEEL_STATE_DOWN,
+	FI_KEEL_STATE_UP,
+	FI_KEEL_STATE_FAILED,
+};
+
+/* How keel learned of a change. */
+enum fi_keel_source {
+	FI_KEEL_SOURCE_VERBS = 1, /* an event from the driver, or from rdma_cm */
+	FI_KEEL_SOURCE_NETLINK,
+	FI_KEEL_SOURCE_RETRY, /* it looked because a peer stopped answering */
+	FI_KEEL_SOURCE_TIMER, /* it looked of its own accord */
+};
+
+enum fi_keel_gid_type {
+	FI_KEEL_GID_NONE,
+	FI_KEEL_GID_IB, /* also iWARP's, which holds the MAC */
+	FI_KEEL_GID_ROCE_V1,
+	FI_KEEL_GID_ROCE_V2,
+	FI_KEEL_GID_IP, /* an address that has no GID: IPoIB's, or iWARP's */
+};
+
+enum fi_keel_link {
+	FI_KEEL_LINK_INFINIBAND = 1,
+	FI_KEEL_LINK_ROCE,
+	FI_KEEL_LINK_IWARP,
+};
+
+/* One address of a port. Its place in the GID table is no part of it. */
+struct fi_keel_address {
+	uint8_t raw[16];  /* IPv4 is written as ::ffff:192.0.2.1 */
+	uint32_t type;	  /* enum fi_keel_gid_type */
+	uint32_t ifindex; /* 0 if it belongs to no interface */
+};
+
+/* The start of every entry. */
+struct fi_keel_entry {
+	struct fi_eq_entry eq; /* for a port or a device, the fabric and its context */
+	uint32_t size;	       /* of the whole entry */
+	uint32_t source;       /* enum fi_keel_source, or 0 */
+	uint64_t sequence;     /* in its EQ, from 1; a dropped entry leaves a gap */
+	uint64_t dropped;      /* by its EQ, in all, before this one */
+	uint64_t time;	       /* nanoseconds of CLOCK_REALTIME */
+};
+
+struct fi_keel_port_entry {
+	struct fi_keel_entry head;
+	char device[FI_KEEL_NAME_MAX];
+	uint32_t port;		       /* from 1; 0 if the entry is about the device */
+	uint32_t old_state, new_state; /* enum fi_keel_state */
+	/* The port's LID, the manager's LID, or the partition key that went and that came. */
+	uint32_t old_value, new_value;
+	uint32_t flags; /* FI_KEEL_PORT_*, as they are now */
+	/* For FI_KEEL_ADDR_CHANGE: what went and what came. One may be FI_KEEL_GID_NONE. */
+	struct fi_keel_address old_address, new_address;
+};
+
+/* The kernel has failed to add one of the port's GIDs again. */
+#define FI_KEEL_PORT_GID_MISSING (1U << 0)
+
+/*
+ * The caller sets the first three fields. keel fills in what fits, and sets `count` to the number
+ * that there are; if that is more, the call gives -FI_ETOOSMALL.
+ */
+struct fi_keel_list {
+	void *items;
+	size_t item_size; /* sizeof the struct, which later versions may extend */
+	size_t count;
+	uint64_t sequence; /* on an EQ: the list shows the entries up to this one, and no later */
+};
+
+struct fi_keel_device {
+	char name[FI_KEEL_NAME_MAX];
+	uint32_t state; /* FI_KEEL_STATE_UP or _FAILED */
+	uint32_t error; /* the FI_E* code for which it cannot be opened or used, or 0 */
+	uint32_t vendor_id, part_id;
+	uint32_t ports;
+	uint32_t inline_size; /* negotiated for a reliable connection */
+	int32_t numa_node;    /* -1 if unknown */
+	uint32_t reserved;
+	char driver[FI_KEEL_NAME_MAX];
+	char firmware[FI_KEEL_NAME_MAX];
+	char pci_address[FI_KEEL_NAME_MAX]; /* empty if it has none */
+	/* Words between commas: what keel leaves to the adapter, and what it works around. */
+	char offloads[256];
+	char quirks[256];
+};
+
+struct fi_keel_port {
+	char device[FI_KEEL_NAME_MAX];
+	uint32_t port;
+	uint32_t state; /* enum fi_keel_state */
+	uint32_t link;	/* enum fi_keel_link */
+	uint32_t flags; /* FI_KEEL_PORT_* */
+	uint32_t mtu;	/* bytes */
+	uint32_t lid, sm_lid;
+	uint32_t reserved;
+	uint64_t speed;			       /* bits a second */
+	char interface[FI_KEEL_INTERFACE_MAX]; /* empty if unknown */
+	/* The address that comes first in fi_getinfo(), and its GID. Either may be none. */
+	struct fi_keel_address address, gid;
+};
+
+struct fi_keel_gid {
+	char device[FI_KEEL_NAME_MAX];
+	uint32_t port;
+	int32_t index; /* where it stands at present; -1 for FI_KEEL_GID_IP */
+	struct fi_keel_address address;
+};
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
