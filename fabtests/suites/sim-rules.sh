@@ -122,6 +122,40 @@ kill_what_is_left() {
 	none_runs_with "LEFT=$$" || fail "a process has outlived its world"
 }
 
+appear_late() {
+	[[ $(ibv_devices) != *sim1* ]] || fail "an absent device is listed"
+	keel-sim ctl add sim1
+	ibv_devinfo -d sim1 | grep PORT_ACTIVE
+}
+
+has_watcher() {
+	(($(keel-sim ctl count contexts)))
+}
+
+obey_subnet_manager() {
+	local events
+
+	events=$(mktemp -p "$KEEL_SHARE")
+	stdbuf -oL ibv_asyncwatch >"$events" &
+	eventually has_watcher
+	keel-sim ctl lid sim0:1 77
+	keel-sim ctl lose-events 1
+	keel-sim ctl sm-lid sim0:1 5
+	keel-sim ctl sm-lid sim0:1 9
+	keel-sim ctl repeat-events 1
+	keel-sim ctl pkey add sim0:1 0x8001
+	keel-sim ctl pkey del sim0:1 0x8001
+	! keel-sim ctl pkey del sim0:1 0xffff || fail "the default partition was deleted"
+	port_shows $'port_lid:\t\t77' || fail "the LID has not changed"
+	port_shows $'sm_lid:\t\t\t9' || fail "the manager's LID has not changed"
+	keel-sim ctl carrier sim0:1 down
+	eventually grep -q PORT_ERR "$events"
+	require_equal "what was raised" "$(grep -oP 'IBV_EVENT_\K\w+(?=_CHANGE)' "$events" | xargs)" \
+		'LID SM PKEY PKEY PKEY'
+}
+
+check_on mlx5+hns,absent=1 an-absent-device-can-be-added appear_late
+check_on mlx4 the-subnet-managers-changes-raise-events obey_subnet_manager
 check sim/mlx5/what-a-command-leaves-running-is-killed kill_what_is_left
 criterion_on mlx5 verbs-rules "$KEEL_BUILD/lab/sim/test/verbs_rules"
 criterion_on mlx5+cxgb4+hns+irdma sim-faults "$KEEL_BUILD/lab/sim/test/sim_faults"

@@ -110,6 +110,12 @@ void sim_channel_ring_owed(void)
 	}
 }
 
+/* The event descriptor of a context that is cut off wakes its reader for ever, to give EIO. */
+static bool is_hung_up(const struct sim_channel *channel)
+{
+	return channel->object.cut_off && channel->object.internal;
+}
+
 static void hush(struct sim_channel *channel)
 {
 	char byte;
@@ -117,6 +123,8 @@ static void hush(struct sim_channel *channel)
 
 	channel->head = 0;
 	channel->tail = 0;
+	if (is_hung_up(channel))
+		return;
 	if (!ioctl(channel->fd, FIONREAD, &held) && held && read(channel->fd, &byte, 1) != 1)
 		sim_log("a channel of process %d stays readable", getpid());
 }
@@ -148,6 +156,8 @@ int sim_channel_wait(sim_ref ref, struct sim_event *event)
 
 		if (!channel)
 			return EBADF;
+		if (is_hung_up(channel))
+			return EIO;
 		if (fcntl(channel->fd, F_GETFL) & O_NONBLOCK)
 			return EAGAIN;
 		sim_unlock();
@@ -174,7 +184,7 @@ void sim_raise_on_device(unsigned int device, unsigned int port, enum ibv_event_
 	struct sim_context *context;
 
 	sim_for_each(SIM_CONTEXT, context) {
-		if (context->object.device == device)
+		if (context->object.device == device && !context->object.cut_off)
 			sim_channel_post(context->async_channel, &event);
 	}
 }

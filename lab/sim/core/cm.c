@@ -34,7 +34,7 @@ static bool is_iwarp(const struct sim_id *id)
 
 static struct sim_port *port_of(const struct sim_id *id)
 {
-	return sim_port_get(id->object.device, id->port);
+	return id->object.cut_off ? NULL : sim_port_get(id->object.device, id->port);
 }
 
 static struct sim_id *peer_of(const struct sim_id *id)
@@ -49,6 +49,8 @@ static struct sim_port *find_port(const struct sim_address *address)
 	struct sim_port *port;
 
 	sim_for_each_port(port) {
+		if (!sim_port_is_present(port))
+			continue;
 		if (address->family == AF_IB ? sim_port_link(port) == SIM_INFINIBAND &&
 						       sim_port_find_gid(port, &address->host) >= 0
 					     : sim_port_has_address(port, &address->host))
@@ -86,7 +88,8 @@ bool sim_cm_has_path(const struct sim_id *id)
 	return to && from && sim_port_is_up(from) && sim_port_is_up(to) &&
 	       sim_port_link(from) == sim_port_link(to) && find_port(&id->source) == from &&
 	       from->gids[id->gid_index].valid && find_gid_index(to, &id->dest) >= 0 &&
-	       sim_pid_of(&id->object) && (!peer || sim_pid_of(&peer->object));
+	       sim_pid_of(&id->object) &&
+	       (!peer || (sim_pid_of(&peer->object) && !peer->object.cut_off));
 }
 
 struct ibv_ah_attr sim_cm_path(const struct sim_id *id)
@@ -110,7 +113,8 @@ bool sim_cm_choose_source(const struct sim_address *dest, struct sim_address *so
 	if (find_port(dest))
 		return true;
 	sim_for_each_port(port) {
-		for (unsigned int i = 0; i < port->address_count; i++) {
+		for (unsigned int i = 0; sim_port_is_present(port) && i < port->address_count;
+		     i++) {
 			source->host = port->addresses[i];
 			if (sim_ip_family(&source->host) == dest->family)
 				return true;

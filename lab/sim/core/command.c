@@ -7,13 +7,13 @@
 
 #include "control.h"
 #include "core/address.h"
-#include "core/channel.h"
-#include "core/cm.h"
+#include "core/hotplug.h"
 #include "core/port.h"
 #include "core/release.h"
 
 enum {
-	MAX_WORDS = 4
+	MAX_WORDS = 4,
+	LAST_UNICAST_LID = 0xbfff
 };
 
 /* Each gets the words after its name; those that are missing are empty. */
@@ -87,6 +87,45 @@ static long change_address(const char *const *words)
 	return (add ? sim_port_add_address : sim_port_delete_address)(port, &address);
 }
 
+static struct sim_port *infiniband_port(const char *name)
+{
+	struct sim_port *port = sim_port_named(name);
+
+	return port && sim_port_link(port) == SIM_INFINIBAND ? port : NULL;
+}
+
+static long assign_lid(const char *const *words, void (*set)(struct sim_port *port, uint16_t lid))
+{
+	struct sim_port *port = infiniband_port(words[0]);
+	long lid = number(words[1]);
+
+	if (!port || lid < 1 || lid > LAST_UNICAST_LID)
+		return -EINVAL;
+	set(port, lid);
+	return 0;
+}
+
+static long set_lid(const char *const *words)
+{
+	return assign_lid(words, sim_port_set_lid);
+}
+
+static long set_sm_lid(const char *const *words)
+{
+	return assign_lid(words, sim_port_set_sm_lid);
+}
+
+static long change_pkey(const char *const *words)
+{
+	struct sim_port *port = infiniband_port(words[1]);
+	int add = choice(words[0], "add", "del");
+	long pkey = number(words[2]);
+
+	if (!port || add < 0 || pkey < 1 || pkey > UINT16_MAX)
+		return -EINVAL;
+	return (add ? sim_port_add_pkey : sim_port_delete_pkey)(port, pkey);
+}
+
 static long arm(uint64_t *countdown, const char *word)
 {
 	long count = number(word);
@@ -127,20 +166,26 @@ static long fail_call(const char *const *words)
 	return arm(&sim_world->faults.fail_call, words[0]);
 }
 
+static long on_device(const char *name, int (*act)(struct sim_device *device))
+{
+	struct sim_device *device = sim_device_named(name);
+
+	return device ? act(device) : -EINVAL;
+}
+
 static long fail_device(const char *const *words)
 {
-	struct sim_device *device = sim_device_named(words[0]);
-	const struct sim_id *id;
+	return on_device(words[0], sim_device_fail);
+}
 
-	if (!device)
-		return -EINVAL;
-	device->failed = true;
-	sim_raise_on_device(device->ports[0].device, 0, IBV_EVENT_DEVICE_FATAL);
-	sim_for_each(SIM_ID, id) {
-		if (id->port && sim_device_of(&id->object) == device)
-			sim_cm_post(id, RDMA_CM_EVENT_DEVICE_REMOVAL, 0);
-	}
-	return 0;
+static long remove_device(const char *const *words)
+{
+	return on_device(words[0], sim_device_remove);
+}
+
+static long add_device(const char *const *words)
+{
+	return on_device(words[0], sim_device_restore);
 }
 
 static long power_off(const char *const *words)
@@ -209,6 +254,17 @@ static long count_objects(const char *name)
 	return known ? count : -EINVAL;
 }
 
+static long count_held_gids(void)
+{
+	const struct sim_port *port;
+	long count = 0;
+
+	sim_release_the_dead();
+	sim_for_each_port(port)
+		count += sim_port_count_held_gids(port);
+	return count;
+}
+
 static long count(const char *const *words)
 {
 	const struct sim_counts *counts = &sim_world->counts;
@@ -229,7 +285,7 @@ static long count(const char *const *words)
 		if (!strcmp(words[0], totals[i].name))
 			return (long)totals[i].value;
 	}
-	return count_objects(words[0]);
+	return strcmp(words[0], "held-gids") ? count_objects(words[0]) : count_held_gids();
 }
 
 static long run(const char *command)
@@ -243,11 +299,16 @@ static long run(const char *command)
 		{ "admin", set_admin },
 		{ "mac", set_mac },
 		{ "address", change_address },
+		{ "lid", set_lid },
+		{ "sm-lid", set_sm_lid },
+		{ "pkey", change_pkey },
 		{ "lose-events", lose_events },
 		{ "repeat-events", repeat_events },
 		{ "break-qp", break_qp },
 		{ "fail-call", fail_call },
 		{ "fatal", fail_device },
+		{ "remove", remove_device },
+		{ "add", add_device },
 		{ "power-off", power_off },
 		{ "count", count },
 		{ "log", print_log },

@@ -43,6 +43,7 @@ struct sim_object {
 	uint8_t generation;
 	uint8_t device;
 	bool internal; /* the libraries' own, and not counted */
+	bool cut_off;  /* its device was removed; it stays dead if that comes back */
 	sim_ref process;
 	sim_ref context;
 	void *user; /* the owner's handle; it means nothing in other processes */

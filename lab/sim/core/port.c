@@ -117,8 +117,8 @@ static void announce(const struct sim_port *port, enum ibv_event_type type)
 static bool path_holds(const struct sim_object *holder, const struct ibv_ah_attr *path,
 		       const struct sim_port *port, int slot)
 {
-	return holder->device == port->device && path->port_num == port->number &&
-	       path->is_global && path->grh.sgid_index == slot;
+	return !holder->cut_off && holder->device == port->device &&
+	       path->port_num == port->number && path->is_global && path->grh.sgid_index == slot;
 }
 
 /* A deleted GID keeps its slot until the last QP, address handle and id that used it is gone. */
@@ -134,9 +134,18 @@ static bool slot_is_taken(const struct sim_port *port, int slot)
 	sim_for_each(SIM_AH, ah)
 		taken |= path_holds(&ah->object, &ah->attr, port, slot);
 	sim_for_each(SIM_ID, id)
-		taken |= id->object.device == port->device && id->port == port->number &&
-			 id->gid_index == slot;
+		taken |= !id->object.cut_off && id->object.device == port->device &&
+			 id->port == port->number && id->gid_index == slot;
 	return taken;
+}
+
+unsigned int sim_port_count_held_gids(const struct sim_port *port)
+{
+	unsigned int count = 0;
+
+	for (int slot = 0; slot < SIM_GID_SLOTS; slot++)
+		count += !port->gids[slot].valid && slot_is_taken(port, slot);
+	return count;
 }
 
 static void add_gid(struct sim_port *port, const union ibv_gid *gid, int first, int last)
@@ -166,6 +175,8 @@ static union ibv_gid default_gid(const struct sim_port *port)
 {
 	const uint8_t *mac = port->mac;
 
+	if (sim_port_link(port) == SIM_IWARP)
+		return (union ibv_gid){ .raw = { mac[0], mac[1], mac[2], mac[3], mac[4], mac[5] } };
 	return (union ibv_gid){ .raw = { 0xfe, 0x80, [8] = mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe,
 					 mac[3], mac[4], mac[5] } };
 }
@@ -214,6 +225,70 @@ void sim_port_set_mac(struct sim_port *port, const uint8_t mac[6])
 	for (int slot = 0; slot < SIM_GID_SLOTS; slot++)
 		delete_gid(port, slot);
 	add_missing_gids(port);
+	if (sim_port_link(port) == SIM_IWARP)
+		port->gids[DEFAULT_SLOT].gid = default_gid(port);
+}
+
+void sim_port_restart(struct sim_port *port)
+{
+	memset(port->gids, 0, sizeof(port->gids));
+	port->gids[DEFAULT_SLOT].gid = default_gid(port);
+	port->gids[DEFAULT_SLOT].valid = true;
+	port->was_down = false;
+	add_missing_gids(port);
+}
+
+static void set_value(struct sim_port *port, uint16_t *field, uint16_t value,
+		      enum ibv_event_type type)
+{
+	if (*field == value)
+		return;
+	*field = value;
+	announce(port, type);
+}
+
+void sim_port_set_lid(struct sim_port *port, uint16_t lid)
+{
+	set_value(port, &port->lid, lid, IBV_EVENT_LID_CHANGE);
+}
+
+void sim_port_set_sm_lid(struct sim_port *port, uint16_t lid)
+{
+	set_value(port, &port->sm_lid, lid, IBV_EVENT_SM_CHANGE);
+}
+
+static uint16_t *find_pkey(struct sim_port *port, uint16_t pkey)
+{
+	for (int slot = 0; slot < SIM_PKEY_SLOTS; slot++) {
+		if (port->pkeys[slot] == pkey)
+			return &port->pkeys[slot];
+	}
+	return NULL;
+}
+
+int sim_port_add_pkey(struct sim_port *port, uint16_t pkey)
+{
+	uint16_t *slot = find_pkey(port, 0);
+
+	if (find_pkey(port, pkey))
+		return -EEXIST;
+	if (!slot)
+		return -ENOSPC;
+	set_value(port, slot, pkey, IBV_EVENT_PKEY_CHANGE);
+	return 0;
+}
+
+int sim_port_delete_pkey(struct sim_port *port, uint16_t pkey)
+{
+	uint16_t *slot = find_pkey(port, pkey);
+
+	if (!slot)
+		return -ENOENT;
+	/* Every QP is in the default partition. */
+	if (slot == port->pkeys)
+		return -EBUSY;
+	set_value(port, slot, 0, IBV_EVENT_PKEY_CHANGE);
+	return 0;
 }
 
 int sim_port_add_address(struct sim_port *port, const union ibv_gid *address)
@@ -262,6 +337,8 @@ struct sim_device *sim_device_add(const struct sim_profile *profile)
 	sim_for_each_port(port)
 		nth++;
 	device->profile = *profile;
+	device->index = index;
+	device->removed = device->failed = profile->absent;
 	sim_world->device_count++;
 	for (unsigned int number = 1; number <= profile->ports; number++) {
 		port = &device->ports[number - 1];
@@ -270,11 +347,12 @@ struct sim_device *sim_device_add(const struct sim_profile *profile)
 					   .number = number,
 					   .ifindex = FIRST_IFINDEX + nth,
 					   .lid = nth,
+					   .sm_lid = 1,
+					   .pkeys = { 0xffff },
 					   .mac = { 0x02, 0x42, 0, 0, index, number } };
 		snprintf(port->interface, sizeof(port->interface), "sim%up%u", port->device,
 			 port->number);
-		port->gids[DEFAULT_SLOT].gid = default_gid(port);
-		port->gids[DEFAULT_SLOT].valid = true;
+		sim_port_restart(port);
 	}
 	return device;
 }

@@ -25,11 +25,18 @@ static inline enum sim_link sim_port_link(const struct sim_port *port)
 	return sim_world->devices[port->device].profile.link;
 }
 
+static inline bool sim_port_is_present(const struct sim_port *port)
+{
+	return !sim_world->devices[port->device].removed;
+}
+
 /* Takes NULL, which is not up. */
 bool sim_port_is_up(const struct sim_port *port);
 /* The slot of a GID, or -1. */
 int sim_port_find_gid(const struct sim_port *port, const union ibv_gid *gid);
 bool sim_port_has_address(const struct sim_port *port, const union ibv_gid *address);
+/* The slots whose GID is deleted, and which something still holds. */
+unsigned int sim_port_count_held_gids(const struct sim_port *port);
 /* The port that an address vector leads to from another, or NULL. */
 struct sim_port *sim_port_reached(const struct sim_port *from, const struct ibv_ah_attr *path);
 /* Whether an address vector may be used on its port of a device. */
@@ -38,8 +45,14 @@ bool sim_path_is_valid(unsigned int device, const struct ibv_ah_attr *path);
 void sim_port_set_carrier(struct sim_port *port, bool up);
 void sim_port_set_admin(struct sim_port *port, bool up);
 void sim_port_set_mac(struct sim_port *port, const uint8_t mac[6]);
+void sim_port_set_lid(struct sim_port *port, uint16_t lid);
+void sim_port_set_sm_lid(struct sim_port *port, uint16_t lid);
+/* Builds the GID table anew, for a device that comes back. */
+void sim_port_restart(struct sim_port *port);
 /* These return 0, or a negative errno. */
 int sim_port_add_address(struct sim_port *port, const union ibv_gid *address);
 int sim_port_delete_address(struct sim_port *port, const union ibv_gid *address);
+int sim_port_add_pkey(struct sim_port *port, uint16_t pkey);
+int sim_port_delete_pkey(struct sim_port *port, uint16_t pkey);
 
 #endif

@@ -26,6 +26,7 @@ enum sim_grant {
 	X(vendor_id, "as ibv_query_device reports it")                                       \
 	X(link, "0 RoCE, 1 InfiniBand, 2 iWARP")                                             \
 	X(ports, "1 or 2")                                                                   \
+	X(absent, "1 if it is missing until the command add")                                \
 	X(ip, "1 if the ports start with IP addresses")                                      \
 	X(max_inline, "inline bytes on RC")                                                  \
 	X(max_inline_ud, "the same on UD; 0 for max_inline")                                 \

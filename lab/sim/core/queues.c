@@ -157,7 +157,7 @@ void sim_qp_flush(struct sim_qp *qp)
 	bool entering = qp->attr.qp_state != IBV_QPS_ERR;
 
 	qp->attr.qp_state = IBV_QPS_ERR;
-	if (sim_device_of(&qp->object)->failed)
+	if (sim_is_dead(&qp->object))
 		return;
 	while (qp->sends.taken != qp->sends.posted)
 		sim_complete_send(qp, flushed);

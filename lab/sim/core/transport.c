@@ -39,8 +39,8 @@ void sim_qp_fail(struct sim_qp *qp)
 
 static bool listens(const struct sim_qp *qp)
 {
-	return qp && sim_pid_of(&qp->object) && qp->attr.qp_state >= IBV_QPS_RTR &&
-	       qp->attr.qp_state != IBV_QPS_ERR;
+	return qp && sim_pid_of(&qp->object) && !sim_is_dead(&qp->object) &&
+	       qp->attr.qp_state >= IBV_QPS_RTR && qp->attr.qp_state != IBV_QPS_ERR;
 }
 
 static struct sim_port *port_of(const struct sim_qp *qp)
@@ -177,7 +177,7 @@ static bool carry_out(struct sim_qp *qp, struct sim_send *send, struct sim_qp *t
 static void run(struct sim_qp *qp, bool just_posted)
 {
 	while (qp->attr.qp_state == IBV_QPS_RTS && qp->sends.taken != qp->sends.posted &&
-	       sim_pid_of(&qp->object) && !sim_device_of(&qp->object)->failed) {
+	       sim_pid_of(&qp->object) && !sim_is_dead(&qp->object)) {
 		struct sim_send *send = sim_queue_slot(&qp->sends, qp->sends.taken);
 		struct sim_qp *target = find_target(qp, send);
 		bool done;

@@ -117,7 +117,7 @@ void sim_unlock(void)
 	pthread_mutex_unlock(&sim_world->lock);
 }
 
-int sim_begin_call(const struct sim_device *device)
+int sim_begin_call(const struct sim_object *object)
 {
 	struct sim_faults *faults = &sim_world->faults;
 
@@ -127,7 +127,7 @@ int sim_begin_call(const struct sim_device *device)
 		sim_world->counts.failed_calls++;
 		return faults->fail_errno;
 	}
-	return device && device->failed ? EIO : 0;
+	return object && sim_is_dead(object) ? EIO : 0;
 }
 
 int sim_end_call(int result)

@@ -16,10 +16,13 @@
 #define SIM_WORLD_VARIABLE "KEEL_SIM_WORLD"
 
 #define SIM_MAX_DEVICES 4
+/* A device that comes back has a new index, as in the kernel: the last plus SIM_MAX_DEVICES. */
+#define SIM_DEVICE_INDEXES (16 * SIM_MAX_DEVICES)
 #define SIM_MAX_PORTS 2
 #define SIM_MAX_QPS 16384
 #define SIM_MAX_OBJECTS 65536
 #define SIM_GID_SLOTS 16
+#define SIM_PKEY_SLOTS 8
 #define SIM_MAX_ADDRESSES 8
 #define SIM_MAX_READS 16
 #define SIM_PAGE_SIZE 4096
@@ -34,7 +37,8 @@ struct sim_port {
 	bool follows_host; /* `interface` is a real one */
 	char interface[IF_NAMESIZE];
 	unsigned int ifindex;
-	uint16_t lid;
+	uint16_t lid, sm_lid;
+	uint16_t pkeys[SIM_PKEY_SLOTS];
 	uint8_t mac[6];
 	struct {
 		union ibv_gid gid;
@@ -46,7 +50,9 @@ struct sim_port {
 
 struct sim_device {
 	struct sim_profile profile;
+	unsigned int index;
 	bool failed;
+	bool removed; /* and so failed too */
 	struct sim_port ports[SIM_MAX_PORTS];
 };
 
@@ -96,8 +102,8 @@ bool sim_world_attach(void);
 void sim_lock(void);
 void sim_unlock(void);
 
-/* Takes the lock for a call that can fail, on a device or on none. Returns a positive errno. */
-int sim_begin_call(const struct sim_device *device);
+/* Takes the lock for a call that can fail, on an object or on none. Returns a positive errno. */
+int sim_begin_call(const struct sim_object *object);
 /* Drops the lock, and passes the result on. */
 int sim_end_call(int result);
 
@@ -131,6 +137,11 @@ static inline struct sim_device *sim_device_of(const struct sim_object *object)
 static inline const struct sim_profile *sim_profile_of(const struct sim_object *object)
 {
 	return &sim_device_of(object)->profile;
+}
+
+static inline bool sim_is_dead(const struct sim_object *object)
+{
+	return object->cut_off || sim_device_of(object)->failed;
 }
 
 /* The owner's pid, or 0 if it does not answer. */

@@ -48,8 +48,9 @@ static void print_help(void)
 #undef SIM_PRINT
 	puts("\nCommands for ctl:\n"
 	     "  carrier|admin PORT up|down    mac PORT MAC            address add|del PORT IP\n"
+	     "  lid PORT N                    sm-lid PORT N           pkey add|del PORT KEY\n"
 	     "  lose-events N                 repeat-events N         break-qp N before|after\n"
-	     "  fatal DEVICE                  power-off PID           fail-call N [ERRNO]\n"
+	     "  fatal|remove|add DEVICE       power-off PID           fail-call N [ERRNO]\n"
 	     "  count NAME                    count log TEXT          log");
 }
 

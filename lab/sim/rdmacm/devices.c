@@ -11,10 +11,11 @@
 #include "rdmacm/handles.h"
 #include "verbs/handles.h"
 
+/* By index: the context of a device that has gone stays open, for those who still use it. */
 static struct {
 	pthread_mutex_t lock;
-	struct ibv_context *contexts[SIM_MAX_DEVICES];
-	struct ibv_pd *pds[SIM_MAX_DEVICES];
+	struct ibv_context *contexts[SIM_DEVICE_INDEXES];
+	struct ibv_pd *pds[SIM_DEVICE_INDEXES];
 } shared = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 /* They are the parent's. */
@@ -54,25 +55,33 @@ static struct ibv_context *open_device(unsigned int index)
 struct ibv_context *cm_context(unsigned int device)
 {
 	struct ibv_context *context;
+	unsigned int index;
+	bool usable;
 
 	pthread_mutex_lock(&shared.lock);
-	if (!shared.contexts[device])
-		shared.contexts[device] = open_device(device);
-	context = shared.contexts[device];
+	sim_lock();
+	index = sim_world->devices[device].index;
+	context = shared.contexts[index];
+	usable = context && !sim_context_of(context)->object.cut_off;
+	sim_unlock();
+	if (!usable && (context = open_device(index))) {
+		shared.contexts[index] = context;
+		shared.pds[index] = NULL;
+	}
 	pthread_mutex_unlock(&shared.lock);
 	return context;
 }
 
-struct ibv_pd *cm_default_pd(unsigned int device)
+struct ibv_pd *cm_default_pd(struct ibv_context *context)
 {
-	struct ibv_context *context = cm_context(device);
+	int index = ibv_get_device_index(context->device);
 	struct ibv_pd *pd;
 
 	pthread_mutex_lock(&shared.lock);
-	pd = shared.pds[device];
-	if (!pd && context && (pd = ibv_alloc_pd(context)))
+	pd = shared.pds[index];
+	if (!pd && (pd = ibv_alloc_pd(context)))
 		hide_from_counts(sim_object_of(SIM_PD, pd));
-	shared.pds[device] = pd;
+	shared.pds[index] = pd;
 	pthread_mutex_unlock(&shared.lock);
 	return pd;
 }

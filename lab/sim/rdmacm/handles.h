@@ -43,7 +43,7 @@ int cm_finish(struct cm_id *id, int error);
 
 /* The one context and protection domain that the library keeps for each device. */
 struct ibv_context *cm_context(unsigned int device);
-struct ibv_pd *cm_default_pd(unsigned int device);
+struct ibv_pd *cm_default_pd(struct ibv_context *context);
 
 /* Takes the id's own QP, if it has one, to RTS or to the error state. */
 int cm_start_qp(struct cm_id *id, const struct sim_terms *accepted);

@@ -24,7 +24,7 @@ static int begin(struct rdma_cm_id *id)
 {
 	const struct sim_id *object = cm_id_of(id)->id;
 
-	return sim_begin_call(id->verbs ? sim_device_of(&object->object) : NULL);
+	return sim_begin_call(id->verbs ? &object->object : NULL);
 }
 
 static int end(int error)
@@ -71,7 +71,7 @@ int cm_refresh(struct cm_id *id)
 		route->num_paths = 1;
 	}
 	id->public.port_num = now.port;
-	if (now.port && !id->public.verbs)
+	if (now.port && !id->public.verbs && !now.object.cut_off)
 		id->public.verbs = cm_context(now.object.device);
 	return now.port && !id->public.verbs ? ENODEV : 0;
 }

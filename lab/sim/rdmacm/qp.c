@@ -120,7 +120,7 @@ int rdma_create_qp(struct rdma_cm_id *id, struct ibv_pd *pd, struct ibv_qp_init_
 	int error;
 
 	if (!pd && id->verbs)
-		pd = cm_default_pd(ibv_get_device_index(id->verbs->device));
+		pd = cm_default_pd(id->verbs);
 	if (id->qp || !pd || pd->context != id->verbs)
 		return cm_result(EINVAL);
 	qp = ibv_create_qp(pd, qp_init_attr);

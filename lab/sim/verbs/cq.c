@@ -25,6 +25,7 @@ struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 		sim_end_call(error ? error : ENOMEM);
 		return NULL;
 	}
+	channel->object.user = handle;
 	*handle = (struct sim_channel_handle){ { context, channel->fd, 0 }, channel->object.ref };
 	sim_unlock();
 	return &handle->verbs;
@@ -88,7 +89,8 @@ int ibv_destroy_cq(struct ibv_cq *cq)
 	const struct sim_qp *qp;
 	struct sim_event unread;
 
-	sim_lock();
+	if (sim_begin_destroy(cq->context))
+		return sim_end_call(EIO);
 	sim_for_each(SIM_QP, qp) {
 		if (qp->send_cq == cq->handle || qp->recv_cq == cq->handle)
 			return sim_end_call(EBUSY);

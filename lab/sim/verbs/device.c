@@ -17,17 +17,27 @@ enum {
 	SYSFS_GID_ROCE_V2 = 1
 };
 
-static struct ibv_device devices[SIM_MAX_DEVICES];
+/* By index, so a device that comes back is another one here too. */
+static struct ibv_device devices[SIM_DEVICE_INDEXES];
+static bool may_destroy_when_cut_off;
+
+static unsigned int number_of(const struct ibv_device *device)
+{
+	return (device - devices) % SIM_MAX_DEVICES;
+}
 
 static void describe_devices(void)
 {
-	for (unsigned int i = 0; i < sim_world->device_count; i++) {
-		bool iwarp = sim_world->devices[i].profile.link == SIM_IWARP;
+	/* libibverbs too reads it only once. */
+	may_destroy_when_cut_off = getenv("RDMAV_ALLOW_DISASSOC_DESTROY");
+	for (unsigned int i = 0; i < SIM_DEVICE_INDEXES; i++) {
+		unsigned int number = number_of(&devices[i]);
+		bool iwarp = sim_world->devices[number].profile.link == SIM_IWARP;
 
 		devices[i].node_type = iwarp ? IBV_NODE_RNIC : IBV_NODE_CA;
 		devices[i].transport_type = iwarp ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB;
-		snprintf(devices[i].name, sizeof(devices[i].name), "sim%u", i);
-		snprintf(devices[i].dev_name, sizeof(devices[i].dev_name), "uverbs%u", i);
+		snprintf(devices[i].name, sizeof(devices[i].name), "sim%u", number);
+		snprintf(devices[i].dev_name, sizeof(devices[i].dev_name), "uverbs%u", number);
 	}
 }
 
@@ -48,8 +58,8 @@ struct ibv_device **ibv_get_device_list(int *num_devices)
 	if (!error)
 		list = calloc(SIM_MAX_DEVICES + 1, sizeof(struct ibv_device *));
 	for (unsigned int i = 0; list && i < sim_world->device_count; i++) {
-		if (!sim_world->devices[i].failed)
-			list[count++] = &devices[i];
+		if (!sim_world->devices[i].removed)
+			list[count++] = &devices[sim_world->devices[i].index];
 	}
 	if (num_devices)
 		*num_devices = count;
@@ -74,7 +84,7 @@ int ibv_get_device_index(struct ibv_device *device)
 
 __be64 ibv_get_device_guid(struct ibv_device *device)
 {
-	return htobe64(0x0242000000000001ULL + (uint64_t)(device - devices));
+	return htobe64(0x0242000000000001ULL + number_of(device));
 }
 
 static int open_context(struct sim_context_handle *handle, struct ibv_device *device)
@@ -84,7 +94,7 @@ static int open_context(struct sim_context_handle *handle, struct ibv_device *de
 
 	if (!context)
 		return ENOMEM;
-	context->object.device = device - devices;
+	context->object.device = number_of(device);
 	context->object.context = context->object.ref;
 	channel = sim_channel_create(&context->object);
 	if (!channel) {
@@ -116,8 +126,13 @@ static int open_context(struct sim_context_handle *handle, struct ibv_device *de
 struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
 	struct sim_context_handle *handle = malloc(sizeof(*handle));
-	int error = sim_begin_call(&sim_world->devices[device - devices]);
+	const struct sim_device *hardware = &sim_world->devices[number_of(device)];
+	int error = sim_begin_call(NULL);
 
+	if (!error && (hardware->removed || device != &devices[hardware->index]))
+		error = ENOENT;
+	if (!error && hardware->failed)
+		error = EIO;
 	if (!error)
 		error = handle ? open_context(handle, device) : ENOMEM;
 	if (error) {
@@ -129,17 +144,47 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 	return &handle->verbs;
 }
 
+int sim_begin_destroy(struct ibv_context *context)
+{
+	sim_lock();
+	return sim_context_of(context)->object.cut_off && !may_destroy_when_cut_off ? EIO : 0;
+}
+
+/* Their owner was not allowed to destroy them, so a leak checker should not blame it. */
+static void free_stranded_handles(const struct sim_context *context)
+{
+	struct sim_object *object;
+
+	for (enum sim_kind kind = SIM_QP; kind <= SIM_CHANNEL; kind++) {
+		sim_for_each(kind, object) {
+			if (object->context != context->object.ref ||
+			    (kind == SIM_CHANNEL && object->internal))
+				continue;
+			free(object->user);
+			if (kind == SIM_CHANNEL)
+				sim_channel_close((struct sim_channel *)object);
+		}
+	}
+}
+
 int ibv_close_device(struct ibv_context *context)
 {
 	struct sim_context *object = sim_context_of(context);
 
 	sim_lock();
+	if (object->object.cut_off)
+		free_stranded_handles(object);
 	sim_release_context(object);
 	sim_channel_close(sim_get(SIM_CHANNEL, object->async_channel));
 	sim_forget(SIM_CONTEXT, &object->object);
 	sim_unlock();
 	free(context);
 	return 0;
+}
+
+static uint16_t pkey_slots(enum sim_link link)
+{
+	return link == SIM_INFINIBAND ? SIM_PKEY_SLOTS : 1;
 }
 
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
@@ -169,7 +214,7 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device
 		.max_qp_init_rd_atom = SIM_MAX_READS,
 		.atomic_cap = profile->no_atomics ? IBV_ATOMIC_NONE : IBV_ATOMIC_HCA,
 		.max_ah = profile->no_ud ? 0 : SIM_MAX_OBJECTS - 1,
-		.max_pkeys = 1,
+		.max_pkeys = pkey_slots(profile->link),
 		.phys_port_cnt = profile->ports,
 	};
 	snprintf(device_attr->fw_ver, sizeof(device_attr->fw_ver), "simulated %s", profile->name);
@@ -228,9 +273,9 @@ int ibv_query_port(struct ibv_context *context, uint8_t port_num,
 		.gid_tbl_len = SIM_GID_SLOTS,
 		.port_cap_flags = IBV_PORT_CM_SUP,
 		.max_msg_sz = sim_world->devices[port.device].profile.max_msg_size,
-		.pkey_tbl_len = 1,
+		.pkey_tbl_len = pkey_slots(sim_port_link(&port)),
 		.lid = infiniband ? port.lid : 0,
-		.sm_lid = infiniband,
+		.sm_lid = infiniband ? port.sm_lid : 0,
 		.max_vl_num = 1,
 		.active_width = WIDTH_4X,
 		.active_speed = SPEED_25G,
@@ -250,9 +295,10 @@ static int describe_gid(const struct sim_port *port, uint32_t index, struct ibv_
 		return EINVAL;
 	if (!port->gids[index].valid)
 		return ENODATA;
-	*entry = (struct ibv_gid_entry){ port->gids[index].gid, index, port->number,
-					 roce ? IBV_GID_TYPE_ROCE_V2 : IBV_GID_TYPE_IB,
-					 roce ? port->ifindex : 0 };
+	*entry =
+		(struct ibv_gid_entry){ port->gids[index].gid, index, port->number,
+					roce ? IBV_GID_TYPE_ROCE_V2 : IBV_GID_TYPE_IB,
+					sim_port_link(port) == SIM_INFINIBAND ? 0 : port->ifindex };
 	return 0;
 }
 
@@ -331,13 +377,22 @@ int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __b
 {
 	struct sim_port port;
 
-	*pkey = 0xffff;
-	return read_port(context, port_num, &port) || index ? -1 : 0;
+	if (read_port(context, port_num, &port) || index < 0 ||
+	    index >= pkey_slots(sim_port_link(&port)))
+		return -1;
+	*pkey = htobe16(port.pkeys[index]);
+	return 0;
 }
 
 int ibv_get_pkey_index(struct ibv_context *context, uint8_t port_num, __be16 pkey)
 {
-	return pkey == 0xffff ? 0 : -1;
+	__be16 found;
+
+	for (int index = 0; !ibv_query_pkey(context, port_num, index, &found); index++) {
+		if (found == pkey)
+			return index;
+	}
+	return -1;
 }
 
 int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)

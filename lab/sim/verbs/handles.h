@@ -43,8 +43,11 @@ static inline struct sim_context *sim_context_of(struct ibv_context *context)
 
 static inline int sim_begin_on(struct ibv_context *context)
 {
-	return sim_begin_call(sim_device_of(&sim_context_of(context)->object));
+	return sim_begin_call(&sim_context_of(context)->object);
 }
+
+/* Takes the lock for a call that destroys. Returns a positive errno. */
+int sim_begin_destroy(struct ibv_context *context);
 
 /* The object of a handle that is still valid. Needs no lock. */
 #define sim_object_of(kind, verbs) sim_at(kind, sim_place((verbs)->handle))

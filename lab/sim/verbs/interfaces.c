@@ -52,7 +52,9 @@ static size_t add_simulated(struct interface *interfaces)
 		return 0;
 	sim_lock();
 	sim_for_each_port(port) {
-		for (unsigned int i = 0; !port->follows_host && i < port->address_count; i++)
+		if (port->follows_host || !sim_port_is_present(port))
+			continue;
+		for (unsigned int i = 0; i < port->address_count; i++)
 			describe(&interfaces[count++], port, &port->addresses[i]);
 	}
 	sim_unlock();

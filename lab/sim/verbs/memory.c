@@ -15,9 +15,11 @@
 	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | \
 	 IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND | IBV_ACCESS_OPTIONAL_RANGE)
 
-static int destroy(enum sim_kind kind, uint32_t ref, void *handle, bool (*in_use)(sim_ref ref))
+static int destroy(struct ibv_context *context, enum sim_kind kind, uint32_t ref, void *handle,
+		   bool (*in_use)(sim_ref ref))
 {
-	sim_lock();
+	if (sim_begin_destroy(context))
+		return sim_end_call(EIO);
 	if (in_use && in_use(ref))
 		return sim_end_call(EBUSY);
 	sim_destroy(kind, sim_get(kind, ref));
@@ -57,7 +59,7 @@ static bool pd_is_in_use(sim_ref pd)
 
 int ibv_dealloc_pd(struct ibv_pd *pd)
 {
-	return destroy(SIM_PD, pd->handle, pd, pd_is_in_use);
+	return destroy(pd->context, SIM_PD, pd->handle, pd, pd_is_in_use);
 }
 
 /* Faults the pages in, as pinning would, and fails where that would. */
@@ -131,7 +133,7 @@ static bool has_windows(sim_ref mr)
 
 int ibv_dereg_mr(struct ibv_mr *mr)
 {
-	return destroy(SIM_MR, mr->handle, mr, has_windows);
+	return destroy(mr->context, SIM_MR, mr->handle, mr, has_windows);
 }
 
 struct ibv_mw *sim_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
@@ -156,7 +158,7 @@ struct ibv_mw *sim_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 
 int sim_dealloc_mw(struct ibv_mw *mw)
 {
-	return destroy(SIM_MR, mw->handle, mw, NULL);
+	return destroy(mw->context, SIM_MR, mw->handle, mw, NULL);
 }
 
 struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
@@ -214,5 +216,5 @@ struct ibv_ah *ibv_create_ah_from_wc(struct ibv_pd *pd, struct ibv_wc *wc, struc
 
 int ibv_destroy_ah(struct ibv_ah *ah)
 {
-	return destroy(SIM_AH, ah->handle, ah, NULL);
+	return destroy(ah->context, SIM_AH, ah->handle, ah, NULL);
 }

@@ -181,7 +181,8 @@ int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
 
 int ibv_destroy_qp(struct ibv_qp *qp)
 {
-	sim_lock();
+	if (sim_begin_destroy(qp->context))
+		return sim_end_call(EIO);
 	sim_destroy(SIM_QP, sim_object_of(SIM_QP, qp));
 	sim_unlock();
 	sim_await_acknowledgement(&qp->mutex, &qp->cond, &qp->events_completed,
@@ -244,7 +245,8 @@ int ibv_destroy_srq(struct ibv_srq *srq)
 {
 	const struct sim_qp *qp;
 
-	sim_lock();
+	if (sim_begin_destroy(srq->context))
+		return sim_end_call(EIO);
 	sim_for_each(SIM_QP, qp) {
 		if (qp->srq == srq->handle)
 			return sim_end_call(EBUSY);

@@ -132,8 +132,10 @@ FAULT_TEST(addresses, a_held_ip_gid_returns_at_another_index)
 	must(control("mac sim2:1 " NEW_MAC));
 	require(index_of(a.context, a.remote.gid) > IPV4_GID);
 	require_eq(ibv_query_gid_ex(a.context, PORT, IPV4_GID, &entry, 0), ENODATA);
+	require_eq(count("held-gids"), 1);
 
 	must(ibv_destroy_qp(a.qp));
+	require_eq(count("held-gids"), 0);
 	must(control("mac sim2:1 02:11:22:33:44:66"));
 	require_eq(index_of(a.context, a.remote.gid), IPV4_GID);
 }
@@ -156,6 +158,19 @@ FAULT_TEST(addresses, a_held_default_gid_is_lost_with_error_28_until_the_next_ch
 	must(control("mac sim2:1 " NEW_MAC));
 	require_eq(index_of(end.context, parse_gid(NEW_MAC_GID)), 0);
 	require_eq(count("log -28"), failures + 1);
+}
+
+FAULT_TEST(addresses, an_iwarp_gid_is_the_mac_and_names_the_interface)
+{
+	static const union ibv_gid mac = { .raw = { 0x02, 0x11, 0x22, 0x33, 0x44, 0x55 } };
+	struct ibv_context *context = device_open(CXGB4);
+	struct ibv_gid_entry entry;
+
+	afterwards("mac sim1:1 02:42:00:00:01:01");
+	must(control("mac sim1:1 " NEW_MAC));
+	must(ibv_query_gid_ex(context, PORT, 0, &entry, 0));
+	must(memcmp(entry.gid.raw, mac.raw, sizeof(mac.raw)));
+	require(entry.ndev_ifindex);
 }
 
 FAULT_TEST(addresses, a_handle_of_another_pd_fails_the_send)

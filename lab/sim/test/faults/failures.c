@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The commands break-qp, power-off, fail-call and fatal. */
+/* The commands break-qp, power-off and fail-call. */
 #include "world.h"
 
 static void post_byte(struct end *end, int offset)
@@ -154,6 +154,10 @@ FAULT_TEST(failures, a_malformed_command_is_refused)
 		"lose-events many",
 		"break-qp 1 during",
 		"fatal sim9",
+		"remove sim9",
+		"add sim2",
+		"lid sim2:1 7",
+		"pkey add sim2:1 0x8001",
 		"count sheep",
 	};
 
@@ -161,33 +165,4 @@ FAULT_TEST(failures, a_malformed_command_is_refused)
 		in_case("('%s')", commands[i]);
 		require(control("%s", commands[i]) < 0);
 	}
-}
-
-/* Criterion runs suites in the order of their names, and nothing revives a device. */
-FAULT_TEST(the_end, a_dead_device_completes_nothing_and_can_only_be_closed)
-{
-	struct rdma_cm_id *listener = cm_listen(IRDMA);
-	struct end a, b;
-	struct ibv_wc wc;
-
-	pair_open(&a, &b, (struct shape){ .device = IRDMA });
-	must(post_simple(&a, IBV_WR_SEND, MESSAGE_SIZE));
-	must(control("fatal sim3"));
-	expect_event(a.context, IBV_EVENT_DEVICE_FATAL);
-	expect_event(b.context, IBV_EVENT_DEVICE_FATAL);
-	expect_notice(listener, DEVICE_REMOVAL);
-
-	require(!ibv_alloc_pd(a.context) && errno == EIO);
-	require_eq(post_receive(&b, 0), EIO);
-	require_eq(end_step(&a, IBV_QPS_ERR), EIO);
-	expect_no_event(a.context);
-	require(ibv_poll_cq(a.cq, 1, &wc) <= 0);
-	cm_destroy(listener);
-	end_close(&a);
-	end_close(&b);
-	require_eq(count("qps") + count("cqs") + count("mrs") + count("ids"), 0);
-
-	pair_open(&a, &b, (struct shape){ .device = HNS });
-	post_byte(&a, 0);
-	expect_success(&a);
 }

@@ -4,8 +4,8 @@
  *
  *	keel-sim --profile mlx5 --profile cxgb4 --profile hns --profile irdma -- sim_faults --jobs 1
  *
- * Faults of the port are tried on hns, which reports every event. Two tests cannot be undone, so
- * a world serves for one run: mlx5's first loss of carrier, and the death of irdma.
+ * Faults of the port are tried on hns, which reports every event. One test cannot be undone, so
+ * a world serves for one run: mlx5's first loss of carrier.
  */
 #ifndef SIM_TEST_WORLD_H
 #define SIM_TEST_WORLD_H
