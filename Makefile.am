@@ -15,6 +15,7 @@ check_LTLIBRARIES =
 noinst_LTLIBRARIES =
 
 include prov/keel/Makefile.include
+include prov/keel/tools/Makefile.include
 include fabtests/Makefile.include
 include lab/sim/Makefile.include
 include lab/sim/test/Makefile.include

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The doctor's checks, in the order in which it makes them. */
+#ifndef KEELCTL_CHECKS_H
+#define KEELCTL_CHECKS_H
+
+#include "machine.h"
+#include "report.h"
+
+/* Opens the fabric if keel can be had at all, even where other programs would not get it. */
+bool check_plugin(struct report *report, struct fid_fabric **fabric);
+/* False if there is no device or no rdma_cm, without which addresses mean nothing. */
+bool check_devices(struct report *report, const struct machine *machine);
+void check_ports(struct report *report, const struct machine *machine);
+void check_locked_memory(struct report *report);
+void check_registration_cache(struct report *report);
+
+#endif

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Finds keel's plug-in and loads it. libfabric reads its environment once in a process, so
+ * whatever changes or tries the environment comes before plugin_open().
+ */
+#ifndef KEELCTL_PLUGIN_H
+#define KEELCTL_PLUGIN_H
+
+#include <limits.h>
+#include <rdma/fabric.h>
+#include <stdbool.h>
+
+#define PLUGIN_FILE "libkeel-fi.so"
+#define API_VERSION FI_VERSION(1, 17)
+
+/* The folder that holds the plug-in which was installed with this program. */
+bool plugin_find_own(char folder[PATH_MAX]);
+/* The first folder of FI_PROVIDER_PATH that holds one. */
+bool plugin_find_on_path(char folder[PATH_MAX]);
+/* Why the dynamic linker refuses the folder's plug-in, or NULL. */
+const char *plugin_load_error(const char *folder);
+/* Whether libfabric finds keel in the present environment. It is tried in a child. */
+bool plugin_is_found(void);
+/* Whether that value of FI_PROVIDER lets programs have keel. */
+bool plugin_passes_filter(const char *filter);
+
+/* Opens a fabric for the whole machine, from the folder if it is not NULL. Overrides FI_PROVIDER.
+ */
+int plugin_open(const char *folder, struct fid_fabric **fabric);
+/* The same from FI_PROVIDER_PATH, or else from this installation. It says why if it cannot. */
+bool plugin_open_any(struct fid_fabric **fabric);
+
+#endif
