@@ -27,6 +27,7 @@ KEEL_REQUIRE([FABRIC], [libfabric >= 1.17], [libfabric-dev], [libfabric-devel])
 KEEL_REQUIRE([IBVERBS], [libibverbs], [libibverbs-dev], [rdma-core-devel])
 KEEL_REQUIRE([RDMACM], [librdmacm], [librdmacm-dev], [rdma-core-devel])
 KEEL_REQUIRE([HWLOC], [hwloc >= 2.0], [libhwloc-dev], [hwloc-devel])
+KEEL_REQUIRE([LIBNL], [libnl-3.0], [libnl-3-dev], [libnl3-devel])
 
 PKG_CHECK_MODULES([CRITERION], [criterion], [have_criterion=yes], [have_criterion=no])
 AM_CONDITIONAL([HAVE_CRITERION], [test "$have_criterion" = yes])

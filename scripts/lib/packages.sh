@@ -6,7 +6,7 @@ packages_in_group() { # GROUP
 	case $1 in
 	build)
 		echo gcc libc6-dev make autoconf automake libtool pkg-config libfabric-dev \
-			libibverbs-dev librdmacm-dev libhwloc-dev
+			libibverbs-dev librdmacm-dev libhwloc-dev libnl-3-dev
 		;;
 	run) echo libfabric-bin ibverbs-providers openmpi-bin libopenmpi-dev ;;
 	test) echo libcriterion-dev binutils ibverbs-utils rdmacm-utils iproute2 ;;

@@ -7,9 +7,11 @@
 #include "core/av.h"
 #include "core/cntr.h"
 #include "core/cq.h"
+#include "core/ep.h"
 #include "core/eq.h"
 #include "core/mr.h"
 #include "core/unsupported.h"
+#include "nic/rebind.h"
 #include "util/clock.h"
 #include "util/log.h"
 
@@ -27,12 +29,40 @@ void keel_domain_pause(struct keel_domain *domain)
 	keel_poller_drain(&domain->poller);
 }
 
+static void handle_change(struct keel_observer *observer, const struct keel_change *change)
+{
+	struct keel_domain *domain = keel_container_of(observer, struct keel_domain, observer);
+	struct keel_ep *ep;
+
+	if (change->event != FI_KEEL_DEVICE_FAILED && change->event != FI_KEEL_DEVICE_REMOVED)
+		return;
+	keel_domain_borrow(domain);
+	if (!domain->nic.failed) {
+		keel_poller_drain(&domain->poller);
+		domain->nic.failed = true;
+		keel_list_for_each(ep, &domain->endpoints, node)
+			ep->class->lose_device(ep);
+	}
+	keel_domain_return(domain);
+}
+
+static void handle_gids_moved(struct keel_observer *observer)
+{
+	struct keel_domain *domain = keel_container_of(observer, struct keel_domain, observer);
+
+	keel_domain_borrow(domain);
+	keel_rebind_all(&domain->reactor);
+	keel_poller_run_tasks(&domain->poller);
+	keel_domain_return(domain);
+}
+
 static int close_domain(struct fid *fid)
 {
 	struct keel_domain *domain = keel_container_of(fid, struct keel_domain, fid.fid);
 
 	if (atomic_load(&domain->users))
 		return -FI_EBUSY;
+	keel_monitor_forget(&domain->observer);
 	keel_caretaker_stop(&domain->caretaker);
 	keel_poller_close(&domain->poller);
 	keel_nic_close(&domain->nic);
@@ -170,7 +200,14 @@ static int open_adapter(struct keel_domain *domain, const struct fi_domain_attr 
 	if (ret)
 		goto close_poller;
 	keel_pinner_init(&domain->pinner, &domain->nic);
-	return 0;
+	keel_list_init(&domain->endpoints);
+	domain->observer = (struct keel_observer){ domain->nic.traits.name, handle_change,
+						   .gids_moved = handle_gids_moved };
+	ret = keel_monitor_observe(&domain->observer);
+	if (!ret)
+		return 0;
+
+	keel_caretaker_stop(&domain->caretaker);
 
 close_poller:
 	keel_poller_close(&domain->poller);

@@ -8,6 +8,7 @@
 #include "core/caretaker.h"
 #include "core/fabric.h"
 #include "mem/pin.h"
+#include "nic/monitor.h"
 #include "util/settings.h"
 
 struct keel_eq;
@@ -20,6 +21,8 @@ struct keel_domain {
 	struct keel_nic nic;
 	struct keel_pinner pinner;
 	struct keel_settings settings;
+	struct keel_observer observer;
+	struct keel_list endpoints; /* those that are enabled */
 	struct keel_fabric *fabric;
 	struct keel_eq *eq;   /* for endpoints that are bound to none */
 	union keel_addr addr; /* for endpoints whose info names no host */

@@ -51,6 +51,7 @@ int keel_ep_init(struct keel_ep *ep, struct keel_domain *domain, const struct fi
 	ep->domain = domain;
 	ep->class = class;
 	ep->caps = info->caps;
+	keel_list_init(&ep->node);
 	atomic_fetch_add(&domain->users, 1);
 	return 0;
 }
@@ -60,6 +61,8 @@ void keel_ep_silence(struct keel_ep *ep)
 	struct keel_cntr **cntrs[] = { &ep->send_cntr, &ep->recv_cntr, &ep->read_cntr,
 				       &ep->write_cntr };
 	struct keel_cq **cqs[] = { &ep->tx.cq, &ep->rx.cq };
+
+	keel_list_detach(&ep->node);
 
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(cntrs); i++) {
 		if (*cntrs[i])
@@ -198,10 +201,12 @@ int keel_ep_enable(struct keel_ep *ep)
 		return 0;
 	if (!ep->eq)
 		keel_eq_share(&ep->eq, ep->domain->eq);
-	ret = check_reporting(ep);
+	ret = ep->domain->nic.failed ? -FI_ENODEV : check_reporting(ep);
 	if (!ret)
 		ret = ep->class->enable(ep);
 	ep->enabled = !ret;
+	if (ep->enabled)
+		keel_list_append(&ep->domain->endpoints, &ep->node);
 	return ret;
 }
 
@@ -250,13 +255,9 @@ int keel_ep_bind_address(struct keel_ep *ep, enum keel_service service, const vo
 		keel_addr_set_port(&addr, port);
 	}
 	/* Giving an endpoint the name that it has must not find that name taken. */
-	if (*conn) {
-		union keel_addr current = keel_conn_local_addr(*conn);
-
-		if (keel_addr_same_host(&current, &addr) &&
-		    keel_addr_name(&current).port == keel_addr_name(&addr).port)
-			return 0;
-	}
+	if (*conn && keel_addr_same_host(&(*conn)->local, &addr) &&
+	    keel_addr_name(&(*conn)->local).port == keel_addr_name(&addr).port)
+		return 0;
 	ret = keel_conn_open(&bound, &domain->reactor, service, &addr);
 	if (!ret && !keel_conn_is_on(bound, &domain->nic)) {
 		keel_conn_close(bound);

@@ -30,8 +30,10 @@ struct keel_ep_class {
 	ssize_t (*send)(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags);
 	ssize_t (*recv)(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags);
 	ssize_t (*rma)(struct keel_ep *ep, const struct fi_msg_rma *msg, uint64_t flags);
-	/* Called inside the gate. */
+	/* These two are called inside the gate. The second ends all that is under way, in errors.
+	 */
 	int (*enable)(struct keel_ep *ep);
+	void (*lose_device)(struct keel_ep *ep);
 };
 
 struct keel_direction {
@@ -52,6 +54,7 @@ struct keel_ep {
 	struct keel_eq *eq;
 	uint64_t caps;
 	bool enabled;
+	struct keel_list node; /* in the domain's list */
 };
 
 /* `tx.supported` and `rx.supported` are set before this. It fails before it takes anything. */

@@ -8,20 +8,33 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "core/inventory.h"
+#include "core/subscription.h"
 #include "core/unsupported.h"
 #include "core/wait.h"
 #include "nic/cause.h"
 #include "util/clock.h"
 #include "util/log.h"
 
+enum {
+	DEFAULT_NOTICE_ROOM = 1024
+};
+
+enum event_class {
+	EVENT_CONNECTION, /* `bytes` follows a struct fi_eq_cm_entry */
+	EVENT_WRITTEN,	  /* by the application */
+	EVENT_NOTICE,	  /* `bytes` begins with a struct fi_keel_entry */
+};
+
 struct event {
 	struct keel_list node;
+	enum event_class class;
 	uint32_t type;
 	int cause;	 /* makes it an error */
-	struct fid *fid; /* NULL if the application wrote it */
+	struct fid *fid; /* what it is about, if anything */
 	struct fi_info *info;
 	size_t len;
-	uint8_t bytes[]; /* what follows the struct fi_eq_cm_entry, or all that was written */
+	uint8_t bytes[];
 };
 
 struct keel_eq {
@@ -33,6 +46,9 @@ struct keel_eq {
 	pthread_mutex_t lock;
 	struct keel_list events;
 	struct event *last_error; /* holds its err_data until the next error is read */
+	struct keel_subscription subscription;
+	size_t notice_room;
+	atomic_uint_least64_t sequence, dropped;
 };
 
 static struct keel_eq *eq_of(struct fid *fid)
@@ -40,23 +56,58 @@ static struct keel_eq *eq_of(struct fid *fid)
 	return keel_container_of(fid, struct keel_eq, fid.fid);
 }
 
-static int append(struct keel_eq *eq, const struct event *header, const void *data, size_t len)
+static struct event *make_event(const struct event *header, const void *data, size_t len)
 {
 	struct event *event = malloc(sizeof(*event) + len);
 
 	if (!event) {
 		keel_warn(EQ, "an event is lost: the process is out of memory");
-		return -FI_ENOMEM;
+		return NULL;
 	}
 	*event = *header;
 	event->len = len;
 	if (len)
 		memcpy(event->bytes, data, len);
-	pthread_mutex_lock(&eq->lock);
+	return event;
+}
+
+static void link_event(struct keel_eq *eq, struct event *event)
+{
 	keel_list_append(&eq->events, &event->node);
 	eventfd_write(eq->bell_fd, 1);
+}
+
+static int append(struct keel_eq *eq, const struct event *header, const void *data, size_t len)
+{
+	struct event *event = make_event(header, data, len);
+
+	if (!event)
+		return -FI_ENOMEM;
+	pthread_mutex_lock(&eq->lock);
+	link_event(eq, event);
 	pthread_mutex_unlock(&eq->lock);
 	return 0;
+}
+
+void keel_eq_notify(struct keel_eq *eq, uint32_t type, const struct fi_keel_entry *entry)
+{
+	const struct event header = { .class = EVENT_NOTICE, .type = type, .fid = entry->eq.fid };
+	struct fi_keel_entry head = *entry;
+	struct event *event;
+
+	pthread_mutex_lock(&eq->lock);
+	head.sequence = ++eq->sequence;
+	head.dropped = eq->dropped;
+	event = eq->notice_room ? make_event(&header, entry, entry->size) : NULL;
+	if (event) {
+		memcpy(event->bytes, &head, sizeof(head));
+		link_event(eq, event);
+		eq->notice_room--;
+	} else if (!eq->dropped++) {
+		keel_warn(EQ, "an EQ is full, and drops entries; read it more often, or open it "
+			      "with a larger size");
+	}
+	pthread_mutex_unlock(&eq->lock);
 }
 
 static struct event *first_event(struct keel_eq *eq)
@@ -71,6 +122,7 @@ static void unlink_event(struct keel_eq *eq, struct event *event)
 	eventfd_t unused;
 
 	keel_list_remove(&event->node);
+	eq->notice_room += event->class == EVENT_NOTICE;
 	if (keel_list_empty(&eq->events))
 		eventfd_read(eq->bell_fd, &unused);
 }
@@ -106,13 +158,13 @@ void keel_eq_forget(struct keel_eq *eq, struct fid *fid,
 	pthread_mutex_unlock(&eq->lock);
 }
 
-/* Connection data is cut to fit, as fi_eq(3) allows. What the application wrote is not. */
+/* Connection data is cut to fit, as fi_eq(3) allows. Nothing else is. */
 static ssize_t copy_event(const struct event *event, void *buf, size_t room)
 {
 	const struct fi_eq_cm_entry entry = { .fid = event->fid, .info = event->info };
-	size_t header = event->fid ? sizeof(entry) : 0, len;
+	size_t header = event->class == EVENT_CONNECTION ? sizeof(entry) : 0, len;
 
-	if (!buf || room < (event->fid ? header : event->len))
+	if (!buf || room < (header ? header : event->len))
 		return -FI_ETOOSMALL;
 	len = keel_min(event->len, room - header);
 	memcpy(buf, &entry, header);
@@ -191,7 +243,8 @@ static ssize_t write_event(struct fid_eq *fid, uint32_t type, const void *buf, s
 
 	if ((len && !buf) || len > KEEL_GIB)
 		return -FI_EINVAL;
-	ret = append(eq_of(&fid->fid), &(struct event){ .type = type }, buf, len);
+	ret = append(eq_of(&fid->fid), &(struct event){ .class = EVENT_WRITTEN, .type = type }, buf,
+		     len);
 	return ret ? ret : (ssize_t)len;
 }
 
@@ -223,10 +276,40 @@ static const char *describe_error(struct fid_eq *fid, int cause, const void *dat
 	return keel_strerror(cause, buf, len);
 }
 
+static int set_value(struct keel_eq *eq, const struct fi_fid_var *var)
+{
+	uint64_t mask;
+
+	if (var->name != FI_KEEL_EQ_SUBSCRIBE)
+		return -FI_ENOPROTOOPT;
+	memcpy(&mask, var->val, sizeof(mask));
+	return keel_subscription_set(&eq->subscription, mask);
+}
+
+static int get_value(struct keel_eq *eq, const struct fi_fid_var *var)
+{
+	uint64_t value;
+
+	if (var->name == FI_KEEL_EQ_SUBSCRIBE)
+		value = eq->subscription.mask;
+	else if (var->name == FI_KEEL_EQ_DROPPED)
+		value = eq->dropped;
+	else
+		return keel_inventory_get(var, &eq->sequence);
+	memcpy(var->val, &value, sizeof(value));
+	return 0;
+}
+
 static int control_eq(struct fid *fid, int command, void *arg)
 {
 	struct keel_eq *eq = eq_of(fid);
+	const struct fi_fid_var *var = arg;
 
+	if (command == FI_SET_VAL || command == FI_GET_VAL) {
+		if (!var || !var->val)
+			return -FI_EINVAL;
+		return command == FI_SET_VAL ? set_value(eq, var) : get_value(eq, var);
+	}
 	return keel_wait_fd_control(eq->wait_type, eq->bell_fd, command, arg);
 }
 
@@ -237,6 +320,7 @@ static int close_eq(struct fid *fid)
 
 	if (atomic_load(&eq->users))
 		return -FI_EBUSY;
+	keel_subscription_destroy(&eq->subscription);
 	keel_list_for_each_safe(event, next, &eq->events, node)
 		free(event);
 	free(eq->last_error);
@@ -318,6 +402,8 @@ int keel_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_
 	eq->wait_type = attr->wait_obj;
 	pthread_mutex_init(&eq->lock, NULL);
 	keel_list_init(&eq->events);
+	keel_subscription_init(&eq->subscription, eq, &fabric->fid);
+	eq->notice_room = attr->size ? attr->size : DEFAULT_NOTICE_ROOM;
 	atomic_fetch_add(&eq->fabric->users, 1);
 	*fid = &eq->fid;
 	return 0;

@@ -22,6 +22,12 @@ int keel_eq_post(struct keel_eq *eq, uint32_t event, struct fid *fid, struct fi_
 int keel_eq_post_error(struct keel_eq *eq, struct fid *fid, int cause, const void *data,
 		       size_t len);
 
+/*
+ * One of keel's own entries, of `entry->size` bytes. It is numbered, and then dropped and counted
+ * if the queue holds as many as it may. Connection events take none of that room.
+ */
+void keel_eq_notify(struct keel_eq *eq, uint32_t event, const struct fi_keel_entry *entry);
+
 /* Drops the unread events about an object that is closing. `drop` is given each one's info. */
 void keel_eq_forget(struct keel_eq *eq, struct fid *fid,
 		    void (*drop)(struct fid *fid, struct fi_info *info));

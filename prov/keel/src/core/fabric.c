@@ -7,8 +7,9 @@
 #include "core/cq.h"
 #include "core/domain.h"
 #include "core/eq.h"
+#include "core/inventory.h"
 #include "core/unsupported.h"
-#include "nic/conn.h"
+#include "nic/rebind.h"
 
 static int close_fabric(struct fid *fid)
 {
@@ -24,6 +25,7 @@ static int close_fabric(struct fid *fid)
 			free(request);
 		}
 		keel_gate_return(&fabric->reactor.gate);
+		keel_monitor_forget(&fabric->observer);
 		keel_reactor_close(&fabric->reactor);
 	}
 	keel_list_for_each_safe(request, next, &fabric->spent_requests, node)
@@ -33,13 +35,35 @@ static int close_fabric(struct fid *fid)
 	return 0;
 }
 
+static void handle_gids_moved(struct keel_observer *observer)
+{
+	struct keel_fabric *fabric = keel_container_of(observer, struct keel_fabric, observer);
+
+	keel_gate_borrow(&fabric->reactor.gate);
+	keel_rebind_all(&fabric->reactor);
+	keel_gate_return(&fabric->reactor.gate);
+}
+
+static int open_reactor(struct keel_fabric *fabric)
+{
+	int ret = keel_reactor_open(&fabric->reactor, false);
+
+	if (ret)
+		return ret;
+	fabric->observer.gids_moved = handle_gids_moved;
+	ret = keel_monitor_observe(&fabric->observer);
+	if (ret)
+		keel_reactor_close(&fabric->reactor);
+	return ret;
+}
+
 int keel_fabric_open_reactor(struct keel_fabric *fabric)
 {
 	int ret = 0;
 
 	pthread_mutex_lock(&fabric->reactor_lock);
 	if (!fabric->reactor_is_open) {
-		ret = keel_reactor_open(&fabric->reactor, false);
+		ret = open_reactor(fabric);
 		fabric->reactor_is_open = !ret;
 	}
 	pthread_mutex_unlock(&fabric->reactor_lock);
@@ -91,7 +115,14 @@ static int try_wait(struct fid_fabric *fid, struct fid **fids, int count)
 	return ret;
 }
 
-static struct fi_ops fid_ops = KEEL_FID_OPS(close_fabric, keel_no_bind, keel_no_control);
+static int control_fabric(struct fid *fid, int command, void *arg)
+{
+	if (command != FI_GET_VAL)
+		return -FI_ENOSYS;
+	return keel_inventory_get(arg, NULL);
+}
+
+static struct fi_ops fid_ops = KEEL_FID_OPS(close_fabric, keel_no_bind, control_fabric);
 
 static struct fi_ops_fabric fabric_ops = {
 	.size = sizeof(struct fi_ops_fabric),

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "core/kind.h"
+#include "nic/monitor.h"
 #include "nic/reactor.h"
 
 struct keel_conn;
@@ -25,6 +26,7 @@ struct keel_fabric {
 	bool reactor_is_open;
 	/* For listeners, which have no domain. Its gate comes before a domain's. */
 	struct keel_reactor reactor;
+	struct keel_observer observer;
 	struct keel_list listeners, requests; /* inside that gate */
 	/* Answered requests, for use again. An info keeps its handle, and fi_tostr() follows it. */
 	struct keel_list spent_requests;

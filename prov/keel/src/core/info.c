@@ -7,6 +7,7 @@
 
 #include "core/domain.h"
 #include "core/hints.h"
+#include "core/info_nic.h"
 #include "util/log.h"
 #include "util/settings.h"
 
@@ -157,7 +158,8 @@ struct fi_info *keel_offer(const struct keel_kind *kind, const struct keel_site 
 		return NULL;
 	offer->fabric_attr->name = strdup(site->network);
 	offer->domain_attr->name = strdup(site->traits.name);
-	if (!offer->fabric_attr->name || !offer->domain_attr->name) {
+	offer->nic = keel_info_nic_create(site);
+	if (!offer->fabric_attr->name || !offer->domain_attr->name || !offer->nic) {
 		fi_freeinfo(offer);
 		return NULL;
 	}

@@ -21,7 +21,8 @@ static int close_mr(struct fid *fid)
 	struct keel_mr *mr = mr_of(fid);
 	int ret = mr->verbs ? abs(ibv_dereg_mr(mr->verbs)) : 0;
 
-	if (ret) {
+	/* EIO is from a device that has been removed, and has taken the region with it. */
+	if (ret && ret != EIO) {
 		keel_warn(MR, "%s: a region cannot be deregistered: %s",
 			  mr->domain->nic.traits.name, fi_strerror(ret));
 		return -ret;

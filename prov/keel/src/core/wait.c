@@ -80,7 +80,9 @@ void keel_wait_arm(struct keel_wait *wait, struct keel_domain *domain)
 	eventfd_t unused;
 
 	keel_caretaker_note_poll(&domain->caretaker);
-	keel_poller_arm(&domain->poller);
+	/* The channel of a removed device stays readable, which would make a sleeper spin. */
+	if (!keel_poller_arm(&domain->poller))
+		epoll_ctl(wait->epoll_fd, EPOLL_CTL_DEL, domain->nic.channel->fd, NULL);
 	/* Another thread may wait for another threshold, and must hear the bell first. */
 	if (!wait->armed && !wait->still_waking) {
 		eventfd_read(wait->bell_fd, &unused);

@@ -40,6 +40,7 @@ void keel_msg_fail(struct keel_msg *msg, int cause)
 
 	if (msg->state == KEEL_MSG_ENDED)
 		return;
+	keel_conn_suspect_port(cause);
 	if (cause != KEEL_CAUSE_DISCONNECTED && cause != KEEL_CAUSE_REJECTED)
 		keel_warn(EP_CTRL, "the connection to %s has failed: %s",
 			  keel_addr_text(&msg->peer).text, keel_cause_text(cause));
@@ -108,7 +109,7 @@ static int bind_address(struct keel_msg *msg, const void *addr, size_t len)
 	if (msg->state == KEEL_MSG_NEW)
 		ret = keel_ep_bind_address(&msg->ep, KEEL_SERVICE_MSG, addr, len, &msg->conn);
 	if (!ret)
-		msg->local = keel_conn_local_addr(msg->conn);
+		msg->local = msg->conn->local;
 	keel_domain_return(msg->ep.domain);
 	return ret;
 }

@@ -25,7 +25,7 @@ static inline int keel_msg_queue_error(const struct keel_msg *msg, uint32_t limi
 	if (limit)
 		return -FI_EAGAIN;
 	if (msg->state == KEEL_MSG_ENDED)
-		return -FI_ENOTCONN;
+		return msg->ep.domain->nic.failed ? -FI_ENODEV : -FI_ENOTCONN;
 	/* FI_CONNECTED is on its way, and the peer's first message may have come before it. */
 	return msg->state == KEEL_MSG_CONNECTING ? -FI_EAGAIN : -FI_EOPBADSTATE;
 }

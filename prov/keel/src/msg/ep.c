@@ -9,6 +9,7 @@
 #include "msg/listener.h"
 #include "msg/recv.h"
 #include "msg/send.h"
+#include "nic/cause.h"
 #include "util/log.h"
 
 /* The peer's adapter acknowledges when the data is in the buffer that was posted for it. */
@@ -113,7 +114,7 @@ static int enable(struct keel_ep *ep)
 	}
 	if (!msg->conn)
 		return -FI_EOPBADSTATE;
-	attr.port = msg->conn->id->port_num;
+	attr.port = msg->conn->port;
 	ret = -abs(ibv_query_port(domain->nic.context, attr.port, &port));
 	if (!ret && !msg->hw_cq)
 		ret = keel_poller_reserve(&domain->poller, cq_entries(msg), &msg->hw_cq);
@@ -126,6 +127,11 @@ static int enable(struct keel_ep *ep)
 	msg->max_msg_size = port.max_msg_sz;
 	msg->rx.limit = msg->rx.depth;
 	return 0;
+}
+
+static void lose_device(struct keel_ep *ep)
+{
+	keel_msg_fail(keel_msg_of(ep), KEEL_CAUSE_DEVICE_GONE);
 }
 
 static int close_ep(struct fid *fid)
@@ -165,7 +171,8 @@ static struct fi_ops_msg msg_ops = {
 	.injectdata = keel_msg_injectdata,
 };
 
-static const struct keel_ep_class class = { keel_msg_send, keel_msg_recv, keel_msg_rma, enable };
+static const struct keel_ep_class class = { keel_msg_send, keel_msg_recv, keel_msg_rma, enable,
+					    lose_device };
 
 static int choose_depth(uint32_t *depth, size_t asked, const struct keel_traits *traits)
 {

@@ -106,18 +106,18 @@ static struct keel_request *open_request(struct keel_fabric *fabric, struct keel
 
 static struct fi_info *describe_request(const struct listener *listener, struct keel_conn *conn)
 {
-	union keel_addr local = keel_conn_local_addr(conn), peer = keel_conn_peer_addr(conn);
+
 	struct fi_info *info = fi_dupinfo(listener->info);
 
 	if (!info)
 		return NULL;
 	/* A listener on the wildcard address hears all devices. */
 	free(info->domain_attr->name);
-	info->domain_attr->name = strdup(ibv_get_device_name(conn->id->verbs->device));
-	info->addr_format = keel_family_to_format(local.sa.sa_family);
+	info->domain_attr->name = strdup(conn->device);
+	info->addr_format = keel_family_to_format(conn->local.sa.sa_family);
 	if (!info->domain_attr->name ||
-	    keel_addr_store(&local, &info->src_addr, &info->src_addrlen) ||
-	    keel_addr_store(&peer, &info->dest_addr, &info->dest_addrlen)) {
+	    keel_addr_store(&conn->local, &info->src_addr, &info->src_addrlen) ||
+	    keel_addr_store(&conn->peer, &info->dest_addr, &info->dest_addrlen)) {
 		fi_freeinfo(info);
 		return NULL;
 	}
@@ -162,7 +162,7 @@ static int move_request(struct keel_domain *domain, struct keel_request *request
 	if (ret)
 		return ret;
 	*conn = request->conn;
-	*local = keel_conn_local_addr(*conn);
+	*local = request->conn->local;
 	spend_request(domain->fabric, request);
 	return 0;
 }
@@ -217,12 +217,13 @@ static int set_name(struct fid *fid, void *addr, size_t len)
 static int get_name(struct fid *fid, void *addr, size_t *len)
 {
 	struct listener *listener = listener_of(fid);
-	union keel_addr name;
+	int ret;
 
-	if (!listener->conn)
-		return -FI_EOPBADSTATE;
-	name = keel_conn_local_addr(listener->conn);
-	return keel_addr_export(&name, addr, len);
+	keel_gate_borrow(gate_of(listener->fabric));
+	ret = listener->conn ? keel_addr_export(&listener->conn->local, addr, len)
+			     : -FI_EOPBADSTATE;
+	keel_gate_return(gate_of(listener->fabric));
+	return ret;
 }
 
 static int start_listening(struct fid_pep *fid)
@@ -307,7 +308,7 @@ int keel_listener_give_up_address(struct keel_fabric *fabric, struct fid *handle
 	keel_list_for_each(listener, &fabric->listeners, node) {
 		if (&listener->fid.fid != handle || !listener->conn || listener->listening)
 			continue;
-		*addr = keel_conn_local_addr(listener->conn);
+		*addr = listener->conn->local;
 		keel_conn_close(listener->conn);
 		listener->conn = NULL;
 		ret = 0;

@@ -49,6 +49,10 @@ static const struct explanation {
 	  "the peer restarted, or gave this endpoint up, while the operation was under way" },
 	{ KEEL_CAUSE_PROTOCOL, FI_ECONNABORTED, "the peer broke keel's protocol" },
 	{ KEEL_CAUSE_CQ_OVERRUN, FI_EOVERRUN, "completions were lost for lack of memory" },
+	{ KEEL_CAUSE_ADDRESS, FI_EADDRNOTAVAIL,
+	  "this host's address was removed, or its MAC changed, under the connection" },
+	{ KEEL_CAUSE_DEVICE_GONE, FI_ENODEV,
+	  "the adapter has failed or was removed: close its domain, and see the kernel's log" },
 };
 
 static const struct explanation *explain(int cause)

@@ -27,6 +27,8 @@ enum keel_cause {
 	KEEL_CAUSE_PEER_RESTARTED,
 	KEEL_CAUSE_PROTOCOL,
 	KEEL_CAUSE_CQ_OVERRUN,
+	KEEL_CAUSE_ADDRESS,
+	KEEL_CAUSE_DEVICE_GONE,
 };
 
 /* The positive FI_E* code that goes with a cause. */

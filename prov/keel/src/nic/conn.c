@@ -1,11 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "nic/conn.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "nic/cause.h"
+#include "nic/gids.h"
+#include "nic/monitor.h"
+#include "util/clock.h"
 #include "util/log.h"
+
+/* The monitor says when an address is back, but not when a port number is free again. */
+#define REBIND_INTERVAL KEEL_SECOND
 
 enum {
 	RESOLVE_TIMEOUT_MS = 5000,
@@ -60,12 +67,11 @@ static int read_frame(struct keel_conn *conn, const struct rdma_conn_param *para
 	if (!has_frame(param) || frame.service != conn->service)
 		return KEEL_CAUSE_FOREIGN;
 	if (frame.version != KEEL_PROTOCOL_VERSION) {
-		union keel_addr peer = keel_conn_peer_addr(conn);
 
 		keel_warn(EP_CTRL,
 			  "%s speaks version %u of keel's protocol, and this host version %u; "
 			  "install the same keel on both",
-			  keel_addr_text(&peer).text, frame.version, KEEL_PROTOCOL_VERSION);
+			  keel_addr_text(&conn->peer).text, frame.version, KEEL_PROTOCOL_VERSION);
 		return KEEL_CAUSE_VERSION;
 	}
 	if (frame.data.len > size - FRAME_HEADER_SIZE)
@@ -158,11 +164,16 @@ static int explain_rejection(struct keel_conn *conn, const struct rdma_cm_event 
 
 static void handle_event(struct keel_cm_sink *sink, const struct rdma_cm_event *event);
 
-static struct keel_conn *allocate(enum keel_service service)
+static void rebind(struct keel_timer *timer);
+
+static struct keel_conn *allocate(struct keel_reactor *reactor, enum keel_service service)
 {
 	struct keel_conn *conn = calloc(1, sizeof(*conn));
 
 	if (conn) {
+		conn->reactor = reactor;
+		keel_list_append(&reactor->conns, &conn->node);
+		keel_timer_init(&conn->rebind_timer, rebind);
 		conn->sink.event = handle_event;
 		conn->service = service;
 		conn->responder_resources = MAX_READS_IN_FLIGHT;
@@ -171,9 +182,28 @@ static struct keel_conn *allocate(enum keel_service service)
 	return conn;
 }
 
+/* Notes where rdma_cm has put the id, which is needed after the id has gone. */
+static int note_place(struct keel_conn *conn)
+{
+	struct rdma_cm_id *id = conn->id;
+	struct keel_gids gids;
+	int ret;
+
+	keel_addr_import(&conn->local, &id->route.addr.src_storage,
+			 sizeof(struct sockaddr_storage));
+	if (!id->verbs)
+		return 0;
+	snprintf(conn->device, sizeof(conn->device), "%s", ibv_get_device_name(id->verbs->device));
+	conn->port = id->port_num;
+	ret = keel_gids_read(&gids, id->verbs);
+	conn->gid_places = keel_gids_places(&gids, conn->port, &conn->local);
+	keel_gids_free(&gids);
+	return ret;
+}
+
 static void take_request(struct keel_conn *listener, const struct rdma_cm_event *event)
 {
-	struct keel_conn *request = allocate(listener->service);
+	struct keel_conn *request = allocate(listener->reactor, listener->service);
 	const struct rdma_conn_param *param = &event->param.conn;
 	int cause;
 
@@ -186,13 +216,12 @@ static void take_request(struct keel_conn *listener, const struct rdma_cm_event 
 	request->requested = true;
 	request->responder_resources = keel_min(param->responder_resources, MAX_READS_IN_FLIGHT);
 	request->initiator_depth = keel_min(param->initiator_depth, MAX_READS_IN_FLIGHT);
-	cause = read_frame(request, param);
-	if (cause == KEEL_CAUSE_FOREIGN) {
-		union keel_addr peer = keel_conn_peer_addr(request);
-
-		keel_warn(EP_CTRL, "refused a connection from %s: %s", keel_addr_text(&peer).text,
-			  keel_cause_text(cause));
-	}
+	keel_addr_import(&request->peer, &event->id->route.addr.dst_storage,
+			 sizeof(struct sockaddr_storage));
+	cause = note_place(request) ? KEEL_CAUSE_DEVICE : read_frame(request, param);
+	if (cause == KEEL_CAUSE_FOREIGN)
+		keel_warn(EP_CTRL, "refused a connection from %s: %s",
+			  keel_addr_text(&request->peer).text, keel_cause_text(cause));
 	if (cause)
 		keel_conn_reject(request, NULL, 0);
 	else
@@ -224,8 +253,7 @@ static int advance(struct keel_conn *conn, const struct rdma_cm_event *event)
 		return conn->accepted ? KEEL_CAUSE_DISCONNECTED : explain_rejection(conn, event);
 	case RDMA_CM_EVENT_DISCONNECTED:
 		return KEEL_CAUSE_DISCONNECTED;
-	case RDMA_CM_EVENT_DEVICE_REMOVAL:
-		return KEEL_CAUSE_DEVICE;
+
 	default:
 		return 0;
 	}
@@ -240,6 +268,11 @@ static void handle_event(struct keel_cm_sink *sink, const struct rdma_cm_event *
 		take_request(conn, event);
 		return;
 	}
+	if (event->event == RDMA_CM_EVENT_DEVICE_REMOVAL) {
+		keel_monitor_prompt(FI_KEEL_SOURCE_VERBS);
+		keel_conn_let_go(conn, KEEL_CAUSE_DEVICE_GONE);
+		return;
+	}
 	if (conn->ended)
 		return;
 	conn->ended = advance(conn, event);
@@ -251,57 +284,136 @@ static void handle_event(struct keel_cm_sink *sink, const struct rdma_cm_event *
 		conn->ops->established(conn->owner, conn);
 }
 
+static void destroy_id(struct keel_conn *conn)
+{
+	if (conn->id)
+		rdma_destroy_id(conn->id);
+	conn->id = NULL;
+}
+
+/* Once it has had a device, it takes no other: its owner's resources are on that one. */
+static bool is_on_another_device(const struct keel_conn *conn)
+{
+	return *conn->device &&
+	       (!conn->id->verbs ||
+		strcmp(conn->device, ibv_get_device_name(conn->id->verbs->device)) != 0);
+}
+
+static int bind_id(struct keel_conn *conn)
+{
+	union keel_addr local = conn->local;
+	struct rdma_cm_id *id;
+	int ret;
+
+	if (rdma_create_id(conn->reactor->channel, &id, &conn->sink, RDMA_PS_TCP))
+		return keel_errno();
+	conn->id = id;
+	if (rdma_bind_addr(id, &local.sa))
+		ret = keel_errno();
+	else
+		ret = is_on_another_device(conn) ? -FI_EADDRNOTAVAIL : note_place(conn);
+	if (!ret && conn->listens && rdma_listen(id, conn->backlog))
+		ret = keel_errno();
+	if (ret)
+		destroy_id(conn);
+	return ret;
+}
+
+static void rebind(struct keel_timer *timer)
+{
+	struct keel_conn *conn = keel_container_of(timer, struct keel_conn, rebind_timer);
+
+	keel_timer_stop(timer);
+	if (bind_id(conn))
+		keel_timer_start(timer, conn->reactor, REBIND_INTERVAL);
+	else
+		keel_info(EP_CTRL, "%s is bound again", keel_addr_text(&conn->local).text);
+}
+
+void keel_conn_let_go(struct keel_conn *conn, int cause)
+{
+	destroy_id(conn);
+	if (!conn->requested && !conn->qp) {
+		/* A device that is going waits for its ids, and would take a new one. */
+		if (cause == KEEL_CAUSE_DEVICE_GONE)
+			keel_timer_start(&conn->rebind_timer, conn->reactor, REBIND_INTERVAL);
+		else
+			rebind(&conn->rebind_timer);
+	} else if (!conn->ended) {
+		conn->ended = cause;
+		if (conn->ops)
+			conn->ops->ended(conn->owner, conn, cause);
+	}
+}
+
+void keel_conn_suspect_port(int cause)
+{
+	if (cause == IBV_WC_RETRY_EXC_ERR || cause == KEEL_CAUSE_NO_ANSWER ||
+	    cause == KEEL_CAUSE_NO_ROUTE || cause == KEEL_CAUSE_DEVICE)
+		keel_monitor_prompt(FI_KEEL_SOURCE_RETRY);
+}
+
 int keel_conn_open(struct keel_conn **conn, struct keel_reactor *reactor, enum keel_service service,
 		   const union keel_addr *addr)
 {
-	struct keel_conn *opened = allocate(service);
-	union keel_addr local = *addr;
+	struct keel_conn *opened = allocate(reactor, service);
 	int ret;
 
 	if (!opened)
 		return -FI_ENOMEM;
-	if (rdma_create_id(reactor->channel, &opened->id, &opened->sink, RDMA_PS_TCP)) {
-		ret = keel_errno();
-		free(opened);
-		return ret;
-	}
-	if (rdma_bind_addr(opened->id, &local.sa)) {
-		ret = keel_errno();
+	opened->local = *addr;
+	ret = bind_id(opened);
+	if (ret)
 		keel_conn_close(opened);
-		return ret;
-	}
-	*conn = opened;
-	return 0;
+	else
+		*conn = opened;
+	return ret;
 }
 
 void keel_conn_close(struct keel_conn *conn)
 {
 	if (!conn)
 		return;
-	rdma_destroy_id(conn->id);
+	destroy_id(conn);
+	keel_timer_stop(&conn->rebind_timer);
+	keel_list_remove(&conn->node);
 	free(conn);
 }
 
 int keel_conn_move(struct keel_conn *conn, struct keel_reactor *reactor)
 {
-	return rdma_migrate_id(conn->id, reactor->channel) ? keel_errno() : 0;
+	if (conn->id && rdma_migrate_id(conn->id, reactor->channel))
+		return keel_errno();
+	conn->reactor = reactor;
+	keel_list_remove(&conn->node);
+	keel_list_append(&reactor->conns, &conn->node);
+	return 0;
 }
 
 int keel_conn_listen(struct keel_conn *conn, int backlog)
 {
-	return rdma_listen(conn->id, backlog) ? keel_errno() : 0;
+	if (conn->id && rdma_listen(conn->id, backlog))
+		return keel_errno();
+	conn->listens = true;
+	conn->backlog = backlog;
+	return 0;
 }
 
 int keel_conn_connect(struct keel_conn *conn, struct keel_qp *qp, const union keel_addr *dest,
 		      const void *data, size_t len)
 {
-	union keel_addr local = keel_conn_local_addr(conn), remote = *dest;
+	union keel_addr remote = *dest;
 
+	if (!conn->id)
+		rebind(&conn->rebind_timer);
+	if (!conn->id)
+		return -FI_EADDRNOTAVAIL;
 	/* A scope is an interface number, which means nothing on the host that it came from. */
-	if (keel_addr_is_link_local(&remote) && keel_addr_is_link_local(&local))
-		remote.in6.sin6_scope_id = local.in6.sin6_scope_id;
+	if (keel_addr_is_link_local(&remote) && keel_addr_is_link_local(&conn->local))
+		remote.in6.sin6_scope_id = conn->local.in6.sin6_scope_id;
 	if (rdma_resolve_addr(conn->id, NULL, &remote.sa, RESOLVE_TIMEOUT_MS))
 		return keel_errno();
+	conn->peer = remote;
 	conn->qp = qp;
 	conn->data.len = len;
 	if (len)
@@ -330,44 +442,26 @@ void keel_conn_reject(struct keel_conn *request, const void *data, size_t len)
 {
 	struct frame frame;
 
-	rdma_reject(request->id, &frame, write_frame(&frame, request->service, data, len));
+	if (request->id)
+		rdma_reject(request->id, &frame, write_frame(&frame, request->service, data, len));
 	keel_conn_close(request);
 }
 
 void keel_conn_note_data(struct keel_conn *conn)
 {
-	rdma_notify(conn->id, IBV_EVENT_COMM_EST);
+	if (conn->id)
+		rdma_notify(conn->id, IBV_EVENT_COMM_EST);
 }
 
 void keel_conn_disconnect(struct keel_conn *conn)
 {
-	if (conn->connected || conn->accepted)
+	if (conn->id && (conn->connected || conn->accepted))
 		rdma_disconnect(conn->id);
 	if (!conn->ended)
 		conn->ended = KEEL_CAUSE_CANCELED;
 }
 
-static union keel_addr copy_addr(const struct sockaddr_storage *stored)
-{
-	union keel_addr addr;
-
-	if (!keel_addr_import(&addr, stored, sizeof(*stored)))
-		memset(&addr, 0, sizeof(addr));
-	return addr;
-}
-
-union keel_addr keel_conn_local_addr(const struct keel_conn *conn)
-{
-	return copy_addr(&conn->id->route.addr.src_storage);
-}
-
-union keel_addr keel_conn_peer_addr(const struct keel_conn *conn)
-{
-	return copy_addr(&conn->id->route.addr.dst_storage);
-}
-
 bool keel_conn_is_on(const struct keel_conn *conn, const struct keel_nic *nic)
 {
-	return conn->id->verbs &&
-	       !strcmp(ibv_get_device_name(conn->id->verbs->device), nic->traits.name);
+	return !strcmp(conn->device, nic->traits.name);
 }

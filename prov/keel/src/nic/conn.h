@@ -2,7 +2,8 @@
 /*
  * Connections through rdma_cm, for QPs that keel drives itself. A keel_conn is a bound address, a
  * listener, a request that awaits its answer, or a connection. Callers are inside its reactor's
- * gate, and so are the callbacks, which may close it.
+ * gate, and so are the callbacks, which may close it. One that is only bound, or listens, outlives
+ * its address: it gives up its id, and binds again when the address is back.
  *
  * Private data travels in a frame that names the service and the protocol version, and holds the
  * exact length, because InfiniBand pads. Requests that do not fit are refused here.
@@ -40,7 +41,16 @@ struct keel_conn_ops {
 
 struct keel_conn {
 	struct keel_cm_sink sink;
-	struct rdma_cm_id *id;
+	struct keel_list node; /* in its reactor's list */
+	struct keel_reactor *reactor;
+	struct rdma_cm_id *id; /* NULL once its address or its device has gone */
+	union keel_addr local, peer;
+	char device[IBV_SYSFS_NAME_MAX]; /* empty on the wildcard address */
+	uint8_t port;
+	uint64_t gid_places; /* keel_gids_places(), when it was bound */
+	struct keel_timer rebind_timer;
+	bool listens;
+	int backlog;
 	struct keel_qp *qp;
 	const struct keel_conn_ops *ops; /* NULL while nobody owns it */
 	void *owner;
@@ -84,8 +94,11 @@ void keel_conn_note_data(struct keel_conn *conn);
 /* Tells the peer. No callback follows. */
 void keel_conn_disconnect(struct keel_conn *conn);
 
-union keel_addr keel_conn_local_addr(const struct keel_conn *conn);
-union keel_addr keel_conn_peer_addr(const struct keel_conn *conn);
+/* Destroys its id. A connection or a request ends with `cause`; anything else binds again. */
+void keel_conn_let_go(struct keel_conn *conn, int cause);
+
+/* Has the monitor look at the ports, if the cause of a connection's end points to one. */
+void keel_conn_suspect_port(int cause);
 /* Whether rdma_cm has placed it on this adapter. */
 bool keel_conn_is_on(const struct keel_conn *conn, const struct keel_nic *nic);
 

@@ -147,6 +147,31 @@ struct ibv_qp *keel_inline_create_qp(const struct keel_qp_factory *factory,
 	return attempt.qp;
 }
 
+int keel_inline_probe(struct ibv_context *context, const struct keel_traits *traits,
+		      uint32_t wanted, uint32_t *granted)
+{
+	const struct keel_qp_factory factory = { ibv_create_qp, ibv_destroy_qp,
+						 ibv_alloc_pd(context) };
+	struct ibv_cq *cq = factory.pd ? ibv_create_cq(context, 2, NULL, NULL, 0) : NULL;
+	struct ibv_qp_init_attr attr = {
+		.send_cq = cq,
+		.recv_cq = cq,
+		.qp_type = IBV_QPT_RC,
+		.cap = { 1, 1, 1, 1, .max_inline_data = wanted },
+	};
+	struct ibv_qp *qp = cq ? keel_inline_create_qp(&factory, traits, &attr) : NULL;
+	int ret = qp ? 0 : keel_errno();
+
+	*granted = qp ? attr.cap.max_inline_data : 0;
+	if (qp)
+		ibv_destroy_qp(qp);
+	if (cq)
+		ibv_destroy_cq(cq);
+	if (factory.pd)
+		ibv_dealloc_pd(factory.pd);
+	return ret;
+}
+
 void keel_inline_forget(void)
 {
 	/* At exit, a thread that still negotiates keeps the list. */

@@ -2,13 +2,24 @@
 #include "nic/locality.h"
 
 #include <hwloc.h>
+#include <hwloc/linux.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 struct keel_locality {
 	hwloc_topology_t topology;
 	hwloc_cpuset_t own_cpus;
 };
+
+/* For a topology from a file, as launchers pass them, hwloc's usual call answers "all CPUs". */
+static int read_own_cpus(struct keel_locality *locality)
+{
+	if (!hwloc_topology_is_thissystem(locality->topology))
+		return hwloc_linux_get_tid_cpubind(locality->topology, getpid(),
+						   locality->own_cpus);
+	return hwloc_get_cpubind(locality->topology, locality->own_cpus, HWLOC_CPUBIND_PROCESS);
+}
 
 struct keel_locality *keel_locality_open(void)
 {
@@ -24,8 +35,7 @@ struct keel_locality *keel_locality_open(void)
 	if (!locality->own_cpus ||
 	    hwloc_topology_set_io_types_filter(locality->topology,
 					       HWLOC_TYPE_FILTER_KEEP_IMPORTANT) ||
-	    hwloc_topology_load(locality->topology) ||
-	    hwloc_get_cpubind(locality->topology, locality->own_cpus, HWLOC_CPUBIND_PROCESS)) {
+	    hwloc_topology_load(locality->topology) || read_own_cpus(locality)) {
 		keel_locality_close(locality);
 		return NULL;
 	}
@@ -43,15 +53,17 @@ void keel_locality_close(struct keel_locality *locality)
 
 int keel_locality_distance(const struct keel_locality *locality, const char *device_name)
 {
-	hwloc_obj_t device = NULL;
+	hwloc_obj_t place = NULL, root = hwloc_get_root_obj(locality->topology);
 
-	while ((device = hwloc_get_next_osdev(locality->topology, device))) {
-		if (device->name && !strcmp(device->name, device_name)) {
-			hwloc_obj_t home =
-				hwloc_get_non_io_ancestor_obj(locality->topology, device);
-
-			return !hwloc_bitmap_intersects(home->cpuset, locality->own_cpus);
-		}
-	}
-	return 0;
+	do {
+		place = hwloc_get_next_osdev(locality->topology, place);
+	} while (place && (!place->name || strcmp(place->name, device_name) != 0));
+	if (!place)
+		return hwloc_bitmap_weight(root->complete_cpuset) + 1;
+	place = hwloc_get_non_io_ancestor_obj(locality->topology, place);
+	if (hwloc_bitmap_intersects(place->cpuset, locality->own_cpus))
+		return 0;
+	while (place != root && !hwloc_bitmap_intersects(place->cpuset, locality->own_cpus))
+		place = place->parent;
+	return hwloc_bitmap_weight(place->complete_cpuset);
 }

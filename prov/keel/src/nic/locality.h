@@ -9,7 +9,10 @@ struct keel_locality;
 struct keel_locality *keel_locality_open(void);
 void keel_locality_close(struct keel_locality *locality);
 
-/* 1 if none of the process's CPUs is next to the device, else 0. */
+/*
+ * 0 if one of the process's CPUs is next to the device. Otherwise the size, in CPUs, of the
+ * smallest part of the machine that holds both. A device that is on no bus is furthest of all.
+ */
 int keel_locality_distance(const struct keel_locality *locality, const char *device_name);
 
 #endif

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "util/log.h"
 
@@ -34,8 +35,7 @@ static void run_async_events(struct keel_watch *watch)
 		ibv_ack_async_event(&event);
 		if (sink)
 			sink->event(sink, type);
-		else if (type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_CQ_ERR ||
-			 type == IBV_EVENT_SRQ_ERR)
+		else if (type == IBV_EVENT_CQ_ERR || type == IBV_EVENT_SRQ_ERR)
 			keel_warn(DOMAIN, "%s reports: %s; see the kernel's log", nic->traits.name,
 				  ibv_event_type_str(type));
 	}
@@ -99,8 +99,9 @@ int keel_nic_open(struct keel_nic *nic, const char *name, struct keel_reactor *r
 void keel_nic_close(struct keel_nic *nic)
 {
 	keel_watch_remove(&nic->async_watch);
-	if (nic->channel)
-		ibv_destroy_comp_channel(nic->channel);
+	/* A removed device's CQs cannot be destroyed, and keep the channel busy. */
+	if (nic->channel && ibv_destroy_comp_channel(nic->channel))
+		close(nic->channel->fd);
 	if (nic->pd)
 		ibv_dealloc_pd(nic->pd);
 	if (nic->context)

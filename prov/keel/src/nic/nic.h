@@ -21,6 +21,7 @@ struct keel_nic {
 	struct keel_reactor *reactor;
 	struct keel_watch async_watch;
 	struct keel_traits traits;
+	bool failed; /* or removed: nothing more will complete */
 };
 
 /* Called outside any gate. Events run inside the reactor's. */

@@ -58,7 +58,7 @@ static void continue_retiring(struct keel_timer *timer)
 	struct keel_qp *qp = keel_container_of(timer, struct keel_qp, timer);
 	uint64_t waited = keel_now() - qp->retiring_since;
 
-	if (qp->live) {
+	if (qp->live && !qp->poller->nic->failed) {
 		if (!qp->marker_posted &&
 		    (!qp->verbs->srq || qp->took_last_receive || waited > LAST_RECEIVE_WAIT))
 			post_marker(qp);
@@ -147,11 +147,12 @@ void keel_qp_destroy(struct keel_qp *qp)
 	keel_timer_stop(&qp->timer);
 	keel_poller_drain(qp->poller);
 	ret = ibv_destroy_qp(verbs);
-	if (ret) {
+	if (ret)
+		verbs->qp_context = NULL;
+	/* EIO is from a device that has been removed, and has taken the QP with it. */
+	if (ret && abs(ret) != EIO)
 		keel_warn(EP_CTRL, "%s: a QP cannot be destroyed, and is left in error: %s",
 			  qp->poller->nic->traits.name, fi_strerror(abs(ret)));
-		verbs->qp_context = NULL;
-	}
 	/* Other drivers leave the QP's completions in the queue, pointing at its owner. */
 	keel_poller_drain(qp->poller);
 	qp->verbs = NULL;

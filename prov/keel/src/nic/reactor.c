@@ -105,6 +105,7 @@ int keel_reactor_open(struct keel_reactor *reactor, bool biased)
 	memset(reactor, 0, sizeof(*reactor));
 	keel_gate_init(&reactor->gate, biased);
 	keel_list_init(&reactor->timers);
+	keel_list_init(&reactor->conns);
 	reactor->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
 	if (reactor->timer_fd >= 0)
 		reactor->channel = rdma_create_event_channel();

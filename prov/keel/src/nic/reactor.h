@@ -28,6 +28,7 @@ struct keel_reactor {
 	struct keel_gate gate;
 	struct rdma_event_channel *channel;
 	struct keel_watch cm_watch;
+	struct keel_list conns;	 /* every struct keel_conn on the channel */
 	struct keel_list timers; /* earliest first */
 	int timer_fd;
 	struct keel_watch timer_watch;

@@ -2,14 +2,13 @@
 #include "nic/site.h"
 
 #include <endian.h>
-#include <ifaddrs.h>
-#include <net/if.h>
-#include <rdma/rdma_cma.h>
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "nic/binding.h"
 #include "nic/locality.h"
 #include "util/compiler.h"
 #include "util/log.h"
@@ -19,77 +18,10 @@ enum {
 	ANY_PORT = 9
 };
 
-/* An interface's address, and the port that rdma_cm gives for it. */
-struct binding {
-	union keel_addr addr;
-	unsigned int prefix_bits;
-	char interface[IF_NAMESIZE];
-	char device[IBV_SYSFS_NAME_MAX];
-	uint8_t port;
-};
-
 struct survey {
 	struct keel_sites *sites;
-	struct binding *bindings;
-	size_t binding_count;
+	struct keel_bindings bindings;
 };
-
-static unsigned int count_prefix_bits(const struct ifaddrs *interface)
-{
-	union keel_addr mask;
-	struct keel_name name;
-	unsigned int bits = 0;
-
-	if (!keel_addr_import(&mask, interface->ifa_netmask, sizeof(mask)))
-		return 0;
-	name = keel_addr_name(&mask);
-	for (size_t i = 0; i < sizeof(name.host); i++)
-		bits += __builtin_popcount(name.host[i]);
-	return bits;
-}
-
-/* Only rdma_cm knows the port behind a bond, a VLAN, IPoIB or iWARP, and it tells by binding. */
-static bool find_binding(struct rdma_event_channel *channel, const struct ifaddrs *interface,
-			 struct binding *binding)
-{
-	struct rdma_cm_id *id;
-	bool bound;
-
-	if (!(interface->ifa_flags & IFF_UP) || (interface->ifa_flags & IFF_LOOPBACK) ||
-	    !keel_addr_import(&binding->addr, interface->ifa_addr, sizeof(binding->addr)) ||
-	    rdma_create_id(channel, &id, NULL, RDMA_PS_TCP))
-		return false;
-	bound = !rdma_bind_addr(id, &binding->addr.sa) && id->verbs;
-	if (bound) {
-		binding->port = id->port_num;
-		binding->prefix_bits = count_prefix_bits(interface);
-		snprintf(binding->interface, sizeof(binding->interface), "%s", interface->ifa_name);
-		snprintf(binding->device, sizeof(binding->device), "%s",
-			 ibv_get_device_name(id->verbs->device));
-	} else {
-		keel_info(FABRIC, "%s on %s is ruled out: no RDMA device serves it",
-			  keel_addr_text(&binding->addr).text, interface->ifa_name);
-	}
-	rdma_destroy_id(id);
-	return bound;
-}
-
-static int find_bindings(struct survey *survey, struct rdma_event_channel *channel)
-{
-	struct ifaddrs *interfaces, *interface;
-	size_t count = 1;
-
-	if (getifaddrs(&interfaces))
-		return keel_errno();
-	for (interface = interfaces; interface; interface = interface->ifa_next)
-		count++;
-	survey->bindings = calloc(count, sizeof(*survey->bindings));
-	for (interface = interfaces; interface && survey->bindings; interface = interface->ifa_next)
-		survey->binding_count +=
-			find_binding(channel, interface, &survey->bindings[survey->binding_count]);
-	freeifaddrs(interfaces);
-	return survey->bindings ? 0 : -FI_ENOMEM;
-}
 
 static void name_network(struct keel_site *site, const char *interface)
 {
@@ -112,6 +44,7 @@ static int add_site(struct keel_sites *sites, struct keel_site *site, const char
 	if (!grown)
 		return -FI_ENOMEM;
 	name_network(site, interface);
+	snprintf(site->interface, sizeof(site->interface), "%s", interface);
 	grown[sites->count++] = *site;
 	sites->site = grown;
 	return 0;
@@ -150,10 +83,11 @@ static int survey_port(struct survey *survey, struct ibv_context *context, struc
 			  device, site->port, ibv_port_state_str(site->port_attr.state));
 		return 0;
 	}
-	for (size_t i = 0; i < survey->binding_count && !ret; i++) {
-		const struct binding *binding = &survey->bindings[i];
+	for (size_t i = 0; i < survey->bindings.count && !ret; i++) {
+		const struct keel_binding *binding = &survey->bindings.binding[i];
 
-		if (binding->port != site->port || strcmp(binding->device, device) != 0)
+		if (!binding->enabled || binding->port != site->port ||
+		    strcmp(binding->device, device) != 0)
 			continue;
 		site->addr = binding->addr;
 		site->prefix_bits = binding->prefix_bits;
@@ -190,6 +124,7 @@ static int survey_device(struct survey *survey, struct ibv_device *device)
 	} else if (site.traits.lacks & KEEL_LACKS_RC) {
 		keel_info(FABRIC, "%s is ruled out: it has no reliable connections", name);
 	} else {
+		keel_identity_read(&site.identity, device, &site.traits);
 		for (int port = 1; port <= site.traits.attr.phys_port_cnt && !ret; port++) {
 			site.port = port;
 			ret = survey_port(survey, context, &site);
@@ -199,21 +134,11 @@ static int survey_device(struct survey *survey, struct ibv_device *device)
 	return ret;
 }
 
-/* Callers take the first entry on every host, so the order must not depend on chance. */
-static int family_rank(const union keel_addr *addr)
-{
-	if (addr->sa.sa_family == AF_INET)
-		return 0;
-	if (addr->sa.sa_family == AF_IB)
-		return 2;
-	return keel_addr_is_link_local(addr) ? 3 : 1;
-}
-
 static int compare_sites(const void *left, const void *right)
 {
 	const struct keel_site *a = left, *b = right;
 	struct keel_name name_a = keel_addr_name(&a->addr), name_b = keel_addr_name(&b->addr);
-	int order = family_rank(&a->addr) - family_rank(&b->addr);
+	int order = keel_addr_rank(&a->addr) - keel_addr_rank(&b->addr);
 
 	if (!order)
 		order = a->distance - b->distance;
@@ -241,26 +166,39 @@ static void order_sites(struct keel_sites *sites)
 	qsort(sites->site, sites->count, sizeof(*sites->site), compare_sites);
 }
 
+static void log_unserved(const struct keel_bindings *bindings)
+{
+	for (size_t i = 0; i < bindings->count; i++) {
+		const struct keel_binding *binding = &bindings->binding[i];
+
+		if (binding->enabled && !*binding->device)
+			keel_info(FABRIC, "%s on %s is ruled out: no RDMA device serves it",
+				  keel_addr_text(&binding->addr).text, binding->interface);
+	}
+}
+
 static int survey_devices(struct keel_sites *sites, struct ibv_device **devices, const char *name)
 {
-	struct rdma_event_channel *channel = rdma_create_event_channel();
 	struct survey survey = { .sites = sites };
-	int ret;
+	int ret = keel_bindings_list(&survey.bindings);
 
-	if (!channel) {
+	if (ret)
+		return ret;
+	ret = keel_bindings_place(&survey.bindings);
+	if (ret) {
 		keel_info(FABRIC,
 			  "every device is ruled out: rdma_cm cannot be opened: %s; load rdma_ucm, "
 			  "and check access to /dev/infiniband/rdma_cm",
-			  fi_strerror(-keel_errno()));
+			  fi_strerror(-ret));
+		keel_bindings_free(&survey.bindings);
 		return 0;
 	}
-	ret = find_bindings(&survey, channel);
-	rdma_destroy_event_channel(channel);
+	log_unserved(&survey.bindings);
 	for (; *devices && !ret; devices++) {
 		if (!name || !strcmp(name, ibv_get_device_name(*devices)))
 			ret = survey_device(&survey, *devices);
 	}
-	free(survey.bindings);
+	keel_bindings_free(&survey.bindings);
 	return ret;
 }
 

@@ -3,20 +3,22 @@
 #ifndef KEEL_NIC_SITE_H
 #define KEEL_NIC_SITE_H
 
-#include "nic/traits.h"
+#include <net/if.h>
+
+#include "nic/identity.h"
 #include "util/addr.h"
 
 struct keel_site {
 	struct keel_traits traits;
+	struct keel_identity identity;
 	uint8_t port;
 	struct ibv_port_attr port_attr;
 	union keel_addr addr;
 	unsigned int prefix_bits;
+	char interface[IF_NAMESIZE]; /* empty for AF_IB */
 	/* Sites that reach each other without a router share this name: 192.0.2.0/24, say. */
 	char network[96];
-	/* Orders the sites: 0 if the device is next to the process's CPUs, or if that is unknown.
-	 */
-	int distance;
+	int distance; /* from the process's CPUs; 0 with only one device */
 };
 
 struct keel_sites {

@@ -23,6 +23,7 @@ enum {
 
 /* The first row that fits is used. Device names are no key, because udev changes them. */
 static const struct quirk {
+	const char *family;
 	uint32_t vendor;
 	bool iwarp_only;
 	int max_sge; /* tells generations apart; 0 fits any */
@@ -31,28 +32,28 @@ static const struct quirk {
 	size_t max_region; /* 0: as reported */
 } quirks[] = {
 	/* They take more, but less at great depths, and every work request grows with it. */
-	{ .vendor = VENDOR_MELLANOX, .max_inline = 256 },
-	{ .vendor = VENDOR_MELLANOX_PCI, .max_inline = 256 },
+	{ "mlx", VENDOR_MELLANOX, .max_inline = 256 },
+	{ "mlx", VENDOR_MELLANOX_PCI, .max_inline = 256 },
 	/* Each refusal is also an error line in the kernel's log. */
-	{ .vendor = VENDOR_QLOGIC, .iwarp_only = true, .max_inline = 128 },
-	{ .vendor = VENDOR_QLOGIC, .max_inline = 256 },
-	{ .vendor = VENDOR_CHELSIO, .max_inline = 280 },
-	{ .vendor = VENDOR_BROADCOM, .max_inline = 96 },
+	{ "qedr", VENDOR_QLOGIC, .iwarp_only = true, .max_inline = 128 },
+	{ "qedr", VENDOR_QLOGIC, .max_inline = 256 },
+	{ "cxgb4", VENDOR_CHELSIO, .max_inline = 280 },
+	{ "bnxt_re", VENDOR_BROADCOM, .max_inline = 96 },
 	/* Older hardware takes 32, and lowers the request without failing. */
-	{ .vendor = VENDOR_HUAWEI, .max_inline = 1024 },
-	{ .vendor = VENDOR_AMAZON, .lacks = KEEL_LACKS_RC },
-	{ .vendor = VENDOR_ALIBABA, .max_inline = 96 },
-	{ .vendor = VENDOR_INTEL, .max_sge = 3, .max_inline = 48 },
-	{ .vendor = VENDOR_INTEL, .max_sge = 13, .max_inline = 101 },
-	{ .vendor = VENDOR_INTEL, .max_sge = 14, .max_inline = 216 },
-	{ .vendor = VENDOR_SOFT_IWARP, .max_inline = 80 },
+	{ "hns", VENDOR_HUAWEI, .max_inline = 1024 },
+	{ "efa", VENDOR_AMAZON, .lacks = KEEL_LACKS_RC },
+	{ "erdma", VENDOR_ALIBABA, .max_inline = 96 },
+	{ "irdma", VENDOR_INTEL, .max_sge = 3, .max_inline = 48 },
+	{ "irdma", VENDOR_INTEL, .max_sge = 13, .max_inline = 101 },
+	{ "irdma", VENDOR_INTEL, .max_sge = 14, .max_inline = 216 },
+	{ "siw", VENDOR_SOFT_IWARP, .max_inline = 80 },
 	/* It advertises no limit, and fails a larger region with a kernel warning. */
-	{ .vendor = VENDOR_SOFT_ROCE, .max_inline = 512, .max_region = KEEL_GIB },
+	{ "rxe", VENDOR_SOFT_ROCE, .max_inline = 512, .max_region = KEEL_GIB },
 };
 
 static const struct quirk *find_quirk(const struct keel_traits *traits)
 {
-	static const struct quirk unknown = { .max_inline = KEEL_INLINE_UNKNOWN };
+	static const struct quirk unknown = { "", .max_inline = KEEL_INLINE_UNKNOWN };
 
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(quirks); i++) {
 		const struct quirk *quirk = &quirks[i];
@@ -69,6 +70,7 @@ void keel_traits_derive(struct keel_traits *traits)
 {
 	const struct quirk *quirk = find_quirk(traits);
 
+	traits->family = quirk->family;
 	traits->max_inline = quirk->max_inline;
 	traits->max_region = keel_min(traits->attr.max_mr_size,
 				      quirk->max_region ? quirk->max_region : SIZE_MAX);
@@ -79,6 +81,34 @@ void keel_traits_derive(struct keel_traits *traits)
 	if (traits->iwarp)
 		traits->lacks |= KEEL_LACKS_RNR | KEEL_LACKS_REMOTE_ACK |
 				 KEEL_LACKS_LOCAL_READ_SINK | KEEL_LACKS_SEND_IMM;
+}
+
+static void list_if(bool condition, const char *word, char *buf, size_t len)
+{
+	size_t used = strlen(buf);
+
+	if (condition)
+		snprintf(buf + used, len - used, "%s%s", used ? "," : "", word);
+}
+
+void keel_traits_list_quirks(const struct keel_traits *traits, char *buf, size_t len)
+{
+	*buf = '\0';
+	list_if(traits->lacks & KEEL_LACKS_RC, "no-rc", buf, len);
+	list_if(traits->lacks & KEEL_LACKS_SRQ, "no-srq", buf, len);
+	list_if(traits->lacks & KEEL_LACKS_SEND_IMM, "no-send-immediate", buf, len);
+	list_if(traits->lacks & KEEL_LACKS_RNR, "no-rnr-retry", buf, len);
+	list_if(traits->lacks & KEEL_LACKS_REMOTE_ACK, "no-remote-ack", buf, len);
+	list_if(traits->lacks & KEEL_LACKS_LOCAL_READ_SINK, "read-needs-remote-write", buf, len);
+	list_if(traits->max_inline == KEEL_INLINE_UNKNOWN, "inline-probed", buf, len);
+	list_if(traits->max_region < traits->attr.max_mr_size, "region-capped", buf, len);
+}
+
+void keel_traits_list_offloads(const struct keel_traits *traits, char *buf, size_t len)
+{
+	*buf = '\0';
+	list_if(!(traits->lacks & KEEL_LACKS_RC), "rdma", buf, len);
+	list_if(!(traits->lacks & (KEEL_LACKS_SRQ | KEEL_LACKS_RNR)), "srq", buf, len);
 }
 
 int keel_traits_query(struct keel_traits *traits, struct ibv_context *context)

@@ -26,6 +26,7 @@ enum keel_lack {
 struct keel_traits {
 	char name[IBV_SYSFS_NAME_MAX];
 	struct ibv_device_attr attr;
+	const char *family; /* of drivers, as the table names it; empty if it has no row */
 	bool iwarp;
 	unsigned int lacks;  /* enum keel_lack */
 	uint32_t max_inline; /* safe to ask for, or KEEL_INLINE_UNKNOWN */
@@ -36,5 +37,9 @@ int keel_traits_query(struct keel_traits *traits, struct ibv_context *context);
 
 /* Fills in the rest from `attr` and `iwarp`. */
 void keel_traits_derive(struct keel_traits *traits);
+
+/* Lists in words what keel works around on the device, and what it leaves to it. */
+void keel_traits_list_quirks(const struct keel_traits *traits, char *buf, size_t len);
+void keel_traits_list_offloads(const struct keel_traits *traits, char *buf, size_t len);
 
 #endif

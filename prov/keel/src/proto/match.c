@@ -88,22 +88,24 @@ struct keel_posted *keel_match_search_posted(const struct keel_match *match,
 	return best;
 }
 
-void keel_match_unpost_all(struct keel_match *match)
+void keel_match_unpost_all(struct keel_match *match, struct keel_list *unposted)
 {
 	for (size_t i = 0; i < match->posted.bucket_count; i++)
-		keel_list_init(&match->posted.buckets[i]);
+		keel_list_splice(unposted, &match->posted.buckets[i]);
 	match->posted.count = 0;
-	keel_list_init(&match->wildcards);
+	keel_list_splice(unposted, &match->wildcards);
 }
 
 void keel_match_add_waiting(struct keel_match *match, struct keel_waiting *waiting)
 {
+	match->obstacles++;
 	keel_list_append(&match->arrivals, &waiting->arrival);
 	keel_hash_insert(&match->waiting, &waiting->node, waiting->tag & match->key_mask);
 }
 
 void keel_match_remove_waiting(struct keel_match *match, struct keel_waiting *waiting)
 {
+	match->obstacles--;
 	keel_list_remove(&waiting->arrival);
 	keel_hash_remove(&match->waiting, &waiting->node);
 }

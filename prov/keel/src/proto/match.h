@@ -34,6 +34,9 @@ struct keel_waiting {
 struct keel_match {
 	uint64_t key_mask;
 	uint64_t next_order;
+	/* Messages that wait, and one more for good if no other can come. With 0, posting is plain.
+	 */
+	size_t obstacles;
 	struct keel_hash posted;
 	struct keel_list wildcards;
 	struct keel_hash waiting;
@@ -46,7 +49,8 @@ void keel_match_destroy(struct keel_match *match);
 void keel_match_post_wildcard(struct keel_match *match, struct keel_posted *posted);
 struct keel_posted *keel_match_find_wildcard(const struct keel_match *match, uint64_t tag,
 					     const void *source, struct keel_posted *best);
-void keel_match_unpost_all(struct keel_match *match);
+/* Moves every receive, by its `node.chain`, to a list of the caller's. */
+void keel_match_unpost_all(struct keel_match *match, struct keel_list *unposted);
 /* The earliest receive that `test` accepts. This looks at all of them. */
 struct keel_posted *keel_match_search_posted(const struct keel_match *match,
 					     bool (*test)(const struct keel_posted *, const void *),

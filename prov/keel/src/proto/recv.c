@@ -55,8 +55,11 @@ void keel_recv_queue_destroy(struct keel_recv_queue *queue)
 
 void keel_recv_queue_withdraw(struct keel_recv_queue *queue)
 {
+	struct keel_list unposted;
+
+	keel_list_init(&unposted);
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(queue->match); i++)
-		keel_match_unpost_all(&queue->match[i]);
+		keel_match_unpost_all(&queue->match[i], &unposted);
 }
 
 static void finish_canceled(struct keel_engine *engine, struct keel_recv *recv)
@@ -67,7 +70,7 @@ static void finish_canceled(struct keel_engine *engine, struct keel_recv *recv)
 		.tag = recv->posted.pattern.tag,
 	};
 
-	keel_ep_fail_rx(engine->ep, &entry, 0, KEEL_CAUSE_CANCELED);
+	keel_ep_fail_rx(engine->ep, &entry, 0, recv->cause);
 	keel_pool_put(&engine->recv_queue.receives, recv);
 }
 
@@ -79,7 +82,7 @@ void keel_slot_finish(struct keel_engine *engine, const struct keel_slot *slot,
 	bool last = buffer && !--buffer->pieces && buffer->unposted;
 	uint64_t flags = slot->flags;
 
-	if (last && !buffer->canceled) {
+	if (last && !buffer->cause) {
 		entry.flags |= FI_MULTI_RECV;
 		flags |= FI_COMPLETION;
 	}
@@ -93,7 +96,7 @@ void keel_slot_finish(struct keel_engine *engine, const struct keel_slot *slot,
 	} else {
 		keel_ep_finish_rx(engine->ep, &entry, envelope->origin->addr, flags);
 	}
-	if (last && buffer->canceled)
+	if (last && buffer->cause)
 		finish_canceled(engine, buffer);
 	else if (last)
 		keel_pool_put(&engine->recv_queue.receives, buffer);
@@ -255,6 +258,15 @@ static int receive_claimed(struct keel_engine *engine, const struct keel_slot *s
 	return 0;
 }
 
+/* For a receive that is no longer posted. A multi-receive buffer waits for its last piece. */
+static void take_back(struct keel_engine *engine, struct keel_recv *recv, int cause)
+{
+	recv->unposted = true;
+	recv->cause = cause;
+	if (!(recv->slot.flags & FI_MULTI_RECV) || !recv->pieces)
+		finish_canceled(engine, recv);
+}
+
 static int post(struct keel_engine *engine, const struct keel_slot *whole,
 		const struct keel_pattern *pattern)
 {
@@ -275,6 +287,10 @@ static int post(struct keel_engine *engine, const struct keel_slot *whole,
 		posted = take_slot(engine, recv, envelope.len, &slot);
 		fill_slot(engine, &slot, &envelope, message->payload, message->announced);
 		free(message);
+	}
+	if (posted && engine->recv_queue.end_cause) {
+		keel_match_unpost(match, &recv->posted);
+		take_back(engine, recv, engine->recv_queue.end_cause);
 	}
 	return 0;
 }
@@ -306,6 +322,22 @@ ssize_t keel_recv_post(struct keel_engine *engine, const struct fi_msg_tagged *m
 	return flags & FI_DISCARD ? -FI_EBADFLAGS : post(engine, &slot, &pattern);
 }
 
+void keel_recv_shut_down(struct keel_engine *engine, int cause)
+{
+	struct keel_recv_queue *queue = &engine->recv_queue;
+	struct keel_recv *recv, *next;
+	struct keel_list unposted;
+
+	queue->end_cause = cause;
+	keel_list_init(&unposted);
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(queue->match); i++) {
+		queue->match[i].obstacles++;
+		keel_match_unpost_all(&queue->match[i], &unposted);
+	}
+	keel_list_for_each_safe(recv, next, &unposted, posted.node.chain)
+		take_back(engine, recv, cause);
+}
+
 static bool has_context(const struct keel_posted *posted, const void *context)
 {
 	return keel_recv_of((struct keel_posted *)posted)->slot.context == context;
@@ -321,10 +353,7 @@ void keel_recv_cancel(struct keel_engine *engine, void *context)
 		if (!recv)
 			continue;
 		keel_match_unpost(match, &recv->posted);
-		recv->unposted = true;
-		recv->canceled = true;
-		if (!(recv->slot.flags & FI_MULTI_RECV) || !recv->pieces)
-			finish_canceled(engine, recv);
+		take_back(engine, recv, KEEL_CAUSE_CANCELED);
 		return;
 	}
 }

@@ -25,7 +25,7 @@ struct keel_recv {
 	 */
 	size_t pieces;
 	bool unposted;
-	bool canceled;
+	int cause; /* for which it was taken back unfilled, if it was */
 };
 
 /* What a completion says about a message. */
@@ -48,6 +48,8 @@ struct keel_announcement {
 ssize_t keel_recv_post(struct keel_engine *engine, const struct fi_msg_tagged *msg,
 		       const struct keel_link *source, uint64_t flags);
 void keel_recv_cancel(struct keel_engine *engine, void *context);
+/* Fails every posted receive, and each later one that finds no message waiting. */
+void keel_recv_shut_down(struct keel_engine *engine, int cause);
 
 /*
  * Gives a message to `recv`, or keeps it if that is NULL. If it is `announced`, the payload
@@ -105,7 +107,7 @@ KEEL_INLINE bool keel_recv_express(struct keel_engine *engine, void *buf, size_t
 	struct keel_recv *recv;
 
 	/* The pool is empty until the general path has seen the endpoint enabled. */
-	if (unlikely(match->waiting.count || !pool->free || (!buf && len)))
+	if (unlikely(match->obstacles || !pool->free || (!buf && len)))
 		return false;
 	recv = keel_pool_pop(pool);
 	recv->posted.pattern = *pattern;

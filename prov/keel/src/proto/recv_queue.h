@@ -14,6 +14,7 @@ struct keel_recv_queue {
 	struct keel_pool receives;
 	struct keel_hash claimed; /* messages, by the context of the peek that claimed them */
 	size_t min_multi_recv;
+	int end_cause; /* set once no more messages can come */
 };
 
 int keel_recv_queue_init(struct keel_recv_queue *queue);

@@ -133,6 +133,7 @@ static void note_failure(struct keel_peer *peer, int cause)
 	uint64_t now = keel_now();
 
 	peer->last_cause = cause;
+	keel_conn_suspect_port(cause);
 	if (cause != KEEL_CAUSE_NO_LISTENER)
 		peer->refused_since = 0;
 	else if (!peer->refused_since)
@@ -166,7 +167,7 @@ static void stop(struct keel_peer *peer, int cause)
 	peer->conn = NULL;
 }
 
-static void stop_for_good(struct keel_peer *peer, int cause)
+void keel_connect_give_up(struct keel_peer *peer, int cause)
 {
 	if (!peer->fatal_cause)
 		peer->fatal_cause = cause;
@@ -221,7 +222,7 @@ static void go_up(struct keel_peer *peer)
 	int cause = keel_session_start(&peer->link, &peer->terms);
 
 	if (cause) {
-		stop_for_good(peer, cause);
+		keel_connect_give_up(peer, cause);
 		return;
 	}
 	if (peer->resumes)
@@ -244,7 +245,7 @@ static void handle_established(void *owner, struct keel_conn *conn)
 
 	if (peer->state == KEEL_PEER_CONNECTING) {
 		if (!keel_hello_decode(&hello, &conn->data)) {
-			stop_for_good(peer, KEEL_CAUSE_PROTOCOL);
+			keel_connect_give_up(peer, KEEL_CAUSE_PROTOCOL);
 			return;
 		}
 		take_hello(peer, &hello);
@@ -279,7 +280,8 @@ static void begin(struct keel_peer *peer, enum keel_peer_state state)
 
 static int cause_of(int error)
 {
-	if (error == -FI_EADDRNOTAVAIL)
+	/* rdma_cm gives the second for an address whose GID is missing. */
+	if (error == -FI_EADDRNOTAVAIL || error == -FI_ENODEV)
 		return KEEL_CAUSE_NO_ROUTE;
 	return error == -FI_ENOMEM ? KEEL_CAUSE_NO_MEMORY : KEEL_CAUSE_DEVICE;
 }
@@ -422,7 +424,7 @@ static void handle_ended(struct keel_link *link, int cause)
 		peer->fatal_cause = cause;
 		set_timer(peer, FAREWELL_WAIT);
 	} else {
-		stop_for_good(peer, cause);
+		keel_connect_give_up(peer, cause);
 	}
 }
 

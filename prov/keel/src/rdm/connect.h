@@ -11,6 +11,9 @@
 void keel_connect_init(struct keel_peer *peer);
 int keel_connect_listen(struct keel_rdm *rdm, int backlog);
 
+/* Ends the session, and fails all work for the peer, as soon as its QP is gone. */
+void keel_connect_give_up(struct keel_peer *peer, int cause);
+
 /* For a closing endpoint, again and again: says goodbye in due course. True when all is said. */
 bool keel_connect_take_leave(struct keel_peer *peer);
 /* Then: drops the connection and all work, at once. */

@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #include "core/unsupported.h"
+#include "nic/cause.h"
+#include "proto/recv.h"
 #include "rdm/connect.h"
 #include "rdm/transfer.h"
 #include "util/clock.h"
@@ -71,10 +73,10 @@ static int enable(struct keel_ep *ep)
 		keel_warn(EP_CTRL, "bind an address vector before enabling the endpoint");
 		return -FI_ENOAV;
 	}
-	rdm->addr = keel_conn_local_addr(rdm->listener);
+
 	if (rdm->addr.sa.sa_family != ep->av->table.family)
 		return -FI_EINVAL;
-	ret = keel_engine_enable(&rdm->engine, rdm->listener->id->port_num);
+	ret = keel_engine_enable(&rdm->engine, rdm->listener->port);
 	if (!ret)
 		ret = keel_connect_listen(rdm, LISTEN_BACKLOG);
 	if (ret) {
@@ -83,6 +85,18 @@ static int enable(struct keel_ep *ep)
 	}
 	keel_list_append(&ep->av->observers, &rdm->av_observer.node);
 	return 0;
+}
+
+static void lose_device(struct keel_ep *ep)
+{
+	struct keel_rdm *rdm = keel_rdm_of(ep);
+	struct keel_peer *peer;
+
+	keel_conn_close(rdm->listener);
+	rdm->listener = NULL;
+	keel_list_for_each(peer, &rdm->peers, node)
+		keel_connect_give_up(peer, KEEL_CAUSE_DEVICE_GONE);
+	keel_recv_shut_down(&rdm->engine, KEEL_CAUSE_DEVICE_GONE);
 }
 
 /* Sums up all peers: whether any still has something to let out, and how far they have come. */
@@ -111,7 +125,7 @@ static void let_sends_out(struct keel_rdm *rdm)
 
 	/* What has arrived decides who is owed a count, or a goodbye. */
 	keel_poller_drain(&domain->poller);
-	while (bid_farewell(rdm, &headway)) {
+	while (!domain->nic.failed && bid_farewell(rdm, &headway)) {
 		uint64_t now = keel_now();
 
 		if (headway != last_headway)
@@ -180,23 +194,27 @@ static int set_option(struct fid *fid, int level, int name, const void *value, s
 	return 0;
 }
 
-static int set_name(struct fid *fid, void *addr, size_t len)
+static int bind_address(struct keel_rdm *rdm, const void *addr, size_t len)
 {
-	struct keel_rdm *rdm = rdm_of(fid);
-	int ret = addr ? -FI_EOPBADSTATE : -FI_EINVAL;
+	int ret = -FI_EOPBADSTATE;
 
 	keel_domain_borrow(rdm->ep.domain);
-	if (addr && !rdm->ep.enabled)
+	if (!rdm->ep.enabled)
 		ret = keel_ep_bind_address(&rdm->ep, KEEL_SERVICE_RDM, addr, len, &rdm->listener);
+	if (!ret)
+		rdm->addr = rdm->listener->local;
 	keel_domain_return(rdm->ep.domain);
 	return ret;
 }
 
+static int set_name(struct fid *fid, void *addr, size_t len)
+{
+	return addr ? bind_address(rdm_of(fid), addr, len) : -FI_EINVAL;
+}
+
 static int get_name(struct fid *fid, void *addr, size_t *len)
 {
-	union keel_addr name = keel_conn_local_addr(rdm_of(fid)->listener);
-
-	return keel_addr_export(&name, addr, len);
+	return keel_addr_export(&rdm_of(fid)->addr, addr, len);
 }
 
 static struct fi_ops fid_ops = KEEL_FID_OPS(close_ep, keel_ep_bind, keel_ep_control);
@@ -215,7 +233,8 @@ static struct fi_ops_cm cm_ops = {
 	.join = keel_no_join,
 };
 
-static const struct keel_ep_class class = { keel_rdm_send, keel_rdm_recv, keel_rdm_rma, enable };
+static const struct keel_ep_class class = { keel_rdm_send, keel_rdm_recv, keel_rdm_rma, enable,
+					    lose_device };
 
 static uint64_t random_seed(void)
 {
@@ -255,12 +274,8 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 	ret = keel_engine_init(&rdm->engine, &rdm->ep, tx_size);
 	if (!ret)
 		ret = keel_hash_init(&rdm->by_name);
-	if (!ret) {
-		keel_domain_borrow(domain);
-		ret = keel_ep_bind_address(&rdm->ep, KEEL_SERVICE_RDM, info->src_addr,
-					   info->src_addrlen, &rdm->listener);
-		keel_domain_return(domain);
-	}
+	if (!ret)
+		ret = bind_address(rdm, info->src_addr, info->src_addrlen);
 	if (ret)
 		close_ep(&rdm->ep.fid.fid);
 	else

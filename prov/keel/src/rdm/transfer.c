@@ -17,6 +17,8 @@ static int prepare_link(struct keel_rdm *rdm, fi_addr_t addr, struct keel_link *
 
 	if (ret)
 		return ret;
+	if (rdm->ep.domain->nic.failed)
+		return -FI_ENODEV;
 	*link = &peer->link;
 	if (peer->link.in_flight == KEEL_LINK_DEPTH || rdm->engine.in_flight == KEEL_ENGINE_DEPTH ||
 	    peer->link.queued_count >= keel_min(rdm->engine.queue_limit, KEEL_LINK_DEPTH))

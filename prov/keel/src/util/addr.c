@@ -168,6 +168,15 @@ bool keel_addr_same_host(const union keel_addr *a, const union keel_addr *b)
 	return keel_addr_same_prefix(a, b, 128);
 }
 
+int keel_addr_rank(const union keel_addr *addr)
+{
+	if (addr->sa.sa_family == AF_INET)
+		return 0;
+	if (addr->sa.sa_family == AF_IB)
+		return 2;
+	return keel_addr_is_link_local(addr) ? 3 : 1;
+}
+
 int keel_name_compare(const struct keel_name *a, const struct keel_name *b)
 {
 	int order = memcmp(a->host, b->host, sizeof(a->host));

@@ -54,6 +54,9 @@ bool keel_addr_is_link_local(const union keel_addr *addr);
 bool keel_addr_same_prefix(const union keel_addr *a, const union keel_addr *b, unsigned int bits);
 bool keel_addr_same_host(const union keel_addr *a, const union keel_addr *b);
 
+/* Lower is preferred. Callers take the first entry on every host, so it is not left to chance. */
+int keel_addr_rank(const union keel_addr *addr);
+
 int keel_name_compare(const struct keel_name *a, const struct keel_name *b);
 uint64_t keel_name_hash(const struct keel_name *name);
 

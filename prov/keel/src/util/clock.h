@@ -17,6 +17,15 @@ static inline uint64_t keel_now(void)
 	return (uint64_t)now.tv_sec * KEEL_SECOND + (uint64_t)now.tv_nsec / 1000;
 }
 
+/* For people: nanoseconds since 1970. */
+static inline uint64_t keel_wall_clock(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	return (uint64_t)now.tv_sec * KEEL_SECOND * 1000 + (uint64_t)now.tv_nsec;
+}
+
 static inline struct timespec keel_timespec(uint64_t time)
 {
 	return (struct timespec){ (time_t)(time / KEEL_SECOND), (long)(time % KEEL_SECOND * 1000) };

@@ -1,0 +1,194 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "core/inventory.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "nic/device.h"
+#include "nic/inline.h"
+#include "nic/monitor.h"
+#include "util/log.h"
+#include "util/settings.h"
+
+struct listing {
+	struct fi_keel_list *list;
+	size_t count;
+	void (*list_device)(struct listing *listing, const struct keel_device *device);
+	const atomic_uint_least64_t *sequence;
+};
+
+/* The caller's struct may be of another version, and so shorter or longer. */
+static void add_item(struct listing *listing, const void *item, size_t size)
+{
+	const struct fi_keel_list *list = listing->list;
+
+	if (listing->count < list->count) {
+		char *place = (char *)list->items + listing->count * list->item_size;
+
+		memset(place, 0, list->item_size);
+		memcpy(place, item, keel_min(size, list->item_size));
+	}
+	listing->count++;
+}
+
+static void describe_usable(struct fi_keel_device *item, const struct keel_device *device)
+{
+	const struct keel_traits *traits = &device->traits;
+	struct keel_settings settings;
+
+	item->vendor_id = traits->attr.vendor_id;
+	item->part_id = traits->attr.vendor_part_id;
+	snprintf(item->firmware, sizeof(item->firmware), "%.63s", traits->attr.fw_ver);
+	keel_traits_list_offloads(traits, item->offloads, sizeof(item->offloads));
+	keel_traits_list_quirks(traits, item->quirks, sizeof(item->quirks));
+	keel_settings_read(&settings);
+	if (device->failed)
+		item->error = FI_EIO;
+	else if (traits->lacks & KEEL_LACKS_RC)
+		item->error = FI_EOPNOTSUPP;
+	else
+		item->error = -keel_inline_probe(device->context, traits, settings.inline_size,
+						 &item->inline_size);
+}
+
+static void list_itself(struct listing *listing, const struct keel_device *device)
+{
+	const struct keel_identity *identity = &device->identity;
+	struct fi_keel_device item = {
+		.state = device->failed ? FI_KEEL_STATE_FAILED : FI_KEEL_STATE_UP,
+		.error = -device->error,
+		.ports = device->port_count,
+		.numa_node = identity->numa_node,
+	};
+
+	memcpy(item.name, device->traits.name, sizeof(item.name));
+	memcpy(item.driver, identity->driver, sizeof(item.driver));
+	if (identity->on_pci)
+		snprintf(item.pci_address, sizeof(item.pci_address), "%04x:%02x:%02x.%x",
+			 identity->pci.domain_id, identity->pci.bus_id, identity->pci.device_id,
+			 identity->pci.function_id);
+	if (device->context)
+		describe_usable(&item, device);
+	add_item(listing, &item, sizeof(item));
+}
+
+/* As fi_getinfo() orders them; and of two GIDs for one address, as rdma_cm chooses. */
+static bool is_preferred(const struct fi_keel_address *a, const struct fi_keel_address *b)
+{
+	union keel_addr first = keel_addr_of_gid(a), second = keel_addr_of_gid(b);
+	int order;
+
+	if (a->type == FI_KEEL_GID_IB)
+		keel_addr_from_gid(&first, a->raw, 0);
+	if (b->type == FI_KEEL_GID_IB)
+		keel_addr_from_gid(&second, b->raw, 0);
+	order = keel_addr_rank(&first) - keel_addr_rank(&second);
+	if (!order)
+		order = memcmp(a->raw, b->raw, sizeof(a->raw));
+	return !b->type || (order ? order < 0 : a->type == FI_KEEL_GID_ROCE_V2);
+}
+
+static void choose_address(struct fi_keel_port *item, const struct keel_port *port)
+{
+	const struct keel_gids *gids = &port->reported;
+
+	for (const struct keel_gid *gid = gids->gid; gid && gid < gids->gid + gids->count; gid++) {
+		bool native = gid->address.type == FI_KEEL_GID_IB;
+
+		if (native && !gid->index)
+			item->gid = gid->address;
+		if (keel_gid_is_default(gids, gid) ||
+		    (native && (gid->index || port->link == FI_KEEL_LINK_IWARP)))
+			continue;
+		if (is_preferred(&gid->address, &item->address))
+			item->address = gid->address;
+	}
+	if (port->link == FI_KEEL_LINK_ROCE)
+		item->gid = item->address;
+}
+
+static void list_ports(struct listing *listing, const struct keel_device *device)
+{
+	for (size_t i = 0; i < device->port_count; i++) {
+		const struct keel_port *port = &device->ports[i];
+		struct fi_keel_port item = {
+			.port = port->number,
+			.state = device->failed ? FI_KEEL_STATE_FAILED : keel_port_state(port),
+			.link = port->link,
+			.flags = port->flags,
+			.mtu = keel_port_mtu(&port->attr),
+			.lid = port->lid,
+			.sm_lid = port->sm_lid,
+			.speed = keel_port_speed(&port->attr),
+		};
+
+		memcpy(item.device, device->traits.name, sizeof(item.device));
+		choose_address(&item, port);
+		if (!if_indextoname(item.address.ifindex, item.interface))
+			memcpy(item.interface, port->netdev.name, sizeof(item.interface));
+		add_item(listing, &item, sizeof(item));
+	}
+}
+
+static void list_gids(struct listing *listing, const struct keel_device *device)
+{
+	for (size_t i = 0; i < device->port_count; i++) {
+		const struct keel_gids *gids = &device->ports[i].reported;
+
+		for (size_t j = 0; j < gids->count; j++) {
+			const struct keel_gid *gid = &gids->gid[j];
+			struct fi_keel_gid item = { "", gid->port, gid->index, gid->address };
+
+			memcpy(item.device, device->traits.name, sizeof(item.device));
+			add_item(listing, &item, sizeof(item));
+		}
+	}
+}
+
+/* The first by name after `last`, so that the order does not depend on which was watched first. */
+static const struct keel_device *next_device(struct keel_list *devices, const char *last)
+{
+	const struct keel_device *device, *next = NULL;
+
+	keel_list_for_each(device, devices, node) {
+		if (strverscmp(device->traits.name, last) > 0 &&
+		    (!next || strverscmp(device->traits.name, next->traits.name) < 0))
+			next = device;
+	}
+	return next;
+}
+
+static int fill_list(struct keel_list *devices, void *argument)
+{
+	struct listing *listing = argument;
+	struct fi_keel_list *list = listing->list;
+	size_t room = list->count;
+
+	for (const struct keel_device *device = next_device(devices, ""); device;
+	     device = next_device(devices, device->traits.name))
+		listing->list_device(listing, device);
+	list->count = listing->count;
+	list->sequence = listing->sequence ? atomic_load(listing->sequence) : 0;
+	return listing->count > room ? -FI_ETOOSMALL : 0;
+}
+
+int keel_inventory_get(const struct fi_fid_var *var, const atomic_uint_least64_t *sequence)
+{
+	struct listing listing = { .sequence = sequence };
+
+	if (!var)
+		return -FI_EINVAL;
+	if (var->name == FI_KEEL_DEVICES)
+		listing.list_device = list_itself;
+	else if (var->name == FI_KEEL_PORTS)
+		listing.list_device = list_ports;
+	else if (var->name == FI_KEEL_GIDS)
+		listing.list_device = list_gids;
+	else
+		return -FI_ENOPROTOOPT;
+	listing.list = var->val;
+	if (!listing.list ||
+	    (listing.list->count && (!listing.list->items || !listing.list->item_size)))
+		return -FI_EINVAL;
+	return keel_monitor_inspect(fill_list, &listing);
+}

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A change to a port or a device, and its line in the log. */
+#ifndef KEEL_NIC_CHANGE_H
+#define KEEL_NIC_CHANGE_H
+
+#include <rdma/fi_ext_keel.h>
+
+struct keel_change {
+	uint32_t event;			 /* FI_KEEL_PORT_DOWN, say */
+	struct fi_keel_port_entry entry; /* of its head, only `source` and `time` */
+};
+
+typedef void keel_change_fn(const struct keel_change *change);
+
+/* One that is seen now. The caller fills in what is particular to it. */
+struct keel_change keel_change_make(uint32_t event, const char *device, uint32_t port,
+				    enum fi_keel_source source);
+void keel_change_log(const struct keel_change *change);
+
+#endif

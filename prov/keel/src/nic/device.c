@@ -1,0 +1,101 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "nic/device.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "util/clock.h"
+#include "util/log.h"
+
+static int query_ports(struct keel_device *device, struct keel_look *look)
+{
+	struct keel_gids table;
+	int unread = keel_gids_read(&table, device->context), ret = 0;
+
+	/* Without its GIDs at the start, all of them would later seem to be new. */
+	if (unread && device->port_count && !device->ports->started)
+		return unread;
+	for (size_t i = 0; i < device->port_count && !ret; i++)
+		ret = keel_port_look(&device->ports[i], unread ? NULL : &table, look);
+	keel_gids_free(&table);
+	return ret;
+}
+
+static int start(struct keel_device *device)
+{
+	struct keel_look look = { .now = keel_now(), .source = FI_KEEL_SOURCE_TIMER };
+	struct keel_traits traits;
+	int ret = keel_traits_query(&traits, device->context);
+
+	if (ret)
+		return ret;
+	device->traits = traits;
+	if (fcntl(device->context->async_fd, F_SETFL, O_NONBLOCK))
+		return keel_errno();
+	device->ports = calloc(traits.attr.phys_port_cnt, sizeof(*device->ports));
+	if (!device->ports)
+		return -FI_ENOMEM;
+	device->port_count = traits.attr.phys_port_cnt;
+	for (size_t i = 0; i < device->port_count; i++)
+		device->ports[i] =
+			(struct keel_port){ device->context, &device->traits, .number = i + 1 };
+	return query_ports(device, &look);
+}
+
+static void stop(struct keel_device *device)
+{
+	while (device->port_count)
+		keel_port_destroy(&device->ports[--device->port_count]);
+	free(device->ports);
+	device->ports = NULL;
+	if (device->context)
+		ibv_close_device(device->context);
+	device->context = NULL;
+}
+
+struct keel_device *keel_device_open(struct ibv_device *verbs)
+{
+	struct keel_device *device = calloc(1, sizeof(*device));
+
+	if (!device)
+		return NULL;
+	snprintf(device->traits.name, sizeof(device->traits.name), "%s",
+		 ibv_get_device_name(verbs));
+	device->traits.family = "";
+	device->context = ibv_open_device(verbs);
+	device->error = device->context ? start(device) : keel_errno();
+	if (device->error)
+		stop(device);
+	keel_identity_read(&device->identity, verbs, &device->traits);
+	return device;
+}
+
+void keel_device_close(struct keel_device *device)
+{
+	stop(device);
+	free(device);
+}
+
+bool keel_device_hear(struct keel_device *device)
+{
+	struct ibv_async_event event;
+
+	/* The context has no QP, CQ or SRQ, so every other event is a port's. */
+	while (!ibv_get_async_event(device->context, &event)) {
+		size_t index = (size_t)event.element.port_num - 1;
+
+		if (event.event_type == IBV_EVENT_DEVICE_FATAL)
+			device->said_fatal = true;
+		else if (index < device->port_count)
+			keel_port_hear_driver(&device->ports[index], event.event_type);
+		ibv_ack_async_event(&event);
+	}
+	return errno == EAGAIN || errno == EINTR;
+}
+
+void keel_device_look(struct keel_device *device, struct keel_look *look)
+{
+	if (device->context)
+		device->error = query_ports(device, look);
+}

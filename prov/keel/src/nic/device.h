@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What the monitor knows of one device. It has a verbs context of its own, so that it hears of the
+ * ports with no domain open. Callers hold the monitor's lock.
+ */
+#ifndef KEEL_NIC_DEVICE_H
+#define KEEL_NIC_DEVICE_H
+
+#include "nic/identity.h"
+#include "nic/port.h"
+#include "util/list.h"
+
+struct keel_device {
+	struct keel_list node;
+	struct keel_traits traits; /* only its name, while there is no context */
+	struct keel_identity identity;
+	struct ibv_context *context; /* NULL if it could not be opened */
+	int error;		     /* the last of opening it, or of a look */
+	bool said_fatal;
+	bool failed; /* as was reported */
+	size_t port_count;
+	struct keel_port *ports;
+};
+
+/* NULL without memory. A device that cannot be opened is still made. */
+struct keel_device *keel_device_open(struct ibv_device *verbs);
+void keel_device_close(struct keel_device *device);
+
+/* Passes the driver's events to the ports. False if no more can ever come. */
+bool keel_device_hear(struct keel_device *device);
+void keel_device_look(struct keel_device *device, struct keel_look *look);
+
+/* Whether its context has been cut off, as when the device is reset or removed. */
+static inline bool keel_device_is_cut_off(const struct keel_device *device)
+{
+	return device->context && (device->error == -FI_EIO || device->error == -FI_ENODEV);
+}
+
+#endif

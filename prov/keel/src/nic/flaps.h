@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Counting a port's downs and ups once, from witnesses that lose, repeat and delay them.
+ *
+ * The port's state is what a query says. A witness only adds flaps that were over before keel
+ * looked. Each counts the changes that it has seen, and keel reports as many as the one that is
+ * furthest ahead; so a witness that is merely late adds nothing. After a quiet spell all counts are
+ * made equal, which forgives what a witness has lost.
+ */
+#ifndef KEEL_NIC_FLAPS_H
+#define KEEL_NIC_FLAPS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum keel_witness {
+	KEEL_WITNESS_DRIVER,
+	KEEL_WITNESS_NETLINK,
+	KEEL_WITNESSES
+};
+
+/* An even count of changes is up, and an odd one down. */
+struct keel_flaps {
+	uint64_t reported;
+	uint64_t seen[KEEL_WITNESSES];
+	bool driver_said_up; /* since the last query, although it had not said down */
+	uint64_t last_news;  /* a time */
+};
+
+void keel_flaps_init(struct keel_flaps *flaps, bool up);
+/* A witness starts, in the state that it has now. */
+void keel_flaps_admit(struct keel_flaps *flaps, enum keel_witness witness, bool up);
+void keel_flaps_hear(struct keel_flaps *flaps, enum keel_witness witness, bool up, uint64_t now);
+
+/* Takes a query's answer. Returns how many changes are to be reported, each undoing the last. */
+uint64_t keel_flaps_settle(struct keel_flaps *flaps, bool up, uint64_t now);
+
+/* Whether a witness is ahead of the last query, so that another is due soon. */
+bool keel_flaps_in_doubt(const struct keel_flaps *flaps);
+
+static inline bool keel_flaps_up(const struct keel_flaps *flaps)
+{
+	return flaps->reported % 2 == 0;
+}
+
+#endif

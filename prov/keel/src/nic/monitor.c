@@ -1,0 +1,281 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "nic/monitor.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "nic/control.h"
+#include "nic/roster.h"
+#include "util/clock.h"
+#include "util/log.h"
+
+#define ROUTINE_INTERVAL KEEL_SECOND
+
+static struct {
+	pthread_mutex_t lifecycle; /* starting and stopping; taken before the control thread's */
+	pthread_mutex_t lock;
+	unsigned int run; /* counts the starts, so that a child can tell its parent's observers */
+	size_t users;
+	/* A watch cannot be added by the control thread, so devices come and go in a set of ours.
+	 */
+	int timer_fd, prompt_fd;
+	/* On the roster's epoll set, because the control thread cannot add a watch for a new
+	 * device. */
+	struct keel_watch watch;
+	struct nl_sock *netlink;
+	atomic_uint prompt; /* enum fi_keel_source, or 0 */
+	enum fi_keel_source news;
+	uint64_t next_look, next_routine;
+} monitor = { .lifecycle = PTHREAD_MUTEX_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER };
+
+static int listen_to(int fd)
+{
+	struct epoll_event readable = { .events = EPOLLIN };
+
+	return epoll_ctl(keel_roster.epoll_fd, EPOLL_CTL_ADD, fd, &readable) ? keel_errno() : 0;
+}
+
+static void note_news(enum fi_keel_source source)
+{
+	if (!monitor.news)
+		monitor.news = source;
+}
+
+static void hear_netdev(const struct keel_netdev *netdev)
+{
+	struct keel_device *device;
+	struct keel_port *port;
+
+	keel_roster_for_each_port(device, port) {
+		if (keel_port_hear_netdev(port, netdev))
+			note_news(FI_KEEL_SOURCE_NETLINK);
+	}
+}
+
+static void hear_addresses(void)
+{
+	struct keel_device *device;
+	struct keel_port *port;
+
+	keel_roster_for_each_port(device, port) {
+		port->addresses_changed = true;
+		note_news(FI_KEEL_SOURCE_NETLINK);
+	}
+}
+
+static void hear_netlink(void)
+{
+	struct keel_netdev netdev;
+	struct keel_device *device;
+	struct keel_port *port;
+
+	if (monitor.netlink && keel_netlink_drain(monitor.netlink))
+		return;
+	/* Messages were lost, or none come. An interface's counts still tell of its flaps. */
+	keel_roster_for_each_port(device, port) {
+		port->addresses_changed = true;
+		if (port->netdev.ifindex && keel_netdev_query(&netdev, port->netdev.ifindex))
+			keel_port_hear_netdev(port, &netdev);
+	}
+	if (monitor.netlink)
+		note_news(FI_KEEL_SOURCE_NETLINK);
+}
+
+static void hear_drivers(void)
+{
+	struct keel_device *device;
+	struct keel_port *port;
+
+	keel_list_for_each(device, &keel_roster.devices, node) {
+		if (device->context && !keel_device_hear(device))
+			keel_roster_stop_listening(device);
+		if (device->said_fatal && !device->failed)
+			note_news(FI_KEEL_SOURCE_VERBS);
+	}
+	keel_roster_for_each_port(device, port) {
+		if (port->prompt)
+			note_news(port->prompt);
+	}
+}
+
+static void set_timer(void)
+{
+	const struct itimerspec alarm = { .it_value = keel_timespec(monitor.next_look) };
+
+	timerfd_settime(monitor.timer_fd, TFD_TIMER_ABSTIME, &alarm, NULL);
+}
+
+static void look_at_devices(bool scan)
+{
+	struct keel_look look = { .now = keel_now(), .report = keel_roster_report };
+	struct keel_device *device;
+
+	look.source = monitor.news ? monitor.news : FI_KEEL_SOURCE_TIMER;
+	if (look.now >= monitor.next_routine) {
+		monitor.next_routine = look.now + ROUTINE_INTERVAL;
+		scan |= keel_roster_wants_all();
+	}
+	look.next = monitor.next_routine;
+	keel_list_for_each(device, &keel_roster.devices, node) {
+		look.gids_moved = false;
+		keel_device_look(device, &look);
+		if (look.gids_moved)
+			keel_roster_report_gids_moved(device->traits.name);
+	}
+	keel_roster_review(look.source, scan);
+	monitor.next_look = look.next;
+	set_timer();
+}
+
+/* Messages about other interfaces wake the thread too, and cost no query. */
+static void catch_up(bool in_any_case)
+{
+	eventfd_t unused;
+	bool removal;
+
+	eventfd_read(monitor.prompt_fd, &unused);
+	monitor.news = atomic_exchange(&monitor.prompt, 0);
+	removal = monitor.news == FI_KEEL_SOURCE_VERBS;
+	hear_drivers();
+	hear_netlink();
+	if (in_any_case || monitor.news || keel_now() >= monitor.next_look)
+		look_at_devices(removal || (in_any_case && keel_roster_wants_all()));
+}
+
+static void run_watch(struct keel_watch *watch)
+{
+	pthread_mutex_lock(&monitor.lock);
+	catch_up(false);
+	pthread_mutex_unlock(&monitor.lock);
+}
+
+void keel_monitor_prompt(enum fi_keel_source source)
+{
+	unsigned int none = 0;
+
+	/* rdma_cm's word of a removal must not be lost behind a lesser prompt. */
+	if (source == FI_KEEL_SOURCE_VERBS)
+		atomic_store(&monitor.prompt, source);
+	else
+		atomic_compare_exchange_strong(&monitor.prompt, &none, source);
+	eventfd_write(monitor.prompt_fd, 1);
+}
+
+static void close_descriptors(void)
+{
+	int *fds[] = { &keel_roster.epoll_fd, &monitor.timer_fd, &monitor.prompt_fd };
+
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(fds); i++) {
+		if (*fds[i] >= 0)
+			close(*fds[i]);
+		*fds[i] = -1;
+	}
+}
+
+/* The devices and the socket are the parent's. The child may start a monitor of its own. */
+static void forget_in_child(void)
+{
+	if (monitor.users)
+		close_descriptors();
+	monitor.users = 0;
+	monitor.run++;
+	monitor.watch.ready = NULL;
+	pthread_mutex_init(&monitor.lifecycle, NULL);
+	pthread_mutex_init(&monitor.lock, NULL);
+}
+
+static void prepare_for_fork(void)
+{
+	pthread_atfork(NULL, NULL, forget_in_child);
+}
+
+static void stop(void)
+{
+	keel_watch_remove(&monitor.watch);
+	keel_netlink_close(monitor.netlink);
+	monitor.netlink = NULL;
+	close_descriptors();
+}
+
+static int start(void)
+{
+	static const struct keel_netlink_ops netlink_ops = { hear_netdev, hear_addresses };
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	int ret = 0;
+
+	pthread_once(&once, prepare_for_fork);
+	monitor.run++;
+	monitor.next_routine = 0;
+	keel_list_init(&keel_roster.observers);
+	keel_list_init(&keel_roster.devices);
+	keel_roster.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	monitor.timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+	monitor.prompt_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (keel_roster.epoll_fd < 0 || monitor.timer_fd < 0 || monitor.prompt_fd < 0 ||
+	    listen_to(monitor.timer_fd) || listen_to(monitor.prompt_fd))
+		ret = keel_errno();
+	monitor.netlink = ret ? NULL : keel_netlink_listen(&netlink_ops);
+	if (monitor.netlink)
+		ret = listen_to(keel_netlink_fd(monitor.netlink));
+	if (!ret)
+		ret = keel_watch_add(&monitor.watch, keel_roster.epoll_fd, run_watch);
+	if (ret) {
+		keel_warn(FABRIC, "ports cannot be watched: %s; check `ulimit -n`",
+			  fi_strerror(-ret));
+		stop();
+	}
+	return ret;
+}
+
+int keel_monitor_observe(struct keel_observer *observer)
+{
+	int ret;
+
+	observer->run = 0;
+	pthread_mutex_lock(&monitor.lifecycle);
+	ret = monitor.users ? 0 : start();
+	if (!ret) {
+		monitor.users++;
+		pthread_mutex_lock(&monitor.lock);
+		catch_up(true);
+		observer->run = monitor.run;
+		ret = keel_roster_admit(observer);
+		pthread_mutex_unlock(&monitor.lock);
+	}
+	pthread_mutex_unlock(&monitor.lifecycle);
+	if (ret)
+		keel_monitor_forget(observer);
+	return ret;
+}
+
+void keel_monitor_forget(struct keel_observer *observer)
+{
+	pthread_mutex_lock(&monitor.lifecycle);
+	if (observer->run && observer->run == monitor.run) {
+		pthread_mutex_lock(&monitor.lock);
+		keel_roster_dismiss(observer);
+		pthread_mutex_unlock(&monitor.lock);
+		if (!--monitor.users)
+			stop();
+	}
+	observer->run = 0;
+	pthread_mutex_unlock(&monitor.lifecycle);
+}
+
+int keel_monitor_inspect(int (*read)(struct keel_list *devices, void *argument), void *argument)
+{
+	struct keel_observer observer = { 0 };
+	int ret = keel_monitor_observe(&observer);
+
+	if (ret)
+		return ret;
+	pthread_mutex_lock(&monitor.lock);
+	ret = read(&keel_roster.devices, argument);
+	pthread_mutex_unlock(&monitor.lock);
+	keel_monitor_forget(&observer);
+	return ret;
+}

@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What the monitor knows of one port. Events are only prompts: a look asks the device, and reports
+ * the differences from what was last reported. Callers hold the monitor's lock.
+ */
+#ifndef KEEL_NIC_PORT_H
+#define KEEL_NIC_PORT_H
+
+#include "nic/change.h"
+#include "nic/flaps.h"
+#include "nic/gids.h"
+#include "nic/netlink.h"
+#include "nic/traits.h"
+
+struct keel_port {
+	struct ibv_context *context;
+	const struct keel_traits *traits;
+	uint8_t number;
+	enum fi_keel_link link;
+	bool started;		    /* the first look reports nothing */
+	enum fi_keel_source prompt; /* the first since it was last in no doubt, or 0 */
+	struct ibv_port_attr attr;
+
+	struct keel_flaps flaps;
+	struct keel_netdev netdev; /* its `ifindex` is 0 if rtnetlink does not know the port */
+
+	/* InfiniBand's, as they were when the port was last up. */
+	uint16_t lid, sm_lid;
+	uint16_t *pkeys; /* by index; 0 in an empty place */
+	size_t pkey_count;
+	bool pkeys_changed;
+
+	struct keel_gids reported, latest;
+	uint64_t burst_began, burst_moved; /* 0 while the two agree */
+	enum fi_keel_source burst_source;
+	bool addresses_changed; /* so rtnetlink says, of some interface */
+	uint32_t flags;		/* FI_KEEL_PORT_* */
+};
+
+/* What one look at a device's ports takes, and what it leaves. */
+struct keel_look {
+	uint64_t now;
+	enum fi_keel_source source; /* for a port that had no prompt of its own */
+	keel_change_fn *report;
+	bool gids_moved; /* something in a GID table is not where it was */
+	uint64_t next;	 /* lowered by a port that wants another look */
+};
+
+void keel_port_destroy(struct keel_port *port);
+
+void keel_port_hear_driver(struct keel_port *port, enum ibv_event_type type);
+/* False if the interface is not the port's. */
+bool keel_port_hear_netdev(struct keel_port *port, const struct keel_netdev *netdev);
+
+/* `table` is the device's, or NULL if it could not be read. Returns the error of a query. */
+int keel_port_look(struct keel_port *port, const struct keel_gids *table, struct keel_look *look);
+
+static inline enum fi_keel_state keel_port_state(const struct keel_port *port)
+{
+	return keel_flaps_up(&port->flaps) ? FI_KEEL_STATE_UP : FI_KEEL_STATE_DOWN;
+}
+
+/* A change that leaves the port's state as it is. */
+static inline struct keel_change keel_port_change(const struct keel_port *port, uint32_t event,
+						  enum fi_keel_source source)
+{
+	struct keel_change change =
+		keel_change_make(event, port->traits->name, port->number, source);
+
+	change.entry.old_state = keel_port_state(port);
+	change.entry.new_state = keel_port_state(port);
+	change.entry.flags = port->flags;
+	return change;
+}
+
+static inline void keel_look_again(struct keel_look *look, uint64_t time)
+{
+	look->next = time < look->next ? time : look->next;
+}
+
+#endif

@@ -1,0 +1,219 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "nic/port_addresses.h"
+
+#include <string.h>
+
+#include "nic/binding.h"
+#include "util/clock.h"
+#include "util/log.h"
+
+#define BURST_GAP (20 * KEEL_MILLISECOND)
+/* The longest that a burst is waited for, and so a GID that ought to come back. */
+#define LONGEST_BURST KEEL_SECOND
+
+static int add_bound_addresses(struct keel_gids *gids, const struct keel_port *port)
+{
+	struct keel_bindings bindings;
+	int ret = keel_bindings_list(&bindings);
+
+	if (!ret)
+		ret = keel_bindings_place(&bindings);
+	for (size_t i = 0; i < bindings.count && !ret; i++) {
+		const struct keel_binding *binding = &bindings.binding[i];
+		struct keel_gid gid = { keel_gid_of_addr(&binding->addr, FI_KEEL_GID_IP),
+					port->number, KEEL_NO_INDEX };
+
+		if (binding->port != port->number ||
+		    strcmp(binding->device, port->traits->name) != 0)
+			continue;
+		gid.address.ifindex = if_nametoindex(binding->interface);
+		ret = keel_gids_add(gids, &gid);
+	}
+	keel_bindings_free(&bindings);
+	return ret;
+}
+
+/* Finding them is slow, so it is left to rtnetlink's prompt wherever that knows the interface. */
+static bool ip_addresses_are_due(const struct keel_port *port)
+{
+	if (!port->started || port->addresses_changed)
+		return true;
+	for (size_t i = 0; i < port->latest.count; i++) {
+		const struct fi_keel_address *address = &port->latest.gid[i].address;
+
+		if (address->type == FI_KEEL_GID_IP)
+			return !address->ifindex;
+	}
+	return port->link == FI_KEEL_LINK_IWARP && !port->netdev.ifindex;
+}
+
+/* Only on RoCE are the IP addresses in the GID table. */
+static void add_ip_addresses(struct keel_gids *gids, struct keel_port *port)
+{
+	size_t count = gids->count;
+
+	if (ip_addresses_are_due(port)) {
+		port->addresses_changed = add_bound_addresses(gids, port);
+		if (!port->addresses_changed)
+			return;
+		gids->count = count;
+	}
+	for (size_t i = 0; i < port->latest.count; i++) {
+		if (port->latest.gid[i].index == KEEL_NO_INDEX)
+			keel_gids_add(gids, &port->latest.gid[i]);
+	}
+}
+
+bool keel_port_read_addresses(struct keel_port *port, const struct keel_gids *table,
+			      struct keel_look *look)
+{
+	struct keel_gids gids = { 0 };
+	int ret = 0;
+
+	for (size_t i = 0; i < table->count && !ret; i++) {
+		if (table->gid[i].port == port->number)
+			ret = keel_gids_add(&gids, &table->gid[i]);
+	}
+	if (port->link != FI_KEEL_LINK_ROCE)
+		add_ip_addresses(&gids, port);
+	if (ret || keel_gids_equal(&gids, &port->latest)) {
+		keel_gids_free(&gids);
+		return false;
+	}
+	keel_gids_free(&port->latest);
+	port->latest = gids;
+	look->gids_moved |= port->started;
+	port->burst_moved = look->now;
+	if (!port->burst_began) {
+		port->burst_began = look->now;
+		port->burst_source = port->prompt;
+	}
+	return true;
+}
+
+static bool interface_has(const struct keel_bindings *bindings,
+			  const struct fi_keel_address *address)
+{
+	union keel_addr addr = keel_addr_of_gid(address);
+
+	for (size_t i = 0; i < bindings->count; i++) {
+		const struct keel_binding *binding = &bindings->binding[i];
+		unsigned int ifindex;
+
+		if (!keel_addr_same_host(&binding->addr, &addr))
+			continue;
+		/* An alias, such as eth0:1, has no number of its own. */
+		ifindex = if_nametoindex(binding->interface);
+		if (!ifindex || ifindex == address->ifindex)
+			return true;
+	}
+	return false;
+}
+
+/* Whether the kernel has deleted a GID that it must add again: the MAC's, or an address's. */
+static bool misses_gid(const struct keel_port *port)
+{
+	struct keel_bindings bindings;
+	bool missing = false;
+
+	if (port->link != FI_KEEL_LINK_ROCE)
+		return false;
+	if (!port->latest.count || port->latest.gid[0].index != 0)
+		return true;
+	keel_bindings_list(&bindings);
+	for (size_t i = 0; i < port->reported.count && !missing; i++) {
+		const struct fi_keel_address *address = &port->reported.gid[i].address;
+
+		missing = !keel_gids_find(&port->latest, address) &&
+			  interface_has(&bindings, address);
+	}
+	keel_bindings_free(&bindings);
+	return missing;
+}
+
+/* A GID that the port has by itself, from its MAC or its GUID, and so replaces and never adds. */
+static bool is_native(const struct keel_gids *gids, const struct keel_gid *gid)
+{
+	return keel_gid_is_default(gids, gid) ||
+	       (gid->address.type == FI_KEEL_GID_IB && gid->index == 0);
+}
+
+/* The native GID in `to` that stands where `gid` did in `from`, if each is new to the other. */
+static const struct keel_gid *find_counterpart(const struct keel_gids *from,
+					       const struct keel_gid *gid,
+					       const struct keel_gids *to)
+{
+	for (size_t i = 0; i < to->count && is_native(from, gid); i++) {
+		const struct keel_gid *other = &to->gid[i];
+
+		if (other->index == gid->index && is_native(to, other) &&
+		    !keel_gids_find(from, &other->address))
+			return other;
+	}
+	return NULL;
+}
+
+static void report(const struct keel_port *port, const struct keel_look *look,
+		   const struct keel_gid *went, const struct keel_gid *came)
+{
+	struct keel_change change = keel_port_change(port, FI_KEEL_ADDR_CHANGE, port->burst_source);
+
+	if (went)
+		change.entry.old_address = went->address;
+	if (came)
+		change.entry.new_address = came->address;
+	look->report(&change);
+}
+
+static void report_differences(const struct keel_port *port, const struct keel_look *look)
+{
+	const struct keel_gids *before = &port->reported, *after = &port->latest;
+
+	for (size_t i = 0; i < before->count; i++) {
+		const struct keel_gid *gid = &before->gid[i];
+
+		if (!keel_gids_find(after, &gid->address))
+			report(port, look, gid, find_counterpart(before, gid, after));
+	}
+	for (size_t i = 0; i < after->count; i++) {
+		const struct keel_gid *gid = &after->gid[i];
+
+		if (!keel_gids_find(before, &gid->address) && !find_counterpart(after, gid, before))
+			report(port, look, NULL, gid);
+	}
+}
+
+static void adopt_latest(struct keel_port *port)
+{
+	keel_gids_free(&port->reported);
+	for (size_t i = 0; i < port->latest.count; i++)
+		keel_gids_add(&port->reported, &port->latest.gid[i]);
+	port->burst_began = 0;
+}
+
+void keel_port_compare_addresses(struct keel_port *port, struct keel_look *look)
+{
+	uint64_t deadline = port->burst_began + LONGEST_BURST;
+	bool waits = port->started && look->now < deadline, missing;
+
+	if (!port->burst_began)
+		return;
+	if (waits && look->now < port->burst_moved + BURST_GAP) {
+		keel_look_again(look, port->burst_moved + BURST_GAP);
+		return;
+	}
+	missing = misses_gid(port);
+	if (waits && missing) {
+		keel_look_again(look, deadline);
+		return;
+	}
+	port->flags = missing ? FI_KEEL_PORT_GID_MISSING : 0;
+	if (port->started)
+		report_differences(port, look);
+	else if (missing)
+		keel_warn(FABRIC,
+			  "%s port %u lacks the GID of its MAC: the kernel could not add it again; "
+			  "changing the MAC or setting the interface down and up restores it",
+			  port->traits->name, port->number);
+	adopt_latest(port);
+}

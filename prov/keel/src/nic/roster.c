@@ -1,0 +1,199 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "nic/roster.h"
+
+#include <string.h>
+#include <sys/epoll.h>
+
+#include "util/log.h"
+
+struct keel_roster keel_roster;
+
+void keel_roster_stop_listening(const struct keel_device *device)
+{
+	if (device->context)
+		epoll_ctl(keel_roster.epoll_fd, EPOLL_CTL_DEL, device->context->async_fd, NULL);
+}
+
+/* With NULL, whether it wants them all. */
+static bool wants(const struct keel_observer *observer, const char *device)
+{
+	return !observer->device || (device && !strcmp(observer->device, device));
+}
+
+static bool is_wanted(const char *device)
+{
+	struct keel_observer *observer;
+
+	keel_list_for_each(observer, &keel_roster.observers, node) {
+		if (wants(observer, device))
+			return true;
+	}
+	return false;
+}
+
+void keel_roster_report(const struct keel_change *change)
+{
+	struct keel_observer *observer;
+
+	keel_change_log(change);
+	keel_list_for_each(observer, &keel_roster.observers, node) {
+		if (observer->changed && wants(observer, change->entry.device))
+			observer->changed(observer, change);
+	}
+}
+
+void keel_roster_report_gids_moved(const char *device)
+{
+	struct keel_observer *observer;
+
+	keel_list_for_each(observer, &keel_roster.observers, node) {
+		if (observer->gids_moved && wants(observer, device))
+			observer->gids_moved(observer);
+	}
+}
+
+static void report_device(const struct keel_device *device, uint32_t event,
+			  enum fi_keel_source source)
+{
+	struct keel_change change = keel_change_make(event, device->traits.name, 0, source);
+
+	if (event == FI_KEEL_DEVICE_ADDED)
+		change.entry.new_state = FI_KEEL_STATE_UP;
+	else
+		change.entry.old_state = device->failed ? FI_KEEL_STATE_FAILED : FI_KEEL_STATE_UP;
+	if (event == FI_KEEL_DEVICE_FAILED)
+		change.entry.new_state = FI_KEEL_STATE_FAILED;
+	keel_roster_report(&change);
+}
+
+static struct keel_device *find_device(const char *name)
+{
+	struct keel_device *device;
+
+	keel_list_for_each(device, &keel_roster.devices, node) {
+		if (!strcmp(device->traits.name, name))
+			return device;
+	}
+	return NULL;
+}
+
+static void drop_device(struct keel_device *device)
+{
+	keel_roster_stop_listening(device);
+	keel_list_remove(&device->node);
+	keel_device_close(device);
+}
+
+static bool is_listed(struct ibv_device **list, const struct keel_device *device)
+{
+	while (*list && strcmp(ibv_get_device_name(*list), device->traits.name) != 0)
+		list++;
+	return *list;
+}
+
+/* `source` is 0 if the device is not news, but has only just come to be wanted. */
+static void take_listed(struct ibv_device *listed, enum fi_keel_source source)
+{
+	struct keel_device *known = find_device(ibv_get_device_name(listed)), *device;
+
+	if (known && known->context && !keel_device_is_cut_off(known))
+		return;
+	device = keel_device_open(listed);
+	if (!device)
+		return;
+	if (known && !device->context) {
+		keel_device_close(device);
+		return;
+	}
+	/* It answers and the old context does not, so it went and came back between two looks. */
+	if (known && known->context) {
+		source = source ? source : FI_KEEL_SOURCE_TIMER;
+		report_device(known, FI_KEEL_DEVICE_REMOVED, source);
+	} else if (known) {
+		source = 0;
+	}
+	if (known)
+		drop_device(known);
+	if (device->context)
+		epoll_ctl(keel_roster.epoll_fd, EPOLL_CTL_ADD, device->context->async_fd,
+			  &(struct epoll_event){ .events = EPOLLIN });
+	keel_list_append(&keel_roster.devices, &device->node);
+	if (source)
+		report_device(device, FI_KEEL_DEVICE_ADDED, source);
+}
+
+static int scan_devices(enum fi_keel_source source)
+{
+	struct ibv_device **list = ibv_get_device_list(NULL);
+	struct keel_device *device, *next;
+
+	/* A kernel with no RDMA stack may yet load one. */
+	if (!list)
+		return errno == ENOSYS ? 0 : keel_errno();
+	keel_list_for_each_safe(device, next, &keel_roster.devices, node) {
+		if (is_listed(list, device))
+			continue;
+		report_device(device, FI_KEEL_DEVICE_REMOVED,
+			      source ? source : FI_KEEL_SOURCE_TIMER);
+		drop_device(device);
+	}
+	for (struct ibv_device **listed = list; *listed; listed++) {
+		if (is_wanted(ibv_get_device_name(*listed)))
+			take_listed(*listed, source);
+	}
+	ibv_free_device_list(list);
+	return 0;
+}
+
+static bool is_dead(const struct keel_device *device)
+{
+	return device->said_fatal || keel_device_is_cut_off(device);
+}
+
+/* Removal also begins with a fatal event, so the list of devices decides which it is. */
+void keel_roster_review(enum fi_keel_source source, bool scan)
+{
+	struct keel_device *device;
+
+	keel_list_for_each(device, &keel_roster.devices, node)
+		scan |= is_dead(device);
+	if (scan)
+		scan_devices(source);
+	keel_list_for_each(device, &keel_roster.devices, node) {
+		if (device->failed || !is_dead(device))
+			continue;
+		report_device(device, FI_KEEL_DEVICE_FAILED, source);
+		device->failed = true;
+	}
+}
+
+bool keel_roster_wants_all(void)
+{
+	return is_wanted(NULL);
+}
+
+int keel_roster_admit(struct keel_observer *observer)
+{
+	const struct keel_device *device;
+	int ret;
+
+	keel_list_append(&keel_roster.observers, &observer->node);
+	ret = scan_devices(0);
+	if (ret || !observer->device)
+		return ret;
+	device = find_device(observer->device);
+	if (!device || device->failed)
+		return -FI_ENODEV;
+	return device->context ? 0 : device->error;
+}
+
+void keel_roster_dismiss(struct keel_observer *observer)
+{
+	struct keel_device *device, *next;
+
+	keel_list_remove(&observer->node);
+	keel_list_for_each_safe(device, next, &keel_roster.devices, node) {
+		if (!is_wanted(device->traits.name))
+			drop_device(device);
+	}
+}
