@@ -4,6 +4,7 @@ ACLOCAL_AMFLAGS = -I config
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include $(FABRIC_CFLAGS)
 AM_CFLAGS = $(KEEL_CFLAGS)
 
+dist_man3_MANS = man/fi_keel_ext.3
 dist_man7_MANS = man/fi_keel.7
 rdmaincludedir = $(includedir)/rdma
 rdmainclude_HEADERS = include/rdma/fi_ext_keel.h
