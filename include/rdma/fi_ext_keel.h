@@ -7,6 +7,7 @@
 #include <rdma/fi_eq.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/socket.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -24,6 +25,19 @@ enum {
 	FI_KEEL_DEVICES,
 	FI_KEEL_PORTS,
 	FI_KEEL_GIDS,
+	/* Get, on a datagram endpoint: a struct fi_keel_dgram_totals. */
+	FI_KEEL_DGRAM_TOTALS,
+};
+
+/* Options of a datagram endpoint, at the level FI_OPT_ENDPOINT. */
+enum {
+	/* Set, before fi_enable(), and get: an int or a bool. Whether datagrams carry checksums. */
+	FI_KEEL_OPT_IP_CSUM = -FI_PROV_SPECIFIC_KEEL,
+	/* Get: an int, enum fi_keel_csum. Who computes the sums, and who checks them first. */
+	FI_KEEL_OPT_TX_CSUM,
+	FI_KEEL_OPT_RX_CSUM,
+	/* Get: a size_t. The longest payload, which checksums make 32 bytes less on UD. */
+	FI_KEEL_OPT_MAX_PAYLOAD,
 };
 
 /* What fi_eq_read() gives as the event. */
@@ -38,12 +52,17 @@ enum {
 	FI_KEEL_DEVICE_FAILED,
 	FI_KEEL_DEVICE_ADDED,
 	FI_KEEL_DEVICE_REMOVED,
+	/* Each of these is a struct fi_keel_csum_entry. */
+	FI_KEEL_CSUM_PASSED,
+	FI_KEEL_CSUM_FAILED,
 };
 
 /* The bit that subscribes to one event. */
 #define FI_KEEL_SUB(event) ((uint64_t)1 << ((event)-FI_PROV_SPECIFIC_KEEL))
 /* Every event that is a struct fi_keel_port_entry. */
 #define FI_KEEL_SUB_PORTS (2 * FI_KEEL_SUB(FI_KEEL_DEVICE_REMOVED) - 1)
+/* A verdict for each datagram. FI_KEEL_SUB(FI_KEEL_CSUM_FAILED) gives only the failures. */
+#define FI_KEEL_SUB_CSUM (FI_KEEL_SUB(FI_KEEL_CSUM_PASSED) | FI_KEEL_SUB(FI_KEEL_CSUM_FAILED))
 /* Every event, and those that later versions add. */
 #define FI_KEEL_SUB_ALL (~(uint64_t)0)
 
@@ -161,6 +180,44 @@ struct fi_keel_gid {
 	uint32_t port;
 	int32_t index; /* where it stands at present; -1 for FI_KEEL_GID_IP */
 	struct fi_keel_address address;
+};
+
+enum fi_keel_csum {
+	FI_KEEL_CSUM_OFF,
+	FI_KEEL_CSUM_SOFTWARE,
+	FI_KEEL_CSUM_ADAPTER,
+};
+
+enum fi_keel_verdict {
+	FI_KEEL_VERIFIED_BY_ADAPTER,
+	FI_KEEL_VERIFIED_IN_SOFTWARE,
+	FI_KEEL_NO_SUM_SENT, /* UDP allows that, so it passes */
+	FI_KEEL_BAD_IP_HEADER,
+	FI_KEEL_BAD_UDP_SUM,
+};
+
+/* `head.eq` has the endpoint, and the context of the receive. */
+struct fi_keel_csum_entry {
+	struct fi_keel_entry head;
+	uint32_t verdict; /* enum fi_keel_verdict */
+	uint32_t reserved;
+	uint64_t len;			     /* of the payload */
+	fi_addr_t source;		     /* FI_ADDR_NOTAVAIL if it is not in the AV */
+	struct sockaddr_storage source_addr; /* AF_UNSPEC if unknown */
+};
+
+/* Datagrams since the endpoint was opened. */
+struct fi_keel_dgram_totals {
+	uint64_t verified_by_adapter, verified_in_software, no_sum_sent;
+	uint64_t bad_ip_header, bad_udp_sum;
+	/* These are dropped, and the receive stays posted. */
+	uint64_t truncated; /* the frame ends before its headers say */
+	uint64_t fragments;
+	uint64_t foreign; /* not UDP over IPv4, or not for this endpoint */
+	/* A length that cannot be right. It is also counted as a bad header or sum. */
+	uint64_t wrong_length;
+	uint64_t ip_options; /* these are skipped, and the datagram is judged as usual */
+	uint64_t reserved[6];
 };
 
 #ifdef __cplusplus
