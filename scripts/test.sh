@@ -16,8 +16,10 @@ readonly SUITES='
 	sim-pingpong   host    600
 	sim-profiles   host    1800
 	sim-faults     host    600
+	sim-keelctl    host    600
 	sim-sanitized  host    1800
 	verbs-rules    guest   600
+	keelctl        guest   600
 	functional     device  1500
 	faults         device  600
 	pingpong       device  600

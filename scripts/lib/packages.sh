@@ -9,7 +9,7 @@ packages_in_group() { # GROUP
 			libibverbs-dev librdmacm-dev libhwloc-dev libnl-3-dev
 		;;
 	run) echo libfabric-bin ibverbs-providers openmpi-bin libopenmpi-dev ;;
-	test) echo libcriterion-dev binutils ibverbs-utils rdmacm-utils iproute2 ;;
+	test) echo libcriterion-dev binutils ibverbs-utils rdmacm-utils iproute2 jq ;;
 	lint) echo git clang clang-format clang-tidy shellcheck ;;
 	lab)
 		[[ $(uname -m) == aarch64 ]] && echo qemu-system-arm || echo qemu-system-x86

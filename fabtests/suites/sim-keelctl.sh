@@ -1,0 +1,316 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# keelctl and examples/watch_ports.c on the simulator: several devices, and every kind of entry.
+# shellcheck shell=bash
+. "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/sim.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/pingpong.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/keelctl.sh"
+
+on() { # WORLD NAME COMMAND...
+	in_background check_on "$1" "keelctl/$2" in_scratch "${@:3}"
+}
+
+help_and_version() {
+	local version
+
+	version=$(sed -n 's/^#define PACKAGE_VERSION "\(.*\)"/\1/p' "$KEEL_BUILD/config.h")
+	exits_with 0 keelctl watch --help
+	says out '^Usage: keelctl'
+	exits_with 0 keelctl --version
+	says out "^keelctl $version "
+	exits_with 0 keelctl --version --json
+	holds ".version == \"$version\""
+	says "$KEEL_PREFIX/share/man/man1/keelctl.1" 'EXIT STATUS'
+}
+
+bad_arguments() {
+	local complaint words
+
+	while IFS='|' read -r complaint words; do
+		read -ra words <<<"$words"
+		exits_with 2 keelctl "${words[@]}" </dev/null
+		says err "^keelctl: .*$complaint"
+		[[ ! -s out ]] || fail "it wrote to stdout"
+	done <<'CASES'
+give a command|--json
+unknown command 'ports'|ports
+--colour|devices --colour
+unexpected argument 'sim0'|devices sim0
+unexpected argument '--json'|devices -- --json
+does not take --count|doctor --count 1
+does not take --timeout|--timeout 1 devices
+--count|watch --count
+not '0'|watch --count 0
+not '-1'|watch --count -1
+not '2x'|watch --count 2x
+not '99999999999999999999'|watch --count 99999999999999999999
+not ''|watch --timeout=
+not '0'|watch --timeout 0
+not 'nan'|watch --timeout nan
+not '1e99'|watch --timeout 1e99
+CASES
+}
+
+unwritable_output() {
+	exits_with 3 bash -c 'keelctl devices >/dev/full'
+	exits_with 3 bash -c 'keelctl watch >&-'
+	output=/dev/full start_watcher keelctl watch
+	keel-sim ctl carrier sim0:1 down
+	watcher_ends_with 3
+	says err 'No space'
+}
+
+json_holds_any_text() {
+	FI_PROVIDER=$'"\\\t\n\xc3\xa9\xf0\x9f\x9a\xa2|\xff|\xc0\x80|\xed\xa0\x80|\xe2\x82' \
+		exits_with 1 keelctl doctor --json
+	iconv -f UTF-8 -t UTF-16 out >/dev/null
+	holds 'any(.findings[].message; contains(
+		"\"\\\t\n\u00e9\ud83d\udea2|\ufffd|\ufffd\ufffd|\ufffd\ufffd\ufffd|\ufffd\ufffd"))'
+}
+
+devices_table() {
+	keel-sim ctl carrier sim0:2 down
+	exits_with 0 keelctl devices
+	says out '^DEVICE +PORT +STATE +LINK +INTERFACE +ADDRESS +GID +INLINE +NUMA +OFFLOADS +QUIRKS$'
+	says out '^sim0 +1 +up +infiniband .* 127.42.1.1 +fe80:'
+	says out '^sim0 +2 +down +infiniband '
+	says out '^sim1 +1 +up +roce +sim1p1 +127.42.3.1 +::ffff:127.42.3.1 +32 '
+	says out '^sim2 +1 +up +iwarp +sim2p1 +127.42.4.1 '
+	require_equal "the rows and their widths" "$(awk '{ print NF }' out | xargs)" '11 11 11 11 11'
+}
+
+devices_json() {
+	POSIXLY_CORRECT=1 exits_with 0 keelctl devices --json
+	mv out after
+	exits_with 0 keelctl --json devices
+	cmp out after
+	holds '[.devices[] | [.name, (.ports | length), .ports[0].link]] ==
+		[["sim0", 2, "infiniband"], ["sim1", 1, "roce"], ["sim2", 1, "iwarp"]]'
+	holds '.devices[0].ports[0] | .lid > 0 and .gid_type == "ib"'
+	holds '.devices[1] | .inline_size == 32 and .error == null'
+	holds '.devices[1].ports[0] | .lid == null and .gid_type == "roce_v2" and
+		.address == "127.42.3.1" and [.gids[] | select(.gid == "::ffff:127.42.3.1").index] == [1]'
+	holds '.devices[2] | .vendor_id == 5157 and (.quirks | length > 0 and all(test("^[^,]+$")))'
+}
+
+no_device() {
+	exits_with 1 keelctl devices --json
+	holds '.devices == []'
+	says err 'no RDMA device'
+	exits_with 1 keelctl doctor --json
+	finds device error 'no RDMA device'
+
+	start_watcher keelctl watch --json
+	change device_added keel-sim ctl add sim0
+	change device_removed keel-sim ctl remove sim0
+	stop_watcher
+	require_entries 'select(.port == null) | .event, .device' 'device_added sim0 device_removed sim0'
+}
+
+watch_links() {
+	keel-sim ctl carrier sim0:1 down
+	keel-sim ctl carrier sim1:1 down
+	start_watcher keelctl watch --json
+	change port_up keel-sim ctl carrier sim1:1 up
+	change port_up keel-sim ctl carrier sim0:1 up
+	change port_down keel-sim ctl carrier sim1:1 down
+	stop_watcher INT
+	require_entries '.sequence, .event, .device, .port, .old_state, .new_state' \
+		'1 port_up sim1 1 down up 2 port_up sim0 1 down up 3 port_down sim1 1 up down'
+	require_entries '.time | sub("[.][0-9]{6}"; "") | now - fromdate | fabs < 90' 'true true true'
+}
+
+watch_addresses() {
+	start_watcher keelctl watch --json
+	change addr_change keel-sim ctl address add sim0:1 127.42.9.9
+	change addr_change keel-sim ctl address del sim0:1 127.42.9.9
+	stop_watcher
+	require_entries '.old_address, .old_type, .new_address, .new_type' \
+		'null null 127.42.9.9 roce_v2 127.42.9.9 roce_v2 null null'
+}
+
+watch_subnet() {
+	start_watcher keelctl watch --json
+	change lid_change keel-sim ctl lid sim0:2 77
+	change sm_change keel-sim ctl sm-lid sim0:2 78
+	change pkey_change keel-sim ctl pkey add sim0:2 0x8001
+	change device_failed keel-sim ctl fatal sim0
+	stop_watcher
+	require_entries 'select(has("new_value")) | .event, .port, .new_value' \
+		'lid_change 2 77 sm_change 2 78 pkey_change 2 32769'
+	require_entries 'select(.event == "device_failed") | .port, .new_state' 'null failed'
+}
+
+watch_count() {
+	start_watcher keelctl watch --count 2
+	change port_down keel-sim ctl carrier sim0:1 down
+	keel-sim ctl carrier sim0:1 up
+	watcher_ends_with 0
+	says out '^[-0-9]+T[:.0-9]+Z port_up sim0 port 1: down -> up, from [a-z]+$'
+	require_equal "the number of lines" "$(wc -l <out)" 2
+}
+
+watch_timeout() {
+	local start=${EPOCHREALTIME/[.,]/}
+
+	exits_with 0 keelctl watch --timeout 1.5
+	((${EPOCHREALTIME/[.,]/} - start >= 1500000)) || fail "it ended early"
+	[[ ! -s out ]] || fail "it wrote to stdout"
+	exits_with 1 keelctl watch --timeout 0.1 --count 1
+	says err 'after 0 of 1 entries'
+}
+
+# No entry follows the one that head takes, so no failed write tells keelctl.
+watch_closed_pipe() {
+	start_watcher bash -o pipefail -c 'keelctl watch | head -n 1'
+	keel-sim ctl carrier sim0:1 down
+	watcher_ends_with 0
+	says out port_down
+}
+
+doctor_passes() { # PORTS
+	exits_with 0 keelctl doctor --json
+	finds transfer ok
+	finds registration_cache note 'no registration cache'
+	holds 'all(.findings[]; .status == "ok" or .status == "note" or .check == "memlock")'
+	holds "[.findings[] | select(.check == \"transfer\")] | length == $1"
+	(($(keel-sim ctl count bytes) > $1 << 20)) || fail "the devices did not carry the data"
+	require_equal "the number of objects left" "$(keel-sim ctl count objects)" 0
+}
+
+doctor_port_down() {
+	keel-sim ctl carrier sim0:1 down
+	exits_with 0 keelctl doctor --json
+	finds port warning down 'subnet manager'
+	holds '[.findings[] | select(.check == "transfer").port] == [2]'
+	keel-sim ctl carrier sim0:2 down
+	exits_with 1 keelctl doctor
+	says out '^error +sim0 port 2: the port is down'
+	says out '^ +remedy: check the cable'
+	says out '^keel is not ready here: 2 errors'
+}
+
+doctor_no_address() {
+	exits_with 1 keelctl doctor --json
+	finds address error 'no address' 'ip address add'
+}
+
+doctor_lost_gid() {
+	hold_default_gid
+	keel-sim ctl mac sim0:1 02:00:00:00:00:42
+	exits_with 0 keelctl doctor --json
+	finds gid warning 'could not add it again' 'change the MAC again'
+	release_default_gid
+	keel-sim ctl mac sim0:1 02:00:00:00:00:43
+	exits_with 0 keelctl doctor --json
+	finds gid ok
+}
+
+doctor_failed_device() {
+	keel-sim ctl fatal sim0
+	exits_with 0 keelctl doctor --json
+	finds device warning 'cannot be used'
+	holds '[.findings[] | select(.check == "transfer").device] == ["sim1"]'
+	exits_with 0 keelctl devices
+	says out '^sim0 .* failed '
+}
+
+doctor_damaged_data() {
+	LD_PRELOAD=$KEEL_BUILD/prov/keel/test/tools/.libs/flip_bit.so:$LD_PRELOAD \
+		exits_with 1 keelctl doctor --json
+	finds transfer error '1048576 bytes: it arrived with other contents'
+}
+
+doctor_timeout() {
+	exits_with 1 keelctl doctor --json --timeout 0.001
+	finds transfer error 'in time' --timeout
+}
+
+# libfabric itself is the judge of each value.
+doctor_selection() {
+	local filter status
+
+	for filter in '' verbs keel2 KEEL tcp,keel ^keel ^tcp,keel ^tcp 'keel;ofi_rxm' '^keel;ofi_rxm'; do
+		status=0
+		FI_PROVIDER=$filter fi_info -p keel >/dev/null || status=1
+		FI_PROVIDER=$filter exits_with "$status" keelctl doctor --json
+		((status == 0)) || finds selection error hides FI_PROVIDER=keel
+		finds transfer ok
+	done
+}
+
+moved_prefix() {
+	cp -r "$KEEL_PREFIX" moved
+	unset FI_PROVIDER_PATH FI_PROVIDER
+	exits_with 0 moved/bin/keelctl devices
+	FI_PROVIDER_PATH=$PWD FI_PROVIDER=tcp exits_with 0 moved/bin/keelctl watch --timeout 0.1
+	exits_with 1 moved/bin/keelctl doctor --json
+	finds plugin error 'other programs will not' "FI_PROVIDER_PATH=$(pwd -P)/moved/lib/libfabric\$"
+	finds transfer ok
+	eval "$(jq -r '.findings[0].remedy' out)"
+	exits_with 0 moved/bin/keelctl doctor
+}
+
+no_plugin() {
+	mkdir bin
+	cp "$KEEL_PREFIX/bin/keelctl" bin
+	exits_with 0 bin/keelctl devices
+	unset FI_PROVIDER_PATH
+	exits_with 3 bin/keelctl devices
+	exits_with 3 bin/keelctl watch
+	says err 'keelctl doctor'
+	exits_with 1 bin/keelctl doctor --json
+	finds plugin error 'not found' 'make install'
+	echo 'not a library' >libkeel-fi.so
+	FI_PROVIDER_PATH=$PWD exits_with 1 bin/keelctl doctor --json
+	finds plugin error 'cannot be loaded: .*libkeel-fi.so: '
+}
+
+under_conda_libfabric() {
+	use_libfabric conda
+	loads_conda_libfabric "$KEEL_PREFIX/bin/keelctl"
+	exits_with 0 "${with_library[@]}" keelctl doctor --json
+	finds plugin ok 'libfabric 2.6'
+	finds transfer ok
+}
+
+example() {
+	build_example
+	start_watcher ./watch_ports
+	change down keel-sim ctl carrier sim0:1 down
+	change up keel-sim ctl carrier sim0:1 up
+	require_equal "the output" "$(xargs <out)" 'sim0 port 1 is down sim0 port 1 is up'
+}
+
+on mlx5 help-and-version help_and_version
+on mlx5 bad-arguments-are-named bad_arguments
+on mlx5 unwritable-output-is-an-error unwritable_output
+on mlx5 json-holds-any-text json_holds_any_text
+on mlx5,absent=1 works-with-no-device no_device
+on mlx5 finds-its-plug-in-in-a-moved-prefix moved_prefix
+on mlx5 explains-a-missing-or-broken-plug-in no_plugin
+skip=${KEEL_NO_CONDA:-} on mlx5 runs-under-libfabric-2.6 under_conda_libfabric
+
+on mlx4+hns+cxgb4 devices/has-a-row-for-each-port devices_table
+on mlx4+hns+cxgb4 devices/json-describes-each-device devices_json
+
+on mlx5+cxgb4 watch/starts-with-every-port-down watch_links
+on mlx5 watch/names-the-address watch_addresses
+on mlx4 watch/gives-subnet-changes-and-failure watch_subnet
+on mlx5 watch/ends-at-the-count watch_count
+on mlx5 watch/ends-at-the-timeout watch_timeout
+on mlx5 watch/ends-when-its-reader-has-gone watch_closed_pipe
+
+on mlx4+mlx5+qedr+cxgb4 doctor/transfers-on-every-port doctor_passes 5
+on hns+irdma+bnxt_re+unknown,max_inline=0 doctor/transfers-on-every-port doctor_passes 4
+on mlx4,ip=0 doctor/infiniband-needs-no-ip-address doctor_passes 2
+on mlx4 doctor/a-down-port-is-an-error-only-if-all-are doctor_port_down
+on cxgb4,ip=0 doctor/no-address doctor_no_address
+on hns doctor/a-gid-that-the-kernel-lost doctor_lost_gid
+on mlx5+hns doctor/a-failed-device-is-passed-over doctor_failed_device
+on mlx5 doctor/damaged-data-fails-the-transfer doctor_damaged_data
+on mlx5 doctor/the-transfer-has-a-time-limit doctor_timeout
+on mlx5 doctor/reads-FI_PROVIDER-as-libfabric-does doctor_selection
+
+on mlx5 example-builds-and-watches example
+await_background
