@@ -93,6 +93,17 @@ static bool report_if_forbidden(struct report *report, const char *device, enum 
 	return true;
 }
 
+static const char *remedy_for(const struct fi_keel_device *device)
+{
+	if (device->state == FI_KEEL_STATE_FAILED)
+		return "see dmesg, and reload the adapter's driver";
+	if (device->error == FI_EOPNOTSUPP)
+		return "use another adapter: keel needs reliable connections";
+	if (device->error == FI_ENOMEM)
+		return "raise `ulimit -l`, which the adapter's queues count against";
+	return "see dmesg, and run again with FI_LOG_LEVEL=info for the cause";
+}
+
 static void check_device(struct report *report, const struct fi_keel_device *device,
 			 enum level if_broken)
 {
@@ -109,8 +120,7 @@ static void check_device(struct report *report, const struct fi_keel_device *dev
 		return;
 	report_finding(report, topic, if_broken, "the device cannot be used: %s",
 		       device->error ? fi_strerror((int)device->error) : "it has failed");
-	report_remedy(report, "see dmesg, and run again with FI_LOG_LEVEL=info; a device that has "
-			      "failed needs its driver reloaded");
+	report_remedy(report, "%s", remedy_for(device));
 }
 
 /* keel's lists do not tell "no address" from "no rdma_cm to find one with". */

@@ -114,7 +114,7 @@ void check_ports(struct report *report, const struct machine *machine)
 
 	/* A spare port is no reason to fail a machine. */
 	for (size_t i = 0; i < machine->port_count; i++) {
-		if (port_is_usable(&machine->ports[i]))
+		if (port_is_usable(machine, &machine->ports[i]))
 			if_unusable = LEVEL_WARNING;
 	}
 	for (size_t i = 0; i < machine->port_count; i++) {

@@ -47,7 +47,7 @@ static void check_transfers(struct report *report, const struct machine *machine
 	bool tried = false;
 
 	for (size_t i = 0; machine && i < machine->port_count; i++) {
-		if (port_is_usable(&machine->ports[i])) {
+		if (port_is_usable(machine, &machine->ports[i])) {
 			check_transfer(report, &machine->ports[i], timeout_ms);
 			tried = true;
 		}

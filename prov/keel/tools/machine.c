@@ -69,9 +69,15 @@ bool gid_is_of(const struct fi_keel_gid *gid, const struct fi_keel_port *port)
 	return gid->port == port->port && !strcmp(gid->device, port->device);
 }
 
-bool port_is_usable(const struct fi_keel_port *port)
+bool port_is_usable(const struct machine *machine, const struct fi_keel_port *port)
 {
-	return port->state == FI_KEEL_STATE_UP && port->address.type != FI_KEEL_GID_NONE;
+	if (port->state != FI_KEEL_STATE_UP || port->address.type == FI_KEEL_GID_NONE)
+		return false;
+	for (size_t i = 0; i < machine->device_count; i++) {
+		if (port_is_of(port, &machine->devices[i]))
+			return device_works(&machine->devices[i]);
+	}
+	return false;
 }
 
 bool address_import(struct fi_keel_address *address, const struct sockaddr *from)

@@ -22,7 +22,7 @@ bool device_works(const struct fi_keel_device *device);
 bool port_is_of(const struct fi_keel_port *port, const struct fi_keel_device *device);
 bool gid_is_of(const struct fi_keel_gid *gid, const struct fi_keel_port *port);
 /* Whether fi_getinfo() should offer it. */
-bool port_is_usable(const struct fi_keel_port *port);
+bool port_is_usable(const struct machine *machine, const struct fi_keel_port *port);
 /* Fills in `raw`, and makes the type FI_KEEL_GID_IP. False for a family that keel does not use. */
 bool address_import(struct fi_keel_address *address, const struct sockaddr *from);
 bool address_same_host(const struct fi_keel_address *a, const struct fi_keel_address *b);
