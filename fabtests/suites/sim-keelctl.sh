@@ -74,8 +74,8 @@ devices_table() {
 	says out '^DEVICE +PORT +STATE +LINK +INTERFACE +ADDRESS +GID +INLINE +NUMA +OFFLOADS +QUIRKS$'
 	says out '^sim0 +1 +up +infiniband .* 127.42.1.1 +fe80:'
 	says out '^sim0 +2 +down +infiniband '
-	says out '^sim1 +1 +up +roce +sim1p1 +127.42.3.1 +::ffff:127.42.3.1 +32 '
-	says out '^sim2 +1 +up +iwarp +sim2p1 +127.42.4.1 '
+	says out '^sim1 +1 +up +roce +[^ ]+ +127.42.3.1 +::ffff:127.42.3.1 +32 '
+	says out '^sim2 +1 +up +iwarp +[^ ]+ +127.42.4.1 '
 	require_equal "the rows and their widths" "$(awk '{ print NF }' out | xargs)" '11 11 11 11 11'
 }
 

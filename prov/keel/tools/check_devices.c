@@ -89,7 +89,9 @@ static bool report_if_forbidden(struct report *report, const char *device, enum 
 	report_finding(report, (struct topic){ .check = "permission", .device = device }, level,
 		       "user %u has no permission to read and write %s", getuid(), file);
 	report_remedy(report,
-		      "as root: chmod a+rw %s; rdma-core's udev rules do that at every boot", file);
+		      "as root: chmod a+rw %s; that is the default, so look for a udev rule that "
+		      "changes it",
+		      file);
 	return true;
 }
 
