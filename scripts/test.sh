@@ -17,11 +17,13 @@ readonly SUITES='
 	sim-profiles   host    1800
 	sim-faults     host    600
 	sim-keelctl    host    600
+	sim-ports      host    600
 	sim-sanitized  host    1800
 	verbs-rules    guest   600
 	keelctl        guest   600
 	functional     device  1500
 	faults         device  600
+	ports          guest   600
 	pingpong       device  600
 	pingpong-pair  pair    600
 	mpi            device  900

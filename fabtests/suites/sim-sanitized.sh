@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # The provider and its tests under ASan with UBSan, and under TSan. The simulator is not instrumented.
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2030,SC2031 # each subshell has a world of its own
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/sim.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/criterion.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/mpi.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/ports.sh"
 
 # Sets `with_runtime` to the words that run a program of that build. A sanitizer's runtime has to
 # come before the simulator's libraries, and is kept out of launchers.
@@ -25,6 +26,13 @@ sanitized_criterion() ( # asan|tsan NAME PROGRAM
 	criterion "sim/mlx5/$1/$2" "$KEEL_BUILD/fabtests/$3"
 )
 
+sanitized_ports() ( # asan|tsan use_world|use_veth_world NAME SUITES
+	[[ $listing ]] || use_sanitizer "$1"
+	"$2" hns
+	with_library+=("${with_runtime[@]}")
+	port_tests "sim/hns/$1/$3" "$4"
+)
+
 # Both MPIs leave memory behind at exit, so leaks are for the Criterion programs to find.
 sanitized() { # asan|tsan COMMAND...
 	use_sanitizer "$1"
@@ -43,6 +51,8 @@ for sanitizer in asan tsan; do
 	check "sim/mlx5/$sanitizer/the-provider-is-instrumented" instrumented "$sanitizer"
 	in_background sanitized_criterion "$sanitizer" functional keel_functional
 	in_background sanitized_criterion "$sanitizer" faults keel_faults
+	in_background sanitized_ports "$sanitizer" use_world ports 'threads|queue|nic|device|.*address|.*_loss'
+	in_background sanitized_ports "$sanitizer" use_veth_world ports-veth threads
 	in_background check_each_mpi_on mlx5 "$sanitizer/mpi" sanitized "$sanitizer"
 done
 in_background sanitized_criterion asan keel-faults keel_sim_faults

@@ -1,0 +1,225 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "cable.h"
+
+#include <arpa/inet.h>
+#include <net/if.h>
+#include <net/if_arp.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "../common/check.h"
+#include "../sim/sim.h"
+
+#define VETH_ADDRESS "192.0.2.1"
+#define SIM_ADDRESS "127.42.1.1"
+
+/* More slots than a leak of one for each change of the MAC would take. */
+#define PROBED_SLOTS 48
+
+enum end {
+	NEAR,
+	FAR
+};
+
+static bool is_simulated(void)
+{
+	return getenv("KEEL_SIM_WORLD");
+}
+
+bool cable_is_seen_by_netlink(void)
+{
+	return getenv("FABTESTS_CABLE");
+}
+
+const char *cable_device(void)
+{
+	return is_simulated() ? "sim0" : "rxe0";
+}
+
+struct ibv_context *cable_open_device(void)
+{
+	struct ibv_device **list = ibv_get_device_list(NULL);
+	struct ibv_context *context;
+
+	require(list && list[0]);
+	must(strcmp(ibv_get_device_name(list[0]), cable_device()));
+	context = ibv_open_device(list[0]);
+	ibv_free_device_list(list);
+	require(context);
+	return context;
+}
+
+static struct ifreq request_for(enum end end)
+{
+	const char *names = getenv("FABTESTS_CABLE");
+	const char *comma = names ? strchr(names, ',') : NULL;
+	struct ifreq request = { 0 };
+
+	require(comma);
+	if (end == NEAR)
+		snprintf(request.ifr_name, IFNAMSIZ, "%.*s", (int)(comma - names), names);
+	else
+		snprintf(request.ifr_name, IFNAMSIZ, "%s", comma + 1);
+	return request;
+}
+
+static struct ifreq control(unsigned long command, struct ifreq request)
+{
+	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	require(fd >= 0);
+	must(ioctl(fd, command, &request));
+	close(fd);
+	return request;
+}
+
+static bool is_running(void)
+{
+	return control(SIOCGIFFLAGS, request_for(NEAR)).ifr_flags & IFF_RUNNING;
+}
+
+static void set_end(enum end end, bool up)
+{
+	struct ifreq request = control(SIOCGIFFLAGS, request_for(end));
+
+	request.ifr_flags = (short)(up ? request.ifr_flags | IFF_UP : request.ifr_flags & ~IFF_UP);
+	control(SIOCSIFFLAGS, request);
+	spin_until(is_running() == up);
+}
+
+void cable_set_carrier(bool up)
+{
+	if (cable_is_seen_by_netlink())
+		set_end(FAR, up);
+	else
+		sim("carrier sim0:1 %s", up ? "up" : "down");
+}
+
+void cable_set_admin(bool up)
+{
+	if (cable_is_seen_by_netlink())
+		set_end(NEAR, up);
+	else
+		sim("admin sim0:1 %s", up ? "up" : "down");
+}
+
+void cable_flap(int times)
+{
+	while (times--) {
+		cable_set_carrier(false);
+		cable_set_carrier(true);
+	}
+}
+
+union ibv_gid cable_address_gid(void)
+{
+	union ibv_gid gid;
+
+	require(inet_pton(AF_INET6,
+			  cable_is_seen_by_netlink() ? "::ffff:" VETH_ADDRESS
+						     : "::ffff:" SIM_ADDRESS,
+			  gid.raw) == 1);
+	return gid;
+}
+
+/* The MAC is 02:42:00:00:00:xx. */
+union ibv_gid cable_default_gid(enum mac mac)
+{
+	return (union ibv_gid){ .raw = { 0xfe, 0x80, [9] = 0x42, 0, 0xff, 0xfe, 0, 0, mac } };
+}
+
+/* How many of the slots from `first` to `last` hold the GID. An empty one reads as zeros. */
+static int count_slots(union ibv_gid wanted, int first, int last)
+{
+	struct ibv_context *context = cable_open_device();
+	union ibv_gid gid;
+	int count = 0;
+
+	for (int slot = first; slot <= last && !ibv_query_gid(context, 1, slot, &gid); slot++)
+		count += !memcmp(gid.raw, wanted.raw, sizeof(gid.raw));
+	must(ibv_close_device(context));
+	return count;
+}
+
+bool cable_has_gid(union ibv_gid gid)
+{
+	return count_slots(gid, 0, PROBED_SLOTS);
+}
+
+void cable_request_mac(enum mac mac)
+{
+	const char bytes[] = { 0x02, 0x42, 0, 0, 0, (char)mac };
+	struct ifreq request;
+
+	if (!cable_is_seen_by_netlink()) {
+		sim("mac sim0:1 02:42:00:00:00:%02x", mac);
+		return;
+	}
+	request = request_for(NEAR);
+	request.ifr_hwaddr.sa_family = ARPHRD_ETHER;
+	memcpy(request.ifr_hwaddr.sa_data, bytes, sizeof(bytes));
+	control(SIOCSIFHWADDR, request);
+}
+
+void cable_set_mac(enum mac mac)
+{
+	cable_request_mac(mac);
+	spin_until(count_slots(cable_default_gid(mac), 0, 0) && cable_has_gid(cable_address_gid()));
+}
+
+/* Adds or deletes the hosts from 1 to `count` of a /24, with one run of ip(8). */
+static void change_addresses(bool add, const char *network, int count)
+{
+	char *const words[] = { "ip", "-batch", "-", NULL };
+	const struct ifreq near = request_for(NEAR);
+	int script = memfd_create("script", MFD_CLOEXEC), status;
+	posix_spawn_file_actions_t actions;
+	pid_t child;
+
+	require(script >= 0);
+	/* Deleting the first address of a network takes the others with it, so that one goes last.
+	 */
+	for (int i = 0; i < count; i++)
+		dprintf(script, "address %s %s.%d/24 dev %s\n", add ? "add" : "del", network,
+			add ? i + 1 : count - i, near.ifr_name);
+	must(lseek(script, 0, SEEK_SET));
+	must(posix_spawn_file_actions_init(&actions));
+	must(posix_spawn_file_actions_adddup2(&actions, script, STDIN_FILENO));
+	must(posix_spawnp(&child, words[0], &actions, NULL, words, environ));
+	posix_spawn_file_actions_destroy(&actions);
+	close(script);
+	require_eq(waitpid(child, &status, 0), child);
+	must(status);
+}
+
+void cable_set_address(bool present)
+{
+	if (cable_is_seen_by_netlink())
+		change_addresses(present, "192.0.2", 1);
+	else
+		sim("address %s sim0:1 " SIM_ADDRESS, present ? "add" : "del");
+	spin_until(cable_has_gid(cable_address_gid()) == present);
+}
+
+/* Linux gives a new address the lowest slot that is free, so a gap among new ones is held. */
+long cable_held_slots(void)
+{
+	const union ibv_gid none = { 0 };
+	const union ibv_gid first_probe = { .raw = { [10] = 0xff, 0xff, 198, 51, 100, 1 } };
+	int gaps;
+
+	if (is_simulated())
+		return sim("count held-gids");
+	change_addresses(true, "198.51.100", PROBED_SLOTS);
+	spin_until(!count_slots(none, PROBED_SLOTS, PROBED_SLOTS));
+	gaps = count_slots(none, 0, PROBED_SLOTS);
+	change_addresses(false, "198.51.100", PROBED_SLOTS);
+	spin_until(!cable_has_gid(first_probe));
+	return gaps;
+}
