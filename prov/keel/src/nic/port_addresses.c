@@ -138,7 +138,7 @@ static bool is_native(const struct keel_gids *gids, const struct keel_gid *gid)
 	       (gid->address.type == FI_KEEL_GID_IB && gid->index == 0);
 }
 
-/* The native GID in `to` that stands where `gid` did in `from`, if each is new to the other. */
+/* The native GID in `to` that stands where the native `gid` does in `from`. */
 static const struct keel_gid *find_counterpart(const struct keel_gids *from,
 					       const struct keel_gid *gid,
 					       const struct keel_gids *to)
@@ -146,11 +146,27 @@ static const struct keel_gid *find_counterpart(const struct keel_gids *from,
 	for (size_t i = 0; i < to->count && is_native(from, gid); i++) {
 		const struct keel_gid *other = &to->gid[i];
 
-		if (other->index == gid->index && is_native(to, other) &&
-		    !keel_gids_find(from, &other->address))
+		if (other->index == gid->index && is_native(to, other))
 			return other;
 	}
 	return NULL;
+}
+
+/*
+ * An interface keeps the link-local address that it made from an earlier MAC, and that is the old
+ * default GID in another slot. So a native GID has stayed only if it is still in its own.
+ */
+static bool is_shared(const struct keel_gids *from, const struct keel_gid *gid,
+		      const struct keel_gids *to)
+{
+	for (size_t i = 0; i < to->count; i++) {
+		const struct keel_gid *other = &to->gid[i];
+
+		if (!memcmp(&other->address, &gid->address, sizeof(gid->address)) &&
+		    (other->index == gid->index || !is_native(from, gid)))
+			return true;
+	}
+	return false;
 }
 
 static void report(const struct keel_port *port, const struct keel_look *look,
@@ -172,13 +188,13 @@ static void report_differences(const struct keel_port *port, const struct keel_l
 	for (size_t i = 0; i < before->count; i++) {
 		const struct keel_gid *gid = &before->gid[i];
 
-		if (!keel_gids_find(after, &gid->address))
+		if (!is_shared(before, gid, after))
 			report(port, look, gid, find_counterpart(before, gid, after));
 	}
 	for (size_t i = 0; i < after->count; i++) {
 		const struct keel_gid *gid = &after->gid[i];
 
-		if (!keel_gids_find(before, &gid->address) && !find_counterpart(after, gid, before))
+		if (!is_shared(after, gid, before) && !find_counterpart(after, gid, before))
 			report(port, look, NULL, gid);
 	}
 }
