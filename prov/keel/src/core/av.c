@@ -2,6 +2,7 @@
 #include "core/av.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -189,6 +190,15 @@ static int look_up(struct fid_av *fid, fi_addr_t handle, void *buf, size_t *len)
 	/* Here a short buffer is no error: the length tells. */
 	keel_addr_export(&addr, buf, len);
 	return 0;
+}
+
+bool keel_av_resolve(const struct keel_av *av, fi_addr_t handle, union keel_addr *addr)
+{
+	if (keel_addr_table_get(&av->table, handle, addr))
+		return true;
+	keel_warn(EP_DATA, "fi_addr_t %#" PRIx64 " is not in the endpoint's address vector",
+		  handle);
+	return false;
 }
 
 static const char *to_string(struct fid_av *fid, const void *bytes, char *buf, size_t *len)

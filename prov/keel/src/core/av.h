@@ -26,4 +26,7 @@ int keel_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_
 /* NULL unless `fid` is an AV of keel's. */
 struct keel_av *keel_av_of(struct fid *fid);
 
+/* For a data call, inside the gate. False, with a log line, if the handle is not in use. */
+bool keel_av_resolve(const struct keel_av *av, fi_addr_t handle, union keel_addr *addr);
+
 #endif

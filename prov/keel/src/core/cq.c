@@ -51,6 +51,7 @@ void keel_cq_queue(struct keel_cq *cq, const struct keel_completion *completion)
 	cq->direct_room = 0;
 	/* The last slot is kept for the news that there is no more room. */
 	if (unlikely(cq->queued + 1 >= cq->ring_size) && !grow_ring(cq)) {
+		free(completion->stranger);
 		if (cq->queued == cq->ring_size)
 			return;
 		keel_warn(CQ, "%s; read the CQ more often", keel_cause_text(KEEL_CAUSE_CQ_OVERRUN));
@@ -149,6 +150,21 @@ static ssize_t read_entries(struct fid_cq *fid, void *buf, size_t count)
 	return -FI_EAGAIN;
 }
 
+/* A caller that gives no room of its own is lent the queue's. */
+static void copy_error_data(struct keel_cq *cq, const union keel_addr *stranger,
+			    struct fi_cq_err_entry *entry)
+{
+	size_t size = stranger ? keel_family_size(stranger->sa.sa_family) : 0;
+
+	if (!entry->err_data_size || !entry->err_data) {
+		entry->err_data = stranger ? &cq->last_stranger : NULL;
+		entry->err_data_size = size;
+	}
+	entry->err_data_size = keel_min(entry->err_data_size, size);
+	if (stranger)
+		memcpy(entry->err_data, stranger, entry->err_data_size);
+}
+
 static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uint64_t flags)
 {
 	struct keel_cq *cq = cq_of(fid);
@@ -165,9 +181,8 @@ static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uin
 		entry->olen = error->overflow;
 		entry->err = keel_cause_errno(error->cause);
 		entry->prov_errno = error->cause;
-		if (!entry->err_data_size)
-			entry->err_data = NULL;
-		entry->err_data_size = 0;
+		copy_error_data(cq, error->stranger, entry);
+		free(error->stranger);
 		ring_pop(cq);
 		ret = 1;
 	}
@@ -250,6 +265,8 @@ static int close_cq(struct fid *fid)
 
 	if (atomic_load(&cq->users))
 		return -FI_EBUSY;
+	for (size_t i = 0; i < cq->queued; i++)
+		free(ring_at(cq, i)->stranger);
 	keel_wait_close(&cq->wait);
 	atomic_fetch_sub(&cq->domain->users, 1);
 	free(cq->ring);

@@ -12,8 +12,9 @@
 struct keel_completion {
 	struct fi_cq_tagged_entry entry; /* every other format is a prefix of this */
 	fi_addr_t source;
-	size_t overflow; /* bytes that were cut off */
-	int cause;	 /* makes it an error */
+	size_t overflow;	   /* bytes that were cut off */
+	int cause;		   /* makes it an error */
+	union keel_addr *stranger; /* an error's err_data, which the queue frees; or NULL */
 };
 
 struct keel_cq {
@@ -31,6 +32,7 @@ struct keel_cq {
 	struct keel_completion *ring;
 
 	bool signaled;
+	union keel_addr last_stranger; /* err_data, until the next error is read */
 	struct keel_wait wait;
 	atomic_int users;
 };

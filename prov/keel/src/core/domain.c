@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "core/domain.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -49,9 +50,14 @@ static void handle_change(struct keel_observer *observer, const struct keel_chan
 static void handle_gids_moved(struct keel_observer *observer)
 {
 	struct keel_domain *domain = keel_container_of(observer, struct keel_domain, observer);
+	struct keel_ep *ep;
 
 	keel_domain_borrow(domain);
 	keel_rebind_all(&domain->reactor);
+	keel_list_for_each(ep, &domain->endpoints, node) {
+		if (ep->class->gids_moved)
+			ep->class->gids_moved(ep);
+	}
 	keel_poller_run_tasks(&domain->poller);
 	keel_domain_return(domain);
 }
@@ -84,10 +90,12 @@ static int bind_domain(struct fid *fid, struct fid *other, uint64_t flags)
 static int open_ep(struct fid_domain *fid, struct fi_info *info, struct fid_ep **ep, void *context)
 {
 	struct keel_domain *domain = keel_domain_of(fid);
-	const struct keel_kind *kind = keel_kind_find(domain->fabric->kinds, info);
+	const struct keel_kind *kind =
+		keel_kind_find(domain->fabric->kinds, info, domain->on_raw_packets);
 
 	if (!kind || !ep) {
-		keel_warn(EP_CTRL, "fi_endpoint needs an info with an endpoint type that keel has");
+		keel_warn(EP_CTRL,
+			  "fi_endpoint needs an info with an endpoint type that its domain has");
 		return -FI_EINVAL;
 	}
 	return kind->open_ep(domain, info, ep, context);
@@ -151,15 +159,27 @@ static struct fi_ops_domain domain_ops = {
 	.endpoint2 = open_ep_with_flags,
 };
 
-bool keel_domain_is_on(const struct fid_domain *fid, const char *device_name)
+/* Returns whether it is the name of a domain on raw packets. */
+static bool split_name(const char *name, char device[IBV_SYSFS_NAME_MAX])
 {
-	return fid->ops == &domain_ops &&
-	       !strcmp(keel_domain_of((struct fid_domain *)fid)->nic.traits.name, device_name);
+	size_t len = strlen(name), suffix_len = strlen(KEEL_RAW_DOMAIN_SUFFIX);
+	bool raw = len > suffix_len && !strcmp(name + len - suffix_len, KEEL_RAW_DOMAIN_SUFFIX);
+
+	snprintf(device, IBV_SYSFS_NAME_MAX, "%.*s", (int)(raw ? len - suffix_len : len), name);
+	return raw;
 }
 
-static int choose_address(union keel_addr *addr, const struct fi_info *info)
+bool keel_domain_has_name(const struct fid_domain *fid, const char *name)
 {
-	const char *device = info->domain_attr->name;
+	const struct keel_domain *domain = keel_domain_of((struct fid_domain *)fid);
+	char device[IBV_SYSFS_NAME_MAX];
+
+	return fid->ops == &domain_ops && split_name(name, device) == domain->on_raw_packets &&
+	       !strcmp(domain->nic.traits.name, device);
+}
+
+static int choose_address(union keel_addr *addr, const struct fi_info *info, const char *device)
+{
 	const struct keel_site *site;
 	struct keel_sites sites;
 	int ret;
@@ -182,14 +202,15 @@ static int choose_address(union keel_addr *addr, const struct fi_info *info)
 	return site ? 0 : -FI_ENODEV;
 }
 
-static int open_adapter(struct keel_domain *domain, const struct fi_domain_attr *attr)
+static int open_adapter(struct keel_domain *domain, const struct fi_domain_attr *attr,
+			const char *device)
 {
 	bool automatic = attr->data_progress == FI_PROGRESS_AUTO;
 	int ret = keel_reactor_open(&domain->reactor, attr->threading == FI_THREAD_DOMAIN);
 
 	if (ret)
 		return ret;
-	ret = keel_nic_open(&domain->nic, attr->name, &domain->reactor);
+	ret = keel_nic_open(&domain->nic, device, &domain->reactor);
 	if (ret)
 		goto close_reactor;
 	ret = keel_poller_open(&domain->poller, &domain->nic);
@@ -221,6 +242,7 @@ close_reactor:
 int keel_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **fid,
 		     void *context)
 {
+	char device[IBV_SYSFS_NAME_MAX];
 	struct keel_domain *domain;
 	int ret;
 
@@ -232,9 +254,10 @@ int keel_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 		return -FI_ENOMEM;
 	memset(domain, 0, sizeof(*domain));
 	keel_settings_read(&domain->settings);
-	ret = choose_address(&domain->addr, info);
+	domain->on_raw_packets = split_name(info->domain_attr->name, device);
+	ret = choose_address(&domain->addr, info, device);
 	if (!ret)
-		ret = open_adapter(domain, info->domain_attr);
+		ret = open_adapter(domain, info->domain_attr, device);
 	if (ret) {
 		free(domain);
 		return ret;

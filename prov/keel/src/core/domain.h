@@ -26,14 +26,15 @@ struct keel_domain {
 	struct keel_fabric *fabric;
 	struct keel_eq *eq;   /* for endpoints that are bound to none */
 	union keel_addr addr; /* for endpoints whose info names no host */
+	bool on_raw_packets;
 	atomic_int users;
 };
 
 int keel_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **fid,
 		     void *context);
 
-/* Whether `fid` is a domain of keel's on that device. */
-bool keel_domain_is_on(const struct fid_domain *fid, const char *device_name);
+/* Whether `fid` is a domain of keel's, and the one that an info with this name opens. */
+bool keel_domain_has_name(const struct fid_domain *fid, const char *name);
 
 static inline struct keel_domain *keel_domain_of(struct fid_domain *fid)
 {

@@ -34,6 +34,9 @@ struct keel_ep_class {
 	 */
 	int (*enable)(struct keel_ep *ep);
 	void (*lose_device)(struct keel_ep *ep);
+	/* So are these, which may be NULL. The first follows keel_rebind_all(). */
+	void (*gids_moved)(struct keel_ep *ep);
+	int (*get_value)(struct keel_ep *ep, const struct fi_fid_var *var);
 };
 
 struct keel_direction {
@@ -69,12 +72,29 @@ int keel_ep_control(struct fid *fid, int command, void *arg);
 /* Inside the gate. Enabling twice does nothing. */
 int keel_ep_enable(struct keel_ep *ep);
 
+/* For enabling a connectionless endpoint with this address. */
+int keel_ep_check_av(const struct keel_ep *ep, const union keel_addr *addr);
+
+/* The address that a caller means by these bytes: NULL or a wildcard host is the domain's own. */
+int keel_ep_choose_address(const struct keel_ep *ep, const void *bytes, size_t len,
+			   union keel_addr *addr);
+
+void keel_ep_explain_bind(const struct keel_ep *ep, const union keel_addr *addr, int error);
+
 /* Binds a local address on the domain's adapter; NULL or a wildcard host is the domain's own. */
 int keel_ep_bind_address(struct keel_ep *ep, enum keel_service service, const void *bytes,
 			 size_t len, struct keel_conn **conn);
 
-/* For fi_getopt() of a size_t. */
-int keel_return_size(size_t size, void *value, size_t *len);
+/* The depth of a hardware queue: what was `asked` for, or `usual` for 0. */
+int keel_choose_depth(uint32_t *depth, size_t asked, size_t usual, size_t largest);
+
+/* For fi_getopt(). */
+int keel_return_option(const void *option, size_t size, void *value, size_t *len);
+
+static inline int keel_return_size(size_t size, void *value, size_t *len)
+{
+	return keel_return_option(&size, sizeof(size), value, len);
+}
 
 static inline struct keel_ep *keel_ep_of(struct fid_ep *fid)
 {

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "core/inventory.h"
-#include "core/subscription.h"
+
 #include "core/unsupported.h"
 #include "core/wait.h"
 #include "nic/cause.h"
@@ -47,7 +47,7 @@ struct keel_eq {
 	struct keel_list events;
 	struct event *last_error; /* holds its err_data until the next error is read */
 	struct keel_subscription subscription;
-	size_t notice_room;
+	size_t port_room, passed_room, failed_room; /* for notices */
 	atomic_uint_least64_t sequence, dropped;
 };
 
@@ -89,6 +89,18 @@ static int append(struct keel_eq *eq, const struct event *header, const void *da
 	return 0;
 }
 
+static size_t *room_for(struct keel_eq *eq, uint32_t type)
+{
+	if (type == FI_KEEL_CSUM_PASSED)
+		return &eq->passed_room;
+	return type == FI_KEEL_CSUM_FAILED ? &eq->failed_room : &eq->port_room;
+}
+
+const struct keel_subscription *keel_eq_subscription(const struct keel_eq *eq)
+{
+	return &eq->subscription;
+}
+
 void keel_eq_notify(struct keel_eq *eq, uint32_t type, const struct fi_keel_entry *entry)
 {
 	const struct event header = { .class = EVENT_NOTICE, .type = type, .fid = entry->eq.fid };
@@ -98,11 +110,11 @@ void keel_eq_notify(struct keel_eq *eq, uint32_t type, const struct fi_keel_entr
 	pthread_mutex_lock(&eq->lock);
 	head.sequence = ++eq->sequence;
 	head.dropped = eq->dropped;
-	event = eq->notice_room ? make_event(&header, entry, entry->size) : NULL;
+	event = *room_for(eq, type) ? make_event(&header, entry, entry->size) : NULL;
 	if (event) {
 		memcpy(event->bytes, &head, sizeof(head));
 		link_event(eq, event);
-		eq->notice_room--;
+		--*room_for(eq, type);
 	} else if (!eq->dropped++) {
 		keel_warn(EQ, "an EQ is full, and drops entries; read it more often, or open it "
 			      "with a larger size");
@@ -122,7 +134,8 @@ static void unlink_event(struct keel_eq *eq, struct event *event)
 	eventfd_t unused;
 
 	keel_list_remove(&event->node);
-	eq->notice_room += event->class == EVENT_NOTICE;
+	if (event->class == EVENT_NOTICE)
+		++*room_for(eq, event->type);
 	if (keel_list_empty(&eq->events))
 		eventfd_read(eq->bell_fd, &unused);
 }
@@ -403,7 +416,9 @@ int keel_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_
 	pthread_mutex_init(&eq->lock, NULL);
 	keel_list_init(&eq->events);
 	keel_subscription_init(&eq->subscription, eq, &fabric->fid);
-	eq->notice_room = attr->size ? attr->size : DEFAULT_NOTICE_ROOM;
+	eq->port_room = attr->size ? attr->size : DEFAULT_NOTICE_ROOM;
+	eq->passed_room = eq->port_room;
+	eq->failed_room = eq->port_room;
 	atomic_fetch_add(&eq->fabric->users, 1);
 	*fid = &eq->fid;
 	return 0;

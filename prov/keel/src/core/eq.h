@@ -4,6 +4,7 @@
 #define KEEL_CORE_EQ_H
 
 #include "core/fabric.h"
+#include "core/subscription.h"
 
 struct keel_eq;
 
@@ -24,9 +25,13 @@ int keel_eq_post_error(struct keel_eq *eq, struct fid *fid, int cause, const voi
 
 /*
  * One of keel's own entries, of `entry->size` bytes. It is numbered, and then dropped and counted
- * if the queue holds as many as it may. Connection events take none of that room.
+ * if the queue holds as many as it may. Entries about ports, good verdicts and bad verdicts each have
+ * room of their own, and connection events take none.
  */
 void keel_eq_notify(struct keel_eq *eq, uint32_t event, const struct fi_keel_entry *entry);
+
+/* It lasts as long as the EQ, and its mask may be read anywhere. */
+const struct keel_subscription *keel_eq_subscription(const struct keel_eq *eq);
 
 /* Drops the unread events about an object that is closing. `drop` is given each one's info. */
 void keel_eq_forget(struct keel_eq *eq, struct fid *fid,

@@ -80,7 +80,7 @@ static int open_passive_ep(struct fid_fabric *fid, struct fi_info *info, struct 
 			   void *context)
 {
 	struct keel_fabric *fabric = keel_fabric_of(fid);
-	const struct keel_kind *kind = keel_kind_find(fabric->kinds, info);
+	const struct keel_kind *kind = keel_kind_find(fabric->kinds, info, false);
 
 	if (!kind || !pep)
 		return -FI_EINVAL;

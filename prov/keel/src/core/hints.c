@@ -14,7 +14,7 @@
 #define TX_CAPS (TRANSFER_CAPS | FI_SEND | FI_READ | FI_WRITE)
 #define RX_CAPS                                                                          \
 	(TRANSFER_CAPS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV | \
-	 FI_SOURCE | FI_MULTI_RECV)
+	 FI_SOURCE | FI_SOURCE_ERR | FI_MULTI_RECV)
 
 /* The hints, with zeros, which ask for nothing, in place of the parts that are missing. */
 struct wish {
@@ -210,7 +210,7 @@ static uint64_t choose_caps(uint64_t offered, uint64_t asked)
 	/* MPICH takes the entry without hints as its configuration, and has no use for FI_SOURCE.
 	 */
 	if (!asked)
-		return offered & ~FI_SOURCE;
+		return offered & ~(FI_SOURCE | FI_SOURCE_ERR);
 	if (!(caps & TRANSFER_CAPS))
 		caps |= TRANSFER_CAPS;
 	if ((caps & MESSAGE_CAPS) && !(caps & (FI_SEND | FI_RECV)))

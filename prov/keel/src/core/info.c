@@ -2,6 +2,7 @@
 #include "core/info.h"
 
 #include <rdma/fi_cm.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -108,7 +109,8 @@ static const struct route *find_route(struct query *query, int family)
 }
 
 static bool site_fits(const struct keel_site *site, const struct route *route,
-		      const struct fi_info *hints, struct keel_refusal *why)
+		      const struct fi_info *offer, const struct fi_info *hints,
+		      struct keel_refusal *why)
 {
 	const struct fid_domain *domain =
 		hints && hints->domain_attr ? hints->domain_attr->domain : NULL;
@@ -116,7 +118,7 @@ static bool site_fits(const struct keel_site *site, const struct route *route,
 
 	if (!route->possible)
 		return keel_refuse(why, "%s", route->why.text);
-	if (domain && !keel_domain_is_on(domain, site->traits.name))
+	if (domain && !keel_domain_has_name(domain, offer->domain_attr->name))
 		return keel_refuse(why, "domain_attr->domain is open on something else");
 	if (source_named && !keel_addr_same_host(&route->source, &site->addr))
 		return keel_refuse(why, "the source address (node or src_addr) is %s",
@@ -153,11 +155,14 @@ static void describe_domain(struct fi_domain_attr *domain, const struct keel_tra
 struct fi_info *keel_offer(const struct keel_kind *kind, const struct keel_site *site)
 {
 	struct fi_info *offer = fi_allocinfo();
+	char name[IBV_SYSFS_NAME_MAX + sizeof(KEEL_RAW_DOMAIN_SUFFIX)];
 
 	if (!offer)
 		return NULL;
 	offer->fabric_attr->name = strdup(site->network);
-	offer->domain_attr->name = strdup(site->traits.name);
+	snprintf(name, sizeof(name), "%s%s", site->traits.name,
+		 kind->on_raw_packets ? KEEL_RAW_DOMAIN_SUFFIX : "");
+	offer->domain_attr->name = strdup(name);
 	offer->nic = keel_info_nic_create(site);
 	if (!offer->fabric_attr->name || !offer->domain_attr->name || !offer->nic) {
 		fi_freeinfo(offer);
@@ -199,14 +204,15 @@ static int make_entry(struct query *query, const struct keel_kind *kind,
 	if (keel_hints_apply(offer, kind, query->hints, &why)) {
 		const struct route *route = find_route(query, site->addr.sa.sa_family);
 
-		if (site_fits(site, route, query->hints, &why)) {
+		if (site_fits(site, route, offer, query->hints, &why) &&
+		    (!kind->is_offered || kind->is_offered(site, &why))) {
 			offer->handle = query->hints ? query->hints->handle : NULL;
 			*entry = offer;
 			return store_addresses(offer, site, route);
 		}
 	}
-	keel_info(FABRIC, "%s port %u at %s is ruled out for %s: %s", site->traits.name, site->port,
-		  keel_addr_text(&site->addr).text,
+	keel_info(FABRIC, "%s port %u at %s is ruled out for %s: %s", offer->domain_attr->name,
+		  site->port, keel_addr_text(&site->addr).text,
 		  fi_tostr_r(type, sizeof(type), &kind->type, FI_TYPE_EP_TYPE), why.text);
 	fi_freeinfo(offer);
 	return 0;

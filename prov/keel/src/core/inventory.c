@@ -39,7 +39,9 @@ static void describe_usable(struct fi_keel_device *item, const struct keel_devic
 	item->vendor_id = traits->attr.vendor_id;
 	item->part_id = traits->attr.vendor_part_id;
 	snprintf(item->firmware, sizeof(item->firmware), "%.63s", traits->attr.fw_ver);
-	keel_traits_list_offloads(traits, item->offloads, sizeof(item->offloads));
+	if (device->port_count)
+		keel_traits_list_offloads(traits, &device->ports->attr, item->offloads,
+					  sizeof(item->offloads));
 	keel_traits_list_quirks(traits, item->quirks, sizeof(item->quirks));
 	keel_settings_read(&settings);
 	if (device->failed)
@@ -47,8 +49,8 @@ static void describe_usable(struct fi_keel_device *item, const struct keel_devic
 	else if (traits->lacks & KEEL_LACKS_RC)
 		item->error = FI_EOPNOTSUPP;
 	else
-		item->error = -keel_inline_probe(device->context, traits, settings.inline_size,
-						 &item->inline_size);
+		item->error = -keel_inline_probe(device->context, traits, IBV_QPT_RC,
+						 settings.inline_size, &item->inline_size);
 }
 
 static void list_itself(struct listing *listing, const struct keel_device *device)

@@ -10,13 +10,20 @@
 
 struct keel_domain;
 struct keel_fabric;
+struct keel_refusal;
+
+/* The domain of a kind that is `on_raw_packets` has this after the device's name. */
+#define KEEL_RAW_DOMAIN_SUFFIX "-udp"
 
 struct keel_kind {
 	enum fi_ep_type type;
+	bool on_raw_packets;
 	/* Queue sizes for a caller that names none. */
 	size_t default_tx_size, default_rx_size;
 	/* Fills in the most that the type offers at a site, and the modes that it would need. */
 	void (*describe)(struct fi_info *offer, const struct keel_site *site);
+	/* Asked last, because it may be slow. NULL if the type is there wherever keel is. */
+	bool (*is_offered)(const struct keel_site *site, struct keel_refusal *why);
 	int (*open_ep)(struct keel_domain *domain, const struct fi_info *info, struct fid_ep **ep,
 		       void *context);
 	/* NULL if the type has no passive endpoints. */
@@ -25,10 +32,12 @@ struct keel_kind {
 };
 
 static inline const struct keel_kind *keel_kind_find(const struct keel_kind *const *kinds,
-						     const struct fi_info *info)
+						     const struct fi_info *info,
+						     bool on_raw_packets)
 {
 	for (; info && info->ep_attr && *kinds; kinds++) {
-		if ((*kinds)->type == info->ep_attr->type)
+		if ((*kinds)->type == info->ep_attr->type &&
+		    (*kinds)->on_raw_packets == on_raw_packets)
 			return *kinds;
 	}
 	return NULL;

@@ -32,6 +32,12 @@ static int close_mr(struct fid *fid)
 	return 0;
 }
 
+int keel_refuse_unregistered(void)
+{
+	keel_warn(EP_DATA, "a buffer has no descriptor; this endpoint type needs FI_MR_LOCAL");
+	return -FI_EINVAL;
+}
+
 static int get_raw_key(const struct keel_mr *mr, const struct fi_mr_raw_attr *raw)
 {
 	size_t room = *raw->key_size;

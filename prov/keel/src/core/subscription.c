@@ -6,7 +6,7 @@
 #include "core/eq.h"
 #include "util/log.h"
 
-#define KNOWN_EVENTS FI_KEEL_SUB_PORTS
+#define KNOWN_EVENTS (FI_KEEL_SUB_PORTS | FI_KEEL_SUB_CSUM)
 
 static void post_change(struct keel_observer *observer, const struct keel_change *change)
 {

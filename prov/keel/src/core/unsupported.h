@@ -50,6 +50,15 @@ int keel_no_shutdown(struct fid_ep *ep, uint64_t flags);
 int keel_no_join(struct fid_ep *ep, const void *addr, uint64_t flags, struct fid_mc **mc,
 		 void *context);
 
+/* The struct fi_ops_cm of an endpoint that has only a name. */
+#define KEEL_CONNECTIONLESS_OPS(setname_call, getname_call)                                        \
+	{                                                                                          \
+		.size = sizeof(struct fi_ops_cm), .setname = (setname_call),                       \
+		.getname = (getname_call), .getpeer = keel_no_getpeer, .connect = keel_no_connect, \
+		.listen = keel_no_listen, .accept = keel_no_accept, .reject = keel_no_reject,      \
+		.shutdown = keel_no_shutdown, .join = keel_no_join,                                \
+	}
+
 extern struct fi_ops_tagged keel_no_tagged_ops;
 extern struct fi_ops_atomic keel_no_atomic_ops;
 extern struct fi_ops_collective keel_no_collective_ops;

@@ -1,17 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "mem/pin.h"
 
-#include <linux/capability.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "nic/cause.h"
 #include "util/log.h"
+#include "util/privilege.h"
 
 /* Linux 5.14 has these, and older C libraries lack the names. */
 #ifndef MADV_POPULATE_READ
@@ -26,15 +25,6 @@ enum {
 	REGIONS_PER_USE = 1024,
 	SMALLEST_PIECE = 4096,
 };
-
-static bool may_exceed_limit(void)
-{
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct caps[_LINUX_CAPABILITY_U32S_3] = { 0 };
-
-	return !syscall(SYS_capget, &header, caps) &&
-	       (caps[CAP_TO_INDEX(CAP_IPC_LOCK)].effective & CAP_TO_MASK(CAP_IPC_LOCK));
-}
 
 static size_t locked_memory_limit(void)
 {
@@ -117,7 +107,7 @@ int keel_read_sink_access(const struct keel_nic *nic)
 
 void keel_pinner_init(struct keel_pinner *pinner, struct keel_nic *nic)
 {
-	size_t limit = may_exceed_limit() ? SIZE_MAX : locked_memory_limit();
+	size_t limit = keel_is_capable(CAP_IPC_LOCK) ? SIZE_MAX : locked_memory_limit();
 
 	*pinner = (struct keel_pinner){
 		.nic = nic,

@@ -100,6 +100,7 @@ static int enable(struct keel_ep *ep)
 	struct keel_msg *msg = keel_msg_of(ep);
 	struct keel_domain *domain = ep->domain;
 	struct keel_qp_attr attr = {
+		.type = IBV_QPT_RC,
 		.send_depth = msg->tx.depth + SPARE_SENDS - 1,
 		.recv_depth = msg->rx.depth,
 		.max_sge = msg->iov_limit,
@@ -167,23 +168,17 @@ static struct fi_ops_msg msg_ops = {
 	.sendv = keel_sendv,
 	.sendmsg = keel_sendmsg,
 	.inject = keel_msg_inject,
-	.senddata = keel_msg_senddata,
-	.injectdata = keel_msg_injectdata,
+	.senddata = keel_senddata,
+	.injectdata = keel_injectdata,
 };
 
-static const struct keel_ep_class class = { keel_msg_send, keel_msg_recv, keel_msg_rma, enable,
-					    lose_device };
-
-static int choose_depth(uint32_t *depth, size_t asked, const struct keel_traits *traits)
-{
-	if (asked > largest_depth(traits)) {
-		keel_warn(EP_CTRL, "%s: a queue of %zu is too deep; the most is %zu", traits->name,
-			  asked, largest_depth(traits));
-		return -FI_EINVAL;
-	}
-	*depth = asked ? asked : keel_min(DEFAULT_DEPTH, largest_depth(traits));
-	return 0;
-}
+static const struct keel_ep_class class = {
+	.send = keel_msg_send,
+	.recv = keel_msg_recv,
+	.rma = keel_msg_rma,
+	.enable = enable,
+	.lose_device = lose_device,
+};
 
 static int open_ep(struct keel_domain *domain, const struct fi_info *info, struct fid_ep **fid,
 		   void *context)
@@ -198,9 +193,11 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 	msg->read_iov_limit = read_iov_limit(traits);
 	msg->ep.tx.supported = TX_FLAGS | FI_MORE | FI_REMOTE_CQ_DATA;
 	msg->ep.rx.supported = FI_COMPLETION;
-	ret = choose_depth(&msg->tx.depth, info->tx_attr ? info->tx_attr->size : 0, traits);
+	ret = keel_choose_depth(&msg->tx.depth, info->tx_attr ? info->tx_attr->size : 0,
+				DEFAULT_DEPTH, largest_depth(traits));
 	if (!ret)
-		ret = choose_depth(&msg->rx.depth, info->rx_attr ? info->rx_attr->size : 0, traits);
+		ret = keel_choose_depth(&msg->rx.depth, info->rx_attr ? info->rx_attr->size : 0,
+					DEFAULT_DEPTH, largest_depth(traits));
 	if (!ret)
 		ret = keel_ep_init(&msg->ep, domain, info, &class, &fid_ops, context);
 	if (ret) {

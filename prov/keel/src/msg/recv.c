@@ -102,28 +102,17 @@ KEEL_INLINE int post(struct keel_msg *msg, int segments, void *context, uint64_t
 static int post_vector(struct keel_msg *msg, const struct fi_msg_tagged *message, uint64_t flags)
 {
 	struct keel_msg_rx *rx = &msg->rx;
-	size_t room = msg->max_msg_size;
-	int segments = 0;
+	int segments;
 
 	if (!has_room(rx) && rx->limit)
 		keel_domain_progress(msg->ep.domain);
 	if (!has_room(rx))
 		return keel_msg_queue_error(msg, rx->limit);
-	for (size_t i = 0; i < message->iov_count; i++) {
-		/* No message is longer, and the sum must fit the adapter's 32 bits. */
-		size_t len = keel_min(message->msg_iov[i].iov_len, room);
-
-		if (!len)
-			continue;
-		if (!message->desc || !message->desc[i]) {
-			keel_warn(EP_DATA,
-				  "a buffer has no descriptor; FI_EP_MSG needs FI_MR_LOCAL");
-			return -FI_EINVAL;
-		}
-		rx->sge[segments++] = (struct ibv_sge){ (uintptr_t)message->msg_iov[i].iov_base,
-							len, keel_desc_lkey(message->desc[i]) };
-		room -= len;
-	}
+	if (!keel_has_descriptors(message->msg_iov, message->desc, message->iov_count))
+		return keel_refuse_unregistered();
+	/* No message is longer, and the sum must fit the adapter's 32 bits. */
+	segments = keel_point_at(rx->sge, message->msg_iov, message->desc, message->iov_count,
+				 msg->max_msg_size);
 	return post(msg, segments, message->context, flags);
 }
 

@@ -183,29 +183,6 @@ bool keel_msg_tx_flush(struct keel_msg *msg)
 	return true;
 }
 
-static bool has_descriptors(const struct request *request)
-{
-	for (size_t i = 0; i < request->count; i++) {
-		if (request->iov[i].iov_len && (!request->desc || !request->desc[i]))
-			return false;
-	}
-	return true;
-}
-
-/* A length of 0 means 2 GiB to some adapters, so empty segments are left out. */
-static void point_at_buffers(struct keel_msg_send *send, const struct request *request,
-			     bool registered)
-{
-	send->wr.num_sge = 0;
-	for (size_t i = 0; i < request->count; i++) {
-		if (request->iov[i].iov_len)
-			send->sge[send->wr.num_sge++] = (struct ibv_sge){
-				(uintptr_t)request->iov[i].iov_base, request->iov[i].iov_len,
-				registered ? keel_desc_lkey(request->desc[i]) : 0
-			};
-	}
-}
-
 static int copy_to_bounce(struct keel_msg_tx *tx, struct keel_msg_send *send,
 			  const struct request *request)
 {
@@ -226,21 +203,20 @@ static int place_payload(struct keel_msg *msg, struct keel_msg_send *send,
 {
 	bool read = request->flags & FI_READ, inject = request->flags & FI_INJECT;
 	bool fits_inline = !read && request->len && request->len <= msg->qp.max_inline;
-	bool registered = !inject && has_descriptors(request);
+	bool registered =
+		!inject && keel_has_descriptors(request->iov, request->desc, request->count);
 	/* Inline data is read when it is posted, which with FI_MORE is after the call. */
 	bool must_copy = !registered && (!fits_inline || (inject && (request->flags & FI_MORE)));
 	int ret = 0;
 
-	if (!registered && (read || request->len > KEEL_MSG_INJECT_SIZE) && request->len) {
-		if (inject)
-			return -FI_EMSGSIZE;
-		keel_warn(EP_DATA, "a buffer has no descriptor; FI_EP_MSG needs FI_MR_LOCAL");
-		return -FI_EINVAL;
-	}
+	if (!registered && (read || request->len > KEEL_MSG_INJECT_SIZE) && request->len)
+		return inject ? -FI_EMSGSIZE : keel_refuse_unregistered();
 	if (must_copy && request->len)
 		ret = copy_to_bounce(&msg->tx, send, request);
 	else
-		point_at_buffers(send, request, registered);
+		send->wr.num_sge =
+			keel_point_at(send->sge, request->iov, registered ? request->desc : NULL,
+				      request->count, request->len);
 	if (ret)
 		return ret;
 	return fits_inline ? IBV_SEND_INLINE : 0;
@@ -366,17 +342,6 @@ KEEL_INLINE bool try_express(struct keel_msg *msg, const void *buf, size_t len, 
 	return true;
 }
 
-static KEEL_NOINLINE ssize_t send_generally(struct fid_ep *fid, const void *buf, size_t len,
-					    void *desc, uint64_t data, void *context,
-					    uint64_t flags)
-{
-	const struct iovec iov = { (void *)buf, len };
-
-	return keel_msg_send(keel_ep_of(fid),
-			     &(struct fi_msg_tagged){ &iov, &desc, 1, 0, 0, 0, context, data },
-			     flags | FI_SEND | FI_MSG);
-}
-
 KEEL_INLINE ssize_t send_buffer(struct fid_ep *fid, const void *buf, size_t len, void *desc,
 				void *context, uint64_t flags)
 {
@@ -386,7 +351,7 @@ KEEL_INLINE ssize_t send_buffer(struct fid_ep *fid, const void *buf, size_t len,
 	keel_domain_enter(msg->ep.domain);
 	sent = try_express(msg, buf, len, desc, context, flags | FI_SEND | FI_MSG);
 	keel_domain_leave(msg->ep.domain);
-	return likely(sent) ? 0 : send_generally(fid, buf, len, desc, 0, context, flags);
+	return likely(sent) ? 0 : keel_send_buffer(fid, buf, len, desc, 0, 0, context, flags);
 }
 
 ssize_t keel_msg_send_buffer(struct fid_ep *fid, const void *buf, size_t len, void *desc,
@@ -398,17 +363,4 @@ ssize_t keel_msg_send_buffer(struct fid_ep *fid, const void *buf, size_t len, vo
 ssize_t keel_msg_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t dest)
 {
 	return send_buffer(fid, buf, len, NULL, NULL, FI_INJECT);
-}
-
-ssize_t keel_msg_senddata(struct fid_ep *fid, const void *buf, size_t len, void *desc,
-			  uint64_t data, fi_addr_t dest, void *context)
-{
-	return send_generally(fid, buf, len, desc, data, context,
-			      keel_ep_of(fid)->tx.flags | FI_REMOTE_CQ_DATA);
-}
-
-ssize_t keel_msg_injectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
-			    fi_addr_t dest)
-{
-	return send_generally(fid, buf, len, NULL, data, NULL, FI_INJECT | FI_REMOTE_CQ_DATA);
 }

@@ -28,10 +28,7 @@ ssize_t keel_msg_rma(struct keel_ep *ep, const struct fi_msg_rma *rma, uint64_t 
 
 ssize_t keel_msg_send_buffer(struct fid_ep *fid, const void *buf, size_t len, void *desc,
 			     fi_addr_t dest, void *context);
-ssize_t keel_msg_senddata(struct fid_ep *fid, const void *buf, size_t len, void *desc,
-			  uint64_t data, fi_addr_t dest, void *context);
+
 ssize_t keel_msg_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t dest);
-ssize_t keel_msg_injectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
-			    fi_addr_t dest);
 
 #endif

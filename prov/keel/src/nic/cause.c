@@ -53,6 +53,14 @@ static const struct explanation {
 	  "this host's address was removed, or its MAC changed, under the connection" },
 	{ KEEL_CAUSE_DEVICE_GONE, FI_ENODEV,
 	  "the adapter has failed or was removed: close its domain, and see the kernel's log" },
+	{ KEEL_CAUSE_BAD_IP_HEADER, FI_ECRC, "the datagram's IP header is damaged" },
+	{ KEEL_CAUSE_BAD_UDP_SUM, FI_ECRC, "the datagram's UDP checksum or length is wrong" },
+	{ KEEL_CAUSE_CSUM_MISMATCH, FI_ENOPROTOOPT,
+	  "only one end has checksums on: give both the same FI_KEEL_OPT_IP_CSUM or "
+	  "FI_KEEL_IP_CSUM" },
+	{ KEEL_CAUSE_PEER_MTU, FI_EMSGSIZE, "the datagram is longer than the peer's MTU allows" },
+	{ KEEL_CAUSE_STRANGER, FI_EADDRNOTAVAIL,
+	  "the sender is not in the address vector; err_data is its address" },
 };
 
 static const struct explanation *explain(int cause)

@@ -158,8 +158,9 @@ static int explain_rejection(struct keel_conn *conn, const struct rdma_cm_event 
 	if (has_frame(&event->param.conn))
 		return cause;
 	/* The kernel rejects in the application's name when it closes an unanswered request. */
-	return event->status == REJECTED_BY_CONSUMER ? KEEL_CAUSE_DISCONNECTED
-						     : KEEL_CAUSE_NO_LISTENER;
+	return event->status == REJECTED_BY_CONSUMER && conn->service != KEEL_SERVICE_DGRAM
+		       ? KEEL_CAUSE_DISCONNECTED
+		       : KEEL_CAUSE_NO_LISTENER;
 }
 
 static void handle_event(struct keel_cm_sink *sink, const struct rdma_cm_event *event);
@@ -241,13 +242,19 @@ static int advance(struct keel_conn *conn, const struct rdma_cm_event *event)
 		return take_response(conn, &event->param.conn);
 	case RDMA_CM_EVENT_ESTABLISHED:
 		conn->connected = true;
-		/* iWARP has no CONNECT_RESPONSE, and brings the answer here. */
+		if (conn->service == KEEL_SERVICE_DGRAM)
+			conn->path = event->param.ud.ah_attr;
+		/* iWARP and datagrams have no CONNECT_RESPONSE, and bring the answer here. */
 		return conn->accepted ? 0 : read_frame(conn, &event->param.conn);
 	case RDMA_CM_EVENT_ADDR_ERROR:
 	case RDMA_CM_EVENT_ROUTE_ERROR:
 		return KEEL_CAUSE_NO_ROUTE;
-	case RDMA_CM_EVENT_CONNECT_ERROR:
 	case RDMA_CM_EVENT_UNREACHABLE:
+		/* This is how a datagram service says no. A time-out's status is negative. */
+		if (conn->service == KEEL_SERVICE_DGRAM && event->status > 0)
+			return explain_rejection(conn, event);
+		return KEEL_CAUSE_NO_ANSWER;
+	case RDMA_CM_EVENT_CONNECT_ERROR:
 		return KEEL_CAUSE_NO_ANSWER;
 	case RDMA_CM_EVENT_REJECTED:
 		return conn->accepted ? KEEL_CAUSE_DISCONNECTED : explain_rejection(conn, event);
@@ -299,13 +306,27 @@ static bool is_on_another_device(const struct keel_conn *conn)
 		strcmp(conn->device, ibv_get_device_name(conn->id->verbs->device)) != 0);
 }
 
+static enum rdma_port_space port_space(const struct keel_conn *conn)
+{
+	return conn->service == KEEL_SERVICE_DGRAM ? RDMA_PS_UDP : RDMA_PS_TCP;
+}
+
+/* An AF_IB address names its port space too. */
+static union keel_addr in_own_space(const struct keel_conn *conn, union keel_addr addr)
+{
+	if (addr.sa.sa_family == AF_IB)
+		addr.ib.sib_sid =
+			htobe64((uint64_t)port_space(conn) << 16 | keel_addr_name(&addr).port);
+	return addr;
+}
+
 static int bind_id(struct keel_conn *conn)
 {
-	union keel_addr local = conn->local;
+	union keel_addr local = in_own_space(conn, conn->local);
 	struct rdma_cm_id *id;
 	int ret;
 
-	if (rdma_create_id(conn->reactor->channel, &id, &conn->sink, RDMA_PS_TCP))
+	if (rdma_create_id(conn->reactor->channel, &id, &conn->sink, port_space(conn)))
 		return keel_errno();
 	conn->id = id;
 	if (rdma_bind_addr(id, &local.sa))
@@ -402,7 +423,7 @@ int keel_conn_listen(struct keel_conn *conn, int backlog)
 int keel_conn_connect(struct keel_conn *conn, struct keel_qp *qp, const union keel_addr *dest,
 		      const void *data, size_t len)
 {
-	union keel_addr remote = *dest;
+	union keel_addr remote = in_own_space(conn, *dest);
 
 	if (!conn->id)
 		rebind(&conn->rebind_timer);
@@ -432,7 +453,7 @@ int keel_conn_accept(struct keel_conn *request, struct keel_qp *qp, const void *
 	request->qp = qp;
 	request->accepted = true;
 	param = make_param(request, &frame, write_frame(&frame, request->service, data, len));
-	ret = make_qp_ready(request, &param);
+	ret = request->service == KEEL_SERVICE_DGRAM ? 0 : make_qp_ready(request, &param);
 	if (!ret && rdma_accept(request->id, &param))
 		ret = keel_errno();
 	return ret;

@@ -21,6 +21,8 @@
 enum keel_service {
 	KEEL_SERVICE_MSG = 'M',
 	KEEL_SERVICE_RDM = 'R',
+	/* A question and its answer in the UDP port space, which connect nothing. */
+	KEEL_SERVICE_DGRAM = 'D',
 };
 
 struct keel_conn_data {
@@ -62,6 +64,7 @@ struct keel_conn {
 	/* The reads that the requesting peer can issue and serve. */
 	uint8_t responder_resources, initiator_depth;
 	struct keel_conn_data data;
+	struct ibv_ah_attr path; /* for KEEL_SERVICE_DGRAM, once it is answered */
 };
 
 /* Binds to `addr`; port 0 picks one. */

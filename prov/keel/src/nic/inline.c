@@ -148,7 +148,7 @@ struct ibv_qp *keel_inline_create_qp(const struct keel_qp_factory *factory,
 }
 
 int keel_inline_probe(struct ibv_context *context, const struct keel_traits *traits,
-		      uint32_t wanted, uint32_t *granted)
+		      enum ibv_qp_type type, uint32_t wanted, uint32_t *granted)
 {
 	const struct keel_qp_factory factory = { ibv_create_qp, ibv_destroy_qp,
 						 ibv_alloc_pd(context) };
@@ -156,7 +156,7 @@ int keel_inline_probe(struct ibv_context *context, const struct keel_traits *tra
 	struct ibv_qp_init_attr attr = {
 		.send_cq = cq,
 		.recv_cq = cq,
-		.qp_type = IBV_QPT_RC,
+		.qp_type = type,
 		.cap = { 1, 1, 1, 1, .max_inline_data = wanted },
 	};
 	struct ibv_qp *qp = cq ? keel_inline_create_qp(&factory, traits, &attr) : NULL;

@@ -24,9 +24,9 @@ struct ibv_qp *keel_inline_create_qp(const struct keel_qp_factory *factory,
 				     const struct keel_traits *traits,
 				     struct ibv_qp_init_attr *attr);
 
-/* What a reliable connection would be granted, found by making a QP for the purpose. */
+/* What a QP of this type would be granted, found by making a QP for the purpose. */
 int keel_inline_probe(struct ibv_context *context, const struct keel_traits *traits,
-		      uint32_t wanted, uint32_t *granted);
+		      enum ibv_qp_type type, uint32_t wanted, uint32_t *granted);
 
 /* Frees what was remembered. */
 void keel_inline_forget(void);

@@ -19,6 +19,15 @@ enum {
 	MESSAGES_PER_DRAIN = 4096,
 };
 
+/* Leaves `value` alone unless the message has the attribute, with that size. */
+static bool read_attribute(struct nlmsghdr *message, int header_size, int type, void *value,
+			   int size)
+{
+	struct nlattr *attribute = nlmsg_find_attr(message, header_size, type);
+
+	return attribute && nla_len(attribute) == size && nla_memcpy(value, attribute, size);
+}
+
 static bool parse_netdev(struct keel_netdev *netdev, struct nlmsghdr *message)
 {
 	const struct ifinfomsg *link = nlmsg_data(message);
@@ -34,12 +43,10 @@ static bool parse_netdev(struct keel_netdev *netdev, struct nlmsghdr *message)
 	attribute = nlmsg_find_attr(message, sizeof(*link), IFLA_IFNAME);
 	if (attribute)
 		nla_strlcpy(netdev->name, attribute, sizeof(netdev->name));
-	attribute = nlmsg_find_attr(message, sizeof(*link), IFLA_ADDRESS);
-	if (attribute && nla_len(attribute) == sizeof(netdev->mac))
-		nla_memcpy(netdev->mac, attribute, sizeof(netdev->mac));
-	attribute = nlmsg_find_attr(message, sizeof(*link), IFLA_CARRIER_DOWN_COUNT);
-	if (attribute)
-		nla_memcpy(&netdev->carrier_losses, attribute, sizeof(netdev->carrier_losses));
+	read_attribute(message, sizeof(*link), IFLA_ADDRESS, netdev->mac, sizeof(netdev->mac));
+	read_attribute(message, sizeof(*link), IFLA_MTU, &netdev->mtu, sizeof(netdev->mtu));
+	read_attribute(message, sizeof(*link), IFLA_CARRIER_DOWN_COUNT, &netdev->carrier_losses,
+		       sizeof(netdev->carrier_losses));
 	return true;
 }
 
@@ -114,7 +121,30 @@ bool keel_netlink_drain(struct nl_sock *socket)
 	return whole;
 }
 
-static int take_answer(struct nl_msg *answer, void *netdev)
+/* A request with this header, or NULL without memory. */
+static struct nl_msg *make_request(int type, int flags, void *header, size_t size)
+{
+	struct nl_msg *request = nlmsg_alloc_simple(type, flags);
+
+	if (request && nlmsg_append(request, header, size, NLMSG_ALIGNTO)) {
+		nlmsg_free(request);
+		return NULL;
+	}
+	return request;
+}
+
+/* Frees the request. If anything fails, `take` is not called. */
+static void ask(struct nl_msg *request, nl_recvmsg_msg_cb_t take, void *argument)
+{
+	struct nl_sock *socket;
+
+	if (!open_socket(&socket, take, argument) && request && nl_send_auto(socket, request) >= 0)
+		nl_recvmsgs_default(socket);
+	nl_socket_free(socket);
+	nlmsg_free(request);
+}
+
+static int take_netdev(struct nl_msg *answer, void *netdev)
 {
 	parse_netdev(netdev, nlmsg_hdr(answer));
 	return NL_STOP;
@@ -122,13 +152,69 @@ static int take_answer(struct nl_msg *answer, void *netdev)
 
 bool keel_netdev_query(struct keel_netdev *netdev, uint32_t ifindex)
 {
-	struct ifinfomsg request = { .ifi_index = (int)ifindex };
-	struct nl_sock *socket;
+	struct ifinfomsg header = { .ifi_index = (int)ifindex };
 
 	*netdev = (struct keel_netdev){ 0 };
-	if (!open_socket(&socket, take_answer, netdev) &&
-	    nl_send_simple(socket, RTM_GETLINK, 0, &request, sizeof(request)) >= 0)
-		nl_recvmsgs_default(socket);
-	nl_socket_free(socket);
+	ask(make_request(RTM_GETLINK, 0, &header, sizeof(header)), take_netdev, netdev);
 	return netdev->ifindex;
+}
+
+static int take_route(struct nl_msg *answer, void *argument)
+{
+	struct nlmsghdr *message = nlmsg_hdr(answer);
+	const struct rtmsg *header = nlmsg_data(message);
+	struct keel_route *route = argument;
+
+	if (message->nlmsg_type == RTM_NEWROUTE && nlmsg_valid_hdr(message, sizeof(*header))) {
+		route->type = header->rtm_type;
+		read_attribute(message, sizeof(*header), RTA_GATEWAY, &route->next_hop,
+			       sizeof(route->next_hop));
+	}
+	return NL_STOP;
+}
+
+bool keel_route_query(struct keel_route *route, uint32_t ifindex, in_addr_t source, in_addr_t dest)
+{
+	struct rtmsg header = { .rtm_family = AF_INET, .rtm_dst_len = 32, .rtm_src_len = 32 };
+	struct nl_msg *request = make_request(RTM_GETROUTE, 0, &header, sizeof(header));
+
+	*route = (struct keel_route){ RTN_UNSPEC, dest };
+	/* A message has a page of room, so these cannot fail. */
+	if (request) {
+		nla_put_u32(request, RTA_DST, dest);
+		nla_put_u32(request, RTA_SRC, source);
+		nla_put_u32(request, RTA_OIF, ifindex);
+	}
+	ask(request, take_route, route);
+	return route->type != RTN_UNSPEC;
+}
+
+static int take_neighbour(struct nl_msg *answer, void *argument)
+{
+	struct nlmsghdr *message = nlmsg_hdr(answer);
+	const struct ndmsg *header = nlmsg_data(message);
+	struct keel_neighbour *neighbour = argument;
+	in_addr_t host;
+
+	if (message->nlmsg_type != RTM_NEWNEIGH || !nlmsg_valid_hdr(message, sizeof(*header)) ||
+	    (uint32_t)header->ndm_ifindex != neighbour->ifindex ||
+	    !read_attribute(message, sizeof(*header), NDA_DST, &host, sizeof(host)) ||
+	    host != neighbour->host)
+		return NL_OK;
+	neighbour->known =
+		!(header->ndm_state & (NUD_INCOMPLETE | NUD_FAILED)) &&
+		read_attribute(message, sizeof(*header), NDA_LLADDR, neighbour->mac, ETH_ALEN);
+	neighbour->confirmed = neighbour->known && !(header->ndm_state & NUD_STALE);
+	return NL_STOP;
+}
+
+void keel_neighbour_query(struct keel_neighbour *neighbour)
+{
+	struct ndmsg header = { .ndm_family = AF_INET };
+
+	neighbour->known = false;
+	neighbour->confirmed = false;
+	/* Linux answers for a single one only from 5.0. */
+	ask(make_request(RTM_GETNEIGH, NLM_F_DUMP, &header, sizeof(header)), take_neighbour,
+	    neighbour);
 }

@@ -5,6 +5,7 @@
 
 #include <net/ethernet.h>
 #include <net/if.h>
+#include <netinet/in.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -14,6 +15,7 @@ struct keel_netdev {
 	uint32_t ifindex;
 	char name[IF_NAMESIZE];
 	uint8_t mac[ETH_ALEN]; /* zeros unless it is Ethernet */
+	uint32_t mtu;
 	bool enabled;
 	bool carrier;
 	uint32_t carrier_losses; /* it also counts those that the kernel merged into one message */
@@ -33,5 +35,24 @@ bool keel_netlink_drain(struct nl_sock *socket);
 
 /* False if there is no such interface. */
 bool keel_netdev_query(struct keel_netdev *netdev, uint32_t ifindex);
+
+struct keel_route {
+	uint8_t type;	    /* RTN_UNICAST, RTN_LOCAL, ... */
+	in_addr_t next_hop; /* the gateway, or the destination itself */
+};
+
+/* The kernel's IPv4 route out of an interface. False if it has none. */
+bool keel_route_query(struct keel_route *route, uint32_t ifindex, in_addr_t source, in_addr_t dest);
+
+struct keel_neighbour {
+	uint32_t ifindex;
+	in_addr_t host;
+	bool known;	/* `mac` can be used */
+	bool confirmed; /* and the kernel has no doubt of it */
+	uint8_t mac[ETH_ALEN];
+};
+
+/* Fills in the rest from the first two fields. */
+void keel_neighbour_query(struct keel_neighbour *neighbour);
 
 #endif

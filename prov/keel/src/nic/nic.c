@@ -45,7 +45,7 @@ static void run_async_events(struct keel_watch *watch)
 	keel_gate_return(&nic->reactor->gate);
 }
 
-static int open_context(struct keel_nic *nic, const char *name)
+int keel_context_open(struct ibv_context **context, const char *name)
 {
 	struct ibv_device **devices = ibv_get_device_list(NULL);
 	int ret = -FI_ENODEV;
@@ -54,8 +54,8 @@ static int open_context(struct keel_nic *nic, const char *name)
 		return keel_errno();
 	for (struct ibv_device **device = devices; *device; device++) {
 		if (!strcmp(ibv_get_device_name(*device), name)) {
-			nic->context = ibv_open_device(*device);
-			ret = nic->context ? 0 : keel_errno();
+			*context = ibv_open_device(*device);
+			ret = *context ? 0 : keel_errno();
 			break;
 		}
 	}
@@ -83,7 +83,7 @@ int keel_nic_open(struct keel_nic *nic, const char *name, struct keel_reactor *r
 	int ret;
 
 	*nic = (struct keel_nic){ .reactor = reactor };
-	ret = open_context(nic, name);
+	ret = keel_context_open(&nic->context, name);
 	if (!ret)
 		ret = open_resources(nic);
 	if (ret) {

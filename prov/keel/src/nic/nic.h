@@ -24,6 +24,9 @@ struct keel_nic {
 	bool failed; /* or removed: nothing more will complete */
 };
 
+/* A bare context on the device with this name. */
+int keel_context_open(struct ibv_context **context, const char *name);
+
 /* Called outside any gate. Events run inside the reactor's. */
 int keel_nic_open(struct keel_nic *nic, const char *name, struct keel_reactor *reactor);
 void keel_nic_close(struct keel_nic *nic);

@@ -26,12 +26,16 @@ static void handle_event(struct keel_async_sink *sink, enum ibv_event_type type)
 							       : IBV_WC_WR_FLUSH_ERR);
 }
 
+static int enter_state(struct ibv_qp *verbs, enum ibv_qp_state state, int mask)
+{
+	return -abs(ibv_modify_qp(verbs, &(struct ibv_qp_attr){ .qp_state = state },
+				  IBV_QP_STATE | mask));
+}
+
 static void enter_error(struct keel_qp *qp)
 {
-	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
-
 	qp->retiring = true;
-	ibv_modify_qp(qp->verbs, &attr, IBV_QP_STATE);
+	enter_state(qp->verbs, IBV_QPS_ERR, 0);
 }
 
 static void see_marker(struct keel_work *work, const struct ibv_wc *wc)
@@ -72,19 +76,52 @@ static void continue_retiring(struct keel_timer *timer)
 	qp->ops->retired(qp);
 }
 
-static int enter_init(struct ibv_qp *verbs, uint8_t port)
+static int enter_init(struct ibv_qp *verbs, const struct keel_qp_attr *wanted)
 {
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_INIT,
-		.port_num = port,
+		.port_num = wanted->port,
 		.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
+		.pkey_index = wanted->pkey_index,
+		.qkey = wanted->qkey,
 	};
-	int mask = IBV_QP_STATE | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
+	int mask = IBV_QP_STATE | IBV_QP_PORT;
 
-	/* The partition is set again when rdma_cm has found the path. */
-	if (verbs->context->device->transport_type != IBV_TRANSPORT_IWARP)
+	if (wanted->type != IBV_QPT_RAW_PACKET)
+		mask |= wanted->type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS;
+	/* A reliable QP's partition is set again when rdma_cm has found the path. */
+	if (wanted->type != IBV_QPT_RAW_PACKET &&
+	    verbs->context->device->transport_type != IBV_TRANSPORT_IWARP)
 		mask |= IBV_QP_PKEY_INDEX;
 	return -abs(ibv_modify_qp(verbs, &attr, mask));
+}
+
+static int start(struct ibv_qp *verbs, const struct keel_qp_attr *attr)
+{
+	int ret = enter_init(verbs, attr);
+
+	if (ret || attr->type == IBV_QPT_RC)
+		return ret;
+	ret = enter_state(verbs, IBV_QPS_RTR, 0);
+	return ret ? ret
+		   : enter_state(verbs, IBV_QPS_RTS, attr->type == IBV_QPT_UD ? IBV_QP_SQ_PSN : 0);
+}
+
+void keel_qp_halt(struct keel_qp *qp)
+{
+	enter_error(qp);
+}
+
+int keel_qp_restart(struct keel_qp *qp, const struct keel_qp_attr *attr)
+{
+	int ret = enter_state(qp->verbs, IBV_QPS_RESET, 0);
+
+	/* Some drivers leave its completions in the queue. */
+	keel_poller_drain(qp->poller);
+	if (!ret)
+		ret = start(qp->verbs, attr);
+	qp->retiring = ret;
+	return ret;
 }
 
 int keel_qp_create(struct keel_qp *qp, struct keel_poller *poller, const struct keel_qp_attr *attr,
@@ -97,7 +134,7 @@ int keel_qp_create(struct keel_qp *qp, struct keel_poller *poller, const struct 
 		.send_cq = attr->cq,
 		.recv_cq = attr->cq,
 		.srq = attr->srq,
-		.qp_type = IBV_QPT_RC,
+		.qp_type = attr->type,
 		.cap.max_send_wr = attr->send_depth + 1, /* for the marker */
 		.cap.max_recv_wr = attr->srq ? 0 : attr->recv_depth,
 		.cap.max_send_sge = attr->max_sge,
@@ -111,7 +148,7 @@ int keel_qp_create(struct keel_qp *qp, struct keel_poller *poller, const struct 
 	};
 	keel_timer_init(&qp->timer, continue_retiring);
 	qp->verbs = keel_inline_create_qp(&factory, &nic->traits, &init);
-	ret = qp->verbs ? enter_init(qp->verbs, attr->port) : keel_errno();
+	ret = qp->verbs ? start(qp->verbs, attr) : keel_errno();
 	if (ret) {
 		keel_warn(EP_CTRL,
 			  "%s: cannot create a QP for %u sends and %u receives: %s; check "

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A reliable-connected QP, from creation to retirement. Callers are inside the domain's gate.
+ * A QP, from creation to retirement. Callers are inside the domain's gate.
  *
  * Destroying a QP discards, on some adapters, completions that were not yet polled, although the
  * peer was told that they arrived. So a QP is retired: put in error, drained, then destroyed.
@@ -20,12 +20,15 @@ struct keel_qp_ops {
 };
 
 struct keel_qp_attr {
+	enum ibv_qp_type type;
 	struct ibv_cq *cq; /* with room for both depths, and one entry more */
 	struct ibv_srq *srq;
 	uint32_t send_depth, recv_depth;
 	uint32_t max_sge;
 	uint32_t inline_size; /* a wish */
 	uint8_t port;
+	uint16_t pkey_index; /* these two for UD */
+	uint32_t qkey;
 };
 
 struct keel_qp {
@@ -44,11 +47,16 @@ struct keel_qp {
 	struct keel_timer timer;
 };
 
-/* The new QP takes receives, but no sends until it is connected. */
+/* A reliable one takes receives, but no sends until it is connected. Any other is ready. */
 int keel_qp_create(struct keel_qp *qp, struct keel_poller *poller, const struct keel_qp_attr *attr,
 		   const struct keel_qp_ops *ops);
 
-/* `retired` follows, from the control thread, in bounded time. Repeating the call does nothing. */
+/* For a datagram QP: flushes its work; and then starts it again, empty, under the same number. */
+void keel_qp_halt(struct keel_qp *qp);
+int keel_qp_restart(struct keel_qp *qp, const struct keel_qp_attr *attr);
+
+/* For a reliable one. `retired` follows, from the control thread, in bounded time. Repeating the
+ * call does nothing. */
 void keel_qp_retire(struct keel_qp *qp);
 
 /*

@@ -21,6 +21,12 @@ enum {
 	VENDOR_SOFT_ROCE = 0xffffff,
 };
 
+/* ConnectX-3, and before it ConnectX and ConnectX-2. */
+static bool is_mlx4(uint32_t part_id)
+{
+	return (part_id >= 0x1002 && part_id <= 0x1010) || (part_id >= 0x6340 && part_id <= 0x67ff);
+}
+
 /* The first row that fits is used. Device names are no key, because udev changes them. */
 static const struct quirk {
 	const char *family;
@@ -29,14 +35,17 @@ static const struct quirk {
 	int max_sge; /* tells generations apart; 0 fits any */
 	uint32_t max_inline;
 	unsigned int lacks;
-	size_t max_region; /* 0: as reported */
+	size_t max_region;		   /* 0: as reported */
+	bool (*is_part)(uint32_t part_id); /* tells families apart; NULL fits any */
+	bool sums_on_ud;		   /* as it advertises, and only on InfiniBand */
 } quirks[] = {
 	/* They take more, but less at great depths, and every work request grows with it. */
-	{ "mlx", VENDOR_MELLANOX, .max_inline = 256 },
-	{ "mlx", VENDOR_MELLANOX_PCI, .max_inline = 256 },
+	{ "mlx4", VENDOR_MELLANOX, .is_part = is_mlx4, .max_inline = 256, .sums_on_ud = true },
+	{ "mlx5", VENDOR_MELLANOX, .max_inline = 256 },
+	{ "mlx5", VENDOR_MELLANOX_PCI, .max_inline = 256 },
 	/* Each refusal is also an error line in the kernel's log. */
 	{ "qedr", VENDOR_QLOGIC, .iwarp_only = true, .max_inline = 128 },
-	{ "qedr", VENDOR_QLOGIC, .max_inline = 256 },
+	{ "qedr", VENDOR_QLOGIC, .max_inline = 256, .lacks = KEEL_LACKS_UD },
 	{ "cxgb4", VENDOR_CHELSIO, .max_inline = 280 },
 	{ "bnxt_re", VENDOR_BROADCOM, .max_inline = 96 },
 	/* Older hardware takes 32, and lowers the request without failing. */
@@ -60,6 +69,7 @@ static const struct quirk *find_quirk(const struct keel_traits *traits)
 
 		if (quirk->vendor == traits->attr.vendor_id &&
 		    (!quirk->iwarp_only || traits->iwarp) &&
+		    (!quirk->is_part || quirk->is_part(traits->attr.vendor_part_id)) &&
 		    (!quirk->max_sge || quirk->max_sge == traits->attr.max_sge))
 			return quirk;
 	}
@@ -77,10 +87,26 @@ void keel_traits_derive(struct keel_traits *traits)
 	traits->lacks = quirk->lacks;
 	if (!traits->attr.max_srq)
 		traits->lacks |= KEEL_LACKS_SRQ;
+	if (traits->iwarp || !traits->attr.max_ah)
+		traits->lacks |= KEEL_LACKS_UD;
+	if ((traits->attr.device_cap_flags & IBV_DEVICE_UD_IP_CSUM) && !quirk->sums_on_ud)
+		traits->lacks |= KEEL_LACKS_UD_CSUM;
 	/* Immediate data is an extension of iWARP, which no verb reports. */
 	if (traits->iwarp)
 		traits->lacks |= KEEL_LACKS_RNR | KEEL_LACKS_REMOTE_ACK |
 				 KEEL_LACKS_LOCAL_READ_SINK | KEEL_LACKS_SEND_IMM;
+}
+
+bool keel_traits_offload_sums(const struct keel_traits *traits, enum ibv_qp_type type,
+			      const struct ibv_port_attr *port)
+{
+	bool ethernet = port->link_layer == IBV_LINK_LAYER_ETHERNET;
+
+	if (type == IBV_QPT_RAW_PACKET)
+		return ethernet && keel_traits_have_raw_packets(traits) &&
+		       (traits->attr.device_cap_flags & IBV_DEVICE_RAW_IP_CSUM);
+	return type == IBV_QPT_UD && !ethernet && !(traits->lacks & KEEL_LACKS_UD_CSUM) &&
+	       (traits->attr.device_cap_flags & IBV_DEVICE_UD_IP_CSUM);
 }
 
 static void list_if(bool condition, const char *word, char *buf, size_t len)
@@ -100,15 +126,21 @@ void keel_traits_list_quirks(const struct keel_traits *traits, char *buf, size_t
 	list_if(traits->lacks & KEEL_LACKS_RNR, "no-rnr-retry", buf, len);
 	list_if(traits->lacks & KEEL_LACKS_REMOTE_ACK, "no-remote-ack", buf, len);
 	list_if(traits->lacks & KEEL_LACKS_LOCAL_READ_SINK, "read-needs-remote-write", buf, len);
+	list_if(traits->lacks & KEEL_LACKS_UD, "no-ud", buf, len);
+	list_if(traits->lacks & KEEL_LACKS_UD_CSUM, "ud-checksum-ignored", buf, len);
 	list_if(traits->max_inline == KEEL_INLINE_UNKNOWN, "inline-probed", buf, len);
 	list_if(traits->max_region < traits->attr.max_mr_size, "region-capped", buf, len);
 }
 
-void keel_traits_list_offloads(const struct keel_traits *traits, char *buf, size_t len)
+void keel_traits_list_offloads(const struct keel_traits *traits, const struct ibv_port_attr *port,
+			       char *buf, size_t len)
 {
 	*buf = '\0';
 	list_if(!(traits->lacks & KEEL_LACKS_RC), "rdma", buf, len);
 	list_if(!(traits->lacks & (KEEL_LACKS_SRQ | KEEL_LACKS_RNR)), "srq", buf, len);
+	list_if(keel_traits_offload_sums(traits, IBV_QPT_UD, port), "ud-checksum", buf, len);
+	list_if(keel_traits_offload_sums(traits, IBV_QPT_RAW_PACKET, port), "udp-checksum", buf,
+		len);
 }
 
 int keel_traits_query(struct keel_traits *traits, struct ibv_context *context)

@@ -19,6 +19,9 @@ enum keel_lack {
 	KEEL_LACKS_REMOTE_ACK = 1 << 4,
 	/* The local buffer of an RDMA read must allow remote writes. */
 	KEEL_LACKS_LOCAL_READ_SINK = 1 << 5,
+	KEEL_LACKS_UD = 1 << 6,
+	/* Whatever it advertises, it does not sum what an ordinary UD QP carries. */
+	KEEL_LACKS_UD_CSUM = 1 << 7,
 };
 
 #define KEEL_INLINE_UNKNOWN UINT32_MAX
@@ -38,8 +41,18 @@ int keel_traits_query(struct keel_traits *traits, struct ibv_context *context);
 /* Fills in the rest from `attr` and `iwarp`. */
 void keel_traits_derive(struct keel_traits *traits);
 
+/* Whether the adapter computes and checks IP checksums for a QP of this type on this port. */
+bool keel_traits_offload_sums(const struct keel_traits *traits, enum ibv_qp_type type,
+			      const struct ibv_port_attr *port);
+
+static inline bool keel_traits_have_raw_packets(const struct keel_traits *traits)
+{
+	return !traits->iwarp && (traits->attr.device_cap_flags & IBV_DEVICE_MANAGED_FLOW_STEERING);
+}
+
 /* Lists in words what keel works around on the device, and what it leaves to it. */
 void keel_traits_list_quirks(const struct keel_traits *traits, char *buf, size_t len);
-void keel_traits_list_offloads(const struct keel_traits *traits, char *buf, size_t len);
+void keel_traits_list_offloads(const struct keel_traits *traits, const struct ibv_port_attr *port,
+			       char *buf, size_t len);
 
 #endif

@@ -124,6 +124,7 @@ int keel_session_attach(struct keel_link *link)
 	static const struct keel_qp_ops qp_ops = { handle_broken, handle_retired };
 	struct keel_engine *engine = link->engine;
 	struct keel_qp_attr attr = {
+		.type = IBV_QPT_RC,
 		.srq = engine->inbox.srq,
 		.send_depth = KEEL_LINK_DEPTH,
 		.recv_depth = engine->inbox.ring_size,

@@ -4,8 +4,6 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
-#include <unistd.h>
 
 #include "core/unsupported.h"
 #include "nic/cause.h"
@@ -15,6 +13,7 @@
 #include "util/clock.h"
 #include "util/iov.h"
 #include "util/log.h"
+#include "util/random.h"
 
 #define TX_FLAGS (FI_COMPLETION | FI_INJECT | KEEL_COMPLETION_LEVELS)
 #define RX_FLAGS (FI_COMPLETION | FI_MULTI_RECV)
@@ -69,13 +68,9 @@ static int enable(struct keel_ep *ep)
 	struct keel_rdm *rdm = keel_rdm_of(ep);
 	int ret;
 
-	if (!ep->av) {
-		keel_warn(EP_CTRL, "bind an address vector before enabling the endpoint");
-		return -FI_ENOAV;
-	}
-
-	if (rdm->addr.sa.sa_family != ep->av->table.family)
-		return -FI_EINVAL;
+	ret = keel_ep_check_av(ep, &rdm->addr);
+	if (ret)
+		return ret;
 	ret = keel_engine_enable(&rdm->engine, rdm->listener->port);
 	if (!ret)
 		ret = keel_connect_listen(rdm, LISTEN_BACKLOG);
@@ -168,7 +163,7 @@ static int close_ep(struct fid *fid)
 
 	keel_ep_destroy(&rdm->ep);
 	keel_hash_destroy(&rdm->by_name);
-	free(rdm->by_addr);
+	keel_peer_cache_destroy(&rdm->by_addr);
 	free(rdm);
 	return 0;
 }
@@ -220,30 +215,15 @@ static int get_name(struct fid *fid, void *addr, size_t *len)
 static struct fi_ops fid_ops = KEEL_FID_OPS(close_ep, keel_ep_bind, keel_ep_control);
 static struct fi_ops_ep ep_ops = KEEL_EP_OPS(keel_rdm_cancel, get_option, set_option);
 
-static struct fi_ops_cm cm_ops = {
-	.size = sizeof(struct fi_ops_cm),
-	.setname = set_name,
-	.getname = get_name,
-	.getpeer = keel_no_getpeer,
-	.connect = keel_no_connect,
-	.listen = keel_no_listen,
-	.accept = keel_no_accept,
-	.reject = keel_no_reject,
-	.shutdown = keel_no_shutdown,
-	.join = keel_no_join,
+static struct fi_ops_cm cm_ops = KEEL_CONNECTIONLESS_OPS(set_name, get_name);
+
+static const struct keel_ep_class class = {
+	.send = keel_rdm_send,
+	.recv = keel_rdm_recv,
+	.rma = keel_rdm_rma,
+	.enable = enable,
+	.lose_device = lose_device,
 };
-
-static const struct keel_ep_class class = { keel_rdm_send, keel_rdm_recv, keel_rdm_rma, enable,
-					    lose_device };
-
-static uint64_t random_seed(void)
-{
-	uint64_t seed;
-
-	if (getrandom(&seed, sizeof(seed), GRND_NONBLOCK) != sizeof(seed))
-		seed = keel_hash_mix(keel_now()) + (uint64_t)getpid();
-	return seed;
-}
 
 static int open_ep(struct keel_domain *domain, const struct fi_info *info, struct fid_ep **fid,
 		   void *context)
@@ -266,7 +246,7 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 	rdm->ep.fid.cm = &cm_ops;
 	rdm->ep.fid.msg = &keel_rdm_msg_ops;
 	rdm->ep.fid.tagged = &keel_rdm_tagged_ops;
-	rdm->random = random_seed();
+	rdm->random = keel_random();
 	rdm->av_observer.changed = keel_peer_note_av_change;
 	keel_list_init(&rdm->av_observer.node);
 	keel_list_init(&rdm->peers);

@@ -4,15 +4,14 @@
 #define KEEL_RDM_EP_H
 
 #include "core/kind.h"
+#include "core/peer_cache.h"
 #include "proto/engine.h"
 
 struct keel_peer;
 
 struct keel_rdm {
 	struct keel_ep ep;
-	/* A cache, by fi_addr_t, of peers that were looked up. It is empty before fi_enable(). */
-	struct keel_peer **by_addr;
-	size_t by_addr_size;
+	struct keel_peer_cache by_addr; /* it is empty before fi_enable() */
 	struct keel_engine engine;
 
 	struct keel_hash by_name;

@@ -1,12 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "rdm/peer.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "rdm/connect.h"
-#include "util/log.h"
 
 static struct keel_peer *find(const struct keel_rdm *rdm, const struct keel_name *name, bool mirror)
 {
@@ -52,24 +50,6 @@ struct keel_peer *keel_peer_get(struct keel_rdm *rdm, const struct keel_name *na
 	return peer;
 }
 
-/* Without memory the cache stays as it is, and the peer is looked up each time. */
-static void cache(struct keel_rdm *rdm, fi_addr_t addr, struct keel_peer *peer)
-{
-	if (addr >= rdm->by_addr_size) {
-		size_t size = keel_next_power_of_two(addr + 1);
-		struct keel_peer **grown = calloc(size, sizeof(struct keel_peer *));
-
-		if (!grown)
-			return;
-		for (size_t i = 0; i < rdm->by_addr_size; i++)
-			grown[i] = rdm->by_addr[i];
-		free(rdm->by_addr);
-		rdm->by_addr = grown;
-		rdm->by_addr_size = size;
-	}
-	rdm->by_addr[addr] = peer;
-}
-
 int keel_peer_resolve(struct keel_rdm *rdm, fi_addr_t addr, struct keel_peer **peer)
 {
 	union keel_addr found;
@@ -78,16 +58,13 @@ int keel_peer_resolve(struct keel_rdm *rdm, fi_addr_t addr, struct keel_peer **p
 	*peer = keel_peer_cached(rdm, addr);
 	if (*peer)
 		return 0;
-	if (!keel_addr_table_get(&rdm->ep.av->table, addr, &found)) {
-		keel_warn(EP_DATA, "fi_addr_t %#" PRIx64 " is not in the endpoint's address vector",
-			  addr);
+	if (!keel_av_resolve(rdm->ep.av, addr, &found))
 		return -FI_EINVAL;
-	}
 	name = keel_addr_name(&found);
 	*peer = keel_peer_get(rdm, &name, false);
 	if (!*peer)
 		return -FI_ENOMEM;
-	cache(rdm, addr, *peer);
+	keel_peer_cache_put(&rdm->by_addr, addr, *peer);
 	return 0;
 }
 
@@ -104,8 +81,7 @@ void keel_peer_note_av_change(struct keel_av_observer *observer, fi_addr_t index
 	struct keel_rdm *rdm = keel_container_of(observer, struct keel_rdm, av_observer);
 	struct keel_peer *peer = find(rdm, name, false);
 
-	if (index < rdm->by_addr_size)
-		rdm->by_addr[index] = NULL;
+	keel_peer_cache_forget(&rdm->by_addr, index);
 	if (peer)
 		peer->link.addr = keel_addr_table_find(&rdm->ep.av->table, name);
 }

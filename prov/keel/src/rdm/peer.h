@@ -61,7 +61,7 @@ bool keel_peer_is_self(const struct keel_peer *peer);
 
 static inline struct keel_peer *keel_peer_cached(const struct keel_rdm *rdm, fi_addr_t addr)
 {
-	return likely(addr < rdm->by_addr_size) ? rdm->by_addr[addr] : NULL;
+	return keel_peer_cache_get(&rdm->by_addr, addr);
 }
 
 #endif

@@ -43,6 +43,8 @@ static const struct setting table[] = {
 	  "Seconds for which closing an endpoint waits on accepted sends that make no headway" },
 	{ "ALLOW_LAYERING", FIELD(allow_layering), keel_parse_switch, "no", 0, 1, "yes or no",
 	  "Let utility providers such as ofi_rxm run on top of keel" },
+	{ "IP_CSUM", FIELD(ip_csum), keel_parse_switch, "no", 0, 1, "yes or no",
+	  "Give datagrams on UD IPv4 and UDP checksums. Both ends must agree" },
 };
 
 static const char *skip_spaces(const char *text)

@@ -12,6 +12,7 @@ struct keel_settings {
 	uint64_t peer_timeout;	/* microseconds */
 	uint64_t close_timeout; /* microseconds */
 	uint64_t allow_layering;
+	uint64_t ip_csum;
 };
 
 /* Makes the variables known to libfabric, and so to `fi_info -e`. */

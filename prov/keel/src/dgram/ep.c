@@ -1,0 +1,270 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "dgram/ep.h"
+
+#include <stdlib.h>
+
+#include "core/calls.h"
+#include "core/unsupported.h"
+#include "dgram/options.h"
+#include "dgram/peer.h"
+#include "dgram/queue.h"
+#include "dgram/recv.h"
+#include "dgram/send.h"
+#include "nic/cause.h"
+#include "util/clock.h"
+#include "util/iov.h"
+#include "util/log.h"
+
+/* Nothing is acknowledged, so a datagram is transmitted when it has left. */
+#define TX_FLAGS (FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE)
+#define LINGER_LIMIT KEEL_SECOND
+
+enum {
+	LARGEST_DEPTH = 4096,
+	/* keel's headers, and a receive's spill. */
+	OWN_SEGMENTS = 2,
+};
+
+static size_t largest_depth(const struct keel_traits *traits)
+{
+	return keel_min(keel_min(traits->attr.max_qp_wr - 1, traits->attr.max_cqe / 2),
+			LARGEST_DEPTH);
+}
+
+static size_t iov_limit(const struct keel_traits *traits)
+{
+	return keel_min(keel_max(traits->attr.max_sge, OWN_SEGMENTS + 1) - OWN_SEGMENTS,
+			KEEL_IOV_LIMIT);
+}
+
+void keel_dgram_describe(struct fi_info *offer, const struct keel_site *site, size_t max_payload)
+{
+	offer->caps = FI_MSG | FI_SEND | FI_RECV | FI_SOURCE | FI_SOURCE_ERR;
+	offer->tx_attr->op_flags = TX_FLAGS;
+	offer->tx_attr->inject_size = keel_min(KEEL_DGRAM_INJECT_SIZE, max_payload);
+	offer->tx_attr->size = largest_depth(&site->traits);
+	offer->tx_attr->iov_limit = iov_limit(&site->traits);
+	offer->rx_attr->op_flags = FI_COMPLETION;
+	offer->rx_attr->size = largest_depth(&site->traits);
+	offer->rx_attr->iov_limit = iov_limit(&site->traits);
+	offer->ep_attr->max_msg_size = max_payload;
+	offer->domain_attr->mr_mode |= FI_MR_LOCAL;
+	offer->domain_attr->max_err_data = keel_family_size(site->addr.sa.sa_family);
+}
+
+static size_t cq_entries(const struct keel_dgram *dgram)
+{
+	return dgram->tx.depth + dgram->rx.depth;
+}
+
+static void release_qp(struct keel_dgram *dgram)
+{
+	dgram->running = false;
+	keel_qp_destroy(&dgram->qp);
+	keel_timer_stop(&dgram->restart_timer);
+	keel_task_cancel(&dgram->doorbell);
+	if (dgram->hw_cq)
+		keel_poller_release(dgram->hw_cq, cq_entries(dgram));
+	dgram->hw_cq = NULL;
+}
+
+static void release_queues(struct keel_dgram *dgram)
+{
+	keel_dgram_queue_close(&dgram->tx);
+	keel_dgram_queue_close(&dgram->rx);
+	keel_buffers_destroy(&dgram->spill);
+}
+
+static int create_qp(struct keel_dgram *dgram)
+{
+	struct keel_domain *domain = dgram->ep.domain;
+	struct keel_qp_attr *attr = &dgram->qp_attr;
+	int ret = keel_poller_reserve(&domain->poller, cq_entries(dgram), &dgram->hw_cq);
+
+	if (ret)
+		return ret;
+	attr->type = dgram->carrier->qp_type;
+	attr->cq = dgram->hw_cq->cq;
+	attr->send_depth = dgram->tx.depth;
+	attr->recv_depth = dgram->rx.depth;
+	attr->max_sge = keel_min(dgram->iov_limit + OWN_SEGMENTS, domain->nic.traits.attr.max_sge);
+	attr->inline_size = domain->settings.inline_size;
+	return keel_qp_create(&dgram->qp, &domain->poller, attr, &keel_dgram_qp_ops);
+}
+
+static int enable(struct keel_ep *ep)
+{
+	struct keel_dgram *dgram = keel_dgram_of(ep);
+	int ret = keel_ep_check_av(ep, &dgram->addr);
+
+	if (!ret)
+		ret = dgram->carrier->prepare(dgram);
+	if (ret)
+		return ret;
+	dgram->sums = keel_dgram_sums(dgram);
+	dgram->max_payload = keel_dgram_max_payload(dgram);
+	dgram->subscription = ep->eq ? keel_eq_subscription(ep->eq) : NULL;
+	ret = keel_dgram_tx_open(dgram);
+	if (!ret)
+		ret = keel_dgram_rx_open(dgram);
+	if (!ret)
+		ret = create_qp(dgram);
+	if (!ret)
+		ret = dgram->carrier->start(dgram);
+	if (ret) {
+		release_qp(dgram);
+		release_queues(dgram);
+		return ret;
+	}
+	keel_list_append(&ep->av->observers, &dgram->av_observer.node);
+	dgram->running = true;
+	return 0;
+}
+
+static void end_all_work(struct keel_dgram *dgram, int cause)
+{
+	dgram->carrier->stop(dgram);
+	release_qp(dgram);
+	keel_dgram_tx_fail(dgram, &dgram->tx.posted, cause);
+	keel_dgram_tx_fail(dgram, &dgram->tx.ready, cause);
+	keel_dgram_peers_abandon(dgram, cause);
+	keel_dgram_rx_fail(dgram, cause);
+}
+
+static void lose_device(struct keel_ep *ep)
+{
+	end_all_work(keel_dgram_of(ep), KEEL_CAUSE_DEVICE_GONE);
+}
+
+static void gids_moved(struct keel_ep *ep)
+{
+	if (!ep->domain->nic.failed)
+		keel_dgram_of(ep)->carrier->gids_moved(keel_dgram_of(ep));
+}
+
+/* The first datagrams to a peer wait for its route, and a caller may close straight after them. */
+static void let_sends_out(struct keel_dgram *dgram)
+{
+	struct keel_domain *domain = dgram->ep.domain;
+	uint64_t deadline = keel_now() + keel_min(LINGER_LIMIT, domain->settings.close_timeout);
+
+	keel_poller_drain(&domain->poller);
+	while (keel_dgram_tx_is_busy(dgram) && keel_now() < deadline)
+		keel_domain_pause(domain);
+}
+
+static int close_ep(struct fid *fid)
+{
+	struct keel_dgram *dgram = keel_dgram_of_fid(fid);
+	struct keel_domain *domain = dgram->ep.domain;
+
+	keel_domain_borrow(domain);
+	keel_ep_silence(&dgram->ep);
+	dgram->subscription = NULL;
+	if (dgram->ep.enabled)
+		let_sends_out(dgram);
+	end_all_work(dgram, KEEL_CAUSE_CANCELED);
+	release_queues(dgram);
+	keel_dgram_peers_destroy(dgram);
+	dgram->carrier->destroy(dgram);
+	keel_domain_return(domain);
+	keel_ep_destroy(&dgram->ep);
+	free(dgram);
+	return 0;
+}
+
+static int bind_address(struct keel_dgram *dgram, const void *addr, size_t len)
+{
+	int ret;
+
+	keel_domain_borrow(dgram->ep.domain);
+	ret = dgram->ep.enabled ? -FI_EOPBADSTATE : dgram->carrier->bind(dgram, addr, len);
+	keel_domain_return(dgram->ep.domain);
+	return ret;
+}
+
+static int set_name(struct fid *fid, void *addr, size_t len)
+{
+	return addr ? bind_address(keel_dgram_of_fid(fid), addr, len) : -FI_EINVAL;
+}
+
+static int get_name(struct fid *fid, void *addr, size_t *len)
+{
+	return keel_addr_export(&keel_dgram_of_fid(fid)->addr, addr, len);
+}
+
+static ssize_t no_rma(struct keel_ep *ep, const struct fi_msg_rma *msg, uint64_t flags)
+{
+	return -FI_ENOSYS;
+}
+
+static struct fi_ops fid_ops = KEEL_FID_OPS(close_ep, keel_ep_bind, keel_ep_control);
+static struct fi_ops_ep ep_ops =
+	KEEL_EP_OPS(keel_no_cancel, keel_dgram_get_option, keel_dgram_set_option);
+static struct fi_ops_cm cm_ops = KEEL_CONNECTIONLESS_OPS(set_name, get_name);
+
+static struct fi_ops_msg msg_ops = {
+	.size = sizeof(struct fi_ops_msg),
+	.recv = keel_recv,
+	.recvv = keel_recvv,
+	.recvmsg = keel_recvmsg,
+	.send = keel_send_plain,
+	.sendv = keel_sendv,
+	.sendmsg = keel_sendmsg,
+	.inject = keel_inject,
+	.senddata = keel_senddata,
+	.injectdata = keel_injectdata,
+};
+
+static const struct keel_ep_class class = {
+	.send = keel_dgram_send,
+	.recv = keel_dgram_recv,
+	.rma = no_rma,
+	.enable = enable,
+	.lose_device = lose_device,
+	.gids_moved = gids_moved,
+	.get_value = keel_dgram_get_value,
+};
+
+static int init(struct keel_dgram *dgram, struct keel_domain *domain, const struct fi_info *info,
+		void *context)
+{
+	size_t largest = largest_depth(&domain->nic.traits);
+	int ret = keel_choose_depth(&dgram->tx.depth, info->tx_attr ? info->tx_attr->size : 0,
+				    KEEL_DGRAM_DEFAULT_DEPTH, largest);
+
+	if (!ret)
+		ret = keel_choose_depth(&dgram->rx.depth, info->rx_attr ? info->rx_attr->size : 0,
+					KEEL_DGRAM_DEFAULT_DEPTH, largest);
+	dgram->ep.tx.supported = TX_FLAGS | FI_MORE | FI_REMOTE_CQ_DATA;
+	dgram->ep.rx.supported = FI_COMPLETION;
+	return ret ? ret : keel_ep_init(&dgram->ep, domain, info, &class, &fid_ops, context);
+}
+
+int keel_dgram_open(struct keel_domain *domain, const struct fi_info *info,
+		    const struct keel_carrier *carrier, struct fid_ep **fid, void *context)
+{
+	struct keel_dgram *dgram = calloc(1, carrier->size);
+	int ret = dgram ? init(dgram, domain, info, context) : -FI_ENOMEM;
+
+	if (ret) {
+		free(dgram);
+		return ret;
+	}
+	dgram->ep.fid.ops = &ep_ops;
+	dgram->ep.fid.cm = &cm_ops;
+	dgram->ep.fid.msg = &msg_ops;
+	dgram->ep.fid.tagged = &keel_no_tagged_ops;
+	dgram->carrier = carrier;
+	dgram->wants_sums = domain->settings.ip_csum || carrier->qp_type == IBV_QPT_RAW_PACKET;
+	dgram->iov_limit = iov_limit(&domain->nic.traits);
+	keel_dgram_queues_init(dgram);
+	ret = keel_dgram_peers_init(dgram);
+	if (!ret)
+		ret = bind_address(dgram, info->src_addr, info->src_addrlen);
+	if (ret)
+		close_ep(&dgram->ep.fid.fid);
+	else
+		*fid = &dgram->ep.fid;
+	return ret;
+}

@@ -1,0 +1,171 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "dgram/frame.h"
+
+#include <netinet/ip.h>
+#include <netinet/udp.h>
+#include <string.h>
+
+#include "dgram/checksum.h"
+#include "util/compiler.h"
+#include "util/iov.h"
+
+#define GOOD_SUM 0xffff
+
+/* A frame that is being read. */
+struct reading {
+	enum keel_framing framing;
+	const struct iovec *iov;
+	size_t count, len;
+	bool verified;
+	struct iphdr ip;
+	struct keel_frame frame;
+};
+
+static const uint8_t ipoib_header[KEEL_FRAMING_IPOIB] = { ETHERTYPE_IP >> 8, ETHERTYPE_IP & 0xff };
+
+static uint16_t sum_pseudo_header(const struct iphdr *ip, uint16_t udp_len_be)
+{
+	return keel_sum_fold((uint64_t)ip->saddr + ip->daddr + htons(IPPROTO_UDP) + udp_len_be);
+}
+
+void keel_frame_write(void *header, enum keel_framing framing, const struct keel_frame_end *from,
+		      const struct keel_frame_end *to, const struct iovec *payload, size_t count,
+		      size_t len)
+{
+	struct udphdr udp = { .source = from->port,
+			      .dest = to->port,
+			      .len = htons(sizeof(udp) + len) };
+	struct iphdr ip = { .version = IPVERSION,
+			    .ihl = sizeof(ip) / 4,
+			    .tot_len = htons(KEEL_IP_UDP_HEADERS + len),
+			    .frag_off = htons(IP_DF),
+			    .ttl = IPDEFTTL,
+			    .protocol = IPPROTO_UDP,
+			    .saddr = from->host,
+			    .daddr = to->host };
+	struct ether_header ethernet = { .ether_type = htons(ETHERTYPE_IP) };
+
+	/* Linux hands an adapter this much of the sum too. */
+	udp.check = sum_pseudo_header(&ip, udp.len);
+	if (payload) {
+		ip.check = ~keel_sum(&ip, sizeof(ip));
+		udp.check = ~keel_sum_fold((uint64_t)keel_sum(&udp, sizeof(udp)) +
+					   keel_sum_vector(payload, count, 0, len));
+		/* 0 would say that there is no sum. */
+		udp.check = udp.check ? udp.check : GOOD_SUM;
+	}
+	memcpy(ethernet.ether_dhost, to->mac, ETH_ALEN);
+	memcpy(ethernet.ether_shost, from->mac, ETH_ALEN);
+	memcpy(header, framing == KEEL_FRAMING_ETHERNET ? (const void *)&ethernet : ipoib_header,
+	       framing);
+	memcpy((char *)header + framing, &ip, sizeof(ip));
+	memcpy((char *)header + framing + sizeof(ip), &udp, sizeof(udp));
+}
+
+static uint16_t sum_part(const struct reading *reading, size_t offset, size_t len)
+{
+	return keel_sum_vector(reading->iov, reading->count, offset, len);
+}
+
+static bool is_ipv4(const struct reading *reading)
+{
+	uint8_t link[KEEL_FRAMING_ETHERNET];
+
+	keel_iov_gather(link, reading->iov, reading->count, 0, reading->framing);
+	if (reading->framing == KEEL_FRAMING_IPOIB)
+		return !memcmp(link, ipoib_header, sizeof(ipoib_header));
+	return !memcmp(link + offsetof(struct ether_header, ether_type), ipoib_header,
+		       sizeof(uint16_t));
+}
+
+static bool has_good_ip_header(struct reading *reading)
+{
+	const struct iphdr *ip = &reading->ip;
+	size_t size = (size_t)ip->ihl * 4;
+
+	if (ip->version != IPVERSION || size < sizeof(*ip) ||
+	    size > reading->len - reading->framing)
+		return false;
+	if (!reading->verified && sum_part(reading, reading->framing, size) != GOOD_SUM)
+		return false;
+	/* A later fragment may hold less than a UDP header. */
+	reading->frame.wrong_length = ntohs(ip->tot_len) < size + sizeof(struct udphdr) &&
+				      !(ntohs(ip->frag_off) & IP_OFFMASK);
+	return !reading->frame.wrong_length;
+}
+
+static enum keel_frame_fate sort_packet(const struct reading *reading)
+{
+	if (ntohs(reading->ip.frag_off) & (IP_MF | IP_OFFMASK))
+		return KEEL_FRAME_FRAGMENT;
+	if (ntohs(reading->ip.tot_len) > reading->len - reading->framing)
+		return KEEL_FRAME_TRUNCATED;
+	return reading->ip.protocol == IPPROTO_UDP ? KEEL_FRAME_JUDGED : KEEL_FRAME_FOREIGN;
+}
+
+static enum fi_keel_verdict judge_udp(const struct reading *reading, const struct udphdr *udp,
+				      size_t offset)
+{
+	if (reading->frame.wrong_length)
+		return FI_KEEL_BAD_UDP_SUM;
+	/* On UD the sender is keel, which always sends one. */
+	if (!udp->check)
+		return reading->framing == KEEL_FRAMING_ETHERNET ? FI_KEEL_NO_SUM_SENT
+								 : FI_KEEL_BAD_UDP_SUM;
+	if (reading->verified)
+		return FI_KEEL_VERIFIED_BY_ADAPTER;
+	return keel_sum_fold((uint64_t)sum_pseudo_header(&reading->ip, udp->len) +
+			     sum_part(reading, offset, ntohs(udp->len))) == GOOD_SUM
+		       ? FI_KEEL_VERIFIED_IN_SOFTWARE
+		       : FI_KEEL_BAD_UDP_SUM;
+}
+
+static void read_udp(struct reading *reading, const struct keel_frame_end *self)
+{
+	size_t ip_size = (size_t)reading->ip.ihl * 4, offset = reading->framing + ip_size;
+	size_t room = ntohs(reading->ip.tot_len) - ip_size, udp_len;
+	struct keel_frame *frame = &reading->frame;
+	struct udphdr udp;
+
+	keel_iov_gather(&udp, reading->iov, reading->count, offset, sizeof(udp));
+	/* An adapter's steering may be wider than was asked for. */
+	if (reading->framing == KEEL_FRAMING_ETHERNET &&
+	    (reading->ip.daddr != self->host || udp.dest != self->port)) {
+		frame->fate = KEEL_FRAME_FOREIGN;
+		return;
+	}
+	udp_len = ntohs(udp.len);
+	frame->wrong_length = udp_len < sizeof(udp) || udp_len > room ||
+			      (udp_len < room && reading->framing == KEEL_FRAMING_IPOIB);
+	frame->has_options = ip_size > sizeof(reading->ip);
+	frame->offset = offset + sizeof(udp);
+	frame->len = (frame->wrong_length ? room : udp_len) - sizeof(udp);
+	frame->source.host = reading->ip.saddr;
+	frame->source.port = udp.source;
+	frame->verdict = judge_udp(reading, &udp, offset);
+}
+
+struct keel_frame keel_frame_read(enum keel_framing framing, const struct keel_frame_end *self,
+				  const struct iovec *iov, size_t count, size_t len, bool verified)
+{
+	struct reading reading = { framing, iov, count, len, .verified = verified };
+	size_t header_size = keel_frame_header_size(framing);
+
+	if (len < header_size)
+		return (struct keel_frame){ .fate = KEEL_FRAME_TRUNCATED };
+	reading.frame = (struct keel_frame){ .verdict = FI_KEEL_BAD_IP_HEADER,
+					     .offset = header_size,
+					     .len = len - header_size };
+	/* On UD nothing else is ever sent, so there it is damage. */
+	if (!is_ipv4(&reading))
+		return framing == KEEL_FRAMING_IPOIB
+			       ? reading.frame
+			       : (struct keel_frame){ .fate = KEEL_FRAME_FOREIGN };
+	keel_iov_gather(&reading.ip, iov, count, framing, sizeof(reading.ip));
+	if (!has_good_ip_header(&reading))
+		return reading.frame;
+	reading.frame.fate = sort_packet(&reading);
+	if (reading.frame.fate == KEEL_FRAME_JUDGED)
+		read_udp(&reading, self);
+	return reading.frame;
+}

@@ -1,0 +1,197 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "dgram/peer.h"
+
+#include <stdlib.h>
+
+#include "dgram/send.h"
+#include "nic/cause.h"
+#include "util/clock.h"
+#include "util/log.h"
+
+#define FRESH_FOR KEEL_SECOND
+/* On InfiniBand each check is a question to the subnet manager, so many peers share this rate. */
+#define CHECKS_PER_SECOND 64
+#define LONGEST_ATTEMPT (2 * KEEL_SECOND)
+#define LONGEST_SEARCH (8 * KEEL_SECOND)
+/* A listener is also absent for a moment while its endpoint starts, or its address moves. */
+#define REFUSAL_LIMIT (2 * KEEL_SECOND)
+#define FIRST_PAUSE (KEEL_MILLISECOND / 2)
+#define LONGEST_PAUSE (200 * KEEL_MILLISECOND)
+
+static void enter(struct keel_dgram_peer *peer, enum keel_route_state state, uint64_t duration)
+{
+	peer->state = state;
+	keel_timer_start(&peer->timer, &peer->dgram->ep.domain->reactor, duration);
+}
+
+static void doubt(struct keel_dgram_peer *peer)
+{
+	peer->state = KEEL_ROUTE_IN_DOUBT;
+	keel_timer_stop(&peer->timer);
+}
+
+static void trust(struct keel_dgram_peer *peer)
+{
+	enter(peer, KEEL_ROUTE_FRESH,
+	      keel_max(FRESH_FOR, peer->dgram->by_name.count * KEEL_SECOND / CHECKS_PER_SECOND));
+}
+
+/* Attempts start on the control thread, so that a send makes no call to rdma_cm or rtnetlink. */
+void keel_dgram_peer_seek(struct keel_dgram_peer *peer)
+{
+	peer->sought_since = keel_now();
+	peer->attempts = 0;
+	enter(peer, KEEL_ROUTE_PAUSED, 0);
+}
+
+void keel_dgram_peer_found(struct keel_dgram_peer *peer)
+{
+	struct keel_dgram *dgram = peer->dgram;
+
+	peer->routed = true;
+	peer->logged_cause = KEEL_CAUSE_NONE;
+	trust(peer);
+	keel_list_splice(dgram->tx.ready.next, &peer->waiting);
+	keel_dgram_tx_post(&dgram->doorbell);
+}
+
+void keel_dgram_peer_unroute(struct keel_dgram_peer *peer)
+{
+	peer->routed = false;
+	peer->dgram->carrier->drop_route(peer);
+	if (peer->state == KEEL_ROUTE_FRESH)
+		doubt(peer);
+}
+
+static bool is_final(int cause)
+{
+	return cause == KEEL_CAUSE_CSUM_MISMATCH || cause == KEEL_CAUSE_VERSION ||
+	       cause == KEEL_CAUSE_FOREIGN || cause == KEEL_CAUSE_PROTOCOL;
+}
+
+static bool is_worth_another_attempt(const struct keel_dgram_peer *peer, int cause)
+{
+	uint64_t limit = cause == KEEL_CAUSE_NO_LISTENER ? REFUSAL_LIMIT : LONGEST_SEARCH;
+
+	return !is_final(cause) && !keel_list_empty(&peer->waiting) &&
+	       keel_now() - peer->sought_since <
+		       keel_min(limit, peer->dgram->ep.domain->settings.peer_timeout);
+}
+
+void keel_dgram_peer_missed(struct keel_dgram_peer *peer, int cause)
+{
+	keel_conn_suspect_port(cause);
+	if (is_final(cause) || cause == KEEL_CAUSE_NO_LISTENER)
+		keel_dgram_peer_unroute(peer);
+	/* Silence proves nothing against a route. */
+	if (peer->routed) {
+		trust(peer);
+	} else if (is_worth_another_attempt(peer, cause)) {
+		enter(peer, KEEL_ROUTE_PAUSED,
+		      keel_min(FIRST_PAUSE << keel_min(peer->attempts, 16), LONGEST_PAUSE));
+	} else {
+		doubt(peer);
+		if (cause != peer->logged_cause && !keel_list_empty(&peer->waiting)) {
+			peer->logged_cause = cause;
+			keel_warn(EP_DATA, "datagrams for %s fail: %s",
+				  keel_addr_text(&peer->addr).text, keel_cause_text(cause));
+		}
+		keel_dgram_tx_fail(peer->dgram, &peer->waiting, cause);
+	}
+}
+
+static void handle_timer(struct keel_timer *timer)
+{
+	struct keel_dgram_peer *peer = keel_container_of(timer, struct keel_dgram_peer, timer);
+
+	if (peer->state == KEEL_ROUTE_PAUSED) {
+		peer->attempts++;
+		enter(peer, KEEL_ROUTE_SOUGHT, LONGEST_ATTEMPT);
+		peer->dgram->carrier->seek(peer);
+	} else if (peer->state == KEEL_ROUTE_SOUGHT) {
+		peer->dgram->carrier->call_off(peer);
+		keel_dgram_peer_missed(peer, KEEL_CAUSE_NO_ANSWER);
+	} else {
+		doubt(peer);
+	}
+}
+
+struct keel_dgram_peer *keel_dgram_peer_get(struct keel_dgram *dgram, const struct keel_name *name)
+{
+	struct keel_list *chain = keel_hash_chain(&dgram->by_name, keel_name_hash(name));
+	struct keel_dgram_peer *peer;
+
+	keel_list_for_each(peer, chain, by_name.chain) {
+		struct keel_name its = keel_addr_name(&peer->addr);
+
+		if (!keel_name_compare(&its, name))
+			return peer;
+	}
+	peer = calloc(1, dgram->carrier->peer_size);
+	if (!peer)
+		return NULL;
+	peer->dgram = dgram;
+	peer->addr = dgram->addr;
+	keel_addr_rename(&peer->addr, name);
+	keel_list_init(&peer->waiting);
+	keel_timer_init(&peer->timer, handle_timer);
+	keel_hash_insert(&dgram->by_name, &peer->by_name, keel_name_hash(name));
+	keel_list_append(&dgram->peers, &peer->node);
+	return peer;
+}
+
+int keel_dgram_peer_resolve(struct keel_dgram *dgram, fi_addr_t addr, struct keel_dgram_peer **peer)
+{
+	union keel_addr found;
+	struct keel_name name;
+
+	*peer = keel_peer_cache_get(&dgram->by_addr, addr);
+	if (likely(*peer))
+		return 0;
+	if (!keel_av_resolve(dgram->ep.av, addr, &found))
+		return -FI_EINVAL;
+	name = keel_addr_name(&found);
+	*peer = keel_dgram_peer_get(dgram, &name);
+	if (!*peer)
+		return -FI_ENOMEM;
+	keel_peer_cache_put(&dgram->by_addr, addr, *peer);
+	return 0;
+}
+
+static void note_av_change(struct keel_av_observer *observer, fi_addr_t index,
+			   const struct keel_name *name)
+{
+	keel_peer_cache_forget(
+		&keel_container_of(observer, struct keel_dgram, av_observer)->by_addr, index);
+}
+
+int keel_dgram_peers_init(struct keel_dgram *dgram)
+{
+	dgram->av_observer.changed = note_av_change;
+	keel_list_init(&dgram->av_observer.node);
+	keel_list_init(&dgram->peers);
+	return keel_hash_init(&dgram->by_name);
+}
+
+void keel_dgram_peers_abandon(struct keel_dgram *dgram, int cause)
+{
+	struct keel_dgram_peer *peer;
+
+	keel_list_for_each(peer, &dgram->peers, node) {
+		dgram->carrier->call_off(peer);
+		keel_dgram_peer_unroute(peer);
+		doubt(peer);
+		keel_dgram_tx_fail(dgram, &peer->waiting, cause);
+	}
+}
+
+void keel_dgram_peers_destroy(struct keel_dgram *dgram)
+{
+	struct keel_dgram_peer *peer, *next;
+
+	keel_list_detach(&dgram->av_observer.node);
+	keel_list_for_each_safe(peer, next, &dgram->peers, node)
+		free(peer);
+	keel_hash_destroy(&dgram->by_name);
+	keel_peer_cache_destroy(&dgram->by_addr);
+}

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What a datagram endpoint's two queues have in common, and their way through a failure. One bad
+ * work request stops the whole QP. It is then flushed and started again under the same number, and
+ * what was flushed is posted anew.
+ */
+#ifndef KEEL_DGRAM_QUEUE_H
+#define KEEL_DGRAM_QUEUE_H
+
+#include "dgram/ep.h"
+
+/* The start of a send or a receive. */
+struct keel_dgram_op {
+	struct keel_work work;
+	struct keel_list node;
+	struct keel_dgram *dgram;
+	struct keel_buffer *header;
+	void *context;
+	uint64_t flags;
+};
+
+extern const struct keel_qp_ops keel_dgram_qp_ops;
+
+void keel_dgram_queues_init(struct keel_dgram *dgram);
+/* Makes all of a queue's operations, each of `size` bytes. Closing is due in any case. */
+int keel_dgram_queue_open(struct keel_dgram *dgram, struct keel_dgram_queue *queue, size_t size,
+			  size_t header_size,
+			  void (*done)(struct keel_work *, const struct ibv_wc *));
+void keel_dgram_queue_close(struct keel_dgram_queue *queue);
+
+/* For a data call: makes sure that the queue has a free operation, or gives the call's error. */
+int keel_dgram_queue_make_room(struct keel_dgram *dgram, struct keel_dgram_queue *queue);
+
+/* The QP has failed. Repeating the call does nothing. */
+void keel_dgram_halt(struct keel_dgram *dgram, int cause);
+
+static inline struct keel_dgram_op *keel_dgram_first(const struct keel_list *list)
+{
+	return keel_container_of(list->next, struct keel_dgram_op, node);
+}
+
+static inline void keel_dgram_move(struct keel_dgram_op *op, struct keel_list *list)
+{
+	keel_list_remove(&op->node);
+	keel_list_append(list, &op->node);
+}
+
+#endif

@@ -1,0 +1,268 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "dgram/recv.h"
+
+#include <stdlib.h>
+
+#include "core/mr.h"
+#include "dgram/queue.h"
+#include "dgram/verdict.h"
+#include "nic/cause.h"
+#include "util/iov.h"
+#include "util/log.h"
+
+enum {
+	SPILL_SLAB = 16,
+	MOST_SEGMENTS = KEEL_IOV_LIMIT + 2,
+};
+
+struct recv {
+	struct keel_dgram_op op;
+	size_t capacity; /* of the caller's buffers */
+	struct keel_buffer *spill;
+	struct ibv_recv_wr wr;
+	struct ibv_sge sge[MOST_SEGMENTS];
+};
+
+static struct recv *first_recv(const struct keel_list *list)
+{
+	return keel_container_of(keel_dgram_first(list), struct recv, op);
+}
+
+static size_t header_room(const struct keel_dgram *dgram)
+{
+	return dgram->carrier->lead + keel_frame_header_size(dgram->framing);
+}
+
+static void release(struct recv *recv)
+{
+	struct keel_dgram *dgram = recv->op.dgram;
+
+	if (recv->spill)
+		keel_buffers_put(&dgram->spill, recv->spill);
+	keel_dgram_move(&recv->op, &dgram->rx.free);
+}
+
+static void fail(struct recv *recv, int cause)
+{
+	const struct fi_cq_tagged_entry entry = { .op_context = recv->op.context,
+						  .flags = FI_RECV | FI_MSG };
+
+	keel_ep_fail_rx(&recv->op.dgram->ep, &entry, 0, cause);
+	release(recv);
+}
+
+void keel_dgram_rx_fail(struct keel_dgram *dgram, int cause)
+{
+	keel_list_splice(&dgram->rx.posted, &dgram->rx.ready);
+	while (!keel_list_empty(&dgram->rx.posted))
+		fail(first_recv(&dgram->rx.posted), cause);
+}
+
+void keel_dgram_rx_post(struct keel_dgram *dgram)
+{
+	while (dgram->running && !keel_list_empty(&dgram->rx.ready)) {
+		struct recv *recv = first_recv(&dgram->rx.ready);
+		struct ibv_recv_wr *refused;
+		int ret = ibv_post_recv(dgram->qp.verbs, &recv->wr, &refused);
+
+		if (likely(!ret)) {
+			keel_dgram_move(&recv->op, &dgram->rx.posted);
+			continue;
+		}
+		keel_warn(EP_DATA, "%s refused a receive: %s", dgram->ep.domain->nic.traits.name,
+			  fi_strerror(abs(ret)));
+		fail(recv, KEEL_CAUSE_DEVICE);
+	}
+}
+
+static void post_again(struct recv *recv)
+{
+	keel_dgram_move(&recv->op, &recv->op.dgram->rx.ready);
+	keel_dgram_rx_post(recv->op.dgram);
+}
+
+/* IP options have pushed the payload back. Only then is a payload copied. */
+static void close_gap(const struct iovec *iov, size_t count, size_t to,
+		      const struct keel_frame *frame)
+{
+	char piece[256];
+
+	for (size_t done = 0; done < frame->len; done += sizeof(piece)) {
+		size_t len = keel_min(sizeof(piece), frame->len - done);
+
+		keel_iov_gather(piece, iov, count, frame->offset + done, len);
+		keel_iov_scatter(iov, count, to + done, piece, len);
+	}
+}
+
+static struct keel_frame read_frame(const struct recv *recv, const struct ibv_wc *wc)
+{
+	const struct keel_dgram *dgram = recv->op.dgram;
+	bool verified = dgram->sums == FI_KEEL_CSUM_ADAPTER && (wc->wc_flags & IBV_WC_IP_CSUM_OK);
+	size_t lead = dgram->carrier->lead, count = recv->wr.num_sge;
+	struct iovec iov[MOST_SEGMENTS];
+	struct keel_frame frame;
+
+	for (size_t i = 0; i < count; i++, lead = 0)
+		iov[i] = (struct iovec){ (char *)(uintptr_t)recv->sge[i].addr + lead,
+					 recv->sge[i].length - lead };
+	frame = keel_frame_read(dgram->framing, &dgram->self, iov, count,
+				wc->byte_len - dgram->carrier->lead, verified);
+	if (frame.has_options)
+		close_gap(iov, count, keel_frame_header_size(dgram->framing), &frame);
+	return frame;
+}
+
+static void identify(struct keel_dgram_sender *sender, const struct recv *recv,
+		     const struct ibv_wc *wc, const struct keel_frame *frame)
+{
+	struct keel_dgram *dgram = recv->op.dgram;
+	struct keel_name name;
+
+	if (!dgram->carrier->find_sender(dgram, wc, keel_buffer_data(recv->op.header), frame,
+					 &sender->addr))
+		return;
+	name = keel_addr_name(&sender->addr);
+	sender->handle = keel_addr_table_find(&dgram->ep.av->table, &name);
+}
+
+/* With FI_SOURCE_ERR the data is in place, and the entry is an error that names the sender. */
+static bool report_stranger(struct keel_ep *ep, const struct fi_cq_tagged_entry *entry,
+			    const struct keel_dgram_sender *sender)
+{
+	union keel_addr *stranger;
+
+	if (likely(!(ep->caps & FI_SOURCE_ERR)) || sender->handle != FI_ADDR_NOTAVAIL ||
+	    !sender->addr.sa.sa_family || !ep->rx.cq || !(stranger = malloc(sizeof(*stranger))))
+		return false;
+	*stranger = sender->addr;
+	keel_cntr_count(ep->recv_cntr);
+	keel_cq_queue(ep->rx.cq, &(struct keel_completion){ *entry, .cause = KEEL_CAUSE_STRANGER,
+							    .stranger = stranger });
+	return true;
+}
+
+static void deliver(struct recv *recv, const struct ibv_wc *wc, size_t len,
+		    const struct keel_dgram_sender *sender, int cause)
+{
+	bool has_data = wc->wc_flags & IBV_WC_WITH_IMM;
+	struct keel_ep *ep = &recv->op.dgram->ep;
+	const struct fi_cq_tagged_entry entry = {
+		.op_context = recv->op.context,
+		.flags = FI_RECV | FI_MSG | (has_data ? FI_REMOTE_CQ_DATA : 0),
+		.len = keel_min(len, recv->capacity),
+		.data = has_data ? be32toh(wc->imm_data) : 0,
+	};
+
+	if (unlikely(cause || len > recv->capacity))
+		keel_ep_fail_rx(ep, &entry, len - entry.len, cause ? cause : KEEL_CAUSE_TRUNCATED);
+	else if (!report_stranger(ep, &entry, sender))
+		keel_ep_finish_rx(ep, &entry, sender->handle, recv->op.flags);
+	release(recv);
+}
+
+static void take_checksummed(struct recv *recv, const struct ibv_wc *wc)
+{
+	struct keel_dgram_sender sender = { .handle = FI_ADDR_NOTAVAIL };
+	struct keel_frame frame = read_frame(recv, wc);
+	struct keel_dgram *dgram = recv->op.dgram;
+	int cause = keel_verdict_count(dgram, &frame);
+	bool announced = keel_verdict_is_wanted(dgram, cause);
+
+	if (frame.fate != KEEL_FRAME_JUDGED) {
+		post_again(recv);
+		return;
+	}
+	if (announced || (dgram->ep.caps & (FI_SOURCE | FI_SOURCE_ERR)))
+		identify(&sender, recv, wc, &frame);
+	if (announced)
+		keel_verdict_announce(dgram, &frame, &sender, recv->op.context, cause);
+	deliver(recv, wc, frame.len, &sender, cause);
+}
+
+static void take_plain(struct recv *recv, const struct ibv_wc *wc)
+{
+	struct keel_dgram_sender sender = { .handle = FI_ADDR_NOTAVAIL };
+	struct keel_dgram *dgram = recv->op.dgram;
+
+	if (dgram->ep.caps & (FI_SOURCE | FI_SOURCE_ERR))
+		identify(&sender, recv, wc, NULL);
+	deliver(recv, wc, wc->byte_len - dgram->carrier->lead, &sender, KEEL_CAUSE_NONE);
+}
+
+static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
+{
+	struct recv *recv = keel_container_of(work, struct recv, op.work);
+	struct keel_dgram *dgram = recv->op.dgram;
+
+	if (likely(!wc->status)) {
+		(dgram->sums ? take_checksummed : take_plain)(recv, wc);
+		return;
+	}
+	keel_dgram_halt(dgram, (int)wc->status);
+	if (wc->status == IBV_WC_WR_FLUSH_ERR)
+		post_again(recv);
+	else
+		fail(recv, (int)wc->status);
+}
+
+int keel_dgram_rx_open(struct keel_dgram *dgram)
+{
+	keel_buffers_init(&dgram->spill, &dgram->ep.domain->nic, dgram->max_payload);
+	return keel_dgram_queue_open(dgram, &dgram->rx, sizeof(struct recv), header_room(dgram),
+				     handle_completion);
+}
+
+/* Without one, a datagram that is too long still only fails its receive, but it stops the QP. */
+static struct keel_buffer *take_spill(struct keel_dgram *dgram, const struct recv *recv)
+{
+	struct keel_buffers *spill = &dgram->spill;
+
+	if (recv->capacity == dgram->max_payload || recv->wr.num_sge == (int)dgram->qp_attr.max_sge)
+		return NULL;
+	if (!spill->free && !spill->shortage_logged)
+		keel_buffers_grow(spill, SPILL_SLAB);
+	return keel_buffers_get(spill);
+}
+
+static int accept_recv(struct keel_dgram *dgram, const struct fi_msg_tagged *msg, size_t len,
+		       uint64_t flags)
+{
+	int ret = keel_dgram_queue_make_room(dgram, &dgram->rx);
+	struct recv *recv;
+
+	if (ret)
+		return ret;
+	if (!keel_has_descriptors(msg->msg_iov, msg->desc, msg->iov_count))
+		return keel_refuse_unregistered();
+	recv = first_recv(&dgram->rx.free);
+	recv->op.context = msg->context;
+	recv->op.flags = flags;
+	recv->capacity = keel_min(len, dgram->max_payload);
+	recv->sge[0] = recv->op.header->sge;
+	recv->sge[0].length = header_room(dgram);
+	recv->wr = (struct ibv_recv_wr){
+		.wr_id = (uintptr_t)&recv->op.work,
+		.sg_list = recv->sge,
+		.num_sge = 1 + keel_point_at(recv->sge + 1, msg->msg_iov, msg->desc, msg->iov_count,
+					     recv->capacity),
+	};
+	recv->spill = take_spill(dgram, recv);
+	if (recv->spill)
+		recv->sge[recv->wr.num_sge++] = recv->spill->sge;
+	post_again(recv);
+	return 0;
+}
+
+ssize_t keel_dgram_recv(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
+{
+	struct keel_dgram *dgram = keel_dgram_of(ep);
+	ssize_t ret = keel_iov_check(msg->msg_iov, msg->iov_count, dgram->iov_limit);
+
+	if (ret < 0)
+		return ret;
+	keel_domain_enter(ep->domain);
+	ret = accept_recv(dgram, msg, ret, flags);
+	keel_domain_leave(ep->domain);
+	return ret;
+}

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A datagram endpoint's receive queue. Each receive is scattered: the GRH and any headers to a
+ * buffer of keel's, the payload to the caller's, and what does not fit there to a spill buffer.
+ */
+#ifndef KEEL_DGRAM_RECV_H
+#define KEEL_DGRAM_RECV_H
+
+#include "dgram/ep.h"
+
+int keel_dgram_rx_open(struct keel_dgram *dgram);
+
+/* The general form, for struct keel_ep_class. */
+ssize_t keel_dgram_recv(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags);
+
+/* Posts what is ready, if the QP takes work. */
+void keel_dgram_rx_post(struct keel_dgram *dgram);
+/* Ends every receive. The QP is gone. */
+void keel_dgram_rx_fail(struct keel_dgram *dgram, int cause);
+
+#endif

@@ -1,0 +1,230 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "dgram/send.h"
+
+#include <stdlib.h>
+
+#include "core/mr.h"
+#include "dgram/peer.h"
+#include "dgram/queue.h"
+#include "nic/cause.h"
+#include "util/iov.h"
+#include "util/log.h"
+
+struct send {
+	struct keel_dgram_op op;
+	struct keel_dgram_peer *peer;
+	size_t len; /* of the payload */
+	struct ibv_send_wr wr;
+	/* The first is keel's own buffer: any headers, and behind them an injected payload. */
+	struct ibv_sge sge[1 + KEEL_IOV_LIMIT];
+	int segments;
+};
+
+static struct send *first_send(const struct keel_list *list)
+{
+	return keel_container_of(keel_dgram_first(list), struct send, op);
+}
+
+static void finish(struct send *send, int cause)
+{
+	struct keel_dgram *dgram = send->op.dgram;
+
+	keel_dgram_move(&send->op, &dgram->tx.free);
+	keel_ep_finish_tx(&dgram->ep, send->op.context, send->op.flags, cause);
+}
+
+void keel_dgram_tx_fail(struct keel_dgram *dgram, struct keel_list *sends, int cause)
+{
+	while (!keel_list_empty(sends))
+		finish(first_send(sends), cause);
+}
+
+/* Work that fails always has a completion, so what was posted before this one has left. */
+static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
+{
+	struct send *send = keel_container_of(work, struct send, op.work);
+	struct keel_dgram *dgram = send->op.dgram;
+
+	while (first_send(&dgram->tx.posted) != send)
+		finish(first_send(&dgram->tx.posted), KEEL_CAUSE_NONE);
+	if (unlikely(wc->status == IBV_WC_WR_FLUSH_ERR))
+		keel_dgram_move(&send->op, &dgram->tx.ready);
+	else
+		finish(send, (int)wc->status);
+	if (unlikely(wc->status))
+		keel_dgram_halt(dgram, (int)wc->status);
+}
+
+int keel_dgram_tx_open(struct keel_dgram *dgram)
+{
+	return keel_dgram_queue_open(
+		dgram, &dgram->tx, sizeof(struct send),
+		keel_frame_header_size(dgram->framing) + KEEL_DGRAM_INJECT_SIZE, handle_completion);
+}
+
+bool keel_dgram_tx_is_busy(const struct keel_dgram *dgram)
+{
+	uint32_t free_count = 0;
+
+	for (const struct keel_list *node = dgram->tx.free.next; node != &dgram->tx.free;
+	     node = node->next)
+		free_count++;
+	return free_count < dgram->tx.depth;
+}
+
+static void write_headers(const struct keel_dgram *dgram, const struct send *send)
+{
+	size_t header_size = keel_frame_header_size(dgram->framing);
+	char *header = keel_buffer_data(send->op.header);
+	struct iovec payload[1 + KEEL_IOV_LIMIT];
+
+	payload[0] = (struct iovec){ header + header_size, send->sge[0].length - header_size };
+	for (int i = 1; i < send->segments; i++)
+		payload[i] =
+			(struct iovec){ (void *)(uintptr_t)send->sge[i].addr, send->sge[i].length };
+	keel_frame_write(header, dgram->framing, &dgram->self, &send->peer->end,
+			 dgram->sums == FI_KEEL_CSUM_SOFTWARE ? payload : NULL, send->segments,
+			 send->len);
+}
+
+/* As late as this, because the peer's route may change while a send waits. */
+static void address(struct keel_dgram *dgram, struct send *send)
+{
+	size_t size = keel_frame_header_size(dgram->framing) + send->len;
+	bool uses_own_buffer = send->sge[0].length;
+	const struct keel_dgram_peer *peer = send->peer;
+	struct ibv_send_wr *wr = &send->wr;
+
+	if (dgram->sums)
+		write_headers(dgram, send);
+	wr->next = NULL;
+	wr->sg_list = send->sge + !uses_own_buffer;
+	wr->num_sge = send->segments - !uses_own_buffer;
+	wr->send_flags = (size && size <= dgram->qp.max_inline ? IBV_SEND_INLINE : 0) |
+			 (dgram->sums == FI_KEEL_CSUM_ADAPTER ? IBV_SEND_IP_CSUM : 0);
+	wr->wr.ud.ah = peer->ah;
+	wr->wr.ud.remote_qpn = peer->qp_num;
+	wr->wr.ud.remote_qkey = peer->qkey;
+}
+
+/* The first send that is ready and can go, or NULL. */
+static struct send *next_routed(struct keel_dgram *dgram)
+{
+	while (!keel_list_empty(&dgram->tx.ready)) {
+		struct send *send = first_send(&dgram->tx.ready);
+		struct keel_dgram_peer *peer = send->peer;
+
+		if (unlikely(!peer->routed))
+			keel_dgram_move(&send->op, &peer->waiting);
+		else if (unlikely(send->len > peer->max_payload))
+			finish(send, KEEL_CAUSE_PEER_MTU);
+		else if (likely(peer->state != KEEL_ROUTE_IN_DOUBT))
+			return send;
+		if (peer->state == KEEL_ROUTE_IN_DOUBT)
+			keel_dgram_peer_seek(peer);
+	}
+	return NULL;
+}
+
+/* What comes behind the refused request was not posted either. */
+static void handle_refusal(struct keel_dgram *dgram, struct ibv_send_wr *refused, int error)
+{
+	keel_warn(EP_DATA, "%s refused a datagram: %s", dgram->ep.domain->nic.traits.name,
+		  fi_strerror(abs(error)));
+	for (struct ibv_send_wr *wr = refused->next; wr; wr = wr->next)
+		keel_dgram_move(&keel_container_of(wr, struct send, wr)->op, &dgram->tx.ready);
+	finish(keel_container_of(refused, struct send, wr), KEEL_CAUSE_DEVICE);
+	keel_dgram_halt(dgram, KEEL_CAUSE_DEVICE);
+}
+
+void keel_dgram_tx_post(struct keel_task *doorbell)
+{
+	struct keel_dgram *dgram = keel_container_of(doorbell, struct keel_dgram, doorbell);
+	struct ibv_send_wr *first = NULL, **link = &first, *last = NULL, *refused;
+	struct send *send;
+	int ret;
+
+	while (dgram->running && (send = next_routed(dgram))) {
+		address(dgram, send);
+		keel_dgram_move(&send->op, &dgram->tx.posted);
+		last = *link = &send->wr;
+		link = &last->next;
+	}
+	if (!last)
+		return;
+	/* Nothing else could tell a closing endpoint that its datagrams have left. */
+	last->send_flags |= IBV_SEND_SIGNALED;
+	refused = first;
+	ret = ibv_post_send(dgram->qp.verbs, first, &refused);
+	if (unlikely(ret))
+		handle_refusal(dgram, refused, ret);
+}
+
+static int check_send(const struct keel_dgram *dgram, size_t len, bool copied, uint64_t flags)
+{
+	if (len > dgram->max_payload) {
+		keel_warn(EP_DATA, "a datagram of %zu bytes cannot be sent: the most is %zu%s", len,
+			  dgram->max_payload, dgram->sums ? ", with the checksums' headers" : "");
+		return -FI_EMSGSIZE;
+	}
+	if ((flags & FI_REMOTE_CQ_DATA) && !dgram->carrier->has_cq_data)
+		return -FI_EOPNOTSUPP;
+	if (copied && len > KEEL_DGRAM_INJECT_SIZE)
+		return flags & FI_INJECT ? -FI_EMSGSIZE : keel_refuse_unregistered();
+	return 0;
+}
+
+static int accept_send(struct keel_dgram *dgram, const struct fi_msg_tagged *msg, size_t len,
+		       uint64_t flags)
+{
+	bool copied = (flags & FI_INJECT) ||
+		      !keel_has_descriptors(msg->msg_iov, msg->desc, msg->iov_count);
+	size_t header_size = keel_frame_header_size(dgram->framing);
+	int ret = keel_dgram_queue_make_room(dgram, &dgram->tx);
+	struct keel_dgram_peer *peer;
+	struct send *send;
+
+	if (!ret)
+		ret = check_send(dgram, len, copied, flags);
+	if (!ret)
+		ret = keel_dgram_peer_resolve(dgram, msg->addr, &peer);
+	if (ret)
+		return ret;
+
+	send = first_send(&dgram->tx.free);
+	send->op.context = msg->context;
+	send->op.flags = flags;
+	send->peer = peer;
+	send->len = len;
+	send->sge[0] = send->op.header->sge;
+	send->sge[0].length = header_size + (copied ? len : 0);
+	send->segments = 1;
+	if (copied)
+		keel_iov_gather((char *)keel_buffer_data(send->op.header) + header_size,
+				msg->msg_iov, msg->iov_count, 0, len);
+	else
+		send->segments +=
+			keel_point_at(send->sge + 1, msg->msg_iov, msg->desc, msg->iov_count, len);
+	send->wr.wr_id = (uintptr_t)&send->op.work;
+	send->wr.opcode = flags & FI_REMOTE_CQ_DATA ? IBV_WR_SEND_WITH_IMM : IBV_WR_SEND;
+	send->wr.imm_data = htobe32((uint32_t)msg->data);
+	keel_dgram_move(&send->op, &dgram->tx.ready);
+	return 0;
+}
+
+ssize_t keel_dgram_send(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
+{
+	struct keel_dgram *dgram = keel_dgram_of(ep);
+	ssize_t ret = keel_iov_check(msg->msg_iov, msg->iov_count, dgram->iov_limit);
+
+	if (ret < 0)
+		return ret;
+	keel_domain_enter(ep->domain);
+	ret = accept_send(dgram, msg, ret, flags);
+	if (!ret && (flags & FI_MORE))
+		keel_task_schedule(&dgram->doorbell, &ep->domain->poller);
+	else
+		keel_dgram_tx_post(&dgram->doorbell);
+	keel_domain_leave(ep->domain);
+	return ret;
+}

@@ -1,0 +1,393 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "dgram/ud.h"
+
+#include <netinet/ip.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/hints.h"
+#include "dgram/peer.h"
+#include "nic/cause.h"
+#include "nic/gids.h"
+#include "util/log.h"
+#include "util/random.h"
+
+/* A Q_Key with its top bit set is privileged. */
+#define QKEY_BITS 0x7fffffffU
+/* 169.254.0.1, in the IP header of an endpoint that has no IPv4 address. */
+#define STAND_IN_HOST 0xa9fe0001U
+
+enum {
+	LISTEN_BACKLOG = 1024,
+	CARD_SUMS = 1 << 0,
+};
+
+/* What each side says of itself. Little-endian. */
+struct card {
+	uint32_t qp_num;
+	uint32_t qkey;
+	uint16_t mtu;
+	uint16_t lid;
+	uint16_t port;
+	uint8_t flags;
+	uint8_t reserved;
+};
+
+struct ud {
+	struct keel_dgram dgram;
+	struct keel_conn *listener;
+	uint64_t gid_places; /* for which the address handles were made */
+	bool infiniband;
+	struct keel_hash senders; /* peers, by the QP number on their last card */
+};
+
+struct ud_peer {
+	struct keel_dgram_peer peer;
+	struct keel_conn *question;
+	/* The handle before this one, which a send that is still queued may use. */
+	struct ibv_ah *former_ah;
+	struct keel_hash_node by_qp_num;
+	bool has_card, mismatch_logged;
+	uint16_t lid;
+};
+
+static struct ud *ud_of(struct keel_dgram *dgram)
+{
+	return keel_container_of(dgram, struct ud, dgram);
+}
+
+static struct ud_peer *ud_peer_of(struct keel_dgram_peer *peer)
+{
+	return keel_container_of(peer, struct ud_peer, peer);
+}
+
+static struct keel_frame_end frame_end_of(const union keel_addr *addr)
+{
+	return (struct keel_frame_end){
+		.port = htons(keel_addr_name(addr).port),
+		.host = addr->sa.sa_family == AF_INET ? addr->in.sin_addr.s_addr
+						      : htonl(STAND_IN_HOST),
+	};
+}
+
+static int query_port(const struct keel_dgram *dgram, uint8_t port, struct ibv_port_attr *attr)
+{
+	return -abs(ibv_query_port(dgram->ep.domain->nic.context, port, attr));
+}
+
+static int write_card(struct ud *ud, struct card *card)
+{
+	const struct keel_dgram *dgram = &ud->dgram;
+	struct ibv_port_attr port = { 0 };
+	/* The subnet manager may have given the port another LID. */
+	int ret = ud->infiniband ? query_port(dgram, dgram->qp_attr.port, &port) : 0;
+
+	*card = (struct card){ .qp_num = htole32(dgram->qp.verbs->qp_num),
+			       .qkey = htole32(dgram->qp_attr.qkey),
+			       .mtu = htole16(dgram->mtu),
+			       .lid = htole16(port.lid),
+			       .port = htole16(keel_addr_name(&dgram->addr).port),
+			       .flags = dgram->sums ? CARD_SUMS : 0 };
+	return ret;
+}
+
+static bool read_card(struct card *card, const struct keel_conn *conn)
+{
+	if (conn->data.len != sizeof(*card))
+		return false;
+	memcpy(card, conn->data.bytes, sizeof(*card));
+	return le16toh(card->mtu) > keel_frame_header_size(KEEL_FRAMING_IPOIB) && card->port;
+}
+
+/* False if the two ends disagree on checksums. */
+static bool take_card(struct ud_peer *ud_peer, const struct card *card)
+{
+	struct keel_dgram_peer *peer = &ud_peer->peer;
+	struct keel_dgram *dgram = peer->dgram;
+	struct keel_hash *senders = &ud_of(dgram)->senders;
+
+	if (ud_peer->has_card)
+		keel_hash_remove(senders, &ud_peer->by_qp_num);
+	ud_peer->has_card = true;
+	ud_peer->lid = le16toh(card->lid);
+	peer->qp_num = le32toh(card->qp_num);
+	peer->qkey = le32toh(card->qkey) & QKEY_BITS;
+	peer->max_payload = le16toh(card->mtu) - keel_frame_header_size(dgram->framing);
+	peer->end = frame_end_of(&peer->addr);
+	keel_hash_insert(senders, &ud_peer->by_qp_num, peer->qp_num);
+	return !(card->flags & CARD_SUMS) == !dgram->sums;
+}
+
+static void note_question(struct ud_peer *ud_peer, const struct card *card)
+{
+	struct keel_dgram_peer *peer = &ud_peer->peer;
+	bool moved = ud_peer->lid != le16toh(card->lid), agreed = take_card(ud_peer, card);
+
+	if (moved || !agreed)
+		keel_dgram_peer_unroute(peer);
+	if (!agreed && !ud_peer->mismatch_logged)
+		keel_warn(EP_DATA, "datagrams from %s cannot be taken: %s",
+			  keel_addr_text(&peer->addr).text,
+			  keel_cause_text(KEEL_CAUSE_CSUM_MISMATCH));
+	ud_peer->mismatch_logged = !agreed;
+}
+
+/* Even one that disagrees is answered, so that it can tell its caller why. */
+static void answer_question(void *owner, struct keel_conn *request)
+{
+	struct keel_name name = keel_addr_name(&request->peer);
+	struct keel_dgram_peer *peer = NULL;
+	struct card theirs, own;
+	struct ud *ud = owner;
+
+	if (read_card(&theirs, request)) {
+		name.port = le16toh(theirs.port);
+		peer = keel_dgram_peer_get(&ud->dgram, &name);
+	}
+	if (!peer || write_card(ud, &own)) {
+		keel_conn_reject(request, NULL, 0);
+		return;
+	}
+	note_question(ud_peer_of(peer), &theirs);
+	keel_conn_accept(request, &ud->dgram.qp, &own, sizeof(own));
+	keel_conn_close(request);
+}
+
+static void destroy_handle(struct ibv_ah **ah)
+{
+	if (*ah)
+		ibv_destroy_ah(*ah);
+	*ah = NULL;
+}
+
+static void drop_route(struct keel_dgram_peer *peer)
+{
+	destroy_handle(&peer->ah);
+	destroy_handle(&ud_peer_of(peer)->former_ah);
+}
+
+static void call_off(struct keel_dgram_peer *peer)
+{
+	keel_conn_close(ud_peer_of(peer)->question);
+	ud_peer_of(peer)->question = NULL;
+}
+
+/* The kernel has chosen the GID. A new handle each time also picks up the peer's new MAC. */
+static int take_answer(struct ud_peer *ud_peer, struct keel_conn *conn)
+{
+	struct keel_dgram_peer *peer = &ud_peer->peer;
+	struct card card;
+	struct ibv_ah *ah;
+
+	if (!read_card(&card, conn))
+		return KEEL_CAUSE_PROTOCOL;
+	if (!take_card(ud_peer, &card))
+		return KEEL_CAUSE_CSUM_MISMATCH;
+	ah = ibv_create_ah(peer->dgram->ep.domain->nic.pd, &conn->path);
+	if (!ah)
+		return errno == ENOMEM ? KEEL_CAUSE_NO_MEMORY : KEEL_CAUSE_NO_ROUTE;
+	destroy_handle(&ud_peer->former_ah);
+	ud_peer->former_ah = peer->ah;
+	peer->ah = ah;
+	return KEEL_CAUSE_NONE;
+}
+
+static void end_question(void *owner, struct keel_conn *conn, int cause)
+{
+	call_off(owner);
+	if (cause)
+		keel_dgram_peer_missed(owner, cause);
+	else
+		keel_dgram_peer_found(owner);
+}
+
+static void handle_answer(void *owner, struct keel_conn *conn)
+{
+	end_question(owner, conn, take_answer(ud_peer_of(owner), conn));
+}
+
+static void seek(struct keel_dgram_peer *peer)
+{
+	static const struct keel_conn_ops conn_ops = { NULL, handle_answer, end_question };
+	struct keel_conn **question = &ud_peer_of(peer)->question;
+	struct keel_dgram *dgram = peer->dgram;
+	union keel_addr source = dgram->addr;
+	struct card card;
+	int ret = write_card(ud_of(dgram), &card);
+
+	keel_addr_set_port(&source, 0);
+	if (!ret)
+		ret = keel_conn_open(question, &dgram->ep.domain->reactor, KEEL_SERVICE_DGRAM,
+				     &source);
+	if (!ret) {
+		keel_conn_own(*question, &conn_ops, peer);
+		ret = keel_conn_connect(*question, &dgram->qp, &peer->addr, &card, sizeof(card));
+	}
+	if (ret)
+		end_question(peer, *question, KEEL_CAUSE_NO_ROUTE);
+}
+
+/* RoCE v2 over IPv4 has no GRH, and puts the IP header at the end of that room. */
+static bool is_from_host(const struct keel_dgram *dgram, const struct ibv_grh *grh,
+			 const union keel_addr *host)
+{
+	struct fi_keel_address own = keel_gid_of_addr(&dgram->addr, FI_KEEL_GID_NONE);
+	struct iphdr ip;
+
+	if (!memcmp(grh->dgid.raw, own.raw, sizeof(own.raw)))
+		return !memcmp(grh->sgid.raw, keel_gid_of_addr(host, FI_KEEL_GID_NONE).raw,
+			       sizeof(own.raw));
+	memcpy(&ip, (const char *)(grh + 1) - sizeof(ip), sizeof(ip));
+	return host->sa.sa_family == AF_INET && ip.saddr == host->in.sin_addr.s_addr;
+}
+
+/* Numbers are used again, so the latest card counts. */
+static bool find_sender(struct keel_dgram *dgram, const struct ibv_wc *wc, const void *lead,
+			const struct keel_frame *frame, union keel_addr *sender)
+{
+	struct ud *ud = ud_of(dgram);
+	struct keel_list *chain = keel_hash_chain(&ud->senders, wc->src_qp);
+	struct ud_peer *candidate;
+	bool found = false;
+
+	keel_list_for_each(candidate, chain, by_qp_num.chain) {
+		if (candidate->by_qp_num.key == wc->src_qp &&
+		    (ud->infiniband ? candidate->lid == wc->slid
+				    : is_from_host(dgram, lead, &candidate->peer.addr))) {
+			*sender = candidate->peer.addr;
+			found = true;
+		}
+	}
+	return found;
+}
+
+static void gids_moved(struct keel_dgram *dgram)
+{
+	struct ud *ud = ud_of(dgram);
+	struct keel_dgram_peer *peer;
+
+	if (ud->listener->id && ud->listener->gid_places == ud->gid_places)
+		return;
+	ud->gid_places = ud->listener->gid_places;
+	keel_list_for_each(peer, &dgram->peers, node)
+		keel_dgram_peer_unroute(peer);
+}
+
+static int bind_address(struct keel_dgram *dgram, const void *addr, size_t len)
+{
+	struct ud *ud = ud_of(dgram);
+	int ret = keel_ep_bind_address(&dgram->ep, KEEL_SERVICE_DGRAM, addr, len, &ud->listener);
+	struct ibv_port_attr port;
+
+	if (!ret)
+		ret = query_port(dgram, ud->listener->port, &port);
+	if (ret)
+		return ret;
+	ud->infiniband = port.link_layer != IBV_LINK_LAYER_ETHERNET;
+	dgram->addr = ud->listener->local;
+	dgram->qp_attr.port = ud->listener->port;
+	dgram->mtu = keel_port_mtu(&port);
+	dgram->can_offload =
+		keel_traits_offload_sums(&dgram->ep.domain->nic.traits, IBV_QPT_UD, &port);
+	return 0;
+}
+
+static int prepare(struct keel_dgram *dgram)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT };
+	struct ud *ud = ud_of(dgram);
+	int mask;
+
+	if (!ud->listener->id)
+		return -FI_EADDRNOTAVAIL;
+	if (rdma_init_qp_attr(ud->listener->id, &attr, &mask))
+		return keel_errno();
+	dgram->qp_attr.pkey_index = attr.pkey_index;
+	/* Its own, so that the adapter drops what was meant for an earlier QP with this number. */
+	dgram->qp_attr.qkey = (uint32_t)keel_random() & QKEY_BITS;
+	dgram->framing = dgram->wants_sums ? KEEL_FRAMING_IPOIB : KEEL_FRAMING_NONE;
+	dgram->self = frame_end_of(&dgram->addr);
+	ud->gid_places = ud->listener->gid_places;
+	return ud->senders.buckets ? 0 : keel_hash_init(&ud->senders);
+}
+
+static int start(struct keel_dgram *dgram)
+{
+	static const struct keel_conn_ops listener_ops = { .requested = answer_question };
+
+	keel_conn_own(ud_of(dgram)->listener, &listener_ops, ud_of(dgram));
+	return keel_conn_listen(ud_of(dgram)->listener, LISTEN_BACKLOG);
+}
+
+static void stop(struct keel_dgram *dgram)
+{
+	keel_conn_close(ud_of(dgram)->listener);
+	ud_of(dgram)->listener = NULL;
+}
+
+static void destroy(struct keel_dgram *dgram)
+{
+	keel_hash_destroy(&ud_of(dgram)->senders);
+}
+
+static const struct keel_carrier carrier = {
+	.qp_type = IBV_QPT_UD,
+	.size = sizeof(struct ud),
+	.peer_size = sizeof(struct ud_peer),
+	.lead = sizeof(struct ibv_grh),
+	.has_cq_data = true,
+	.bind = bind_address,
+	.prepare = prepare,
+	.start = start,
+	.stop = stop,
+	.destroy = destroy,
+	.gids_moved = gids_moved,
+	.seek = seek,
+	.call_off = call_off,
+	.drop_route = drop_route,
+	.find_sender = find_sender,
+};
+
+static void describe(struct fi_info *offer, const struct keel_site *site)
+{
+	struct keel_settings settings;
+
+	keel_settings_read(&settings);
+	keel_dgram_describe(
+		offer, site,
+		keel_port_mtu(&site->port_attr) -
+			(settings.ip_csum ? keel_frame_header_size(KEEL_FRAMING_IPOIB) : 0));
+	offer->ep_attr->protocol = FI_PROTO_IB_UD;
+	offer->ep_attr->protocol_version = KEEL_PROTOCOL_VERSION;
+	offer->domain_attr->cq_data_size = sizeof(uint32_t);
+}
+
+static bool is_offered(const struct keel_site *site, struct keel_refusal *why)
+{
+	if (site->traits.lacks & KEEL_LACKS_UD)
+		return keel_refuse(why, "the device has no datagram QPs");
+	if (site->traits.attr.max_sge < 2)
+		return keel_refuse(
+			why, "the device cannot keep a datagram's GRH apart from its payload");
+	return true;
+}
+
+static int open_ep(struct keel_domain *domain, const struct fi_info *info, struct fid_ep **fid,
+		   void *context)
+{
+	if (keel_nic_lacks(&domain->nic, KEEL_LACKS_UD)) {
+		keel_warn(EP_CTRL, "%s has no datagram QPs; use FI_EP_RDM",
+			  domain->nic.traits.name);
+		return -FI_EOPNOTSUPP;
+	}
+	return keel_dgram_open(domain, info, &carrier, fid, context);
+}
+
+const struct keel_kind keel_ud_kind = {
+	.type = FI_EP_DGRAM,
+	.default_tx_size = KEEL_DGRAM_DEFAULT_DEPTH,
+	.default_rx_size = KEEL_DGRAM_DEFAULT_DEPTH,
+	.describe = describe,
+	.is_offered = is_offered,
+	.open_ep = open_ep,
+};

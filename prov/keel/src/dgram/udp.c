@@ -1,0 +1,336 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "dgram/udp.h"
+
+#include <linux/rtnetlink.h>
+#include <netinet/ip.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "core/hints.h"
+#include "dgram/peer.h"
+#include "nic/cause.h"
+#include "nic/gids.h"
+#include "nic/inline.h"
+#include "nic/netlink.h"
+#include "util/log.h"
+#include "util/privilege.h"
+
+enum {
+	DISCARD_PORT = 9
+};
+
+struct udp {
+	struct keel_dgram dgram;
+	bool has_socket;
+	int socket;
+	struct keel_netdev netdev;
+	struct ibv_flow *flow;
+};
+
+struct flow_rule {
+	struct ibv_flow_attr attr;
+	struct ibv_flow_spec_eth ethernet;
+	struct ibv_flow_spec_ipv4 ip;
+	struct ibv_flow_spec_tcp_udp udp;
+};
+
+static struct udp *udp_of(struct keel_dgram *dgram)
+{
+	return keel_container_of(dgram, struct udp, dgram);
+}
+
+/* The port whose own interface has the address. A VLAN's frames would need a tag, so that is none.
+ */
+static bool find_interface(struct ibv_context *context, const union keel_addr *addr, uint8_t *port,
+			   struct keel_netdev *netdev)
+{
+	struct fi_keel_address wanted = keel_gid_of_addr(addr, FI_KEEL_GID_NONE);
+	const struct keel_gid *own = NULL;
+	struct keel_gids gids;
+	bool found = false;
+
+	keel_gids_read(&gids, context);
+	for (size_t i = 0; i < gids.count && !found; i++) {
+		const struct keel_gid *gid = &gids.gid[i];
+
+		own = gid->index ? own : gid;
+		*port = gid->port;
+		found = own && own->port == gid->port &&
+			own->address.ifindex == gid->address.ifindex &&
+			!memcmp(gid->address.raw, wanted.raw, sizeof(wanted.raw)) &&
+			keel_netdev_query(netdev, gid->address.ifindex);
+	}
+	keel_gids_free(&gids);
+	return found;
+}
+
+static size_t ip_mtu(const struct keel_netdev *netdev)
+{
+	return keel_min(keel_max(netdev->mtu, KEEL_IP_UDP_HEADERS), IP_MAXPACKET);
+}
+
+static void close_socket(struct udp *udp)
+{
+	if (udp->has_socket)
+		close(udp->socket);
+	udp->has_socket = false;
+}
+
+/* It is never read, so what the kernel does receive for it gets the least room. */
+static int reserve_port(struct udp *udp, union keel_addr *addr)
+{
+	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), ret;
+	socklen_t len = sizeof(addr->in);
+
+	if (fd < 0)
+		return keel_errno();
+	if (setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){ 0 }, sizeof(int)) ||
+	    bind(fd, &addr->sa, len) || getsockname(fd, &addr->sa, &len)) {
+		ret = keel_errno();
+		close(fd);
+		return ret;
+	}
+	close_socket(udp);
+	udp->socket = fd;
+	udp->has_socket = true;
+	return 0;
+}
+
+static int bind_address(struct keel_dgram *dgram, const void *bytes, size_t len)
+{
+	const struct ibv_port_attr ethernet = { .link_layer = IBV_LINK_LAYER_ETHERNET };
+	struct keel_nic *nic = &dgram->ep.domain->nic;
+	struct udp *udp = udp_of(dgram);
+	struct keel_netdev netdev;
+	union keel_addr addr;
+	uint8_t port;
+	int ret = keel_ep_choose_address(&dgram->ep, bytes, len, &addr);
+
+	if (ret || (udp->has_socket && keel_addr_same_host(&addr, &dgram->addr) &&
+		    addr.in.sin_port == dgram->addr.in.sin_port))
+		return ret;
+	if (addr.sa.sa_family != AF_INET || !find_interface(nic->context, &addr, &port, &netdev))
+		ret = -FI_EADDRNOTAVAIL;
+	else
+		ret = reserve_port(udp, &addr);
+	if (ret) {
+		keel_ep_explain_bind(&dgram->ep, &addr, ret);
+		return ret;
+	}
+	udp->netdev = netdev;
+	dgram->addr = addr;
+	dgram->qp_attr.port = port;
+	dgram->mtu = ETH_HLEN + ip_mtu(&netdev);
+	dgram->can_offload = keel_traits_offload_sums(&nic->traits, IBV_QPT_RAW_PACKET, &ethernet);
+	return 0;
+}
+
+static int prepare(struct keel_dgram *dgram)
+{
+	struct udp *udp = udp_of(dgram);
+	struct keel_netdev netdev;
+
+	if (keel_netdev_query(&netdev, udp->netdev.ifindex))
+		udp->netdev = netdev;
+	dgram->framing = KEEL_FRAMING_ETHERNET;
+	dgram->self.host = dgram->addr.in.sin_addr.s_addr;
+	dgram->self.port = dgram->addr.in.sin_port;
+	memcpy(dgram->self.mac, udp->netdev.mac, ETH_ALEN);
+	return 0;
+}
+
+static void stop_steering(struct udp *udp)
+{
+	if (udp->flow)
+		ibv_destroy_flow(udp->flow);
+	udp->flow = NULL;
+}
+
+static int steer(struct keel_dgram *dgram)
+{
+	struct flow_rule rule = {
+		.attr = { .type = IBV_FLOW_ATTR_NORMAL,
+			  .size = sizeof(rule),
+			  .num_of_specs = 3,
+			  .port = dgram->qp_attr.port },
+		.ethernet = { IBV_FLOW_SPEC_ETH, sizeof(rule.ethernet) },
+		.ip = { IBV_FLOW_SPEC_IPV4, sizeof(rule.ip), .val.dst_ip = dgram->self.host,
+			.mask.dst_ip = UINT32_MAX },
+		.udp = { IBV_FLOW_SPEC_UDP, sizeof(rule.udp), .val.dst_port = dgram->self.port,
+			 .mask.dst_port = UINT16_MAX },
+	};
+	struct udp *udp = udp_of(dgram);
+	int ret;
+
+	memcpy(rule.ethernet.val.dst_mac, dgram->self.mac, ETH_ALEN);
+	memset(rule.ethernet.mask.dst_mac, 0xff, ETH_ALEN);
+	stop_steering(udp);
+	udp->flow = ibv_create_flow(dgram->qp.verbs, &rule.attr);
+	if (udp->flow)
+		return 0;
+	ret = keel_errno();
+	keel_warn(EP_CTRL,
+		  "%s: cannot steer the frames for %s: %s; check CAP_NET_RAW, and that the "
+		  "driver's flow steering is on",
+		  dgram->ep.domain->nic.traits.name, keel_addr_text(&dgram->addr).text,
+		  fi_strerror(-ret));
+	return ret;
+}
+
+static void stop(struct keel_dgram *dgram)
+{
+	stop_steering(udp_of(dgram));
+	close_socket(udp_of(dgram));
+}
+
+/* A change of MAC always changes a GID too. */
+static void gids_moved(struct keel_dgram *dgram)
+{
+	struct keel_frame_end before = dgram->self;
+
+	prepare(dgram);
+	if (!udp_of(dgram)->flow || memcmp(before.mac, dgram->self.mac, ETH_ALEN) != 0)
+		steer(dgram);
+}
+
+/* The kernel asks for a neighbour's MAC only when it has something to send there. */
+static bool find_neighbour(struct udp *udp, in_addr_t host, uint8_t mac[ETH_ALEN])
+{
+	const union keel_addr discard = { .in = { AF_INET, htons(DISCARD_PORT), { host } } };
+	struct keel_neighbour neighbour = { .ifindex = udp->netdev.ifindex, .host = host };
+
+	keel_neighbour_query(&neighbour);
+	if (!neighbour.confirmed)
+		sendto(udp->socket, "", 0, MSG_DONTROUTE, &discard.sa, sizeof(discard.in));
+	if (neighbour.known)
+		memcpy(mac, neighbour.mac, ETH_ALEN);
+	return neighbour.known;
+}
+
+static bool find_mac(struct udp *udp, in_addr_t dest, uint8_t mac[ETH_ALEN])
+{
+	const uint8_t *bytes = (const uint8_t *)&dest;
+	struct keel_route route;
+
+	if (!keel_route_query(&route, udp->netdev.ifindex, udp->dgram.self.host, dest))
+		return false;
+	switch (route.type) {
+	case RTN_UNICAST:
+		return find_neighbour(udp, route.next_hop, mac);
+	case RTN_LOCAL:
+		memcpy(mac, udp->dgram.self.mac, ETH_ALEN);
+		return true;
+	case RTN_BROADCAST:
+		memset(mac, 0xff, ETH_ALEN);
+		return true;
+	case RTN_MULTICAST:
+		memcpy(mac, (uint8_t[]){ 0x01, 0x00, 0x5e, bytes[1] & 0x7f, bytes[2], bytes[3] },
+		       ETH_ALEN);
+		return true;
+	default:
+		return false;
+	}
+}
+
+static void seek(struct keel_dgram_peer *peer)
+{
+	peer->end.host = peer->addr.in.sin_addr.s_addr;
+	peer->end.port = peer->addr.in.sin_port;
+	peer->max_payload = peer->dgram->max_payload;
+	if (find_mac(udp_of(peer->dgram), peer->end.host, peer->end.mac))
+		keel_dgram_peer_found(peer);
+	else
+		keel_dgram_peer_missed(peer, KEEL_CAUSE_NO_ROUTE);
+}
+
+/* An attempt is over when seek() returns, and a route is only a MAC. */
+static void release_nothing(struct keel_dgram_peer *peer)
+{
+}
+
+static bool find_sender(struct keel_dgram *dgram, const struct ibv_wc *wc, const void *lead,
+			const struct keel_frame *frame, union keel_addr *sender)
+{
+	if (frame->verdict == FI_KEEL_BAD_IP_HEADER)
+		return false;
+	sender->in =
+		(struct sockaddr_in){ AF_INET, frame->source.port, { frame->source.host }, { 0 } };
+	return true;
+}
+
+static const struct keel_carrier carrier = {
+	.qp_type = IBV_QPT_RAW_PACKET,
+	.size = sizeof(struct udp),
+	.peer_size = sizeof(struct keel_dgram_peer),
+	.bind = bind_address,
+	.prepare = prepare,
+	.start = steer,
+	.stop = stop,
+	.destroy = stop,
+	.gids_moved = gids_moved,
+	.seek = seek,
+	.call_off = release_nothing,
+	.drop_route = release_nothing,
+	.find_sender = find_sender,
+};
+
+static bool could_be_offered(const struct keel_site *site, struct keel_refusal *why)
+{
+	if (!keel_traits_have_raw_packets(&site->traits) ||
+	    site->port_attr.link_layer != IBV_LINK_LAYER_ETHERNET)
+		return keel_refuse(why, "the port has no raw-packet QPs with flow steering");
+	if (site->addr.sa.sa_family != AF_INET)
+		return keel_refuse(why, "the UDP domain is for IPv4");
+	return keel_is_capable(CAP_NET_RAW) || keel_refuse(why, "the process lacks CAP_NET_RAW");
+}
+
+static void describe(struct fi_info *offer, const struct keel_site *site)
+{
+	struct keel_netdev netdev = { 0 };
+	struct keel_refusal why;
+
+	if (could_be_offered(site, &why))
+		keel_netdev_query(&netdev, if_nametoindex(site->interface));
+	keel_dgram_describe(offer, site, ip_mtu(&netdev) - KEEL_IP_UDP_HEADERS);
+	offer->ep_attr->protocol = FI_PROTO_UDP;
+}
+
+/* In a user namespace a process can have the capability and still be refused, so keel tries. */
+static bool is_offered(const struct keel_site *site, struct keel_refusal *why)
+{
+	struct ibv_context *context;
+	struct keel_netdev netdev;
+	uint32_t unused;
+	bool found;
+	uint8_t port;
+	int ret;
+
+	if (!could_be_offered(site, why))
+		return false;
+	ret = keel_context_open(&context, site->traits.name);
+	if (ret)
+		return keel_refuse(why, "the device cannot be opened: %s", fi_strerror(-ret));
+	found = find_interface(context, &site->addr, &port, &netdev);
+	ret = found ? keel_inline_probe(context, &site->traits, IBV_QPT_RAW_PACKET, 0, &unused) : 0;
+	ibv_close_device(context);
+	if (!found)
+		return keel_refuse(why, "the address is not on the port's own interface");
+	return !ret || keel_refuse(why, "a raw-packet QP is refused: %s", fi_strerror(-ret));
+}
+
+static int open_ep(struct keel_domain *domain, const struct fi_info *info, struct fid_ep **fid,
+		   void *context)
+{
+	return keel_dgram_open(domain, info, &carrier, fid, context);
+}
+
+const struct keel_kind keel_udp_kind = {
+	.type = FI_EP_DGRAM,
+	.on_raw_packets = true,
+	.default_tx_size = KEEL_DGRAM_DEFAULT_DEPTH,
+	.default_rx_size = KEEL_DGRAM_DEFAULT_DEPTH,
+	.describe = describe,
+	.is_offered = is_offered,
+	.open_ep = open_ep,
+};
