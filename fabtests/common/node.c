@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "node.h"
 
+#include <rdma/fi_ext_keel.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -30,15 +31,21 @@ struct fi_info *hints_for(const struct config *config)
 	if (config->type == FI_EP_MSG) {
 		hints->mode = FI_RX_CQ_DATA;
 		hints->domain_attr->mr_mode = FI_MR_LOCAL | MR_MODE_VERBS;
+	} else if (config->type == FI_EP_DGRAM) {
+		hints->ep_attr->protocol = FI_PROTO_IB_UD;
+		hints->domain_attr->mr_mode = FI_MR_LOCAL | MR_MODE_VERBS;
 	} else {
 		hints->caps |= FI_TAGGED;
-		hints->domain_attr->av_type = FI_AV_TABLE;
 		hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
 		hints->domain_attr->mr_mode = config->caps & FI_RMA ? MR_MODE_VERBS : 0;
 	}
 	hints->domain_attr->threading = config->threading ? config->threading : FI_THREAD_DOMAIN;
-	hints->tx_attr->msg_order = FI_ORDER_SAS;
-	hints->rx_attr->msg_order = FI_ORDER_SAS;
+	if (config->type != FI_EP_MSG)
+		hints->domain_attr->av_type = config->av_type ? config->av_type : FI_AV_TABLE;
+	if (config->type != FI_EP_DGRAM) {
+		hints->tx_attr->msg_order = FI_ORDER_SAS;
+		hints->rx_attr->msg_order = FI_ORDER_SAS;
+	}
 	hints->tx_attr->op_flags = config->tx_op_flags;
 	hints->tx_attr->size = config->queue_size;
 	hints->rx_attr->size = config->queue_size;
@@ -51,6 +58,18 @@ struct fi_info *entries_for(const struct fi_info *hints)
 
 	must(fi_getinfo(API_VERSION, NULL, NULL, 0, hints, &info));
 	return own_info(info);
+}
+
+bool is_offered(enum fi_ep_type type)
+{
+	struct fi_info *hints = hints_for(&(struct config){ .type = type }), *info;
+	int ret = fi_getinfo(API_VERSION, NULL, NULL, 0, hints, &info);
+
+	if (ret == -FI_ENODATA)
+		return false;
+	must(ret);
+	fi_freeinfo(info);
+	return true;
 }
 
 struct fid_fabric *fabric_open(struct fi_info *info)
@@ -75,7 +94,7 @@ struct fid_eq *eq_open(struct fid_fabric *fabric, enum fi_wait_obj wait)
 static struct fid_cq *cq_open(struct node *node, const struct config *config)
 {
 	enum fi_cq_format usual =
-		config->type == FI_EP_MSG ? FI_CQ_FORMAT_DATA : FI_CQ_FORMAT_TAGGED;
+		config->type == FI_EP_RDM ? FI_CQ_FORMAT_TAGGED : FI_CQ_FORMAT_DATA;
 	struct fi_cq_attr attr = {
 		.format = config->cq_format ? config->cq_format : usual,
 		.size = config->cq_size,
@@ -132,17 +151,30 @@ struct node *node_open(const struct config *config)
 	must(fi_endpoint(node->domain, node->info, &node->ep, NULL));
 	own(&node->ep->fid);
 
-	if (config->type == FI_EP_MSG) {
+	if (config->type != FI_EP_RDM) {
 		node->eq = eq_open(node->fabric, FI_WAIT_UNSPEC);
 		must(fi_ep_bind(node->ep, &node->eq->fid, 0));
-	} else {
-		bind_av(node);
 	}
+	if (config->type != FI_EP_MSG)
+		bind_av(node);
+	if (config->checksums)
+		must(fi_setopt(&node->ep->fid, FI_OPT_ENDPOINT, FI_KEEL_OPT_IP_CSUM,
+			       &config->checksums, sizeof(config->checksums)));
 	bind_cqs(node, config);
 	if (config->counters)
 		bind_counters(node);
 	must(fi_enable(node->ep));
 	return node;
+}
+
+size_t max_payload(const struct node *node)
+{
+	size_t most = node->info->ep_attr->max_msg_size, len = sizeof(most);
+
+	if (node->info->ep_attr->type == FI_EP_DGRAM)
+		must(fi_getopt(&node->ep->fid, FI_OPT_ENDPOINT, FI_KEEL_OPT_MAX_PAYLOAD, &most,
+			       &len));
+	return most;
 }
 
 struct name name_of(struct fid *fid)

@@ -22,12 +22,14 @@ struct config {
 	enum fi_threading threading; /* FI_THREAD_DOMAIN by default */
 	uint64_t tx_op_flags;
 	size_t queue_size;	     /* hint for both directions */
-	enum fi_cq_format cq_format; /* by default data on MSG, and tagged on RDM */
+	enum fi_cq_format cq_format; /* by default tagged on RDM, and otherwise data */
 	size_t cq_size;
 	enum fi_wait_obj cq_wait;
 	bool one_cq;
 	bool selective;
 	bool counters;
+	enum fi_av_type av_type; /* FI_AV_TABLE by default */
+	bool checksums;		 /* DGRAM only: sets FI_KEEL_OPT_IP_CSUM */
 };
 
 enum counter {
@@ -42,8 +44,8 @@ struct node {
 	struct fi_info *info;
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
-	struct fid_eq *eq;    /* MSG only */
-	struct fid_av *av;    /* RDM only */
+	struct fid_eq *eq;    /* MSG and DGRAM */
+	struct fid_av *av;    /* RDM and DGRAM */
 	struct fid_cq *tx_cq; /* a CQ's context is its node */
 	struct fid_cq *rx_cq;
 	struct fid_cntr *counter[COUNTERS];
@@ -66,11 +68,17 @@ struct fi_info *hints_for(const struct config *config);
 /* The entries that match; there must be at least one. */
 struct fi_info *entries_for(const struct fi_info *hints);
 
+/* Whether any device has that type of endpoint. */
+bool is_offered(enum fi_ep_type type);
+
 struct fid_fabric *fabric_open(struct fi_info *info);
 struct fid_eq *eq_open(struct fid_fabric *fabric, enum fi_wait_obj wait);
 
 /* The endpoint is enabled, and has no peer yet. */
 struct node *node_open(const struct config *config);
+
+/* The longest message, which on DGRAM depends on the checksum option. */
+size_t max_payload(const struct node *node);
 
 /* MSG on iWARP has neither. Without the second, a message that finds no receive is fatal. */
 static inline bool has_cq_data(const struct node *node)

@@ -45,16 +45,21 @@ TEST(entries, the_first_without_hints_is_a_full_rdm_that_needs_no_registration)
 static void use_iov_limits(struct node *from, struct node *to)
 {
 	const struct fi_tx_attr *tx = from->info->tx_attr;
-	struct buffer out = new_buffer(from, .len = EAGER_LEN, .seed = 1, .pieces = tx->iov_limit);
-	struct buffer in = new_buffer(to, .len = EAGER_LEN, .pieces = to->info->rx_attr->iov_limit);
-	struct buffer back = new_buffer(from, .len = EAGER_LEN, .pieces = tx->iov_limit);
-	struct buffer target = new_region(to, .len = EAGER_LEN, .pieces = tx->rma_iov_limit);
+	bool is_datagram = from->info->ep_attr->type == FI_EP_DGRAM;
+	size_t len = is_datagram ? from->info->ep_attr->max_msg_size : EAGER_LEN;
+	struct buffer out = new_buffer(from, .len = len, .seed = 1, .pieces = tx->iov_limit);
+	struct buffer in = new_buffer(to, .len = len, .pieces = to->info->rx_attr->iov_limit);
+	struct buffer back, target;
 
 	start_recv(to, .buf = in);
 	start_send(from, .buf = out);
 	await_received(to, in, out);
 	await_sent(from, out);
+	if (is_datagram)
+		return;
 
+	back = new_buffer(from, .len = len, .pieces = tx->iov_limit);
+	target = new_region(to, .len = len, .pieces = tx->rma_iov_limit);
 	start_write(from, .buf = out, .remote = target);
 	await_sent(from, out);
 	wait_until(holds(target, out.seed));
@@ -82,14 +87,15 @@ static void use_queue_sizes(struct node *from, struct node *to)
 	await_successes(from->tx_cq, sends);
 }
 
-TEST_MSG_AND_RDM(entries, each_opens_and_works_at_its_stated_limits)
+static void use_each_entry(enum fi_ep_type type)
 {
 	size_t tried = 0;
 
 	for (struct fi_info *info = all_entries(); info; info = info->next) {
 		struct pair pair;
 
-		if (info->ep_attr->type != type)
+		/* The UDP domain's frames go out on the wire, so it has a suite of its own. */
+		if (info->ep_attr->type != type || info->ep_attr->protocol == FI_PROTO_UDP)
 			continue;
 		in_case("entry %zu, on %s in %s", tried++, info->domain_attr->name,
 			info->fabric_attr->name);
@@ -98,7 +104,17 @@ TEST_MSG_AND_RDM(entries, each_opens_and_works_at_its_stated_limits)
 		use_iov_limits(pair.a, pair.b);
 		use_queue_sizes(pair.a, pair.b);
 	}
-	require(tried > 0);
+	require_eq(tried > 0, type != FI_EP_DGRAM || is_offered(type));
+}
+
+TEST_MSG_AND_RDM(entries, each_opens_and_works_at_its_stated_limits)
+{
+	use_each_entry(type);
+}
+
+TEST(dgram_entries, each_opens_and_works_at_its_stated_limits)
+{
+	use_each_entry(FI_EP_DGRAM);
 }
 
 TEST(entries, names_select_their_fabric_and_domain)
