@@ -4,6 +4,7 @@
 #define FI_EXT_KEEL_H
 
 #include <rdma/fabric.h>
+#include <rdma/fi_domain.h>
 #include <rdma/fi_eq.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -27,6 +28,8 @@ enum {
 	FI_KEEL_GIDS,
 	/* Get, on a datagram endpoint: a struct fi_keel_dgram_totals. */
 	FI_KEEL_DGRAM_TOTALS,
+	/* Get, on a domain: a struct fi_keel_domain_totals. */
+	FI_KEEL_DOMAIN_TOTALS,
 };
 
 /* Options of a datagram endpoint, at the level FI_OPT_ENDPOINT. */
@@ -219,6 +222,60 @@ struct fi_keel_dgram_totals {
 	uint64_t ip_options; /* these are skipped, and the datagram is judged as usual */
 	uint64_t reserved[6];
 };
+
+/* Whether keel keeps its own registrations for use again, and why not. */
+enum fi_keel_cache {
+	FI_KEEL_CACHE_ON,
+	FI_KEEL_CACHE_OFF,	   /* by a setting */
+	FI_KEEL_CACHE_UNAVAILABLE, /* the system does not let keel watch its mappings */
+};
+
+/* Since the domain was opened. */
+struct fi_keel_domain_totals {
+	/* FI_EP_RDM's payload: each copy that keel makes, and what moves between callers' buffers.
+	 */
+	uint64_t bytes_copied, bytes_zero_copy;
+	/* Of callers' buffers, by keel, for a transfer. */
+	uint64_t registrations, cache_hits;
+	uint64_t cache_evictions, cache_invalidations;
+	uint64_t cached_regions, cached_bytes; /* at present */
+	/* Windows that the adapter has bound, and those that are registrations of their own. */
+	uint64_t windows_bound, windows_registered;
+	uint32_t cache; /* enum fi_keel_cache */
+	uint32_t reserved32;
+	uint64_t reserved[13];
+};
+
+/* A view of part of a region, with a key of its own. */
+struct fi_keel_window_attr {
+	struct fid_mr *base; /* a region, or a window */
+	const void *buf;
+	size_t len;
+	uint64_t access;   /* no remote right that the base lacks */
+	struct fid_ep *ep; /* optional: an endpoint that it is meant for, to check its domain */
+	void *context;
+	uint64_t flags; /* as for fi_mr_reg() */
+};
+
+/* For fi_open_ops() on a domain. */
+#define FI_KEEL_DOMAIN_OPS "keel domain ops"
+
+struct fi_keel_ops_domain {
+	size_t size;
+	int (*window_open)(struct fid_domain *domain, const struct fi_keel_window_attr *attr,
+			   struct fid_mr **window);
+};
+
+/* The window is used like a region, and fi_close() revokes it. */
+static inline int fi_keel_window_open(struct fid_domain *domain,
+				      const struct fi_keel_window_attr *attr,
+				      struct fid_mr **window)
+{
+	void *ops = NULL;
+	int ret = fi_open_ops(&domain->fid, FI_KEEL_DOMAIN_OPS, 0, &ops, NULL);
+
+	return ret ? ret : ((struct fi_keel_ops_domain *)ops)->window_open(domain, attr, window);
+}
 
 #ifdef __cplusplus
 }

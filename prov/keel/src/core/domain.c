@@ -142,7 +142,24 @@ static int no_query_collective(struct fid_domain *fid, enum fi_collective_op col
 	return -FI_ENOSYS;
 }
 
-static struct fi_ops fid_ops = KEEL_FID_OPS(close_domain, bind_domain, keel_mr_domain_control);
+static int control_domain(struct fid *fid, int command, void *arg)
+{
+	struct keel_domain *domain = keel_container_of(fid, struct keel_domain, fid.fid);
+	const struct fi_fid_var *var = arg;
+
+	if (command != FI_GET_VAL)
+		return keel_mr_domain_control(fid, command, arg);
+	if (!var || !var->val)
+		return -FI_EINVAL;
+	if (var->name != FI_KEEL_DOMAIN_TOTALS)
+		return -FI_ENOPROTOOPT;
+	keel_domain_borrow(domain);
+	memcpy(var->val, &domain->pinner.totals, sizeof(domain->pinner.totals));
+	keel_domain_return(domain);
+	return 0;
+}
+
+static struct fi_ops fid_ops = KEEL_FID_OPS(close_domain, bind_domain, control_domain);
 
 static struct fi_ops_domain domain_ops = {
 	.size = sizeof(struct fi_ops_domain),

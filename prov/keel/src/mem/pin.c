@@ -138,6 +138,8 @@ int keel_pin(struct keel_pinner *pinner, struct keel_pin *pin, enum keel_pin_use
 		keel_explain_register(pinner->nic, addr, len, ret);
 		return ret;
 	}
+	pinner->totals.registrations++;
+	pin->addr = addr;
 	pin->len = len;
 	pin->use = use;
 	pinner->held[use].bytes += len;

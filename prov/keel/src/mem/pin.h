@@ -6,6 +6,8 @@
 #ifndef KEEL_MEM_PIN_H
 #define KEEL_MEM_PIN_H
 
+#include <rdma/fi_ext_keel.h>
+
 #include "nic/nic.h"
 
 /* Why memory is pinned, which decides what it waits for. Each use has its own allowance. */
@@ -21,7 +23,8 @@ enum keel_pin_use {
 
 struct keel_pinner {
 	struct keel_nic *nic;
-	size_t allowance; /* bytes, for each use */
+	struct fi_keel_domain_totals totals; /* all of the domain's, inside its gate */
+	size_t allowance;		     /* bytes, for each use */
 	struct {
 		size_t bytes, regions;
 	} held[KEEL_PIN_USES];
@@ -29,6 +32,7 @@ struct keel_pinner {
 
 struct keel_pin {
 	struct ibv_mr *mr;
+	void *addr;
 	size_t len;
 	enum keel_pin_use use;
 };

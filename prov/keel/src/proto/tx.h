@@ -100,7 +100,7 @@ static inline void *keel_tx_payload(struct keel_tx *tx)
 	if (tx->traits & KEEL_TX_BOUNCE)
 		return keel_buffer_data(tx->bounce);
 	if (tx->traits & KEEL_TX_PINNED)
-		return tx->pin.mr->addr;
+		return tx->pin.addr;
 	return tx->traits & KEEL_TX_HEAP ? tx->heap : tx->bytes;
 }
 
