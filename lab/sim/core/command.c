@@ -156,6 +156,16 @@ static long break_qp(const char *const *words)
 	return arm(&sim_world->faults.break_qp, words[0]);
 }
 
+static long corrupt(const char *const *words)
+{
+	long bit = *words[1] ? number(words[1]) : 0;
+
+	if (bit < 0)
+		return bit;
+	sim_world->faults.corrupt_bit = bit;
+	return arm(&sim_world->faults.corrupt, words[0]);
+}
+
 static long fail_call(const char *const *words)
 {
 	long error = *words[1] ? number(words[1]) : ENOMEM;
@@ -231,9 +241,10 @@ static long count_log_lines(const char *text)
 static long count_objects(const char *name)
 {
 	static const char *const names[SIM_PROCESS] = {
-		[SIM_ID] = "ids",   [SIM_QP] = "qps",		[SIM_AH] = "ahs",
-		[SIM_SRQ] = "srqs", [SIM_MR] = "mrs",		[SIM_CQ] = "cqs",
-		[SIM_PD] = "pds",   [SIM_CHANNEL] = "channels", [SIM_CONTEXT] = "contexts",
+		[SIM_ID] = "ids",     [SIM_QP] = "qps",		  [SIM_AH] = "ahs",
+		[SIM_SRQ] = "srqs",   [SIM_MR] = "mrs",		  [SIM_CQ] = "cqs",
+		[SIM_PD] = "pds",     [SIM_CHANNEL] = "channels", [SIM_CONTEXT] = "contexts",
+		[SIM_FLOW] = "flows",
 	};
 	bool all = !strcmp(name, "objects"), windows = !strcmp(name, "mws"), known = false;
 	const struct sim_object *object;
@@ -279,6 +290,10 @@ static long count(const char *const *words)
 		{ "bytes", counts->bytes },
 		{ "calls", counts->calls },
 		{ "failed-calls", counts->failed_calls },
+		{ "sums-filled", counts->sums_filled },
+		{ "sums-verified", counts->sums_verified },
+		{ "frames-steered", counts->frames_steered },
+		{ "corrupted", counts->corrupted },
 	};
 
 	for (size_t i = 0; i < SIM_COUNT_OF(totals); i++) {
@@ -305,6 +320,7 @@ static long run(const char *command)
 		{ "lose-events", lose_events },
 		{ "repeat-events", repeat_events },
 		{ "break-qp", break_qp },
+		{ "corrupt", corrupt },
 		{ "fail-call", fail_call },
 		{ "fatal", fail_device },
 		{ "remove", remove_device },

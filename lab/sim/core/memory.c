@@ -102,6 +102,13 @@ static int transfer(long call, const struct sim_span *local, const struct sim_sp
 	return done < 0 && errno == ESRCH ? ESRCH : EFAULT;
 }
 
+int sim_gather(void *to, const struct sim_span *from)
+{
+	const struct sim_span own = sim_span_own(to, from->len);
+
+	return from->len ? transfer(SYS_process_vm_readv, &own, from, from->len) : 0;
+}
+
 int sim_copy(const struct sim_span *to, const struct sim_span *from)
 {
 	struct sim_span between;

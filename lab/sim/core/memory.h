@@ -32,6 +32,8 @@ void sim_span_skip(struct sim_span *span, size_t len);
 
 /* Copies all of `from`. Returns 0; ESRCH if a process has gone; or EFAULT if its memory has. */
 int sim_copy(const struct sim_span *to, const struct sim_span *from);
+/* The same, into the adapter on the way elsewhere, and so not counted as bytes carried. */
+int sim_gather(void *to, const struct sim_span *from);
 
 /* These give a work completion's status. */
 enum ibv_wc_status sim_window_bind(const struct sim_qp *qp, const struct sim_send *send);

@@ -26,6 +26,7 @@ struct sim_block {
 enum sim_kind {
 	SIM_ID,
 	SIM_QP,
+	SIM_FLOW,
 	SIM_AH,
 	SIM_SRQ,
 	SIM_MR,
@@ -165,6 +166,23 @@ struct sim_qp {
 	struct sim_queue sends, recvs;
 	int stall;		 /* the status with which the next send will fail, or 0 */
 	uint64_t stall_deadline; /* and when */
+};
+
+/* The fields by which frames are steered, in network order. */
+struct sim_flow_key {
+	struct ibv_flow_eth_filter ethernet;
+	struct ibv_flow_ipv4_filter ip;
+	struct ibv_flow_tcp_udp_filter ports;
+	uint8_t is_ipv4;
+	uint8_t protocol; /* 0 unless the ports are there */
+};
+
+struct sim_flow {
+	struct sim_object object;
+	sim_ref qp;
+	uint8_t port;
+	uint16_t priority; /* the lowest wins */
+	struct sim_flow_key value, mask;
 };
 
 enum sim_id_state {

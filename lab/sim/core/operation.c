@@ -2,9 +2,12 @@
 #include "core/operation.h"
 
 #include <errno.h>
+#include <net/ethernet.h>
 
 #include "core/address.h"
+#include "core/ethernet.h"
 #include "core/memory.h"
+#include "core/offload.h"
 #include "core/port.h"
 #include "core/queues.h"
 
@@ -17,19 +20,22 @@ static struct sim_outcome result(enum ibv_wc_status status)
 
 static struct sim_outcome refusal(enum ibv_wc_status status, enum ibv_event_type event)
 {
-	return (struct sim_outcome){ status, true, event };
+	return (struct sim_outcome){ status, true, event, NULL };
 }
 
-static struct sim_outcome copy(const struct sim_span *to, const struct sim_span *from)
+static struct sim_outcome copied(int error)
 {
-	int error = sim_copy(to, from);
-
 	if (error == ESRCH)
 		return result(IBV_WC_RETRY_EXC_ERR);
 	/* Real pages would have stayed pinned, and the mistake would have gone unseen. */
 	if (error)
 		sim_log("registered memory was unmapped or protected while in use");
 	return result(error ? IBV_WC_LOC_PROT_ERR : IBV_WC_SUCCESS);
+}
+
+static struct sim_outcome copy(const struct sim_span *to, const struct sim_span *from)
+{
+	return copied(sim_copy(to, from));
 }
 
 bool sim_is_local(const struct sim_send *send)
@@ -77,21 +83,12 @@ static struct ibv_wc describe_arrival(const struct sim_qp *qp, const struct sim_
 /* Finds the next receive's memory. If that is not fit, fails the receive and says why. */
 static struct sim_outcome open_recv(struct sim_qp *target, uint64_t len, struct sim_span *span)
 {
-	sim_ref pd;
-	const struct sim_recv *recv = sim_next_recv(target, &pd);
-	bool reachable;
+	enum ibv_wc_status status = sim_open_recv(target, len, span);
 
-	if (!recv)
-		return result(IBV_WC_RNR_RETRY_EXC_ERR);
-	reachable =
-		sim_span_local(span, target, pd, recv->sge, recv->num_sge, IBV_ACCESS_LOCAL_WRITE);
-	if (reachable && span->len >= len)
-		return result(IBV_WC_SUCCESS);
-	sim_complete_recv(
-		target,
-		(struct ibv_wc){ .status = reachable ? IBV_WC_LOC_LEN_ERR : IBV_WC_LOC_PROT_ERR },
-		false);
-	return refusal(reachable ? IBV_WC_REM_INV_REQ_ERR : IBV_WC_REM_OP_ERR, 0);
+	if (!status || status == IBV_WC_RNR_RETRY_EXC_ERR)
+		return result(status);
+	return refusal(status == IBV_WC_LOC_LEN_ERR ? IBV_WC_REM_INV_REQ_ERR : IBV_WC_REM_OP_ERR,
+		       0);
 }
 
 static struct sim_outcome do_send(struct sim_qp *qp, const struct sim_send *send,
@@ -112,25 +109,17 @@ static struct sim_outcome do_send(struct sim_qp *qp, const struct sim_send *send
 	return outcome;
 }
 
-/* A datagram that cannot be delivered is dropped, and its sender never hears of it. */
-static struct sim_outcome do_datagram(struct sim_qp *qp, const struct sim_send *send,
-				      const struct sim_span *payload, struct sim_qp *target)
+static struct sim_outcome deliver_datagram(struct sim_qp *qp, const struct sim_send *send,
+					   uint8_t *bytes, struct sim_qp *target)
 {
 	const struct sim_port *port = sim_port_get(qp->object.device, qp->attr.port_num);
 	const struct ibv_ah_attr *path = &send->ah_attr;
-	uint32_t qkey = send->wr.wr.ud.remote_qkey;
+	const struct sim_span payload = sim_span_own(bytes, send->len);
 	struct ibv_wc wc = describe_arrival(qp, send);
 	struct ibv_grh grh = { 0 };
 	struct sim_span buffer, header = sim_span_own(&grh, sizeof(grh));
-	struct sim_outcome outcome;
+	struct sim_outcome outcome = open_recv(target, sizeof(grh) + send->len, &buffer);
 
-	if (send->ah_pd != qp->pd)
-		return result(IBV_WC_LOC_QP_OP_ERR);
-	if (send->len > SIM_MTU)
-		return result(IBV_WC_LOC_LEN_ERR);
-	if (!target || target->attr.qkey != (qkey & USE_OWN_QKEY ? qp->attr.qkey : qkey))
-		return result(IBV_WC_SUCCESS);
-	outcome = open_recv(target, sizeof(grh) + send->len, &buffer);
 	if (!outcome.status && path->is_global) {
 		sim_header_write(&grh, &port->gids[path->grh.sgid_index].gid, &path->grh,
 				 send->len);
@@ -139,14 +128,59 @@ static struct sim_outcome do_datagram(struct sim_qp *qp, const struct sim_send *
 	}
 	if (!outcome.status) {
 		sim_span_skip(&buffer, sizeof(grh));
-		outcome = copy(&buffer, payload);
+		outcome = copy(&buffer, &payload);
 	}
 	if (!outcome.status) {
+		wc.wc_flags |= sim_offload_receive(target, bytes, send->len);
 		wc.byte_len += sizeof(grh);
 		wc.slid = sim_port_link(port) == SIM_INFINIBAND ? port->lid : 0;
 		sim_complete_recv(target, wc, send->wr.send_flags & IBV_SEND_SOLICITED);
 	}
 	outcome.status = IBV_WC_SUCCESS;
+	return outcome;
+}
+
+/* A datagram that cannot be delivered is dropped, and its sender never hears of it. */
+static struct sim_outcome do_datagram(struct sim_qp *qp, const struct sim_send *send,
+				      const struct sim_span *payload, struct sim_qp *target)
+{
+	uint32_t qkey = send->wr.wr.ud.remote_qkey;
+	struct sim_outcome outcome;
+	uint8_t bytes[SIM_MTU];
+
+	if (send->ah_pd != qp->pd)
+		return result(IBV_WC_LOC_QP_OP_ERR);
+	if (send->len > SIM_MTU)
+		return result(IBV_WC_LOC_LEN_ERR);
+	outcome = copied(sim_gather(bytes, payload));
+	if (outcome.status)
+		return outcome;
+	sim_offload_send(qp, send, bytes);
+	sim_damage(bytes, send->len);
+	if (!target || target->attr.qkey != (qkey & USE_OWN_QKEY ? qp->attr.qkey : qkey))
+		return outcome;
+	return deliver_datagram(qp, send, bytes, target);
+}
+
+static struct sim_outcome do_frame(struct sim_qp *qp, const struct sim_send *send,
+				   const struct sim_span *payload)
+{
+	struct sim_port *port = sim_port_get(qp->object.device, qp->attr.port_num);
+	struct sim_outcome outcome;
+	struct sim_frame frame;
+
+	if (send->len < ETH_HLEN || send->len > sizeof(frame.bytes))
+		return result(IBV_WC_LOC_LEN_ERR);
+	/* A raw-packet QP has no timeout, so it waits for as long as the wire is busy. */
+	if (sim_outbox_is_full(port))
+		return result(IBV_WC_RETRY_EXC_ERR);
+	outcome = copied(sim_gather(frame.bytes, payload));
+	if (outcome.status)
+		return outcome;
+	frame.len = send->len;
+	sim_offload_send(qp, send, frame.bytes);
+	outcome.steered_to = sim_frame_from_qp(port, &frame);
+	outcome.target_fails = outcome.steered_to;
 	return outcome;
 }
 
@@ -252,6 +286,8 @@ struct sim_outcome sim_operate(struct sim_qp *qp, struct sim_send *send, struct 
 		return result(IBV_WC_LOC_PROT_ERR);
 	if (qp->type == IBV_QPT_UD)
 		return do_datagram(qp, send, &local, target);
+	if (qp->type == IBV_QPT_RAW_PACKET)
+		return do_frame(qp, send, &local);
 	if (!target)
 		return result(IBV_WC_RETRY_EXC_ERR);
 	if (!target_allows(target, kind))

@@ -11,6 +11,7 @@ struct sim_outcome {
 	/* The target has found the request at fault, and fails with it. */
 	bool target_fails;
 	enum ibv_event_type target_event; /* IBV_EVENT_CQ_ERR, which is 0, for none */
+	struct sim_qp *steered_to; /* a frame names no target, so this is the one that fails */
 };
 
 /* `target` is NULL if nothing answers. */

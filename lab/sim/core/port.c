@@ -3,6 +3,7 @@
 
 #include <endian.h>
 #include <errno.h>
+#include <net/ethernet.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -346,6 +347,7 @@ struct sim_device *sim_device_add(const struct sim_profile *profile)
 		*port = (struct sim_port){ .device = index,
 					   .number = number,
 					   .ifindex = FIRST_IFINDEX + nth,
+					   .ip_mtu = ETH_DATA_LEN,
 					   .lid = nth,
 					   .sm_lid = 1,
 					   .pkeys = { 0xffff },

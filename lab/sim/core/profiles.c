@@ -7,17 +7,19 @@
 
 #include "core/world.h"
 
-#define MLX4                                                                                \
-	.vendor_id = 0x02c9, .ports = 2, .max_inline = 928, .max_inline_ud = 900,           \
-	.inline_grant = SIM_GRANT_POWER_OF_TWO, .inline_post_errno = ENOMEM, .max_sge = 32, \
-	.max_sge_rd = 30, .discards_completions = 1
+#define MLX4                                                                                       \
+	.vendor_id = 0x02c9, .vendor_part_id = 4099, .ports = 2, .max_inline = 928,                \
+	.max_inline_ud = 900, .inline_grant = SIM_GRANT_POWER_OF_TWO, .inline_post_errno = ENOMEM, \
+	.max_sge = 32, .max_sge_rd = 30, .discards_completions = 1, .raw_packets = 1,              \
+	.csum = SIM_CSUM_RAW_AND_IPOIB
 
 const struct sim_profile sim_profiles[] = {
 	{ "mlx4", MLX4, .link = SIM_INFINIBAND },
 	{ "mlx4-roce", MLX4 },
-	{ "mlx5", .vendor_id = 0x02c9, .max_inline = 828, .max_inline_ud = 956,
-	  .inline_grant = SIM_GRANT_MULTIPLE, .inline_post_errno = ENOMEM, .max_sge = 30,
-	  .discards_completions = 1, .loses_first_down = 1 },
+	{ "mlx5", .vendor_id = 0x02c9, .vendor_part_id = 4119, .max_inline = 828,
+	  .max_inline_ud = 956, .inline_grant = SIM_GRANT_MULTIPLE, .inline_post_errno = ENOMEM,
+	  .max_sge = 30, .discards_completions = 1, .loses_first_down = 1, .raw_packets = 1,
+	  .csum = SIM_CSUM_RAW },
 	{ "qedr", .vendor_id = 0x1077, .max_inline = 256, .query_shows_limit = 1, .max_sge = 4,
 	  .no_ud = 1, .no_windows = 1, .negative_post_errno = 1 },
 	{ "cxgb4", .vendor_id = 0x1425, .link = SIM_IWARP, .max_inline = 280,
@@ -84,7 +86,8 @@ int sim_profile_set(struct sim_profile *profile, const char *assignment)
 		*properties[i].value = number;
 		if (*end || end == assignment + len || number > INT32_MAX || !changed.ports ||
 		    changed.ports > SIM_MAX_PORTS || changed.link > SIM_IWARP ||
-		    changed.max_sge > SIM_MAX_SGE || changed.inline_grant > SIM_GRANT_POWER_OF_TWO)
+		    changed.csum > SIM_CSUM_RAW_AND_IPOIB || changed.max_sge > SIM_MAX_SGE ||
+		    changed.inline_grant > SIM_GRANT_POWER_OF_TWO)
 			return -EINVAL;
 		*profile = changed;
 		return 0;

@@ -21,9 +21,17 @@ enum sim_grant {
 	SIM_GRANT_POWER_OF_TWO, /* or to a power of two */
 };
 
+/* Where the adapter computes and checks IP sums. The last two advertise the same. */
+enum sim_csum {
+	SIM_CSUM_NONE,
+	SIM_CSUM_RAW,		/* UD ignores the flag */
+	SIM_CSUM_RAW_AND_IPOIB, /* UD on Ethernet refuses it */
+};
+
 /* Name, and what it means. */
 #define SIM_PROPERTIES(X)                                                                    \
 	X(vendor_id, "as ibv_query_device reports it")                                       \
+	X(vendor_part_id, "the same")                                                        \
 	X(link, "0 RoCE, 1 InfiniBand, 2 iWARP")                                             \
 	X(ports, "1 or 2")                                                                   \
 	X(absent, "1 if it is missing until the command add")                                \
@@ -42,6 +50,9 @@ enum sim_grant {
 	X(max_msg_size, "bytes in a message")                                                \
 	X(no_srq, "1 if it has no shared receive queues")                                    \
 	X(no_ud, "1 if it has no datagram QPs")                                              \
+	X(raw_packets, "1 if it has raw-packet QPs and flow steering")                       \
+	X(csum, "offload: 0 none, 1 on raw-packet QPs, 2 also on InfiniBand UD")             \
+	X(no_csum, "1 if the driver has that, and this adapter does not")                    \
 	X(no_atomics, "1 if it has no atomics")                                              \
 	X(no_send_imm, "1 if a send cannot carry immediate data")                            \
 	X(no_windows, "1 if it has no memory windows, 2 if it advertises them all the same") \

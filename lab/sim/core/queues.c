@@ -125,6 +125,12 @@ static struct sim_queue *recv_queue(struct sim_qp *qp)
 	return srq ? &srq->queue : &qp->recvs;
 }
 
+bool sim_qp_listens(const struct sim_qp *qp)
+{
+	return qp && sim_pid_of(&qp->object) && !sim_is_dead(&qp->object) &&
+	       qp->attr.qp_state >= IBV_QPS_RTR && qp->attr.qp_state != IBV_QPS_ERR;
+}
+
 struct sim_recv *sim_next_recv(struct sim_qp *qp, sim_ref *pd)
 {
 	const struct sim_srq *srq = sim_get(SIM_SRQ, qp->srq);
@@ -135,6 +141,21 @@ struct sim_recv *sim_next_recv(struct sim_qp *qp, sim_ref *pd)
 		return sim_queue_slot(queue, queue->taken);
 	queue->starved = true;
 	return NULL;
+}
+
+enum ibv_wc_status sim_open_recv(struct sim_qp *qp, uint64_t len, struct sim_span *span)
+{
+	sim_ref pd;
+	const struct sim_recv *recv = sim_next_recv(qp, &pd);
+	struct ibv_wc failure = { .status = IBV_WC_LOC_PROT_ERR };
+
+	if (!recv)
+		return IBV_WC_RNR_RETRY_EXC_ERR;
+	if (sim_span_local(span, qp, pd, recv->sge, recv->num_sge, IBV_ACCESS_LOCAL_WRITE))
+		failure.status = span->len < len ? IBV_WC_LOC_LEN_ERR : IBV_WC_SUCCESS;
+	if (failure.status)
+		sim_complete_recv(qp, failure, false);
+	return failure.status;
 }
 
 void sim_complete_recv(struct sim_qp *qp, struct ibv_wc wc, bool solicited)

@@ -3,7 +3,7 @@
 #ifndef KEEL_SIM_CORE_QUEUES_H
 #define KEEL_SIM_CORE_QUEUES_H
 
-#include "core/world.h"
+#include "core/memory.h"
 
 bool sim_queue_init(struct sim_queue *queue, uint32_t depth, uint32_t max_sge, size_t slot_size);
 
@@ -28,8 +28,15 @@ void sim_cq_purge(struct sim_cq *cq, sim_ref qp);
 /* Ends the QP's oldest unfinished send. `wc` has its status, opcode and length. */
 void sim_complete_send(struct sim_qp *qp, struct ibv_wc wc);
 
+/* Whether it takes in what comes. NULL does not. */
+bool sim_qp_listens(const struct sim_qp *qp);
 /* The receive that the next message would take, or NULL; and its protection domain. */
 struct sim_recv *sim_next_recv(struct sim_qp *qp, sim_ref *pd);
+/*
+ * Finds its memory. IBV_WC_RNR_RETRY_EXC_ERR if there is no receive; any other error is one with
+ * which the receive has now failed.
+ */
+enum ibv_wc_status sim_open_recv(struct sim_qp *qp, uint64_t len, struct sim_span *span);
 /* Takes and ends that receive. */
 void sim_complete_recv(struct sim_qp *qp, struct ibv_wc wc, bool solicited);
 

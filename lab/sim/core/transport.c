@@ -37,12 +37,6 @@ void sim_qp_fail(struct sim_qp *qp)
 		sim_cm_disconnect(id);
 }
 
-static bool listens(const struct sim_qp *qp)
-{
-	return qp && sim_pid_of(&qp->object) && !sim_is_dead(&qp->object) &&
-	       qp->attr.qp_state >= IBV_QPS_RTR && qp->attr.qp_state != IBV_QPS_ERR;
-}
-
 static struct sim_port *port_of(const struct sim_qp *qp)
 {
 	return sim_port_get(qp->object.device, qp->attr.port_num);
@@ -55,7 +49,7 @@ static struct sim_qp *find_target(const struct sim_qp *qp, const struct sim_send
 	struct sim_qp *target =
 		sim_get(SIM_QP, datagram ? send->wr.wr.ud.remote_qpn : qp->attr.dest_qp_num);
 
-	if (!listens(target) || target->type != qp->type)
+	if (!sim_qp_listens(target) || target->type != qp->type)
 		return NULL;
 	if (datagram)
 		return sim_port_reached(port_of(qp), &send->ah_attr) == port_of(target) ? target
@@ -142,10 +136,12 @@ static bool carry_out(struct sim_qp *qp, struct sim_send *send, struct sim_qp *t
 		return true;
 	}
 	outcome = sim_operate(qp, send, target);
+	if (outcome.steered_to)
+		target = outcome.steered_to;
 	if (outcome.status == IBV_WC_RNR_RETRY_EXC_ERR && is_iwarp(qp)) {
 		sim_log("sim%u: a message found no receive, which ends the connection",
 			qp->object.device);
-		outcome = (struct sim_outcome){ IBV_WC_REM_OP_ERR, true, IBV_EVENT_QP_FATAL };
+		outcome = (struct sim_outcome){ IBV_WC_REM_OP_ERR, true, IBV_EVENT_QP_FATAL, NULL };
 	}
 	must_wait = outcome.status == IBV_WC_RETRY_EXC_ERR ||
 		    outcome.status == IBV_WC_RNR_RETRY_EXC_ERR;

@@ -28,6 +28,7 @@ static const size_t object_sizes[SIM_KINDS] = {
 	[SIM_MR] = sizeof(struct sim_mr),	    [SIM_CQ] = sizeof(struct sim_cq),
 	[SIM_PD] = sizeof(struct sim_pd),	    [SIM_CHANNEL] = sizeof(struct sim_channel),
 	[SIM_CONTEXT] = sizeof(struct sim_context), [SIM_PROCESS] = sizeof(struct sim_process),
+	[SIM_FLOW] = sizeof(struct sim_flow),
 };
 
 _Static_assert(sizeof(struct sim_id) <= OBJECT_ROOM && sizeof(struct sim_qp) <= OBJECT_ROOM,

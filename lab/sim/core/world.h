@@ -29,6 +29,7 @@
 #define SIM_ARENA_PAGES (1 << 20)
 #define SIM_LOG_LINES 1024
 #define SIM_MTU 4096
+#define SIM_MAX_IP_MTU 9900
 
 struct sim_port {
 	uint8_t device, number;
@@ -46,6 +47,8 @@ struct sim_port {
 	} gids[SIM_GID_SLOTS];
 	union ibv_gid addresses[SIM_MAX_ADDRESSES];
 	unsigned int address_count;
+	unsigned int ip_mtu;	 /* of `interface`; it limits frames, and not RDMA */
+	struct sim_queue outbox; /* see core/ethernet.h */
 };
 
 struct sim_device {
@@ -58,11 +61,13 @@ struct sim_device {
 
 struct sim_counts {
 	uint64_t refused_qps, broken_qps, posts, doorbells, bytes, calls, failed_calls;
+	uint64_t sums_filled, sums_verified, frames_steered, corrupted;
 };
 
 /* Each counts down to its moment. */
 struct sim_faults {
-	uint64_t lose_events, repeat_events, break_qp, fail_call;
+	uint64_t lose_events, repeat_events, break_qp, fail_call, corrupt;
+	uint64_t corrupt_bit;
 	bool break_after;
 	int fail_errno;
 };

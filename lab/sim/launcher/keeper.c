@@ -18,6 +18,7 @@
 #include "core/release.h"
 #include "core/transport.h"
 #include "launcher/netdev.h"
+#include "launcher/tap.h"
 
 enum {
 	TICK_MS = 1
@@ -117,6 +118,7 @@ int sim_keep_world(pid_t command, int netlink)
 		sim_cm_retry();
 		sim_transport_retry();
 		sim_transport_run();
+		sim_tap_carry();
 		sim_channel_ring_owed();
 		sim_unlock();
 	}

@@ -17,6 +17,7 @@
 #include "core/port.h"
 #include "launcher/keeper.h"
 #include "launcher/netdev.h"
+#include "launcher/tap.h"
 
 enum {
 	EXIT_USAGE = 2,
@@ -27,7 +28,10 @@ enum {
 struct plan {
 	struct sim_profile profiles[SIM_MAX_DEVICES];
 	unsigned int device_count;
-	char *backed[MOST_BACKED];
+	struct backing {
+		char *text;
+		bool is_tap;
+	} backed[MOST_BACKED];
 	unsigned int backed_count;
 };
 
@@ -37,7 +41,7 @@ static void print_help(void)
 {
 	puts("usage: keel-sim [--profile NAME [--set KEY=NUMBER]...]... [--netdev "
 	     "PORT=INTERFACE]...\n"
-	     "                -- COMMAND...\n"
+	     "                [--tap PORT=INTERFACE,WIRE]... -- COMMAND...\n"
 	     "       keel-sim --list\n"
 	     "       keel-sim ctl COMMAND\n\n"
 	     "Runs a command on simulated RDMA adapters: sim0, sim1 and so on, one for each "
@@ -51,7 +55,8 @@ static void print_help(void)
 	     "  lid PORT N                    sm-lid PORT N           pkey add|del PORT KEY\n"
 	     "  lose-events N                 repeat-events N         break-qp N before|after\n"
 	     "  fatal|remove|add DEVICE       power-off PID           fail-call N [ERRNO]\n"
-	     "  count NAME                    count log TEXT          log");
+	     "  count NAME                    count log TEXT          log\n"
+	     "  corrupt N BIT");
 }
 
 static int control(char **words)
@@ -93,6 +98,7 @@ static void read_options(struct plan *plan, int argc, char **argv)
 		{ "profile", required_argument, NULL, 'p' },
 		{ "set", required_argument, NULL, 's' },
 		{ "netdev", required_argument, NULL, 'n' },
+		{ "tap", required_argument, NULL, 't' },
 		{ "list", no_argument, NULL, 'l' },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
@@ -105,8 +111,9 @@ static void read_options(struct plan *plan, int argc, char **argv)
 		} else if (option == 's') {
 			if (sim_profile_set(last_device(plan), optarg))
 				errx(EXIT_USAGE, "cannot set '%s'; see keel-sim --help", optarg);
-		} else if (option == 'n' && plan->backed_count < MOST_BACKED) {
-			plan->backed[plan->backed_count++] = optarg;
+		} else if ((option == 'n' || option == 't') && plan->backed_count < MOST_BACKED) {
+			plan->backed[plan->backed_count++] =
+				(struct backing){ optarg, option == 't' };
 		} else if (option == 'l') {
 			for (const struct sim_profile *profile = sim_profiles; *profile->name;
 			     profile++)
@@ -124,6 +131,32 @@ static void read_options(struct plan *plan, int argc, char **argv)
 	last_device(plan);
 }
 
+static void back_with_netdev(char *text)
+{
+	struct sim_port *port = sim_port_named(strsep(&text, "="));
+
+	if (!port || !text || sim_netdev_back(port, text))
+		errx(EXIT_USAGE, "--netdev needs a port and an interface that exist, as in "
+				 "sim0:1=veth0");
+}
+
+static void back_with_taps(char *text)
+{
+	struct sim_port *port = sim_port_named(strsep(&text, "="));
+	const char *interface = strsep(&text, ",");
+	int ret = port && text ? sim_tap_attach(port, interface, text) : -EINVAL;
+
+	if (ret == -EINVAL)
+		errx(EXIT_USAGE,
+		     "--tap needs an Ethernet port and the names of two TAP devices, as "
+		     "in sim0:1=near,wire");
+	if (ret)
+		errx(EXIT_FAILURE,
+		     "cannot attach to %s and %s: %s; it takes /dev/net/tun, and a network "
+		     "namespace of your own, as from `unshare -Urn`",
+		     interface, text, strerror(-ret));
+}
+
 /* Returns the descriptor on which backed ports' changes come, or -1 if there are none. */
 static int populate_world(struct plan *plan)
 {
@@ -132,15 +165,8 @@ static int populate_world(struct plan *plan)
 
 	for (unsigned int i = 0; i < plan->device_count; i++)
 		sim_device_add(&plan->profiles[i]);
-	for (unsigned int i = 0; i < plan->backed_count; i++) {
-		char *interface = plan->backed[i];
-		const char *name = strsep(&interface, "=");
-
-		port = sim_port_named(name);
-		if (!port || !interface || sim_netdev_back(port, interface))
-			errx(EXIT_USAGE, "--netdev needs a port and an interface that exist, as in "
-					 "sim0:1=veth0");
-	}
+	for (unsigned int i = 0; i < plan->backed_count; i++)
+		(plan->backed[i].is_tap ? back_with_taps : back_with_netdev)(plan->backed[i].text);
 	sim_for_each_port(port)
 		sim_port_address_itself(port);
 	if (!plan->backed_count)

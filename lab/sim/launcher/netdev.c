@@ -6,6 +6,7 @@
 #include <linux/rtnetlink.h>
 #include <netpacket/packet.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "core/address.h"
@@ -105,6 +106,16 @@ static void follow_list(struct sim_port *port, const struct ifaddrs *list)
 	follow_flags(port, flags);
 }
 
+/* Any socket answers this, netlink's too. */
+static void follow_mtu(struct sim_port *port, int fd)
+{
+	struct ifreq request = { 0 };
+
+	memcpy(request.ifr_name, port->interface, sizeof(request.ifr_name));
+	if (!ioctl(fd, SIOCGIFMTU, &request))
+		port->ip_mtu = request.ifr_mtu < SIM_MAX_IP_MTU ? request.ifr_mtu : SIM_MAX_IP_MTU;
+}
+
 void sim_netdev_follow(int fd)
 {
 	struct sim_port *port;
@@ -114,8 +125,10 @@ void sim_netdev_follow(int fd)
 	follow_messages(fd);
 	if (!getifaddrs(&list)) {
 		sim_for_each_port(port) {
-			if (port->follows_host)
-				follow_list(port, list);
+			if (!port->follows_host)
+				continue;
+			follow_mtu(port, fd);
+			follow_list(port, list);
 		}
 		freeifaddrs(list);
 	}

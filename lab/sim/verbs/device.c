@@ -104,8 +104,11 @@ static int open_context(struct sim_context_handle *handle, struct ibv_device *de
 	channel->object.internal = true;
 	context->async_channel = channel->object.ref;
 	handle->context = context;
-	/* Not an extended context, so the header's inline functions use the oldest calls. */
-	handle->verbs = (struct ibv_context){
+	/* For what is not here, the header's inline functions use the oldest calls. */
+	handle->verbs = (struct verbs_context){ .sz = sizeof(handle->verbs),
+						.ibv_create_flow = sim_create_flow,
+						.ibv_destroy_flow = sim_destroy_flow };
+	handle->verbs.context = (struct ibv_context){
 		.device = device,
 		.ops = { .poll_cq = sim_poll_cq,
 			 .req_notify_cq = sim_req_notify_cq,
@@ -119,6 +122,7 @@ static int open_context(struct sim_context_handle *handle, struct ibv_device *de
 		.async_fd = channel->fd,
 		.num_comp_vectors = 1,
 		.mutex = PTHREAD_MUTEX_INITIALIZER,
+		.abi_compat = __VERBS_ABI_IS_EXTENDED,
 	};
 	return 0;
 }
@@ -141,7 +145,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 		return NULL;
 	}
 	sim_end_call(0);
-	return &handle->verbs;
+	return &handle->verbs.context;
 }
 
 int sim_begin_destroy(struct ibv_context *context)
@@ -178,7 +182,7 @@ int ibv_close_device(struct ibv_context *context)
 	sim_channel_close(sim_get(SIM_CHANNEL, object->async_channel));
 	sim_forget(SIM_CONTEXT, &object->object);
 	sim_unlock();
-	free(context);
+	free(sim_context_handle_of(context));
 	return 0;
 }
 
@@ -200,6 +204,7 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device
 		.max_mr_size = ~0ULL,
 		.page_size_cap = SIM_PAGE_SIZE,
 		.vendor_id = profile->vendor_id,
+		.vendor_part_id = profile->vendor_part_id,
 		.max_qp = SIM_MAX_QPS - 1,
 		.max_qp_wr = (int)profile->max_qp_wr,
 		.device_cap_flags = IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID,
@@ -220,6 +225,11 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device
 	snprintf(device_attr->fw_ver, sizeof(device_attr->fw_ver), "simulated %s", profile->name);
 	if (profile->link != SIM_IWARP)
 		device_attr->device_cap_flags |= IBV_DEVICE_RC_RNR_NAK_GEN;
+	if (profile->raw_packets)
+		device_attr->device_cap_flags |= IBV_DEVICE_MANAGED_FLOW_STEERING;
+	/* Whatever the link, and whether or not UD can do it. */
+	if (profile->csum && !profile->no_csum)
+		device_attr->device_cap_flags |= IBV_DEVICE_UD_IP_CSUM | IBV_DEVICE_RAW_IP_CSUM;
 	if (profile->no_windows != 1) {
 		device_attr->device_cap_flags |=
 			IBV_DEVICE_MEM_WINDOW |

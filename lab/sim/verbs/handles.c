@@ -2,7 +2,10 @@
 #include "verbs/handles.h"
 
 #include <errno.h>
+#include <linux/capability.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "core/channel.h"
 #include "core/release.h"
@@ -45,6 +48,15 @@ void sim_destroy(enum sim_kind kind, struct sim_object *object)
 	sim_release(kind, object);
 	while (context && sim_channel_take(context->async_channel, kind, ref, &unread))
 		;
+}
+
+bool sim_has_net_raw(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	return !syscall(SYS_capget, &header, sets) &&
+	       (sets[CAP_TO_INDEX(CAP_NET_RAW)].effective & CAP_TO_MASK(CAP_NET_RAW));
 }
 
 void sim_acknowledge(pthread_mutex_t *mutex, pthread_cond_t *cond, uint32_t *acknowledged,

@@ -11,7 +11,7 @@
 #undef ibv_reg_mr_iova
 
 struct sim_context_handle {
-	struct ibv_context verbs;
+	struct verbs_context verbs; /* it ends with the ibv_context */
 	struct sim_context *context;
 };
 
@@ -36,9 +36,14 @@ struct sim_srq_handle {
 	uint32_t async_events;
 };
 
+static inline struct sim_context_handle *sim_context_handle_of(struct ibv_context *context)
+{
+	return (void *)((char *)context - offsetof(struct sim_context_handle, verbs.context));
+}
+
 static inline struct sim_context *sim_context_of(struct ibv_context *context)
 {
-	return ((struct sim_context_handle *)context)->context;
+	return sim_context_handle_of(context)->context;
 }
 
 static inline int sim_begin_on(struct ibv_context *context)
@@ -65,7 +70,10 @@ void sim_acknowledge(pthread_mutex_t *mutex, pthread_cond_t *cond, uint32_t *ack
 void sim_await_acknowledgement(pthread_mutex_t *mutex, pthread_cond_t *cond,
 			       const uint32_t *acknowledged, uint32_t read);
 
-/* For struct ibv_context_ops. */
+/* Whether the calling thread has CAP_NET_RAW, in whatever user namespace. */
+bool sim_has_net_raw(void);
+
+/* For struct ibv_context_ops and struct verbs_context. */
 int sim_poll_cq(struct ibv_cq *verbs, int room, struct ibv_wc *wc);
 int sim_req_notify_cq(struct ibv_cq *verbs, int solicited_only);
 int sim_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
@@ -74,6 +82,8 @@ int sim_post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ibv_
 struct ibv_mw *sim_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type);
 int sim_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind);
 int sim_dealloc_mw(struct ibv_mw *mw);
+struct ibv_flow *sim_create_flow(struct ibv_qp *qp, struct ibv_flow_attr *attr);
+int sim_destroy_flow(struct ibv_flow *flow);
 
 /* Declared in rdma-core's private header, and called by its tools. */
 int ibv_query_gid_type(struct ibv_context *context, uint8_t port_num, unsigned int index,

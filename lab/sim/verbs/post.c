@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "core/offload.h"
 #include "core/operation.h"
 #include "core/queues.h"
 #include "core/transport.h"
@@ -17,7 +18,7 @@ static bool opcode_is_supported(const struct sim_qp *qp, const struct ibv_send_w
 	case IBV_WR_SEND:
 		return true;
 	case IBV_WR_SEND_WITH_IMM:
-		return !profile->no_send_imm;
+		return !profile->no_send_imm && qp->type != IBV_QPT_RAW_PACKET;
 	case IBV_WR_RDMA_WRITE:
 	case IBV_WR_RDMA_WRITE_WITH_IMM:
 		return connected;
@@ -41,7 +42,8 @@ static int check_send(const struct sim_qp *qp, const struct ibv_send_wr *wr, uin
 {
 	if ((qp->attr.qp_state != IBV_QPS_RTS && qp->attr.qp_state != IBV_QPS_ERR) ||
 	    (uint32_t)wr->num_sge > qp->sends.max_sge || !opcode_is_supported(qp, wr) ||
-	    (qp->type == IBV_QPT_UD && !wr->wr.ud.ah))
+	    (qp->type == IBV_QPT_UD && !wr->wr.ud.ah) ||
+	    ((wr->send_flags & IBV_SEND_IP_CSUM) && sim_offload_is_refused(qp)))
 		return EINVAL;
 	*len = 0;
 	for (int i = 0; i < wr->num_sge; i++)

@@ -11,7 +11,7 @@
 
 static uint32_t inline_limit(const struct sim_profile *profile, enum ibv_qp_type type)
 {
-	return type == IBV_QPT_UD && profile->max_inline_ud ? profile->max_inline_ud
+	return type != IBV_QPT_RC && profile->max_inline_ud ? profile->max_inline_ud
 							    : profile->max_inline;
 }
 
@@ -78,13 +78,21 @@ static int refuse(const struct sim_object *context, const char *what, uint32_t v
 	return error;
 }
 
+static bool has_type(const struct sim_profile *profile, enum ibv_qp_type type)
+{
+	return type == IBV_QPT_RC || (type == IBV_QPT_UD && !profile->no_ud) ||
+	       (type == IBV_QPT_RAW_PACKET && profile->raw_packets);
+}
+
 static int check_request(struct ibv_pd *pd, const struct ibv_qp_init_attr *attr)
 {
 	const struct sim_object *context = &sim_context_of(pd->context)->object;
 	const struct sim_profile *profile = sim_profile_of(context);
 	const struct ibv_qp_cap *cap = &attr->cap;
 
-	if (attr->qp_type != IBV_QPT_RC && (attr->qp_type != IBV_QPT_UD || profile->no_ud))
+	if (attr->qp_type == IBV_QPT_RAW_PACKET && !sim_has_net_raw())
+		return refuse(context, "no CAP_NET_RAW for type", attr->qp_type, EPERM);
+	if (!has_type(profile, attr->qp_type))
 		return refuse(context, "type", attr->qp_type, EOPNOTSUPP);
 	if (!attr->send_cq || !attr->recv_cq || attr->send_cq->context != pd->context ||
 	    attr->recv_cq->context != pd->context ||
@@ -181,8 +189,14 @@ int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
 
 int ibv_destroy_qp(struct ibv_qp *qp)
 {
+	const struct sim_flow *flow;
+
 	if (sim_begin_destroy(qp->context))
 		return sim_end_call(EIO);
+	sim_for_each(SIM_FLOW, flow) {
+		if (flow->qp == qp->handle)
+			return sim_end_call(EBUSY);
+	}
 	sim_destroy(SIM_QP, sim_object_of(SIM_QP, qp));
 	sim_unlock();
 	sim_await_acknowledgement(&qp->mutex, &qp->cond, &qp->events_completed,

@@ -23,21 +23,35 @@ enum {
 	PSN_MASK = 0xffffff
 };
 
+struct mask {
+	int required, optional;
+};
+
 static const struct transition {
 	enum ibv_qp_state from, to;
-	struct {
-		int required, optional;
-	} rc, ud;
+	struct mask rc, ud, raw;
 } transitions[] = {
-	{ IBV_QPS_RESET, IBV_QPS_INIT, { RC_INIT, 0 }, { UD_INIT, 0 } },
-	{ IBV_QPS_INIT, IBV_QPS_INIT, { 0, RC_INIT }, { 0, UD_INIT } },
+	{ IBV_QPS_RESET, IBV_QPS_INIT, { RC_INIT, 0 }, { UD_INIT, 0 }, { IBV_QP_PORT, 0 } },
+	{ IBV_QPS_INIT, IBV_QPS_INIT, { 0, RC_INIT }, { 0, UD_INIT }, { 0, 0 } },
 	{ IBV_QPS_INIT,
 	  IBV_QPS_RTR,
 	  { RC_RTR, IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX },
-	  { 0, IBV_QP_PKEY_INDEX | IBV_QP_QKEY } },
-	{ IBV_QPS_RTR, IBV_QPS_RTS, { RC_RTS, RC_RUNNING }, { IBV_QP_SQ_PSN, UD_RUNNING } },
-	{ IBV_QPS_RTS, IBV_QPS_RTS, { 0, RC_RUNNING }, { 0, UD_RUNNING } },
+	  { 0, IBV_QP_PKEY_INDEX | IBV_QP_QKEY },
+	  { 0, 0 } },
+	{ IBV_QPS_RTR,
+	  IBV_QPS_RTS,
+	  { RC_RTS, RC_RUNNING },
+	  { IBV_QP_SQ_PSN, UD_RUNNING },
+	  { 0, 0 } },
+	{ IBV_QPS_RTS, IBV_QPS_RTS, { 0, RC_RUNNING }, { 0, UD_RUNNING }, { 0, 0 } },
 };
+
+static struct mask mask_for(const struct transition *row, enum ibv_qp_type type)
+{
+	if (type == IBV_QPT_RAW_PACKET)
+		return row->raw;
+	return type == IBV_QPT_RC ? row->rc : row->ud;
+}
 
 static bool mask_is_allowed(const struct sim_qp *qp, enum ibv_qp_state to, int mask)
 {
@@ -51,11 +65,11 @@ static bool mask_is_allowed(const struct sim_qp *qp, enum ibv_qp_state to, int m
 		return from != IBV_QPS_ERR;
 	for (size_t i = 0; i < SIM_COUNT_OF(transitions); i++) {
 		const struct transition *row = &transitions[i];
-		int required = qp->type == IBV_QPT_RC ? row->rc.required : row->ud.required;
-		int optional = qp->type == IBV_QPT_RC ? row->rc.optional : row->ud.optional;
+		struct mask rule = mask_for(row, qp->type);
 
 		if (row->from == from && row->to == to)
-			return (mask & required) == required && !(mask & ~(required | optional));
+			return (mask & rule.required) == rule.required &&
+			       !(mask & ~(rule.required | rule.optional));
 	}
 	return false;
 }
@@ -69,6 +83,8 @@ static bool values_are_valid(const struct sim_qp *qp, const struct ibv_qp_attr *
 		{ IBV_QP_CUR_STATE, attr->cur_qp_state == qp->attr.qp_state },
 		{ IBV_QP_PKEY_INDEX, !attr->pkey_index },
 		{ IBV_QP_PORT, sim_port_get(qp->object.device, attr->port_num) != NULL },
+		{ IBV_QP_PORT, qp->type != IBV_QPT_RAW_PACKET ||
+				       sim_profile_of(&qp->object)->link != SIM_INFINIBAND },
 		{ IBV_QP_AV, attr->ah_attr.port_num == qp->attr.port_num &&
 				     sim_path_is_valid(qp->object.device, &attr->ah_attr) },
 		{ IBV_QP_PATH_MTU,
