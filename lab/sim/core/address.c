@@ -69,6 +69,18 @@ socklen_t sim_address_write(struct sockaddr_storage *to, const struct sim_addres
 	}
 }
 
+bool sim_address_is_in_space(const struct sockaddr *addr, enum rdma_port_space space, bool masked)
+{
+	const struct sockaddr_ib *ib = (const void *)addr;
+	uint64_t mask = RDMA_IB_IP_PS_MASK;
+
+	if (addr->sa_family != AF_IB)
+		return true;
+	if (masked)
+		mask &= be64toh(ib->sib_sid_mask);
+	return !((be64toh(ib->sib_sid) ^ (uint64_t)space << 16) & mask);
+}
+
 bool sim_address_parse(union ibv_gid *host, const char *text)
 {
 	*host = any_ipv4;

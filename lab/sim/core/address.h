@@ -17,6 +17,8 @@ bool sim_address_read(struct sim_address *address, const struct sockaddr *from);
 /* Returns the length. `space` is the port space, which AF_IB has in its service id. */
 socklen_t sim_address_write(struct sockaddr_storage *to, const struct sim_address *address,
 			    enum rdma_port_space space);
+/* False if it is AF_IB, and its service id is of another port space, perhaps under its mask. */
+bool sim_address_is_in_space(const struct sockaddr *addr, enum rdma_port_space space, bool masked);
 bool sim_address_parse(union ibv_gid *host, const char *text);
 
 /* The 40 bytes before a datagram: a GRH, or for IPv4 GIDs an IPv4 header in the second half. */

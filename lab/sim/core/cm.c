@@ -21,6 +21,11 @@ enum {
 	REQUEST_HEADER = 36,
 	REPLY_DATA = 196,
 	REJECT_DATA = 148,
+	/* RDMA_PS_UDP has a question and an answer of its own, and these statuses in the answer. */
+	QUESTION_DATA = 216,
+	ANSWER_DATA = 136,
+	ANSWER_UNSUPPORTED = 1,
+	ANSWER_REJECT = 2,
 };
 
 /* In microseconds: without a path, and for a peer that has one. A real one gives both a minute. */
@@ -30,6 +35,11 @@ enum {
 static bool is_iwarp(const struct sim_id *id)
 {
 	return sim_profile_of(&id->object)->link == SIM_IWARP;
+}
+
+static bool is_datagram(const struct sim_id *id)
+{
+	return id->space == RDMA_PS_UDP;
 }
 
 static struct sim_port *port_of(const struct sim_id *id)
@@ -248,7 +258,20 @@ static struct sim_terms as_received(const struct sim_id *sender, const struct si
 
 static uint8_t request_room(const struct sim_id *id)
 {
-	return id->dest.family == AF_IB ? REQUEST_DATA : REQUEST_DATA - REQUEST_HEADER;
+	if (is_iwarp(id))
+		return REPLY_DATA;
+	return (is_datagram(id) ? QUESTION_DATA : REQUEST_DATA) -
+	       (id->dest.family == AF_IB ? 0 : REQUEST_HEADER);
+}
+
+static uint8_t reply_room(const struct sim_id *id)
+{
+	return is_datagram(id) ? ANSWER_DATA : REPLY_DATA;
+}
+
+static uint8_t reject_room(const struct sim_id *id)
+{
+	return is_datagram(id) ? ANSWER_DATA : REJECT_DATA;
 }
 
 static struct sim_qp *qp_of(const struct sim_id *id)
@@ -272,10 +295,15 @@ static void end(struct sim_id *id)
 
 static void be_rejected(struct sim_id *id, int reason, const struct sim_terms *terms)
 {
-	const struct sim_terms received = as_received(id, terms, REJECT_DATA);
+	const struct sim_terms received = as_received(id, terms, reject_room(id));
 
 	end(id);
-	post(id, RDMA_CM_EVENT_REJECTED, is_iwarp(id) ? -ECONNREFUSED : reason, &received);
+	if (!is_datagram(id))
+		post(id, RDMA_CM_EVENT_REJECTED, is_iwarp(id) ? -ECONNREFUSED : reason, &received);
+	/* An answer whose asker has gone is simply lost. */
+	else if (reason != REJECTED_TIMEOUT)
+		post(id, RDMA_CM_EVENT_UNREACHABLE,
+		     reason == REJECTED_NO_SERVICE ? ANSWER_UNSUPPORTED : ANSWER_REJECT, &received);
 }
 
 static void be_disconnected(struct sim_id *id)
@@ -287,7 +315,7 @@ static void be_disconnected(struct sim_id *id)
 /* False if the listener's host is silent. */
 static bool deliver_request(struct sim_id *id)
 {
-	const struct sim_id *listener = find_server(id->space, &id->dest);
+	const struct sim_id *listener = id->misaddressed ? NULL : find_server(id->space, &id->dest);
 	struct sim_id *request = NULL;
 
 	if (listener && !sim_pid_of(&listener->object))
@@ -353,10 +381,10 @@ static void deliver_reply(struct sim_id *id, struct sim_id *peer)
 		be_rejected(id, REJECTED_TIMEOUT, &(struct sim_terms){ 0 });
 		return;
 	}
-	peer->theirs = as_received(id, &id->own, REPLY_DATA);
+	peer->theirs = as_received(id, &id->own, reply_room(id));
 	peer->own.responder_resources = peer->theirs.responder_resources;
 	peer->own.initiator_depth = peer->theirs.initiator_depth;
-	if (id->space == RDMA_PS_UDP) {
+	if (is_datagram(id)) {
 		end(id);
 		end(peer);
 		post(peer, RDMA_CM_EVENT_ESTABLISHED, 0, &peer->theirs);
@@ -424,6 +452,8 @@ static void pursue(struct sim_id *id)
 		be_disconnected(id);
 	} else if (id->state == SIM_ID_CONNECTED) {
 		id->undelivered = false;
+	} else if (is_datagram(id) && id->state == SIM_ID_REPLY_SENT) {
+		end(id);
 	} else {
 		end(id);
 		sim_cm_post(id, RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
@@ -455,8 +485,7 @@ void sim_cm_retry(void)
 
 int sim_cm_connect(struct sim_id *id, const struct sim_terms *terms)
 {
-	if (id->state != SIM_ID_ROUTE_RESOLVED ||
-	    (!is_iwarp(id) && terms->data_len > request_room(id)))
+	if (id->state != SIM_ID_ROUTE_RESOLVED || terms->data_len > request_room(id))
 		return EINVAL;
 	id->own = *terms;
 	id->own.psn = sim_world->serial++ & 0xffffff;
@@ -467,7 +496,7 @@ int sim_cm_accept(struct sim_id *id, const struct sim_terms *terms)
 {
 	const struct sim_terms before = id->own;
 
-	if (id->state != SIM_ID_REQUESTED)
+	if (id->state != SIM_ID_REQUESTED || terms->data_len > reply_room(id))
 		return EINVAL;
 	id->own = *terms;
 	id->own.psn = before.psn;
@@ -480,7 +509,7 @@ int sim_cm_reject(struct sim_id *id, const struct sim_terms *terms)
 	struct sim_id *peer = peer_of(id);
 
 	if ((id->state != SIM_ID_REQUESTED && id->state != SIM_ID_REPLIED) ||
-	    terms->data_len > REJECT_DATA)
+	    terms->data_len > reject_room(id))
 		return EINVAL;
 	if (peer && peer->state != SIM_ID_ENDED && sim_cm_has_path(id))
 		be_rejected(peer, REJECTED_BY_CONSUMER, terms);
@@ -516,6 +545,9 @@ static void destroy_one(struct sim_id *id)
 	enum sim_id_state state = id->state;
 	bool heard = peer && peer->state != SIM_ID_ENDED && sim_cm_has_path(id);
 
+	/* The listener may still answer a question, to no effect. */
+	if (is_datagram(id) && state == SIM_ID_REQUEST_SENT)
+		heard = false;
 	end(id);
 	if (heard && (state == SIM_ID_CONNECTED || state == SIM_ID_DISCONNECTING))
 		be_disconnected(peer);

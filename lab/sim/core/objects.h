@@ -12,7 +12,7 @@
 #include <stdbool.h>
 
 #define SIM_MAX_SGE 32
-#define SIM_PRIVATE_DATA_SIZE 196
+#define SIM_PRIVATE_DATA_SIZE 216
 
 /* A generation in 8 bits, and a place in its table in 16. It is also a QP's number. 0 is none. */
 typedef uint32_t sim_ref;
@@ -213,7 +213,8 @@ struct sim_id {
 	sim_ref channel, peer;
 	struct sim_address source, dest;
 	bool owns_port;
-	uint8_t port; /* of `object.device`; 0 while it is on none */
+	bool misaddressed; /* `dest` is a service id of another port space */
+	uint8_t port;	   /* of `object.device`; 0 while it is on none */
 	uint8_t gid_index;
 	uint8_t ack_timeout;
 	bool undelivered; /* the message that `state` implies waits for a path */

@@ -50,7 +50,12 @@ static void copy_terms(struct cm_event *event, const struct sim_id *id)
 	const struct sim_terms *terms = &event->taken.terms;
 	const void *data = terms->data_len ? terms->data : NULL;
 
-	if (id->space == RDMA_PS_UDP)
+	/* Only the answer says where to send. The listener learns nothing of the asker's QP. */
+	if (id->space == RDMA_PS_UDP && event->public.event != RDMA_CM_EVENT_ESTABLISHED)
+		event->public.param.ud =
+			(struct rdma_ud_param){ .private_data = data,
+						.private_data_len = terms->data_len };
+	else if (id->space == RDMA_PS_UDP)
 		event->public.param.ud =
 			(struct rdma_ud_param){ data, terms->data_len, sim_cm_path(id),
 						terms->qp_num, RDMA_UDP_QKEY };

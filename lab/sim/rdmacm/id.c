@@ -211,6 +211,8 @@ int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *addr)
 
 	if (!error && !sim_address_read(&address, addr))
 		error = EINVAL;
+	if (!error && !sim_address_is_in_space(addr, id->ps, true))
+		error = EPROTONOSUPPORT;
 	if (!error && address.port)
 		sim_release_the_dead();
 	if (!error)
@@ -239,7 +241,11 @@ int rdma_resolve_addr(struct rdma_cm_id *id, struct sockaddr *src_addr, struct s
 	if (!error && !sim_address_read(&dest, dst_addr))
 		error = EINVAL;
 	if (!error && object->state == SIM_ID_NEW && sim_address_read(&source, src_addr))
-		error = sim_cm_bind(object, &source);
+		error = sim_address_is_in_space(src_addr, id->ps, true)
+				? sim_cm_bind(object, &source)
+				: EPROTONOSUPPORT;
+	if (!error)
+		object->misaddressed = !sim_address_is_in_space(dst_addr, id->ps, false);
 	return cm_finish(cm_id_of(id), error ? error : sim_cm_resolve_addr(object, &dest));
 }
 

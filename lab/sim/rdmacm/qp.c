@@ -54,7 +54,7 @@ static int describe(const struct sim_id *id, struct ibv_qp_attr *attr, int *mask
 	*mask = IBV_QP_STATE;
 	if (!id->port)
 		return EINVAL;
-	if (attr->qp_state == IBV_QPS_INIT)
+	if (attr->qp_state == IBV_QPS_INIT || id->space == RDMA_PS_UDP)
 		*mask |= describe_init(id, attr);
 	else if (sim_profile_of(&id->object)->link == SIM_IWARP)
 		*mask = 0;

@@ -22,6 +22,7 @@ struct notice notice_at(struct place place, struct rdma_cm_id *id, enum rdma_cm_
 		.id = event->id,
 		.status = event->status,
 		.size = event->param.conn.private_data_len,
+		.ud = event->param.ud,
 	};
 	if (notice.size)
 		memcpy(notice.data, event->param.conn.private_data, notice.size);
@@ -70,12 +71,17 @@ static struct rdma_event_channel *create_channel(void)
 	return channel;
 }
 
-struct rdma_cm_id *cm_create(void)
+struct rdma_cm_id *cm_create_in(enum rdma_port_space space)
 {
 	struct rdma_cm_id *id;
 
-	must(rdma_create_id(create_channel(), &id, NULL, RDMA_PS_TCP));
+	must(rdma_create_id(create_channel(), &id, NULL, space));
 	return id;
+}
+
+struct rdma_cm_id *cm_create(void)
+{
+	return cm_create_in(RDMA_PS_TCP);
 }
 
 void cm_destroy(struct rdma_cm_id *id)

@@ -13,6 +13,7 @@ struct notice {
 	int status;
 	size_t size;
 	uint8_t data[UINT8_MAX];
+	struct rdma_ud_param ud; /* in RDMA_PS_UDP; its pointer is stale */
 };
 
 struct connection {
@@ -25,6 +26,7 @@ struct notice notice_at(struct place place, struct rdma_cm_id *id, enum rdma_cm_
 #define expect_no_notice(id) require(!is_readable((id)->channel->fd, QUIET_MS))
 
 struct sockaddr_in device_address(int device);
+struct rdma_cm_id *cm_create_in(enum rdma_port_space space);
 struct rdma_cm_id *cm_create(void);
 void cm_destroy(struct rdma_cm_id *id);
 struct rdma_cm_id *cm_listen(int device);
