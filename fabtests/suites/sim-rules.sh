@@ -164,3 +164,8 @@ unshare -Urnmi ip link add name near type veth peer name far 2>/dev/null ||
 	skip="this user may not make namespaces, or a veth in one"
 check sim/mlx5/a-port-follows-its-veth in_namespace back_port_with_veth
 check sim/mlx5/a-killed-run-leaves-nothing in_namespace survive_sigkill
+
+# The user namespace gives CAP_NET_RAW.
+use_world mlx5+mlx4-roce+mlx4+mlx4,no_csum=1
+with_library=(unshare -Urn "${with_library[@]}")
+criterion sim/mlx5+mlx4-roce+mlx4+mlx4,no_csum=1/sim-packets "$KEEL_BUILD/lab/sim/test/sim_packets"

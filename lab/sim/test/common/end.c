@@ -66,11 +66,13 @@ void end_open_without_qp(struct end *end, struct shape shape)
 
 struct ibv_qp_init_attr end_qp_request(const struct end *end)
 {
+	enum ibv_qp_type type = end->shape.datagram ? IBV_QPT_UD : IBV_QPT_RC;
+
 	return (struct ibv_qp_init_attr){
 		.send_cq = end->cq,
 		.recv_cq = end->cq,
 		.srq = end->srq,
-		.qp_type = end->shape.datagram ? IBV_QPT_UD : IBV_QPT_RC,
+		.qp_type = end->shape.raw ? IBV_QPT_RAW_PACKET : type,
 		.cap.max_send_wr = QUEUE_DEPTH,
 		.cap.max_recv_wr = QUEUE_DEPTH,
 		.cap.max_send_sge = 2,
@@ -163,6 +165,8 @@ int end_step_attributes(const struct end *end, enum ibv_qp_state state, struct i
 		.retry_cnt = 6,
 		.rnr_retry = end->shape.hasty ? 1 : RETRY_FOR_EVER,
 	};
+	if (end->shape.raw)
+		return IBV_QP_STATE | (state == IBV_QPS_INIT ? IBV_QP_PORT : 0);
 	return IBV_QP_STATE | (end->shape.datagram ? datagram : connected)[state];
 }
 

@@ -23,6 +23,7 @@ struct shape {
 	int device;		     /* its place in the device list */
 	struct ibv_context *context; /* or one that is open already */
 	bool datagram;
+	bool raw;
 	bool channel; /* the CQ has a completion channel */
 	bool shared;  /* receives come from an SRQ */
 	bool hasty;   /* retries, of both kinds, run out within milliseconds */

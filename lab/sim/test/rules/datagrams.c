@@ -67,6 +67,36 @@ TEST(datagrams, one_with_no_receive_or_the_wrong_qkey_is_dropped_silently)
 	require_eq(expect_success(&b).byte_len, GRH_SIZE + 3);
 }
 
+TEST(datagrams, a_qp_that_has_failed_works_again_after_a_reset)
+{
+	struct end a, b;
+	struct ibv_ah *ah = open_datagram_pair(&a, &b);
+
+	must(post_receive(&b, 0));
+	must(end_step(&b, IBV_QPS_ERR));
+	expect_completion(&b, IBV_WC_WR_FLUSH_ERR);
+	must(end_step(&a, IBV_QPS_ERR));
+	must(end_step(&a, IBV_QPS_RESET));
+	must(end_step(&b, IBV_QPS_RESET));
+	pair_connect(&a, &b);
+	must(post_receive(&b, 0));
+	send_datagram(&a, ah, QKEY, 3);
+	expect_success(&a);
+	require_eq(expect_success(&b).byte_len, GRH_SIZE + 3);
+}
+
+TEST(datagrams, each_qp_takes_only_its_own_qkey)
+{
+	struct end a, b;
+	struct ibv_ah *ah = open_datagram_pair(&a, &b);
+
+	must(ibv_modify_qp(b.qp, &(struct ibv_qp_attr){ .qkey = QKEY + 1 }, IBV_QP_QKEY));
+	must(post_receive(&b, 0));
+	send_datagram(&a, ah, QKEY, 1);
+	send_datagram(&a, ah, QKEY + 1, 2);
+	require_eq(expect_success(&b).byte_len, GRH_SIZE + 2);
+}
+
 TEST(datagrams, none_is_longer_than_the_mtu)
 {
 	struct end a, b;
