@@ -285,6 +285,8 @@ static int bind_address(struct keel_dgram *dgram, const void *addr, size_t len)
 		return ret;
 	ud->infiniband = port.link_layer != IBV_LINK_LAYER_ETHERNET;
 	dgram->addr = ud->listener->local;
+	/* AF_IB's service id holds a port space. This gives it the one that peers report. */
+	keel_addr_set_port(&dgram->addr, keel_addr_name(&dgram->addr).port);
 	dgram->qp_attr.port = ud->listener->port;
 	dgram->mtu = keel_port_mtu(&port);
 	dgram->can_offload =
