@@ -85,6 +85,7 @@ struct keel_dgram {
 	struct keel_hw_cq *hw_cq;
 	struct keel_timer restart_timer;
 	uint64_t halted_at;
+	bool send_blamed; /* the adapter has named the send that stopped the QP */
 };
 
 /* For a kind's `describe` and `open_ep`. */

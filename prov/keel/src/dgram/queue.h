@@ -2,7 +2,7 @@
 /*
  * What a datagram endpoint's two queues have in common, and their way through a failure. One bad
  * work request stops the whole QP. It is then flushed and started again under the same number, and
- * what was flushed is posted anew.
+ * the receives that were flushed are posted anew, as are the sends that cannot have left.
  */
 #ifndef KEEL_DGRAM_QUEUE_H
 #define KEEL_DGRAM_QUEUE_H

@@ -39,6 +39,20 @@ void keel_dgram_tx_fail(struct keel_dgram *dgram, struct keel_list *sends, int c
 		finish(first_send(sends), cause);
 }
 
+/*
+ * Only what is flushed behind a send that failed is known to be innocent, and not to have left.
+ * rxe flushes the culprit too, and posting that again would stop the QP for ever.
+ */
+static void handle_failure(struct keel_dgram *dgram, struct send *send, enum ibv_wc_status status)
+{
+	if (status == IBV_WC_WR_FLUSH_ERR && dgram->send_blamed)
+		keel_dgram_move(&send->op, &dgram->tx.ready);
+	else
+		finish(send, (int)status);
+	dgram->send_blamed |= status != IBV_WC_WR_FLUSH_ERR;
+	keel_dgram_halt(dgram, (int)status);
+}
+
 /* Work that fails always has a completion, so what was posted before this one has left. */
 static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 {
@@ -47,12 +61,10 @@ static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 
 	while (first_send(&dgram->tx.posted) != send)
 		finish(first_send(&dgram->tx.posted), KEEL_CAUSE_NONE);
-	if (unlikely(wc->status == IBV_WC_WR_FLUSH_ERR))
-		keel_dgram_move(&send->op, &dgram->tx.ready);
+	if (likely(!wc->status))
+		finish(send, KEEL_CAUSE_NONE);
 	else
-		finish(send, (int)wc->status);
-	if (unlikely(wc->status))
-		keel_dgram_halt(dgram, (int)wc->status);
+		handle_failure(dgram, send, wc->status);
 }
 
 int keel_dgram_tx_open(struct keel_dgram *dgram)
