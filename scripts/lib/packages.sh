@@ -10,6 +10,7 @@ packages_in_group() { # GROUP
 		;;
 	run) echo libfabric-bin ibverbs-providers openmpi-bin libopenmpi-dev ;;
 	test) echo libcriterion-dev binutils ibverbs-utils rdmacm-utils iproute2 jq ;;
+	fuzz) echo clang libclang-rt-dev ;;
 	lint) echo git clang clang-format clang-tidy shellcheck ;;
 	lab)
 		[[ $(uname -m) == aarch64 ]] && echo qemu-system-arm || echo qemu-system-x86
