@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What only the simulator can do: lose and repeat events, change a subnet, and take a device away.
  */
+#include <netinet/in.h>
 #include <time.h>
 
 #include "../common/traffic.h"
@@ -17,6 +18,27 @@ TEST(driver, a_change_whose_event_is_lost_is_found_by_the_timer)
 	sim("lose-events 0");
 	cable_set_carrier(true);
 	require_eq(await_entry(eq, FI_KEEL_PORT_UP).head.source, FI_KEEL_SOURCE_VERBS);
+	require_no_entry(eq, SETTLE_MS);
+}
+
+TEST(driver, a_change_whose_event_is_lost_is_found_early_when_a_peer_cannot_be_reached)
+{
+	struct fid_eq *eq = watch(SUB_LINK);
+	struct node *node = node_open(&(struct config){ .type = FI_EP_RDM });
+	struct name nobody = name_of(&node->ep->fid);
+
+	/* The next host of the simulated network, which no port has. */
+	require_eq(nobody.addr.ss_family, AF_INET);
+	((struct sockaddr_in *)&nobody.addr)->sin_addr.s_addr += htonl(1);
+	node_learn(node, nobody);
+
+	/* After this entry, the timer is a whole period away. */
+	sim("lose-events 100");
+	cable_set_carrier(false);
+	require_eq(await_entry(eq, FI_KEEL_PORT_DOWN).head.source, FI_KEEL_SOURCE_TIMER);
+	cable_set_carrier(true);
+	start_send(node, .buf = new_buffer(node, .len = TINY_LEN));
+	require_eq(await_entry(eq, FI_KEEL_PORT_UP).head.source, FI_KEEL_SOURCE_RETRY);
 	require_no_entry(eq, SETTLE_MS);
 }
 
@@ -41,6 +63,37 @@ TEST(driver, slots_are_released_even_if_every_gid_event_is_lost)
 	cable_set_mac(OTHER_MAC);
 	spin_until(!cable_held_slots());
 	pair_warm(pair);
+}
+
+/* On iWARP and InfiniBand, where an IP address has no GID. */
+static void change_ip_address(struct fid_eq *eq, bool add)
+{
+	const union ibv_gid address = cable_address_gid();
+	struct fi_keel_port_entry entry;
+	struct fi_keel_address changed;
+
+	sim("address %s sim0:1 127.42.1.1", add ? "add" : "del");
+	entry = await_entry(eq, FI_KEEL_ADDR_CHANGE);
+	changed = add ? entry.new_address : entry.old_address;
+	require_eq(entry.port, 1);
+	require_eq(changed.type, FI_KEEL_GID_IP);
+	must(memcmp(changed.raw, address.raw, sizeof(address.raw)));
+	require_eq((add ? entry.old_address : entry.new_address).type, FI_KEEL_GID_NONE);
+	require_no_entry(eq, SETTLE_MS);
+}
+
+TEST(no_gid, an_address_that_goes_and_returns_is_one_entry_each_time_and_serves_again)
+{
+	struct pair pair = open_warm_pair(.type = FI_EP_RDM);
+	struct fid_eq *eq = watch(FI_KEEL_SUB_PORTS);
+	struct node *newcomer;
+
+	change_ip_address(eq, false);
+	change_ip_address(eq, true);
+	pair_warm(pair);
+	newcomer = node_open(&(struct config){ .type = FI_EP_RDM });
+	node_learn(newcomer, name_of(&pair.b->ep->fid));
+	exchange(newcomer, pair.b, RENDEZVOUS_LEN);
 }
 
 static void await_values(struct fid_eq *eq, uint32_t event, uint32_t before, uint32_t after)

@@ -35,7 +35,8 @@ for profile in mlx5 cxgb4 irdma; do
 	in_background on_plain_port "$profile" 'prompt|admin'
 	in_background on_veth "$profile" 'prompt|link|admin|burst'
 done
-in_background on_plain_port mlx4 'subnet|one_adapter'
+in_background on_plain_port mlx4 'subnet|one_adapter|no_gid'
+in_background on_plain_port cxgb4 no_gid
 in_background on_plain_port mlx5+hns,absent=1 late_device
 in_background on_plain_port mlx5+hns two_adapters
 in_background under_conda hns nic
