@@ -10,6 +10,7 @@
 readonly SUITES='
 	exports        host    60
 	unit           host    300
+	fuzz           host    300
 	sim-programs   host    300
 	sim-rules      host    300
 	sim-inline     host    300
@@ -18,11 +19,13 @@ readonly SUITES='
 	sim-faults     host    600
 	sim-keelctl    host    600
 	sim-ports      host    600
+	sim-dgram      host    600
 	sim-sanitized  host    1800
 	verbs-rules    guest   600
 	keelctl        guest   600
 	functional     device  1500
 	faults         device  600
+	dgram          device  600
 	ports          guest   600
 	pingpong       device  600
 	pingpong-pair  pair    600
@@ -146,6 +149,7 @@ if [[ $list_only ]]; then
 fi
 
 build_sanitized_if_planned
+[[ ! -s $logs/fuzz/plan ]] || need_packages fuzz
 choose_target
 trap 'exit 130' INT
 for line in "${suites[@]}"; do

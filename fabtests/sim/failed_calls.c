@@ -126,9 +126,9 @@ static bool learn(struct node *node, struct node *other)
 	return fi_av_insert(node->av, &name.addr, 1, &node->peer, 0, NULL) == 1;
 }
 
-static bool introduce_rdm(struct node *a, struct node *b)
+static bool introduce(struct node *a, struct node *b, enum fi_ep_type type)
 {
-	return open_fabric(a, FI_EP_RDM) && open_endpoint(a) && open_fabric(b, FI_EP_RDM) &&
+	return open_fabric(a, type) && open_endpoint(a) && open_fabric(b, type) &&
 	       open_endpoint(b) && learn(a, b) && learn(b, a);
 }
 
@@ -184,10 +184,13 @@ static bool transfer(struct node *from, struct node *to, size_t len, unsigned in
 static bool run_round(enum fi_ep_type type)
 {
 	struct node *a = scratch(sizeof(*a)), *b = scratch(sizeof(*b));
-	bool good = type == FI_EP_MSG ? connect_msg(a, b) : introduce_rdm(a, b);
+	bool good = type == FI_EP_MSG ? connect_msg(a, b) : introduce(a, b, type);
 
-	for (size_t i = 0; good && i < ARRAY_SIZE(lens); i++)
-		good = transfer(a, b, lens[i], 2 * i + 1) && transfer(b, a, lens[i], 2 * i + 2);
+	for (size_t i = 0; good && i < ARRAY_SIZE(lens); i++) {
+		size_t len = MIN(lens[i], MIN(max_payload(a), max_payload(b)));
+
+		good = transfer(a, b, len, 2 * i + 1) && transfer(b, a, len, 2 * i + 2);
+	}
 	release_all();
 	return good;
 }
@@ -204,7 +207,7 @@ static size_t count_descriptors(void)
 	return count;
 }
 
-TEST_MSG_AND_RDM(failed_call, each_gives_an_error_or_is_survived_and_nothing_leaks)
+static void fail_each_call(enum fi_ep_type type)
 {
 	size_t descriptors, errors = 0;
 	long objects;
@@ -234,4 +237,14 @@ TEST_MSG_AND_RDM(failed_call, each_gives_an_error_or_is_survived_and_nothing_lea
 		errors += !good;
 	}
 	require(errors > 0);
+}
+
+TEST_MSG_AND_RDM(failed_call, each_gives_an_error_or_is_survived_and_nothing_leaks)
+{
+	fail_each_call(type);
+}
+
+TEST(dgram_failed_call, each_gives_an_error_or_is_survived_and_nothing_leaks)
+{
+	fail_each_call(FI_EP_DGRAM);
 }

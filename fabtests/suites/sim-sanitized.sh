@@ -26,11 +26,11 @@ sanitized_criterion() ( # asan|tsan NAME PROGRAM
 	criterion "sim/mlx5/$1/$2" "$KEEL_BUILD/fabtests/$3"
 )
 
-sanitized_ports() ( # asan|tsan use_world|use_veth_world NAME SUITES
+sanitized_ports() ( # asan|tsan use_world|use_veth_world NAME SUITES [PROGRAM]
 	[[ $listing ]] || use_sanitizer "$1"
 	"$2" hns
 	with_library+=("${with_runtime[@]}")
-	port_tests "sim/hns/$1/$3" "$4"
+	port_tests "sim/hns/$1/$3" "${@:4}"
 )
 
 # Both MPIs leave memory behind at exit, so leaks are for the Criterion programs to find.
@@ -53,6 +53,8 @@ for sanitizer in asan tsan; do
 	in_background sanitized_criterion "$sanitizer" faults keel_faults
 	in_background sanitized_ports "$sanitizer" use_world ports 'threads|queue|nic|device|.*address|.*_loss'
 	in_background sanitized_ports "$sanitizer" use_veth_world ports-veth threads
+	in_background sanitized_criterion "$sanitizer" dgram keel_dgram
+	in_background sanitized_ports "$sanitizer" use_world dgram 'damage|flood|loss|moves' keel_dgram_faults
 	in_background check_each_mpi_on mlx5 "$sanitizer/mpi" sanitized "$sanitizer"
 done
 in_background sanitized_criterion asan keel-faults keel_sim_faults

@@ -42,9 +42,9 @@ pingpong_once() { # SERVER OPTION...
 	wait "$server" || fail "the server ended with status $?"
 }
 
-# Setting `address_format` also requires that one.
+# Setting `address_format` also requires that one. Setting `last_size` expects a shorter list.
 pingpong() { # SERVER OPTION...
-	local provider
+	local provider last=${last_size:-$PINGPONG_LAST_SIZE}
 
 	log=$(mktemp)
 	trap 'rm -f "$log"' EXIT
@@ -60,11 +60,24 @@ pingpong() { # SERVER OPTION...
 	fi
 
 	pingpong_once "$@" -c -S all -I 2 | tee "$log"
-	grep -q "^$PINGPONG_LAST_SIZE " "$log" || fail "the run did not reach $PINGPONG_LAST_SIZE"
+	grep -q "^$last " "$log" || fail "the run did not reach $last"
+}
+
+# The list ends at the MTU, or at the size before it if the checksums' headers take their share.
+dgram_pingpong() { # SERVER CHECKSUMS
+	export FI_KEEL_IP_CSUM=$2
+	if (($2)); then
+		last_size='\(768\|1.5k\|3k\)' pingpong "$1" -e dgram
+		[[ $(tail -n 1 "$log") != [124]k* ]] || fail "the checksums' headers took no room"
+	else
+		last_size='[124]k' pingpong "$1" -e dgram
+	fi
 }
 
 check_each_endpoint() { # PREFIX SERVER
 	check "$1/msg" pingpong "$2" -e msg
 	check "$1/rdm" pingpong "$2" -e rdm
 	check "$1/rdm-tagged" pingpong "$2" -e rdm -m tagged
+	check "$1/dgram" dgram_pingpong "$2" 0
+	check "$1/dgram-checksums" dgram_pingpong "$2" 1
 }

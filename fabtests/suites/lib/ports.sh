@@ -3,8 +3,8 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # variables are shared with the suites
 
 # SUITES is a regular expression for the names of Criterion's suites.
-port_tests() { # PREFIX SUITES
-	local program=$KEEL_BUILD/fabtests/keel_ports names name
+port_tests() { # PREFIX SUITES [PROGRAM]
+	local program=$KEEL_BUILD/fabtests/${3:-keel_ports} names name
 
 	names=$(criterion_list "$program" | grep -E "^($2)/") || exit
 	for name in $names; do

@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# Datagrams on UD, their checksums, and examples/print_verdicts.c, on each vendor's habits.
+# shellcheck shell=bash
+. "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/sim.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/criterion.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/ports.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/pingpong.sh"
+
+each_alone_on() ( # WORLD SUITES [PROGRAM]
+	use_world "$1"
+	port_tests "sim/$1/dgram" "$2" "${3:-keel_dgram_faults}"
+)
+
+under_conda() ( # WORLD
+	local words
+
+	use_libfabric conda
+	words=("${with_library[@]}")
+	use_world "$1"
+	with_library+=("${words[@]}")
+	criterion "sim/$1/dgram-2.6" "$KEEL_BUILD/fabtests/keel_dgram"
+)
+
+# The second datagram has a bit of its payload flipped.
+example() { # GOOD_VERDICT
+	local flags from='from fi_sockaddr_in://127.42.1.1'
+
+	program=$(mktemp)
+	trap 'rm -f "$program"' EXIT
+	read -ra flags < <(pkg-config --cflags --libs libfabric)
+	gcc -std=c11 -Wall -Wextra -Werror -D_DEFAULT_SOURCE -I"$KEEL_PREFIX/include" -o "$program" \
+		"$KEEL_SOURCE/examples/print_verdicts.c" "${flags[@]}"
+	keel-sim ctl corrupt 2 260
+	require_equal "the output" "$("$program" | sed -E 's/:[0-9]+:/:/' | paste -sd '|')" \
+		"3 bytes $from: $1|5 bytes $from: bad UDP sum|9 bytes $from: $1"
+}
+
+# Without --full: the adapter that offloads, one that only claims to, and one with 2 SGEs.
+worlds=(mlx4 mlx5 unknown)
+! full || worlds+=(mlx4-roce hns irdma bnxt_re 'unknown,max_inline=0' 'mlx4,ip=0')
+
+for world in "${worlds[@]}"; do
+	case $world in
+	mlx4) suites='offload|subnet|flood|loss' ;;
+	mlx4,ip=0) suites='offload|subnet|af_ib' ;;
+	mlx5 | hns) suites='no_offload|moves|loss' ;;
+	*) suites=no_offload ;;
+	esac
+	if [[ $world == *ip=0 ]]; then
+		in_background each_alone_on "$world" 'calls|checksums|errors|peers' keel_dgram
+	else
+		in_background criterion_on "$world" dgram "$KEEL_BUILD/fabtests/keel_dgram"
+	fi
+	in_background each_alone_on "$world" "$suites|damage"
+	in_background check_on "$world" pingpong/dgram dgram_pingpong 127.0.0.1 0
+	in_background check_on "$world" pingpong/dgram-checksums dgram_pingpong 127.0.0.1 1
+done
+in_background each_alone_on mlx4+mlx5,link=1 mixed
+in_background each_alone_on qedr no_ud
+in_background each_alone_on cxgb4 no_ud
+in_background check_on mlx4 dgram/example example 'verified by the adapter'
+in_background check_on mlx5 dgram/example example 'verified in software'
+! full || in_background under_conda mlx4
+await_background
