@@ -24,18 +24,16 @@ TEST_MSG_AND_RDM(misuse, unsupported_calls_say_so)
 	require_eq(fi_rx_context(node->ep, 0, node->info->rx_attr, &ep, NULL), -FI_ENOSYS);
 	require_eq(fi_join(node->ep, node->info->src_addr, 0, &mc, NULL), -FI_ENOSYS);
 	require_eq(fi_barrier(node->ep, node->peer, NULL), -FI_ENOSYS);
-	require_eq(fi_inject_atomic(node->ep, &value, 1, node->peer, 0, 0, FI_UINT64, FI_SUM),
-		   -FI_ENOSYS);
 	require_eq(fi_open_ops(&node->domain->fid, "no such operations", 0, &ops, NULL),
 		   -FI_ENOSYS);
 	require_eq(fi_open_ops(&node->ep->fid, "no such operations", 0, &ops, NULL), -FI_ENOSYS);
 	if (type == FI_EP_RDM)
 		require_eq(fi_accept(node->ep, NULL, 0), -FI_ENOSYS);
 
-	/* MPICH asks these at start-up, whether or not atomics were offered. */
-	require(fi_atomicvalid(node->ep, FI_UINT64, FI_SUM, &size) < 0);
-	require(fi_fetch_atomicvalid(node->ep, FI_UINT64, FI_SUM, &size) < 0);
-	require(fi_compare_atomicvalid(node->ep, FI_UINT64, FI_CSWAP, &size) < 0);
+	/* MPICH asks these at start-up, for every type and operation. */
+	require_eq(fi_atomicvalid(node->ep, FI_FLOAT, FI_BOR, &size), -FI_EOPNOTSUPP);
+	require_eq(fi_fetch_atomicvalid(node->ep, FI_UINT64, FI_CSWAP, &size), -FI_EOPNOTSUPP);
+	require_eq(fi_compare_atomicvalid(node->ep, FI_UINT64, FI_SUM, &size), -FI_EOPNOTSUPP);
 
 	size = sizeof(value);
 	require_eq(fi_getopt(&node->ep->fid, FI_OPT_ENDPOINT, UNKNOWN_OPTION, &value, &size),

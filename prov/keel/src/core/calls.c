@@ -2,6 +2,7 @@
 #include "core/calls.h"
 
 #include "core/ep.h"
+#include "core/key.h"
 #include "util/iov.h"
 
 /* Flags that only name the operation. Callers pass them, and they change nothing. */
@@ -18,6 +19,11 @@ static bool take_flags(const struct keel_direction *direction, uint64_t *flags, 
 
 	*flags = meant | direction->implied | kind;
 	return !(meant & ~direction->supported);
+}
+
+bool keel_take_tx_flags(const struct keel_ep *ep, uint64_t *flags)
+{
+	return take_flags(&ep->tx, flags, IDLE_FLAGS, 0);
 }
 
 static struct fi_msg_tagged without_tag(const struct fi_msg *msg)
@@ -169,6 +175,15 @@ ssize_t keel_rma_check(const struct fi_msg_rma *msg, size_t iov_limit, size_t rm
 	}
 	/* The remote side may describe more room than is used, but not less. */
 	return remote < (size_t)local ? -FI_EINVAL : local;
+}
+
+bool keel_rma_has_valid_keys(const struct fi_rma_iov *remote, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (remote[i].len && !keel_key_is_valid(remote[i].key))
+			return false;
+	}
+	return true;
 }
 
 static ssize_t rma_vector(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,

@@ -9,6 +9,7 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
+#include <stdbool.h>
 
 ssize_t keel_recv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t source,
 		  void *context);
@@ -37,6 +38,15 @@ ssize_t keel_tsendv(struct fid_ep *fid, const struct iovec *iov, void **desc, si
 ssize_t keel_tsendmsg(struct fid_ep *fid, const struct fi_msg_tagged *msg, uint64_t flags);
 
 extern struct fi_ops_rma keel_rma_ops;
+
+struct keel_ep;
+
+/* Turns a caller's flags into those of an operation that transmits. False if some are not
+ * supported. */
+bool keel_take_tx_flags(const struct keel_ep *ep, uint64_t *flags);
+
+/* Whether every key passes its check. */
+bool keel_rma_has_valid_keys(const struct fi_rma_iov *remote, size_t count);
 
 /* Checks both vectors of an RMA call, and returns their common length. */
 ssize_t keel_rma_check(const struct fi_msg_rma *msg, size_t iov_limit, size_t rma_iov_limit);

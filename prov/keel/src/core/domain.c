@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/atomic_calls.h"
 #include "core/av.h"
 #include "core/cntr.h"
 #include "core/cq.h"
@@ -12,6 +13,7 @@
 #include "core/eq.h"
 #include "core/mr.h"
 #include "core/unsupported.h"
+#include "core/window.h"
 #include "nic/rebind.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -52,6 +54,7 @@ static void handle_gids_moved(struct keel_observer *observer)
 	struct keel_domain *domain = keel_container_of(observer, struct keel_domain, observer);
 	struct keel_ep *ep;
 
+	keel_binder_let_go(&domain->binder);
 	keel_domain_borrow(domain);
 	keel_rebind_all(&domain->reactor);
 	keel_list_for_each(ep, &domain->endpoints, node) {
@@ -69,6 +72,8 @@ static int close_domain(struct fid *fid)
 	if (atomic_load(&domain->users))
 		return -FI_EBUSY;
 	keel_monitor_forget(&domain->observer);
+	keel_binder_destroy(&domain->binder);
+	keel_hash_destroy(&domain->regions);
 	keel_caretaker_stop(&domain->caretaker);
 	keel_poller_close(&domain->poller);
 	keel_nic_close(&domain->nic);
@@ -130,12 +135,6 @@ static int no_srx_ctx(struct fid_domain *fid, struct fi_rx_attr *attr, struct fi
 	return -FI_ENOSYS;
 }
 
-static int no_query_atomic(struct fid_domain *fid, enum fi_datatype type, enum fi_op op,
-			   struct fi_atomic_attr *attr, uint64_t flags)
-{
-	return -FI_EOPNOTSUPP;
-}
-
 static int no_query_collective(struct fid_domain *fid, enum fi_collective_op collective,
 			       struct fi_collective_attr *attr, uint64_t flags)
 {
@@ -159,7 +158,28 @@ static int control_domain(struct fid *fid, int command, void *arg)
 	return 0;
 }
 
-static struct fi_ops fid_ops = KEEL_FID_OPS(close_domain, bind_domain, control_domain);
+static int open_extension(struct fid *fid, const char *name, uint64_t flags, void **ops,
+			  void *context)
+{
+	static struct fi_keel_ops_domain extension = { sizeof(extension), keel_window_open };
+
+	if (!name || strcmp(name, FI_KEEL_DOMAIN_OPS) != 0)
+		return -FI_ENOSYS;
+	if (flags || !ops)
+		return flags ? -FI_EBADFLAGS : -FI_EINVAL;
+	*ops = &extension;
+	return 0;
+}
+
+static struct fi_ops fid_ops = {
+	.size = sizeof(struct fi_ops),
+	.close = close_domain,
+	.bind = bind_domain,
+	.control = control_domain,
+	.ops_open = open_extension,
+	.tostr = keel_no_tostr,
+	.ops_set = keel_no_ops_set,
+};
 
 static struct fi_ops_domain domain_ops = {
 	.size = sizeof(struct fi_ops_domain),
@@ -171,7 +191,7 @@ static struct fi_ops_domain domain_ops = {
 	.poll_open = no_poll_open,
 	.stx_ctx = no_stx_ctx,
 	.srx_ctx = no_srx_ctx,
-	.query_atomic = no_query_atomic,
+	.query_atomic = keel_query_atomic,
 	.query_collective = no_query_collective,
 	.endpoint2 = open_ep_with_flags,
 };
@@ -272,10 +292,15 @@ int keel_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 	memset(domain, 0, sizeof(*domain));
 	keel_settings_read(&domain->settings);
 	domain->on_raw_packets = split_name(info->domain_attr->name, device);
-	ret = choose_address(&domain->addr, info, device);
+	ret = keel_hash_init(&domain->regions);
+	if (!ret)
+		ret = choose_address(&domain->addr, info, device);
+	keel_binder_init(&domain->binder, &domain->nic, &domain->addr);
 	if (!ret)
 		ret = open_adapter(domain, info->domain_attr, device);
 	if (ret) {
+		keel_binder_destroy(&domain->binder);
+		keel_hash_destroy(&domain->regions);
 		free(domain);
 		return ret;
 	}
@@ -283,6 +308,7 @@ int keel_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 	domain->fid.ops = &domain_ops;
 	domain->fid.mr = &keel_mr_ops;
 	domain->fabric = keel_fabric_of(fabric);
+	domain->kind = keel_kind_find(domain->fabric->kinds, info, domain->on_raw_packets);
 	atomic_fetch_add(&domain->fabric->users, 1);
 	*fid = &domain->fid;
 	return 0;

@@ -7,8 +7,10 @@
 
 #include "core/caretaker.h"
 #include "core/fabric.h"
+#include "mem/binder.h"
 #include "mem/pin.h"
 #include "nic/monitor.h"
+#include "util/hash.h"
 #include "util/settings.h"
 
 struct keel_eq;
@@ -20,6 +22,11 @@ struct keel_domain {
 	struct keel_poller poller;
 	struct keel_nic nic;
 	struct keel_pinner pinner;
+	struct keel_binder binder;
+	struct keel_hash regions; /* core/regions.h */
+	uint32_t last_region_id;
+	const struct keel_kind
+		*kind; /* of the info that it was opened with, for fi_query_atomic() */
 	struct keel_settings settings;
 	struct keel_observer observer;
 	struct keel_list endpoints; /* those that are enabled */

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "core/atomic_calls.h"
 #include "core/calls.h"
 #include "core/unsupported.h"
 #include "nic/cause.h"
@@ -10,7 +11,7 @@
 
 #define TX_DEFAULTS (FI_COMPLETION | FI_INJECT | KEEL_COMPLETION_LEVELS)
 #define RX_DEFAULTS (FI_COMPLETION | FI_MULTI_RECV)
-#define COUNTED_EVENTS (FI_SEND | FI_RECV | FI_READ | FI_WRITE)
+#define COUNTED_EVENTS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 
 static struct keel_ep *ep_of(struct fid *fid)
 {
@@ -46,7 +47,7 @@ int keel_ep_init(struct keel_ep *ep, struct keel_domain *domain, const struct fi
 		return -FI_ENOSYS;
 	ep->fid.fid = (struct fid){ FI_CLASS_EP, context, fid_ops };
 	ep->fid.rma = &keel_rma_ops;
-	ep->fid.atomic = &keel_no_atomic_ops;
+	ep->fid.atomic = &keel_atomic_ops;
 	ep->fid.collective = &keel_no_collective_ops;
 	ep->domain = domain;
 	ep->class = class;
@@ -58,8 +59,9 @@ int keel_ep_init(struct keel_ep *ep, struct keel_domain *domain, const struct fi
 
 void keel_ep_silence(struct keel_ep *ep)
 {
-	struct keel_cntr **cntrs[] = { &ep->send_cntr, &ep->recv_cntr, &ep->read_cntr,
-				       &ep->write_cntr };
+	struct keel_cntr **cntrs[] = { &ep->send_cntr,	      &ep->recv_cntr,
+				       &ep->read_cntr,	      &ep->write_cntr,
+				       &ep->remote_read_cntr, &ep->remote_write_cntr };
 	struct keel_cq **cqs[] = { &ep->tx.cq, &ep->rx.cq };
 
 	keel_list_detach(&ep->node);
@@ -117,12 +119,19 @@ static int bind_cntr(struct keel_ep *ep, struct keel_cntr *cntr, uint64_t flags)
 	} slots[] = { { FI_SEND, &ep->send_cntr },
 		      { FI_RECV, &ep->recv_cntr },
 		      { FI_READ, &ep->read_cntr },
-		      { FI_WRITE, &ep->write_cntr } };
+		      { FI_WRITE, &ep->write_cntr },
+		      { FI_REMOTE_READ, &ep->remote_read_cntr },
+		      { FI_REMOTE_WRITE, &ep->remote_write_cntr } };
 
 	if (cntr->domain != ep->domain)
 		return -FI_EDOMAIN;
 	if (!flags || (flags & ~COUNTED_EVENTS))
 		return -FI_EBADFLAGS;
+	if ((flags & (FI_REMOTE_READ | FI_REMOTE_WRITE)) && !(ep->caps & FI_RMA_EVENT)) {
+		keel_warn(EP_CTRL,
+			  "counting peers' reads and writes needs the capability FI_RMA_EVENT");
+		return -FI_EBADFLAGS;
+	}
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(slots); i++) {
 		if ((flags & slots[i].event) && *slots[i].slot)
 			return -FI_EINVAL;
@@ -176,7 +185,7 @@ int keel_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 /* A direction in use needs a CQ, or at least a counter. Naming no direction means both. */
 static int check_reporting(const struct keel_ep *ep)
 {
-	bool messages = ep->caps & (FI_MSG | FI_TAGGED), rma = ep->caps & FI_RMA;
+	bool messages = ep->caps & (FI_MSG | FI_TAGGED), rma = ep->caps & (FI_RMA | FI_ATOMIC);
 	bool sends = (ep->caps & (FI_SEND | FI_READ | FI_WRITE)) ||
 		     (messages && !(ep->caps & FI_RECV)) ||
 		     (rma && !(ep->caps & (FI_REMOTE_READ | FI_REMOTE_WRITE)));

@@ -20,16 +20,21 @@
 	(FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
 
 /* The flags of an operation that its CQ entry repeats. */
-#define KEEL_TX_ENTRY_FLAGS (FI_MSG | FI_TAGGED | FI_RMA | FI_SEND | FI_READ | FI_WRITE)
+#define KEEL_TX_ENTRY_FLAGS (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SEND | FI_READ | FI_WRITE)
 #define KEEL_RX_ENTRY_FLAGS (FI_MSG | FI_TAGGED | FI_RECV)
 
+struct keel_atomic_call;
 struct keel_ep;
 
 /* An endpoint type's general form of each call. core/calls.h puts the many variants on these. */
 struct keel_ep_class {
+
 	ssize_t (*send)(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags);
 	ssize_t (*recv)(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags);
 	ssize_t (*rma)(struct keel_ep *ep, const struct fi_msg_rma *msg, uint64_t flags);
+	/* Both are NULL with no atomics. */
+	keel_atomic_count_fn *atomic_count;
+	ssize_t (*atomic)(struct keel_ep *ep, const struct keel_atomic_call *call, uint64_t flags);
 	/* These two are called inside the gate. The second ends all that is under way, in errors.
 	 */
 	int (*enable)(struct keel_ep *ep);
@@ -52,6 +57,7 @@ struct keel_ep {
 	struct keel_domain *domain;
 	struct keel_direction tx, rx;
 	struct keel_cntr *send_cntr, *recv_cntr, *read_cntr, *write_cntr;
+	struct keel_cntr *remote_read_cntr, *remote_write_cntr;
 	const struct keel_ep_class *class;
 	struct keel_av *av;
 	struct keel_eq *eq;
@@ -99,6 +105,12 @@ static inline int keel_return_size(size_t size, void *value, size_t *len)
 static inline struct keel_ep *keel_ep_of(struct fid_ep *fid)
 {
 	return keel_container_of(fid, struct keel_ep, fid);
+}
+
+/* For one that was enabled: whether it is closing. */
+static inline bool keel_ep_is_silent(const struct keel_ep *ep)
+{
+	return keel_list_empty(&ep->node);
 }
 
 static inline struct keel_cntr *keel_ep_tx_cntr(const struct keel_ep *ep, uint64_t flags)

@@ -9,12 +9,13 @@
 #include "util/compiler.h"
 
 #define MESSAGE_CAPS (FI_MSG | FI_TAGGED)
-#define TRANSFER_CAPS (MESSAGE_CAPS | FI_RMA)
+#define ONE_SIDED_CAPS (FI_RMA | FI_ATOMIC)
+#define TRANSFER_CAPS (MESSAGE_CAPS | ONE_SIDED_CAPS)
 #define REACH_CAPS (FI_LOCAL_COMM | FI_REMOTE_COMM)
-#define TX_CAPS (TRANSFER_CAPS | FI_SEND | FI_READ | FI_WRITE)
+#define TX_CAPS (TRANSFER_CAPS | FI_SEND | FI_READ | FI_WRITE | FI_FENCE)
 #define RX_CAPS                                                                          \
 	(TRANSFER_CAPS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV | \
-	 FI_SOURCE | FI_SOURCE_ERR | FI_MULTI_RECV)
+	 FI_SOURCE | FI_SOURCE_ERR | FI_MULTI_RECV | FI_RMA_EVENT)
 
 /* The hints, with zeros, which ask for nothing, in place of the parts that are missing. */
 struct wish {
@@ -207,15 +208,15 @@ static uint64_t choose_caps(uint64_t offered, uint64_t asked)
 {
 	uint64_t caps = asked;
 
-	/* MPICH takes the entry without hints as its configuration, and has no use for FI_SOURCE.
+	/* MPICH takes the entry without hints as its configuration, and would pay for these.
 	 */
 	if (!asked)
-		return offered & ~(FI_SOURCE | FI_SOURCE_ERR);
+		return offered & ~(FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT);
 	if (!(caps & TRANSFER_CAPS))
 		caps |= TRANSFER_CAPS;
 	if ((caps & MESSAGE_CAPS) && !(caps & (FI_SEND | FI_RECV)))
 		caps |= FI_SEND | FI_RECV;
-	if ((caps & FI_RMA) && !(caps & KEEL_RMA_MODIFIERS))
+	if ((caps & ONE_SIDED_CAPS) && !(caps & KEEL_RMA_MODIFIERS))
 		caps |= KEEL_RMA_MODIFIERS;
 	if (caps & FI_RECV)
 		caps |= FI_MULTI_RECV;
@@ -235,11 +236,12 @@ static bool apply_caps_and_modes(struct fi_info *offer, const struct wish *wish,
 	char text[128];
 
 	offer->caps = choose_caps(offer->caps, asked);
-	if (!(asked & FI_RMA) &&
+	if (!(asked & (ONE_SIDED_CAPS | FI_RMA_EVENT)) &&
 	    ((missing & KEEL_MR_FOR_RMA) || (data_barred && wish->domain->cq_data_size)))
-		offer->caps &= ~(FI_RMA | KEEL_RMA_MODIFIERS);
-	if (!(offer->caps & FI_RMA)) {
+		offer->caps &= ~(ONE_SIDED_CAPS | KEEL_RMA_MODIFIERS);
+	if (!(offer->caps & ONE_SIDED_CAPS))
 		domain->mr_mode &= ~KEEL_MR_FOR_RMA;
+	if (!(offer->caps & FI_RMA)) {
 		offer->mode &= ~FI_RX_CQ_DATA;
 	} else if (data_barred) {
 		/* Not refused: fabtests asks like this, only to resolve an address, and offers the

@@ -6,6 +6,7 @@
 #include <rdma/fabric.h>
 #include <rdma/fi_endpoint.h>
 
+#include "core/atomic_math.h"
 #include "nic/site.h"
 
 struct keel_domain;
@@ -14,6 +15,10 @@ struct keel_refusal;
 
 /* The domain of a kind that is `on_raw_packets` has this after the device's name. */
 #define KEEL_RAW_DOMAIN_SUFFIX "-udp"
+
+/* The most elements in one call of an operation that exists, or 0. */
+typedef size_t keel_atomic_count_fn(const struct keel_traits *traits,
+				    const struct keel_atomic_op *op);
 
 struct keel_kind {
 	enum fi_ep_type type;
@@ -24,6 +29,7 @@ struct keel_kind {
 	void (*describe)(struct fi_info *offer, const struct keel_site *site);
 	/* Asked last, because it may be slow. NULL if the type is there wherever keel is. */
 	bool (*is_offered)(const struct keel_site *site, struct keel_refusal *why);
+	keel_atomic_count_fn *atomic_count; /* NULL with no atomics */
 	int (*open_ep)(struct keel_domain *domain, const struct fi_info *info, struct fid_ep **ep,
 		       void *context);
 	/* NULL if the type has no passive endpoints. */

@@ -4,32 +4,106 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/ep.h"
+#include "core/key.h"
+#include "core/regions.h"
 #include "core/unsupported.h"
+#include "core/window.h"
 #include "util/log.h"
 
 #define KNOWN_ACCESS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 /* Callers pass their capabilities as the access, so those are let through. */
 #define IGNORED_ACCESS (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_COLLECTIVE)
 
+/* struct fi_mr_attr as libfabric 2 has it, whichever headers keel is built with. */
+struct mr_attr_2 {
+	char common[offsetof(struct fi_mr_attr, device) + sizeof(uint64_t)];
+	void *hmem_data;
+	size_t page_size;
+	struct fid_mr *base_mr;
+};
+
 static struct keel_mr *mr_of(struct fid *fid)
 {
 	return keel_container_of(fid, struct keel_mr, fid.fid);
 }
 
-static int close_mr(struct fid *fid)
+static int revoke(struct keel_mr *mr)
 {
-	struct keel_mr *mr = mr_of(fid);
-	int ret = mr->verbs ? abs(ibv_dereg_mr(mr->verbs)) : 0;
+	int ret = 0;
 
+	if (mr->window)
+		ret = abs(ibv_dealloc_mw(mr->window));
+	else if (mr->verbs)
+		ret = abs(ibv_dereg_mr(mr->verbs));
 	/* EIO is from a device that has been removed, and has taken the region with it. */
-	if (ret && ret != EIO) {
-		keel_warn(MR, "%s: a region cannot be deregistered: %s",
-			  mr->domain->nic.traits.name, fi_strerror(ret));
-		return -ret;
+	if (!ret || ret == EIO)
+		return 0;
+	keel_warn(MR, "%s: a region cannot be deregistered: %s", mr->domain->nic.traits.name,
+		  fi_strerror(ret));
+	return -ret;
+}
+
+int keel_mr_destroy(struct keel_mr *mr)
+{
+	struct keel_cntr *cntrs[] = { mr->read_cntr, mr->write_cntr };
+	int ret = revoke(mr);
+
+	if (ret)
+		return ret;
+	if (mr->by_id.key) {
+		keel_domain_borrow(mr->domain);
+		keel_regions_remove(mr);
+		keel_domain_return(mr->domain);
 	}
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(cntrs); i++) {
+		if (cntrs[i])
+			atomic_fetch_sub(&cntrs[i]->users, 1);
+	}
+	if (mr->base)
+		atomic_fetch_sub(&mr->base->windows, 1);
 	atomic_fetch_sub(&mr->domain->users, 1);
 	free(mr);
 	return 0;
+}
+
+static int close_mr(struct fid *fid)
+{
+	return atomic_load(&mr_of(fid)->windows) ? -FI_EBUSY : keel_mr_destroy(mr_of(fid));
+}
+
+static int bind_cntr(struct keel_mr *mr, struct keel_cntr *cntr, uint64_t flags)
+{
+	if (!flags || (flags & ~KEEL_REMOTE_RIGHTS))
+		return -FI_EBADFLAGS;
+	if (((flags & FI_REMOTE_READ) && mr->read_cntr) ||
+	    ((flags & FI_REMOTE_WRITE) && mr->write_cntr))
+		return -FI_EINVAL;
+	if (flags & FI_REMOTE_READ)
+		mr->read_cntr = cntr;
+	if (flags & FI_REMOTE_WRITE)
+		mr->write_cntr = cntr;
+	atomic_fetch_add(&cntr->users, __builtin_popcountll(flags));
+	return 0;
+}
+
+static int bind_mr(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	struct keel_cntr *cntr = other ? keel_cntr_of(other) : NULL;
+	struct keel_mr *mr = mr_of(fid);
+	int ret;
+
+	/* Every endpoint of the domain reaches it already. */
+	if (other && other->fclass == FI_CLASS_EP)
+		return flags ? -FI_EBADFLAGS : keel_window_check_ep(mr->domain, other);
+	if (!cntr)
+		return -FI_EINVAL;
+	if (cntr->domain != mr->domain)
+		return -FI_EDOMAIN;
+	keel_domain_borrow(mr->domain);
+	ret = bind_cntr(mr, cntr, flags);
+	keel_domain_return(mr->domain);
+	return ret;
 }
 
 int keel_refuse_unregistered(void)
@@ -45,7 +119,7 @@ static int get_raw_key(const struct keel_mr *mr, const struct fi_mr_raw_attr *ra
 	*raw->key_size = sizeof(mr->fid.key);
 	if (room < sizeof(mr->fid.key))
 		return -FI_ETOOSMALL;
-	*raw->base_addr = mr->verbs ? (uintptr_t)mr->verbs->addr : 0;
+	*raw->base_addr = (uintptr_t)mr->addr;
 	memcpy(raw->raw_key, &mr->fid.key, sizeof(mr->fid.key));
 	return 0;
 }
@@ -70,9 +144,14 @@ int keel_mr_domain_control(struct fid *fid, int command, void *arg)
 	return 0;
 }
 
-static struct fi_ops fid_ops = KEEL_FID_OPS(close_mr, keel_no_bind, control_mr);
+static struct fi_ops fid_ops = KEEL_FID_OPS(close_mr, bind_mr, control_mr);
 
-static int verbs_access(const struct keel_nic *nic, uint64_t access)
+struct keel_mr *keel_mr_of(const struct fid *fid)
+{
+	return fid->ops == &fid_ops ? keel_container_of(fid, struct keel_mr, fid.fid) : NULL;
+}
+
+int keel_mr_verbs_access(const struct keel_nic *nic, uint64_t access)
 {
 	int rights = 0;
 
@@ -84,7 +163,69 @@ static int verbs_access(const struct keel_nic *nic, uint64_t access)
 		rights |= IBV_ACCESS_REMOTE_READ;
 	if (access & FI_REMOTE_WRITE)
 		rights |= IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE;
+	/* The adapter's atomics always return the old value, so they are reads too. */
+	if ((access & KEEL_REMOTE_RIGHTS) == KEEL_REMOTE_RIGHTS &&
+	    !keel_nic_lacks(nic, KEEL_LACKS_ATOMICS))
+		rights |= IBV_ACCESS_REMOTE_ATOMIC;
 	return rights;
+}
+
+int keel_mr_create(struct keel_mr **mr, struct keel_domain *domain, const void *buf, size_t len,
+		   uint64_t access, uint64_t flags, void *context)
+{
+	if (access & ~(KNOWN_ACCESS | IGNORED_ACCESS))
+		return -FI_EINVAL;
+	/* A counter can be bound to any region, at any time. */
+	if (flags & ~FI_RMA_EVENT)
+		return -FI_EBADFLAGS;
+	*mr = calloc(1, sizeof(**mr));
+	if (!*mr)
+		return -FI_ENOMEM;
+	(*mr)->fid = (struct fid_mr){ .fid = { FI_CLASS_MR, context, &fid_ops }, .mem_desc = *mr };
+	(*mr)->domain = domain;
+	(*mr)->addr = (void *)buf;
+	(*mr)->len = len;
+	(*mr)->access = access & KNOWN_ACCESS;
+	atomic_fetch_add(&domain->users, 1);
+	return 0;
+}
+
+int keel_mr_register(struct keel_mr *mr)
+{
+	struct keel_nic *nic = &mr->domain->nic;
+	int rights = keel_mr_verbs_access(nic, mr->access), ret;
+
+	if (!mr->len)
+		return 0;
+	if ((mr->access & KEEL_REMOTE_RIGHTS) && keel_binder_works(&mr->domain->binder))
+		rights |= IBV_ACCESS_MW_BIND;
+	ret = keel_register(nic, mr->addr, mr->len, rights, &mr->verbs);
+	if (ret)
+		keel_explain_register(nic, mr->addr, mr->len, ret);
+	else
+		mr->lkey = mr->verbs->lkey;
+	return ret;
+}
+
+int keel_mr_publish(struct keel_mr *mr, struct fid_mr **fid)
+{
+	struct fi_keel_domain_totals *totals = &mr->domain->pinner.totals;
+	uint32_t rkey = mr->verbs ? mr->verbs->rkey : 0;
+	int ret = 0;
+
+	if (mr->window)
+		rkey = mr->window->rkey;
+	mr->fid.key = keel_key_make(0, rkey);
+	if ((mr->access & KEEL_REMOTE_RIGHTS) || mr->base) {
+		keel_domain_borrow(mr->domain);
+		ret = keel_regions_add(mr, rkey);
+		if (mr->base)
+			++*(mr->window ? &totals->windows_bound : &totals->windows_registered);
+		keel_domain_return(mr->domain);
+	}
+	if (!ret)
+		*fid = &mr->fid;
+	return ret;
 }
 
 static int register_buffer(struct fid *fid, const void *buf, size_t len, uint64_t access,
@@ -92,33 +233,18 @@ static int register_buffer(struct fid *fid, const void *buf, size_t len, uint64_
 			   struct fid_mr **mr_fid, void *context)
 {
 	struct keel_domain *domain = keel_container_of(fid, struct keel_domain, fid.fid);
-	struct keel_nic *nic = &domain->nic;
 	struct keel_mr *mr;
-	int ret;
+	int ret = !mr_fid || offset ? -FI_EINVAL
+				    : keel_mr_create(&mr, domain, buf, len, access, flags, context);
 
-	if (!mr_fid || offset || (access & ~(KNOWN_ACCESS | IGNORED_ACCESS)))
-		return -FI_EINVAL;
-	if (flags)
-		return -FI_EBADFLAGS;
-	mr = calloc(1, sizeof(*mr));
-	if (!mr)
-		return -FI_ENOMEM;
-	ret = len ? keel_register(nic, (void *)buf, len, verbs_access(nic, access), &mr->verbs) : 0;
-	if (ret) {
-		keel_explain_register(nic, buf, len, ret);
-		free(mr);
+	if (ret)
 		return ret;
-	}
-	mr->fid.fid = (struct fid){ FI_CLASS_MR, context, &fid_ops };
-	mr->fid.mem_desc = mr;
-	if (mr->verbs) {
-		mr->fid.key = mr->verbs->rkey;
-		mr->lkey = mr->verbs->lkey;
-	}
-	mr->domain = domain;
-	atomic_fetch_add(&domain->users, 1);
-	*mr_fid = &mr->fid;
-	return 0;
+	ret = keel_mr_register(mr);
+	if (!ret)
+		ret = keel_mr_publish(mr, mr_fid);
+	if (ret)
+		keel_mr_destroy(mr);
+	return ret;
 }
 
 static int register_vector(struct fid *fid, const struct iovec *iov, size_t count, uint64_t access,
@@ -131,12 +257,35 @@ static int register_vector(struct fid *fid, const struct iovec *iov, size_t coun
 			       flags, mr, context);
 }
 
-/* Without FI_HMEM, `iface` and the fields after it are ignored, and callers leave them unset. */
+/* An older caller's struct ends before it. */
+static struct fid_mr *base_of(const struct keel_domain *domain, const struct fi_mr_attr *attr)
+{
+	struct mr_attr_2 whole;
+
+	if (domain->fabric->fid.api_version < FI_VERSION(2, 0))
+		return NULL;
+	memcpy(&whole, attr, sizeof(whole));
+	return whole.base_mr;
+}
+
+/* Without FI_HMEM, `iface` and `device` are ignored, and callers leave them unset. */
 static int register_attr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
 			 struct fid_mr **mr)
 {
-	if (!attr || attr->auth_key_size)
+	struct keel_domain *domain = keel_container_of(fid, struct keel_domain, fid.fid);
+
+	if (!attr || attr->auth_key_size || attr->offset || !attr->mr_iov || attr->iov_count != 1)
 		return -FI_EINVAL;
+	if (base_of(domain, attr)) {
+		const struct fi_keel_window_attr window = { .base = base_of(domain, attr),
+							    .buf = attr->mr_iov->iov_base,
+							    .len = attr->mr_iov->iov_len,
+							    .access = attr->access,
+							    .context = attr->context,
+							    .flags = flags };
+
+		return keel_window_open(&domain->fid, &window, mr);
+	}
 	return register_vector(fid, attr->mr_iov, attr->iov_count, attr->access, attr->offset,
 			       attr->requested_key, flags, mr, attr->context);
 }

@@ -1,18 +1,45 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The application's memory regions. Each is one registration, with just the rights asked for. */
+/* The application's memory regions and windows. Each has just the rights that were asked for. */
 #ifndef KEEL_CORE_MR_H
 #define KEEL_CORE_MR_H
 
 #include "core/domain.h"
 
+#define KEEL_REMOTE_RIGHTS (FI_REMOTE_READ | FI_REMOTE_WRITE)
+
+struct keel_cntr;
+
 struct keel_mr {
 	struct fid_mr fid; /* its descriptor is the keel_mr itself */
 	uint32_t lkey;
 	struct keel_domain *domain;
-	struct ibv_mr *verbs; /* NULL for an empty region */
+	void *addr;
+	size_t len;
+	uint64_t access;
+	/* It has one of these two, unless it is empty. */
+	struct ibv_mr *verbs;
+	struct ibv_mw *window;
+	struct keel_mr *base; /* of a window, of either sort */
+	atomic_int windows;
+	/* With remote rights; inside the gate. */
+	struct keel_hash_node by_id;
+	struct keel_cntr *read_cntr, *write_cntr;
 };
 
 extern struct fi_ops_mr keel_mr_ops;
+
+/* NULL unless `fid` is a region or a window of keel's. */
+struct keel_mr *keel_mr_of(const struct fid *fid);
+
+/* The steps of opening one, outside the gate. After the first, a failure calls for the last. */
+int keel_mr_create(struct keel_mr **mr, struct keel_domain *domain, const void *buf, size_t len,
+		   uint64_t access, uint64_t flags, void *context);
+int keel_mr_register(struct keel_mr *mr);
+int keel_mr_publish(struct keel_mr *mr, struct fid_mr **fid);
+int keel_mr_destroy(struct keel_mr *mr);
+
+/* The verbs rights for libfabric's. */
+int keel_mr_verbs_access(const struct keel_nic *nic, uint64_t access);
 
 /* The domain's fi_control() commands, which all concern keys. */
 int keel_mr_domain_control(struct fid *fid, int command, void *arg);
@@ -53,12 +80,6 @@ static inline int keel_point_at(struct ibv_sge *sge, const struct iovec *iov, vo
 		room -= len;
 	}
 	return used;
-}
-
-/* A key holds the adapter's rkey in its lower half. The upper half is reserved, and 0. */
-static inline bool keel_key_is_valid(uint64_t key)
-{
-	return key <= UINT32_MAX;
 }
 
 #endif

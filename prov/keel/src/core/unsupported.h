@@ -60,7 +60,7 @@ int keel_no_join(struct fid_ep *ep, const void *addr, uint64_t flags, struct fid
 	}
 
 extern struct fi_ops_tagged keel_no_tagged_ops;
-extern struct fi_ops_atomic keel_no_atomic_ops;
+
 extern struct fi_ops_collective keel_no_collective_ops;
 
 #endif

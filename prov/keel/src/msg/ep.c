@@ -4,7 +4,9 @@
 #include <stdlib.h>
 
 #include "core/calls.h"
+#include "core/hints.h"
 #include "core/unsupported.h"
+#include "msg/atomic.h"
 #include "msg/connection.h"
 #include "msg/listener.h"
 #include "msg/recv.h"
@@ -26,8 +28,8 @@ enum {
 	DEFAULT_DEPTH = 256,
 	/* Devices report depths that they grant only to the smallest work requests. */
 	LARGEST_DEPTH = 4096,
-	/* The retirement marker, and the read that a closing endpoint waits for. */
-	SPARE_SENDS = 2,
+	/* With the retirement marker. */
+	SPARE_SENDS = KEEL_MSG_SPARE_SLOTS + 1,
 };
 
 /* Where completions do not prove arrival, an empty read may have to follow each operation. */
@@ -61,20 +63,22 @@ static void describe(struct fi_info *offer, const struct keel_site *site)
 	const struct keel_traits *traits = &site->traits;
 	size_t max_msg_size = keel_min(site->port_attr.max_msg_sz, traits->max_region);
 	bool has_data = !(traits->lacks & KEEL_LACKS_SEND_IMM);
+	bool has_atomics = !(traits->lacks & KEEL_LACKS_ATOMICS);
+	uint64_t orders = ORDERS | (has_atomics ? KEEL_ATOMIC_ORDERS : 0);
 
 	offer->caps = FI_MSG | FI_RMA | FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ |
-		      FI_REMOTE_WRITE;
+		      FI_REMOTE_WRITE | FI_FENCE | (has_atomics ? FI_ATOMIC : 0);
 	offer->mode = has_data ? FI_RX_CQ_DATA : 0;
 	offer->tx_attr->op_flags = TX_FLAGS;
-	offer->tx_attr->msg_order = ORDERS;
+	offer->tx_attr->msg_order = orders;
 	offer->tx_attr->comp_order = COMPLETES_IN_ORDER;
 	offer->tx_attr->inject_size = KEEL_MSG_INJECT_SIZE;
 	offer->tx_attr->size = largest_depth(traits);
 	/* One limit has to hold for every call that transmits. */
 	offer->tx_attr->iov_limit = read_iov_limit(traits);
-	offer->tx_attr->rma_iov_limit = 1;
+	offer->tx_attr->rma_iov_limit = KEEL_IOV_LIMIT;
 	offer->rx_attr->op_flags = FI_COMPLETION;
-	offer->rx_attr->msg_order = ORDERS;
+	offer->rx_attr->msg_order = orders;
 	offer->rx_attr->comp_order = COMPLETES_IN_ORDER;
 	offer->rx_attr->size = largest_depth(traits);
 	offer->rx_attr->iov_limit = iov_limit(traits);
@@ -82,6 +86,7 @@ static void describe(struct fi_info *offer, const struct keel_site *site)
 	offer->ep_attr->protocol_version = KEEL_PROTOCOL_VERSION;
 	offer->ep_attr->max_msg_size = max_msg_size;
 	offer->ep_attr->max_order_raw_size = max_msg_size;
+	offer->ep_attr->max_order_war_size = has_atomics ? sizeof(uint64_t) : 0;
 	offer->ep_attr->max_order_waw_size = max_msg_size;
 	offer->domain_attr->mr_mode |= FI_MR_LOCAL;
 	offer->domain_attr->cq_data_size = has_data ? sizeof(uint32_t) : 0;
@@ -176,6 +181,8 @@ static const struct keel_ep_class class = {
 	.send = keel_msg_send,
 	.recv = keel_msg_recv,
 	.rma = keel_msg_rma,
+	.atomic_count = keel_msg_atomic_count,
+	.atomic = keel_msg_atomic,
 	.enable = enable,
 	.lose_device = lose_device,
 };
@@ -191,7 +198,7 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 		return -FI_ENOMEM;
 	msg->iov_limit = iov_limit(traits);
 	msg->read_iov_limit = read_iov_limit(traits);
-	msg->ep.tx.supported = TX_FLAGS | FI_MORE | FI_REMOTE_CQ_DATA;
+	msg->ep.tx.supported = TX_FLAGS | FI_MORE | FI_FENCE | FI_REMOTE_CQ_DATA;
 	msg->ep.rx.supported = FI_COMPLETION;
 	ret = keel_choose_depth(&msg->tx.depth, info->tx_attr ? info->tx_attr->size : 0,
 				DEFAULT_DEPTH, largest_depth(traits));
@@ -226,6 +233,7 @@ const struct keel_kind keel_msg_kind = {
 	.default_tx_size = DEFAULT_DEPTH,
 	.default_rx_size = DEFAULT_DEPTH,
 	.describe = describe,
+	.atomic_count = keel_msg_atomic_count,
 	.open_ep = open_ep,
 	.open_pep = keel_listener_open,
 };

@@ -16,6 +16,10 @@
 
 #define KEEL_MSG_REMOTE_LEVELS (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)
 
+/* Beyond the depth: a remote vector's further work requests, and the read that closing waits for.
+ */
+#define KEEL_MSG_SPARE_SLOTS KEEL_IOV_LIMIT
+
 struct keel_msg;
 
 struct keel_msg_send {
@@ -24,6 +28,7 @@ struct keel_msg_send {
 	void *context;
 	uint64_t flags;
 	struct keel_buffer *bounce;
+	void *result; /* where an atomic's old value goes from the bounce buffer, or NULL */
 	struct ibv_send_wr wr;
 	struct ibv_sge sge[KEEL_IOV_LIMIT];
 };
@@ -40,7 +45,10 @@ struct keel_msg_tx {
 	uint32_t mask;
 	uint32_t until_signal, signal_interval;
 	uint32_t depth;
-	bool refused; /* some of what counts as posted never reached the adapter */
+	unsigned int
+		fence; /* IBV_SEND_FENCE once there has been an atomic, which a write could pass */
+	int earlier_cause; /* of a failed work request whose operation has more */
+	bool refused;	   /* some of what counts as posted never reached the adapter */
 	struct keel_msg_send *ring;
 	struct keel_buffers bounce;
 	struct keel_task doorbell; /* for what FI_MORE has kept back */

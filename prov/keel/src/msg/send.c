@@ -6,6 +6,7 @@
 #include "core/calls.h"
 #include "core/mr.h"
 #include "msg/connection.h"
+#include "msg/slots.h"
 #include "nic/cause.h"
 #include "util/log.h"
 
@@ -14,9 +15,6 @@ enum {
 	BOUNCE_SLAB = 64
 };
 
-/* The flags of a slot that stands for no operation of the application's. */
-#define UNREPORTED 0
-
 /* One operation, as the general path takes it. */
 struct request {
 	const struct iovec *iov;
@@ -24,26 +22,47 @@ struct request {
 	size_t count;
 	size_t len;
 	const struct fi_rma_iov *remote; /* NULL for a message */
+	size_t remote_count;
 	uint64_t data;
 	void *context;
 	uint64_t flags;
 };
 
-static struct keel_msg_send *slot_at(const struct keel_msg_tx *tx, uint32_t position)
+static KEEL_NOINLINE void release_bounce(struct keel_msg *msg, struct keel_msg_send *send,
+					 int cause)
 {
-	return &tx->ring[position & tx->mask];
+	/* A closing endpoint has given its buffers back. */
+	if (send->result && !cause && !keel_ep_is_silent(&msg->ep))
+		memcpy(send->result, keel_buffer_data(send->bounce), sizeof(uint64_t));
+	keel_buffers_put(&msg->tx.bounce, send->bounce);
+	send->bounce = NULL;
+	send->result = NULL;
+}
+
+/* An operation of several work requests reports once, with the cause of the first that failed. */
+static KEEL_NOINLINE void fail_slot(struct keel_msg *msg, const struct keel_msg_send *send,
+				    int cause)
+{
+	struct keel_msg_tx *tx = &msg->tx;
+
+	if (!tx->earlier_cause)
+		tx->earlier_cause = cause;
+	if (send->flags == KEEL_MSG_UNREPORTED)
+		return;
+	keel_ep_finish_tx(&msg->ep, send->context, send->flags, tx->earlier_cause);
+	tx->earlier_cause = KEEL_CAUSE_NONE;
 }
 
 static void finish_oldest(struct keel_msg *msg, int cause)
 {
-	struct keel_msg_send *send = slot_at(&msg->tx, msg->tx.finished++);
+	struct keel_msg_send *send = keel_msg_slot(&msg->tx, msg->tx.finished++);
 
-	if (unlikely(send->bounce)) {
-		keel_buffers_put(&msg->tx.bounce, send->bounce);
-		send->bounce = NULL;
-	}
-	if (send->flags != UNREPORTED && (cause || keel_ep_tx_is_awaited(&msg->ep, send->flags)))
-		keel_ep_finish_tx(&msg->ep, send->context, send->flags, cause);
+	if (unlikely(send->bounce))
+		release_bounce(msg, send, cause);
+	if (unlikely(cause))
+		fail_slot(msg, send, cause);
+	else if (send->flags != KEEL_MSG_UNREPORTED && keel_ep_tx_is_awaited(&msg->ep, send->flags))
+		keel_ep_finish_tx(&msg->ep, send->context, send->flags, KEEL_CAUSE_NONE);
 }
 
 /* Work that fails always has a completion, so what was posted before this one has succeeded. */
@@ -52,7 +71,7 @@ static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 	struct keel_msg_send *send = keel_container_of(work, struct keel_msg_send, work);
 	struct keel_msg *msg = send->msg;
 
-	while (slot_at(&msg->tx, msg->tx.finished) != send)
+	while (keel_msg_slot(&msg->tx, msg->tx.finished) != send)
 		finish_oldest(msg, KEEL_CAUSE_NONE);
 	finish_oldest(msg, (int)wc->status);
 	if (unlikely(wc->status))
@@ -97,15 +116,14 @@ static void ring_doorbell(struct keel_task *task)
 	if (tx->posted == tx->accepted)
 		return;
 	for (uint32_t i = tx->posted; i + 1 != tx->accepted; i++)
-		slot_at(tx, i)->wr.next = &slot_at(tx, i + 1)->wr;
-	post_chain(msg, &slot_at(tx, tx->posted)->wr);
+		keel_msg_slot(tx, i)->wr.next = &keel_msg_slot(tx, i + 1)->wr;
+	post_chain(msg, &keel_msg_slot(tx, tx->posted)->wr);
 }
 
 int keel_msg_tx_init(struct keel_msg *msg)
 {
 	struct keel_msg_tx *tx = &msg->tx;
-	/* One more, for keel_msg_tx_flush(). */
-	size_t slots = keel_next_power_of_two(tx->depth + 1);
+	size_t slots = keel_next_power_of_two(tx->depth + KEEL_MSG_SPARE_SLOTS);
 
 	keel_task_init(&tx->doorbell, ring_doorbell);
 	keel_buffers_init(&tx->bounce, &msg->ep.domain->nic, KEEL_MSG_INJECT_SIZE);
@@ -135,23 +153,6 @@ KEEL_INLINE bool has_room(const struct keel_msg_tx *tx)
 	return tx->accepted - tx->finished < tx->limit;
 }
 
-/* The caller has filled in the slot's segments, opcode and immediate data. */
-KEEL_INLINE void accept_slot(struct keel_msg *msg, struct keel_msg_send *send,
-			     unsigned int send_flags, void *context, uint64_t flags)
-{
-	struct keel_msg_tx *tx = &msg->tx;
-
-	if (keel_ep_tx_is_awaited(&msg->ep, flags) || unlikely(!--tx->until_signal)) {
-		tx->until_signal = tx->signal_interval;
-		send_flags |= IBV_SEND_SIGNALED;
-	}
-	send->context = context;
-	send->flags = flags;
-	send->wr.next = NULL;
-	send->wr.send_flags = send_flags;
-	tx->accepted++;
-}
-
 KEEL_INLINE bool completions_prove_arrival(const struct keel_msg *msg)
 {
 	return !keel_nic_lacks(&msg->ep.domain->nic, KEEL_LACKS_REMOTE_ACK);
@@ -160,7 +161,7 @@ KEEL_INLINE bool completions_prove_arrival(const struct keel_msg *msg)
 /* It needs no key and no receive, and is answered only when all before it is in place. */
 static struct keel_msg_send *prepare_empty_read(struct keel_msg_tx *tx)
 {
-	struct keel_msg_send *send = slot_at(tx, tx->accepted);
+	struct keel_msg_send *send = keel_msg_slot(tx, tx->accepted);
 
 	send->wr = (struct ibv_send_wr){ .wr_id = send->wr.wr_id,
 					 .sg_list = send->sge,
@@ -174,52 +175,42 @@ bool keel_msg_tx_flush(struct keel_msg *msg)
 	bool in_doubt = tx->accepted && !completions_prove_arrival(msg);
 
 	for (uint32_t i = tx->finished; i != tx->accepted; i++)
-		in_doubt |= !(slot_at(tx, i)->flags & FI_COMPLETION);
+		in_doubt |= !(keel_msg_slot(tx, i)->flags & FI_COMPLETION);
 	if (!in_doubt || !tx->limit)
 		return false;
-	accept_slot(msg, prepare_empty_read(tx), IBV_SEND_SIGNALED, NULL, UNREPORTED);
+	keel_msg_accept_slot(msg, prepare_empty_read(tx), IBV_SEND_SIGNALED, NULL,
+			     KEEL_MSG_UNREPORTED);
 	tx->limit = 0;
 	ring_doorbell(&tx->doorbell);
 	return true;
 }
 
-static int copy_to_bounce(struct keel_msg_tx *tx, struct keel_msg_send *send,
-			  const struct request *request)
+int keel_msg_reserve_bounce(struct keel_msg_tx *tx, size_t count)
 {
-	if (!tx->bounce.free && keel_buffers_grow(&tx->bounce, BOUNCE_SLAB))
-		return -FI_ENOMEM;
-	send->bounce = keel_buffers_get(&tx->bounce);
-	keel_iov_gather(keel_buffer_data(send->bounce), request->iov, request->count, 0,
-			request->len);
-	send->sge[0] = send->bounce->sge;
-	send->sge[0].length = request->len;
-	send->wr.num_sge = 1;
-	return 0;
+	const struct ibv_recv_wr *next = tx->bounce.free;
+
+	for (; count && next; count--)
+		next = next->next;
+	return count ? keel_buffers_grow(&tx->bounce, BOUNCE_SLAB) : 0;
 }
 
-/* Returns the work request's flags, or an error. */
-static int place_payload(struct keel_msg *msg, struct keel_msg_send *send,
-			 const struct request *request)
+static bool is_registered(const struct request *request)
 {
-	bool read = request->flags & FI_READ, inject = request->flags & FI_INJECT;
-	bool fits_inline = !read && request->len && request->len <= msg->qp.max_inline;
-	bool registered =
-		!inject && keel_has_descriptors(request->iov, request->desc, request->count);
-	/* Inline data is read when it is posted, which with FI_MORE is after the call. */
-	bool must_copy = !registered && (!fits_inline || (inject && (request->flags & FI_MORE)));
-	int ret = 0;
+	return !(request->flags & FI_INJECT) &&
+	       keel_has_descriptors(request->iov, request->desc, request->count);
+}
 
-	if (!registered && (read || request->len > KEEL_MSG_INJECT_SIZE) && request->len)
-		return inject ? -FI_EMSGSIZE : keel_refuse_unregistered();
-	if (must_copy && request->len)
-		ret = copy_to_bounce(&msg->tx, send, request);
-	else
-		send->wr.num_sge =
-			keel_point_at(send->sge, request->iov, registered ? request->desc : NULL,
-				      request->count, request->len);
-	if (ret)
-		return ret;
-	return fits_inline ? IBV_SEND_INLINE : 0;
+static bool fits_inline(const struct keel_msg *msg, const struct request *request)
+{
+	return !(request->flags & FI_READ) && request->len && request->len <= msg->qp.max_inline;
+}
+
+/* Inline data is read when it is posted, which with FI_MORE is after the call. */
+static bool must_copy(const struct keel_msg *msg, const struct request *request)
+{
+	return request->len && !is_registered(request) &&
+	       (!fits_inline(msg, request) ||
+		(request->flags & (FI_INJECT | FI_MORE)) == (FI_INJECT | FI_MORE));
 }
 
 static enum ibv_wr_opcode choose_opcode(uint64_t flags)
@@ -236,45 +227,106 @@ static bool has_room_for(const struct keel_msg_tx *tx, uint32_t slots)
 	return tx->accepted - tx->finished + slots <= tx->limit;
 }
 
+/* A caller that only injects never polls. */
+int keel_msg_make_room(struct keel_msg *msg, uint32_t slots)
+{
+	struct keel_msg_tx *tx = &msg->tx;
+
+	if (!has_room_for(tx, slots) && tx->limit)
+		keel_domain_progress(msg->ep.domain);
+	return has_room_for(tx, slots) ? 0 : keel_msg_queue_error(msg, tx->limit);
+}
+
+void keel_msg_ring(struct keel_msg *msg, uint64_t flags)
+{
+	if (flags & FI_MORE)
+		keel_task_schedule(&msg->tx.doorbell, &msg->ep.domain->poller);
+	else
+		ring_doorbell(&msg->tx.doorbell);
+}
+
+static int check_request(struct keel_msg *msg, const struct request *request)
+{
+	if (request->len > msg->max_msg_size)
+		return -FI_EMSGSIZE;
+	if ((request->flags & FI_REMOTE_CQ_DATA) &&
+	    keel_nic_lacks(&msg->ep.domain->nic, KEEL_LACKS_SEND_IMM))
+		return -FI_EOPNOTSUPP;
+	if (request->len && !is_registered(request) &&
+	    ((request->flags & FI_READ) || request->len > KEEL_MSG_INJECT_SIZE))
+		return request->flags & FI_INJECT ? -FI_EMSGSIZE : keel_refuse_unregistered();
+	return must_copy(msg, request)
+		       ? keel_msg_reserve_bounce(&msg->tx, keel_max(request->remote_count, 1))
+		       : 0;
+}
+
+/* One work request, for the first remote segment if there is any. */
+static void accept_piece(struct keel_msg *msg, const struct request *piece, bool reported)
+{
+	struct keel_msg_tx *tx = &msg->tx;
+	struct keel_msg_send *send = keel_msg_slot(tx, tx->accepted);
+	unsigned int send_flags = (fits_inline(msg, piece) ? IBV_SEND_INLINE : 0) |
+				  (piece->flags & FI_FENCE ? IBV_SEND_FENCE : tx->fence);
+
+	if (must_copy(msg, piece))
+		keel_iov_gather(keel_msg_use_bounce(tx, send, piece->len), piece->iov, piece->count,
+				0, piece->len);
+	else
+		send->wr.num_sge = keel_point_at(send->sge, piece->iov,
+						 is_registered(piece) ? piece->desc : NULL,
+						 piece->count, piece->len);
+	send->wr.opcode = choose_opcode(piece->flags);
+	send->wr.imm_data = htobe32((uint32_t)piece->data);
+	if (piece->remote) {
+		send->wr.wr.rdma.remote_addr = piece->remote->addr;
+		send->wr.wr.rdma.rkey = (uint32_t)piece->remote->key;
+	}
+	keel_msg_accept_slot(msg, send, send_flags, piece->context,
+			     reported ? piece->flags : KEEL_MSG_UNREPORTED);
+}
+
+/* A work request has one remote segment, so a remote vector takes several. The last has the CQ
+ * data. */
+static void accept_pieces(struct keel_msg *msg, const struct request *request, bool reported)
+{
+	struct request rest = *request;
+	struct iovec iov[KEEL_IOV_LIMIT];
+
+	keel_iov_copy(iov, request->iov, request->count);
+	rest.iov = iov;
+	for (; rest.remote && rest.remote->len < rest.len; rest.remote++) {
+		struct request piece = rest;
+
+		piece.len = rest.remote->len;
+		piece.flags &= ~FI_REMOTE_CQ_DATA;
+		if (piece.len)
+			accept_piece(msg, &piece, false);
+		keel_iov_advance(iov, rest.count, piece.len);
+		rest.len -= piece.len;
+	}
+	accept_piece(msg, &rest, reported);
+}
+
 static ssize_t transmit(struct keel_msg *msg, const struct request *request)
 {
 	bool confirmed = (request->flags & KEEL_MSG_REMOTE_LEVELS) && !(request->flags & FI_READ) &&
 			 !completions_prove_arrival(msg);
-	struct keel_domain *domain = msg->ep.domain;
-	struct keel_msg_tx *tx = &msg->tx;
-	struct keel_msg_send *send;
-	int send_flags;
+	int ret = keel_msg_make_room(msg, 1 + confirmed);
 
-	/* A caller that only injects never polls. */
-	if (!has_room_for(tx, 1 + confirmed) && tx->limit)
-		keel_domain_progress(domain);
-	if (!has_room_for(tx, 1 + confirmed))
-		return keel_msg_queue_error(msg, tx->limit);
-	if (request->len > msg->max_msg_size)
-		return -FI_EMSGSIZE;
-	if ((request->flags & FI_REMOTE_CQ_DATA) &&
-	    keel_nic_lacks(&domain->nic, KEEL_LACKS_SEND_IMM))
-		return -FI_EOPNOTSUPP;
-	send = slot_at(tx, tx->accepted);
-	send_flags = place_payload(msg, send, request);
-	if (send_flags < 0)
-		return send_flags;
-	send->wr.opcode = choose_opcode(request->flags);
-	send->wr.imm_data = htobe32((uint32_t)request->data);
-	if (request->remote) {
-		send->wr.wr.rdma.remote_addr = request->remote->addr;
-		send->wr.wr.rdma.rkey = request->remote->key;
+	if (!ret)
+		ret = check_request(msg, request);
+	if (ret)
+		return ret;
+	if (!keel_rma_has_valid_keys(request->remote, request->remote_count)) {
+		keel_ep_finish_tx(&msg->ep, request->context, request->flags,
+				  IBV_WC_REM_ACCESS_ERR);
+		return 0;
 	}
-	if (confirmed) {
-		accept_slot(msg, send, send_flags, NULL, UNREPORTED);
-		send = prepare_empty_read(tx);
-		send_flags = 0;
-	}
-	accept_slot(msg, send, send_flags, request->context, request->flags);
-	if (request->flags & FI_MORE)
-		keel_task_schedule(&tx->doorbell, &domain->poller);
-	else
-		ring_doorbell(&tx->doorbell);
+	accept_pieces(msg, request, !confirmed);
+	if (confirmed)
+		keel_msg_accept_slot(msg, prepare_empty_read(&msg->tx), 0, request->context,
+				     request->flags);
+	keel_msg_ring(msg, request->flags);
 	return 0;
 }
 
@@ -296,23 +348,22 @@ ssize_t keel_msg_send(struct keel_ep *ep, const struct fi_msg_tagged *message, u
 	if (len < 0)
 		return len;
 	return enter_and_transmit(ep, &(struct request){ message->msg_iov, message->desc,
-							 message->iov_count, len, NULL,
+							 message->iov_count, len, NULL, 0,
 							 message->data, message->context, flags });
 }
 
 ssize_t keel_msg_rma(struct keel_ep *ep, const struct fi_msg_rma *rma, uint64_t flags)
 {
 	struct keel_msg *msg = keel_msg_of(ep);
-	ssize_t len =
-		keel_rma_check(rma, flags & FI_READ ? msg->read_iov_limit : msg->iov_limit, 1);
+	ssize_t len = keel_rma_check(rma, flags & FI_READ ? msg->read_iov_limit : msg->iov_limit,
+				     KEEL_IOV_LIMIT);
 
 	if (len < 0)
 		return len;
-	if (!keel_key_is_valid(rma->rma_iov->key))
-		return -FI_EKEYREJECTED;
+
 	return enter_and_transmit(ep, &(struct request){ rma->msg_iov, rma->desc, rma->iov_count,
-							 len, rma->rma_iov, rma->data, rma->context,
-							 flags });
+							 len, rma->rma_iov, rma->rma_iov_count,
+							 rma->data, rma->context, flags });
 }
 
 /* The short way, for one buffer that is inline or registered, with nothing kept back before it. */
@@ -321,23 +372,24 @@ KEEL_INLINE bool try_express(struct keel_msg *msg, const void *buf, size_t len, 
 {
 	struct keel_msg_tx *tx = &msg->tx;
 	/* Both comparisons also turn away a length of 0. */
-	bool fits_inline = len - 1 < msg->qp.max_inline && len <= KEEL_MSG_INJECT_SIZE;
+	bool goes_inline = len - 1 < msg->qp.max_inline && len <= KEEL_MSG_INJECT_SIZE;
 	struct keel_msg_send *send;
 
 	if (unlikely((flags & KEEL_MSG_REMOTE_LEVELS) && !completions_prove_arrival(msg)))
 		return false;
 	if (unlikely(!buf || !has_room(tx) || tx->posted != tx->accepted ||
-		     (!fits_inline &&
+		     (!goes_inline &&
 		      (!desc || (flags & FI_INJECT) || len - 1 >= msg->max_msg_size))))
 		return false;
-	send = slot_at(tx, tx->accepted);
+	send = keel_msg_slot(tx, tx->accepted);
 	send->sge[0].addr = (uintptr_t)buf;
 	send->sge[0].length = len;
-	if (!fits_inline)
+	if (!goes_inline)
 		send->sge[0].lkey = keel_desc_lkey(desc);
 	send->wr.num_sge = 1;
 	send->wr.opcode = IBV_WR_SEND;
-	accept_slot(msg, send, fits_inline ? IBV_SEND_INLINE : 0, context, flags);
+	keel_msg_accept_slot(msg, send, (goes_inline ? IBV_SEND_INLINE : 0) | tx->fence, context,
+			     flags);
 	post_chain(msg, &send->wr);
 	return true;
 }

@@ -87,6 +87,7 @@ static int enter_init(struct ibv_qp *verbs, const struct keel_qp_attr *wanted)
 	};
 	int mask = IBV_QP_STATE | IBV_QP_PORT;
 
+	/* rdma_cm adds the right to atomics when it connects the QP. */
 	if (wanted->type != IBV_QPT_RAW_PACKET)
 		mask |= wanted->type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS;
 	/* A reliable QP's partition is set again when rdma_cm has found the path. */

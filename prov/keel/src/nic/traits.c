@@ -57,7 +57,8 @@ static const struct quirk {
 	{ "irdma", VENDOR_INTEL, .max_sge = 14, .max_inline = 216 },
 	{ "siw", VENDOR_SOFT_IWARP, .max_inline = 80 },
 	/* It advertises no limit, and fails a larger region with a kernel warning. */
-	{ "rxe", VENDOR_SOFT_ROCE, .max_inline = 512, .max_region = KEEL_GIB },
+	{ "rxe", VENDOR_SOFT_ROCE, .max_inline = 512, .lacks = KEEL_LACKS_WINDOW_BOUNDS,
+	  .max_region = KEEL_GIB },
 };
 
 static const struct quirk *find_quirk(const struct keel_traits *traits)
@@ -85,6 +86,8 @@ void keel_traits_derive(struct keel_traits *traits)
 	traits->max_region = keel_min(traits->attr.max_mr_size,
 				      quirk->max_region ? quirk->max_region : SIZE_MAX);
 	traits->lacks = quirk->lacks;
+	if (traits->attr.atomic_cap == IBV_ATOMIC_NONE)
+		traits->lacks |= KEEL_LACKS_ATOMICS;
 	if (!traits->attr.max_srq)
 		traits->lacks |= KEEL_LACKS_SRQ;
 	if (traits->iwarp || !traits->attr.max_ah)
@@ -128,6 +131,7 @@ void keel_traits_list_quirks(const struct keel_traits *traits, char *buf, size_t
 	list_if(traits->lacks & KEEL_LACKS_LOCAL_READ_SINK, "read-needs-remote-write", buf, len);
 	list_if(traits->lacks & KEEL_LACKS_UD, "no-ud", buf, len);
 	list_if(traits->lacks & KEEL_LACKS_UD_CSUM, "ud-checksum-ignored", buf, len);
+	list_if(traits->lacks & KEEL_LACKS_WINDOW_BOUNDS, "no-window-bounds", buf, len);
 	list_if(traits->max_inline == KEEL_INLINE_UNKNOWN, "inline-probed", buf, len);
 	list_if(traits->max_region < traits->attr.max_mr_size, "region-capped", buf, len);
 }
@@ -138,6 +142,7 @@ void keel_traits_list_offloads(const struct keel_traits *traits, const struct ib
 	*buf = '\0';
 	list_if(!(traits->lacks & KEEL_LACKS_RC), "rdma", buf, len);
 	list_if(!(traits->lacks & (KEEL_LACKS_SRQ | KEEL_LACKS_RNR)), "srq", buf, len);
+	list_if(!(traits->lacks & KEEL_LACKS_ATOMICS), "atomics", buf, len);
 	list_if(keel_traits_offload_sums(traits, IBV_QPT_UD, port), "ud-checksum", buf, len);
 	list_if(keel_traits_offload_sums(traits, IBV_QPT_RAW_PACKET, port), "udp-checksum", buf,
 		len);

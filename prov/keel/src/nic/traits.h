@@ -22,6 +22,9 @@ enum keel_lack {
 	KEEL_LACKS_UD = 1 << 6,
 	/* Whatever it advertises, it does not sum what an ordinary UD QP carries. */
 	KEEL_LACKS_UD_CSUM = 1 << 7,
+	KEEL_LACKS_ATOMICS = 1 << 8,
+	/* It lets a peer with a window's key reach all of the window's region. */
+	KEEL_LACKS_WINDOW_BOUNDS = 1 << 9,
 };
 
 #define KEEL_INLINE_UNKNOWN UINT32_MAX

@@ -4,9 +4,10 @@
 #include <limits.h>
 
 #include "nic/cause.h"
+#include "proto/atomic.h"
 #include "proto/fetch.h"
 #include "proto/offer.h"
-#include "proto/rma.h"
+#include "proto/target.h"
 
 static struct keel_recv *find_recv(struct keel_match *match, const struct keel_link *link,
 				   const struct keel_header *header)
@@ -31,6 +32,7 @@ KEEL_INLINE int take_eager(struct keel_engine *engine, struct keel_link *link,
 
 	keel_match_unpost(match, &recv->posted);
 	keel_copy(recv->slot.iov[0].iov_base, header + 1, len);
+	keel_engine_count_copy(engine, len);
 	envelope = keel_envelope_of(link, header, len);
 	entry = keel_slot_entry(&recv->slot, &envelope);
 	keel_ep_finish_rx(engine->ep, &entry, link->origin->addr, recv->slot.flags);
@@ -72,21 +74,29 @@ static int take_rendezvous(struct keel_link *link, const struct keel_header *hea
 static KEEL_NOINLINE int take_control(struct keel_link *link, const struct keel_header *header,
 				      size_t len)
 {
-	if (len == sizeof(struct keel_rendezvous))
-		return take_rendezvous(link, header);
-	if (len)
-		return KEEL_CAUSE_PROTOCOL;
+	bool valid;
+
 	switch (header->op) {
-	case KEEL_OP_WRITTEN:
-		keel_rma_handle_written(link, header);
-		return KEEL_CAUSE_NONE;
 	case KEEL_OP_ACK:
-		return KEEL_CAUSE_NONE;
+		valid = !len;
+		break;
 	case KEEL_OP_GOODBYE:
-		return KEEL_CAUSE_PEER_CLOSED;
+		return len ? KEEL_CAUSE_PROTOCOL : KEEL_CAUSE_PEER_CLOSED;
+	case KEEL_OP_WRITTEN:
+	case KEEL_OP_WAS_READ:
+		valid = keel_target_handle_notice(link, header, len);
+		break;
+	case KEEL_OP_ATOMIC:
+		valid = keel_target_handle_atomic(link, header, len);
+		break;
+	case KEEL_OP_RESULT:
+		valid = keel_atomic_handle_result(link, header, len);
+		break;
 	default:
-		return KEEL_CAUSE_PROTOCOL;
+		return len == sizeof(struct keel_rendezvous) ? take_rendezvous(link, header)
+							     : KEEL_CAUSE_PROTOCOL;
 	}
+	return valid ? KEEL_CAUSE_NONE : KEEL_CAUSE_PROTOCOL;
 }
 
 KEEL_INLINE int take_message(struct keel_engine *engine, struct keel_link *link,

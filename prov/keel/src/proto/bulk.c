@@ -50,9 +50,11 @@ static struct keel_tx *create_copied_part(struct keel_bulk *bulk)
 {
 	struct keel_tx *part = create_part(bulk, 0, keel_min(remote_room(bulk), KEEL_INJECT_SIZE));
 
-	if (part && !bulk->read)
+	if (part && !bulk->read) {
 		keel_iov_gather(keel_tx_payload(part), bulk->local, bulk->local_count,
 				part->part.offset, part->len);
+		keel_engine_count_copy(bulk->link->engine, part->len);
+	}
 	return part;
 }
 
@@ -80,8 +82,7 @@ static bool may_copy(const struct keel_bulk *bulk)
 	       !keel_nic_lacks(bulk->link->engine->poller->nic, KEEL_LACKS_LOCAL_READ_SINK);
 }
 
-int keel_bulk_start(struct keel_bulk *bulk, bool copy, const struct keel_header *trailer,
-		    uint32_t trailer_traits)
+int keel_bulk_start(struct keel_bulk *bulk, bool copy, struct keel_tx *trailer)
 {
 	struct keel_link *link = bulk->link;
 	struct keel_list work;
@@ -97,18 +98,18 @@ int keel_bulk_start(struct keel_bulk *bulk, bool copy, const struct keel_header 
 		made = create_copied_parts(bulk, &work);
 	else
 		made = append_tx(&work, adopt(bulk, keel_tx_create(link, KEEL_TX_CURSOR, 0)));
-	if (made && trailer)
-		made = append_tx(&work, adopt(bulk, keel_tx_create_message(link, trailer_traits,
-									   trailer, 0)));
+	append_tx(&work, adopt(bulk, trailer));
 	/* A cursor and a trailer are not on the wire. */
 	bulk->unfinished_limit = PARTS_IN_FLIGHT + bulk->unfinished;
 	while (!keel_list_empty(&work)) {
 		struct keel_tx *tx = keel_container_of(keel_list_pop(&work), struct keel_tx, node);
 
-		if (made)
-			keel_link_enqueue(link, tx);
-		else
+		if (!made)
 			keel_tx_destroy(tx);
+		else if (bulk->ordered)
+			keel_link_submit(link, tx);
+		else
+			keel_link_enqueue(link, tx);
 	}
 	return made ? 0 : -FI_ENOMEM;
 }
@@ -137,10 +138,12 @@ static int create_pinned_part(struct keel_bulk *bulk, struct iovec local, struct
 	if (ret)
 		return ret;
 	*part = create_part(bulk, KEEL_TX_PINNED, pin.len);
-	if (*part)
-		(*part)->pin = pin;
-	else
+	if (!*part) {
 		keel_unpin(pinner, &pin);
+		return 0;
+	}
+	(*part)->pin = pin;
+	keel_engine_count_zero_copy(bulk->link->engine, pin.len);
 	return 0;
 }
 

@@ -16,7 +16,7 @@ struct keel_bulk {
 	struct keel_link *link;
 	void (*finished)(struct keel_bulk *bulk);
 	bool read;
-	bool ordered; /* later work waits until its last part is posted */
+	bool ordered; /* it is the application's: later work waits until its last part is posted */
 	const struct iovec *local;
 	size_t local_count;
 	size_t offset, end; /* what is left, in `local` */
@@ -38,12 +38,11 @@ enum keel_bulk_step {
 };
 
 /*
- * Queues the transfer, and behind it `trailer` if that is not NULL, as a part of it. With `copy`,
- * a transfer that fits a bounce buffer goes through one, and a write's buffer is free at once.
- * Returns 0, or -FI_ENOMEM with nothing queued.
+ * Queues the transfer, and behind it the message `trailer`, if that is not NULL, as a part of it.
+ * With `copy`, a transfer that fits a bounce buffer goes through one, and a write's buffer is free
+ * at once. Returns 0, or -FI_ENOMEM with nothing queued and the trailer destroyed.
  */
-int keel_bulk_start(struct keel_bulk *bulk, bool copy, const struct keel_header *trailer,
-		    uint32_t trailer_traits);
+int keel_bulk_start(struct keel_bulk *bulk, bool copy, struct keel_tx *trailer);
 
 /* For the link, which passes `*part` as NULL. */
 enum keel_bulk_step keel_bulk_step(struct keel_bulk *bulk, struct keel_tx **part);

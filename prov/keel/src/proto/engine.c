@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "proto/arrival.h"
+#include "proto/atomic.h"
 #include "proto/fetch.h"
 #include "proto/offer.h"
 #include "proto/rma.h"
@@ -72,6 +73,7 @@ int keel_engine_init(struct keel_engine *engine, struct keel_ep *ep, size_t queu
 	engine->express_wr.num_sge = 1;
 	keel_pool_init(&engine->txs, sizeof(struct keel_tx));
 	keel_pool_init(&engine->rmas, sizeof(struct keel_rma));
+	keel_pool_init(&engine->atomics, sizeof(struct keel_atomic));
 	keel_pool_init(&engine->offers, sizeof(struct keel_offer));
 	keel_pool_init(&engine->fetches, sizeof(struct keel_fetch));
 	keel_buffers_init(&engine->bounce, &domain->nic,
@@ -124,6 +126,7 @@ void keel_engine_destroy(struct keel_engine *engine)
 	keel_hash_destroy(&engine->fetches_by_id);
 	keel_pool_destroy(&engine->txs);
 	keel_pool_destroy(&engine->rmas);
+	keel_pool_destroy(&engine->atomics);
 	keel_pool_destroy(&engine->offers);
 	keel_pool_destroy(&engine->fetches);
 }

@@ -36,7 +36,7 @@ struct keel_engine {
 	size_t queue_limit; /* unposted work for one link, before callers are told to try again */
 	uint8_t port;
 
-	struct keel_pool rmas, offers, fetches;
+	struct keel_pool rmas, offers, fetches, atomics;
 	struct keel_hash offers_by_id, fetches_by_id;
 	uint64_t next_id;
 
@@ -60,6 +60,16 @@ static inline void keel_engine_relieve(struct keel_engine *engine)
 {
 	if (unlikely(!keel_list_empty(&engine->starved)))
 		keel_poller_schedule_all(engine->poller, &engine->starved);
+}
+
+static inline void keel_engine_count_copy(struct keel_engine *engine, size_t len)
+{
+	engine->pinner->totals.bytes_copied += len;
+}
+
+static inline void keel_engine_count_zero_copy(struct keel_engine *engine, size_t len)
+{
+	engine->pinner->totals.bytes_zero_copy += len;
 }
 
 /* A free bounce buffer, or NULL. */

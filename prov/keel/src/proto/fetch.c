@@ -54,7 +54,7 @@ static void read_window(struct keel_fetch *fetch, const struct keel_rendezvous *
 	fetch->reading = true;
 	if (bulk->offset == bulk->end)
 		finish_window(bulk);
-	else if (keel_bulk_start(bulk, false, NULL, 0))
+	else if (keel_bulk_start(bulk, false, NULL))
 		finish(fetch, KEEL_CAUSE_NO_MEMORY);
 }
 

@@ -6,6 +6,7 @@
 
 #include "nic/cause.h"
 #include "proto/bulk.h"
+#include "proto/fence.h"
 #include "util/log.h"
 
 enum {
@@ -45,7 +46,15 @@ void keel_link_enqueue(struct keel_link *link, struct keel_tx *tx)
 	keel_link_wake(link);
 }
 
-static struct keel_tx *create_control(struct keel_link *link, enum keel_op op, size_t len)
+void keel_link_submit(struct keel_link *link, struct keel_tx *tx)
+{
+	if (likely(!link->fenced_count))
+		keel_link_enqueue(link, tx);
+	else
+		keel_fence_hold(link, tx);
+}
+
+struct keel_tx *keel_link_create_control(struct keel_link *link, enum keel_op op, size_t len)
 {
 	struct keel_tx *tx = keel_tx_create_message(link, KEEL_TX_INTERNAL,
 						    &(struct keel_header){ .op = op }, len);
@@ -58,7 +67,7 @@ static struct keel_tx *create_control(struct keel_link *link, enum keel_op op, s
 void keel_link_send_control(struct keel_link *link, enum keel_op op,
 			    const struct keel_rendezvous *body)
 {
-	struct keel_tx *tx = create_control(link, op, body ? sizeof(*body) : 0);
+	struct keel_tx *tx = keel_link_create_control(link, op, body ? sizeof(*body) : 0);
 
 	if (!tx)
 		return;
@@ -84,7 +93,8 @@ static bool has_slot(const struct keel_link *link)
 
 bool keel_link_would_post(const struct keel_link *link)
 {
-	return has_slot(link) && keel_list_empty(&link->queued) && has_credit(link, false);
+	return has_slot(link) && keel_list_empty(&link->queued) && !link->fenced_count &&
+	       has_credit(link, false);
 }
 
 static bool goes_inline(const struct keel_tx *tx)
@@ -105,7 +115,7 @@ static bool make_reachable(struct keel_tx *tx)
 /* A held write is let go by the count of a later message, so each part has one behind it. */
 static void ask_for_count(struct keel_link *link, struct keel_list *position)
 {
-	struct keel_tx *tx = create_control(link, KEEL_OP_WRITTEN, 0);
+	struct keel_tx *tx = keel_link_create_control(link, KEEL_OP_WRITTEN, 0);
 
 	if (tx) {
 		tx->traits |= KEEL_TX_SIGNALED;
@@ -151,6 +161,9 @@ static struct keel_tx *next_in_queue(struct keel_link *link)
 		if ((tx->traits & KEEL_TX_PART) && tx->part.bulk->cause) {
 			dequeue(link, tx);
 			keel_tx_finish(tx, KEEL_CAUSE_CANCELED);
+		} else if ((tx->traits & KEEL_TX_IF_COUNTED) && !link->peer_counts_rma) {
+			dequeue(link, tx);
+			keel_tx_finish(tx, KEEL_CAUSE_NONE);
 		} else if (tx->traits & KEEL_TX_CURSOR) {
 			if (!advance_cursor(link, tx))
 				return NULL;
@@ -172,7 +185,7 @@ static struct keel_tx *next_ack(struct keel_link *link)
 
 	if (!link->ack_due || !has_credit(link, true))
 		return NULL;
-	tx = create_control(link, KEEL_OP_ACK, 0);
+	tx = keel_link_create_control(link, KEEL_OP_ACK, 0);
 	if (tx && !make_reachable(tx)) {
 		keel_tx_destroy(tx);
 		return NULL;
@@ -289,6 +302,8 @@ void keel_link_pump(struct keel_task *task)
 	struct keel_link *link = keel_container_of(task, struct keel_link, pump);
 	size_t room = keel_min(link->qp.max_inline, KEEL_TX_EMBEDDED);
 
+	if (unlikely(link->fenced_count))
+		keel_fence_advance(link);
 	while (post_batch(link))
 		;
 	if (!link->up) {
@@ -297,7 +312,8 @@ void keel_link_pump(struct keel_task *task)
 	} else if (link->queued_count || link->ack_due) {
 		if (link->engine->in_flight == KEEL_ENGINE_DEPTH)
 			keel_engine_starve(link->engine, task);
-	} else if (!link->window && !link->ring && room >= sizeof(struct keel_header)) {
+	} else if (!link->window && !link->ring && !link->fenced_count &&
+		   room >= sizeof(struct keel_header)) {
 		link->express_below =
 			keel_min(room - sizeof(struct keel_header), link->eager_size) + 1;
 	}

@@ -67,7 +67,14 @@ struct keel_link {
 
 	struct keel_ring *ring;
 	struct keel_hw_cq *hw_cq;
-	struct keel_list offers, fetches;
+	bool peer_counts_rma; /* so each write and read is followed by a notice */
+	struct keel_list offers, fetches, rmas, atomics; /* each oldest first */
+	size_t atomic_count;
+
+	/* The application's work from the first fence on. keel's own passes it. */
+	struct keel_list fenced;
+	size_t fenced_count;
+	bool fence_asked;    /* that fence is out, and waits for the peer's count */
 	uint32_t generation; /* of the session, for announcements that wait to be matched */
 	int end_cause;	     /* of the last session */
 	const struct keel_link_ops *ops;
@@ -75,11 +82,17 @@ struct keel_link {
 
 /* Adds work at the end. It is posted by the poller's tasks. */
 void keel_link_enqueue(struct keel_link *link, struct keel_tx *tx);
+/* The same for the application's work, which a fence holds back. */
+void keel_link_submit(struct keel_link *link, struct keel_tx *tx);
+
 /* Has the poller's tasks post what can be posted. */
 void keel_link_wake(struct keel_link *link);
 void keel_link_pump(struct keel_task *task);
 
-/* Queues a message of keel's own. Without memory for it, the session ends. */
+/* A message of keel's own, with room for a body. Without memory it is NULL, and the session ends.
+ */
+struct keel_tx *keel_link_create_control(struct keel_link *link, enum keel_op op, size_t len);
+/* Makes one and queues it. */
 void keel_link_send_control(struct keel_link *link, enum keel_op op,
 			    const struct keel_rendezvous *body);
 
@@ -91,6 +104,12 @@ void keel_link_attend(struct keel_link *link, uint8_t header_flags);
 
 void keel_link_handle_completion(struct keel_work *work, const struct ibv_wc *wc);
 void keel_link_handle_refused_post(struct keel_link *link, int error);
+
+/* The application's operations and work requests that callers must not let pile up. */
+static inline size_t keel_link_backlog(const struct keel_link *link)
+{
+	return keel_max(link->queued_count + link->fenced_count, link->atomic_count);
+}
 
 /* Where a completion does not prove arrival, only the peer's count does. */
 static inline bool keel_link_holds_all_work(const struct keel_link *link)

@@ -2,6 +2,7 @@
 #include "proto/offer.h"
 
 #include "nic/cause.h"
+#include "proto/fence.h"
 
 /* Each further window costs a round trip, and pinning a larger one would stall the caller. */
 #define WINDOW_SIZE (64 * KEEL_MIB)
@@ -30,6 +31,8 @@ static void finish(struct keel_offer *offer, int cause)
 	close_window(offer);
 	keel_hash_remove(&engine->offers_by_id, &offer->by_id);
 	keel_list_remove(&offer->node);
+	keel_engine_count_zero_copy(engine, cause ? 0 : offer->len);
+	keel_fence_note_done(offer->link);
 	keel_ep_finish_tx(engine->ep, offer->context, offer->flags, cause);
 	keel_pool_put(&engine->offers, offer);
 }
@@ -85,7 +88,7 @@ static int announce(struct keel_offer *offer, struct keel_header header, uint64_
 		return -FI_ENOMEM;
 	}
 	*(struct keel_rendezvous *)(keel_tx_header(tx) + 1) = keel_rendezvous_swap(&body);
-	keel_link_enqueue(offer->link, tx);
+	keel_link_submit(offer->link, tx);
 	return 0;
 }
 

@@ -135,6 +135,7 @@ static void fill_slot(struct keel_engine *engine, const struct keel_slot *slot,
 	}
 	keel_iov_scatter(slot->iov, slot->iov_count, 0, payload,
 			 keel_min(envelope->len, slot->capacity));
+	keel_engine_count_copy(engine, keel_min(envelope->len, slot->capacity));
 	keel_slot_finish(engine, slot, envelope, KEEL_CAUSE_NONE);
 }
 
@@ -153,6 +154,7 @@ static bool keep_message(struct keel_match *match, const struct keel_envelope *e
 	message->has_data = envelope->flags;
 	message->announced = announced;
 	memcpy(message->payload, payload, len);
+	keel_engine_count_copy(envelope->origin->engine, announced ? 0 : len);
 	keel_match_add_waiting(match, &message->waiting);
 	return true;
 }

@@ -14,7 +14,8 @@ static int send_eager(struct keel_link *link, const struct keel_header *header,
 	tx->op.context = msg->context;
 	tx->op.flags = flags;
 	keel_iov_gather(keel_tx_header(tx) + 1, msg->msg_iov, msg->iov_count, 0, len);
-	keel_link_enqueue(link, tx);
+	keel_engine_count_copy(link->engine, len);
+	keel_link_submit(link, tx);
 	return 0;
 }
 

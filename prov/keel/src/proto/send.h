@@ -40,7 +40,7 @@ KEEL_INLINE bool keel_send_express(struct keel_engine *engine, const struct keel
 	uint32_t traits = keel_eager_traits(ep, context, flags);
 	struct keel_tx *tx;
 
-	if (unlikely((flags & (FI_MORE | FI_MATCH_COMPLETE)) ||
+	if (unlikely((flags & (FI_MORE | FI_FENCE | FI_MATCH_COMPLETE)) ||
 		     !keel_link_can_express(engine, link, len) || (!buf && len)))
 		return false;
 	tx = keel_pool_pop(&engine->txs);
@@ -54,6 +54,7 @@ KEEL_INLINE bool keel_send_express(struct keel_engine *engine, const struct keel
 	if (traits & KEEL_TX_HELD)
 		tx->header.flags |= KEEL_HEADER_WANTS_ACK;
 	keel_copy(tx->bytes + sizeof(tx->header), buf, len);
+	keel_engine_count_copy(engine, len);
 	keel_link_express(engine, link, tx, traits & KEEL_TX_SIGNALED);
 	return true;
 }

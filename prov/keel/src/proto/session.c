@@ -2,6 +2,7 @@
 #include "proto/session.h"
 
 #include "nic/cause.h"
+#include "proto/atomic.h"
 #include "proto/bulk.h"
 #include "proto/fetch.h"
 #include "proto/offer.h"
@@ -38,6 +39,9 @@ void keel_session_init(struct keel_link *link, struct keel_engine *engine,
 	keel_list_init(&link->parked);
 	keel_list_init(&link->offers);
 	keel_list_init(&link->fetches);
+	keel_list_init(&link->rmas);
+	keel_list_init(&link->atomics);
+	keel_list_init(&link->fenced);
 	keel_task_init(&link->pump, keel_link_pump);
 	limit_eager_size(link, KEEL_INJECT_SIZE);
 }
@@ -48,7 +52,8 @@ struct keel_terms keel_session_terms(const struct keel_link *link)
 
 	/* A count may leave while the buffer of its last message is not yet posted again. */
 	return (struct keel_terms){ (uint32_t)link->received, ring_size ? ring_size - 1 : 0,
-				    link->engine->buffer_size };
+				    link->engine->buffer_size,
+				    link->engine->ep->caps & FI_RMA_EVENT };
 }
 
 static void finish_all(struct keel_list *list, int cause)
@@ -228,6 +233,7 @@ int keel_session_start(struct keel_link *link, const struct keel_terms *terms)
 	link->peer_received = terms->received;
 	link->withdrawn = 0;
 	link->window = terms->window;
+	link->peer_counts_rma = terms->counts_rma;
 	link->attentive = link->window || link->ring;
 	limit_eager_size(link, terms->buffer_size);
 	/* On iWARP the accepting side waits to hear the other first. */
@@ -255,11 +261,31 @@ bool keel_session_stop(struct keel_link *link)
 /* The next session's peer may take no more than the least. */
 static bool suits_any_session(const struct keel_tx *tx)
 {
-	if (tx->serial || (tx->traits & KEEL_TX_INTERNAL))
+	if (tx->serial || (tx->traits & (KEEL_TX_INTERNAL | KEEL_TX_FENCE)) == KEEL_TX_INTERNAL)
 		return false;
 	if (tx->traits & KEEL_TX_PART)
 		return tx->part.bulk->ordered;
 	return tx->len <= sizeof(struct keel_header) + KEEL_INJECT_SIZE;
+}
+
+/* Moves the unposted work that cannot stay to `doomed`, and returns how much that was. */
+static size_t sift_unsent(struct keel_link *link, struct keel_list *list, bool spare,
+			  struct keel_list *doomed)
+{
+	struct keel_tx *tx, *next;
+	size_t moved = 0;
+
+	keel_list_for_each_safe(tx, next, list, node) {
+		if (!spare || !suits_any_session(tx)) {
+			move(doomed, tx);
+			moved++;
+		} else if (tx->traits & KEEL_TX_ANNOUNCEMENT) {
+			keel_offer_carry_over(link, keel_tx_header(tx));
+		} else if (tx->traits & KEEL_TX_ATOMIC) {
+			keel_atomic_carry_over(link, keel_tx_header(tx));
+		}
+	}
+	return moved;
 }
 
 void keel_session_end(struct keel_link *link, int cause, bool spare_unsent)
@@ -283,18 +309,14 @@ void keel_session_end(struct keel_link *link, int cause, bool spare_unsent)
 	keel_list_for_each(tx, &link->parked, node)
 		tx->part.bulk->parked = NULL;
 	keel_list_splice(&doomed, &link->parked);
-	keel_list_for_each_safe(tx, next, &link->queued, node) {
-		if (!spare_unsent || !suits_any_session(tx)) {
-			move(&doomed, tx);
-			link->queued_count--;
-		} else if (tx->traits & KEEL_TX_ANNOUNCEMENT) {
-			keel_offer_carry_over(link, keel_tx_header(tx));
-		}
-	}
+	link->queued_count -= sift_unsent(link, &link->queued, spare_unsent, &doomed);
+	link->fenced_count -= sift_unsent(link, &link->fenced, spare_unsent, &doomed);
+
 	finish_all(&arrived, KEEL_CAUSE_NONE);
 	finish_all(&doomed, cause);
 	keel_offer_end_session(link, cause);
 	keel_fetch_end_session(link, cause);
+	keel_atomic_end_session(link, cause);
 
 	link->sent = 0;
 	link->received = 0;
@@ -314,6 +336,13 @@ void keel_session_destroy(struct keel_link *link)
 	detach(link);
 	keel_session_end(link, KEEL_CAUSE_CANCELED, false);
 	keel_task_cancel(&link->pump);
+}
+
+/* Whether an operation waits for the peer's answer, or behind a fence. */
+static bool has_open_operations(const struct keel_link *link)
+{
+	return !keel_list_empty(&link->offers) || !keel_list_empty(&link->fetches) ||
+	       link->atomic_count || link->fenced_count;
 }
 
 static bool is_goodbye(struct keel_tx *tx)
@@ -339,7 +368,7 @@ bool keel_session_has_work(struct keel_link *link)
 				return true;
 		}
 	}
-	return link->ack_due || !keel_list_empty(&link->offers) || !keel_list_empty(&link->fetches);
+	return link->ack_due || has_open_operations(link);
 }
 
 static bool holds_goodbye(struct keel_list *list)
@@ -359,8 +388,7 @@ bool keel_session_say_goodbye(struct keel_link *link)
 		return !holds_goodbye(&link->queued) && !holds_goodbye(&link->posted) &&
 		       !holds_goodbye(&link->held);
 	/* The peer ends its side at the goodbye, so no read and no rendezvous may be under way. */
-	if (link->queued_count || !keel_list_empty(&link->offers) ||
-	    !keel_list_empty(&link->fetches))
+	if (link->queued_count || has_open_operations(link) || !keel_list_empty(&link->rmas))
 		return false;
 	link->leaving = true;
 	keel_link_send_control(link, KEEL_OP_GOODBYE, NULL);

@@ -13,6 +13,7 @@ struct keel_terms {
 	uint32_t received;
 	uint32_t window;
 	size_t buffer_size;
+	bool counts_rma;
 };
 
 void keel_session_init(struct keel_link *link, struct keel_engine *engine,

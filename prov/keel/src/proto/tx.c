@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "proto/bulk.h"
-#include "proto/link.h"
+#include "proto/fence.h"
 
 /* Work that has to wait takes no pinned memory: it could starve the work in front of it. */
 static bool find_storage(struct keel_tx *tx)
@@ -79,12 +79,17 @@ void keel_tx_finish(struct keel_tx *tx, int cause)
 	struct keel_bulk *bulk = tx->traits & KEEL_TX_PART ? tx->part.bulk : NULL;
 
 	if (bulk) {
-		if (!cause && (tx->traits & KEEL_TX_READ) && (tx->traits & KEEL_TX_BOUNCE))
+		if (!cause && (tx->traits & KEEL_TX_READ) && (tx->traits & KEEL_TX_BOUNCE)) {
 			keel_iov_scatter(bulk->local, bulk->local_count, tx->part.offset,
 					 keel_tx_payload(tx), tx->len);
+			keel_engine_count_copy(engine, tx->len);
+		}
+	} else if (tx->traits & KEEL_TX_FENCE) {
+		keel_fence_note_answer(tx->link);
 	} else if (tx->traits & KEEL_TX_OPERATION) {
 		keel_ep_finish_tx(engine->ep, tx->op.context, tx->op.flags, cause);
-	} else if (cause && !(tx->traits & (KEEL_TX_ANNOUNCEMENT | KEEL_TX_INTERNAL))) {
+	} else if (cause &&
+		   !(tx->traits & (KEEL_TX_ANNOUNCEMENT | KEEL_TX_ATOMIC | KEEL_TX_INTERNAL))) {
 		bool tagged = keel_tx_header(tx)->flags & KEEL_HEADER_TAGGED;
 
 		keel_ep_finish_tx(engine->ep, NULL, FI_SEND | (tagged ? FI_TAGGED : FI_MSG), cause);
@@ -94,6 +99,16 @@ void keel_tx_finish(struct keel_tx *tx, int cause)
 		keel_bulk_part_finished(bulk, cause);
 }
 
+/* keel's own messages are no payload. */
+static void copy_contents(void *to, struct keel_tx *tx)
+{
+	memcpy(to, keel_tx_payload(tx), tx->len);
+	if (tx->traits & KEEL_TX_WRITE)
+		keel_engine_count_copy(tx->link->engine, tx->len);
+	else if (keel_tx_header(tx)->op == KEEL_OP_EAGER)
+		keel_engine_count_copy(tx->link->engine, tx->len - sizeof(struct keel_header));
+}
+
 bool keel_tx_stage(struct keel_tx *tx)
 {
 	struct keel_buffer *bounce = keel_engine_get_bounce(tx->link->engine);
@@ -101,7 +116,7 @@ bool keel_tx_stage(struct keel_tx *tx)
 	if (!bounce)
 		return false;
 	if (!(tx->traits & KEEL_TX_READ))
-		memcpy(keel_buffer_data(bounce), keel_tx_payload(tx), tx->len);
+		copy_contents(keel_buffer_data(bounce), tx);
 	release_storage(tx);
 	tx->bounce = bounce;
 	tx->traits |= KEEL_TX_BOUNCE;
@@ -119,7 +134,7 @@ void keel_tx_unstage(struct keel_tx *tx)
 			copy = malloc(tx->len);
 		if (!copy)
 			return;
-		memcpy(copy, keel_tx_payload(tx), tx->len);
+		copy_contents(copy, tx);
 	}
 	release_storage(tx);
 	if (copy != tx->bytes) {

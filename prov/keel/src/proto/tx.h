@@ -35,6 +35,12 @@ enum keel_tx_trait {
 	KEEL_TX_HEAP = 1 << 10,
 	KEEL_TX_BOUNCE = 1 << 11,
 	KEEL_TX_PINNED = 1 << 12,
+	/* It has an owner that reports by itself, as an announcement has. */
+	KEEL_TX_ATOMIC = 1 << 13,
+	/* proto/fence.h: it stands for the fence, and `op.flags` is the last id before it. */
+	KEEL_TX_FENCE = 1 << 14,
+	/* It was made before the peer said whether it counts RMA, and is needed only if it does. */
+	KEEL_TX_IF_COUNTED = 1 << 15,
 };
 
 #define KEEL_TX_RDMA (KEEL_TX_WRITE | KEEL_TX_READ)

@@ -19,6 +19,9 @@ enum keel_op {
 	KEEL_OP_WRITTEN,   /* follows an RMA write; `tag` is its length */
 	KEEL_OP_ACK,	   /* nothing but the header's count */
 	KEEL_OP_GOODBYE,   /* the endpoint is closing */
+	KEEL_OP_WAS_READ,  /* an RMA read has completed */
+	KEEL_OP_ATOMIC,	   /* `tag` is the initiator's id for it */
+	KEEL_OP_RESULT,	   /* the answer, with that `tag`; `data` is 1 if it was refused */
 };
 
 enum keel_header_flag {
@@ -47,6 +50,20 @@ struct keel_rendezvous {
 	uint32_t failed; /* WINDOW and DONE: 1 if that side's buffer could not be used */
 	uint32_t reserved;
 };
+
+/* The body of ATOMIC begins with this and its segments. Operands follow, then what is compared. */
+struct keel_atomic_head {
+	uint8_t form, type, op;
+	uint8_t segments;
+	uint32_t reserved;
+};
+
+struct keel_atomic_segment {
+	uint64_t addr, count, key;
+};
+
+/* For operands and what is compared, together. */
+#define KEEL_ATOMIC_PAYLOAD 8064
 
 static_assert(sizeof(struct keel_header) == 24, "the wire format has no padding");
 static_assert(sizeof(struct keel_rendezvous) == 48, "the wire format has no padding");

@@ -5,8 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/hints.h"
 #include "core/unsupported.h"
 #include "nic/cause.h"
+#include "proto/atomic.h"
 #include "proto/recv.h"
 #include "rdm/connect.h"
 #include "rdm/transfer.h"
@@ -19,8 +21,9 @@
 #define RX_FLAGS (FI_COMPLETION | FI_MULTI_RECV)
 
 /* A replayed read sees later writes, and messages are placed by the CPU after later writes. */
-#define ORDERS \
-	(FI_ORDER_SAS | FI_ORDER_SAW | FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAW)
+#define ORDERS                                                                                  \
+	(FI_ORDER_SAS | FI_ORDER_SAW | FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAW | \
+	 KEEL_ATOMIC_ORDERS)
 
 /* In the range for providers, with "kl" as keel's mark. */
 #define PROTOCOL_KEEL_RDM 0x80006b6cU
@@ -42,7 +45,7 @@ static void describe(struct fi_info *offer, const struct keel_site *site)
 {
 	offer->caps = FI_MSG | FI_TAGGED | FI_RMA | FI_SEND | FI_RECV | FI_READ | FI_WRITE |
 		      FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV | FI_MULTI_RECV |
-		      FI_SOURCE;
+		      FI_SOURCE | FI_ATOMIC | FI_FENCE | FI_RMA_EVENT;
 	offer->tx_attr->op_flags = TX_FLAGS;
 	offer->tx_attr->msg_order = ORDERS;
 	offer->tx_attr->inject_size = KEEL_INJECT_SIZE;
@@ -57,6 +60,7 @@ static void describe(struct fi_info *offer, const struct keel_site *site)
 	offer->ep_attr->protocol_version = KEEL_PROTOCOL_VERSION;
 	offer->ep_attr->max_msg_size = SSIZE_MAX;
 	offer->ep_attr->max_order_raw_size = SSIZE_MAX;
+	offer->ep_attr->max_order_war_size = KEEL_ATOMIC_PAYLOAD; /* only atomics keep that order */
 	offer->ep_attr->max_order_waw_size = SSIZE_MAX;
 	/* Alternate bits mean 64 fields of one bit: any mask may be used. */
 	offer->ep_attr->mem_tag_format = 0xaaaaaaaaaaaaaaaaULL;
@@ -221,6 +225,8 @@ static const struct keel_ep_class class = {
 	.send = keel_rdm_send,
 	.recv = keel_rdm_recv,
 	.rma = keel_rdm_rma,
+	.atomic_count = keel_atomic_count,
+	.atomic = keel_rdm_atomic,
 	.enable = enable,
 	.lose_device = lose_device,
 };
@@ -235,7 +241,7 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 
 	if (!rdm)
 		return -FI_ENOMEM;
-	rdm->ep.tx.supported = TX_FLAGS | FI_MORE | FI_REMOTE_CQ_DATA;
+	rdm->ep.tx.supported = TX_FLAGS | FI_MORE | FI_FENCE | FI_REMOTE_CQ_DATA;
 	rdm->ep.rx.supported = RX_FLAGS | FI_PEEK | FI_CLAIM | FI_DISCARD;
 	ret = keel_ep_init(&rdm->ep, domain, info, &class, &fid_ops, context);
 	if (ret) {
@@ -268,5 +274,6 @@ const struct keel_kind keel_rdm_kind = {
 	.default_tx_size = DEFAULT_TX_SIZE,
 	.default_rx_size = DEFAULT_RX_SIZE,
 	.describe = describe,
+	.atomic_count = keel_atomic_count,
 	.open_ep = open_ep,
 };

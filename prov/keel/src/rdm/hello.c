@@ -5,6 +5,7 @@
 
 enum {
 	FLAG_MIRROR = 1 << 0,
+	FLAG_COUNTS_RMA = 1 << 1,
 	/* One message, one count in reserve, and one that makes the receiver send its own. */
 	SMALLEST_WINDOW = 3,
 };
@@ -34,7 +35,8 @@ struct keel_conn_data keel_hello_encode(const struct keel_hello *hello)
 		.received = htole32(hello->terms.received),
 		.buffer_size = htole32(hello->terms.buffer_size),
 		.window = hello->terms.window,
-		.flags = hello->mirror ? FLAG_MIRROR : 0,
+		.flags = (hello->mirror ? FLAG_MIRROR : 0) |
+			 (hello->terms.counts_rma ? FLAG_COUNTS_RMA : 0),
 		.port = htole16(hello->name.port),
 	};
 
@@ -54,7 +56,8 @@ bool keel_hello_decode(struct keel_hello *hello, const struct keel_conn_data *da
 		.session = le64toh(wire.session),
 		.your_session = le64toh(wire.your_session),
 		.epoch = le32toh(wire.epoch),
-		.terms = { le32toh(wire.received), wire.window, le32toh(wire.buffer_size) },
+		.terms = { le32toh(wire.received), wire.window, le32toh(wire.buffer_size),
+			   wire.flags & FLAG_COUNTS_RMA },
 		.name.port = le16toh(wire.port),
 		.mirror = wire.flags & FLAG_MIRROR,
 	};

@@ -2,6 +2,8 @@
 #include "rdm/transfer.h"
 
 #include "core/calls.h"
+#include "proto/atomic.h"
+#include "proto/fence.h"
 #include "proto/recv.h"
 #include "proto/rma.h"
 #include "proto/send.h"
@@ -10,7 +12,8 @@
 #define NOT_PLAIN (FI_MULTI_RECV | FI_PEEK | FI_CLAIM | FI_DISCARD)
 
 /* Finds the link, and room on it. A caller that only ever sends must make its own progress. */
-static int prepare_link(struct keel_rdm *rdm, fi_addr_t addr, struct keel_link **link)
+static int prepare_link(struct keel_rdm *rdm, fi_addr_t addr, uint64_t flags,
+			struct keel_link **link)
 {
 	struct keel_peer *peer;
 	int ret = rdm->ep.enabled ? keel_peer_resolve(rdm, addr, &peer) : -FI_EOPBADSTATE;
@@ -21,9 +24,11 @@ static int prepare_link(struct keel_rdm *rdm, fi_addr_t addr, struct keel_link *
 		return -FI_ENODEV;
 	*link = &peer->link;
 	if (peer->link.in_flight == KEEL_LINK_DEPTH || rdm->engine.in_flight == KEEL_ENGINE_DEPTH ||
-	    peer->link.queued_count >= keel_min(rdm->engine.queue_limit, KEEL_LINK_DEPTH))
+	    keel_link_backlog(*link) >= keel_min(rdm->engine.queue_limit, KEEL_LINK_DEPTH))
 		keel_domain_progress(rdm->ep.domain);
-	return peer->link.queued_count < rdm->engine.queue_limit ? 0 : -FI_EAGAIN;
+	if (keel_link_backlog(*link) >= rdm->engine.queue_limit)
+		return -FI_EAGAIN;
+	return flags & FI_FENCE ? keel_fence_raise(*link) : 0;
 }
 
 /* With FI_MORE, what was queued waits for a later call, or the next poll, and shares a doorbell. */
@@ -36,7 +41,7 @@ static void post_queued(struct keel_rdm *rdm, uint64_t flags)
 static ssize_t send_inside(struct keel_rdm *rdm, const struct fi_msg_tagged *msg, uint64_t flags)
 {
 	struct keel_link *link;
-	ssize_t ret = prepare_link(rdm, msg->addr, &link);
+	ssize_t ret = prepare_link(rdm, msg->addr, flags, &link);
 
 	if (!ret)
 		ret = keel_send(link, msg, flags);
@@ -92,9 +97,24 @@ ssize_t keel_rdm_rma(struct keel_ep *ep, const struct fi_msg_rma *msg, uint64_t 
 	ssize_t ret;
 
 	keel_domain_enter(ep->domain);
-	ret = prepare_link(rdm, msg->addr, &link);
+	ret = prepare_link(rdm, msg->addr, flags, &link);
 	if (!ret)
 		ret = keel_rma_start(link, msg, flags);
+	post_queued(rdm, ret ? 0 : flags);
+	keel_domain_leave(ep->domain);
+	return ret;
+}
+
+ssize_t keel_rdm_atomic(struct keel_ep *ep, const struct keel_atomic_call *call, uint64_t flags)
+{
+	struct keel_rdm *rdm = keel_rdm_of(ep);
+	struct keel_link *link;
+	ssize_t ret;
+
+	keel_domain_enter(ep->domain);
+	ret = prepare_link(rdm, call->peer, flags, &link);
+	if (!ret)
+		ret = keel_atomic_start(link, call, flags);
 	post_queued(rdm, ret ? 0 : flags);
 	keel_domain_leave(ep->domain);
 	return ret;

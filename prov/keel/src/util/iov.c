@@ -49,6 +49,18 @@ KEEL_INLINE void copy(const struct iovec *iov, size_t count, size_t offset, char
 	}
 }
 
+void keel_iov_advance(struct iovec *iov, size_t count, size_t len)
+{
+	for (size_t i = 0; i < count && len; i++) {
+		size_t taken = keel_min(iov[i].iov_len, len);
+
+		if (taken)
+			iov[i] = (struct iovec){ (char *)iov[i].iov_base + taken,
+						 iov[i].iov_len - taken };
+		len -= taken;
+	}
+}
+
 void keel_iov_gather(void *to, const struct iovec *iov, size_t count, size_t offset, size_t len)
 {
 	copy(iov, count, offset, to, len, true);

@@ -23,6 +23,9 @@ void keel_iov_gather(void *to, const struct iovec *iov, size_t count, size_t off
 void keel_iov_scatter(const struct iovec *iov, size_t count, size_t offset, const void *from,
 		      size_t len);
 
+/* Takes `len` bytes off the front. Segments that are used up stay, empty. */
+void keel_iov_advance(struct iovec *iov, size_t count, size_t len);
+
 /* Copies the vector itself. With no segments, `from` may be NULL. */
 static inline void keel_iov_copy(struct iovec *to, const struct iovec *from, size_t count)
 {

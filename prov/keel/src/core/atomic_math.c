@@ -1,0 +1,294 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "core/atomic_math.h"
+
+#include <complex.h>
+#include <pthread.h>
+#include <rdma/fi_atomic.h>
+#include <string.h>
+
+#include "util/compiler.h"
+
+#define BIT(op) (1U << (op))
+#define ARITHMETIC                                                                         \
+	(BIT(FI_SUM) | BIT(KEEL_ATOMIC_DIFF) | BIT(FI_PROD) | BIT(FI_LOR) | BIT(FI_LAND) | \
+	 BIT(FI_LXOR))
+#define ANY_TYPE \
+	(ARITHMETIC | BIT(FI_ATOMIC_READ) | BIT(FI_ATOMIC_WRITE) | BIT(FI_CSWAP) | BIT(FI_CSWAP_NE))
+#define ORDERED_SWAPS (BIT(FI_CSWAP_LE) | BIT(FI_CSWAP_LT) | BIT(FI_CSWAP_GE) | BIT(FI_CSWAP_GT))
+#define ORDERED (ANY_TYPE | BIT(FI_MIN) | BIT(FI_MAX) | ORDERED_SWAPS)
+#define BITWISE (ORDERED | BIT(FI_BOR) | BIT(FI_BAND) | BIT(FI_BXOR) | BIT(FI_MSWAP))
+#define SWAPS (BIT(FI_CSWAP) | BIT(FI_CSWAP_NE) | ORDERED_SWAPS | BIT(FI_MSWAP))
+
+typedef unsigned __int128 uint128;
+
+/* The element, the operand and what is compared, each as any type. */
+enum {
+	OLD,
+	OPERAND,
+	COMPARE,
+	VALUES
+};
+
+union value {
+	uint8_t u8;
+	uint16_t u16;
+	uint32_t u32;
+	uint64_t u64;
+	uint128 u128;
+	float f;
+	double d;
+	long double ld;
+	float complex fc;
+	double complex dc;
+	long double complex ldc;
+};
+
+/* How two values relate. With a NaN, or for complex numbers that differ, none of these holds. */
+struct relation {
+	bool less, equal, greater;
+};
+
+/* Replaces the element if the operation is arithmetic, and relates another value to it. */
+typedef struct relation compute_fn(unsigned int op, union value *values, int other);
+
+/* Each type computes in its own precision, so the same lines are needed once for each. */
+#define ARITHMETIC_ON(old, operand, op)                           \
+	do {                                                      \
+		if ((op) == FI_SUM)                               \
+			(old) += (operand);                       \
+		else if ((op) == KEEL_ATOMIC_DIFF)                \
+			(old) -= (operand);                       \
+		else if ((op) == FI_PROD)                         \
+			(old) *= (operand);                       \
+		else if ((op) == FI_LOR)                          \
+			(old) = (old) != 0 || (operand) != 0;     \
+		else if ((op) == FI_LAND)                         \
+			(old) = (old) != 0 && (operand) != 0;     \
+		else if ((op) == FI_LXOR)                         \
+			(old) = ((old) != 0) != ((operand) != 0); \
+	} while (0)
+
+#define DEFINE_REAL(name, field)                                                                   \
+	static struct relation name(unsigned int op, union value *values, int other)               \
+	{                                                                                          \
+		ARITHMETIC_ON(values[OLD].field, values[OPERAND].field, op);                       \
+		return (struct relation){ values[other]                                            \
+						  .field<values[OLD].field,                        \
+							 values[other].field == values[OLD].field, \
+							 values[other].field>                      \
+							  values[OLD]                              \
+						  .field };                                        \
+	}
+
+#define DEFINE_COMPLEX(name, field)                                                            \
+	static struct relation name(unsigned int op, union value *values, int other)           \
+	{                                                                                      \
+		ARITHMETIC_ON(values[OLD].field, values[OPERAND].field, op);                   \
+		return (struct relation){ .equal = values[other].field == values[OLD].field }; \
+	}
+
+DEFINE_REAL(compute_unsigned, u128)
+DEFINE_REAL(compute_float, f)
+DEFINE_REAL(compute_double, d)
+DEFINE_REAL(compute_long_double, ld)
+DEFINE_COMPLEX(compute_float_complex, fc)
+DEFINE_COMPLEX(compute_double_complex, dc)
+DEFINE_COMPLEX(compute_long_double_complex, ldc)
+
+static const struct type {
+	size_t size;
+	unsigned int ops;
+	compute_fn *compute; /* NULL for an integer */
+	bool is_signed;
+} types[] = {
+	[FI_INT8] = { 1, BITWISE, .is_signed = true },
+	[FI_UINT8] = { 1, BITWISE, .is_signed = false },
+	[FI_INT16] = { 2, BITWISE, .is_signed = true },
+	[FI_UINT16] = { 2, BITWISE, .is_signed = false },
+	[FI_INT32] = { 4, BITWISE, .is_signed = true },
+	[FI_UINT32] = { 4, BITWISE, .is_signed = false },
+	[FI_INT64] = { 8, BITWISE, .is_signed = true },
+	[FI_UINT64] = { 8, BITWISE, .is_signed = false },
+	[FI_FLOAT] = { sizeof(float), ORDERED, .compute = compute_float },
+	[FI_DOUBLE] = { sizeof(double), ORDERED, .compute = compute_double },
+	[FI_FLOAT_COMPLEX] = { sizeof(float complex), ANY_TYPE, .compute = compute_float_complex },
+	[FI_DOUBLE_COMPLEX] = { sizeof(double complex), ANY_TYPE,
+				.compute = compute_double_complex },
+	[FI_LONG_DOUBLE] = { sizeof(long double), ORDERED, .compute = compute_long_double },
+	[FI_LONG_DOUBLE_COMPLEX] = { sizeof(long double complex), ANY_TYPE,
+				     .compute = compute_long_double_complex },
+	[FI_INT128] = { 16, BITWISE, .is_signed = true },
+	[FI_UINT128] = { 16, BITWISE, .is_signed = false },
+};
+
+size_t keel_atomic_size(const struct keel_atomic_op *op)
+{
+	static const unsigned int ops_of_form[] = {
+		[KEEL_ATOMIC_PLAIN] = ~(SWAPS | BIT(FI_ATOMIC_READ)),
+		[KEEL_ATOMIC_FETCH] = ~SWAPS,
+		[KEEL_ATOMIC_COMPARE] = SWAPS,
+	};
+
+	if (op->form >= KEEL_ARRAY_SIZE(ops_of_form) || op->type >= KEEL_ARRAY_SIZE(types) ||
+	    op->op > KEEL_ATOMIC_DIFF)
+		return 0;
+	return BIT(op->op) & types[op->type].ops & ops_of_form[op->form] ? types[op->type].size : 0;
+}
+
+bool keel_atomic_has_operand(const struct keel_atomic_op *op)
+{
+	return op->op != FI_ATOMIC_READ;
+}
+
+static uint128 widen(const union value *value, size_t size)
+{
+	if (size <= sizeof(uint16_t))
+		return size == sizeof(uint8_t) ? value->u8 : value->u16;
+	if (size <= sizeof(uint64_t))
+		return size == sizeof(uint32_t) ? value->u32 : value->u64;
+	return value->u128;
+}
+
+static void narrow(union value *value, uint128 wide, size_t size)
+{
+	if (size == sizeof(uint8_t))
+		value->u8 = wide;
+	else if (size == sizeof(uint16_t))
+		value->u16 = wide;
+	else if (size == sizeof(uint32_t))
+		value->u32 = wide;
+	else if (size == sizeof(uint64_t))
+		value->u64 = wide;
+	else
+		value->u128 = wide;
+}
+
+/* Without a sign, arithmetic wraps as two's complement does, and only the order differs. */
+static struct relation compute_integer(const struct type *type, unsigned int op,
+				       union value *values, int other)
+{
+	uint128 sign = (uint128)type->is_signed << (8 * type->size - 1), *old;
+	union value wide[VALUES];
+	struct relation relation;
+
+	for (int i = 0; i < VALUES; i++)
+		wide[i].u128 = widen(&values[i], type->size);
+	old = &wide[OLD].u128;
+	relation = compute_unsigned(op, wide, other);
+	if ((wide[other].u128 ^ *old) & sign)
+		relation = (struct relation){ relation.greater, false, relation.less };
+	if (op == FI_BOR)
+		*old |= wide[OPERAND].u128;
+	else if (op == FI_BAND)
+		*old &= wide[OPERAND].u128;
+	else if (op == FI_BXOR)
+		*old ^= wide[OPERAND].u128;
+	else if (op == FI_MSWAP)
+		*old ^= (*old ^ wide[OPERAND].u128) & wide[COMPARE].u128;
+	narrow(&values[OLD], *old, type->size);
+	return relation;
+}
+
+static bool takes_operand(unsigned int op, struct relation relation)
+{
+	switch (op) {
+	case FI_MIN:
+	case FI_CSWAP_LT:
+		return relation.less;
+	case FI_MAX:
+	case FI_CSWAP_GT:
+		return relation.greater;
+	case FI_CSWAP_LE:
+		return relation.less || relation.equal;
+	case FI_CSWAP_GE:
+		return relation.greater || relation.equal;
+	case FI_CSWAP:
+		return relation.equal;
+	case FI_CSWAP_NE:
+		return !relation.equal;
+	default:
+		return op == FI_ATOMIC_WRITE;
+	}
+}
+
+static union value new_value(const struct type *type, unsigned int op, const union value *given)
+{
+	union value values[VALUES] = { given[OLD], given[OPERAND], given[COMPARE] };
+	int other = BIT(op) & SWAPS ? COMPARE : OPERAND;
+	struct relation relation = type->compute ? type->compute(op, values, other)
+						 : compute_integer(type, op, values, other);
+
+	return values[takes_operand(op, relation) ? OPERAND : OLD];
+}
+
+static void load_word(union value *value, void *place, size_t size)
+{
+	if (size == sizeof(uint8_t))
+		value->u8 = __atomic_load_n((uint8_t *)place, __ATOMIC_SEQ_CST);
+	else if (size == sizeof(uint16_t))
+		value->u16 = __atomic_load_n((uint16_t *)place, __ATOMIC_SEQ_CST);
+	else if (size == sizeof(uint32_t))
+		value->u32 = __atomic_load_n((uint32_t *)place, __ATOMIC_SEQ_CST);
+	else
+		value->u64 = __atomic_load_n((uint64_t *)place, __ATOMIC_SEQ_CST);
+}
+
+static bool swap_word(void *place, const union value *old, const union value *new, size_t size)
+{
+	if (size == sizeof(uint8_t))
+		return __sync_bool_compare_and_swap((uint8_t *)place, old->u8, new->u8);
+	if (size == sizeof(uint16_t))
+		return __sync_bool_compare_and_swap((uint16_t *)place, old->u16, new->u16);
+	if (size == sizeof(uint32_t))
+		return __sync_bool_compare_and_swap((uint32_t *)place, old->u32, new->u32);
+	return __sync_bool_compare_and_swap((uint64_t *)place, old->u64, new->u64);
+}
+
+/* An element that does not change is not written, so a read works on read-only memory. */
+static void apply_to_word(const struct type *type, unsigned int op, void *place,
+			  union value *values)
+{
+	union value new;
+
+	do {
+		load_word(&values[OLD], place, type->size);
+		new = new_value(type, op, values);
+	} while (memcmp(&new, &values[OLD], type->size) != 0 &&
+		 !swap_word(place, &values[OLD], &new, type->size));
+}
+
+/* Two domains may have the same memory registered. */
+static void apply_under_lock(const struct type *type, unsigned int op, void *place,
+			     union value *values)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	union value new;
+
+	pthread_mutex_lock(&lock);
+	memcpy(&values[OLD], place, type->size);
+	new = new_value(type, op, values);
+	if (op != FI_ATOMIC_READ)
+		memcpy(place, &new, type->size);
+	pthread_mutex_unlock(&lock);
+}
+
+void keel_atomic_apply(const struct keel_atomic_op *op, void *target, const void *operands,
+		       const void *compares, void *results, size_t count)
+{
+	const struct type *type = &types[op->type];
+	size_t size = type->size;
+	bool is_word = size <= sizeof(uint64_t) && !((uintptr_t)target % size);
+	union value values[VALUES];
+
+	memset(values, 0, sizeof(values));
+	for (size_t at = 0; at < count * size; at += size) {
+		if (keel_atomic_has_operand(op))
+			memcpy(&values[OPERAND], (const char *)operands + at, size);
+		if (op->form == KEEL_ATOMIC_COMPARE)
+			memcpy(&values[COMPARE], (const char *)compares + at, size);
+		(is_word ? apply_to_word : apply_under_lock)(type, op->op, (char *)target + at,
+							     values);
+		if (op->form != KEEL_ATOMIC_PLAIN)
+			memcpy((char *)results + at, &values[OLD], size);
+	}
+}

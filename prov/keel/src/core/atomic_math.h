@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What libfabric's atomic operations mean, for each type. This knows no endpoint and no device. */
+#ifndef KEEL_CORE_ATOMIC_MATH_H
+#define KEEL_CORE_ATOMIC_MATH_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* libfabric 2 adds this operation. */
+#define KEEL_ATOMIC_DIFF 19
+
+enum keel_atomic_form {
+	KEEL_ATOMIC_PLAIN,
+	KEEL_ATOMIC_FETCH,
+	KEEL_ATOMIC_COMPARE,
+};
+
+/* The last two are an enum fi_datatype and an enum fi_op, and may hold any number. */
+struct keel_atomic_op {
+	enum keel_atomic_form form;
+	unsigned int type, op;
+};
+
+/* The size of one element, or 0 if there is no such operation. */
+size_t keel_atomic_size(const struct keel_atomic_op *op);
+
+bool keel_atomic_has_operand(const struct keel_atomic_op *op);
+
+/*
+ * Applies an operation that exists to `count` elements, each atomically in the whole process; if it
+ * is aligned and at most 8 bytes long, also against the CPU's atomics. Nothing has to be aligned,
+ * and what the operation does not use may be NULL.
+ */
+void keel_atomic_apply(const struct keel_atomic_op *op, void *target, const void *operands,
+		       const void *compares, void *results, size_t count);
+
+#endif

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A domain's regions that peers may reach, by key. Callers are inside the gate. */
+#ifndef KEEL_CORE_REGIONS_H
+#define KEEL_CORE_REGIONS_H
+
+#include "core/mr.h"
+
+/* Gives the region its key. Returns 0 or -FI_ENOMEM. */
+int keel_regions_add(struct keel_mr *mr, uint32_t rkey);
+void keel_regions_remove(struct keel_mr *mr);
+
+/* NULL if no open region has this key. */
+struct keel_mr *keel_regions_find(struct keel_domain *domain, uint64_t key);
+
+/* Whether all of a range lies in the region, and it has all of these rights. */
+static inline bool keel_mr_allows(const struct keel_mr *mr, uint64_t addr, uint64_t len,
+				  uint64_t rights)
+{
+	return !(rights & ~mr->access) && addr >= (uintptr_t)mr->addr && len <= mr->len &&
+	       addr - (uintptr_t)mr->addr <= mr->len - len;
+}
+
+#endif

@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "nic/loopback.h"
+
+#include <string.h>
+
+#include "nic/gids.h"
+
+enum {
+	ACK_TIMEOUT = 14
+};
+
+static bool find_gid(struct keel_nic *nic, const union keel_addr *addr, struct ibv_ah_attr *path)
+{
+	struct fi_keel_address wanted = keel_gid_of_addr(addr, FI_KEEL_GID_NONE);
+	struct keel_gids gids;
+
+	keel_gids_read(&gids, nic->context);
+	for (size_t i = 0; i < gids.count; i++) {
+		const struct keel_gid *gid = &gids.gid[i];
+
+		if (gid->port != path->port_num ||
+		    memcmp(gid->address.raw, wanted.raw, sizeof(wanted.raw)) != 0)
+			continue;
+		path->is_global = 1;
+		path->grh.hop_limit = 1;
+		path->grh.sgid_index = gid->index;
+		memcpy(path->grh.dgid.raw, wanted.raw, sizeof(wanted.raw));
+	}
+	keel_gids_free(&gids);
+	return path->is_global;
+}
+
+static bool find_path(struct keel_nic *nic, const union keel_addr *addr, struct ibv_qp_attr *attr)
+{
+	for (int number = 1; number <= nic->traits.attr.phys_port_cnt; number++) {
+		struct ibv_port_attr port;
+
+		if (ibv_query_port(nic->context, number, &port) || port.state != IBV_PORT_ACTIVE)
+			continue;
+		attr->port_num = number;
+		attr->path_mtu = port.active_mtu;
+		attr->ah_attr = (struct ibv_ah_attr){ .dlid = port.lid, .port_num = number };
+		if (port.link_layer != IBV_LINK_LAYER_ETHERNET ||
+		    find_gid(nic, addr, &attr->ah_attr))
+			return true;
+	}
+	return false;
+}
+
+static bool connect_to_itself(struct ibv_qp *qp, struct ibv_qp_attr *attr)
+{
+	static const struct {
+		enum ibv_qp_state state;
+		int mask;
+	} steps[] = {
+		{ IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS },
+		{ IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+				       IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER },
+		{ IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+				       IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC },
+	};
+
+	attr->dest_qp_num = qp->qp_num;
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(steps); i++) {
+		attr->qp_state = steps[i].state;
+		if (ibv_modify_qp(qp, attr, IBV_QP_STATE | steps[i].mask))
+			return false;
+	}
+	return true;
+}
+
+struct ibv_qp *keel_loopback_create(struct keel_nic *nic, struct ibv_cq *cq,
+				    const union keel_addr *addr)
+{
+	struct ibv_qp_init_attr init = {
+		.send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_RC, .cap = { 1, 1, 1, 1, 0 }
+	};
+	struct ibv_qp_attr attr = { .timeout = ACK_TIMEOUT };
+	struct ibv_qp *qp = find_path(nic, addr, &attr) ? ibv_create_qp(nic->pd, &init) : NULL;
+
+	if (qp && !connect_to_itself(qp, &attr)) {
+		ibv_destroy_qp(qp);
+		return NULL;
+	}
+	return qp;
+}

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A reliable QP that is connected to itself, for work requests that never leave the adapter. */
+#ifndef KEEL_NIC_LOOPBACK_H
+#define KEEL_NIC_LOOPBACK_H
+
+#include "nic/nic.h"
+#include "util/addr.h"
+
+/* It takes one request at a time. On RoCE it holds the GID of `addr`. NULL if it cannot be had. */
+struct ibv_qp *keel_loopback_create(struct keel_nic *nic, struct ibv_cq *cq,
+				    const union keel_addr *addr);
+
+#endif

@@ -1,0 +1,169 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/target.h"
+
+#include "core/atomic_math.h"
+#include "core/regions.h"
+#include "util/iov.h"
+
+/* An atomic as it came, checked against its own length. */
+struct request {
+	struct keel_atomic_op op;
+	size_t size, len;
+	uint64_t rights;
+	size_t segments;
+	const struct keel_atomic_segment *segment;
+	struct keel_mr *region[KEEL_IOV_LIMIT];
+};
+
+/* One operation counts once on each counter, however many of its segments lead there. */
+static void count_on_regions(struct keel_mr *const *regions, size_t count, uint64_t rights)
+{
+	struct keel_cntr *counted[2 * KEEL_IOV_LIMIT];
+	size_t counted_count = 0;
+
+	for (size_t i = 0; i < 2 * count; i++) {
+		const struct keel_mr *region = regions[i / 2];
+		bool written = i % 2;
+		struct keel_cntr *cntr;
+		size_t earlier = 0;
+
+		if (!region || !(rights & (written ? FI_REMOTE_WRITE : FI_REMOTE_READ)))
+			continue;
+		cntr = written ? region->write_cntr : region->read_cntr;
+		while (earlier < counted_count && counted[earlier] != cntr)
+			earlier++;
+		if (earlier == counted_count) {
+			counted[counted_count++] = cntr;
+			keel_cntr_count(cntr);
+		}
+	}
+}
+
+static void report_data(struct keel_link *link, const struct keel_header *header, size_t len,
+			uint64_t flags)
+{
+	const struct fi_cq_tagged_entry entry = { .flags = flags | FI_REMOTE_CQ_DATA,
+						  .len = len,
+						  .data = le64toh(header->data) };
+	struct keel_cq *cq = link->engine->ep->rx.cq;
+
+	if (cq && (header->flags & KEEL_HEADER_DATA))
+		keel_cq_write(cq, &entry, link->origin->addr);
+}
+
+static void count_on_ep(struct keel_ep *ep, uint64_t event)
+{
+	keel_cntr_count(event == FI_REMOTE_WRITE ? ep->remote_write_cntr : ep->remote_read_cntr);
+}
+
+bool keel_target_handle_notice(struct keel_link *link, const struct keel_header *header, size_t len)
+{
+	uint64_t event = header->op == KEEL_OP_WRITTEN ? FI_REMOTE_WRITE : FI_REMOTE_READ;
+	const uint64_t *keys = (const void *)(header + 1);
+	size_t count = len / sizeof(*keys);
+	struct keel_mr *regions[KEEL_IOV_LIMIT];
+	struct keel_ep *ep = link->engine->ep;
+
+	if (len % sizeof(*keys) || count > KEEL_IOV_LIMIT)
+		return false;
+	/* With no key, it only asks for the count. */
+	if (count && (ep->caps & FI_RMA_EVENT)) {
+		for (size_t i = 0; i < count; i++)
+			regions[i] = keel_regions_find(ep->domain, le64toh(keys[i]));
+		count_on_regions(regions, count, event);
+		count_on_ep(ep, event);
+	}
+	report_data(link, header, le64toh(header->tag), FI_RMA | event);
+	return true;
+}
+
+static bool parse(struct request *request, const struct keel_atomic_head *head, size_t len)
+{
+	bool writes, compares;
+	size_t heads;
+
+	if (len < sizeof(*head))
+		return false;
+	*request = (struct request){ .op = { head->form, head->type, head->op },
+				     .segments = head->segments,
+				     .segment = (const void *)(head + 1) };
+	request->size = keel_atomic_size(&request->op);
+	heads = sizeof(*head) + request->segments * sizeof(*request->segment);
+	if (!request->size || request->segments > KEEL_IOV_LIMIT || len < heads)
+		return false;
+	for (size_t i = 0; i < request->segments; i++) {
+		if (le64toh(request->segment[i].count) > KEEL_ATOMIC_PAYLOAD)
+			return false;
+		request->len += le64toh(request->segment[i].count) * request->size;
+	}
+	writes = keel_atomic_has_operand(&request->op);
+	compares = request->op.form == KEEL_ATOMIC_COMPARE;
+	request->rights = (writes ? FI_REMOTE_WRITE : 0) |
+			  (request->op.form == KEEL_ATOMIC_PLAIN ? 0 : FI_REMOTE_READ);
+	return request->len <= KEEL_ATOMIC_PAYLOAD &&
+	       len == heads + (writes + compares) * request->len;
+}
+
+/* All segments are checked before any is touched. */
+static bool is_allowed(struct keel_domain *domain, struct request *request)
+{
+	for (size_t i = 0; i < request->segments; i++) {
+		const struct keel_atomic_segment *segment = &request->segment[i];
+
+		request->region[i] = keel_regions_find(domain, le64toh(segment->key));
+		if (!request->region[i] ||
+		    !keel_mr_allows(request->region[i], le64toh(segment->addr),
+				    le64toh(segment->count) * request->size, request->rights))
+			return false;
+	}
+	return true;
+}
+
+static void carry_out(const struct request *request, char *results)
+{
+	const char *operands = (const void *)(request->segment + request->segments);
+	size_t done = 0;
+
+	for (size_t i = 0; i < request->segments; i++) {
+		char *start = request->region[i]->addr;
+		size_t count = le64toh(request->segment[i].count);
+
+		keel_atomic_apply(&request->op,
+				  start + (le64toh(request->segment[i].addr) - (uintptr_t)start),
+				  operands + done, operands + request->len + done, results + done,
+				  count);
+		done += count * request->size;
+	}
+}
+
+bool keel_target_handle_atomic(struct keel_link *link, const struct keel_header *header, size_t len)
+{
+	struct keel_ep *ep = link->engine->ep;
+	struct request request;
+	struct keel_tx *answer;
+	bool allowed, fetches;
+	uint64_t event;
+
+	if (!parse(&request, (const void *)(header + 1), len))
+		return false;
+	allowed = is_allowed(ep->domain, &request);
+	fetches = request.rights & FI_REMOTE_READ;
+	answer = keel_link_create_control(link, KEEL_OP_RESULT,
+					  allowed && fetches ? request.len : 0);
+	if (!answer)
+		return true;
+	keel_tx_header(answer)->tag = header->tag;
+	keel_tx_header(answer)->data = htole64(!allowed);
+	keel_link_enqueue(link, answer);
+	if (!allowed)
+		return true;
+
+	carry_out(&request, (char *)(keel_tx_header(answer) + 1));
+	event = fetches ? FI_REMOTE_READ : FI_REMOTE_WRITE;
+	if (ep->caps & FI_RMA_EVENT) {
+		count_on_regions(request.region, request.segments, request.rights);
+		count_on_ep(ep, event);
+	}
+	report_data(link, header, request.len, FI_ATOMIC | event);
+	return true;
+}
