@@ -29,6 +29,11 @@ KEEL_REQUIRE([RDMACM], [librdmacm], [librdmacm-dev], [rdma-core-devel])
 KEEL_REQUIRE([HWLOC], [hwloc >= 2.0], [libhwloc-dev], [hwloc-devel])
 KEEL_REQUIRE([LIBNL], [libnl-3.0], [libnl-3-dev], [libnl3-devel])
 
+keel_saved_cppflags=$CPPFLAGS
+CPPFLAGS="$CPPFLAGS $IBVERBS_CFLAGS"
+AC_CHECK_DECLS([ibv_is_fork_initialized], [], [], [[#include <infiniband/verbs.h>]])
+CPPFLAGS=$keel_saved_cppflags
+
 PKG_CHECK_MODULES([CRITERION], [criterion], [have_criterion=yes], [have_criterion=no])
 AM_CONDITIONAL([HAVE_CRITERION], [test "$have_criterion" = yes])
 AS_IF([test "$have_criterion" = no],

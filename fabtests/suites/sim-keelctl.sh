@@ -171,7 +171,7 @@ watch_closed_pipe() {
 doctor_passes() { # PORTS
 	exits_with 0 keelctl doctor --json
 	finds transfer ok
-	finds registration_cache note 'no registration cache'
+	holds 'any(.findings[]; .check == "registration_cache")'
 	holds 'all(.findings[]; .status == "ok" or .status == "note" or .check == "memlock")'
 	holds "[.findings[] | select(.check == \"transfer\")] | length == $1"
 	(($(keel-sim ctl count bytes) > $1 << 20)) || fail "the devices did not carry the data"

@@ -8,6 +8,7 @@
 #include "core/info.h"
 #include "dgram/ud.h"
 #include "dgram/udp.h"
+#include "mem/caches.h"
 #include "msg/ep.h"
 #include "nic/inline.h"
 #include "rdm/ep.h"
@@ -35,6 +36,7 @@ static int open_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, 
 static void clean_up(void)
 {
 	keel_control_shutdown();
+	keel_caches_shutdown();
 	keel_inline_forget();
 }
 

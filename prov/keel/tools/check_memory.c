@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What limits or slows the registration of memory. */
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
 #include "checks.h"
+#include "plugin.h"
 
 enum {
 	/* keel pins at most an eighth of the limit for each use, so below this pieces get small. */
@@ -55,9 +57,64 @@ void check_locked_memory(struct report *report)
 				      "service, or --ulimit memlock=-1 for a container");
 }
 
+static bool ask_domain(struct fi_info *info, struct fi_keel_domain_totals *totals)
+{
+	struct fid_fabric *fabric;
+	struct fid_domain *domain;
+	bool answered = false;
+
+	if (fi_fabric(info->fabric_attr, &fabric, NULL))
+		return false;
+	if (!fi_domain(fabric, info, &domain, NULL)) {
+		answered = !fi_get_val(&domain->fid, FI_KEEL_DOMAIN_TOTALS, totals);
+		fi_close(&domain->fid);
+	}
+	fi_close(&fabric->fid);
+	return answered;
+}
+
+static bool ask_any_domain(struct fi_keel_domain_totals *totals)
+{
+	struct fi_info *hints = fi_allocinfo(), *offers = NULL, *offer;
+	bool answered = false;
+
+	if (!hints)
+		return false;
+	hints->ep_attr->type = FI_EP_RDM;
+	hints->fabric_attr->prov_name = strdup("keel");
+	if (hints->fabric_attr->prov_name &&
+	    !fi_getinfo(API_VERSION, NULL, NULL, 0, hints, &offers)) {
+		for (offer = offers; offer && !answered; offer = offer->next)
+			answered = ask_domain(offer, totals);
+		fi_freeinfo(offers);
+	}
+	fi_freeinfo(hints);
+	return answered;
+}
+
 void check_registration_cache(struct report *report)
 {
-	report_finding(report, (struct topic){ .check = "registration_cache" }, LEVEL_NOTE,
-		       "this version of keel has no registration cache, so each large transfer "
-		       "registers its buffer; no setting changes that");
+	const struct topic topic = { .check = "registration_cache" };
+	struct fi_keel_domain_totals totals;
+
+	if (!ask_any_domain(&totals))
+		return;
+	switch (totals.cache) {
+	case FI_KEEL_CACHE_ON:
+		report_finding(report, topic, LEVEL_OK, "the registration cache is on");
+		break;
+	case FI_KEEL_CACHE_OFF:
+		report_finding(report, topic, LEVEL_NOTE,
+			       "a setting turns the registration cache off, so each large transfer "
+			       "registers its buffer");
+		report_remedy(report, "unset FI_KEEL_CACHE_SIZE FI_MR_CACHE_MAX_COUNT "
+				      "FI_MR_CACHE_MONITOR");
+		break;
+	default:
+		report_finding(report, topic, LEVEL_NOTE,
+			       "keel cannot watch mappings here, so there is no registration cache "
+			       "and each large transfer registers its buffer");
+		report_remedy(report, "use Linux 5.18 and rdma-core 35 or later, and allow "
+				      "userfaultfd in any seccomp profile");
+	}
 }

@@ -12,6 +12,7 @@ bool check_plugin(struct report *report, struct fid_fabric **fabric);
 bool check_devices(struct report *report, const struct machine *machine);
 void check_ports(struct report *report, const struct machine *machine);
 void check_locked_memory(struct report *report);
+/* Says nothing if no domain can be opened, which the other checks explain. */
 void check_registration_cache(struct report *report);
 
 #endif

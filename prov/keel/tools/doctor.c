@@ -73,7 +73,8 @@ static void examine(struct report *report, const struct machine *machine,
 	if (reachable)
 		check_ports(report, machine);
 	check_locked_memory(report);
-	check_registration_cache(report);
+	if (reachable)
+		check_registration_cache(report);
 	check_transfers(report, reachable ? machine : NULL,
 			options->timeout_ms ? options->timeout_ms : DEFAULT_TIMEOUT_MS);
 }

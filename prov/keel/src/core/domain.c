@@ -75,6 +75,7 @@ static int close_domain(struct fid *fid)
 	keel_binder_destroy(&domain->binder);
 	keel_hash_destroy(&domain->regions);
 	keel_caretaker_stop(&domain->caretaker);
+	keel_pinner_close(&domain->pinner);
 	keel_poller_close(&domain->poller);
 	keel_nic_close(&domain->nic);
 	keel_reactor_close(&domain->reactor);
@@ -153,7 +154,7 @@ static int control_domain(struct fid *fid, int command, void *arg)
 	if (var->name != FI_KEEL_DOMAIN_TOTALS)
 		return -FI_ENOPROTOOPT;
 	keel_domain_borrow(domain);
-	memcpy(var->val, &domain->pinner.totals, sizeof(domain->pinner.totals));
+	keel_pinner_report(&domain->pinner, var->val);
 	keel_domain_return(domain);
 	return 0;
 }
@@ -257,7 +258,7 @@ static int open_adapter(struct keel_domain *domain, const struct fi_domain_attr 
 				   automatic ? AUTO_PROGRESS_GLANCE : MANUAL_PROGRESS_GLANCE);
 	if (ret)
 		goto close_poller;
-	keel_pinner_init(&domain->pinner, &domain->nic);
+	keel_pinner_open(&domain->pinner, &domain->nic, &domain->settings);
 	keel_list_init(&domain->endpoints);
 	domain->observer = (struct keel_observer){ domain->nic.traits.name, handle_change,
 						   .gids_moved = handle_gids_moved };
@@ -265,6 +266,7 @@ static int open_adapter(struct keel_domain *domain, const struct fi_domain_attr 
 	if (!ret)
 		return 0;
 
+	keel_pinner_close(&domain->pinner);
 	keel_caretaker_stop(&domain->caretaker);
 
 close_poller:

@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "mem/caches.h"
 #include "nic/cause.h"
 #include "util/log.h"
 #include "util/privilege.h"
@@ -19,8 +20,9 @@
 #endif
 
 enum {
-	/* Three uses, two buffer pools, and room for the application and a second domain. */
+	/* Three uses, two buffer pools, the cache, and room for the application. */
 	LIMIT_SHARES = 8,
+	CACHE_SHARES = 2,
 	/* Regions are a resource of the adapter too. */
 	REGIONS_PER_USE = 1024,
 	SMALLEST_PIECE = 4096,
@@ -79,16 +81,27 @@ void keel_explain_register(const struct keel_nic *nic, const void *addr, size_t 
 			  name, kib, pinned_kib());
 }
 
-int keel_register(struct keel_nic *nic, void *addr, size_t len, int access, struct ibv_mr **mr)
+static int try_register(struct keel_nic *nic, void *addr, size_t len, int access,
+			struct ibv_mr **mr)
 {
-	if (len > nic->traits.max_region)
-		return -FI_ENOMEM;
 	/* The function, not the macro of the same name, which would need a newer libibverbs. */
 	*mr = (ibv_reg_mr)(nic->pd, addr, len, access);
 	if (*mr)
 		return 0;
 	/* EPERM is the answer to a limit of 0. */
 	return errno == ENOMEM || errno == EPERM || errno == EAGAIN ? -FI_ENOMEM : -FI_EFAULT;
+}
+
+int keel_register(struct keel_nic *nic, void *addr, size_t len, int access, struct ibv_mr **mr)
+{
+	int ret;
+
+	if (len > nic->traits.max_region)
+		return -FI_ENOMEM;
+	do
+		ret = try_register(nic, addr, len, access, mr);
+	while (ret == -FI_ENOMEM && keel_caches_reclaim(len));
+	return ret;
 }
 
 bool keel_memory_is_accessible(void *addr, size_t len, bool for_writing)
@@ -105,14 +118,67 @@ int keel_read_sink_access(const struct keel_nic *nic)
 	       (keel_nic_lacks(nic, KEEL_LACKS_LOCAL_READ_SINK) ? IBV_ACCESS_REMOTE_WRITE : 0);
 }
 
-void keel_pinner_init(struct keel_pinner *pinner, struct keel_nic *nic)
+void keel_pinner_open(struct keel_pinner *pinner, struct keel_nic *nic,
+		      const struct keel_settings *settings)
 {
 	size_t limit = keel_is_capable(CAP_IPC_LOCK) ? SIZE_MAX : locked_memory_limit();
+	size_t cache_size = keel_min(settings->cache_size, limit / LIMIT_SHARES * CACHE_SHARES);
 
 	*pinner = (struct keel_pinner){
 		.nic = nic,
 		.allowance = keel_max(limit / LIMIT_SHARES, SMALLEST_PIECE),
+		.uncached_access = IBV_ACCESS_REMOTE_WRITE |
+				   (settings->revoke_access ? IBV_ACCESS_REMOTE_READ : 0),
 	};
+	if (!settings->cache_size || !settings->cache_count)
+		pinner->totals.cache = FI_KEEL_CACHE_OFF;
+	else if (keel_caches_open(&pinner->cache, cache_size, settings->cache_count))
+		pinner->totals.cache = FI_KEEL_CACHE_ON;
+	else
+		pinner->totals.cache = FI_KEEL_CACHE_UNAVAILABLE;
+}
+
+static bool has_cache(const struct keel_pinner *pinner)
+{
+	return pinner->totals.cache == FI_KEEL_CACHE_ON && keel_caches_include(&pinner->cache);
+}
+
+void keel_pinner_close(struct keel_pinner *pinner)
+{
+	if (has_cache(pinner))
+		keel_caches_close(&pinner->cache);
+}
+
+void keel_pinner_report(struct keel_pinner *pinner, struct fi_keel_domain_totals *totals)
+{
+	*totals = pinner->totals;
+	if (has_cache(pinner))
+		keel_cache_report(&pinner->cache, totals);
+}
+
+static int get_region(struct keel_pinner *pinner, struct keel_pin *pin, void *addr, size_t len,
+		      int access)
+{
+	struct keel_cache_entry *entry = NULL;
+	int ret;
+
+	if (has_cache(pinner) && !(access & pinner->uncached_access))
+		entry = keel_cache_take(&pinner->cache, addr, len, access);
+	pin->entry = entry;
+	if (entry && entry->mr) {
+		pin->mr = entry->mr;
+		return 0;
+	}
+	ret = keel_register(pinner->nic, addr, len, access, &pin->mr);
+	if (ret) {
+		if (entry)
+			keel_cache_give_back(&pinner->cache, entry);
+		return ret;
+	}
+	if (entry)
+		entry->mr = pin->mr;
+	pinner->totals.registrations++;
+	return 0;
 }
 
 int keel_pin(struct keel_pinner *pinner, struct keel_pin *pin, enum keel_pin_use use, void *addr,
@@ -126,7 +192,7 @@ int keel_pin(struct keel_pinner *pinner, struct keel_pin *pin, enum keel_pin_use
 	    pinner->held[use].regions == REGIONS_PER_USE)
 		return -FI_EAGAIN;
 
-	while ((ret = keel_register(pinner->nic, addr, len, access, &pin->mr)) == -FI_ENOMEM) {
+	while ((ret = get_region(pinner, pin, addr, len, access)) == -FI_ENOMEM) {
 		if (use == KEEL_PIN_ADVANCE || pinner->held[KEEL_PIN_POSTED].regions ||
 		    pinner->held[use].regions)
 			return -FI_EAGAIN;
@@ -138,7 +204,6 @@ int keel_pin(struct keel_pinner *pinner, struct keel_pin *pin, enum keel_pin_use
 		keel_explain_register(pinner->nic, addr, len, ret);
 		return ret;
 	}
-	pinner->totals.registrations++;
 	pin->addr = addr;
 	pin->len = len;
 	pin->use = use;
@@ -151,7 +216,10 @@ void keel_unpin(struct keel_pinner *pinner, struct keel_pin *pin)
 {
 	if (!pin->mr)
 		return;
-	ibv_dereg_mr(pin->mr);
+	if (!pin->entry)
+		ibv_dereg_mr(pin->mr);
+	else if (has_cache(pinner))
+		keel_cache_give_back(&pinner->cache, pin->entry);
 	pin->mr = NULL;
 	pinner->held[pin->use].bytes -= pin->len;
 	pinner->held[pin->use].regions--;

@@ -8,7 +8,9 @@
 
 #include <rdma/fi_ext_keel.h>
 
+#include "mem/cache.h"
 #include "nic/nic.h"
+#include "util/settings.h"
 
 /* Why memory is pinned, which decides what it waits for. Each use has its own allowance. */
 enum keel_pin_use {
@@ -28,16 +30,24 @@ struct keel_pinner {
 	struct {
 		size_t bytes, regions;
 	} held[KEEL_PIN_USES];
+	int uncached_access; /* rights that must end with the transfer */
+	struct keel_cache cache;
 };
 
 struct keel_pin {
 	struct ibv_mr *mr;
+	struct keel_cache_entry *entry; /* NULL if the region is the pin's own */
 	void *addr;
 	size_t len;
 	enum keel_pin_use use;
 };
 
-void keel_pinner_init(struct keel_pinner *pinner, struct keel_nic *nic);
+/* Called outside any gate. Nothing may be pinned at the close. */
+void keel_pinner_open(struct keel_pinner *pinner, struct keel_nic *nic,
+		      const struct keel_settings *settings);
+void keel_pinner_close(struct keel_pinner *pinner);
+/* The totals, with the cache's share of them. */
+void keel_pinner_report(struct keel_pinner *pinner, struct fi_keel_domain_totals *totals);
 
 /*
  * Pins the start of a buffer: `pin->len` says how much. Returns 0; -FI_EAGAIN if the caller should
@@ -59,7 +69,10 @@ bool keel_memory_is_accessible(void *addr, size_t len, bool for_writing);
 /* The access that the local buffer of an RDMA read needs. */
 int keel_read_sink_access(const struct keel_nic *nic);
 
-/* A whole region, outside the accounts. Needs no gate. Returns 0, -FI_ENOMEM or -FI_EFAULT. */
+/*
+ * A whole region, outside the accounts and the cache, which makes way for it if need be. Needs no
+ * gate. Returns 0, -FI_ENOMEM or -FI_EFAULT.
+ */
 int keel_register(struct keel_nic *nic, void *addr, size_t len, int access, struct ibv_mr **mr);
 /* Logs why keel_register() failed, with the figures and the remedy. */
 void keel_explain_register(const struct keel_nic *nic, const void *addr, size_t len, int error);

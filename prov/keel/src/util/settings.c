@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -27,6 +28,7 @@ struct setting {
 
 #define FIELD(name) offsetof(struct keel_settings, name)
 #define DAY (86400 * KEEL_SECOND)
+#define DEFAULT_CACHE_COUNT 1024
 
 static const struct setting table[] = {
 	{ "INLINE_SIZE", FIELD(inline_size), keel_parse_size, "256", 0, KEEL_GIB,
@@ -45,6 +47,11 @@ static const struct setting table[] = {
 	  "Let utility providers such as ofi_rxm run on top of keel" },
 	{ "IP_CSUM", FIELD(ip_csum), keel_parse_switch, "no", 0, 1, "yes or no",
 	  "Give datagrams on UD IPv4 and UDP checksums. Both ends must agree" },
+	{ "CACHE_SIZE", FIELD(cache_size), keel_parse_size, "1G", 0, UINT64_MAX,
+	  "a size, such as 256M, or 0 for no cache",
+	  "Most memory that each domain keeps registered after transfers, for use again" },
+	{ "REVOKE_ACCESS", FIELD(revoke_access), keel_parse_switch, "no", 0, 1, "yes or no",
+	  "End the peer's access to a large message's buffer when the send completes" },
 };
 
 static const char *skip_spaces(const char *text)
@@ -170,6 +177,20 @@ static uint64_t read_setting(const struct setting *setting)
 	return value;
 }
 
+/* These two belong to libfabric's core, which does not let a provider ask for them. */
+static uint64_t read_cache_count(void)
+{
+	const char *monitor = getenv("FI_MR_CACHE_MONITOR");
+	const char *text = getenv("FI_MR_CACHE_MAX_COUNT");
+	uint64_t count = DEFAULT_CACHE_COUNT;
+
+	if (monitor && !strcasecmp(monitor, "disabled"))
+		return 0;
+	if (text)
+		keel_parse_size(text, &count);
+	return count;
+}
+
 void keel_settings_read(struct keel_settings *settings)
 {
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(table); i++) {
@@ -177,4 +198,5 @@ void keel_settings_read(struct keel_settings *settings)
 
 		memcpy((char *)settings + table[i].offset, &value, sizeof(value));
 	}
+	settings->cache_count = read_cache_count();
 }

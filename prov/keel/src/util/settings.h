@@ -13,6 +13,9 @@ struct keel_settings {
 	uint64_t close_timeout; /* microseconds */
 	uint64_t allow_layering;
 	uint64_t ip_csum;
+	uint64_t cache_size;
+	uint64_t cache_count; /* from libfabric's FI_MR_CACHE_* variables */
+	uint64_t revoke_access;
 };
 
 /* Makes the variables known to libfabric, and so to `fi_info -e`. */

@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * One domain's registrations of callers' buffers, kept for as long as their pages stay in place.
+ * Entries are taken and given back inside the domain's gate. The cache has a lock of its own, so
+ * that any thread can drop the idle ones.
+ */
+#ifndef KEEL_MEM_CACHE_H
+#define KEEL_MEM_CACHE_H
+
+#include <infiniband/verbs.h>
+#include <pthread.h>
+#include <rdma/fi_ext_keel.h>
+
+#include "mem/mappings.h"
+#include "util/hash.h"
+
+#define KEEL_CACHE_OBSTACLES 8
+
+struct keel_cache_entry {
+	struct ibv_mr *mr; /* NULL in a new entry, for its taker to set */
+
+	struct keel_hash_node by_address;
+	struct keel_list node; /* in the cache's list; on none once it has been dropped */
+	size_t len;
+	int access;
+	unsigned int users;
+	struct keel_range pages;
+	struct keel_span span;
+};
+
+struct keel_cache {
+	pthread_mutex_t lock;
+	struct keel_hash by_address;
+	struct keel_list entries; /* the least recently used first */
+	size_t bytes, max_bytes, max_entries;
+	uint64_t position; /* in the watcher's journal */
+	uint64_t hits, evictions, invalidations;
+	/* Memory that could not be watched. Nothing tells when that changes, so these expire. */
+	struct {
+		struct keel_range range;
+		unsigned int credit;
+	} obstacle[KEEL_CACHE_OBSTACLES];
+	unsigned int obstacles_seen;
+	/* For mem/caches.c. */
+	struct keel_list node;
+	unsigned int generation;
+};
+
+/* The watcher must run from the first of these to the second, when no entry may be in use. */
+int keel_cache_init(struct keel_cache *cache, size_t max_bytes, size_t max_entries);
+void keel_cache_destroy(struct keel_cache *cache);
+
+/*
+ * An entry for the buffer, or NULL if it has to be registered for this use alone. With remote
+ * rights, the entry is for exactly these bytes.
+ */
+struct keel_cache_entry *keel_cache_take(struct keel_cache *cache, void *addr, size_t len,
+					 int access);
+/* An entry that still has no region is dropped. */
+void keel_cache_give_back(struct keel_cache *cache, struct keel_cache_entry *entry);
+
+/* Any thread may call these. The first drops the entries whose pages have gone. */
+void keel_cache_sweep(struct keel_cache *cache);
+/* Drops idle entries until `bytes` are freed or none is left. Returns how many bytes were. */
+size_t keel_cache_evict(struct keel_cache *cache, size_t bytes);
+void keel_cache_report(struct keel_cache *cache, struct fi_keel_domain_totals *totals);
+
+#endif

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * All of the process's caches, which share the watcher and the locked-memory limit. The control
+ * thread sweeps them, so that a region whose pages have gone does not wait for the next transfer.
+ */
+#ifndef KEEL_MEM_CACHES_H
+#define KEEL_MEM_CACHES_H
+
+#include "mem/cache.h"
+
+/* Called outside any gate. If the system allows no cache, opening logs why and returns false. */
+bool keel_caches_open(struct keel_cache *cache, size_t max_bytes, size_t max_entries);
+void keel_caches_close(struct keel_cache *cache);
+
+/* False in a child of the process that opened the cache, which must leave it alone. */
+bool keel_caches_include(const struct keel_cache *cache);
+
+/* Evicts about so many bytes, from any caches. Returns false if none had an idle entry. */
+bool keel_caches_reclaim(size_t bytes);
+
+/* Ends the watcher although caches remain: the process is exiting. */
+void keel_caches_shutdown(void);
+
+#endif

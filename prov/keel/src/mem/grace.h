@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A grace period, which ends when each other thread has been seen asleep, in user mode or gone.
+ * Linux announces a discard before it drops the pages, and never says when it has. In between,
+ * the discarding thread is in the kernel, and runs or waits uninterruptibly. Callers serialise.
+ */
+#ifndef KEEL_MEM_GRACE_H
+#define KEEL_MEM_GRACE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+struct keel_suspect;
+
+/* All zeros, it is over. */
+struct keel_grace {
+	struct keel_suspect *suspects; /* the threads that have not been seen so yet */
+	size_t count;
+};
+
+/* `exempt` is a thread that never discards. Returns false if the threads cannot be listed. */
+bool keel_grace_begin(struct keel_grace *grace, pid_t exempt);
+/* Looks once, and does not wait. */
+bool keel_grace_is_over(struct keel_grace *grace);
+void keel_grace_abandon(struct keel_grace *grace);
+
+#endif

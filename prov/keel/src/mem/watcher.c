@@ -1,0 +1,287 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "mem/watcher.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "mem/grace.h"
+#include "util/compiler.h"
+#include "util/log.h"
+
+enum {
+	JOURNAL_SIZE = 1024,
+	/* Counting the mappings is slow, so it is done once in so many additions. */
+	CENSUS_INTERVAL = 256,
+};
+
+static const struct keel_range everything = { 0, UINTPTR_MAX };
+
+static struct {
+	pthread_mutex_t lock;
+	uint64_t end;
+	struct keel_uffd_event event[JOURNAL_SIZE];
+} journal = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+static struct {
+	pthread_mutex_t lock;
+	uint64_t settled; /* the discards before this position have been carried out */
+	uint64_t awaited; /* and so have those before this one, when the grace period ends */
+	struct keel_grace grace;
+} discards = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+static struct {
+	atomic_int uffd; /* negative once the thread has ended */
+	int stop_fd, news_fd;
+	pthread_t thread;
+	atomic_bool joinable;
+	_Atomic pid_t thread_id;
+	atomic_uint additions;
+	atomic_bool mappings_are_scarce;
+} watcher = { .uffd = -1, .stop_fd = -1, .news_fd = -1 };
+
+/* The lock comes first, because the thread that caused the event goes on as soon as it is read. */
+static bool record_event(int uffd)
+{
+	struct keel_uffd_event event;
+	int ret;
+
+	pthread_mutex_lock(&journal.lock);
+	ret = keel_uffd_read(uffd, &event);
+	if (!ret)
+		journal.event[journal.end++ % JOURNAL_SIZE] = event;
+	pthread_mutex_unlock(&journal.lock);
+	if (!ret)
+		eventfd_write(watcher.news_fd, 1);
+	return !ret || ret == -EAGAIN || ret == -EINTR;
+}
+
+static void close_uffd(void)
+{
+	int uffd = atomic_exchange(&watcher.uffd, -1);
+
+	if (uffd >= 0)
+		close(uffd);
+}
+
+static void *run(void *unused)
+{
+	struct pollfd fds[] = { { .fd = watcher.uffd, .events = POLLIN },
+				{ .fd = watcher.stop_fd, .events = POLLIN } };
+
+	watcher.thread_id = (pid_t)syscall(SYS_gettid);
+	do {
+		if (poll(fds, KEEL_ARRAY_SIZE(fds), -1) < 0 && errno != EINTR)
+			break;
+	} while (!fds[1].revents && record_event(fds[0].fd));
+	/* An exiting thread discards its stack, which may be watched, and would wait for itself. */
+	close_uffd();
+	return NULL;
+}
+
+static int spawn(void)
+{
+	sigset_t all, previous;
+	int ret;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &previous);
+	ret = pthread_create(&watcher.thread, NULL, run, NULL);
+	pthread_sigmask(SIG_SETMASK, &previous, NULL);
+	if (ret)
+		return -ret;
+	pthread_setname_np(watcher.thread, "keel-watcher");
+	watcher.joinable = true;
+	return 0;
+}
+
+static void close_descriptors(void)
+{
+	close_uffd();
+	if (watcher.stop_fd >= 0)
+		close(watcher.stop_fd);
+	if (watcher.news_fd >= 0)
+		close(watcher.news_fd);
+	watcher.stop_fd = watcher.news_fd = -1;
+}
+
+int keel_watcher_start(void)
+{
+	int ret = access("/proc/self/maps", R_OK) ? keel_errno() : keel_uffd_open();
+
+	if (ret < 0)
+		return ret;
+	watcher.uffd = ret;
+	watcher.thread_id = 0;
+	watcher.stop_fd = eventfd(0, EFD_CLOEXEC);
+	watcher.news_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	ret = watcher.stop_fd < 0 || watcher.news_fd < 0 ? keel_errno() : spawn();
+	if (ret)
+		close_descriptors();
+	return ret ? ret : watcher.news_fd;
+}
+
+void keel_watcher_halt(void)
+{
+	if (!atomic_exchange(&watcher.joinable, false))
+		return;
+	eventfd_write(watcher.stop_fd, 1);
+	pthread_join(watcher.thread, NULL);
+}
+
+void keel_watcher_stop(void)
+{
+	keel_watcher_halt();
+	close_descriptors();
+	keel_grace_abandon(&discards.grace);
+	discards.awaited = discards.settled;
+}
+
+/* The descriptor still stands for the parent's memory, and would keep that watched. */
+void keel_watcher_forget_in_child(void)
+{
+	close_descriptors();
+	watcher.joinable = false;
+	pthread_mutex_init(&journal.lock, NULL);
+	pthread_mutex_init(&discards.lock, NULL);
+	discards.grace = (struct keel_grace){ 0 };
+	discards.awaited = discards.settled = journal.end;
+}
+
+enum keel_uffd_state keel_watcher_check(const struct keel_span *span)
+{
+	enum keel_uffd_state state = KEEL_UFFD_WATCHED;
+
+	for (size_t i = 0; i < span->pieces && state == KEEL_UFFD_WATCHED; i++)
+		state = keel_uffd_probe(watcher.uffd,
+					(struct keel_range){ span->edge[i], span->edge[i + 1] });
+	return state;
+}
+
+/* A watched mapping does not merge with later neighbours, so watching uses mappings up. */
+static bool may_watch_more(void)
+{
+	if (++watcher.additions % CENSUS_INTERVAL == 0)
+		watcher.mappings_are_scarce = keel_mappings_are_scarce();
+	return !watcher.mappings_are_scarce;
+}
+
+/* shmat() replaces a watched mapping with no event, and older entries must not revive with it. */
+static void record_unwatched(const struct keel_span *span)
+{
+	for (size_t i = 0; i < span->pieces; i++) {
+		const struct keel_uffd_event event = { { span->edge[i], span->edge[i + 1] },
+						       false };
+
+		if (keel_uffd_probe(watcher.uffd, event.range) == KEEL_UFFD_WATCHED)
+			continue;
+		pthread_mutex_lock(&journal.lock);
+		journal.event[journal.end++ % JOURNAL_SIZE] = event;
+		pthread_mutex_unlock(&journal.lock);
+	}
+}
+
+/* Whole mappings, because watching a part splits one, and the application's mremap() then fails. */
+static int add_mappings(struct keel_range pages, struct keel_span *span,
+			struct keel_range *obstacle)
+{
+	if (!may_watch_more() || !keel_mappings_find(pages, span, obstacle))
+		return -EINVAL;
+	record_unwatched(span);
+	if (!keel_uffd_register(watcher.uffd,
+				(struct keel_range){ span->edge[0], span->edge[span->pieces] }))
+		return -EINVAL;
+	span->edge[0] = pages.start;
+	span->edge[span->pieces] = pages.end;
+	return 0;
+}
+
+int keel_watcher_add(struct keel_range pages, struct keel_span *span, struct keel_range *obstacle)
+{
+	*span = (struct keel_span){ .edge = { pages.start, pages.end }, .pieces = 1 };
+	*obstacle = pages;
+	switch (keel_watcher_check(span)) {
+	case KEEL_UFFD_WATCHED:
+		/* It may be the application's userfaultfd that watches. */
+		return keel_uffd_register(watcher.uffd, pages) ? 0 : -EINVAL;
+	case KEEL_UFFD_UNWATCHED:
+		return add_mappings(pages, span, obstacle);
+	default:
+		return -EAGAIN;
+	}
+}
+
+uint64_t keel_watcher_position(void)
+{
+	uint64_t end;
+
+	pthread_mutex_lock(&journal.lock);
+	end = journal.end;
+	pthread_mutex_unlock(&journal.lock);
+	return end;
+}
+
+bool keel_watcher_next(uint64_t *position, struct keel_range *range)
+{
+	bool found;
+
+	pthread_mutex_lock(&journal.lock);
+	found = *position != journal.end;
+	if (journal.end - *position > JOURNAL_SIZE) {
+		*range = everything;
+		*position = journal.end;
+	} else if (found) {
+		*range = journal.event[(*position)++ % JOURNAL_SIZE].range;
+	}
+	pthread_mutex_unlock(&journal.lock);
+	return found;
+}
+
+static bool discarded_since(uint64_t position, struct keel_range pages)
+{
+	bool found;
+
+	pthread_mutex_lock(&journal.lock);
+	found = journal.end - position > JOURNAL_SIZE;
+	for (; !found && position != journal.end; position++) {
+		const struct keel_uffd_event *event = &journal.event[position % JOURNAL_SIZE];
+
+		found = event->discard && keel_ranges_overlap(event->range, pages);
+	}
+	pthread_mutex_unlock(&journal.lock);
+	return found;
+}
+
+/* Begins a grace period unless one is running, and returns whether it has ended. */
+static bool settle(void)
+{
+	if (discards.awaited == discards.settled) {
+		uint64_t end = keel_watcher_position();
+
+		if (!keel_grace_begin(&discards.grace, watcher.thread_id))
+			return false;
+		discards.awaited = end;
+	}
+	if (!keel_grace_is_over(&discards.grace))
+		return false;
+	discards.settled = discards.awaited;
+	return true;
+}
+
+bool keel_watcher_is_settled(struct keel_range pages)
+{
+	/* One grace period may be running from before the discard, and the next one covers it. */
+	int periods = 2;
+	bool settled;
+
+	pthread_mutex_lock(&discards.lock);
+	do
+		settled = !discarded_since(discards.settled, pages);
+	while (!settled && periods-- && settle());
+	pthread_mutex_unlock(&discards.lock);
+	return settled;
+}

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The process's one watcher of mappings: a thread that copies userfaultfd's events to a journal.
+ * A thread that unmaps watched memory waits for it, perhaps inside free(), so it depends on
+ * nothing: it allocates nothing, and its one lock is held only to touch the journal.
+ */
+#ifndef KEEL_MEM_WATCHER_H
+#define KEEL_MEM_WATCHER_H
+
+#include "mem/uffd.h"
+
+/*
+ * The caller serialises these three, and keeps them apart from the rest. Starting returns a
+ * negative errno, or an eventfd that is raised whenever the journal grows.
+ */
+int keel_watcher_start(void);
+void keel_watcher_stop(void);
+void keel_watcher_forget_in_child(void);
+
+/* Ends the thread while others may still call: the process is exiting. */
+void keel_watcher_halt(void);
+
+/*
+ * Watches the pages, and gives them as a span. Returns 0; -EAGAIN if it cannot tell at present;
+ * or -EINVAL, with the range that is not worth another try in `obstacle`. A mapping that was not
+ * watched before counts as an event.
+ */
+int keel_watcher_add(struct keel_range pages, struct keel_span *span, struct keel_range *obstacle);
+
+/* After KEEL_UFFD_WATCHED, the journal has every change that was made before the call. */
+enum keel_uffd_state keel_watcher_check(const struct keel_span *span);
+
+/* Whether every discard of these pages that is in the journal has been carried out. */
+bool keel_watcher_is_settled(struct keel_range pages);
+
+/* The position after the journal's last event. */
+uint64_t keel_watcher_position(void);
+/* Gives the range of the event at `*position`, if any, and moves on. Lost events cover all. */
+bool keel_watcher_next(uint64_t *position, struct keel_range *range);
+
+#endif
