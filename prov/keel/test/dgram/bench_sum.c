@@ -45,7 +45,7 @@ static double time_round(sum_call *volatile sum, const void *bytes, size_t len)
 
 	for (size_t i = 0; i < calls; i++)
 		sum(bytes, len);
-	return (double)(keel_now() - start) / (double)calls;
+	return (double)(keel_now() - start) * 1e9 / (double)KEEL_SECOND / (double)calls;
 }
 
 /* The three take turns, so that a busy moment falls on all alike. */
