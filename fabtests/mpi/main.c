@@ -2,7 +2,7 @@
 /*
  * Exercises MPI on an even number of ranks, and checks every byte that arrives.
  *
- *	keel_mpi [TEXT]		runs the tests whose names hold TEXT, or all of them
+ *	keel_mpi [TEXT]		runs the tests whose names or topics hold TEXT, or all of them
  */
 #include <stdio.h>
 #include <string.h>
@@ -10,9 +10,18 @@
 #include "harness.h"
 #include "tests.h"
 
-static const struct test *const topics[] = {
-	size_tests,   matching_tests, probe_tests,	completion_tests,
-	buffer_tests, queue_tests,    collective_tests, one_sided_tests,
+static const struct {
+	const char *name;
+	const struct test *tests;
+} topics[] = {
+	{ "sizes", size_tests },
+	{ "matching", matching_tests },
+	{ "probe", probe_tests },
+	{ "completion", completion_tests },
+	{ "buffers", buffer_tests },
+	{ "queues", queue_tests },
+	{ "collectives", collective_tests },
+	{ "one_sided", one_sided_tests },
 };
 
 static void run_test(const struct test *test)
@@ -45,8 +54,8 @@ int main(int argc, char **argv)
 	job.leads = job.rank < job.partner;
 
 	for (int i = 0; i < ARRAY_SIZE(topics); i++) {
-		for (const struct test *test = topics[i]; test->name; test++) {
-			if (!strstr(test->name, filter))
+		for (const struct test *test = topics[i].tests; test->name; test++) {
+			if (!strstr(test->name, filter) && !strstr(topics[i].name, filter))
 				continue;
 			run_test(test);
 			count++;

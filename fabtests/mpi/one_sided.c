@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Put, get and atomics, under each of MPI's three kinds of synchronisation. */
+#include <stdint.h>
 #include <string.h>
 
 #include "harness.h"
@@ -26,10 +27,16 @@ struct epoch {
 static void window_open(struct window *window, int length)
 {
 	MPI_Group everyone;
+	MPI_Info info;
 
 	window->length = length;
 	window->base = memset(buffer_alloc(length), 0, length);
-	MPI_Win_create(window->base, length, 1, MPI_INFO_NULL, job.comm, &window->handle);
+	/* With any other operation possible, MPICH would not leave atomics to the provider. */
+	MPI_Info_create(&info);
+	MPI_Info_set(info, "which_accumulate_ops", "sum,replace,no_op,cswap");
+	MPI_Info_set(info, "disable_shm_accumulate", "true");
+	MPI_Win_create(window->base, length, 1, info, job.comm, &window->handle);
+	MPI_Info_free(&info);
 	MPI_Comm_group(job.comm, &everyone);
 	MPI_Group_incl(everyone, 1, &job.partner, &window->partner);
 	MPI_Group_free(&everyone);
@@ -191,6 +198,52 @@ static void compare_and_swap_has_one_winner(void)
 	window_close(&window);
 }
 
+static int64_t read_counter(const struct window *window, int place)
+{
+	int64_t value;
+
+	MPI_Fetch_and_op(NULL, &value, MPI_INT64_T, 0, place * (MPI_Aint)sizeof(value), MPI_NO_OP,
+			 window->handle);
+	MPI_Win_flush(0, window->handle);
+	return value;
+}
+
+static void contended_counters_lose_no_increment(void)
+{
+	enum {
+		ROUNDS = 25,
+		BY_SWAP = 0,
+		BY_SUM = 1
+	};
+	const int64_t step = (int64_t)1 << 33;
+	struct window window;
+
+	window_open(&window, 2 * sizeof(int64_t));
+	MPI_Win_lock_all(0, window.handle);
+	for (int i = 0; i < ROUNDS; i++) {
+		int64_t seen = read_counter(&window, BY_SWAP), expected, next;
+
+		MPI_Accumulate(&step, 1, MPI_INT64_T, 0, BY_SUM * sizeof(step), 1, MPI_INT64_T,
+			       MPI_SUM, window.handle);
+		do {
+			expected = seen;
+			next = expected + step;
+			MPI_Compare_and_swap(&next, &expected, &seen, MPI_INT64_T, 0, BY_SWAP,
+					     window.handle);
+			MPI_Win_flush(0, window.handle);
+		} while (seen != expected);
+	}
+	MPI_Barrier(job.comm);
+	for (int place = BY_SWAP; place <= BY_SUM; place++) {
+		int64_t total = read_counter(&window, place);
+
+		check(total == step * ROUNDS * job.size, "counter %d is %lld steps", place,
+		      (long long)(total / step));
+	}
+	MPI_Win_unlock_all(window.handle);
+	window_close(&window);
+}
+
 const struct test one_sided_tests[] = {
 	TEST(put_and_get_between_fences),
 	TEST(put_and_get_under_a_lock),
@@ -198,5 +251,6 @@ const struct test one_sided_tests[] = {
 	TEST(accumulate_adds_every_rank_once),
 	TEST(fetch_and_add_gives_out_each_ticket_once),
 	TEST(compare_and_swap_has_one_winner),
+	TEST(contended_counters_lose_no_increment),
 	{ 0 },
 };

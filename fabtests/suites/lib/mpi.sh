@@ -5,13 +5,19 @@
 declare -rx MPI_LIMIT=200
 
 # Sets `launcher`. pml/cm has no shared-memory path, and the other components that do are left out.
+# With `one_sided` set, windows go through btl/ofi or fail, and only their tests run.
 openmpi_launcher() { # RANKS [HOSTS]
 	local name
 
 	launcher=("$(command -v mpirun.openmpi || echo mpirun)" -np "$1" --allow-run-as-root --oversubscribe
 		--bind-to none --mca mpi_yield_when_idle 1 --mca opal_common_ofi_verbose 1
 		--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include "${KEEL_PROVIDER%%;*}"
-		--mca btl self --mca osc pt2pt --mca coll "^sm,han")
+		--mca coll "^sm,han")
+	if [[ ${one_sided:-} ]]; then
+		launcher+=(--mca btl 'self,ofi' --mca osc rdma --mca osc_rdma_btls ofi)
+	else
+		launcher+=(--mca btl self --mca osc pt2pt)
+	fi
 	for name in "${!FI_@}"; do
 		launcher+=(-x "$name")
 	done
@@ -59,12 +65,15 @@ mpi() { # openmpi|mpich RANKS [HOSTS]
 	trap 'rm -f "$log"' EXIT
 	"$1_launcher" "${@:2}"
 	before=$(bytes_carried)
-	timeout -k 5 "$MPI_LIMIT" "${launcher[@]}" "${with_runtime[@]}" "$KEEL_BUILD/$1/keel_mpi" 2>&1 | tee "$log"
+	timeout -k 5 "$MPI_LIMIT" "${launcher[@]}" "${with_runtime[@]}" "$KEEL_BUILD/$1/keel_mpi" \
+		${one_sided:+one_sided} 2>&1 | tee "$log"
 
 	bytes=$(sed -n "s/.* tests passed on $2 ranks; rank 0 received \([0-9]*\) bytes/\1/p" "$log")
 	[[ $bytes ]] || fail "the program did not finish on $2 ranks"
 	provider=$("$1_providers" "$log" | sort -u)
 	[[ $provider == "$KEEL_PROVIDER" ]] || fail "the provider was '$provider', not $KEEL_PROVIDER"
+
+	[[ $1 != mpich ]] || grep -q 'MPIDI_OFI_ENABLE_ATOMICS: 1' "$log" || fail "MPICH turned its native atomics off"
 
 	[[ $before ]] || return 0
 	carried=$(($(bytes_carried) - before))
