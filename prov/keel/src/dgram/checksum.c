@@ -26,8 +26,11 @@ uint16_t keel_sum_portable(const void *bytes, size_t len)
 }
 
 #ifdef __x86_64__
+/* Unsigned, unlike __m256i, because the lanes are meant to wrap. */
+typedef uint64_t lanes_t __attribute__((vector_size(32), aligned(1), may_alias));
+
 enum {
-	STRIDE = 4 * sizeof(__m256i)
+	STRIDE = 4 * sizeof(lanes_t)
 };
 
 /*
@@ -36,22 +39,20 @@ enum {
  */
 __attribute__((target("avx2"))) static uint16_t sum_avx2(const char *bytes, size_t len)
 {
-	__m256i lanes = _mm256_setzero_si256(), uppers = lanes;
-	uint64_t halves[4];
+	lanes_t lanes = { 0 }, uppers = { 0 }, halves;
+	uint64_t sum;
 
 	for (; len >= STRIDE; bytes += STRIDE, len -= STRIDE) {
-		const __m256i *block = (const void *)bytes;
-		__m256i a = _mm256_loadu_si256(block), b = _mm256_loadu_si256(block + 1);
-		__m256i c = _mm256_loadu_si256(block + 2), d = _mm256_loadu_si256(block + 3);
+		const lanes_t *block = (const void *)bytes;
+		lanes_t a = block[0], b = block[1], c = block[2], d = block[3];
 
 		lanes += (a + b) + (c + d);
-		uppers += (_mm256_srli_epi64(a, 32) + _mm256_srli_epi64(b, 32)) +
-			  (_mm256_srli_epi64(c, 32) + _mm256_srli_epi64(d, 32));
+		uppers += ((a >> 32) + (b >> 32)) + ((c >> 32) + (d >> 32));
 	}
-	_mm256_storeu_si256((void *)halves, lanes - _mm256_slli_epi64(uppers, 32) + uppers);
+	halves = lanes - (uppers << 32) + uppers;
+	sum = halves[0] + halves[1] + halves[2] + halves[3];
 	_mm256_zeroupper();
-	return keel_sum_fold(halves[0] + halves[1] + halves[2] + halves[3] +
-			     keel_sum_portable(bytes, len));
+	return keel_sum_fold(sum + keel_sum_portable(bytes, len));
 }
 #endif
 
