@@ -31,9 +31,9 @@ static void window_open(struct window *window, int length)
 
 	window->length = length;
 	window->base = memset(buffer_alloc(length), 0, length);
-	/* With any other operation possible, MPICH would not leave atomics to the provider. */
+	/* Without these two, MPICH 5 does not leave atomics to the provider. */
 	MPI_Info_create(&info);
-	MPI_Info_set(info, "which_accumulate_ops", "sum,replace,no_op,cswap");
+	MPI_Info_set(info, "accumulate_ops", "same_op");
 	MPI_Info_set(info, "disable_shm_accumulate", "true");
 	MPI_Win_create(window->base, length, 1, info, job.comm, &window->handle);
 	MPI_Info_free(&info);
@@ -221,7 +221,7 @@ static void contended_counters_lose_no_increment(void)
 	window_open(&window, 2 * sizeof(int64_t));
 	MPI_Win_lock_all(0, window.handle);
 	for (int i = 0; i < ROUNDS; i++) {
-		int64_t seen = read_counter(&window, BY_SWAP), expected, next;
+		int64_t seen = 0, expected, next;
 
 		MPI_Accumulate(&step, 1, MPI_INT64_T, 0, BY_SUM * sizeof(step), 1, MPI_INT64_T,
 			       MPI_SUM, window.handle);
