@@ -20,6 +20,7 @@ readonly SUITES='
 	sim-keelctl    host    600
 	sim-ports      host    600
 	sim-dgram      host    600
+	sim-udp        host    600
 	sim-sanitized  host    1800
 	verbs-rules    guest   600
 	keelctl        guest   600
