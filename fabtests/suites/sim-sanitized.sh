@@ -6,6 +6,7 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/criterion.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/mpi.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/ports.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/udp.sh"
 
 # Sets `with_runtime` to the words that run a program of that build. A sanitizer's runtime has to
 # come before the simulator's libraries, and is kept out of launchers.
@@ -33,6 +34,13 @@ sanitized_ports() ( # asan|tsan use_world|use_veth_world NAME SUITES [PROGRAM]
 	port_tests "sim/hns/$1/$3" "${@:4}"
 )
 
+sanitized_udp() ( # WORLD adapter|software
+	[[ $listing ]] || use_sanitizer asan
+	use_wired_world "$1"
+	with_library+=("${with_runtime[@]}")
+	FABTESTS_SUMS=$2 criterion "sim/$1/asan/udp" "$KEEL_BUILD/fabtests/keel_udp"
+)
+
 # Both MPIs leave memory behind at exit, so leaks are for the Criterion programs to find.
 sanitized() { # asan|tsan COMMAND...
 	use_sanitizer "$1"
@@ -58,4 +66,6 @@ for sanitizer in asan tsan; do
 	in_background check_each_mpi_on mlx5 "$sanitizer/mpi" sanitized "$sanitizer"
 done
 in_background sanitized_criterion asan keel-faults keel_sim_faults
+in_background sanitized_udp mlx5 adapter
+in_background sanitized_udp mlx5,no_csum=1 software
 await_background

@@ -24,7 +24,7 @@ static int enter(enum side side)
 	int home, there;
 
 	if (!far)
-		fail("this program runs only in the network of suites/sim-udp.sh");
+		fail("this program runs only in the network of suites/lib/udp.sh");
 	home = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
 	require(home >= 0);
 	if (side == NEAR)

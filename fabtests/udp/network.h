@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The network that suites/sim-udp.sh builds, in namespaces of its own, and Linux at its far end:
+ * The network that suites/lib/udp.sh builds, in namespaces of its own, and Linux at its far end:
  *
  *	NEAR_HOST, `near` -- sim0:1 -- `wire`, FAR_HOST, in the namespace that FABTESTS_FAR names
  *
@@ -17,7 +17,7 @@
 #define NEAR_HOST "192.0.2.1"
 #define FAR_HOST "192.0.2.2"
 #define NEAR_MAC "02:42:00:00:00:01"
-#define FAR_MAC "02:42:00:00:00:02"
+#define FAR_MAC "02:42:00:00:ff:02" /* no simulated port has it */
 
 enum side {
 	NEAR,

@@ -29,7 +29,7 @@ on_new_wire() { # COMMAND...
 	COMMANDS
 	far ip -batch - <<-COMMANDS
 		link set lo up
-		link set wire address 02:42:00:00:00:02
+		link set wire address 02:42:00:00:ff:02
 		address add 192.0.2.2/24 dev wire
 		link set wire up
 	COMMANDS
