@@ -40,18 +40,17 @@ static void free_if_unused(struct keel_cache_entry *entry)
 }
 
 /* Its pages stay watched: other entries may lie in the same mapping. */
-static void drop(struct keel_cache *cache, struct keel_cache_entry *entry)
+static void unlist(struct keel_cache *cache, struct keel_cache_entry *entry)
 {
 	keel_hash_remove(&cache->by_address, &entry->by_address);
 	keel_list_detach(&entry->node);
 	cache->bytes -= size_of(entry->pages);
-	free_if_unused(entry);
 }
 
-static void invalidate(struct keel_cache *cache, struct keel_cache_entry *entry)
+static void drop(struct keel_cache *cache, struct keel_cache_entry *entry)
 {
-	cache->invalidations++;
-	drop(cache, entry);
+	unlist(cache, entry);
+	free_if_unused(entry);
 }
 
 static void sweep(struct keel_cache *cache)
@@ -61,8 +60,10 @@ static void sweep(struct keel_cache *cache)
 
 	while (keel_watcher_next(&cache->position, &gone)) {
 		keel_list_for_each_safe(entry, next, &cache->entries, node) {
-			if (keel_ranges_overlap(entry->pages, gone))
-				invalidate(cache, entry);
+			if (keel_ranges_overlap(entry->pages, gone)) {
+				cache->invalidations++;
+				drop(cache, entry);
+			}
 		}
 	}
 }
@@ -122,8 +123,10 @@ static bool reuse(struct keel_cache *cache, struct keel_cache_entry *entry)
 
 	entry->users++;
 	sweep(cache);
-	if (state == KEEL_UFFD_UNWATCHED && !is_dropped(entry))
-		invalidate(cache, entry);
+	if (state == KEEL_UFFD_UNWATCHED && !is_dropped(entry)) {
+		cache->invalidations++;
+		unlist(cache, entry);
+	}
 	if (state != KEEL_UFFD_WATCHED || is_dropped(entry)) {
 		release(cache, entry);
 		return false;

@@ -26,6 +26,8 @@ enum {
 	/* Regions are a resource of the adapter too. */
 	REGIONS_PER_USE = 1024,
 	SMALLEST_PIECE = 4096,
+	/* Linux's default. Raising a lower one by just what is missing would only fail later. */
+	USUAL_LIMIT = 8 << 20,
 };
 
 static size_t locked_memory_limit(void)
@@ -72,8 +74,9 @@ void keel_explain_register(const struct keel_nic *nic, const void *addr, size_t 
 	else if (limit != SIZE_MAX)
 		keel_warn(MR,
 			  "%s: cannot pin %zu KiB: the locked-memory limit is %zu KiB and %zu KiB "
-			  "is in use; raise `ulimit -l`",
-			  name, kib, limit / KEEL_KIB, pinned_kib());
+			  "is in use; raise `ulimit -l`%s",
+			  name, kib, limit / KEEL_KIB, pinned_kib(),
+			  limit + len < USUAL_LIMIT ? " to 8192 or more" : "");
 	else
 		keel_warn(MR,
 			  "%s: cannot pin %zu KiB with %zu KiB in use: the host is out of memory, "
