@@ -27,6 +27,7 @@ readonly SUITES='
 	functional     device  1500
 	faults         device  600
 	dgram          device  600
+	memory         guest   900
 	ports          guest   600
 	pingpong       device  600
 	pingpong-pair  pair    600

@@ -1,26 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Buffers that cannot be pinned, and a process that may pin very little. */
 #include <errno.h>
-#include <linux/capability.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "../common/fixture.h"
+#include "../common/process.h"
 #include "verbs.h"
-
-/* As for an ordinary user. Threads inherit this, so it comes before the first libfabric call. */
-static void limit_locked_memory(size_t bytes)
-{
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct caps[_LINUX_CAPABILITY_U32S_3] = { 0 };
-
-	must(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ bytes, bytes }));
-	must(syscall(SYS_capget, &header, caps));
-	caps[CAP_TO_INDEX(CAP_IPC_LOCK)].effective &= ~CAP_TO_MASK(CAP_IPC_LOCK);
-	must(syscall(SYS_capset, &header, caps));
-}
 
 TEST(rdm_memory, messages_larger_than_the_locked_memory_limit_cross_in_pieces)
 {

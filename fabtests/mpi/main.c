@@ -2,7 +2,7 @@
 /*
  * Exercises MPI on an even number of ranks, and checks every byte that arrives.
  *
- *	keel_mpi [TEXT]		runs the tests whose names or topics hold TEXT, or all of them
+ *	keel_mpi [TEXT]		runs the tests whose names or topics hold TEXT, or all but the slow
  */
 #include <stdio.h>
 #include <string.h>
@@ -22,6 +22,7 @@ static const struct {
 	{ "queues", queue_tests },
 	{ "collectives", collective_tests },
 	{ "one_sided", one_sided_tests },
+	{ "slow", slow_tests },
 };
 
 static void run_test(const struct test *test)
@@ -54,6 +55,8 @@ int main(int argc, char **argv)
 	job.leads = job.rank < job.partner;
 
 	for (int i = 0; i < ARRAY_SIZE(topics); i++) {
+		if (topics[i].tests == slow_tests && !*filter)
+			continue;
 		for (const struct test *test = topics[i].tests; test->name; test++) {
 			if (!strstr(test->name, filter) && !strstr(topics[i].name, filter))
 				continue;

@@ -73,6 +73,16 @@ static void sizes_of_several_chunks(void)
 	send_range_blocking(5 * CHUNK_SIZE + 77, 5 * CHUNK_SIZE + 77);
 }
 
+static void a_message_of_256_mib(void)
+{
+	send_range_blocking(256 << 20, 256 << 20);
+}
+
+const struct test slow_tests[] = {
+	TEST(a_message_of_256_mib),
+	{ 0 },
+};
+
 const struct test size_tests[] = {
 	TEST(sizes_up_to_and_past_the_inline_limit),
 	TEST(sizes_around_the_eager_limit),

@@ -14,6 +14,7 @@ struct test {
 	}
 
 extern const struct test size_tests[];
+extern const struct test slow_tests[];
 extern const struct test matching_tests[];
 extern const struct test probe_tests[];
 extern const struct test completion_tests[];

@@ -125,6 +125,7 @@ full_gid_table() {
 low_locked_memory() {
 	ulimit -S -l 4096
 	as_nobody 0 doctor --json
+	finds registration_cache ok
 	finds memlock warning '4096 KiB' '^ulimit -l unlimited$'
 	finds transfer ok
 

@@ -168,6 +168,11 @@ watch_closed_pipe() {
 	says out port_down
 }
 
+cache_turned_off() {
+	FI_MR_CACHE_MONITOR=disabled exits_with 0 keelctl doctor --json
+	finds registration_cache note 'a setting turns' 'unset .*FI_MR_CACHE_MONITOR'
+}
+
 doctor_passes() { # PORTS
 	exits_with 0 keelctl doctor --json
 	finds transfer ok
@@ -304,6 +309,7 @@ on mlx5 watch/ends-when-its-reader-has-gone watch_closed_pipe
 on mlx4+mlx5+qedr+cxgb4 doctor/transfers-on-every-port doctor_passes 5
 on hns+irdma+bnxt_re+unknown,max_inline=0 doctor/transfers-on-every-port doctor_passes 4
 on mlx4,ip=0 doctor/infiniband-needs-no-ip-address doctor_passes 2
+on mlx5 doctor/names-the-settings-that-turn-the-cache-off cache_turned_off
 on mlx4 doctor/a-down-port-is-an-error-only-if-all-are doctor_port_down
 on cxgb4,ip=0 doctor/no-address doctor_no_address
 on hns doctor/a-gid-that-the-kernel-lost doctor_lost_gid

@@ -59,6 +59,7 @@ for sanitizer in asan tsan; do
 	check "sim/mlx5/$sanitizer/the-provider-is-instrumented" instrumented "$sanitizer"
 	in_background sanitized_criterion "$sanitizer" functional keel_functional
 	in_background sanitized_criterion "$sanitizer" faults keel_faults
+	unfit=^pinned/ in_background sanitized_criterion "$sanitizer" memory keel_memory
 	in_background sanitized_ports "$sanitizer" use_world ports 'threads|queue|nic|device|.*address|.*_loss'
 	in_background sanitized_ports "$sanitizer" use_veth_world ports-veth threads
 	in_background sanitized_criterion "$sanitizer" dgram keel_dgram

@@ -45,12 +45,13 @@ criterion_run() { # PREFIX PROGRAM [OPTION]...
 	fi
 }
 
+# Tests whose names match the pattern in `unfit`, if that is set, are left out.
 criterion() { # PREFIX PROGRAM
 	local names name chosen=() all=yes
 
 	names=$(criterion_list "$2") || exit
 	for name in $names; do
-		if selected "$1/$name"; then
+		if [[ ! ${unfit:-} || ! $name =~ $unfit ]] && selected "$1/$name"; then
 			chosen+=("$name")
 		else
 			all=''

@@ -57,7 +57,7 @@ bytes_carried() {
 	fi
 }
 
-# Each rank runs under the words in `with_runtime`, if that is set.
+# Each rank runs under the words in `with_runtime`, if that is set. `mpi_tests` selects by name.
 mpi() { # openmpi|mpich RANKS [HOSTS]
 	local launcher provider bytes before carried
 
@@ -66,7 +66,7 @@ mpi() { # openmpi|mpich RANKS [HOSTS]
 	"$1_launcher" "${@:2}"
 	before=$(bytes_carried)
 	timeout -k 5 "$MPI_LIMIT" "${launcher[@]}" "${with_runtime[@]}" "$KEEL_BUILD/$1/keel_mpi" \
-		${one_sided:+one_sided} 2>&1 | tee "$log"
+		"${mpi_tests:-${one_sided:+one_sided}}" 2>&1 | tee "$log"
 
 	bytes=$(sed -n "s/.* tests passed on $2 ranks; rank 0 received \([0-9]*\) bytes/\1/p" "$log")
 	[[ $bytes ]] || fail "the program did not finish on $2 ranks"

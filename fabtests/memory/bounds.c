@@ -1,0 +1,270 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the cache saves, how much it keeps, and what it leaves open to a peer. */
+#include <stdio.h>
+
+#include "../common/process.h"
+#include "spy.h"
+#include "transfer.h"
+
+static uint64_t sum_registrations(const struct rig *rig)
+{
+	return totals_of(rig->a).registrations + totals_of(rig->b).registrations;
+}
+
+static uint64_t sum_copied(const struct rig *rig)
+{
+	return totals_of(rig->a).bytes_copied + totals_of(rig->b).bytes_copied;
+}
+
+TEST(zero_copy, a_mebibyte_is_sent_written_and_read_with_no_copy_and_again_with_no_registration)
+{
+	struct rig rig = open_cached_rig(MIB);
+	struct buffer buf = map_area(NULL, MIB, 0);
+	uint64_t copied = sum_copied(&rig);
+
+	for (enum role role = 0; role < ROLES; role++) {
+		uint64_t registrations, direct;
+
+		in_case("role %d", role);
+		transfer(&rig, role, buf);
+		registrations = sum_registrations(&rig);
+		direct = totals_of(rig.a).bytes_zero_copy;
+		transfer(&rig, role, buf);
+		require_eq(totals_of(rig.a).bytes_zero_copy - direct, MIB);
+		if (is_cacheable(RECEIVED) || role == WRITTEN_FROM)
+			require_eq(sum_registrations(&rig), registrations);
+	}
+	require_eq(sum_copied(&rig), copied);
+	transfer(&rig, SENT, slice(buf, 0, EAGER_LEN));
+	require(sum_copied(&rig) >= copied + EAGER_LEN);
+}
+
+static void require_keeps_the_two_most_recent(void)
+{
+	struct rig rig = open_cached_rig(AREA_LEN);
+	struct buffer area = map_area(NULL, 3 * AREA_LEN, 0);
+
+	transfer(&rig, SENT, slot(area, 0, AREA_LEN));
+	transfer(&rig, SENT, slot(area, 1, AREA_LEN));
+	require_eq(cost_of(&rig, SENT, slot(area, 0, AREA_LEN)), 0);
+	transfer(&rig, SENT, slot(area, 2, AREA_LEN));
+	require_eq(totals_of(rig.a).cache_evictions, 1);
+	require_eq(totals_of(rig.a).cached_regions, 2);
+	require_eq(totals_of(rig.a).cached_bytes, 2 * AREA_LEN);
+	require_eq(regions_over(area.data + AREA_LEN, 0), 0);
+	require_eq(cost_of(&rig, SENT, slot(area, 0, AREA_LEN)), 0);
+}
+
+TEST(bounds, the_least_recently_used_region_goes_at_the_size)
+{
+	must(setenv("FI_KEEL_CACHE_SIZE", "128k", 1));
+	require_keeps_the_two_most_recent();
+}
+
+TEST(bounds, the_least_recently_used_region_goes_at_the_count)
+{
+	must(setenv("FI_MR_CACHE_MAX_COUNT", "2", 1));
+	require_keeps_the_two_most_recent();
+}
+
+TEST(bounds, a_region_in_use_is_not_evicted)
+{
+	struct buffer waiting = fill(map_area(NULL, AREA_LEN, 0), 99);
+	struct rig rig;
+
+	must(setenv("FI_MR_CACHE_MAX_COUNT", "1", 1));
+	rig = open_cached_rig(AREA_LEN);
+	start_send(rig.a, .buf = waiting, .tag = 2);
+	transfer(&rig, SENT, map_area(NULL, AREA_LEN, 0));
+	require_eq(totals_of(rig.a).cached_regions, 1);
+	start_recv(rig.b, .buf = rig.far, .tag = 2);
+	await_received(rig.b, rig.far, waiting);
+	await_sent(rig.a, waiting);
+}
+
+TEST(bounds, each_setting_turns_the_cache_off)
+{
+	static const char *const settings[][2] = { { "FI_KEEL_CACHE_SIZE", "0" },
+						   { "FI_MR_CACHE_MAX_COUNT", "0" },
+						   { "FI_MR_CACHE_MONITOR", "disabled" } };
+	struct buffer buf = map_area(NULL, AREA_LEN, 0);
+
+	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
+		struct rig rig;
+
+		in_case("%s", settings[i][0]);
+		must(setenv(settings[i][0], settings[i][1], 1));
+		rig = open_rig(buf.len);
+		require_eq(totals_of(rig.a).cache, FI_KEEL_CACHE_OFF);
+		transfer_in_each_role(&rig, buf);
+		require_eq(regions_over(buf.data, 0), 0);
+		must(unsetenv(settings[i][0]));
+		release_all();
+	}
+}
+
+static size_t pinned_bytes(void)
+{
+	FILE *status = fopen("/proc/self/status", "r");
+	char line[128];
+	size_t kib = 0;
+
+	require(status);
+	while (fgets(line, sizeof(line), status)) {
+		if (!strncmp(line, "VmPin:", strlen("VmPin:")))
+			kib = strtoul(line + strlen("VmPin:"), NULL, 10);
+	}
+	fclose(status);
+	return kib * KIB;
+}
+
+#define LIMIT (8 * MIB)
+
+static struct rig fill_cache_under_the_limit(void)
+{
+	struct buffer area = map_area(NULL, 3 * MIB, 0);
+	struct rig rig;
+
+	limit_locked_memory(LIMIT);
+	rig = open_cached_rig(MIB / 2);
+	for (size_t i = 0; i < area.len / rig.far.len; i++)
+		transfer(&rig, WRITTEN_FROM, slot(area, i, rig.far.len));
+	require_eq(totals_of(rig.a).cached_bytes, LIMIT / 4);
+	return rig;
+}
+
+static void register_area(struct node *node, size_t len)
+{
+	struct fid_mr *mr;
+
+	must(fi_mr_reg(node->domain, map_area(NULL, len, 0).data, len, FI_REMOTE_READ, 0, 0, 0, &mr,
+		       NULL));
+	own(&mr->fid);
+}
+
+TEST(pinned, the_cache_makes_way_for_a_region_of_another_domain)
+{
+	struct rig rig = fill_cache_under_the_limit();
+
+	register_area(rig.b, LIMIT - pinned_bytes() + MIB);
+	require(totals_of(rig.a).cached_bytes <= LIMIT / 4 - MIB);
+}
+
+TEST(pinned, the_cache_makes_way_for_a_transfer_and_for_a_new_endpoint)
+{
+	struct rig rig = fill_cache_under_the_limit();
+	uint64_t evictions;
+
+	register_area(rig.a, LIMIT - pinned_bytes());
+	evictions = totals_of(rig.a).cache_evictions;
+	transfer(&rig, RECEIVED, map_area(NULL, AREA_LEN, 0));
+	require(totals_of(rig.a).cache_evictions > evictions);
+	evictions = totals_of(rig.a).cache_evictions;
+	node_open(&(struct config){ .type = FI_EP_RDM });
+	require(totals_of(rig.a).cache_evictions > evictions);
+}
+
+static int enable_endpoint(void)
+{
+	struct fi_info *info = entries_for(hints_for(&(struct config){ .type = FI_EP_RDM }));
+	struct fid_domain *domain;
+	struct fid_av *av;
+	struct fid_cq *cq;
+	struct fid_ep *ep;
+
+	must(fi_domain(fabric_open(info), info, &domain, NULL));
+	own(&domain->fid);
+	must(fi_av_open(domain, &(struct fi_av_attr){ .type = FI_AV_TABLE }, &av, NULL));
+	own(&av->fid);
+	must(fi_cq_open(domain, &(struct fi_cq_attr){ .format = FI_CQ_FORMAT_MSG }, &cq, NULL));
+	own(&cq->fid);
+	must(fi_endpoint(domain, info, &ep, NULL));
+	own(&ep->fid);
+	must(fi_ep_bind(ep, &av->fid, 0));
+	must(fi_ep_bind(ep, &cq->fid, FI_SEND | FI_RECV));
+	return fi_enable(ep);
+}
+
+TEST(pinned, too_low_a_limit_gives_one_message_with_the_limit_the_need_and_the_remedy)
+{
+	int terminal = dup(STDERR_FILENO), messages = 0;
+	FILE *log = tmpfile();
+	char line[512];
+
+	require(log);
+	limit_locked_memory(64 * KIB);
+	must(setenv("FI_LOG_LEVEL", "warn", 1));
+	dup2(fileno(log), STDERR_FILENO);
+	require_eq(enable_endpoint(), -FI_ENOMEM);
+	dup2(terminal, STDERR_FILENO);
+	must(fseek(log, 0, SEEK_SET));
+	while (fgets(line, sizeof(line), log)) {
+		if (!strstr(line, ":keel:"))
+			continue;
+		in_case("%s", line);
+		require(strstr(line, "cannot pin ") && strstr(line, "limit is 64 KiB") &&
+			strstr(line, "raise `ulimit -l` to 8192"));
+		messages++;
+	}
+	require_eq(messages, 1);
+	fclose(log);
+}
+
+TEST(access, an_unmapped_buffer_is_deregistered_although_the_application_makes_no_call)
+{
+	struct rig rig = open_cached_rig(AREA_LEN);
+	struct buffer buf = map_area(NULL, AREA_LEN, 0);
+
+	transfer_in_each_role(&rig, buf);
+	require(regions_over(buf.data, 0) > 0);
+	must(munmap(buf.data, buf.len));
+	spin_until(regions_over(buf.data, 0) == 0);
+}
+
+TEST(access, a_peer_keeps_only_the_right_to_read_the_bytes_that_were_sent)
+{
+	struct rig rig = open_cached_rig(AREA_LEN);
+	struct buffer area = map_area(NULL, AREA_LEN, 0), sent = slice(area, 100, AREA_LEN / 2);
+
+	for (enum role role = RECEIVED; role < ROLES; role++)
+		transfer(&rig, role, area);
+	transfer(&rig, SENT, sent);
+	require_eq(regions_over(sent.data, IBV_ACCESS_REMOTE_READ), 1);
+	require_eq(regions_over(sent.data - 1, IBV_ACCESS_REMOTE_READ), 0);
+	require_eq(regions_over(sent.data + sent.len, IBV_ACCESS_REMOTE_READ), 0);
+	require_eq(regions_over(sent.data, IBV_ACCESS_REMOTE_WRITE), 0);
+}
+
+TEST(access, a_shorter_message_does_not_get_the_key_of_a_longer_one)
+{
+	struct rig rig = open_cached_rig(AREA_LEN);
+	struct buffer buf = map_area(NULL, AREA_LEN, 0), shorter = slice(buf, 0, AREA_LEN - 1);
+
+	transfer_in_each_role(&rig, buf);
+	require_eq(cost_of(&rig, SENT, shorter), 1);
+	require_eq(cost_of(&rig, WRITTEN_FROM, shorter), 0);
+}
+
+TEST(access, the_setting_revokes_the_peers_access_when_the_send_completes)
+{
+	struct buffer buf = map_area(NULL, AREA_LEN, 0);
+	struct rig rig;
+
+	must(setenv("FI_KEEL_REVOKE_ACCESS", "yes", 1));
+	rig = open_cached_rig(AREA_LEN);
+	transfer_in_each_role(&rig, buf);
+	require_eq(regions_over(buf.data, IBV_ACCESS_REMOTE_READ), 0);
+	require_eq(cost_of(&rig, WRITTEN_FROM, buf), 0);
+}
+
+TEST(access, closing_the_domain_deregisters_all_and_leaves_unmapping_free)
+{
+	struct rig rig = open_cached_rig(AREA_LEN);
+	struct buffer buf = map_area(NULL, AREA_LEN, 0);
+
+	transfer_in_each_role(&rig, buf);
+	release_all();
+	require_eq(regions_over(buf.data, 0), 0);
+	hold_watcher(true);
+	must(munmap(buf.data, buf.len));
+}

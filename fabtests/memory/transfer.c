@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "transfer.h"
+
+struct fi_keel_domain_totals totals_of(const struct node *node)
+{
+	struct fi_keel_domain_totals totals;
+
+	must(fi_get_val(&node->domain->fid, FI_KEEL_DOMAIN_TOTALS, &totals));
+	return totals;
+}
+
+struct rig open_rig(size_t len)
+{
+	struct pair pair = open_warm_pair(.type = FI_EP_RDM, .caps = FI_RMA);
+
+	return (struct rig){ pair.a, pair.b, new_region(pair.b, .len = len), 0 };
+}
+
+struct rig open_cached_rig(size_t len)
+{
+	struct rig rig = open_rig(len);
+
+	/* The lab's kernel allows it, so there a missing cache is keel's fault. */
+	if (totals_of(rig.a).cache == FI_KEEL_CACHE_UNAVAILABLE && !getenv("GUEST")) {
+		release_all();
+		skip_test("this system allows no registration cache");
+	}
+	require_eq(totals_of(rig.a).cache, FI_KEEL_CACHE_ON);
+	return rig;
+}
+
+static void pass_message(struct node *from, struct buffer out, struct node *to, struct buffer in)
+{
+	start_recv(to, .buf = in, .tag = 1);
+	start_send(from, .buf = out, .tag = 1);
+	await_received(to, in, out);
+	await_sent(from, out);
+}
+
+void transfer(struct rig *rig, enum role role, struct buffer buf)
+{
+	struct buffer far = slice(rig->far, 0, buf.len);
+	unsigned int seed = ++rig->seed;
+
+	switch (role) {
+	case SENT:
+		pass_message(rig->a, fill(buf, seed), rig->b, far);
+		break;
+	case RECEIVED:
+		pass_message(rig->b, fill(far, seed), rig->a, buf);
+		break;
+	case WRITTEN_FROM:
+		start_write(rig->a, .buf = fill(buf, seed), .remote = far,
+			    .flags = FI_COMPLETION | FI_DELIVERY_COMPLETE);
+		await_sent(rig->a, buf);
+		require(holds(far, seed));
+		break;
+	default:
+		start_read(rig->a, .buf = buf, .remote = fill(far, seed));
+		await_sent(rig->a, buf);
+		require(holds(buf, seed));
+	}
+}
+
+void transfer_in_each_role(struct rig *rig, struct buffer buf)
+{
+	for (enum role role = 0; role < ROLES; role++)
+		transfer(rig, role, buf);
+}
+
+uint64_t cost_of(struct rig *rig, enum role role, struct buffer buf)
+{
+	uint64_t before = totals_of(rig->a).registrations;
+
+	transfer(rig, role, buf);
+	return totals_of(rig->a).registrations - before;
+}
+
+bool is_cacheable(enum role role)
+{
+	const struct fi_info *msg = entries_for(hints_for(&(struct config){ .type = FI_EP_MSG }));
+
+	return role == SENT || role == WRITTEN_FROM || msg->ep_attr->protocol != FI_PROTO_IWARP;
+}
+
+struct buffer map_area(void *addr, size_t len, int flags)
+{
+	void *data =
+		mmap(addr, len, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+
+	require(data != MAP_FAILED);
+	return (struct buffer){ .data = data, .len = len };
+}

@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# The registration cache, fork and the locked-memory limit, on rxe, where pages are really pinned.
+# shellcheck shell=bash disable=SC2034 # variables are shared with the libraries
+. "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/criterion.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/mpi.sh"
+
+readonly PROGRAM=$KEEL_BUILD/fabtests/keel_memory COPIES=/tmp/keel-memory
+readonly AS_NOBODY=(setpriv --reuid 65534 --regid 65534 --clear-groups
+	env "FI_PROVIDER_PATH=$COPIES" "HOME=$COPIES")
+
+# The build may be in a folder that only its owner can enter.
+make_copies() {
+	mkdir -p "$COPIES"
+	cp "$PROGRAM" "$KEEL_PREFIX/lib/libfabric/libkeel-fi.so" "$COPIES"
+	chmod -R a+rwX "$COPIES" /dev/infiniband
+}
+
+passes() { # FILTER COMMAND...
+	"${@:2}" --filter "$1" --verbose --color=never --jobs 1 2>&1 | tee "$COPIES/out"
+	grep -q '^\[PASS\]' "$COPIES/out"
+}
+
+as_ordinary_user() { # FILTER
+	cd "$COPIES" || return
+	passes "$1" prlimit --memlock=$((8 << 20)) "${AS_NOBODY[@]}" "$COPIES/keel_memory"
+}
+
+# The settings make each allocator give freed pages back at once.
+with_allocator() { # LIBRARY
+	LD_PRELOAD=$1 grep "${1%%.so*}" /proc/self/maps
+	passes 'heap/*' env "LD_PRELOAD=$1" MALLOC_CONF=dirty_decay_ms:0,muzzy_decay_ms:0 \
+		MIMALLOC_PAGE_RESET=1 MIMALLOC_RESET_DELAY=0 MIMALLOC_DECOMMIT_DELAY=0 \
+		MIMALLOC_PURGE_DELAY=0 "$PROGRAM"
+}
+
+# Root without CAP_IPC_LOCK is held to the limit like anybody, and can still reach the MPIs.
+mpi_under_the_limit() { # openmpi|mpich TESTS
+	with_runtime=(prlimit --memlock=$((8 << 20)) setpriv --bounding-set -ipc_lock --inh-caps -ipc_lock)
+	mpi_tests=$2 mpi "$1" 2
+}
+
+[[ $listing ]] || make_copies
+with_library=(env)
+criterion memory "$PROGRAM"
+check memory/with-jemalloc/heap with_allocator libjemalloc.so.2
+check memory/with-mimalloc/heap with_allocator libmimalloc.so.2
+full || exit 0
+check memory/as-an-ordinary-user/zero_copy as_ordinary_user 'zero_copy/*'
+check memory/as-an-ordinary-user/replaced as_ordinary_user 'replaced/*_after_ma*'
+check memory/8-mib-limit/openmpi-passes-256-mib mpi_under_the_limit openmpi 256_mib
+skip=$KEEL_NO_CONDA check memory/8-mib-limit/mpich-passes-256-mib mpi_under_the_limit mpich 256_mib
