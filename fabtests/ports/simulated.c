@@ -188,6 +188,19 @@ TEST(device, a_failure_is_one_entry_and_the_device_is_no_longer_offered)
 		     FI_KEEL_STATE_ABSENT);
 }
 
+TEST(device, one_query_that_fails_is_no_removal)
+{
+	struct fid_eq *eq = watch(FI_KEEL_SUB_PORTS);
+
+	for (int nth = 1; nth <= 3; nth++) {
+		in_case("call %d fails", nth);
+		sim("fail-call %d %d", nth, EIO);
+		port_now(&eq->fid);
+		sim("fail-call 0");
+		require(!has_entry(eq));
+	}
+}
+
 TEST(device, one_that_goes_and_returns_is_one_entry_each_time_and_works_again)
 {
 	struct fid_eq *eq = watch(FI_KEEL_SUB_PORTS);

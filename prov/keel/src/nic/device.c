@@ -94,8 +94,21 @@ bool keel_device_hear(struct keel_device *device)
 	return errno == EAGAIN || errno == EINTR;
 }
 
+/* Firmware that fails one query gives EIO too. The kernel answers for the GIDs by itself. */
+static bool kernel_answers(struct ibv_context *context)
+{
+	struct keel_gids table;
+	int ret = keel_gids_read(&table, context);
+
+	keel_gids_free(&table);
+	return ret != -FI_EIO && ret != -FI_ENODEV;
+}
+
 void keel_device_look(struct keel_device *device, struct keel_look *look)
 {
-	if (device->context)
-		device->error = query_ports(device, look);
+	if (!device->context)
+		return;
+	device->error = query_ports(device, look);
+	device->cut_off = device->error == -FI_ENODEV ||
+			  (device->error == -FI_EIO && !kernel_answers(device->context));
 }

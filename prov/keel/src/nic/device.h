@@ -17,7 +17,8 @@ struct keel_device {
 	struct ibv_context *context; /* NULL if it could not be opened */
 	int error;		     /* the last of opening it, or of a look */
 	bool said_fatal;
-	bool failed; /* as was reported */
+	bool cut_off; /* its context is, as when the device is reset or removed */
+	bool failed;  /* as was reported */
 	size_t port_count;
 	struct keel_port *ports;
 };
@@ -29,11 +30,5 @@ void keel_device_close(struct keel_device *device);
 /* Passes the driver's events to the ports. False if no more can ever come. */
 bool keel_device_hear(struct keel_device *device);
 void keel_device_look(struct keel_device *device, struct keel_look *look);
-
-/* Whether its context has been cut off, as when the device is reset or removed. */
-static inline bool keel_device_is_cut_off(const struct keel_device *device)
-{
-	return device->context && (device->error == -FI_EIO || device->error == -FI_ENODEV);
-}
 
 #endif

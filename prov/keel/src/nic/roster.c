@@ -96,7 +96,7 @@ static void take_listed(struct ibv_device *listed, enum fi_keel_source source)
 {
 	struct keel_device *known = find_device(ibv_get_device_name(listed)), *device;
 
-	if (known && known->context && !keel_device_is_cut_off(known))
+	if (known && known->context && !known->cut_off)
 		return;
 	device = keel_device_open(listed);
 	if (!device)
@@ -147,7 +147,7 @@ static int scan_devices(enum fi_keel_source source)
 
 static bool is_dead(const struct keel_device *device)
 {
-	return device->said_fatal || keel_device_is_cut_off(device);
+	return device->said_fatal || device->cut_off;
 }
 
 /* Removal also begins with a fatal event, so the list of devices decides which it is. */
