@@ -93,6 +93,17 @@ devices_json() {
 	holds '.devices[2] | .vendor_id == 5157 and (.quirks | length > 0 and all(test("^[^,]+$")))'
 }
 
+devices_link_local() {
+	local gid
+
+	exits_with 0 keelctl devices --json
+	holds '.devices[0].ports[0].address == null'
+	gid=$(jq -r '.devices[0].ports[0].gids[0].gid' out)
+	keel-sim ctl address add sim0:1 "$gid"
+	exits_with 0 keelctl devices --json
+	holds ".devices[0].ports[0].address == \"$gid\""
+}
+
 no_device() {
 	exits_with 1 keelctl devices --json
 	holds '.devices == []'
@@ -298,6 +309,7 @@ skip=${KEEL_NO_CONDA:-} on mlx5 runs-under-libfabric-2.6 under_conda_libfabric
 
 on mlx4+hns+cxgb4 devices/has-a-row-for-each-port devices_table
 on mlx4+hns+cxgb4 devices/json-describes-each-device devices_json
+on hns,ip=0 devices/a-link-local-address-from-the-mac-counts devices_link_local
 
 on mlx5+cxgb4 watch/starts-with-every-port-down watch_links
 on mlx5 watch/names-the-address watch_addresses

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "nic/binding.h"
 #include "nic/device.h"
 #include "nic/inline.h"
 #include "nic/monitor.h"
@@ -90,21 +91,32 @@ static bool is_preferred(const struct fi_keel_address *a, const struct fi_keel_a
 	return !b->type || (order ? order < 0 : a->type == FI_KEEL_GID_ROCE_V2);
 }
 
+/* A link-local address that is made from the MAC gets no GID of its own: the default one serves. */
+static bool is_only_default(const struct keel_gids *gids, const struct keel_gid *gid,
+			    const struct keel_bindings *bindings)
+{
+	return keel_gid_is_default(gids, gid) && !keel_bindings_have(bindings, &gid->address);
+}
+
 static void choose_address(struct fi_keel_port *item, const struct keel_port *port)
 {
 	const struct keel_gids *gids = &port->reported;
+	struct keel_bindings bindings = { 0 };
 
+	if (port->link == FI_KEEL_LINK_ROCE)
+		keel_bindings_list(&bindings);
 	for (const struct keel_gid *gid = gids->gid; gid && gid < gids->gid + gids->count; gid++) {
 		bool native = gid->address.type == FI_KEEL_GID_IB;
 
 		if (native && !gid->index)
 			item->gid = gid->address;
-		if (keel_gid_is_default(gids, gid) ||
+		if (is_only_default(gids, gid, &bindings) ||
 		    (native && (gid->index || port->link == FI_KEEL_LINK_IWARP)))
 			continue;
 		if (is_preferred(&gid->address, &item->address))
 			item->address = gid->address;
 	}
+	keel_bindings_free(&bindings);
 	if (port->link == FI_KEEL_LINK_ROCE)
 		item->gid = item->address;
 }

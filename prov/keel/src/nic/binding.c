@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "nic/gids.h"
 #include "util/log.h"
 
 static unsigned int count_prefix_bits(const struct ifaddrs *interface)
@@ -81,6 +82,24 @@ int keel_bindings_place(struct keel_bindings *bindings)
 		ret = place(&bindings->binding[i], channel);
 	rdma_destroy_event_channel(channel);
 	return ret;
+}
+
+bool keel_bindings_have(const struct keel_bindings *bindings, const struct fi_keel_address *address)
+{
+	union keel_addr addr = keel_addr_of_gid(address);
+
+	for (size_t i = 0; i < bindings->count; i++) {
+		const struct keel_binding *binding = &bindings->binding[i];
+		unsigned int ifindex;
+
+		if (!keel_addr_same_host(&binding->addr, &addr))
+			continue;
+		/* An alias, such as eth0:1, has no number of its own. */
+		ifindex = if_nametoindex(binding->interface);
+		if (!ifindex || ifindex == address->ifindex)
+			return true;
+	}
+	return false;
 }
 
 void keel_bindings_free(struct keel_bindings *bindings)

@@ -5,6 +5,7 @@
 
 #include <infiniband/verbs.h>
 #include <net/if.h>
+#include <rdma/fi_ext_keel.h>
 
 #include "util/addr.h"
 
@@ -26,6 +27,9 @@ struct keel_bindings {
 int keel_bindings_list(struct keel_bindings *bindings);
 /* Fills in their devices and ports. */
 int keel_bindings_place(struct keel_bindings *bindings);
+/* Whether a GID's interface has it as an IP address. */
+bool keel_bindings_have(const struct keel_bindings *bindings,
+			const struct fi_keel_address *address);
 void keel_bindings_free(struct keel_bindings *bindings);
 
 #endif

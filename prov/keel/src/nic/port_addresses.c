@@ -91,25 +91,6 @@ bool keel_port_read_addresses(struct keel_port *port, const struct keel_gids *ta
 	return true;
 }
 
-static bool interface_has(const struct keel_bindings *bindings,
-			  const struct fi_keel_address *address)
-{
-	union keel_addr addr = keel_addr_of_gid(address);
-
-	for (size_t i = 0; i < bindings->count; i++) {
-		const struct keel_binding *binding = &bindings->binding[i];
-		unsigned int ifindex;
-
-		if (!keel_addr_same_host(&binding->addr, &addr))
-			continue;
-		/* An alias, such as eth0:1, has no number of its own. */
-		ifindex = if_nametoindex(binding->interface);
-		if (!ifindex || ifindex == address->ifindex)
-			return true;
-	}
-	return false;
-}
-
 /* Whether the kernel has deleted a GID that it must add again: the MAC's, or an address's. */
 static bool misses_gid(const struct keel_port *port)
 {
@@ -125,7 +106,7 @@ static bool misses_gid(const struct keel_port *port)
 		const struct fi_keel_address *address = &port->reported.gid[i].address;
 
 		missing = !keel_gids_find(&port->latest, address) &&
-			  interface_has(&bindings, address);
+			  keel_bindings_have(&bindings, address);
 	}
 	keel_bindings_free(&bindings);
 	return missing;
