@@ -7,6 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "util/compiler.h"
+
 struct keel_locality {
 	hwloc_topology_t topology;
 	hwloc_cpuset_t own_cpus;
@@ -21,6 +23,22 @@ static int read_own_cpus(struct keel_locality *locality)
 	return hwloc_get_cpubind(locality->topology, locality->own_cpus, HWLOC_CPUBIND_PROCESS);
 }
 
+/*
+ * Linux's own files place an adapter. The other sources start GPU runtimes, connect to X servers,
+ * or move the calling thread to each CPU in turn. hwloc refuses a name that it does not have.
+ */
+static void skip_needless_sources(hwloc_topology_t topology)
+{
+#if HWLOC_API_VERSION >= 0x00020100
+	static const char *const names[] = { "cuda",   "gl",   "levelzero", "nvml",
+					     "opencl", "rsmi", "x86" };
+
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(names); i++)
+		hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST,
+					      names[i]);
+#endif
+}
+
 struct keel_locality *keel_locality_open(void)
 {
 	struct keel_locality *locality = calloc(1, sizeof(*locality));
@@ -31,6 +49,7 @@ struct keel_locality *keel_locality_open(void)
 		free(locality);
 		return NULL;
 	}
+	skip_needless_sources(locality->topology);
 	locality->own_cpus = hwloc_bitmap_alloc();
 	if (!locality->own_cpus ||
 	    hwloc_topology_set_io_types_filter(locality->topology,
