@@ -20,8 +20,6 @@ static struct {
 	pthread_mutex_t lock;
 	unsigned int run; /* counts the starts, so that a child can tell its parent's observers */
 	size_t users;
-	/* A watch cannot be added by the control thread, so devices come and go in a set of ours.
-	 */
 	int timer_fd, prompt_fd;
 	/* On the roster's epoll set, because the control thread cannot add a watch for a new
 	 * device. */
