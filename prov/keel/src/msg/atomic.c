@@ -49,7 +49,7 @@ static int transmit(struct keel_msg *msg, const struct keel_atomic_call *call, u
 	if (ret)
 		return ret;
 	if (!keel_key_is_valid(call->remote->key)) {
-		keel_ep_finish_tx(&msg->ep, call->context, flags, IBV_WC_REM_ACCESS_ERR);
+		keel_msg_refuse_key(msg, call->context, flags);
 		return 0;
 	}
 	send = keel_msg_slot(tx, tx->accepted);

@@ -29,6 +29,7 @@ struct keel_msg_send {
 	uint64_t flags;
 	struct keel_buffer *bounce;
 	void *result; /* where an atomic's old value goes from the bounce buffer, or NULL */
+	bool bad_key; /* it only holds the place of an operation that is to fail */
 	struct ibv_send_wr wr;
 	struct ibv_sge sge[KEEL_IOV_LIMIT];
 };

@@ -40,13 +40,13 @@ static KEEL_NOINLINE void release_bounce(struct keel_msg *msg, struct keel_msg_s
 }
 
 /* An operation of several work requests reports once, with the cause of the first that failed. */
-static KEEL_NOINLINE void fail_slot(struct keel_msg *msg, const struct keel_msg_send *send,
-				    int cause)
+static KEEL_NOINLINE void fail_slot(struct keel_msg *msg, struct keel_msg_send *send, int cause)
 {
 	struct keel_msg_tx *tx = &msg->tx;
 
 	if (!tx->earlier_cause)
-		tx->earlier_cause = cause;
+		tx->earlier_cause = send->bad_key ? IBV_WC_REM_ACCESS_ERR : cause;
+	send->bad_key = false;
 	if (send->flags == KEEL_MSG_UNREPORTED)
 		return;
 	keel_ep_finish_tx(&msg->ep, send->context, send->flags, tx->earlier_cause);
@@ -59,7 +59,7 @@ static void finish_oldest(struct keel_msg *msg, int cause)
 
 	if (unlikely(send->bounce))
 		release_bounce(msg, send, cause);
-	if (unlikely(cause))
+	if (unlikely(cause || send->bad_key))
 		fail_slot(msg, send, cause);
 	else if (send->flags != KEEL_MSG_UNREPORTED && keel_ep_tx_is_awaited(&msg->ep, send->flags))
 		keel_ep_finish_tx(&msg->ep, send->context, send->flags, KEEL_CAUSE_NONE);
@@ -245,6 +245,15 @@ void keel_msg_ring(struct keel_msg *msg, uint64_t flags)
 		ring_doorbell(&msg->tx.doorbell);
 }
 
+void keel_msg_refuse_key(struct keel_msg *msg, void *context, uint64_t flags)
+{
+	struct keel_msg_send *send = prepare_empty_read(&msg->tx);
+
+	send->bad_key = true;
+	keel_msg_accept_slot(msg, send, IBV_SEND_SIGNALED, context, flags);
+	keel_msg_ring(msg, flags);
+}
+
 static int check_request(struct keel_msg *msg, const struct request *request)
 {
 	if (request->len > msg->max_msg_size)
@@ -318,8 +327,7 @@ static ssize_t transmit(struct keel_msg *msg, const struct request *request)
 	if (ret)
 		return ret;
 	if (!keel_rma_has_valid_keys(request->remote, request->remote_count)) {
-		keel_ep_finish_tx(&msg->ep, request->context, request->flags,
-				  IBV_WC_REM_ACCESS_ERR);
+		keel_msg_refuse_key(msg, request->context, request->flags);
 		return 0;
 	}
 	accept_pieces(msg, request, !confirmed);

@@ -13,6 +13,8 @@
 int keel_msg_make_room(struct keel_msg *msg, uint32_t slots);
 /* Makes sure of so many free bounce buffers. Returns 0 or -FI_ENOMEM. */
 int keel_msg_reserve_bounce(struct keel_msg_tx *tx, size_t count);
+/* Fails an operation in its turn, as completions are in order. The caller has made room. */
+void keel_msg_refuse_key(struct keel_msg *msg, void *context, uint64_t flags);
 /* Posts what was accepted, unless the operation's flags say that more is coming. */
 void keel_msg_ring(struct keel_msg *msg, uint64_t flags);
 
