@@ -21,9 +21,9 @@ bool poll_completion(struct fid_cq *cq, struct completion *done)
 	if (entries_read == -FI_EAGAIN)
 		return false;
 	require_eq(entries_read, 1);
-	*done = (struct completion){ entry.op_context, entry.flags, entry.len,
-				     entry.buf,	       entry.data,  entry.tag,
-				     entry.olen,       entry.err,   source };
+	*done = (struct completion){ entry.op_context, entry.flags,	entry.len,  entry.buf,
+				     entry.data,       entry.tag,	entry.olen, entry.err,
+				     source,	       entry.prov_errno };
 	return true;
 }
 

@@ -15,6 +15,7 @@ struct completion {
 	size_t olen;
 	int err;
 	fi_addr_t source;
+	int prov_errno;
 };
 
 /* Reads this CQ once, and drives no other. */

@@ -117,16 +117,30 @@ static void bind_cqs(struct node *node, const struct config *config)
 	must(fi_ep_bind(node->ep, &node->rx_cq->fid, FI_RECV | flags));
 }
 
+struct fid_cntr *counter_open(struct node *node)
+{
+	struct fi_cntr_attr attr = { .events = FI_CNTR_EVENTS_COMP, .wait_obj = FI_WAIT_UNSPEC };
+	struct fid_cntr *counter;
+
+	must(fi_cntr_open(node->domain, &attr, &counter, NULL));
+	own(&counter->fid);
+	return counter;
+}
+
+static struct fid_cntr *bind_counter(struct node *node, uint64_t event)
+{
+	struct fid_cntr *counter = counter_open(node);
+
+	must(fi_ep_bind(node->ep, &counter->fid, event));
+	return counter;
+}
+
 static void bind_counters(struct node *node)
 {
 	static const uint64_t events[COUNTERS] = { FI_SEND, FI_RECV, FI_WRITE, FI_READ };
-	struct fi_cntr_attr attr = { .events = FI_CNTR_EVENTS_COMP, .wait_obj = FI_WAIT_UNSPEC };
 
-	for (int i = 0; i < COUNTERS; i++) {
-		must(fi_cntr_open(node->domain, &attr, &node->counter[i], NULL));
-		own(&node->counter[i]->fid);
-		must(fi_ep_bind(node->ep, &node->counter[i]->fid, events[i]));
-	}
+	for (int i = 0; i < COUNTERS; i++)
+		node->counter[i] = bind_counter(node, events[i]);
 }
 
 static void bind_av(struct node *node)
@@ -163,6 +177,10 @@ struct node *node_open(const struct config *config)
 	bind_cqs(node, config);
 	if (config->counters)
 		bind_counters(node);
+	if (config->caps & FI_RMA_EVENT) {
+		node->remote_writes = bind_counter(node, FI_REMOTE_WRITE);
+		node->remote_reads = bind_counter(node, FI_REMOTE_READ);
+	}
 	must(fi_enable(node->ep));
 	return node;
 }

@@ -49,6 +49,7 @@ struct node {
 	struct fid_cq *tx_cq; /* a CQ's context is its node */
 	struct fid_cq *rx_cq;
 	struct fid_cntr *counter[COUNTERS];
+	struct fid_cntr *remote_writes, *remote_reads; /* with FI_RMA_EVENT */
 	struct fid_ep *ep;
 	fi_addr_t peer; /* where operations go unless they name another peer */
 };
@@ -73,6 +74,8 @@ bool is_offered(enum fi_ep_type type);
 
 struct fid_fabric *fabric_open(struct fi_info *info);
 struct fid_eq *eq_open(struct fid_fabric *fabric, enum fi_wait_obj wait);
+
+struct fid_cntr *counter_open(struct node *node);
 
 /* The endpoint is enabled, and has no peer yet. */
 struct node *node_open(const struct config *config);

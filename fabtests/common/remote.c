@@ -30,7 +30,8 @@ struct remote remote_fork(void (*run)(struct remote *parent))
 
 struct node *remote_meet(struct remote *remote)
 {
-	struct node *node = node_open(&(struct config){ .type = FI_EP_RDM });
+	struct node *node = node_open(
+		&(struct config){ .type = FI_EP_RDM, .caps = FI_RMA | FI_ATOMIC | FI_FENCE });
 	struct name name = name_of(&node->ep->fid);
 
 	require_eq(write(remote->channel, &name, sizeof(name)), sizeof(name));

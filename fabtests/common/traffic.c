@@ -4,17 +4,20 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "atomic.h"
 #include "exchange.h"
-#include "op.h"
 #include "owned.h"
 
 #define WINDOW 16
 #define SLOT_LEN RENDEZVOUS_LEN
+#define MESSAGES (TRAFFIC_SEND | TRAFFIC_DELIVERY_COMPLETE)
+#define DELIVERED_WRITES (TRAFFIC_WRITE | TRAFFIC_FENCE)
 
 struct item {
 	enum traffic_kind kind;
 	struct buffer local;
 	struct buffer remote;
+	uint64_t earlier_atomics;
 	bool awaits_initiator;
 	bool awaits_target;
 };
@@ -24,6 +27,8 @@ struct flow {
 	struct node *from;
 	struct node *to;
 	struct item *items;
+	struct buffer sum;
+	uint64_t writes, reads, atomics;
 	size_t count;
 	size_t window;
 	size_t started; /* items below this have been posted, */
@@ -38,7 +43,7 @@ struct traffic {
 
 static bool is_message(const struct item *item)
 {
-	return !(item->kind & TRAFFIC_RMA);
+	return item->kind & MESSAGES;
 }
 
 static unsigned int seed_of(size_t number)
@@ -63,12 +68,14 @@ static void flow_init(struct flow *flow, struct node *from, struct node *to,
 				       EAGER_LEN, EAGER_LIMIT, EAGER_LIMIT + 1, SLOT_LEN };
 	size_t window = MIN(WINDOW, MIN(from->info->tx_attr->size, to->info->rx_attr->size));
 	struct buffer local = new_buffer(from, .len = window * SLOT_LEN);
-	struct buffer remote = plan.kinds & TRAFFIC_RMA ? new_region(to, .len = local.len)
-							: new_buffer(to, .len = local.len);
+	struct buffer remote = plan.kinds & ~MESSAGES ? new_region(to, .len = local.len)
+						      : new_buffer(to, .len = local.len);
 	unsigned int state = plan.kinds;
 
 	*flow = (struct flow){ .from = from, .to = to, .count = plan.count, .window = window };
 	flow->items = scratch(plan.count * sizeof(*flow->items));
+	if (plan.kinds & TRAFFIC_ATOMIC)
+		flow->sum = new_region(to, .len = sizeof(uint64_t));
 	for (size_t n = 0; n < plan.count; n++) {
 		struct item *item = &flow->items[n];
 		size_t len = lens[rand_r(&state) % ARRAY_SIZE(lens)];
@@ -77,6 +84,10 @@ static void flow_init(struct flow *flow, struct node *from, struct node *to,
 		item->kind = pick_kind(plan.kinds, &state);
 		item->local = slice(local, offset, len);
 		item->remote = slice(remote, offset, is_message(item) ? SLOT_LEN : len);
+		item->earlier_atomics = flow->atomics;
+		flow->writes += !!(item->kind & (DELIVERED_WRITES | TRAFFIC_WRITE_DATA));
+		flow->reads += item->kind == TRAFFIC_READ;
+		flow->atomics += item->kind == TRAFFIC_ATOMIC;
 	}
 }
 
@@ -100,6 +111,14 @@ static void post_receives(struct flow *flow, size_t end)
 	}
 }
 
+static void start_sum(struct flow *flow, struct item *item)
+{
+	item->local.len = flow->sum.len;
+	op_post(op_fetch_add, flow->from,
+		&(struct op){
+			.buf = with_word(item->local, 1), .remote = flow->sum, .context = item });
+}
+
 static void start_item(struct flow *flow, size_t number)
 {
 	struct item *item = &flow->items[number];
@@ -114,8 +133,10 @@ static void start_item(struct flow *flow, size_t number)
 	item->awaits_target = is_message(item) || item->kind == TRAFFIC_WRITE_DATA;
 	if (item->awaits_target && has_cq_data(flow->from))
 		op.flags |= FI_REMOTE_CQ_DATA;
-	if (item->kind & (TRAFFIC_DELIVERY_COMPLETE | TRAFFIC_WRITE))
+	if (item->kind & (TRAFFIC_DELIVERY_COMPLETE | DELIVERED_WRITES))
 		op.flags |= FI_DELIVERY_COMPLETE;
+	if (item->kind == TRAFFIC_FENCE)
+		op.flags |= FI_FENCE;
 
 	/* On RDM, every other window's receives come late, so some messages are unexpected. */
 	if (!flow->to->av || number / flow->window % 2 == 0)
@@ -123,6 +144,8 @@ static void start_item(struct flow *flow, size_t number)
 
 	if (is_message(item))
 		op_post(op_send, flow->from, &op);
+	else if (item->kind == TRAFFIC_ATOMIC)
+		start_sum(flow, item);
 	else
 		op_post(reads ? op_read : op_write, flow->from, &op);
 }
@@ -148,7 +171,13 @@ static void complete_at_initiator(struct flow *flow, const struct completion *do
 	if (!item->awaits_initiator)
 		fail("operation %zu completed twice", number);
 	item->awaits_initiator = false;
-	if (item->kind & (TRAFFIC_READ | TRAFFIC_WRITE))
+	if (item->kind == TRAFFIC_ATOMIC)
+		require_eq(word_in(item->local), item->earlier_atomics);
+	for (size_t n = flow->done; item->kind == TRAFFIC_FENCE && n < number; n++) {
+		if (flow->items[n].awaits_initiator)
+			fail("fenced operation %zu completed before %zu", number, n);
+	}
+	if (item->kind & (TRAFFIC_READ | DELIVERED_WRITES))
 		require(holds(item->local, seed_of(number)) &&
 			holds(item->remote, seed_of(number)));
 
@@ -211,12 +240,24 @@ void traffic_run_until(struct traffic *traffic, size_t done)
 	require(traffic->flows[0].started > traffic->flows[0].done);
 }
 
+static void require_totals(const struct flow *flow)
+{
+	if (flow->atomics)
+		require_eq(word_in(flow->sum), flow->atomics);
+	if (flow->to->remote_writes) {
+		require_eq(fi_cntr_read(flow->to->remote_writes), flow->writes);
+		require_eq(fi_cntr_read(flow->to->remote_reads), flow->reads + flow->atomics);
+	}
+}
+
 void traffic_finish(struct traffic *traffic)
 {
 	for (size_t i = 0; i < traffic->flow_count; i++)
 		run_until(traffic, &traffic->flows[i], traffic->flows[i].count);
 
 	/* Anything doubled at the very end would turn up ahead of this last message. */
-	for (size_t i = 0; i < traffic->flow_count; i++)
+	for (size_t i = 0; i < traffic->flow_count; i++) {
 		exchange(traffic->flows[i].from, traffic->flows[i].to, TINY_LEN);
+		require_totals(&traffic->flows[i]);
+	}
 }

@@ -14,8 +14,11 @@ enum traffic_kind {
 	TRAFFIC_WRITE = 1 << 2,
 	TRAFFIC_READ = 1 << 3,
 	TRAFFIC_WRITE_DATA = 1 << 4, /* RDM only */
+	TRAFFIC_ATOMIC = 1 << 5,     /* each must fetch the number of those before it */
+	TRAFFIC_FENCE = 1 << 6,	     /* a write that must complete after all before it */
 	TRAFFIC_RMA = TRAFFIC_WRITE | TRAFFIC_READ | TRAFFIC_WRITE_DATA,
 	TRAFFIC_ALL = TRAFFIC_SEND | TRAFFIC_DELIVERY_COMPLETE | TRAFFIC_RMA,
+	TRAFFIC_WITH_ORDERING = TRAFFIC_ALL | TRAFFIC_ATOMIC | TRAFFIC_FENCE,
 };
 
 struct traffic_plan {
@@ -30,7 +33,7 @@ struct traffic *traffic_start(struct pair pair, struct traffic_plan plan);
 /* Runs until so many operations from a to b are done. Later ones are still in flight. */
 void traffic_run_until(struct traffic *traffic, size_t done);
 
-/* Runs to the end, and checks that nothing more arrives. */
+/* Runs to the end, and checks that nothing more arrives, and that FI_RMA_EVENT counts are exact. */
 void traffic_finish(struct traffic *traffic);
 
 #endif

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "../common/access.h"
 #include "../common/fixture.h"
 #include "../common/remote.h"
 
@@ -126,4 +127,62 @@ TEST(rdm_peer_loss, closing_does_not_wait_long_for_a_peer_that_stands_still)
 	release(&node->ep->fid);
 	require(now_ms() - start >= 1000 && now_ms() - start < 8000);
 	kill_child(&child);
+}
+
+#define SUMS ((size_t)8)
+
+/* The second half are sure to be pending: they are fenced behind a message that nobody receives. */
+static struct buffer start_sums(struct node *node, struct buffer target)
+{
+	struct buffer words = new_buffer(node, .len = (SUMS + 1) * WORD);
+
+	for (size_t i = 0; i < SUMS; i++) {
+		if (i == SUMS / 2)
+			start_send(node, .buf = new_buffer(node, .len = RENDEZVOUS_LEN), .tag = 2,
+				   .context = slot(words, SUMS, WORD).data);
+		op_post(op_fetch_add, node,
+			&(struct op){ .buf = with_word(slot(words, i, WORD), 1),
+				      .remote = target,
+				      .flags = i == SUMS / 2 ? FI_FENCE : 0 });
+	}
+	return words;
+}
+
+/* Returns how many succeeded. */
+static size_t await_each_once(struct node *node, struct buffer words)
+{
+	bool ended[SUMS + 1] = { false };
+	size_t successes = 0;
+
+	for (size_t n = 0; n <= SUMS; n++) {
+		struct completion done = next_completion(node->tx_cq);
+		size_t i = ((uintptr_t)done.context - (uintptr_t)words.data) / WORD;
+
+		require(i <= SUMS && !ended[i]);
+		ended[i] = true;
+		require(done.err || (i < SUMS / 2 && word_in(slot(words, i, WORD)) == i));
+		successes += !done.err;
+	}
+	require_quiet(node->tx_cq);
+	return successes;
+}
+
+TEST(rdm_peer_loss, pending_atomics_and_fences_end_once_when_the_peer_dies_or_closes)
+{
+	struct remote child = remote_fork(wait_to_be_ended);
+	struct node *node = connect_to(&child);
+	struct pair pair = open_warm_pair(.type = FI_EP_RDM, .caps = one_sided_caps(FI_EP_RDM));
+	struct buffer target = new_region(pair.b, .len = WORD);
+	struct buffer words = start_sums(node, target);
+	size_t successes;
+
+	in_case("killed, with no such region");
+	kill_child(&child);
+	require_eq(await_each_once(node, words), 0);
+
+	in_case("closed");
+	words = start_sums(pair.a, target);
+	release(&pair.b->ep->fid);
+	successes = await_each_once(pair.a, words);
+	require(successes <= word_in(target) && word_in(target) <= SUMS / 2);
 }

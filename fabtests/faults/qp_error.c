@@ -59,6 +59,18 @@ TEST(rdm_qp_error, writes_and_reads_complete_exactly_once)
 	break_each_side(TRAFFIC_RMA, false);
 }
 
+TEST(rdm_qp_error, atomics_happen_once_fences_hold_and_targets_count_exactly)
+{
+	const struct traffic_plan plan = { .kinds = TRAFFIC_WITH_ORDERING, .both_ways = true };
+
+	for (int both = 0; both < 2; both++) {
+		struct pair pair = open_pair(.type = FI_EP_RDM,
+					     .caps = FI_RMA | FI_ATOMIC | FI_FENCE | FI_RMA_EVENT);
+
+		break_under_traffic(pair, plan, pair.a, both ? pair.b : NULL);
+	}
+}
+
 TEST(rdm_qp_error, sends_to_self_survive)
 {
 	struct node *node = node_open(&(struct config){ .type = FI_EP_RDM, .caps = FI_RMA });

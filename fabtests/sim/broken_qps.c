@@ -4,18 +4,23 @@
 #include "../common/traffic.h"
 #include "sim.h"
 
-static struct traffic *start_mixed_traffic(size_t count)
+#define ORDERING_CAPS (FI_ATOMIC | FI_FENCE)
+
+static const char *const whens[] = { "before", "after" };
+
+static struct traffic *start_mixed_traffic(uint64_t caps, size_t count)
 {
-	return start_traffic(open_pair(.type = FI_EP_RDM, .caps = FI_RMA), .kinds = TRAFFIC_ALL,
+	return start_traffic(open_pair(.type = FI_EP_RDM, .caps = FI_RMA | caps),
+			     .kinds = caps & ORDERING_CAPS ? TRAFFIC_WITH_ORDERING : TRAFFIC_ALL,
 			     .count = count, .both_ways = true);
 }
 
-static void break_at_random(const char *when)
+static void break_at_random(uint64_t caps, const char *when)
 {
 	const char *setting = getenv("FABTESTS_SEED");
 	const unsigned int seed = setting ? strtoul(setting, NULL, 0) : 1;
 	const size_t failures = 60, spacing = 50;
-	struct traffic *traffic = start_mixed_traffic((failures + 2) * spacing);
+	struct traffic *traffic = start_mixed_traffic(caps, (failures + 2) * spacing);
 	long broken = sim("count broken-qps");
 	unsigned int state = seed;
 
@@ -30,17 +35,24 @@ static void break_at_random(const char *when)
 
 TEST(rdm_broken_qp, requests_that_never_ran_are_repeated)
 {
-	break_at_random("before");
+	break_at_random(0, "before");
 }
 
 TEST(rdm_broken_qp, requests_whose_acknowledgement_was_lost_are_not_doubled)
 {
-	break_at_random("after");
+	break_at_random(0, "after");
 }
 
-TEST(rdm_broken_qp, each_of_a_connections_first_requests_may_fail)
+TEST(rdm_broken_qp, atomics_happen_once_fences_hold_and_targets_count_exactly)
 {
-	static const char *const whens[] = { "before", "after" };
+	for (size_t i = 0; i < ARRAY_SIZE(whens); i++) {
+		break_at_random(ORDERING_CAPS, whens[i]);
+		break_at_random(ORDERING_CAPS | FI_RMA_EVENT, whens[i]);
+	}
+}
+
+static void break_each_first_request(uint64_t caps)
+{
 	const size_t count = 20;
 
 	for (size_t nth = 1; nth <= count; nth++) {
@@ -49,9 +61,15 @@ TEST(rdm_broken_qp, each_of_a_connections_first_requests_may_fail)
 
 			in_case("break-qp %zu %s", nth, whens[i]);
 			sim("break-qp %zu %s", nth, whens[i]);
-			traffic_finish(start_mixed_traffic(count));
+			traffic_finish(start_mixed_traffic(caps, count));
 			require_eq(sim("count broken-qps"), broken + 1);
 			release_all();
 		}
 	}
+}
+
+TEST(rdm_broken_qp, each_of_a_connections_first_requests_may_fail)
+{
+	break_each_first_request(0);
+	break_each_first_request(ORDERING_CAPS | FI_RMA_EVENT);
 }

@@ -35,6 +35,18 @@ Test(hello, has_these_bytes_and_reads_back)
 	cr_expect_arr_eq(data.bytes, bytes, sizeof(bytes));
 }
 
+Test(hello, a_peer_that_counts_rma_says_so_in_the_second_flag)
+{
+	struct keel_hello hello = sample, read;
+	struct keel_conn_data data;
+
+	hello.terms.counts_rma = true;
+	data = keel_hello_encode(&hello);
+	cr_expect_eq(data.bytes[29], 3);
+	cr_assert(keel_hello_decode(&read, &data));
+	cr_expect(read.terms.counts_rma);
+}
+
 Test(hello, terms_that_cannot_work_are_refused)
 {
 	struct keel_conn_data data = keel_hello_encode(&sample);
