@@ -154,7 +154,7 @@ static int steer(struct keel_dgram *dgram)
 			  .size = sizeof(rule),
 			  .num_of_specs = 3,
 			  .port = dgram->qp_attr.port },
-		.ethernet = { IBV_FLOW_SPEC_ETH, sizeof(rule.ethernet) },
+		.ethernet = { .type = IBV_FLOW_SPEC_ETH, .size = sizeof(rule.ethernet) },
 		.ip = { IBV_FLOW_SPEC_IPV4, sizeof(rule.ip), .val.dst_ip = dgram->self.host,
 			.mask.dst_ip = UINT32_MAX },
 		.udp = { IBV_FLOW_SPEC_UDP, sizeof(rule.udp), .val.dst_port = dgram->self.port,
@@ -197,7 +197,9 @@ static void gids_moved(struct keel_dgram *dgram)
 /* The kernel asks for a neighbour's MAC only when it has something to send there. */
 static bool find_neighbour(struct udp *udp, in_addr_t host, uint8_t mac[ETH_ALEN])
 {
-	const union keel_addr discard = { .in = { AF_INET, htons(DISCARD_PORT), { host } } };
+	const union keel_addr discard = { .in = { .sin_family = AF_INET,
+						  .sin_port = htons(DISCARD_PORT),
+						  .sin_addr.s_addr = host } };
 	struct keel_neighbour neighbour = { .ifindex = udp->netdev.ifindex, .host = host };
 
 	keel_neighbour_query(&neighbour);

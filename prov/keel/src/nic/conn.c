@@ -362,7 +362,7 @@ void keel_conn_let_go(struct keel_conn *conn, int cause)
 			rebind(&conn->rebind_timer);
 	} else if (!conn->ended) {
 		conn->ended = cause;
-		if (conn->ops)
+		if (conn->ops && conn->ops->ended)
 			conn->ops->ended(conn->owner, conn, cause);
 	}
 }

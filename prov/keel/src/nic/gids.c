@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "util/hash.h"
+#include "util/log.h"
 
 enum {
 	FIRST_ROOM = 64,
@@ -87,16 +87,19 @@ bool keel_gids_equal(const struct keel_gids *a, const struct keel_gids *b)
 uint64_t keel_gids_places(const struct keel_gids *gids, uint8_t port, const union keel_addr *addr)
 {
 	struct fi_keel_address wanted = keel_gid_of_addr(addr, FI_KEEL_GID_NONE);
-	uint64_t digest = 0;
+	uint32_t scope = keel_addr_is_link_local(addr) ? addr->in6.sin6_scope_id : 0;
+	uint64_t places = 0;
 
 	for (size_t i = 0; i < gids->count; i++) {
 		const struct keel_gid *gid = &gids->gid[i];
 
+		/* A port's VLANs all have the same link-local address. */
 		if (gid->port == port && gid->address.type != FI_KEEL_GID_IB &&
+		    (!scope || scope == gid->address.ifindex) &&
 		    !memcmp(gid->address.raw, wanted.raw, sizeof(wanted.raw)))
-			digest = keel_hash_mix(digest + gid->index + 1);
+			places |= (uint64_t)1 << gid->index % 64;
 	}
-	return digest;
+	return places;
 }
 
 struct fi_keel_address keel_gid_of_addr(const union keel_addr *addr, enum fi_keel_gid_type type)

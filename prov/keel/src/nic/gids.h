@@ -33,8 +33,8 @@ const struct keel_gid *keel_gids_find(const struct keel_gids *gids,
 bool keel_gids_equal(const struct keel_gids *a, const struct keel_gids *b);
 
 /*
- * A digest of the places that stand for an address. The kernel does not use a place again while a
- * QP or an id holds it, so for a holder this changes if the address was deleted, however briefly.
+ * A bit for each place that stands for an address. The kernel does not use a place again while a QP
+ * or an id holds it, so for a holder a bit goes if the address was deleted, however briefly.
  */
 uint64_t keel_gids_places(const struct keel_gids *gids, uint8_t port, const union keel_addr *addr);
 

@@ -21,7 +21,7 @@ static bool has_lost_place(struct keel_conn *conn, struct snapshot *snapshot)
 		snapshot->valid = !keel_gids_read(&snapshot->gids, snapshot->context);
 	}
 	return snapshot->valid &&
-	       keel_gids_places(&snapshot->gids, conn->port, &conn->local) != conn->gid_places;
+	       (conn->gid_places & ~keel_gids_places(&snapshot->gids, conn->port, &conn->local));
 }
 
 void keel_rebind_all(struct keel_reactor *reactor)
