@@ -56,6 +56,8 @@ instrumented() { # asan|tsan
 
 full || exit 0
 for sanitizer in asan tsan; do
+	# A build exists only if one of its tests is planned.
+	[[ $listing ]] || grep -q "/$sanitizer/" "$KEEL_SHARE/plan" || continue
 	check "sim/mlx5/$sanitizer/the-provider-is-instrumented" instrumented "$sanitizer"
 	in_background sanitized_criterion "$sanitizer" functional keel_functional
 	in_background sanitized_criterion "$sanitizer" faults keel_faults
@@ -65,8 +67,9 @@ for sanitizer in asan tsan; do
 	in_background sanitized_criterion "$sanitizer" dgram keel_dgram
 	in_background sanitized_ports "$sanitizer" use_world dgram 'damage|flood|loss|moves' keel_dgram_faults
 	in_background check_each_mpi_on mlx5 "$sanitizer/mpi" sanitized "$sanitizer"
+	[[ $sanitizer == asan ]] || continue
+	in_background sanitized_criterion asan keel-faults keel_sim_faults
+	in_background sanitized_udp mlx5 adapter
+	in_background sanitized_udp mlx5,no_csum=1 software
 done
-in_background sanitized_criterion asan keel-faults keel_sim_faults
-in_background sanitized_udp mlx5 adapter
-in_background sanitized_udp mlx5,no_csum=1 software
 await_background
