@@ -53,7 +53,7 @@ pingpong_with_linux() {
 
 in_background udp_tests mlx5 adapter
 in_background udp_tests mlx5,no_csum=1 software
-in_background udp_tests mlx4-roce adapter
+! full || in_background udp_tests mlx4-roce adapter
 await_background
 
 for world in mlx5 mlx5,no_csum=1 mlx4-roce; do
