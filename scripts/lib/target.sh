@@ -50,6 +50,18 @@ guest_script() { # COMMAND...
 	printf '%s\n' "${*@Q}"
 }
 
+# libfabric reads all of /proc/kallsyms as it starts, which costs more than most tests do.
+# Hiding it takes a mount namespace, so without that privilege the tests are only slower.
+without_kallsyms() { # COMMAND...
+	local hide='mount --bind /dev/null /proc/kallsyms'
+
+	if unshare --mount sh -c "$hide" 2>/dev/null; then
+		unshare --mount sh -c "$hide"' && exec "$@"' sh "$@"
+	else
+		"$@"
+	fi
+}
+
 # PLACE is `host`, `device` (KEEL_TARGET), `guest`, or `pair` (the first of two guests).
 # SHARE is a folder that the command can write to, under the name in KEEL_SHARE.
 run_at() { # PLACE SECONDS SHARE COMMAND...
@@ -57,7 +69,7 @@ run_at() { # PLACE SECONDS SHARE COMMAND...
 
 	shift 3
 	if [[ $place == host || ($place == device && $KEEL_TARGET == adapter) ]]; then
-		KEEL_SHARE=$share timeout --foreground -k 5 "$limit" "$@" </dev/null
+		KEEL_SHARE=$share without_kallsyms timeout --foreground -k 5 "$limit" "$@" </dev/null
 		return
 	fi
 	[[ $place != pair ]] || second=(/dev/null)
