@@ -28,7 +28,7 @@ int keel_eq_post_error(struct keel_eq *eq, struct fid *fid, int cause, const voi
  * if the queue holds as many as it may. Entries about ports, good verdicts and bad verdicts each
  * have room of their own, and connection events take none.
  */
-void keel_eq_notify(struct keel_eq *eq, uint32_t event, const struct fi_keel_entry *entry);
+void keel_eq_notify(struct keel_eq *eq, uint32_t type, const struct fi_keel_entry *entry);
 
 /* It lasts as long as the EQ, and its mask may be read anywhere. */
 const struct keel_subscription *keel_eq_subscription(const struct keel_eq *eq);

@@ -8,7 +8,7 @@
 
 #include "core/domain.h"
 
-int keel_window_open(struct fid_domain *domain, const struct fi_keel_window_attr *attr,
+int keel_window_open(struct fid_domain *fid, const struct fi_keel_window_attr *attr,
 		     struct fid_mr **window);
 
 /* Whether a region of this domain can be reached through that endpoint: 0, or -FI_EDOMAIN. */
