@@ -52,6 +52,9 @@ rping_validated() { # ADDRESS
 
 pingpong_over() { # PROVIDER OPTION...
 	unset FI_PROVIDER FI_PROVIDER_PATH
+	# If its peer closes first, ofi_rxm 1.17 can repost a receive on the connection that it has
+	# just freed. A shared receive queue outlives the connection.
+	export FI_OFI_RXM_USE_SRX=1
 	KEEL_PROVIDER=$1 pingpong 127.0.0.1 "${@:2}"
 }
 
