@@ -6,8 +6,9 @@
 declare -rx PINGPONG_LAST_SIZE=6m PINGPONG_LIMIT=120
 
 # Prints a control port that no socket uses, not even one that lingers in TIME_WAIT.
+# Tests that run at once start from different ports, all below those that the kernel hands out.
 free_port() {
-	local port=47600
+	local port=$((10000 + BASHPID % 20000))
 
 	while grep -qs "$(printf ':%04X ' "$port")" /proc/net/tcp{,6}; do
 		port=$((port + 1))
