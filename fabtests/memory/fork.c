@@ -68,6 +68,8 @@ TEST(fork, transfers_in_flight_survive_a_child_that_writes_unmaps_and_exits)
 
 TEST(fork, transfers_in_flight_survive_system)
 {
+	/* dash crashes when TSan's runtime is preloaded into it. */
+	must(unsetenv("LD_PRELOAD"));
 	require_transfers_survive(run_shell);
 }
 
