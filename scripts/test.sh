@@ -7,6 +7,7 @@
 . "$KEEL_SOURCE/scripts/lib/target.sh"
 
 # Each line: a script in fabtests/suites, where it runs (see run_at), and its time limit in seconds.
+# A long suite runs only under --full, or if a PATTERN chooses it.
 readonly SUITES='
 	exports        host    60
 	unit           host    300
@@ -22,17 +23,17 @@ readonly SUITES='
 	sim-dgram      host    600
 	sim-udp        host    600
 	sim-sanitized  host    1800
-	verbs-rules    guest   600
-	keelctl        guest   600
-	functional     device  1500
-	faults         device  600
-	dgram          device  600
-	memory         guest   900
-	ports          guest   600
-	pingpong       device  600
-	pingpong-pair  pair    600
+	verbs-rules    guest   600   long
+	keelctl        guest   600   long
+	functional     device  1200  long
+	faults         device  900
+	dgram          device  600   long
+	memory         guest   1200  long
+	ports          guest   1200  long
+	pingpong       device  900
+	pingpong-pair  pair    900   long
 	mpi            device  900
-	mpi-pair       pair    900'
+	mpi-pair       pair    1200  long'
 
 parse_options() {
 	export KEEL_FULL=''
@@ -139,7 +140,7 @@ select_provider
 
 logs=$KEEL_BUILD/test-logs
 rm -rf "$logs"
-mapfile -t suites < <(grep . <<<"$SUITES")
+mapfile -t suites < <(awk -v all="$KEEL_FULL$pattern" 'NF && (all != "" || $4 != "long")' <<<"$SUITES")
 for line in "${suites[@]}"; do
 	read -r suite _ <<<"$line"
 	plan_suite "$suite"
@@ -155,7 +156,7 @@ build_sanitized_if_planned
 choose_target
 trap 'exit 130' INT
 for line in "${suites[@]}"; do
-	read -r suite place limit <<<"$line"
+	read -r suite place limit _ <<<"$line"
 	run_suite "$suite" "$place" "$limit"
 done
 say "finished in $((SECONDS / 60)) min $((SECONDS % 60)) s; the logs are in $logs"

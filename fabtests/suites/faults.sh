@@ -4,4 +4,5 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/criterion.sh"
 
-criterion_under_each_libfabric faults "$KEEL_BUILD/fabtests/keel_faults"
+use_libfabric system
+criterion faults "$KEEL_BUILD/fabtests/keel_faults"

@@ -4,4 +4,5 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/criterion.sh"
 
-criterion_under_each_libfabric functional "$KEEL_BUILD/fabtests/keel_functional"
+use_libfabric system
+criterion functional "$KEEL_BUILD/fabtests/keel_functional"

@@ -12,16 +12,6 @@ each_alone_on() ( # WORLD SUITES [PROGRAM]
 	port_tests "sim/$1/dgram" "$2" "${3:-keel_dgram_faults}"
 )
 
-under_conda() ( # WORLD
-	local words
-
-	use_libfabric conda
-	words=("${with_library[@]}")
-	use_world "$1"
-	with_library+=("${words[@]}")
-	criterion "sim/$1/dgram-2.6" "$KEEL_BUILD/fabtests/keel_dgram"
-)
-
 # The second datagram has a bit of its payload flipped.
 example() { # GOOD_VERDICT
 	local flags from='from fi_sockaddr_in://127.42.1.1'
@@ -61,5 +51,5 @@ in_background each_alone_on qedr no_ud
 in_background each_alone_on cxgb4 no_ud
 in_background check_on mlx4 dgram/example example 'verified by the adapter'
 in_background check_on mlx5 dgram/example example 'verified in software'
-! full || in_background under_conda mlx4
+! full || in_background conda_criterion_on mlx4 dgram "$KEEL_BUILD/fabtests/keel_dgram"
 await_background

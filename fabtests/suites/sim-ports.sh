@@ -17,12 +17,7 @@ on_veth() ( # PROFILE SUITES
 )
 
 under_conda() ( # WORLD SUITES
-	local words
-
-	use_libfabric conda
-	words=("${with_library[@]}")
-	use_world "$1"
-	with_library+=("${words[@]}")
+	use_conda_world "$1"
 	port_tests "sim/$1/ports-2.6" "$2"
 )
 

@@ -15,6 +15,10 @@ for world in "${worlds[@]}"; do
 	in_background criterion_on "$world" faults "$KEEL_BUILD/fabtests/keel_faults"
 	in_background check_each_mpi_on "$world" mpi
 done
+if full; then
+	in_background conda_criterion_on mlx5 functional "$KEEL_BUILD/fabtests/keel_functional"
+	in_background conda_criterion_on mlx5 faults "$KEEL_BUILD/fabtests/keel_faults"
+fi
 # The simulator pins no page, but only it has iWARP, whose receive buffers must not be cached.
 unfit='^(pinned|heap|races|replaced)/' in_background criterion_on cxgb4 memory "$KEEL_BUILD/fabtests/keel_memory"
 await_background

@@ -66,13 +66,3 @@ criterion() { # PREFIX PROGRAM
 		criterion_run "$1" "$2" --filter "$name"
 	done
 }
-
-# The same program and the same provider binary, under each libfabric.
-criterion_under_each_libfabric() { # PREFIX PROGRAM
-	use_libfabric system
-	criterion "$1" "$2"
-	full || return 0
-	use_libfabric conda
-	check "$1-2.6/loads-libfabric-2.6" loads_conda_libfabric "$2"
-	criterion "$1-2.6" "$2"
-}

@@ -14,6 +14,16 @@ use_world() { # WORLD
 	with_library=(timeout -k 5 "$WORLD_LIMIT" "$KEEL_SIM" "${words[@]}" --)
 }
 
+# Like use_world, under conda-forge's libfabric.
+use_conda_world() { # WORLD
+	local words
+
+	use_libfabric conda
+	words=("${with_library[@]}")
+	use_world "$1"
+	with_library+=("${words[@]}")
+}
+
 # Prints a script that runs its arguments, which may name any function that is defined here.
 function_runner() {
 	declare -f
@@ -34,6 +44,13 @@ criterion_on() { # WORLD NAME PROGRAM
 	use_world "$1"
 	criterion "sim/$1/$2" "$3"
 }
+
+# The same program and the same provider binary, under the other libfabric.
+conda_criterion_on() ( # WORLD NAME PROGRAM
+	use_conda_world "$1"
+	check "sim/$1/$2-2.6/loads-libfabric-2.6" loads_conda_libfabric "$3"
+	criterion "sim/$1/$2-2.6" "$3"
+)
 
 check_each_mpi_on() { # WORLD PREFIX [COMMAND_PREFIX]...
 	check_on "$1" "$2/openmpi/2-ranks" "${@:3}" mpi openmpi 2
