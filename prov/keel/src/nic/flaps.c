@@ -71,8 +71,12 @@ uint64_t keel_flaps_settle(struct keel_flaps *flaps, bool up, uint64_t now)
 	flaps->reported = count;
 	if (count != before) {
 		flaps->last_news = now;
-		/* The driver lost the down that this up ends, and is level again. */
-		if (up && flaps->driver_said_up && !is_up(before))
+		/*
+		 * The driver lost the down that this up ends, and is level again. Linux may also
+		 * deliver the two out of order, so this is not assumed where netlink keeps count.
+		 */
+		if (up && flaps->driver_said_up && !is_up(before) &&
+		    flaps->seen[KEEL_WITNESS_NETLINK] < count)
 			flaps->seen[KEEL_WITNESS_DRIVER] +=
 				2 * (flaps->seen[KEEL_WITNESS_DRIVER] < count);
 	}

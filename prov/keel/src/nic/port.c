@@ -40,13 +40,25 @@ static bool netdev_is_up(const struct keel_netdev *netdev)
 	return netdev->enabled && netdev->carrier;
 }
 
+/*
+ * A message can wait in the socket while a query overtakes it. It then counts fewer losses of the
+ * carrier, or tells of a loss that is known to be over. Before Linux 4.16 the count is always 0.
+ */
+static bool is_older(const struct keel_netdev *news, const struct keel_netdev *known)
+{
+	int32_t losses = (int32_t)(news->carrier_losses - known->carrier_losses);
+
+	if (losses)
+		return losses < 0;
+	return news->carrier_losses && news->enabled && !news->carrier && netdev_is_up(known);
+}
+
 bool keel_port_hear_netdev(struct keel_port *port, const struct keel_netdev *netdev)
 {
 	int32_t losses = (int32_t)(netdev->carrier_losses - port->netdev.carrier_losses);
 	uint64_t now = keel_now();
 
-	/* With fewer losses, the message is older than the query that keel started from. */
-	if (netdev->ifindex != port->netdev.ifindex || losses < 0)
+	if (netdev->ifindex != port->netdev.ifindex || is_older(netdev, &port->netdev))
 		return false;
 	/* Drivers drop the carrier as they please while an interface is switched. */
 	if (!port->netdev.enabled || !netdev->enabled)

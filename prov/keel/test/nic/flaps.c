@@ -83,3 +83,8 @@ Test(flaps, an_up_that_no_query_confirms_is_not_reported)
 {
 	cr_assert_str_eq(reported("D0U0.0|0D0"), "-");
 }
+
+Test(flaps, a_down_that_its_up_overtook_adds_nothing)
+{
+	cr_assert_str_eq(reported("d0uU1D1.1|1"), "-+");
+}
