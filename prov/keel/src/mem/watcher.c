@@ -3,7 +3,6 @@
 
 #include <poll.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
@@ -12,6 +11,7 @@
 #include "mem/grace.h"
 #include "util/compiler.h"
 #include "util/log.h"
+#include "util/thread.h"
 
 enum {
 	JOURNAL_SIZE = 1024,
@@ -85,18 +85,11 @@ static void *run(void *unused)
 
 static int spawn(void)
 {
-	sigset_t all, previous;
-	int ret;
+	int ret = keel_thread_start(&watcher.thread, "keel-watcher", run);
 
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &previous);
-	ret = pthread_create(&watcher.thread, NULL, run, NULL);
-	pthread_sigmask(SIG_SETMASK, &previous, NULL);
-	if (ret)
-		return -ret;
-	pthread_setname_np(watcher.thread, "keel-watcher");
-	watcher.joinable = true;
-	return 0;
+	if (!ret)
+		watcher.joinable = true;
+	return ret;
 }
 
 static void close_descriptors(void)

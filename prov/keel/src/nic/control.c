@@ -3,13 +3,13 @@
 
 #include <fcntl.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "util/log.h"
+#include "util/thread.h"
 
 enum {
 	EXIT_WAIT_SECONDS = 2
@@ -75,20 +75,6 @@ static void prepare_for_fork(void)
 	pthread_atfork(NULL, NULL, forget_in_child);
 }
 
-static int spawn(void)
-{
-	sigset_t all, previous;
-	int ret;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &previous);
-	ret = pthread_create(&control.thread, NULL, run, NULL);
-	pthread_sigmask(SIG_SETMASK, &previous, NULL);
-	if (!ret)
-		pthread_setname_np(control.thread, "keel-control");
-	return -ret;
-}
-
 static int start(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -102,7 +88,7 @@ static int start(void)
 	    epoll_ctl(control.epoll_fd, EPOLL_CTL_ADD, control.stop_fd, &stop_event))
 		ret = keel_errno();
 	else
-		ret = spawn();
+		ret = keel_thread_start(&control.thread, "keel-control", run);
 	if (ret) {
 		keel_warn(CORE,
 			  "cannot start the control thread: %s; check `ulimit -n` and `ulimit -u`",
