@@ -30,6 +30,8 @@ enum {
 	FI_KEEL_DGRAM_TOTALS,
 	/* Get, on a domain: a struct fi_keel_domain_totals. */
 	FI_KEEL_DOMAIN_TOTALS,
+	/* Get, on an RDM endpoint: a struct fi_keel_peer_totals. */
+	FI_KEEL_PEER_TOTALS,
 };
 
 /* Options of a datagram endpoint, at the level FI_OPT_ENDPOINT. */
@@ -58,6 +60,11 @@ enum {
 	/* Each of these is a struct fi_keel_csum_entry. */
 	FI_KEEL_CSUM_PASSED,
 	FI_KEEL_CSUM_FAILED,
+	/* Each of these is a struct fi_keel_peer_entry. */
+	FI_KEEL_PEER_SUSPENDED,
+	FI_KEEL_PEER_RESUMED,
+	FI_KEEL_PEER_MOVED,
+	FI_KEEL_PEER_FAILED,
 };
 
 /* The bit that subscribes to one event. */
@@ -66,6 +73,9 @@ enum {
 #define FI_KEEL_SUB_PORTS (2 * FI_KEEL_SUB(FI_KEEL_DEVICE_REMOVED) - 1)
 /* A verdict for each datagram. FI_KEEL_SUB(FI_KEEL_CSUM_FAILED) gives only the failures. */
 #define FI_KEEL_SUB_CSUM (FI_KEEL_SUB(FI_KEEL_CSUM_PASSED) | FI_KEEL_SUB(FI_KEEL_CSUM_FAILED))
+/* Every event that is a struct fi_keel_peer_entry. */
+#define FI_KEEL_SUB_PEERS \
+	(2 * FI_KEEL_SUB(FI_KEEL_PEER_FAILED) - FI_KEEL_SUB(FI_KEEL_PEER_SUSPENDED))
 /* Every event, and those that later versions add. */
 #define FI_KEEL_SUB_ALL (~(uint64_t)0)
 
@@ -221,6 +231,35 @@ struct fi_keel_dgram_totals {
 	uint64_t wrong_length;
 	uint64_t ip_options; /* these are skipped, and the datagram is judged as usual */
 	uint64_t reserved[6];
+};
+
+/* `head.eq` has the RDM endpoint and its context. */
+struct fi_keel_peer_entry {
+	struct fi_keel_entry head;
+	fi_addr_t peer;	    /* FI_ADDR_NOTAVAIL if it is not in the AV */
+	int32_t err;	    /* why the connection was lost, or the peer failed; 0 for a return */
+	int32_t prov_errno; /* the same, for fi_eq_strerror() */
+	uint64_t outage;    /* nanoseconds since keel found the peer unreachable */
+	/* The path that was lost, or that is now in use. */
+	char device[FI_KEEL_NAME_MAX];
+	uint32_t port;
+	uint32_t flags; /* FI_KEEL_PATH_* */
+	struct fi_keel_address local, remote;
+	struct sockaddr_storage peer_addr; /* its name, whatever the path */
+};
+
+/* It is not the first path, which runs between the two endpoints' own addresses. */
+#define FI_KEEL_PATH_SPARE (1U << 0)
+
+struct fi_keel_peer_totals {
+	/* Since the endpoint was opened, whether or not anybody has subscribed. */
+	uint64_t suspended, resumed, moved, failed;
+	uint64_t attempts; /* to connect */
+	uint64_t replayed; /* work requests that were posted again */
+	uint64_t probes;   /* of peers that were silent */
+	/* At present: peers that take memory; those with a connection; those on a spare path. */
+	uint64_t peers, connected, on_spare_path;
+	uint64_t reserved[14];
 };
 
 /* Whether keel keeps its own registrations for use again, and why not. */
