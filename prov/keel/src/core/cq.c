@@ -14,6 +14,8 @@ enum {
 	FIRST_RING_SIZE = 64
 };
 
+struct keel_cq keel_cq_without_room;
+
 static struct keel_cq *cq_of(struct fid_cq *fid)
 {
 	return keel_container_of(fid, struct keel_cq, fid);
@@ -48,6 +50,7 @@ static bool grow_ring(struct keel_cq *cq)
 
 void keel_cq_queue(struct keel_cq *cq, const struct keel_completion *completion)
 {
+	cq->direct_size -= cq->direct_room;
 	cq->direct_room = 0;
 	/* The last slot is kept for the news that there is no more room. */
 	if (unlikely(cq->queued + 1 >= cq->ring_size) && !grow_ring(cq)) {
@@ -63,16 +66,23 @@ void keel_cq_queue(struct keel_cq *cq, const struct keel_completion *completion)
 	keel_wait_notify(&cq->wait);
 }
 
-static ssize_t read_ring(struct keel_cq *cq, char *buf, size_t count, fi_addr_t *sources)
+/* 0 if the ring begins with an entry that can be read. */
+static ssize_t check_ring(const struct keel_cq *cq)
 {
-	size_t done = 0;
-
 	if (!cq->queued)
 		return -FI_EAGAIN;
-	if (ring_at(cq, 0)->cause)
-		return -FI_EAVAIL;
+	return ring_at(cq, 0)->cause ? -FI_EAVAIL : 0;
+}
+
+static ssize_t read_ring(struct keel_cq *cq, char *buf, size_t count, fi_addr_t *sources)
+{
+	ssize_t ret = check_ring(cq);
+	size_t done = 0;
+
+	if (ret)
+		return ret;
 	for (; done < count && cq->queued && !ring_at(cq, 0)->cause; done++) {
-		keel_cq_store(buf + done * cq->entry_size, cq->entry_size, &ring_at(cq, 0)->entry);
+		buf = keel_cq_store(buf, cq->entry_size, &ring_at(cq, 0)->entry);
 		if (sources)
 			sources[done] = ring_at(cq, 0)->source;
 		ring_pop(cq);
@@ -103,51 +113,70 @@ static KEEL_NOINLINE ssize_t read_from(struct fid_cq *fid, void *buf, size_t cou
 	return ret;
 }
 
-static KEEL_NOINLINE ssize_t deliver_and_leave(struct keel_cq *cq, void *buf, size_t count,
-					       int fetched)
+KEEL_INLINE int fetch_for(struct keel_cq *cq, struct keel_domain *domain, void *buf, size_t count)
+{
+	cq->direct_entry = buf;
+	cq->direct_room = count;
+	cq->direct_size = count;
+	keel_caretaker_note_poll(&domain->caretaker);
+	return keel_poller_fetch(&domain->poller);
+}
+
+/* Handles what was fetched and all that goes with it, and gives the read's result. */
+static KEEL_NOINLINE ssize_t finish_and_leave(struct keel_cq *cq, int fetched)
 {
 	struct keel_domain *domain = cq->domain;
 	ssize_t ret;
 
-	cq->direct_entry = buf;
-	cq->direct_room = count;
 	keel_poller_dispatch(&domain->poller, fetched);
-	if (unlikely(domain->poller.has_extras))
+	if (domain->poller.has_extras)
 		keel_poller_run_extras(&domain->poller);
-	if (unlikely(cq->queued))
-		ret = cq->direct_entry == buf ? read_ring(cq, buf, count, NULL)
-					      : (ssize_t)((size_t)(cq->direct_entry - (char *)buf) /
-							  cq->entry_size);
-	else
-		ret = cq->direct_room == count ? -FI_EAGAIN : (ssize_t)(count - cq->direct_room);
+	ret = (ssize_t)(cq->direct_size - cq->direct_room);
 	cq->direct_room = 0;
+	/* With none written, what was queued begins with an error, or the caller had no room. */
+	if (!ret)
+		ret = check_ring(cq);
 	keel_domain_leave(domain);
 	return ret;
 }
 
-static KEEL_NOINLINE ssize_t read_queued_and_leave(struct keel_cq *cq, void *buf, size_t count)
+static KEEL_NOINLINE ssize_t enter_and_read(struct keel_cq *cq, void *buf, size_t count)
 {
-	ssize_t ret = progress_and_read(cq, buf, count, NULL);
+	ssize_t ret;
 
+	keel_domain_enter(cq->domain);
+	if (!cq->queued)
+		return finish_and_leave(cq, fetch_for(cq, cq->domain, buf, count));
+	ret = progress_and_read(cq, buf, count, NULL);
 	keel_domain_leave(cq->domain);
 	return ret;
 }
 
+/* Latency depends on the polls that find nothing or one completion, so those end here. */
 static ssize_t read_entries(struct fid_cq *fid, void *buf, size_t count)
 {
 	struct keel_cq *cq = cq_of(fid);
 	struct keel_domain *domain = cq->domain;
+	ssize_t ret = -FI_EAGAIN;
 	int fetched;
 
-	keel_domain_enter(domain);
-	if (unlikely(cq->queued))
-		return read_queued_and_leave(cq, buf, count);
-	keel_caretaker_note_poll(&domain->caretaker);
-	fetched = keel_poller_fetch(&domain->poller);
-	if (fetched || domain->poller.has_extras)
-		return deliver_and_leave(cq, buf, count, fetched);
-	keel_domain_leave(domain);
-	return -FI_EAGAIN;
+	if (unlikely(!keel_gate_enter_biased(&domain->reactor.gate) || cq->queued))
+		return enter_and_read(cq, buf, count);
+	fetched = fetch_for(cq, domain, buf, count);
+	if (likely(fetched == 1)) {
+		keel_poller_dispatch(&cq->domain->poller, 1);
+		ret = (ssize_t)(cq->direct_size - cq->direct_room);
+		if (unlikely(!ret))
+			return finish_and_leave(cq, 0);
+	} else if (fetched) {
+		return finish_and_leave(cq, fetched);
+	}
+	domain = cq->domain;
+	if (unlikely(domain->poller.has_extras))
+		return finish_and_leave(cq, 0);
+	cq->direct_room = 0;
+	keel_gate_leave_biased(&domain->reactor.gate);
+	return ret;
 }
 
 /* A caller that gives no room of its own is lent the queue's. */

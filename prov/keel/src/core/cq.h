@@ -25,6 +25,7 @@ struct keel_cq {
 	/* The reader's array; no room outside a read, and none behind a queued entry. */
 	size_t direct_room;
 	char *direct_entry;
+	size_t direct_size; /* the entries that were written, and the room */
 
 	size_t queued;
 	size_t head;
@@ -37,6 +38,9 @@ struct keel_cq {
 	atomic_int users;
 };
 
+/* It never has `direct_room`, and stands in for a CQ so that a fast path need not test for NULL. */
+extern struct keel_cq keel_cq_without_room;
+
 int keel_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **fid,
 		 void *context);
 int keel_cq_trywait(struct fid *fid);
@@ -45,38 +49,39 @@ struct keel_cq *keel_cq_of(struct fid *fid);
 
 void keel_cq_queue(struct keel_cq *cq, const struct keel_completion *completion);
 
-KEEL_INLINE void keel_cq_store(void *to, size_t entry_size, const struct fi_cq_tagged_entry *from)
+/* Returns the place of the next entry. */
+KEEL_INLINE char *keel_cq_store(char *to, size_t entry_size, const struct fi_cq_tagged_entry *from)
 {
-	struct fi_cq_tagged_entry *entry = to;
+	struct fi_cq_tagged_entry *entry = (void *)to;
 
 	entry->op_context = from->op_context;
-	if (entry_size != sizeof(struct fi_cq_tagged_entry)) {
-		if (entry_size == sizeof(struct fi_cq_entry))
-			return;
-	} else {
+	if (likely(entry_size == sizeof(struct fi_cq_tagged_entry)))
 		entry->tag = from->tag;
-	}
+	else if (entry_size == sizeof(struct fi_cq_entry))
+		return to + entry_size;
 	entry->flags = from->flags;
 	entry->len = from->len;
-	if (entry_size == sizeof(struct fi_cq_msg_entry))
-		return;
-	entry->buf = from->buf;
-	entry->data = from->data;
+	if (entry_size != sizeof(struct fi_cq_msg_entry)) {
+		entry->buf = from->buf;
+		entry->data = from->data;
+	}
+	return to + entry_size;
+}
+
+/* For a caller that has seen that there is `direct_room`. It makes no call. */
+KEEL_INLINE void keel_cq_write_direct(struct keel_cq *cq, const struct fi_cq_tagged_entry *entry)
+{
+	cq->direct_room--;
+	cq->direct_entry = keel_cq_store(cq->direct_entry, cq->entry_size, entry);
 }
 
 KEEL_INLINE void keel_cq_write(struct keel_cq *cq, const struct fi_cq_tagged_entry *entry,
 			       fi_addr_t source)
 {
-	char *direct = cq->direct_entry;
-	size_t entry_size = cq->entry_size;
-
-	if (unlikely(!cq->direct_room)) {
+	if (likely(cq->direct_room))
+		keel_cq_write_direct(cq, entry);
+	else
 		keel_cq_queue(cq, &(struct keel_completion){ .entry = *entry, .source = source });
-		return;
-	}
-	cq->direct_room--;
-	cq->direct_entry = direct + entry_size;
-	keel_cq_store(direct, entry_size, entry);
 }
 
 #endif

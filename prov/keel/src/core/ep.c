@@ -50,6 +50,7 @@ int keel_ep_init(struct keel_ep *ep, struct keel_domain *domain, const struct fi
 	ep->fid.atomic = &keel_atomic_ops;
 	ep->fid.collective = &keel_no_collective_ops;
 	ep->domain = domain;
+	ep->express_cq = &keel_cq_without_room;
 	ep->class = class;
 	ep->caps = info->caps;
 	keel_list_init(&ep->node);
@@ -65,6 +66,7 @@ void keel_ep_silence(struct keel_ep *ep)
 	struct keel_cq **cqs[] = { &ep->tx.cq, &ep->rx.cq };
 
 	keel_list_detach(&ep->node);
+	ep->express_cq = &keel_cq_without_room;
 
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(cntrs); i++) {
 		if (*cntrs[i])
@@ -214,9 +216,12 @@ int keel_ep_enable(struct keel_ep *ep)
 	if (!ret)
 		ret = ep->class->enable(ep);
 	ep->enabled = !ret;
-	if (ep->enabled)
-		keel_list_append(&ep->domain->endpoints, &ep->node);
-	return ret;
+	if (ret)
+		return ret;
+	keel_list_append(&ep->domain->endpoints, &ep->node);
+	if (ep->rx.cq && !ep->recv_cntr)
+		ep->express_cq = ep->rx.cq;
+	return 0;
 }
 
 static int access_op_flags(struct keel_ep *ep, uint64_t *flags, bool set)

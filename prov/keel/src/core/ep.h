@@ -56,6 +56,8 @@ struct keel_ep {
 	struct fid_ep fid;
 	struct keel_domain *domain;
 	struct keel_direction tx, rx;
+	/* `rx.cq` while an entry is all that a receive ends in; else keel_cq_without_room. */
+	struct keel_cq *express_cq;
 	struct keel_cntr *send_cntr, *recv_cntr, *read_cntr, *write_cntr;
 	struct keel_cntr *remote_read_cntr, *remote_write_cntr;
 	const struct keel_ep_class *class;
@@ -105,6 +107,17 @@ static inline int keel_return_size(size_t size, void *value, size_t *len)
 static inline struct keel_ep *keel_ep_of(struct fid_ep *fid)
 {
 	return keel_container_of(fid, struct keel_ep, fid);
+}
+
+/* keel_gate_enter_biased() and its counterpart, on the endpoint's domain. */
+static inline bool keel_ep_enter_biased(const struct keel_ep *ep)
+{
+	return keel_gate_enter_biased(&ep->domain->reactor.gate);
+}
+
+static inline void keel_ep_leave_biased(const struct keel_ep *ep)
+{
+	keel_gate_leave_biased(&ep->domain->reactor.gate);
 }
 
 /* For one that was enabled: whether it is closing. */

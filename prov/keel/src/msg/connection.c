@@ -20,7 +20,7 @@ static struct keel_msg *msg_of(struct fid_ep *fid)
 static void end_connection(struct keel_msg *msg)
 {
 	msg->state = KEEL_MSG_ENDED;
-	msg->tx.limit = 0;
+	keel_msg_tx_stop(msg);
 	msg->rx.limit = 0;
 	keel_task_cancel(&msg->tx.doorbell);
 	if (msg->qp.verbs)

@@ -44,13 +44,20 @@ struct keel_msg_tx {
 	uint32_t accepted, posted, finished;
 	uint32_t limit; /* `depth` while connected, else 0 */
 	uint32_t mask;
-	uint32_t until_signal, signal_interval;
+	uint32_t signal_at, signal_interval;
+	/* Up to here an inline inject is quiet: it has room, is not signalled, and nobody awaits
+	 * it. */
+	uint32_t quiet_until;
+	uint32_t notable_until; /* from here on, work that succeeds leaves nothing to be done */
+	size_t quiet_size;	/* the longest quiet inject */
 	uint32_t depth;
 	unsigned int
 		fence; /* IBV_SEND_FENCE once there has been an atomic, which a write could pass */
 	int earlier_cause; /* of a failed work request whose operation has more */
 	bool refused;	   /* some of what counts as posted never reached the adapter */
 	struct keel_msg_send *ring;
+	struct ibv_send_wr quiet_wr;
+	struct ibv_sge quiet_sge;
 	struct keel_buffers bounce;
 	struct keel_task doorbell; /* for what FI_MORE has kept back */
 };
@@ -82,6 +89,11 @@ struct keel_msg {
 	size_t max_msg_size;
 	size_t iov_limit, read_iov_limit;
 	struct keel_hw_cq *hw_cq;
+	/* For the driver to write to. On the stack it would cost each post a frame. */
+	union {
+		struct ibv_send_wr *send;
+		struct ibv_recv_wr *recv;
+	} refused;
 
 	enum keel_msg_state state;
 	struct keel_conn *conn;	     /* NULL once the connection has ended */

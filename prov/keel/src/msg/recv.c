@@ -8,9 +8,17 @@
 #include "msg/connection.h"
 #include "util/log.h"
 
+static const struct keel_msg_recv *oldest(const struct keel_msg_rx *rx)
+{
+	return &rx->ring[rx->finished & rx->mask];
+}
+
 static const struct keel_msg_recv *take_oldest(struct keel_msg_rx *rx)
 {
-	return &rx->ring[rx->finished++ & rx->mask];
+	const struct keel_msg_recv *recv = oldest(rx);
+
+	rx->finished++;
+	return recv;
 }
 
 static void fail_oldest(struct keel_msg *msg, int cause)
@@ -27,9 +35,10 @@ void keel_msg_rx_cancel(struct keel_msg *msg)
 		fail_oldest(msg, IBV_WC_WR_FLUSH_ERR);
 }
 
-static KEEL_NOINLINE void handle_unusual(struct keel_msg *msg, const struct ibv_wc *wc)
+static KEEL_NOINLINE void handle_any(struct keel_work *work, const struct ibv_wc *wc)
 {
-	struct fi_cq_tagged_entry entry = { .len = wc->byte_len, .data = be32toh(wc->imm_data) };
+	struct keel_msg *msg = keel_container_of(work, struct keel_msg, rx.work);
+	struct fi_cq_tagged_entry entry = { .len = wc->byte_len };
 	const struct keel_msg_recv *recv;
 
 	if (wc->status) {
@@ -39,30 +48,35 @@ static KEEL_NOINLINE void handle_unusual(struct keel_msg *msg, const struct ibv_
 	}
 	recv = take_oldest(&msg->rx);
 	entry.op_context = recv->context;
-	if (wc->opcode == IBV_WC_RECV) {
-		entry.flags = FI_RECV | FI_MSG | FI_REMOTE_CQ_DATA;
+	if (wc->wc_flags & IBV_WC_WITH_IMM) {
+		entry.flags = FI_REMOTE_CQ_DATA;
+		entry.data = be32toh(wc->imm_data);
+	}
+	if (!entry.flags || wc->opcode == IBV_WC_RECV) {
+		entry.flags |= FI_RECV | FI_MSG;
 		keel_ep_finish_rx(&msg->ep, &entry, FI_ADDR_NOTAVAIL, recv->flags);
 	} else if (msg->ep.rx.cq) {
-		entry.flags = FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA;
+		entry.flags |= FI_RMA | FI_REMOTE_WRITE;
 		keel_cq_write(msg->ep.rx.cq, &entry, FI_ADDR_NOTAVAIL);
 	}
 }
 
+/* A plain message, for a reader that is waiting, needs no call. */
 static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 {
 	struct keel_msg *msg = keel_container_of(work, struct keel_msg, rx.work);
-	const struct keel_msg_recv *recv;
+	const struct keel_msg_recv *recv = oldest(&msg->rx);
+	struct keel_cq *cq = msg->ep.express_cq;
 
-	if (unlikely(wc->status || (wc->wc_flags & IBV_WC_WITH_IMM))) {
-		handle_unusual(msg, wc);
+	if (unlikely(wc->status || (wc->wc_flags & IBV_WC_WITH_IMM) || !cq->direct_room ||
+		     !(recv->flags & FI_COMPLETION))) {
+		handle_any(work, wc);
 		return;
 	}
-	recv = take_oldest(&msg->rx);
-	keel_ep_finish_rx(&msg->ep,
-			  &(struct fi_cq_tagged_entry){ .op_context = recv->context,
-							.flags = FI_RECV | FI_MSG,
-							.len = wc->byte_len },
-			  FI_ADDR_NOTAVAIL, recv->flags);
+	msg->rx.finished++;
+	keel_cq_write_direct(cq, &(struct fi_cq_tagged_entry){ .op_context = recv->context,
+							       .flags = FI_RECV | FI_MSG,
+							       .len = wc->byte_len });
 }
 
 int keel_msg_rx_init(struct keel_msg *msg)
@@ -83,26 +97,28 @@ KEEL_INLINE bool has_room(const struct keel_msg_rx *rx)
 	return rx->posted - rx->finished < rx->limit;
 }
 
-/* The caller has filled in the segments. */
+/* The caller has filled in the segments. Returns the adapter's answer. */
 KEEL_INLINE int post(struct keel_msg *msg, int segments, void *context, uint64_t flags)
 {
 	struct keel_msg_rx *rx = &msg->rx;
-	struct ibv_recv_wr *refused;
-	int ret;
 
 	rx->wr.num_sge = segments;
-	rx->ring[rx->posted & rx->mask] = (struct keel_msg_recv){ context, flags };
-	ret = ibv_post_recv(msg->qp.verbs, &rx->wr, &refused);
-	if (unlikely(ret))
-		return -abs(ret);
-	rx->posted++;
-	return 0;
+	rx->ring[rx->posted++ & rx->mask] = (struct keel_msg_recv){ context, flags };
+	return ibv_post_recv(msg->qp.verbs, &rx->wr, &msg->refused.recv);
 }
 
-static int post_vector(struct keel_msg *msg, const struct fi_msg_tagged *message, uint64_t flags)
+/* Takes back a receive that the adapter refused, leaves the gate, and gives the call's result. */
+static KEEL_NOINLINE ssize_t leave_after_post(struct keel_msg *msg, int answer)
+{
+	if (answer)
+		msg->rx.posted--;
+	keel_domain_leave(msg->ep.domain);
+	return -abs(answer);
+}
+
+static int check_vector(struct keel_msg *msg, const struct fi_msg_tagged *message)
 {
 	struct keel_msg_rx *rx = &msg->rx;
-	int segments;
 
 	if (!has_room(rx) && rx->limit)
 		keel_domain_progress(msg->ep.domain);
@@ -110,39 +126,64 @@ static int post_vector(struct keel_msg *msg, const struct fi_msg_tagged *message
 		return keel_msg_queue_error(msg, rx->limit);
 	if (!keel_has_descriptors(message->msg_iov, message->desc, message->iov_count))
 		return keel_refuse_unregistered();
-	/* No message is longer, and the sum must fit the adapter's 32 bits. */
-	segments = keel_point_at(rx->sge, message->msg_iov, message->desc, message->iov_count,
-				 msg->max_msg_size);
-	return post(msg, segments, message->context, flags);
+	return 0;
 }
 
 ssize_t keel_msg_recv(struct keel_ep *ep, const struct fi_msg_tagged *message, uint64_t flags)
 {
 	struct keel_msg *msg = keel_msg_of(ep);
 	ssize_t ret = keel_iov_check(message->msg_iov, message->iov_count, msg->iov_limit);
+	int segments;
 
 	if (ret < 0)
 		return ret;
 	keel_domain_enter(ep->domain);
-	ret = post_vector(msg, message, flags);
-	keel_domain_leave(ep->domain);
-	return ret;
+	ret = check_vector(msg, message);
+	if (ret) {
+		keel_domain_leave(ep->domain);
+		return ret;
+	}
+	/* No message is longer, and the sum must fit the adapter's 32 bits. */
+	segments = keel_point_at(msg->rx.sge, message->msg_iov, message->desc, message->iov_count,
+				 msg->max_msg_size);
+	return leave_after_post(msg, post(msg, segments, message->context, flags));
+}
+
+KEEL_INLINE bool can_post_buffer(const struct keel_msg *msg, size_t len, const void *desc)
+{
+	/* The comparison also turns away a length of 0. */
+	return desc && len - 1 < msg->max_msg_size && has_room(&msg->rx);
+}
+
+KEEL_INLINE int post_buffer(struct keel_msg *msg, void *buf, size_t len, void *desc, void *context)
+{
+	msg->rx.sge[0] = (struct ibv_sge){ (uintptr_t)buf, len, keel_desc_lkey(desc) };
+	return post(msg, 1, context, msg->ep.rx.flags);
+}
+
+static KEEL_FALLBACK ssize_t enter_and_recv(struct fid_ep *fid, void *buf, size_t len, void *desc,
+					    fi_addr_t source, void *context)
+{
+	struct keel_msg *msg = keel_msg_of(keel_ep_of(fid));
+
+	keel_domain_enter(msg->ep.domain);
+	if (can_post_buffer(msg, len, desc))
+		return leave_after_post(msg, post_buffer(msg, buf, len, desc, context));
+	keel_domain_leave(msg->ep.domain);
+	return keel_recv(fid, buf, len, desc, source, context);
 }
 
 ssize_t keel_msg_recv_buffer(struct fid_ep *fid, void *buf, size_t len, void *desc,
 			     fi_addr_t source, void *context)
 {
 	struct keel_msg *msg = keel_msg_of(keel_ep_of(fid));
-	ssize_t ret;
+	int answer;
 
-	keel_domain_enter(msg->ep.domain);
-	/* The comparison also turns away a length of 0. */
-	if (unlikely(!desc || len - 1 >= msg->max_msg_size || !has_room(&msg->rx))) {
-		keel_domain_leave(msg->ep.domain);
-		return keel_recv(fid, buf, len, desc, source, context);
-	}
-	msg->rx.sge[0] = (struct ibv_sge){ (uintptr_t)buf, len, keel_desc_lkey(desc) };
-	ret = post(msg, 1, context, msg->ep.rx.flags);
-	keel_domain_leave(msg->ep.domain);
-	return ret;
+	if (unlikely(!keel_ep_enter_biased(&msg->ep) || !can_post_buffer(msg, len, desc)))
+		return enter_and_recv(fid, buf, len, desc, FI_ADDR_UNSPEC, context);
+	answer = post_buffer(msg, buf, len, desc, context);
+	if (unlikely(answer))
+		return leave_after_post(msg, answer);
+	keel_ep_leave_biased(&msg->ep);
+	return 0;
 }

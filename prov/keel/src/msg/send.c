@@ -10,6 +10,8 @@
 #include "nic/cause.h"
 #include "util/log.h"
 
+#define INJECT_FLAGS (FI_SEND | FI_MSG | FI_INJECT)
+
 enum {
 	SIGNAL_INTERVAL = 32,
 	BOUNCE_SLAB = 64
@@ -70,9 +72,13 @@ static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 {
 	struct keel_msg_send *send = keel_container_of(work, struct keel_msg_send, work);
 	struct keel_msg *msg = send->msg;
+	struct keel_msg_tx *tx = &msg->tx;
+	uint32_t position =
+		tx->finished + (((uint32_t)(send - tx->ring) - tx->finished) & tx->mask);
 
-	while (keel_msg_slot(&msg->tx, msg->tx.finished) != send)
+	while (tx->finished != position && (int32_t)(tx->notable_until - tx->finished) > 0)
 		finish_oldest(msg, KEEL_CAUSE_NONE);
+	tx->finished = position;
 	finish_oldest(msg, (int)wc->status);
 	if (unlikely(wc->status))
 		keel_msg_fail(msg, (int)wc->status);
@@ -98,11 +104,10 @@ static KEEL_NOINLINE void handle_refusal(struct keel_msg *msg, int error)
 /* What the adapter refuses was accepted all the same, and fails with the connection. */
 KEEL_INLINE void post_chain(struct keel_msg *msg, struct ibv_send_wr *first)
 {
-	struct ibv_send_wr *refused;
 	int ret;
 
 	msg->tx.posted = msg->tx.accepted;
-	ret = ibv_post_send(msg->qp.verbs, first, &refused);
+	ret = ibv_post_send(msg->qp.verbs, first, &msg->refused.send);
 	if (unlikely(ret))
 		handle_refusal(msg, ret);
 }
@@ -129,7 +134,10 @@ int keel_msg_tx_init(struct keel_msg *msg)
 	keel_buffers_init(&tx->bounce, &msg->ep.domain->nic, KEEL_MSG_INJECT_SIZE);
 	tx->mask = slots - 1;
 	tx->signal_interval = keel_min(SIGNAL_INTERVAL, (tx->depth + 1) / 2);
-	tx->until_signal = tx->signal_interval;
+	tx->signal_at = tx->signal_interval;
+	tx->quiet_wr = (struct ibv_send_wr){ .sg_list = &tx->quiet_sge,
+					     .num_sge = 1,
+					     .opcode = IBV_WR_SEND };
 	tx->ring = calloc(slots, sizeof(*tx->ring));
 	if (!tx->ring)
 		return -FI_ENOMEM;
@@ -180,7 +188,7 @@ bool keel_msg_tx_flush(struct keel_msg *msg)
 		return false;
 	keel_msg_accept_slot(msg, prepare_empty_read(tx), IBV_SEND_SIGNALED, NULL,
 			     KEEL_MSG_UNREPORTED);
-	tx->limit = 0;
+	keel_msg_tx_stop(msg);
 	ring_doorbell(&tx->doorbell);
 	return true;
 }
@@ -402,25 +410,72 @@ KEEL_INLINE bool try_express(struct keel_msg *msg, const void *buf, size_t len, 
 	return true;
 }
 
-KEEL_INLINE ssize_t send_buffer(struct fid_ep *fid, const void *buf, size_t len, void *desc,
-				void *context, uint64_t flags)
+ssize_t keel_msg_send_buffer(struct fid_ep *fid, const void *buf, size_t len, void *desc,
+			     fi_addr_t dest, void *context)
 {
 	struct keel_msg *msg = keel_msg_of(keel_ep_of(fid));
 	bool sent;
 
 	keel_domain_enter(msg->ep.domain);
-	sent = try_express(msg, buf, len, desc, context, flags | FI_SEND | FI_MSG);
+	sent = try_express(msg, buf, len, desc, context, msg->ep.tx.flags | FI_SEND | FI_MSG);
 	keel_domain_leave(msg->ep.domain);
-	return likely(sent) ? 0 : keel_send_buffer(fid, buf, len, desc, 0, 0, context, flags);
+	return likely(sent) ? 0 : keel_send_plain(fid, buf, len, desc, dest, context);
 }
 
-ssize_t keel_msg_send_buffer(struct fid_ep *fid, const void *buf, size_t len, void *desc,
-			     fi_addr_t dest, void *context)
+/* Makes once the checks of all the injects that can follow before one has to be signalled. */
+static void allow_quiet_injects(struct keel_msg *msg)
 {
-	return send_buffer(fid, buf, len, desc, context, keel_ep_of(fid)->tx.flags);
+	struct keel_msg_tx *tx = &msg->tx;
+
+	if (!has_room(tx) || keel_ep_tx_is_awaited(&msg->ep, INJECT_FLAGS))
+		return;
+	tx->quiet_until = tx->accepted + keel_min(tx->signal_at - tx->accepted - 1,
+						  tx->limit - (tx->accepted - tx->finished));
+	tx->quiet_size = keel_min(msg->qp.max_inline, KEEL_MSG_INJECT_SIZE);
+	tx->quiet_wr.send_flags = IBV_SEND_INLINE | tx->fence;
+}
+
+static KEEL_FALLBACK ssize_t enter_and_inject(struct fid_ep *fid, const void *buf, size_t len)
+{
+	struct keel_msg *msg = keel_msg_of(keel_ep_of(fid));
+	bool sent;
+
+	keel_domain_enter(msg->ep.domain);
+	sent = try_express(msg, buf, len, NULL, NULL, INJECT_FLAGS);
+	if (sent && msg->ep.domain->reactor.gate.biased)
+		allow_quiet_injects(msg);
+	keel_domain_leave(msg->ep.domain);
+	return likely(sent) ? 0 : keel_inject(fid, buf, len, FI_ADDR_UNSPEC);
+}
+
+static KEEL_NOINLINE ssize_t leave_after_refusal(struct keel_msg *msg, int error)
+{
+	handle_refusal(msg, error);
+	keel_domain_leave(msg->ep.domain);
+	return 0;
 }
 
 ssize_t keel_msg_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t dest)
 {
-	return send_buffer(fid, buf, len, NULL, NULL, FI_INJECT);
+	struct keel_msg *msg = keel_msg_of(keel_ep_of(fid));
+	struct keel_msg_tx *tx = &msg->tx;
+	struct keel_msg_send *send;
+	int ret;
+
+	/* The comparison of lengths also turns away 0. */
+	if (unlikely(!keel_ep_enter_biased(&msg->ep) || tx->accepted == tx->quiet_until ||
+		     len - 1 >= tx->quiet_size || !buf))
+		return enter_and_inject(fid, buf, len);
+	send = keel_msg_slot(tx, tx->accepted);
+	tx->posted = ++tx->accepted;
+	send->context = NULL;
+	send->flags = INJECT_FLAGS;
+	tx->quiet_wr.wr_id = (uintptr_t)&send->work;
+	tx->quiet_sge.addr = (uintptr_t)buf;
+	tx->quiet_sge.length = len;
+	ret = ibv_post_send(msg->qp.verbs, &tx->quiet_wr, &msg->refused.send);
+	if (unlikely(ret))
+		return leave_after_refusal(msg, ret);
+	keel_ep_leave_biased(&msg->ep);
+	return 0;
 }

@@ -17,6 +17,13 @@ void keel_msg_tx_cancel(struct keel_msg *msg);
  */
 bool keel_msg_tx_flush(struct keel_msg *msg);
 
+/* From now on no work is accepted. */
+static inline void keel_msg_tx_stop(struct keel_msg *msg)
+{
+	msg->tx.limit = 0;
+	msg->tx.quiet_until = msg->tx.accepted;
+}
+
 static inline bool keel_msg_tx_is_empty(const struct keel_msg *msg)
 {
 	return msg->tx.accepted == msg->tx.finished;

@@ -39,16 +39,19 @@ KEEL_INLINE void keel_msg_accept_slot(struct keel_msg *msg, struct keel_msg_send
 				      unsigned int send_flags, void *context, uint64_t flags)
 {
 	struct keel_msg_tx *tx = &msg->tx;
+	bool awaited = keel_ep_tx_is_awaited(&msg->ep, flags);
 
-	if (keel_ep_tx_is_awaited(&msg->ep, flags) || unlikely(!--tx->until_signal)) {
-		tx->until_signal = tx->signal_interval;
+	tx->quiet_until = ++tx->accepted;
+	if (awaited || send->bounce || send->bad_key)
+		tx->notable_until = tx->accepted;
+	if (awaited || tx->accepted == tx->signal_at) {
+		tx->signal_at = tx->accepted + tx->signal_interval;
 		send_flags |= IBV_SEND_SIGNALED;
 	}
 	send->context = context;
 	send->flags = flags;
 	send->wr.next = NULL;
 	send->wr.send_flags = send_flags;
-	tx->accepted++;
 }
 
 #endif

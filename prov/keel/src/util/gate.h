@@ -39,9 +39,9 @@ void keel_gate_lock(struct keel_gate *gate);
 void keel_gate_unlock(struct keel_gate *gate);
 
 /*
- * The two halves of keel_gate_enter(), for a fast path that wants to make no call. If this gives
- * false, keel_gate_lock() or keel_gate_enter() must follow; if true, keel_gate_leave_biased() will
- * do.
+ * The first half of keel_gate_enter(), for a fast path that wants to make no call. If this gives
+ * true, keel_gate_leave_biased() will do. If it gives false, keel_gate_enter() must follow; that
+ * may also follow true, so a fast path that has changed nothing can hand over to a general one.
  */
 static inline bool keel_gate_enter_biased(struct keel_gate *gate)
 {
