@@ -95,8 +95,7 @@ bool sim_cm_has_path(const struct sim_id *id)
 			      *to = id ? find_port(&id->dest) : NULL;
 	const struct sim_id *peer = id ? peer_of(id) : NULL;
 
-	return to && from && sim_port_is_up(from) && sim_port_is_up(to) &&
-	       sim_port_link(from) == sim_port_link(to) && find_port(&id->source) == from &&
+	return to && from && sim_port_reaches(from, to) && find_port(&id->source) == from &&
 	       from->gids[id->gid_index].valid && find_gid_index(to, &id->dest) >= 0 &&
 	       sim_pid_of(&id->object) &&
 	       (!peer || (sim_pid_of(&peer->object) && !peer->object.cut_off));
@@ -109,7 +108,10 @@ struct ibv_ah_attr sim_cm_path(const struct sim_id *id)
 	if (sim_profile_of(&id->object)->link == SIM_INFINIBAND)
 		return (struct ibv_ah_attr){ .dlid = to ? to->lid : 0, .port_num = id->port };
 	return (struct ibv_ah_attr){
-		.grh = { .dgid = id->dest.host, .sgid_index = id->gid_index, .hop_limit = 64 },
+		.grh = { .dgid = id->dest.host,
+			 .sgid_index = id->gid_index,
+			 .hop_limit = 64,
+			 .traffic_class = id->tos },
 		.is_global = 1,
 		.port_num = id->port,
 	};
@@ -330,6 +332,7 @@ static bool deliver_request(struct sim_id *id)
 	}
 	request->state = SIM_ID_REQUESTED;
 	request->space = id->space;
+	request->tos = id->tos;
 	request->channel = listener->channel;
 	request->source = id->dest;
 	request->dest = id->source;
@@ -467,6 +470,8 @@ static int send_message(struct sim_id *id, enum sim_id_state state)
 	id->sent_at = sim_now();
 	id->deadline = id->sent_at + PATH_PATIENCE;
 	pursue(id);
+	if (state != SIM_ID_DISCONNECTING)
+		sim_qp_note_handshake(qp_of(id));
 	return 0;
 }
 

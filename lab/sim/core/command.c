@@ -65,6 +65,17 @@ static long set_admin(const char *const *words)
 	return set_link(words, sim_port_set_admin);
 }
 
+static long set_path(const char *const *words)
+{
+	struct sim_port *one = sim_port_named(words[0]), *other = sim_port_named(words[1]);
+	int up = choice(words[2], "up", "down");
+
+	if (!one || !other || up < 0)
+		return -EINVAL;
+	sim_port_set_path(one, other, up);
+	return 0;
+}
+
 static long set_mac(const char *const *words)
 {
 	struct sim_port *port = own_port(words[0]);
@@ -149,11 +160,23 @@ static long repeat_events(const char *const *words)
 static long break_qp(const char *const *words)
 {
 	int after = *words[1] ? choice(words[1], "after", "before") : 0;
+	int both = choice(words[2], "both", "");
 
-	if (after < 0)
-		return after;
+	if (after < 0 || both < 0)
+		return -EINVAL;
 	sim_world->faults.break_after = after;
+	sim_world->faults.break_both = both;
 	return arm(&sim_world->faults.break_qp, words[0]);
+}
+
+static long break_again(const char *const *words)
+{
+	return arm(&sim_world->faults.break_again, words[0]);
+}
+
+static long break_handshake(const char *const *words)
+{
+	return arm(&sim_world->faults.break_handshake, words[0]);
 }
 
 static long corrupt(const char *const *words)
@@ -276,6 +299,31 @@ static long count_held_gids(void)
 	return count;
 }
 
+/* -EINVAL if there is none of that name. */
+static long attribute_of(const struct ibv_qp_attr *attr, const char *name)
+{
+	if (!strcmp(name, "retry-count"))
+		return attr->retry_cnt;
+	if (!strcmp(name, "timeout"))
+		return attr->timeout;
+	if (!strcmp(name, "traffic-class"))
+		return attr->ah_attr.grh.traffic_class;
+	return strcmp(name, "service-level") ? -EINVAL : attr->ah_attr.sl;
+}
+
+static long count_qps_with(const char *name, long value)
+{
+	const struct sim_qp *qp;
+	long count = 0;
+
+	if (value < 0 || attribute_of(&(struct ibv_qp_attr){ 0 }, name) < 0)
+		return -EINVAL;
+	sim_for_each(SIM_QP, qp)
+		count += qp->type == IBV_QPT_RC && qp->attr.qp_state == IBV_QPS_RTS &&
+			 attribute_of(&qp->attr, name) == value;
+	return count;
+}
+
 static long count(const char *const *words)
 {
 	const struct sim_counts *counts = &sim_world->counts;
@@ -285,6 +333,7 @@ static long count(const char *const *words)
 	} totals[] = {
 		{ "refused-qps", counts->refused_qps },
 		{ "broken-qps", counts->broken_qps },
+		{ "broken-handshakes", counts->broken_handshakes },
 		{ "posts", counts->posts },
 		{ "doorbells", counts->doorbells },
 		{ "bytes", counts->bytes },
@@ -300,6 +349,8 @@ static long count(const char *const *words)
 		if (!strcmp(words[0], totals[i].name))
 			return (long)totals[i].value;
 	}
+	if (!strcmp(words[0], "qps-with"))
+		return count_qps_with(words[1], number(words[2]));
 	return strcmp(words[0], "held-gids") ? count_objects(words[0]) : count_held_gids();
 }
 
@@ -312,6 +363,7 @@ static long run(const char *command)
 	} commands[] = {
 		{ "carrier", set_carrier },
 		{ "admin", set_admin },
+		{ "path", set_path },
 		{ "mac", set_mac },
 		{ "address", change_address },
 		{ "lid", set_lid },
@@ -320,6 +372,8 @@ static long run(const char *command)
 		{ "lose-events", lose_events },
 		{ "repeat-events", repeat_events },
 		{ "break-qp", break_qp },
+		{ "break-again", break_again },
+		{ "break-handshake", break_handshake },
 		{ "corrupt", corrupt },
 		{ "fail-call", fail_call },
 		{ "fatal", fail_device },

@@ -216,7 +216,7 @@ struct sim_id {
 	bool misaddressed; /* `dest` is a service id of another port space */
 	uint8_t port;	   /* of `object.device`; 0 while it is on none */
 	uint8_t gid_index;
-	uint8_t ack_timeout;
+	uint8_t ack_timeout, tos;
 	bool undelivered; /* the message that `state` implies waits for a path */
 	uint64_t sent_at, deadline;
 	struct sim_terms own, theirs;

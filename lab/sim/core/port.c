@@ -75,6 +75,19 @@ bool sim_port_has_address(const struct sim_port *port, const union ibv_gid *addr
 	return find_address(port, address) >= 0;
 }
 
+bool sim_port_reaches(const struct sim_port *from, const struct sim_port *to)
+{
+	return sim_port_is_up(from) && sim_port_is_up(to) &&
+	       sim_port_link(from) == sim_port_link(to) &&
+	       !from->cut_from[to->device][to->number - 1];
+}
+
+void sim_port_set_path(struct sim_port *one, struct sim_port *other, bool up)
+{
+	one->cut_from[other->device][other->number - 1] = !up;
+	other->cut_from[one->device][one->number - 1] = !up;
+}
+
 struct sim_port *sim_port_reached(const struct sim_port *from, const struct ibv_ah_attr *path)
 {
 	struct sim_port *port;
@@ -82,7 +95,7 @@ struct sim_port *sim_port_reached(const struct sim_port *from, const struct ibv_
 	if (!sim_port_is_up(from) || !sim_path_is_valid(from->device, path))
 		return NULL;
 	sim_for_each_port(port) {
-		if (sim_port_link(port) == sim_port_link(from) && sim_port_is_up(port) &&
+		if (sim_port_reaches(from, port) &&
 		    (sim_port_link(port) == SIM_INFINIBAND
 			     ? port->lid == path->dlid
 			     : sim_port_find_gid(port, &path->grh.dgid) >= 0))

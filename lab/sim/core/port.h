@@ -32,6 +32,9 @@ static inline bool sim_port_is_present(const struct sim_port *port)
 
 /* Takes NULL, which is not up. */
 bool sim_port_is_up(const struct sim_port *port);
+bool sim_port_reaches(const struct sim_port *from, const struct sim_port *to);
+/* A fault in the network between two ports, of which neither hears. */
+void sim_port_set_path(struct sim_port *one, struct sim_port *other, bool up);
 /* The slot of a GID, or -1. */
 int sim_port_find_gid(const struct sim_port *port, const union ibv_gid *gid);
 bool sim_port_has_address(const struct sim_port *port, const union ibv_gid *address);

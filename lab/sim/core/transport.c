@@ -114,13 +114,36 @@ static bool completes_unacknowledged(const struct sim_qp *qp, const struct sim_s
 	return is_iwarp(qp) && (kind == IBV_WC_SEND || kind == IBV_WC_RDMA_WRITE);
 }
 
-static void break_qp(struct sim_qp *qp, const struct sim_send *send, bool took_effect)
+static void fail_fatally(struct sim_qp *qp)
 {
-	sim_world->counts.broken_qps++;
-	if (!took_effect && completes_unacknowledged(qp, send))
-		finish(qp, send, IBV_WC_SUCCESS);
 	sim_raise(SIM_QP, &qp->object, IBV_EVENT_QP_FATAL);
 	sim_qp_fail(qp);
+}
+
+static void break_qp(struct sim_qp *qp, const struct sim_send *send, struct sim_qp *target,
+		     bool took_effect)
+{
+	struct sim_faults *faults = &sim_world->faults;
+
+	sim_world->counts.broken_qps++;
+	faults->break_qp = faults->break_again;
+	faults->break_again = 0;
+	if (!took_effect && completes_unacknowledged(qp, send))
+		finish(qp, send, IBV_WC_SUCCESS);
+	fail_fatally(qp);
+	if (faults->break_both && target && target != qp)
+		fail_fatally(target);
+}
+
+void sim_qp_note_handshake(struct sim_qp *qp)
+{
+	struct sim_faults *faults = &sim_world->faults;
+
+	if (!qp || qp->type != IBV_QPT_RC || qp->attr.qp_state == IBV_QPS_ERR ||
+	    !faults->break_handshake || --faults->break_handshake)
+		return;
+	sim_world->counts.broken_handshakes++;
+	fail_fatally(qp);
 }
 
 /* False if the request has to wait. */
@@ -132,7 +155,7 @@ static bool carry_out(struct sim_qp *qp, struct sim_send *send, struct sim_qp *t
 	bool must_wait;
 
 	if (doomed && !faults->break_after) {
-		break_qp(qp, send, false);
+		break_qp(qp, send, target, false);
 		return true;
 	}
 	outcome = sim_operate(qp, send, target);
@@ -149,7 +172,7 @@ static bool carry_out(struct sim_qp *qp, struct sim_send *send, struct sim_qp *t
 	if (doomed && must_wait)
 		faults->break_qp = 1;
 	if (doomed && !must_wait) {
-		break_qp(qp, send, true);
+		break_qp(qp, send, target, true);
 	} else if (!outcome.status) {
 		if (qp->type == IBV_QPT_RC && target && !sim_is_local(send))
 			target->attr.rq_psn = qp->attr.sq_psn = (qp->attr.sq_psn + 1) & PSN_MASK;
@@ -198,10 +221,8 @@ void sim_transport_abandon(void)
 		struct sim_qp *qp = sim_get(SIM_QP, sim_world->executing[i]);
 
 		sim_world->executing[i] = 0;
-		if (qp) {
-			sim_raise(SIM_QP, &qp->object, IBV_EVENT_QP_FATAL);
-			sim_qp_fail(qp);
-		}
+		if (qp)
+			fail_fatally(qp);
 	}
 }
 

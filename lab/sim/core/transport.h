@@ -20,5 +20,7 @@ void sim_transport_abandon(void);
 
 /* Puts a QP in error. On iWARP its connection ends with it. */
 void sim_qp_fail(struct sim_qp *qp);
+/* The QP, if there is one, has taken a step towards its connection, and may be doomed to fail. */
+void sim_qp_note_handshake(struct sim_qp *qp);
 
 #endif

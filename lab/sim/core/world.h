@@ -36,6 +36,7 @@ struct sim_port {
 	bool no_carrier, admin_down;
 	bool was_down;	   /* ever */
 	bool follows_host; /* `interface` is a real one */
+	bool cut_from[SIM_MAX_DEVICES][SIM_MAX_PORTS];
 	char interface[IF_NAMESIZE];
 	unsigned int ifindex;
 	uint16_t lid, sm_lid;
@@ -60,15 +61,18 @@ struct sim_device {
 };
 
 struct sim_counts {
-	uint64_t refused_qps, broken_qps, posts, doorbells, bytes, calls, failed_calls;
+	uint64_t refused_qps, broken_qps, broken_handshakes, posts, doorbells, bytes, calls,
+		failed_calls;
 	uint64_t sums_filled, sums_verified, frames_steered, corrupted;
 };
 
 /* Each counts down to its moment. */
 struct sim_faults {
 	uint64_t lose_events, repeat_events, break_qp, fail_call, corrupt;
+	uint64_t break_handshake;
+	uint64_t break_again; /* becomes `break_qp` when that has struck */
 	uint64_t corrupt_bit;
-	bool break_after;
+	bool break_after, break_both;
 	int fail_errno;
 };
 

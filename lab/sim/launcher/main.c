@@ -53,10 +53,12 @@ static void print_help(void)
 	puts("\nCommands for ctl:\n"
 	     "  carrier|admin PORT up|down    mac PORT MAC            address add|del PORT IP\n"
 	     "  lid PORT N                    sm-lid PORT N           pkey add|del PORT KEY\n"
-	     "  lose-events N                 repeat-events N         break-qp N before|after\n"
+	     "  lose-events N                 repeat-events N         break-qp N before|after "
+	     "[both]\n"
+	     "  break-again N                 break-handshake N       path PORT PORT up|down\n"
 	     "  fatal|remove|add DEVICE       power-off PID           fail-call N [ERRNO]\n"
 	     "  count NAME                    count log TEXT          log\n"
-	     "  corrupt N BIT");
+	     "  corrupt N BIT                 count qps-with ATTRIBUTE N");
 }
 
 static int control(char **words)

@@ -201,6 +201,8 @@ int rdma_set_option(struct rdma_cm_id *id, int level, int optname, void *optval,
 		error = ENOSYS;
 	if (!error && optname == RDMA_OPTION_ID_ACK_TIMEOUT)
 		cm_id_of(id)->id->ack_timeout = *(uint8_t *)optval;
+	if (!error && optname == RDMA_OPTION_ID_TOS)
+		cm_id_of(id)->id->tos = *(uint8_t *)optval;
 	return end(error);
 }
 

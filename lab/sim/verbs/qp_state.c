@@ -173,5 +173,7 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 	else if (to == IBV_QPS_ERR)
 		sim_qp_fail(object);
 	qp->state = object->attr.qp_state = to;
+	if (to != IBV_QPS_RESET)
+		sim_qp_note_handshake(object);
 	return sim_end_call(0);
 }

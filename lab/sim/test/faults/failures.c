@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The commands break-qp, power-off and fail-call. */
+/* The commands that break QPs, power-off and fail-call. */
 #include "world.h"
 
 static void post_byte(struct end *end, int offset)
@@ -39,6 +39,54 @@ FAULT_TEST(failures, a_qp_breaks_before_its_request_has_any_effect)
 FAULT_TEST(failures, a_qp_breaks_after_its_request_has_landed)
 {
 	break_second_write("after", "aa\0");
+}
+
+FAULT_TEST(failures, both_ends_break_at_once_and_a_second_break_follows_the_first)
+{
+	struct end a, b, c, d;
+
+	pair_open(&a, &b, (struct shape){ 0 });
+	pair_open(&c, &d, (struct shape){ 0 });
+	must(control("break-qp 1 before both"));
+	must(control("break-again 2"));
+	post_byte(&a, 0);
+	expect_completion(&a, IBV_WC_WR_FLUSH_ERR);
+	expect_failed(&b);
+	post_byte(&c, 0);
+	expect_success(&c);
+	post_byte(&c, 0);
+	expect_completion(&c, IBV_WC_WR_FLUSH_ERR);
+	expect_failed(&d);
+}
+
+FAULT_TEST(failures, a_qp_breaks_at_a_step_of_its_handshake)
+{
+	long broken = count("broken-handshakes");
+	struct end a, b;
+
+	/* Each takes three steps, so this is the last. */
+	must(control("break-handshake 6"));
+	pair_open(&a, &b, (struct shape){ 0 });
+	require_eq(count("broken-handshakes"), broken + 1);
+	expect_failed(&b);
+	require_eq(count("qps-with service-level 0"), 1);
+	require_eq(count("qps-with service-level 1"), 0);
+}
+
+FAULT_TEST(failures, a_cut_path_stalls_work_until_it_is_mended)
+{
+	struct end end;
+	struct peer peer;
+
+	cm_connect_to_peer(&end, &peer);
+	afterwards("path sim0:1 sim0:1 up");
+	must(control("path sim0:1 sim0:1 down"));
+	post_byte(&end, 0);
+	expect_no_completion(&end);
+	require_eq(port_state(end.context), IBV_PORT_ACTIVE);
+	must(control("path sim0:1 sim0:1 up"));
+	expect_success(&end);
+	peer_kill(&peer);
 }
 
 FAULT_TEST(failures, zero_disarms)
@@ -153,6 +201,9 @@ FAULT_TEST(failures, a_malformed_command_is_refused)
 		"address del sim2:1 127.42.99.99",
 		"lose-events many",
 		"break-qp 1 during",
+		"break-qp 1 after all",
+		"path sim0:1 sim9:1 down",
+		"count qps-with colour 1",
 		"fatal sim9",
 		"remove sim9",
 		"add sim2",
