@@ -70,6 +70,13 @@ void require_no_leaks(void)
 #endif
 }
 
+unsigned int number_from(const char *variable, unsigned int usual)
+{
+	const char *text = getenv(variable);
+
+	return text ? strtoul(text, NULL, 0) : usual;
+}
+
 int64_t now_ms(void)
 {
 	struct timespec now;

@@ -30,6 +30,9 @@
 /* Names the case that a test is at. A later failure quotes it. */
 void in_case(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* The number in a variable such as FABTESTS_SEED, if that is set. */
+unsigned int number_from(const char *variable, unsigned int usual);
+
 int64_t now_ms(void);
 void sleep_ms(int ms);
 

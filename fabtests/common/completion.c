@@ -82,3 +82,20 @@ void require_quiet_at(const char *file, int line, struct fid_cq *cq)
 				done.context, done.flags, done.err);
 	} while (now_ms() - start < QUIET_MS);
 }
+
+size_t await_each_ending(struct fid_cq *cq, bool *ended, size_t count)
+{
+	size_t failed = 0;
+
+	for (size_t n = 0; n < count; n++) {
+		struct completion done = next_completion(cq);
+		size_t i = (uintptr_t)done.context - (uintptr_t)ended;
+
+		require(i < count && !ended[i]);
+		ended[i] = true;
+		require(!done.err || done.prov_errno);
+		failed += done.err != 0;
+	}
+	require_quiet(cq);
+	return failed;
+}

@@ -35,6 +35,12 @@ bool poll_completion(struct fid_cq *cq, struct completion *done);
 /* Waits for so many successes, in any order. */
 #define await_successes(cq, count) await_successes_at(__FILE__, __LINE__, cq, count)
 
+/*
+ * Each operation whose context is one of these flags completes once, and sets it. Nothing follows.
+ * Returns how many failed, each with a reason.
+ */
+size_t await_each_ending(struct fid_cq *cq, bool *ended, size_t count);
+
 /* Drives everything for a moment, in which this CQ must stay empty. */
 #define require_quiet(cq) require_quiet_at(__FILE__, __LINE__, cq)
 

@@ -14,7 +14,9 @@
 #include "owned.h"
 #include "runner.h"
 
+#ifndef TEST_TIMEOUT_S
 #define TEST_TIMEOUT_S 90
+#endif
 
 /* Closing is part of the test proper: Criterion only warns of a failure in a suite's .fini. */
 #define TEST_CALLING(suite, name, call)          \

@@ -165,10 +165,13 @@ struct node *node_open(const struct config *config)
 	must(fi_endpoint(node->domain, node->info, &node->ep, NULL));
 	own(&node->ep->fid);
 
-	if (config->type != FI_EP_RDM) {
+	if (config->type != FI_EP_RDM || config->events) {
 		node->eq = eq_open(node->fabric, FI_WAIT_UNSPEC);
 		must(fi_ep_bind(node->ep, &node->eq->fid, 0));
 	}
+	if (config->events)
+		must(fi_set_val(&node->eq->fid, FI_KEEL_EQ_SUBSCRIBE,
+				&(uint64_t){ config->events }));
 	if (config->type != FI_EP_MSG)
 		bind_av(node);
 	if (config->checksums)
@@ -183,6 +186,16 @@ struct node *node_open(const struct config *config)
 	}
 	must(fi_enable(node->ep));
 	return node;
+}
+
+struct node *node_open_at(struct name name)
+{
+	struct fi_info *hints = hints_for(&(struct config){ .type = FI_EP_RDM });
+	struct fi_info *info = entries_for(hints);
+
+	require_eq(info->src_addrlen, name.len);
+	memcpy(info->src_addr, &name.addr, name.len);
+	return node_open(&(struct config){ .type = FI_EP_RDM, .info = info });
 }
 
 size_t max_payload(const struct node *node)

@@ -29,6 +29,7 @@ struct config {
 	bool selective;
 	bool counters;
 	enum fi_av_type av_type; /* FI_AV_TABLE by default */
+	uint64_t events;	 /* RDM only: binds an EQ with this subscription */
 	bool checksums;		 /* DGRAM only: sets FI_KEEL_OPT_IP_CSUM */
 };
 
@@ -44,7 +45,7 @@ struct node {
 	struct fi_info *info;
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
-	struct fid_eq *eq;    /* MSG and DGRAM */
+	struct fid_eq *eq;    /* MSG and DGRAM; RDM if it has `events` */
 	struct fid_av *av;    /* RDM and DGRAM */
 	struct fid_cq *tx_cq; /* a CQ's context is its node */
 	struct fid_cq *rx_cq;
@@ -79,6 +80,9 @@ struct fid_cntr *counter_open(struct node *node);
 
 /* The endpoint is enabled, and has no peer yet. */
 struct node *node_open(const struct config *config);
+
+/* An RDM node that has this name, as a process that has restarted would. */
+struct node *node_open_at(struct name name);
 
 /* The longest message, which on DGRAM depends on the checksum option. */
 size_t max_payload(const struct node *node);

@@ -28,15 +28,22 @@ struct remote remote_fork(void (*run)(struct remote *parent))
 	_exit(0);
 }
 
-struct node *remote_meet(struct remote *remote)
+struct name remote_introduce(struct remote *remote, struct node *node)
 {
-	struct node *node = node_open(
-		&(struct config){ .type = FI_EP_RDM, .caps = FI_RMA | FI_ATOMIC | FI_FENCE });
 	struct name name = name_of(&node->ep->fid);
 
 	require_eq(write(remote->channel, &name, sizeof(name)), sizeof(name));
 	require_eq(read(remote->channel, &name, sizeof(name)), sizeof(name));
 	node_learn(node, name);
+	return name;
+}
+
+struct node *remote_meet(struct remote *remote)
+{
+	struct node *node = node_open(
+		&(struct config){ .type = FI_EP_RDM, .caps = FI_RMA | FI_ATOMIC | FI_FENCE });
+
+	remote_introduce(remote, node);
 	return node;
 }
 
@@ -64,6 +71,13 @@ void remote_freeze(struct remote *remote)
 void remote_thaw(struct remote *remote)
 {
 	must(kill(remote->pid, SIGCONT));
+}
+
+void remote_kill(struct remote *remote)
+{
+	must(kill(remote->pid, SIGKILL));
+	require_eq(waitpid(remote->pid, NULL, 0), remote->pid);
+	close(remote->channel);
 }
 
 void remote_join(struct remote *remote)

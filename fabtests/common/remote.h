@@ -22,6 +22,9 @@ struct remote remote_fork(void (*run)(struct remote *parent));
 /* Both processes call this: each gets a node whose peer is the other's. */
 struct node *remote_meet(struct remote *remote);
 
+/* The same for a node that is open already. Returns the other's name. */
+struct name remote_introduce(struct remote *remote, struct node *node);
+
 /* A signal to the other process. Waiting for it drives no CQ. */
 void remote_notify(struct remote *remote);
 void remote_await(struct remote *remote);
@@ -29,6 +32,9 @@ void remote_await(struct remote *remote);
 /* Stops all of the child's threads, the provider's included. */
 void remote_freeze(struct remote *remote);
 void remote_thaw(struct remote *remote);
+
+/* Ends the child with SIGKILL, and waits for that. */
+void remote_kill(struct remote *remote);
 
 /* The child must exit with success. Waiting for it drives every CQ. */
 void remote_join(struct remote *remote);

@@ -8,9 +8,9 @@
 #include "exchange.h"
 #include "owned.h"
 
-#define WINDOW 16
-#define SLOT_LEN RENDEZVOUS_LEN
-#define MESSAGES (TRAFFIC_SEND | TRAFFIC_DELIVERY_COMPLETE)
+#define PIECES 3
+#define ROOM_FOR_GAPS 128
+#define MESSAGES (TRAFFIC_SEND | TRAFFIC_DELIVERY_COMPLETE | TRAFFIC_VECTOR)
 #define DELIVERED_WRITES (TRAFFIC_WRITE | TRAFFIC_FENCE)
 
 struct item {
@@ -65,12 +65,14 @@ static void flow_init(struct flow *flow, struct node *from, struct node *to,
 		      struct traffic_plan plan)
 {
 	static const size_t lens[] = { 1,	  TINY_LEN,    TINY_LEN,	200,
-				       EAGER_LEN, EAGER_LIMIT, EAGER_LIMIT + 1, SLOT_LEN };
-	size_t window = MIN(WINDOW, MIN(from->info->tx_attr->size, to->info->rx_attr->size));
-	struct buffer local = new_buffer(from, .len = window * SLOT_LEN);
+				       EAGER_LEN, EAGER_LIMIT, EAGER_LIMIT + 1, RENDEZVOUS_LEN };
+	const size_t slot_len = MAX(plan.len, RENDEZVOUS_LEN) + ROOM_FOR_GAPS;
+	size_t window =
+		MIN(TRAFFIC_WINDOW, MIN(from->info->tx_attr->size, to->info->rx_attr->size));
+	struct buffer local = new_buffer(from, .len = MIN(window, plan.count) * slot_len);
 	struct buffer remote = plan.kinds & ~MESSAGES ? new_region(to, .len = local.len)
 						      : new_buffer(to, .len = local.len);
-	unsigned int state = plan.kinds;
+	unsigned int state = plan.kinds + plan.seed;
 
 	*flow = (struct flow){ .from = from, .to = to, .count = plan.count, .window = window };
 	flow->items = scratch(plan.count * sizeof(*flow->items));
@@ -78,12 +80,14 @@ static void flow_init(struct flow *flow, struct node *from, struct node *to,
 		flow->sum = new_region(to, .len = sizeof(uint64_t));
 	for (size_t n = 0; n < plan.count; n++) {
 		struct item *item = &flow->items[n];
-		size_t len = lens[rand_r(&state) % ARRAY_SIZE(lens)];
-		size_t offset = n % window * SLOT_LEN;
+		size_t len = plan.len ? plan.len : lens[rand_r(&state) % ARRAY_SIZE(lens)];
+		size_t offset = n % window * slot_len;
 
 		item->kind = pick_kind(plan.kinds, &state);
 		item->local = slice(local, offset, len);
-		item->remote = slice(remote, offset, is_message(item) ? SLOT_LEN : len);
+		item->remote = slice(remote, offset, is_message(item) ? slot_len : len);
+		if (item->kind == TRAFFIC_VECTOR)
+			item->local.pieces = PIECES;
 		item->earlier_atomics = flow->atomics;
 		flow->writes += !!(item->kind & (DELIVERED_WRITES | TRAFFIC_WRITE_DATA));
 		flow->reads += item->kind == TRAFFIC_READ;
@@ -238,6 +242,17 @@ void traffic_run_until(struct traffic *traffic, size_t done)
 {
 	run_until(traffic, &traffic->flows[0], done);
 	require(traffic->flows[0].started > traffic->flows[0].done);
+}
+
+bool traffic_step(struct traffic *traffic)
+{
+	step(traffic, traffic->flows);
+	return traffic_done(traffic) < traffic->flows[0].count;
+}
+
+size_t traffic_done(const struct traffic *traffic)
+{
+	return MIN(traffic->flows[0].done, traffic->flows[traffic->flow_count - 1].done);
 }
 
 static void require_totals(const struct flow *flow)

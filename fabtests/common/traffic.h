@@ -8,6 +8,9 @@
 
 #include "pair.h"
 
+/* The most that are in flight in each direction. */
+#define TRAFFIC_WINDOW 16
+
 enum traffic_kind {
 	TRAFFIC_SEND = 1 << 0,
 	TRAFFIC_DELIVERY_COMPLETE = 1 << 1,
@@ -16,15 +19,19 @@ enum traffic_kind {
 	TRAFFIC_WRITE_DATA = 1 << 4, /* RDM only */
 	TRAFFIC_ATOMIC = 1 << 5,     /* each must fetch the number of those before it */
 	TRAFFIC_FENCE = 1 << 6,	     /* a write that must complete after all before it */
+	TRAFFIC_VECTOR = 1 << 7,     /* a message in pieces: in a rendezvous, a window for each */
 	TRAFFIC_RMA = TRAFFIC_WRITE | TRAFFIC_READ | TRAFFIC_WRITE_DATA,
 	TRAFFIC_ALL = TRAFFIC_SEND | TRAFFIC_DELIVERY_COMPLETE | TRAFFIC_RMA,
 	TRAFFIC_WITH_ORDERING = TRAFFIC_ALL | TRAFFIC_ATOMIC | TRAFFIC_FENCE,
+	TRAFFIC_EVERYTHING = TRAFFIC_WITH_ORDERING | TRAFFIC_VECTOR,
 };
 
 struct traffic_plan {
 	unsigned int kinds;
 	size_t count; /* in each direction */
 	bool both_ways;
+	size_t len;	   /* of every operation; by default they differ */
+	unsigned int seed; /* selects other kinds and lengths */
 };
 
 #define start_traffic(pair, ...) traffic_start(pair, (struct traffic_plan){ __VA_ARGS__ })
@@ -32,6 +39,12 @@ struct traffic *traffic_start(struct pair pair, struct traffic_plan plan);
 
 /* Runs until so many operations from a to b are done. Later ones are still in flight. */
 void traffic_run_until(struct traffic *traffic, size_t done);
+
+/* Takes what has completed and posts what fits, without waiting. False when all is done. */
+bool traffic_step(struct traffic *traffic);
+
+/* Operations that are done, in the direction that has the fewest. */
+size_t traffic_done(const struct traffic *traffic);
 
 /* Runs to the end, and checks that nothing more arrives, and that FI_RMA_EVENT counts are exact. */
 void traffic_finish(struct traffic *traffic);

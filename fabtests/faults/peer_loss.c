@@ -1,21 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* RDM peers that close, die or stand still while there is work for them. */
-#include <signal.h>
-#include <sys/wait.h>
-
 #include "../common/access.h"
 #include "../common/fixture.h"
 #include "../common/remote.h"
-
-static struct node *open_at(struct name name)
-{
-	struct fi_info *hints = hints_for(&(struct config){ .type = FI_EP_RDM });
-	struct fi_info *info = entries_for(hints);
-
-	require_eq(info->src_addrlen, name.len);
-	memcpy(info->src_addr, &name.addr, name.len);
-	return node_open(&(struct config){ .type = FI_EP_RDM, .info = info });
-}
 
 static void wait_to_be_ended(struct remote *parent)
 {
@@ -39,12 +26,6 @@ static struct node *connect_to(struct remote *child)
 	return node;
 }
 
-static void kill_child(struct remote *child)
-{
-	must(kill(child->pid, SIGKILL));
-	require_eq(waitpid(child->pid, NULL, 0), child->pid);
-}
-
 TEST(rdm_peer_loss, a_killed_peer_fails_what_waits_on_it_and_is_reached_again_after_a_restart)
 {
 	struct remote child = remote_fork(wait_to_be_ended);
@@ -53,11 +34,11 @@ TEST(rdm_peer_loss, a_killed_peer_fails_what_waits_on_it_and_is_reached_again_af
 	struct name name = { .len = sizeof(name.addr) };
 
 	start_send(node, .buf = out, .tag = 2);
-	kill_child(&child);
+	remote_kill(&child);
 	await_error(node->tx_cq, out.data, FI_ECONNREFUSED);
 
 	must(fi_av_lookup(node->av, node->peer, &name.addr, &name.len));
-	successor = open_at(name);
+	successor = node_open_at(name);
 	node_learn(successor, name_of(&node->ep->fid));
 	pair_warm((struct pair){ node, successor });
 }
@@ -71,8 +52,8 @@ TEST(rdm_peer_loss, a_restarted_peer_gets_nothing_that_was_under_way_to_the_old_
 
 	start_send(node, .buf = out);
 	must(fi_av_lookup(node->av, node->peer, &name.addr, &name.len));
-	kill_child(&child);
-	successor = open_at(name);
+	remote_kill(&child);
+	successor = node_open_at(name);
 	node_learn(successor, name_of(&node->ep->fid));
 
 	/* On a slow machine the refusals may have lasted long enough first. */
@@ -126,7 +107,7 @@ TEST(rdm_peer_loss, closing_does_not_wait_long_for_a_peer_that_stands_still)
 	start = now_ms();
 	release(&node->ep->fid);
 	require(now_ms() - start >= 1000 && now_ms() - start < 8000);
-	kill_child(&child);
+	remote_kill(&child);
 }
 
 #define SUMS ((size_t)8)
@@ -177,7 +158,7 @@ TEST(rdm_peer_loss, pending_atomics_and_fences_end_once_when_the_peer_dies_or_cl
 	size_t successes;
 
 	in_case("killed, with no such region");
-	kill_child(&child);
+	remote_kill(&child);
 	require_eq(await_each_once(node, words), 0);
 
 	in_case("closed");

@@ -162,8 +162,7 @@ TEST(rdm_qp_error, repeated_failures_at_random_moments_lose_nothing)
 {
 	const size_t failures = 12;
 	const size_t spacing = 50;
-	const char *setting = getenv("FABTESTS_SEED");
-	const unsigned int seed = setting ? strtoul(setting, NULL, 0) : 1;
+	const unsigned int seed = number_from("FABTESTS_SEED", 1);
 	struct traffic *traffic =
 		start_traffic(open_rdm_pair(), .kinds = TRAFFIC_ALL,
 			      .count = (failures + 2) * spacing, .both_ways = true);

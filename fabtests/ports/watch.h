@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Subscribing to port events, reading them, and reading what keel logs. */
+/* Subscribing to port events, and reading them. */
 #ifndef FABTESTS_WATCH_H
 #define FABTESTS_WATCH_H
 
 #include <rdma/fi_ext_keel.h>
 
 #include "../common/fixture.h"
+#include "../common/log.h"
 #include "cable.h"
 
 /* Longer than keel's slow timer, so that whatever it could still find has been reported. */
@@ -39,10 +40,5 @@ struct fi_keel_port port_now(struct fid *fid);
 bool is_gid(struct fi_keel_address address, union ibv_gid gid);
 /* On the clock of an entry's time. */
 int64_t wall_ns(void);
-
-/* Diverts warnings from stderr. It must come before the test's first libfabric call. */
-void log_capture(void);
-/* How many of keel's lines so far hold the text. */
-int log_count(const char *text);
 
 #endif

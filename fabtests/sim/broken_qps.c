@@ -17,8 +17,7 @@ static struct traffic *start_mixed_traffic(uint64_t caps, size_t count)
 
 static void break_at_random(uint64_t caps, const char *when)
 {
-	const char *setting = getenv("FABTESTS_SEED");
-	const unsigned int seed = setting ? strtoul(setting, NULL, 0) : 1;
+	const unsigned int seed = number_from("FABTESTS_SEED", 1);
 	const size_t failures = 60, spacing = 50;
 	struct traffic *traffic = start_mixed_traffic(caps, (failures + 2) * spacing);
 	long broken = sim("count broken-qps");

@@ -9,6 +9,11 @@
 #include "../../lab/sim/control.h"
 #include "../common/check.h"
 
+bool on_simulator(void)
+{
+	return dlsym(RTLD_DEFAULT, "keel_sim_control");
+}
+
 long sim(const char *format, ...)
 {
 	__typeof__(&keel_sim_control) control = dlsym(RTLD_DEFAULT, "keel_sim_control");

@@ -3,6 +3,10 @@
 #ifndef FABTESTS_SIM_H
 #define FABTESTS_SIM_H
 
+#include <stdbool.h>
+
+bool on_simulator(void);
+
 /* Runs a command of docs/simulator.md, and returns its count. A refusal fails the test. */
 long sim(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

@@ -1,0 +1,124 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "peers.h"
+
+#include <arpa/inet.h>
+#include <stdio.h>
+
+static const struct config usual = { .type = FI_EP_RDM,
+				     .caps = ONE_SIDED | FI_DIRECTED_RECV,
+				     .cq_wait = FI_WAIT_UNSPEC,
+				     .events = FI_KEEL_SUB_PEERS };
+
+static in_addr_t address_of_port(unsigned int port)
+{
+	return htonl(127U << 24 | 42U << 16 | port << 8 | 1);
+}
+
+bool is_address_of_port(struct fi_keel_address address, unsigned int port)
+{
+	in_addr_t wanted = address_of_port(port);
+
+	return !memcmp(address.raw + sizeof(address.raw) - sizeof(wanted), &wanted, sizeof(wanted));
+}
+
+static struct fi_info *entry_of_port(unsigned int port)
+{
+	for (struct fi_info *info = entries_for(hints_for(&usual)); info; info = info->next) {
+		const struct sockaddr_in *source = info->src_addr;
+
+		if (source->sin_family == AF_INET &&
+		    source->sin_addr.s_addr == address_of_port(port))
+			return info;
+	}
+	fail("this test needs a world with %u ports", port);
+}
+
+const char *second_port(void)
+{
+	return strncmp(entry_of_port(2)->domain_attr->name, "sim0", 4) ? "sim1:1" : "sim0:2";
+}
+
+struct node *open_on_port(unsigned int port)
+{
+	struct config config = usual;
+
+	config.info = entry_of_port(port);
+	return node_open(&config);
+}
+
+struct pair join(struct node *a, struct node *b)
+{
+	node_learn(a, name_of(&b->ep->fid));
+	node_learn(b, name_of(&a->ep->fid));
+	return pair_warm(pair_warm((struct pair){ a, b }));
+}
+
+struct pair open_pair_on_ports(unsigned int a, unsigned int b)
+{
+	struct node *first = open_on_port(a);
+
+	return join(first, open_on_port(b));
+}
+
+struct name name_of_peer(struct node *node)
+{
+	struct name name = { .len = sizeof(name.addr) };
+
+	must(fi_av_lookup(node->av, node->peer, &name.addr, &name.len));
+	return name;
+}
+
+static uint32_t next_entry(struct node *node, struct fi_keel_peer_entry *entry)
+{
+	struct name peer = name_of_peer(node);
+	uint32_t event;
+	ssize_t len;
+
+	wait_until((len = fi_eq_read(node->eq, &event, entry, sizeof(*entry), 0)) != -FI_EAGAIN);
+	require_eq(len, sizeof(*entry));
+	require(entry->head.eq.fid == &node->ep->fid);
+	require_eq(entry->peer, node->peer);
+	must(memcmp(&entry->peer_addr, &peer.addr, peer.len));
+	if (event == FI_KEEL_PEER_SUSPENDED || event == FI_KEEL_PEER_FAILED)
+		require(entry->err > 0 && entry->prov_errno);
+	return event;
+}
+
+struct fi_keel_peer_entry await_peer_entry(struct node *node, uint32_t event)
+{
+	struct fi_keel_peer_entry entry;
+
+	require_eq(next_entry(node, &entry), event);
+	return entry;
+}
+
+struct fi_keel_peer_entry await_move(struct node *node)
+{
+	struct fi_keel_peer_entry entry;
+	uint32_t event;
+
+	do
+		event = next_entry(node, &entry);
+	while (event == FI_KEEL_PEER_SUSPENDED || event == FI_KEEL_PEER_RESUMED);
+	require_eq(event, FI_KEEL_PEER_MOVED);
+	return entry;
+}
+
+void require_no_peer_entry(struct node *node)
+{
+	struct fi_keel_peer_entry entry;
+	uint32_t event;
+
+	if (fi_eq_read(node->eq, &event, &entry, sizeof(entry), 0) != -FI_EAGAIN)
+		fail("stray entry: event %#x, error %d", event, entry.err);
+}
+
+int lines_about_peer(struct node *node, const char *news)
+{
+	struct name peer = name_of_peer(node);
+	char text[64];
+
+	snprintf(text, sizeof(text), ":%u %s", ntohs(((struct sockaddr_in *)&peer.addr)->sin_port),
+		 news);
+	return log_count(text);
+}

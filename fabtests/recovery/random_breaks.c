@@ -1,0 +1,183 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Thousands of breaks at seeded moments, under every kind of traffic in both directions. */
+#include <stdio.h>
+
+#include "recovery.h"
+
+#define ROUND_COUNT 4000
+#define LONGEST_FUSE 24
+#define HANDSHAKE_STEPS 9
+
+struct storm {
+	unsigned int seed, random;
+	struct pair pair;
+	struct traffic *traffic;
+	bool armed;
+	long broken;	   /* the simulator's count of QPs when a break was last armed */
+	size_t lull;	   /* operations that are left in peace after a break */
+	size_t calm_until; /* no break is armed until so many operations are done */
+};
+
+static unsigned int draw(struct storm *storm, unsigned int choices)
+{
+	return rand_r(&storm->random) % choices;
+}
+
+/* A quarter of the recoveries break too: in their handshake, or in their replay. */
+static void arm(struct storm *storm)
+{
+	unsigned int sequel = draw(storm, 8), fuse = 1 + draw(storm, LONGEST_FUSE);
+	const char *when = draw(storm, 2) ? "before" : "after";
+	const char *who = draw(storm, 4) ? "" : "both";
+
+	disarm_breaks();
+	storm->broken = sim("count broken-qps") + (sequel == 1);
+	storm->armed = true;
+	if (sequel == 0)
+		sim("break-handshake %u", 1 + draw(storm, HANDSHAKE_STEPS));
+	if (sequel == 1)
+		sim("break-again %u", 1 + draw(storm, LONGEST_FUSE));
+	sim("break-qp %u %s %s", fuse, when, who);
+}
+
+/* False when the traffic has ended. */
+static bool rage(struct storm *storm)
+{
+	size_t done = traffic_done(storm->traffic);
+
+	if (storm->armed && sim("count broken-qps") > storm->broken) {
+		storm->armed = false;
+		storm->calm_until = done + storm->lull;
+	}
+	if (!storm->armed && done >= storm->calm_until)
+		arm(storm);
+	return traffic_step(storm->traffic);
+}
+
+static void start_traffic_round(struct storm *storm)
+{
+	storm->traffic =
+		start_traffic(storm->pair, .kinds = TRAFFIC_EVERYTHING, .count = ROUND_COUNT,
+			      .both_ways = true, .seed = draw(storm, RAND_MAX));
+	storm->calm_until = 0;
+}
+
+static void open_storm_pair(struct storm *storm, uint64_t caps)
+{
+	storm->pair = open_pair(.type = FI_EP_RDM, .caps = ONE_SIDED | caps);
+	storm->armed = false;
+}
+
+/* Returns when another operation is done in each direction, or false when all are. */
+static bool advance(struct storm *storm)
+{
+	size_t done = traffic_done(storm->traffic);
+	bool more;
+
+	spin_until(!(more = rage(storm)) || traffic_done(storm->traffic) > done);
+	return more;
+}
+
+static void calm_down(struct storm *storm)
+{
+	disarm_breaks();
+	traffic_finish(storm->traffic);
+	require_eq(totals_of(storm->pair.a).failed + totals_of(storm->pair.b).failed, 0);
+	close_and_count_objects();
+}
+
+static struct storm new_storm(void)
+{
+	unsigned int seed = number_from("FABTESTS_SEED", 1);
+
+	/* On iWARP a write that is first in line at three breaks in a row counts as refused. */
+	return (struct storm){ .seed = seed,
+			       .random = seed,
+			       .lull = is_iwarp() ? TRAFFIC_WINDOW + 1 : 1 };
+}
+
+TEST(random_breaks, nothing_is_lost_doubled_or_reordered)
+{
+	const long wanted = number_from("FABTESTS_BREAKS", 10000);
+	struct storm storm = new_storm();
+
+	for (unsigned int round = 1; breaks_so_far() < wanted; round++) {
+		long before = breaks_so_far();
+
+		in_case("round %u with FABTESTS_SEED=%u", round, storm.seed);
+		open_storm_pair(&storm, round % 2 ? 0 : FI_RMA_EVENT);
+		start_traffic_round(&storm);
+		while (breaks_so_far() < wanted && advance(&storm))
+			;
+		calm_down(&storm);
+		require(breaks_so_far() > before);
+	}
+	printf("%ld breaks at requests, and %ld in handshakes\n", sim("count broken-qps"),
+	       sim("count broken-handshakes"));
+	require(sim("count broken-handshakes") >= wanted / 100);
+}
+
+static void weather(struct storm *storm)
+{
+	if (advance(storm))
+		return;
+	disarm_breaks();
+	storm->armed = false;
+	traffic_finish(storm->traffic);
+	start_traffic_round(storm);
+}
+
+static bool both_are_on_spare(struct storm *storm, bool spare)
+{
+	struct fi_keel_peer_totals a = totals_of(storm->pair.a), b = totals_of(storm->pair.b);
+
+	return a.connected && b.connected && a.on_spare_path == spare && b.on_spare_path == spare;
+}
+
+static void weather_move(struct storm *storm, bool to_spare)
+{
+	long until;
+
+	retry_until((weather(storm), both_are_on_spare(storm, to_spare)), "the move");
+	until = breaks_so_far() + number_from("FABTESTS_BREAKS", 10000) / 40;
+	retry_until((weather(storm), breaks_so_far() >= until), "the breaks after the move");
+}
+
+/* The fault is by turns one that the ports report, and one that only silence shows. */
+static void set_rail(unsigned int rail, unsigned int round, const char *state)
+{
+	if (round % 2) {
+		sim("carrier sim%u:1 %s", rail, state);
+		return;
+	}
+	sim("path sim%u:1 sim%u:1 %s", rail, rail, state);
+	sim("path sim0:1 sim1:1 %s", state);
+}
+
+TEST(spare_adapter, breaks_on_the_spare_path_and_during_moves_lose_nothing)
+{
+	const unsigned int rounds = 4;
+	struct storm storm = new_storm();
+
+	notice_faults_quickly();
+	open_storm_pair(&storm, 0);
+	pair_warm(storm.pair);
+	poll_for(100);
+	start_traffic_round(&storm);
+	for (unsigned int round = 1; round <= rounds; round++) {
+		in_case("leaving in round %u with FABTESTS_SEED=%u", round, storm.seed);
+		set_rail(0, round, "down");
+		weather_move(&storm, true);
+
+		/* The first time nothing forces the return. */
+		in_case("returning in round %u with FABTESTS_SEED=%u", round, storm.seed);
+		set_rail(0, round, "up");
+		if (round > 1)
+			set_rail(1, round, "down");
+		weather_move(&storm, false);
+		set_rail(1, round, "up");
+	}
+	require(totals_of(storm.pair.a).moved >= 2UL * rounds);
+	calm_down(&storm);
+	printf("%ld breaks\n", breaks_so_far());
+}
