@@ -25,7 +25,7 @@ static void serve(struct keel_caretaker *caretaker)
 	struct keel_gate *gate = &caretaker->poller->nic->reactor->gate;
 
 	keel_gate_borrow(gate);
-	caretaker->channel_failed = !keel_poller_arm(caretaker->poller);
+	keel_poller_arm(caretaker->poller);
 	keel_gate_return(gate);
 }
 
@@ -48,8 +48,7 @@ static void handle_completions(struct keel_watch *watch)
 	struct keel_caretaker *caretaker =
 		keel_container_of(watch, struct keel_caretaker, channel_watch);
 
-	/* The channel of a removed device stays readable, so only the timer paces the visits. */
-	if (application_polls(caretaker) || caretaker->channel_failed) {
+	if (application_polls(caretaker)) {
 		keel_watch_mute(watch, true);
 		glance_after(caretaker, caretaker->interval);
 		return;
@@ -66,8 +65,7 @@ int keel_caretaker_start(struct keel_caretaker *caretaker, struct keel_poller *p
 	caretaker->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
 	if (caretaker->timer_fd < 0)
 		return keel_errno();
-	ret = keel_watch_add(&caretaker->channel_watch, poller->nic->channel->fd,
-			     handle_completions);
+	ret = keel_watch_add(&caretaker->channel_watch, poller->fd, handle_completions);
 	if (!ret) {
 		keel_watch_mute(&caretaker->channel_watch, true);
 		ret = keel_watch_add(&caretaker->timer_watch, caretaker->timer_fd, glance);

@@ -13,7 +13,6 @@ struct keel_caretaker {
 	atomic_bool polled;
 	struct keel_poller *poller;
 	uint64_t interval;
-	bool channel_failed;
 	int timer_fd;
 	struct keel_watch timer_watch;	 /* active while the application polls */
 	struct keel_watch channel_watch; /* active while it does not */

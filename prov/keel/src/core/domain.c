@@ -32,29 +32,29 @@ void keel_domain_pause(struct keel_domain *domain)
 	keel_poller_drain(&domain->poller);
 }
 
-static void handle_change(struct keel_observer *observer, const struct keel_change *change)
+void keel_domain_note_change(struct keel_domain *domain, struct keel_nic *nic,
+			     const struct keel_change *change)
 {
-	struct keel_domain *domain = keel_container_of(observer, struct keel_domain, observer);
 	struct keel_ep *ep;
 
 	if (change->event != FI_KEEL_DEVICE_FAILED && change->event != FI_KEEL_DEVICE_REMOVED)
 		return;
 	keel_domain_borrow(domain);
-	if (!domain->nic.failed) {
+	if (!nic->failed) {
 		keel_poller_drain(&domain->poller);
-		domain->nic.failed = true;
-		keel_list_for_each(ep, &domain->endpoints, node)
-			ep->class->lose_device(ep);
+		nic->failed = true;
+		keel_list_for_each(ep, &domain->endpoints, node) {
+			if (nic == &domain->nic || ep->class->uses_spares)
+				ep->class->lose_device(ep);
+		}
 	}
 	keel_domain_return(domain);
 }
 
-static void handle_gids_moved(struct keel_observer *observer)
+void keel_domain_note_gids_moved(struct keel_domain *domain)
 {
-	struct keel_domain *domain = keel_container_of(observer, struct keel_domain, observer);
 	struct keel_ep *ep;
 
-	keel_binder_let_go(&domain->binder);
 	keel_domain_borrow(domain);
 	keel_rebind_all(&domain->reactor);
 	keel_list_for_each(ep, &domain->endpoints, node) {
@@ -62,6 +62,28 @@ static void handle_gids_moved(struct keel_observer *observer)
 			ep->class->gids_moved(ep);
 	}
 	keel_poller_run_tasks(&domain->poller);
+	keel_domain_return(domain);
+}
+
+static void handle_change(struct keel_observer *observer, const struct keel_change *change)
+{
+	struct keel_domain *domain = keel_container_of(observer, struct keel_domain, observer);
+
+	keel_domain_note_change(domain, &domain->nic, change);
+}
+
+static void handle_gids_moved(struct keel_observer *observer)
+{
+	struct keel_domain *domain = keel_container_of(observer, struct keel_domain, observer);
+
+	keel_binder_let_go(&domain->binder);
+	keel_domain_note_gids_moved(domain);
+}
+
+static void close_nic(struct keel_domain *domain)
+{
+	keel_domain_borrow(domain);
+	keel_nic_close(&domain->nic);
 	keel_domain_return(domain);
 }
 
@@ -75,9 +97,11 @@ static int close_domain(struct fid *fid)
 	keel_binder_destroy(&domain->binder);
 	keel_hash_destroy(&domain->regions);
 	keel_caretaker_stop(&domain->caretaker);
+	keel_rails_stop(&domain->rails);
 	keel_pinner_close(&domain->pinner);
 	keel_poller_close(&domain->poller);
-	keel_nic_close(&domain->nic);
+	keel_rails_destroy(&domain->rails);
+	close_nic(domain);
 	keel_reactor_close(&domain->reactor);
 	keel_eq_unbind(&domain->eq);
 	atomic_fetch_sub(&domain->fabric->users, 1);
@@ -146,6 +170,7 @@ static int control_domain(struct fid *fid, int command, void *arg)
 {
 	struct keel_domain *domain = keel_container_of(fid, struct keel_domain, fid.fid);
 	const struct fi_fid_var *var = arg;
+	struct fi_keel_domain_totals totals;
 
 	if (command != FI_GET_VAL)
 		return keel_mr_domain_control(fid, command, arg);
@@ -154,8 +179,11 @@ static int control_domain(struct fid *fid, int command, void *arg)
 	if (var->name != FI_KEEL_DOMAIN_TOTALS)
 		return -FI_ENOPROTOOPT;
 	keel_domain_borrow(domain);
-	keel_pinner_report(&domain->pinner, var->val);
+	totals = domain->pinner.totals;
+	keel_pinner_add_totals(&domain->pinner, &totals);
+	keel_rails_add_totals(&domain->rails, &totals);
 	keel_domain_return(domain);
+	memcpy(var->val, &totals, sizeof(totals));
 	return 0;
 }
 
@@ -248,7 +276,10 @@ static int open_adapter(struct keel_domain *domain, const struct fi_domain_attr 
 
 	if (ret)
 		return ret;
-	ret = keel_nic_open(&domain->nic, device, &domain->reactor);
+	keel_nic_init(&domain->nic, device, &domain->reactor, &domain->settings);
+	keel_domain_borrow(domain);
+	ret = keel_nic_open(&domain->nic);
+	keel_domain_return(domain);
 	if (ret)
 		goto close_reactor;
 	ret = keel_poller_open(&domain->poller, &domain->nic);
@@ -272,7 +303,7 @@ static int open_adapter(struct keel_domain *domain, const struct fi_domain_attr 
 close_poller:
 	keel_poller_close(&domain->poller);
 close_nic:
-	keel_nic_close(&domain->nic);
+	close_nic(domain);
 close_reactor:
 	keel_reactor_close(&domain->reactor);
 	return ret;
@@ -293,6 +324,7 @@ int keel_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 		return -FI_ENOMEM;
 	memset(domain, 0, sizeof(*domain));
 	keel_settings_read(&domain->settings);
+	keel_rails_init(&domain->rails);
 	domain->on_raw_packets = split_name(info->domain_attr->name, device);
 	ret = keel_hash_init(&domain->regions);
 	if (!ret)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The domain: one adapter, and one gate around all that is opened on it. */
+/* The domain: one adapter, any spare ones, and one gate around all that is opened on them. */
 #ifndef KEEL_CORE_DOMAIN_H
 #define KEEL_CORE_DOMAIN_H
 
@@ -7,6 +7,7 @@
 
 #include "core/caretaker.h"
 #include "core/fabric.h"
+#include "core/rails.h"
 #include "mem/binder.h"
 #include "mem/pin.h"
 #include "nic/monitor.h"
@@ -23,6 +24,7 @@ struct keel_domain {
 	struct keel_nic nic;
 	struct keel_pinner pinner;
 	struct keel_binder binder;
+	struct keel_rails rails;
 	struct keel_hash regions; /* core/regions.h */
 	uint32_t last_region_id;
 	const struct keel_kind
@@ -39,6 +41,11 @@ struct keel_domain {
 
 int keel_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **fid,
 		     void *context);
+
+/* For the observers of its adapters, outside the gate. */
+void keel_domain_note_change(struct keel_domain *domain, struct keel_nic *nic,
+			     const struct keel_change *change);
+void keel_domain_note_gids_moved(struct keel_domain *domain);
 
 /* Whether `fid` is a domain of keel's, and the one that an info with this name opens. */
 bool keel_domain_has_name(const struct fid_domain *fid, const char *name);

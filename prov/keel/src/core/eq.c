@@ -47,7 +47,7 @@ struct keel_eq {
 	struct keel_list events;
 	struct event *last_error; /* holds its err_data until the next error is read */
 	struct keel_subscription subscription;
-	size_t port_room, passed_room, failed_room; /* for notices */
+	size_t port_room, peer_room, passed_room, failed_room; /* for notices */
 	atomic_uint_least64_t sequence, dropped;
 };
 
@@ -91,6 +91,8 @@ static int append(struct keel_eq *eq, const struct event *header, const void *da
 
 static size_t *room_for(struct keel_eq *eq, uint32_t type)
 {
+	if (FI_KEEL_SUB(type) & FI_KEEL_SUB_PEERS)
+		return &eq->peer_room;
 	if (type == FI_KEEL_CSUM_PASSED)
 		return &eq->passed_room;
 	return type == FI_KEEL_CSUM_FAILED ? &eq->failed_room : &eq->port_room;
@@ -417,6 +419,7 @@ int keel_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_
 	keel_list_init(&eq->events);
 	keel_subscription_init(&eq->subscription, eq, &fabric->fid);
 	eq->port_room = attr->size ? attr->size : DEFAULT_NOTICE_ROOM;
+	eq->peer_room = eq->port_room;
 	eq->passed_room = eq->port_room;
 	eq->failed_room = eq->port_room;
 	atomic_fetch_add(&eq->fabric->users, 1);

@@ -25,8 +25,8 @@ int keel_eq_post_error(struct keel_eq *eq, struct fid *fid, int cause, const voi
 
 /*
  * One of keel's own entries, of `entry->size` bytes. It is numbered, and then dropped and counted
- * if the queue holds as many as it may. Entries about ports, good verdicts and bad verdicts each
- * have room of their own, and connection events take none.
+ * if the queue holds as many as it may. Entries about ports, peers, good verdicts and bad verdicts
+ * each have room of their own, and connection events take none.
  */
 void keel_eq_notify(struct keel_eq *eq, uint32_t type, const struct fi_keel_entry *entry);
 

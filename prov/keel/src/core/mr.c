@@ -190,6 +190,16 @@ int keel_mr_create(struct keel_mr **mr, struct keel_domain *domain, const void *
 	return 0;
 }
 
+static bool runs_on_spares(struct keel_domain *domain)
+{
+	bool on_spares;
+
+	keel_domain_borrow(domain);
+	on_spares = domain->nic.failed && keel_rails_have_spare(&domain->rails);
+	keel_domain_return(domain);
+	return on_spares;
+}
+
 int keel_mr_register(struct keel_mr *mr)
 {
 	struct keel_nic *nic = &mr->domain->nic;
@@ -200,10 +210,12 @@ int keel_mr_register(struct keel_mr *mr)
 	if ((mr->access & KEEL_REMOTE_RIGHTS) && keel_binder_works(&mr->domain->binder))
 		rights |= IBV_ACCESS_MW_BIND;
 	ret = keel_register(nic, mr->addr, mr->len, rights, &mr->verbs);
-	if (ret)
-		keel_explain_register(nic, mr->addr, mr->len, ret);
-	else
+	if (!ret)
 		mr->lkey = mr->verbs->lkey;
+	else if (runs_on_spares(mr->domain))
+		ret = 0;
+	else
+		keel_explain_register(nic, mr->addr, mr->len, ret);
 	return ret;
 }
 

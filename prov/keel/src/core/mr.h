@@ -8,6 +8,7 @@
 #define KEEL_REMOTE_RIGHTS (FI_REMOTE_READ | FI_REMOTE_WRITE)
 
 struct keel_cntr;
+struct keel_mirror;
 
 struct keel_mr {
 	struct fid_mr fid; /* its descriptor is the keel_mr itself */
@@ -16,13 +17,14 @@ struct keel_mr {
 	void *addr;
 	size_t len;
 	uint64_t access;
-	/* It has one of these two, unless it is empty. */
+	/* It has one of these two, unless it is empty or was opened after its adapter failed. */
 	struct ibv_mr *verbs;
 	struct ibv_mw *window;
 	struct keel_mr *base; /* of a window, of either sort */
 	atomic_int windows;
 	/* With remote rights; inside the gate. */
 	struct keel_hash_node by_id;
+	struct keel_mirror *mirrors;
 	struct keel_cntr *read_cntr, *write_cntr;
 };
 

@@ -6,7 +6,7 @@
 #include "core/eq.h"
 #include "util/log.h"
 
-#define KNOWN_EVENTS (FI_KEEL_SUB_PORTS | FI_KEEL_SUB_CSUM)
+#define KNOWN_EVENTS (FI_KEEL_SUB_PORTS | FI_KEEL_SUB_CSUM | FI_KEEL_SUB_PEERS)
 
 static void post_change(struct keel_observer *observer, const struct keel_change *change)
 {

@@ -30,7 +30,7 @@ int keel_wait_open(struct keel_wait *wait, struct keel_domain *domain, enum fi_w
 	wait->bell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (wait->epoll_fd < 0 || wait->bell_fd < 0 ||
 	    epoll_ctl(wait->epoll_fd, EPOLL_CTL_ADD, wait->bell_fd, &readable) ||
-	    epoll_ctl(wait->epoll_fd, EPOLL_CTL_ADD, domain->nic.channel->fd, &readable)) {
+	    epoll_ctl(wait->epoll_fd, EPOLL_CTL_ADD, domain->poller.fd, &readable)) {
 		ret = keel_errno();
 		keel_wait_close(wait);
 	}
@@ -80,9 +80,7 @@ void keel_wait_arm(struct keel_wait *wait, struct keel_domain *domain)
 	eventfd_t unused;
 
 	keel_caretaker_note_poll(&domain->caretaker);
-	/* The channel of a removed device stays readable, which would make a sleeper spin. */
-	if (!keel_poller_arm(&domain->poller))
-		epoll_ctl(wait->epoll_fd, EPOLL_CTL_DEL, domain->nic.channel->fd, NULL);
+	keel_poller_arm(&domain->poller);
 	/* Another thread may wait for another threshold, and must hear the bell first. */
 	if (!wait->armed && !wait->still_waking) {
 		eventfd_read(wait->bell_fd, &unused);

@@ -51,7 +51,7 @@ static int bind_or_register(struct keel_mr *mr)
 
 	while (region->window)
 		region = region->base;
-	if (mr->len && (mr->access & KEEL_REMOTE_RIGHTS) &&
+	if (mr->len && region->verbs && (mr->access & KEEL_REMOTE_RIGHTS) &&
 	    !(rights & ~keel_mr_verbs_access(&domain->nic, region->access)))
 		ret = keel_binder_bind(
 			&domain->binder, region->verbs, mr->addr, mr->len,

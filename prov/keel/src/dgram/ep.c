@@ -79,17 +79,18 @@ static int create_qp(struct keel_dgram *dgram)
 {
 	struct keel_domain *domain = dgram->ep.domain;
 	struct keel_qp_attr *attr = &dgram->qp_attr;
-	int ret = keel_poller_reserve(&domain->poller, cq_entries(dgram), &dgram->hw_cq);
+	int ret = keel_poller_reserve(&domain->poller, &domain->nic, cq_entries(dgram),
+				      &dgram->hw_cq);
 
 	if (ret)
 		return ret;
 	attr->type = dgram->carrier->qp_type;
-	attr->cq = dgram->hw_cq->cq;
+	attr->cq = dgram->hw_cq;
 	attr->send_depth = dgram->tx.depth;
 	attr->recv_depth = dgram->rx.depth;
 	attr->max_sge = keel_min(dgram->iov_limit + OWN_SEGMENTS, domain->nic.traits.attr.max_sge);
 	attr->inline_size = domain->settings.inline_size;
-	return keel_qp_create(&dgram->qp, &domain->poller, attr, &keel_dgram_qp_ops);
+	return keel_qp_create(&dgram->qp, attr, &keel_dgram_qp_ops);
 }
 
 static int enable(struct keel_ep *ep)

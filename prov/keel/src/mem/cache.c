@@ -238,11 +238,11 @@ void keel_cache_report(struct keel_cache *cache, struct fi_keel_domain_totals *t
 {
 	pthread_mutex_lock(&cache->lock);
 	sweep(cache);
-	totals->cache_hits = cache->hits;
-	totals->cache_evictions = cache->evictions;
-	totals->cache_invalidations = cache->invalidations;
-	totals->cached_regions = cache->by_address.count;
-	totals->cached_bytes = cache->bytes;
+	totals->cache_hits += cache->hits;
+	totals->cache_evictions += cache->evictions;
+	totals->cache_invalidations += cache->invalidations;
+	totals->cached_regions += cache->by_address.count;
+	totals->cached_bytes += cache->bytes;
 	pthread_mutex_unlock(&cache->lock);
 }
 

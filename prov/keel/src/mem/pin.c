@@ -152,9 +152,9 @@ void keel_pinner_close(struct keel_pinner *pinner)
 		keel_caches_close(&pinner->cache);
 }
 
-void keel_pinner_report(struct keel_pinner *pinner, struct fi_keel_domain_totals *totals)
+void keel_pinner_add_totals(struct keel_pinner *pinner, struct fi_keel_domain_totals *totals)
 {
-	*totals = pinner->totals;
+	totals->registrations += pinner->registrations;
 	if (has_cache(pinner))
 		keel_cache_report(&pinner->cache, totals);
 }
@@ -180,7 +180,7 @@ static int get_region(struct keel_pinner *pinner, struct keel_pin *pin, void *ad
 	}
 	if (entry)
 		entry->mr = pin->mr;
-	pinner->totals.registrations++;
+	pinner->registrations++;
 	return 0;
 }
 
@@ -207,6 +207,7 @@ int keel_pin(struct keel_pinner *pinner, struct keel_pin *pin, enum keel_pin_use
 		keel_explain_register(pinner->nic, addr, len, ret);
 		return ret;
 	}
+	pin->pinner = pinner;
 	pin->addr = addr;
 	pin->len = len;
 	pin->use = use;
@@ -215,8 +216,9 @@ int keel_pin(struct keel_pinner *pinner, struct keel_pin *pin, enum keel_pin_use
 	return 0;
 }
 
-void keel_unpin(struct keel_pinner *pinner, struct keel_pin *pin)
+void keel_unpin(struct keel_pin *pin)
 {
+	struct keel_pinner *pinner = pin->pinner;
 	if (!pin->mr)
 		return;
 	if (!pin->entry)

@@ -30,11 +30,13 @@ struct keel_pinner {
 	struct {
 		size_t bytes, regions;
 	} held[KEEL_PIN_USES];
+	uint64_t registrations;
 	int uncached_access; /* rights that must end with the transfer */
 	struct keel_cache cache;
 };
 
 struct keel_pin {
+	struct keel_pinner *pinner;
 	struct ibv_mr *mr;
 	struct keel_cache_entry *entry; /* NULL if the region is the pin's own */
 	void *addr;
@@ -46,8 +48,8 @@ struct keel_pin {
 void keel_pinner_open(struct keel_pinner *pinner, struct keel_nic *nic,
 		      const struct keel_settings *settings);
 void keel_pinner_close(struct keel_pinner *pinner);
-/* The totals, with the cache's share of them. */
-void keel_pinner_report(struct keel_pinner *pinner, struct fi_keel_domain_totals *totals);
+/* Adds its registrations, and its cache's figures, to the totals. */
+void keel_pinner_add_totals(struct keel_pinner *pinner, struct fi_keel_domain_totals *totals);
 
 /*
  * Pins the start of a buffer: `pin->len` says how much. Returns 0; -FI_EAGAIN if the caller should
@@ -56,7 +58,7 @@ void keel_pinner_report(struct keel_pinner *pinner, struct fi_keel_domain_totals
 int keel_pin(struct keel_pinner *pinner, struct keel_pin *pin, enum keel_pin_use use, void *addr,
 	     size_t len, int access);
 /* Does nothing if nothing is pinned. */
-void keel_unpin(struct keel_pinner *pinner, struct keel_pin *pin);
+void keel_unpin(struct keel_pin *pin);
 /* The enum keel_cause for an error of keel_pin(). */
 int keel_pin_cause(int error);
 

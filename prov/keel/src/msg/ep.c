@@ -123,11 +123,12 @@ static int enable(struct keel_ep *ep)
 	attr.port = msg->conn->port;
 	ret = -abs(ibv_query_port(domain->nic.context, attr.port, &port));
 	if (!ret && !msg->hw_cq)
-		ret = keel_poller_reserve(&domain->poller, cq_entries(msg), &msg->hw_cq);
+		ret = keel_poller_reserve(&domain->poller, &domain->nic, cq_entries(msg),
+					  &msg->hw_cq);
 	if (ret)
 		return ret;
-	attr.cq = msg->hw_cq->cq;
-	ret = keel_qp_create(&msg->qp, &domain->poller, &attr, &keel_msg_qp_ops);
+	attr.cq = msg->hw_cq;
+	ret = keel_qp_create(&msg->qp, &attr, &keel_msg_qp_ops);
 	if (ret)
 		return ret;
 	msg->max_msg_size = port.max_msg_sz;

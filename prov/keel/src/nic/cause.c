@@ -61,6 +61,9 @@ static const struct explanation {
 	{ KEEL_CAUSE_PEER_MTU, FI_EMSGSIZE, "the datagram is longer than the peer's MTU allows" },
 	{ KEEL_CAUSE_STRANGER, FI_EADDRNOTAVAIL,
 	  "the sender is not in the address vector; err_data is its address" },
+	{ KEEL_CAUSE_MESSAGES_LOST, FI_ECONNABORTED,
+	  "the peer lacks messages that its adapter had acknowledged: see its kernel's log" },
+	{ KEEL_CAUSE_QP_FAILED, FI_ECONNRESET, "the connection's QP has failed" },
 };
 
 static const struct explanation *explain(int cause)
@@ -77,6 +80,12 @@ int keel_cause_errno(int cause)
 	const struct explanation *known = explain(cause);
 
 	return known ? known->code : FI_EIO;
+}
+
+bool keel_cause_is_path(int cause)
+{
+	return cause == IBV_WC_RETRY_EXC_ERR || cause == KEEL_CAUSE_NO_ANSWER ||
+	       cause == KEEL_CAUSE_NO_ROUTE;
 }
 
 const char *keel_cause_text(int cause)

@@ -6,6 +6,8 @@
 #ifndef KEEL_NIC_CAUSE_H
 #define KEEL_NIC_CAUSE_H
 
+#include <stdbool.h>
+
 enum keel_cause {
 	KEEL_CAUSE_NONE = 0,
 	KEEL_CAUSE_CANCELED = 256,
@@ -34,10 +36,14 @@ enum keel_cause {
 	KEEL_CAUSE_CSUM_MISMATCH,
 	KEEL_CAUSE_PEER_MTU,
 	KEEL_CAUSE_STRANGER,
+	KEEL_CAUSE_MESSAGES_LOST,
+	KEEL_CAUSE_QP_FAILED,
 };
 
 /* The positive FI_E* code that goes with a cause. */
 int keel_cause_errno(int cause);
 const char *keel_cause_text(int cause);
+/* Whether it says that packets do not get through. */
+bool keel_cause_is_path(int cause);
 
 #endif

@@ -8,6 +8,7 @@
 #include "nic/cause.h"
 #include "nic/gids.h"
 #include "nic/monitor.h"
+#include "nic/tuning.h"
 #include "util/clock.h"
 #include "util/log.h"
 
@@ -16,11 +17,7 @@
 
 enum {
 	RESOLVE_TIMEOUT_MS = 5000,
-	/* The most that is finite everywhere: rxe takes 7 as "for ever". */
-	RETRY_COUNT = 6,
 	RNR_RETRY_FOREVER = 7,
-	/* 0.16 ms. rdma_cm's own choice makes a sender wait 655 ms for a receive. */
-	RNR_TIMER = 8,
 	MAX_READS_IN_FLIGHT = 16,
 	/* InfiniBand's reason for a rejection by the application. */
 	REJECTED_BY_CONSUMER = 28,
@@ -83,7 +80,7 @@ static int read_frame(struct keel_conn *conn, const struct rdma_conn_param *para
 static struct rdma_conn_param make_param(const struct keel_conn *conn, const struct frame *frame,
 					 uint8_t frame_size)
 {
-	const struct ibv_device_attr *attr = &conn->qp->poller->nic->traits.attr;
+	const struct ibv_device_attr *attr = &conn->qp->nic->traits.attr;
 
 	return (struct rdma_conn_param){
 		.private_data = frame,
@@ -91,7 +88,7 @@ static struct rdma_conn_param make_param(const struct keel_conn *conn, const str
 		.responder_resources = keel_min(conn->responder_resources, attr->max_qp_rd_atom),
 		.initiator_depth = keel_min(conn->initiator_depth, attr->max_qp_init_rd_atom),
 		.flow_control = 1,
-		.retry_count = RETRY_COUNT,
+		.retry_count = keel_tuning_retry_count(conn->qp->nic),
 		.rnr_retry_count = RNR_RETRY_FOREVER,
 		.srq = conn->qp->verbs->srq != NULL,
 		.qp_num = conn->qp->verbs->qp_num,
@@ -112,7 +109,7 @@ static int make_qp_ready(struct keel_conn *conn, const struct rdma_conn_param *a
 
 		if (rdma_init_qp_attr(conn->id, &attr, &mask))
 			return keel_errno();
-		attr.min_rnr_timer = RNR_TIMER;
+		keel_tuning_apply_to_qp(conn->qp->nic, &attr);
 		if (accepted) {
 			attr.max_dest_rd_atomic = accepted->responder_resources;
 			attr.max_rd_atomic = accepted->initiator_depth;
@@ -126,7 +123,7 @@ static int make_qp_ready(struct keel_conn *conn, const struct rdma_conn_param *a
 
 static int send_request(struct keel_conn *conn)
 {
-	struct keel_nic *nic = conn->qp->poller->nic;
+	struct keel_nic *nic = conn->qp->nic;
 	struct rdma_conn_param param;
 	struct frame frame;
 
@@ -242,8 +239,10 @@ static int advance(struct keel_conn *conn, const struct rdma_cm_event *event)
 		return take_response(conn, &event->param.conn);
 	case RDMA_CM_EVENT_ESTABLISHED:
 		conn->connected = true;
-		if (conn->service == KEEL_SERVICE_DGRAM)
+		if (conn->service == KEEL_SERVICE_DGRAM && conn->qp) {
 			conn->path = event->param.ud.ah_attr;
+			keel_tuning_apply_to_path(conn->qp->nic, &conn->path);
+		}
 		/* iWARP and datagrams have no CONNECT_RESPONSE, and bring the answer here. */
 		return conn->accepted ? 0 : read_frame(conn, &event->param.conn);
 	case RDMA_CM_EVENT_ADDR_ERROR:
@@ -320,6 +319,16 @@ static union keel_addr in_own_space(const struct keel_conn *conn, union keel_add
 	return addr;
 }
 
+/* An accepted connection on iWARP has its listener's traffic class. */
+static int start_listening(struct keel_conn *conn)
+{
+	struct keel_settings settings;
+
+	keel_settings_read(&settings);
+	keel_tuning_apply_to_id(&settings, conn->id);
+	return rdma_listen(conn->id, conn->backlog) ? keel_errno() : 0;
+}
+
 static int bind_id(struct keel_conn *conn)
 {
 	union keel_addr local = in_own_space(conn, conn->local);
@@ -333,8 +342,8 @@ static int bind_id(struct keel_conn *conn)
 		ret = keel_errno();
 	else
 		ret = is_on_another_device(conn) ? -FI_EADDRNOTAVAIL : note_place(conn);
-	if (!ret && conn->listens && rdma_listen(id, conn->backlog))
-		ret = keel_errno();
+	if (!ret && conn->listens)
+		ret = start_listening(conn);
 	if (ret)
 		destroy_id(conn);
 	return ret;
@@ -369,9 +378,16 @@ void keel_conn_let_go(struct keel_conn *conn, int cause)
 
 void keel_conn_suspect_port(int cause)
 {
-	if (cause == IBV_WC_RETRY_EXC_ERR || cause == KEEL_CAUSE_NO_ANSWER ||
-	    cause == KEEL_CAUSE_NO_ROUTE || cause == KEEL_CAUSE_DEVICE)
+	if (keel_cause_is_path(cause) || cause == KEEL_CAUSE_DEVICE)
 		keel_monitor_prompt(FI_KEEL_SOURCE_RETRY);
+}
+
+bool keel_conn_has_port(const struct keel_conn *conn)
+{
+	struct ibv_port_attr attr;
+
+	return conn->id && conn->id->verbs && !ibv_query_port(conn->id->verbs, conn->port, &attr) &&
+	       attr.state == IBV_PORT_ACTIVE;
 }
 
 int keel_conn_open(struct keel_conn **conn, struct keel_reactor *reactor, enum keel_service service,
@@ -413,11 +429,12 @@ int keel_conn_move(struct keel_conn *conn, struct keel_reactor *reactor)
 
 int keel_conn_listen(struct keel_conn *conn, int backlog)
 {
-	if (conn->id && rdma_listen(conn->id, backlog))
-		return keel_errno();
-	conn->listens = true;
+	int ret;
+
 	conn->backlog = backlog;
-	return 0;
+	ret = conn->id ? start_listening(conn) : 0;
+	conn->listens |= !ret;
+	return ret;
 }
 
 int keel_conn_connect(struct keel_conn *conn, struct keel_qp *qp, const union keel_addr *dest,
@@ -432,6 +449,7 @@ int keel_conn_connect(struct keel_conn *conn, struct keel_qp *qp, const union ke
 	/* A scope is an interface number, which means nothing on the host that it came from. */
 	if (keel_addr_is_link_local(&remote) && keel_addr_is_link_local(&conn->local))
 		remote.in6.sin6_scope_id = conn->local.in6.sin6_scope_id;
+	keel_tuning_apply_to_id(qp->nic->settings, conn->id);
 	if (rdma_resolve_addr(conn->id, NULL, &remote.sa, RESOLVE_TIMEOUT_MS))
 		return keel_errno();
 	conn->peer = remote;

@@ -100,6 +100,8 @@ void keel_conn_disconnect(struct keel_conn *conn);
 /* Destroys its id. A connection or a request ends with `cause`; anything else binds again. */
 void keel_conn_let_go(struct keel_conn *conn, int cause);
 
+/* Whether it has its address at present, on a port that is active. */
+bool keel_conn_has_port(const struct keel_conn *conn);
 /* Has the monitor look at the ports, if the cause of a connection's end points to one. */
 void keel_conn_suspect_port(int cause);
 /* Whether rdma_cm has placed it on this adapter. */

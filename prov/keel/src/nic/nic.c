@@ -2,6 +2,7 @@
 #include "nic/nic.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -27,7 +28,6 @@ static void run_async_events(struct keel_watch *watch)
 	struct keel_nic *nic = keel_container_of(watch, struct keel_nic, async_watch);
 	struct ibv_async_event event;
 
-	keel_gate_borrow(&nic->reactor->gate);
 	while (!ibv_get_async_event(nic->context, &event)) {
 		struct keel_async_sink *sink = find_sink(&event);
 		enum ibv_event_type type = event.event_type;
@@ -41,8 +41,7 @@ static void run_async_events(struct keel_watch *watch)
 	}
 	/* The descriptor of a removed device stays readable, and every read fails. */
 	if (errno != EAGAIN && errno != EINTR)
-		keel_watch_mute(watch, true);
-	keel_gate_return(&nic->reactor->gate);
+		keel_reactor_unwatch(nic->reactor, watch);
 }
 
 int keel_context_open(struct ibv_context **context, const char *name)
@@ -65,40 +64,53 @@ int keel_context_open(struct ibv_context **context, const char *name)
 
 static int open_resources(struct keel_nic *nic)
 {
-	int ret = keel_traits_query(&nic->traits, nic->context);
+	struct keel_traits traits;
+	int ret = keel_traits_query(&traits, nic->context);
 
 	if (ret)
 		return ret;
+	nic->traits = traits;
 	nic->pd = ibv_alloc_pd(nic->context);
 	if (!nic->pd)
 		return keel_errno();
 	nic->channel = ibv_create_comp_channel(nic->context);
 	if (!nic->channel || fcntl(nic->channel->fd, F_SETFL, O_NONBLOCK))
 		return keel_errno();
-	return keel_watch_add(&nic->async_watch, nic->context->async_fd, run_async_events);
+	return keel_reactor_watch(nic->reactor, &nic->async_watch, nic->context->async_fd,
+				  run_async_events);
 }
 
-int keel_nic_open(struct keel_nic *nic, const char *name, struct keel_reactor *reactor)
+void keel_nic_init(struct keel_nic *nic, const char *name, struct keel_reactor *reactor,
+		   const struct keel_settings *settings)
+{
+	*nic = (struct keel_nic){ .reactor = reactor, .settings = settings };
+	snprintf(nic->traits.name, sizeof(nic->traits.name), "%s", name);
+}
+
+int keel_nic_open(struct keel_nic *nic)
 {
 	int ret;
 
-	*nic = (struct keel_nic){ .reactor = reactor };
-	ret = keel_context_open(&nic->context, name);
+	if (nic->failed || nic->context)
+		return nic->failed ? -FI_ENODEV : 0;
+	ret = keel_context_open(&nic->context, nic->traits.name);
 	if (!ret)
 		ret = open_resources(nic);
-	if (ret) {
+	if (!ret)
+		return 0;
+	if (!nic->refusal_logged)
 		keel_warn(
 			DOMAIN,
 			"%s cannot be opened: %s; check `ibv_devinfo`, `ulimit -n` and `ulimit -l`",
-			name, fi_strerror(-ret));
-		keel_nic_close(nic);
-	}
+			nic->traits.name, fi_strerror(-ret));
+	nic->refusal_logged = true;
+	keel_nic_close(nic);
 	return ret;
 }
 
 void keel_nic_close(struct keel_nic *nic)
 {
-	keel_watch_remove(&nic->async_watch);
+	keel_reactor_unwatch(nic->reactor, &nic->async_watch);
 	/* A removed device's CQs cannot be destroyed, and keep the channel busy. */
 	if (nic->channel && ibv_destroy_comp_channel(nic->channel))
 		close(nic->channel->fd);
@@ -106,4 +118,7 @@ void keel_nic_close(struct keel_nic *nic)
 		ibv_dealloc_pd(nic->pd);
 	if (nic->context)
 		ibv_close_device(nic->context);
+	nic->channel = NULL;
+	nic->pd = NULL;
+	nic->context = NULL;
 }

@@ -8,6 +8,7 @@
 
 #include "nic/reactor.h"
 #include "nic/traits.h"
+#include "util/settings.h"
 
 /* The context of a QP or an SRQ. The event is acknowledged, so the handler may destroy either. */
 struct keel_async_sink {
@@ -15,20 +16,24 @@ struct keel_async_sink {
 };
 
 struct keel_nic {
-	struct ibv_context *context;
+	struct ibv_context *context; /* NULL while it is not open */
 	struct ibv_pd *pd;
 	struct ibv_comp_channel *channel; /* for all of the adapter's CQs */
 	struct keel_reactor *reactor;
+	const struct keel_settings *settings;
 	struct keel_watch async_watch;
 	struct keel_traits traits;
 	bool failed; /* or removed: nothing more will complete */
+	bool refusal_logged;
 };
 
 /* A bare context on the device with this name. */
 int keel_context_open(struct ibv_context **context, const char *name);
 
-/* Called outside any gate. Events run inside the reactor's. */
-int keel_nic_open(struct keel_nic *nic, const char *name, struct keel_reactor *reactor);
+void keel_nic_init(struct keel_nic *nic, const char *name, struct keel_reactor *reactor,
+		   const struct keel_settings *settings);
+/* Called inside the reactor's gate, where the events run too. Repeating either does nothing. */
+int keel_nic_open(struct keel_nic *nic);
 void keel_nic_close(struct keel_nic *nic);
 
 static inline bool keel_nic_lacks(const struct keel_nic *nic, unsigned int lacks)

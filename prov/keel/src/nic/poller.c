@@ -2,6 +2,8 @@
 #include "nic/poller.h"
 
 #include <stdlib.h>
+#include <sys/epoll.h>
+#include <unistd.h>
 
 #include "util/log.h"
 
@@ -10,11 +12,15 @@ enum {
 	FIRST_QUEUE_ENTRIES = 4095
 };
 
-static int create_queue(struct keel_poller *poller, struct keel_hw_cq *hw_cq, size_t wanted)
+static int create_queue(struct keel_poller *poller, struct keel_nic *nic, struct keel_hw_cq *hw_cq,
+			size_t wanted)
 {
-	struct keel_nic *nic = poller->nic;
+	struct epoll_event readable = { .events = EPOLLIN };
 	size_t entries = keel_min(wanted, nic->traits.attr.max_cqe);
 	int ret;
+
+	if (epoll_ctl(poller->fd, EPOLL_CTL_ADD, nic->channel->fd, &readable) && errno != EEXIST)
+		return keel_errno();
 
 	hw_cq->cq = ibv_create_cq(nic->context, (int)entries, NULL, nic->channel, 0);
 	if (!hw_cq->cq) {
@@ -25,6 +31,9 @@ static int create_queue(struct keel_poller *poller, struct keel_hw_cq *hw_cq, si
 			  nic->traits.name, entries, fi_strerror(-ret));
 		return ret;
 	}
+	hw_cq->poller = poller;
+	hw_cq->nic = nic;
+	hw_cq->size = entries;
 	hw_cq->unreserved = entries;
 	poller->capacity += entries;
 	/* Somebody may already be asleep on the channel. */
@@ -35,9 +44,16 @@ static int create_queue(struct keel_poller *poller, struct keel_hw_cq *hw_cq, si
 
 int keel_poller_open(struct keel_poller *poller, struct keel_nic *nic)
 {
-	*poller = (struct keel_poller){ .nic = nic };
+	int ret;
+
+	*poller = (struct keel_poller){ .nic = nic, .fd = epoll_create1(EPOLL_CLOEXEC) };
+	if (poller->fd < 0)
+		return keel_errno();
 	keel_list_init(&poller->tasks);
-	return create_queue(poller, &poller->first, FIRST_QUEUE_ENTRIES);
+	ret = create_queue(poller, nic, &poller->first, FIRST_QUEUE_ENTRIES);
+	if (ret)
+		close(poller->fd);
+	return ret;
 }
 
 void keel_poller_close(struct keel_poller *poller)
@@ -50,34 +66,54 @@ void keel_poller_close(struct keel_poller *poller)
 		free(hw_cq);
 	}
 	ibv_destroy_cq(poller->first.cq);
+	close(poller->fd);
 }
 
-int keel_poller_reserve(struct keel_poller *poller, size_t entries, struct keel_hw_cq **hw_cq)
+static int add_queue(struct keel_poller *poller, struct keel_nic *nic, size_t entries,
+		     struct keel_hw_cq **hw_cq)
 {
-	struct keel_hw_cq *queue = &poller->first;
-	int ret;
+	struct keel_hw_cq *queue = calloc(1, sizeof(*queue));
+	int ret = queue ? create_queue(poller, nic, queue, keel_next_power_of_two(entries + 1) - 1)
+			: -FI_ENOMEM;
 
-	if (entries > (size_t)poller->nic->traits.attr.max_cqe)
-		return -FI_EINVAL;
-	while (queue && queue->unreserved < entries)
-		queue = queue->next;
-	if (!queue) {
-		queue = calloc(1, sizeof(*queue));
-		if (!queue)
-			return -FI_ENOMEM;
-		ret = create_queue(poller, queue,
-				   keel_next_power_of_two(poller->capacity + entries + 1) - 1);
-		if (ret) {
-			free(queue);
-			return ret;
-		}
-		queue->next = poller->first.next;
-		poller->first.next = queue;
-		poller->has_extras = true;
+	if (ret) {
+		free(queue);
+		return ret;
 	}
-	queue->unreserved -= entries;
+	queue->next = poller->first.next;
+	poller->first.next = queue;
 	*hw_cq = queue;
 	return 0;
+}
+
+int keel_poller_reserve(struct keel_poller *poller, struct keel_nic *nic, size_t entries,
+			struct keel_hw_cq **hw_cq)
+{
+	struct keel_hw_cq *queue = &poller->first;
+	size_t booked_up = 0;
+	int ret;
+
+	if (entries > (size_t)nic->traits.attr.max_cqe)
+		return -FI_EINVAL;
+	for (; queue && (queue->nic != nic || queue->unreserved < entries); queue = queue->next)
+		booked_up += queue->nic == nic ? queue->size : 0;
+	ret = queue ? 0 : add_queue(poller, nic, booked_up + entries, &queue);
+	if (ret)
+		return ret;
+	queue->unreserved -= entries;
+	if (queue != &poller->first) {
+		poller->extra_entries += entries;
+		poller->has_extras = true;
+	}
+	*hw_cq = queue;
+	return 0;
+}
+
+void keel_poller_release(struct keel_hw_cq *hw_cq, size_t entries)
+{
+	hw_cq->unreserved += entries;
+	if (hw_cq != &hw_cq->poller->first)
+		hw_cq->poller->extra_entries -= entries;
 }
 
 void keel_task_init(struct keel_task *task, void (*run)(struct keel_task *task))
@@ -115,15 +151,17 @@ void keel_poller_run_tasks(struct keel_poller *poller)
 
 		task->run(task);
 	}
-	poller->has_extras = poller->first.next;
+	poller->has_extras = poller->extra_entries;
 }
 
 int keel_poller_run_extras(struct keel_poller *poller)
 {
 	int handled = 0;
 
-	for (struct keel_hw_cq *hw_cq = poller->first.next; hw_cq; hw_cq = hw_cq->next)
-		handled += poll_queue(poller, hw_cq);
+	for (struct keel_hw_cq *hw_cq = poller->first.next; hw_cq; hw_cq = hw_cq->next) {
+		if (hw_cq->unreserved < hw_cq->size)
+			handled += poll_queue(poller, hw_cq);
+	}
 	keel_poller_run_tasks(poller);
 	return handled;
 }
@@ -144,20 +182,29 @@ bool keel_poller_drain(struct keel_poller *poller)
 	return false;
 }
 
-bool keel_poller_arm(struct keel_poller *poller)
+static void arm_queue(const struct keel_hw_cq *hw_cq)
 {
+	struct ibv_comp_channel *channel = hw_cq->nic->channel;
 	struct ibv_cq *cq;
 	void *unused;
-	bool works;
 
 	/* Whoever takes an event asks for the next, on behalf of all who sleep on the channel. */
-	while (!ibv_get_cq_event(poller->nic->channel, &cq, &unused))
+	while (!ibv_get_cq_event(channel, &cq, &unused)) {
 		ibv_ack_cq_events(cq, 1);
-	works = errno == EAGAIN;
+		if (cq != hw_cq->cq)
+			ibv_req_notify_cq(cq, 0);
+	}
+	/* The channel of a removed device stays readable, which would make sleepers spin. */
+	if (errno != EAGAIN && errno != EINTR)
+		epoll_ctl(hw_cq->poller->fd, EPOLL_CTL_DEL, channel->fd, NULL);
+	ibv_req_notify_cq(hw_cq->cq, 0);
+}
+
+void keel_poller_arm(struct keel_poller *poller)
+{
 	for (struct keel_hw_cq *hw_cq = &poller->first; hw_cq; hw_cq = hw_cq->next)
-		ibv_req_notify_cq(hw_cq->cq, 0);
+		arm_queue(hw_cq);
 	poller->armed = true;
 	/* What the drain leaves came after the request, and has raised an event. */
 	keel_poller_drain(poller);
-	return works;
 }

@@ -3,6 +3,7 @@
  * A domain's hardware completion queues. Endpoints share them, so a poll costs the same for any
  * number of endpoints, and moves them all. Each user reserves the entries that it can have
  * outstanding, so a queue cannot overrun; when one is fully booked, a larger one is added.
+ * The queues of spare adapters are polled with the rest, while anything is reserved in them.
  * Callers are inside the domain's gate. Handlers and tasks do not poll.
  */
 #ifndef KEEL_NIC_POLLER_H
@@ -25,7 +26,9 @@ struct keel_task {
 
 struct keel_hw_cq {
 	struct ibv_cq *cq;
-	size_t unreserved;
+	struct keel_poller *poller;
+	struct keel_nic *nic;
+	size_t size, unreserved;
 	struct keel_hw_cq *next;
 };
 
@@ -36,19 +39,19 @@ struct keel_poller {
 	bool armed;
 	size_t capacity; /* of all queues */
 	struct keel_list tasks;
-	struct keel_nic *nic;
+	struct keel_nic *nic; /* the domain's own */
+	size_t extra_entries; /* reserved in other queues than the first */
+	int fd;		      /* readable when a queue that is armed has a completion */
 	struct ibv_wc batch[KEEL_POLL_BATCH];
 };
 
 int keel_poller_open(struct keel_poller *poller, struct keel_nic *nic);
 void keel_poller_close(struct keel_poller *poller);
 
-int keel_poller_reserve(struct keel_poller *poller, size_t entries, struct keel_hw_cq **hw_cq);
-
-static inline void keel_poller_release(struct keel_hw_cq *hw_cq, size_t entries)
-{
-	hw_cq->unreserved += entries;
-}
+/* The adapter is open, and stays so until the poller is closed. */
+int keel_poller_reserve(struct keel_poller *poller, struct keel_nic *nic, size_t entries,
+			struct keel_hw_cq **hw_cq);
+void keel_poller_release(struct keel_hw_cq *hw_cq, size_t entries);
 
 void keel_task_init(struct keel_task *task, void (*run)(struct keel_task *task));
 /* Scheduling a task that is already waiting does nothing. */
@@ -88,8 +91,7 @@ int keel_poller_poll(struct keel_poller *poller);
 /* Handles at least all that was in the queues at the call. False if more keeps coming. */
 bool keel_poller_drain(struct keel_poller *poller);
 
-/* Drains, and has the next completion make the adapter's channel readable. False if it has failed.
- */
-bool keel_poller_arm(struct keel_poller *poller);
+/* Drains, and has the next completion make `poller->fd` readable. */
+void keel_poller_arm(struct keel_poller *poller);
 
 #endif

@@ -62,13 +62,13 @@ static void continue_retiring(struct keel_timer *timer)
 	struct keel_qp *qp = keel_container_of(timer, struct keel_qp, timer);
 	uint64_t waited = keel_now() - qp->retiring_since;
 
-	if (qp->live && !qp->poller->nic->failed) {
+	if (qp->live && !qp->nic->failed) {
 		if (!qp->marker_posted &&
 		    (!qp->verbs->srq || qp->took_last_receive || waited > LAST_RECEIVE_WAIT))
 			post_marker(qp);
 		keel_poller_drain(qp->poller);
 		if (!qp->marker_seen && waited < DRAIN_LIMIT) {
-			keel_timer_start(timer, qp->poller->nic->reactor, DRAIN_INTERVAL);
+			keel_timer_start(timer, qp->nic->reactor, DRAIN_INTERVAL);
 			return;
 		}
 	}
@@ -125,15 +125,15 @@ int keel_qp_restart(struct keel_qp *qp, const struct keel_qp_attr *attr)
 	return ret;
 }
 
-int keel_qp_create(struct keel_qp *qp, struct keel_poller *poller, const struct keel_qp_attr *attr,
+int keel_qp_create(struct keel_qp *qp, const struct keel_qp_attr *attr,
 		   const struct keel_qp_ops *ops)
 {
-	struct keel_nic *nic = poller->nic;
+	struct keel_nic *nic = attr->cq->nic;
 	const struct keel_qp_factory factory = { ibv_create_qp, ibv_destroy_qp, nic->pd };
 	struct ibv_qp_init_attr init = {
 		.qp_context = &qp->sink,
-		.send_cq = attr->cq,
-		.recv_cq = attr->cq,
+		.send_cq = attr->cq->cq,
+		.recv_cq = attr->cq->cq,
 		.srq = attr->srq,
 		.qp_type = attr->type,
 		.cap.max_send_wr = attr->send_depth + 1, /* for the marker */
@@ -144,9 +144,11 @@ int keel_qp_create(struct keel_qp *qp, struct keel_poller *poller, const struct 
 	};
 	int ret;
 
-	*qp = (struct keel_qp){
-		.ops = ops, .poller = poller, .sink.event = handle_event, .marker.done = see_marker
-	};
+	*qp = (struct keel_qp){ .ops = ops,
+				.poller = attr->cq->poller,
+				.nic = nic,
+				.sink.event = handle_event,
+				.marker.done = see_marker };
 	keel_timer_init(&qp->timer, continue_retiring);
 	qp->verbs = keel_inline_create_qp(&factory, &nic->traits, &init);
 	ret = qp->verbs ? start(qp->verbs, attr) : keel_errno();
@@ -155,9 +157,7 @@ int keel_qp_create(struct keel_qp *qp, struct keel_poller *poller, const struct 
 			  "%s: cannot create a QP for %u sends and %u receives: %s; check "
 			  "`ulimit -l`",
 			  nic->traits.name, attr->send_depth, attr->recv_depth, fi_strerror(-ret));
-		if (qp->verbs)
-			ibv_destroy_qp(qp->verbs);
-		qp->verbs = NULL;
+		keel_qp_discard(qp);
 		return ret;
 	}
 	qp->max_inline = init.cap.max_inline_data;
@@ -170,27 +170,37 @@ void keel_qp_retire(struct keel_qp *qp)
 		return;
 	enter_error(qp);
 	qp->retiring_since = keel_now();
-	keel_timer_start(&qp->timer, qp->poller->nic->reactor, 0);
+	keel_timer_start(&qp->timer, qp->nic->reactor, 0);
+}
+
+static void destroy_verbs(struct keel_qp *qp)
+{
+	int ret = ibv_destroy_qp(qp->verbs);
+
+	if (ret)
+		qp->verbs->qp_context = NULL;
+	/* EIO is from a device that has been removed, and has taken the QP with it. */
+	if (ret && abs(ret) != EIO)
+		keel_warn(EP_CTRL, "%s: a QP cannot be destroyed, and is left in error: %s",
+			  qp->nic->traits.name, fi_strerror(abs(ret)));
+}
+
+void keel_qp_discard(struct keel_qp *qp)
+{
+	if (qp->verbs)
+		destroy_verbs(qp);
+	qp->verbs = NULL;
 }
 
 void keel_qp_destroy(struct keel_qp *qp)
 {
-	struct ibv_qp *verbs = qp->verbs;
-	int ret;
-
-	if (!verbs)
+	if (!qp->verbs)
 		return;
 	if (!qp->retiring)
 		enter_error(qp);
 	keel_timer_stop(&qp->timer);
 	keel_poller_drain(qp->poller);
-	ret = ibv_destroy_qp(verbs);
-	if (ret)
-		verbs->qp_context = NULL;
-	/* EIO is from a device that has been removed, and has taken the QP with it. */
-	if (ret && abs(ret) != EIO)
-		keel_warn(EP_CTRL, "%s: a QP cannot be destroyed, and is left in error: %s",
-			  qp->poller->nic->traits.name, fi_strerror(abs(ret)));
+	destroy_verbs(qp);
 	/* Other drivers leave the QP's completions in the queue, pointing at its owner. */
 	keel_poller_drain(qp->poller);
 	qp->verbs = NULL;

@@ -21,7 +21,7 @@ struct keel_qp_ops {
 
 struct keel_qp_attr {
 	enum ibv_qp_type type;
-	struct ibv_cq *cq; /* with room for both depths, and one entry more */
+	struct keel_hw_cq *cq; /* with room for both depths, and one entry more */
 	struct ibv_srq *srq;
 	uint32_t send_depth, recv_depth;
 	uint32_t max_sge;
@@ -41,14 +41,18 @@ struct keel_qp {
 	bool marker_seen;
 	const struct keel_qp_ops *ops;
 	struct keel_poller *poller;
+	struct keel_nic *nic;
 	uint64_t retiring_since;
 	struct keel_async_sink sink;
 	struct keel_work marker;
 	struct keel_timer timer;
 };
 
-/* A reliable one takes receives, but no sends until it is connected. Any other is ready. */
-int keel_qp_create(struct keel_qp *qp, struct keel_poller *poller, const struct keel_qp_attr *attr,
+/*
+ * On the adapter of its CQ. A reliable one takes receives, but no sends until it is connected. Any
+ * other is ready.
+ */
+int keel_qp_create(struct keel_qp *qp, const struct keel_qp_attr *attr,
 		   const struct keel_qp_ops *ops);
 
 /* For a datagram QP: flushes its work; and then starts it again, empty, under the same number. */
@@ -64,5 +68,7 @@ void keel_qp_retire(struct keel_qp *qp);
  * Some may still be handled during the call, and none after it. Not for completion handlers.
  */
 void keel_qp_destroy(struct keel_qp *qp);
+/* The same for one that never had any work. It polls nothing, so any code may call it. */
+void keel_qp_discard(struct keel_qp *qp);
 
 #endif

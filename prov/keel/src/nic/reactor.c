@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "nic/reactor.h"
 
+#include <fcntl.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -98,6 +100,39 @@ static void run_cm_events(struct keel_watch *watch)
 	keel_gate_return(&reactor->gate);
 }
 
+static void run_inner_watch(struct keel_watch *outer)
+{
+	struct keel_reactor *reactor = keel_container_of(outer, struct keel_reactor, inner_watch);
+	struct epoll_event event;
+
+	keel_gate_borrow(&reactor->gate);
+	if (epoll_wait(reactor->inner_fd, &event, 1, 0) == 1) {
+		struct keel_watch *watch = event.data.ptr;
+
+		watch->ready(watch);
+	}
+	keel_gate_return(&reactor->gate);
+}
+
+int keel_reactor_watch(struct keel_reactor *reactor, struct keel_watch *watch, int fd,
+		       void (*ready)(struct keel_watch *watch))
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = watch };
+
+	if (fcntl(fd, F_SETFL, O_NONBLOCK) ||
+	    epoll_ctl(reactor->inner_fd, EPOLL_CTL_ADD, fd, &event))
+		return keel_errno();
+	*watch = (struct keel_watch){ fd, ready };
+	return 0;
+}
+
+void keel_reactor_unwatch(struct keel_reactor *reactor, struct keel_watch *watch)
+{
+	if (watch->ready)
+		epoll_ctl(reactor->inner_fd, EPOLL_CTL_DEL, watch->fd, NULL);
+	watch->ready = NULL;
+}
+
 int keel_reactor_open(struct keel_reactor *reactor, bool biased)
 {
 	int ret;
@@ -107,13 +142,16 @@ int keel_reactor_open(struct keel_reactor *reactor, bool biased)
 	keel_list_init(&reactor->timers);
 	keel_list_init(&reactor->conns);
 	reactor->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
-	if (reactor->timer_fd >= 0)
+	reactor->inner_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (reactor->timer_fd >= 0 && reactor->inner_fd >= 0)
 		reactor->channel = rdma_create_event_channel();
 	ret = reactor->channel ? 0 : keel_errno();
 	if (!ret)
 		ret = keel_watch_add(&reactor->timer_watch, reactor->timer_fd, run_timers);
 	if (!ret)
 		ret = keel_watch_add(&reactor->cm_watch, reactor->channel->fd, run_cm_events);
+	if (!ret)
+		ret = keel_watch_add(&reactor->inner_watch, reactor->inner_fd, run_inner_watch);
 	if (ret) {
 		keel_warn(DOMAIN,
 			  "cannot open an rdma_cm channel: %s; check `ulimit -n`, and access to "
@@ -126,11 +164,14 @@ int keel_reactor_open(struct keel_reactor *reactor, bool biased)
 
 void keel_reactor_close(struct keel_reactor *reactor)
 {
+	keel_watch_remove(&reactor->inner_watch);
 	keel_watch_remove(&reactor->cm_watch);
 	keel_watch_remove(&reactor->timer_watch);
 	if (reactor->channel)
 		rdma_destroy_event_channel(reactor->channel);
 	if (reactor->timer_fd >= 0)
 		close(reactor->timer_fd);
+	if (reactor->inner_fd >= 0)
+		close(reactor->inner_fd);
 	keel_gate_destroy(&reactor->gate);
 }

@@ -32,11 +32,18 @@ struct keel_reactor {
 	struct keel_list timers; /* earliest first */
 	int timer_fd;
 	struct keel_watch timer_watch;
+	int inner_fd; /* an epoll set of the watches that run inside the gate */
+	struct keel_watch inner_watch;
 };
 
 /* Called outside any gate. */
 int keel_reactor_open(struct keel_reactor *reactor, bool biased);
 void keel_reactor_close(struct keel_reactor *reactor);
+
+/* Unlike the control thread's own, these watches are added, run and removed inside the gate. */
+int keel_reactor_watch(struct keel_reactor *reactor, struct keel_watch *watch, int fd,
+		       void (*ready)(struct keel_watch *watch));
+void keel_reactor_unwatch(struct keel_reactor *reactor, struct keel_watch *watch);
 
 /* Called inside the reactor's gate. Starting a running timer moves it. */
 void keel_timer_init(struct keel_timer *timer, void (*expired)(struct keel_timer *timer));

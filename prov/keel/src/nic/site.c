@@ -20,6 +20,8 @@ enum {
 
 struct survey {
 	struct keel_sites *sites;
+	const char *device; /* NULL for all */
+	bool any_state;
 	struct keel_bindings bindings;
 };
 
@@ -76,7 +78,7 @@ static int survey_port(struct survey *survey, struct ibv_context *context, struc
 			  site->port, fi_strerror(abs(ret)));
 		return 0;
 	}
-	if (site->port_attr.state != IBV_PORT_ACTIVE) {
+	if (site->port_attr.state != IBV_PORT_ACTIVE && !survey->any_state) {
 		keel_info(FABRIC,
 			  "%s port %u is ruled out: its state is \"%s\"; check the cable, the "
 			  "interface and the subnet manager",
@@ -149,14 +151,15 @@ static int compare_sites(const void *left, const void *right)
 	return order ? order : keel_name_compare(&name_a, &name_b);
 }
 
-static void order_sites(struct keel_sites *sites)
+static void order_sites(struct keel_sites *sites, bool by_locality)
 {
 	struct keel_locality *locality;
 
 	if (!sites->count)
 		return;
 	/* The topology takes long to load, and matters only if there is a choice of device. */
-	if (strcmp(sites->site[0].traits.name, sites->site[sites->count - 1].traits.name) != 0) {
+	if (by_locality &&
+	    strcmp(sites->site[0].traits.name, sites->site[sites->count - 1].traits.name) != 0) {
 		locality = keel_locality_open();
 		for (size_t i = 0; locality && i < sites->count; i++)
 			sites->site[i].distance =
@@ -177,49 +180,58 @@ static void log_unserved(const struct keel_bindings *bindings)
 	}
 }
 
-static int survey_devices(struct keel_sites *sites, struct ibv_device **devices, const char *name)
+static int survey_devices(struct survey *survey, struct ibv_device **devices)
 {
-	struct survey survey = { .sites = sites };
-	int ret = keel_bindings_list(&survey.bindings);
+	int ret = keel_bindings_list(&survey->bindings);
 
 	if (ret)
 		return ret;
-	ret = keel_bindings_place(&survey.bindings);
+	ret = keel_bindings_place(&survey->bindings);
 	if (ret) {
 		keel_info(FABRIC,
 			  "every device is ruled out: rdma_cm cannot be opened: %s; load rdma_ucm, "
 			  "and check access to /dev/infiniband/rdma_cm",
 			  fi_strerror(-ret));
-		keel_bindings_free(&survey.bindings);
+		keel_bindings_free(&survey->bindings);
 		return 0;
 	}
-	log_unserved(&survey.bindings);
+	log_unserved(&survey->bindings);
 	for (; *devices && !ret; devices++) {
-		if (!name || !strcmp(name, ibv_get_device_name(*devices)))
-			ret = survey_device(&survey, *devices);
+		if (!survey->device || !strcmp(survey->device, ibv_get_device_name(*devices)))
+			ret = survey_device(survey, *devices);
 	}
-	keel_bindings_free(&survey.bindings);
+	keel_bindings_free(&survey->bindings);
 	return ret;
 }
 
-int keel_sites_discover(struct keel_sites *sites, const char *device_name)
+static int run_survey(struct survey *survey)
 {
 	struct ibv_device **devices = ibv_get_device_list(NULL);
 	int ret = 0;
 
-	*sites = (struct keel_sites){ 0 };
+	*survey->sites = (struct keel_sites){ 0 };
 	if (devices && *devices)
-		ret = survey_devices(sites, devices, device_name);
+		ret = survey_devices(survey, devices);
 	else
 		keel_info(FABRIC, "there is no RDMA device: check that the adapter's kernel driver "
 				  "is loaded, and that its verbs provider is installed");
 	if (devices)
 		ibv_free_device_list(devices);
 	if (ret)
-		keel_sites_free(sites);
+		keel_sites_free(survey->sites);
 	else
-		order_sites(sites);
+		order_sites(survey->sites, !survey->any_state);
 	return ret;
+}
+
+int keel_sites_discover(struct keel_sites *sites, const char *device_name)
+{
+	return run_survey(&(struct survey){ .sites = sites, .device = device_name });
+}
+
+int keel_sites_list_all(struct keel_sites *sites)
+{
+	return run_survey(&(struct survey){ .sites = sites, .any_state = true });
 }
 
 void keel_sites_free(struct keel_sites *sites)

@@ -31,6 +31,8 @@ struct keel_sites {
  * logged at info level, with the reason. Finding none is no error.
  */
 int keel_sites_discover(struct keel_sites *sites, const char *device_name);
+/* The same for all devices, with ports that are down, and in an order that ignores locality. */
+int keel_sites_list_all(struct keel_sites *sites);
 void keel_sites_free(struct keel_sites *sites);
 
 /* The site with this address; for NULL or a wildcard the first that fits. NULL if there is none. */

@@ -25,6 +25,8 @@ enum keel_lack {
 	KEEL_LACKS_ATOMICS = 1 << 8,
 	/* It lets a peer with a window's key reach all of the window's region. */
 	KEEL_LACKS_WINDOW_BOUNDS = 1 << 9,
+	/* It takes a retry count of 7 to mean "for ever". */
+	KEEL_LACKS_SEVENTH_RETRY = 1 << 10,
 };
 
 #define KEEL_INLINE_UNKNOWN UINT32_MAX

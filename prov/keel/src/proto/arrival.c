@@ -6,6 +6,7 @@
 #include "nic/cause.h"
 #include "proto/atomic.h"
 #include "proto/fetch.h"
+#include "proto/keys.h"
 #include "proto/offer.h"
 #include "proto/target.h"
 
@@ -45,7 +46,8 @@ static int take_announcement(struct keel_link *link, const struct keel_header *h
 {
 	struct keel_match *match =
 		keel_recv_match(link->engine, header->flags & KEEL_HEADER_TAGGED);
-	const struct keel_announcement announcement = { *body, link, link->generation };
+	const struct keel_announcement announcement = { *body, link, link->generation,
+							link->windows_ended };
 
 	if (body->position > SSIZE_MAX)
 		return KEEL_CAUSE_PROTOCOL;
@@ -92,6 +94,17 @@ static KEEL_NOINLINE int take_control(struct keel_link *link, const struct keel_
 	case KEEL_OP_RESULT:
 		valid = keel_atomic_handle_result(link, header, len);
 		break;
+	case KEEL_OP_RAILS:
+		valid = link->ops->told_rails(link, header + 1, len);
+		break;
+	case KEEL_OP_ASK_KEY:
+		valid = !len;
+		if (valid)
+			keel_keys_handle_question(link, header);
+		break;
+	case KEEL_OP_KEY:
+		valid = !len && keel_keys_handle_answer(link, header);
+		break;
 	default:
 		return len == sizeof(struct keel_rendezvous) ? take_rendezvous(link, header)
 							     : KEEL_CAUSE_PROTOCOL;
@@ -119,20 +132,21 @@ KEEL_INLINE int take_message(struct keel_engine *engine, struct keel_link *link,
 void keel_arrival_handle(struct keel_work *work, const struct ibv_wc *wc)
 {
 	struct keel_buffer *buffer = keel_container_of(work, struct keel_buffer, work);
-	struct keel_engine *engine = buffer->owner;
-	struct keel_hash_node *node = keel_hash_find(&engine->links, wc->qp_num);
+	struct keel_lane *lane = buffer->owner;
+	struct keel_hash_node *node = keel_hash_find(&lane->links, wc->qp_num);
 	struct keel_link *link = node ? keel_container_of(node, struct keel_link, by_qp_num) : NULL;
 
 	if (likely(link && wc->status == IBV_WC_SUCCESS)) {
-		int cause = take_message(engine, link, keel_buffer_data(buffer), wc->byte_len);
+		int cause =
+			take_message(lane->engine, link, keel_buffer_data(buffer), wc->byte_len);
 
 		if (unlikely(cause))
 			link->ops->ended(link, cause);
 	} else if (link) {
 		link->ops->failed(link, (int)wc->status);
 	}
-	if (likely(engine->inbox.srq))
-		keel_inbox_recycle(&engine->inbox, buffer);
+	if (likely(lane->inbox.srq))
+		keel_inbox_recycle(&lane->inbox, buffer);
 	else if (link && wc->status == IBV_WC_SUCCESS && !link->qp.retiring &&
 		 keel_inbox_repost(link->qp.verbs, buffer))
 		link->ops->failed(link, KEEL_CAUSE_DEVICE);

@@ -5,7 +5,7 @@
 
 #include "nic/poller.h"
 
-/* The handler of every buffer in an engine's inbox. */
+/* The handler of every buffer in a lane's inbox. */
 void keel_arrival_handle(struct keel_work *work, const struct ibv_wc *wc);
 
 #endif

@@ -40,6 +40,7 @@ static struct keel_tx *create_part(struct keel_bulk *bulk, uint32_t traits, size
 	part->part.offset = bulk->offset;
 	part->part.remote_addr = remote->addr;
 	part->part.remote_key = remote->key;
+	part->part.rkey = (uint32_t)remote->key;
 	bulk->offset += len;
 	remote->addr += len;
 	remote->len -= len;
@@ -127,19 +128,25 @@ static bool is_accessible(const struct keel_bulk *bulk)
 	return true;
 }
 
+static int pin_local(const struct keel_bulk *bulk, struct keel_pin *pin, void *addr, size_t len)
+{
+	struct keel_pinner *pinner = bulk->link->lane->pinner;
+
+	return keel_pin(pinner, pin, KEEL_PIN_POSTED, addr, len,
+			bulk->read ? keel_read_sink_access(pinner->nic) : 0);
+}
+
 /* Returns 0 with `*part` set, unless there is no memory for it; or the error of keel_pin(). */
 static int create_pinned_part(struct keel_bulk *bulk, struct iovec local, struct keel_tx **part)
 {
-	struct keel_pinner *pinner = bulk->link->engine->pinner;
 	struct keel_pin pin;
-	int ret = keel_pin(pinner, &pin, KEEL_PIN_POSTED, local.iov_base, local.iov_len,
-			   bulk->read ? keel_read_sink_access(pinner->nic) : 0);
+	int ret = pin_local(bulk, &pin, local.iov_base, local.iov_len);
 
 	if (ret)
 		return ret;
 	*part = create_part(bulk, KEEL_TX_PINNED, pin.len);
 	if (!*part) {
-		keel_unpin(pinner, &pin);
+		keel_unpin(&pin);
 		return 0;
 	}
 	(*part)->pin = pin;
@@ -169,6 +176,56 @@ enum keel_bulk_step keel_bulk_step(struct keel_bulk *bulk, struct keel_tx **part
 		return KEEL_BULK_PART;
 	bulk->cause = ret ? keel_pin_cause(ret) : KEEL_CAUSE_NO_MEMORY;
 	return KEEL_BULK_END;
+}
+
+/* Leaves `len` bytes in the part, and returns the rest, which is not pinned. */
+static struct keel_tx *split(struct keel_tx *part, size_t len)
+{
+	struct keel_bulk *bulk = part->part.bulk;
+	struct keel_tx *rest =
+		adopt(bulk, keel_tx_create(bulk->link, part->traits, part->len - len));
+
+	if (!rest) {
+		bulk->cause = KEEL_CAUSE_NO_MEMORY;
+		return NULL;
+	}
+	rest->serial = part->serial;
+	rest->part = part->part;
+	rest->part.offset += len;
+	rest->part.remote_addr += len;
+	rest->pin = (struct keel_pin){ .addr = (char *)part->pin.addr + len };
+	part->len = len;
+	return rest;
+}
+
+bool keel_bulk_pin_again(struct keel_tx *part, struct keel_tx **rest)
+{
+	struct keel_bulk *bulk = part->part.bulk;
+	int ret = bulk->unpinnable ? -FI_ENOMEM
+				   : pin_local(bulk, &part->pin, part->pin.addr, part->len);
+	size_t len = ret ? keel_min(part->len, KEEL_INJECT_SIZE) : part->pin.len;
+
+	if (ret == -FI_EAGAIN)
+		return false;
+	if (ret && (ret != -FI_ENOMEM || !may_copy(bulk))) {
+		bulk->cause = keel_pin_cause(ret);
+		return true;
+	}
+	bulk->unpinnable = ret;
+	if (len < part->len)
+		*rest = split(part, len);
+	return !ret || bulk->cause || keel_tx_stage(part);
+}
+
+void keel_bulk_cut_short(const struct keel_tx *tx)
+{
+	struct keel_bulk *bulk = tx->part.bulk;
+
+	if (tx->traits & KEEL_TX_CURSOR)
+		bulk->parked = NULL;
+	else
+		bulk->offset = keel_min(bulk->offset, tx->part.offset);
+	bulk->end = bulk->offset;
 }
 
 void keel_bulk_part_finished(struct keel_bulk *bulk, int cause)

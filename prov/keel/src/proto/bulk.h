@@ -48,4 +48,13 @@ int keel_bulk_start(struct keel_bulk *bulk, bool copy, struct keel_tx *trailer);
 enum keel_bulk_step keel_bulk_step(struct keel_bulk *bulk, struct keel_tx **part);
 void keel_bulk_part_finished(struct keel_bulk *bulk, int cause);
 
+/*
+ * Pins a part again, on the link's present lane; or copies it; or fails the transfer. What does not
+ * fit becomes the part `*rest`, which the caller queues behind it. False if it must wait.
+ */
+bool keel_bulk_pin_again(struct keel_tx *part, struct keel_tx **rest);
+
+/* Ends the transfer where this part or cursor, which is about to be dropped, would have begun. */
+void keel_bulk_cut_short(const struct keel_tx *tx);
+
 #endif

@@ -7,34 +7,26 @@
 #define KEEL_PROTO_ENGINE_H
 
 #include "core/ep.h"
-#include "proto/inbox.h"
+#include "proto/lane.h"
 #include "proto/recv_queue.h"
-
-/* Work requests that all of an endpoint's links may have posted. It bounds the CQ's size. */
-#define KEEL_ENGINE_DEPTH 1024
 
 struct keel_engine {
 	struct keel_ep *ep;
 	struct keel_poller *poller;
-	struct keel_pinner *pinner;
+	struct keel_pinner *pinner; /* the domain's own, which keeps the totals */
 	uint32_t in_flight;
 	struct keel_pool txs;
 	/* Filled in but for a few fields, for a lone inline message. */
 	struct ibv_send_wr express_wr;
 	struct ibv_sge express_sge;
-	struct keel_hash links; /* by QP number */
-	struct keel_inbox inbox;
 	struct keel_recv_queue recv_queue;
+	struct keel_lane home; /* it leads the list of lanes */
 
-	struct keel_hw_cq *hw_cq; /* NULL with rings: then each link reserves its own entries */
-	struct keel_buffers bounce;
-	size_t bounce_limit;
-	size_t bounce_lingering; /* posted with no signalled work behind them */
-	size_t eager_size;	 /* the longest payload that this endpoint would send eagerly */
-	size_t buffer_size;	 /* the longest that it takes */
-	size_t max_part;	 /* bytes in one write or read */
+	size_t eager_size;  /* the longest payload that this endpoint would send eagerly */
+	size_t buffer_size; /* the longest that it takes */
+	size_t max_part;    /* bytes in one write or read */
 	size_t queue_limit; /* unposted work for one link, before callers are told to try again */
-	uint8_t port;
+	uint64_t replayed;  /* work requests */
 
 	struct keel_pool rmas, offers, fetches, atomics;
 	struct keel_hash offers_by_id, fetches_by_id;
@@ -51,6 +43,12 @@ int keel_engine_enable(struct keel_engine *engine, uint8_t port);
 void keel_engine_disable(struct keel_engine *engine);
 /* Its links must be destroyed. */
 void keel_engine_destroy(struct keel_engine *engine);
+
+/* The lane on the pinner's adapter, which is opened if need be. */
+int keel_engine_get_lane(struct keel_engine *engine, struct keel_pinner *pinner,
+			 struct keel_lane **lane);
+/* Gives back the memory of spare lanes that no link is on, and spares the poll their CQs. */
+void keel_engine_close_idle_lanes(struct keel_engine *engine);
 
 /* Runs the task when something has been released, here or elsewhere in the process. */
 void keel_engine_starve(struct keel_engine *engine, struct keel_task *task);
@@ -71,9 +69,5 @@ static inline void keel_engine_count_zero_copy(struct keel_engine *engine, size_
 {
 	engine->pinner->totals.bytes_zero_copy += len;
 }
-
-/* A free bounce buffer, or NULL. */
-struct keel_buffer *keel_engine_get_bounce(struct keel_engine *engine);
-bool keel_engine_bounce_can_grow(const struct keel_engine *engine);
 
 #endif

@@ -89,7 +89,10 @@ void keel_fetch_start(const struct keel_announcement *announcement, const struct
 	};
 	keel_hash_insert(&engine->fetches_by_id, &fetch->by_id, ++engine->next_id);
 	keel_list_append(&link->fetches, &fetch->node);
-	read_window(fetch, &announcement->body);
+	if (announcement->windows_ended == link->windows_ended)
+		read_window(fetch, &announcement->body);
+	else
+		finish_window(&fetch->bulk);
 }
 
 void keel_fetch_discard(const struct keel_announcement *announcement)
@@ -104,7 +107,7 @@ bool keel_fetch_handle_window(struct keel_link *link, const struct keel_rendezvo
 	struct keel_fetch *fetch = node ? keel_container_of(node, struct keel_fetch, by_id) : NULL;
 
 	if (!fetch || fetch->bulk.link != link || fetch->reading ||
-	    body->position != fetch->bulk.end || (!body->failed && !body->window_len))
+	    body->position != fetch->bulk.end)
 		return false;
 	if (body->failed)
 		finish(fetch, KEEL_CAUSE_PEER_BUFFER);

@@ -7,6 +7,7 @@
 #include "nic/cause.h"
 #include "proto/bulk.h"
 #include "proto/fence.h"
+#include "proto/keys.h"
 #include "util/log.h"
 
 enum {
@@ -46,6 +47,13 @@ void keel_link_enqueue(struct keel_link *link, struct keel_tx *tx)
 	keel_link_wake(link);
 }
 
+void keel_link_enqueue_first(struct keel_link *link, struct keel_tx *tx)
+{
+	insert(link, link->queued.next, tx);
+	link->express_below = 0;
+	keel_link_wake(link);
+}
+
 void keel_link_submit(struct keel_link *link, struct keel_tx *tx)
 {
 	if (likely(!link->fenced_count))
@@ -79,6 +87,25 @@ void keel_link_send_control(struct keel_link *link, enum keel_op op,
 	keel_link_enqueue(link, tx);
 }
 
+bool keel_link_probe(struct keel_link *link)
+{
+	/* Where a write's completion proves nothing, a read's does. */
+	uint32_t kind = keel_link_holds_all_work(link) ? KEEL_TX_READ : KEEL_TX_WRITE;
+	struct keel_tx *tx =
+		link->probing
+			? NULL
+			: keel_tx_create(link,
+					 kind | KEEL_TX_PROBE | KEEL_TX_INTERNAL | KEEL_TX_SIGNALED,
+					 0);
+
+	if (!tx)
+		return false;
+	memset(&tx->part, 0, sizeof(tx->part));
+	link->probing = true;
+	keel_link_enqueue_first(link, tx);
+	return true;
+}
+
 /* The window's last slot is kept for a bare count, or two full windows could never open again. */
 static bool has_credit(const struct keel_link *link, bool for_ack)
 {
@@ -102,11 +129,16 @@ static bool goes_inline(const struct keel_tx *tx)
 	return !(tx->traits & KEEL_TX_READ) && tx->len <= tx->link->qp.max_inline;
 }
 
+static bool is_reachable(const struct keel_tx *tx)
+{
+	return !tx->len || goes_inline(tx) || (tx->traits & KEEL_TX_BOUNCE) ||
+	       ((tx->traits & KEEL_TX_PINNED) && tx->pin.mr);
+}
+
 /* Puts the payload where the adapter can reach it. */
 static bool make_reachable(struct keel_tx *tx)
 {
-	if (!tx->len || goes_inline(tx) || (tx->traits & (KEEL_TX_BOUNCE | KEEL_TX_PINNED)) ||
-	    keel_tx_stage(tx))
+	if (is_reachable(tx) || keel_tx_stage(tx))
 		return true;
 	keel_engine_starve(tx->link->engine, &tx->link->pump);
 	return false;
@@ -152,6 +184,22 @@ static bool advance_cursor(struct keel_link *link, struct keel_tx *cursor)
 	}
 }
 
+/* For a part that gave its pin up with its QP. It may be split, or fail. False if it must wait. */
+static bool pin_again(struct keel_link *link, struct keel_tx *part)
+{
+	struct keel_tx *rest = NULL;
+	bool done = keel_bulk_pin_again(part, &rest);
+
+	if (rest) {
+		insert(link, part->node.next, rest);
+		if (!part->part.bulk->read && keel_link_holds_all_work(link))
+			ask_for_count(link, &rest->node);
+	}
+	if (!done)
+		keel_engine_starve(link->engine, &link->pump);
+	return done;
+}
+
 /* The work at the head of the queue, made ready to post; NULL if there is none, or it must wait. */
 static struct keel_tx *next_in_queue(struct keel_link *link)
 {
@@ -166,6 +214,13 @@ static struct keel_tx *next_in_queue(struct keel_link *link)
 			keel_tx_finish(tx, KEEL_CAUSE_NONE);
 		} else if (tx->traits & KEEL_TX_CURSOR) {
 			if (!advance_cursor(link, tx))
+				return NULL;
+		} else if (unlikely(link->translates_keys) && !keel_keys_translate(link, tx)) {
+			/* The question, if it is new, is now in front. */
+			if (tx == keel_tx_first(&link->queued))
+				return NULL;
+		} else if ((tx->traits & KEEL_TX_PINNED) && !is_reachable(tx)) {
+			if (!pin_again(link, tx))
 				return NULL;
 		} else {
 			if ((keel_tx_is_message(tx) && !has_credit(link, false)) ||
@@ -194,27 +249,27 @@ static struct keel_tx *next_ack(struct keel_link *link)
 }
 
 /* Unsignalled work keeps its slot and its buffer for as long as the link is idle. */
-static bool may_linger(const struct keel_engine *engine, const struct keel_tx *tx)
+static bool may_linger(const struct keel_lane *lane, const struct keel_tx *tx)
 {
 	if ((tx->traits & KEEL_TX_BOUNCE) &&
-	    engine->bounce_lingering >= keel_min(LINGERING_BUFFERS, engine->bounce_limit / 4))
+	    lane->bounce_lingering >= keel_min(LINGERING_BUFFERS, lane->bounce_limit / 4))
 		return false;
 	return !(tx->traits & (KEEL_TX_SIGNALED | KEEL_TX_HEAP)) &&
-	       engine->in_flight < KEEL_ENGINE_DEPTH / 2;
+	       lane->engine->in_flight < KEEL_ENGINE_DEPTH / 2;
 }
 
 static bool choose_signal(struct keel_link *link, const struct keel_tx *tx)
 {
-	struct keel_engine *engine = link->engine;
+	struct keel_lane *lane = link->lane;
 
-	if (may_linger(engine, tx) && --link->until_signal) {
+	if (may_linger(lane, tx) && --link->until_signal) {
 		if (tx->traits & KEEL_TX_BOUNCE) {
 			link->bounce_lingering++;
-			engine->bounce_lingering++;
+			lane->bounce_lingering++;
 		}
 		return false;
 	}
-	engine->bounce_lingering -= link->bounce_lingering;
+	lane->bounce_lingering -= link->bounce_lingering;
 	link->bounce_lingering = 0;
 	link->until_signal = KEEL_SIGNAL_INTERVAL;
 	return true;
@@ -250,7 +305,7 @@ static void add_to_batch(struct keel_link *link, struct batch *batch, struct kee
 	*sge = (struct ibv_sge){ .addr = (uintptr_t)keel_tx_payload(tx), .length = tx->len };
 	if (tx->traits & KEEL_TX_BOUNCE)
 		sge->lkey = tx->bounce->sge.lkey;
-	else if (tx->traits & KEEL_TX_PINNED)
+	else if ((tx->traits & KEEL_TX_PINNED) && tx->pin.mr)
 		sge->lkey = tx->pin.mr->lkey;
 	*wr = (struct ibv_send_wr){
 		.wr_id = (uintptr_t)&tx->work,
@@ -263,7 +318,7 @@ static void add_to_batch(struct keel_link *link, struct batch *batch, struct kee
 	if (tx->traits & KEEL_TX_RDMA) {
 		wr->opcode = tx->traits & KEEL_TX_READ ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE;
 		wr->wr.rdma.remote_addr = tx->part.remote_addr;
-		wr->wr.rdma.rkey = tx->part.remote_key;
+		wr->wr.rdma.rkey = tx->part.rkey;
 	}
 	if (batch->count++)
 		wr[-1].next = wr;
@@ -322,7 +377,7 @@ void keel_link_pump(struct keel_task *task)
 void keel_link_handle_refused_post(struct keel_link *link, int error)
 {
 	keel_warn(EP_DATA, "%s refused a work request: %s; the QP is being replaced",
-		  link->engine->poller->nic->traits.name, fi_strerror(abs(error)));
+		  link->qp.nic->traits.name, fi_strerror(abs(error)));
 	link->fault_seen = true;
 	link->ops->failed(link, KEEL_CAUSE_DEVICE);
 }
@@ -345,7 +400,7 @@ static void release_held(struct keel_link *link)
 
 void keel_link_attend(struct keel_link *link, uint8_t header_flags)
 {
-	uint32_t ring_size = link->engine->inbox.ring_size;
+	uint32_t ring_size = link->lane->inbox.ring_size;
 
 	if ((header_flags & KEEL_HEADER_WANTS_ACK) ||
 	    (ring_size && link->received - link->told >= ring_size / 2))
@@ -362,7 +417,7 @@ void keel_link_attend(struct keel_link *link, uint8_t header_flags)
 static void hold(struct keel_link *link, struct keel_tx *tx)
 {
 	keel_list_append(&link->held, &tx->node);
-	if (!keel_engine_bounce_can_grow(link->engine))
+	if (!keel_lane_bounce_can_grow(link->lane))
 		keel_tx_unstage(tx);
 }
 
@@ -404,7 +459,8 @@ static void handle_failure(struct keel_link *link, struct keel_tx *failed,
 		tx->traits |= KEEL_TX_ARRIVED;
 	link->fault_seen = true;
 	/* It would only be refused again. */
-	if ((failed->traits & KEEL_TX_RDMA) && is_refusal(status) && !failed->part.bulk->cause) {
+	if ((failed->traits & KEEL_TX_RDMA) && (failed->traits & KEEL_TX_PART) &&
+	    is_refusal(status) && !failed->part.bulk->cause) {
 		failed->part.bulk->cause = (int)status;
 		link->headway++;
 	}

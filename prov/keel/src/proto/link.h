@@ -13,6 +13,7 @@
 #define KEEL_LINK_DEPTH 62
 #define KEEL_SIGNAL_INTERVAL 16
 
+struct keel_keys;
 struct keel_link;
 
 /* How the link calls on whoever makes its connections. */
@@ -27,6 +28,8 @@ struct keel_link_ops {
 	void (*ended)(struct keel_link *link, int cause);
 	/* The QP that keel_session_stop() retired is gone, and `received` is final. */
 	void (*stopped)(struct keel_link *link);
+	/* The body of a RAILS message. False if it breaks the protocol. */
+	bool (*told_rails)(struct keel_link *link, const void *body, size_t len);
 };
 
 struct keel_link {
@@ -65,9 +68,17 @@ struct keel_link {
 	uint32_t window; /* unacknowledged messages that the peer has room for; 0: any number */
 	size_t eager_size;
 
+	struct keel_lane *lane; /* the engine's own while it has no QP */
 	struct keel_ring *ring;
 	struct keel_hw_cq *hw_cq;
 	bool peer_counts_rma; /* so each write and read is followed by a notice */
+	bool windows_lapse;   /* with the QP that they were offered on */
+	bool translates_keys; /* the peer is on a spare adapter */
+	struct keel_keys *keys;
+	uint32_t windows_ended; /* how often they have */
+	bool probing;
+	bool awaited;	      /* by a receive, as of keel_recv_mark_awaited() */
+	size_t kept_messages; /* that wait for a receive, and point here */
 	struct keel_list offers, fetches, rmas, atomics; /* each oldest first */
 	size_t atomic_count;
 
@@ -82,7 +93,9 @@ struct keel_link {
 
 /* Adds work at the end. It is posted by the poller's tasks. */
 void keel_link_enqueue(struct keel_link *link, struct keel_tx *tx);
-/* The same for the application's work, which a fence holds back. */
+/* Or at the front, for keel's own work on which the rest may wait. */
+void keel_link_enqueue_first(struct keel_link *link, struct keel_tx *tx);
+/* At the end, for the application's work, which a fence holds back. */
 void keel_link_submit(struct keel_link *link, struct keel_tx *tx);
 
 /* Has the poller's tasks post what can be posted. */
@@ -95,6 +108,9 @@ struct keel_tx *keel_link_create_control(struct keel_link *link, enum keel_op op
 /* Makes one and queues it. */
 void keel_link_send_control(struct keel_link *link, enum keel_op op,
 			    const struct keel_rendezvous *body);
+
+/* Has the adapter find out whether the peer's is still there, unless it is already doing so. */
+bool keel_link_probe(struct keel_link *link);
 
 /* Whether a message that was queued now would be posted at once. */
 bool keel_link_would_post(const struct keel_link *link);

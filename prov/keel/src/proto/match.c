@@ -88,6 +88,19 @@ struct keel_posted *keel_match_search_posted(const struct keel_match *match,
 	return best;
 }
 
+void keel_match_visit_posted(struct keel_match *match, void (*visit)(struct keel_posted *, void *),
+			     void *argument)
+{
+	struct keel_posted *posted, *next;
+
+	for (size_t i = 0; match->posted.count && i < match->posted.bucket_count; i++) {
+		keel_list_for_each_safe(posted, next, &match->posted.buckets[i], node.chain)
+			visit(posted, argument);
+	}
+	keel_list_for_each_safe(posted, next, &match->wildcards, node.chain)
+		visit(posted, argument);
+}
+
 void keel_match_unpost_all(struct keel_match *match, struct keel_list *unposted)
 {
 	for (size_t i = 0; i < match->posted.bucket_count; i++)

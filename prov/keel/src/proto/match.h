@@ -51,6 +51,9 @@ struct keel_posted *keel_match_find_wildcard(const struct keel_match *match, uin
 					     const void *source, struct keel_posted *best);
 /* Moves every receive, by its `node.chain`, to a list of the caller's. */
 void keel_match_unpost_all(struct keel_match *match, struct keel_list *unposted);
+/* Calls `visit` on every receive, in no order. It may unpost the one that it is given. */
+void keel_match_visit_posted(struct keel_match *match, void (*visit)(struct keel_posted *, void *),
+			     void *argument);
 /* The earliest receive that `test` accepts. This looks at all of them. */
 struct keel_posted *keel_match_search_posted(const struct keel_match *match,
 					     bool (*test)(const struct keel_posted *, const void *),

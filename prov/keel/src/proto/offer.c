@@ -17,10 +17,16 @@ static struct keel_offer *find(struct keel_link *link, uint64_t id)
 
 static void close_window(struct keel_offer *offer)
 {
-	struct keel_engine *engine = offer->link->engine;
+	keel_unpin(&offer->window);
+	keel_engine_relieve(offer->link->engine);
+}
 
-	keel_unpin(engine->pinner, &offer->window);
-	keel_engine_relieve(engine);
+void keel_offer_close_windows(struct keel_link *link)
+{
+	struct keel_offer *offer;
+
+	keel_list_for_each(offer, &link->offers, node)
+		close_window(offer);
 }
 
 static void finish(struct keel_offer *offer, int cause)
@@ -37,12 +43,18 @@ static void finish(struct keel_offer *offer, int cause)
 	keel_pool_put(&engine->offers, offer);
 }
 
+/* Between two QPs it is not known where a window would be needed. */
+static bool can_open_window(const struct keel_link *link)
+{
+	return (link->qp.verbs || !link->windows_lapse) && !link->lane->pinner->nic->failed;
+}
+
 /* It is only ever read, so a read-only buffer will do. */
 static int open_window(struct keel_offer *offer, enum keel_pin_use use,
 		       struct keel_rendezvous *body)
 {
 	struct iovec piece = keel_iov_at(offer->iov, offer->iov_count, offer->position);
-	int ret = keel_pin(offer->link->engine->pinner, &offer->window, use, piece.iov_base,
+	int ret = keel_pin(offer->link->lane->pinner, &offer->window, use, piece.iov_base,
 			   keel_min(piece.iov_len, WINDOW_SIZE), IBV_ACCESS_REMOTE_READ);
 
 	if (!ret) {
@@ -59,7 +71,7 @@ static void answer_request(struct keel_task *task)
 	struct keel_rendezvous body = { .offer_id = offer->by_id.key,
 					.fetch_id = offer->fetch_id,
 					.position = offer->position };
-	int ret = open_window(offer, KEEL_PIN_REQUESTED, &body);
+	int ret = can_open_window(offer->link) ? open_window(offer, KEEL_PIN_REQUESTED, &body) : 0;
 
 	if (ret == -FI_EAGAIN) {
 		keel_engine_starve(offer->link->engine, task);
@@ -76,7 +88,9 @@ static int announce(struct keel_offer *offer, struct keel_header header, uint64_
 {
 	struct keel_rendezvous body = { .offer_id = id, .position = offer->len };
 	struct keel_tx *tx;
-	int ret = offer->len ? open_window(offer, KEEL_PIN_ADVANCE, &body) : 0;
+	int ret = offer->len && can_open_window(offer->link)
+			  ? open_window(offer, KEEL_PIN_ADVANCE, &body)
+			  : 0;
 
 	/* Without a window now, the receiver asks for one when it has matched the message. */
 	if (ret && ret != -FI_EAGAIN)

@@ -35,6 +35,9 @@ int keel_offer_start(struct keel_link *link, const struct keel_header *header,
 bool keel_offer_handle_request(struct keel_link *link, const struct keel_rendezvous *body);
 bool keel_offer_handle_done(struct keel_link *link, const struct keel_rendezvous *body);
 
+/* The receiver will ask for each again. */
+void keel_offer_close_windows(struct keel_link *link);
+
 /* Makes the offer of an unsent announcement belong to the link's new session. */
 void keel_offer_carry_over(struct keel_link *link, const struct keel_header *message);
 /* Fails the offers of sessions that have ended. */

@@ -139,6 +139,17 @@ static void fill_slot(struct keel_engine *engine, const struct keel_slot *slot,
 	keel_slot_finish(engine, slot, envelope, KEEL_CAUSE_NONE);
 }
 
+static struct keel_link *origin_of(const struct message *message)
+{
+	return (struct keel_link *)message->waiting.source;
+}
+
+static void free_message(struct message *message)
+{
+	origin_of(message)->kept_messages--;
+	free(message);
+}
+
 static bool keep_message(struct keel_match *match, const struct keel_envelope *envelope,
 			 const void *payload, bool announced)
 {
@@ -156,6 +167,7 @@ static bool keep_message(struct keel_match *match, const struct keel_envelope *e
 	memcpy(message->payload, payload, len);
 	keel_engine_count_copy(envelope->origin->engine, announced ? 0 : len);
 	keel_match_add_waiting(match, &message->waiting);
+	origin_of(message)->kept_messages++;
 	return true;
 }
 
@@ -208,7 +220,7 @@ static void discard(struct message *message)
 {
 	if (message->announced)
 		keel_fetch_discard((const void *)message->payload);
-	free(message);
+	free_message(message);
 }
 
 static void peek(struct keel_engine *engine, const struct keel_slot *slot,
@@ -256,7 +268,7 @@ static int receive_claimed(struct keel_engine *engine, const struct keel_slot *s
 	}
 	envelope = open_envelope(message);
 	fill_slot(engine, slot, &envelope, message->payload, message->announced);
-	free(message);
+	free_message(message);
 	return 0;
 }
 
@@ -288,7 +300,7 @@ static int post(struct keel_engine *engine, const struct keel_slot *whole,
 		keel_match_remove_waiting(match, &message->waiting);
 		posted = take_slot(engine, recv, envelope.len, &slot);
 		fill_slot(engine, &slot, &envelope, message->payload, message->announced);
-		free(message);
+		free_message(message);
 	}
 	if (posted && engine->recv_queue.end_cause) {
 		keel_match_unpost(match, &recv->posted);
@@ -338,6 +350,81 @@ void keel_recv_shut_down(struct keel_engine *engine, int cause)
 	}
 	keel_list_for_each_safe(recv, next, &unposted, posted.node.chain)
 		take_back(engine, recv, cause);
+}
+
+static void mark_source(struct keel_posted *posted, void *any_source)
+{
+	struct keel_link *source = (struct keel_link *)posted->pattern.source;
+
+	if (source)
+		source->awaited = true;
+	else
+		*(bool *)any_source = true;
+}
+
+bool keel_recv_mark_awaited(struct keel_engine *engine)
+{
+	bool any_source = false;
+
+	for (int tagged = 0; tagged <= 1; tagged++)
+		keel_match_visit_posted(keel_recv_match(engine, tagged), mark_source, &any_source);
+	return any_source;
+}
+
+struct keel_recv_moment keel_recv_now(struct keel_engine *engine)
+{
+	return (struct keel_recv_moment){ { keel_recv_match(engine, false)->next_order,
+					    keel_recv_match(engine, true)->next_order } };
+}
+
+struct failure {
+	struct keel_link *source;
+	struct keel_recv_moment before;
+	int cause;
+	bool found;
+};
+
+static void fail_if_directed(struct keel_posted *posted, void *argument)
+{
+	struct failure *failure = argument;
+	struct keel_engine *engine = failure->source->engine;
+	struct keel_recv *recv = keel_recv_of(posted);
+	bool tagged = recv->slot.flags & FI_TAGGED;
+
+	if (posted->pattern.source != failure->source ||
+	    posted->order >= failure->before.order[tagged])
+		return;
+	failure->found = true;
+	keel_match_unpost(keel_recv_match(engine, tagged), posted);
+	take_back(engine, recv, failure->cause);
+}
+
+bool keel_recv_fail_directed(struct keel_link *link, struct keel_recv_moment before, int cause)
+{
+	struct failure failure = { link, before, cause, false };
+
+	for (int tagged = 0; tagged <= 1; tagged++)
+		keel_match_visit_posted(keel_recv_match(link->engine, tagged), fail_if_directed,
+					&failure);
+	return failure.found;
+}
+
+size_t keel_recv_drop_messages(struct keel_link *link)
+{
+	size_t kept = link->kept_messages;
+	struct message *message, *next;
+
+	for (int tagged = 0; tagged <= 1 && link->kept_messages; tagged++) {
+		struct keel_match *match = keel_recv_match(link->engine, tagged);
+
+		keel_list_for_each_safe(message, next, &match->arrivals, waiting.arrival) {
+			if (origin_of(message) != link)
+				continue;
+			keel_match_remove_waiting(match, &message->waiting);
+			free_message(message);
+		}
+	}
+	return kept - link->kept_messages;
 }
 
 static bool has_context(const struct keel_posted *posted, const void *context)

@@ -42,6 +42,12 @@ struct keel_announcement {
 	struct keel_rendezvous body; /* in host order */
 	struct keel_link *link;
 	uint32_t generation;
+	uint32_t windows_ended; /* its window holds only while the link's count is the same */
+};
+
+/* A place in the order in which receives are posted. */
+struct keel_recv_moment {
+	uint64_t order[2]; /* untagged, tagged */
 };
 
 /* Any receive, peek or claim. `source` is NULL for any. `flags` has FI_MSG or FI_TAGGED. */
@@ -50,6 +56,16 @@ ssize_t keel_recv_post(struct keel_engine *engine, const struct fi_msg_tagged *m
 void keel_recv_cancel(struct keel_engine *engine, void *context);
 /* Fails every posted receive, and each later one that finds no message waiting. */
 void keel_recv_shut_down(struct keel_engine *engine, int cause);
+
+/* Sets `awaited` in each link that a receive is directed at. True if one takes any source. */
+bool keel_recv_mark_awaited(struct keel_engine *engine);
+
+struct keel_recv_moment keel_recv_now(struct keel_engine *engine);
+/* Fails the receives that were directed at the link before that moment. False if there were none.
+ */
+bool keel_recv_fail_directed(struct keel_link *link, struct keel_recv_moment before, int cause);
+/* Drops the link's messages that wait unclaimed, and returns how many there were. */
+size_t keel_recv_drop_messages(struct keel_link *link);
 
 /*
  * Gives a message to `recv`, or keeps it if that is NULL. If it is `announced`, the payload

@@ -4,6 +4,7 @@
 #include "nic/cause.h"
 #include "proto/atomic.h"
 #include "proto/bulk.h"
+#include "proto/detach.h"
 #include "proto/fetch.h"
 #include "proto/offer.h"
 
@@ -18,7 +19,7 @@ static struct keel_link *link_of(struct keel_qp *qp)
 
 static size_t own_cq_entries(const struct keel_link *link)
 {
-	return KEEL_LINK_DEPTH + 1 + link->engine->inbox.ring_size;
+	return KEEL_LINK_DEPTH + 1 + link->lane->inbox.ring_size;
 }
 
 /* Until the peer has said more, only what every peer takes. */
@@ -30,9 +31,11 @@ static void limit_eager_size(struct keel_link *link, size_t peer_buffer_size)
 void keel_session_init(struct keel_link *link, struct keel_engine *engine,
 		       const struct keel_link_ops *ops)
 {
-	*link = (struct keel_link){
-		.engine = engine, .origin = link, .addr = FI_ADDR_NOTAVAIL, .ops = ops
-	};
+	*link = (struct keel_link){ .engine = engine,
+				    .lane = &engine->home,
+				    .origin = link,
+				    .addr = FI_ADDR_NOTAVAIL,
+				    .ops = ops };
 	keel_list_init(&link->posted);
 	keel_list_init(&link->queued);
 	keel_list_init(&link->held);
@@ -48,18 +51,18 @@ void keel_session_init(struct keel_link *link, struct keel_engine *engine,
 
 struct keel_terms keel_session_terms(const struct keel_link *link)
 {
-	uint32_t ring_size = link->engine->inbox.ring_size;
+	uint32_t ring_size = link->lane->inbox.ring_size;
 
-	/* A count may leave while the buffer of its last message is not yet posted again. */
-	return (struct keel_terms){ (uint32_t)link->received, ring_size ? ring_size - 1 : 0,
-				    link->engine->buffer_size,
-				    link->engine->ep->caps & FI_RMA_EVENT };
-}
-
-static void finish_all(struct keel_list *list, int cause)
-{
-	while (!keel_list_empty(list))
-		keel_tx_finish(keel_container_of(keel_list_pop(list), struct keel_tx, node), cause);
+	return (struct keel_terms){
+		.received = (uint32_t)link->received,
+		/* A count may leave while the buffer of its last message is not yet posted again.
+		 */
+		.window = ring_size ? ring_size - 1 : 0,
+		.buffer_size = link->engine->buffer_size,
+		.counts_rma = link->engine->ep->caps & FI_RMA_EVENT,
+		.moves = true,
+		.on_spare_adapter = link->lane != &link->engine->home,
+	};
 }
 
 static void move(struct keel_list *to, struct keel_tx *tx)
@@ -71,8 +74,27 @@ static void move(struct keel_list *to, struct keel_tx *tx)
 void keel_session_deafen(struct keel_link *link)
 {
 	if (link->listening)
-		keel_hash_remove(&link->engine->links, &link->by_qp_num);
+		keel_hash_remove(&link->lane->links, &link->by_qp_num);
 	link->listening = false;
+}
+
+static void change_lane(struct keel_link *link, struct keel_lane *lane)
+{
+	link->lane->users -= link->lane != &link->engine->home;
+	lane->users += lane != &link->engine->home;
+	link->lane = lane;
+}
+
+static void leave_lane(struct keel_link *link)
+{
+	keel_session_deafen(link);
+	keel_inbox_detach(&link->lane->inbox, &link->ring);
+	if (link->hw_cq)
+		keel_poller_release(link->hw_cq, own_cq_entries(link));
+	link->hw_cq = NULL;
+	link->lane->bounce_lingering -= link->bounce_lingering;
+	link->bounce_lingering = 0;
+	change_lane(link, &link->engine->home);
 }
 
 /* The QP is gone. What it did not finish waits in `posted` for the peer's count. */
@@ -83,30 +105,21 @@ static void detach(struct keel_link *link)
 	struct keel_tx *tx, *next;
 	struct keel_list refused;
 
-	keel_session_deafen(link);
-	keel_inbox_detach(&engine->inbox, &link->ring);
-	if (link->hw_cq)
-		keel_poller_release(link->hw_cq, own_cq_entries(link));
-	link->hw_cq = NULL;
-
+	leave_lane(link);
 	keel_list_init(&refused);
 	keel_list_for_each_safe(tx, next, &link->posted, node) {
 		/* A QP that was never started says nothing about the work of the one before. */
 		if (all_arrived && link->in_flight)
 			tx->traits |= KEEL_TX_ARRIVED;
-		keel_tx_unstage(tx);
 		if ((tx->traits & KEEL_TX_PART) && tx->part.bulk->cause) {
 			link->withdrawn += keel_tx_is_message(tx);
 			move(&refused, tx);
 		}
 	}
-	keel_list_for_each(tx, &link->queued, node)
-		keel_tx_unstage(tx);
 	engine->in_flight -= link->in_flight;
 	link->in_flight = 0;
-	engine->bounce_lingering -= link->bounce_lingering;
-	link->bounce_lingering = 0;
-	finish_all(&refused, KEEL_CAUSE_CANCELED);
+	keel_tx_finish_all(&refused, KEEL_CAUSE_CANCELED);
+	keel_detach_work(link);
 	keel_engine_relieve(engine);
 }
 
@@ -124,36 +137,59 @@ static void handle_retired(struct keel_qp *qp)
 	keel_poller_run_tasks(link->engine->poller);
 }
 
-int keel_session_attach(struct keel_link *link)
+static int create_qp(struct keel_link *link, uint8_t port)
 {
 	static const struct keel_qp_ops qp_ops = { handle_broken, handle_retired };
-	struct keel_engine *engine = link->engine;
+	struct keel_lane *lane = link->lane;
+	struct keel_nic *nic = lane->pinner->nic;
 	struct keel_qp_attr attr = {
 		.type = IBV_QPT_RC,
-		.srq = engine->inbox.srq,
+		.srq = lane->inbox.srq,
 		.send_depth = KEEL_LINK_DEPTH,
-		.recv_depth = engine->inbox.ring_size,
+		.recv_depth = lane->inbox.ring_size,
 		.max_sge = 1,
-		.inline_size = engine->ep->domain->settings.inline_size,
-		.port = engine->port,
+		.inline_size = nic->settings->inline_size,
+		.port = port,
 	};
 	int ret = 0;
 
-	if (!engine->hw_cq && !link->hw_cq)
-		ret = keel_poller_reserve(engine->poller, own_cq_entries(link), &link->hw_cq);
+	if (!lane->hw_cq)
+		ret = keel_poller_reserve(link->engine->poller, nic, own_cq_entries(link),
+					  &link->hw_cq);
+	attr.cq = lane->hw_cq ? lane->hw_cq : link->hw_cq;
+	return ret ? ret : keel_qp_create(&link->qp, &attr, &qp_ops);
+}
+
+int keel_session_attach(struct keel_link *link, const struct keel_rail *rail)
+{
+	struct keel_lane *lane;
+	int ret = keel_engine_get_lane(link->engine, rail->pinner, &lane);
+
 	if (ret)
 		return ret;
-	attr.cq = (engine->hw_cq ? engine->hw_cq : link->hw_cq)->cq;
-	ret = keel_qp_create(&link->qp, engine->poller, &attr, &qp_ops);
-	if (ret)
+	/* Windows that were opened before the first connection are on the endpoint's own adapter.
+	 */
+	if (lane != link->lane)
+		keel_detach_windows(link);
+	change_lane(link, lane);
+	ret = create_qp(link, rail->port);
+	if (ret) {
+		leave_lane(link);
 		return ret;
+	}
 	link->fault_seen = false;
 	link->until_signal = KEEL_SIGNAL_INTERVAL;
 	link->told = link->received; /* the handshake tells it */
 	link->listening = true;
 	link->attentive = true;
-	keel_hash_insert(&engine->links, &link->by_qp_num, link->qp.verbs->qp_num);
-	return keel_inbox_attach(&engine->inbox, link->qp.verbs, &link->ring);
+	keel_hash_insert(&lane->links, &link->by_qp_num, link->qp.verbs->qp_num);
+	return keel_inbox_attach(&lane->inbox, link->qp.verbs, &link->ring);
+}
+
+void keel_session_agree(struct keel_link *link, const struct keel_terms *terms)
+{
+	link->windows_lapse = terms->moves;
+	link->translates_keys = terms->on_spare_adapter;
 }
 
 /* RC executes in order, so a write is done if a later message came. A read's answer may not be. */
@@ -176,7 +212,7 @@ static void settle(struct keel_link *link, uint64_t peer_received)
 			link->headway++;
 		}
 	}
-	finish_all(&covered, KEEL_CAUSE_NONE);
+	keel_tx_finish_all(&covered, KEEL_CAUSE_NONE);
 }
 
 static bool can_replay_from(struct keel_link *link, uint64_t peer_received)
@@ -218,7 +254,7 @@ int keel_session_start(struct keel_link *link, const struct keel_terms *terms)
 	struct keel_tx *tx;
 
 	if (!can_replay_from(link, peer_received))
-		return KEEL_CAUSE_PROTOCOL;
+		return peer_received < link->sent ? KEEL_CAUSE_MESSAGES_LOST : KEEL_CAUSE_PROTOCOL;
 	settle(link, peer_received);
 	if (keel_link_holds_all_work(link))
 		suspect_first_work(link);
@@ -226,6 +262,7 @@ int keel_session_start(struct keel_link *link, const struct keel_terms *terms)
 		tx->traits &= ~KEEL_TX_ARRIVED;
 		/* It will get another number; this one only says that it was posted once. */
 		tx->serial = UINT64_MAX;
+		link->engine->replayed++;
 		link->queued_count++;
 	}
 	keel_list_splice(link->queued.next, &link->posted);
@@ -312,8 +349,8 @@ void keel_session_end(struct keel_link *link, int cause, bool spare_unsent)
 	link->queued_count -= sift_unsent(link, &link->queued, spare_unsent, &doomed);
 	link->fenced_count -= sift_unsent(link, &link->fenced, spare_unsent, &doomed);
 
-	finish_all(&arrived, KEEL_CAUSE_NONE);
-	finish_all(&doomed, cause);
+	keel_tx_finish_all(&arrived, KEEL_CAUSE_NONE);
+	keel_tx_finish_all(&doomed, cause);
 	keel_offer_end_session(link, cause);
 	keel_fetch_end_session(link, cause);
 	keel_atomic_end_session(link, cause);
@@ -347,7 +384,7 @@ static bool has_open_operations(const struct keel_link *link)
 
 static bool is_goodbye(struct keel_tx *tx)
 {
-	return (tx->traits & KEEL_TX_INTERNAL) && keel_tx_header(tx)->op == KEEL_OP_GOODBYE;
+	return keel_tx_is_op(tx, KEEL_OP_GOODBYE);
 }
 
 /* A bare count is work too: a peer that waits for it may not know that the connection is lost. */
@@ -357,9 +394,9 @@ static bool needs_peer(struct keel_tx *tx)
 	       !is_goodbye(tx);
 }
 
-bool keel_session_has_work(struct keel_link *link)
+bool keel_session_has_work(const struct keel_link *link)
 {
-	struct keel_list *lists[] = { &link->held, &link->posted, &link->queued };
+	const struct keel_list *lists[] = { &link->held, &link->posted, &link->queued };
 	struct keel_tx *tx;
 
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(lists); i++) {
@@ -369,6 +406,25 @@ bool keel_session_has_work(struct keel_link *link)
 		}
 	}
 	return link->ack_due || has_open_operations(link);
+}
+
+static bool holds_signaled_work(const struct keel_list *list)
+{
+	const struct keel_tx *tx;
+
+	keel_list_for_each(tx, list, node) {
+		if (tx->traits & KEEL_TX_SIGNALED)
+			return true;
+	}
+	return false;
+}
+
+/* Posted work is for the adapter to give up on, unless it leaves that to TCP. */
+bool keel_session_awaits_peer(const struct keel_link *link)
+{
+	return has_open_operations(link) || link->queued_count ||
+	       holds_signaled_work(&link->held) ||
+	       (keel_link_holds_all_work(link) && holds_signaled_work(&link->posted));
 }
 
 static bool holds_goodbye(struct keel_list *list)

@@ -14,6 +14,8 @@ struct keel_terms {
 	uint32_t window;
 	size_t buffer_size;
 	bool counts_rma;
+	bool moves;	       /* it knows of spare paths, and lets windows lapse with their QP */
+	bool on_spare_adapter; /* so the rkeys in its keys do not hold */
 };
 
 void keel_session_init(struct keel_link *link, struct keel_engine *engine,
@@ -25,7 +27,9 @@ void keel_session_destroy(struct keel_link *link);
 struct keel_terms keel_session_terms(const struct keel_link *link);
 
 /* Gives the link a new QP, which may receive. Success or not, keel_session_stop() undoes it. */
-int keel_session_attach(struct keel_link *link);
+int keel_session_attach(struct keel_link *link, const struct keel_rail *rail);
+/* Takes what holds as soon as the peer may send, which can be before the start. */
+void keel_session_agree(struct keel_link *link, const struct keel_terms *terms);
 /* The QP is connected. Returns an enum keel_cause if the peer's count cannot be right. */
 int keel_session_start(struct keel_link *link, const struct keel_terms *terms);
 /* Retires the QP. `stopped` follows, unless there was no QP, which gives false. */
@@ -40,7 +44,9 @@ void keel_session_deafen(struct keel_link *link);
 void keel_session_end(struct keel_link *link, int cause, bool spare_unsent);
 
 /* Whether anything needs the peer, so that a lost connection is worth making again. */
-bool keel_session_has_work(struct keel_link *link);
+bool keel_session_has_work(const struct keel_link *link);
+/* Whether anything would wait for ever if the peer fell silent. */
+bool keel_session_awaits_peer(const struct keel_link *link);
 /* For a link that is up, again and again: says goodbye behind all other work. True once said. */
 bool keel_session_say_goodbye(struct keel_link *link);
 

@@ -15,7 +15,7 @@ static bool find_storage(struct keel_tx *tx)
 	if ((tx->traits & (KEEL_TX_READ | KEEL_TX_PINNED)) || tx->len <= KEEL_TX_EMBEDDED)
 		return true;
 	if (keel_tx_is_message(tx) && keel_link_would_post(link)) {
-		tx->bounce = keel_engine_get_bounce(link->engine);
+		tx->bounce = keel_lane_get_bounce(link->lane);
 		if (tx->bounce) {
 			tx->traits |= KEEL_TX_BOUNCE;
 			return true;
@@ -56,12 +56,10 @@ struct keel_tx *keel_tx_create_message(struct keel_link *link, uint32_t traits,
 
 static void release_storage(struct keel_tx *tx)
 {
-	struct keel_engine *engine = tx->link->engine;
-
 	if (tx->traits & KEEL_TX_BOUNCE)
-		keel_buffers_put(&engine->bounce, tx->bounce);
+		keel_lane_put_bounce(tx->bounce);
 	else if (tx->traits & KEEL_TX_PINNED)
-		keel_unpin(engine->pinner, &tx->pin);
+		keel_unpin(&tx->pin);
 	else if (tx->traits & KEEL_TX_HEAP)
 		free(tx->heap);
 	tx->traits &= ~(KEEL_TX_BOUNCE | KEEL_TX_PINNED | KEEL_TX_HEAP);
@@ -84,6 +82,8 @@ void keel_tx_finish(struct keel_tx *tx, int cause)
 					 keel_tx_payload(tx), tx->len);
 			keel_engine_count_copy(engine, tx->len);
 		}
+	} else if (tx->traits & KEEL_TX_PROBE) {
+		tx->link->probing = false;
 	} else if (tx->traits & KEEL_TX_FENCE) {
 		keel_fence_note_answer(tx->link);
 	} else if (tx->traits & KEEL_TX_OPERATION) {
@@ -99,6 +99,12 @@ void keel_tx_finish(struct keel_tx *tx, int cause)
 		keel_bulk_part_finished(bulk, cause);
 }
 
+void keel_tx_finish_all(struct keel_list *list, int cause)
+{
+	while (!keel_list_empty(list))
+		keel_tx_finish(keel_container_of(keel_list_pop(list), struct keel_tx, node), cause);
+}
+
 /* keel's own messages are no payload. */
 static void copy_contents(void *to, struct keel_tx *tx)
 {
@@ -111,7 +117,7 @@ static void copy_contents(void *to, struct keel_tx *tx)
 
 bool keel_tx_stage(struct keel_tx *tx)
 {
-	struct keel_buffer *bounce = keel_engine_get_bounce(tx->link->engine);
+	struct keel_buffer *bounce = keel_lane_get_bounce(tx->link->lane);
 
 	if (!bounce)
 		return false;
@@ -123,17 +129,17 @@ bool keel_tx_stage(struct keel_tx *tx)
 	return true;
 }
 
-void keel_tx_unstage(struct keel_tx *tx)
+bool keel_tx_unstage(struct keel_tx *tx)
 {
 	void *copy = tx->bytes;
 
 	if (!(tx->traits & KEEL_TX_BOUNCE))
-		return;
+		return true;
 	if (!(tx->traits & KEEL_TX_READ)) {
 		if (tx->len > KEEL_TX_EMBEDDED)
 			copy = malloc(tx->len);
 		if (!copy)
-			return;
+			return false;
 		copy_contents(copy, tx);
 	}
 	release_storage(tx);
@@ -141,4 +147,5 @@ void keel_tx_unstage(struct keel_tx *tx)
 		tx->heap = copy;
 		tx->traits |= KEEL_TX_HEAP;
 	}
+	return true;
 }

@@ -41,6 +41,8 @@ enum keel_tx_trait {
 	KEEL_TX_FENCE = 1 << 14,
 	/* It was made before the peer said whether it counts RMA, and is needed only if it does. */
 	KEEL_TX_IF_COUNTED = 1 << 15,
+	/* An empty write or read that is no part of anything. It ends with its QP. */
+	KEEL_TX_PROBE = 1 << 16,
 };
 
 #define KEEL_TX_RDMA (KEEL_TX_WRITE | KEEL_TX_READ)
@@ -66,7 +68,8 @@ struct keel_tx {
 			struct keel_bulk *bulk;
 			size_t offset; /* in the local buffer */
 			uint64_t remote_addr;
-			uint32_t remote_key;
+			uint64_t remote_key; /* as the application or the window gave it */
+			uint32_t rkey;	     /* what that is on the present connection */
 		} part;
 	};
 	union {
@@ -90,11 +93,12 @@ struct keel_tx *keel_tx_create_message(struct keel_link *link, uint32_t traits,
 void keel_tx_destroy(struct keel_tx *tx);
 /* Tells whoever it answers to, and frees it. It is on no list. */
 void keel_tx_finish(struct keel_tx *tx, int cause);
+void keel_tx_finish_all(struct keel_list *list, int cause);
 
 /* Moves the payload into a bounce buffer. False if there is none. */
 bool keel_tx_stage(struct keel_tx *tx);
-/* Gives the bounce buffer up, for work that may now wait for long. */
-void keel_tx_unstage(struct keel_tx *tx);
+/* Gives the bounce buffer up, for work that may now wait for long. False without memory. */
+bool keel_tx_unstage(struct keel_tx *tx);
 
 static inline bool keel_tx_is_message(const struct keel_tx *tx)
 {
@@ -113,6 +117,11 @@ static inline void *keel_tx_payload(struct keel_tx *tx)
 static inline struct keel_header *keel_tx_header(struct keel_tx *tx)
 {
 	return keel_tx_payload(tx);
+}
+
+static inline bool keel_tx_is_op(struct keel_tx *tx, enum keel_op op)
+{
+	return keel_tx_is_message(tx) && keel_tx_header(tx)->op == op;
 }
 
 static inline struct keel_tx *keel_tx_first(const struct keel_list *list)

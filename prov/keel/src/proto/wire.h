@@ -22,6 +22,9 @@ enum keel_op {
 	KEEL_OP_WAS_READ,  /* an RMA read has completed */
 	KEEL_OP_ATOMIC,	   /* `tag` is the initiator's id for it */
 	KEEL_OP_RESULT,	   /* the answer, with that `tag`; `data` is 1 if it was refused */
+	KEEL_OP_RAILS,	   /* where else the endpoint listens */
+	KEEL_OP_ASK_KEY,   /* `tag` is a key, whose rkey on this connection is wanted */
+	KEEL_OP_KEY,	   /* the answer, with that `tag`; `data` is the rkey, or a refusal */
 };
 
 enum keel_header_flag {
@@ -61,6 +64,14 @@ struct keel_atomic_head {
 struct keel_atomic_segment {
 	uint64_t addr, count, key;
 };
+
+enum keel_key_refusal {
+	KEEL_KEY_UNKNOWN = 1,
+	KEEL_KEY_UNPINNABLE,
+};
+
+/* In KEY's `data`, above the rkey. */
+#define KEEL_KEY_REFUSAL_SHIFT 32
 
 /* For operands and what is compared, together. */
 #define KEEL_ATOMIC_PAYLOAD 8064

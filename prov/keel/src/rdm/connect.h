@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Keeping a peer connected for as long as there is work for it: connecting on demand, crossing
- * requests, replacing a failed QP, and giving up. docs/protocol.md has the state machine.
+ * Keeping a peer connected: connecting on demand, crossing requests, replacing a failed QP,
+ * changing paths, and giving up. docs/protocol.md has the state machine.
  */
 #ifndef KEEL_RDM_CONNECT_H
 #define KEEL_RDM_CONNECT_H
@@ -9,8 +9,18 @@
 #include "rdm/peer.h"
 
 void keel_connect_init(struct keel_peer *peer);
-int keel_connect_listen(struct keel_rdm *rdm, int backlog);
 
+/* Connects although there may be no work, to find out whether the peer is there. */
+void keel_connect_seek(struct keel_peer *peer);
+/* The request is answered, now or later, or rejected. */
+void keel_connect_take_request(struct keel_peer *peer, struct keel_conn *request,
+			       const struct keel_hello *hello, struct keel_path path);
+void keel_connect_reject(struct keel_conn *request, enum keel_verdict verdict);
+/* A scout has found the peer at the end of this path. */
+void keel_connect_take_path(struct keel_peer *peer, const struct keel_path *path);
+
+/* Gives up the present connection or attempt, for another. It ends no work. */
+void keel_connect_drop(struct keel_peer *peer, int cause);
 /* Ends the session, and fails all work for the peer, as soon as its QP is gone. */
 void keel_connect_give_up(struct keel_peer *peer, int cause);
 

@@ -11,6 +11,7 @@
 #include "proto/atomic.h"
 #include "proto/recv.h"
 #include "rdm/connect.h"
+#include "rdm/doors.h"
 #include "rdm/transfer.h"
 #include "util/clock.h"
 #include "util/iov.h"
@@ -33,7 +34,6 @@ enum {
 	/* Receives are not capped. This is only what is reported. */
 	DEFAULT_RX_SIZE = 65536,
 	LARGEST_QUEUE = 1 << 24,
-	LISTEN_BACKLOG = 1024,
 };
 
 static struct keel_rdm *rdm_of(struct fid *fid)
@@ -75,9 +75,9 @@ static int enable(struct keel_ep *ep)
 	ret = keel_ep_check_av(ep, &rdm->addr);
 	if (ret)
 		return ret;
-	ret = keel_engine_enable(&rdm->engine, rdm->listener->port);
+	ret = keel_engine_enable(&rdm->engine, rdm->doors->listener->port);
 	if (!ret)
-		ret = keel_connect_listen(rdm, LISTEN_BACKLOG);
+		ret = keel_doors_open(rdm);
 	if (ret) {
 		keel_engine_disable(&rdm->engine);
 		return ret;
@@ -91,11 +91,27 @@ static void lose_device(struct keel_ep *ep)
 	struct keel_rdm *rdm = keel_rdm_of(ep);
 	struct keel_peer *peer;
 
-	keel_conn_close(rdm->listener);
-	rdm->listener = NULL;
-	keel_list_for_each(peer, &rdm->peers, node)
-		keel_connect_give_up(peer, KEEL_CAUSE_DEVICE_GONE);
-	keel_recv_shut_down(&rdm->engine, KEEL_CAUSE_DEVICE_GONE);
+	if (rdm->stranded)
+		return;
+	rdm->stranded = !keel_doors_close_dead(rdm);
+	keel_list_for_each(peer, &rdm->peers, node) {
+		if (rdm->stranded)
+			keel_connect_give_up(peer, KEEL_CAUSE_DEVICE_GONE);
+		else if (peer->conn && !peer->path.door->listener)
+			keel_connect_drop(peer, KEEL_CAUSE_DEVICE_GONE);
+	}
+	if (rdm->stranded)
+		keel_recv_shut_down(&rdm->engine, KEEL_CAUSE_DEVICE_GONE);
+}
+
+static int get_value(struct keel_ep *ep, const struct fi_fid_var *var)
+{
+	if (var->name != FI_KEEL_PEER_TOTALS)
+		return -FI_ENOPROTOOPT;
+	if (!var->val)
+		return -FI_EINVAL;
+	keel_news_get_totals(keel_rdm_of(ep), var->val);
+	return 0;
 }
 
 /* Sums up all peers: whether any still has something to let out, and how far they have come. */
@@ -124,7 +140,7 @@ static void let_sends_out(struct keel_rdm *rdm)
 
 	/* What has arrived decides who is owed a count, or a goodbye. */
 	keel_poller_drain(&domain->poller);
-	while (!domain->nic.failed && bid_farewell(rdm, &headway)) {
+	while (!rdm->stranded && bid_farewell(rdm, &headway)) {
 		uint64_t now = keel_now();
 
 		if (headway != last_headway)
@@ -155,7 +171,8 @@ static int close_ep(struct fid *fid)
 		let_sends_out(rdm);
 	}
 	rdm->closing = true;
-	keel_conn_close(rdm->listener);
+	keel_timer_stop(&rdm->patrol);
+	keel_doors_close(rdm);
 	keel_list_detach(&rdm->av_observer.node);
 	/* In two passes: destroying a QP polls, and what comes may still name any peer. */
 	keel_list_for_each(peer, &rdm->peers, node)
@@ -199,9 +216,10 @@ static int bind_address(struct keel_rdm *rdm, const void *addr, size_t len)
 
 	keel_domain_borrow(rdm->ep.domain);
 	if (!rdm->ep.enabled)
-		ret = keel_ep_bind_address(&rdm->ep, KEEL_SERVICE_RDM, addr, len, &rdm->listener);
+		ret = keel_ep_bind_address(&rdm->ep, KEEL_SERVICE_RDM, addr, len,
+					   &rdm->doors->listener);
 	if (!ret)
-		rdm->addr = rdm->listener->local;
+		rdm->addr = rdm->doors->listener->local;
 	keel_domain_return(rdm->ep.domain);
 	return ret;
 }
@@ -229,6 +247,8 @@ static const struct keel_ep_class class = {
 	.atomic = keel_rdm_atomic,
 	.enable = enable,
 	.lose_device = lose_device,
+	.uses_spares = true,
+	.get_value = get_value,
 };
 
 static int open_ep(struct keel_domain *domain, const struct fi_info *info, struct fid_ep **fid,
@@ -253,6 +273,10 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 	rdm->ep.fid.msg = &keel_rdm_msg_ops;
 	rdm->ep.fid.tagged = &keel_rdm_tagged_ops;
 	rdm->random = keel_random();
+	rdm->incarnation = (uint32_t)keel_random() | 1;
+	rdm->door_count = 1;
+	keel_patrol_init(rdm);
+	keel_rails_list(domain);
 	rdm->av_observer.changed = keel_peer_note_av_change;
 	keel_list_init(&rdm->av_observer.node);
 	keel_list_init(&rdm->peers);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* FI_EP_RDM: one listener, one protocol engine, and a peer for each endpoint that it talks to. */
+/* FI_EP_RDM: a listener on each rail, one protocol engine, and a peer for each endpoint that it
+ * talks to. */
 #ifndef KEEL_RDM_EP_H
 #define KEEL_RDM_EP_H
 
@@ -8,6 +9,14 @@
 #include "proto/engine.h"
 
 struct keel_peer;
+struct keel_rdm;
+
+/* Where the endpoint listens on one rail. */
+struct keel_door {
+	struct keel_rdm *rdm;
+	struct keel_rail rail;
+	struct keel_conn *listener; /* NULL once its adapter has failed */
+};
 
 struct keel_rdm {
 	struct keel_ep ep;
@@ -17,9 +26,14 @@ struct keel_rdm {
 	struct keel_hash by_name;
 	struct keel_list peers;
 	struct keel_av_observer av_observer;
-	struct keel_conn *listener;
+	struct keel_door doors[KEEL_MAX_RAILS]; /* the first is at `addr` */
+	size_t door_count;
 	union keel_addr addr;
 	uint64_t random; /* the state from which session names and jitter are drawn */
+	uint32_t incarnation;
+	struct keel_timer patrol;
+	struct fi_keel_peer_totals totals;
+	bool stranded; /* all of its adapters have failed */
 	bool closing;
 };
 
@@ -28,6 +42,19 @@ extern const struct keel_kind keel_rdm_kind;
 static inline struct keel_rdm *keel_rdm_of(struct keel_ep *ep)
 {
 	return keel_container_of(ep, struct keel_rdm, ep);
+}
+
+static inline uint64_t keel_rdm_random(struct keel_rdm *rdm)
+{
+	uint64_t mixed = keel_hash_mix(++rdm->random);
+
+	return keel_hash_mix(mixed ^ mixed >> 32);
+}
+
+/* From half of `span` up to all of it, so that the ranks of a job do not act in step. */
+static inline uint64_t keel_rdm_jitter(struct keel_rdm *rdm, uint64_t span)
+{
+	return span - keel_rdm_random(rdm) % (span / 2 + 1);
 }
 
 #endif

@@ -6,6 +6,9 @@
 enum {
 	FLAG_MIRROR = 1 << 0,
 	FLAG_COUNTS_RMA = 1 << 1,
+	FLAG_MOVES = 1 << 2,
+	FLAG_SPARE_RAIL = 1 << 3,
+	FLAG_SPARE_ADAPTER = 1 << 4,
 	/* One message, one count in reserve, and one that makes the receiver send its own. */
 	SMALLEST_WINDOW = 3,
 };
@@ -36,7 +39,10 @@ struct keel_conn_data keel_hello_encode(const struct keel_hello *hello)
 		.buffer_size = htole32(hello->terms.buffer_size),
 		.window = hello->terms.window,
 		.flags = (hello->mirror ? FLAG_MIRROR : 0) |
-			 (hello->terms.counts_rma ? FLAG_COUNTS_RMA : 0),
+			 (hello->terms.counts_rma ? FLAG_COUNTS_RMA : 0) |
+			 (hello->terms.moves ? FLAG_MOVES : 0) |
+			 (hello->from_spare_rail ? FLAG_SPARE_RAIL : 0) |
+			 (hello->terms.on_spare_adapter ? FLAG_SPARE_ADAPTER : 0),
 		.port = htole16(hello->name.port),
 	};
 
@@ -57,11 +63,49 @@ bool keel_hello_decode(struct keel_hello *hello, const struct keel_conn_data *da
 		.your_session = le64toh(wire.your_session),
 		.epoch = le32toh(wire.epoch),
 		.terms = { le32toh(wire.received), wire.window, le32toh(wire.buffer_size),
-			   wire.flags & FLAG_COUNTS_RMA },
+			   wire.flags & FLAG_COUNTS_RMA, wire.flags & FLAG_MOVES,
+			   wire.flags & FLAG_SPARE_ADAPTER },
 		.name.port = le16toh(wire.port),
 		.mirror = wire.flags & FLAG_MIRROR,
+		.from_spare_rail = wire.flags & FLAG_SPARE_RAIL,
 	};
 	memcpy(hello->name.host, wire.host, sizeof(wire.host));
 	return hello->session && hello->name.port && hello->terms.buffer_size >= KEEL_INJECT_SIZE &&
 	       (!wire.window || wire.window >= SMALLEST_WINDOW);
+}
+
+void keel_name_encode(void *bytes, const struct keel_name *name)
+{
+	uint16_t port = htole16(name->port);
+
+	memcpy(bytes, name->host, sizeof(name->host));
+	memcpy((char *)bytes + sizeof(name->host), &port, sizeof(port));
+}
+
+struct keel_name keel_name_decode(const void *bytes)
+{
+	struct keel_name name;
+
+	memcpy(name.host, bytes, sizeof(name.host));
+	memcpy(&name.port, (const char *)bytes + sizeof(name.host), sizeof(name.port));
+	name.port = le16toh(name.port);
+	return name;
+}
+
+struct keel_conn_data keel_knock_encode(const struct keel_knock *knock)
+{
+	struct keel_conn_data data = { .len = 2 * KEEL_WIRE_NAME_SIZE };
+
+	keel_name_encode(data.bytes, &knock->from);
+	keel_name_encode(data.bytes + KEEL_WIRE_NAME_SIZE, &knock->to);
+	return data;
+}
+
+bool keel_knock_decode(struct keel_knock *knock, const struct keel_conn_data *data)
+{
+	if (data->len != 2 * KEEL_WIRE_NAME_SIZE)
+		return false;
+	knock->from = keel_name_decode(data->bytes);
+	knock->to = keel_name_decode(data->bytes + KEEL_WIRE_NAME_SIZE);
+	return true;
 }

@@ -5,6 +5,9 @@
 
 #include "proto/session.h"
 
+/* The upper half of a session's name is the same for as long as its endpoint lives. */
+#define KEEL_INCARNATION_SHIFT 32
+
 struct keel_hello {
 	uint64_t session;      /* the sender's name for its side of the session; never 0 */
 	uint64_t your_session; /* the name that it knows for the other side, or 0 */
@@ -12,6 +15,12 @@ struct keel_hello {
 	struct keel_terms terms;
 	struct keel_name name;
 	bool mirror; /* from the accepting end of an endpoint's link to itself */
+	bool from_spare_rail;
+};
+
+/* Asks whether an endpoint is at the end of a path. It is always rejected, and changes nothing. */
+struct keel_knock {
+	struct keel_name from, to;
 };
 
 /* The one byte with which a request is rejected. */
@@ -20,10 +29,20 @@ enum keel_verdict {
 	KEEL_VERDICT_STALE,	   /* a later connection stands */
 	KEEL_VERDICT_BUSY,	   /* it lacks a resource, or a later request came */
 	KEEL_VERDICT_MALFORMED,
+	KEEL_VERDICT_HERE,     /* to a knock: a request by this path would be welcome */
+	KEEL_VERDICT_NOT_HERE, /* it is another endpoint, or does not move */
 };
 
 struct keel_conn_data keel_hello_encode(const struct keel_hello *hello);
 /* False if the data is not a hello that can be acted on. */
 bool keel_hello_decode(struct keel_hello *hello, const struct keel_conn_data *data);
+
+struct keel_conn_data keel_knock_encode(const struct keel_knock *knock);
+bool keel_knock_decode(struct keel_knock *knock, const struct keel_conn_data *data);
+
+/* A name as a knock has it, and as the body of RAILS has each. */
+#define KEEL_WIRE_NAME_SIZE 18
+void keel_name_encode(void *bytes, const struct keel_name *name);
+struct keel_name keel_name_decode(const void *bytes);
 
 #endif

@@ -6,7 +6,8 @@
 
 #include "rdm/connect.h"
 
-static struct keel_peer *find(const struct keel_rdm *rdm, const struct keel_name *name, bool mirror)
+struct keel_peer *keel_peer_find(const struct keel_rdm *rdm, const struct keel_name *name,
+				 bool mirror)
 {
 	struct keel_list *chain = keel_hash_chain(&rdm->by_name, keel_name_hash(name));
 	struct keel_peer *peer;
@@ -21,7 +22,7 @@ static struct keel_peer *find(const struct keel_rdm *rdm, const struct keel_name
 static struct keel_peer *find_or_create(struct keel_rdm *rdm, const struct keel_name *name,
 					bool mirror)
 {
-	struct keel_peer *peer = find(rdm, name, mirror);
+	struct keel_peer *peer = keel_peer_find(rdm, name, mirror);
 
 	if (peer)
 		return peer;
@@ -35,6 +36,7 @@ static struct keel_peer *find_or_create(struct keel_rdm *rdm, const struct keel_
 	peer->link.addr = keel_addr_table_find(&rdm->ep.av->table, name);
 	keel_hash_insert(&rdm->by_name, &peer->by_name, keel_name_hash(name));
 	keel_list_append(&rdm->peers, &peer->node);
+	keel_patrol_start(rdm);
 	return peer;
 }
 
@@ -79,7 +81,7 @@ void keel_peer_note_av_change(struct keel_av_observer *observer, fi_addr_t index
 			      const struct keel_name *name)
 {
 	struct keel_rdm *rdm = keel_container_of(observer, struct keel_rdm, av_observer);
-	struct keel_peer *peer = find(rdm, name, false);
+	struct keel_peer *peer = keel_peer_find(rdm, name, false);
 
 	keel_peer_cache_forget(&rdm->by_addr, index);
 	if (peer)
@@ -92,6 +94,13 @@ union keel_addr keel_peer_addr(const struct keel_peer *peer)
 
 	keel_addr_rename(&addr, &peer->name);
 	return addr;
+}
+
+struct keel_addr_text keel_peer_text(const struct keel_peer *peer)
+{
+	union keel_addr addr = keel_peer_addr(peer);
+
+	return keel_addr_text(&addr);
 }
 
 bool keel_peer_is_self(const struct keel_peer *peer)

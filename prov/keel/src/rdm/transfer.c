@@ -7,7 +7,7 @@
 #include "proto/recv.h"
 #include "proto/rma.h"
 #include "proto/send.h"
-#include "rdm/peer.h"
+#include "rdm/connect.h"
 
 #define NOT_PLAIN (FI_MULTI_RECV | FI_PEEK | FI_CLAIM | FI_DISCARD)
 
@@ -20,7 +20,7 @@ static int prepare_link(struct keel_rdm *rdm, fi_addr_t addr, uint64_t flags,
 
 	if (ret)
 		return ret;
-	if (rdm->ep.domain->nic.failed)
+	if (rdm->stranded)
 		return -FI_ENODEV;
 	*link = &peer->link;
 	if (peer->link.in_flight == KEEL_LINK_DEPTH || rdm->engine.in_flight == KEEL_ENGINE_DEPTH ||
@@ -140,6 +140,9 @@ static ssize_t recv_inside(struct keel_rdm *rdm, const struct fi_msg_tagged *msg
 	if (flags & FI_PEEK)
 		keel_domain_progress(rdm->ep.domain);
 	ret = keel_recv_post(&rdm->engine, msg, source ? &source->link : NULL, flags);
+	/* The receive fails, unless the peer is back. */
+	if (!ret && source && !(flags & FI_PEEK) && keel_peer_has_failed(source))
+		keel_connect_seek(source);
 	keel_poller_run_tasks(rdm->engine.poller);
 	return ret;
 }
@@ -152,7 +155,7 @@ KEEL_INLINE bool try_express_recv(struct keel_rdm *rdm, void *buf, size_t len, f
 	if (is_directed(rdm, source)) {
 		struct keel_peer *peer = keel_peer_cached(rdm, source);
 
-		if (unlikely(!peer))
+		if (unlikely(!peer || peer->gone_cause))
 			return false;
 		pattern.source = &peer->link;
 	}

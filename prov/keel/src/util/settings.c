@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -19,7 +20,7 @@ struct word {
 struct setting {
 	const char *name; /* after FI_KEEL_ */
 	size_t offset;
-	bool (*parse)(const char *text, uint64_t *value);
+	bool (*parse)(const char *text, uint64_t *value); /* NULL for one that stays text */
 	const char *preset;
 	uint64_t min, max;
 	const char *allowed;
@@ -52,6 +53,21 @@ static const struct setting table[] = {
 	  "Most memory that each domain keeps registered after transfers, for use again" },
 	{ "REVOKE_ACCESS", FIELD(revoke_access), keel_parse_switch, "no", 0, 1, "yes or no",
 	  "End the peer's access to a large message's buffer when the send completes" },
+	{ "FAILOVER", FIELD(failover), keel_parse_switch, "yes", 0, 1, "yes or no",
+	  "Move FI_EP_RDM traffic to another adapter or port while its own path is down" },
+	{ "FAILOVER_INTERFACES", FIELD(failover_interfaces), NULL, "*", 0, KEEL_SETTING_TEXT - 1,
+	  "a list of up to 255 characters, such as eth2,mlx5_1:2,ib*",
+	  "The interfaces, devices or ports that traffic may move to" },
+	{ "RETRY_COUNT", FIELD(retry_count), keel_parse_number, "6", 0, 7, "a number from 0 to 7",
+	  "How often an adapter repeats a packet before the connection counts as lost" },
+	{ "ACK_TIMEOUT", FIELD(ack_timeout), keel_parse_duration, "500ms", KEEL_MILLISECOND,
+	  3600 * KEEL_SECOND, "a time from 1ms to an hour, such as 100ms or 2",
+	  "Seconds for which an adapter waits before it repeats a packet" },
+	{ "TRAFFIC_CLASS", FIELD(traffic_class), keel_parse_number_or_auto, "auto", 0, UINT8_MAX,
+	  "a number from 0 to 255, such as 106 or 0x6a, or auto",
+	  "The traffic class of packets; on RoCE and iWARP, the IP header's DSCP and ECN bits" },
+	{ "SERVICE_LEVEL", FIELD(service_level), keel_parse_number_or_auto, "auto", 0, 15,
+	  "a number from 0 to 15, or auto", "The service level of packets" },
 };
 
 static const char *skip_spaces(const char *text)
@@ -138,6 +154,32 @@ bool keel_parse_switch(const char *text, uint64_t *value)
 	return word;
 }
 
+bool keel_parse_number(const char *text, uint64_t *value)
+{
+	static const struct word no_unit[] = { { "", 1 }, { NULL, 0 } };
+	uint64_t number;
+	char *end;
+
+	text = skip_spaces(text);
+	if (strncasecmp(text, "0x", 2) != 0)
+		return parse_quantity(text, no_unit, value);
+	number = strtoull(text, &end, 16);
+	if (*skip_spaces(end) || number == UINT64_MAX)
+		return false;
+	*value = number;
+	return true;
+}
+
+bool keel_parse_number_or_auto(const char *text, uint64_t *value)
+{
+	static const struct word words[] = { { "auto", 0 }, { "default", 0 }, { NULL, 0 } };
+
+	if (!find_word(words, text))
+		return keel_parse_number(text, value);
+	*value = KEEL_AUTO;
+	return true;
+}
+
 void keel_settings_define(void)
 {
 	/* All are strings to libfabric, whose own parser reads "64k" as 64 and "many" as 0. */
@@ -160,21 +202,32 @@ bool keel_setting_is_given(const char *name)
 	return given_text(name);
 }
 
-static uint64_t read_setting(const struct setting *setting)
+/* False if the setting does not take this text. */
+static bool store(struct keel_settings *settings, const struct setting *setting, const char *text)
+{
+	char *field = (char *)settings + setting->offset;
+	uint64_t value;
+
+	if (!setting->parse)
+		return (size_t)snprintf(field, setting->max + 1, "%s", text) <= setting->max;
+	if (!setting->parse(text, &value))
+		return false;
+	memcpy(field, &value, sizeof(value));
+	return (value >= setting->min && value <= setting->max) ||
+	       (value == KEEL_AUTO && setting->parse == keel_parse_number_or_auto);
+}
+
+static void read_setting(struct keel_settings *settings, const struct setting *setting)
 {
 	static atomic_bool warned[KEEL_ARRAY_SIZE(table)];
 	const char *text = given_text(setting->name);
-	uint64_t value = 0;
 
-	if (text) {
-		if (setting->parse(text, &value) && value >= setting->min && value <= setting->max)
-			return value;
-		if (!atomic_exchange(&warned[setting - table], true))
-			keel_warn(CORE, "FI_KEEL_%s=\"%s\" is ignored: it takes %s; using %s",
-				  setting->name, text, setting->allowed, setting->preset);
-	}
-	setting->parse(setting->preset, &value);
-	return value;
+	if (text && store(settings, setting, text))
+		return;
+	if (text && !atomic_exchange(&warned[setting - table], true))
+		keel_warn(CORE, "FI_KEEL_%s=\"%s\" is ignored: it takes %s; using %s",
+			  setting->name, text, setting->allowed, setting->preset);
+	store(settings, setting, setting->preset);
 }
 
 /* These two belong to libfabric's core, which does not let a provider ask for them. */
@@ -193,10 +246,7 @@ static uint64_t read_cache_count(void)
 
 void keel_settings_read(struct keel_settings *settings)
 {
-	for (size_t i = 0; i < KEEL_ARRAY_SIZE(table); i++) {
-		uint64_t value = read_setting(&table[i]);
-
-		memcpy((char *)settings + table[i].offset, &value, sizeof(value));
-	}
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(table); i++)
+		read_setting(settings, &table[i]);
 	settings->cache_count = read_cache_count();
 }

@@ -6,6 +6,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* A setting that is left to the network's own configuration. */
+#define KEEL_AUTO UINT64_MAX
+#define KEEL_SETTING_TEXT 256
+
 struct keel_settings {
 	uint64_t inline_size;
 	uint64_t eager_size;
@@ -16,6 +20,11 @@ struct keel_settings {
 	uint64_t cache_size;
 	uint64_t cache_count; /* from libfabric's FI_MR_CACHE_* variables */
 	uint64_t revoke_access;
+	uint64_t failover;
+	char failover_interfaces[KEEL_SETTING_TEXT];
+	uint64_t retry_count;
+	uint64_t ack_timeout;		       /* microseconds */
+	uint64_t traffic_class, service_level; /* or KEEL_AUTO */
 };
 
 /* Makes the variables known to libfabric, and so to `fi_info -e`. */
@@ -31,5 +40,8 @@ bool keel_setting_is_given(const char *name);
 bool keel_parse_size(const char *text, uint64_t *value);
 bool keel_parse_duration(const char *text, uint64_t *value);
 bool keel_parse_switch(const char *text, uint64_t *value);
+/* Decimal, or hexadecimal after 0x; and the same or "auto". */
+bool keel_parse_number(const char *text, uint64_t *value);
+bool keel_parse_number_or_auto(const char *text, uint64_t *value);
 
 #endif

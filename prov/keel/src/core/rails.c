@@ -1,0 +1,206 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "core/rails.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/domain.h"
+#include "util/log.h"
+
+#define SEPARATORS ", \t"
+
+struct keel_spare {
+	struct keel_spare *next;
+	struct keel_domain *domain;
+	char name[IBV_SYSFS_NAME_MAX]; /* the monitor reads it outside the gate */
+	struct keel_nic nic;
+	struct keel_pinner pinner;
+	struct keel_observer observer;
+};
+
+static struct keel_spare *spare_of(struct keel_observer *observer)
+{
+	return keel_container_of(observer, struct keel_spare, observer);
+}
+
+static void handle_change(struct keel_observer *observer, const struct keel_change *change)
+{
+	keel_domain_note_change(spare_of(observer)->domain, &spare_of(observer)->nic, change);
+}
+
+static void handle_gids_moved(struct keel_observer *observer)
+{
+	keel_domain_note_gids_moved(spare_of(observer)->domain);
+}
+
+static struct keel_pinner *add_spare(struct keel_domain *domain, const char *device)
+{
+	struct keel_spare *spare = calloc(1, sizeof(*spare));
+
+	if (!spare)
+		return NULL;
+	spare->domain = domain;
+	snprintf(spare->name, sizeof(spare->name), "%s", device);
+	keel_nic_init(&spare->nic, device, &domain->reactor, &domain->settings);
+	spare->observer = (struct keel_observer){ spare->name, handle_change,
+						  .gids_moved = handle_gids_moved };
+	if (keel_monitor_observe(&spare->observer)) {
+		free(spare);
+		return NULL;
+	}
+	keel_pinner_open(&spare->pinner, &spare->nic, &domain->settings);
+	keel_domain_borrow(domain);
+	spare->next = domain->rails.spares;
+	domain->rails.spares = spare;
+	keel_domain_return(domain);
+	return &spare->pinner;
+}
+
+/* NULL if it is neither the domain's own nor a spare yet. */
+static struct keel_pinner *find_adapter(struct keel_domain *domain, const char *device)
+{
+	for (struct keel_spare *spare = domain->rails.spares; spare; spare = spare->next) {
+		if (!strcmp(spare->name, device))
+			return &spare->pinner;
+	}
+	return strcmp(domain->nic.traits.name, device) ? NULL : &domain->pinner;
+}
+
+static bool goes_by(const struct keel_site *site, const char *pattern)
+{
+	char port[IBV_SYSFS_NAME_MAX + sizeof(":255")];
+
+	snprintf(port, sizeof(port), "%s:%u", site->traits.name, site->port);
+	return !fnmatch(pattern, site->interface, 0) || !fnmatch(pattern, site->traits.name, 0) ||
+	       !fnmatch(pattern, port, 0);
+}
+
+/* Marks the sites that FI_KEEL_FAILOVER_INTERFACES names. */
+static void choose_sites(const struct keel_sites *sites, struct keel_settings settings,
+			 bool *chosen)
+{
+	char *rest;
+
+	for (const char *pattern = strtok_r(settings.failover_interfaces, SEPARATORS, &rest);
+	     pattern; pattern = strtok_r(NULL, SEPARATORS, &rest)) {
+		bool found = false;
+
+		for (size_t i = 0; i < sites->count; i++) {
+			if (goes_by(&sites->site[i], pattern))
+				found = chosen[i] = true;
+		}
+		if (!found)
+			keel_warn(
+				DOMAIN,
+				"FI_KEEL_FAILOVER_INTERFACES names \"%s\", which is no interface, "
+				"device or port with an address; see `keelctl devices`",
+				pattern);
+	}
+}
+
+/* What is under way on a link could not move between iWARP's rules and the others'. */
+static bool suits(const struct keel_domain *domain, const struct keel_site *site)
+{
+	return site->addr.sa.sa_family == domain->addr.sa.sa_family &&
+	       keel_addr_is_link_local(&site->addr) == keel_addr_is_link_local(&domain->addr) &&
+	       site->traits.iwarp == domain->nic.traits.iwarp;
+}
+
+/* A second address on a port would fail with the first. */
+static void add_rail(struct keel_domain *domain, const struct keel_site *site)
+{
+	struct keel_pinner *pinner = find_adapter(domain, site->traits.name);
+	struct keel_rails *rails = &domain->rails;
+
+	for (size_t i = 0; i < rails->count; i++) {
+		if (rails->rail[i].pinner == pinner && rails->rail[i].port == site->port)
+			return;
+	}
+	if (!pinner)
+		pinner = add_spare(domain, site->traits.name);
+	if (pinner)
+		rails->rail[rails->count++] =
+			(struct keel_rail){ site->addr, site->prefix_bits, site->port, pinner };
+}
+
+static void list_rails(struct keel_domain *domain)
+{
+	struct keel_sites sites;
+	bool *chosen;
+
+	if (keel_sites_list_all(&sites))
+		return;
+	chosen = calloc(sites.count + 1, sizeof(*chosen));
+	if (chosen && sites.count)
+		choose_sites(&sites, domain->settings, chosen);
+	for (size_t i = 0; chosen && i < sites.count && domain->rails.count < KEEL_MAX_RAILS; i++) {
+		if (chosen[i] && suits(domain, &sites.site[i]))
+			add_rail(domain, &sites.site[i]);
+	}
+	free(chosen);
+	keel_sites_free(&sites);
+}
+
+/* The listing opens every device, which a host with one port can spare itself. */
+static bool has_other_ports(const struct keel_domain *domain)
+{
+	int count = 0;
+	struct ibv_device **devices = ibv_get_device_list(&count);
+
+	if (devices)
+		ibv_free_device_list(devices);
+	return count > 1 || domain->nic.traits.attr.phys_port_cnt > 1;
+}
+
+void keel_rails_init(struct keel_rails *rails)
+{
+	*rails = (struct keel_rails){ .lock = PTHREAD_MUTEX_INITIALIZER };
+}
+
+void keel_rails_list(struct keel_domain *domain)
+{
+	pthread_mutex_lock(&domain->rails.lock);
+	if (!domain->rails.listed && domain->settings.failover && has_other_ports(domain))
+		list_rails(domain);
+	domain->rails.listed = true;
+	pthread_mutex_unlock(&domain->rails.lock);
+}
+
+void keel_rails_stop(struct keel_rails *rails)
+{
+	for (struct keel_spare *spare = rails->spares; spare; spare = spare->next) {
+		keel_monitor_forget(&spare->observer);
+		keel_pinner_close(&spare->pinner);
+	}
+}
+
+void keel_rails_destroy(struct keel_rails *rails)
+{
+	while (rails->spares) {
+		struct keel_spare *spare = rails->spares;
+
+		rails->spares = spare->next;
+		keel_domain_borrow(spare->domain);
+		keel_nic_close(&spare->nic);
+		keel_domain_return(spare->domain);
+		free(spare);
+	}
+	pthread_mutex_destroy(&rails->lock);
+}
+
+bool keel_rails_have_spare(const struct keel_rails *rails)
+{
+	const struct keel_spare *spare = rails->spares;
+
+	while (spare && spare->nic.failed)
+		spare = spare->next;
+	return spare;
+}
+
+void keel_rails_add_totals(struct keel_rails *rails, struct fi_keel_domain_totals *totals)
+{
+	for (struct keel_spare *spare = rails->spares; spare; spare = spare->next)
+		keel_pinner_add_totals(&spare->pinner, totals);
+}

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The ports that a domain's RDM traffic may move to: those of its own adapter, and of spare ones.
+ * They are listed once, for the first endpoint that asks. A spare adapter is opened when needed.
+ */
+#ifndef KEEL_CORE_RAILS_H
+#define KEEL_CORE_RAILS_H
+
+#include "mem/pin.h"
+#include "util/addr.h"
+
+#define KEEL_MAX_RAILS 8
+
+struct keel_domain;
+struct keel_spare;
+
+/* One address on one port. */
+struct keel_rail {
+	union keel_addr addr;
+	unsigned int prefix_bits; /* 0 if unknown */
+	uint8_t port;
+	struct keel_pinner *pinner; /* and through it the adapter */
+};
+
+struct keel_rails {
+	pthread_mutex_t lock; /* for the listing; what it leaves does not change */
+	bool listed;
+	size_t count;
+	struct keel_rail rail[KEEL_MAX_RAILS];
+	struct keel_spare *spares; /* inside the domain's gate */
+};
+
+/* These four are called outside any gate. A listing that fails leaves fewer rails. */
+void keel_rails_init(struct keel_rails *rails);
+void keel_rails_list(struct keel_domain *domain);
+/* The two steps of closing, between which the domain's poller is closed. */
+void keel_rails_stop(struct keel_rails *rails);
+void keel_rails_destroy(struct keel_rails *rails);
+
+/* Inside the gate. */
+bool keel_rails_have_spare(const struct keel_rails *rails);
+void keel_rails_add_totals(struct keel_rails *rails, struct fi_keel_domain_totals *totals);
+
+static inline struct keel_nic *keel_rail_nic(const struct keel_rail *rail)
+{
+	return rail->pinner->nic;
+}
+
+#endif
