@@ -47,6 +47,41 @@ Test(hello, a_peer_that_counts_rma_says_so_in_the_second_flag)
 	cr_expect(read.terms.counts_rma);
 }
 
+Test(hello, the_flags_about_paths_are_the_next_three)
+{
+	struct keel_hello hello = sample, read;
+	struct keel_conn_data data;
+
+	hello.terms.moves = true;
+	cr_expect_eq(keel_hello_encode(&hello).bytes[29], 0x05);
+	hello.from_spare_rail = true;
+	cr_expect_eq(keel_hello_encode(&hello).bytes[29], 0x0d);
+	hello.terms.on_spare_adapter = true;
+	data = keel_hello_encode(&hello);
+	cr_expect_eq(data.bytes[29], 0x1d);
+	cr_assert(keel_hello_decode(&read, &data));
+	cr_expect(read.terms.moves && read.from_spare_rail && read.terms.on_spare_adapter);
+}
+
+Test(hello, a_knock_is_two_names_and_is_never_taken_for_a_hello)
+{
+	static const uint8_t bytes[36] = {
+		192, 0, 2, 1, [16] = 0x2f, 0x1d, 192, 0, 2, 2, [34] = 7
+	};
+	const struct keel_knock knock = { { { 192, 0, 2, 1 }, 7471 }, { { 192, 0, 2, 2 }, 7 } };
+	struct keel_conn_data data = keel_knock_encode(&knock);
+	struct keel_hello hello;
+	struct keel_knock read;
+
+	cr_assert_eq(data.len, sizeof(bytes));
+	cr_expect_arr_eq(data.bytes, bytes, sizeof(bytes));
+	cr_assert(keel_knock_decode(&read, &data));
+	cr_expect_arr_eq(&read, &knock, sizeof(knock));
+	cr_expect(!keel_hello_decode(&hello, &data));
+	data = keel_hello_encode(&sample);
+	cr_expect(!keel_knock_decode(&read, &data));
+}
+
 Test(hello, terms_that_cannot_work_are_refused)
 {
 	struct keel_conn_data data = keel_hello_encode(&sample);

@@ -52,6 +52,23 @@ Test(settings, switches_take_the_usual_words)
 	expect_readings(keel_parse_switch, readings, KEEL_ARRAY_SIZE(readings));
 }
 
+Test(settings, numbers_take_hexadecimal_and_some_take_auto)
+{
+	static const struct reading readings[] = {
+		{ "106", 106 },
+		{ " 0x6A ", 106 },
+		{ "0", 0 },
+		{ "Auto", KEEL_AUTO },
+	};
+	static const char *const wrong[] = { "", "0x", "0xg", "-1", "1k", "1.5", "auto" };
+	uint64_t value = 77;
+
+	expect_readings(keel_parse_number_or_auto, readings, KEEL_ARRAY_SIZE(readings));
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(wrong); i++)
+		cr_expect(!keel_parse_number(wrong[i], &value), "\"%s\" is taken", wrong[i]);
+	cr_expect_eq(value, 77);
+}
+
 Test(settings, what_is_not_a_size_is_never_read_as_one)
 {
 	static const char *const texts[] = { "",
