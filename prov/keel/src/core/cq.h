@@ -75,6 +75,21 @@ KEEL_INLINE void keel_cq_write_direct(struct keel_cq *cq, const struct fi_cq_tag
 	cq->direct_entry = keel_cq_store(cq->direct_entry, cq->entry_size, entry);
 }
 
+/* Whether the next entry can be written in place, with all its fields. */
+static inline bool keel_cq_has_direct_tagged(const struct keel_cq *cq)
+{
+	return cq->direct_room && cq->entry_size == sizeof(struct fi_cq_tagged_entry);
+}
+
+static inline struct fi_cq_tagged_entry *keel_cq_take_direct_tagged(struct keel_cq *cq)
+{
+	struct fi_cq_tagged_entry *entry = (void *)cq->direct_entry;
+
+	cq->direct_room--;
+	cq->direct_entry = (char *)(entry + 1);
+	return entry;
+}
+
 KEEL_INLINE void keel_cq_write(struct keel_cq *cq, const struct fi_cq_tagged_entry *entry,
 			       fi_addr_t source)
 {

@@ -19,6 +19,7 @@ struct keel_engine {
 	/* Filled in but for a few fields, for a lone inline message. */
 	struct ibv_send_wr express_wr;
 	struct ibv_sge express_sge;
+	struct ibv_send_wr *refused_wr; /* for the driver; on the stack it would cost a frame */
 	struct keel_recv_queue recv_queue;
 	struct keel_lane home; /* it leads the list of lanes */
 

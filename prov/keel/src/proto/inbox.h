@@ -54,12 +54,18 @@ static inline void keel_inbox_add_spent(struct keel_inbox *inbox, struct keel_bu
 	buffer->serial = inbox->next_serial++;
 }
 
-/* Gives a buffer that was read back to the SRQ. */
-static inline void keel_inbox_recycle(struct keel_inbox *inbox, struct keel_buffer *buffer)
+/* Gives a buffer back to the SRQ. If true, keel_inbox_post_spent() is due once it has been read. */
+static inline bool keel_inbox_spend(struct keel_inbox *inbox, struct keel_buffer *buffer)
 {
 	inbox->last_taken = buffer->serial;
 	keel_inbox_add_spent(inbox, buffer);
-	if (unlikely(inbox->next_serial == inbox->post_at))
+	return inbox->next_serial == inbox->post_at;
+}
+
+/* Both steps, for one that was read. */
+static inline void keel_inbox_recycle(struct keel_inbox *inbox, struct keel_buffer *buffer)
+{
+	if (unlikely(keel_inbox_spend(inbox, buffer)))
 		keel_inbox_post_spent(inbox);
 }
 

@@ -7,6 +7,7 @@
 #define KEEL_PROTO_LANE_H
 
 #include "proto/inbox.h"
+#include "proto/shortcuts.h"
 #include "util/hash.h"
 
 /* Work requests that all of an endpoint's links may have posted. It bounds the CQ's size. */
@@ -26,6 +27,7 @@ struct keel_lane {
 	size_t bounce_lingering; /* posted with no signalled work behind them */
 	size_t users;		 /* links that are on it, if it is a spare */
 	struct keel_lane *next;
+	struct keel_shortcuts shortcuts; /* to links that have been heard from, with an SRQ */
 };
 
 /* On the pinner's adapter, which is open. Closing one that is zeroed or closed does nothing. */

@@ -327,6 +327,14 @@ static void add_to_batch(struct keel_link *link, struct batch *batch, struct kee
 	link->engine->in_flight++;
 }
 
+static void handle_refused_post(struct keel_link *link, int error)
+{
+	keel_warn(EP_DATA, "%s refused a work request: %s; the QP is being replaced",
+		  link->qp.nic->traits.name, fi_strerror(abs(error)));
+	link->fault_seen = true;
+	link->ops->failed(link, KEEL_CAUSE_DEVICE);
+}
+
 /* Posts one doorbell's worth. True if there may be more. */
 static bool post_batch(struct keel_link *link)
 {
@@ -348,7 +356,7 @@ static bool post_batch(struct keel_link *link)
 		return false;
 	ret = ibv_post_send(link->qp.verbs, batch.wr, &refused);
 	if (ret)
-		keel_link_handle_refused_post(link, ret);
+		handle_refused_post(link, ret);
 	return batch.count == DOORBELL_BATCH;
 }
 
@@ -361,6 +369,8 @@ void keel_link_pump(struct keel_task *task)
 		keel_fence_advance(link);
 	while (post_batch(link))
 		;
+	/* A part has the serial of the next message. */
+	link->plain_after = link->sent + 1;
 	if (!link->up) {
 		if (link->queued_count)
 			link->ops->needed(link);
@@ -374,12 +384,11 @@ void keel_link_pump(struct keel_task *task)
 	}
 }
 
-void keel_link_handle_refused_post(struct keel_link *link, int error)
+void keel_link_handle_refused_express(struct keel_engine *engine, int error)
 {
-	keel_warn(EP_DATA, "%s refused a work request: %s; the QP is being replaced",
-		  link->qp.nic->traits.name, fi_strerror(abs(error)));
-	link->fault_seen = true;
-	link->ops->failed(link, KEEL_CAUSE_DEVICE);
+	struct keel_work *work = (struct keel_work *)(uintptr_t)engine->express_wr.wr_id;
+
+	handle_refused_post(keel_container_of(work, struct keel_tx, work)->link, error);
 }
 
 static void release_held(struct keel_link *link)
@@ -421,8 +430,21 @@ static void hold(struct keel_link *link, struct keel_tx *tx)
 		keel_tx_unstage(tx);
 }
 
+static_assert(offsetof(struct keel_tx, node.next) == offsetof(struct keel_pool_link, next),
+	      "a run of a list is a chain for the pool");
+
+/* Returns how many there were. Nobody is told of these, so they go back without being visited. */
+static uint32_t retire_plain(struct keel_link *link, struct keel_tx *first, struct keel_tx *last)
+{
+	uint32_t retired = last->serial - first->serial + 1;
+
+	keel_list_remove_through(&link->posted, &last->node);
+	keel_pool_put_chain(&link->engine->txs, first, last);
+	return retired;
+}
+
 /* Work completes in order, so the completion of `last` stands for all that was posted before. */
-static void retire_through(struct keel_link *link, const struct keel_tx *last)
+static void retire_through(struct keel_link *link, struct keel_tx *last)
 {
 	struct keel_engine *engine = link->engine;
 	uint32_t retired = 0;
@@ -431,6 +453,10 @@ static void retire_through(struct keel_link *link, const struct keel_tx *last)
 	link->headway += !(last->traits & KEEL_TX_HELD);
 	do {
 		tx = keel_tx_first(&link->posted);
+		if (tx->serial > link->plain_after) {
+			retired += retire_plain(link, tx, last);
+			break;
+		}
 		keel_list_remove(&tx->node);
 		retired++;
 		if (likely(!tx->traits))

@@ -39,6 +39,7 @@ struct keel_link {
 	uint32_t in_flight;
 	uint32_t until_signal;
 	uint64_t sent;		/* messages posted, not counting repeats */
+	uint64_t plain_after;	/* later serials are of express messages with no traits */
 	uint64_t received;	/* messages taken in */
 	uint32_t peer_received; /* as its last header said */
 	bool attentive; /* arrivals matter to sending: it is starting or paced, or work is held */
@@ -119,7 +120,7 @@ bool keel_link_would_post(const struct keel_link *link);
 void keel_link_attend(struct keel_link *link, uint8_t header_flags);
 
 void keel_link_handle_completion(struct keel_work *work, const struct ibv_wc *wc);
-void keel_link_handle_refused_post(struct keel_link *link, int error);
+void keel_link_handle_refused_express(struct keel_engine *engine, int error);
 
 /* The application's operations and work requests that callers must not let pile up. */
 static inline size_t keel_link_backlog(const struct keel_link *link)
@@ -146,32 +147,35 @@ static inline bool keel_link_can_express(const struct keel_engine *engine,
 	       keel_list_empty(&engine->poller->tasks);
 }
 
-/* The short way for a message that keel_link_can_express(). The caller has filled in the rest. */
-KEEL_INLINE void keel_link_express(struct keel_engine *engine, struct keel_link *link,
-				   struct keel_tx *tx, bool signaled)
+/* The short way for a message that keel_link_can_express(). Its header is filled in. */
+KEEL_INLINE void keel_link_prepare_express(struct keel_engine *engine, struct keel_link *link,
+					   struct keel_tx *tx, uint32_t len, uint32_t traits)
 {
-	unsigned int send_flags = IBV_SEND_INLINE;
-	struct ibv_send_wr *refused;
-	int ret;
-
-	if (signaled || unlikely(!--link->until_signal)) {
-		link->until_signal = KEEL_SIGNAL_INTERVAL;
-		send_flags |= IBV_SEND_SIGNALED;
-	}
-	tx->work.done = keel_link_handle_completion;
-	tx->link = link;
-	tx->serial = ++link->sent;
-	tx->header.received = htole32((uint32_t)link->received);
-	keel_list_append(&link->posted, &tx->node);
 	link->in_flight++;
 	engine->in_flight++;
 	engine->express_wr.wr_id = (uintptr_t)&tx->work;
-	engine->express_wr.send_flags = send_flags;
+	engine->express_wr.send_flags = IBV_SEND_INLINE;
 	engine->express_sge.addr = (uintptr_t)tx->bytes;
-	engine->express_sge.length = tx->len;
-	ret = ibv_post_send(link->qp.verbs, &engine->express_wr, &refused);
-	if (unlikely(ret))
-		keel_link_handle_refused_post(link, ret);
+	engine->express_sge.length = len;
+	if ((traits & KEEL_TX_SIGNALED) || unlikely(!--link->until_signal)) {
+		link->until_signal = KEEL_SIGNAL_INTERVAL;
+		engine->express_wr.send_flags |= IBV_SEND_SIGNALED;
+	}
+	tx->len = len;
+	tx->traits = traits;
+	tx->work.done = keel_link_handle_completion;
+	tx->link = link;
+	tx->serial = ++link->sent;
+	if (traits)
+		link->plain_after = link->sent;
+	tx->header.received = htole32((uint32_t)link->received);
+	keel_list_append(&link->posted, &tx->node);
+}
+
+/* Posts what was prepared. An answer other than 0 goes to keel_link_handle_refused_express(). */
+KEEL_INLINE int keel_link_post_express(struct keel_engine *engine, struct keel_link *link)
+{
+	return ibv_post_send(link->qp.verbs, &engine->express_wr, &engine->refused_wr);
 }
 
 #endif

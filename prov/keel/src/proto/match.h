@@ -72,6 +72,12 @@ static inline bool keel_pattern_fits(const struct keel_pattern *pattern, uint64_
 	       (!pattern->source || pattern->source == source);
 }
 
+/* Whether no receive is posted, and nothing stands in the way of one. */
+static inline bool keel_match_is_idle(const struct keel_match *match)
+{
+	return !(match->posted.count | match->obstacles) && keel_list_empty(&match->wildcards);
+}
+
 /* The caller has filled in `posted->pattern`. */
 static inline void keel_match_post(struct keel_match *match, struct keel_posted *posted)
 {
@@ -90,19 +96,26 @@ static inline void keel_match_unpost(struct keel_match *match, struct keel_poste
 	match->posted.count -= posted->hashed;
 }
 
+/* The earliest receive that a message fits, leaving the wildcards out. */
+static inline struct keel_posted *keel_match_find_hashed(const struct keel_match *match,
+							 uint64_t tag, const void *source)
+{
+	struct keel_list *chain = keel_hash_chain(&match->posted, tag & match->key_mask);
+	struct keel_posted *posted;
+
+	keel_list_for_each(posted, chain, node.chain) {
+		if (likely(keel_pattern_fits(&posted->pattern, tag, source)))
+			return posted;
+	}
+	return NULL;
+}
+
 /* The earliest receive that a message fits. It stays posted. */
 static inline struct keel_posted *keel_match_find_posted(const struct keel_match *match,
 							 uint64_t tag, const void *source)
 {
-	struct keel_list *chain = keel_hash_chain(&match->posted, tag & match->key_mask);
-	struct keel_posted *posted, *best = NULL;
+	struct keel_posted *best = keel_match_find_hashed(match, tag, source);
 
-	keel_list_for_each(posted, chain, node.chain) {
-		if (likely(keel_pattern_fits(&posted->pattern, tag, source))) {
-			best = posted;
-			break;
-		}
-	}
 	if (unlikely(!keel_list_empty(&match->wildcards)))
 		return keel_match_find_wildcard(match, tag, source, best);
 	return best;

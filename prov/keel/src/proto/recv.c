@@ -53,10 +53,21 @@ void keel_recv_queue_destroy(struct keel_recv_queue *queue)
 	keel_pool_destroy(&queue->receives);
 }
 
+void keel_recv_queue_file_lone(struct keel_recv_queue *queue)
+{
+	struct keel_lone_recv *lone = &queue->lone;
+	uint64_t kind = lone->takes == keel_eager_kind(true) ? FI_TAGGED : FI_MSG;
+
+	lone->takes = 0;
+	keel_recv_post_plain(queue, lone->buf, lone->len, &lone->pattern, lone->context,
+			     kind | FI_RECV | FI_COMPLETION);
+}
+
 void keel_recv_queue_withdraw(struct keel_recv_queue *queue)
 {
 	struct keel_list unposted;
 
+	keel_recv_queue_settle(queue);
 	keel_list_init(&unposted);
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(queue->match); i++)
 		keel_match_unpost_all(&queue->match[i], &unposted);
@@ -342,6 +353,7 @@ void keel_recv_shut_down(struct keel_engine *engine, int cause)
 	struct keel_recv *recv, *next;
 	struct keel_list unposted;
 
+	keel_recv_queue_settle(queue);
 	queue->end_cause = cause;
 	keel_list_init(&unposted);
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(queue->match); i++) {

@@ -80,6 +80,7 @@ void keel_slot_finish(struct keel_engine *engine, const struct keel_slot *slot,
 
 static inline struct keel_match *keel_recv_match(struct keel_engine *engine, bool tagged)
 {
+	keel_recv_queue_settle(&engine->recv_queue);
 	return &engine->recv_queue.match[tagged];
 }
 
@@ -113,26 +114,57 @@ static inline struct fi_cq_tagged_entry keel_slot_entry(const struct keel_slot *
 	};
 }
 
-/* Posts a plain receive when no message waits. False, with nothing done, in any other case. */
-KEEL_INLINE bool keel_recv_express(struct keel_engine *engine, void *buf, size_t len,
-				   const struct keel_pattern *pattern, void *context,
-				   uint64_t flags)
+/* For a caller that has seen that `receives` has a free object, and that no message waits. */
+KEEL_INLINE void keel_recv_post_plain(struct keel_recv_queue *queue, void *buf, size_t len,
+				      const struct keel_pattern *pattern, void *context,
+				      uint64_t flags)
 {
-	struct keel_match *match = keel_recv_match(engine, flags & FI_TAGGED);
-	struct keel_pool *pool = &engine->recv_queue.receives;
-	struct keel_recv *recv;
+	struct keel_recv *recv = keel_pool_pop(&queue->receives);
 
-	/* The pool is empty until the general path has seen the endpoint enabled. */
-	if (unlikely(match->obstacles || !pool->free || (!buf && len)))
-		return false;
-	recv = keel_pool_pop(pool);
 	recv->posted.pattern = *pattern;
 	recv->slot.context = context;
 	recv->slot.flags = flags;
 	recv->slot.capacity = len;
 	recv->slot.iov_count = 1;
 	recv->slot.iov[0] = (struct iovec){ buf, len };
-	keel_match_post(match, &recv->posted);
+	keel_match_post(&queue->match[!!(flags & FI_TAGGED)], &recv->posted);
+}
+
+KEEL_INLINE bool keel_recv_is_postable(const struct keel_recv_queue *queue, const void *buf,
+				       size_t len)
+{
+	/* The pool is empty until the general path has seen the endpoint enabled. */
+	return queue->receives.free && keel_is_buffer(buf, len);
+}
+
+KEEL_INLINE bool keel_recv_would_be_lone(const struct keel_recv_queue *queue, const void *buf,
+					 size_t len, uint64_t flags)
+{
+	return keel_match_is_idle(&queue->match[!!(flags & FI_TAGGED)]) && !queue->lone.takes &&
+	       likely((flags & FI_COMPLETION) && keel_recv_is_postable(queue, buf, len));
+}
+
+KEEL_INLINE void keel_recv_post_lone(struct keel_recv_queue *queue, void *buf, size_t len,
+				     const struct keel_pattern *pattern, void *context,
+				     uint64_t flags)
+{
+	queue->lone = (struct keel_lone_recv){ keel_eager_kind(flags & FI_TAGGED), *pattern,
+					       context, buf, len };
+}
+
+/* Posts a plain receive when no message waits. False, with nothing done, in any other case. */
+KEEL_INLINE bool keel_recv_express(struct keel_engine *engine, void *buf, size_t len,
+				   const struct keel_pattern *pattern, void *context,
+				   uint64_t flags)
+{
+	if (keel_recv_would_be_lone(&engine->recv_queue, buf, len, flags)) {
+		keel_recv_post_lone(&engine->recv_queue, buf, len, pattern, context, flags);
+		return true;
+	}
+	if (unlikely(keel_recv_match(engine, flags & FI_TAGGED)->obstacles ||
+		     !keel_recv_is_postable(&engine->recv_queue, buf, len)))
+		return false;
+	keel_recv_post_plain(&engine->recv_queue, buf, len, pattern, context, flags);
 	return true;
 }
 

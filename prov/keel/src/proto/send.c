@@ -22,8 +22,9 @@ static int send_eager(struct keel_link *link, const struct keel_header *header,
 ssize_t keel_send(struct keel_link *link, const struct fi_msg_tagged *msg, uint64_t flags)
 {
 	ssize_t len = keel_iov_check(msg->msg_iov, msg->iov_count, KEEL_IOV_LIMIT);
-	struct keel_header header = keel_eager_header(msg->tag, msg->data, flags);
+	struct keel_header header = { 0 };
 
+	keel_eager_header(&header, msg->tag, msg->data, flags);
 	if (len < 0)
 		return len;
 	if (flags & FI_INJECT) {

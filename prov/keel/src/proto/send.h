@@ -9,17 +9,17 @@
 /* Queues any message. `flags` has FI_MSG or FI_TAGGED. */
 ssize_t keel_send(struct keel_link *link, const struct fi_msg_tagged *msg, uint64_t flags);
 
-KEEL_INLINE struct keel_header keel_eager_header(uint64_t tag, uint64_t data, uint64_t flags)
+KEEL_INLINE void keel_eager_header(struct keel_header *header, uint64_t tag, uint64_t data,
+				   uint64_t flags)
 {
 	bool has_data = flags & FI_REMOTE_CQ_DATA;
 
-	return (struct keel_header){
-		.op = KEEL_OP_EAGER,
-		.flags = (flags & FI_TAGGED ? KEEL_HEADER_TAGGED : 0) |
-			 (has_data ? KEEL_HEADER_DATA : 0),
-		.tag = htole64(tag),
-		.data = has_data ? htole64(data) : 0,
-	};
+	header->op = KEEL_OP_EAGER;
+	header->flags =
+		(flags & FI_TAGGED ? KEEL_HEADER_TAGGED : 0) | (has_data ? KEEL_HEADER_DATA : 0);
+	header->reserved = 0;
+	header->tag = htole64(tag);
+	header->data = has_data ? htole64(data) : 0;
 }
 
 /* The traits of an eager message's keel_tx. */
@@ -32,31 +32,33 @@ KEEL_INLINE uint32_t keel_eager_traits(const struct keel_ep *ep, const void *con
 	       (flags & FI_DELIVERY_COMPLETE ? KEEL_TX_HELD : 0);
 }
 
-/* Posts a short message at once. False, with nothing done, if it needs keel_send(). */
-KEEL_INLINE bool keel_send_express(struct keel_engine *engine, const struct keel_ep *ep,
-				   struct keel_link *link, const void *buf, size_t len,
-				   uint64_t tag, uint64_t data, void *context, uint64_t flags)
+/* Whether a message can be posted at once, inline. If not, it needs keel_send(). */
+KEEL_INLINE bool keel_send_can_express(const struct keel_engine *engine,
+				       const struct keel_link *link, const void *buf, size_t len,
+				       uint64_t flags)
 {
-	uint32_t traits = keel_eager_traits(ep, context, flags);
-	struct keel_tx *tx;
+	return !(flags & (FI_MORE | FI_FENCE | FI_MATCH_COMPLETE)) && keel_is_buffer(buf, len) &&
+	       keel_link_can_express(engine, link, len);
+}
 
-	if (unlikely((flags & (FI_MORE | FI_FENCE | FI_MATCH_COMPLETE)) ||
-		     !keel_link_can_express(engine, link, len) || (!buf && len)))
-		return false;
-	tx = keel_pool_pop(&engine->txs);
-	tx->traits = traits;
-	tx->len = sizeof(tx->header) + len;
+/* Fills in all but the payload, which the caller copies before keel_link_post_express(). */
+KEEL_INLINE struct keel_tx *keel_send_prepare_express(struct keel_engine *engine,
+						      struct keel_link *link, size_t len,
+						      uint64_t tag, uint64_t data, void *context,
+						      uint64_t flags, uint32_t traits)
+{
+	struct keel_tx *tx = keel_pool_pop(&engine->txs);
+
+	keel_eager_header(&tx->header, tag, data, flags);
 	if (traits) {
 		tx->op.context = context;
 		tx->op.flags = flags;
 	}
-	tx->header = keel_eager_header(tag, data, flags);
 	if (traits & KEEL_TX_HELD)
 		tx->header.flags |= KEEL_HEADER_WANTS_ACK;
-	keel_copy(tx->bytes + sizeof(tx->header), buf, len);
 	keel_engine_count_copy(engine, len);
-	keel_link_express(engine, link, tx, traits & KEEL_TX_SIGNALED);
-	return true;
+	keel_link_prepare_express(engine, link, tx, sizeof(tx->header) + len, traits);
+	return tx;
 }
 
 #endif

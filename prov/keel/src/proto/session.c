@@ -73,8 +73,10 @@ static void move(struct keel_list *to, struct keel_tx *tx)
 
 void keel_session_deafen(struct keel_link *link)
 {
-	if (link->listening)
+	if (link->listening) {
 		keel_hash_remove(&link->lane->links, &link->by_qp_num);
+		keel_shortcuts_forget(&link->lane->shortcuts, link->by_qp_num.key);
+	}
 	link->listening = false;
 }
 

@@ -124,6 +124,12 @@ static inline bool keel_tx_is_op(struct keel_tx *tx, enum keel_op op)
 	return keel_tx_is_message(tx) && keel_tx_header(tx)->op == op;
 }
 
+/* The place behind the header, for a message that is in `bytes`. */
+static inline void *keel_tx_embedded_body(struct keel_tx *tx)
+{
+	return tx->bytes + sizeof(tx->header);
+}
+
 static inline struct keel_tx *keel_tx_first(const struct keel_list *list)
 {
 	return keel_container_of(list->next, struct keel_tx, node);

@@ -5,6 +5,7 @@
 
 #include <assert.h>
 #include <endian.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Every endpoint takes eager messages this long, so they can be accepted before the handshake. */
@@ -41,6 +42,18 @@ struct keel_header {
 	uint64_t tag;
 	uint64_t data;
 };
+
+/* An operation and its flags as one number, which is never 0. CQ data makes no difference. */
+static inline uint16_t keel_header_kind(const struct keel_header *header)
+{
+	return header->op | header->flags << 8 | KEEL_HEADER_DATA << 8;
+}
+
+static inline uint16_t keel_eager_kind(bool tagged)
+{
+	return keel_header_kind(
+		&(struct keel_header){ KEEL_OP_EAGER, .flags = tagged ? KEEL_HEADER_TAGGED : 0 });
+}
 
 /* The body of ANNOUNCE, REQUEST, WINDOW and DONE. Fields that a message does not use are 0. */
 struct keel_rendezvous {

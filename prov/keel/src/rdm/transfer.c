@@ -49,45 +49,92 @@ static ssize_t send_inside(struct keel_rdm *rdm, const struct fi_msg_tagged *msg
 	return ret;
 }
 
-KEEL_INLINE bool try_express_send(struct keel_rdm *rdm, const void *buf, size_t len, fi_addr_t dest,
-				  uint64_t tag, uint64_t data, void *context, uint64_t flags)
+/* The link, if the message can go the express way; else NULL. */
+KEEL_INLINE struct keel_link *express_link(struct keel_rdm *rdm, const void *buf, size_t len,
+					   fi_addr_t dest, uint64_t flags)
 {
 	struct keel_peer *peer = keel_peer_cached(rdm, dest);
 
-	return likely(peer) && keel_send_express(&rdm->engine, &rdm->ep, &peer->link, buf, len, tag,
-						 data, context, flags);
+	if (unlikely(!peer || !keel_send_can_express(&rdm->engine, &peer->link, buf, len, flags)))
+		return NULL;
+	return &peer->link;
+}
+
+static KEEL_NOINLINE ssize_t leave_after_post(struct keel_rdm *rdm, int answer)
+{
+	if (unlikely(answer))
+		keel_link_handle_refused_express(&rdm->engine, answer);
+	keel_domain_leave(rdm->ep.domain);
+	return 0;
+}
+
+static KEEL_NOINLINE ssize_t copy_post_and_leave(struct keel_rdm *rdm, const void *buf, size_t len,
+						 struct keel_tx *tx)
+{
+	keel_copy(keel_tx_embedded_body(tx), buf, len);
+	return leave_after_post(rdm, keel_link_post_express(&rdm->engine, tx->link));
 }
 
 ssize_t keel_rdm_send(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
 {
 	const struct iovec *iov = msg->iov_count == 1 ? msg->msg_iov : NULL;
 	struct keel_rdm *rdm = keel_rdm_of(ep);
-	ssize_t ret = 0;
+	struct keel_link *link;
+	ssize_t ret;
 
 	keel_domain_enter(ep->domain);
-	if (!iov || !try_express_send(rdm, iov->iov_base, iov->iov_len, msg->addr, msg->tag,
-				      msg->data, msg->context, flags))
-		ret = send_inside(rdm, msg, flags);
+	link = iov ? express_link(rdm, iov->iov_base, iov->iov_len, msg->addr, flags) : NULL;
+	if (link) {
+		struct keel_tx *tx = keel_send_prepare_express(
+			&rdm->engine, link, iov->iov_len, msg->tag, msg->data, msg->context, flags,
+			keel_eager_traits(ep, msg->context, flags));
+
+		return copy_post_and_leave(rdm, iov->iov_base, iov->iov_len, tx);
+	}
+	ret = send_inside(rdm, msg, flags);
 	keel_domain_leave(ep->domain);
 	return ret;
 }
 
+static KEEL_FALLBACK ssize_t enter_and_send(struct fid_ep *fid, const void *buf, size_t len,
+					    fi_addr_t dest, uint64_t tag, uint64_t data,
+					    void *context, uint64_t flags)
+{
+	const struct iovec iov = { (void *)buf, len };
+
+	return keel_rdm_send(keel_ep_of(fid),
+			     &(struct fi_msg_tagged){ &iov, NULL, 1, dest, tag, 0, context, data },
+			     flags);
+}
+
+/* With a short payload and a biased gate, it makes no call but the driver's. */
 KEEL_INLINE ssize_t send_buffer(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t dest,
 				uint64_t tag, uint64_t data, void *context, uint64_t flags)
 {
 	struct keel_rdm *rdm = keel_rdm_of(keel_ep_of(fid));
-	ssize_t ret = 0;
+	struct keel_link *link;
+	struct keel_tx *tx;
+	uint32_t traits;
+	int answer;
 
-	keel_domain_enter(rdm->ep.domain);
-	if (unlikely(!try_express_send(rdm, buf, len, dest, tag, data, context, flags))) {
-		const struct iovec iov = { (void *)buf, len };
-
-		ret = send_inside(
-			rdm, &(struct fi_msg_tagged){ &iov, NULL, 1, dest, tag, 0, context, data },
-			flags);
-	}
-	keel_domain_leave(rdm->ep.domain);
-	return ret;
+	if (unlikely(!keel_ep_enter_biased(&rdm->ep)))
+		return enter_and_send(fid, buf, len, dest, tag, data, context, flags);
+	link = express_link(rdm, buf, len, dest, flags);
+	traits = keel_eager_traits(&rdm->ep, context, flags);
+	/* Leaving counted injects out lets the compiler drop all that concerns traits from the
+	 * rest. */
+	if (unlikely(!link || ((flags & FI_INJECT) && traits)))
+		return enter_and_send(fid, buf, len, dest, tag, data, context, flags);
+	keel_forget_loads();
+	tx = keel_send_prepare_express(&rdm->engine, link, len, tag, data, context, flags, traits);
+	if (!keel_copy_is_short(len))
+		return copy_post_and_leave(rdm, buf, len, tx);
+	keel_copy(keel_tx_embedded_body(tx), buf, len);
+	answer = keel_link_post_express(&rdm->engine, link);
+	if (unlikely(answer))
+		return leave_after_post(rdm, answer);
+	keel_ep_leave_biased(&rdm->ep);
+	return 0;
 }
 
 ssize_t keel_rdm_rma(struct keel_ep *ep, const struct fi_msg_rma *msg, uint64_t flags)
@@ -147,19 +194,29 @@ static ssize_t recv_inside(struct keel_rdm *rdm, const struct fi_msg_tagged *msg
 	return ret;
 }
 
-KEEL_INLINE bool try_express_recv(struct keel_rdm *rdm, void *buf, size_t len, fi_addr_t source,
+/* Gives NULL for any source. False if the peer has to be looked up, or is gone. */
+KEEL_INLINE bool find_source(struct keel_rdm *rdm, fi_addr_t addr, const struct keel_link **source)
+{
+	struct keel_peer *peer;
+
+	*source = NULL;
+	if (!is_directed(rdm, addr))
+		return true;
+	peer = keel_peer_cached(rdm, addr);
+	if (unlikely(!peer || peer->gone_cause))
+		return false;
+	*source = &peer->link;
+	return true;
+}
+
+KEEL_INLINE bool try_express_recv(struct keel_rdm *rdm, void *buf, size_t len, fi_addr_t addr,
 				  uint64_t tag, uint64_t ignore, void *context, uint64_t flags)
 {
-	struct keel_pattern pattern = { tag, ~ignore, NULL };
+	const struct keel_link *source;
 
-	if (is_directed(rdm, source)) {
-		struct keel_peer *peer = keel_peer_cached(rdm, source);
-
-		if (unlikely(!peer || peer->gone_cause))
-			return false;
-		pattern.source = &peer->link;
-	}
-	return keel_recv_express(&rdm->engine, buf, len, &pattern, context, flags);
+	return find_source(rdm, addr, &source) &&
+	       keel_recv_express(&rdm->engine, buf, len,
+				 &(struct keel_pattern){ tag, ~ignore, source }, context, flags);
 }
 
 ssize_t keel_rdm_recv(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
@@ -243,8 +300,9 @@ static ssize_t rdm_tinjectdata(struct fid_ep *fid, const void *buf, size_t len, 
 			   FI_SEND | FI_TAGGED | FI_INJECT | FI_REMOTE_CQ_DATA);
 }
 
-static ssize_t rdm_trecv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t source,
-			 uint64_t tag, uint64_t ignore, void *context)
+static KEEL_FALLBACK ssize_t enter_and_trecv(struct fid_ep *fid, void *buf, size_t len, void *desc,
+					     fi_addr_t source, uint64_t tag, uint64_t ignore,
+					     void *context)
 {
 	struct keel_rdm *rdm = keel_rdm_of(keel_ep_of(fid));
 	uint64_t flags = (rdm->ep.rx.flags & FI_COMPLETION) | FI_RECV | FI_TAGGED;
@@ -261,6 +319,24 @@ static ssize_t rdm_trecv(struct fid_ep *fid, void *buf, size_t len, void *desc, 
 	}
 	keel_domain_leave(rdm->ep.domain);
 	return ret;
+}
+
+/* With a biased gate, a lone receive makes no call. */
+static ssize_t rdm_trecv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t addr,
+			 uint64_t tag, uint64_t ignore, void *context)
+{
+	struct keel_rdm *rdm = keel_rdm_of(keel_ep_of(fid));
+	struct keel_recv_queue *queue = &rdm->engine.recv_queue;
+	const struct keel_link *source;
+
+	if (!keel_ep_enter_biased(&rdm->ep) ||
+	    !keel_recv_would_be_lone(queue, buf, len, rdm->ep.rx.flags | FI_TAGGED) ||
+	    !find_source(rdm, addr, &source))
+		return enter_and_trecv(fid, buf, len, desc, addr, tag, ignore, context);
+	keel_recv_post_lone(queue, buf, len, &(struct keel_pattern){ tag, ~ignore, source },
+			    context, FI_TAGGED);
+	keel_ep_leave_biased(&rdm->ep);
+	return 0;
 }
 
 struct fi_ops_msg keel_rdm_msg_ops = {

@@ -20,6 +20,15 @@
 #define KEEL_FALLBACK KEEL_NOINLINE
 #endif
 
+/*
+ * Between a fast path's checks and its work. The compiler would keep what the checks have read, and
+ * saving registers to that end costs more than reading it again.
+ */
+static inline void keel_forget_loads(void)
+{
+	__asm__ volatile("" ::: "memory");
+}
+
 #define keel_container_of(pointer, type, member) \
 	((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 

@@ -9,6 +9,8 @@
 #include <sys/types.h>
 #include <sys/uio.h>
 
+#include "util/compiler.h"
+
 /* The most segments in one operation, on the local and on the remote side. */
 #define KEEL_IOV_LIMIT 4
 
@@ -33,12 +35,26 @@ static inline void keel_iov_copy(struct iovec *to, const struct iovec *from, siz
 		to[i] = from[i];
 }
 
-/* memcpy() that takes NULL with no bytes, and makes no call for the commonest short lengths. */
+/* Only an empty buffer may be NULL. */
+static inline bool keel_is_buffer(const void *buf, size_t len)
+{
+	if (likely(buf))
+		return true;
+	return !len;
+}
+
+/* The commonest short lengths, which keel_copy() handles without a call. */
+static inline bool keel_copy_is_short(size_t len)
+{
+	return len >= sizeof(uint64_t) && len <= 2 * sizeof(uint64_t);
+}
+
+/* memcpy() that takes NULL with no bytes. */
 static inline void keel_copy(void *to, const void *from, size_t len)
 {
 	const size_t word = sizeof(uint64_t);
 
-	if (len >= word && len <= 2 * word) {
+	if (keel_copy_is_short(len)) {
 		memcpy(to, from, word);
 		memcpy((char *)to + len - word, (const char *)from + len - word, word);
 	} else if (len) {

@@ -74,6 +74,13 @@ static inline struct keel_list *keel_list_pop(struct keel_list *head)
 	return node;
 }
 
+/* Removes every node up to and including `last`. Among themselves they stay linked. */
+static inline void keel_list_remove_through(struct keel_list *head, struct keel_list *last)
+{
+	head->next = last->next;
+	last->next->prev = head;
+}
+
 /* Moves all of `from` to before `position`. */
 static inline void keel_list_splice(struct keel_list *position, struct keel_list *from)
 {

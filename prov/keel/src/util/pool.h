@@ -46,4 +46,11 @@ static inline void keel_pool_put(struct keel_pool *pool, void *object)
 	pool->free = link;
 }
 
+/* Puts back objects of which each but the last already begins with a pointer to the next. */
+static inline void keel_pool_put_chain(struct keel_pool *pool, void *first, void *last)
+{
+	keel_pool_put(pool, last);
+	pool->free = first;
+}
+
 #endif
