@@ -156,6 +156,7 @@ static void take_hello(struct keel_peer *peer, const struct keel_hello *hello)
 
 static void go_up(struct keel_peer *peer)
 {
+	bool was_on_first = keel_path_is_first(peer, &peer->news.path);
 	int cause = keel_session_start(&peer->link, &peer->terms);
 
 	if (cause) {
@@ -170,7 +171,7 @@ static void go_up(struct keel_peer *peer)
 	keel_outage_note_connection(peer);
 	keel_scout_stop(&peer->scout);
 	if (!keel_path_is_first(peer, &peer->path) && takes_precedence(peer))
-		keel_scout_start(peer, keel_outage_return_delay(&peer->outage));
+		keel_scout_start(peer, keel_outage_return_delay(&peer->outage, was_on_first));
 	if (!peer->knows_doors && peer->terms.moves) {
 		peer->knows_doors = true;
 		keel_path_tell_doors(peer);

@@ -148,12 +148,18 @@ uint64_t keel_outage_scout_delay(const struct keel_peer *peer)
 			     : keel_min(SCOUT_DELAY, peer_timeout(peer) / 2);
 }
 
-uint64_t keel_outage_return_delay(struct keel_outage *outage)
+uint64_t keel_outage_return_delay(struct keel_outage *outage, bool just_left)
 {
-	if (outage->returned_at && keel_now() - outage->returned_at < RELAPSE_WITHIN)
-		outage->return_delay = keel_min(2 * outage->return_delay, LONGEST_RETURN_DELAY);
-	else
-		outage->return_delay = FIRST_RETURN_DELAY;
-	outage->returned_at = 0;
-	return outage->return_delay;
+	uint64_t now = keel_now();
+
+	if (just_left || outage->returned_at) {
+		bool relapsed = outage->returned_at && now - outage->returned_at < RELAPSE_WITHIN;
+
+		outage->return_delay =
+			relapsed ? keel_min(2 * outage->return_delay, LONGEST_RETURN_DELAY)
+				 : FIRST_RETURN_DELAY;
+		outage->return_due = now + outage->return_delay;
+		outage->returned_at = 0;
+	}
+	return keel_max(outage->return_due, now) - now;
 }

@@ -25,6 +25,8 @@ struct keel_outage {
 	/* About the return to the first path. */
 	uint64_t recalled_at; /* when the peer last knocked there */
 	uint64_t returned_at, return_delay;
+	uint64_t return_due; /* from then on it knocks there, however often the spare connection
+				breaks */
 };
 
 void keel_outage_forget(struct keel_outage *outage);
@@ -44,8 +46,8 @@ bool keel_outage_attempt_is_slow(const struct keel_outage *outage);
 /* Whether the peer is about to end the connection, in order to return to the first path. */
 bool keel_outage_expects_return(const struct keel_outage *outage);
 
-/* How long to wait before looking for another path; and for the first, after leaving it. */
+/* How long to wait before looking for another path; and, on a spare one, for the first. */
 uint64_t keel_outage_scout_delay(const struct keel_peer *peer);
-uint64_t keel_outage_return_delay(struct keel_outage *outage);
+uint64_t keel_outage_return_delay(struct keel_outage *outage, bool just_left);
 
 #endif
