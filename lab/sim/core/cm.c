@@ -421,7 +421,7 @@ static bool deliver(struct sim_id *id)
 	if (!sim_cm_has_path(id))
 		return false;
 	if (id->state == SIM_ID_REQUEST_SENT)
-		return deliver_request(id);
+		return !sim_world->faults.hold_requests && deliver_request(id);
 	if (id->state == SIM_ID_REPLY_SENT) {
 		deliver_reply(id, peer);
 	} else if (id->state == SIM_ID_DISCONNECTING) {
@@ -494,7 +494,10 @@ int sim_cm_connect(struct sim_id *id, const struct sim_terms *terms)
 		return EINVAL;
 	id->own = *terms;
 	id->own.psn = sim_world->serial++ & 0xffffff;
-	return send_message(id, SIM_ID_REQUEST_SENT);
+	send_message(id, SIM_ID_REQUEST_SENT);
+	if (sim_world->faults.hold_requests && !--sim_world->faults.hold_requests)
+		sim_cm_retry();
+	return 0;
 }
 
 int sim_cm_accept(struct sim_id *id, const struct sim_terms *terms)

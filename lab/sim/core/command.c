@@ -179,6 +179,11 @@ static long break_handshake(const char *const *words)
 	return arm(&sim_world->faults.break_handshake, words[0]);
 }
 
+static long hold_requests(const char *const *words)
+{
+	return arm(&sim_world->faults.hold_requests, words[0]);
+}
+
 static long corrupt(const char *const *words)
 {
 	long bit = *words[1] ? number(words[1]) : 0;
@@ -374,6 +379,7 @@ static long run(const char *command)
 		{ "break-qp", break_qp },
 		{ "break-again", break_again },
 		{ "break-handshake", break_handshake },
+		{ "hold-requests", hold_requests },
 		{ "corrupt", corrupt },
 		{ "fail-call", fail_call },
 		{ "fatal", fail_device },

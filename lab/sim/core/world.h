@@ -69,7 +69,7 @@ struct sim_counts {
 /* Each counts down to its moment. */
 struct sim_faults {
 	uint64_t lose_events, repeat_events, break_qp, fail_call, corrupt;
-	uint64_t break_handshake;
+	uint64_t break_handshake, hold_requests;
 	uint64_t break_again; /* becomes `break_qp` when that has struck */
 	uint64_t corrupt_bit;
 	bool break_after, break_both;

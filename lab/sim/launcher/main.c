@@ -58,7 +58,7 @@ static void print_help(void)
 	     "  break-again N                 break-handshake N       path PORT PORT up|down\n"
 	     "  fatal|remove|add DEVICE       power-off PID           fail-call N [ERRNO]\n"
 	     "  count NAME                    count log TEXT          log\n"
-	     "  corrupt N BIT                 count qps-with ATTRIBUTE N");
+	     "  corrupt N BIT                 hold-requests N         count qps-with ATTRIBUTE N");
 }
 
 static int control(char **words)

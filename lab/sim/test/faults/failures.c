@@ -89,6 +89,19 @@ FAULT_TEST(failures, a_cut_path_stalls_work_until_it_is_mended)
 	peer_kill(&peer);
 }
 
+FAULT_TEST(failures, held_requests_arrive_when_the_last_is_made)
+{
+	struct rdma_cm_id *listener = cm_listen(MLX5);
+	struct end first, second;
+
+	must(control("hold-requests 2"));
+	cm_request(&first, MLX5, listener->route.addr.src_sin);
+	expect_no_notice(listener);
+	cm_request(&second, MLX5, listener->route.addr.src_sin);
+	expect_notice(listener, CONNECT_REQUEST);
+	expect_notice(listener, CONNECT_REQUEST);
+}
+
 FAULT_TEST(failures, zero_disarms)
 {
 	struct end a, b;
