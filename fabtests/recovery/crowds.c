@@ -44,15 +44,15 @@ static void greet(struct crowd *crowd, size_t from, size_t to, size_t len)
 		   .buf = new_buffer(crowd->nodes[from], .len = len, .seed = seed_for(from, to)));
 }
 
-/* Returns whether both sides asked for the connection. */
-static bool cross(struct crowd *crowd, size_t one, size_t other)
+/* Neither request arrives until both are out. */
+static void cross(struct crowd *crowd, size_t one, size_t other)
 {
 	const size_t ends[] = { one, other };
 	uint64_t attempts[2];
-	bool crossed = true;
 
 	for (size_t i = 0; i < 2; i++)
 		attempts[i] = totals_of(crowd->nodes[ends[i]]).attempts;
+	sim("hold-requests 2");
 	greet(crowd, one, other, TINY_LEN);
 	greet(crowd, other, one, TINY_LEN);
 	for (size_t i = 0; i < 2; i++) {
@@ -61,9 +61,8 @@ static bool cross(struct crowd *crowd, size_t one, size_t other)
 		await_successes(node->rx_cq, 1);
 		await_successes(node->tx_cq, 1);
 		require(holds(crowd->in[ends[i]][ends[!i]], seed_for(ends[!i], ends[i])));
-		crossed &= totals_of(node).attempts > attempts[i];
+		require(totals_of(node).attempts > attempts[i]);
 	}
-	return crossed;
 }
 
 /* Each pair has ended up with one connection, and nothing has come twice. */
@@ -84,24 +83,20 @@ static void require_settled(struct crowd *crowd)
 TEST(crowds, two_thousand_crossing_connects_all_finish)
 {
 	const size_t wanted = 2000, size = 16;
-	size_t crossed = 0, made = 0;
 
-	while (crossed < wanted) {
+	for (size_t made = 0; made < wanted;) {
 		struct crowd *crowd = open_crowd(size);
 
 		for (size_t one = 0; one < size; one++) {
 			for (size_t other = 0; other < one; other++) {
 				in_case("connection %zu", ++made);
-				crossed += made % 2 ? cross(crowd, one, other)
-						    : cross(crowd, other, one);
+				cross(crowd, made % 2 ? one : other, made % 2 ? other : one);
 			}
 		}
 		require_settled(crowd);
 		wait_until(sim("count qps") == (long)(size * (size - 1)));
 		close_and_count_objects();
-		require(made < 10 * wanted);
 	}
-	printf("%zu of %zu connects crossed\n", crossed, made);
 }
 
 #define FLOOD_TAG 1000

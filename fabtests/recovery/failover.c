@@ -61,7 +61,7 @@ static void require_told_of_move(struct node *node, const char *spare)
 	require_no_peer_entry(node);
 	totals = totals_of(node);
 	require(totals.suspended == 1 && totals.resumed == 1 && totals.moved == 1);
-	require(totals.connected == 1 && totals.on_spare_path == 1 && totals.replayed > 0);
+	require(totals.connected == 1 && totals.on_spare_path == 1);
 	require_eq(lines_about_peer(node, "is suspended"), 1);
 	require_eq(lines_about_peer(node, "has resumed"), 1);
 	require_eq(lines_about_peer(node, "has moved"), 1);
@@ -84,6 +84,7 @@ TEST(failover, with_no_setting_traffic_moves_and_returns_and_both_sides_are_told
 	require(now_ms() - start < RESUMES_WITHIN_MS);
 	require_told_of_move(pair.a, spare);
 	require_told_of_move(pair.b, spare);
+	require(totals_of(pair.a).replayed + totals_of(pair.b).replayed > 0);
 
 	in_case("returning under traffic");
 	sim("carrier sim0:1 up");

@@ -34,6 +34,13 @@ sanitized_ports() ( # asan|tsan use_world|use_veth_world NAME SUITES [PROGRAM]
 	port_tests "sim/hns/$1/$3" "${@:4}"
 )
 
+sanitized_recovery() ( # asan|tsan WORLD SUITES BREAKS
+	[[ $listing ]] || use_sanitizer "$1"
+	use_world "$2"
+	with_library+=("${with_runtime[@]}")
+	FABTESTS_BREAKS=$4 FABTESTS_KILLS=50 port_tests "sim/$2/$1/recovery" "$3" keel_recovery
+)
+
 sanitized_udp() ( # WORLD adapter|software
 	[[ $listing ]] || use_sanitizer asan
 	use_wired_world "$1"
@@ -67,7 +74,13 @@ for sanitizer in asan tsan; do
 	in_background sanitized_criterion "$sanitizer" dgram keel_dgram
 	in_background sanitized_ports "$sanitizer" use_world dgram 'damage|flood|loss|moves' keel_dgram_faults
 	in_background check_each_mpi_on mlx5 "$sanitizer/mpi" sanitized "$sanitizer"
+	in_background sanitized_recovery "$sanitizer" mlx5+mlx5 spare_adapter 2000
+	[[ $sanitizer == asan ]] || in_background sanitized_recovery tsan mlx5 random_breaks 1000
 	[[ $sanitizer == asan ]] || continue
+	in_background sanitized_recovery asan mlx5 'steps|random_breaks|killed_clients' 10000
+	in_background sanitized_recovery asan cxgb4 random_breaks 2000
+	in_background sanitized_recovery asan mlx5+mlx5 failover 0
+	in_background sanitized_recovery asan mlx5+mlx5 failure 0
 	in_background sanitized_criterion asan keel-faults keel_sim_faults
 	in_background sanitized_udp mlx5 adapter
 	in_background sanitized_udp mlx5,no_csum=1 software

@@ -58,14 +58,14 @@ check_each_mpi_on() { # WORLD PREFIX [COMMAND_PREFIX]...
 }
 
 # Most tests spend their time asleep, and worlds share nothing, so several can run at once.
-# The suite ends with await_background.
+# The suite ends with await_background. `at_once` allows more than there are cores.
 background=()
 in_background() { # COMMAND...
 	if [[ $listing ]]; then
 		"$@" || exit
 		return
 	fi
-	while (($(jobs -pr | wc -l) > $(nproc))); do
+	while (($(jobs -pr | wc -l) > ${at_once:-$(nproc)})); do
 		sleep 0.2
 	done
 	"$@" &
