@@ -32,22 +32,41 @@ void keel_domain_pause(struct keel_domain *domain)
 	keel_poller_drain(&domain->poller);
 }
 
-void keel_domain_note_change(struct keel_domain *domain, struct keel_nic *nic,
-			     const struct keel_change *change)
+static void lose_adapter(struct keel_domain *domain, struct keel_nic *nic)
 {
 	struct keel_ep *ep;
 
-	if (change->event != FI_KEEL_DEVICE_FAILED && change->event != FI_KEEL_DEVICE_REMOVED)
+	keel_poller_drain(&domain->poller);
+	nic->failed = true;
+	keel_list_for_each(ep, &domain->endpoints, node) {
+		if (nic == &domain->nic || ep->class->uses_spares)
+			ep->class->lose_device(ep);
+	}
+}
+
+static void lose_port(struct keel_domain *domain)
+{
+	struct keel_ep *ep;
+
+	keel_list_for_each(ep, &domain->endpoints, node) {
+		if (ep->class->port_down)
+			ep->class->port_down(ep);
+	}
+}
+
+void keel_domain_note_change(struct keel_domain *domain, struct keel_nic *nic,
+			     const struct keel_change *change)
+{
+	bool gone =
+		change->event == FI_KEEL_DEVICE_FAILED || change->event == FI_KEEL_DEVICE_REMOVED;
+
+	if (!gone && change->event != FI_KEEL_PORT_DOWN)
 		return;
 	keel_domain_borrow(domain);
-	if (!nic->failed) {
-		keel_poller_drain(&domain->poller);
-		nic->failed = true;
-		keel_list_for_each(ep, &domain->endpoints, node) {
-			if (nic == &domain->nic || ep->class->uses_spares)
-				ep->class->lose_device(ep);
-		}
-	}
+	if (!gone)
+		lose_port(domain);
+	else if (!nic->failed)
+		lose_adapter(domain, nic);
 	keel_domain_return(domain);
 }
 

@@ -42,6 +42,7 @@ struct keel_ep_class {
 	bool uses_spares; /* so it is told of their loss too, and may outlive its own adapter */
 	/* So are these, which may be NULL. The first follows keel_rebind_all(). */
 	void (*gids_moved)(struct keel_ep *ep);
+	void (*port_down)(struct keel_ep *ep);
 	int (*get_value)(struct keel_ep *ep, const struct fi_fid_var *var);
 };
 

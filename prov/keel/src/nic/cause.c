@@ -64,6 +64,8 @@ static const struct explanation {
 	{ KEEL_CAUSE_MESSAGES_LOST, FI_ECONNABORTED,
 	  "the peer lacks messages that its adapter had acknowledged: see its kernel's log" },
 	{ KEEL_CAUSE_QP_FAILED, FI_ECONNRESET, "the connection's QP has failed" },
+	{ KEEL_CAUSE_PORT_DOWN, FI_ENETDOWN,
+	  "this host's port is down: check its cable and its switch" },
 };
 
 static const struct explanation *explain(int cause)
@@ -85,7 +87,7 @@ int keel_cause_errno(int cause)
 bool keel_cause_is_path(int cause)
 {
 	return cause == IBV_WC_RETRY_EXC_ERR || cause == KEEL_CAUSE_NO_ANSWER ||
-	       cause == KEEL_CAUSE_NO_ROUTE;
+	       cause == KEEL_CAUSE_NO_ROUTE || cause == KEEL_CAUSE_PORT_DOWN;
 }
 
 const char *keel_cause_text(int cause)

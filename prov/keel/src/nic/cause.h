@@ -38,6 +38,7 @@ enum keel_cause {
 	KEEL_CAUSE_STRANGER,
 	KEEL_CAUSE_MESSAGES_LOST,
 	KEEL_CAUSE_QP_FAILED,
+	KEEL_CAUSE_PORT_DOWN,
 };
 
 /* The positive FI_E* code that goes with a cause. */

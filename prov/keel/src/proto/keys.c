@@ -43,6 +43,7 @@ static void send_first(struct keel_link *link, enum keel_op op, uint64_t key, ui
 
 	if (!tx)
 		return;
+	tx->traits |= KEEL_TX_PRELIMINARY;
 	keel_tx_header(tx)->tag = htole64(key);
 	keel_tx_header(tx)->data = htole64(data);
 	keel_link_enqueue_first(link, tx);

@@ -400,8 +400,8 @@ static void release_held(struct keel_link *link)
 		struct keel_tx *tx = keel_tx_first(&link->held);
 
 		keel_list_remove(&tx->node);
+		link->headway += keel_tx_is_headway(tx);
 		keel_tx_finish(tx, KEEL_CAUSE_NONE);
-		link->headway++;
 	}
 	link->attentive = link->window || link->ring || !keel_list_empty(&link->held);
 	keel_engine_relieve(link->engine);
@@ -450,7 +450,7 @@ static void retire_through(struct keel_link *link, struct keel_tx *last)
 	uint32_t retired = 0;
 	struct keel_tx *tx;
 
-	link->headway += !(last->traits & KEEL_TX_HELD);
+	link->headway += !(last->traits & (KEEL_TX_HELD | KEEL_TX_PRELIMINARY));
 	do {
 		tx = keel_tx_first(&link->posted);
 		if (tx->serial > link->plain_after) {

@@ -211,7 +211,7 @@ static void settle(struct keel_link *link, uint64_t peer_received)
 	keel_list_for_each_safe(tx, next, &link->posted, node) {
 		if (is_covered(tx, peer_received)) {
 			move(&covered, tx);
-			link->headway++;
+			link->headway += keel_tx_is_headway(tx);
 		}
 	}
 	keel_tx_finish_all(&covered, KEEL_CAUSE_NONE);

@@ -43,6 +43,8 @@ enum keel_tx_trait {
 	KEEL_TX_IF_COUNTED = 1 << 15,
 	/* An empty write or read that is no part of anything. It ends with its QP. */
 	KEEL_TX_PROBE = 1 << 16,
+	/* Each new connection repeats it, so that it arrives does not show that work gets done. */
+	KEEL_TX_PRELIMINARY = 1 << 17,
 };
 
 #define KEEL_TX_RDMA (KEEL_TX_WRITE | KEEL_TX_READ)
@@ -117,6 +119,11 @@ static inline void *keel_tx_payload(struct keel_tx *tx)
 static inline struct keel_header *keel_tx_header(struct keel_tx *tx)
 {
 	return keel_tx_payload(tx);
+}
+
+static inline bool keel_tx_is_headway(const struct keel_tx *tx)
+{
+	return !(tx->traits & KEEL_TX_PRELIMINARY);
 }
 
 static inline bool keel_tx_is_op(struct keel_tx *tx, enum keel_op op)

@@ -131,6 +131,22 @@ void keel_doors_close(struct keel_rdm *rdm)
 		close_door(&rdm->doors[i]);
 }
 
+void keel_doors_leave_dead_ports(struct keel_ep *ep)
+{
+	struct keel_rdm *rdm = keel_rdm_of(ep);
+	bool works[KEEL_MAX_RAILS];
+	struct keel_peer *peer;
+
+	/* With nowhere to go, the adapter's retries may carry a connection over a short gap. */
+	if (!keel_path_check_doors(rdm, works))
+		return;
+	keel_list_for_each(peer, &rdm->peers, node) {
+		if (peer->state == KEEL_PEER_UP && !works[peer->path.door - rdm->doors] &&
+		    (peer->spare_door_count || keel_peer_is_self(peer)))
+			keel_connect_drop(peer, KEEL_CAUSE_PORT_DOWN);
+	}
+}
+
 bool keel_doors_close_dead(struct keel_rdm *rdm)
 {
 	bool any_left = false;

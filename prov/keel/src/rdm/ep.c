@@ -248,6 +248,7 @@ static const struct keel_ep_class class = {
 	.enable = enable,
 	.lose_device = lose_device,
 	.uses_spares = true,
+	.port_down = keel_doors_leave_dead_ports,
 	.get_value = get_value,
 };
 

@@ -20,7 +20,7 @@
 
 /* A QP that failed on a working path is replaced sooner. When a job starts, connecting is slow. */
 #define SCOUT_DELAY (600 * KEEL_MILLISECOND)
-#define FIRST_CONTACT_SCOUT_DELAY (3 * KEEL_SECOND)
+#define PATIENT_SCOUT_DELAY (3 * KEEL_SECOND)
 #define RECALL_LASTS (2 * KEEL_SECOND)
 /* A first path that fails again soon after the return is left alone for twice as long. */
 #define FIRST_RETURN_DELAY (2 * KEEL_SECOND)
@@ -143,9 +143,12 @@ bool keel_outage_expects_return(const struct keel_outage *outage)
 uint64_t keel_outage_scout_delay(const struct keel_peer *peer)
 {
 	bool first_contact = !peer->its_session && !peer->gone_cause;
+	/* It left a spare path for one that had just answered. */
+	bool returning = keel_path_is_first(peer, &peer->path) && !peer->news.trouble &&
+			 !keel_path_is_first(peer, &peer->news.path);
 
-	return first_contact ? keel_min(FIRST_CONTACT_SCOUT_DELAY, peer_timeout(peer) / 2)
-			     : keel_min(SCOUT_DELAY, peer_timeout(peer) / 2);
+	return keel_min(first_contact || returning ? PATIENT_SCOUT_DELAY : SCOUT_DELAY,
+			peer_timeout(peer) / 2);
 }
 
 uint64_t keel_outage_return_delay(struct keel_outage *outage, bool just_left)

@@ -98,16 +98,26 @@ static unsigned int doubt(const struct keel_path *path, size_t near, size_t far)
 									     : DOUBT_OTHER_NETWORK);
 }
 
+bool keel_path_check_doors(const struct keel_rdm *rdm, bool works[KEEL_MAX_RAILS])
+{
+	bool any = false;
+
+	for (size_t i = 0; i < KEEL_MAX_RAILS; i++) {
+		works[i] = i < rdm->door_count && rdm->doors[i].listener &&
+			   keel_conn_has_port(rdm->doors[i].listener);
+		any |= works[i];
+	}
+	return any;
+}
+
 size_t keel_paths_list(const struct keel_peer *peer, struct keel_path paths[KEEL_MAX_PATHS])
 {
 	const struct doors remote = doors_of(peer);
 	struct keel_rdm *rdm = peer->rdm;
-	bool works[KEEL_MAX_RAILS] = { false };
+	bool works[KEEL_MAX_RAILS];
 	size_t count = 0;
 
-	for (size_t near = 0; near < rdm->door_count; near++)
-		works[near] =
-			rdm->doors[near].listener && keel_conn_has_port(rdm->doors[near].listener);
+	keel_path_check_doors(rdm, works);
 	for (unsigned int level = 0; level < DOUBTS; level++) {
 		for (size_t i = 0; i < rdm->door_count * remote.count; i++) {
 			size_t near = i / remote.count, far = i % remote.count;

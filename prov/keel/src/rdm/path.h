@@ -20,6 +20,8 @@ struct keel_path keel_path_first(const struct keel_peer *peer);
 struct keel_path keel_path_of_request(const struct keel_peer *peer, struct keel_door *door,
 				      const struct keel_conn *request,
 				      const struct keel_hello *hello);
+/* Says for each door whether it can be used at present. False if none can. */
+bool keel_path_check_doors(const struct keel_rdm *rdm, bool works[KEEL_MAX_RAILS]);
 /* Those whose near end works at present, the likeliest first. Returns how many there are. */
 size_t keel_paths_list(const struct keel_peer *peer, struct keel_path paths[KEEL_MAX_PATHS]);
 
