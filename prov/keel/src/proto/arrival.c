@@ -250,6 +250,7 @@ KEEL_INLINE struct keel_recv *find_plain_recv(const struct keel_match *match,
 	return recv;
 }
 
+/* For a tagged message, when the lone receive is not a tagged one. */
 static KEEL_NOINLINE void handle_tagged(struct keel_work *work, const struct ibv_wc *wc)
 {
 	struct express express = express_of(work);
@@ -270,25 +271,32 @@ static KEEL_NOINLINE void handle_tagged(struct keel_work *work, const struct ibv
 	deliver(&express, context, buf);
 }
 
+KEEL_INLINE bool fits_lone(const struct keel_lone_recv *lone, const struct express *express)
+{
+	return express->len <= lone->len &&
+	       keel_pattern_fits(&lone->pattern, le64toh(express->header->tag),
+				 express->link->origin);
+}
+
 void keel_arrival_handle(struct keel_work *work, const struct ibv_wc *wc)
 {
 	struct express express = express_of(work);
 	struct keel_lone_recv *lone = &express.engine->recv_queue.lone;
 
-	if (unlikely(wc->status)) {
-		handle_any(work, wc);
-	} else if (keel_header_kind(express.header) != lone->takes) {
-		if (keel_header_kind(express.header) == keel_eager_kind(true))
+	if (likely(wc->status == IBV_WC_SUCCESS)) {
+		uint16_t kind = keel_header_kind(express.header);
+
+		if (kind == lone->takes) {
+			if (likely(admit(&express, wc) && fits_lone(lone, &express))) {
+				keel_forget_loads();
+				lone->takes = 0;
+				deliver(&express, lone->context, lone->buf);
+				return;
+			}
+		} else if (kind == keel_eager_kind(true)) {
 			handle_tagged(work, wc);
-		else
-			handle_any(work, wc);
-	} else if (likely(admit(&express, wc) && express.len <= lone->len &&
-			  keel_pattern_fits(&lone->pattern, le64toh(express.header->tag),
-					    express.link->origin))) {
-		keel_forget_loads();
-		lone->takes = 0;
-		deliver(&express, lone->context, lone->buf);
-	} else {
-		handle_any(work, wc);
+			return;
+		}
 	}
+	handle_any(work, wc);
 }
