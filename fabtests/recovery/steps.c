@@ -194,7 +194,12 @@ TEST(steps, recovery_outlives_a_second_break_at_each_step_of_its_handshake_and_r
 
 #define LAST_WORDS 2
 
-static struct node *survivors[64];
+static struct survivor {
+	struct node *node;
+	size_t step;
+	const char *manner;
+} survivors[64];
+
 static size_t survivor_count;
 
 static bool break_goodbye(const struct protocol *protocol, size_t step, const char *manner)
@@ -215,7 +220,7 @@ static bool break_goodbye(const struct protocol *protocol, size_t step, const ch
 	for (size_t i = 0; i < LAST_WORDS; i++)
 		await_received(pair.b, in[i], out[i]);
 	require(survivor_count < ARRAY_SIZE(survivors));
-	survivors[survivor_count++] = pair.b;
+	survivors[survivor_count++] = (struct survivor){ pair.b, step, manner };
 	return breaks_so_far() > before;
 }
 
@@ -229,9 +234,9 @@ TEST(steps, a_goodbye_outlives_a_break_at_each_request_and_is_no_failure)
 	for (size_t i = 0; i < survivor_count; i++) {
 		struct completion done;
 
-		in_case("the survivor of trial %zu", i + 1);
-		require(!poll_completion(survivors[i]->rx_cq, &done));
-		require_eq(totals_of(survivors[i]).failed, 0);
+		in_case("the survivor of step %zu, %s", survivors[i].step, survivors[i].manner);
+		require(!poll_completion(survivors[i].node->rx_cq, &done));
+		require_eq(totals_of(survivors[i].node).failed, 0);
 	}
 	close_and_count_objects();
 	printf("%ld breaks\n", breaks_so_far());
