@@ -10,6 +10,7 @@
 #include "dgram/udp.h"
 #include "mem/caches.h"
 #include "msg/ep.h"
+#include "msg/framed.h"
 #include "nic/inline.h"
 #include "rdm/ep.h"
 #include "util/log.h"
@@ -19,8 +20,8 @@
 #define NEWEST_API FI_VERSION(2, 0xffff)
 
 /* In the order of fi_getinfo()'s answers. MPICH takes the first entry that suits it at all. */
-static const struct keel_kind *const kinds[] = { &keel_rdm_kind, &keel_msg_kind, &keel_ud_kind,
-						 &keel_udp_kind, NULL };
+static const struct keel_kind *const kinds[] = { &keel_rdm_kind, &keel_framed_kind, &keel_msg_kind,
+						 &keel_ud_kind,	 &keel_udp_kind,    NULL };
 
 static int get_info(uint32_t version, const char *node, const char *service, uint64_t flags,
 		    const struct fi_info *hints, struct fi_info **info)

@@ -162,6 +162,76 @@ ssize_t keel_tsendmsg(struct fid_ep *fid, const struct fi_msg_tagged *msg, uint6
 	return ep->class->send(ep, msg, flags);
 }
 
+static ssize_t trecv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t source,
+		     uint64_t tag, uint64_t ignore, void *context)
+{
+	return keel_trecvv(fid, &(struct iovec){ buf, len }, &desc, 1, source, tag, ignore,
+			   context);
+}
+
+static ssize_t tsend_buffer(struct fid_ep *fid, const void *buf, size_t len, void *desc,
+			    uint64_t data, fi_addr_t dest, uint64_t tag, void *context,
+			    uint64_t flags)
+{
+	const struct iovec iov = { (void *)buf, len };
+	const struct fi_msg_tagged msg = { &iov, &desc, 1, dest, tag, 0, context, data };
+	struct keel_ep *ep = keel_ep_of(fid);
+
+	return ep->class->send(ep, &msg, flags | FI_TAGGED | FI_SEND);
+}
+
+static ssize_t tsend(struct fid_ep *fid, const void *buf, size_t len, void *desc, fi_addr_t dest,
+		     uint64_t tag, void *context)
+{
+	return tsend_buffer(fid, buf, len, desc, 0, dest, tag, context, keel_ep_of(fid)->tx.flags);
+}
+
+static ssize_t tsenddata(struct fid_ep *fid, const void *buf, size_t len, void *desc, uint64_t data,
+			 fi_addr_t dest, uint64_t tag, void *context)
+{
+	return tsend_buffer(fid, buf, len, desc, data, dest, tag, context,
+			    keel_ep_of(fid)->tx.flags | FI_REMOTE_CQ_DATA);
+}
+
+static ssize_t tinject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t dest,
+		       uint64_t tag)
+{
+	return tsend_buffer(fid, buf, len, NULL, 0, dest, tag, NULL, FI_INJECT);
+}
+
+static ssize_t tinjectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
+			   fi_addr_t dest, uint64_t tag)
+{
+	return tsend_buffer(fid, buf, len, NULL, data, dest, tag, NULL,
+			    FI_INJECT | FI_REMOTE_CQ_DATA);
+}
+
+struct fi_ops_msg keel_msg_ops = {
+	.size = sizeof(struct fi_ops_msg),
+	.recv = keel_recv,
+	.recvv = keel_recvv,
+	.recvmsg = keel_recvmsg,
+	.send = keel_send_plain,
+	.sendv = keel_sendv,
+	.sendmsg = keel_sendmsg,
+	.inject = keel_inject,
+	.senddata = keel_senddata,
+	.injectdata = keel_injectdata,
+};
+
+struct fi_ops_tagged keel_tagged_ops = {
+	.size = sizeof(struct fi_ops_tagged),
+	.recv = trecv,
+	.recvv = keel_trecvv,
+	.recvmsg = keel_trecvmsg,
+	.send = tsend,
+	.sendv = keel_tsendv,
+	.sendmsg = keel_tsendmsg,
+	.inject = tinject,
+	.senddata = tsenddata,
+	.injectdata = tinjectdata,
+};
+
 ssize_t keel_rma_check(const struct fi_msg_rma *msg, size_t iov_limit, size_t rma_iov_limit)
 {
 	ssize_t local = keel_iov_check(msg->msg_iov, msg->iov_count, iov_limit);

@@ -37,6 +37,9 @@ ssize_t keel_tsendv(struct fid_ep *fid, const struct iovec *iov, void **desc, si
 		    fi_addr_t dest, uint64_t tag, void *context);
 ssize_t keel_tsendmsg(struct fid_ep *fid, const struct fi_msg_tagged *msg, uint64_t flags);
 
+/* Whole tables, for a type that has no faster calls of its own. */
+extern struct fi_ops_msg keel_msg_ops;
+extern struct fi_ops_tagged keel_tagged_ops;
 extern struct fi_ops_rma keel_rma_ops;
 
 struct keel_ep;

@@ -173,10 +173,16 @@ static int no_stx_ctx(struct fid_domain *fid, struct fi_tx_attr *attr, struct fi
 	return -FI_ENOSYS;
 }
 
-static int no_srx_ctx(struct fid_domain *fid, struct fi_rx_attr *attr, struct fid_ep **srx,
-		      void *context)
+static int open_srx(struct fid_domain *fid, struct fi_rx_attr *attr, struct fid_ep **srx,
+		    void *context)
 {
-	return -FI_ENOSYS;
+	static const struct fi_rx_attr defaults;
+	struct keel_domain *domain = keel_domain_of(fid);
+
+	if (!domain->kind || !domain->kind->open_srx)
+		return -FI_ENOSYS;
+	return srx ? domain->kind->open_srx(domain, attr ? attr : &defaults, srx, context)
+		   : -FI_EINVAL;
 }
 
 static int no_query_collective(struct fid_domain *fid, enum fi_collective_op collective,
@@ -238,7 +244,7 @@ static struct fi_ops_domain domain_ops = {
 	.cntr_open = keel_cntr_open,
 	.poll_open = no_poll_open,
 	.stx_ctx = no_stx_ctx,
-	.srx_ctx = no_srx_ctx,
+	.srx_ctx = open_srx,
 	.query_atomic = keel_query_atomic,
 	.query_collective = no_query_collective,
 	.endpoint2 = open_ep_with_flags,

@@ -43,7 +43,9 @@ int keel_ep_init(struct keel_ep *ep, struct keel_domain *domain, const struct fi
 				   RX_DEFAULTS);
 	if (ret)
 		return ret;
-	if (info->ep_attr->tx_ctx_cnt > 1 || info->ep_attr->rx_ctx_cnt > 1)
+	ep->needs_shared_rx = info->ep_attr->rx_ctx_cnt == FI_SHARED_CONTEXT;
+	if (info->ep_attr->tx_ctx_cnt > 1 ||
+	    (ep->needs_shared_rx ? !class->shared_rx : info->ep_attr->rx_ctx_cnt > 1))
 		return -FI_ENOSYS;
 	ep->fid.fid = (struct fid){ FI_CLASS_EP, context, fid_ops };
 	ep->fid.rma = &keel_rma_ops;
@@ -84,6 +86,8 @@ void keel_ep_destroy(struct keel_ep *ep)
 {
 	keel_eq_forget(ep->eq, &ep->fid.fid, NULL);
 	keel_eq_unbind(&ep->eq);
+	if (ep->shared_rx)
+		atomic_fetch_sub(&ep->shared_rx->sharers, 1);
 	if (ep->av)
 		atomic_fetch_sub(&ep->av->users, 1);
 	atomic_fetch_sub(&ep->domain->users, 1);
@@ -158,10 +162,30 @@ static int bind_av(struct keel_ep *ep, struct keel_av *av)
 	return 0;
 }
 
+static int bind_shared_rx(struct keel_ep *ep, struct keel_ep *shared)
+{
+	/* Another provider's context has other calls, and is in another domain too. */
+	if (shared->fid.msg != &keel_msg_ops || shared->domain != ep->domain)
+		return -FI_EDOMAIN;
+	if (ep->shared_rx)
+		return -FI_EINVAL;
+	if (shared->class != ep->class->shared_rx || (ep->caps & FI_DIRECTED_RECV)) {
+		keel_warn(EP_CTRL,
+			  "the endpoint cannot use this receive context; open both it and the "
+			  "domain with an info that has rx_ctx_cnt FI_SHARED_CONTEXT");
+		return -FI_EINVAL;
+	}
+	ep->shared_rx = shared;
+	atomic_fetch_add(&shared->sharers, 1);
+	return 0;
+}
+
 static int bind_object(struct keel_ep *ep, struct fid *other, uint64_t flags)
 {
 	if (ep->enabled)
 		return -FI_EOPBADSTATE;
+	if (other->fclass == FI_CLASS_SRX_CTX)
+		return bind_shared_rx(ep, ep_of(other));
 	if (keel_cq_of(other))
 		return bind_cq(ep, keel_cq_of(other), flags);
 	if (keel_cntr_of(other))
@@ -210,6 +234,10 @@ int keel_ep_enable(struct keel_ep *ep)
 
 	if (ep->enabled)
 		return 0;
+	if (ep->needs_shared_rx && !ep->shared_rx) {
+		keel_warn(EP_CTRL, "bind a shared receive context before enabling the endpoint");
+		return -FI_EOPBADSTATE;
+	}
 	if (!ep->eq)
 		keel_eq_share(&ep->eq, ep->domain->eq);
 	ret = ep->domain->nic.failed ? -FI_ENODEV : check_reporting(ep);

@@ -24,6 +24,7 @@
 #define KEEL_RX_ENTRY_FLAGS (FI_MSG | FI_TAGGED | FI_RECV)
 
 struct keel_atomic_call;
+struct keel_connection;
 struct keel_ep;
 
 /* An endpoint type's general form of each call. core/calls.h puts the many variants on these. */
@@ -40,6 +41,8 @@ struct keel_ep_class {
 	int (*enable)(struct keel_ep *ep);
 	void (*lose_device)(struct keel_ep *ep);
 	bool uses_spares; /* so it is told of their loss too, and may outlive its own adapter */
+	const struct keel_ep_class
+		*shared_rx; /* of the contexts that it can be bound to, or NULL */
 	/* So are these, which may be NULL. The first follows keel_rebind_all(). */
 	void (*gids_moved)(struct keel_ep *ep);
 	void (*port_down)(struct keel_ep *ep);
@@ -65,6 +68,10 @@ struct keel_ep {
 	const struct keel_ep_class *class;
 	struct keel_av *av;
 	struct keel_eq *eq;
+	struct keel_connection *connection; /* of a connected type */
+	struct keel_ep *shared_rx;	    /* core/shared_rx.h */
+	bool needs_shared_rx;
+	atomic_int sharers; /* of one that is such a context */
 	uint64_t caps;
 	bool enabled;
 	struct keel_list node; /* in the domain's list */
@@ -150,7 +157,8 @@ KEEL_INLINE void keel_ep_finish_rx(struct keel_ep *ep, const struct fi_cq_tagged
 				   fi_addr_t source, uint64_t flags)
 {
 	keel_cntr_count(ep->recv_cntr);
-	if (likely((flags & FI_COMPLETION) && ep->rx.cq))
+	/* A receive on a shared context could not know how its endpoint's CQ is bound. */
+	if (likely(((flags | ep->rx.implied) & FI_COMPLETION) && ep->rx.cq))
 		keel_cq_write(ep->rx.cq, entry, source);
 }
 

@@ -82,6 +82,20 @@ static bool check_names(const struct fi_info *offer, const struct wish *wish,
 	return true;
 }
 
+/* A receive that endpoints share cannot name a peer of one of them. */
+static bool apply_sharing(struct fi_info *offer, const struct wish *wish, struct keel_refusal *why)
+{
+	if (wish->ep.tx_ctx_cnt == FI_SHARED_CONTEXT)
+		return keel_refuse(why, "ep_attr->tx_ctx_cnt asks for FI_SHARED_CONTEXT");
+	if (wish->ep.rx_ctx_cnt != FI_SHARED_CONTEXT)
+		return true;
+	if (!offer->domain_attr->max_ep_srx_ctx)
+		return keel_refuse(why, "ep_attr->rx_ctx_cnt asks for FI_SHARED_CONTEXT");
+	offer->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
+	offer->caps &= ~FI_DIRECTED_RECV;
+	return true;
+}
+
 static bool check_bits(const struct fi_info *offer, const struct wish *wish,
 		       struct keel_refusal *why)
 {
@@ -282,8 +296,8 @@ bool keel_hints_apply(struct fi_info *offer, const struct keel_kind *kind,
 	struct wish wish;
 
 	read_wish(&wish, hints);
-	if (!check_names(offer, &wish, why) || !check_bits(offer, &wish, why) ||
-	    !check_limits(offer, &wish, why) ||
+	if (!check_names(offer, &wish, why) || !apply_sharing(offer, &wish, why) ||
+	    !check_bits(offer, &wish, why) || !check_limits(offer, &wish, why) ||
 	    !apply_domain_choices(offer->domain_attr, wish.domain, why) ||
 	    !apply_caps_and_modes(offer, &wish, why))
 		return false;

@@ -237,6 +237,18 @@ static bool may_answer(uint32_t version, uint64_t flags)
 	return true;
 }
 
+/* With no type named, a caller that wants such a capability has always been given RDM alone. */
+static bool is_asked_for(const struct keel_kind *kind, const struct fi_info *hints)
+{
+	if (!kind->only_for_caps)
+		return true;
+	if (!hints || !hints->ep_attr || hints->ep_attr->type != kind->type)
+		return false;
+	return hints->ep_attr->protocol == kind->protocol ||
+	       (kind->only_for_caps & (hints->caps | (hints->tx_attr ? hints->tx_attr->caps : 0) |
+				       (hints->rx_attr ? hints->rx_attr->caps : 0)));
+}
+
 int keel_getinfo(const struct keel_kind *const *kinds, uint32_t version, const char *node,
 		 const char *service, uint64_t flags, const struct fi_info *hints,
 		 struct fi_info **info)
@@ -250,7 +262,7 @@ int keel_getinfo(const struct keel_kind *const *kinds, uint32_t version, const c
 		return -FI_ENODATA;
 	ret = keel_sites_discover(&sites, NULL);
 	for (; *kinds && !ret; kinds++) {
-		for (size_t i = 0; i < sites.count && !ret; i++) {
+		for (size_t i = 0; i < sites.count && !ret && is_asked_for(*kinds, hints); i++) {
 			ret = make_entry(&query, *kinds, &sites.site[i], last);
 			if (*last)
 				last = &(*last)->next;

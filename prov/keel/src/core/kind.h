@@ -23,6 +23,10 @@ typedef size_t keel_atomic_count_fn(const struct keel_traits *traits,
 struct keel_kind {
 	enum fi_ep_type type;
 	bool on_raw_packets;
+	/* If not 0: the kind is offered only for one of these capabilities, and known by its
+	 * protocol. */
+	uint64_t only_for_caps;
+	uint32_t protocol;
 	/* Queue sizes for a caller that names none. */
 	size_t default_tx_size, default_rx_size;
 	/* Fills in the most that the type offers at a site, and the modes that it would need. */
@@ -35,6 +39,9 @@ struct keel_kind {
 	/* NULL if the type has no passive endpoints. */
 	int (*open_pep)(struct keel_fabric *fabric, const struct fi_info *info,
 			struct fid_pep **pep, void *context);
+	/* NULL if it has no shared receive contexts. */
+	int (*open_srx)(struct keel_domain *domain, const struct fi_rx_attr *attr,
+			struct fid_ep **srx, void *context);
 };
 
 static inline const struct keel_kind *keel_kind_find(const struct keel_kind *const *kinds,
@@ -43,7 +50,8 @@ static inline const struct keel_kind *keel_kind_find(const struct keel_kind *con
 {
 	for (; info && info->ep_attr && *kinds; kinds++) {
 		if ((*kinds)->type == info->ep_attr->type &&
-		    (*kinds)->on_raw_packets == on_raw_packets)
+		    (*kinds)->on_raw_packets == on_raw_packets &&
+		    (!(*kinds)->protocol || (*kinds)->protocol == info->ep_attr->protocol))
 			return *kinds;
 	}
 	return NULL;

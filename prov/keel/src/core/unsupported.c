@@ -48,6 +48,11 @@ ssize_t keel_no_size_left(struct fid_ep *ep)
 	return -FI_ENOSYS;
 }
 
+int keel_no_getopt(struct fid *fid, int level, int name, void *value, size_t *len)
+{
+	return -FI_ENOPROTOOPT;
+}
+
 int keel_no_setopt(struct fid *fid, int level, int name, const void *value, size_t len)
 {
 	return -FI_ENOPROTOOPT;

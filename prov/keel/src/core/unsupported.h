@@ -39,6 +39,7 @@ ssize_t keel_no_size_left(struct fid_ep *ep);
 	}
 
 /* The answer to an unknown option is -FI_ENOPROTOOPT. */
+int keel_no_getopt(struct fid *fid, int level, int name, void *value, size_t *len);
 int keel_no_setopt(struct fid *fid, int level, int name, const void *value, size_t len);
 
 int keel_no_getpeer(struct fid_ep *ep, void *addr, size_t *len);

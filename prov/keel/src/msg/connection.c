@@ -1,233 +1,260 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "msg/connection.h"
 
+#include <string.h>
+
 #include "core/unsupported.h"
 #include "msg/listener.h"
-#include "msg/recv.h"
-#include "msg/send.h"
 #include "nic/cause.h"
-#include "util/clock.h"
 #include "util/log.h"
 
-/* Injected data leaves within a round trip, unless the peer has posted no receive for it. */
-#define LINGER_LIMIT KEEL_SECOND
-
-static struct keel_msg *msg_of(struct fid_ep *fid)
+static struct keel_connection *connection_of(struct fid *fid)
 {
-	return keel_msg_of(keel_ep_of(fid));
+	return keel_container_of(fid, struct keel_ep, fid.fid)->connection;
 }
 
-static void end_connection(struct keel_msg *msg)
+static void end_connection(struct keel_connection *connection)
 {
-	msg->state = KEEL_MSG_ENDED;
-	keel_msg_tx_stop(msg);
-	msg->rx.limit = 0;
-	keel_task_cancel(&msg->tx.doorbell);
-	if (msg->qp.verbs)
-		keel_qp_retire(&msg->qp);
-	if (msg->conn && msg->conn->requested && !msg->conn->qp) {
-		keel_conn_reject(msg->conn, NULL, 0);
-	} else if (msg->conn) {
-		keel_conn_disconnect(msg->conn);
-		keel_conn_close(msg->conn);
+	struct keel_conn *conn = connection->conn;
+
+	connection->state = KEEL_CONNECTION_ENDED;
+	connection->ops->stop(connection->ep);
+	if (conn && conn->requested && !conn->qp) {
+		keel_conn_reject(conn, NULL, 0);
+	} else if (conn) {
+		keel_conn_disconnect(conn);
+		keel_conn_close(conn);
 	}
-	msg->conn = NULL;
+	connection->conn = NULL;
 }
 
-void keel_msg_fail(struct keel_msg *msg, int cause)
+void keel_connection_fail(struct keel_connection *connection, int cause)
 {
-	struct fid *fid = &msg->ep.fid.fid;
+	struct keel_ep *ep = connection->ep;
 
-	if (msg->state == KEEL_MSG_ENDED)
+	if (connection->state == KEEL_CONNECTION_ENDED)
 		return;
 	keel_conn_suspect_port(cause);
 	if (cause != KEEL_CAUSE_DISCONNECTED && cause != KEEL_CAUSE_REJECTED)
 		keel_warn(EP_CTRL, "the connection to %s has failed: %s",
-			  keel_addr_text(&msg->peer).text, keel_cause_text(cause));
-	if (msg->state == KEEL_MSG_CONNECTED)
-		keel_eq_post(msg->ep.eq, FI_SHUTDOWN, fid, NULL, NULL, 0);
+			  keel_addr_text(&connection->peer).text, keel_cause_text(cause));
+	if (keel_connection_is_up(connection))
+		keel_eq_post(ep->eq, FI_SHUTDOWN, &ep->fid.fid, NULL, NULL, 0);
 	else
-		keel_eq_post_error(msg->ep.eq, fid, cause, msg->conn->data.bytes,
-				   cause == KEEL_CAUSE_REJECTED ? msg->conn->data.len : 0);
-	end_connection(msg);
+		keel_eq_post_error(ep->eq, &ep->fid.fid, cause, connection->conn->data.bytes,
+				   cause == KEEL_CAUSE_REJECTED ? connection->conn->data.len : 0);
+	end_connection(connection);
 }
 
-void keel_msg_hang_up(struct keel_msg *msg)
+void keel_connection_lose_device(struct keel_ep *ep)
 {
-	struct keel_domain *domain = msg->ep.domain;
-	uint64_t deadline = keel_now() + keel_min(LINGER_LIMIT, domain->settings.close_timeout);
+	keel_connection_fail(ep->connection, KEEL_CAUSE_DEVICE_GONE);
+}
 
-	if (msg->state == KEEL_MSG_CONNECTED && keel_msg_tx_flush(msg)) {
-		while (msg->state == KEEL_MSG_CONNECTED && !keel_msg_tx_is_empty(msg) &&
-		       keel_now() < deadline)
-			keel_domain_pause(domain);
-	}
-	if (msg->state == KEEL_MSG_CONNECTED)
-		keel_msg_fail(msg, KEEL_CAUSE_DISCONNECTED);
-	else if (msg->state != KEEL_MSG_ENDED)
-		end_connection(msg);
+void keel_connection_hang_up(struct keel_connection *connection)
+{
+	if (keel_connection_is_up(connection))
+		connection->ops->linger(connection->ep);
+	if (keel_connection_is_up(connection))
+		keel_connection_fail(connection, KEEL_CAUSE_DISCONNECTED);
+	else if (connection->state != KEEL_CONNECTION_ENDED)
+		end_connection(connection);
 }
 
 static void handle_established(void *owner, struct keel_conn *conn)
 {
-	struct keel_msg *msg = owner;
+	struct keel_connection *connection = owner;
+	struct keel_ep *ep = connection->ep;
+	size_t terms_size = keel_listener_terms_size(conn->service);
+	size_t len = conn->data.len - terms_size;
+	int cause = conn->data.len < terms_size
+			    ? KEEL_CAUSE_PROTOCOL
+			    : connection->ops->start(ep, conn->data.bytes + len);
 
-	msg->state = KEEL_MSG_CONNECTED;
-	msg->tx.limit = msg->tx.depth;
-	keel_eq_post(msg->ep.eq, FI_CONNECTED, &msg->ep.fid.fid, NULL, conn->data.bytes,
-		     conn->accepted ? 0 : conn->data.len);
+	if (cause) {
+		keel_connection_fail(connection, cause);
+		return;
+	}
+	connection->state = KEEL_CONNECTION_CONNECTED;
+	keel_eq_post(ep->eq, FI_CONNECTED, &ep->fid.fid, NULL, conn->data.bytes,
+		     conn->accepted ? 0 : len);
+	keel_poller_run_tasks(&ep->domain->poller);
 }
 
 static void handle_ended(void *owner, struct keel_conn *conn, int cause)
 {
-	keel_msg_fail(owner, cause);
+	keel_connection_fail(owner, cause);
 }
 
-static const struct keel_conn_ops conn_ops = { NULL, handle_established, handle_ended };
-
-static void handle_broken(struct keel_qp *qp, int cause)
+static int bind_address(struct keel_connection *connection, const void *addr, size_t len)
 {
-	keel_msg_fail(keel_container_of(qp, struct keel_msg, qp), cause);
-}
-
-/* A QP that was never connected, or a dead device, flushes nothing. */
-static void handle_retired(struct keel_qp *qp)
-{
-	struct keel_msg *msg = keel_container_of(qp, struct keel_msg, qp);
-
-	keel_msg_tx_cancel(msg);
-	keel_msg_rx_cancel(msg);
-}
-
-const struct keel_qp_ops keel_msg_qp_ops = { handle_broken, handle_retired };
-
-static int bind_address(struct keel_msg *msg, const void *addr, size_t len)
-{
+	struct keel_ep *ep = connection->ep;
 	int ret = -FI_EOPBADSTATE;
 
-	keel_domain_borrow(msg->ep.domain);
-	if (msg->state == KEEL_MSG_NEW)
-		ret = keel_ep_bind_address(&msg->ep, KEEL_SERVICE_MSG, addr, len, &msg->conn);
+	keel_domain_borrow(ep->domain);
+	if (connection->state == KEEL_CONNECTION_NEW)
+		ret = keel_ep_bind_address(ep, connection->ops->service, addr, len,
+					   &connection->conn);
 	if (!ret)
-		msg->local = msg->conn->local;
-	keel_domain_return(msg->ep.domain);
+		connection->local = connection->conn->local;
+	keel_domain_return(ep->domain);
 	return ret;
 }
 
-int keel_msg_find_connection(struct keel_msg *msg, const struct fi_info *info)
+void keel_connection_init(struct keel_connection *connection, struct keel_ep *ep,
+			  struct keel_qp *qp, const struct keel_connection_ops *ops)
 {
+	*connection = (struct keel_connection){ .ep = ep, .qp = qp, .ops = ops };
+	ep->connection = connection;
+	ep->fid.cm = &keel_connection_cm_ops;
+}
+
+int keel_connection_find(struct keel_connection *connection, const struct fi_info *info)
+{
+	struct keel_domain *domain = connection->ep->domain;
 	union keel_addr addr;
 	int ret;
 
-	if (!keel_addr_import(&msg->peer, info->dest_addr, info->dest_addrlen))
-		msg->peer.sa.sa_family = AF_UNSPEC;
+	if (!keel_addr_import(&connection->peer, info->dest_addr, info->dest_addrlen))
+		connection->peer.sa.sa_family = AF_UNSPEC;
 	if (!info->handle)
-		return bind_address(msg, info->src_addr, info->src_addrlen);
+		return bind_address(connection, info->src_addr, info->src_addrlen);
 
-	ret = keel_listener_take_request(msg->ep.domain, info->handle, &msg->conn, &msg->local);
+	ret = keel_listener_take_request(domain, info->handle, connection->ops->service,
+					 &connection->conn, &connection->local);
 	if (ret == -FI_ENOENT) {
-		ret = keel_listener_give_up_address(msg->ep.domain->fabric, info->handle, &addr);
-		return ret ? ret : bind_address(msg, &addr, sizeof(addr));
+		ret = keel_listener_give_up_address(domain->fabric, info->handle, &addr);
+		return ret ? ret : bind_address(connection, &addr, sizeof(addr));
 	}
 	if (!ret)
-		msg->state = KEEL_MSG_REQUESTED;
+		connection->state = KEEL_CONNECTION_REQUESTED;
 	return ret;
+}
+
+int keel_connection_check(const struct keel_connection *connection)
+{
+	if (!connection->ep->eq) {
+		keel_warn(EP_CTRL, "bind an event queue before enabling the endpoint");
+		return -FI_ENOEQ;
+	}
+	return connection->conn ? 0 : -FI_EOPBADSTATE;
+}
+
+int keel_connection_get_option(struct fid *fid, int level, int name, void *value, size_t *len)
+{
+	return keel_listener_get_option(connection_of(fid)->ops->service, level, name, value, len);
 }
 
 static int set_name(struct fid *fid, void *addr, size_t len)
 {
-	return addr ? bind_address(keel_msg_of_fid(fid), addr, len) : -FI_EINVAL;
+	return addr ? bind_address(connection_of(fid), addr, len) : -FI_EINVAL;
 }
 
 static int get_name(struct fid *fid, void *addr, size_t *len)
 {
-	return keel_addr_export(&keel_msg_of_fid(fid)->local, addr, len);
+	return keel_addr_export(&connection_of(fid)->local, addr, len);
 }
 
 static int get_peer(struct fid_ep *fid, void *addr, size_t *len)
 {
-	struct keel_msg *msg = msg_of(fid);
+	const union keel_addr *peer = &connection_of(&fid->fid)->peer;
 
-	return msg->peer.sa.sa_family ? keel_addr_export(&msg->peer, addr, len) : -FI_ENOTCONN;
+	return peer->sa.sa_family ? keel_addr_export(peer, addr, len) : -FI_ENOTCONN;
 }
 
 /* Connecting and accepting enable an endpoint that is not yet enabled. */
-static int prepare(struct keel_msg *msg, enum keel_msg_state state, const void *data, size_t len)
+static int prepare(struct keel_connection *connection, enum keel_connection_state state,
+		   const void *data, size_t len, struct keel_conn_data *whole)
 {
-	int ret = keel_listener_check_data(data, len);
+	const struct keel_connection_ops *ops = connection->ops;
+	int ret = keel_listener_check_data(ops->service, data, len);
 
 	if (ret)
 		return ret;
-	if (msg->state != state)
-		return msg->state == KEEL_MSG_CONNECTED ? -FI_EISCONN : -FI_EOPBADSTATE;
-	return keel_ep_enable(&msg->ep);
+	if (connection->state != state)
+		return keel_connection_is_up(connection) ? -FI_EISCONN : -FI_EOPBADSTATE;
+	ret = keel_ep_enable(connection->ep);
+	if (ret)
+		return ret;
+	whole->len = len + keel_listener_terms_size(ops->service);
+	if (len)
+		memcpy(whole->bytes, data, len);
+	if (ops->write_terms)
+		ops->write_terms(connection->ep, whole->bytes + len);
+	return 0;
 }
 
-static void await_connection(struct keel_msg *msg)
+static void await_connection(struct keel_connection *connection)
 {
-	msg->state = KEEL_MSG_CONNECTING;
-	keel_conn_own(msg->conn, &conn_ops, msg);
+	static const struct keel_conn_ops conn_ops = { NULL, handle_established, handle_ended };
+
+	connection->state = KEEL_CONNECTION_CONNECTING;
+	keel_conn_own(connection->conn, &conn_ops, connection);
 }
 
 static int connect_ep(struct fid_ep *fid, const void *addr, const void *data, size_t len)
 {
-	struct keel_msg *msg = msg_of(fid);
-	union keel_addr dest = msg->peer;
+	struct keel_connection *connection = connection_of(&fid->fid);
+	union keel_addr dest = connection->peer;
+	struct keel_conn_data whole;
 	int ret;
 
 	if ((addr && !keel_addr_import(&dest, addr, sizeof(dest))) ||
-	    dest.sa.sa_family != msg->local.sa.sa_family)
+	    dest.sa.sa_family != connection->local.sa.sa_family)
 		return -FI_EINVAL;
-	keel_domain_borrow(msg->ep.domain);
-	ret = prepare(msg, KEEL_MSG_NEW, data, len);
+	keel_domain_borrow(connection->ep->domain);
+	ret = prepare(connection, KEEL_CONNECTION_NEW, data, len, &whole);
 	if (!ret)
-		ret = keel_conn_connect(msg->conn, &msg->qp, &dest, data, len);
+		ret = keel_conn_connect(connection->conn, connection->qp, &dest, whole.bytes,
+					whole.len);
 	if (!ret) {
-		msg->peer = dest;
-		await_connection(msg);
+		connection->peer = dest;
+		await_connection(connection);
 	}
-	keel_domain_return(msg->ep.domain);
+	keel_domain_return(connection->ep->domain);
 	return ret;
 }
 
 static int accept_ep(struct fid_ep *fid, const void *data, size_t len)
 {
-	struct keel_msg *msg = msg_of(fid);
+	struct keel_connection *connection = connection_of(&fid->fid);
+	struct keel_conn_data whole;
 	int ret;
 
-	keel_domain_borrow(msg->ep.domain);
-	ret = prepare(msg, KEEL_MSG_REQUESTED, data, len);
+	keel_domain_borrow(connection->ep->domain);
+	ret = prepare(connection, KEEL_CONNECTION_REQUESTED, data, len, &whole);
 	if (!ret) {
-		ret = keel_conn_accept(msg->conn, &msg->qp, data, len);
+		ret = keel_conn_accept(connection->conn, connection->qp, whole.bytes, whole.len);
 		if (ret)
-			end_connection(msg);
+			end_connection(connection);
 		else
-			await_connection(msg);
+			await_connection(connection);
 	}
-	keel_domain_return(msg->ep.domain);
+	keel_domain_return(connection->ep->domain);
 	return ret;
 }
 
 /* Every operation that it cuts short has its completion by the time that it returns. */
 static int shut_down(struct fid_ep *fid, uint64_t flags)
 {
-	struct keel_msg *msg = msg_of(fid);
+	struct keel_connection *connection = connection_of(&fid->fid);
+	struct keel_domain *domain = connection->ep->domain;
 	int ret = -FI_ENOTCONN;
 
 	if (flags)
 		return -FI_EBADFLAGS;
-	keel_domain_borrow(msg->ep.domain);
-	if (msg->state != KEEL_MSG_NEW) {
-		keel_msg_hang_up(msg);
-		while (msg->qp.verbs)
-			keel_domain_pause(msg->ep.domain);
+	keel_domain_borrow(domain);
+	if (connection->state != KEEL_CONNECTION_NEW) {
+		keel_connection_hang_up(connection);
+		while (connection->qp->verbs)
+			keel_domain_pause(domain);
 		ret = 0;
 	}
-	keel_domain_return(msg->ep.domain);
+	keel_domain_return(domain);
 	return ret;
 }
 
-struct fi_ops_cm keel_msg_cm_ops = {
+struct fi_ops_cm keel_connection_cm_ops = {
 	.size = sizeof(struct fi_ops_cm),
 	.setname = set_name,
 	.getname = get_name,

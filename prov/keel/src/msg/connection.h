@@ -1,33 +1,80 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A MSG endpoint's connection. It is made once, and its end is one event. */
+/*
+ * A MSG endpoint's connection, bare or framed. It is made once, and its end is one event. Callers
+ * are inside the domain's gate, unless it says otherwise.
+ */
 #ifndef KEEL_MSG_CONNECTION_H
 #define KEEL_MSG_CONNECTION_H
 
 #include <rdma/fi_cm.h>
 
-#include "msg/ep.h"
+#include "core/ep.h"
+#include "util/clock.h"
 
-extern struct fi_ops_cm keel_msg_cm_ops;
-extern const struct keel_qp_ops keel_msg_qp_ops;
+/* Accepted data leaves within a round trip, unless the peer has no room for it. */
+#define KEEL_LINGER_LIMIT KEEL_SECOND
 
-/* For a new endpoint, outside the gate: takes over `info->handle`, or binds an address. */
-int keel_msg_find_connection(struct keel_msg *msg, const struct fi_info *info);
+enum keel_connection_state {
+	KEEL_CONNECTION_NEW,
+	KEEL_CONNECTION_REQUESTED, /* made from an FI_CONNREQ, and not yet accepted */
+	KEEL_CONNECTION_CONNECTING,
+	KEEL_CONNECTION_CONNECTED,
+	KEEL_CONNECTION_ENDED,
+};
+
+/* How the connection calls on its endpoint. */
+struct keel_connection_ops {
+	enum keel_service service;
+	/* What follows the application's connection data. NULL if the service has no terms. */
+	void (*write_terms)(struct keel_ep *ep, uint8_t *terms);
+	/* It may send. Returns an enum keel_cause if the peer's terms cannot be met. */
+	int (*start)(struct keel_ep *ep, const uint8_t *terms);
+	/* Waits, for a limited time, until what was accepted has left. */
+	void (*linger)(struct keel_ep *ep);
+	/* Takes no more work, and retires the QP if there is one. */
+	void (*stop)(struct keel_ep *ep);
+};
+
+struct keel_connection {
+	struct keel_ep *ep;
+	struct keel_qp *qp;
+	const struct keel_connection_ops *ops;
+	enum keel_connection_state state;
+	struct keel_conn *conn;	     /* NULL once the connection has ended */
+	union keel_addr local, peer; /* `peer` has no family until it is known */
+};
+
+extern struct fi_ops_cm keel_connection_cm_ops;
+
+/* For a new endpoint, outside the gate; the second takes over `info->handle`, or binds an address.
+ */
+void keel_connection_init(struct keel_connection *connection, struct keel_ep *ep,
+			  struct keel_qp *qp, const struct keel_connection_ops *ops);
+int keel_connection_find(struct keel_connection *connection, const struct fi_info *info);
+/* For enabling: whether it has an EQ and an address. */
+int keel_connection_check(const struct keel_connection *connection);
 
 /* The connection has failed. Tells the application and the peer. */
-void keel_msg_fail(struct keel_msg *msg, int cause);
+void keel_connection_fail(struct keel_connection *connection, int cause);
+/* Ends the connection from this side, for a borrower. It first lets accepted data out. */
+void keel_connection_hang_up(struct keel_connection *connection);
 
-/* Ends the connection from this side, for a borrower. It first lets injected data out. */
-void keel_msg_hang_up(struct keel_msg *msg);
+/* For struct keel_ep_class and struct fi_ops_ep. */
+void keel_connection_lose_device(struct keel_ep *ep);
+int keel_connection_get_option(struct fid *fid, int level, int name, void *value, size_t *len);
 
-/* What a data call returns when its queue takes nothing: it is full, or the state is wrong. */
-static inline int keel_msg_queue_error(const struct keel_msg *msg, uint32_t limit)
+static inline bool keel_connection_is_up(const struct keel_connection *connection)
 {
-	if (limit)
-		return -FI_EAGAIN;
-	if (msg->state == KEEL_MSG_ENDED)
-		return msg->ep.domain->nic.failed ? -FI_ENODEV : -FI_ENOTCONN;
+	return connection->state == KEEL_CONNECTION_CONNECTED;
+}
+
+/* What a data call returns in a state that does not allow it. */
+static inline int keel_connection_error(const struct keel_connection *connection)
+{
+	if (connection->state == KEEL_CONNECTION_ENDED)
+		return connection->ep->domain->nic.failed ? -FI_ENODEV : -FI_ENOTCONN;
 	/* FI_CONNECTED is on its way, and the peer's first message may have come before it. */
-	return msg->state == KEEL_MSG_CONNECTING ? -FI_EAGAIN : -FI_EOPBADSTATE;
+	return connection->state == KEEL_CONNECTION_CONNECTING ? -FI_EAGAIN : -FI_EOPBADSTATE;
 }
 
 #endif

@@ -7,12 +7,11 @@
 #include "core/hints.h"
 #include "core/unsupported.h"
 #include "msg/atomic.h"
-#include "msg/connection.h"
 #include "msg/listener.h"
 #include "msg/recv.h"
 #include "msg/send.h"
+#include "msg/srq.h"
 #include "nic/cause.h"
-#include "util/log.h"
 
 /* The peer's adapter acknowledges when the data is in the buffer that was posted for it. */
 #define TX_FLAGS (FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | KEEL_MSG_REMOTE_LEVELS)
@@ -91,17 +90,68 @@ static void describe(struct fi_info *offer, const struct keel_site *site)
 	offer->domain_attr->mr_mode |= FI_MR_LOCAL;
 	offer->domain_attr->cq_data_size = has_data ? sizeof(uint32_t) : 0;
 	offer->domain_attr->max_err_data = KEEL_CONN_DATA_SIZE;
+	if (!(traits->lacks & KEEL_LACKS_SRQ))
+		offer->domain_attr->max_ep_srx_ctx = offer->domain_attr->ep_cnt;
 	if (traits->lacks & KEEL_LACKS_RNR)
 		offer->domain_attr->resource_mgmt = FI_RM_DISABLED;
 }
 
 static size_t cq_entries(const struct keel_msg *msg)
 {
-	return msg->tx.depth + msg->rx.depth + SPARE_SENDS;
+	return msg->tx.depth + (msg->ep.shared_rx ? 0 : msg->rx.depth) + SPARE_SENDS;
+}
+
+static struct keel_msg *msg_of_qp(struct keel_qp *qp)
+{
+	return keel_container_of(qp, struct keel_msg, qp);
+}
+
+static void handle_broken(struct keel_qp *qp, int cause)
+{
+	keel_connection_fail(&msg_of_qp(qp)->connection, cause);
+}
+
+/* A QP that was never connected, or a dead device, flushes nothing. */
+static void handle_retired(struct keel_qp *qp)
+{
+	keel_msg_tx_cancel(msg_of_qp(qp));
+	keel_msg_rx_cancel(msg_of_qp(qp));
+	keel_srq_leave(msg_of_qp(qp));
+}
+
+static int start(struct keel_ep *ep, const uint8_t *terms)
+{
+	keel_msg_of(ep)->tx.limit = keel_msg_of(ep)->tx.depth;
+	return KEEL_CAUSE_NONE;
+}
+
+static void linger(struct keel_ep *ep)
+{
+	uint64_t deadline =
+		keel_now() + keel_min(KEEL_LINGER_LIMIT, ep->domain->settings.close_timeout);
+	struct keel_msg *msg = keel_msg_of(ep);
+
+	if (!keel_msg_tx_flush(msg))
+		return;
+	while (keel_connection_is_up(&msg->connection) && !keel_msg_tx_is_empty(msg) &&
+	       keel_now() < deadline)
+		keel_domain_pause(ep->domain);
+}
+
+static void stop(struct keel_ep *ep)
+{
+	struct keel_msg *msg = keel_msg_of(ep);
+
+	keel_msg_tx_stop(msg);
+	msg->rx.limit = 0;
+	keel_task_cancel(&msg->tx.doorbell);
+	if (msg->qp.verbs)
+		keel_qp_retire(&msg->qp);
 }
 
 static int enable(struct keel_ep *ep)
 {
+	static const struct keel_qp_ops qp_ops = { handle_broken, handle_retired };
 	struct keel_msg *msg = keel_msg_of(ep);
 	struct keel_domain *domain = ep->domain;
 	struct keel_qp_attr attr = {
@@ -112,15 +162,11 @@ static int enable(struct keel_ep *ep)
 		.inline_size = domain->settings.inline_size,
 	};
 	struct ibv_port_attr port;
-	int ret;
+	int ret = keel_connection_check(&msg->connection);
 
-	if (!ep->eq) {
-		keel_warn(EP_CTRL, "bind an event queue before enabling the endpoint");
-		return -FI_ENOEQ;
-	}
-	if (!msg->conn)
-		return -FI_EOPBADSTATE;
-	attr.port = msg->conn->port;
+	if (ret)
+		return ret;
+	attr.port = msg->connection.conn->port;
 	ret = -abs(ibv_query_port(domain->nic.context, attr.port, &port));
 	if (!ret && !msg->hw_cq)
 		ret = keel_poller_reserve(&domain->poller, &domain->nic, cq_entries(msg),
@@ -128,17 +174,13 @@ static int enable(struct keel_ep *ep)
 	if (ret)
 		return ret;
 	attr.cq = msg->hw_cq;
-	ret = keel_qp_create(&msg->qp, &attr, &keel_msg_qp_ops);
+	ret = ep->shared_rx ? keel_srq_create_qp(msg, &attr, &qp_ops)
+			    : keel_qp_create(&msg->qp, &attr, &qp_ops);
 	if (ret)
 		return ret;
 	msg->max_msg_size = port.max_msg_sz;
-	msg->rx.limit = msg->rx.depth;
+	msg->rx.limit = ep->shared_rx ? 0 : msg->rx.depth;
 	return 0;
-}
-
-static void lose_device(struct keel_ep *ep)
-{
-	keel_msg_fail(keel_msg_of(ep), KEEL_CAUSE_DEVICE_GONE);
 }
 
 static int close_ep(struct fid *fid)
@@ -148,8 +190,9 @@ static int close_ep(struct fid *fid)
 
 	keel_domain_borrow(domain);
 	keel_ep_silence(&msg->ep);
-	keel_msg_hang_up(msg);
+	keel_connection_hang_up(&msg->connection);
 	keel_qp_destroy(&msg->qp);
+	keel_srq_leave(msg);
 	keel_msg_tx_destroy(msg);
 	if (msg->hw_cq)
 		keel_poller_release(msg->hw_cq, cq_entries(msg));
@@ -163,7 +206,8 @@ static int close_ep(struct fid *fid)
 
 static struct fi_ops fid_ops = KEEL_FID_OPS(close_ep, keel_ep_bind, keel_ep_control);
 /* A work request cannot be taken back from the adapter. */
-static struct fi_ops_ep ep_ops = KEEL_EP_OPS(keel_no_cancel, keel_msg_get_option, keel_no_setopt);
+static struct fi_ops_ep ep_ops =
+	KEEL_EP_OPS(keel_no_cancel, keel_connection_get_option, keel_no_setopt);
 
 static struct fi_ops_msg msg_ops = {
 	.size = sizeof(struct fi_ops_msg),
@@ -185,7 +229,15 @@ static const struct keel_ep_class class = {
 	.atomic_count = keel_msg_atomic_count,
 	.atomic = keel_msg_atomic,
 	.enable = enable,
-	.lose_device = lose_device,
+	.lose_device = keel_connection_lose_device,
+	.shared_rx = &keel_srq_class,
+};
+
+static const struct keel_connection_ops connection_ops = {
+	.service = KEEL_SERVICE_MSG,
+	.start = start,
+	.linger = linger,
+	.stop = stop,
 };
 
 static int open_ep(struct keel_domain *domain, const struct fi_info *info, struct fid_ep **fid,
@@ -213,7 +265,7 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 		return ret;
 	}
 	msg->ep.fid.ops = &ep_ops;
-	msg->ep.fid.cm = &keel_msg_cm_ops;
+	keel_connection_init(&msg->connection, &msg->ep, &msg->qp, &connection_ops);
 	msg->ep.fid.msg = &msg_ops;
 	msg->ep.fid.tagged = &keel_no_tagged_ops;
 	msg->tx.depth *= slots_per_send(traits);
@@ -221,12 +273,31 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 	if (!ret)
 		ret = keel_msg_rx_init(msg);
 	if (!ret)
-		ret = keel_msg_find_connection(msg, info);
+		ret = keel_connection_find(&msg->connection, info);
 	if (ret)
 		close_ep(&msg->ep.fid.fid);
 	else
 		*fid = &msg->ep.fid;
 	return ret;
+}
+
+static int open_pep(struct keel_fabric *fabric, const struct fi_info *info, struct fid_pep **pep,
+		    void *context)
+{
+	return keel_listener_open(fabric, KEEL_SERVICE_MSG, info, pep, context);
+}
+
+static int open_srx(struct keel_domain *domain, const struct fi_rx_attr *attr, struct fid_ep **fid,
+		    void *context)
+{
+	const struct keel_traits *traits = &domain->nic.traits;
+	uint32_t depth;
+	int ret = keel_nic_lacks(&domain->nic, KEEL_LACKS_SRQ)
+			  ? -FI_ENOSYS
+			  : keel_choose_depth(&depth, attr->size, DEFAULT_DEPTH,
+					      largest_depth(traits));
+
+	return ret ? ret : keel_srq_open(domain, attr, depth, fid, context);
 }
 
 const struct keel_kind keel_msg_kind = {
@@ -236,5 +307,6 @@ const struct keel_kind keel_msg_kind = {
 	.describe = describe,
 	.atomic_count = keel_msg_atomic_count,
 	.open_ep = open_ep,
-	.open_pep = keel_listener_open,
+	.open_pep = open_pep,
+	.open_srx = open_srx,
 };

@@ -6,9 +6,9 @@
 #ifndef KEEL_MSG_EP_H
 #define KEEL_MSG_EP_H
 
-#include "core/ep.h"
 #include "core/kind.h"
 #include "mem/buffers.h"
+#include "msg/connection.h"
 #include "util/iov.h"
 
 /* What does not go inline is copied to a bounce buffer, so this does not depend on the device. */
@@ -73,14 +73,6 @@ struct keel_msg_rx {
 	struct ibv_sge sge[KEEL_IOV_LIMIT];
 };
 
-enum keel_msg_state {
-	KEEL_MSG_NEW,
-	KEEL_MSG_REQUESTED, /* made from an FI_CONNREQ, and not yet accepted */
-	KEEL_MSG_CONNECTING,
-	KEEL_MSG_CONNECTED,
-	KEEL_MSG_ENDED,
-};
-
 struct keel_msg {
 	struct keel_ep ep;
 	struct keel_qp qp;
@@ -95,9 +87,8 @@ struct keel_msg {
 		struct ibv_recv_wr *recv;
 	} refused;
 
-	enum keel_msg_state state;
-	struct keel_conn *conn;	     /* NULL once the connection has ended */
-	union keel_addr local, peer; /* `peer` has no family until it is known */
+	struct keel_connection connection;
+	struct keel_hash_node by_qp_num; /* in its shared receive context, if it has one */
 };
 
 extern const struct keel_kind keel_msg_kind;
@@ -105,6 +96,12 @@ extern const struct keel_kind keel_msg_kind;
 static inline struct keel_msg *keel_msg_of(struct keel_ep *ep)
 {
 	return keel_container_of(ep, struct keel_msg, ep);
+}
+
+/* What a data call returns when its queue takes nothing: it is full, or the state is wrong. */
+static inline int keel_msg_queue_error(const struct keel_msg *msg, uint32_t limit)
+{
+	return limit ? -FI_EAGAIN : keel_connection_error(&msg->connection);
 }
 
 static inline struct keel_msg *keel_msg_of_fid(struct fid *fid)

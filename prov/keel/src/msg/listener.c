@@ -18,6 +18,7 @@ struct listener {
 	struct keel_fabric *fabric;
 	struct keel_eq *eq;
 	struct fi_info *info; /* the pattern for each request's */
+	enum keel_service service;
 	struct keel_conn *conn;
 	int backlog;
 	bool listening;
@@ -33,20 +34,31 @@ static struct keel_gate *gate_of(struct keel_fabric *fabric)
 	return &fabric->reactor.gate;
 }
 
-int keel_listener_check_data(const void *data, size_t len)
+static size_t data_room(enum keel_service service)
 {
-	if (len <= KEEL_CONN_DATA_SIZE && (data || !len))
+	return KEEL_CONN_DATA_SIZE - keel_listener_terms_size(service);
+}
+
+int keel_listener_check_data(enum keel_service service, const void *data, size_t len)
+{
+	if (len <= data_room(service) && (data || !len))
 		return 0;
-	keel_warn(EP_CTRL, "%zu bytes of connection data at %p cannot be sent; the most is %d", len,
-		  data, KEEL_CONN_DATA_SIZE);
+	keel_warn(EP_CTRL, "%zu bytes of connection data at %p cannot be sent; the most is %zu",
+		  len, data, data_room(service));
 	return -FI_EINVAL;
 }
 
-int keel_msg_get_option(struct fid *fid, int level, int name, void *value, size_t *len)
+int keel_listener_get_option(enum keel_service service, int level, int name, void *value,
+			     size_t *len)
 {
 	if (level != FI_OPT_ENDPOINT || name != FI_OPT_CM_DATA_SIZE)
 		return -FI_ENOPROTOOPT;
-	return keel_return_size(KEEL_CONN_DATA_SIZE, value, len);
+	return keel_return_size(data_room(service), value, len);
+}
+
+static int get_option(struct fid *fid, int level, int name, void *value, size_t *len)
+{
+	return keel_listener_get_option(listener_of(fid)->service, level, name, value, len);
 }
 
 /* A handle is looked up, never followed: an info keeps it after the request has been answered. */
@@ -127,7 +139,9 @@ static struct fi_info *describe_request(const struct listener *listener, struct 
 static void handle_request(void *owner, struct keel_conn *conn)
 {
 	struct listener *listener = owner;
-	struct keel_request *request = open_request(listener->fabric, conn);
+	size_t terms_size = keel_listener_terms_size(listener->service);
+	struct keel_request *request =
+		conn->data.len < terms_size ? NULL : open_request(listener->fabric, conn);
 	struct fi_info *info;
 
 	if (!request) {
@@ -138,16 +152,23 @@ static void handle_request(void *owner, struct keel_conn *conn)
 	if (info)
 		info->handle = &request->fid;
 	if (!info || keel_eq_post(listener->eq, FI_CONNREQ, &listener->fid.fid, info,
-				  conn->data.bytes, conn->data.len)) {
+				  conn->data.bytes, conn->data.len - terms_size)) {
 		reject_request(listener->fabric, &request->fid, NULL, 0);
 		fi_freeinfo(info);
 	}
 }
 
 static int move_request(struct keel_domain *domain, struct keel_request *request,
-			struct keel_conn **conn, union keel_addr *local)
+			enum keel_service service, struct keel_conn **conn, union keel_addr *local)
 {
 	int ret;
+
+	if (request->conn->service != service) {
+		keel_warn(EP_CTRL,
+			  "the request is for another protocol; open the endpoint with the "
+			  "info of its FI_CONNREQ");
+		return -FI_EINVAL;
+	}
 
 	if (!keel_conn_is_on(request->conn, &domain->nic)) {
 		keel_warn(EP_CTRL,
@@ -168,7 +189,8 @@ static int move_request(struct keel_domain *domain, struct keel_request *request
 }
 
 int keel_listener_take_request(struct keel_domain *domain, struct fid *handle,
-			       struct keel_conn **conn, union keel_addr *local)
+			       enum keel_service service, struct keel_conn **conn,
+			       union keel_addr *local)
 {
 	struct keel_fabric *fabric = domain->fabric;
 	struct keel_request *request;
@@ -178,7 +200,7 @@ int keel_listener_take_request(struct keel_domain *domain, struct fid *handle,
 		return ret;
 	keel_gate_borrow(gate_of(fabric));
 	request = find_request(fabric, handle);
-	ret = request ? move_request(domain, request, conn, local) : -FI_ENOENT;
+	ret = request ? move_request(domain, request, service, conn, local) : -FI_ENOENT;
 	keel_gate_return(gate_of(fabric));
 	return ret;
 }
@@ -194,7 +216,7 @@ static int bind_address(struct listener *listener, const void *bytes, size_t len
 		return -FI_EINVAL;
 	keel_conn_close(listener->conn);
 	listener->conn = NULL;
-	ret = keel_conn_open(&listener->conn, &listener->fabric->reactor, KEEL_SERVICE_MSG, &addr);
+	ret = keel_conn_open(&listener->conn, &listener->fabric->reactor, listener->service, &addr);
 	if (ret)
 		keel_warn(EP_CTRL,
 			  "cannot bind to %s: %s; use a source address from fi_getinfo, "
@@ -247,7 +269,7 @@ static int start_listening(struct fid_pep *fid)
 static int reject(struct fid_pep *fid, struct fid *handle, const void *data, size_t len)
 {
 	struct keel_fabric *fabric = listener_of(&fid->fid)->fabric;
-	int ret = keel_listener_check_data(data, len);
+	int ret = keel_listener_check_data(listener_of(&fid->fid)->service, data, len);
 
 	if (ret)
 		return ret;
@@ -321,7 +343,7 @@ int keel_listener_give_up_address(struct keel_fabric *fabric, struct fid *handle
 }
 
 static struct fi_ops fid_ops = KEEL_FID_OPS(close_listener, bind_eq, control);
-static struct fi_ops_ep ep_ops = KEEL_EP_OPS(keel_no_cancel, keel_msg_get_option, keel_no_setopt);
+static struct fi_ops_ep ep_ops = KEEL_EP_OPS(keel_no_cancel, get_option, keel_no_setopt);
 
 static struct fi_ops_cm cm_ops = {
 	.size = sizeof(struct fi_ops_cm),
@@ -336,8 +358,8 @@ static struct fi_ops_cm cm_ops = {
 	.join = keel_no_join,
 };
 
-int keel_listener_open(struct keel_fabric *fabric, const struct fi_info *info, struct fid_pep **pep,
-		       void *context)
+int keel_listener_open(struct keel_fabric *fabric, enum keel_service service,
+		       const struct fi_info *info, struct fid_pep **pep, void *context)
 {
 	int ret = info->domain_attr ? keel_fabric_open_reactor(fabric) : -FI_EINVAL;
 	struct listener *listener;
@@ -349,6 +371,7 @@ int keel_listener_open(struct keel_fabric *fabric, const struct fi_info *info, s
 		return -FI_ENOMEM;
 	listener->fid = (struct fid_pep){ { FI_CLASS_PEP, context, &fid_ops }, &ep_ops, &cm_ops };
 	listener->fabric = fabric;
+	listener->service = service;
 	listener->backlog = DEFAULT_BACKLOG;
 	listener->info = fi_dupinfo(info);
 	atomic_fetch_add(&fabric->users, 1);

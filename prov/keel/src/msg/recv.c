@@ -5,7 +5,6 @@
 
 #include "core/calls.h"
 #include "core/mr.h"
-#include "msg/connection.h"
 #include "util/log.h"
 
 static const struct keel_msg_recv *oldest(const struct keel_msg_rx *rx)
@@ -21,9 +20,9 @@ static const struct keel_msg_recv *take_oldest(struct keel_msg_rx *rx)
 	return recv;
 }
 
-static void fail_oldest(struct keel_msg *msg, int cause)
+static void fail(struct keel_msg *msg, void *context, int cause)
 {
-	const struct fi_cq_tagged_entry entry = { .op_context = take_oldest(&msg->rx)->context,
+	const struct fi_cq_tagged_entry entry = { .op_context = context,
 						  .flags = FI_RECV | FI_MSG };
 
 	keel_ep_fail_rx(&msg->ep, &entry, 0, cause);
@@ -32,33 +31,36 @@ static void fail_oldest(struct keel_msg *msg, int cause)
 void keel_msg_rx_cancel(struct keel_msg *msg)
 {
 	while (msg->rx.finished != msg->rx.posted)
-		fail_oldest(msg, IBV_WC_WR_FLUSH_ERR);
+		fail(msg, take_oldest(&msg->rx)->context, IBV_WC_WR_FLUSH_ERR);
 }
 
-static KEEL_NOINLINE void handle_any(struct keel_work *work, const struct ibv_wc *wc)
+void keel_msg_rx_finish(struct keel_msg *msg, struct keel_msg_recv recv, const struct ibv_wc *wc)
 {
-	struct keel_msg *msg = keel_container_of(work, struct keel_msg, rx.work);
-	struct fi_cq_tagged_entry entry = { .len = wc->byte_len };
-	const struct keel_msg_recv *recv;
+	struct fi_cq_tagged_entry entry = { .op_context = recv.context, .len = wc->byte_len };
 
 	if (wc->status) {
-		fail_oldest(msg, (int)wc->status);
-		keel_msg_fail(msg, (int)wc->status);
+		fail(msg, recv.context, (int)wc->status);
+		keel_connection_fail(&msg->connection, (int)wc->status);
 		return;
 	}
-	recv = take_oldest(&msg->rx);
-	entry.op_context = recv->context;
 	if (wc->wc_flags & IBV_WC_WITH_IMM) {
 		entry.flags = FI_REMOTE_CQ_DATA;
 		entry.data = be32toh(wc->imm_data);
 	}
 	if (!entry.flags || wc->opcode == IBV_WC_RECV) {
 		entry.flags |= FI_RECV | FI_MSG;
-		keel_ep_finish_rx(&msg->ep, &entry, FI_ADDR_NOTAVAIL, recv->flags);
+		keel_ep_finish_rx(&msg->ep, &entry, FI_ADDR_NOTAVAIL, recv.flags);
 	} else if (msg->ep.rx.cq) {
 		entry.flags |= FI_RMA | FI_REMOTE_WRITE;
 		keel_cq_write(msg->ep.rx.cq, &entry, FI_ADDR_NOTAVAIL);
 	}
+}
+
+static KEEL_NOINLINE void handle_any(struct keel_work *work, const struct ibv_wc *wc)
+{
+	struct keel_msg *msg = keel_container_of(work, struct keel_msg, rx.work);
+
+	keel_msg_rx_finish(msg, *take_oldest(&msg->rx), wc);
 }
 
 /* A plain message, for a reader that is waiting, needs no call. */
@@ -135,6 +137,8 @@ ssize_t keel_msg_recv(struct keel_ep *ep, const struct fi_msg_tagged *message, u
 	ssize_t ret = keel_iov_check(message->msg_iov, message->iov_count, msg->iov_limit);
 	int segments;
 
+	if (ep->shared_rx)
+		return ep->shared_rx->class->recv(ep->shared_rx, message, flags);
 	if (ret < 0)
 		return ret;
 	keel_domain_enter(ep->domain);

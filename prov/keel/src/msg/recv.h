@@ -10,6 +10,9 @@ int keel_msg_rx_init(struct keel_msg *msg);
 /* Fails what the QP has left unfinished. */
 void keel_msg_rx_cancel(struct keel_msg *msg);
 
+/* Reports a receive that the adapter has finished, and ends the connection if it has failed. */
+void keel_msg_rx_finish(struct keel_msg *msg, struct keel_msg_recv recv, const struct ibv_wc *wc);
+
 /* The general form, for struct keel_ep_class. */
 ssize_t keel_msg_recv(struct keel_ep *ep, const struct fi_msg_tagged *message, uint64_t flags);
 

@@ -5,7 +5,6 @@
 
 #include "core/calls.h"
 #include "core/mr.h"
-#include "msg/connection.h"
 #include "msg/slots.h"
 #include "nic/cause.h"
 #include "util/log.h"
@@ -81,7 +80,7 @@ static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 	tx->finished = position;
 	finish_oldest(msg, (int)wc->status);
 	if (unlikely(wc->status))
-		keel_msg_fail(msg, (int)wc->status);
+		keel_connection_fail(&msg->connection, (int)wc->status);
 }
 
 void keel_msg_tx_cancel(struct keel_msg *msg)
@@ -98,7 +97,7 @@ static KEEL_NOINLINE void handle_refusal(struct keel_msg *msg, int error)
 	keel_warn(EP_DATA, "%s refused a work request: %s", msg->ep.domain->nic.traits.name,
 		  fi_strerror(abs(error)));
 	msg->tx.refused = true;
-	keel_msg_fail(msg, KEEL_CAUSE_DEVICE);
+	keel_connection_fail(&msg->connection, KEEL_CAUSE_DEVICE);
 }
 
 /* What the adapter refuses was accepted all the same, and fails with the connection. */

@@ -40,7 +40,9 @@ static const struct explanation {
 	{ KEEL_CAUSE_NO_LISTENER, FI_ECONNREFUSED,
 	  "nothing listens at the address: the peer has exited, or the address is wrong" },
 	{ KEEL_CAUSE_REJECTED, FI_ECONNREFUSED, "the peer rejected the connection" },
-	{ KEEL_CAUSE_FOREIGN, FI_ECONNREFUSED, "the peer is not a keel endpoint of this type" },
+	{ KEEL_CAUSE_FOREIGN, FI_ECONNREFUSED,
+	  "the peer is not a keel endpoint of this type; on MSG, both ends or neither must ask for "
+	  "FI_TAGGED or FI_MULTI_RECV" },
 	{ KEEL_CAUSE_VERSION, FI_ECONNREFUSED,
 	  "the peer speaks another protocol version: install the same keel on both hosts" },
 	{ KEEL_CAUSE_DISCONNECTED, FI_ECONNRESET, "the peer ended the connection" },

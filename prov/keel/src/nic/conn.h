@@ -20,6 +20,7 @@
 
 enum keel_service {
 	KEEL_SERVICE_MSG = 'M',
+	KEEL_SERVICE_FRAMED = 'F',
 	KEEL_SERVICE_RDM = 'R',
 	/* A question and its answer in the UDP port space, which connect nothing. */
 	KEEL_SERVICE_DGRAM = 'D',

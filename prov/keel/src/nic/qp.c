@@ -133,7 +133,7 @@ int keel_qp_create(struct keel_qp *qp, const struct keel_qp_attr *attr,
 	struct ibv_qp_init_attr init = {
 		.qp_context = &qp->sink,
 		.send_cq = attr->cq->cq,
-		.recv_cq = attr->cq->cq,
+		.recv_cq = (attr->recv_cq ? attr->recv_cq : attr->cq)->cq,
 		.srq = attr->srq,
 		.qp_type = attr->type,
 		.cap.max_send_wr = attr->send_depth + 1, /* for the marker */

@@ -21,7 +21,8 @@ struct keel_qp_ops {
 
 struct keel_qp_attr {
 	enum ibv_qp_type type;
-	struct keel_hw_cq *cq; /* with room for both depths, and one entry more */
+	struct keel_hw_cq *cq;	    /* with room for both depths, and one entry more */
+	struct keel_hw_cq *recv_cq; /* if receives are to complete on another */
 	struct ibv_srq *srq;
 	uint32_t send_depth, recv_depth;
 	uint32_t max_sge;

@@ -9,6 +9,7 @@
 #include "proto/keys.h"
 #include "proto/offer.h"
 #include "proto/target.h"
+#include "proto/unexpected.h"
 
 static struct keel_recv *find_recv(struct keel_match *match, const struct keel_link *link,
 				   const struct keel_header *header)
@@ -37,7 +38,7 @@ KEEL_INLINE int take_eager(struct keel_engine *engine, struct keel_link *link,
 	envelope = keel_envelope_of(link, header, len);
 	entry = keel_slot_entry(&recv->slot, &envelope);
 	keel_ep_finish_rx(engine->ep, &entry, link->origin->addr, recv->slot.flags);
-	keel_pool_put(&engine->recv_queue.receives, recv);
+	keel_pool_put(&engine->queue->receives, recv);
 	return KEEL_CAUSE_NONE;
 }
 
@@ -93,6 +94,11 @@ static KEEL_NOINLINE int take_control(struct keel_link *link, const struct keel_
 		break;
 	case KEEL_OP_RESULT:
 		valid = keel_atomic_handle_result(link, header, len);
+		break;
+	case KEEL_OP_HOLD:
+		valid = !len;
+		if (valid)
+			keel_unexpected_handle_hold(link, header);
 		break;
 	case KEEL_OP_RAILS:
 		valid = link->ops->told_rails(link, header + 1, len);

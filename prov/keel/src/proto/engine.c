@@ -7,7 +7,9 @@
 #include "proto/atomic.h"
 #include "proto/fetch.h"
 #include "proto/offer.h"
+#include "proto/offering.h"
 #include "proto/rma.h"
+#include "proto/srx.h"
 #include "util/clock.h"
 #include "util/log.h"
 
@@ -68,7 +70,7 @@ void keel_engine_close_idle_lanes(struct keel_engine *engine)
 	}
 }
 
-int keel_engine_init(struct keel_engine *engine, struct keel_ep *ep, size_t queue_limit)
+int keel_engine_init(struct keel_engine *engine, struct keel_ep *ep, const struct fi_info *info)
 {
 	struct keel_domain *domain = ep->domain;
 
@@ -76,7 +78,9 @@ int keel_engine_init(struct keel_engine *engine, struct keel_ep *ep, size_t queu
 	engine->ep = ep;
 	engine->poller = &domain->poller;
 	engine->pinner = &domain->pinner;
-	engine->queue_limit = queue_limit;
+	engine->queue = &engine->recv_queue;
+	engine->queue_limit =
+		info->tx_attr && info->tx_attr->size ? info->tx_attr->size : KEEL_DEFAULT_TX_SIZE;
 	engine->eager_size = domain->settings.eager_size;
 	engine->buffer_size = keel_max(engine->eager_size, KEEL_INJECT_SIZE);
 	engine->express_wr.opcode = IBV_WR_SEND;
@@ -89,14 +93,16 @@ int keel_engine_init(struct keel_engine *engine, struct keel_ep *ep, size_t queu
 	keel_pool_init(&engine->fetches, sizeof(struct keel_fetch));
 	keel_list_init(&engine->starved);
 	keel_timer_init(&engine->starved_timer, retry_starved);
-	if (keel_recv_queue_init(&engine->recv_queue) || keel_hash_init(&engine->offers_by_id) ||
-	    keel_hash_init(&engine->fetches_by_id))
+	if (keel_recv_queue_init(&engine->recv_queue, ep) ||
+	    keel_hash_init(&engine->offers_by_id) || keel_hash_init(&engine->fetches_by_id))
 		return -FI_ENOMEM;
 	return 0;
 }
 
 void keel_engine_disable(struct keel_engine *engine)
 {
+	if (engine->queue != &engine->recv_queue)
+		keel_recv_queue_withdraw(engine);
 	keel_engine_close_idle_lanes(engine);
 	keel_lane_close(&engine->home);
 }
@@ -109,6 +115,8 @@ int keel_engine_enable(struct keel_engine *engine, uint8_t port)
 	if (ret)
 		return ret;
 	engine->max_part = keel_min(PART_SIZE, attr.max_msg_sz);
+	if (engine->ep->shared_rx)
+		keel_recv_queue_share(keel_srx_queue_for(engine), engine);
 	return keel_lane_open(&engine->home, engine, engine->pinner);
 }
 

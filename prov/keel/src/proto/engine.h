@@ -20,7 +20,11 @@ struct keel_engine {
 	struct ibv_send_wr express_wr;
 	struct ibv_sge express_sge;
 	struct ibv_send_wr *refused_wr; /* for the driver; on the stack it would cost a frame */
+	/* Its own stays empty while it uses a shared one, which keeps the express ways out. */
 	struct keel_recv_queue recv_queue;
+	struct keel_recv_queue *queue;
+	struct keel_list sharing;
+	bool wants_rings;      /* in place of an SRQ, because it has one link */
 	struct keel_lane home; /* it leads the list of lanes */
 
 	size_t eager_size;  /* the longest payload that this endpoint would send eagerly */
@@ -38,7 +42,7 @@ struct keel_engine {
 };
 
 /* Allocates no device resource. After it, even after a failure, keel_engine_destroy() is due. */
-int keel_engine_init(struct keel_engine *engine, struct keel_ep *ep, size_t queue_limit);
+int keel_engine_init(struct keel_engine *engine, struct keel_ep *ep, const struct fi_info *info);
 /* Takes the device's resources. After a failure, keel_engine_disable() lets it be tried again. */
 int keel_engine_enable(struct keel_engine *engine, uint8_t port);
 void keel_engine_disable(struct keel_engine *engine);

@@ -19,7 +19,7 @@ static void finish(struct keel_fetch *fetch, int cause)
 	keel_hash_remove(&engine->fetches_by_id, &fetch->by_id);
 	keel_list_remove(&fetch->node);
 	send_done(link, fetch->generation, fetch->offer_id, cause);
-	keel_slot_finish(engine, &fetch->slot, &fetch->envelope, cause);
+	keel_slot_finish(&fetch->slot, &fetch->envelope, cause);
 	keel_pool_put(&engine->fetches, fetch);
 }
 
@@ -66,14 +66,14 @@ void keel_fetch_start(const struct keel_announcement *announcement, const struct
 	struct keel_fetch *fetch;
 
 	if (announcement->generation != link->generation) {
-		keel_slot_finish(engine, slot, envelope, link->end_cause);
+		keel_slot_finish(slot, envelope, link->end_cause);
 		return;
 	}
 	fetch = keel_pool_get(&engine->fetches);
 	if (!fetch) {
 		send_done(link, link->generation, announcement->body.offer_id,
 			  KEEL_CAUSE_NO_MEMORY);
-		keel_slot_finish(engine, slot, envelope, KEEL_CAUSE_NO_MEMORY);
+		keel_slot_finish(slot, envelope, KEEL_CAUSE_NO_MEMORY);
 		return;
 	}
 	*fetch = (struct keel_fetch){

@@ -101,7 +101,8 @@ static void create_srq(struct keel_inbox *inbox, struct keel_nic *nic, size_t af
 }
 
 int keel_inbox_open(struct keel_inbox *inbox, const struct keel_pinner *pinner, size_t buffer_size,
-		    void (*arrived)(struct keel_work *work, const struct ibv_wc *wc), void *owner)
+		    bool rings, void (*arrived)(struct keel_work *work, const struct ibv_wc *wc),
+		    void *owner)
 {
 	size_t affordable = pinner->allowance / buffer_size;
 
@@ -110,7 +111,8 @@ int keel_inbox_open(struct keel_inbox *inbox, const struct keel_pinner *pinner, 
 	};
 	inbox->spent_end = &inbox->spent;
 	keel_buffers_init(&inbox->buffers, pinner->nic, buffer_size);
-	create_srq(inbox, pinner->nic, affordable);
+	if (!rings)
+		create_srq(inbox, pinner->nic, affordable);
 	if (!inbox->srq) {
 		inbox->ring_size = affordable / RINGS_PLANNED < KEEL_RING_MAX_BUFFERS
 					   ? SMALL_RING

@@ -37,7 +37,8 @@ struct keel_ring {
 
 /* `arrived` gets each completion; its buffer's `owner` is `owner`. */
 int keel_inbox_open(struct keel_inbox *inbox, const struct keel_pinner *pinner, size_t buffer_size,
-		    void (*arrived)(struct keel_work *work, const struct ibv_wc *wc), void *owner);
+		    bool rings, void (*arrived)(struct keel_work *work, const struct ibv_wc *wc),
+		    void *owner);
 /* Its QPs must be gone. */
 void keel_inbox_close(struct keel_inbox *inbox);
 

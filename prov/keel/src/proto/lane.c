@@ -49,7 +49,8 @@ int keel_lane_open(struct keel_lane *lane, struct keel_engine *engine, struct ke
 	if (!ret)
 		ret = keel_buffers_grow(&lane->bounce, BOUNCE_SLAB);
 	if (!ret)
-		ret = keel_inbox_open(&lane->inbox, pinner, wire_size, keel_arrival_handle, lane);
+		ret = keel_inbox_open(&lane->inbox, pinner, wire_size, engine->wants_rings,
+				      keel_arrival_handle, lane);
 	if (!ret && lane->inbox.srq)
 		ret = keel_poller_reserve(engine->poller, pinner->nic, SHARED_CQ_ENTRIES,
 					  &lane->hw_cq);

@@ -121,7 +121,7 @@ static bool has_slot(const struct keel_link *link)
 bool keel_link_would_post(const struct keel_link *link)
 {
 	return has_slot(link) && keel_list_empty(&link->queued) && !link->fenced_count &&
-	       has_credit(link, false);
+	       !link->held_back && has_credit(link, false);
 }
 
 static bool goes_inline(const struct keel_tx *tx)
@@ -200,6 +200,36 @@ static bool pin_again(struct keel_link *link, struct keel_tx *part)
 	return done;
 }
 
+static bool is_held_back(const struct keel_link *link, struct keel_tx *tx)
+{
+	return link->held_back &&
+	       (keel_tx_is_op(tx, KEEL_OP_EAGER) || keel_tx_is_op(tx, KEEL_OP_ANNOUNCE));
+}
+
+/* What the peer's operations need of this side has no place in the application's order. */
+static bool may_pass(struct keel_tx *tx)
+{
+	if (tx->traits & KEEL_TX_PART)
+		return !tx->part.bulk->ordered;
+	return (tx->traits & KEEL_TX_INTERNAL) && !keel_tx_is_op(tx, KEEL_OP_WRITTEN) &&
+	       !keel_tx_is_op(tx, KEEL_OP_GOODBYE);
+}
+
+/* Moves the first such work to the front. False if there is none. */
+static bool let_own_work_pass(struct keel_link *link)
+{
+	struct keel_tx *tx;
+
+	keel_list_for_each(tx, &link->queued, node) {
+		if (may_pass(tx)) {
+			keel_list_remove(&tx->node);
+			keel_list_append(link->queued.next, &tx->node);
+			return true;
+		}
+	}
+	return false;
+}
+
 /* The work at the head of the queue, made ready to post; NULL if there is none, or it must wait. */
 static struct keel_tx *next_in_queue(struct keel_link *link)
 {
@@ -214,6 +244,9 @@ static struct keel_tx *next_in_queue(struct keel_link *link)
 			keel_tx_finish(tx, KEEL_CAUSE_NONE);
 		} else if (tx->traits & KEEL_TX_CURSOR) {
 			if (!advance_cursor(link, tx))
+				return NULL;
+		} else if (unlikely(is_held_back(link, tx))) {
+			if (!let_own_work_pass(link))
 				return NULL;
 		} else if (unlikely(link->translates_keys) && !keel_keys_translate(link, tx)) {
 			/* The question, if it is new, is now in front. */
@@ -377,7 +410,7 @@ void keel_link_pump(struct keel_task *task)
 	} else if (link->queued_count || link->ack_due) {
 		if (link->engine->in_flight == KEEL_ENGINE_DEPTH)
 			keel_engine_starve(link->engine, task);
-	} else if (!link->window && !link->ring && !link->fenced_count &&
+	} else if (!link->window && !link->ring && !link->fenced_count && !link->held_back &&
 		   room >= sizeof(struct keel_header)) {
 		link->express_below =
 			keel_min(room - sizeof(struct keel_header), link->eager_size) + 1;

@@ -78,8 +78,12 @@ struct keel_link {
 	struct keel_keys *keys;
 	uint32_t windows_ended; /* how often they have */
 	bool probing;
-	bool awaited;	      /* by a receive, as of keel_recv_mark_awaited() */
-	size_t kept_messages; /* that wait for a receive, and point here */
+	bool awaited; /* by a receive, as of keel_directed_mark_awaited() */
+	/* proto/unexpected.h: the messages that wait and point here, and who holds whose back. */
+	size_t kept_bytes;
+	struct keel_list holding;
+	uint64_t holds_sent, holds_taken;
+	bool peer_can_hold, held_back;
 	struct keel_list offers, fetches, rmas, atomics; /* each oldest first */
 	size_t atomic_count;
 

@@ -23,6 +23,7 @@ struct keel_recv {
 	struct keel_slot slot; /* with FI_MULTI_RECV, the room that is left */
 	/* For FI_MULTI_RECV: the buffer goes back when it is unposted and no piece is unfinished.
 	 */
+	struct keel_recv_queue *queue;
 	size_t pieces;
 	bool unposted;
 	int cause; /* for which it was taken back unfilled, if it was */
@@ -45,27 +46,18 @@ struct keel_announcement {
 	uint32_t windows_ended; /* its window holds only while the link's count is the same */
 };
 
-/* A place in the order in which receives are posted. */
-struct keel_recv_moment {
-	uint64_t order[2]; /* untagged, tagged */
-};
-
 /* Any receive, peek or claim. `source` is NULL for any. `flags` has FI_MSG or FI_TAGGED. */
-ssize_t keel_recv_post(struct keel_engine *engine, const struct fi_msg_tagged *msg,
+ssize_t keel_recv_post(struct keel_recv_queue *queue, const struct fi_msg_tagged *msg,
 		       const struct keel_link *source, uint64_t flags);
-void keel_recv_cancel(struct keel_engine *engine, void *context);
+/* Takes a posted receive back, with an error. */
+void keel_recv_fail(struct keel_recv_queue *queue, struct keel_recv *recv, int cause);
 /* Fails every posted receive, and each later one that finds no message waiting. */
-void keel_recv_shut_down(struct keel_engine *engine, int cause);
+void keel_recv_shut_down(struct keel_recv_queue *queue, int cause);
 
-/* Sets `awaited` in each link that a receive is directed at. True if one takes any source. */
-bool keel_recv_mark_awaited(struct keel_engine *engine);
-
-struct keel_recv_moment keel_recv_now(struct keel_engine *engine);
-/* Fails the receives that were directed at the link before that moment. False if there were none.
- */
-bool keel_recv_fail_directed(struct keel_link *link, struct keel_recv_moment before, int cause);
-/* Drops the link's messages that wait unclaimed, and returns how many there were. */
-size_t keel_recv_drop_messages(struct keel_link *link);
+/* Whole calls, from outside the gate: a receive from any source, and fi_cancel(). */
+ssize_t keel_recv_call(struct keel_recv_queue *queue, const struct fi_msg_tagged *msg,
+		       uint64_t flags);
+ssize_t keel_recv_cancel(struct keel_recv_queue *queue, void *context);
 
 /*
  * Gives a message to `recv`, or keeps it if that is NULL. If it is `announced`, the payload
@@ -75,13 +67,12 @@ bool keel_recv_deliver(struct keel_link *link, const struct keel_header *header,
 		       struct keel_recv *recv, const void *payload, size_t len, bool announced);
 
 /* Reports the slot's completion; a message that did not fit, as truncated. */
-void keel_slot_finish(struct keel_engine *engine, const struct keel_slot *slot,
-		      const struct keel_envelope *envelope, int cause);
+void keel_slot_finish(const struct keel_slot *slot, const struct keel_envelope *envelope,
+		      int cause);
 
 static inline struct keel_match *keel_recv_match(struct keel_engine *engine, bool tagged)
 {
-	keel_recv_queue_settle(&engine->recv_queue);
-	return &engine->recv_queue.match[tagged];
+	return keel_recv_queue_match(engine->queue, tagged);
 }
 
 static inline struct keel_recv *keel_recv_of(struct keel_posted *posted)

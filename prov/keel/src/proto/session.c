@@ -7,6 +7,7 @@
 #include "proto/detach.h"
 #include "proto/fetch.h"
 #include "proto/offer.h"
+#include "proto/unexpected.h"
 
 enum {
 	STRIKES_FOR_REFUSAL = 3
@@ -45,6 +46,7 @@ void keel_session_init(struct keel_link *link, struct keel_engine *engine,
 	keel_list_init(&link->rmas);
 	keel_list_init(&link->atomics);
 	keel_list_init(&link->fenced);
+	keel_list_init(&link->holding);
 	keel_task_init(&link->pump, keel_link_pump);
 	limit_eager_size(link, KEEL_INJECT_SIZE);
 }
@@ -61,6 +63,7 @@ struct keel_terms keel_session_terms(const struct keel_link *link)
 		.buffer_size = link->engine->buffer_size,
 		.counts_rma = link->engine->ep->caps & FI_RMA_EVENT,
 		.moves = true,
+		.holds = true,
 		.on_spare_adapter = link->lane != &link->engine->home,
 	};
 }
@@ -191,6 +194,7 @@ int keel_session_attach(struct keel_link *link, const struct keel_rail *rail)
 void keel_session_agree(struct keel_link *link, const struct keel_terms *terms)
 {
 	link->windows_lapse = terms->moves;
+	link->peer_can_hold = terms->holds;
 	link->translates_keys = terms->on_spare_adapter;
 }
 
@@ -356,6 +360,7 @@ void keel_session_end(struct keel_link *link, int cause, bool spare_unsent)
 	keel_offer_end_session(link, cause);
 	keel_fetch_end_session(link, cause);
 	keel_atomic_end_session(link, cause);
+	keel_unexpected_forget_holds(link);
 
 	link->sent = 0;
 	link->received = 0;

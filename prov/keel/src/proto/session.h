@@ -15,8 +15,18 @@ struct keel_terms {
 	size_t buffer_size;
 	bool counts_rma;
 	bool moves;	       /* it knows of spare paths, and lets windows lapse with their QP */
+	bool holds;	       /* it holds its messages back when asked to */
 	bool on_spare_adapter; /* so the rkeys in its keys do not hold */
 };
+
+/* One message, one count in reserve, and one that makes the receiver send its own. */
+#define KEEL_SMALLEST_WINDOW 3
+
+static inline bool keel_terms_can_work(const struct keel_terms *terms)
+{
+	return terms->buffer_size >= KEEL_INJECT_SIZE &&
+	       (!terms->window || terms->window >= KEEL_SMALLEST_WINDOW);
+}
 
 void keel_session_init(struct keel_link *link, struct keel_engine *engine,
 		       const struct keel_link_ops *ops);

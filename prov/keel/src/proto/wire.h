@@ -26,6 +26,7 @@ enum keel_op {
 	KEEL_OP_RAILS,	   /* where else the endpoint listens */
 	KEEL_OP_ASK_KEY,   /* `tag` is a key, whose rkey on this connection is wanted */
 	KEEL_OP_KEY,	   /* the answer, with that `tag`; `data` is the rkey, or a refusal */
+	KEEL_OP_HOLD,	   /* `data` says whether to hold messages back; the highest `tag` counts */
 };
 
 enum keel_header_flag {

@@ -1,40 +1,20 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "rdm/ep.h"
 
-#include <limits.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "core/hints.h"
 #include "core/unsupported.h"
 #include "nic/cause.h"
 #include "proto/atomic.h"
+#include "proto/offering.h"
 #include "proto/recv.h"
+#include "proto/srx.h"
 #include "rdm/connect.h"
 #include "rdm/doors.h"
 #include "rdm/transfer.h"
 #include "util/clock.h"
-#include "util/iov.h"
 #include "util/log.h"
 #include "util/random.h"
-
-#define TX_FLAGS (FI_COMPLETION | FI_INJECT | KEEL_COMPLETION_LEVELS)
-#define RX_FLAGS (FI_COMPLETION | FI_MULTI_RECV)
-
-/* A replayed read sees later writes, and messages are placed by the CPU after later writes. */
-#define ORDERS                                                                                  \
-	(FI_ORDER_SAS | FI_ORDER_SAW | FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAW | \
-	 KEEL_ATOMIC_ORDERS)
-
-/* In the range for providers, with "kl" as keel's mark. */
-#define PROTOCOL_KEEL_RDM 0x80006b6cU
-
-enum {
-	DEFAULT_TX_SIZE = 1024,
-	/* Receives are not capped. This is only what is reported. */
-	DEFAULT_RX_SIZE = 65536,
-	LARGEST_QUEUE = 1 << 24,
-};
 
 static struct keel_rdm *rdm_of(struct fid *fid)
 {
@@ -43,28 +23,8 @@ static struct keel_rdm *rdm_of(struct fid *fid)
 
 static void describe(struct fi_info *offer, const struct keel_site *site)
 {
-	offer->caps = FI_MSG | FI_TAGGED | FI_RMA | FI_SEND | FI_RECV | FI_READ | FI_WRITE |
-		      FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV | FI_MULTI_RECV |
-		      FI_SOURCE | FI_ATOMIC | FI_FENCE | FI_RMA_EVENT;
-	offer->tx_attr->op_flags = TX_FLAGS;
-	offer->tx_attr->msg_order = ORDERS;
-	offer->tx_attr->inject_size = KEEL_INJECT_SIZE;
-	offer->tx_attr->size = LARGEST_QUEUE;
-	offer->tx_attr->iov_limit = KEEL_IOV_LIMIT;
-	offer->tx_attr->rma_iov_limit = KEEL_IOV_LIMIT;
-	offer->rx_attr->op_flags = RX_FLAGS;
-	offer->rx_attr->msg_order = ORDERS;
-	offer->rx_attr->size = LARGEST_QUEUE;
-	offer->rx_attr->iov_limit = KEEL_IOV_LIMIT;
-	offer->ep_attr->protocol = PROTOCOL_KEEL_RDM;
-	offer->ep_attr->protocol_version = KEEL_PROTOCOL_VERSION;
-	offer->ep_attr->max_msg_size = SSIZE_MAX;
-	offer->ep_attr->max_order_raw_size = SSIZE_MAX;
-	offer->ep_attr->max_order_war_size = KEEL_ATOMIC_PAYLOAD; /* only atomics keep that order */
-	offer->ep_attr->max_order_waw_size = SSIZE_MAX;
-	/* Alternate bits mean 64 fields of one bit: any mask may be used. */
-	offer->ep_attr->mem_tag_format = 0xaaaaaaaaaaaaaaaaULL;
-	offer->domain_attr->cq_data_size = sizeof(uint64_t);
+	keel_offering_describe(offer);
+	offer->caps |= FI_DIRECTED_RECV | FI_SOURCE;
 }
 
 static int enable(struct keel_ep *ep)
@@ -101,7 +61,7 @@ static void lose_device(struct keel_ep *ep)
 			keel_connect_drop(peer, KEEL_CAUSE_DEVICE_GONE);
 	}
 	if (rdm->stranded)
-		keel_recv_shut_down(&rdm->engine, KEEL_CAUSE_DEVICE_GONE);
+		keel_recv_shut_down(rdm->engine.queue, KEEL_CAUSE_DEVICE_GONE);
 }
 
 static int get_value(struct keel_ep *ep, const struct fi_fid_var *var)
@@ -167,7 +127,7 @@ static int close_ep(struct fid *fid)
 	keel_domain_borrow(domain);
 	keel_ep_silence(&rdm->ep);
 	if (rdm->ep.enabled) {
-		keel_recv_queue_withdraw(&rdm->engine.recv_queue);
+		keel_recv_queue_withdraw(&rdm->engine);
 		let_sends_out(rdm);
 	}
 	rdm->closing = true;
@@ -191,23 +151,14 @@ static int close_ep(struct fid *fid)
 
 static int get_option(struct fid *fid, int level, int name, void *value, size_t *len)
 {
-	if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV)
-		return -FI_ENOPROTOOPT;
-	return keel_return_size(rdm_of(fid)->engine.recv_queue.min_multi_recv, value, len);
+	return keel_recv_queue_get_option(keel_srx_queue_for(&rdm_of(fid)->engine), level, name,
+					  value, len);
 }
 
 static int set_option(struct fid *fid, int level, int name, const void *value, size_t len)
 {
-	struct keel_rdm *rdm = rdm_of(fid);
-
-	if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV)
-		return -FI_ENOPROTOOPT;
-	if (!value || len != sizeof(size_t))
-		return -FI_EINVAL;
-	keel_domain_borrow(rdm->ep.domain);
-	memcpy(&rdm->engine.recv_queue.min_multi_recv, value, len);
-	keel_domain_return(rdm->ep.domain);
-	return 0;
+	return keel_recv_queue_set_option(keel_srx_queue_for(&rdm_of(fid)->engine), level, name,
+					  value, len);
 }
 
 static int bind_address(struct keel_rdm *rdm, const void *addr, size_t len)
@@ -249,21 +200,19 @@ static const struct keel_ep_class class = {
 	.lose_device = lose_device,
 	.uses_spares = true,
 	.port_down = keel_doors_leave_dead_ports,
+	.shared_rx = &keel_srx_class,
 	.get_value = get_value,
 };
 
 static int open_ep(struct keel_domain *domain, const struct fi_info *info, struct fid_ep **fid,
 		   void *context)
 {
-	size_t tx_size =
-		info->tx_attr && info->tx_attr->size ? info->tx_attr->size : DEFAULT_TX_SIZE;
 	struct keel_rdm *rdm = calloc(1, sizeof(*rdm));
 	int ret;
 
 	if (!rdm)
 		return -FI_ENOMEM;
-	rdm->ep.tx.supported = TX_FLAGS | FI_MORE | FI_FENCE | FI_REMOTE_CQ_DATA;
-	rdm->ep.rx.supported = RX_FLAGS | FI_PEEK | FI_CLAIM | FI_DISCARD;
+	keel_offering_set_flags(&rdm->ep);
 	ret = keel_ep_init(&rdm->ep, domain, info, &class, &fid_ops, context);
 	if (ret) {
 		free(rdm);
@@ -282,7 +231,7 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 	keel_list_init(&rdm->av_observer.node);
 	keel_list_init(&rdm->peers);
 
-	ret = keel_engine_init(&rdm->engine, &rdm->ep, tx_size);
+	ret = keel_engine_init(&rdm->engine, &rdm->ep, info);
 	if (!ret)
 		ret = keel_hash_init(&rdm->by_name);
 	if (!ret)
@@ -296,9 +245,10 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 
 const struct keel_kind keel_rdm_kind = {
 	.type = FI_EP_RDM,
-	.default_tx_size = DEFAULT_TX_SIZE,
-	.default_rx_size = DEFAULT_RX_SIZE,
+	.default_tx_size = KEEL_DEFAULT_TX_SIZE,
+	.default_rx_size = KEEL_DEFAULT_RX_SIZE,
 	.describe = describe,
 	.atomic_count = keel_atomic_count,
 	.open_ep = open_ep,
+	.open_srx = keel_srx_open,
 };

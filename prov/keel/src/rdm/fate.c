@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "rdm/fate.h"
 
+#include "proto/unexpected.h"
 #include "util/log.h"
 
 uint64_t keel_fate_draw_session(struct keel_rdm *rdm)
@@ -26,7 +27,7 @@ void keel_fate_give_up(struct keel_peer *peer, int cause)
 		peer->news.trouble = 0;
 	} else {
 		keel_news_failed(peer, cause);
-		lost_receives = keel_recv_fail_directed(link, keel_recv_now(link->engine), cause);
+		lost_receives = keel_directed_fail(link, keel_directed_now(link->engine), cause);
 	}
 	if (lost_receives || !can_keep_session(peer, cause)) {
 		keel_session_end(link, cause, false);
@@ -48,7 +49,8 @@ static struct keel_recv_moment end_of_old_receives(struct keel_peer *peer, bool 
 {
 	if (peer->outage.found_lost)
 		return peer->outage.receives_then;
-	return restarted ? (struct keel_recv_moment){ { 0 } } : keel_recv_now(peer->link.engine);
+	return restarted ? (struct keel_recv_moment){ { 0 } }
+			 : keel_directed_now(peer->link.engine);
 }
 
 void keel_fate_follow_hello(struct keel_peer *peer, const struct keel_hello *hello)
@@ -61,15 +63,15 @@ void keel_fate_follow_hello(struct keel_peer *peer, const struct keel_hello *hel
 	peer->incarnation = incarnation;
 	if (peer->its_session && peer->its_session != hello->session) {
 		keel_news_failed(peer, KEEL_CAUSE_PEER_RESTARTED);
-		keel_recv_fail_directed(link, end_of_old_receives(peer, restarted),
-					KEEL_CAUSE_PEER_RESTARTED);
+		keel_directed_fail(link, end_of_old_receives(peer, restarted),
+				   KEEL_CAUSE_PEER_RESTARTED);
 		keel_session_end(link, KEEL_CAUSE_PEER_RESTARTED, true);
 		peer->knows_doors = false;
 	}
 	if (!restarted)
 		return;
 	peer->spare_door_count = 0;
-	dropped = keel_recv_drop_messages(link);
+	dropped = keel_unexpected_drop_link(link);
 	if (dropped)
 		keel_warn(EP_CTRL,
 			  "%zu messages from before the restart of peer %s had no receive, and are "

@@ -9,8 +9,7 @@ enum {
 	FLAG_MOVES = 1 << 2,
 	FLAG_SPARE_RAIL = 1 << 3,
 	FLAG_SPARE_ADAPTER = 1 << 4,
-	/* One message, one count in reserve, and one that makes the receiver send its own. */
-	SMALLEST_WINDOW = 3,
+	FLAG_HOLDS = 1 << 5,
 };
 
 struct wire_hello {
@@ -41,6 +40,7 @@ struct keel_conn_data keel_hello_encode(const struct keel_hello *hello)
 		.flags = (hello->mirror ? FLAG_MIRROR : 0) |
 			 (hello->terms.counts_rma ? FLAG_COUNTS_RMA : 0) |
 			 (hello->terms.moves ? FLAG_MOVES : 0) |
+			 (hello->terms.holds ? FLAG_HOLDS : 0) |
 			 (hello->from_spare_rail ? FLAG_SPARE_RAIL : 0) |
 			 (hello->terms.on_spare_adapter ? FLAG_SPARE_ADAPTER : 0),
 		.port = htole16(hello->name.port),
@@ -64,14 +64,13 @@ bool keel_hello_decode(struct keel_hello *hello, const struct keel_conn_data *da
 		.epoch = le32toh(wire.epoch),
 		.terms = { le32toh(wire.received), wire.window, le32toh(wire.buffer_size),
 			   wire.flags & FLAG_COUNTS_RMA, wire.flags & FLAG_MOVES,
-			   wire.flags & FLAG_SPARE_ADAPTER },
+			   wire.flags & FLAG_HOLDS, wire.flags & FLAG_SPARE_ADAPTER },
 		.name.port = le16toh(wire.port),
 		.mirror = wire.flags & FLAG_MIRROR,
 		.from_spare_rail = wire.flags & FLAG_SPARE_RAIL,
 	};
 	memcpy(hello->name.host, wire.host, sizeof(wire.host));
-	return hello->session && hello->name.port && hello->terms.buffer_size >= KEEL_INJECT_SIZE &&
-	       (!wire.window || wire.window >= SMALLEST_WINDOW);
+	return hello->session && hello->name.port && keel_terms_can_work(&hello->terms);
 }
 
 void keel_name_encode(void *bytes, const struct keel_name *name)

@@ -77,7 +77,7 @@ void keel_outage_note_failure(struct keel_peer *peer, int cause)
 	if (!outage->since)
 		outage->since = now;
 	outage->found_lost = !peer->request;
-	outage->receives_then = keel_recv_now(&peer->rdm->engine);
+	outage->receives_then = keel_directed_now(&peer->rdm->engine);
 }
 
 void keel_outage_note_connection(struct keel_peer *peer)

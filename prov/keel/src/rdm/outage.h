@@ -6,7 +6,7 @@
 #ifndef KEEL_RDM_OUTAGE_H
 #define KEEL_RDM_OUTAGE_H
 
-#include "proto/recv.h"
+#include "proto/directed.h"
 
 struct keel_peer;
 

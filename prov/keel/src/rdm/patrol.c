@@ -53,7 +53,7 @@ static bool can_be_forgotten(const struct keel_peer *peer)
 	const struct keel_link *link = &peer->link;
 
 	return (!peer->its_session || peer->gone_cause) && link->addr == FI_ADDR_NOTAVAIL &&
-	       !link->kept_messages && !keel_peer_is_self(peer) && !keel_session_has_work(link);
+	       !link->kept_bytes && !keel_peer_is_self(peer) && !keel_session_has_work(link);
 }
 
 static void check_idle(struct keel_peer *peer, uint64_t now)
@@ -74,7 +74,7 @@ static void patrol(struct keel_timer *timer)
 {
 	struct keel_rdm *rdm = keel_container_of(timer, struct keel_rdm, patrol);
 	/* Most programs always have such a receive, so only a subscriber makes it count. */
-	bool all_awaited = keel_recv_mark_awaited(&rdm->engine) &&
+	bool all_awaited = keel_directed_mark_awaited(&rdm->engine) &&
 			   keel_news_is_wanted(rdm, FI_KEEL_PEER_FAILED);
 	struct keel_peer *peer, *next;
 	uint64_t now = keel_now();

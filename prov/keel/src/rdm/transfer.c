@@ -3,15 +3,15 @@
 
 #include "core/calls.h"
 #include "proto/atomic.h"
-#include "proto/fence.h"
 #include "proto/recv.h"
 #include "proto/rma.h"
 #include "proto/send.h"
+#include "proto/submit.h"
 #include "rdm/connect.h"
 
 #define NOT_PLAIN (FI_MULTI_RECV | FI_PEEK | FI_CLAIM | FI_DISCARD)
 
-/* Finds the link, and room on it. A caller that only ever sends must make its own progress. */
+/* Finds the link, and room on it. */
 static int prepare_link(struct keel_rdm *rdm, fi_addr_t addr, uint64_t flags,
 			struct keel_link **link)
 {
@@ -23,30 +23,7 @@ static int prepare_link(struct keel_rdm *rdm, fi_addr_t addr, uint64_t flags,
 	if (rdm->stranded)
 		return -FI_ENODEV;
 	*link = &peer->link;
-	if (peer->link.in_flight == KEEL_LINK_DEPTH || rdm->engine.in_flight == KEEL_ENGINE_DEPTH ||
-	    keel_link_backlog(*link) >= keel_min(rdm->engine.queue_limit, KEEL_LINK_DEPTH))
-		keel_domain_progress(rdm->ep.domain);
-	if (keel_link_backlog(*link) >= rdm->engine.queue_limit)
-		return -FI_EAGAIN;
-	return flags & FI_FENCE ? keel_fence_raise(*link) : 0;
-}
-
-/* With FI_MORE, what was queued waits for a later call, or the next poll, and shares a doorbell. */
-static void post_queued(struct keel_rdm *rdm, uint64_t flags)
-{
-	if (!(flags & FI_MORE))
-		keel_poller_run_tasks(rdm->engine.poller);
-}
-
-static ssize_t send_inside(struct keel_rdm *rdm, const struct fi_msg_tagged *msg, uint64_t flags)
-{
-	struct keel_link *link;
-	ssize_t ret = prepare_link(rdm, msg->addr, flags, &link);
-
-	if (!ret)
-		ret = keel_send(link, msg, flags);
-	post_queued(rdm, ret ? 0 : flags);
-	return ret;
+	return keel_submit_prepare(*link, flags);
 }
 
 /* The link, if the message can go the express way; else NULL. */
@@ -91,9 +68,8 @@ ssize_t keel_rdm_send(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint6
 
 		return copy_post_and_leave(rdm, iov->iov_base, iov->iov_len, tx);
 	}
-	ret = send_inside(rdm, msg, flags);
-	keel_domain_leave(ep->domain);
-	return ret;
+	ret = prepare_link(rdm, msg->addr, flags, &link);
+	return keel_submit_finish(&rdm->engine, ret ? ret : keel_send(link, msg, flags), flags);
 }
 
 static KEEL_FALLBACK ssize_t enter_and_send(struct fid_ep *fid, const void *buf, size_t len,
@@ -145,11 +121,8 @@ ssize_t keel_rdm_rma(struct keel_ep *ep, const struct fi_msg_rma *msg, uint64_t 
 
 	keel_domain_enter(ep->domain);
 	ret = prepare_link(rdm, msg->addr, flags, &link);
-	if (!ret)
-		ret = keel_rma_start(link, msg, flags);
-	post_queued(rdm, ret ? 0 : flags);
-	keel_domain_leave(ep->domain);
-	return ret;
+	return keel_submit_finish(&rdm->engine, ret ? ret : keel_rma_start(link, msg, flags),
+				  flags);
 }
 
 ssize_t keel_rdm_atomic(struct keel_ep *ep, const struct keel_atomic_call *call, uint64_t flags)
@@ -160,11 +133,8 @@ ssize_t keel_rdm_atomic(struct keel_ep *ep, const struct keel_atomic_call *call,
 
 	keel_domain_enter(ep->domain);
 	ret = prepare_link(rdm, call->peer, flags, &link);
-	if (!ret)
-		ret = keel_atomic_start(link, call, flags);
-	post_queued(rdm, ret ? 0 : flags);
-	keel_domain_leave(ep->domain);
-	return ret;
+	return keel_submit_finish(&rdm->engine, ret ? ret : keel_atomic_start(link, call, flags),
+				  flags);
 }
 
 KEEL_INLINE bool is_directed(const struct keel_rdm *rdm, fi_addr_t source)
@@ -183,10 +153,7 @@ static ssize_t recv_inside(struct keel_rdm *rdm, const struct fi_msg_tagged *msg
 		ret = keel_peer_resolve(rdm, msg->addr, &source);
 	if (ret)
 		return ret;
-	/* A caller that peeks in a loop reads only its misses, which never polls. */
-	if (flags & FI_PEEK)
-		keel_domain_progress(rdm->ep.domain);
-	ret = keel_recv_post(&rdm->engine, msg, source ? &source->link : NULL, flags);
+	ret = keel_recv_post(rdm->engine.queue, msg, source ? &source->link : NULL, flags);
 	/* The receive fails, unless the peer is back. */
 	if (!ret && source && !(flags & FI_PEEK) && keel_peer_has_failed(source))
 		keel_connect_seek(source);
@@ -235,13 +202,8 @@ ssize_t keel_rdm_recv(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint6
 
 ssize_t keel_rdm_cancel(struct fid *fid, void *context)
 {
-	struct keel_rdm *rdm = keel_container_of(fid, struct keel_rdm, ep.fid.fid);
-
-	keel_domain_enter(rdm->ep.domain);
-	keel_recv_cancel(&rdm->engine, context);
-	keel_domain_leave(rdm->ep.domain);
-	/* An operation that is past canceling completes as usual, which is no error. */
-	return 0;
+	return keel_recv_cancel(keel_container_of(fid, struct keel_rdm, ep.fid.fid)->engine.queue,
+				context);
 }
 
 static uint64_t send_flags(struct fid_ep *fid, uint64_t kind)

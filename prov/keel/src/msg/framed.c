@@ -1,0 +1,330 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "msg/framed.h"
+
+#include <stdlib.h>
+
+#include "core/calls.h"
+#include "core/unsupported.h"
+#include "msg/connection.h"
+#include "msg/listener.h"
+#include "nic/cause.h"
+#include "proto/atomic.h"
+#include "proto/offering.h"
+#include "proto/recv.h"
+#include "proto/rma.h"
+#include "proto/send.h"
+#include "proto/session.h"
+#include "proto/srx.h"
+#include "proto/submit.h"
+
+/* The bytes of the terms. */
+enum {
+	TERM_WINDOW,
+	TERM_FLAGS,
+};
+
+enum {
+	FLAG_COUNTS_RMA = 1 << 0
+};
+
+struct framed {
+	struct keel_ep ep;
+	struct keel_engine engine;
+	struct keel_link link;
+	struct keel_connection connection;
+	struct keel_terms terms; /* the peer's */
+	bool heard;		 /* a message has come before the link was up */
+	bool peer_left;		 /* it has said goodbye */
+};
+
+static struct framed *framed_of(struct keel_ep *ep)
+{
+	return keel_container_of(ep, struct framed, ep);
+}
+
+static struct framed *framed_of_fid(struct fid *fid)
+{
+	return keel_container_of(fid, struct framed, ep.fid.fid);
+}
+
+static struct framed *framed_of_link(struct keel_link *link)
+{
+	return keel_container_of(link, struct framed, link);
+}
+
+static void describe(struct fi_info *offer, const struct keel_site *site)
+{
+	keel_offering_describe(offer);
+	offer->domain_attr->max_err_data = KEEL_CONN_DATA_SIZE - KEEL_FRAMED_TERMS_SIZE;
+}
+
+/* The link comes up with the connection, and no other is made. */
+static void handle_needed(struct keel_link *link)
+{
+}
+
+static void handle_heard(struct keel_link *link)
+{
+	struct framed *framed = framed_of_link(link);
+
+	framed->heard = true;
+	if (keel_connection_is_up(&framed->connection))
+		keel_session_start(link, &framed->terms);
+	else if (framed->connection.conn)
+		keel_conn_note_data(framed->connection.conn);
+}
+
+static void handle_failed(struct keel_link *link, int cause)
+{
+	struct framed *framed = framed_of_link(link);
+
+	keel_connection_fail(&framed->connection,
+			     framed->peer_left ? KEEL_CAUSE_DISCONNECTED : cause);
+}
+
+/* A peer that has said goodbye disconnects when it knows that all has arrived. */
+static void handle_ended(struct keel_link *link, int cause)
+{
+	if (cause == KEEL_CAUSE_PEER_CLOSED) {
+		framed_of_link(link)->peer_left = true;
+		return;
+	}
+	keel_session_deafen(link);
+	keel_connection_fail(&framed_of_link(link)->connection, cause);
+}
+
+static void handle_stopped(struct keel_link *link)
+{
+	struct keel_engine *engine = link->engine;
+
+	keel_session_end(link, IBV_WC_WR_FLUSH_ERR, false);
+	if (!engine->ep->shared_rx || engine->ep->domain->nic.failed)
+		keel_recv_shut_down(engine->queue, IBV_WC_WR_FLUSH_ERR);
+}
+
+static bool refuse_rails(struct keel_link *link, const void *body, size_t len)
+{
+	return false;
+}
+
+static void write_terms(struct keel_ep *ep, uint8_t *bytes)
+{
+	const struct keel_terms terms = keel_session_terms(&framed_of(ep)->link);
+
+	bytes[TERM_WINDOW] = terms.window;
+	bytes[TERM_FLAGS] = terms.counts_rma ? FLAG_COUNTS_RMA : 0;
+}
+
+static int start(struct keel_ep *ep, const uint8_t *bytes)
+{
+	struct framed *framed = framed_of(ep);
+
+	framed->terms = (struct keel_terms){ .window = bytes[TERM_WINDOW],
+					     .buffer_size = KEEL_INJECT_SIZE,
+					     .counts_rma = bytes[TERM_FLAGS] & FLAG_COUNTS_RMA };
+	if (!keel_terms_can_work(&framed->terms))
+		return KEEL_CAUSE_PROTOCOL;
+	/* On iWARP the side that connected has to send first. */
+	if (ep->domain->nic.traits.iwarp && framed->connection.conn->accepted && !framed->heard)
+		return KEEL_CAUSE_NONE;
+	return keel_session_start(&framed->link, &framed->terms);
+}
+
+static void linger(struct keel_ep *ep)
+{
+	uint64_t patience = keel_min(KEEL_LINGER_LIMIT, ep->domain->settings.close_timeout);
+	uint64_t began = keel_now(), moved = began;
+	struct framed *framed = framed_of(ep);
+	struct keel_link *link = &framed->link;
+	uint64_t headway = link->headway;
+
+	while (keel_connection_is_up(&framed->connection) && !framed->peer_left &&
+	       !(link->up && keel_session_say_goodbye(link)) && keel_now() - moved < patience &&
+	       keel_now() - began < ep->domain->settings.peer_timeout) {
+		keel_poller_run_tasks(framed->engine.poller);
+		keel_domain_pause(ep->domain);
+		if (headway != link->headway)
+			moved = keel_now();
+		headway = link->headway;
+	}
+}
+
+static void stop(struct keel_ep *ep)
+{
+	keel_session_stop(&framed_of(ep)->link);
+}
+
+static int enable(struct keel_ep *ep)
+{
+	struct framed *framed = framed_of(ep);
+	struct keel_rail rail = { .pinner = &ep->domain->pinner };
+	int ret = keel_connection_check(&framed->connection);
+
+	if (ret)
+		return ret;
+	rail.port = framed->connection.conn->port;
+	ret = keel_engine_enable(&framed->engine, rail.port);
+	if (!ret)
+		ret = keel_session_attach(&framed->link, &rail);
+	if (ret) {
+		keel_session_destroy(&framed->link);
+		keel_engine_disable(&framed->engine);
+		return ret;
+	}
+	keel_session_agree(&framed->link, &(struct keel_terms){ .holds = true });
+	return 0;
+}
+
+/* Enters the gate, and makes room. */
+static int begin_call(struct framed *framed, uint64_t flags)
+{
+	struct keel_connection *connection = &framed->connection;
+	int ret;
+
+	keel_domain_enter(framed->ep.domain);
+	ret = keel_connection_is_up(connection) ? keel_submit_prepare(&framed->link, flags) : 0;
+	/* Making room may have shown that the connection has ended. */
+	return keel_connection_is_up(connection) ? ret : keel_connection_error(connection);
+}
+
+static ssize_t send_message(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
+{
+	struct framed *framed = framed_of(ep);
+	ssize_t ret = begin_call(framed, flags);
+
+	return keel_submit_finish(&framed->engine, ret ? ret : keel_send(&framed->link, msg, flags),
+				  flags);
+}
+
+static ssize_t start_rma(struct keel_ep *ep, const struct fi_msg_rma *msg, uint64_t flags)
+{
+	struct framed *framed = framed_of(ep);
+	ssize_t ret = begin_call(framed, flags);
+
+	return keel_submit_finish(&framed->engine,
+				  ret ? ret : keel_rma_start(&framed->link, msg, flags), flags);
+}
+
+static ssize_t start_atomic(struct keel_ep *ep, const struct keel_atomic_call *call, uint64_t flags)
+{
+	struct framed *framed = framed_of(ep);
+	ssize_t ret = begin_call(framed, flags);
+
+	return keel_submit_finish(&framed->engine,
+				  ret ? ret : keel_atomic_start(&framed->link, call, flags), flags);
+}
+
+static ssize_t recv_message(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
+{
+	return ep->enabled ? keel_recv_call(framed_of(ep)->engine.queue, msg, flags)
+			   : -FI_EOPBADSTATE;
+}
+
+static ssize_t cancel(struct fid *fid, void *context)
+{
+	return keel_recv_cancel(framed_of_fid(fid)->engine.queue, context);
+}
+
+static int get_option(struct fid *fid, int level, int name, void *value, size_t *len)
+{
+	struct keel_recv_queue *queue = keel_srx_queue_for(&framed_of_fid(fid)->engine);
+
+	return name == FI_OPT_CM_DATA_SIZE
+		       ? keel_connection_get_option(fid, level, name, value, len)
+		       : keel_recv_queue_get_option(queue, level, name, value, len);
+}
+
+static int set_option(struct fid *fid, int level, int name, const void *value, size_t len)
+{
+	return keel_recv_queue_set_option(keel_srx_queue_for(&framed_of_fid(fid)->engine), level,
+					  name, value, len);
+}
+
+static int close_ep(struct fid *fid)
+{
+	struct framed *framed = framed_of_fid(fid);
+	struct keel_domain *domain = framed->ep.domain;
+
+	keel_domain_borrow(domain);
+	keel_ep_silence(&framed->ep);
+	if (framed->ep.enabled)
+		keel_recv_queue_withdraw(&framed->engine);
+	keel_connection_hang_up(&framed->connection);
+	keel_session_destroy(&framed->link);
+	keel_engine_destroy(&framed->engine);
+	keel_domain_return(domain);
+
+	keel_ep_destroy(&framed->ep);
+	free(framed);
+	return 0;
+}
+
+static struct fi_ops fid_ops = KEEL_FID_OPS(close_ep, keel_ep_bind, keel_ep_control);
+static struct fi_ops_ep ep_ops = KEEL_EP_OPS(cancel, get_option, set_option);
+
+static const struct keel_ep_class class = {
+	.send = send_message,
+	.recv = recv_message,
+	.rma = start_rma,
+	.atomic_count = keel_atomic_count,
+	.atomic = start_atomic,
+	.enable = enable,
+	.lose_device = keel_connection_lose_device,
+	.shared_rx = &keel_srx_class,
+};
+
+static const struct keel_connection_ops connection_ops = { KEEL_SERVICE_FRAMED, write_terms, start,
+							   linger, stop };
+static const struct keel_link_ops link_ops = { handle_needed, handle_heard,   handle_failed,
+					       handle_ended,  handle_stopped, refuse_rails };
+
+static int open_ep(struct keel_domain *domain, const struct fi_info *info, struct fid_ep **fid,
+		   void *context)
+{
+	struct framed *framed = calloc(1, sizeof(*framed));
+	int ret;
+
+	if (!framed)
+		return -FI_ENOMEM;
+	keel_offering_set_flags(&framed->ep);
+	ret = keel_ep_init(&framed->ep, domain, info, &class, &fid_ops, context);
+	if (ret) {
+		free(framed);
+		return ret;
+	}
+	framed->ep.fid.ops = &ep_ops;
+	framed->ep.fid.msg = &keel_msg_ops;
+	framed->ep.fid.tagged = &keel_tagged_ops;
+	keel_connection_init(&framed->connection, &framed->ep, &framed->link.qp, &connection_ops);
+	ret = keel_engine_init(&framed->engine, &framed->ep, info);
+	/* A server may have thousands of these, so each keeps few buffers, of the least size. */
+	framed->engine.wants_rings = true;
+	framed->engine.buffer_size = KEEL_INJECT_SIZE;
+	keel_session_init(&framed->link, &framed->engine, &link_ops);
+	if (!ret)
+		ret = keel_connection_find(&framed->connection, info);
+	if (ret)
+		close_ep(&framed->ep.fid.fid);
+	else
+		*fid = &framed->ep.fid;
+	return ret;
+}
+
+static int open_pep(struct keel_fabric *fabric, const struct fi_info *info, struct fid_pep **pep,
+		    void *context)
+{
+	return keel_listener_open(fabric, KEEL_SERVICE_FRAMED, info, pep, context);
+}
+
+const struct keel_kind keel_framed_kind = {
+	.type = FI_EP_MSG,
+	.only_for_caps = FI_TAGGED | FI_MULTI_RECV,
+	.protocol = KEEL_PROTOCOL_ID,
+	.default_tx_size = KEEL_DEFAULT_TX_SIZE,
+	.default_rx_size = KEEL_DEFAULT_RX_SIZE,
+	.describe = describe,
+	.atomic_count = keel_atomic_count,
+	.open_ep = open_ep,
+	.open_pep = open_pep,
+	.open_srx = keel_srx_open,
+};

@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/recv_queue.h"
+
+#include <string.h>
+
+#include "proto/unexpected.h"
+
+enum {
+	DEFAULT_MIN_MULTI_RECV = 64
+};
+
+int keel_recv_queue_init(struct keel_recv_queue *queue, struct keel_ep *owner)
+{
+	*queue = (struct keel_recv_queue){ .min_multi_recv = DEFAULT_MIN_MULTI_RECV,
+					   .owner = owner };
+	keel_list_init(&queue->sharers);
+	keel_list_init(&queue->held_links);
+	keel_pool_init(&queue->receives, sizeof(struct keel_recv));
+	if (keel_match_init(&queue->match[0]) || keel_match_init(&queue->match[1]) ||
+	    keel_hash_init(&queue->claimed))
+		return -FI_ENOMEM;
+	return 0;
+}
+
+void keel_recv_queue_destroy(struct keel_recv_queue *queue)
+{
+	keel_unexpected_free_all(queue);
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(queue->match); i++)
+		keel_match_destroy(&queue->match[i]);
+	keel_hash_destroy(&queue->claimed);
+	keel_pool_destroy(&queue->receives);
+}
+
+void keel_recv_queue_file_lone(struct keel_recv_queue *queue)
+{
+	struct keel_lone_recv *lone = &queue->lone;
+	uint64_t kind = lone->takes == keel_eager_kind(true) ? FI_TAGGED : FI_MSG;
+
+	lone->takes = 0;
+	keel_recv_post_plain(queue, lone->buf, lone->len, &lone->pattern, lone->context,
+			     kind | FI_RECV | FI_COMPLETION);
+}
+
+void keel_recv_queue_share(struct keel_recv_queue *queue, struct keel_engine *engine)
+{
+	engine->queue = queue;
+	keel_list_append(&queue->sharers, &engine->sharing);
+}
+
+void keel_recv_queue_withdraw(struct keel_engine *engine)
+{
+	struct keel_list unposted;
+
+	if (engine->queue != &engine->recv_queue) {
+		keel_unexpected_drop_engine(engine);
+		keel_list_detach(&engine->sharing);
+		engine->queue = &engine->recv_queue;
+	}
+	keel_list_init(&unposted);
+	for (int tagged = 0; tagged <= 1; tagged++)
+		keel_match_unpost_all(keel_recv_queue_match(engine->queue, tagged), &unposted);
+}
+
+struct keel_ep *keel_recv_queue_reporter(const struct keel_recv_queue *queue)
+{
+	if (queue->owner->rx.cq || keel_list_empty(&queue->sharers))
+		return queue->owner;
+	return keel_container_of(queue->sharers.next, struct keel_engine, sharing)->ep;
+}
+
+int keel_recv_queue_get_option(const struct keel_recv_queue *queue, int level, int name,
+			       void *value, size_t *len)
+{
+	if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV)
+		return -FI_ENOPROTOOPT;
+	return keel_return_size(queue->min_multi_recv, value, len);
+}
+
+int keel_recv_queue_set_option(struct keel_recv_queue *queue, int level, int name,
+			       const void *value, size_t len)
+{
+	if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV)
+		return -FI_ENOPROTOOPT;
+	if (!value || len != sizeof(size_t))
+		return -FI_EINVAL;
+	keel_domain_borrow(queue->owner->domain);
+	memcpy(&queue->min_multi_recv, value, len);
+	keel_domain_return(queue->owner->domain);
+	return 0;
+}

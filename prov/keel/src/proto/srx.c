@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/srx.h"
+
+#include <stdlib.h>
+
+#include "core/shared_rx.h"
+#include "proto/offering.h"
+#include "proto/recv.h"
+
+struct srx {
+	struct keel_ep ep;
+	struct keel_recv_queue queue;
+};
+
+static struct srx *srx_of(struct fid *fid)
+{
+	return keel_container_of(fid, struct srx, ep.fid.fid);
+}
+
+struct keel_recv_queue *keel_srx_queue_for(struct keel_engine *engine)
+{
+	struct keel_ep *shared = engine->ep->shared_rx;
+
+	return shared ? &srx_of(&shared->fid.fid)->queue : &engine->recv_queue;
+}
+
+static ssize_t recv_shared(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
+{
+	return keel_recv_call(&srx_of(&ep->fid.fid)->queue, msg, flags);
+}
+
+static ssize_t cancel(struct fid *fid, void *context)
+{
+	return keel_recv_cancel(&srx_of(fid)->queue, context);
+}
+
+static int get_option(struct fid *fid, int level, int name, void *value, size_t *len)
+{
+	return keel_recv_queue_get_option(&srx_of(fid)->queue, level, name, value, len);
+}
+
+static int set_option(struct fid *fid, int level, int name, const void *value, size_t len)
+{
+	return keel_recv_queue_set_option(&srx_of(fid)->queue, level, name, value, len);
+}
+
+static int close_srx(struct fid *fid)
+{
+	struct srx *srx = srx_of(fid);
+
+	if (atomic_load(&srx->ep.sharers))
+		return -FI_EBUSY;
+	keel_ep_silence(&srx->ep);
+	keel_ep_destroy(&srx->ep);
+	keel_recv_queue_destroy(&srx->queue);
+	free(srx);
+	return 0;
+}
+
+const struct keel_ep_class keel_srx_class = KEEL_SHARED_RX_CLASS(recv_shared);
+
+int keel_srx_open(struct keel_domain *domain, const struct fi_rx_attr *attr, struct fid_ep **fid,
+		  void *context)
+{
+	static struct fi_ops fid_ops =
+		KEEL_FID_OPS(close_srx, keel_shared_rx_bind, keel_shared_rx_control);
+	static struct fi_ops_ep ep_ops = KEEL_EP_OPS(cancel, get_option, set_option);
+	struct srx *srx = calloc(1, sizeof(*srx));
+	int ret;
+
+	if (!srx)
+		return -FI_ENOMEM;
+	keel_offering_set_flags(&srx->ep);
+	ret = keel_shared_rx_init(&srx->ep, domain, attr, &keel_srx_class, &fid_ops, context);
+	if (ret) {
+		free(srx);
+		return ret;
+	}
+	srx->ep.fid.ops = &ep_ops;
+	ret = keel_recv_queue_init(&srx->queue, &srx->ep);
+	if (ret)
+		close_srx(&srx->ep.fid.fid);
+	else
+		*fid = &srx->ep.fid;
+	return ret;
+}
