@@ -113,6 +113,7 @@ static int close_domain(struct fid *fid)
 	if (atomic_load(&domain->users))
 		return -FI_EBUSY;
 	keel_monitor_forget(&domain->observer);
+	keel_conn_close_rest(&domain->reactor);
 	keel_binder_destroy(&domain->binder);
 	keel_hash_destroy(&domain->regions);
 	keel_caretaker_stop(&domain->caretaker);

@@ -14,6 +14,7 @@
 
 /* The monitor says when an address is back, but not when a port number is free again. */
 #define REBIND_INTERVAL KEEL_SECOND
+#define ROUTE_CHECK_INTERVAL (100 * KEEL_MILLISECOND)
 
 enum {
 	RESOLVE_TIMEOUT_MS = 5000,
@@ -121,13 +122,28 @@ static int make_qp_ready(struct keel_conn *conn, const struct rdma_conn_param *a
 	return 0;
 }
 
+/*
+ * An address loses its routes at once, and its GID a moment later. Its QPs fail in between, which
+ * is just when a disconnect would be sent. Without the GID the kernel sends nothing.
+ */
+static bool must_keep_quiet(const struct keel_conn *conn)
+{
+	return conn->needs_route && conn->id && !keel_addr_is_routed(&conn->local, &conn->peer);
+}
+
+static void take_qp(struct keel_conn *conn, struct keel_qp *qp)
+{
+	conn->qp = qp;
+	conn->needs_route = keel_nic_lacks(qp->nic, KEEL_LACKS_STURDY_CM);
+}
+
 static int send_request(struct keel_conn *conn)
 {
 	struct keel_nic *nic = conn->qp->nic;
 	struct rdma_conn_param param;
 	struct frame frame;
 
-	if (!keel_conn_is_on(conn, nic))
+	if (!keel_conn_is_on(conn, nic) || must_keep_quiet(conn))
 		return KEEL_CAUSE_NO_ROUTE;
 	param = make_param(conn, &frame,
 			   write_frame(&frame, conn->service, conn->data.bytes, conn->data.len));
@@ -407,14 +423,42 @@ int keel_conn_open(struct keel_conn **conn, struct keel_reactor *reactor, enum k
 	return ret;
 }
 
-void keel_conn_close(struct keel_conn *conn)
+static void destroy(struct keel_conn *conn)
 {
-	if (!conn)
-		return;
 	destroy_id(conn);
 	keel_timer_stop(&conn->rebind_timer);
 	keel_list_remove(&conn->node);
 	free(conn);
+}
+
+static void close_again(struct keel_timer *timer)
+{
+	keel_conn_close(keel_container_of(timer, struct keel_conn, rebind_timer));
+}
+
+void keel_conn_close(struct keel_conn *conn)
+{
+	if (!conn)
+		return;
+	if (!conn->requested || !must_keep_quiet(conn)) {
+		destroy(conn);
+		return;
+	}
+	conn->ops = NULL;
+	conn->qp = NULL;
+	conn->ended = KEEL_CAUSE_CANCELED;
+	conn->rebind_timer.expired = close_again;
+	keel_timer_start(&conn->rebind_timer, conn->reactor, ROUTE_CHECK_INTERVAL);
+}
+
+void keel_conn_close_rest(struct keel_reactor *reactor)
+{
+	struct keel_conn *conn, *next;
+
+	keel_gate_borrow(&reactor->gate);
+	keel_list_for_each_safe(conn, next, &reactor->conns, node)
+		destroy(conn);
+	keel_gate_return(&reactor->gate);
 }
 
 int keel_conn_move(struct keel_conn *conn, struct keel_reactor *reactor)
@@ -453,7 +497,7 @@ int keel_conn_connect(struct keel_conn *conn, struct keel_qp *qp, const union ke
 	if (rdma_resolve_addr(conn->id, NULL, &remote.sa, RESOLVE_TIMEOUT_MS))
 		return keel_errno();
 	conn->peer = remote;
-	conn->qp = qp;
+	take_qp(conn, qp);
 	conn->data.len = len;
 	if (len)
 		memcpy(conn->data.bytes, data, len);
@@ -468,7 +512,9 @@ int keel_conn_accept(struct keel_conn *request, struct keel_qp *qp, const void *
 
 	if (request->ended)
 		return -FI_ECONNABORTED;
-	request->qp = qp;
+	take_qp(request, qp);
+	if (must_keep_quiet(request))
+		return -FI_EHOSTUNREACH;
 	request->accepted = true;
 	param = make_param(request, &frame, write_frame(&frame, request->service, data, len));
 	ret = request->service == KEEL_SERVICE_DGRAM ? 0 : make_qp_ready(request, &param);
@@ -494,7 +540,7 @@ void keel_conn_note_data(struct keel_conn *conn)
 
 void keel_conn_disconnect(struct keel_conn *conn)
 {
-	if (conn->id && (conn->connected || conn->accepted))
+	if (conn->id && (conn->connected || conn->accepted) && !must_keep_quiet(conn))
 		rdma_disconnect(conn->id);
 	if (!conn->ended)
 		conn->ended = KEEL_CAUSE_CANCELED;

@@ -61,7 +61,8 @@ struct keel_conn {
 	bool requested; /* the peer was asked, or has asked */
 	bool accepted;
 	bool connected;
-	int ended; /* the cause, once it has */
+	bool needs_route; /* KEEL_LACKS_STURDY_CM */
+	int ended;	  /* the cause, once it has */
 	/* The reads that the requesting peer can issue and serve. */
 	uint8_t responder_resources, initiator_depth;
 	struct keel_conn_data data;
@@ -72,6 +73,8 @@ struct keel_conn {
 int keel_conn_open(struct keel_conn **conn, struct keel_reactor *reactor, enum keel_service service,
 		   const union keel_addr *addr);
 void keel_conn_close(struct keel_conn *conn);
+/* Before a reactor is closed, outside its gate: destroys the ids whose closing had to wait. */
+void keel_conn_close_rest(struct keel_reactor *reactor);
 
 static inline void keel_conn_own(struct keel_conn *conn, const struct keel_conn_ops *ops,
 				 void *owner)

@@ -58,7 +58,8 @@ static const struct quirk {
 	{ "siw", VENDOR_SOFT_IWARP, .max_inline = 80 },
 	/* It advertises no limit, and fails a larger region with a kernel warning. */
 	{ "rxe", VENDOR_SOFT_ROCE, .max_inline = 512,
-	  .lacks = KEEL_LACKS_WINDOW_BOUNDS | KEEL_LACKS_SEVENTH_RETRY, .max_region = KEEL_GIB },
+	  .lacks = KEEL_LACKS_WINDOW_BOUNDS | KEEL_LACKS_SEVENTH_RETRY | KEEL_LACKS_STURDY_CM,
+	  .max_region = KEEL_GIB },
 };
 
 static const struct quirk *find_quirk(const struct keel_traits *traits)
@@ -133,6 +134,7 @@ void keel_traits_list_quirks(const struct keel_traits *traits, char *buf, size_t
 	list_if(traits->lacks & KEEL_LACKS_UD_CSUM, "ud-checksum-ignored", buf, len);
 	list_if(traits->lacks & KEEL_LACKS_WINDOW_BOUNDS, "no-window-bounds", buf, len);
 	list_if(traits->lacks & KEEL_LACKS_SEVENTH_RETRY, "retries-capped", buf, len);
+	list_if(traits->lacks & KEEL_LACKS_STURDY_CM, "cm-needs-route", buf, len);
 	list_if(traits->max_inline == KEEL_INLINE_UNKNOWN, "inline-probed", buf, len);
 	list_if(traits->max_region < traits->attr.max_mr_size, "region-capped", buf, len);
 }

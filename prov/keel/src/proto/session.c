@@ -445,11 +445,16 @@ static bool holds_goodbye(struct keel_list *list)
 	return false;
 }
 
+bool keel_session_has_said_goodbye(struct keel_link *link)
+{
+	return link->leaving && !holds_goodbye(&link->queued) && !holds_goodbye(&link->posted) &&
+	       !holds_goodbye(&link->held);
+}
+
 bool keel_session_say_goodbye(struct keel_link *link)
 {
 	if (link->leaving)
-		return !holds_goodbye(&link->queued) && !holds_goodbye(&link->posted) &&
-		       !holds_goodbye(&link->held);
+		return keel_session_has_said_goodbye(link);
 	/* The peer ends its side at the goodbye, so no read and no rendezvous may be under way. */
 	if (link->queued_count || has_open_operations(link) || !keel_list_empty(&link->rmas))
 		return false;

@@ -57,6 +57,7 @@ void keel_session_end(struct keel_link *link, int cause, bool spare_unsent);
 bool keel_session_has_work(const struct keel_link *link);
 /* Whether anything would wait for ever if the peer fell silent. */
 bool keel_session_awaits_peer(const struct keel_link *link);
+bool keel_session_has_said_goodbye(struct keel_link *link);
 /* For a link that is up, again and again: says goodbye behind all other work. True once said. */
 bool keel_session_say_goodbye(struct keel_link *link);
 

@@ -33,10 +33,17 @@ static bool takes_precedence(const struct keel_peer *peer)
 	return order ? order > 0 : !peer->mirror;
 }
 
-static bool needs_connection(const struct keel_peer *peer)
+/* Without it the peer would take this endpoint for failed. That is worth a short wait. */
+static bool owes_goodbye(struct keel_peer *peer)
 {
-	return (peer->sought && !keel_ep_is_silent(&peer->rdm->ep)) ||
-	       keel_session_has_work(&peer->link);
+	return peer->its_session && !peer->gone_cause && keel_outage_is_young(&peer->outage) &&
+	       !keel_session_has_said_goodbye(&peer->link);
+}
+
+static bool needs_connection(struct keel_peer *peer)
+{
+	return keel_session_has_work(&peer->link) ||
+	       (keel_ep_is_silent(&peer->rdm->ep) ? owes_goodbye(peer) : peer->sought);
 }
 
 /* The link has no QP. This is the one place that decides what comes next. */
@@ -414,13 +421,14 @@ bool keel_connect_take_leave(struct keel_peer *peer)
 	/* What an endpoint sent to itself can no longer be received. */
 	if (keel_peer_is_self(peer))
 		return true;
-	/* A peer that we have only just accepted may already have been heard, and needs a goodbye.
-	 */
-	if (peer->state != KEEL_PEER_UP)
-		return peer->fatal_cause ||
-		       (!keel_session_has_work(link) && !(peer->state == KEEL_PEER_ACCEPTING &&
-							  (peer->heard || peer->conn->connected)));
-	return keel_session_say_goodbye(link);
+	if (peer->state == KEEL_PEER_UP)
+		return keel_session_say_goodbye(link);
+	if (peer->state == KEEL_PEER_IDLE)
+		return !keel_session_has_work(link);
+	/* A peer that has only just been accepted may already have been heard. */
+	return peer->fatal_cause ||
+	       (!needs_connection(peer) &&
+		!(peer->state == KEEL_PEER_ACCEPTING && (peer->heard || peer->conn->connected)));
 }
 
 void keel_connect_abandon(struct keel_peer *peer)

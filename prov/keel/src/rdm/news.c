@@ -77,12 +77,14 @@ static void post_entry(const struct keel_peer *peer, uint32_t event, int cause)
 	keel_eq_notify(peer->rdm->ep.eq, event, &entry.head);
 }
 
-/* False if that is no news. The link to itself has two ends, and one speaks for both. */
+/* False if that is no news: as after this side's goodbye, or at the second end of a link to itself.
+ */
 static bool note_trouble(struct keel_peer *peer, uint32_t event, int cause)
 {
 	struct keel_news *news = &peer->news;
 
-	if (peer->mirror || news->trouble == event || news->trouble == FI_KEEL_PEER_FAILED)
+	if (peer->mirror || peer->link.leaving || news->trouble == event ||
+	    news->trouble == FI_KEEL_PEER_FAILED)
 		return false;
 	if (!news->trouble)
 		news->since = peer->outage.since ? peer->outage.since : keel_now();

@@ -94,6 +94,12 @@ bool keel_outage_is_overdue(const struct keel_peer *peer)
 	return peer->outage.since && keel_now() - peer->outage.since >= patience(peer);
 }
 
+bool keel_outage_is_young(const struct keel_outage *outage)
+{
+	return !outage->refused_since &&
+	       (!outage->since || keel_now() - outage->since < SLOW_ATTEMPT);
+}
+
 /* A peer that only a receive asks for, and that was never heard from, may be yet to start. */
 static bool refusal_shows_exit(const struct keel_peer *peer, bool has_work)
 {

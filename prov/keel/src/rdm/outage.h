@@ -40,6 +40,8 @@ void keel_outage_note_connection(struct keel_peer *peer);
 /* The cause for which the peer is not worth another attempt, if there is one. */
 int keel_outage_judge(const struct keel_peer *peer);
 bool keel_outage_is_overdue(const struct keel_peer *peer);
+/* Whether the connection is so newly lost that it is probably about to be back. */
+bool keel_outage_is_young(const struct keel_outage *outage);
 uint64_t keel_outage_backoff(struct keel_peer *peer);
 /* Whether the attempt has had all the time that a working path needs. */
 bool keel_outage_attempt_is_slow(const struct keel_outage *outage);

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "util/hash.h"
 
@@ -166,6 +167,22 @@ bool keel_addr_same_prefix(const union keel_addr *a, const union keel_addr *b, u
 bool keel_addr_same_host(const union keel_addr *a, const union keel_addr *b)
 {
 	return keel_addr_same_prefix(a, b, 128);
+}
+
+bool keel_addr_is_routed(const union keel_addr *from, const union keel_addr *to)
+{
+	socklen_t size = keel_family_size(from->sa.sa_family);
+	int fd = socket(from->sa.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	union keel_addr source = *from;
+	bool routed;
+
+	/* Then nothing is known against it. */
+	if (fd < 0)
+		return true;
+	keel_addr_set_port(&source, 0);
+	routed = !bind(fd, &source.sa, size) && !connect(fd, &to->sa, size);
+	close(fd);
+	return routed;
 }
 
 int keel_addr_rank(const union keel_addr *addr)

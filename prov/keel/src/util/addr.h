@@ -54,6 +54,9 @@ bool keel_addr_is_link_local(const union keel_addr *addr);
 bool keel_addr_same_prefix(const union keel_addr *a, const union keel_addr *b, unsigned int bits);
 bool keel_addr_same_host(const union keel_addr *a, const union keel_addr *b);
 
+/* Whether the kernel has the one as its own, and a route from it to the other. Sends nothing. */
+bool keel_addr_is_routed(const union keel_addr *from, const union keel_addr *to);
+
 /* Lower is preferred. Callers take the first entry on every host, so it is not left to chance. */
 int keel_addr_rank(const union keel_addr *addr);
 
