@@ -2,7 +2,7 @@
 # The virtual machines: their hardware, their cables and their processes. Sourced by `run`.
 # shellcheck shell=bash disable=SC2034,SC2154 # variables are shared with `run`
 
-qemu_pids=()
+qemu_pids=() qemu_monitors=()
 
 # A guest runs this machine's programs, so it has this machine's architecture.
 qemu_select_machine() {
@@ -51,6 +51,35 @@ qemu_add_cables() { # NUMBER
 	for i in 0 1 2; do
 		options+=(-netdev "stream,id=n$i,server=$server,addr.type=unix,addr.path=${job//,/,,}/cable$i"
 			-device "virtio-net-pci,netdev=n$i,mac=52:54:00:00:0$i:0$1,romfile=")
+	done
+	mkfifo "$job/monitor$1".{in,out}
+	options+=(-chardev "pipe,id=monitor,path=${job//,/,,}/monitor$1" -mon "monitor,mode=control")
+	qemu_tell "$1" '{"execute": "qmp_capabilities"}'
+}
+
+# The launcher holds the pipe open, so that neither a late nor a dead QEMU can block it.
+qemu_tell() { # NUMBER JSON
+	local descriptor
+
+	if [[ ! ${qemu_monitors[$1]:-} ]]; then
+		exec {descriptor}<>"$job/monitor$1.in"
+		qemu_monitors[$1]=$descriptor
+	fi
+	echo "$2" >&"${qemu_monitors[$1]}"
+}
+
+# Does what `lab-cable` has asked for, at both ends.
+qemu_serve_cables() {
+	local i n up
+
+	for i in 0 1; do
+		for up in true false; do
+			[[ -e $job/link$i.$up ]] || continue
+			for n in "${guests[@]}"; do
+				qemu_tell "$n" "{\"execute\": \"set_link\", \"arguments\": {\"name\": \"n$i\", \"up\": $up}}"
+			done
+			rm "$job/link$i.$up"
+		done
 	done
 }
 
