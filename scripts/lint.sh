@@ -42,6 +42,8 @@ build_strictly() { # NAME CONFIGURE_ARGUMENT...
 
 build_mpi_strictly() { # COMPILER
 	CC=$1 build_mpi_program openmpi "$LINT_BUILD/$1/keel_mpi" -Werror fabtests/mpi/*.c &&
+		CC=$1 build_mpi_program openmpi "$LINT_BUILD/$1/mpi_rounds" -Werror \
+			fabtests/{outage/mpi_rounds,mpi/harness}.c &&
 		CC=$1 build_mpi_program openmpi "$LINT_BUILD/$1/mpi_ring" -Werror examples/mpi_ring.c
 }
 
@@ -69,7 +71,7 @@ check_tidy() {
 			awk -F '"file": ' '{ split($2, name, ",") } !seen[name[1]]++' | sed '$ s/,$//'
 		echo ']'
 	} >"$LINT_BUILD/clang/compile_commands.json"
-	source_files '*.c' ':!fabtests/mpi' ':!examples/mpi_*' | tidy -p "$LINT_BUILD/clang"
+	source_files '*.c' ':!fabtests/mpi' ':!*/mpi_*' | tidy -p "$LINT_BUILD/clang"
 }
 
 check_tidy_mpi() {
@@ -79,7 +81,7 @@ check_tidy_mpi() {
 		flags+=("-isystem$directory")
 	done
 	printf '%s\n' "${flags[@]}" >"$LINT_BUILD/compile_flags.txt"
-	source_files 'fabtests/mpi/*.c' 'examples/mpi_*.c' | tidy -p "$LINT_BUILD"
+	source_files 'fabtests/mpi/*.c' '*/mpi_*.c' | tidy -p "$LINT_BUILD"
 }
 
 # Even when quiet, clang-tidy counts the warnings that it hid in system headers.

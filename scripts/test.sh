@@ -34,7 +34,8 @@ readonly SUITES='
 	pingpong       device  900
 	pingpong-pair  pair    900   long
 	mpi            device  900
-	mpi-pair       pair    1200  long'
+	mpi-pair       pair    1200  long
+	outage-pair    pair    1200  long'
 
 parse_options() {
 	export KEEL_FULL=''
@@ -75,6 +76,17 @@ build_everything() {
 	build_test_programs
 	build_mpi_program openmpi "$KEEL_BUILD/openmpi/keel_mpi" "${sources[@]}"
 	[[ $KEEL_NO_CONDA ]] || build_mpi_program mpich "$KEEL_BUILD/mpich/keel_mpi" "${sources[@]}"
+}
+
+build_rounds_if_planned() {
+	local mpi
+
+	for mpi in openmpi mpich; do
+		grep -qs "/$mpi" "$logs/outage-pair/plan" || continue
+		[[ $mpi != mpich || ! $KEEL_NO_CONDA ]] || continue
+		build_mpi_program "$mpi" "$KEEL_BUILD/$mpi/mpi_rounds" \
+			"$KEEL_SOURCE"/fabtests/{outage/mpi_rounds,mpi/harness}.c
+	done
 }
 
 # These take a minute, so they are built only if a test needs them.
@@ -152,6 +164,7 @@ if [[ $list_only ]]; then
 	exit
 fi
 
+build_rounds_if_planned
 build_sanitized_if_planned
 [[ ! -s $logs/fuzz/plan ]] || need_packages fuzz
 choose_target

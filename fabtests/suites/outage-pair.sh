@@ -1,0 +1,130 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# Jobs that outlive faults on the rails between two guests, and failures that arrive in time.
+# shellcheck shell=bash disable=SC2154 # variables are shared with lib/
+. "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/mpi.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/rails.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/rounds.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/sides.sh"
+
+readonly SUSPENDED='peer [^ ]* is suspended' MOVED='peer [^ ]* has moved'
+
+# Runs a command that breaks the first rail, and waits until keel has lost a connection to it.
+hit_first_rail() { # COMMAND...
+	local suspensions
+
+	await "traffic on the first rail" is_carried_by rxe0 rxe1
+	suspensions=$(logged "$SUSPENDED") hit=$(now_ms)
+	"$@"
+	await "a peer to be suspended" logged_more "$SUSPENDED" "$suspensions"
+}
+
+require_failover() {
+	require_resumed "$hit" "the fault, on the second rail"
+	is_carried_by rxe1 rxe0 || fail "the second rail does not carry the traffic"
+}
+
+require_return() {
+	await "traffic to return" is_carried_by rxe0 rxe1
+	echo "back on the first rail within $((flowing - mended)) ms"
+}
+
+blackout() {
+	local start
+
+	hit_first_rail silence r0 r1
+	start=$(now_ms)
+	sleep $((20 - (start - silent) / 1000))
+	(($(rounds_between "$start" "$(now_ms)") == 0)) || fail "the job did not stall"
+	end_silence r0 r1
+	echo "no packet passed for $((mended - silent)) ms"
+	require_resumed "$mended" "the rails' return"
+}
+
+mac_changes() { # GUEST
+	hit_first_rail in_guest "$1" "ip link set r0 address 52:54:00:00:ff:0$1"
+	require_resumed "$hit" "the change"
+	mend_in_guest "$1" "ip link set r0 address $(first_mac "$1")"
+	require_resumed "$mended" "the MAC's return"
+	require_return
+}
+
+# The kernel gives a new address the lowest free index, so a stand-in takes the old one.
+address_moves() { # GUEST
+	local address=192.0.2.$1/24 stand_in=192.0.2.10$1/32 before after
+
+	before=$(gid_index "$1")
+	hit_first_rail in_guest "$1" "ip address del $address dev r0"
+	[[ ${FI_KEEL_FAILOVER:-} == 0 ]] || require_failover
+	in_guest "$1" "ip address add $stand_in dev r0"
+	mend_in_guest "$1" "ip address add $address dev r0"
+	require_resumed "$mended" "the address's return"
+	after=$(gid_index "$1")
+	in_guest "$1" "ip address del $stand_in dev r0"
+	echo "the GID's index was $before, and is $after"
+	((after != before)) || fail "the index did not change"
+	require_return
+}
+
+rail_returns() {
+	hit_first_rail silence r0
+	require_failover
+	end_silence r0
+	require_return
+}
+
+rail_is_lost() {
+	local moves
+
+	moves=$(logged "$MOVED")
+	hit_first_rail lab-cable r0 out
+	require_failover
+	await "the move to be logged" logged_more "$MOVED" "$moves"
+}
+
+# The two pairs that have never talked know only each other's addresses on the rail that is lost.
+strangers_meet() {
+	local asked before after
+
+	before=$(connections_to 192.0.2.2)
+	rail_is_lost
+	asked=$(now_ms)
+	touch "$JOB/mingle"
+	require_resumed "$asked" "the strangers' first sends"
+	after=$(connections_to 198.51.100.2)
+	echo "the first rail had $before connections, and the second has $after"
+	((after == before + 2)) || fail "the strangers did not add one each"
+}
+
+[[ $listing ]] || hurry_scripts
+
+next_job mpich mpich 2
+check_job mac-changes mac_changes 1
+check_job address-moves address_moves 2
+check_job rail-returns rail_returns
+check_job blackout blackout
+check_job rail-is-lost rail_is_lost
+end_job
+
+next_job openmpi-no-failover openmpi 2
+export FI_KEEL_FAILOVER=0
+check_job mac-changes mac_changes 2
+check_job address-moves address_moves 1
+check_job blackout blackout
+end_job
+unset FI_KEEL_FAILOVER
+
+next_job openmpi-4-ranks openmpi 4
+one_sided=yes check_job rail-is-lost strangers_meet
+one_sided=yes end_job
+
+for type in rdm msg; do
+	check "outage-pair/$type/traffic-class" both_sides "$type-traffic-class"
+	check "outage-pair/$type/dead-path" both_sides "$type-dead-path" silence-all mend
+	# rxe never gives up on a count of 7, so keel has to lower it.
+	FI_KEEL_RETRY_COUNT=7 check "outage-pair/$type/dead-path-7-retries" \
+		both_sides "$type-dead-path" silence-all mend
+done
+check outage-pair/rdm/keys both_sides keys silence-first mend
+# Last, because guest 2 does not come back.
+check outage-pair/rdm/power-off both_sides power-off power-off
