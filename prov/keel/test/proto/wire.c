@@ -8,9 +8,9 @@ Test(wire, an_eager_header_has_these_bytes)
 {
 	static const uint8_t bytes[] = { 1, 3, 0, 0, 0,	   0,	 0, 0, 8, 7, 6, 5,
 					 4, 3, 2, 1, 0xcd, 0xab, 0, 0, 0, 0, 0, 0 };
-	struct keel_header header =
-		keel_eager_header(0x0102030405060708, 0xabcd, FI_TAGGED | FI_REMOTE_CQ_DATA);
+	struct keel_header header = { 0 };
 
+	keel_eager_header(&header, 0x0102030405060708, 0xabcd, FI_TAGGED | FI_REMOTE_CQ_DATA);
 	cr_expect_arr_eq(&header, bytes, sizeof(bytes));
 }
 
