@@ -37,6 +37,10 @@ readonly SUITES='
 	mpi-pair       pair    1200  long
 	outage-pair    pair    1200  long'
 
+# An emulated guest keeps about one core busy, so these two lists run side by side, after the rest.
+# Suites that time what they see, or need two guests, have the machine to themselves.
+readonly LEFT_LANE=' functional memory mpi ' RIGHT_LANE=' verbs-rules keelctl faults dgram pingpong '
+
 parse_options() {
 	export KEEL_FULL=''
 	list_only='' no_skips='' pattern=''
@@ -130,6 +134,33 @@ run_suite() { # SUITE PLACE SECONDS
 	rm "$folder/missing"
 }
 
+run_lane() { # left|right|alone
+	local line suite place limit lane
+
+	for line in "${suites[@]}"; do
+		read -r suite place limit _ <<<"$line"
+		lane=alone
+		[[ $LEFT_LANE != *" $suite "* ]] || lane=left
+		[[ $RIGHT_LANE != *" $suite "* ]] || lane=right
+		[[ $lane != "$1" ]] || run_suite "$suite" "$place" "$limit"
+	done
+}
+
+# A pipeline, because a background job would not hear an interrupt. On an adapter they take turns.
+run_lanes_together() {
+	local suite
+
+	for suite in $LEFT_LANE $RIGHT_LANE; do
+		if [[ -s $logs/$suite/plan && $KEEL_TARGET == lab ]]; then
+			need_lab
+			{ run_lane left >&3 | run_lane right; } 3>&1
+			return
+		fi
+	done
+	run_lane left
+	run_lane right
+}
+
 summarize() {
 	cat "$logs"/*/results | sort -s -r -k1,1 | awk -F '\t' -v no_skips="$no_skips" '
 		$1 == "skip" && no_skips { $1 = "fail"; $3 = "skipped: " $3 }
@@ -169,9 +200,7 @@ build_sanitized_if_planned
 [[ ! -s $logs/fuzz/plan ]] || need_packages fuzz
 choose_target
 trap 'exit 130' INT
-for line in "${suites[@]}"; do
-	read -r suite place limit _ <<<"$line"
-	run_suite "$suite" "$place" "$limit"
-done
+run_lane alone
+run_lanes_together
 say "finished in $((SECONDS / 60)) min $((SECONDS % 60)) s; the logs are in $logs"
 summarize
