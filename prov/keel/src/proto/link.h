@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * An ordered stream of work to one peer, which outlives the QPs that carry it. Work passes through
- * three lists, in order: queued, posted, and held for the peer's count. This file posts it and
- * retires it; proto/session.h gives the link its QPs, and replays.
+ * three lists, in order: queued, posted, and held for the peer's count. link.c posts it, and
+ * retire.c retires it; proto/session.h gives the link its QPs, and replays.
  */
 #ifndef KEEL_PROTO_LINK_H
 #define KEEL_PROTO_LINK_H
