@@ -80,7 +80,8 @@ static bool bid_farewell(struct keel_rdm *rdm, uint64_t *headway)
 	struct keel_peer *peer;
 	bool busy = false;
 
-	*headway = 0;
+	/* Finding a path dead takes most of the wait, and the next may work. */
+	*headway = rdm->totals.suspended;
 	keel_list_for_each(peer, &rdm->peers, node) {
 		if (keel_connect_take_leave(peer))
 			continue;
