@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "remote.h"
 
+#include <dlfcn.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -61,9 +63,13 @@ void remote_await(struct remote *remote)
 
 void remote_freeze(struct remote *remote)
 {
+	long (*control)(const char *) = dlsym(RTLD_DEFAULT, "keel_sim_control");
+	char command[32];
 	int status;
 
-	must(kill(remote->pid, SIGSTOP));
+	/* A process that is stopped inside the simulator would stop all the others. */
+	snprintf(command, sizeof(command), "stop %d", (int)remote->pid);
+	must(control ? control(command) : kill(remote->pid, SIGSTOP));
 	require_eq(waitpid(remote->pid, &status, WUNTRACED), remote->pid);
 	require(WIFSTOPPED(status));
 }

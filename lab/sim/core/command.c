@@ -2,8 +2,10 @@
 #include <errno.h>
 #include <net/ethernet.h>
 #include <netinet/ether.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 
 #include "control.h"
 #include "core/address.h"
@@ -239,6 +241,19 @@ static long power_off(const char *const *words)
 	return -ESRCH;
 }
 
+/* The world is locked meanwhile, so the child cannot be stopped with the lock in its hands. */
+static long stop_child(const char *const *words)
+{
+	pid_t child = (pid_t)number(words[0]);
+	siginfo_t info;
+
+	if (child <= 0 || waitid(P_PID, child, &info, WEXITED | WNOHANG | WNOWAIT))
+		return -ESRCH;
+	return kill(child, SIGSTOP) || waitid(P_PID, child, &info, WSTOPPED | WEXITED | WNOWAIT)
+		       ? -errno
+		       : 0;
+}
+
 static const char *log_line(uint64_t nth)
 {
 	uint64_t kept = sim_world->log_count < SIM_LOG_LINES ? sim_world->log_count : SIM_LOG_LINES;
@@ -386,6 +401,7 @@ static long run(const char *command)
 		{ "remove", remove_device },
 		{ "add", add_device },
 		{ "power-off", power_off },
+		{ "stop", stop_child },
 		{ "count", count },
 		{ "log", print_log },
 	};
