@@ -94,7 +94,7 @@ int keel_nic_open(struct keel_nic *nic)
 	if (nic->failed || nic->context)
 		return nic->failed ? -FI_ENODEV : 0;
 	ret = keel_context_open(&nic->context, nic->traits.name);
-	if (!ret)
+	if (nic->context)
 		ret = open_resources(nic);
 	if (!ret)
 		return 0;

@@ -95,8 +95,12 @@ int keel_poller_reserve(struct keel_poller *poller, struct keel_nic *nic, size_t
 
 	if (entries > (size_t)nic->traits.attr.max_cqe)
 		return -FI_EINVAL;
-	for (; queue && (queue->nic != nic || queue->unreserved < entries); queue = queue->next)
+	while (queue->nic != nic || queue->unreserved < entries) {
 		booked_up += queue->nic == nic ? queue->size : 0;
+		queue = queue->next;
+		if (!queue)
+			break;
+	}
 	ret = queue ? 0 : add_queue(poller, nic, booked_up + entries, &queue);
 	if (ret)
 		return ret;
@@ -202,7 +206,8 @@ static void arm_queue(const struct keel_hw_cq *hw_cq)
 
 void keel_poller_arm(struct keel_poller *poller)
 {
-	for (struct keel_hw_cq *hw_cq = &poller->first; hw_cq; hw_cq = hw_cq->next)
+	arm_queue(&poller->first);
+	for (struct keel_hw_cq *hw_cq = poller->first.next; hw_cq; hw_cq = hw_cq->next)
 		arm_queue(hw_cq);
 	poller->armed = true;
 	/* What the drain leaves came after the request, and has raised an event. */

@@ -35,26 +35,34 @@ void keel_engine_starve(struct keel_engine *engine, struct keel_task *task)
 				 STARVED_RETRY);
 }
 
+static int add_lane(struct keel_engine *engine, struct keel_pinner *pinner,
+		    struct keel_lane **added)
+{
+	struct keel_lane *lane = malloc(sizeof(*lane));
+	int ret = lane ? keel_lane_open(lane, engine, pinner) : -FI_ENOMEM;
+
+	if (ret) {
+		free(lane);
+		return ret;
+	}
+	lane->next = engine->home.next;
+	engine->home.next = lane;
+	*added = lane;
+	return 0;
+}
+
 int keel_engine_get_lane(struct keel_engine *engine, struct keel_pinner *pinner,
 			 struct keel_lane **lane)
 {
+	struct keel_lane *spare = engine->home.next;
 	int ret = keel_nic_open(pinner->nic);
 
 	if (ret)
 		return ret;
-	for (*lane = &engine->home; *lane; *lane = (*lane)->next) {
-		if ((*lane)->pinner == pinner)
-			return 0;
-	}
-	*lane = malloc(sizeof(**lane));
-	ret = *lane ? keel_lane_open(*lane, engine, pinner) : -FI_ENOMEM;
-	if (ret) {
-		free(*lane);
-		return ret;
-	}
-	(*lane)->next = engine->home.next;
-	engine->home.next = *lane;
-	return 0;
+	while (spare && spare->pinner != pinner)
+		spare = spare->next;
+	*lane = pinner == engine->pinner ? &engine->home : spare;
+	return pinner == engine->pinner || spare ? 0 : add_lane(engine, pinner, lane);
 }
 
 void keel_engine_close_idle_lanes(struct keel_engine *engine)
