@@ -268,7 +268,8 @@ static int advance(struct keel_conn *conn, const struct rdma_cm_event *event)
 		/* This is how a datagram service says no. A time-out's status is negative. */
 		if (conn->service == KEEL_SERVICE_DGRAM && event->status > 0)
 			return explain_rejection(conn, event);
-		return KEEL_CAUSE_NO_ANSWER;
+		/* On a connection it says that the next hop no longer answers ARP. */
+		return conn->connected ? KEEL_CAUSE_NO_ROUTE : KEEL_CAUSE_NO_ANSWER;
 	case RDMA_CM_EVENT_CONNECT_ERROR:
 		return KEEL_CAUSE_NO_ANSWER;
 	case RDMA_CM_EVENT_REJECTED:
