@@ -89,6 +89,8 @@ qemu_add_folder() { # TAG PATH [OPTIONS]
 
 qemu_start() { # NUMBER
 	local cmdline="console=$qemu_console loglevel=5 oops=panic panic=-1 mitigations=off net.ifnames=0"
+	# On a busy host the kernel takes the late ticks of its timer for a broken interrupt controller.
+	cmdline+=" no_timer_check"
 	local options=(-machine "$qemu_machine" -m "$memory" -nodefaults -display none -no-reboot
 		-serial "file:$job/console$1" -kernel "$image/vmlinuz" -initrd "$job/initrd")
 
