@@ -60,16 +60,6 @@ parse_options() {
 	grep -E -- "$pattern" /dev/null || (($? == 1)) || die "PATTERN is not a regular expression"
 }
 
-# The tests promise that keel needs no settings, so none may leak in from the caller.
-drop_settings() {
-	local name
-
-	for name in "${!FI_KEEL_@}"; do
-		say "ignoring $name"
-		unset "$name"
-	done
-}
-
 build_everything() {
 	local sources=("$KEEL_SOURCE"/fabtests/mpi/*.c)
 

@@ -39,6 +39,16 @@ select_provider() {
 	export FI_PROVIDER_PATH=$KEEL_PREFIX/lib/libfabric FI_PROVIDER=$KEEL_PROVIDER
 }
 
+# The tests promise that keel needs no settings, so none may leak in from the caller.
+drop_settings() {
+	local name
+
+	for name in "${!FI_KEEL_@}"; do
+		say "ignoring $name"
+		unset "$name"
+	done
+}
+
 # Prints a script that runs the command with our KEEL_* and FI_* variables.
 guest_script() { # COMMAND...
 	local name

@@ -1,0 +1,120 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# ./dev fabtests: runs an installed copy of libfabric's own suite over a fresh build of keel.
+# shellcheck shell=bash
+. "$KEEL_SOURCE/scripts/lib/common.sh"
+. "$KEEL_SOURCE/scripts/lib/packages.sh"
+. "$KEEL_SOURCE/scripts/lib/compile.sh"
+. "$KEEL_SOURCE/scripts/lib/target.sh"
+. "$KEEL_SOURCE/fabtests/upstream/plan.sh"
+
+readonly SIMULATOR_ADDRESS=127.42.1.1 GUEST_ADDRESS=192.0.2.1
+
+parse_options() {
+	local operands=()
+
+	sets=quick profile='' limit=300 iterations='' logs=$KEEL_BUILD/fabtests-logs
+	soft_roce='' no_excludes='' list_only=''
+	while (($#)); do
+		case $1 in
+		--soft-roce) soft_roce=yes ;;
+		--no-excludes) no_excludes=yes ;;
+		--list) list_only=yes ;;
+		--sets | --profile | --limit | --iterations | --logs)
+			[[ ${2:-} ]] || die "$1 needs a value"
+			[[ $1 != --limit && $1 != --iterations || $2 =~ ^[1-9][0-9]*$ ]] ||
+				die "$1 takes a positive number, not '$2'"
+			printf -v "${1#--}" %s "$2"
+			shift
+			;;
+		-*) die "unknown option $1; try ./dev help" ;;
+		*) operands+=("$1") ;;
+		esac
+		shift
+	done
+	((${#operands[@]} == 1 || ${#operands[@]} == 2)) || die "usage: ./dev fabtests [OPTION]... DIR [PATTERN]"
+	[[ ! $soft_roce || ! $profile ]] || die "--profile is the simulator's, and does not go with --soft-roce"
+	pattern=${operands[1]:-}
+	grep -E -- "$pattern" /dev/null || (($? == 1)) || die "PATTERN is not a regular expression"
+	programs=$(realpath -m "${operands[0]}")
+	[[ -f $programs/runfabtests.sh ]] || programs+=/bin
+	[[ -f $programs/runfabtests.sh ]] ||
+		die "fabtests is not installed in ${operands[0]}: neither it nor its bin/ has runfabtests.sh"
+}
+
+# Sets `cases` to those that are to run, and `excluded` to the others.
+choose_cases() {
+	local set plan kind command reason
+
+	cases=() excluded=()
+	for set in ${sets//,/ }; do
+		plan=$(plan_set "$set")
+		while IFS=$'\t' read -r kind command reason; do
+			[[ $command =~ $pattern ]] || continue
+			if [[ $reason && ! $no_excludes ]]; then
+				excluded+=("EXCLUDED $command ($reason)")
+			else
+				cases+=("$kind"$'\t'"$command")
+			fi
+		done <<<"$plan"
+	done
+	((${#excluded[@]} == 0)) || printf '%s\n' "${excluded[@]}"
+	((${#cases[@]})) || die "no case is left to run in $sets${pattern:+ that matches $pattern}"
+}
+
+# The programs' ports are fixed, so each case gets a network of its own where that is allowed.
+run_on_simulator() { # SECONDS
+	local apart=(unshare -Urn sh -c 'ip link set lo up && exec "$@"' sh)
+
+	if ! "${apart[@]}" true 2>/dev/null; then
+		say "cannot make a network namespace, so no other run may use $SIMULATOR_ADDRESS meanwhile"
+		apart=()
+	fi
+	KEEL_TARGET=simulator run_at host "$1" "$logs" bash "$UPSTREAM/run.sh" "$programs" "$SIMULATOR_ADDRESS" \
+		"$limit" "${apart[@]}" "$KEEL_SIM" --profile "${profile:-mlx5}" --
+}
+
+run_in_guest() { # SECONDS
+	KEEL_TARGET=lab run_at guest "$1" "$logs" bash "$UPSTREAM/run.sh" "$programs" "$GUEST_ADDRESS" "$limit"
+}
+
+# A case that never reported has failed too.
+summarize() {
+	local passed
+
+	cut -f 2 "$logs/plan" | tail -n "+$(($(wc -l <"$logs/results") + 1))" |
+		sed 's/.*/FAIL & (was not reached)/' | cat "$logs/results" - | sed -n 's/^FAIL/FAILED/p'
+	passed=$(grep -c ^PASS "$logs/results") || true
+	echo "$passed passed, $((${#cases[@]} - passed)) failed, ${#excluded[@]} excluded"
+	((passed == ${#cases[@]}))
+}
+
+parse_options "$@"
+choose_cases
+if [[ $list_only ]]; then
+	printf '%s\n' "${cases[@]}"
+	exit
+fi
+
+drop_settings
+need_packages build run
+build_provider
+select_provider
+mkdir -p "$logs"
+logs=$(realpath "$logs")
+rm -f "$logs"/[0-9][0-9][0-9]-*.log
+printf '%s\n' "${cases[@]}" >"$logs/plan"
+: >"$logs/results"
+
+# A server that never listens uses up its limit before its client starts on another.
+total_limit=$((${#cases[@]} * (2 * limit + 20) + 120)) status=0
+trap 'exit 130' INT
+if [[ $soft_roce ]]; then
+	need_lab
+	run_in_guest "$total_limit" || status=$?
+else
+	build_simulator
+	run_on_simulator "$total_limit" || status=$?
+fi
+say "finished in $((SECONDS / 60)) min $((SECONDS % 60)) s; the logs are in $logs"
+summarize
+((status == 0)) || die "the run itself ended with status $status"
