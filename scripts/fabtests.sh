@@ -96,7 +96,7 @@ if [[ $list_only ]]; then
 fi
 
 drop_settings
-need_packages build run
+need_packages build run fabtests
 build_provider
 select_provider
 mkdir -p "$logs"

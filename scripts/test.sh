@@ -16,6 +16,7 @@ readonly SUITES='
 	sim-rules      host    300
 	sim-inline     host    300
 	sim-pingpong   host    600
+	sim-fabtests   host    300
 	sim-profiles   host    1800
 	sim-faults     host    600
 	sim-recovery   host    1200

@@ -8,6 +8,7 @@ use_libfabric system
 check_each_endpoint pingpong 127.0.0.1
 
 full || exit 0
+check pingpong/ofi_rxm-tagged-srx layered_pingpong 1 -m tagged
 use_libfabric conda
 check pingpong-2.6/loads-libfabric-2.6 loads_conda_libfabric "$(command -v fi_pingpong)"
 check_each_endpoint pingpong-2.6 127.0.0.1

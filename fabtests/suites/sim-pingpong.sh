@@ -18,3 +18,19 @@ for type in msg rdm; do
 	done
 	check_on mlx4,ip=0 "pingpong/$type-af_ib" pingpong_with_format FI_SOCKADDR_IB -e "$type"
 done
+
+under_conda() { # COMMAND...
+	use_libfabric conda
+	loads_conda_libfabric "$(command -v fi_pingpong)"
+	"$@"
+}
+
+for mode in msg tagged; do
+	for shared in 0 1; do
+		name=ofi_rxm-$mode
+		((!shared)) || name+=-srx
+		check_on mlx5 "pingpong/$name" layered_pingpong "$shared" -m "$mode"
+		! full || skip=$KEEL_NO_CONDA check_on mlx5 "pingpong-2.6/$name" \
+			under_conda layered_pingpong "$shared" -m "$mode"
+	done
+done

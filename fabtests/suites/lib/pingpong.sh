@@ -75,6 +75,13 @@ dgram_pingpong() { # SERVER CHECKSUMS
 	fi
 }
 
+# libfabric's own RDM protocol, as an independent user of the MSG endpoint.
+layered_pingpong() { # SHARED_RECEIVES OPTION...
+	export FI_KEEL_ALLOW_LAYERING=yes FI_OFI_RXM_USE_SRX=$1
+	KEEL_PROVIDER+=';ofi_rxm'
+	pingpong 127.0.0.1 -e rdm "${@:2}"
+}
+
 check_each_endpoint() { # PREFIX SERVER
 	check "$1/msg" pingpong "$2" -e msg
 	check "$1/rdm" pingpong "$2" -e rdm
