@@ -14,6 +14,8 @@
 #define KNOWN_ACCESS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 /* Callers pass their capabilities as the access, so those are let through. */
 #define IGNORED_ACCESS (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_COLLECTIVE)
+/* libfabric's private flag, which ofi_rxm gives for its buffers. No region is cached anyway. */
+#define NOT_CACHED (1ULL << 60)
 
 /* struct fi_mr_attr as libfabric 2 has it, whichever headers keel is built with. */
 struct mr_attr_2 {
@@ -176,7 +178,7 @@ int keel_mr_create(struct keel_mr **mr, struct keel_domain *domain, const void *
 	if (access & ~(KNOWN_ACCESS | IGNORED_ACCESS))
 		return -FI_EINVAL;
 	/* A counter can be bound to any region, at any time. */
-	if (flags & ~FI_RMA_EVENT)
+	if (flags & ~(FI_RMA_EVENT | NOT_CACHED))
 		return -FI_EBADFLAGS;
 	*mr = calloc(1, sizeof(**mr));
 	if (!*mr)
