@@ -224,13 +224,15 @@ static ssize_t wait_from(struct fid_cq *fid, void *buf, size_t count, fi_addr_t 
 {
 	struct keel_cq *cq = cq_of(fid);
 	uint64_t deadline = keel_deadline(timeout);
+	unsigned int signals;
 	ssize_t ret;
 
 	if (cq->wait.type == FI_WAIT_NONE)
 		return -FI_ENOSYS;
 	keel_domain_enter(cq->domain);
+	signals = cq->signals;
 	while ((ret = progress_and_read(cq, buf, count, sources)) == -FI_EAGAIN) {
-		if (cq->signaled) {
+		if (cq->signaled || cq->signals != signals) {
 			cq->signaled = false;
 			break;
 		}
@@ -257,6 +259,7 @@ static int signal_cq(struct fid_cq *fid)
 		return -FI_ENOSYS;
 	keel_domain_borrow(cq->domain);
 	cq->signaled = true;
+	cq->signals++;
 	keel_wait_ring(&cq->wait);
 	keel_domain_return(cq->domain);
 	return 0;

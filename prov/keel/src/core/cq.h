@@ -32,7 +32,8 @@ struct keel_cq {
 	size_t ring_size; /* a power of two */
 	struct keel_completion *ring;
 
-	bool signaled;
+	bool signaled;		       /* kept for the next to wait, if nobody does */
+	unsigned int signals;	       /* each ends every wait that is under way */
 	union keel_addr last_stranger; /* err_data, until the next error is read */
 	struct keel_wait wait;
 	atomic_int users;

@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "core/wait.h"
 
+#include <limits.h>
+#include <linux/futex.h>
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "util/clock.h"
@@ -70,8 +73,6 @@ int keel_wait_control(const struct keel_wait *wait, int command, void *arg)
 void keel_wait_ring(struct keel_wait *wait)
 {
 	wait->armed = false;
-	wait->rings++;
-	wait->still_waking = wait->sleepers;
 	eventfd_write(wait->bell_fd, 1);
 }
 
@@ -82,26 +83,50 @@ void keel_wait_arm(struct keel_wait *wait, struct keel_domain *domain)
 	keel_caretaker_note_poll(&domain->caretaker);
 	keel_poller_arm(&domain->poller);
 	/* Another thread may wait for another threshold, and must hear the bell first. */
-	if (!wait->armed && !wait->still_waking) {
+	if (!wait->armed && !wait->watched) {
 		eventfd_read(wait->bell_fd, &unused);
 		wait->armed = true;
 	}
 }
 
+static int watch(struct keel_wait *wait, struct keel_domain *domain, int timeout)
+{
+	struct pollfd readable = { .fd = wait->epoll_fd, .events = POLLIN };
+	int ready;
+
+	wait->watched = true;
+	keel_domain_leave(domain);
+	ready = poll(&readable, 1, timeout);
+	keel_domain_enter(domain);
+	wait->watched = false;
+	wait->awakenings++;
+	if (wait->followers)
+		syscall(SYS_futex, &wait->awakenings, FUTEX_WAKE_PRIVATE, INT_MAX);
+	return ready < 0 ? -FI_EINTR : 0;
+}
+
+static int follow(struct keel_wait *wait, struct keel_domain *domain, int timeout)
+{
+	/* With no time limit, SA_RESTART would keep a signal from ending the sleep. */
+	const struct timespec limit =
+		keel_timespec((uint64_t)(timeout < 0 ? INT_MAX : timeout) * KEEL_MILLISECOND);
+	uint32_t seen = wait->awakenings;
+	bool interrupted;
+
+	wait->followers++;
+	keel_domain_leave(domain);
+	interrupted = syscall(SYS_futex, &wait->awakenings, FUTEX_WAIT_PRIVATE, seen, &limit) &&
+		      errno == EINTR;
+	keel_domain_enter(domain);
+	wait->followers--;
+	return interrupted ? -FI_EINTR : 0;
+}
+
 int keel_wait_sleep(struct keel_wait *wait, struct keel_domain *domain, uint64_t deadline)
 {
-	struct pollfd watched = { .fd = wait->epoll_fd, .events = POLLIN };
-	int timeout = keel_timeout_until(deadline), ready;
-	unsigned int rings = wait->rings;
+	int timeout = keel_timeout_until(deadline);
 
 	if (!timeout)
 		return -FI_ETIMEDOUT;
-	wait->sleepers++;
-	keel_domain_leave(domain);
-	ready = poll(&watched, 1, timeout);
-	keel_domain_enter(domain);
-	wait->sleepers--;
-	if (rings != wait->rings)
-		wait->still_waking--;
-	return ready < 0 ? -FI_EINTR : 0;
+	return wait->watched ? follow(wait, domain, timeout) : watch(wait, domain, timeout);
 }

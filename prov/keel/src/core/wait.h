@@ -13,9 +13,10 @@ struct keel_wait {
 	enum fi_wait_obj type;
 	int epoll_fd;
 	int bell_fd;
-	unsigned int sleepers;
-	unsigned int rings;
-	unsigned int still_waking; /* sleepers who have not yet seen the last ring */
+	/* One thread sleeps on the descriptor. Any others sleep until it wakes. */
+	bool watched;
+	unsigned int followers;
+	uint32_t awakenings; /* their futex */
 };
 
 /* These three are called outside the gate. */
