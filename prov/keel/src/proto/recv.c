@@ -3,6 +3,7 @@
 
 #include "nic/cause.h"
 #include "proto/fetch.h"
+#include "proto/srx.h"
 #include "proto/unexpected.h"
 #include "util/log.h"
 
@@ -31,6 +32,11 @@ void keel_slot_finish(const struct keel_slot *slot, const struct keel_envelope *
 	struct keel_ep *ep = envelope->origin->engine->ep;
 	uint64_t flags = slot->flags;
 
+	/* The receive is the context's, and has to end even though this endpoint is closing. */
+	if (unlikely(ep->shared_rx && keel_ep_is_silent(ep))) {
+		ep = keel_recv_queue_reporter(keel_srx_queue_for(envelope->origin->engine));
+		cause = KEEL_CAUSE_CANCELED;
+	}
 	if (last && !buffer->cause) {
 		entry.flags |= FI_MULTI_RECV;
 		flags |= FI_COMPLETION;

@@ -48,9 +48,8 @@ static void hold_sender(struct keel_recv_queue *queue, struct keel_link *link)
 		return;
 	if (!queue->limit_logged)
 		keel_warn(EP_DATA,
-			  "%zu KiB of messages wait for receives, so their senders are held back; "
-			  "post "
-			  "the receives sooner, or raise FI_KEEL_UNEXPECTED_LIMIT",
+			  "%zu KiB of messages wait for receives, so their senders are held "
+			  "back; post the receives sooner, or raise FI_KEEL_UNEXPECTED_LIMIT",
 			  queue->kept_bytes / KEEL_KIB);
 	queue->limit_logged = true;
 	keel_list_append(&queue->held_links, &link->holding);
