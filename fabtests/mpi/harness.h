@@ -32,7 +32,7 @@ struct job {
 	int partner; /* half the job away, and so on the other host if there are two */
 	bool leads;  /* true for one rank of each pair of partners */
 	const char *test;
-	long long received; /* bytes from other ranks that verify() has checked */
+	_Atomic long long received; /* bytes from other ranks that verify() has checked */
 };
 
 extern struct job job;

@@ -3,6 +3,7 @@
  * Exercises MPI on an even number of ranks, and checks every byte that arrives.
  *
  *	keel_mpi [TEXT]		runs the tests whose names or topics hold TEXT, or all but the slow
+ *	keel_mpi threads	runs those that need MPI_THREAD_MULTIPLE
  */
 #include <stdio.h>
 #include <string.h>
@@ -22,6 +23,7 @@ static const struct {
 	{ "queues", queue_tests },
 	{ "collectives", collective_tests },
 	{ "one_sided", one_sided_tests },
+	{ "threads", thread_tests },
 	{ "slow", slow_tests },
 };
 
@@ -44,18 +46,23 @@ static void run_test(const struct test *test)
 int main(int argc, char **argv)
 {
 	const char *filter = argc > 1 ? argv[1] : "";
-	int count = 0;
+	/* The others run without it, because an MPI then asks for another threading model. */
+	const bool threaded = !strcmp(filter, "threads");
+	int count = 0, level;
 
-	MPI_Init(&argc, &argv);
+	MPI_Init_thread(&argc, &argv, threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
 	MPI_Comm_rank(MPI_COMM_WORLD, &job.rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &job.size);
 	job.test = "start-up";
 	check(job.size % 2 == 0, "the number of ranks must be even, not %d", job.size);
+	check(!threaded || level == MPI_THREAD_MULTIPLE, "the thread level is only %d", level);
 	job.partner = (job.rank + job.size / 2) % job.size;
 	job.leads = job.rank < job.partner;
 
 	for (int i = 0; i < ARRAY_SIZE(topics); i++) {
 		if (topics[i].tests == slow_tests && !*filter)
+			continue;
+		if ((topics[i].tests == thread_tests) != threaded)
 			continue;
 		for (const struct test *test = topics[i].tests; test->name; test++) {
 			if (!strstr(test->name, filter) && !strstr(topics[i].name, filter))
@@ -68,7 +75,7 @@ int main(int argc, char **argv)
 
 	if (job.rank == 0)
 		printf("%d tests passed on %d ranks; rank 0 received %lld bytes\n", count, job.size,
-		       job.received);
+		       (long long)job.received);
 	MPI_Finalize();
 	return 0;
 }

@@ -22,5 +22,6 @@ extern const struct test buffer_tests[];
 extern const struct test queue_tests[];
 extern const struct test collective_tests[];
 extern const struct test one_sided_tests[];
+extern const struct test thread_tests[];
 
 #endif
