@@ -20,6 +20,7 @@ readonly SUITES='
 	sim-profiles   host    1800
 	sim-faults     host    600
 	sim-recovery   host    1200
+	sim-load       host    600
 	sim-keelctl    host    600
 	sim-ports      host    600
 	sim-dgram      host    600

@@ -15,7 +15,7 @@ void exchange_largest_inject(struct node *from, struct node *to);
 /* Writes to the other node's memory, and reads it back. */
 void write_and_read(struct node *from, struct node *to, size_t len);
 
-/* RDM only: returns once everything sent so far has reached the receiver's matching. */
+/* Needs tags. Returns once everything sent so far has reached the receiver's matching. */
 void await_arrival(struct node *from, struct node *to);
 
 /* An open pair that has carried a message each way, so that its connection is up. */

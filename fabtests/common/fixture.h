@@ -35,11 +35,26 @@
 	TEST_CALLING(suite, name, suite##_##name()) \
 	static void suite##_##name(void)
 
-/* Two tests, msg_TOPIC and rdm_TOPIC, with one body. It finds the endpoint type in `type`. */
-#define TEST_MSG_AND_RDM(topic, name)                              \
-	static void topic##_##name(enum fi_ep_type type);          \
-	TEST_CALLING(msg_##topic, name, topic##_##name(FI_EP_MSG)) \
-	TEST_CALLING(rdm_##topic, name, topic##_##name(FI_EP_RDM)) \
-	static void topic##_##name(enum fi_ep_type type)
+/* Tests with one body, named msg_TOPIC, rdm_TOPIC and framed_TOPIC. It finds its type in `type`. */
+#define TEST_BODY(topic, name) static void topic##_##name(enum fi_ep_type type)
+#define ON_MSG(topic, name) TEST_CALLING(msg_##topic, name, topic##_##name(FI_EP_MSG))
+#define ON_RDM(topic, name) TEST_CALLING(rdm_##topic, name, topic##_##name(FI_EP_RDM))
+#define ON_FRAMED(topic, name) TEST_CALLING(framed_##topic, name, topic##_##name(EP_FRAMED))
+
+#define TEST_MSG_AND_RDM(topic, name) \
+	TEST_BODY(topic, name);       \
+	ON_MSG(topic, name) ON_RDM(topic, name) TEST_BODY(topic, name)
+
+#define TEST_MSG_AND_FRAMED(topic, name) \
+	TEST_BODY(topic, name);          \
+	ON_MSG(topic, name) ON_FRAMED(topic, name) TEST_BODY(topic, name)
+
+#define TEST_RDM_AND_FRAMED(topic, name) \
+	TEST_BODY(topic, name);          \
+	ON_RDM(topic, name) ON_FRAMED(topic, name) TEST_BODY(topic, name)
+
+#define TEST_EACH_TYPE(topic, name) \
+	TEST_BODY(topic, name);     \
+	ON_MSG(topic, name) ON_RDM(topic, name) ON_FRAMED(topic, name) TEST_BODY(topic, name)
 
 #endif

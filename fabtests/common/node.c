@@ -26,7 +26,7 @@ struct fi_info *hints_for(const struct config *config)
 {
 	struct fi_info *hints = bare_hints();
 
-	hints->ep_attr->type = config->type;
+	hints->ep_attr->type = config->type == EP_FRAMED ? FI_EP_MSG : config->type;
 	hints->caps = FI_MSG | config->caps;
 	if (config->type == FI_EP_MSG) {
 		hints->mode = FI_RX_CQ_DATA;
@@ -40,7 +40,11 @@ struct fi_info *hints_for(const struct config *config)
 		hints->domain_attr->mr_mode = config->caps & FI_RMA ? MR_MODE_VERBS : 0;
 	}
 	hints->domain_attr->threading = config->threading ? config->threading : FI_THREAD_DOMAIN;
-	if (config->type != FI_EP_MSG)
+	if (config->auto_progress)
+		hints->domain_attr->data_progress = FI_PROGRESS_AUTO;
+	if (config->shared_rx)
+		hints->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
+	if (!is_connected_type(config->type))
 		hints->domain_attr->av_type = config->av_type ? config->av_type : FI_AV_TABLE;
 	if (config->type != FI_EP_DGRAM) {
 		hints->tx_attr->msg_order = FI_ORDER_SAS;
@@ -93,8 +97,9 @@ struct fid_eq *eq_open(struct fid_fabric *fabric, enum fi_wait_obj wait)
 
 static struct fid_cq *cq_open(struct node *node, const struct config *config)
 {
-	enum fi_cq_format usual =
-		config->type == FI_EP_RDM ? FI_CQ_FORMAT_TAGGED : FI_CQ_FORMAT_DATA;
+	enum fi_cq_format usual = config->type == FI_EP_RDM || config->type == EP_FRAMED
+					  ? FI_CQ_FORMAT_TAGGED
+					  : FI_CQ_FORMAT_DATA;
 	struct fi_cq_attr attr = {
 		.format = config->cq_format ? config->cq_format : usual,
 		.size = config->cq_size,
@@ -111,8 +116,10 @@ static void bind_cqs(struct node *node, const struct config *config)
 {
 	uint64_t flags = config->selective ? FI_SELECTIVE_COMPLETION : 0;
 
-	node->tx_cq = cq_open(node, config);
-	node->rx_cq = config->one_cq ? node->tx_cq : cq_open(node, config);
+	if (!node->tx_cq) {
+		node->tx_cq = cq_open(node, config);
+		node->rx_cq = config->one_cq ? node->tx_cq : cq_open(node, config);
+	}
 	must(fi_ep_bind(node->ep, &node->tx_cq->fid, FI_TRANSMIT | flags));
 	must(fi_ep_bind(node->ep, &node->rx_cq->fid, FI_RECV | flags));
 }
@@ -148,9 +155,34 @@ static void bind_av(struct node *node)
 	enum fi_av_type type = node->info->domain_attr->av_type;
 	struct fi_av_attr attr = { .type = type ? type : FI_AV_TABLE };
 
-	must(fi_av_open(node->domain, &attr, &node->av, NULL));
-	own(&node->av->fid);
+	if (!node->av) {
+		must(fi_av_open(node->domain, &attr, &node->av, NULL));
+		own(&node->av->fid);
+	}
 	must(fi_ep_bind(node->ep, &node->av->fid, 0));
+}
+
+static void open_domain(struct node *node, const struct config *config)
+{
+	node->fabric = config->fabric ? config->fabric : fabric_open(node->info);
+	must(fi_domain(node->fabric, node->info, &node->domain, NULL));
+	own(&node->domain->fid);
+	if (config->shared_rx) {
+		must(fi_srx_context(node->domain, node->info->rx_attr, &node->shared_rx, NULL));
+		own(&node->shared_rx->fid);
+	}
+}
+
+static void join_domain(struct node *node, const struct config *config)
+{
+	node->fabric = config->beside->fabric;
+	node->domain = config->beside->domain;
+	node->shared_rx = config->beside->shared_rx;
+	if (config->shared_queues) {
+		node->tx_cq = config->beside->tx_cq;
+		node->rx_cq = config->beside->rx_cq;
+		node->av = config->beside->av;
+	}
 }
 
 struct node *node_open(const struct config *config)
@@ -159,9 +191,10 @@ struct node *node_open(const struct config *config)
 
 	node->peer = FI_ADDR_UNSPEC;
 	node->info = config->info ? config->info : entries_for(hints_for(config));
-	node->fabric = config->fabric ? config->fabric : fabric_open(node->info);
-	must(fi_domain(node->fabric, node->info, &node->domain, NULL));
-	own(&node->domain->fid);
+	if (config->beside)
+		join_domain(node, config);
+	else
+		open_domain(node, config);
 	must(fi_endpoint(node->domain, node->info, &node->ep, NULL));
 	own(&node->ep->fid);
 
@@ -172,7 +205,9 @@ struct node *node_open(const struct config *config)
 	if (config->events)
 		must(fi_set_val(&node->eq->fid, FI_KEEL_EQ_SUBSCRIBE,
 				&(uint64_t){ config->events }));
-	if (config->type != FI_EP_MSG)
+	if (node->shared_rx)
+		must(fi_ep_bind(node->ep, &node->shared_rx->fid, 0));
+	if (!is_connected_type(config->type))
 		bind_av(node);
 	if (config->checksums)
 		must(fi_setopt(&node->ep->fid, FI_OPT_ENDPOINT, FI_KEEL_OPT_IP_CSUM,

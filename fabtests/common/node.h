@@ -13,6 +13,9 @@
 #define API_VERSION FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION)
 #define MR_MODE_VERBS (FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY)
 
+/* In place of a type: a MSG endpoint that is asked for tags, and so speaks RDM's protocol. */
+#define EP_FRAMED ((enum fi_ep_type)100)
+
 /* Zero is the usual choice for every field but the type. */
 struct config {
 	enum fi_ep_type type;
@@ -31,6 +34,10 @@ struct config {
 	enum fi_av_type av_type; /* FI_AV_TABLE by default */
 	uint64_t events;	 /* RDM only: binds an EQ with this subscription */
 	bool checksums;		 /* DGRAM only: sets FI_KEEL_OPT_IP_CSUM */
+	bool auto_progress;
+	bool shared_rx;
+	struct node *beside; /* share its domain, and its receive context */
+	bool shared_queues;  /* and its CQs and AV too */
 };
 
 enum counter {
@@ -52,6 +59,7 @@ struct node {
 	struct fid_cntr *counter[COUNTERS];
 	struct fid_cntr *remote_writes, *remote_reads; /* with FI_RMA_EVENT */
 	struct fid_ep *ep;
+	struct fid_ep *shared_rx;
 	fi_addr_t peer; /* where operations go unless they name another peer */
 };
 
@@ -86,6 +94,11 @@ struct node *node_open_at(struct name name);
 
 /* The longest message, which on DGRAM depends on the checksum option. */
 size_t max_payload(const struct node *node);
+
+static inline bool is_connected_type(enum fi_ep_type type)
+{
+	return type == FI_EP_MSG || type == EP_FRAMED;
+}
 
 /* MSG on iWARP has neither. Without the second, a message that finds no receive is fatal. */
 static inline bool has_cq_data(const struct node *node)

@@ -46,6 +46,7 @@ static enum pile pile_of(const struct fid *fid)
 {
 	switch (fid->fclass) {
 	case FI_CLASS_EP:
+	case FI_CLASS_SRX_CTX:
 		return ENDPOINTS;
 	case FI_CLASS_MR:
 		return REGIONS;

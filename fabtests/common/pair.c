@@ -124,18 +124,23 @@ struct pair listener_accept(struct listener *listener, struct node *client)
 	return (struct pair){ .a = client, .b = server };
 }
 
+struct pair pair_introduce(struct node *a, struct node *b)
+{
+	node_learn(a, name_of(&b->ep->fid));
+	node_learn(b, name_of(&a->ep->fid));
+	return (struct pair){ a, b };
+}
+
 struct pair pair_open(const struct config *config)
 {
 	struct pair pair;
 
-	if (config->type == FI_EP_MSG) {
+	if (is_connected_type(config->type)) {
 		struct listener *listener = listener_open(config);
 
 		return listener_accept(listener, client_connect(listener, NULL, 0));
 	}
 	pair.a = node_open(config);
 	pair.b = node_open(config);
-	node_learn(pair.a, name_of(&pair.b->ep->fid));
-	node_learn(pair.b, name_of(&pair.a->ep->fid));
-	return pair;
+	return pair_introduce(pair.a, pair.b);
 }

@@ -33,6 +33,9 @@ struct event {
 #define open_pair(...) pair_open(&(struct config){ __VA_ARGS__ })
 struct pair pair_open(const struct config *config);
 
+/* Makes each of two connectionless nodes the other's peer. */
+struct pair pair_introduce(struct node *a, struct node *b);
+
 /* The passive endpoint does not listen yet. */
 struct listener *listener_create(const struct config *config);
 struct listener *listener_open(const struct config *config);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Restrictions on the test's process. Threads inherit them, so they precede any libfabric call. */
+/* The test's process. Threads inherit its restrictions, so they precede any libfabric call. */
 #ifndef FABTESTS_PROCESS_H
 #define FABTESTS_PROCESS_H
 
@@ -10,5 +10,7 @@ void limit_locked_memory(size_t bytes);
 
 /* As a container's seccomp profile does. */
 void refuse_userfaultfd(void);
+
+size_t heap_in_use(void);
 
 #endif

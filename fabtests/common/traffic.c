@@ -142,8 +142,8 @@ static void start_item(struct flow *flow, size_t number)
 	if (item->kind == TRAFFIC_FENCE)
 		op.flags |= FI_FENCE;
 
-	/* On RDM, every other window's receives come late, so some messages are unexpected. */
-	if (!flow->to->av || number / flow->window % 2 == 0)
+	/* With tags, every other window's receives come late, so some messages are unexpected. */
+	if (!(flow->to->info->caps & FI_TAGGED) || number / flow->window % 2 == 0)
 		post_receives(flow, number + 1);
 
 	if (is_message(item))

@@ -16,7 +16,7 @@ enum traffic_kind {
 	TRAFFIC_DELIVERY_COMPLETE = 1 << 1,
 	TRAFFIC_WRITE = 1 << 2,
 	TRAFFIC_READ = 1 << 3,
-	TRAFFIC_WRITE_DATA = 1 << 4, /* RDM only */
+	TRAFFIC_WRITE_DATA = 1 << 4, /* not on bare MSG */
 	TRAFFIC_ATOMIC = 1 << 5,     /* each must fetch the number of those before it */
 	TRAFFIC_FENCE = 1 << 6,	     /* a write that must complete after all before it */
 	TRAFFIC_VECTOR = 1 << 7,     /* a message in pieces: in a rendezvous, a window for each */

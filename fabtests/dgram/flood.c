@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* More verdicts than the EQ has room for, with nobody reading it. On the simulator. */
-#include <malloc.h>
-
+#include "../common/process.h"
 #include "../sim/sim.h"
 #include "dgram.h"
 
@@ -20,13 +19,6 @@ static void flood(struct pair pair, struct buffer out, struct buffer in, size_t 
 		}
 		await_successes(pair.b->rx_cq, BATCH);
 	}
-}
-
-static size_t heap_in_use(void)
-{
-	struct mallinfo2 heap = mallinfo2();
-
-	return heap.uordblks + heap.hblkhd;
 }
 
 static uint64_t dropped_by(struct fid_eq *eq)

@@ -51,9 +51,9 @@ static struct event await_refusal(struct node *client)
 	return event;
 }
 
-TEST(msg_cm, connect_and_accept_carry_data)
+TEST_MSG_AND_FRAMED(cm, connect_and_accept_carry_data)
 {
-	struct listener *listener = listener_open(&msg);
+	struct listener *listener = listener_open(&(struct config){ .type = type });
 	struct buffer question = cm_data(listener, 1);
 	struct buffer answer = cm_data(listener, 2);
 	struct node *client = client_connect(listener, question.data, question.len);
@@ -66,9 +66,9 @@ TEST(msg_cm, connect_and_accept_carry_data)
 	pair_warm((struct pair){ client, server });
 }
 
-TEST(msg_cm, reject_carries_data_and_the_listener_goes_on)
+TEST_MSG_AND_FRAMED(cm, reject_carries_data_and_the_listener_goes_on)
 {
-	struct listener *listener = listener_open(&msg);
+	struct listener *listener = listener_open(&(struct config){ .type = type });
 	struct buffer reason = cm_data(listener, 1);
 	struct node *client = client_connect(listener, NULL, 0);
 
@@ -149,11 +149,11 @@ TEST(msg_cm, setname_chooses_the_listeners_port)
 	pair_warm(listener_accept(second, client_connect(second, NULL, 0)));
 }
 
-TEST(msg_cm, receives_posted_before_connecting_get_the_first_messages)
+TEST_MSG_AND_FRAMED(cm, receives_posted_before_connecting_get_the_first_messages)
 {
-	struct listener *listener = listener_open(&msg);
+	struct listener *listener = listener_open(&(struct config){ .type = type });
 	struct name name = name_of(&listener->pep->fid);
-	struct node *nodes[2] = { node_open(&msg) };
+	struct node *nodes[2] = { node_open(&(struct config){ .type = type }) };
 	struct buffer in[2];
 	struct event request;
 
@@ -175,9 +175,9 @@ TEST(msg_cm, receives_posted_before_connecting_get_the_first_messages)
 	}
 }
 
-TEST(msg_cm, shutdown_tells_both_sides_and_cancels_their_receives)
+TEST_MSG_AND_FRAMED(cm, shutdown_tells_both_sides_and_cancels_their_receives)
 {
-	struct pair pair = open_warm_pair(.type = FI_EP_MSG);
+	struct pair pair = open_warm_pair(.type = type);
 	struct node *nodes[] = { pair.a, pair.b };
 	struct buffer in[2];
 	const size_t count = 3;

@@ -14,7 +14,7 @@ static void require_counts(struct node *node, const uint64_t want[COUNTERS])
 	}
 }
 
-TEST_MSG_AND_RDM(counters, messages_count_once_and_never_as_reads_or_writes)
+TEST_EACH_TYPE(counters, messages_count_once_and_never_as_reads_or_writes)
 {
 	struct pair pair = open_pair(.type = type, .caps = FI_RMA, .counters = true);
 

@@ -90,7 +90,7 @@ TEST(rdm_fence, work_behind_an_unmatched_message_waits_and_other_peers_do_not)
 	require(holds(slot(target, 0, WORD), word.seed) && holds(slot(target, 1, WORD), word.seed));
 }
 
-TEST_MSG_AND_RDM(fence, both_sides_fence_at_once_among_all_other_work)
+TEST_EACH_TYPE(fence, both_sides_fence_at_once_among_all_other_work)
 {
 	struct pair pair = open_pair(.type = type, .caps = one_sided_caps(type));
 	unsigned int kinds = TRAFFIC_ALL | TRAFFIC_FENCE;

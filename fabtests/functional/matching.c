@@ -35,10 +35,10 @@ TEST(rdm_tagged, the_earliest_receive_that_matches_wins_whether_exact_or_wildcar
 	}
 }
 
-TEST(rdm_tagged, unexpected_messages_of_mixed_sizes_match_in_the_order_sent)
+TEST_RDM_AND_FRAMED(tagged, unexpected_messages_of_mixed_sizes_match_in_the_order_sent)
 {
 	static const size_t lens[] = { RENDEZVOUS_LEN, TINY_LEN, EAGER_LIMIT + 1, 0, EAGER_LIMIT };
-	struct pair pair = open_pair(.type = FI_EP_RDM);
+	struct pair pair = open_pair(.type = type);
 	struct buffer in = new_buffer(pair.b, .len = RENDEZVOUS_LEN);
 	struct buffer out[ARRAY_SIZE(lens)];
 
@@ -159,9 +159,9 @@ static void check_truncation(struct pair pair, size_t len, size_t room, bool une
 	await_sent(pair.a, out);
 }
 
-TEST(rdm_tagged, truncation_fills_the_buffer_and_reports_the_rest)
+TEST_RDM_AND_FRAMED(tagged, truncation_fills_the_buffer_and_reports_the_rest)
 {
-	struct pair pair = open_pair(.type = FI_EP_RDM);
+	struct pair pair = open_pair(.type = type);
 
 	for (size_t i = 0; i < ARRAY_SIZE(eager_and_rendezvous); i++) {
 		size_t len = eager_and_rendezvous[i];

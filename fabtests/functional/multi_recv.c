@@ -69,7 +69,7 @@ static void check_packing(struct pair pair, const size_t lens[PER_BUFFER], bool 
 	await_successes(pair.a->tx_cq, MESSAGES);
 }
 
-static void check_every_mix(bool unexpected)
+static void check_every_mix(enum fi_ep_type type, bool unexpected)
 {
 	static const size_t mixes[][PER_BUFFER] = {
 		{ EAGER_LEN, 64, EAGER_LEN },
@@ -77,7 +77,7 @@ static void check_every_mix(bool unexpected)
 		/* The eager message uses up the buffer while the others are still being read. */
 		{ RENDEZVOUS_LEN, RENDEZVOUS_LEN, EAGER_LEN },
 	};
-	struct pair pair = open_pair(.type = FI_EP_RDM, .caps = FI_MULTI_RECV);
+	struct pair pair = open_pair(.type = type, .caps = FI_MULTI_RECV);
 	size_t min_room = MIN_ROOM;
 	size_t size = sizeof(min_room);
 
@@ -92,12 +92,12 @@ static void check_every_mix(bool unexpected)
 	exchange(pair.a, pair.b, TINY_LEN);
 }
 
-TEST(rdm_multi_recv, expected_messages_are_packed_and_the_release_comes_last)
+TEST_RDM_AND_FRAMED(multi_recv, expected_messages_are_packed_and_the_release_comes_last)
 {
-	check_every_mix(false);
+	check_every_mix(type, false);
 }
 
-TEST(rdm_multi_recv, unexpected_messages_are_packed_and_the_release_comes_last)
+TEST_RDM_AND_FRAMED(multi_recv, unexpected_messages_are_packed_and_the_release_comes_last)
 {
-	check_every_mix(true);
+	check_every_mix(type, true);
 }

@@ -105,9 +105,9 @@ TEST(rdm_peek, a_claimed_message_goes_only_to_the_receive_with_its_context)
 	}
 }
 
-TEST(rdm_peek, a_discarded_message_is_gone_and_its_send_completes)
+TEST_RDM_AND_FRAMED(peek, a_discarded_message_is_gone_and_its_send_completes)
 {
-	struct pair pair = open_peeking_pair();
+	struct pair pair = open_pair(.type = type);
 
 	for (size_t i = 0; i < ARRAY_SIZE(lens); i++) {
 		struct buffer first = leave_message(pair, lens[i], 1);

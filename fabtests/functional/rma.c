@@ -53,7 +53,7 @@ static void check_write(struct pair pair, enum call call, size_t len, bool has_d
 	wait_until(holds(target, out.seed));
 }
 
-TEST_MSG_AND_RDM(rma, every_write_call_places_its_bytes_and_only_cq_data_tells_the_target)
+TEST_EACH_TYPE(rma, every_write_call_places_its_bytes_and_only_cq_data_tells_the_target)
 {
 	struct pair pair = open_pair(.type = type, .caps = FI_RMA);
 	size_t inject_size = pair.a->info->tx_attr->inject_size;

@@ -57,9 +57,9 @@ TEST_MSG_AND_RDM(send, every_call_delivers_its_bytes_flags_and_cq_data)
 	check_every_call(open_pair(.type = type), 0);
 }
 
-TEST(rdm_tagged, every_call_delivers_its_bytes_flags_and_cq_data)
+TEST_RDM_AND_FRAMED(tagged, every_call_delivers_its_bytes_flags_and_cq_data)
 {
-	check_every_call(open_pair(.type = FI_EP_RDM), TAG);
+	check_every_call(open_pair(.type = type), TAG);
 }
 
 static void exchange_around(struct pair pair, size_t len)
@@ -93,7 +93,7 @@ TEST(send, small_messages_arrive_on_both_types_in_one_process)
 	exchange_up_to(open_pair(.type = FI_EP_MSG), 1100, 7);
 }
 
-TEST_MSG_AND_RDM(send, lengths_on_both_sides_of_each_protocol_switch_arrive)
+TEST_EACH_TYPE(send, lengths_on_both_sides_of_each_protocol_switch_arrive)
 {
 	struct pair pair = open_pair(.type = type);
 

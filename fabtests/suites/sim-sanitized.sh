@@ -56,6 +56,16 @@ sanitized() { # asan|tsan COMMAND...
 	ASAN_OPTIONS=detect_leaks=0 "${@:2}"
 }
 
+sanitized_load() { # asan|tsan
+	local suites='framed_(start|ending)|.*_(shared_rx|limit)|rdm_model'
+
+	if [[ $1 == tsan ]]; then
+		suites='rdm_(wakeups|signals)|.*_(shallow|auto_progress)'
+		mpi_tests=threads check_each_mpi_on mlx5 tsan/mpi-threads sanitized tsan
+	fi
+	sanitized_ports "$1" use_world load "$suites" keel_load
+}
+
 instrumented() { # asan|tsan
 	use_sanitizer "$1"
 	nm --dynamic --undefined-only "$FI_PROVIDER_PATH/libkeel-fi.so" | grep " __$1_init"
@@ -74,6 +84,7 @@ for sanitizer in asan tsan; do
 	in_background sanitized_criterion "$sanitizer" dgram keel_dgram
 	in_background sanitized_ports "$sanitizer" use_world dgram 'damage|flood|loss|moves' keel_dgram_faults
 	in_background check_each_mpi_on mlx5 "$sanitizer/mpi" sanitized "$sanitizer"
+	in_background sanitized_load "$sanitizer"
 	in_background sanitized_recovery "$sanitizer" mlx5+mlx5 spare_adapter 2000
 	[[ $sanitizer == asan ]] || in_background sanitized_recovery tsan mlx5 random_breaks 1000
 	[[ $sanitizer == asan ]] || continue

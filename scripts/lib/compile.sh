@@ -55,7 +55,7 @@ build_sanitized() { # NAME SANITIZERS
 
 	say "building in $directory"
 	configure_in "$directory" CC=gcc CFLAGS="${flags[*]}"
-	make_in "$directory" libkeel-fi.la fabtests/keel_{functional,faults,memory,sim_faults,ports,dgram,dgram_faults,udp,recovery}
+	make_in "$directory" libkeel-fi.la fabtests/keel_{functional,faults,memory,sim_faults,ports,dgram,dgram_faults,udp,load,recovery}
 	CC=gcc build_mpi_program openmpi "$directory/openmpi/keel_mpi" "${flags[@]}" "$KEEL_SOURCE"/fabtests/mpi/*.c
 	[[ $KEEL_NO_CONDA ]] ||
 		CC=gcc build_mpi_program mpich "$directory/mpich/keel_mpi" "${flags[@]}" "$KEEL_SOURCE"/fabtests/mpi/*.c
