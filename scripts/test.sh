@@ -102,7 +102,7 @@ plan_suite() { # SUITE
 	if ! names=$(bash "$KEEL_SOURCE/fabtests/suites/$1.sh" --list); then
 		printf 'fail\t%s\tcould not list its tests\n' "$1" >>"$logs/$1/results"
 	fi
-	grep . <<<"$names" | grep -E -- "$pattern" >"$logs/$1/plan" || true
+	grep . <<<"$names" | grep -E -- "$pattern" | grep -vE -- "${KEEL_EXCEPT:-^$}" >"$logs/$1/plan" || true
 }
 
 run_suite() { # SUITE PLACE SECONDS
