@@ -24,6 +24,9 @@
 
 #define PAUSE (KEEL_MILLISECOND / 4)
 
+/* FI_PROGRESS_CONTROL_UNIFIED, which older headers lack. */
+#define LAST_PROGRESS_MODEL (FI_PROGRESS_MANUAL + 1)
+
 void keel_domain_pause(struct keel_domain *domain)
 {
 	keel_domain_return(domain);
@@ -335,6 +338,16 @@ close_reactor:
 	return ret;
 }
 
+static bool has_known_models(const struct fi_domain_attr *attr)
+{
+	if ((unsigned int)attr->threading <= FI_THREAD_ENDPOINT &&
+	    (unsigned int)attr->data_progress <= LAST_PROGRESS_MODEL)
+		return true;
+	keel_warn(DOMAIN, "threading %d or progress %d is no model that libfabric has",
+		  attr->threading, attr->data_progress);
+	return false;
+}
+
 int keel_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **fid,
 		     void *context)
 {
@@ -342,7 +355,8 @@ int keel_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 	struct keel_domain *domain;
 	int ret;
 
-	if (!fid || !info || !info->domain_attr || !info->domain_attr->name)
+	if (!fid || !info || !info->domain_attr || !info->domain_attr->name ||
+	    !has_known_models(info->domain_attr))
 		return -FI_EINVAL;
 	/* Cache lines of its own, so that threads with a domain each write to none in common. */
 	domain = aligned_alloc(KEEL_CACHE_LINE, keel_round_up(sizeof(*domain), KEEL_CACHE_LINE));

@@ -108,7 +108,7 @@ static int try_wait_one(struct fid *fid)
 
 static int try_wait(struct fid_fabric *fid, struct fid **fids, int count)
 {
-	int ret = 0;
+	int ret = count < 0 || (count && !fids) ? -FI_EINVAL : 0;
 
 	for (int i = 0; i < count && !ret; i++)
 		ret = try_wait_one(fids[i]);
@@ -137,8 +137,11 @@ static struct fi_ops_fabric fabric_ops = {
 int keel_fabric_open(const struct keel_kind *const *kinds, struct fi_fabric_attr *attr,
 		     struct fid_fabric **fid, void *context)
 {
-	struct keel_fabric *fabric = calloc(1, sizeof(*fabric));
+	struct keel_fabric *fabric;
 
+	if (!fid)
+		return -FI_EINVAL;
+	fabric = calloc(1, sizeof(*fabric));
 	if (!fabric)
 		return -FI_ENOMEM;
 	fabric->fid.fid = (struct fid){ FI_CLASS_FABRIC, context, &fid_ops };

@@ -61,18 +61,18 @@ static int read_frame(struct keel_conn *conn, const struct rdma_conn_param *para
 	struct frame frame = { 0 };
 
 	conn->data.len = 0;
-	memcpy(&frame, param->private_data, size);
-	if (!has_frame(param) || frame.service != conn->service)
+	if (!has_frame(param))
 		return KEEL_CAUSE_FOREIGN;
+	memcpy(&frame, param->private_data, size);
+	/* First, because another version may have other services. */
 	if (frame.version != KEEL_PROTOCOL_VERSION) {
-
 		keel_warn(EP_CTRL,
 			  "%s speaks version %u of keel's protocol, and this host version %u; "
 			  "install the same keel on both",
 			  keel_addr_text(&conn->peer).text, frame.version, KEEL_PROTOCOL_VERSION);
 		return KEEL_CAUSE_VERSION;
 	}
-	if (frame.data.len > size - FRAME_HEADER_SIZE)
+	if (frame.service != conn->service || frame.data.len > size - FRAME_HEADER_SIZE)
 		return KEEL_CAUSE_FOREIGN;
 	conn->data = frame.data;
 	return KEEL_CAUSE_NONE;

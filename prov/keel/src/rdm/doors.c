@@ -38,6 +38,8 @@ static void handle_request(void *owner, struct keel_conn *request)
 		return;
 	}
 	if (!keel_hello_decode(&hello, &request->data)) {
+		keel_warn(EP_CTRL, "refused a connection from %s: its hello is malformed",
+			  keel_addr_text(&request->peer).text);
 		keel_connect_reject(request, KEEL_VERDICT_MALFORMED);
 		return;
 	}

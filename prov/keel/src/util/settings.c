@@ -29,7 +29,6 @@ struct setting {
 
 #define FIELD(name) offsetof(struct keel_settings, name)
 #define DAY (86400 * KEEL_SECOND)
-#define DEFAULT_CACHE_COUNT 1024
 
 static const struct setting table[] = {
 	{ "INLINE_SIZE", FIELD(inline_size), keel_parse_size, "256", 0, KEEL_GIB,
@@ -93,6 +92,15 @@ static const struct word *find_word(const struct word *words, const char *text)
 	return NULL;
 }
 
+static bool parse_word(const char *text, const struct word *words, uint64_t *value)
+{
+	const struct word *word = find_word(words, text);
+
+	if (word)
+		*value = word->value;
+	return word;
+}
+
 /* A decimal number and a unit. strtod() would follow the locale, and take "nan" and "-1". */
 static bool parse_quantity(const char *text, const struct word *units, uint64_t *value)
 {
@@ -150,11 +158,8 @@ bool keel_parse_switch(const char *text, uint64_t *value)
 		{ "1", 1 }, { "y", 1 },	 { "yes", 1 }, { "on", 1 },    { "true", 1 }, { "0", 0 },
 		{ "n", 0 }, { "no", 0 }, { "off", 0 }, { "false", 0 }, { NULL, 0 },
 	};
-	const struct word *word = find_word(words, text);
 
-	if (word)
-		*value = word->value;
-	return word;
+	return parse_word(text, words, value);
 }
 
 bool keel_parse_number(const char *text, uint64_t *value)
@@ -192,12 +197,16 @@ void keel_settings_define(void)
 				table[i].preset);
 }
 
+static const char *unless_blank(const char *text)
+{
+	return text && *skip_spaces(text) ? text : NULL;
+}
+
 static const char *given_text(const char *name)
 {
 	char *text = NULL;
 
-	return !fi_param_get_str(&keel_provider, name, &text) && text && *skip_spaces(text) ? text
-											    : NULL;
+	return fi_param_get_str(&keel_provider, name, &text) ? NULL : unless_blank(text);
 }
 
 bool keel_setting_is_given(const char *name)
@@ -220,36 +229,50 @@ static bool store(struct keel_settings *settings, const struct setting *setting,
 	       (value == KEEL_AUTO && setting->parse == keel_parse_number_or_auto);
 }
 
-static void read_setting(struct keel_settings *settings, const struct setting *setting)
+static void take_text(struct keel_settings *settings, const struct setting *setting,
+		      const char *prefix, const char *text, atomic_bool *warned)
 {
-	static atomic_bool warned[KEEL_ARRAY_SIZE(table)];
-	const char *text = given_text(setting->name);
-
 	if (text && store(settings, setting, text))
 		return;
-	if (text && !atomic_exchange(&warned[setting - table], true))
-		keel_warn(CORE, "FI_KEEL_%s=\"%s\" is ignored: it takes %s; using %s",
+	if (text && !atomic_exchange(warned, true))
+		keel_warn(CORE, "%s%s=\"%s\" is ignored: it takes %s; using %s", prefix,
 			  setting->name, text, setting->allowed, setting->preset);
 	store(settings, setting, setting->preset);
 }
 
-/* These two belong to libfabric's core, which does not let a provider ask for them. */
-static uint64_t read_cache_count(void)
+/* keel has one monitor, which serves whichever is named. */
+static bool parse_monitor(const char *text, uint64_t *value)
 {
-	const char *monitor = getenv("FI_MR_CACHE_MONITOR");
-	const char *text = getenv("FI_MR_CACHE_MAX_COUNT");
-	uint64_t count = DEFAULT_CACHE_COUNT;
+	static const struct word words[] = {
+		{ "disabled", 0 }, { "userfaultfd", 1 }, { "uffd", 1 },	   { "memhooks", 1 },
+		{ "kdreg2", 1 },   { "import", 1 },	 { "default", 1 }, { NULL, 0 },
+	};
 
-	if (monitor && !strcasecmp(monitor, "disabled"))
-		return 0;
-	if (text)
-		keel_parse_size(text, &count);
-	return count;
+	return parse_word(text, words, value);
+}
+
+/* These two belong to libfabric's core, which does not let a provider ask for them. */
+static void read_core_settings(struct keel_settings *settings)
+{
+	static const struct setting core[] = {
+		{ "FI_MR_CACHE_MAX_COUNT", FIELD(cache_count), keel_parse_size, "1024", 0,
+		  UINT64_MAX, .allowed = "a count, such as 4096 or 4k, or 0 for no cache" },
+		{ "FI_MR_CACHE_MONITOR", FIELD(cache_is_monitored), parse_monitor, "userfaultfd", 0,
+		  1, .allowed = "disabled, or one of libfabric's monitors, such as userfaultfd" },
+	};
+	static atomic_bool warned[KEEL_ARRAY_SIZE(core)];
+
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(core); i++)
+		take_text(settings, &core[i], "", unless_blank(getenv(core[i].name)), &warned[i]);
+	if (!settings->cache_is_monitored)
+		settings->cache_count = 0;
 }
 
 void keel_settings_read(struct keel_settings *settings)
 {
+	static atomic_bool warned[KEEL_ARRAY_SIZE(table)];
+
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(table); i++)
-		read_setting(settings, &table[i]);
-	settings->cache_count = read_cache_count();
+		take_text(settings, &table[i], "FI_KEEL_", given_text(table[i].name), &warned[i]);
+	read_core_settings(settings);
 }

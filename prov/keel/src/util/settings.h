@@ -18,7 +18,7 @@ struct keel_settings {
 	uint64_t allow_layering;
 	uint64_t ip_csum;
 	uint64_t cache_size;
-	uint64_t cache_count; /* from libfabric's FI_MR_CACHE_* variables */
+	uint64_t cache_count, cache_is_monitored; /* from libfabric's FI_MR_CACHE_* variables */
 	uint64_t revoke_access;
 	uint64_t unexpected_limit;
 	uint64_t failover;
