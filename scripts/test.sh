@@ -19,6 +19,7 @@ readonly SUITES='
 	sim-fabtests   host    300
 	sim-profiles   host    1800
 	sim-faults     host    600
+	sim-foreign    host    300
 	sim-recovery   host    1200
 	sim-load       host    600
 	sim-keelctl    host    600

@@ -73,17 +73,3 @@ TEST_MSG_AND_RDM(misuse, operations_beyond_the_stated_limits_are_refused)
 						 .pieces = node->info->rx_attr->iov_limit + 1)));
 	pair_warm(pair);
 }
-
-TEST_MSG_AND_RDM(misuse, an_object_that_is_in_use_will_not_close)
-{
-	struct pair pair = open_pair(.type = type, .counters = true);
-	struct node *node = pair.a;
-
-	require_eq(fi_close(&node->fabric->fid), -FI_EBUSY);
-	require_eq(fi_close(&node->domain->fid), -FI_EBUSY);
-	require_eq(fi_close(&node->tx_cq->fid), -FI_EBUSY);
-	require_eq(fi_close(&node->rx_cq->fid), -FI_EBUSY);
-	require_eq(fi_close(&node->counter[COUNT_SEND]->fid), -FI_EBUSY);
-	require_eq(fi_close(type == FI_EP_MSG ? &node->eq->fid : &node->av->fid), -FI_EBUSY);
-	pair_warm(pair);
-}

@@ -1,0 +1,227 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Requests and answers from something that is not keel, or not this keel. */
+#include "scene.h"
+
+#define NOT_KEEL "the peer is not a keel endpoint of this type"
+#define OTHER_VERSION "speaks version 2 of keel's protocol, and this host version 1"
+
+struct wrong_words {
+	const char *name;
+	struct words words;
+	const char *logged;
+};
+
+#define WRONG_FRAMES 8
+
+static struct words with_byte(struct words words, size_t at, uint8_t value)
+{
+	words.bytes[at] = value;
+	return words;
+}
+
+static void list_wrong_frames(const struct scene *scene, struct wrong_words *list)
+{
+	const struct words good = greeting(scene->mock, scene->service);
+	const struct words newer = with_byte(good, FRAME_VERSION, 2);
+	const struct wrong_words frames[WRONG_FRAMES] = {
+		{ "no data", { 0 }, NOT_KEEL },
+		{ "text", { 14, "GET / HTTP/1.0" }, NOT_KEEL },
+		{ "half a frame", { 3, { 0x00, 0xee, 0x6b } }, NULL },
+		{ "a wrong mark", with_byte(good, 2, 'j'), NOT_KEEL },
+		{ "another service",
+		  with_byte(good, FRAME_SERVICE, scene->service == 'M' ? 'F' : 'M'), NOT_KEEL },
+		{ "too great a length", with_byte(good, FRAME_LENGTH, 51), NOT_KEEL },
+		{ "another version", newer, OTHER_VERSION },
+		{ "another version's service", with_byte(newer, FRAME_SERVICE, 'X'),
+		  OTHER_VERSION },
+	};
+
+	memcpy(list, frames, sizeof(frames));
+}
+
+static void on_each_service(void (*check)(struct scene *scene))
+{
+	log_capture();
+	for (const char *service = "RMFD"; *service; service++) {
+		struct scene *scene;
+
+		if (*service == 'D' && !is_offered(FI_EP_DGRAM))
+			continue;
+		scene = scene_open(*service);
+		check(scene);
+		scene_close(scene);
+	}
+}
+
+/* The rejection tells the other side which version this is, so that it can say so too. */
+static void require_rejected(struct scene *scene, struct words words)
+{
+	const struct words own = frame(scene->service, NULL, 0);
+
+	require(!mock_connect(scene->mock, scene->target, words));
+	must(memcmp(scene->mock->heard.bytes, own.bytes, FRAME_LENGTH));
+	require_unharmed(scene);
+}
+
+static void refuses_requests(struct scene *scene)
+{
+	struct wrong_words wrong[WRONG_FRAMES];
+
+	list_wrong_frames(scene, wrong);
+	for (size_t i = 0; i < WRONG_FRAMES; i++) {
+		int before = wrong[i].logged ? log_count(wrong[i].logged) : 0;
+
+		in_case("service %c, %s", scene->service, wrong[i].name);
+		require_rejected(scene, wrong[i].words);
+		if (wrong[i].logged)
+			require_eq(log_count(wrong[i].logged), before + 1);
+	}
+	in_case("service %c, too little in the frame", scene->service);
+	if (scene->service != 'M')
+		require_rejected(scene, frame(scene->service, "x", 1));
+}
+
+TEST(handshakes, a_strangers_request_is_rejected_with_a_reason)
+{
+	on_each_service(refuses_requests);
+}
+
+/* A new node, which asks for a connection. */
+static struct node *call(struct scene *scene, struct name name)
+{
+	struct node *node = node_open(&scene->config);
+
+	if (scene->listener) {
+		must(fi_connect(node->ep, &name.addr, NULL, 0));
+	} else {
+		node_learn(node, name);
+		start_send(node, .context = node);
+	}
+	return node;
+}
+
+static struct node *call_mock(struct scene *scene)
+{
+	struct node *node = call(scene, scene->mock->name);
+
+	mock_await_request(scene->mock);
+	return node;
+}
+
+static int await_failure(struct scene *scene, struct node *node)
+{
+	int error = scene->listener ? next_event(node->eq).err : next_completion(node->tx_cq).err;
+
+	release(&node->ep->fid);
+	require_unharmed(scene);
+	return error;
+}
+
+static void refuses_answers(struct scene *scene)
+{
+	struct wrong_words wrong[WRONG_FRAMES];
+	struct node *node;
+	int before;
+
+	list_wrong_frames(scene, wrong);
+	mock_listen(scene->mock);
+	for (size_t i = 0; i < WRONG_FRAMES; i++) {
+		in_case("service %c, accepted with %s", scene->service, wrong[i].name);
+		before = wrong[i].logged ? log_count(wrong[i].logged) : 0;
+		node = call_mock(scene);
+		mock_accept(scene->mock, wrong[i].words);
+		require_eq(await_failure(scene, node), FI_ECONNREFUSED);
+		require(!wrong[i].logged || log_count(wrong[i].logged) > before);
+	}
+	in_case("service %c, rejected by another version", scene->service);
+	before = log_count(OTHER_VERSION);
+	node = call_mock(scene);
+	mock_reject(scene->mock, with_byte(frame(scene->service, NULL, 0), FRAME_VERSION, 2));
+	require_eq(await_failure(scene, node), FI_ECONNREFUSED);
+	require_eq(log_count(OTHER_VERSION), before + 1);
+
+	in_case("service %c, accepted with too little in the frame", scene->service);
+	if (scene->service == 'M')
+		return;
+	node = call_mock(scene);
+	mock_accept(scene->mock, frame(scene->service, "x", 1));
+	require(await_failure(scene, node));
+}
+
+TEST(handshakes, a_strangers_answer_fails_the_connection_with_a_reason)
+{
+	on_each_service(refuses_answers);
+}
+
+static void require_verdict(struct scene *scene, const void *data, size_t len, int verdict)
+{
+	require_rejected(scene, frame('R', data, len));
+	require_eq(scene->mock->heard.bytes[FRAME_LENGTH], 1);
+	require_eq(scene->mock->heard.bytes[FRAME_SIZE], verdict);
+}
+
+TEST(handshakes, a_hello_that_cannot_work_is_malformed)
+{
+	struct scene *scene = (log_capture(), scene_open('R'));
+	const struct hello good = hello_of(scene->mock);
+	struct hello hellos[] = { good, good, good, good };
+	struct wire_name knock[] = { wire_name_of(scene->mock->name), wire_name_of(scene->target) };
+
+	hellos[0].session = 0;
+	hellos[1].port = 0;
+	hellos[2].eager_size--;
+	hellos[3].window = 2;
+	for (size_t i = 0; i < ARRAY_SIZE(hellos); i++) {
+		in_case("hello %zu", i);
+		require_verdict(scene, &hellos[i], sizeof(good), VERDICT_MALFORMED);
+	}
+	require_verdict(scene, &good, sizeof(good) - 1, VERDICT_MALFORMED);
+	require_eq(log_count("its hello is malformed"), ARRAY_SIZE(hellos) + 1);
+
+	in_case("knocks");
+	require_verdict(scene, knock, sizeof(knock), VERDICT_HERE);
+	knock[1] = knock[0];
+	require_verdict(scene, knock, sizeof(knock), VERDICT_NOT_HERE);
+	scene_close(scene);
+}
+
+TEST(handshakes, framed_terms_that_cannot_work_fail_the_connection)
+{
+	struct scene *scene = scene_open('F');
+	struct event request;
+	struct node *node;
+
+	mock_request(scene->mock, scene->target, frame('F', (uint8_t[]){ 2, 0 }, 2));
+	request = await_event(scene->listener->eq, FI_CONNREQ, &scene->listener->pep->fid);
+	node = server_open(scene->listener, &request);
+	must(fi_accept(node->ep, NULL, 0));
+	wait_until((mock_poll(scene->mock), scene->mock->connected || scene->mock->ended));
+	require_eq(await_failure(scene, node), FI_ECONNABORTED);
+	scene_close(scene);
+}
+
+TEST(handshakes, unlike_kinds_of_keel_refuse_each_other_and_both_say_why)
+{
+	struct scene *scenes[3];
+
+	log_capture();
+	scenes[0] = scene_open('M');
+	scenes[1] = scene_open('F');
+	scenes[2] = scene_open('R');
+	for (size_t i = 0; i < ARRAY_SIZE(scenes) * ARRAY_SIZE(scenes); i++) {
+		struct scene *from = scenes[i / ARRAY_SIZE(scenes)],
+			     *to = scenes[i % ARRAY_SIZE(scenes)];
+		int before = log_count(NOT_KEEL);
+		struct node *node;
+
+		if (from == to)
+			continue;
+		in_case("from %c to %c", from->service, to->service);
+		node = call(from, to->target);
+		require_eq(await_failure(from, node), FI_ECONNREFUSED);
+		require_eq(log_count(NOT_KEEL), before + 2);
+		require_unharmed(to);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(scenes); i++)
+		scene_close(scenes[i]);
+}

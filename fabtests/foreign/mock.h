@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A peer on plain verbs and rdma_cm, which says whatever a test tells it to. It has one connection
+ * at a time. Its waits drive the test's own CQs.
+ */
+#ifndef FABTESTS_MOCK_H
+#define FABTESTS_MOCK_H
+
+#include <rdma/rdma_cma.h>
+
+#include "../common/node.h"
+
+#define MOCK_BUFFER 8448 /* for any message of a keel with default settings */
+#define MOCK_RECEIVES 32
+
+/* Private data. On InfiniBand and RoCE what arrives is padded. */
+struct words {
+	uint8_t len;
+	uint8_t bytes[UINT8_MAX];
+};
+
+struct mock {
+	struct name name; /* bound for as long as it is open, so no other program has it */
+	struct rdma_event_channel *channel;
+	struct rdma_cm_id *door, *id;
+	struct ibv_pd *pd;
+	struct ibv_cq *cq;
+	struct ibv_mr *mr; /* of `memory`, with every right */
+	struct {
+		uint8_t out[2 * MOCK_BUFFER], window[MOCK_BUFFER], in[MOCK_RECEIVES][MOCK_BUFFER];
+	} * memory;
+
+	bool connected, ended, sending;
+	struct words heard; /* with the latest request, answer or rejection */
+	uint32_t received;  /* messages on this connection */
+};
+
+/* On the same host address as `neighbour`. */
+struct mock *mock_open(struct name neighbour, enum rdma_port_space space);
+void mock_close(struct mock *mock);
+
+void mock_request(struct mock *mock, struct name listener, struct words words);
+/* Handles events and completions. Then `connected` or `ended` tell how a request has fared. */
+void mock_poll(struct mock *mock);
+/* Both of those in one. True if it is accepted. */
+bool mock_connect(struct mock *mock, struct name listener, struct words words);
+void mock_hang_up(struct mock *mock);
+
+void mock_listen(struct mock *mock);
+void mock_await_request(struct mock *mock);
+void mock_accept(struct mock *mock, struct words words);
+void mock_reject(struct mock *mock, struct words words);
+
+/* Returns when the message has arrived, or the connection has ended. */
+void mock_send(struct mock *mock, const void *bytes, size_t len);
+/* The index-th message of the connection, until MOCK_RECEIVES / 2 more have come. */
+const void *mock_message(struct mock *mock, uint32_t index);
+void mock_await_end(struct mock *mock);
+
+#endif

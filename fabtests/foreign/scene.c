@@ -1,0 +1,101 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "scene.h"
+
+#include <rdma/fi_ext_keel.h>
+
+static struct config config_for(char service)
+{
+	if (service == 'D')
+		return (struct config){ .type = FI_EP_DGRAM };
+	return (struct config){ .type = service == 'R' ? FI_EP_RDM : FI_EP_MSG,
+				.caps = service == 'M' ? 0 : FI_TAGGED | FI_RMA | FI_ATOMIC };
+}
+
+/* Where keel matches messages, it waits for its receive, as a rendezvous that is half done. */
+static bool can_wait(const struct scene *scene)
+{
+	return scene->service == 'R' || scene->service == 'F';
+}
+
+static void start_healthy_message(struct scene *scene)
+{
+	scene->out = fill(scene->out, scene->out.seed + 1);
+	if (can_wait(scene))
+		start_send(scene->healthy.a, .buf = scene->out);
+}
+
+static void finish_healthy_message(struct scene *scene)
+{
+	start_recv(scene->healthy.b, .buf = scene->in);
+	if (!can_wait(scene))
+		start_send(scene->healthy.a, .buf = scene->out);
+	await_received(scene->healthy.b, scene->in, scene->out);
+	await_sent(scene->healthy.a, scene->out);
+}
+
+struct scene *scene_open(char service)
+{
+	struct scene *scene = scratch(sizeof(*scene));
+	size_t len = service == 'D' ? TINY_LEN : RENDEZVOUS_LEN;
+
+	scene->service = service;
+	scene->config = config_for(service);
+	if (scene->config.type == FI_EP_MSG) {
+		scene->listener = listener_open(&scene->config);
+		scene->healthy =
+			listener_accept(scene->listener, client_connect(scene->listener, NULL, 0));
+		scene->target = name_of(&scene->listener->pep->fid);
+	} else {
+		scene->healthy = pair_open(&scene->config);
+		scene->target = name_of(&scene->healthy.b->ep->fid);
+	}
+	pair_warm(scene->healthy);
+	scene->mock = mock_open(scene->target, service == 'D' ? RDMA_PS_UDP : RDMA_PS_TCP);
+	scene->out = new_buffer(scene->healthy.a, .len = len);
+	scene->in = new_buffer(scene->healthy.b, .len = len);
+	start_healthy_message(scene);
+	return scene;
+}
+
+void require_unharmed(struct scene *scene)
+{
+	finish_healthy_message(scene);
+	start_healthy_message(scene);
+}
+
+void scene_close(struct scene *scene)
+{
+	in_case("service %c, at the end", scene->service);
+	finish_healthy_message(scene);
+	if (scene->listener) {
+		/* The next request is this client's, so the application has heard of no other. */
+		pair_warm(
+			listener_accept(scene->listener, client_connect(scene->listener, NULL, 0)));
+	} else if (scene->service == 'R') {
+		struct fi_keel_peer_totals totals;
+
+		must(fi_get_val(&scene->healthy.a->ep->fid, FI_KEEL_PEER_TOTALS, &totals));
+		require_eq(totals.attempts, 1);
+	}
+	mock_close(scene->mock);
+}
+
+struct node *scene_admit_mock(struct scene *scene)
+{
+	struct node *node = scene->healthy.b;
+	struct mock *mock = scene->mock;
+	struct event request;
+
+	if (!scene->listener) {
+		require(mock_connect(mock, scene->target, greeting(mock, scene->service)));
+		node_learn(node, mock->name);
+		return node;
+	}
+	mock_request(mock, scene->target, greeting(mock, scene->service));
+	request = await_event(scene->listener->eq, FI_CONNREQ, &scene->listener->pep->fid);
+	node = server_open(scene->listener, &request);
+	must(fi_accept(node->ep, NULL, 0));
+	wait_until((mock_poll(mock), mock->connected));
+	await_event(node->eq, FI_CONNECTED, &node->ep->fid);
+	return node;
+}
