@@ -133,7 +133,10 @@ static int bind_cntr(struct keel_ep *ep, struct keel_cntr *cntr, uint64_t flags)
 		return -FI_EDOMAIN;
 	if (!flags || (flags & ~COUNTED_EVENTS))
 		return -FI_EBADFLAGS;
-	if ((flags & (FI_REMOTE_READ | FI_REMOTE_WRITE)) && !(ep->caps & FI_RMA_EVENT)) {
+	/* Without one-sided operations there is nothing to miss, and fi_ubertest binds like that.
+	 */
+	if ((flags & (FI_REMOTE_READ | FI_REMOTE_WRITE)) && (ep->caps & (FI_RMA | FI_ATOMIC)) &&
+	    !(ep->caps & FI_RMA_EVENT)) {
 		keel_warn(EP_CTRL,
 			  "counting peers' reads and writes needs the capability FI_RMA_EVENT");
 		return -FI_EBADFLAGS;
