@@ -17,7 +17,8 @@ problems=()
 
 start() { # ROLE COMMAND...
 	echo "${*:2}" >"$logs.$1.log"
-	timeout -k "$GRACE" "$limit" "${@:2}" </dev/null &>>"$logs.$1.log" &
+	# By lines, so that a program which is stopped leaves all that it printed.
+	timeout -k "$GRACE" "$limit" stdbuf -oL "${@:2}" </dev/null &>>"$logs.$1.log" &
 	running[$1]=$!
 }
 
