@@ -61,7 +61,9 @@ sanitized_load() { # asan|tsan
 
 	if [[ $1 == tsan ]]; then
 		suites='rdm_(wakeups|signals)|.*_(shallow|auto_progress)'
-		mpi_tests=threads check_each_mpi_on mlx5 tsan/mpi-threads sanitized tsan
+		# Open MPI's threads meet through atomics, which TSan cannot see in a plain build.
+		mpi_tests=threads skip=$KEEL_NO_CONDA \
+			check_on mlx5 tsan/mpi-threads/mpich/2-ranks sanitized tsan mpi mpich 2
 	fi
 	sanitized_ports "$1" use_world load "$suites" keel_load
 }
