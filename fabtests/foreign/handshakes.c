@@ -195,7 +195,7 @@ TEST(handshakes, framed_terms_that_cannot_work_fail_the_connection)
 	request = await_event(scene->listener->eq, FI_CONNREQ, &scene->listener->pep->fid);
 	node = server_open(scene->listener, &request);
 	must(fi_accept(node->ep, NULL, 0));
-	wait_until((mock_poll(scene->mock), scene->mock->connected || scene->mock->ended));
+	poll_until(scene->mock, scene->mock->connected || scene->mock->ended);
 	require_eq(await_failure(scene, node), FI_ECONNABORTED);
 	scene_close(scene);
 }

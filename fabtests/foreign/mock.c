@@ -4,10 +4,12 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "../common/owned.h"
 
 #define RIGHTS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)
+#define NAP_US 50
 #define SEND_ID UINT64_MAX
 #define POSTED (MOCK_RECEIVES / 2)
 
@@ -139,7 +141,13 @@ void mock_poll(struct mock *mock)
 	}
 }
 
-#define poll_until(mock, condition) wait_until((mock_poll(mock), (condition)))
+void mock_nap(int64_t deadline, const char *awaited)
+{
+	if (now_ms() > deadline)
+		fail("gave up waiting for %s", awaited);
+	progress();
+	usleep(NAP_US);
+}
 
 static struct rdma_conn_param parameters(const struct words *words)
 {

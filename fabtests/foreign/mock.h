@@ -8,6 +8,7 @@
 
 #include <rdma/rdma_cma.h>
 
+#include "../common/check.h"
 #include "../common/node.h"
 
 #define MOCK_BUFFER 8448 /* for any message of a keel with default settings */
@@ -42,8 +43,15 @@ void mock_close(struct mock *mock);
 void mock_request(struct mock *mock, struct name listener, struct words words);
 /* Handles events and completions. Then `connected` or `ended` tell how a request has fared. */
 void mock_poll(struct mock *mock);
-/* Both of those in one. True if it is accepted. */
+/* Those two, until it has. True if it is accepted. */
 bool mock_connect(struct mock *mock, struct name listener, struct words words);
+
+/* Polls the mock and the test's CQs. It naps, as a thread that yields is slow on a busy host. */
+#define poll_until(mock, condition)                                                      \
+	for (int64_t deadline_ = now_ms() + PATIENCE_MS; mock_poll(mock), !(condition);) \
+	mock_nap(deadline_, #condition)
+void mock_nap(int64_t deadline, const char *awaited);
+
 void mock_hang_up(struct mock *mock);
 
 void mock_listen(struct mock *mock);

@@ -95,7 +95,7 @@ struct node *scene_admit_mock(struct scene *scene)
 	request = await_event(scene->listener->eq, FI_CONNREQ, &scene->listener->pep->fid);
 	node = server_open(scene->listener, &request);
 	must(fi_accept(node->ep, NULL, 0));
-	wait_until((mock_poll(mock), mock->connected));
+	poll_until(mock, mock->connected);
 	await_event(node->eq, FI_CONNECTED, &node->ep->fid);
 	return node;
 }

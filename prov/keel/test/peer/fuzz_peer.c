@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A libFuzzer target for all that a peer can say. It is an application of an instrumented plug-in,
+ * with a mock for a peer, so each input takes the paths that a real one would. An input is a byte
+ * that chooses the service and who asks, a handshake, and steps. fabtests/suites/fuzz.sh builds it.
+ */
+#include <stdlib.h>
+
+#include "handshakes.h"
+#include "messages.h"
+#include "sim/sim.h"
+
+/* The first byte. */
+enum {
+	SERVICE = 0x03,
+	ENDPOINT_ASKS = 1 << 2,
+};
+
+/* A step's first byte. Any lower one is a message's operation, in its low bits. */
+enum {
+	OPERATION = 0x1f,
+	FIRST_CALL = 0x80,
+	RECONNECT = 0xf8,
+};
+
+int LLVMFuzzerInitialize(int *argc, char ***argv);
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static const char services[] = "RFMD";
+static struct stage stages[SERVICE + 1];
+
+int LLVMFuzzerInitialize(int *argc, char ***argv)
+{
+	/* keel calls on the addresses that an input makes up, which only there lead nowhere. */
+	require(on_simulator());
+	must(setenv("FI_KEEL_CLOSE_TIMEOUT", "0", 1));
+	must(setenv("FI_KEEL_UNEXPECTED_LIMIT", "64k", 1));
+	for (size_t i = 0; i < ARRAY_SIZE(stages); i++) {
+		if (services[i] != 'D' || is_offered(FI_EP_DGRAM))
+			stage_open(&stages[i], services[i]);
+	}
+	return 0;
+}
+
+static void take_step(struct trial *trial)
+{
+	char service = trial->stage->service;
+	uint8_t step = take_byte(trial);
+
+	if (step >= RECONNECT && trial->mock == trial->stage->mock)
+		fuzz_request(trial);
+	else if (service != 'R' && service != 'F')
+		return;
+	else if (step >= FIRST_CALL)
+		fuzz_call(trial, step - FIRST_CALL);
+	else
+		fuzz_message(trial, step & OPERATION);
+	trial_poll(trial);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct trial trial = { .input = data, .left = size };
+	uint8_t first = take_byte(&trial);
+	const struct stage *stage = &stages[first & SERVICE];
+	bool asks = first & ENDPOINT_ASKS;
+
+	if (!stage->node)
+		return 0;
+	trial.stage = stage;
+	trial.mock = asks ? stage->listening_mock : stage->mock;
+	trial.peer = asks ? stage->listening_mock_addr : stage->mock_addr;
+	trial.hello = hello_of(trial.mock);
+	trial.hello.session = 1;
+	if (asks || !stage->listener)
+		trial_open_endpoint(&trial, stage->node->info);
+	(asks ? fuzz_answer : fuzz_request)(&trial);
+	while (trial.left)
+		take_step(&trial);
+	trial_end(&trial);
+	return 0;
+}

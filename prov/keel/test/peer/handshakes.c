@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "handshakes.h"
+
+#include <string.h>
+
+/* What fits a request on every transport. */
+#define LONGEST 56
+
+/* A handshake's first byte. Each change is two more: a place, and the bits to flip there. */
+enum {
+	CHANGES = 0x07,
+	RAW = 1 << 3,
+	OTHER_LENGTH = 1 << 4,
+	KNOCK = 1 << 5,
+	REJECT = 1 << 6,
+};
+
+static struct words good_words(struct trial *trial, uint8_t choices)
+{
+	const struct stage *stage = trial->stage;
+	const uint8_t card[16] = { 1, [9] = 4, [12] = 1 };
+
+	if (stage->service == 'D')
+		return frame('D', card, sizeof(card));
+	if (stage->service != 'R')
+		return greeting(trial->mock, stage->service);
+	if (choices & KNOCK) {
+		const struct wire_name names[] = { wire_name_of(trial->mock->name),
+						   wire_name_of(name_of(&trial->ep->fid)) };
+
+		return frame('R', names, sizeof(names));
+	}
+	trial->hello.epoch++;
+	return frame('R', &trial->hello, sizeof(trial->hello));
+}
+
+static struct words take_words(struct trial *trial, uint8_t choices)
+{
+	struct words words = good_words(trial, choices);
+
+	if (choices & (RAW | OTHER_LENGTH))
+		words.len = take_byte(trial) % (LONGEST + 1);
+	if (choices & RAW)
+		take_bytes(trial, words.bytes, words.len);
+	for (int i = 0; i < (choices & CHANGES); i++) {
+		size_t at = take_byte(trial) % LONGEST;
+
+		words.bytes[at] ^= take_byte(trial);
+	}
+	return words;
+}
+
+/* So that the mock's next hello takes the session up again. */
+static void learn_session(struct trial *trial)
+{
+	memcpy(&trial->hello.your_session, trial->mock->heard.bytes + FRAME_SIZE, sizeof(uint64_t));
+}
+
+static bool has_event(struct fid_eq *eq)
+{
+	uint64_t raw[MAX_CM_DATA / sizeof(uint64_t)];
+	uint32_t type;
+
+	return fi_eq_read(eq, &type, raw, sizeof(raw), 0) != -FI_EAGAIN;
+}
+
+/* Whatever is said, the handshake comes to an end. */
+static void await_outcome(struct trial *trial)
+{
+	struct mock *mock = trial->mock;
+
+	poll_until(mock, (trial_poll(trial), mock->connected || mock->ended));
+	if (trial->stage->listener && mock->connected)
+		poll_until(mock, has_event(trial->stage->node->eq));
+}
+
+void fuzz_request(struct trial *trial)
+{
+	const struct listener *listener = trial->stage->listener;
+	struct words words = take_words(trial, take_byte(trial));
+
+	mock_request(trial->mock, name_of(listener ? &listener->pep->fid : &trial->ep->fid), words);
+	await_outcome(trial);
+	if (trial->mock->connected)
+		learn_session(trial);
+}
+
+void fuzz_answer(struct trial *trial)
+{
+	uint8_t choices = take_byte(trial);
+	struct words words = take_words(trial, choices);
+	struct mock *mock = trial->mock;
+
+	/* An endpoint that was rejected may have asked again before it was closed. */
+	do {
+		mock_hang_up(mock);
+		mock_poll(mock);
+	} while (mock->id);
+	if (trial->stage->listener)
+		must(fi_connect(trial->ep, &mock->name.addr, NULL, 0));
+	else
+		must(fi_send(trial->ep, NULL, 0, NULL, trial->peer, trial_new_operation(trial, 1)));
+	mock_await_request(mock);
+	learn_session(trial);
+	if (choices & REJECT)
+		mock_reject(mock, words);
+	else
+		mock_accept(mock, words);
+	if (!(choices & REJECT) && trial->stage->service != 'D')
+		await_outcome(trial);
+	else if (trial->stage->listener)
+		poll_until(mock, has_event(trial->stage->node->eq));
+	else
+		sleep_ms(1);
+}
