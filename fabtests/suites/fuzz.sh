@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-# A short, repeatable pass of libFuzzer over what comes from the network, under ASan and UBSan.
+# A short, seeded pass of libFuzzer over what comes from the network, under ASan and UBSan.
 # shellcheck shell=bash
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/sim.sh"
