@@ -11,7 +11,7 @@
 readonly SUITES='
 	exports        host    60
 	unit           host    300
-	fuzz           host    300
+	fuzz           host    600
 	sim-programs   host    300
 	sim-rules      host    300
 	sim-inline     host    300

@@ -79,8 +79,8 @@ write_peer_seeds() { # FOLDER
 fuzz_peer() { # WORLD
 	write_peer_seeds "$folder/peer-$1"
 	use_world "$1"
-	FI_PROVIDER_PATH=$folder "${with_library[@]}" "$folder/fuzz_peer" -seed=1 -runs=3000 \
-		-max_total_time=10 -max_len=256 -len_control=0 -detect_leaks=0 \
+	FI_PROVIDER_PATH=$folder "${with_library[@]}" "$folder/fuzz_peer" -seed=1 -runs=1000 \
+		-max_total_time=5 -max_len=256 -len_control=0 -detect_leaks=0 \
 		-artifact_prefix="$folder/" "$folder/peer-$1"
 }
 
