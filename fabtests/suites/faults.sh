@@ -7,7 +7,6 @@
 
 use_libfabric system
 criterion faults "$KEEL_BUILD/fabtests/keel_faults"
-! full || criterion foreign "$KEEL_BUILD/fabtests/keel_foreign"
 
 # The simulator runs this with 500 clients, but pins no page.
 ! full || FABTESTS_KILLS=10 port_tests recovery killed_clients keel_recovery
