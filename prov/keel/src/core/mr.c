@@ -116,8 +116,11 @@ int keel_refuse_unregistered(void)
 
 static int get_raw_key(const struct keel_mr *mr, const struct fi_mr_raw_attr *raw)
 {
-	size_t room = *raw->key_size;
+	size_t room;
 
+	if (!raw || !raw->key_size || !raw->base_addr)
+		return -FI_EINVAL;
+	room = raw->raw_key ? *raw->key_size : 0;
 	*raw->key_size = sizeof(mr->fid.key);
 	if (room < sizeof(mr->fid.key))
 		return -FI_ETOOSMALL;
@@ -140,7 +143,7 @@ int keel_mr_domain_control(struct fid *fid, int command, void *arg)
 
 	if (command != FI_MAP_RAW_MR)
 		return command == FI_UNMAP_KEY ? 0 : -FI_ENOSYS;
-	if (map->key_size != sizeof(*map->key))
+	if (!map || !map->key || !map->raw_key || map->key_size != sizeof(*map->key))
 		return -FI_EINVAL;
 	memcpy(map->key, map->raw_key, sizeof(*map->key));
 	return 0;
@@ -175,7 +178,7 @@ int keel_mr_verbs_access(const struct keel_nic *nic, uint64_t access)
 int keel_mr_create(struct keel_mr **mr, struct keel_domain *domain, const void *buf, size_t len,
 		   uint64_t access, uint64_t flags, void *context)
 {
-	if (access & ~(KNOWN_ACCESS | IGNORED_ACCESS))
+	if ((access & ~(KNOWN_ACCESS | IGNORED_ACCESS)) || len > UINTPTR_MAX - (uintptr_t)buf)
 		return -FI_EINVAL;
 	/* A counter can be bound to any region, at any time. */
 	if (flags & ~(FI_RMA_EVENT | NOT_CACHED))
