@@ -68,3 +68,19 @@ TEST(rdm_counters, a_failure_counts_as_an_error_and_values_can_be_changed)
 	require_eq(fi_cntr_read(counter), 42);
 	require_eq(fi_cntr_readerr(counter), 7);
 }
+
+TEST_MSG_AND_RDM(counters, remote_events_need_fi_rma_event_only_where_they_can_occur)
+{
+	for (int with_rma = 0; with_rma <= 1; with_rma++) {
+		struct node *node =
+			node_open(&(struct config){ .type = type, .caps = with_rma ? FI_RMA : 0 });
+		struct fid_cntr *counter = counter_open(node);
+		struct fid_ep *ep;
+
+		must(fi_endpoint(node->domain, node->info, &ep, NULL));
+		require_eq(
+			fi_ep_bind(ep, &counter->fid, FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE),
+			with_rma ? -FI_EBADFLAGS : 0);
+		must(fi_close(&ep->fid));
+	}
+}
