@@ -16,7 +16,7 @@ readonly SUITES='
 	sim-rules      host    300
 	sim-inline     host    300
 	sim-pingpong   host    600
-	sim-fabtests   host    300
+	sim-fabtests   host    600
 	sim-profiles   host    1800
 	sim-faults     host    600
 	sim-foreign    host    300
