@@ -116,6 +116,9 @@ static void let_sends_out(struct keel_rdm *rdm)
 			return;
 		}
 		keel_domain_pause(domain);
+		/* A closing endpoint has left the domain's list, and is not told. */
+		if (domain->nic.failed)
+			lose_device(&rdm->ep);
 	}
 }
 
