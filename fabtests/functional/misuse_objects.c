@@ -142,6 +142,10 @@ static void register_wrongly(struct node *node)
 	refused(fi_mr_regv(domain, NULL, 1, FI_SEND, 0, 0, 0, &mr, NULL), FI_EINVAL);
 	refused(fi_mr_regv(domain, iov, 2, FI_SEND, 0, 0, 0, &mr, NULL), FI_EINVAL);
 	refused(fi_mr_regattr(domain, NULL, 0, &mr), FI_EINVAL);
+	refused(fi_mr_reg(domain, node, SIZE_MAX, FI_SEND, 0, 0, 0, &mr, NULL), FI_EINVAL);
+	mr = new_region(node, .len = TINY_LEN).mr;
+	refused(fi_mr_raw_attr(mr, NULL, NULL, NULL, 0), FI_EINVAL);
+	refused(fi_mr_map_raw(domain, 0, NULL, sizeof(uint64_t), NULL, 0), FI_EINVAL);
 }
 
 /* A copy of the node's info, with one change. */
