@@ -94,7 +94,7 @@ TEST(settings, each_takes_what_people_type)
 		must(unsetenv(PREFIX "ALLOW_LAYERING"));
 		require_eager_size(open_warm_pair(.type = FI_EP_RDM), 64 * KIB);
 		require_eq(log_count("is ignored"), 0);
-		/* A host with several ports warns of a word that names none, which shows the cut. */
+		/* With several ports, a word that names none is logged as it was cut. */
 		require_eq(log_count("INTERFACES names"), log_count("INTERFACES names \"a\""));
 		release_all();
 	}
