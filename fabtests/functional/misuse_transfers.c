@@ -261,20 +261,14 @@ static struct args good_args(struct node *node)
 		changed;                    \
 	})
 
-static bool is_bare(const struct subject *subject)
-{
-	return subject->kind->type == FI_EP_MSG && !subject->kind->caps;
-}
-
 static void make_each_mistake(struct subject *subject, struct fid_ep *ep, int verb_bits)
 {
 	const struct fi_info *info = subject->a->info;
 	const struct args good = good_args(subject->a);
 	const int all = ANY_VERB | ANY_FORM, one_sided = READ | WRITE | ATOMICS | MESSAGE;
-	/* With a descriptor, these two hand the address to the adapter unseen. */
-	const int unseen = is_bare(subject) ? BUFFER : 0;
+	void *foreign = new_buffer(subject->b, .len = RENDEZVOUS_LEN).desc;
 	struct mistake mistakes[] = {
-		{ "no buffer", all & ~unseen, BUT(changed.iov->iov_base = NULL), FI_EINVAL, 0 },
+		{ "no buffer", all, BUT(changed.iov->iov_base = NULL), FI_EINVAL, 0 },
 		{ "no buffer and no descriptor", TRANSMITS | ANY_FORM,
 		  BUT(changed.iov->iov_base = *changed.desc = NULL), FI_EINVAL, 0 },
 		{ "a negative length", TRANSMITS | ANY_FORM, BUT(changed.iov->iov_len = -1),
@@ -316,6 +310,11 @@ static void make_each_mistake(struct subject *subject, struct fid_ep *ep, int ve
 		  BUT(changed.peer = UNKNOWN_PEER), FI_EINVAL, 0 },
 		{ "no peer", subject->a->av ? TRANSMITS | ANY_FORM : 0,
 		  BUT(changed.peer = FI_ADDR_UNSPEC), FI_EINVAL, 0 },
+		{ "another domain's descriptor",
+		  *good.desc ? RECV | SEND | READ | WRITE | PLAIN_FORMS : 0,
+		  BUT((*changed.desc = foreign,
+		       changed.iov->iov_len = info->tx_attr->inject_size + 1)),
+		  FI_EINVAL, FI_EMSGSIZE },
 		{ "no descriptor", *good.desc ? RECV | SEND | READ | WRITE | PLAIN_FORMS : 0,
 		  BUT((*changed.desc = NULL,
 		       changed.iov->iov_len = info->tx_attr->inject_size + 1)),

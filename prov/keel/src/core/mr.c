@@ -110,7 +110,8 @@ static int bind_mr(struct fid *fid, struct fid *other, uint64_t flags)
 
 int keel_refuse_unregistered(void)
 {
-	keel_warn(EP_DATA, "a buffer has no descriptor; this endpoint type needs FI_MR_LOCAL");
+	keel_warn(EP_DATA, "a buffer has no descriptor from the endpoint's domain; this endpoint "
+			   "type needs FI_MR_LOCAL");
 	return -FI_EINVAL;
 }
 

@@ -51,11 +51,18 @@ static inline uint32_t keel_desc_lkey(const void *desc)
 	return ((const struct keel_mr *)desc)->lkey;
 }
 
+/* Another domain's would end the connection, so it counts as none. */
+static inline bool keel_desc_is_of(const void *desc, const struct keel_domain *domain)
+{
+	return desc && ((const struct keel_mr *)desc)->domain == domain;
+}
+
 /* Whether every segment that holds a byte has a descriptor. */
-static inline bool keel_has_descriptors(const struct iovec *iov, void *const *desc, size_t count)
+static inline bool keel_has_descriptors(const struct keel_domain *domain, const struct iovec *iov,
+					void *const *desc, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
-		if (iov[i].iov_len && (!desc || !desc[i]))
+		if (iov[i].iov_len && (!desc || !keel_desc_is_of(desc[i], domain)))
 			return false;
 	}
 	return true;

@@ -233,7 +233,7 @@ static int accept_recv(struct keel_dgram *dgram, const struct fi_msg_tagged *msg
 
 	if (ret)
 		return ret;
-	if (!keel_has_descriptors(msg->msg_iov, msg->desc, msg->iov_count))
+	if (!keel_has_descriptors(dgram->ep.domain, msg->msg_iov, msg->desc, msg->iov_count))
 		return keel_refuse_unregistered();
 	recv = first_recv(&dgram->rx.free);
 	recv->op.context = msg->context;

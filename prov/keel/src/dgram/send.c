@@ -189,8 +189,8 @@ static int check_send(const struct keel_dgram *dgram, size_t len, bool copied, u
 static int accept_send(struct keel_dgram *dgram, const struct fi_msg_tagged *msg, size_t len,
 		       uint64_t flags)
 {
-	bool copied = (flags & FI_INJECT) ||
-		      !keel_has_descriptors(msg->msg_iov, msg->desc, msg->iov_count);
+	bool copied = (flags & FI_INJECT) || !keel_has_descriptors(dgram->ep.domain, msg->msg_iov,
+								   msg->desc, msg->iov_count);
 	size_t header_size = keel_frame_header_size(dgram->framing);
 	int ret = keel_dgram_queue_make_room(dgram, &dgram->tx);
 	struct keel_dgram_peer *peer;

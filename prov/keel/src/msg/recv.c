@@ -126,7 +126,8 @@ static int check_vector(struct keel_msg *msg, const struct fi_msg_tagged *messag
 		keel_domain_progress(msg->ep.domain);
 	if (!has_room(rx))
 		return keel_msg_queue_error(msg, rx->limit);
-	if (!keel_has_descriptors(message->msg_iov, message->desc, message->iov_count))
+	if (!keel_has_descriptors(msg->ep.domain, message->msg_iov, message->desc,
+				  message->iov_count))
 		return keel_refuse_unregistered();
 	return 0;
 }
@@ -153,10 +154,12 @@ ssize_t keel_msg_recv(struct keel_ep *ep, const struct fi_msg_tagged *message, u
 	return leave_after_post(msg, post(msg, segments, message->context, flags));
 }
 
-KEEL_INLINE bool can_post_buffer(const struct keel_msg *msg, size_t len, const void *desc)
+KEEL_INLINE bool can_post_buffer(const struct keel_msg *msg, const void *buf, size_t len,
+				 const void *desc)
 {
 	/* The comparison also turns away a length of 0. */
-	return desc && len - 1 < msg->max_msg_size && has_room(&msg->rx);
+	return buf && keel_desc_is_of(desc, msg->ep.domain) && len - 1 < msg->max_msg_size &&
+	       has_room(&msg->rx);
 }
 
 KEEL_INLINE int post_buffer(struct keel_msg *msg, void *buf, size_t len, void *desc, void *context)
@@ -171,7 +174,7 @@ static KEEL_FALLBACK ssize_t enter_and_recv(struct fid_ep *fid, void *buf, size_
 	struct keel_msg *msg = keel_msg_of(keel_ep_of(fid));
 
 	keel_domain_enter(msg->ep.domain);
-	if (can_post_buffer(msg, len, desc))
+	if (can_post_buffer(msg, buf, len, desc))
 		return leave_after_post(msg, post_buffer(msg, buf, len, desc, context));
 	keel_domain_leave(msg->ep.domain);
 	return keel_recv(fid, buf, len, desc, source, context);
@@ -183,7 +186,7 @@ ssize_t keel_msg_recv_buffer(struct fid_ep *fid, void *buf, size_t len, void *de
 	struct keel_msg *msg = keel_msg_of(keel_ep_of(fid));
 	int answer;
 
-	if (unlikely(!keel_ep_enter_biased(&msg->ep) || !can_post_buffer(msg, len, desc)))
+	if (unlikely(!keel_ep_enter_biased(&msg->ep) || !can_post_buffer(msg, buf, len, desc)))
 		return enter_and_recv(fid, buf, len, desc, FI_ADDR_UNSPEC, context);
 	answer = post_buffer(msg, buf, len, desc, context);
 	if (unlikely(answer))

@@ -201,10 +201,10 @@ int keel_msg_reserve_bounce(struct keel_msg_tx *tx, size_t count)
 	return count ? keel_buffers_grow(&tx->bounce, BOUNCE_SLAB) : 0;
 }
 
-static bool is_registered(const struct request *request)
+static bool is_registered(const struct keel_msg *msg, const struct request *request)
 {
 	return !(request->flags & FI_INJECT) &&
-	       keel_has_descriptors(request->iov, request->desc, request->count);
+	       keel_has_descriptors(msg->ep.domain, request->iov, request->desc, request->count);
 }
 
 static bool fits_inline(const struct keel_msg *msg, const struct request *request)
@@ -215,7 +215,7 @@ static bool fits_inline(const struct keel_msg *msg, const struct request *reques
 /* Inline data is read when it is posted, which with FI_MORE is after the call. */
 static bool must_copy(const struct keel_msg *msg, const struct request *request)
 {
-	return request->len && !is_registered(request) &&
+	return request->len && !is_registered(msg, request) &&
 	       (!fits_inline(msg, request) ||
 		(request->flags & (FI_INJECT | FI_MORE)) == (FI_INJECT | FI_MORE));
 }
@@ -268,7 +268,7 @@ static int check_request(struct keel_msg *msg, const struct request *request)
 	if ((request->flags & FI_REMOTE_CQ_DATA) &&
 	    keel_nic_lacks(&msg->ep.domain->nic, KEEL_LACKS_SEND_IMM))
 		return -FI_EOPNOTSUPP;
-	if (request->len && !is_registered(request) &&
+	if (request->len && !is_registered(msg, request) &&
 	    ((request->flags & FI_READ) || request->len > KEEL_MSG_INJECT_SIZE))
 		return request->flags & FI_INJECT ? -FI_EMSGSIZE : keel_refuse_unregistered();
 	return must_copy(msg, request)
@@ -289,7 +289,7 @@ static void accept_piece(struct keel_msg *msg, const struct request *piece, bool
 				0, piece->len);
 	else
 		send->wr.num_sge = keel_point_at(send->sge, piece->iov,
-						 is_registered(piece) ? piece->desc : NULL,
+						 is_registered(msg, piece) ? piece->desc : NULL,
 						 piece->count, piece->len);
 	send->wr.opcode = choose_opcode(piece->flags);
 	send->wr.imm_data = htobe32((uint32_t)piece->data);
@@ -393,8 +393,8 @@ KEEL_INLINE bool try_express(struct keel_msg *msg, const void *buf, size_t len, 
 	if (unlikely((flags & KEEL_MSG_REMOTE_LEVELS) && !completions_prove_arrival(msg)))
 		return false;
 	if (unlikely(!buf || !has_room(tx) || tx->posted != tx->accepted ||
-		     (!goes_inline &&
-		      (!desc || (flags & FI_INJECT) || len - 1 >= msg->max_msg_size))))
+		     (!goes_inline && (!keel_desc_is_of(desc, msg->ep.domain) ||
+				       (flags & FI_INJECT) || len - 1 >= msg->max_msg_size))))
 		return false;
 	send = keel_msg_slot(tx, tx->accepted);
 	send->sge[0].addr = (uintptr_t)buf;

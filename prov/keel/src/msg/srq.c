@@ -113,7 +113,7 @@ static ssize_t recv_shared(struct keel_ep *ep, const struct fi_msg_tagged *msg, 
 	ret = keel_iov_check(msg->msg_iov, msg->iov_count, srq_of(ep)->iov_limit);
 	if (ret < 0)
 		return ret;
-	if (!keel_has_descriptors(msg->msg_iov, msg->desc, msg->iov_count))
+	if (!keel_has_descriptors(ep->domain, msg->msg_iov, msg->desc, msg->iov_count))
 		return keel_refuse_unregistered();
 	keel_domain_enter(ep->domain);
 	ret = accept_receive(srq_of(ep), msg, flags);
