@@ -204,19 +204,6 @@ static struct fi_ops_ep ep_ops =
 	KEEL_EP_OPS(keel_no_cancel, keel_dgram_get_option, keel_dgram_set_option);
 static struct fi_ops_cm cm_ops = KEEL_CONNECTIONLESS_OPS(set_name, get_name);
 
-static struct fi_ops_msg msg_ops = {
-	.size = sizeof(struct fi_ops_msg),
-	.recv = keel_recv,
-	.recvv = keel_recvv,
-	.recvmsg = keel_recvmsg,
-	.send = keel_send_plain,
-	.sendv = keel_sendv,
-	.sendmsg = keel_sendmsg,
-	.inject = keel_inject,
-	.senddata = keel_senddata,
-	.injectdata = keel_injectdata,
-};
-
 static const struct keel_ep_class class = {
 	.send = keel_dgram_send,
 	.recv = keel_dgram_recv,
@@ -254,7 +241,7 @@ int keel_dgram_open(struct keel_domain *domain, const struct fi_info *info,
 	}
 	dgram->ep.fid.ops = &ep_ops;
 	dgram->ep.fid.cm = &cm_ops;
-	dgram->ep.fid.msg = &msg_ops;
+	dgram->ep.fid.msg = &keel_msg_ops;
 	dgram->ep.fid.tagged = &keel_no_tagged_ops;
 	dgram->carrier = carrier;
 	dgram->wants_sums = domain->settings.ip_csum || carrier->qp_type == IBV_QPT_RAW_PACKET;
