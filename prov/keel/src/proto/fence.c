@@ -49,7 +49,7 @@ void keel_fence_advance(struct keel_link *link)
 		keel_list_remove(&tx->node);
 		link->fenced_count--;
 		/* Between writes and reads alone, the peer's CPU need not take part. */
-		if (is_fence && !link->queued_count && keel_link_acknowledged(link) == link->sent) {
+		if (is_fence && !link->queued_count && keel_link_is_caught_up(link)) {
 			keel_tx_destroy(tx);
 			continue;
 		}

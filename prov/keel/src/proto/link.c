@@ -318,6 +318,8 @@ static void number(struct keel_link *link, struct keel_tx *tx, bool signaled)
 		tx->serial = link->sent + 1;
 		return;
 	}
+	if ((tx->traits & KEEL_TX_PRELIMINARY) && keel_link_is_caught_up(link))
+		link->moot_through = link->sent + 1;
 	tx->serial = ++link->sent;
 	header = keel_tx_header(tx);
 	header->received = htole32((uint32_t)link->received);

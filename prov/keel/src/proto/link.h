@@ -90,9 +90,10 @@ struct keel_link {
 	/* The application's work from the first fence on. keel's own passes it. */
 	struct keel_list fenced;
 	size_t fenced_count;
-	bool fence_asked;    /* that fence is out, and waits for the peer's count */
-	uint32_t generation; /* of the session, for announcements that wait to be matched */
-	int end_cause;	     /* of the last session */
+	uint64_t moot_through; /* up to this message, those not yet counted are only preliminary */
+	bool fence_asked;      /* that fence is out, and waits for the peer's count */
+	uint32_t generation;   /* of the session, for announcements that wait to be matched */
+	int end_cause;	       /* of the last session */
 	const struct keel_link_ops *ops;
 };
 
@@ -141,6 +142,12 @@ static inline bool keel_link_holds_all_work(const struct keel_link *link)
 static inline uint64_t keel_link_acknowledged(const struct keel_link *link)
 {
 	return keel_widen_count(link->peer_received, link->sent);
+}
+
+/* Whether the peer has taken in every message that a fence would have to wait for. */
+static inline bool keel_link_is_caught_up(const struct keel_link *link)
+{
+	return keel_link_acknowledged(link) == link->sent || link->moot_through == link->sent;
 }
 
 static inline bool keel_link_can_express(const struct keel_engine *engine,

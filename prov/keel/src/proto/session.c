@@ -273,6 +273,7 @@ int keel_session_start(struct keel_link *link, const struct keel_terms *terms)
 	}
 	keel_list_splice(link->queued.next, &link->posted);
 	link->sent = peer_received;
+	link->moot_through = 0;
 	link->peer_received = terms->received;
 	link->withdrawn = 0;
 	link->window = terms->window;
@@ -363,6 +364,7 @@ void keel_session_end(struct keel_link *link, int cause, bool spare_unsent)
 	keel_unexpected_forget_holds(link);
 
 	link->sent = 0;
+	link->moot_through = 0;
 	link->received = 0;
 	link->told = 0;
 	link->peer_received = 0;

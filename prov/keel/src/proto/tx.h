@@ -43,7 +43,7 @@ enum keel_tx_trait {
 	KEEL_TX_IF_COUNTED = 1 << 15,
 	/* An empty write or read that is no part of anything. It ends with its QP. */
 	KEEL_TX_PROBE = 1 << 16,
-	/* Each new connection repeats it, so that it arrives does not show that work gets done. */
+	/* It only prepares the way: its arrival is no headway, and no fence waits for it. */
 	KEEL_TX_PRELIMINARY = 1 << 17,
 };
 

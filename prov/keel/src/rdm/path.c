@@ -197,7 +197,7 @@ void keel_path_tell_doors(struct keel_peer *peer)
 	body = (char *)(keel_tx_header(tx) + 1);
 	for (size_t i = 1; i < doors.count; i++, body += KEEL_WIRE_NAME_SIZE)
 		keel_name_encode(body, &doors.name[i]);
-	tx->traits |= KEEL_TX_SIGNALED;
+	tx->traits |= KEEL_TX_SIGNALED | KEEL_TX_PRELIMINARY;
 	keel_link_enqueue_first(&peer->link, tx);
 }
 
