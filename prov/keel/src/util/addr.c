@@ -172,15 +172,21 @@ bool keel_addr_same_host(const union keel_addr *a, const union keel_addr *b)
 bool keel_addr_is_routed(const union keel_addr *from, const union keel_addr *to)
 {
 	socklen_t size = keel_family_size(from->sa.sa_family);
-	int fd = socket(from->sa.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	union keel_addr source = *from;
+	union keel_addr source = *from, dest = *to;
 	bool routed;
+	int fd;
 
-	/* Then nothing is known against it. */
+	/* Where the question cannot be put, nothing is known against it. */
+	if (keel_addr_is_link_local(from) && !from->in6.sin6_scope_id)
+		return true;
+	fd = socket(from->sa.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	if (fd < 0)
 		return true;
 	keel_addr_set_port(&source, 0);
-	routed = !bind(fd, &source.sa, size) && !connect(fd, &to->sa, size);
+	if (keel_addr_is_link_local(to))
+		dest.in6.sin6_scope_id = source.in6.sin6_scope_id;
+	routed = (keel_addr_is_link_local(to) && !dest.in6.sin6_scope_id) ||
+		 (!bind(fd, &source.sa, size) && !connect(fd, &dest.sa, size));
 	close(fd);
 	return routed;
 }
