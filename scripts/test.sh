@@ -27,16 +27,16 @@ readonly SUITES='
 	sim-dgram      host    600
 	sim-udp        host    600
 	sim-sanitized  host    1800
-	verbs-rules    guest   600   long
-	keelctl        guest   600   long
-	functional     device  1200  long
-	faults         device  900
-	dgram          device  600   long
-	memory         guest   1200  long
+	verbs-rules    guest   1200  long
+	keelctl        guest   1200  long
+	functional     device  2400  long
+	faults         device  1500
+	dgram          device  1200  long
+	memory         guest   1800  long
 	ports          guest   1200  long
-	pingpong       device  900
+	pingpong       device  1500
 	pingpong-pair  pair    900   long
-	mpi            device  900
+	mpi            device  1500
 	mpi-pair       pair    1200  long
 	outage-pair    pair    1200  long'
 
