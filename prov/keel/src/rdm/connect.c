@@ -202,8 +202,10 @@ static void handle_established(void *owner, struct keel_conn *conn)
 			return;
 		}
 		take_hello(peer, &hello);
-	} else if (peer->link.qp.nic->traits.iwarp && !peer->heard) {
-		/* There the other side's QP would take our messages in before it has our hello. */
+	} else if (peer->state == KEEL_PEER_UP ||
+		   (peer->link.qp.nic->traits.iwarp && !peer->heard)) {
+		/* On iWARP the other side's QP would take our messages in before it has our hello.
+		 */
 		return;
 	}
 	go_up(peer);
@@ -365,10 +367,11 @@ static void handle_heard(struct keel_link *link)
 	if (peer->state != KEEL_PEER_ACCEPTING)
 		return;
 	peer->heard = true;
-	if (peer->conn->connected)
-		go_up(peer);
-	else
+	if (!peer->conn->connected)
 		keel_conn_note_data(peer->conn);
+	/* The peer has our answer. Waiting for the event would leave it unanswered, and not held
+	 * back. */
+	go_up(peer);
 }
 
 static void handle_failed(struct keel_link *link, int cause)
