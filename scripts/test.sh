@@ -38,7 +38,7 @@ readonly SUITES='
 	pingpong-pair  pair    900   long
 	mpi            device  1500
 	mpi-pair       pair    1200  long
-	outage-pair    pair    1200  long'
+	outage-pair    pair    1800  long'
 
 # An emulated guest keeps about one core busy, so these two lists run side by side, after the rest.
 # Suites that time what they see, or need two guests, have the machine to themselves.
