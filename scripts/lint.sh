@@ -28,6 +28,10 @@ check_format() {
 	source_files '*.[ch]' | for_each_file clang-format --dry-run --Werror
 }
 
+check_includes() {
+	scripts/includes.sh .
+}
+
 check_scripts() {
 	{
 		source_files '*.sh'
@@ -95,7 +99,7 @@ cd "$KEEL_SOURCE" || exit
 mkdir -p "$LINT_BUILD"
 
 make_arguments=() failed=()
-for check in format scripts gcc clang ${KEEL_FABRIC_HEADERS:+other_headers} tidy tidy_mpi; do
+for check in format includes scripts gcc clang ${KEEL_FABRIC_HEADERS:+other_headers} tidy tidy_mpi; do
 	say "checking $check"
 	"check_$check" || failed+=("$check")
 done

@@ -10,6 +10,7 @@
 # A long suite runs only under --full, or if a PATTERN chooses it.
 readonly SUITES='
 	exports        host    60
+	includes       host    60
 	unit           host    300
 	fuzz           host    600
 	sim-programs   host    300
