@@ -132,12 +132,14 @@ void mock_poll(struct mock *mock)
 	while (take_event(mock) >= 0)
 		;
 	while (mock->cq && ibv_poll_cq(mock->cq, 1, &wc) == 1) {
-		if (wc.status)
+		if (wc.status) {
 			mock->ended = true;
-		else if (wc.wr_id == SEND_ID)
+		} else if (wc.wr_id == SEND_ID) {
 			mock->sending = false;
-		else
+		} else {
+			mock->lengths[mock->received % MOCK_RECEIVES] = wc.byte_len;
 			post_receive(mock, mock->received++ + POSTED);
+		}
 	}
 }
 

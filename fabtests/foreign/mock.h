@@ -32,8 +32,9 @@ struct mock {
 	} * memory;
 
 	bool connected, ended, sending;
-	struct words heard; /* with the latest request, answer or rejection */
-	uint32_t received;  /* messages on this connection */
+	struct words heard;		 /* with the latest request, answer or rejection */
+	uint32_t received;		 /* messages on this connection */
+	uint32_t lengths[MOCK_RECEIVES]; /* of those in `in` */
 };
 
 /* On the same host address as `neighbour`. */

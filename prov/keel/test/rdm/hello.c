@@ -98,3 +98,10 @@ Test(hello, terms_that_cannot_work_are_refused)
 	data.len--;
 	cr_expect(!keel_hello_decode(&hello, &data));
 }
+
+/* fabtests/foreign records the others from a real endpoint. */
+Test(hello, the_rejections_of_a_race_have_these_numbers)
+{
+	cr_expect_eq(KEEL_VERDICT_CROSSING, 1);
+	cr_expect_eq(KEEL_VERDICT_BUSY, 3);
+}

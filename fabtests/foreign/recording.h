@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Bytes that are written down as text: pairs of hex digits in wire order, and {name:length} for a
+ * field that differs from run to run. A name keeps the first value that it is given, or seen with.
+ */
+#ifndef FABTESTS_RECORDING_H
+#define FABTESTS_RECORDING_H
+
+#include "wire.h"
+
+/* Little-endian. */
+void let(const char *name, uint64_t number);
+uint64_t value_of(const char *name);
+/* Sets `name`_host, of 16 bytes, and `name`_port. */
+void let_name(const char *name, struct name address);
+
+/* Returns the length. */
+size_t play(const char *recording, uint8_t *bytes, size_t room);
+struct words play_words(const char *recording);
+
+void require_recorded(const char *recording, const void *bytes, size_t len);
+/* The same for private data, which may be padded. */
+void require_heard(const struct mock *mock, const char *recording);
+
+#endif
