@@ -18,5 +18,6 @@ noinst_LTLIBRARIES =
 include prov/keel/Makefile.include
 include prov/keel/tools/Makefile.include
 include fabtests/Makefile.include
+include fabtests/bench/Makefile.include
 include lab/sim/Makefile.include
 include lab/sim/test/Makefile.include

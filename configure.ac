@@ -39,6 +39,12 @@ AM_CONDITIONAL([HAVE_CRITERION], [test "$have_criterion" = yes])
 AS_IF([test "$have_criterion" = no],
       [AC_MSG_NOTICE([Criterion was not found, so the tests will not be built. Install libcriterion-dev (Debian).])])
 
+dnl Only the benchmark uses these: valgrind's header to mark what is counted, and UCX as a peer.
+AC_CHECK_HEADER([valgrind/callgrind.h], [have_valgrind=yes], [have_valgrind=no])
+AM_CONDITIONAL([HAVE_VALGRIND], [test "$have_valgrind" = yes])
+PKG_CHECK_MODULES([UCX], [ucx >= 1.10], [have_ucx=yes], [have_ucx=no])
+AM_CONDITIONAL([HAVE_UCX], [test "$have_ucx" = yes])
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
 KEEL_CFLAGS="-std=gnu11 -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -pthread"
 dnl libfabric fixes the signatures of operations, and most of them ignore some argument.

@@ -94,7 +94,7 @@ tidy() { # OPTION...
 }
 
 (($# == 0)) || die "usage: ./dev lint"
-need_packages build run test lint
+need_packages build run test count lint
 cd "$KEEL_SOURCE" || exit
 mkdir -p "$LINT_BUILD"
 

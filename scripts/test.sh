@@ -67,7 +67,7 @@ parse_options() {
 build_everything() {
 	local sources=("$KEEL_SOURCE"/fabtests/mpi/*.c)
 
-	need_packages build run test
+	need_packages build run test count
 	need_conda
 	build_provider
 	build_simulator

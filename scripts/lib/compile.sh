@@ -5,8 +5,8 @@
 configure_in() { # DIRECTORY CONFIGURE_ARGUMENT...
 	local directory=$1 inputs
 
-	# Once configured, make notices changes to the sources by itself, but not a new Criterion.
-	inputs="${*:2} $(pkg-config --modversion criterion 2>/dev/null || true)"
+	# Once configured, make notices changes to the sources by itself, but not a new library.
+	inputs="${*:2} $(xargs -n 1 pkg-config --modversion <<<'criterion valgrind ucx' 2>/dev/null || true)"
 	[[ ! -f $directory/Makefile || $(cat "$directory/.configured" 2>/dev/null) != "$inputs" ]] ||
 		return 0
 	[[ -x $KEEL_SOURCE/configure ]] || quietly "$KEEL_SOURCE/autogen.sh" || return

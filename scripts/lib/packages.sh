@@ -10,6 +10,8 @@ packages_in_group() { # GROUP
 		;;
 	run) echo libfabric-bin ibverbs-providers openmpi-bin libopenmpi-dev ;;
 	test) echo libcriterion-dev binutils ibverbs-utils rdmacm-utils iproute2 jq libjemalloc2 libmimalloc2.0 ;;
+	count) echo valgrind libucx-dev ;;
+	plot) echo jq gnuplot-nox ;;
 	fabtests) echo iproute2 ;;
 	fuzz) echo clang libclang-rt-dev ;;
 	lint) echo git clang clang-format clang-tidy shellcheck ;;

@@ -1,0 +1,239 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The two stacks over libfabric: tagged FI_EP_RDM, and FI_EP_MSG. */
+#include "fabric.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+	CQ_SIZE = 1024,
+	POLL_BATCH = 16,
+	PEER = 0 /* the first address in an FI_AV_TABLE */
+};
+
+void fabric_fail(ssize_t error, const char *call)
+{
+	die("%s: %s: %s", options.provider, call, fi_strerror((int)-error));
+}
+
+static struct fi_info *make_hints(enum fi_ep_type type)
+{
+	struct fi_info *hints = fi_allocinfo();
+
+	require(hints, "fi_allocinfo");
+	hints->fabric_attr->prov_name = strdup(options.provider);
+	hints->ep_attr->type = type;
+	hints->mode = FI_CONTEXT | FI_CONTEXT2;
+	hints->domain_attr->threading = FI_THREAD_DOMAIN;
+	hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+	if (type == FI_EP_MSG) {
+		hints->caps = FI_MSG;
+		hints->domain_attr->mr_mode |= FI_MR_LOCAL;
+		return hints;
+	}
+	hints->caps = FI_TAGGED;
+	hints->tx_attr->msg_order = FI_ORDER_SAS;
+	hints->rx_attr->msg_order = FI_ORDER_SAS;
+	hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+	return hints;
+}
+
+struct fi_info *fabric_getinfo(enum fi_ep_type type)
+{
+	struct fi_info *hints = make_hints(type), *info;
+
+	FABRIC(fi_getinfo(FI_VERSION(1, 17), options.address, NULL, FI_SOURCE, hints, &info));
+	fi_freeinfo(hints);
+	if (strcmp(info->fabric_attr->prov_name, options.provider) != 0)
+		die("libfabric offers %s, not %s", info->fabric_attr->prov_name, options.provider);
+	return info;
+}
+
+struct host fabric_open_host(struct fi_info *info)
+{
+	struct host host = { .info = info };
+
+	FABRIC(fi_fabric(info->fabric_attr, &host.fabric, NULL));
+	FABRIC(fi_domain(host.fabric, info, &host.domain, NULL));
+	return host;
+}
+
+static struct fabric_port *create_port(const struct host *host)
+{
+	struct fi_cq_attr attr = { .format = FI_CQ_FORMAT_TAGGED, .size = CQ_SIZE };
+	struct fabric_port *port = allocate(sizeof(*port));
+
+	port->port.stack = options.stack;
+	port->host = *host;
+	port->inject_size = host->info->tx_attr->inject_size;
+	port->contexts = allocate((UINT16_MAX + 1) * sizeof(*port->contexts));
+	FABRIC(fi_cq_open(host->domain, &attr, &port->cq, NULL));
+	return port;
+}
+
+static void enable_endpoint(struct fabric_port *port, struct fi_info *info, struct fid *av_or_eq)
+{
+	FABRIC(fi_endpoint(port->host.domain, info, &port->ep, NULL));
+	FABRIC(fi_ep_bind(port->ep, &port->cq->fid, FI_TRANSMIT | FI_RECV));
+	FABRIC(fi_ep_bind(port->ep, av_or_eq, 0));
+	FABRIC(fi_enable(port->ep));
+}
+
+static __attribute__((noinline, noreturn)) void fail_poll(struct fid_cq *cq, ssize_t error)
+{
+	struct fi_cq_err_entry entry = { 0 };
+
+	if (error == -FI_EAVAIL && fi_cq_readerr(cq, &entry, 0) == 1)
+		error = -entry.err;
+	fabric_fail(error, "a completion");
+}
+
+static void poll_cq(struct port *port)
+{
+	struct fi_cq_tagged_entry entries[POLL_BATCH];
+	ssize_t count = fi_cq_read(fabric_port_of(port)->cq, entries, POLL_BATCH);
+
+	if (count < 0 && count != -FI_EAGAIN)
+		fail_poll(fabric_port_of(port)->cq, count);
+	for (ssize_t i = 0; i < count; i++) {
+		if (entries[i].flags & FI_RECV)
+			port->received++;
+		else
+			port->sent++;
+	}
+}
+
+static bool was_accepted(ssize_t result)
+{
+	return !result || (result != -FI_EAGAIN && !fabric_check(result, "sending"));
+}
+
+static bool was_injected(struct port *port, ssize_t result)
+{
+	if (!was_accepted(result))
+		return false;
+	port->sent++;
+	return true;
+}
+
+struct fabric_port *fabric_open_rdm(const struct host *host, struct name *name)
+{
+	struct fi_av_attr attr = { .type = FI_AV_TABLE };
+	struct fabric_port *port = create_port(host);
+
+	FABRIC(fi_av_open(host->domain, &attr, &port->av, NULL));
+	enable_endpoint(port, host->info, &port->av->fid);
+	FABRIC(fi_getname(&port->ep->fid, name, &(size_t){ sizeof(*name) }));
+	return port;
+}
+
+static struct port *rdm_open(void *memory, size_t size, struct name *name)
+{
+	struct host host = fabric_open_host(fabric_getinfo(FI_EP_RDM));
+
+	return &fabric_open_rdm(&host, name)->port;
+}
+
+static void rdm_meet(struct port *port, const struct name *peer, bool calls)
+{
+	FABRIC(fi_av_insert(fabric_port_of(port)->av, peer, 1, NULL, 0, NULL) - 1);
+}
+
+static void rdm_post_recv(struct port *base, void *buf, size_t len, uint64_t tag)
+{
+	struct fabric_port *port = fabric_port_of(base);
+
+	FABRIC(fi_trecv(port->ep, buf, len, NULL, FI_ADDR_UNSPEC, tag, 0, fabric_context(port)));
+}
+
+static bool rdm_send(struct port *base, const void *buf, size_t len, uint64_t tag)
+{
+	struct fabric_port *port = fabric_port_of(base);
+
+	if (len <= port->inject_size)
+		return was_injected(base, fi_tinject(port->ep, buf, len, PEER, tag));
+	return was_accepted(fi_tsend(port->ep, buf, len, NULL, PEER, tag, fabric_context(port)));
+}
+
+const struct stack rdm_stack = {
+	"rdm", rdm_open, rdm_meet, NULL, rdm_post_recv, rdm_send, poll_cq
+};
+
+static struct port *msg_open(void *memory, size_t size, struct name *name)
+{
+	struct host host = fabric_open_host(fabric_getinfo(FI_EP_MSG));
+	struct fi_eq_attr attr = { .wait_obj = FI_WAIT_UNSPEC };
+	struct fabric_port *port = create_port(&host);
+	struct fid_pep *listener;
+	struct fid_mr *mr;
+
+	FABRIC(fi_mr_reg(host.domain, memory, size, FI_SEND | FI_RECV, 0, 0, 0, &mr, NULL));
+	port->desc = fi_mr_desc(mr);
+	FABRIC(fi_eq_open(host.fabric, &attr, &port->eq, NULL));
+	FABRIC(fi_passive_ep(host.fabric, host.info, &listener, NULL));
+	FABRIC(fi_pep_bind(listener, &port->eq->fid, 0));
+	FABRIC(fi_listen(listener));
+	FABRIC(fi_getname(&listener->fid, name, &(size_t){ sizeof(*name) }));
+	return &port->port;
+}
+
+static void msg_meet(struct port *base, const struct name *peer, bool calls)
+{
+	struct fabric_port *port = fabric_port_of(base);
+	struct fi_info *hints, *info;
+
+	if (!calls)
+		return;
+	hints = make_hints(FI_EP_MSG);
+	hints->domain_attr->name = strdup(port->host.info->domain_attr->name);
+	hints->addr_format = port->host.info->addr_format;
+	hints->dest_addrlen = port->host.info->src_addrlen;
+	hints->dest_addr = malloc(hints->dest_addrlen);
+	require(hints->dest_addr, "malloc");
+	memcpy(hints->dest_addr, peer, hints->dest_addrlen);
+	FABRIC(fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, &info));
+	fi_freeinfo(hints);
+	enable_endpoint(port, info, &port->eq->fid);
+	FABRIC(fi_connect(port->ep, peer, NULL, 0));
+}
+
+static bool msg_is_ready(struct port *base)
+{
+	struct fabric_port *port = fabric_port_of(base);
+	union {
+		struct fi_eq_cm_entry entry;
+		char room[512];
+	} news;
+	uint32_t event;
+	ssize_t len = fi_eq_read(port->eq, &event, &news, sizeof(news), 0);
+
+	if (len == -FI_EAGAIN)
+		return port->connected;
+	fabric_check(len, "connecting");
+	if (event == FI_CONNREQ) {
+		enable_endpoint(port, news.entry.info, &port->eq->fid);
+		FABRIC(fi_accept(port->ep, NULL, 0));
+	}
+	port->connected |= event == FI_CONNECTED;
+	return port->connected;
+}
+
+static void msg_post_recv(struct port *base, void *buf, size_t len, uint64_t tag)
+{
+	struct fabric_port *port = fabric_port_of(base);
+
+	FABRIC(fi_recv(port->ep, buf, len, port->desc, 0, fabric_context(port)));
+}
+
+static bool msg_send(struct port *base, const void *buf, size_t len, uint64_t tag)
+{
+	struct fabric_port *port = fabric_port_of(base);
+
+	if (len <= port->inject_size)
+		return was_injected(base, fi_inject(port->ep, buf, len, 0));
+	return was_accepted(fi_send(port->ep, buf, len, port->desc, 0, fabric_context(port)));
+}
+
+const struct stack msg_stack = { "msg",		msg_open, msg_meet, msg_is_ready,
+				 msg_post_recv, msg_send, poll_cq };
