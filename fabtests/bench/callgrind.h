@@ -13,6 +13,12 @@ enum {
 	COUNTED_TIMES = 1024
 };
 
+static inline void begin_count(void)
+{
+	CALLGRIND_START_INSTRUMENTATION;
+	CALLGRIND_ZERO_STATS;
+}
+
 /* Writes a profile, named so that instructions.awk can make a figure of it. */
 static inline void dump_count(const char *figure, size_t at)
 {
@@ -24,13 +30,12 @@ static inline void dump_count(const char *figure, size_t at)
 
 static inline void count_empty_polls(struct port *port, const char *figure, size_t at)
 {
-	CALLGRIND_START_INSTRUMENTATION;
+	begin_count();
 	CALLGRIND_TOGGLE_COLLECT;
 	for (int i = 0; i < COUNTED_TIMES; i++)
 		port->stack->poll(port);
 	CALLGRIND_TOGGLE_COLLECT;
 	dump_count(figure, at);
-	CALLGRIND_STOP_INSTRUMENTATION;
 }
 
 #endif

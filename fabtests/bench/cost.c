@@ -68,7 +68,7 @@ static void count_messages(struct port *ports[2], const char *figure, size_t at,
 		struct port *from = ports[serial % 2], *to = ports[!(serial % 2)];
 
 		if (serial == WARM_UP + 1)
-			CALLGRIND_START_INSTRUMENTATION;
+			begin_count();
 		memcpy(from->outbox, &serial, LEN);
 		CALLGRIND_TOGGLE_COLLECT;
 		pass(from, to, serial);
@@ -77,7 +77,6 @@ static void count_messages(struct port *ports[2], const char *figure, size_t at,
 			die("a message arrived wrong");
 	}
 	dump_count(figure, at);
-	CALLGRIND_STOP_INSTRUMENTATION;
 }
 
 static void open_counted_pair(struct port *ports[2], bool needs_tags)

@@ -61,7 +61,9 @@ struct host fabric_open_host(struct fi_info *info)
 
 static struct fabric_port *create_port(const struct host *host)
 {
-	struct fi_cq_attr attr = { .format = FI_CQ_FORMAT_TAGGED, .size = CQ_SIZE };
+	bool tagged = host->info->ep_attr->type == FI_EP_RDM;
+	struct fi_cq_attr attr = { .format = tagged ? FI_CQ_FORMAT_TAGGED : FI_CQ_FORMAT_MSG,
+				   .size = CQ_SIZE };
 	struct fabric_port *port = allocate(sizeof(*port));
 
 	port->port.stack = options.stack;
@@ -89,15 +91,18 @@ static __attribute__((noinline, noreturn)) void fail_poll(struct fid_cq *cq, ssi
 	fabric_fail(error, "a completion");
 }
 
-static void poll_cq(struct port *port)
+/* Every format but the shortest begins as this one does. */
+static inline void poll_cq(struct port *port, size_t entry_size)
 {
-	struct fi_cq_tagged_entry entries[POLL_BATCH];
-	ssize_t count = fi_cq_read(fabric_port_of(port)->cq, entries, POLL_BATCH);
+	struct fi_cq_tagged_entry room[POLL_BATCH];
+	ssize_t count = fi_cq_read(fabric_port_of(port)->cq, room, POLL_BATCH);
 
 	if (count < 0 && count != -FI_EAGAIN)
 		fail_poll(fabric_port_of(port)->cq, count);
 	for (ssize_t i = 0; i < count; i++) {
-		if (entries[i].flags & FI_RECV)
+		const struct fi_cq_msg_entry *entry = (void *)((char *)room + i * entry_size);
+
+		if (entry->flags & FI_RECV)
 			port->received++;
 		else
 			port->sent++;
@@ -156,8 +161,18 @@ static bool rdm_send(struct port *base, const void *buf, size_t len, uint64_t ta
 	return was_accepted(fi_tsend(port->ep, buf, len, NULL, PEER, tag, fabric_context(port)));
 }
 
+static void rdm_poll(struct port *port)
+{
+	poll_cq(port, sizeof(struct fi_cq_tagged_entry));
+}
+
 const struct stack rdm_stack = {
-	"rdm", rdm_open, rdm_meet, NULL, rdm_post_recv, rdm_send, poll_cq
+	.name = "rdm",
+	.open = rdm_open,
+	.meet = rdm_meet,
+	.post_recv = rdm_post_recv,
+	.send = rdm_send,
+	.poll = rdm_poll,
 };
 
 static struct port *msg_open(void *memory, size_t size, struct name *name)
@@ -235,5 +250,17 @@ static bool msg_send(struct port *base, const void *buf, size_t len, uint64_t ta
 	return was_accepted(fi_send(port->ep, buf, len, port->desc, 0, fabric_context(port)));
 }
 
-const struct stack msg_stack = { "msg",		msg_open, msg_meet, msg_is_ready,
-				 msg_post_recv, msg_send, poll_cq };
+static void msg_poll(struct port *port)
+{
+	poll_cq(port, sizeof(struct fi_cq_msg_entry));
+}
+
+const struct stack msg_stack = {
+	.name = "msg",
+	.open = msg_open,
+	.meet = msg_meet,
+	.is_ready = msg_is_ready,
+	.post_recv = msg_post_recv,
+	.send = msg_send,
+	.poll = msg_poll,
+};

@@ -88,7 +88,7 @@ static void read_pagemap(int pagemap, uint64_t *entries)
 static void pass_messages(struct port *ports[2])
 {
 	for (size_t size = 0; size < COUNT_OF(sizes); size++) {
-		for (size_t i = 0; i < MESSAGES >> 2 * size; i++)
+		for (size_t i = 0; i < (size_t)MESSAGES >> 2 * size; i++)
 			port_pass(ports[i % 2], ports[!(i % 2)], sizes[size]);
 	}
 	*witness = 1;

@@ -103,5 +103,10 @@ static void poll_worker(struct port *port)
 }
 
 const struct stack ucx_stack = {
-	"ucx", open_port, meet, NULL, post_recv, send_message, poll_worker
+	.name = "ucx",
+	.open = open_port,
+	.meet = meet,
+	.post_recv = post_recv,
+	.send = send_message,
+	.poll = poll_worker,
 };

@@ -188,5 +188,12 @@ static void poll_cq(struct port *base)
 	}
 }
 
-const struct stack verbs_stack = { "raw",     open_port,    meet,   is_ready,
-				   post_recv, send_message, poll_cq };
+const struct stack verbs_stack = {
+	.name = "raw",
+	.open = open_port,
+	.meet = meet,
+	.is_ready = is_ready,
+	.post_recv = post_recv,
+	.send = send_message,
+	.poll = poll_cq,
+};
