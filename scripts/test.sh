@@ -11,6 +11,7 @@
 readonly SUITES='
 	exports        host    60
 	includes       host    60
+	docs           host    120
 	unit           host    300
 	fuzz           host    600
 	sim-programs   host    300

@@ -9,7 +9,7 @@ packages_in_group() { # GROUP
 			libibverbs-dev librdmacm-dev libhwloc-dev libnl-3-dev
 		;;
 	run) echo libfabric-bin ibverbs-providers openmpi-bin libopenmpi-dev ;;
-	test) echo libcriterion-dev binutils ibverbs-utils rdmacm-utils iproute2 jq libjemalloc2 libmimalloc2.0 ;;
+	test) echo libcriterion-dev binutils ibverbs-utils rdmacm-utils iproute2 jq mandoc libjemalloc2 libmimalloc2.0 ;;
 	count) echo valgrind libucx-dev ;;
 	plot) echo jq gnuplot-nox ;;
 	fabtests) echo iproute2 ;;
