@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What keel leaves to the adapter among windows, atomics and fences, held against what it can do.
- */
+/* The windows, atomics and fences that keel leaves to the adapter, against what it can do. */
 #include "../common/access.h"
 #include "../common/fixture.h"
 #include "verbs.h"

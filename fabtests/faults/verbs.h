@@ -24,8 +24,7 @@ struct verbs_disguise {
 	uint32_t max_msg_size;
 	bool unopenable;
 	bool no_srq;
-	int writable_region_errno; /* registering for writes fails; this one may be set at any time
-				    */
+	int writable_region_errno; /* registering for writes fails; may be set at any time */
 };
 
 extern struct verbs_disguise verbs_disguise;

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Random sends, receives, probes and cancels, against two lists that are searched from the front.
- */
+/* Random sends, receives, probes and cancels, against two lists searched from the front. */
 #include "../common/atomic.h"
 #include "../common/fixture.h"
 #include "hub.h"

@@ -10,8 +10,7 @@ enum {
 	TAG = 7
 };
 
-/* Small messages follow large ones, which they would overtake if each protocol had its own queue.
- */
+/* Small messages follow large ones, which they would overtake with a queue for each protocol. */
 static int mixed_size(int number)
 {
 	static const int sizes[] = { SIZE_RENDEZVOUS, 0, EAGER_LIMIT + 1, SIZE_INLINE, SIZE_EAGER };

@@ -183,8 +183,7 @@ static void change_addresses(bool add, const char *network, int count)
 	pid_t child;
 
 	require(script >= 0);
-	/* Deleting the first address of a network takes the others with it, so that one goes last.
-	 */
+	/* Deleting a network's first address takes the others with it, so that goes last. */
 	for (int i = 0; i < count; i++)
 		dprintf(script, "address %s %s.%d/24 dev %s\n", add ? "add" : "del", network,
 			add ? i + 1 : count - i, near.ifr_name);

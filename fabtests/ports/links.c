@@ -88,8 +88,7 @@ TEST(prompt, every_change_reaches_a_sleeping_reader_within_the_bound)
 		require(round < 3);
 }
 
-/* From here on a flap is over before keel can query the port, so some source has to have seen it.
- */
+/* From here on a flap is over before keel can query the port, so some source must have seen it. */
 TEST(burst, three_flaps_back_to_back_are_three_downs_and_three_ups)
 {
 	struct fid_eq *eq = watch(FI_KEEL_SUB_PORTS);
@@ -113,8 +112,7 @@ TEST(burst, flaps_while_the_process_is_stopped_are_all_reported)
 	struct remote child = remote_fork(expect_flaps);
 
 	remote_await(&child);
-	/* Until it is idle: a process that stops inside a call of the simulator stops all others.
-	 */
+	/* Until it is idle: a process that stops inside the simulator stops all others. */
 	sleep_ms(200);
 	remote_freeze(&child);
 	cable_flap(FLAPS);

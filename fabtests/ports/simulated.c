@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What only the simulator can do: lose and repeat events, change a subnet, and take a device away.
- */
+/* What only the simulator can do: lose and repeat events, change a subnet, remove a device. */
 #include <netinet/in.h>
 #include <time.h>
 

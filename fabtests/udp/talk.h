@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* An endpoint in the UDP domain, a Linux socket as its peer, and what keel says of their traffic.
- */
+/* An endpoint in the UDP domain, a Linux socket as its peer, and what keel says of them. */
 #ifndef FABTESTS_UDP_TALK_H
 #define FABTESTS_UDP_TALK_H
 

@@ -15,8 +15,7 @@ enum {
 	REJECTED_TIMEOUT = 4,
 	REJECTED_NO_SERVICE = 8,
 	REJECTED_BY_CONSUMER = 28,
-	/* Private data is padded to the size of its message. rdma_cm's own header takes 36 bytes.
-	 */
+	/* Private data is padded to its message's size. rdma_cm's header takes 36 bytes. */
 	REQUEST_DATA = 92,
 	REQUEST_HEADER = 36,
 	REPLY_DATA = 196,

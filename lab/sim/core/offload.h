@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What befalls the bytes of a datagram or a frame: sums on the way out and in, and damage between.
- */
+/* What befalls a datagram's or a frame's bytes: sums on the way out and in, and damage between. */
 #ifndef KEEL_SIM_CORE_OFFLOAD_H
 #define KEEL_SIM_CORE_OFFLOAD_H
 

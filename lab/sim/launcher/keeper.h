@@ -8,8 +8,10 @@
 
 #include <sys/types.h>
 
-/* Returns the wait status of `command`, when it has ended and what it left running is killed.
- * `netlink` may be -1. */
+/*
+ * Returns the wait status of `command`, when it has ended and what it left running is killed.
+ * `netlink` may be -1.
+ */
 int sim_keep_world(pid_t command, int netlink);
 
 #endif

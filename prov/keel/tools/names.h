@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The words for the API's values, the same in text and JSON. A value from a later keel is
- * "unknown". */
+/* The words for the API's values, in text and JSON. A value from a later keel is "unknown". */
 #ifndef KEELCTL_NAMES_H
 #define KEELCTL_NAMES_H
 

@@ -28,8 +28,7 @@ static bool holds_plugin(const char *candidate, char folder[PATH_MAX])
 	return name_plugin(file, candidate) && !access(file, F_OK) && realpath(candidate, folder);
 }
 
-/* Takes the configured way from bindir to the plug-in, starting at `here`: a prefix may be moved.
- */
+/* Takes the configured way from bindir to the plug-in, but from `here`: a prefix may be moved. */
 static bool find_relative_to(char *here, char folder[PATH_MAX])
 {
 	const char *from = KEEL_BINDIR "/", *to = KEEL_PROVIDERDIR "/";

@@ -24,8 +24,7 @@ bool plugin_is_found(void);
 /* Whether that value of FI_PROVIDER lets programs have keel. */
 bool plugin_passes_filter(const char *filter);
 
-/* Opens a fabric for the whole machine, from the folder if it is not NULL. Overrides FI_PROVIDER.
- */
+/* Opens a fabric for the whole machine, from the folder unless NULL. Overrides FI_PROVIDER. */
 int plugin_open(const char *folder, struct fid_fabric **fabric);
 /* The same from FI_PROVIDER_PATH, or else from this installation. It says why if it cannot. */
 bool plugin_open_any(struct fid_fabric **fabric);

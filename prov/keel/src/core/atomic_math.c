@@ -68,16 +68,13 @@ typedef struct relation compute_fn(unsigned int op, union value *values, int oth
 			(old) = ((old) != 0) != ((operand) != 0); \
 	} while (0)
 
-#define DEFINE_REAL(name, field)                                                                   \
-	static struct relation name(unsigned int op, union value *values, int other)               \
-	{                                                                                          \
-		ARITHMETIC_ON(values[OLD].field, values[OPERAND].field, op);                       \
-		return (struct relation){ values[other]                                            \
-						  .field<values[OLD].field,                        \
-							 values[other].field == values[OLD].field, \
-							 values[other].field>                      \
-							  values[OLD]                              \
-						  .field };                                        \
+#define DEFINE_REAL(name, field)                                                                  \
+	static struct relation name(unsigned int op, union value *values, int other)              \
+	{                                                                                         \
+		ARITHMETIC_ON(values[OLD].field, values[OPERAND].field, op);                      \
+		return (struct relation){ .less = (values[other].field < values[OLD].field),      \
+					  .equal = (values[other].field == values[OLD].field),    \
+					  .greater = (values[other].field > values[OLD].field) }; \
 	}
 
 #define DEFINE_COMPLEX(name, field)                                                            \

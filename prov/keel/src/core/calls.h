@@ -44,8 +44,7 @@ extern struct fi_ops_rma keel_rma_ops;
 
 struct keel_ep;
 
-/* Turns a caller's flags into those of an operation that transmits. False if some are not
- * supported. */
+/* Turns a caller's flags into a transmitting operation's. False if some are not supported. */
 bool keel_take_tx_flags(const struct keel_ep *ep, uint64_t *flags);
 
 /* Whether every key passes its check. */

@@ -133,8 +133,7 @@ static int bind_cntr(struct keel_ep *ep, struct keel_cntr *cntr, uint64_t flags)
 		return -FI_EDOMAIN;
 	if (!flags || (flags & ~COUNTED_EVENTS))
 		return -FI_EBADFLAGS;
-	/* Without one-sided operations there is nothing to miss, and fi_ubertest binds like that.
-	 */
+	/* With no one-sided operations nothing is missed, and fi_ubertest binds like that. */
 	if ((flags & (FI_REMOTE_READ | FI_REMOTE_WRITE)) && (ep->caps & (FI_RMA | FI_ATOMIC)) &&
 	    !(ep->caps & FI_RMA_EVENT)) {
 		keel_warn(EP_CTRL,

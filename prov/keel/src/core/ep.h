@@ -36,17 +36,17 @@ struct keel_ep_class {
 	/* Both are NULL with no atomics. */
 	keel_atomic_count_fn *atomic_count;
 	ssize_t (*atomic)(struct keel_ep *ep, const struct keel_atomic_call *call, uint64_t flags);
-	/* These two are called inside the gate. The second ends all that is under way, in errors.
-	 */
+	/* These are called inside the gate. The second fails all that is under way. */
 	int (*enable)(struct keel_ep *ep);
 	void (*lose_device)(struct keel_ep *ep);
-	bool uses_spares; /* so it is told of their loss too, and may outlive its own adapter */
-	const struct keel_ep_class
-		*shared_rx; /* of the contexts that it can be bound to, or NULL */
 	/* So are these, which may be NULL. The first follows keel_rebind_all(). */
 	void (*gids_moved)(struct keel_ep *ep);
 	void (*port_down)(struct keel_ep *ep);
 	int (*get_value)(struct keel_ep *ep, const struct fi_fid_var *var);
+
+	bool uses_spares; /* so `lose_device` is for their loss too, and it may outlive its own */
+	const struct keel_ep_class
+		*shared_rx; /* of the contexts that it can be bound to, or NULL */
 };
 
 struct keel_direction {

@@ -222,8 +222,7 @@ static uint64_t choose_caps(uint64_t offered, uint64_t asked)
 {
 	uint64_t caps = asked;
 
-	/* MPICH takes the entry without hints as its configuration, and would pay for these.
-	 */
+	/* MPICH configures itself by the entry without hints, and would pay for these. */
 	if (!asked)
 		return offered & ~(FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT);
 	if (!(caps & TRANSFER_CAPS))
@@ -258,8 +257,7 @@ static bool apply_caps_and_modes(struct fi_info *offer, const struct wish *wish,
 	if (!(offer->caps & FI_RMA)) {
 		offer->mode &= ~FI_RX_CQ_DATA;
 	} else if (data_barred) {
-		/* Not refused: fabtests asks like this, only to resolve an address, and offers the
-		 * mode later. */
+		/* Not refused: fabtests asks so to resolve an address, and has the mode later. */
 		domain->cq_data_size = 0;
 		offer->mode &= ~FI_RX_CQ_DATA;
 	}

@@ -23,8 +23,7 @@ typedef size_t keel_atomic_count_fn(const struct keel_traits *traits,
 struct keel_kind {
 	enum fi_ep_type type;
 	bool on_raw_packets;
-	/* If not 0: the kind is offered only for one of these capabilities, and known by its
-	 * protocol. */
+	/* If not 0: it is offered only for one of these, and known by its protocol. */
 	uint64_t only_for_caps;
 	uint32_t protocol;
 	/* Queue sizes for a caller that names none. */

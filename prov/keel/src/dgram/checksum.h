@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The Internet checksum of RFC 1071. Sums are of words as they lie in memory, so need no swapping.
- */
+/* RFC 1071's Internet checksum. Words are summed as they lie in memory, so need no swapping. */
 #ifndef KEEL_DGRAM_CHECKSUM_H
 #define KEEL_DGRAM_CHECKSUM_H
 

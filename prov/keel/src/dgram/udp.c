@@ -40,8 +40,7 @@ static struct udp *udp_of(struct keel_dgram *dgram)
 	return keel_container_of(dgram, struct udp, dgram);
 }
 
-/* The port whose own interface has the address. A VLAN's frames would need a tag, so that is none.
- */
+/* The port whose own interface has the address. Not a VLAN's, whose frames would need a tag. */
 static bool find_interface(struct ibv_context *context, const union keel_addr *addr, uint8_t *port,
 			   struct keel_netdev *netdev)
 {

@@ -46,8 +46,7 @@ struct keel_connection {
 
 extern struct fi_ops_cm keel_connection_cm_ops;
 
-/* For a new endpoint, outside the gate; the second takes over `info->handle`, or binds an address.
- */
+/* For a new endpoint, outside the gate. The second takes `info->handle`, or binds an address. */
 void keel_connection_init(struct keel_connection *connection, struct keel_ep *ep,
 			  struct keel_qp *qp, const struct keel_connection_ops *ops);
 int keel_connection_find(struct keel_connection *connection, const struct fi_info *info);

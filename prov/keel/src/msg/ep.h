@@ -16,8 +16,7 @@
 
 #define KEEL_MSG_REMOTE_LEVELS (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)
 
-/* Beyond the depth: a remote vector's further work requests, and the read that closing waits for.
- */
+/* Beyond the depth: a remote vector's further work requests, and the read that closing awaits. */
 #define KEEL_MSG_SPARE_SLOTS KEEL_IOV_LIMIT
 
 struct keel_msg;
@@ -45,8 +44,7 @@ struct keel_msg_tx {
 	uint32_t limit; /* `depth` while connected, else 0 */
 	uint32_t mask;
 	uint32_t signal_at, signal_interval;
-	/* Up to here an inline inject is quiet: it has room, is not signalled, and nobody awaits
-	 * it. */
+	/* Up to here an inline inject is quiet: it has room, no signal and nobody waiting. */
 	uint32_t quiet_until;
 	uint32_t notable_until; /* from here on, work that succeeds leaves nothing to be done */
 	size_t quiet_size;	/* the longest quiet inject */

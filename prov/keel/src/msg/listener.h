@@ -23,8 +23,7 @@ int keel_listener_take_request(struct keel_domain *domain, struct fid *handle,
 int keel_listener_give_up_address(struct keel_fabric *fabric, struct fid *handle,
 				  union keel_addr *addr);
 
-/* For the data of fi_connect(), fi_accept() and fi_reject(), and the option that gives its limit.
- */
+/* For the data of fi_connect(), fi_accept() and fi_reject(), and the option for its limit. */
 int keel_listener_check_data(enum keel_service service, const void *data, size_t len);
 int keel_listener_get_option(enum keel_service service, int level, int name, void *value,
 			     size_t *len);

@@ -301,8 +301,7 @@ static void accept_piece(struct keel_msg *msg, const struct request *piece, bool
 			     reported ? piece->flags : KEEL_MSG_UNREPORTED);
 }
 
-/* A work request has one remote segment, so a remote vector takes several. The last has the CQ
- * data. */
+/* Each remote segment takes a work request of its own. The last has the CQ data. */
 static void accept_pieces(struct keel_msg *msg, const struct request *request, bool reported)
 {
 	struct request rest = *request;

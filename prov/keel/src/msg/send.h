@@ -12,9 +12,7 @@ void keel_msg_tx_destroy(struct keel_msg *msg);
 /* Ends what a retired QP has left unfinished. */
 void keel_msg_tx_cancel(struct keel_msg *msg);
 
-/* If the application cannot know that its sends have arrived, makes sure that the queue will empty,
- * and says so.
- */
+/* True if the application cannot know that its sends have arrived. The queue will then empty. */
 bool keel_msg_tx_flush(struct keel_msg *msg);
 
 /* From now on no work is accepted. */

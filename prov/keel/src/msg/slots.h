@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Filling a MSG endpoint's send ring, for the files that make its work requests. Inside the gate.
- */
+/* Filling a MSG endpoint's send ring, inside the gate, for the files that make work requests. */
 #ifndef KEEL_MSG_SLOTS_H
 #define KEEL_MSG_SLOTS_H
 

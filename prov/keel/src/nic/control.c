@@ -164,8 +164,7 @@ void keel_control_shutdown(void)
 	if (pthread_mutex_trylock(&control.lifecycle))
 		return;
 	if (control.running) {
-		/* If exit() interrupted one of keel's calls, the thread may wait for it for ever.
-		 */
+		/* If exit() interrupted a call of keel's, the thread may wait for ever. */
 		clock_gettime(CLOCK_REALTIME, &deadline);
 		deadline.tv_sec += EXIT_WAIT_SECONDS;
 		eventfd_write(control.stop_fd, 1);

@@ -21,8 +21,7 @@ static struct {
 	unsigned int run; /* counts the starts, so that a child can tell its parent's observers */
 	size_t users;
 	int timer_fd, prompt_fd;
-	/* On the roster's epoll set, because the control thread cannot add a watch for a new
-	 * device. */
+	/* On the roster's epoll set: the control thread cannot add a new device's watch. */
 	struct keel_watch watch;
 	struct nl_sock *netlink;
 	atomic_uint prompt; /* enum fi_keel_source, or 0 */

@@ -17,8 +17,7 @@
 struct keel_observer {
 	const char *device; /* NULL for all, present and future */
 	void (*changed)(struct keel_observer *observer, const struct keel_change *change);
-	/* A GID has left its place or come to one. It is told at once, in the middle of a burst
-	 * too. */
+	/* A GID has left its place or come to one. It is told at once, even within a burst. */
 	void (*gids_moved)(struct keel_observer *observer);
 	struct keel_list node;
 	unsigned int run; /* of the monitor; 0 while it is not observing */
@@ -29,8 +28,7 @@ int keel_monitor_observe(struct keel_observer *observer);
 /* No callback is running when it returns. Does nothing if it is not observing. */
 void keel_monitor_forget(struct keel_observer *observer);
 
-/* Calls `read` with the list of every struct keel_device, up to date, and tells nobody meanwhile.
- */
+/* Calls `read` with the up-to-date list of struct keel_device, and tells nobody meanwhile. */
 int keel_monitor_inspect(int (*read)(struct keel_list *devices, void *argument), void *argument);
 
 /* Has the control thread look soon. Any thread may call it, anywhere, on an observer's behalf. */

@@ -60,8 +60,10 @@ int keel_qp_create(struct keel_qp *qp, const struct keel_qp_attr *attr,
 void keel_qp_halt(struct keel_qp *qp);
 int keel_qp_restart(struct keel_qp *qp, const struct keel_qp_attr *attr);
 
-/* For a reliable one. `retired` follows, from the control thread, in bounded time. Repeating the
- * call does nothing. */
+/*
+ * For a reliable one. `retired` follows, from the control thread, in bounded time. Repeating the
+ * call does nothing.
+ */
 void keel_qp_retire(struct keel_qp *qp);
 
 /*

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Receives that name their source, for whoever looks after the peers. These look at all receives.
- */
+/* Receives that name their source, for whoever looks after the peers. These visit all receives. */
 #ifndef KEEL_PROTO_DIRECTED_H
 #define KEEL_PROTO_DIRECTED_H
 

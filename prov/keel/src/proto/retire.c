@@ -34,8 +34,7 @@ void keel_link_attend(struct keel_link *link, uint8_t header_flags)
 		keel_link_wake(link);
 }
 
-/* The peer's count may need a bounce buffer of its own, or of ours, so held work cannot have all.
- */
+/* The peer's count may need a bounce buffer, its own or ours, so held work cannot have all. */
 static void hold(struct keel_link *link, struct keel_tx *tx)
 {
 	keel_list_append(&link->held, &tx->node);

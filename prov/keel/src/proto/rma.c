@@ -39,8 +39,7 @@ static void finish(struct keel_bulk *bulk)
 	keel_pool_put(&link->engine->rmas, rma);
 }
 
-/* CQ data, and a count at the target, travel behind the write, which makes them happen exactly
- * once. */
+/* CQ data, and a count at the target, travel behind the write, and so happen exactly once. */
 static int start_write(struct keel_rma *rma, uint64_t data)
 {
 	struct keel_link *link = rma->bulk.link;

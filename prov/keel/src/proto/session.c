@@ -57,8 +57,7 @@ struct keel_terms keel_session_terms(const struct keel_link *link)
 
 	return (struct keel_terms){
 		.received = (uint32_t)link->received,
-		/* A count may leave while the buffer of its last message is not yet posted again.
-		 */
+		/* A count may leave before its last message's buffer is posted again. */
 		.window = ring_size ? ring_size - 1 : 0,
 		.buffer_size = link->engine->buffer_size,
 		.counts_rma = link->engine->ep->caps & FI_RMA_EVENT,
@@ -172,8 +171,7 @@ int keel_session_attach(struct keel_link *link, const struct keel_rail *rail)
 
 	if (ret)
 		return ret;
-	/* Windows that were opened before the first connection are on the endpoint's own adapter.
-	 */
+	/* Windows from before the first connection are on the endpoint's own adapter. */
 	if (lane != link->lane)
 		keel_detach_windows(link);
 	change_lane(link, lane);

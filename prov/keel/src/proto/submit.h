@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The steps before and after an operation is queued on a link, in any of the application's calls.
- */
+/* The steps before and after any of the application's calls queues an operation on a link. */
 #ifndef KEEL_PROTO_SUBMIT_H
 #define KEEL_PROTO_SUBMIT_H
 

@@ -73,8 +73,7 @@ static void plan_next_step(struct keel_peer *peer)
 	}
 }
 
-/* With no cause, or after the peer's knock on the first path, the connection ends to return there.
- */
+/* With no cause, or after the peer's knock on the first path, it ends in order to return there. */
 static void note_loss(struct keel_peer *peer, int cause)
 {
 	bool returns = !keel_path_is_first(peer, &peer->path) &&
@@ -204,8 +203,7 @@ static void handle_established(void *owner, struct keel_conn *conn)
 		take_hello(peer, &hello);
 	} else if (peer->state == KEEL_PEER_UP ||
 		   (peer->link.qp.nic->traits.iwarp && !peer->heard)) {
-		/* On iWARP the other side's QP would take our messages in before it has our hello.
-		 */
+		/* On iWARP the peer's QP would take our messages in before our hello. */
 		return;
 	}
 	go_up(peer);
@@ -369,8 +367,7 @@ static void handle_heard(struct keel_link *link)
 	peer->heard = true;
 	if (!peer->conn->connected)
 		keel_conn_note_data(peer->conn);
-	/* The peer has our answer. Waiting for the event would leave it unanswered, and not held
-	 * back. */
+	/* The peer has our answer. Until the event it would go unanswered, and not held back. */
 	go_up(peer);
 }
 

@@ -31,8 +31,7 @@ void keel_fate_give_up(struct keel_peer *peer, int cause)
 	}
 	if (lost_receives || !can_keep_session(peer, cause)) {
 		keel_session_end(link, cause, false);
-		/* Under a new name, so that a peer that comes back cannot take the old one up
-		 * again. */
+		/* A new name, so that a peer that comes back cannot resume the old session. */
 		peer->session = keel_fate_draw_session(peer->rdm);
 		peer->its_session = 0;
 		peer->knows_doors = false;

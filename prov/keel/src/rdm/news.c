@@ -77,8 +77,7 @@ static void post_entry(const struct keel_peer *peer, uint32_t event, int cause)
 	keel_eq_notify(peer->rdm->ep.eq, event, &entry.head);
 }
 
-/* False if that is no news: as after this side's goodbye, or at the second end of a link to itself.
- */
+/* False if that is no news: after this side's goodbye, say, or at a link's mirror end. */
 static bool note_trouble(struct keel_peer *peer, uint32_t event, int cause)
 {
 	struct keel_news *news = &peer->news;

@@ -25,8 +25,7 @@ struct keel_outage {
 	/* About the return to the first path. */
 	uint64_t recalled_at; /* when the peer last knocked there */
 	uint64_t returned_at, return_delay;
-	uint64_t return_due; /* from then on it knocks there, however often the spare connection
-				breaks */
+	uint64_t return_due; /* from then on it knocks, however often the spare path breaks */
 };
 
 void keel_outage_forget(struct keel_outage *outage);

@@ -12,8 +12,7 @@
 #define KEEL_INLINE static inline __attribute__((always_inline))
 /* For the rare case of a hot function, so that the common one saves no registers for it. */
 #define KEEL_NOINLINE __attribute__((noinline))
-/* The same for a fast path's tail call, whose arguments must stay in the registers that they are
- * in. */
+/* The same for a fast path's tail call, whose arguments must stay in their registers. */
 #if __has_attribute(noipa)
 #define KEEL_FALLBACK __attribute__((noipa))
 #else
