@@ -24,62 +24,13 @@ enum {
 	REJECTED_BY_CONSUMER = 28,
 };
 
-/* For AF_IB the kernel reads the first two bytes: it needs a 0, then no IP version. */
-static const uint8_t frame_magic[] = { 0x00, 0xee, 'k' };
-
-struct frame {
-	uint8_t magic[sizeof(frame_magic)];
-	uint8_t service;
-	uint8_t version;
-	struct keel_conn_data data;
-};
-
-#define FRAME_HEADER_SIZE offsetof(struct frame, data.bytes)
-
-static uint8_t write_frame(struct frame *frame, enum keel_service service, const void *data,
-			   size_t len)
-{
-	memcpy(frame->magic, frame_magic, sizeof(frame_magic));
-	frame->service = service;
-	frame->version = KEEL_PROTOCOL_VERSION;
-	frame->data.len = len;
-	if (len)
-		memcpy(frame->data.bytes, data, len);
-	return FRAME_HEADER_SIZE + len;
-}
-
-static bool has_frame(const struct rdma_conn_param *param)
-{
-	return param->private_data_len >= FRAME_HEADER_SIZE &&
-	       !memcmp(param->private_data, frame_magic, sizeof(frame_magic));
-}
-
-/* Fills in `conn->data`, or returns the cause for which the peer cannot be talked to. */
 static int read_frame(struct keel_conn *conn, const struct rdma_conn_param *param)
 {
-	size_t size = keel_min(param->private_data_len, sizeof(struct frame));
-	struct frame frame = { 0 };
-
-	conn->data.len = 0;
-	if (!has_frame(param))
-		return KEEL_CAUSE_FOREIGN;
-	memcpy(&frame, param->private_data, size);
-	/* First, because another version may have other services. */
-	if (frame.version != KEEL_PROTOCOL_VERSION) {
-		keel_warn(EP_CTRL,
-			  "%s speaks version %u of keel's protocol, and this host version %u; "
-			  "install the same keel on both",
-			  keel_addr_text(&conn->peer).text, frame.version, KEEL_PROTOCOL_VERSION);
-		return KEEL_CAUSE_VERSION;
-	}
-	if (frame.service != conn->service || frame.data.len > size - FRAME_HEADER_SIZE)
-		return KEEL_CAUSE_FOREIGN;
-	conn->data = frame.data;
-	return KEEL_CAUSE_NONE;
+	return keel_conn_frame_read(&conn->data, param, conn->service, &conn->peer);
 }
 
-static struct rdma_conn_param make_param(const struct keel_conn *conn, const struct frame *frame,
-					 uint8_t frame_size)
+static struct rdma_conn_param make_param(const struct keel_conn *conn,
+					 const struct keel_conn_frame *frame, uint8_t frame_size)
 {
 	const struct ibv_device_attr *attr = &conn->qp->nic->traits.attr;
 
@@ -94,32 +45,6 @@ static struct rdma_conn_param make_param(const struct keel_conn *conn, const str
 		.srq = conn->qp->verbs->srq != NULL,
 		.qp_num = conn->qp->verbs->qp_num,
 	};
-}
-
-/* `accepted` has the read limits that this side is about to answer with, if it is the one to. */
-static int make_qp_ready(struct keel_conn *conn, const struct rdma_conn_param *accepted)
-{
-	static const enum ibv_qp_state states[] = { IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS };
-	/* Older kernels set bits of their own above these, which they then refuse. */
-	const int public_mask = (IBV_QP_DEST_QPN << 1) - 1;
-
-	conn->qp->live = true;
-	for (size_t i = 0; i < KEEL_ARRAY_SIZE(states); i++) {
-		struct ibv_qp_attr attr = { .qp_state = states[i] };
-		int mask, ret;
-
-		if (rdma_init_qp_attr(conn->id, &attr, &mask))
-			return keel_errno();
-		keel_tuning_apply_to_qp(conn->qp->nic, &attr);
-		if (accepted) {
-			attr.max_dest_rd_atomic = accepted->responder_resources;
-			attr.max_rd_atomic = accepted->initiator_depth;
-		}
-		ret = ibv_modify_qp(conn->qp->verbs, &attr, mask & public_mask);
-		if (ret)
-			return -abs(ret);
-	}
-	return 0;
 }
 
 /*
@@ -141,12 +66,13 @@ static int send_request(struct keel_conn *conn)
 {
 	struct keel_nic *nic = conn->qp->nic;
 	struct rdma_conn_param param;
-	struct frame frame;
+	struct keel_conn_frame frame;
 
 	if (!keel_conn_is_on(conn, nic) || must_keep_quiet(conn))
 		return KEEL_CAUSE_NO_ROUTE;
-	param = make_param(conn, &frame,
-			   write_frame(&frame, conn->service, conn->data.bytes, conn->data.len));
+	param = make_param(
+		conn, &frame,
+		keel_conn_frame_write(&frame, conn->service, conn->data.bytes, conn->data.len));
 	conn->requested = true;
 	/* On iWARP the kernel starts the QP by itself. */
 	conn->qp->live = nic->traits.iwarp;
@@ -157,7 +83,7 @@ static int take_response(struct keel_conn *conn, const struct rdma_conn_param *p
 {
 	int cause = read_frame(conn, param);
 
-	if (!cause && (make_qp_ready(conn, NULL) || rdma_establish(conn->id)))
+	if (!cause && (keel_qp_connect(conn->qp, conn->id, NULL) || rdma_establish(conn->id)))
 		cause = KEEL_CAUSE_DEVICE;
 	return cause;
 }
@@ -168,7 +94,7 @@ static int explain_rejection(struct keel_conn *conn, const struct rdma_cm_event 
 
 	if (!cause)
 		return KEEL_CAUSE_REJECTED;
-	if (has_frame(&event->param.conn))
+	if (keel_conn_frame_is_in(&event->param.conn))
 		return cause;
 	/* The kernel rejects in the application's name when it closes an unanswered request. */
 	return event->status == REJECTED_BY_CONSUMER && conn->service != KEEL_SERVICE_DGRAM
@@ -508,7 +434,7 @@ int keel_conn_connect(struct keel_conn *conn, struct keel_qp *qp, const union ke
 int keel_conn_accept(struct keel_conn *request, struct keel_qp *qp, const void *data, size_t len)
 {
 	struct rdma_conn_param param;
-	struct frame frame;
+	struct keel_conn_frame frame;
 	int ret;
 
 	if (request->ended)
@@ -517,8 +443,11 @@ int keel_conn_accept(struct keel_conn *request, struct keel_qp *qp, const void *
 	if (must_keep_quiet(request))
 		return -FI_EHOSTUNREACH;
 	request->accepted = true;
-	param = make_param(request, &frame, write_frame(&frame, request->service, data, len));
-	ret = request->service == KEEL_SERVICE_DGRAM ? 0 : make_qp_ready(request, &param);
+	param = make_param(request, &frame,
+			   keel_conn_frame_write(&frame, request->service, data, len));
+	ret = request->service == KEEL_SERVICE_DGRAM
+		      ? 0
+		      : keel_qp_connect(request->qp, request->id, &param);
 	if (!ret && rdma_accept(request->id, &param))
 		ret = keel_errno();
 	return ret;
@@ -526,10 +455,11 @@ int keel_conn_accept(struct keel_conn *request, struct keel_qp *qp, const void *
 
 void keel_conn_reject(struct keel_conn *request, const void *data, size_t len)
 {
-	struct frame frame;
+	struct keel_conn_frame frame;
 
 	if (request->id)
-		rdma_reject(request->id, &frame, write_frame(&frame, request->service, data, len));
+		rdma_reject(request->id, &frame,
+			    keel_conn_frame_write(&frame, request->service, data, len));
 	keel_conn_close(request);
 }
 

@@ -4,32 +4,13 @@
  * listener, a request that awaits its answer, or a connection. Callers are inside its reactor's
  * gate, and so are the callbacks, which may close it. One that is only bound, or listens, outlives
  * its address: it gives up its id, and binds again when the address is back.
- *
- * Private data travels in a frame that names the service and the protocol version, and holds the
- * exact length, because InfiniBand pads. Requests that do not fit are refused here.
  */
 #ifndef KEEL_NIC_CONN_H
 #define KEEL_NIC_CONN_H
 
+#include "nic/conn_frame.h"
 #include "nic/qp.h"
 #include "util/addr.h"
-
-#define KEEL_PROTOCOL_VERSION 1
-/* rdma_connect() carries 56 bytes, and the frame takes 6. */
-#define KEEL_CONN_DATA_SIZE 50
-
-enum keel_service {
-	KEEL_SERVICE_MSG = 'M',
-	KEEL_SERVICE_FRAMED = 'F',
-	KEEL_SERVICE_RDM = 'R',
-	/* A question and its answer in the UDP port space, which connect nothing. */
-	KEEL_SERVICE_DGRAM = 'D',
-};
-
-struct keel_conn_data {
-	uint8_t len;
-	uint8_t bytes[KEEL_CONN_DATA_SIZE];
-};
 
 struct keel_conn;
 

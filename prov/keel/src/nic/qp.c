@@ -5,6 +5,7 @@
 
 #include "nic/cause.h"
 #include "nic/inline.h"
+#include "nic/tuning.h"
 #include "util/clock.h"
 #include "util/log.h"
 
@@ -106,6 +107,32 @@ static int start(struct ibv_qp *verbs, const struct keel_qp_attr *attr)
 	ret = enter_state(verbs, IBV_QPS_RTR, 0);
 	return ret ? ret
 		   : enter_state(verbs, IBV_QPS_RTS, attr->type == IBV_QPT_UD ? IBV_QP_SQ_PSN : 0);
+}
+
+int keel_qp_connect(struct keel_qp *qp, struct rdma_cm_id *id,
+		    const struct rdma_conn_param *accepted)
+{
+	static const enum ibv_qp_state states[] = { IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS };
+	/* Older kernels set bits of their own above these, which they then refuse. */
+	const int public_mask = (IBV_QP_DEST_QPN << 1) - 1;
+
+	qp->live = true;
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(states); i++) {
+		struct ibv_qp_attr attr = { .qp_state = states[i] };
+		int mask, ret;
+
+		if (rdma_init_qp_attr(id, &attr, &mask))
+			return keel_errno();
+		keel_tuning_apply_to_qp(qp->nic, &attr);
+		if (accepted) {
+			attr.max_dest_rd_atomic = accepted->responder_resources;
+			attr.max_rd_atomic = accepted->initiator_depth;
+		}
+		ret = ibv_modify_qp(qp->verbs, &attr, mask & public_mask);
+		if (ret)
+			return -abs(ret);
+	}
+	return 0;
 }
 
 void keel_qp_halt(struct keel_qp *qp)

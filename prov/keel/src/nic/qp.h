@@ -56,6 +56,13 @@ struct keel_qp {
 int keel_qp_create(struct keel_qp *qp, const struct keel_qp_attr *attr,
 		   const struct keel_qp_ops *ops);
 
+/*
+ * Makes a reliable one ready to send, on the path that rdma_cm has found for `id`. `accepted` has
+ * the read limits that this side is about to answer with, or is NULL on the side that asked.
+ */
+int keel_qp_connect(struct keel_qp *qp, struct rdma_cm_id *id,
+		    const struct rdma_conn_param *accepted);
+
 /* For a datagram QP: flushes its work; and then starts it again, empty, under the same number. */
 void keel_qp_halt(struct keel_qp *qp);
 int keel_qp_restart(struct keel_qp *qp, const struct keel_qp_attr *attr);

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "nic/conn_frame.h"
+
+#include <string.h>
+
+#include "nic/cause.h"
+#include "util/compiler.h"
+#include "util/log.h"
+
+/* For AF_IB the kernel reads the first two bytes: it needs a 0, then no IP version. */
+static const uint8_t frame_magic[] = { 0x00, 0xee, 'k' };
+
+#define FRAME_HEADER_SIZE offsetof(struct keel_conn_frame, data.bytes)
+
+uint8_t keel_conn_frame_write(struct keel_conn_frame *frame, enum keel_service service,
+			      const void *data, size_t len)
+{
+	memcpy(frame->magic, frame_magic, sizeof(frame_magic));
+	frame->service = service;
+	frame->version = KEEL_PROTOCOL_VERSION;
+	frame->data.len = len;
+	if (len)
+		memcpy(frame->data.bytes, data, len);
+	return FRAME_HEADER_SIZE + len;
+}
+
+bool keel_conn_frame_is_in(const struct rdma_conn_param *param)
+{
+	return param->private_data_len >= FRAME_HEADER_SIZE &&
+	       !memcmp(param->private_data, frame_magic, sizeof(frame_magic));
+}
+
+int keel_conn_frame_read(struct keel_conn_data *data, const struct rdma_conn_param *param,
+			 enum keel_service service, const union keel_addr *peer)
+{
+	size_t size = keel_min(param->private_data_len, sizeof(struct keel_conn_frame));
+	struct keel_conn_frame frame = { 0 };
+
+	data->len = 0;
+	if (!keel_conn_frame_is_in(param))
+		return KEEL_CAUSE_FOREIGN;
+	memcpy(&frame, param->private_data, size);
+	/* First, because another version may have other services. */
+	if (frame.version != KEEL_PROTOCOL_VERSION) {
+		keel_warn(EP_CTRL,
+			  "%s speaks version %u of keel's protocol, and this host version %u; "
+			  "install the same keel on both",
+			  keel_addr_text(peer).text, frame.version, KEEL_PROTOCOL_VERSION);
+		return KEEL_CAUSE_VERSION;
+	}
+	if (frame.service != service || frame.data.len > size - FRAME_HEADER_SIZE)
+		return KEEL_CAUSE_FOREIGN;
+	*data = frame.data;
+	return KEEL_CAUSE_NONE;
+}

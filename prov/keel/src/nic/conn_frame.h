@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The frame around rdma_cm's private data. It names the service and the protocol version, and holds
+ * the exact length, because InfiniBand pads. Reading takes any bytes as input.
+ */
+#ifndef KEEL_NIC_CONN_FRAME_H
+#define KEEL_NIC_CONN_FRAME_H
+
+#include <rdma/rdma_cma.h>
+
+#include "util/addr.h"
+
+#define KEEL_PROTOCOL_VERSION 1
+/* rdma_connect() carries 56 bytes, and the frame takes 6. */
+#define KEEL_CONN_DATA_SIZE 50
+
+enum keel_service {
+	KEEL_SERVICE_MSG = 'M',
+	KEEL_SERVICE_FRAMED = 'F',
+	KEEL_SERVICE_RDM = 'R',
+	/* A question and its answer in the UDP port space, which connect nothing. */
+	KEEL_SERVICE_DGRAM = 'D',
+};
+
+struct keel_conn_data {
+	uint8_t len;
+	uint8_t bytes[KEEL_CONN_DATA_SIZE];
+};
+
+struct keel_conn_frame {
+	uint8_t magic[3];
+	uint8_t service;
+	uint8_t version;
+	struct keel_conn_data data;
+};
+
+/* Returns the frame's size. `len` is at most KEEL_CONN_DATA_SIZE. */
+uint8_t keel_conn_frame_write(struct keel_conn_frame *frame, enum keel_service service,
+			      const void *data, size_t len);
+
+/* Whether the private data is a frame, of any version and service. */
+bool keel_conn_frame_is_in(const struct rdma_conn_param *param);
+
+/* Fills in `data`, or empties it and returns the cause for which `peer` cannot be talked to. */
+int keel_conn_frame_read(struct keel_conn_data *data, const struct rdma_conn_param *param,
+			 enum keel_service service, const union keel_addr *peer);
+
+#endif
