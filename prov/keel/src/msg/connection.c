@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "core/unsupported.h"
+#include "msg/cm_data.h"
 #include "msg/listener.h"
+#include "msg/request.h"
 #include "nic/cause.h"
 #include "util/log.h"
 
@@ -65,7 +67,7 @@ static void handle_established(void *owner, struct keel_conn *conn)
 {
 	struct keel_connection *connection = owner;
 	struct keel_ep *ep = connection->ep;
-	size_t terms_size = keel_listener_terms_size(conn->service);
+	size_t terms_size = keel_cm_data_terms_size(conn->service);
 	size_t len = conn->data.len - terms_size;
 	int cause = conn->data.len < terms_size
 			    ? KEEL_CAUSE_PROTOCOL
@@ -120,8 +122,8 @@ int keel_connection_find(struct keel_connection *connection, const struct fi_inf
 	if (!info->handle)
 		return bind_address(connection, info->src_addr, info->src_addrlen);
 
-	ret = keel_listener_take_request(domain, info->handle, connection->ops->service,
-					 &connection->conn, &connection->local);
+	ret = keel_request_take(domain, info->handle, connection->ops->service, &connection->conn,
+				&connection->local);
 	if (ret == -FI_ENOENT) {
 		ret = keel_listener_give_up_address(domain->fabric, info->handle, &addr);
 		return ret ? ret : bind_address(connection, &addr, sizeof(addr));
@@ -142,7 +144,7 @@ int keel_connection_check(const struct keel_connection *connection)
 
 int keel_connection_get_option(struct fid *fid, int level, int name, void *value, size_t *len)
 {
-	return keel_listener_get_option(connection_of(fid)->ops->service, level, name, value, len);
+	return keel_cm_data_get_option(connection_of(fid)->ops->service, level, name, value, len);
 }
 
 static int set_name(struct fid *fid, void *addr, size_t len)
@@ -167,7 +169,7 @@ static int prepare(struct keel_connection *connection, enum keel_connection_stat
 		   const void *data, size_t len, struct keel_conn_data *whole)
 {
 	const struct keel_connection_ops *ops = connection->ops;
-	int ret = keel_listener_check_data(ops->service, data, len);
+	int ret = keel_cm_data_check(ops->service, data, len);
 
 	if (ret)
 		return ret;
@@ -176,7 +178,7 @@ static int prepare(struct keel_connection *connection, enum keel_connection_stat
 	ret = keel_ep_enable(connection->ep);
 	if (ret)
 		return ret;
-	whole->len = len + keel_listener_terms_size(ops->service);
+	whole->len = len + keel_cm_data_terms_size(ops->service);
 	if (len)
 		memcpy(whole->bytes, data, len);
 	if (ops->write_terms)

@@ -5,6 +5,7 @@
 
 #include "core/calls.h"
 #include "core/unsupported.h"
+#include "msg/cm_data.h"
 #include "msg/connection.h"
 #include "msg/listener.h"
 #include "nic/cause.h"

@@ -6,6 +6,8 @@
 #include <string.h>
 
 #include "core/unsupported.h"
+#include "msg/cm_data.h"
+#include "msg/request.h"
 #include "util/log.h"
 
 enum {
@@ -34,86 +36,9 @@ static struct keel_gate *gate_of(struct keel_fabric *fabric)
 	return &fabric->reactor.gate;
 }
 
-static size_t data_room(enum keel_service service)
-{
-	return KEEL_CONN_DATA_SIZE - keel_listener_terms_size(service);
-}
-
-int keel_listener_check_data(enum keel_service service, const void *data, size_t len)
-{
-	if (len <= data_room(service) && (data || !len))
-		return 0;
-	keel_warn(EP_CTRL, "%zu bytes of connection data at %p cannot be sent; the most is %zu",
-		  len, data, data_room(service));
-	return -FI_EINVAL;
-}
-
-int keel_listener_get_option(enum keel_service service, int level, int name, void *value,
-			     size_t *len)
-{
-	if (level != FI_OPT_ENDPOINT || name != FI_OPT_CM_DATA_SIZE)
-		return -FI_ENOPROTOOPT;
-	return keel_return_size(data_room(service), value, len);
-}
-
 static int get_option(struct fid *fid, int level, int name, void *value, size_t *len)
 {
-	return keel_listener_get_option(listener_of(fid)->service, level, name, value, len);
-}
-
-/* A handle is looked up, never followed: an info keeps it after the request has been answered. */
-static struct keel_request *find_request(struct keel_fabric *fabric, const struct fid *handle)
-{
-	struct keel_request *request;
-
-	keel_list_for_each(request, &fabric->requests, node) {
-		if (&request->fid == handle)
-			return request;
-	}
-	return NULL;
-}
-
-static void spend_request(struct keel_fabric *fabric, struct keel_request *request)
-{
-	keel_list_remove(&request->node);
-	keel_list_append(&fabric->spent_requests, &request->node);
-}
-
-static int reject_request(struct keel_fabric *fabric, struct fid *handle, const void *data,
-			  size_t len)
-{
-	struct keel_request *request = find_request(fabric, handle);
-
-	if (!request)
-		return -FI_EINVAL;
-	keel_conn_reject(request->conn, data, len);
-	spend_request(fabric, request);
-	return 0;
-}
-
-/* A request ends with fi_endpoint() or fi_reject(). */
-static int no_close(struct fid *fid)
-{
-	return -FI_ENOSYS;
-}
-
-static struct fi_ops request_ops = KEEL_FID_OPS(no_close, keel_no_bind, keel_no_control);
-
-/* NULL without memory. */
-static struct keel_request *open_request(struct keel_fabric *fabric, struct keel_conn *conn)
-{
-	struct keel_request *request =
-		keel_list_empty(&fabric->spent_requests)
-			? malloc(sizeof(*request))
-			: keel_container_of(keel_list_pop(&fabric->spent_requests),
-					    struct keel_request, node);
-
-	if (request) {
-		request->fid = (struct fid){ FI_CLASS_CONNREQ, NULL, &request_ops };
-		request->conn = conn;
-		keel_list_append(&fabric->requests, &request->node);
-	}
-	return request;
+	return keel_cm_data_get_option(listener_of(fid)->service, level, name, value, len);
 }
 
 static struct fi_info *describe_request(const struct listener *listener, struct keel_conn *conn)
@@ -139,9 +64,9 @@ static struct fi_info *describe_request(const struct listener *listener, struct 
 static void handle_request(void *owner, struct keel_conn *conn)
 {
 	struct listener *listener = owner;
-	size_t terms_size = keel_listener_terms_size(listener->service);
+	size_t terms_size = keel_cm_data_terms_size(listener->service);
 	struct keel_request *request =
-		conn->data.len < terms_size ? NULL : open_request(listener->fabric, conn);
+		conn->data.len < terms_size ? NULL : keel_request_open(listener->fabric, conn);
 	struct fi_info *info;
 
 	if (!request) {
@@ -153,56 +78,9 @@ static void handle_request(void *owner, struct keel_conn *conn)
 		info->handle = &request->fid;
 	if (!info || keel_eq_post(listener->eq, FI_CONNREQ, &listener->fid.fid, info,
 				  conn->data.bytes, conn->data.len - terms_size)) {
-		reject_request(listener->fabric, &request->fid, NULL, 0);
+		keel_request_reject(listener->fabric, &request->fid, NULL, 0);
 		fi_freeinfo(info);
 	}
-}
-
-static int move_request(struct keel_domain *domain, struct keel_request *request,
-			enum keel_service service, struct keel_conn **conn, union keel_addr *local)
-{
-	int ret;
-
-	if (request->conn->service != service) {
-		keel_warn(EP_CTRL,
-			  "the request is for another protocol; open the endpoint with the "
-			  "info of its FI_CONNREQ");
-		return -FI_EINVAL;
-	}
-
-	if (!keel_conn_is_on(request->conn, &domain->nic)) {
-		keel_warn(EP_CTRL,
-			  "the request did not come through %s; open the domain that its "
-			  "info names",
-			  domain->nic.traits.name);
-		return -FI_EDOMAIN;
-	}
-	keel_domain_borrow(domain);
-	ret = keel_conn_move(request->conn, &domain->reactor);
-	keel_domain_return(domain);
-	if (ret)
-		return ret;
-	*conn = request->conn;
-	*local = request->conn->local;
-	spend_request(domain->fabric, request);
-	return 0;
-}
-
-int keel_listener_take_request(struct keel_domain *domain, struct fid *handle,
-			       enum keel_service service, struct keel_conn **conn,
-			       union keel_addr *local)
-{
-	struct keel_fabric *fabric = domain->fabric;
-	struct keel_request *request;
-	int ret = keel_fabric_open_reactor(fabric);
-
-	if (ret)
-		return ret;
-	keel_gate_borrow(gate_of(fabric));
-	request = find_request(fabric, handle);
-	ret = request ? move_request(domain, request, service, conn, local) : -FI_ENOENT;
-	keel_gate_return(gate_of(fabric));
-	return ret;
 }
 
 static int bind_address(struct listener *listener, const void *bytes, size_t len)
@@ -269,12 +147,12 @@ static int start_listening(struct fid_pep *fid)
 static int reject(struct fid_pep *fid, struct fid *handle, const void *data, size_t len)
 {
 	struct keel_fabric *fabric = listener_of(&fid->fid)->fabric;
-	int ret = keel_listener_check_data(listener_of(&fid->fid)->service, data, len);
+	int ret = keel_cm_data_check(listener_of(&fid->fid)->service, data, len);
 
 	if (ret)
 		return ret;
 	keel_gate_borrow(gate_of(fabric));
-	ret = reject_request(fabric, handle, data, len);
+	ret = keel_request_reject(fabric, handle, data, len);
 	keel_gate_return(gate_of(fabric));
 	return ret;
 }
@@ -300,7 +178,7 @@ static int control(struct fid *fid, int command, void *arg)
 
 static void reject_unread(struct fid *fid, struct fi_info *info)
 {
-	reject_request(listener_of(fid)->fabric, info->handle, NULL, 0);
+	keel_request_reject(listener_of(fid)->fabric, info->handle, NULL, 0);
 }
 
 static int close_listener(struct fid *fid)

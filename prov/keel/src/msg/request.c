@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "msg/request.h"
+
+#include <stdlib.h>
+
+#include "core/unsupported.h"
+#include "util/log.h"
+
+/* A handle is looked up, never followed: an info keeps it after the request has been answered. */
+static struct keel_request *find_request(struct keel_fabric *fabric, const struct fid *handle)
+{
+	struct keel_request *request;
+
+	keel_list_for_each(request, &fabric->requests, node) {
+		if (&request->fid == handle)
+			return request;
+	}
+	return NULL;
+}
+
+static void spend_request(struct keel_fabric *fabric, struct keel_request *request)
+{
+	keel_list_remove(&request->node);
+	keel_list_append(&fabric->spent_requests, &request->node);
+}
+
+int keel_request_reject(struct keel_fabric *fabric, struct fid *handle, const void *data,
+			size_t len)
+{
+	struct keel_request *request = find_request(fabric, handle);
+
+	if (!request)
+		return -FI_EINVAL;
+	keel_conn_reject(request->conn, data, len);
+	spend_request(fabric, request);
+	return 0;
+}
+
+/* A request ends with fi_endpoint() or fi_reject(). */
+static int no_close(struct fid *fid)
+{
+	return -FI_ENOSYS;
+}
+
+static struct fi_ops request_ops = KEEL_FID_OPS(no_close, keel_no_bind, keel_no_control);
+
+struct keel_request *keel_request_open(struct keel_fabric *fabric, struct keel_conn *conn)
+{
+	struct keel_request *request =
+		keel_list_empty(&fabric->spent_requests)
+			? malloc(sizeof(*request))
+			: keel_container_of(keel_list_pop(&fabric->spent_requests),
+					    struct keel_request, node);
+
+	if (request) {
+		request->fid = (struct fid){ FI_CLASS_CONNREQ, NULL, &request_ops };
+		request->conn = conn;
+		keel_list_append(&fabric->requests, &request->node);
+	}
+	return request;
+}
+
+static int move_request(struct keel_domain *domain, struct keel_request *request,
+			enum keel_service service, struct keel_conn **conn, union keel_addr *local)
+{
+	int ret;
+
+	if (request->conn->service != service) {
+		keel_warn(EP_CTRL,
+			  "the request is for another protocol; open the endpoint with the "
+			  "info of its FI_CONNREQ");
+		return -FI_EINVAL;
+	}
+
+	if (!keel_conn_is_on(request->conn, &domain->nic)) {
+		keel_warn(EP_CTRL,
+			  "the request did not come through %s; open the domain that its "
+			  "info names",
+			  domain->nic.traits.name);
+		return -FI_EDOMAIN;
+	}
+	keel_domain_borrow(domain);
+	ret = keel_conn_move(request->conn, &domain->reactor);
+	keel_domain_return(domain);
+	if (ret)
+		return ret;
+	*conn = request->conn;
+	*local = request->conn->local;
+	spend_request(domain->fabric, request);
+	return 0;
+}
+
+int keel_request_take(struct keel_domain *domain, struct fid *handle, enum keel_service service,
+		      struct keel_conn **conn, union keel_addr *local)
+{
+	struct keel_fabric *fabric = domain->fabric;
+	struct keel_request *request;
+	int ret = keel_fabric_open_reactor(fabric);
+
+	if (ret)
+		return ret;
+	keel_gate_borrow(&fabric->reactor.gate);
+	request = find_request(fabric, handle);
+	ret = request ? move_request(domain, request, service, conn, local) : -FI_ENOENT;
+	keel_gate_return(&fabric->reactor.gate);
+	return ret;
+}
