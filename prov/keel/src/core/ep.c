@@ -284,66 +284,6 @@ int keel_ep_control(struct fid *fid, int command, void *arg)
 	return ret;
 }
 
-int keel_ep_check_av(const struct keel_ep *ep, const union keel_addr *addr)
-{
-	if (!ep->av) {
-		keel_warn(EP_CTRL, "bind an address vector before enabling the endpoint");
-		return -FI_ENOAV;
-	}
-	return addr->sa.sa_family == ep->av->table.family ? 0 : -FI_EINVAL;
-}
-
-int keel_ep_choose_address(const struct keel_ep *ep, const void *bytes, size_t len,
-			   union keel_addr *addr)
-{
-	*addr = ep->domain->addr;
-	if (bytes && !keel_addr_import(addr, bytes, len))
-		return -FI_EINVAL;
-	if (keel_addr_is_wildcard(addr)) {
-		uint16_t port = keel_addr_name(addr).port;
-
-		*addr = ep->domain->addr;
-		keel_addr_set_port(addr, port);
-	}
-	return 0;
-}
-
-void keel_ep_explain_bind(const struct keel_ep *ep, const union keel_addr *addr, int error)
-{
-	keel_warn(EP_CTRL,
-		  "%s: cannot bind to %s: %s; use a source address from fi_getinfo, with a free "
-		  "port or 0",
-		  ep->domain->nic.traits.name, keel_addr_text(addr).text, fi_strerror(-error));
-}
-
-int keel_ep_bind_address(struct keel_ep *ep, enum keel_service service, const void *bytes,
-			 size_t len, struct keel_conn **conn)
-{
-	struct keel_domain *domain = ep->domain;
-	struct keel_conn *bound;
-	union keel_addr addr;
-	int ret = keel_ep_choose_address(ep, bytes, len, &addr);
-
-	if (ret)
-		return ret;
-	/* Giving an endpoint the name that it has must not find that name taken. */
-	if (*conn && keel_addr_same_host(&(*conn)->local, &addr) &&
-	    keel_addr_name(&(*conn)->local).port == keel_addr_name(&addr).port)
-		return 0;
-	ret = keel_conn_open(&bound, &domain->reactor, service, &addr);
-	if (!ret && !keel_conn_is_on(bound, &domain->nic)) {
-		keel_conn_close(bound);
-		ret = -FI_EADDRNOTAVAIL;
-	}
-	if (ret) {
-		keel_ep_explain_bind(ep, &addr, ret);
-		return ret;
-	}
-	keel_conn_close(*conn);
-	*conn = bound;
-	return 0;
-}
-
 int keel_choose_depth(uint32_t *depth, size_t asked, size_t usual, size_t largest)
 {
 	if (asked > largest) {

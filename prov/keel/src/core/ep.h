@@ -89,19 +89,6 @@ int keel_ep_control(struct fid *fid, int command, void *arg);
 /* Inside the gate. Enabling twice does nothing. */
 int keel_ep_enable(struct keel_ep *ep);
 
-/* For enabling a connectionless endpoint with this address. */
-int keel_ep_check_av(const struct keel_ep *ep, const union keel_addr *addr);
-
-/* The address that a caller means by these bytes: NULL or a wildcard host is the domain's own. */
-int keel_ep_choose_address(const struct keel_ep *ep, const void *bytes, size_t len,
-			   union keel_addr *addr);
-
-void keel_ep_explain_bind(const struct keel_ep *ep, const union keel_addr *addr, int error);
-
-/* Binds a local address on the domain's adapter; NULL or a wildcard host is the domain's own. */
-int keel_ep_bind_address(struct keel_ep *ep, enum keel_service service, const void *bytes,
-			 size_t len, struct keel_conn **conn);
-
 /* The depth of a hardware queue: what was `asked` for, or `usual` for 0. */
 int keel_choose_depth(uint32_t *depth, size_t asked, size_t usual, size_t largest);
 

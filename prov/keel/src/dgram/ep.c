@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "core/calls.h"
+#include "core/ep_address.h"
 #include "core/unsupported.h"
 #include "dgram/options.h"
 #include "dgram/peer.h"

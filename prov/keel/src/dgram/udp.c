@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "core/ep_address.h"
 #include "core/hints.h"
 #include "dgram/peer.h"
 #include "nic/cause.h"

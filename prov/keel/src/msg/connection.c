@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "core/ep_address.h"
 #include "core/unsupported.h"
 #include "msg/cm_data.h"
 #include "msg/listener.h"

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "core/ep_address.h"
 #include "core/unsupported.h"
 #include "nic/cause.h"
 #include "proto/atomic.h"
