@@ -64,8 +64,8 @@ ssize_t keel_recvmsg(struct fid_ep *fid, const struct fi_msg *msg, uint64_t flag
 	return ep->class->recv(ep, &general, flags);
 }
 
-ssize_t keel_send_buffer(struct fid_ep *fid, const void *buf, size_t len, void *desc, uint64_t data,
-			 fi_addr_t dest, void *context, uint64_t flags)
+static ssize_t send_buffer(struct fid_ep *fid, const void *buf, size_t len, void *desc,
+			   uint64_t data, fi_addr_t dest, void *context, uint64_t flags)
 {
 	const struct iovec iov = { (void *)buf, len };
 	const struct fi_msg_tagged msg = { &iov, &desc, 1, dest, 0, 0, context, data };
@@ -77,26 +77,25 @@ ssize_t keel_send_buffer(struct fid_ep *fid, const void *buf, size_t len, void *
 ssize_t keel_send_plain(struct fid_ep *fid, const void *buf, size_t len, void *desc, fi_addr_t dest,
 			void *context)
 {
-	return keel_send_buffer(fid, buf, len, desc, 0, dest, context, keel_ep_of(fid)->tx.flags);
+	return send_buffer(fid, buf, len, desc, 0, dest, context, keel_ep_of(fid)->tx.flags);
 }
 
 ssize_t keel_senddata(struct fid_ep *fid, const void *buf, size_t len, void *desc, uint64_t data,
 		      fi_addr_t dest, void *context)
 {
-	return keel_send_buffer(fid, buf, len, desc, data, dest, context,
-				keel_ep_of(fid)->tx.flags | FI_REMOTE_CQ_DATA);
+	return send_buffer(fid, buf, len, desc, data, dest, context,
+			   keel_ep_of(fid)->tx.flags | FI_REMOTE_CQ_DATA);
 }
 
 ssize_t keel_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t dest)
 {
-	return keel_send_buffer(fid, buf, len, NULL, 0, dest, NULL, FI_INJECT);
+	return send_buffer(fid, buf, len, NULL, 0, dest, NULL, FI_INJECT);
 }
 
 ssize_t keel_injectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
 			fi_addr_t dest)
 {
-	return keel_send_buffer(fid, buf, len, NULL, data, dest, NULL,
-				FI_INJECT | FI_REMOTE_CQ_DATA);
+	return send_buffer(fid, buf, len, NULL, data, dest, NULL, FI_INJECT | FI_REMOTE_CQ_DATA);
 }
 
 ssize_t keel_sendv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,

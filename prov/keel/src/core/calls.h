@@ -16,9 +16,6 @@ ssize_t keel_recv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr
 ssize_t keel_recvv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
 		   fi_addr_t source, void *context);
 ssize_t keel_recvmsg(struct fid_ep *fid, const struct fi_msg *msg, uint64_t flags);
-/* Any untagged send of one buffer; and the four calls that are no more than that. */
-ssize_t keel_send_buffer(struct fid_ep *fid, const void *buf, size_t len, void *desc, uint64_t data,
-			 fi_addr_t dest, void *context, uint64_t flags);
 ssize_t keel_send_plain(struct fid_ep *fid, const void *buf, size_t len, void *desc, fi_addr_t dest,
 			void *context);
 ssize_t keel_senddata(struct fid_ep *fid, const void *buf, size_t len, void *desc, uint64_t data,

@@ -283,7 +283,7 @@ int keel_cq_trywait(struct fid *fid)
 static const char *describe_error(struct fid_cq *fid, int cause, const void *data, char *buf,
 				  size_t len)
 {
-	return keel_strerror(cause, buf, len);
+	return keel_cause_strerror(cause, buf, len);
 }
 
 static int control_cq(struct fid *fid, int command, void *arg)

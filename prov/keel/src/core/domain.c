@@ -11,6 +11,7 @@
 #include "core/cq.h"
 #include "core/ep.h"
 #include "core/eq.h"
+#include "core/hints.h"
 #include "core/mr.h"
 #include "core/unsupported.h"
 #include "core/window.h"
@@ -23,9 +24,6 @@
 #define AUTO_PROGRESS_GLANCE (2 * KEEL_MILLISECOND)
 
 #define PAUSE (KEEL_MILLISECOND / 4)
-
-/* FI_PROGRESS_CONTROL_UNIFIED, which older headers lack. */
-#define LAST_PROGRESS_MODEL (FI_PROGRESS_MANUAL + 1)
 
 void keel_domain_pause(struct keel_domain *domain)
 {
@@ -341,7 +339,7 @@ close_reactor:
 static bool has_known_models(const struct fi_domain_attr *attr)
 {
 	if ((unsigned int)attr->threading <= FI_THREAD_ENDPOINT &&
-	    (unsigned int)attr->data_progress <= LAST_PROGRESS_MODEL)
+	    (unsigned int)attr->data_progress <= KEEL_PROGRESS_CONTROL_UNIFIED)
 		return true;
 	keel_warn(DOMAIN, "threading %d or progress %d is no model that libfabric has",
 		  attr->threading, attr->data_progress);

@@ -277,18 +277,10 @@ static ssize_t wait_for_event(struct fid_eq *fid, uint32_t *type, void *buf, siz
 	return ret;
 }
 
-const char *keel_strerror(int cause, char *buf, size_t len)
-{
-	if (!buf || !len)
-		return keel_cause_text(cause);
-	snprintf(buf, len, "%s", keel_cause_text(cause));
-	return buf;
-}
-
 static const char *describe_error(struct fid_eq *fid, int cause, const void *data, char *buf,
 				  size_t len)
 {
-	return keel_strerror(cause, buf, len);
+	return keel_cause_strerror(cause, buf, len);
 }
 
 static int set_value(struct keel_eq *eq, const struct fi_fid_var *var)

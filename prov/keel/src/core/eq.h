@@ -37,7 +37,4 @@ const struct keel_subscription *keel_eq_subscription(const struct keel_eq *eq);
 void keel_eq_forget(struct keel_eq *eq, struct fid *fid,
 		    void (*drop)(struct fid *fid, struct fi_info *info));
 
-/* The text for a prov_errno, as fi_eq_strerror() and fi_cq_strerror() return it. */
-const char *keel_strerror(int cause, char *buf, size_t len);
-
 #endif

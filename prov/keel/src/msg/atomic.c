@@ -60,7 +60,7 @@ static int transmit(struct keel_msg *msg, const struct keel_atomic_call *call, u
 
 	keel_msg_accept_slot(msg, send, flags & FI_FENCE ? IBV_SEND_FENCE : 0, call->context,
 			     flags);
-	keel_msg_ring(msg, flags);
+	keel_msg_submit(msg, flags);
 	return 0;
 }
 

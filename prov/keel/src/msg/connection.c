@@ -104,14 +104,6 @@ static int bind_address(struct keel_connection *connection, const void *addr, si
 	return ret;
 }
 
-void keel_connection_init(struct keel_connection *connection, struct keel_ep *ep,
-			  struct keel_qp *qp, const struct keel_connection_ops *ops)
-{
-	*connection = (struct keel_connection){ .ep = ep, .qp = qp, .ops = ops };
-	ep->connection = connection;
-	ep->fid.cm = &keel_connection_cm_ops;
-}
-
 int keel_connection_find(struct keel_connection *connection, const struct fi_info *info)
 {
 	struct keel_domain *domain = connection->ep->domain;
@@ -257,7 +249,7 @@ static int shut_down(struct fid_ep *fid, uint64_t flags)
 	return ret;
 }
 
-struct fi_ops_cm keel_connection_cm_ops = {
+static struct fi_ops_cm cm_ops = {
 	.size = sizeof(struct fi_ops_cm),
 	.setname = set_name,
 	.getname = get_name,
@@ -269,3 +261,11 @@ struct fi_ops_cm keel_connection_cm_ops = {
 	.shutdown = shut_down,
 	.join = keel_no_join,
 };
+
+void keel_connection_init(struct keel_connection *connection, struct keel_ep *ep,
+			  struct keel_qp *qp, const struct keel_connection_ops *ops)
+{
+	*connection = (struct keel_connection){ .ep = ep, .qp = qp, .ops = ops };
+	ep->connection = connection;
+	ep->fid.cm = &cm_ops;
+}

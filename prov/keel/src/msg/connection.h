@@ -44,8 +44,6 @@ struct keel_connection {
 	union keel_addr local, peer; /* `peer` has no family until it is known */
 };
 
-extern struct fi_ops_cm keel_connection_cm_ops;
-
 /* For a new endpoint, outside the gate. The second takes `info->handle`, or binds an address. */
 void keel_connection_init(struct keel_connection *connection, struct keel_ep *ep,
 			  struct keel_qp *qp, const struct keel_connection_ops *ops);

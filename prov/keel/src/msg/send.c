@@ -244,7 +244,7 @@ int keel_msg_make_room(struct keel_msg *msg, uint32_t slots)
 	return has_room_for(tx, slots) ? 0 : keel_msg_queue_error(msg, tx->limit);
 }
 
-void keel_msg_ring(struct keel_msg *msg, uint64_t flags)
+void keel_msg_submit(struct keel_msg *msg, uint64_t flags)
 {
 	if (flags & FI_MORE)
 		keel_task_schedule(&msg->tx.doorbell, &msg->ep.domain->poller);
@@ -258,7 +258,7 @@ void keel_msg_refuse_key(struct keel_msg *msg, void *context, uint64_t flags)
 
 	send->bad_key = true;
 	keel_msg_accept_slot(msg, send, IBV_SEND_SIGNALED, context, flags);
-	keel_msg_ring(msg, flags);
+	keel_msg_submit(msg, flags);
 }
 
 static int check_request(struct keel_msg *msg, const struct request *request)
@@ -340,7 +340,7 @@ static ssize_t transmit(struct keel_msg *msg, const struct request *request)
 	if (confirmed)
 		keel_msg_accept_slot(msg, prepare_empty_read(&msg->tx), 0, request->context,
 				     request->flags);
-	keel_msg_ring(msg, request->flags);
+	keel_msg_submit(msg, request->flags);
 	return 0;
 }
 

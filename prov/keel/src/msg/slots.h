@@ -15,7 +15,7 @@ int keel_msg_reserve_bounce(struct keel_msg_tx *tx, size_t count);
 /* Fails an operation in its turn, as completions are in order. The caller has made room. */
 void keel_msg_refuse_key(struct keel_msg *msg, void *context, uint64_t flags);
 /* Posts what was accepted, unless the operation's flags say that more is coming. */
-void keel_msg_ring(struct keel_msg *msg, uint64_t flags);
+void keel_msg_submit(struct keel_msg *msg, uint64_t flags);
 
 static inline struct keel_msg_send *keel_msg_slot(const struct keel_msg_tx *tx, uint32_t position)
 {

@@ -3,6 +3,7 @@
 
 #include <infiniband/verbs.h>
 #include <rdma/fi_errno.h>
+#include <stdio.h>
 
 #include "util/compiler.h"
 
@@ -97,4 +98,12 @@ const char *keel_cause_text(int cause)
 	const struct explanation *known = explain(cause);
 
 	return known ? known->text : ibv_wc_status_str((enum ibv_wc_status)cause);
+}
+
+const char *keel_cause_strerror(int cause, char *buf, size_t len)
+{
+	if (!buf || !len)
+		return keel_cause_text(cause);
+	snprintf(buf, len, "%s", keel_cause_text(cause));
+	return buf;
 }

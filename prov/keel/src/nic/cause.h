@@ -7,6 +7,7 @@
 #define KEEL_NIC_CAUSE_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 enum keel_cause {
 	KEEL_CAUSE_NONE = 0,
@@ -44,6 +45,8 @@ enum keel_cause {
 /* The positive FI_E* code that goes with a cause. */
 int keel_cause_errno(int cause);
 const char *keel_cause_text(int cause);
+/* The same as fi_eq_strerror() and fi_cq_strerror() return it: in `buf`, if there is one. */
+const char *keel_cause_strerror(int cause, char *buf, size_t len);
 /* Whether it says that packets do not get through. */
 bool keel_cause_is_path(int cause);
 
