@@ -5,12 +5,9 @@
 
 #include "core/address.h"
 #include "core/channel.h"
-#include "core/port.h"
 #include "core/transport.h"
 
 enum {
-	FIRST_FREE_PORT = 32768,
-	FREE_PORTS = 28000,
 	/* InfiniBand's reasons for a rejection. */
 	REJECTED_TIMEOUT = 4,
 	REJECTED_NO_SERVICE = 8,
@@ -41,163 +38,6 @@ static bool is_datagram(const struct sim_id *id)
 	return id->space == RDMA_PS_UDP;
 }
 
-static struct sim_port *port_of(const struct sim_id *id)
-{
-	return id->object.cut_off ? NULL : sim_port_get(id->object.device, id->port);
-}
-
-static struct sim_id *peer_of(const struct sim_id *id)
-{
-	struct sim_id *peer = sim_get(SIM_ID, id->peer);
-
-	return peer && peer->peer == id->object.ref ? peer : NULL;
-}
-
-static struct sim_port *find_port(const struct sim_address *address)
-{
-	struct sim_port *port;
-
-	sim_for_each_port(port) {
-		if (!sim_port_is_present(port))
-			continue;
-		if (address->family == AF_IB ? sim_port_link(port) == SIM_INFINIBAND &&
-						       sim_port_find_gid(port, &address->host) >= 0
-					     : sim_port_has_address(port, &address->host))
-			return port;
-	}
-	return NULL;
-}
-
-/* The slot of the GID that stands for an address on its port, or -1. */
-static int find_gid_index(const struct sim_port *port, const struct sim_address *address)
-{
-	return sim_port_link(port) == SIM_ROCE ? sim_port_find_gid(port, &address->host) : 0;
-}
-
-static int place(struct sim_id *id, const struct sim_address *address)
-{
-	const struct sim_port *port = find_port(address);
-	int index = port ? find_gid_index(port, address) : -1;
-
-	if (index < 0 || sim_world->devices[port->device].failed)
-		return port ? ENODEV : EADDRNOTAVAIL;
-	id->object.device = port->device;
-	id->port = port->number;
-	id->gid_index = index;
-	id->source.host = address->host;
-	return 0;
-}
-
-bool sim_cm_has_path(const struct sim_id *id)
-{
-	const struct sim_port *from = id ? port_of(id) : NULL,
-			      *to = id ? find_port(&id->dest) : NULL;
-	const struct sim_id *peer = id ? peer_of(id) : NULL;
-
-	return to && from && sim_port_reaches(from, to) && find_port(&id->source) == from &&
-	       from->gids[id->gid_index].valid && find_gid_index(to, &id->dest) >= 0 &&
-	       sim_pid_of(&id->object) &&
-	       (!peer || (sim_pid_of(&peer->object) && !peer->object.cut_off));
-}
-
-struct ibv_ah_attr sim_cm_path(const struct sim_id *id)
-{
-	const struct sim_port *to = find_port(&id->dest);
-
-	if (sim_profile_of(&id->object)->link == SIM_INFINIBAND)
-		return (struct ibv_ah_attr){ .dlid = to ? to->lid : 0, .port_num = id->port };
-	return (struct ibv_ah_attr){
-		.grh = { .dgid = id->dest.host,
-			 .sgid_index = id->gid_index,
-			 .hop_limit = 64,
-			 .traffic_class = id->tos },
-		.is_global = 1,
-		.port_num = id->port,
-	};
-}
-
-bool sim_cm_choose_source(const struct sim_address *dest, struct sim_address *source)
-{
-	const struct sim_port *port;
-
-	*source = (struct sim_address){ dest->host, dest->family, 0 };
-	if (find_port(dest))
-		return true;
-	sim_for_each_port(port) {
-		for (unsigned int i = 0; sim_port_is_present(port) && i < port->address_count;
-		     i++) {
-			source->host = port->addresses[i];
-			if (sim_ip_family(&source->host) == dest->family)
-				return true;
-		}
-	}
-	return false;
-}
-
-static bool serves(const struct sim_id *id, enum rdma_port_space space,
-		   const struct sim_address *address)
-{
-	return id->owns_port && id->space == space && id->source.port == address->port &&
-	       (sim_address_is_wildcard(&id->source) || sim_address_is_wildcard(address) ||
-		sim_address_is_localhost(&id->source) ||
-		sim_gid_equal(&id->source.host, &address->host));
-}
-
-static struct sim_id *find_server(enum rdma_port_space space, const struct sim_address *address)
-{
-	struct sim_id *id;
-
-	sim_for_each(SIM_ID, id) {
-		if (serves(id, space, address))
-			return id;
-	}
-	return NULL;
-}
-
-static int choose_port(enum rdma_port_space space, struct sim_address *address)
-{
-	const struct sim_id *holder = find_server(space, address);
-
-	/* Linux has another error for a clash that is only through the wildcard. */
-	if (address->port && holder)
-		return sim_address_is_wildcard(address) || sim_address_is_wildcard(&holder->source)
-			       ? EADDRNOTAVAIL
-			       : EADDRINUSE;
-	if (address->port)
-		return 0;
-	for (int tries = 0; tries < FREE_PORTS; tries++) {
-		address->port = FIRST_FREE_PORT + sim_world->serial++ % FREE_PORTS;
-		if (!find_server(space, address))
-			return 0;
-	}
-	return EADDRNOTAVAIL;
-}
-
-int sim_cm_bind(struct sim_id *id, const struct sim_address *address)
-{
-	struct sim_address bound = *address;
-	int ret = id->state == SIM_ID_NEW ? choose_port(id->space, &bound) : EINVAL;
-
-	if (!ret && !sim_address_is_wildcard(address) && !sim_address_is_localhost(address))
-		ret = place(id, address);
-	if (ret)
-		return ret;
-	id->source = bound;
-	id->owns_port = true;
-	id->state = SIM_ID_BOUND;
-	return 0;
-}
-
-int sim_cm_listen(struct sim_id *id)
-{
-	if (id->state == SIM_ID_NEW)
-		sim_cm_bind(id, &(struct sim_address){ .family = AF_INET });
-	if (id->state != SIM_ID_BOUND && id->state != SIM_ID_LISTENING)
-		return EINVAL;
-	id->state = SIM_ID_LISTENING;
-	return 0;
-}
-
 static void post(const struct sim_id *id, enum rdma_cm_event_type type, int status,
 		 const struct sim_terms *terms)
 {
@@ -223,7 +63,7 @@ int sim_cm_resolve_addr(struct sim_id *id, const struct sim_address *dest)
 	if (id->state != SIM_ID_BOUND || id->source.family != dest->family)
 		return EINVAL;
 	if (!id->port)
-		error = sim_cm_choose_source(dest, &source) ? place(id, &source) : ENODEV;
+		error = sim_cm_choose_source(dest, &source) ? sim_cm_place(id, &source) : ENODEV;
 	id->dest = *dest;
 	if (sim_address_is_wildcard(dest) || sim_address_is_localhost(dest))
 		id->dest.host = id->source.host;
@@ -316,7 +156,8 @@ static void be_disconnected(struct sim_id *id)
 /* False if the listener's host is silent. */
 static bool deliver_request(struct sim_id *id)
 {
-	const struct sim_id *listener = id->misaddressed ? NULL : find_server(id->space, &id->dest);
+	const struct sim_id *listener =
+		id->misaddressed ? NULL : sim_cm_find_server(id->space, &id->dest);
 	struct sim_id *request = NULL;
 
 	if (listener && !sim_pid_of(&listener->object))
@@ -335,7 +176,7 @@ static bool deliver_request(struct sim_id *id)
 	request->channel = listener->channel;
 	request->source = id->dest;
 	request->dest = id->source;
-	place(request, &id->dest);
+	sim_cm_place(request, &id->dest);
 	request->theirs = as_received(id, &id->own, request_room(id));
 	request->own =
 		(struct sim_terms){ .psn = sim_world->serial++ & 0xffffff,
@@ -415,7 +256,7 @@ static bool is_connected(const struct sim_id *id)
 /* Delivers the message that the id's state implies. False if it has to wait. */
 static bool deliver(struct sim_id *id)
 {
-	struct sim_id *peer = peer_of(id);
+	struct sim_id *peer = sim_cm_peer_of(id);
 
 	if (!sim_cm_has_path(id))
 		return false;
@@ -513,7 +354,7 @@ int sim_cm_accept(struct sim_id *id, const struct sim_terms *terms)
 
 int sim_cm_reject(struct sim_id *id, const struct sim_terms *terms)
 {
-	struct sim_id *peer = peer_of(id);
+	struct sim_id *peer = sim_cm_peer_of(id);
 
 	if ((id->state != SIM_ID_REQUESTED && id->state != SIM_ID_REPLIED) ||
 	    terms->data_len > reject_room(id))
@@ -548,7 +389,7 @@ int sim_cm_disconnect(struct sim_id *id)
 
 static void destroy_one(struct sim_id *id)
 {
-	struct sim_id *peer = peer_of(id);
+	struct sim_id *peer = sim_cm_peer_of(id);
 	enum sim_id_state state = id->state;
 	bool heard = peer && peer->state != SIM_ID_ENDED && sim_cm_has_path(id);
 

@@ -1,12 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the kernel does for rdma_cm: addresses, ports and the handshake. Errors are positive. */
+/* What the kernel does for rdma_cm: the handshake, and its events. Errors are positive. */
 #ifndef KEEL_SIM_CORE_CM_H
 #define KEEL_SIM_CORE_CM_H
 
-#include "core/world.h"
+#include "core/cm_route.h"
 
-int sim_cm_bind(struct sim_id *id, const struct sim_address *address);
-int sim_cm_listen(struct sim_id *id);
 /* The outcome of these is an event. */
 int sim_cm_resolve_addr(struct sim_id *id, const struct sim_address *dest);
 int sim_cm_resolve_route(struct sim_id *id);
@@ -24,13 +22,6 @@ void sim_cm_destroy(struct sim_id *id);
 
 /* Tries again to deliver messages that found no path, and times handshakes out. */
 void sim_cm_retry(void);
-
-/* Whether a message from this id would reach its destination now. Takes NULL. */
-bool sim_cm_has_path(const struct sim_id *id);
-/* The address vector for its QP. */
-struct ibv_ah_attr sim_cm_path(const struct sim_id *id);
-/* The source address that a connection to `dest` would get. False if there is none. */
-bool sim_cm_choose_source(const struct sim_address *dest, struct sim_address *source);
 
 void sim_cm_post(const struct sim_id *id, enum rdma_cm_event_type type, int status);
 

@@ -168,7 +168,8 @@ static struct sim_object *take_place(enum sim_kind kind)
 	return object;
 }
 
-sim_ref sim_self(void)
+/* The caller's process, which is entered on first use. 0 if there is no room. */
+static sim_ref own_process(void)
 {
 	struct sim_process *process;
 
@@ -191,7 +192,7 @@ sim_ref sim_self(void)
 
 void *sim_create(enum sim_kind kind, const struct sim_object *parent)
 {
-	sim_ref process = parent ? parent->process : sim_self();
+	sim_ref process = parent ? parent->process : own_process();
 	struct sim_object *object = process ? take_place(kind) : NULL;
 
 	if (!object)

@@ -116,8 +116,6 @@ int sim_begin_call(const struct sim_object *object);
 /* Drops the lock, and passes the result on. */
 int sim_end_call(int result);
 
-/* The caller's process, which is entered on first use. 0 if there is no room. */
-sim_ref sim_self(void);
 /* Without a system call. The launcher, which is no process of the world, may ask too. */
 pid_t sim_own_pid(void);
 

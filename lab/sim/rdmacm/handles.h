@@ -38,8 +38,6 @@ struct cm_id *cm_wrap(struct rdma_event_channel *channel, void *context,
 		      enum rdma_port_space space);
 /* Brings the handle's addresses and device up to date, without the lock. */
 int cm_refresh(struct cm_id *id);
-/* Ends a call whose outcome is an event: drops the lock, and waits if the id is synchronous. */
-int cm_finish(struct cm_id *id, int error);
 
 /* The one context and protection domain that the library keeps for each device. */
 struct ibv_context *cm_context(unsigned int device);

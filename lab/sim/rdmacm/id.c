@@ -76,7 +76,8 @@ int cm_refresh(struct cm_id *id)
 	return now.port && !id->public.verbs ? ENODEV : 0;
 }
 
-int cm_finish(struct cm_id *id, int error)
+/* Ends a call whose outcome is an event: drops the lock, and waits if the id is synchronous. */
+static int finish(struct cm_id *id, int error)
 {
 	struct rdma_cm_event **event = &id->public.event;
 
@@ -248,14 +249,14 @@ int rdma_resolve_addr(struct rdma_cm_id *id, struct sockaddr *src_addr, struct s
 				: EPROTONOSUPPORT;
 	if (!error)
 		object->misaddressed = !sim_address_is_in_space(dst_addr, id->ps, false);
-	return cm_finish(cm_id_of(id), error ? error : sim_cm_resolve_addr(object, &dest));
+	return finish(cm_id_of(id), error ? error : sim_cm_resolve_addr(object, &dest));
 }
 
 int rdma_resolve_route(struct rdma_cm_id *id, int timeout_ms)
 {
 	int error = begin(id);
 
-	return cm_finish(cm_id_of(id), error ? error : sim_cm_resolve_route(cm_id_of(id)->id));
+	return finish(cm_id_of(id), error ? error : sim_cm_resolve_route(cm_id_of(id)->id));
 }
 
 static int set_data(struct sim_terms *terms, const void *data, size_t len)
@@ -306,7 +307,7 @@ int rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 
 	if (!error)
 		error = read_terms(&terms, id, conn_param, &most);
-	return cm_finish(cm_id_of(id), error ? error : sim_cm_connect(cm_id_of(id)->id, &terms));
+	return finish(cm_id_of(id), error ? error : sim_cm_connect(cm_id_of(id)->id, &terms));
 }
 
 int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
@@ -320,7 +321,7 @@ int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 	if (error)
 		return cm_result(error);
 	error = begin(id);
-	return cm_finish(handle, error ? error : sim_cm_accept(handle->id, &terms));
+	return finish(handle, error ? error : sim_cm_accept(handle->id, &terms));
 }
 
 int rdma_reject(struct rdma_cm_id *id, const void *private_data, uint8_t private_data_len)
@@ -362,7 +363,7 @@ int rdma_disconnect(struct rdma_cm_id *id)
 	event_follows = handle->id->state == SIM_ID_CONNECTED;
 	if (!error)
 		error = sim_cm_disconnect(handle->id);
-	return event_follows ? cm_finish(handle, error) : end(error);
+	return event_follows ? finish(handle, error) : end(error);
 }
 
 static __be16 port_in(const struct sockaddr *addr)

@@ -1,0 +1,169 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "core/cm_route.h"
+
+#include <errno.h>
+
+#include "core/address.h"
+#include "core/port.h"
+
+enum {
+	FIRST_FREE_PORT = 32768,
+	FREE_PORTS = 28000,
+};
+
+static struct sim_port *port_of(const struct sim_id *id)
+{
+	return id->object.cut_off ? NULL : sim_port_get(id->object.device, id->port);
+}
+
+struct sim_id *sim_cm_peer_of(const struct sim_id *id)
+{
+	struct sim_id *peer = sim_get(SIM_ID, id->peer);
+
+	return peer && peer->peer == id->object.ref ? peer : NULL;
+}
+
+static struct sim_port *find_port(const struct sim_address *address)
+{
+	struct sim_port *port;
+
+	sim_for_each_port(port) {
+		if (!sim_port_is_present(port))
+			continue;
+		if (address->family == AF_IB ? sim_port_link(port) == SIM_INFINIBAND &&
+						       sim_port_find_gid(port, &address->host) >= 0
+					     : sim_port_has_address(port, &address->host))
+			return port;
+	}
+	return NULL;
+}
+
+/* The slot of the GID that stands for an address on its port, or -1. */
+static int find_gid_index(const struct sim_port *port, const struct sim_address *address)
+{
+	return sim_port_link(port) == SIM_ROCE ? sim_port_find_gid(port, &address->host) : 0;
+}
+
+int sim_cm_place(struct sim_id *id, const struct sim_address *address)
+{
+	const struct sim_port *port = find_port(address);
+	int index = port ? find_gid_index(port, address) : -1;
+
+	if (index < 0 || sim_world->devices[port->device].failed)
+		return port ? ENODEV : EADDRNOTAVAIL;
+	id->object.device = port->device;
+	id->port = port->number;
+	id->gid_index = index;
+	id->source.host = address->host;
+	return 0;
+}
+
+bool sim_cm_has_path(const struct sim_id *id)
+{
+	const struct sim_port *from = id ? port_of(id) : NULL,
+			      *to = id ? find_port(&id->dest) : NULL;
+	const struct sim_id *peer = id ? sim_cm_peer_of(id) : NULL;
+
+	return to && from && sim_port_reaches(from, to) && find_port(&id->source) == from &&
+	       from->gids[id->gid_index].valid && find_gid_index(to, &id->dest) >= 0 &&
+	       sim_pid_of(&id->object) &&
+	       (!peer || (sim_pid_of(&peer->object) && !peer->object.cut_off));
+}
+
+struct ibv_ah_attr sim_cm_path(const struct sim_id *id)
+{
+	const struct sim_port *to = find_port(&id->dest);
+
+	if (sim_profile_of(&id->object)->link == SIM_INFINIBAND)
+		return (struct ibv_ah_attr){ .dlid = to ? to->lid : 0, .port_num = id->port };
+	return (struct ibv_ah_attr){
+		.grh = { .dgid = id->dest.host,
+			 .sgid_index = id->gid_index,
+			 .hop_limit = 64,
+			 .traffic_class = id->tos },
+		.is_global = 1,
+		.port_num = id->port,
+	};
+}
+
+bool sim_cm_choose_source(const struct sim_address *dest, struct sim_address *source)
+{
+	const struct sim_port *port;
+
+	*source = (struct sim_address){ dest->host, dest->family, 0 };
+	if (find_port(dest))
+		return true;
+	sim_for_each_port(port) {
+		for (unsigned int i = 0; sim_port_is_present(port) && i < port->address_count;
+		     i++) {
+			source->host = port->addresses[i];
+			if (sim_ip_family(&source->host) == dest->family)
+				return true;
+		}
+	}
+	return false;
+}
+
+static bool serves(const struct sim_id *id, enum rdma_port_space space,
+		   const struct sim_address *address)
+{
+	return id->owns_port && id->space == space && id->source.port == address->port &&
+	       (sim_address_is_wildcard(&id->source) || sim_address_is_wildcard(address) ||
+		sim_address_is_localhost(&id->source) ||
+		sim_gid_equal(&id->source.host, &address->host));
+}
+
+struct sim_id *sim_cm_find_server(enum rdma_port_space space, const struct sim_address *address)
+{
+	struct sim_id *id;
+
+	sim_for_each(SIM_ID, id) {
+		if (serves(id, space, address))
+			return id;
+	}
+	return NULL;
+}
+
+static int choose_port(enum rdma_port_space space, struct sim_address *address)
+{
+	const struct sim_id *holder = sim_cm_find_server(space, address);
+
+	/* Linux has another error for a clash that is only through the wildcard. */
+	if (address->port && holder)
+		return sim_address_is_wildcard(address) || sim_address_is_wildcard(&holder->source)
+			       ? EADDRNOTAVAIL
+			       : EADDRINUSE;
+	if (address->port)
+		return 0;
+	for (int tries = 0; tries < FREE_PORTS; tries++) {
+		address->port = FIRST_FREE_PORT + sim_world->serial++ % FREE_PORTS;
+		if (!sim_cm_find_server(space, address))
+			return 0;
+	}
+	return EADDRNOTAVAIL;
+}
+
+int sim_cm_bind(struct sim_id *id, const struct sim_address *address)
+{
+	struct sim_address bound = *address;
+	int ret = id->state == SIM_ID_NEW ? choose_port(id->space, &bound) : EINVAL;
+
+	if (!ret && !sim_address_is_wildcard(address) && !sim_address_is_localhost(address))
+		ret = sim_cm_place(id, address);
+	if (ret)
+		return ret;
+	id->source = bound;
+	id->owns_port = true;
+	id->state = SIM_ID_BOUND;
+	return 0;
+}
+
+int sim_cm_listen(struct sim_id *id)
+{
+	if (id->state == SIM_ID_NEW)
+		sim_cm_bind(id, &(struct sim_address){ .family = AF_INET });
+	if (id->state != SIM_ID_BOUND && id->state != SIM_ID_LISTENING)
+		return EINVAL;
+	id->state = SIM_ID_LISTENING;
+	return 0;
+}
