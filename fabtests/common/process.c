@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "process.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <linux/capability.h>
 #include <linux/filter.h>
@@ -43,4 +44,16 @@ size_t heap_in_use(void)
 	struct mallinfo2 heap = mallinfo2();
 
 	return heap.uordblks + heap.hblkhd;
+}
+
+size_t count_descriptors(void)
+{
+	DIR *folder = opendir("/proc/self/fd");
+	size_t count = 0;
+
+	require(folder);
+	while (readdir(folder))
+		count++;
+	closedir(folder);
+	return count;
 }

@@ -12,5 +12,7 @@ void limit_locked_memory(size_t bytes);
 void refuse_userfaultfd(void);
 
 size_t heap_in_use(void);
+/* It includes a few of its own, so only differences mean anything. */
+size_t count_descriptors(void);
 
 #endif

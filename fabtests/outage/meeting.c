@@ -137,47 +137,6 @@ void trade_messages(struct node *node, size_t len)
 	await_sent(node, out);
 }
 
-static struct fi_keel_peer_entry next_peer_entry(struct node *node, uint32_t *event)
-{
-	struct fi_keel_peer_entry entry;
-	ssize_t len;
-
-	wait_until((len = fi_eq_read(node->eq, event, &entry, sizeof(entry), 0)) != -FI_EAGAIN);
-	require_eq(len, sizeof(entry));
-	require(entry.head.eq.fid == &node->ep->fid);
-	require_eq(entry.peer, node->peer);
-	return entry;
-}
-
-struct fi_keel_peer_entry await_peer_entry(struct node *node, uint32_t event)
-{
-	uint32_t got;
-	struct fi_keel_peer_entry entry = next_peer_entry(node, &got);
-
-	require_eq(got, event);
-	return entry;
-}
-
-struct fi_keel_peer_entry await_peer_outcome(struct node *node, uint32_t event)
-{
-	struct fi_keel_peer_entry entry;
-	uint32_t got;
-
-	do
-		entry = next_peer_entry(node, &got);
-	while (got == FI_KEEL_PEER_SUSPENDED || got == FI_KEEL_PEER_RESUMED);
-	require_eq(got, event);
-	return entry;
-}
-
-void require_no_entry(struct node *node)
-{
-	uint64_t entry[FI_KEEL_ENTRY_MAX / sizeof(uint64_t)];
-	uint32_t event;
-
-	require_eq(fi_eq_read(node->eq, &event, entry, sizeof(entry), 0), -FI_EAGAIN);
-}
-
 void require_within(int64_t since, int64_t bound_ms, const char *what)
 {
 	int64_t taken = now_ms() - since;

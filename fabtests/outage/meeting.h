@@ -6,11 +6,10 @@
 #ifndef OUTAGE_MEETING_H
 #define OUTAGE_MEETING_H
 
-#include <rdma/fi_ext_keel.h>
-
 #include "../common/exchange.h"
 #include "../common/op.h"
 #include "../common/owned.h"
+#include "../common/peer_entry.h"
 
 /* The near side runs beside the script, and accepts on MSG. */
 extern bool is_near;
@@ -27,14 +26,6 @@ struct node *meet(enum fi_ep_type type, uint64_t caps);
 
 /* A message each way. */
 void trade_messages(struct node *node, size_t len);
-
-/* The next entry about an RDM node's peer must be this one. */
-struct fi_keel_peer_entry await_peer_entry(struct node *node, uint32_t event);
-
-/* The same, but it passes over SUSPENDED and RESUMED. */
-struct fi_keel_peer_entry await_peer_outcome(struct node *node, uint32_t event);
-
-void require_no_entry(struct node *node);
 
 /* Prints how long it has been, and fails if that is too long. */
 void require_within(int64_t since, int64_t bound_ms, const char *what);

@@ -73,7 +73,7 @@ void msg_ends_once_on_a_dead_path(void)
 	sleep_ms(2000);
 	require_quiet(node->tx_cq);
 	require_quiet(node->rx_cq);
-	require_no_entry(node);
+	require_no_peer_entry(node);
 	keep_step("end");
 }
 
@@ -157,7 +157,7 @@ void receive_fails_when_its_peer_loses_power(void)
 	/* Silence alone is no failure. */
 	sleep_ms(timeout_ms + 1000);
 	require_quiet(node->rx_cq);
-	require_no_entry(node);
+	require_no_peer_entry(node);
 
 	ask_script("power-off");
 	require(is_near);
@@ -169,5 +169,5 @@ void receive_fails_when_its_peer_loses_power(void)
 	require(done.err);
 	require_eq(await_peer_outcome(node, FI_KEEL_PEER_FAILED).err, done.err);
 	require_quiet(node->rx_cq);
-	require_no_entry(node);
+	require_no_peer_entry(node);
 }

@@ -147,7 +147,7 @@ static int count_slots(union ibv_gid wanted, int first, int last)
 	return count;
 }
 
-bool cable_has_gid(union ibv_gid gid)
+static bool has_gid(union ibv_gid gid)
 {
 	return count_slots(gid, 0, PROBED_SLOTS);
 }
@@ -170,7 +170,7 @@ void cable_request_mac(enum mac mac)
 void cable_set_mac(enum mac mac)
 {
 	cable_request_mac(mac);
-	spin_until(count_slots(cable_default_gid(mac), 0, 0) && cable_has_gid(cable_address_gid()));
+	spin_until(count_slots(cable_default_gid(mac), 0, 0) && has_gid(cable_address_gid()));
 }
 
 /* Adds or deletes the hosts from 1 to `count` of a /24, with one run of ip(8). */
@@ -203,7 +203,7 @@ void cable_set_address(bool present)
 		change_addresses(present, "192.0.2", 1);
 	else
 		sim("address %s sim0:1 " SIM_ADDRESS, present ? "add" : "del");
-	spin_until(cable_has_gid(cable_address_gid()) == present);
+	spin_until(has_gid(cable_address_gid()) == present);
 }
 
 /* Linux gives a new address the lowest slot that is free, so a gap among new ones is held. */
@@ -219,6 +219,6 @@ long cable_held_slots(void)
 	spin_until(!count_slots(none, PROBED_SLOTS, PROBED_SLOTS));
 	gaps = count_slots(none, 0, PROBED_SLOTS);
 	change_addresses(false, "198.51.100", PROBED_SLOTS);
-	spin_until(!cable_has_gid(first_probe));
+	spin_until(!has_gid(first_probe));
 	return gaps;
 }

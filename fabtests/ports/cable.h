@@ -31,7 +31,6 @@ void cable_request_mac(enum mac mac);
 
 union ibv_gid cable_address_gid(void);
 union ibv_gid cable_default_gid(enum mac mac);
-bool cable_has_gid(union ibv_gid gid);
 
 /* The slots of the GID table whose entry is deleted, and that something still holds. */
 long cable_held_slots(void);

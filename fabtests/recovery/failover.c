@@ -91,8 +91,8 @@ TEST(failover, with_no_setting_traffic_moves_and_returns_and_both_sides_are_told
 	retry_until((traffic_finish(start_midway(pair)), poll_for(100),
 		     !totals_of(pair.a).on_spare_path),
 		    "the return");
-	require_path(await_move(pair.a), "sim0:1", 1, 1, 0);
-	require_path(await_move(pair.b), "sim0:1", 1, 1, 0);
+	require_path(await_peer_outcome(pair.a, FI_KEEL_PEER_MOVED), "sim0:1", 1, 1, 0);
+	require_path(await_peer_outcome(pair.b, FI_KEEL_PEER_MOVED), "sim0:1", 1, 1, 0);
 	require_eq(lines_about_peer(pair.a, "has moved"), 2);
 
 	in_case("with only the first port");
@@ -113,11 +113,13 @@ TEST(failover, the_side_that_lost_its_port_is_reached_whichever_side_sends)
 		sim("carrier sim0:1 down");
 		exchange(loser_sends ? pair.a : pair.b, loser_sends ? pair.b : pair.a,
 			 RENDEZVOUS_LEN);
-		require_path(await_move(pair.a), spare, 2, 2, FI_KEEL_PATH_SPARE);
-		require_path(await_move(pair.b), spare, 2, 2, FI_KEEL_PATH_SPARE);
+		require_path(await_peer_outcome(pair.a, FI_KEEL_PEER_MOVED), spare, 2, 2,
+			     FI_KEEL_PATH_SPARE);
+		require_path(await_peer_outcome(pair.b, FI_KEEL_PEER_MOVED), spare, 2, 2,
+			     FI_KEEL_PATH_SPARE);
 		traffic_finish(start_midway(pair));
 		regain_first_port(pair);
-		require_path(await_move(pair.a), "sim0:1", 1, 2, 0);
+		require_path(await_peer_outcome(pair.a, FI_KEEL_PEER_MOVED), "sim0:1", 1, 2, 0);
 		close_and_count_objects();
 	}
 }
@@ -132,7 +134,7 @@ TEST(failover, the_one_pair_of_ports_that_still_reach_each_other_is_found)
 	sim("path %s %s down", spare, spare);
 	sim("path sim0:1 sim0:1 down");
 	traffic_finish(traffic);
-	entry = await_move(pair.a);
+	entry = await_peer_outcome(pair.a, FI_KEEL_PEER_MOVED);
 	require(is_address_of_port(entry.local, 1) != is_address_of_port(entry.remote, 1));
 }
 
@@ -293,7 +295,8 @@ TEST(three_adapters, only_the_listed_interfaces_are_spares)
 		set_keel("FAILOVER_INTERFACES", lists[i]);
 		pair = open_quick_pair(1, 1);
 		lose_first_port(pair);
-		require_path(await_move(pair.a), "sim2:1", 3, 3, FI_KEEL_PATH_SPARE);
+		require_path(await_peer_outcome(pair.a, FI_KEEL_PEER_MOVED), "sim2:1", 3, 3,
+			     FI_KEEL_PATH_SPARE);
 		close_and_count_objects();
 		sim("carrier sim0:1 up");
 	}
@@ -306,9 +309,9 @@ TEST(three_adapters, a_spare_that_is_lost_in_its_turn_gives_way_to_the_last)
 
 	sim("carrier sim0:1 down");
 	traffic_run_until(traffic, 200);
-	sim("fatal %s", await_move(pair.a).device);
+	sim("fatal %s", await_peer_outcome(pair.a, FI_KEEL_PEER_MOVED).device);
 	traffic_finish(traffic);
-	require_eq(await_move(pair.a).flags, FI_KEEL_PATH_SPARE);
+	require_eq(await_peer_outcome(pair.a, FI_KEEL_PEER_MOVED).flags, FI_KEEL_PATH_SPARE);
 	close_and_count_objects();
 }
 
@@ -319,7 +322,8 @@ static void outlive_home_device(const char *fault, unsigned int port_of_b)
 
 	sim("%s sim0", fault);
 	traffic_finish(traffic);
-	require_path(await_move(pair.a), "sim1:1", 2, 2, FI_KEEL_PATH_SPARE);
+	require_path(await_peer_outcome(pair.a, FI_KEEL_PEER_MOVED), "sim1:1", 2, 2,
+		     FI_KEEL_PATH_SPARE);
 
 	in_case("with regions that are registered afterwards");
 	traffic_finish(start_midway(pair));

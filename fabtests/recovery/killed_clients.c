@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A server whose clients are killed in mid-transfer. This test also runs on a real device. */
-#include <dirent.h>
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 
 #include "../common/access.h"
+#include "../common/process.h"
 #include "../common/remote.h"
 #include "recovery.h"
 
@@ -216,18 +216,6 @@ struct usage {
 	size_t heap, descriptors, pinned;
 	long regions, others; /* verbs objects */
 };
-
-static size_t count_descriptors(void)
-{
-	DIR *folder = opendir("/proc/self/fd");
-	size_t count = 0;
-
-	require(folder);
-	while (readdir(folder))
-		count++;
-	closedir(folder);
-	return count;
-}
 
 static size_t pinned_bytes(void)
 {

@@ -3,9 +3,9 @@
  * Each verbs call fails in turn, from fi_getinfo to closing. The steps here return false when the
  * provider reports an error, where those in ../common would fail the test.
  */
-#include <dirent.h>
 
 #include "../common/fixture.h"
+#include "../common/process.h"
 #include "sim.h"
 
 /* The longest message is a rendezvous on RDM. */
@@ -193,18 +193,6 @@ static bool run_round(enum fi_ep_type type)
 	}
 	release_all();
 	return good;
-}
-
-static size_t count_descriptors(void)
-{
-	DIR *folder = opendir("/proc/self/fd");
-	size_t count = 0;
-
-	require(folder);
-	while (readdir(folder))
-		count++;
-	closedir(folder);
-	return count;
 }
 
 static void fail_each_call(enum fi_ep_type type)
