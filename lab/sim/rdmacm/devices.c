@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 #include "core/address.h"
-#include "core/cm.h"
+#include "core/cm_route.h"
 #include "rdmacm/handles.h"
 #include "verbs/handles.h"
 

@@ -2,7 +2,7 @@
 /* The attributes that a connection gives its QP, and the QPs that the library drives itself. */
 #include <errno.h>
 
-#include "core/cm.h"
+#include "core/cm_route.h"
 #include "rdmacm/handles.h"
 
 /* 67 ms for each try, so that tests of a dead path are short. */

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/eq.h"
 #include "core/unsupported.h"
 #include "nic/cause.h"
 #include "util/clock.h"

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/ep.h"
+#include "core/cntr.h"
 #include "core/key.h"
 #include "core/regions.h"
 #include "core/unsupported.h"

@@ -14,7 +14,6 @@
 #include "nic/cause.h"
 #include "util/clock.h"
 #include "util/iov.h"
-#include "util/log.h"
 
 /* Nothing is acknowledged, so a datagram is transmitted when it has left. */
 #define TX_FLAGS (FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE)

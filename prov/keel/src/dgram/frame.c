@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "dgram/checksum.h"
-#include "util/compiler.h"
 #include "util/iov.h"
 
 #define GOOD_SUM 0xffff

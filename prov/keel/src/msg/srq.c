@@ -6,7 +6,6 @@
 #include "core/mr.h"
 #include "core/shared_rx.h"
 #include "msg/recv.h"
-#include "nic/cause.h"
 #include "util/log.h"
 #include "util/pool.h"
 

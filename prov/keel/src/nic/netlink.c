@@ -5,7 +5,6 @@
 #include <netlink/attr.h>
 #include <netlink/msg.h>
 #include <netlink/netlink.h>
-#include <string.h>
 
 #include "util/log.h"
 

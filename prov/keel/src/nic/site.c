@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "nic/site.h"
 
-#include <endian.h>
-
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +8,6 @@
 
 #include "nic/binding.h"
 #include "nic/locality.h"
-#include "util/compiler.h"
 #include "util/log.h"
 
 enum {

@@ -11,7 +11,6 @@
 #include "proto/rma.h"
 #include "proto/srx.h"
 #include "util/clock.h"
-#include "util/log.h"
 
 /* Large enough to keep the wire full, and small enough that a message does not wait long. */
 #define PART_SIZE KEEL_MIB
