@@ -125,7 +125,7 @@ KEEL_INLINE bool keel_recv_is_postable(const struct keel_recv_queue *queue, cons
 				       size_t len)
 {
 	/* The pool is empty until the general path has seen the endpoint enabled. */
-	return queue->receives.free && keel_is_buffer(buf, len);
+	return queue->receives.free && keel_is_surely_buffer(buf, len);
 }
 
 KEEL_INLINE bool keel_recv_would_be_lone(const struct keel_recv_queue *queue, const void *buf,

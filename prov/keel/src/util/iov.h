@@ -43,6 +43,17 @@ static inline bool keel_is_buffer(const void *buf, size_t len)
 	return !len;
 }
 
+/*
+ * One comparison for a fast path, which turns away NULL with bytes and a length above SSIZE_MAX.
+ * It also turns away the rare buffer that is longer than its address, so false proves nothing.
+ */
+static inline bool keel_is_surely_buffer(const void *buf, size_t len)
+{
+	if (likely(len <= (uintptr_t)buf))
+		return true;
+	return false;
+}
+
 /* The commonest short lengths, which keel_copy() handles without a call. */
 static inline bool keel_copy_is_short(size_t len)
 {
