@@ -46,6 +46,8 @@ readonly SUITES='
 # Suites that time what they see, or need two guests, have the machine to themselves.
 readonly LEFT_LANE=' functional memory mpi ' RIGHT_LANE=' verbs-rules keelctl faults dgram pingpong '
 
+readonly LAB_FAILED=125 LAB_TRIES=4
+
 parse_options() {
 	export KEEL_FULL=''
 	list_only='' no_skips='' pattern=''
@@ -108,6 +110,27 @@ plan_suite() { # SUITE
 	grep . <<<"$names" | grep -E -- "$pattern" | grep -vE -- "${KEEL_EXCEPT:-^$}" >"$logs/$1/plan" || true
 }
 
+# Guests that die before any test has reported say little about keel, so they get further tries.
+# The summary names each, with the lab's reason.
+run_with_new_guests() { # SUITE PLACE SECONDS
+	local folder=$logs/$1 try status
+
+	for ((try = 1; ; try++)); do
+		status=0
+		{ run_at "$2" "$3" "$folder" bash "$KEEL_SOURCE/fabtests/suites/$1.sh" 2>&1 >&4 |
+			tee "$folder/lab-$try.log" >&2; } 4>&1 || status=$?
+		((status == LAB_FAILED)) || return "$status"
+		echo "THE LAB FAILED in $1: $(lab_reason "$folder/lab-$try.log")" >>"$folder/notes"
+		[[ ! -s $folder/results ]] && ((try < LAB_TRIES)) || return "$status"
+		say "the lab failed, so $1 starts again"
+		sleep $((10 * try))
+	done
+}
+
+lab_reason() { # LOG
+	grep -E 'lab/guest:|qemu|Kernel panic|Oops|BUG|RIP:|/lab/boot' "$1" | tail -n 6 | paste -s -d ' '
+}
+
 run_suite() { # SUITE PLACE SECONDS
 	local folder=$logs/$1 status=0
 
@@ -121,7 +144,11 @@ run_suite() { # SUITE PLACE SECONDS
 	fi
 
 	say "running $1"
-	run_at "$2" "$3" "$folder" bash "$KEEL_SOURCE/fabtests/suites/$1.sh" || status=$?
+	if [[ $2 == host ]]; then
+		run_at host "$3" "$folder" bash "$KEEL_SOURCE/fabtests/suites/$1.sh" || status=$?
+	else
+		run_with_new_guests "$@" || status=$?
+	fi
 	((status == 0)) || printf 'fail\t%s\tthe suite ended with status %s\n' "$1" "$status" >>"$folder/results"
 	awk -F '\t' 'FILENAME == ARGV[1] { seen[$2]; next } !($0 in seen) { print "fail\t" $0 "\tdid not run" }' \
 		"$folder/results" "$folder/plan" >"$folder/missing"
@@ -157,6 +184,7 @@ run_lanes_together() {
 }
 
 summarize() {
+	find "$logs" -name notes -exec cat {} +
 	cat "$logs"/*/results | sort -s -r -k1,1 | awk -F '\t' -v no_skips="$no_skips" '
 		$1 == "skip" && no_skips { $1 = "fail"; $3 = "skipped: " $3 }
 		$1 == "skip" { print "SKIPPED " $2 ": " $3 }
