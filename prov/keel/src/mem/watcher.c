@@ -23,7 +23,10 @@ static const struct keel_range everything = { 0, UINTPTR_MAX };
 
 static struct {
 	pthread_mutex_t lock;
-	uint64_t end;
+	/* Both change only under the lock. They are atomic so that "no news" can be seen without
+	 * it. */
+	atomic_bool reading;
+	_Atomic uint64_t end;
 	struct keel_uffd_event event[JOURNAL_SIZE];
 } journal = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
@@ -51,9 +54,11 @@ static bool record_event(int uffd)
 	int ret;
 
 	pthread_mutex_lock(&journal.lock);
+	journal.reading = true;
 	ret = keel_uffd_read(uffd, &event);
 	if (!ret)
 		journal.event[journal.end++ % JOURNAL_SIZE] = event;
+	journal.reading = false;
 	pthread_mutex_unlock(&journal.lock);
 	if (!ret)
 		eventfd_write(watcher.news_fd, 1);
@@ -140,6 +145,7 @@ void keel_watcher_forget_in_child(void)
 	close_descriptors();
 	watcher.joinable = false;
 	pthread_mutex_init(&journal.lock, NULL);
+	journal.reading = false;
 	pthread_mutex_init(&discards.lock, NULL);
 	discards.grace = (struct keel_grace){ 0 };
 	discards.awaited = discards.settled = journal.end;
@@ -222,6 +228,10 @@ bool keel_watcher_next(uint64_t *position, struct keel_range *range)
 {
 	bool found;
 
+	/* Every domain comes here for every transfer. In this order, an event that was read shows.
+	 */
+	if (!journal.reading && *position == journal.end)
+		return false;
 	pthread_mutex_lock(&journal.lock);
 	found = *position != journal.end;
 	if (journal.end - *position > JOURNAL_SIZE) {
