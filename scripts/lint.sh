@@ -97,6 +97,11 @@ tidy() { # OPTION...
 need_packages build run test count lint
 cd "$KEEL_SOURCE" || exit
 mkdir -p "$LINT_BUILD"
+# In a tarball, an empty repository lets git list the files by the same rules.
+if [[ ! -e .git ]]; then
+	git init -q --bare "$LINT_BUILD/git"
+	export GIT_DIR=$LINT_BUILD/git GIT_WORK_TREE=$KEEL_SOURCE
+fi
 
 make_arguments=() failed=()
 for check in format includes scripts gcc clang ${KEEL_FABRIC_HEADERS:+other_headers} tidy tidy_mpi; do
