@@ -9,12 +9,15 @@ packages_in_group() { # GROUP
 			libibverbs-dev librdmacm-dev libhwloc-dev libnl-3-dev
 		;;
 	run) echo libfabric-bin ibverbs-providers openmpi-bin libopenmpi-dev ;;
-	test) echo libcriterion-dev binutils ibverbs-utils rdmacm-utils iproute2 jq mandoc libjemalloc2 libmimalloc2.0 ;;
+	test) echo g++ libcriterion-dev binutils ibverbs-utils rdmacm-utils iproute2 jq mandoc libjemalloc2 libmimalloc2.0 ;;
 	count) echo valgrind libucx-dev ;;
 	plot) echo jq gnuplot-nox ;;
 	fabtests) echo iproute2 ;;
 	fuzz) echo clang libclang-rt-dev ;;
 	lint) echo git clang clang-format clang-tidy shellcheck ;;
+	deb) echo build-essential debhelper ;;
+	rpm) echo rpm ;;
+	package-tests) echo lintian rpmlint ;;
 	lab)
 		[[ $(uname -m) == aarch64 ]] && echo qemu-system-arm || echo qemu-system-x86
 		echo busybox-static cpio kmod xz-utils iproute2 ibverbs-providers
