@@ -12,6 +12,8 @@ readonly SUITES='
 	exports        host    60
 	includes       host    60
 	docs           host    120
+	install        host    300
+	package        host    1800  long
 	unit           host    300
 	fuzz           host    600
 	sim-programs   host    300
@@ -28,6 +30,7 @@ readonly SUITES='
 	sim-ports      host    600
 	sim-dgram      host    600
 	sim-udp        host    600
+	sim-bystanders host    600
 	sim-sanitized  host    1800
 	verbs-rules    guest   1200  long
 	keelctl        guest   1200  long
@@ -221,6 +224,7 @@ fi
 build_rounds_if_planned
 build_sanitized_if_planned
 [[ ! -s $logs/fuzz/plan ]] || need_packages fuzz
+[[ ! -s $logs/package/plan ]] || need_packages deb rpm package-tests
 choose_target
 trap 'exit 130' INT
 run_lane alone
