@@ -48,9 +48,7 @@ struct node *open_on_port(unsigned int port)
 
 struct pair join(struct node *a, struct node *b)
 {
-	node_learn(a, name_of(&b->ep->fid));
-	node_learn(b, name_of(&a->ep->fid));
-	return pair_warm(pair_warm((struct pair){ a, b }));
+	return pair_warm(pair_warm(pair_introduce(a, b)));
 }
 
 struct pair open_pair_on_ports(unsigned int a, unsigned int b)
