@@ -247,6 +247,38 @@ ssize_t keel_recv_post(struct keel_recv_queue *queue, const struct fi_msg_tagged
 	return flags & FI_DISCARD ? -FI_EBADFLAGS : post(queue, &slot, &pattern);
 }
 
+bool keel_recv_post_among_waiting(struct keel_engine *engine, void *buf, size_t len,
+				  const struct keel_pattern *pattern, void *context, uint64_t flags)
+{
+	struct keel_recv_queue *queue = &engine->recv_queue;
+	struct keel_match *match = &queue->match[!!(flags & FI_TAGGED)];
+	struct keel_message *message = keel_message_of(keel_match_find_waiting(match, pattern));
+	const struct keel_slot slot = { .context = context,
+					.flags = flags,
+					.iov[0] = { buf, len } };
+	struct keel_envelope envelope;
+	struct fi_cq_tagged_entry entry;
+
+	if (!message) {
+		if (!queue->end_cause)
+			keel_recv_post_plain(queue, buf, len, pattern, context, flags);
+		return !queue->end_cause;
+	}
+	if (message->announced || message->len > len)
+		return false;
+	keel_match_remove_waiting(match, &message->waiting);
+	keel_copy(buf, message->payload, message->len);
+	keel_engine_count_copy(engine, message->len);
+	envelope = keel_message_envelope(message);
+	entry = keel_slot_entry(&slot, &envelope);
+	keel_ep_finish_rx(engine->ep, &entry, envelope.origin->addr, flags);
+	keel_unexpected_free(message);
+	/* That may have let a sender go on. */
+	if (unlikely(engine->poller->has_extras))
+		keel_poller_run_tasks(engine->poller);
+	return true;
+}
+
 ssize_t keel_recv_call(struct keel_recv_queue *queue, const struct fi_msg_tagged *msg,
 		       uint64_t flags)
 {

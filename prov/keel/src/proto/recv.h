@@ -49,6 +49,13 @@ struct keel_announcement {
 /* Any receive, peek or claim. `source` is NULL for any. `flags` has FI_MSG or FI_TAGGED. */
 ssize_t keel_recv_post(struct keel_recv_queue *queue, const struct fi_msg_tagged *msg,
 		       const struct keel_link *source, uint64_t flags);
+/*
+ * A plain receive on the engine's own queue, while messages wait: it takes an eager one that fits,
+ * or is posted. False, with nothing done, in any other case. The caller has settled the queue.
+ */
+bool keel_recv_post_among_waiting(struct keel_engine *engine, void *buf, size_t len,
+				  const struct keel_pattern *pattern, void *context,
+				  uint64_t flags);
 /* Takes a posted receive back, with an error. */
 void keel_recv_fail(struct keel_recv_queue *queue, struct keel_recv *recv, int cause);
 /* Fails every posted receive, and each later one that finds no message waiting. */
@@ -143,7 +150,7 @@ KEEL_INLINE void keel_recv_post_lone(struct keel_recv_queue *queue, void *buf, s
 					       context, buf, len };
 }
 
-/* Posts a plain receive when no message waits. False, with nothing done, in any other case. */
+/* The short ways for a plain receive. False, with nothing done, if it needs keel_recv_post(). */
 KEEL_INLINE bool keel_recv_express(struct keel_engine *engine, void *buf, size_t len,
 				   const struct keel_pattern *pattern, void *context,
 				   uint64_t flags)
@@ -152,9 +159,11 @@ KEEL_INLINE bool keel_recv_express(struct keel_engine *engine, void *buf, size_t
 		keel_recv_post_lone(&engine->recv_queue, buf, len, pattern, context, flags);
 		return true;
 	}
-	if (unlikely(keel_recv_match(engine, flags & FI_TAGGED)->obstacles ||
-		     !keel_recv_is_postable(&engine->recv_queue, buf, len)))
+	keel_recv_queue_settle(&engine->recv_queue);
+	if (unlikely(!keel_recv_is_postable(&engine->recv_queue, buf, len)))
 		return false;
+	if (unlikely(engine->recv_queue.match[!!(flags & FI_TAGGED)].obstacles))
+		return keel_recv_post_among_waiting(engine, buf, len, pattern, context, flags);
 	keel_recv_post_plain(&engine->recv_queue, buf, len, pattern, context, flags);
 	return true;
 }
