@@ -12,7 +12,7 @@
 
 /* Where keel's RDM changes protocol by default, and a length that is typical of each protocol. */
 #define EAGER_LIMIT (8 * KIB)
-#define CHUNK_LEN MIB
+#define CHUNK_LEN (512 * KIB)
 #define TINY_LEN ((size_t)16)
 #define EAGER_LEN (2 * KIB)
 #define RENDEZVOUS_LEN (40 * KIB)

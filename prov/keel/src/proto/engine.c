@@ -12,8 +12,11 @@
 #include "proto/srx.h"
 #include "util/clock.h"
 
-/* Large enough to keep the wire full, and small enough that a message does not wait long. */
-#define PART_SIZE KEEL_MIB
+/*
+ * Two are in flight. That is 20 us of a 400 Gb/s link, several round trips, and it is all that a
+ * small message has to wait behind.
+ */
+#define PART_SIZE (512 * KEEL_KIB)
 /* What another endpoint or domain releases is not announced. */
 #define STARVED_RETRY (10 * KEEL_MILLISECOND)
 

@@ -215,6 +215,12 @@ static bool may_pass(struct keel_tx *tx)
 	       !keel_tx_is_op(tx, KEEL_OP_GOODBYE);
 }
 
+static void move_to_front(struct keel_link *link, struct keel_tx *tx)
+{
+	keel_list_remove(&tx->node);
+	keel_list_append(link->queued.next, &tx->node);
+}
+
 /* Moves the first such work to the front. False if there is none. */
 static bool let_own_work_pass(struct keel_link *link)
 {
@@ -222,10 +228,35 @@ static bool let_own_work_pass(struct keel_link *link)
 
 	keel_list_for_each(tx, &link->queued, node) {
 		if (may_pass(tx)) {
-			keel_list_remove(&tx->node);
-			keel_list_append(link->queued.next, &tx->node);
+			move_to_front(link, tx);
 			return true;
 		}
+	}
+	return false;
+}
+
+static bool is_read(const struct keel_tx *tx)
+{
+	return (tx->traits & KEEL_TX_PART) && tx->part.bulk->read;
+}
+
+/*
+ * No order is promised for a send after a read, so it need not wait for the parts of a long one.
+ * Moves such a send to the front; false if the first work behind the reads is anything else.
+ */
+static bool let_send_pass_reads(struct keel_link *link)
+{
+	struct keel_tx *tx;
+
+	if (link->held_back)
+		return false;
+	keel_list_for_each(tx, &link->queued, node) {
+		if (is_read(tx))
+			continue;
+		if (!keel_tx_is_op(tx, KEEL_OP_EAGER) && !keel_tx_is_op(tx, KEEL_OP_ANNOUNCE))
+			return false;
+		move_to_front(link, tx);
+		return true;
 	}
 	return false;
 }
@@ -243,7 +274,7 @@ static struct keel_tx *next_in_queue(struct keel_link *link)
 			dequeue(link, tx);
 			keel_tx_finish(tx, KEEL_CAUSE_NONE);
 		} else if (tx->traits & KEEL_TX_CURSOR) {
-			if (!advance_cursor(link, tx))
+			if (!advance_cursor(link, tx) && !let_send_pass_reads(link))
 				return NULL;
 		} else if (unlikely(is_held_back(link, tx))) {
 			if (!let_own_work_pass(link))

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What a small message waits for, behind a long one-sided operation. */
+#include "../common/fixture.h"
+#include "numbered.h"
+
+#define LONG_LEN (64 * CHUNK_LEN)
+
+/* Sends a small message, and returns how many chunks of the long transfer land before it. */
+static size_t chunks_before_send(struct pair pair, struct buffer landing)
+{
+	struct buffer out = new_buffer(pair.a, .len = TINY_LEN, .seed = 2);
+	struct buffer in = new_buffer(pair.b, .len = TINY_LEN);
+	struct completion done;
+	size_t chunks = 0;
+
+	start_recv(pair.b, .buf = in);
+	start_send(pair.a, .call = CALL_INJECT, .buf = out);
+	for (int64_t until = now_ms() + 60000; !poll_completion(pair.b->rx_cq, &done);) {
+		require(now_ms() < until);
+		fi_cq_read(pair.a->tx_cq, NULL, 0);
+	}
+	for (size_t end = CHUNK_LEN; end <= LONG_LEN; end += CHUNK_LEN)
+		chunks += landing.data[end - 1] || landing.data[end - 2];
+	require(!done.err && holds(in, out.seed));
+	return chunks;
+}
+
+TEST(rdm_overtaking, a_send_passes_a_long_read)
+{
+	struct pair pair = open_warm_pair(.type = FI_EP_RDM, .caps = FI_TAGGED | FI_RMA);
+	struct buffer source = new_region(pair.b, .len = LONG_LEN, .seed = 1);
+	struct buffer back = new_buffer(pair.a, .len = LONG_LEN);
+
+	start_read(pair.a, .buf = back, .remote = source);
+	/* Two are in flight, and the poll that finds the message may have posted the next two. */
+	require(chunks_before_send(pair, back) <= 4);
+	await_sent(pair.a, back);
+	require(holds(back, source.seed));
+}
+
+TEST(rdm_overtaking, a_send_passes_neither_a_write_nor_the_read_before_that)
+{
+	struct pair pair = open_warm_pair(.type = FI_EP_RDM, .caps = FI_TAGGED | FI_RMA);
+	struct buffer source = new_region(pair.b, .len = LONG_LEN, .seed = 1);
+	struct buffer target = new_region(pair.b, .len = LONG_LEN);
+	struct buffer back = new_buffer(pair.a, .len = LONG_LEN);
+	struct buffer out = new_buffer(pair.a, .len = LONG_LEN, .seed = 3);
+
+	start_read(pair.a, .buf = back, .remote = source);
+	start_write(pair.a, .buf = out, .remote = target);
+	require_eq(chunks_before_send(pair, target), LONG_LEN / CHUNK_LEN);
+	require(holds(target, out.seed) && holds(back, source.seed));
+}
