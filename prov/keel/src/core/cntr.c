@@ -5,6 +5,7 @@
 
 #include "core/unsupported.h"
 #include "util/clock.h"
+#include "util/lines.h"
 
 static struct keel_cntr *cntr_of(struct fid_cntr *fid)
 {
@@ -163,7 +164,7 @@ int keel_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct 
 		return -FI_ENOSYS;
 	if (attr->flags)
 		return -FI_EBADFLAGS;
-	cntr = calloc(1, sizeof(*cntr));
+	cntr = keel_calloc_lines(sizeof(*cntr));
 	if (!cntr)
 		return -FI_ENOMEM;
 	cntr->domain = keel_domain_of(domain);

@@ -7,6 +7,7 @@
 #include "core/unsupported.h"
 #include "nic/cause.h"
 #include "util/clock.h"
+#include "util/lines.h"
 #include "util/log.h"
 
 enum {
@@ -341,7 +342,7 @@ int keel_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_
 		return -FI_EINVAL;
 	if (attr->flags & ~FI_AFFINITY)
 		return -FI_EBADFLAGS;
-	cq = calloc(1, sizeof(*cq));
+	cq = keel_calloc_lines(sizeof(*cq));
 	if (!cq)
 		return -FI_ENOMEM;
 	cq->domain = keel_domain_of(domain);

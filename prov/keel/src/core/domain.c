@@ -17,6 +17,7 @@
 #include "core/window.h"
 #include "nic/rebind.h"
 #include "util/clock.h"
+#include "util/lines.h"
 #include "util/log.h"
 
 /* How often the caretaker looks. Each look is a wake-up, and so noise for a parallel job. */
@@ -357,10 +358,9 @@ int keel_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 	    !has_known_models(info->domain_attr))
 		return -FI_EINVAL;
 	/* Cache lines of its own, so that threads with a domain each write to none in common. */
-	domain = aligned_alloc(KEEL_CACHE_LINE, keel_round_up(sizeof(*domain), KEEL_CACHE_LINE));
+	domain = keel_calloc_lines(sizeof(*domain));
 	if (!domain)
 		return -FI_ENOMEM;
-	memset(domain, 0, sizeof(*domain));
 	keel_settings_read(&domain->settings);
 	keel_rails_init(&domain->rails);
 	domain->on_raw_packets = split_name(info->domain_attr->name, device);

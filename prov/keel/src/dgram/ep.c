@@ -14,6 +14,7 @@
 #include "nic/cause.h"
 #include "util/clock.h"
 #include "util/iov.h"
+#include "util/lines.h"
 
 /* Nothing is acknowledged, so a datagram is transmitted when it has left. */
 #define TX_FLAGS (FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE)
@@ -232,7 +233,7 @@ static int init(struct keel_dgram *dgram, struct keel_domain *domain, const stru
 int keel_dgram_open(struct keel_domain *domain, const struct fi_info *info,
 		    const struct keel_carrier *carrier, struct fid_ep **fid, void *context)
 {
-	struct keel_dgram *dgram = calloc(1, carrier->size);
+	struct keel_dgram *dgram = keel_calloc_lines(carrier->size);
 	int ret = dgram ? init(dgram, domain, info, context) : -FI_ENOMEM;
 
 	if (ret) {

@@ -12,6 +12,7 @@
 #include "msg/send.h"
 #include "msg/srq.h"
 #include "nic/cause.h"
+#include "util/lines.h"
 
 /* The peer's adapter acknowledges when the data is in the buffer that was posted for it. */
 #define TX_FLAGS (FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | KEEL_MSG_REMOTE_LEVELS)
@@ -244,7 +245,7 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 		   void *context)
 {
 	const struct keel_traits *traits = &domain->nic.traits;
-	struct keel_msg *msg = calloc(1, sizeof(*msg));
+	struct keel_msg *msg = keel_calloc_lines(sizeof(*msg));
 	int ret;
 
 	if (!msg)

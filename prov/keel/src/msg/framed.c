@@ -17,6 +17,7 @@
 #include "proto/session.h"
 #include "proto/srx.h"
 #include "proto/submit.h"
+#include "util/lines.h"
 
 /* The bytes of the terms. */
 enum {
@@ -282,7 +283,7 @@ static const struct keel_link_ops link_ops = { handle_needed, handle_heard,   ha
 static int open_ep(struct keel_domain *domain, const struct fi_info *info, struct fid_ep **fid,
 		   void *context)
 {
-	struct framed *framed = calloc(1, sizeof(*framed));
+	struct framed *framed = keel_calloc_lines(sizeof(*framed));
 	int ret;
 
 	if (!framed)

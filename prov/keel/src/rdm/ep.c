@@ -14,6 +14,7 @@
 #include "rdm/doors.h"
 #include "rdm/transfer.h"
 #include "util/clock.h"
+#include "util/lines.h"
 #include "util/log.h"
 #include "util/random.h"
 
@@ -212,7 +213,7 @@ static const struct keel_ep_class class = {
 static int open_ep(struct keel_domain *domain, const struct fi_info *info, struct fid_ep **fid,
 		   void *context)
 {
-	struct keel_rdm *rdm = calloc(1, sizeof(*rdm));
+	struct keel_rdm *rdm = keel_calloc_lines(sizeof(*rdm));
 	int ret;
 
 	if (!rdm)

@@ -2,9 +2,9 @@
 #include "rdm/peer.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "rdm/connect.h"
+#include "util/lines.h"
 
 struct keel_peer *keel_peer_find(const struct keel_rdm *rdm, const struct keel_name *name,
 				 bool mirror)
@@ -26,7 +26,7 @@ static struct keel_peer *find_or_create(struct keel_rdm *rdm, const struct keel_
 
 	if (peer)
 		return peer;
-	peer = calloc(1, sizeof(*peer));
+	peer = keel_calloc_lines(sizeof(*peer));
 	if (!peer)
 		return NULL;
 	peer->rdm = rdm;
