@@ -3,7 +3,7 @@
 # FIGURE is every instruction, and FIGURE-own those between the benchmark and the verbs driver.
 
 function layer_of(object) {
-	if (object ~ /keel_bench$/)
+	if (object ~ /keel_bench(_ucx)?$/)
 		return "benchmark"
 	return object ~ /libibverbs|-rdmav[0-9]*\.so|libmlx[45]\.so|libefa\.so|libhns\.so/ ? "driver" : "other"
 }

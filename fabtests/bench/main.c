@@ -36,23 +36,21 @@ static const struct measure {
 	{ "av", measure_av, true, "ns and bytes for each address in an AV of N" },
 	{ "doorbells", measure_doorbells, true, "on the simulator: doorbells and work requests" },
 	{ "overtaking", measure_overtaking, false, "KiB of 64 MiB that a small message waits for" },
-	{ "threads", measure_threads, false, "pages that more than one of four threads write" },
+	{ "threads", measure_threads, false, "cache lines that several of four threads write" },
 };
 
-static const struct stack *const stacks[] = {
-	&rdm_stack,
-	&msg_stack,
-	&verbs_stack,
-#ifdef HAVE_UCX
-	&ucx_stack,
-#endif
-};
+/* Only keel_bench_ucx has it: UCX's libraries hook the memory calls of any program that they are
+ * in. */
+#pragma weak ucx_stack
+
+static const struct stack *const stacks[] = { &rdm_stack, &msg_stack, &verbs_stack, &ucx_stack };
 
 static void print_usage(void)
 {
 	puts("usage: keel_bench [OPTION]... --address ADDRESS MEASURE\n\n"
 	     "  --address ADDRESS  this host's IP address on the adapter\n"
-	     "  --stack NAME       rdm (the default) or msg, over libfabric; raw verbs; or ucx\n"
+	     "  --stack NAME       libfabric's rdm (the default) or msg; raw; ucx, in "
+	     "keel_bench_ucx\n"
 	     "  --provider NAME    libfabric's provider (keel)\n"
 	     "  --sizes N,...      message sizes in bytes (powers of 4, up to 4 MiB)\n"
 	     "  --seconds S        the time for each size (0.05)\n"
@@ -79,10 +77,10 @@ static double parse_number(const char *text, double least)
 static const struct stack *find_stack(const char *name)
 {
 	for (size_t i = 0; i < COUNT_OF(stacks); i++) {
-		if (!strcmp(stacks[i]->name, name))
+		if (stacks[i] && !strcmp(stacks[i]->name, name))
 			return stacks[i];
 	}
-	die("this build has no stack '%s'; try --help", name);
+	die("this program has no stack '%s'; try --help", name);
 }
 
 static void take_option(int option)

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Whether threads with domains of their own write to the same memory, which a shared lock does too.
- * Each in turn forks an idle child and passes messages: the pages that it no longer shares with
- * the child are those that it wrote. Pages are coarser than cache lines, so 0 rules those out.
- * Shared mappings, such as a device's doorbells or the simulator's world, are not seen.
+ * Whether threads with domains of their own write to the same cache lines. Each in turn forks an
+ * idle child and passes messages. The pages that it then no longer shares with the child are those
+ * that it wrote, and the child's copy shows which of their lines changed. A lock changes none for
+ * long, so a library's static data is judged by whole pages. Shared mappings, such as a device's
+ * doorbells and the simulator's world, are not seen.
  */
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
@@ -15,6 +17,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -22,11 +25,14 @@
 
 enum {
 	THREADS = 4,
-	/* A page counts if it is written in all of them, which leaves out other threads' timers. */
+	/* A line counts if it is written in all of them, which leaves out other threads' timers. */
 	TRIALS = 8,
 	MESSAGES = 64,
 	MOST_RANGES = 4096,
-	MOST_PAGES = 1 << 22
+	MOST_PAGES = 1 << 22,
+	/* A word has a bit for each, so with pages of more than 4 KiB they are several cache lines.
+	 */
+	LINES_IN_PAGE = 64
 };
 
 #define PAGE_IS_EXCLUSIVE (1ULL << 56)
@@ -43,9 +49,11 @@ static struct books {
 	pthread_barrier_t barrier;
 	pthread_mutex_t turn;
 	struct range ranges[MOST_RANGES];
-	size_t range_count, page_count;
+	size_t range_count, page_count, page_size;
+	uintptr_t address[MOST_PAGES];
 	uint64_t before[MOST_PAGES], after[MOST_PAGES];
-	uint8_t trials[THREADS][MOST_PAGES];
+	uint64_t lines[THREADS][MOST_PAGES];
+	char old_page[64 * KIB];
 } * books;
 
 /* Every thread writes this, so a method that has stopped seeing writes is found out. */
@@ -54,7 +62,7 @@ static volatile char *witness;
 static void list_private_ranges(void)
 {
 	FILE *maps = fopen("/proc/self/maps", "re");
-	size_t page = (size_t)sysconf(_SC_PAGESIZE);
+	size_t page = books->page_size;
 	char line[4096];
 
 	require(maps, "opening /proc/self/maps");
@@ -64,9 +72,11 @@ static void list_private_ranges(void)
 
 		if (strncmp(rest, " rw-p", strlen(" rw-p")) != 0)
 			continue;
-		books->page_count += (end - start) / page;
-		if (books->range_count == MOST_RANGES || books->page_count > MOST_PAGES)
+		if (books->range_count == MOST_RANGES ||
+		    books->page_count + (end - start) / page > MOST_PAGES)
 			die("the process has too much memory to watch");
+		for (uintptr_t address = start; address < end; address += page)
+			books->address[books->page_count++] = address;
 		books->ranges[books->range_count++] =
 			(struct range){ start / page, (end - start) / page };
 	}
@@ -91,7 +101,7 @@ static void pass_messages(struct port *ports[2])
 		for (size_t i = 0; i < (size_t)MESSAGES >> 2 * size; i++)
 			port_pass(ports[i % 2], ports[!(i % 2)], sizes[size]);
 	}
-	*witness = 1;
+	++*witness;
 }
 
 /* Not fork(), whose handlers write to the C library's and the provider's locks. */
@@ -107,7 +117,26 @@ static pid_t fork_idle_child(void)
 		syscall(SYS_ppoll, NULL, 0, NULL, NULL, 0);
 }
 
-static void run_trial(struct port *ports[2], uint8_t *trials)
+static uint64_t written_lines(size_t index, pid_t child)
+{
+	const struct iovec copy = { books->old_page, books->page_size };
+	const struct iovec page = { (void *)books->address[index], books->page_size };
+	size_t line = books->page_size / LINES_IN_PAGE;
+	uint64_t lines = 0;
+
+	if (!(books->after[index] & ~books->before[index] & PAGE_IS_EXCLUSIVE))
+		return 0;
+	if (process_vm_readv(child, &copy, 1, &page, 1, 0) < 0)
+		return UINT64_MAX;
+	for (size_t i = 0; i < LINES_IN_PAGE; i++) {
+		if (memcmp(books->old_page + i * line, (char *)page.iov_base + i * line, line) != 0)
+			lines |= 1ULL << i;
+	}
+	/* The first line stands for a static page. */
+	return dladdr(page.iov_base, &(Dl_info){ 0 }) ? 1 : lines;
+}
+
+static void run_trial(struct port *ports[2], uint64_t *lines, bool is_first)
 {
 	int pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
 	pid_t child;
@@ -118,14 +147,16 @@ static void run_trial(struct port *ports[2], uint8_t *trials)
 	read_pagemap(pagemap, books->before);
 	pass_messages(ports);
 	read_pagemap(pagemap, books->after);
+	for (size_t i = 0; i < books->page_count; i++) {
+		if (is_first || lines[i])
+			lines[i] = written_lines(i, child) & (is_first ? UINT64_MAX : lines[i]);
+	}
 	kill(child, SIGKILL);
 	waitpid(child, NULL, 0);
 	close(pagemap);
-	for (size_t i = 0; i < books->page_count; i++)
-		trials[i] += !!(books->after[i] & ~books->before[i] & PAGE_IS_EXCLUSIVE);
 }
 
-static void *run_thread(void *trials)
+static void *run_thread(void *lines)
 {
 	struct port *ports[2];
 
@@ -138,26 +169,52 @@ static void *run_thread(void *trials)
 	pthread_barrier_wait(&books->barrier);
 	pthread_mutex_lock(&books->turn);
 	for (int i = 0; i < TRIALS; i++)
-		run_trial(ports, trials);
+		run_trial(ports, lines, !i);
 	pthread_mutex_unlock(&books->turn);
 	pthread_barrier_wait(&books->barrier);
 	return NULL;
 }
 
-static size_t count_shared_pages(void)
+static void name_shared_page(uintptr_t address)
 {
-	size_t shared = 0;
+	Dl_info place;
+
+	if (dladdr((void *)address, &place))
+		fprintf(stderr, "several threads write to %s + %#lx\n", place.dli_fname,
+			address - (uintptr_t)place.dli_fbase);
+	else
+		fprintf(stderr, "several threads write to the page at %#lx\n", address);
+}
+
+static uint64_t lines_with_several_writers(size_t index)
+{
+	uint64_t once = 0, again = 0;
+
+	for (int thread = 0; thread < THREADS; thread++) {
+		again |= once & books->lines[thread][index];
+		once |= books->lines[thread][index];
+	}
+	return again;
+}
+
+static int count_shared_lines(void)
+{
+	bool witnessed = false;
+	int shared = 0;
 
 	for (size_t i = 0; i < books->page_count; i++) {
-		int writers = 0;
+		uint64_t lines = lines_with_several_writers(i);
 
-		for (int thread = 0; thread < THREADS; thread++)
-			writers += books->trials[thread][i] == TRIALS;
-		shared += writers > 1;
+		if (books->address[i] == (uintptr_t)witness) {
+			witnessed = lines == 1;
+		} else if (lines) {
+			name_shared_page(books->address[i]);
+			shared += __builtin_popcountll(lines);
+		}
 	}
-	if (!shared)
+	if (!witnessed)
 		die("this kernel's pagemap does not show which pages were written");
-	return shared - 1;
+	return shared;
 }
 
 void measure_threads(void)
@@ -169,12 +226,13 @@ void measure_threads(void)
 	books = mmap(NULL, sizeof(*books), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
 		     0);
 	require(books != MAP_FAILED, "mmap");
+	books->page_size = (size_t)sysconf(_SC_PAGESIZE);
 	pthread_barrier_init(&books->barrier, NULL, THREADS);
 	pthread_mutex_init(&books->turn, NULL);
 	for (int i = 0; i < THREADS; i++)
-		require(!pthread_create(&threads[i], NULL, run_thread, books->trials[i]),
+		require(!pthread_create(&threads[i], NULL, run_thread, books->lines[i]),
 			"pthread_create");
 	for (int i = 0; i < THREADS; i++)
 		pthread_join(threads[i], NULL);
-	report("shared-pages", 0, (double)count_shared_pages());
+	report("shared-lines", 0, count_shared_lines());
 }

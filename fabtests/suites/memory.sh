@@ -4,6 +4,7 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/criterion.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/mpi.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/counts.sh"
 
 readonly PROGRAM=$KEEL_BUILD/fabtests/keel_memory COPIES=/tmp/keel-memory
 readonly AS_NOBODY=(setpriv --reuid 65534 --regid 65534 --clear-groups
@@ -45,6 +46,9 @@ with_library=(env)
 criterion memory "$PROGRAM"
 check memory/with-jemalloc/heap with_allocator libjemalloc.so.2
 check memory/with-mimalloc/heap with_allocator libmimalloc.so.2
+check memory/for-each-peer require_counts '(f("first-peer") | within(1024; 8192)) and
+	(f("first-peer-pinned") | within(512; 3072)) and (f("further-peer") | within(1; 64))' \
+	alone rdm:keel --yield --crowd 17 peers
 full || exit 0
 check memory/as-an-ordinary-user/zero_copy as_ordinary_user 'zero_copy/*'
 check memory/as-an-ordinary-user/replaced as_ordinary_user 'replaced/*_after_ma*'

@@ -5,15 +5,17 @@
 declare -rx MPI_LIMIT=200
 
 # Sets `launcher`. pml/cm has no shared-memory path, and the other components that do are left out.
+# Ranks yield the CPU while they wait, unless `mpi_spins` is set.
 # With `one_sided` set, windows go through btl/ofi or fail, and only their tests run.
 openmpi_launcher() { # RANKS [HOSTS]
 	local name
 
 	launcher=("$(command -v mpirun.openmpi || echo mpirun)" -np "$1" --allow-run-as-root --oversubscribe
-		--bind-to none --mca mpi_yield_when_idle 1 --mca opal_common_ofi_verbose 1
+		--bind-to none --mca opal_common_ofi_verbose 1
 		--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include "${KEEL_PROVIDER%%;*}"
 		--mca coll "^sm,han")
-	if [[ ${one_sided:-} ]]; then
+	[[ ${mpi_spins:-} ]] || launcher+=(--mca mpi_yield_when_idle 1)
+if [[ ${one_sided:-} ]]; then
 		launcher+=(--mca btl 'self,ofi' --mca osc rdma --mca osc_rdma_btls ofi)
 	else
 		launcher+=(--mca btl self --mca osc pt2pt)
@@ -22,7 +24,8 @@ openmpi_launcher() { # RANKS [HOSTS]
 		launcher+=(-x "$name")
 	done
 	if [[ ${2:-} ]]; then
-		launcher+=(--host "$2" --mca plm_rsh_agent lab-rsh --mca oob_tcp_if_include m0)
+		launcher+=(--host "$2" --mca plm_rsh_agent "${KEEL_BENCH_RSH:-lab-rsh}")
+		[[ -z ${GUEST:-} ]] || launcher+=(--mca oob_tcp_if_include m0)
 	else
 		launcher+=(--mca plm isolated)
 	fi

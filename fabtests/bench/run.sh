@@ -1,0 +1,141 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# Takes the samples for ./dev bench, where the device is, into KEEL_SHARE/samples.jsonl. In each
+# round every stack has one turn. It fails if one of keel's runs did; a peer's failure leaves a gap.
+# shellcheck shell=bash disable=SC2034,SC2154 # variables are shared with what it sources
+set -uo pipefail
+. "$KEEL_SOURCE/fabtests/suites/lib/mpi.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/pingpong.sh"
+. "$KEEL_SOURCE/fabtests/bench/stacks.sh"
+
+fail() { # REASON
+	echo "$*"
+	exit 1
+}
+
+first_address() { # COMMAND_PREFIX...
+	"$@" fi_info -p keel -t FI_EP_RDM -a FI_SOCKADDR_IN -v |
+		sed -n 's|.*src_addr: fi_sockaddr_in://\([0-9.]*\).*|\1|p' | head -n 1
+}
+
+# An emulated device is a hundred times slower, and needs the CPU that a waiting process would hold.
+suit_the_place() {
+	sizes=1,4,16,64,256,1024,4096,16384,65536,262144,1048576,4194304
+	seconds=0.05 pingpong_iterations=200 idle_peers=1000 addresses=1000000 wire_us=200
+	bench_options=()
+	case $KEEL_BENCH_PLACE in
+	adapter)
+		export UCX_TLS=${UCX_TLS:-rc}
+		pingpong_iterations=1000 mpi_spins=yes
+		;;
+	simulator) wire_us=0 mpi_spins=yes ;;
+	*)
+		export UCX_TLS=rc_verbs,ud_verbs UCX_IB_GID_INDEX=1 UCX_NET_DEVICES=rxe0:1
+		seconds=0.1 pingpong_iterations=4 idle_peers=50 addresses=100000 wire_us=1500
+		bench_options=(--yield)
+		;;
+	esac
+	# ofi_rxm's default CQ is larger than Soft-RoCE allows.
+	[[ $KEEL_BENCH_PLACE == adapter ]] || export FI_UNIVERSE_SIZE=16
+	sizes=${KEEL_BENCH_SIZES:-$sizes}
+	bench_options+=(--sizes "$sizes" --seconds "$seconds" --wire-us "$wire_us")
+}
+
+choose_stacks() {
+	rdm=(rdm:keel "rdm:$KEEL_BENCH_AGAINST") msg=(msg:keel "msg:${KEEL_BENCH_AGAINST%%;*}")
+	tagged=("${rdm[@]}")
+	# The simulator lacks the verbs that UCX needs.
+	[[ $KEEL_BENCH_PLACE == simulator || ! -x $KEEL_BUILD/fabtests/keel_bench_ucx ]] || tagged+=(ucx)
+	all=("${tagged[@]}" "${msg[@]}" raw)
+	with_library=(env)
+	[[ $KEEL_BENCH_LIBRARIES == system ]] || with_library+=("LD_LIBRARY_PATH=$KEEL_CONDA/lib")
+}
+
+describe_libraries() {
+	"${with_library[@]}" fi_info --version | sed -n 's/^libfabric: /libfabric /p'
+	if [[ $KEEL_BENCH_LIBRARIES == conda ]]; then
+		"$KEEL_CONDA/bin/ucx_info" -v | sed -n 's/.*Library version: /UCX /p'
+	else
+		pkg-config --modversion ucx | sed 's/^/UCX /'
+	fi
+	echo "for MPI, libfabric $(pkg-config --modversion libfabric) and $(mpirun.openmpi -V | sed -n 's/.*(\(.*\))/\1/p')"
+}
+
+# Adds a job for each of the stacks in the array STACKS, unless the pattern leaves the name out.
+plan() { # NAME ROUNDS STACKS FUNCTION [ARGUMENT]...
+	local -n stacks=$3
+	local round i
+
+	[[ $1 =~ $KEEL_BENCH_PATTERN ]] || return 0
+	for ((round = 0; round < $2; round++)); do
+		for ((i = 0; i < ${#stacks[@]}; i++)); do
+			# Each round begins with another stack.
+			jobs+=("$1 ${stacks[(i + round) % ${#stacks[@]}]} ${*:4}")
+		done
+	done
+}
+
+only_polls() { # STACK ARGUMENT...
+	alone "$@" | grep idle-poll
+}
+
+only_memory() { # STACK ARGUMENT...
+	alone "$@" | grep -v idle-poll
+}
+
+plan_jobs() {
+	local rounds=$KEEL_BENCH_ROUNDS name keel=(rdm:keel) with_floors=("${all[@]}" raw+thread)
+	local with_msg=("${rdm[@]}" msg:keel)
+
+	jobs=()
+	plan cost 1 with_floors counted cost
+	plan posted 1 tagged counted --crowd 10000 posted
+	plan unexpected 1 tagged counted --crowd 10000 unexpected
+	plan memory 1 rdm only_memory --crowd 17 peers
+	# A thousand of ofi_rxm's endpoints would take 38 GiB.
+	plan idle-peers "$rounds" keel only_polls --crowd "$idle_peers" peers
+	plan av 1 rdm alone --crowd "$addresses" av
+	[[ $KEEL_BENCH_PLACE != simulator ]] || plan doorbells 1 rdm alone doorbells
+	plan overtaking 1 tagged alone overtaking
+	plan threads 1 with_msg alone threads
+	plan start "$rounds" rdm paired start
+	for name in rate latency bandwidth both-ways; do
+		plan "$name" "$rounds" all paired "$name"
+	done
+	plan fi_pingpong "$rounds" rdm fi_pingpong_times "$pingpong_iterations"
+	plan mpi "$rounds" rdm mpi_times
+}
+
+run_job() { # NAME STACK FUNCTION [ARGUMENT]...
+	local figures
+
+	if figures=$("$3" "$2" "${@:4}" 2>"$KEEL_SHARE/job.log") && [[ $figures ]]; then
+		grep '^{' <<<"$figures" | sed "s/^{/{\"stack\": \"$2\", /" >>"$KEEL_SHARE/samples.jsonl"
+		return
+	fi
+	echo "    failed: $(tail -n 1 "$KEEL_SHARE/job.log")" >&2
+	sed "s/^/$1 $2: /" "$KEEL_SHARE/job.log" >>"$KEEL_SHARE/failures.log"
+	[[ $2 != *:keel ]]
+}
+
+# Debian's libfabric loads PSM, whose signal handlers turn a crash into an exit and a stray file.
+export IPATH_NO_BACKTRACE=1 HFI_NO_BACKTRACE=1
+
+suit_the_place
+choose_stacks
+address=${KEEL_BENCH_ADDRESS:-$(first_address env)}
+[[ $address ]] || fail "keel finds no port with an IPv4 address; see keelctl doctor, or give --address"
+if [[ $KEEL_BENCH_PEER ]]; then
+	peer_address=$(first_address on_peer)
+	[[ $peer_address ]] || fail "keel finds no port on $KEEL_BENCH_PEER, which needs this build at the same path"
+fi
+describe_libraries >"$KEEL_SHARE/libraries"
+
+plan_jobs
+status=0 number=0
+for job in "${jobs[@]}"; do
+	read -ra words <<<"$job"
+	printf '[%3d/%d, %4d s] %s %s\n' $((++number)) ${#jobs[@]} "$SECONDS" "${words[@]:0:2}" >&2
+	run_job "${words[@]}" </dev/null || status=1
+done
+rm -f "$KEEL_SHARE/job.log"
+exit "$status"
