@@ -217,11 +217,8 @@ static void bind_to_strangers(struct subject *subject)
 {
 	struct node *node = subject->a, *stranger = node_open(&subject->config);
 	struct fid_mr *mr = new_region(node, .len = TINY_LEN).mr;
-	struct fid_eq *eq = eq_open(stranger->fabric, FI_WAIT_NONE);
 	struct fid_ep *context;
 
-	refused(fi_ep_bind(node->ep, &eq->fid, 0), FI_EINVAL);
-	refused(fi_domain_bind(node->domain, &eq->fid, 0), FI_EINVAL);
 	refused(fi_ep_bind(node->ep, &stranger->tx_cq->fid, FI_TRANSMIT), FI_EDOMAIN);
 	refused(fi_ep_bind(node->ep, &stranger->counter[COUNT_SEND]->fid, FI_SEND), FI_EDOMAIN);
 	refused(fi_mr_bind(mr, &stranger->counter[COUNT_SEND]->fid, FI_REMOTE_WRITE), FI_EDOMAIN);
@@ -364,20 +361,6 @@ static void ask_wrongly(struct subject *subject)
 TEST(misuse, wrong_names_options_and_questions_are_refused)
 {
 	on_each_kind(ask_wrongly);
-}
-
-TEST(misuse, a_listener_takes_only_an_eq_of_its_own_fabric)
-{
-	struct fi_info *info = entries_for(hints_for(&(struct config){ .type = FI_EP_MSG }));
-	struct fid_fabric *fabric = fabric_open(info);
-	struct fid_eq *eq = eq_open(fabric, FI_WAIT_NONE);
-	struct fid_eq *stranger = eq_open(fabric_open(info), FI_WAIT_NONE);
-	struct fid_pep *pep;
-
-	must(fi_passive_ep(fabric, info, &pep, NULL));
-	own(&pep->fid);
-	refused(fi_pep_bind(pep, &stranger->fid, 0), FI_EINVAL);
-	must(fi_pep_bind(pep, &eq->fid, 0));
 }
 
 TEST(misuse, a_listener_outlives_its_callers_mistakes)

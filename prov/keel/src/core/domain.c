@@ -136,7 +136,7 @@ static int bind_domain(struct fid *fid, struct fid *other, uint64_t flags)
 	struct keel_domain *domain = keel_container_of(fid, struct keel_domain, fid.fid);
 
 	/* FI_REG_MR asks for asynchronous registration. */
-	return flags ? -FI_ENOSYS : keel_eq_bind(&domain->eq, domain->fabric, other);
+	return flags ? -FI_ENOSYS : keel_eq_bind(&domain->eq, other);
 }
 
 static int open_ep(struct fid_domain *fid, struct fi_info *info, struct fid_ep **ep, void *context)

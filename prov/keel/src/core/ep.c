@@ -194,7 +194,7 @@ static int bind_object(struct keel_ep *ep, struct fid *other, uint64_t flags)
 		return bind_cntr(ep, keel_cntr_of(other), flags);
 	if (keel_av_of(other))
 		return bind_av(ep, keel_av_of(other));
-	return keel_eq_bind(&ep->eq, ep->domain->fabric, other);
+	return keel_eq_bind(&ep->eq, other);
 }
 
 int keel_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)

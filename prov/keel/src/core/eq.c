@@ -368,14 +368,10 @@ void keel_eq_share(struct keel_eq **slot, struct keel_eq *eq)
 	*slot = eq;
 }
 
-int keel_eq_bind(struct keel_eq **slot, const struct keel_fabric *fabric, struct fid *fid)
+int keel_eq_bind(struct keel_eq **slot, struct fid *fid)
 {
 	if (!fid || fid->ops != &fid_ops || *slot)
 		return -FI_EINVAL;
-	if (eq_of(fid)->fabric != fabric) {
-		keel_warn(EQ, "the EQ is of another fabric; open it on the same fid_fabric");
-		return -FI_EINVAL;
-	}
 	keel_eq_share(slot, eq_of(fid));
 	return 0;
 }

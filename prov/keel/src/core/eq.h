@@ -7,15 +7,13 @@
 #include "core/subscription.h"
 
 struct keel_eq;
-struct keel_fabric;
 
 int keel_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **fid,
 		 void *context);
 int keel_eq_trywait(struct fid *fid);
 
-/* Stores a reference to `fid` in an empty slot. -FI_EINVAL unless it is an EQ of this fabric. */
-int keel_eq_bind(struct keel_eq **slot, const struct keel_fabric *fabric, struct fid *fid);
-/* Gives it up, if there is one. */
+/* Stores a reference to the EQ that `fid` is, in an empty slot; and gives one up, if any. */
+int keel_eq_bind(struct keel_eq **slot, struct fid *fid);
 void keel_eq_unbind(struct keel_eq **slot);
 void keel_eq_share(struct keel_eq **slot, struct keel_eq *eq);
 

@@ -159,7 +159,7 @@ static int reject(struct fid_pep *fid, struct fid *handle, const void *data, siz
 
 static int bind_eq(struct fid *fid, struct fid *other, uint64_t flags)
 {
-	return keel_eq_bind(&listener_of(fid)->eq, listener_of(fid)->fabric, other);
+	return keel_eq_bind(&listener_of(fid)->eq, other);
 }
 
 static int control(struct fid *fid, int command, void *arg)
