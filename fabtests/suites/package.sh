@@ -6,10 +6,10 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/install.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/pingpong.sh"
 
-# Five builds take long, so only the .deb is optimised.
+# Four builds take long, so none of them is optimised.
 readonly QUICKLY=CFLAGS=-O0
 MAKEFLAGS=-sj$(nproc)
-export MAKEFLAGS
+export MAKEFLAGS DEB_BUILD_OPTIONS=noopt
 
 works_from() { # PREFIX LIBDIR
 	require_installed_files "$@"
@@ -20,14 +20,6 @@ unpack_tarball() {
 	enter_scratch
 	mkdir source
 	tar -xf "$KEEL_SHARE"/keel-*.tar.gz -C source --strip-components 1
-}
-
-# The sources are gone by the time that the installation is tried.
-install_from_source() { # CONFIGURE_ARGUMENT...
-	env -C source ./configure --prefix="$PWD/prefix" --libdir="$PWD/prefix/lib" "$QUICKLY" "$@" | tee configured
-	make -C source install
-	rm -rf source
-	works_from "$PWD/prefix" lib
 }
 
 # Makes ./pkg-config, which knows of everything else.
@@ -48,18 +40,15 @@ distcheck() {
 	make -C source distcheck DISTCHECK_CONFIGURE_FLAGS="$QUICKLY PKG_CONFIG=$PWD/pkg-config"
 }
 
-tarball_needs_no_criterion_or_autotools() {
-	unpack_tarball
-	hide_criterion
-	install_from_source PKG_CONFIG="$PWD/pkg-config" {ACLOCAL,AUTOCONF,AUTOHEADER,AUTOMAKE}=false
-	grep 'Criterion was not found' configured
-}
-
+# The sources are gone by the time that the installation is tried.
 from_clone() {
 	enter_scratch
 	git clone -q "file://$KEEL_SOURCE" source
 	source/autogen.sh
-	install_from_source
+	env -C source ./configure --prefix="$PWD/prefix" --libdir="$PWD/prefix/lib" "$QUICKLY"
+	make -C source install
+	rm -rf source
+	works_from "$PWD/prefix" lib
 }
 
 # By the tarball's own ./dev, which has no git to ask.
@@ -82,6 +71,7 @@ deb() {
 	works_from "$PWD/root/usr" "$libdir"
 }
 
+# This is also the tarball's own `configure` and `make install`, with no Criterion or autotools.
 rpms() {
 	local package
 
@@ -89,7 +79,10 @@ rpms() {
 	# rpm reads its settings there, and rpmlint leaves a database.
 	HOME=$PWD
 	echo '%optflags -O0' >.rpmmacros
+	hide_criterion
+	export PKG_CONFIG=$PWD/pkg-config {ACLOCAL,AUTOCONF,AUTOHEADER,AUTOMAKE}=false
 	build_packages rpm
+	grep 'Criterion was not found' packages-work/dist/config.log
 	rpmlint --config source/packaging/rpmlint.toml packages/*.rpm
 	for package in packages/keel{,-devel}-[0-9]*."$(uname -m)".rpm; do
 		rpm2archive - <"$package" | tar -xz -C root
@@ -102,5 +95,4 @@ skip=$(command -v apt-get >/dev/null || echo "needs Debian") in_background check
 in_background check package/distcheck distcheck
 in_background check package/rpm rpms
 skip=$([[ -e $KEEL_SOURCE/.git ]] || echo "needs a git checkout") in_background check package/clone from_clone
-in_background check package/tarball tarball_needs_no_criterion_or_autotools
 await_background
