@@ -123,6 +123,23 @@ uint64_t partner_agree(uint64_t number)
 	return leads ? number : theirs;
 }
 
+/* Two that spin on one CPU would measure the scheduler. Other threads stay free to move. */
+static void take_own_cpu(void)
+{
+	cpu_set_t allowed, own;
+	int skip = leads;
+
+	if (options.listen || options.join || options.yield ||
+	    sched_getaffinity(0, sizeof(allowed), &allowed) || CPU_COUNT(&allowed) < 2)
+		return;
+	CPU_ZERO(&own);
+	for (int cpu = 0; !CPU_COUNT(&own); cpu++) {
+		if (CPU_ISSET(cpu, &allowed) && !skip--)
+			CPU_SET(cpu, &own);
+	}
+	sched_setaffinity(0, sizeof(own), &own);
+}
+
 struct port *partner_open_port(size_t size)
 {
 	struct name name;
@@ -132,6 +149,7 @@ struct port *partner_open_port(size_t size)
 	port->stack->meet(port, &name, leads);
 	while (!port_is_ready(port))
 		sched_yield();
+	take_own_cpu();
 	return port;
 }
 

@@ -40,25 +40,34 @@ static void greet_peer(struct port *hub)
 	partner_meet(hub);
 }
 
-/* The quickest batch, because whatever else the machine does can only add to it. */
-static void time_polls(struct port *hub, size_t peers)
+static double time_batch(struct port *hub, double least)
 {
-	double least = 0;
+	double start = seconds_now(), elapsed;
 
+	for (int i = 0; i < POLLS_IN_BATCH; i++)
+		hub->stack->poll(hub);
+	elapsed = seconds_now() - start;
+	return least && least < elapsed ? least : elapsed;
+}
+
+/* In turns, and the quickest batch of each: whatever else the machine does can only add to it. */
+static void compare_polls(struct port *hub)
+{
+	double with_one = 0, with_all = 0;
+	struct port *pair[2];
+
+	port_open_pair(pair, 1);
 	if (RUNNING_ON_VALGRIND) {
-		count_empty_polls(hub, "idle-poll", peers);
+		count_empty_polls(pair[0], "idle-poll", 1);
+		count_empty_polls(hub, "idle-poll", options.crowd);
 		return;
 	}
 	for (int batch = 0; batch < BATCHES; batch++) {
-		double start = seconds_now(), elapsed;
-
-		for (int i = 0; i < POLLS_IN_BATCH; i++)
-			hub->stack->poll(hub);
-		elapsed = seconds_now() - start;
-		if (!batch || elapsed < least)
-			least = elapsed;
+		with_one = time_batch(pair[0], with_one);
+		with_all = time_batch(hub, with_all);
 	}
-	report("idle-poll-time", peers, least / POLLS_IN_BATCH * 1e9);
+	report("idle-poll-time", 1, with_one / POLLS_IN_BATCH * 1e9);
+	report("idle-poll-time", options.crowd, with_all / POLLS_IN_BATCH * 1e9);
 }
 
 /* Every one of the partner's endpoints has descriptors of its own. */
@@ -82,7 +91,6 @@ static void be_hub(void)
 	greet_peer(hub);
 	resident = status_kib("VmRSS:");
 	pinned = status_kib("VmPin:");
-	time_polls(hub, 1);
 	for (unsigned long i = 1; i < options.crowd; i++) {
 		partner_meet(hub);
 		greet_peer(hub);
@@ -96,7 +104,7 @@ static void be_hub(void)
 		report("first-peer-pinned", 0, pinned);
 		report("further-peer-pinned", 0, (status_kib("VmPin:") - pinned) / further);
 	}
-	time_polls(hub, options.crowd);
+	compare_polls(hub);
 	partner_meet(NULL);
 	partner_finish(NULL);
 }

@@ -13,7 +13,9 @@ def summaries:
 def series($figure; $stack): .figures[] | select(.figure == $figure and .stack == $stack);
 def value($figure; $stack): series($figure; $stack).median;
 def value($figure; $stack; $at): series($figure; $stack) | select(.at == $at).median;
-def over($floor; $figure; $stack): value($figure; $stack) - value($figure; $floor);
+# The simulator's own instructions depend on how it is used, and would blur the difference.
+def over_raw($figure; $stack):
+	select(.place != "simulator") | value($figure; $stack) - value($figure; "raw");
 def growth($figure): [value($figure; "rdm:keel")] | select(length == 2) | .[1] / .[0];
 def ratio($figure): value($figure; "rdm:keel") / value($figure; .against);
 
@@ -31,9 +33,9 @@ def sweep_bars($figure; $more_is_better; $keel; $peer):
 	(map(select(.behind)) | length | at_most("\($figure), \($keel): sizes behind"; 0));
 
 def bars:
-	(over("raw"; "message"; "msg:keel") | at_most("MSG: instructions over raw verbs"; 150)),
-	(over("raw"; "message"; "rdm:keel") | at_most("RDM: instructions over raw verbs"; 300)),
-	(over("raw"; "empty-poll"; "rdm:keel") | at_most("empty poll: instructions over raw verbs"; 40)),
+	(over_raw("message"; "msg:keel") | at_most("MSG: instructions over raw verbs"; 150)),
+	(over_raw("message"; "rdm:keel") | at_most("RDM: instructions over raw verbs"; 300)),
+	(over_raw("empty-poll"; "rdm:keel") | at_most("empty poll: instructions over raw verbs"; 40)),
 	(value("first-peer"; "rdm:keel") | at_most("one peer: KiB"; 8192)),
 	(value("first-peer-pinned"; "rdm:keel") | at_most("one peer: KiB pinned"; 3072)),
 	(value("further-peer"; "rdm:keel") | at_most("each further peer: KiB"; 64)),

@@ -3,7 +3,7 @@
 # A stack is raw, raw+thread, ucx, msg:PROVIDER or rdm:PROVIDER.
 # shellcheck shell=bash disable=SC2154 # variables are shared with the scripts that source this
 
-declare -rx JOB_LIMIT=600
+declare -rx JOB_LIMIT=300
 
 # Sets `program` to the words that run keel_bench on the stack.
 use_stack() { # STACK

@@ -93,8 +93,7 @@ static ssize_t read_ring(struct keel_cq *cq, char *buf, size_t count, fi_addr_t 
 /* The general read, through the ring. A count of 0 asks for progress. */
 static ssize_t progress_and_read(struct keel_cq *cq, void *buf, size_t count, fi_addr_t *sources)
 {
-	/* Even without a poll: or the caretaker, having once filled the ring, would stay in charge.
-	 */
+	/* Even with no poll, or a caretaker that has filled the ring would stay in charge. */
 	keel_caretaker_note_poll(&cq->domain->caretaker);
 	if (!cq->queued || !count)
 		keel_poller_poll(&cq->domain->poller);

@@ -23,8 +23,7 @@ static const struct keel_range everything = { 0, UINTPTR_MAX };
 
 static struct {
 	pthread_mutex_t lock;
-	/* Both change only under the lock. They are atomic so that "no news" can be seen without
-	 * it. */
+	/* Both change under the lock, and are atomic so that "no news" shows without it. */
 	atomic_bool reading;
 	_Atomic uint64_t end;
 	struct keel_uffd_event event[JOURNAL_SIZE];
@@ -228,8 +227,7 @@ bool keel_watcher_next(uint64_t *position, struct keel_range *range)
 {
 	bool found;
 
-	/* Every domain comes here for every transfer. In this order, an event that was read shows.
-	 */
+	/* Every transfer comes here. In this order, an event that has been read shows. */
 	if (!journal.reading && *position == journal.end)
 		return false;
 	pthread_mutex_lock(&journal.lock);

@@ -133,8 +133,7 @@ struct ibv_qp *keel_inline_create_qp(const struct keel_qp_factory *factory,
 		attr->cap.max_inline_data = keel_min(attempt.granted.max_inline_data, wanted);
 		if (attr->cap.max_inline_data < wanted && lesson->logged != wanted) {
 			lesson->logged = wanted;
-			/* The default is only a wish, but a user should hear that a setting is not
-			 * met. */
+			/* The default is only a wish, but an unmet setting is news. */
 			FI_LOG(&keel_provider,
 			       keel_setting_is_given("INLINE_SIZE") ? FI_LOG_WARN : FI_LOG_INFO,
 			       FI_LOG_EP_CTRL,

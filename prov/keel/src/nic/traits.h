@@ -27,8 +27,7 @@ enum keel_lack {
 	KEEL_LACKS_WINDOW_BOUNDS = 1 << 9,
 	/* It takes a retry count of 7 to mean "for ever". */
 	KEEL_LACKS_SEVENTH_RETRY = 1 << 10,
-	/* One message of rdma_cm's that cannot be routed ends rdma_cm on the port, for all, for
-	 * good. */
+	/* One rdma_cm message that cannot be routed ends rdma_cm on the port, for good. */
 	KEEL_LACKS_STURDY_CM = 1 << 11,
 };
 

@@ -108,8 +108,7 @@ void keel_link_submit(struct keel_link *link, struct keel_tx *tx);
 void keel_link_wake(struct keel_link *link);
 void keel_link_pump(struct keel_task *task);
 
-/* A message of keel's own, with room for a body. Without memory it is NULL, and the session ends.
- */
+/* A message of keel's own, with room for a body. With no memory: NULL, and the session ends. */
 struct keel_tx *keel_link_create_control(struct keel_link *link, enum keel_op op, size_t len);
 /* Makes one and queues it. */
 void keel_link_send_control(struct keel_link *link, enum keel_op op,

@@ -34,8 +34,7 @@ struct keel_waiting {
 struct keel_match {
 	uint64_t key_mask;
 	uint64_t next_order;
-	/* Messages that wait, and one more for good if no other can come. With 0, posting is plain.
-	 */
+	/* Waiting messages, and one more for good if none can come. With 0, posting is plain. */
 	size_t obstacles;
 	struct keel_hash posted;
 	struct keel_list wildcards;

@@ -21,8 +21,7 @@ struct keel_slot {
 struct keel_recv {
 	struct keel_posted posted;
 	struct keel_slot slot; /* with FI_MULTI_RECV, the room that is left */
-	/* For FI_MULTI_RECV: the buffer goes back when it is unposted and no piece is unfinished.
-	 */
+	/* For FI_MULTI_RECV: the buffer goes back once it is unposted and has no pieces. */
 	struct keel_recv_queue *queue;
 	size_t pieces;
 	bool unposted;

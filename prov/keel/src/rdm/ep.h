@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* FI_EP_RDM: a listener on each rail, one protocol engine, and a peer for each endpoint that it
- * talks to. */
+/* FI_EP_RDM: a listener on each rail, one protocol engine, and the peers that it talks to. */
 #ifndef KEEL_RDM_EP_H
 #define KEEL_RDM_EP_H
 

@@ -97,8 +97,7 @@ KEEL_INLINE ssize_t send_buffer(struct fid_ep *fid, const void *buf, size_t len,
 		return enter_and_send(fid, buf, len, dest, tag, data, context, flags);
 	link = express_link(rdm, buf, len, dest, flags);
 	traits = keel_eager_traits(&rdm->ep, context, flags);
-	/* Leaving counted injects out lets the compiler drop all that concerns traits from the
-	 * rest. */
+	/* Without counted injects, the compiler can drop all that concerns traits. */
 	if (unlikely(!link || ((flags & FI_INJECT) && traits)))
 		return enter_and_send(fid, buf, len, dest, tag, data, context, flags);
 	keel_forget_loads();
