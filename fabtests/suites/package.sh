@@ -67,7 +67,7 @@ deb() {
 		dpkg-deb --extract "$package" root
 	done
 	libdir=lib/$(dpkg-architecture -q DEB_HOST_MULTIARCH)
-	fi_info -g provider_path | grep -aF "(default: /usr/$libdir/libfabric)"
+	env -u FI_PROVIDER fi_info -g provider_path | grep -aF "(default: /usr/$libdir/libfabric)"
 	works_from "$PWD/root/usr" "$libdir"
 }
 
