@@ -190,9 +190,25 @@ static bool loads_topology(void)
 	return opened;
 }
 
-TEST(two_adapters, the_topology_is_loaded)
+TEST(two_adapters, the_topology_is_loaded_once)
 {
 	require(loads_topology());
+	require(!loads_topology());
+}
+
+TEST(two_adapters, the_order_follows_a_process_that_moves)
+{
+	int cpus[2] = { 0 };
+
+	choose_cpus(cpus);
+	pretend_two_sockets(cpus, "sim0", "sim1");
+	for (int socket = 0; socket < 2; socket++) {
+		if (!bind_process(cpus[socket]))
+			skip_test("this needs two CPUs");
+		must(strcmp(entries_for(hints_for(&(struct config){ .type = FI_EP_RDM }))
+				    ->nic->device_attr->name,
+			    socket ? "sim1" : "sim0"));
+	}
 }
 
 TEST(one_adapter, the_topology_is_not_loaded)

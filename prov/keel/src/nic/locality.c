@@ -3,16 +3,37 @@
 
 #include <hwloc.h>
 #include <hwloc/linux.h>
+#include <infiniband/verbs.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "util/compiler.h"
 
+enum {
+	REMEMBERED_DEVICES = 32
+};
+
 struct keel_locality {
+	bool tried, loaded;
 	hwloc_topology_t topology;
 	hwloc_cpuset_t own_cpus;
+	cpu_set_t allowed; /* empty if it cannot be read, and then nothing is remembered */
 };
+
+/* Loading takes tens of milliseconds, and an MPI library calls fi_getinfo() many times. */
+static struct {
+	pthread_mutex_t lock; /* only ever tried, so a fork cannot leave anybody waiting */
+	cpu_set_t allowed;
+	size_t count;
+	struct {
+		char name[IBV_SYSFS_NAME_MAX];
+		int distance;
+	} device[REMEMBERED_DEVICES];
+} memo = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 /* For a topology from a file, as launchers pass them, hwloc's usual call answers "all CPUs". */
 static int read_own_cpus(struct keel_locality *locality)
@@ -39,25 +60,24 @@ static void skip_needless_sources(hwloc_topology_t topology)
 #endif
 }
 
+static bool load(struct keel_locality *locality)
+{
+	if (hwloc_topology_init(&locality->topology))
+		return false;
+	skip_needless_sources(locality->topology);
+	locality->own_cpus = hwloc_bitmap_alloc();
+	return locality->own_cpus &&
+	       !hwloc_topology_set_io_types_filter(locality->topology,
+						   HWLOC_TYPE_FILTER_KEEP_IMPORTANT) &&
+	       !hwloc_topology_load(locality->topology) && !read_own_cpus(locality);
+}
+
 struct keel_locality *keel_locality_open(void)
 {
 	struct keel_locality *locality = calloc(1, sizeof(*locality));
 
-	if (!locality)
-		return NULL;
-	if (hwloc_topology_init(&locality->topology)) {
-		free(locality);
-		return NULL;
-	}
-	skip_needless_sources(locality->topology);
-	locality->own_cpus = hwloc_bitmap_alloc();
-	if (!locality->own_cpus ||
-	    hwloc_topology_set_io_types_filter(locality->topology,
-					       HWLOC_TYPE_FILTER_KEEP_IMPORTANT) ||
-	    hwloc_topology_load(locality->topology) || read_own_cpus(locality)) {
-		keel_locality_close(locality);
-		return NULL;
-	}
+	if (locality)
+		sched_getaffinity(getpid(), sizeof(locality->allowed), &locality->allowed);
 	return locality;
 }
 
@@ -66,11 +86,12 @@ void keel_locality_close(struct keel_locality *locality)
 	if (!locality)
 		return;
 	hwloc_bitmap_free(locality->own_cpus);
-	hwloc_topology_destroy(locality->topology);
+	if (locality->topology)
+		hwloc_topology_destroy(locality->topology);
 	free(locality);
 }
 
-int keel_locality_distance(const struct keel_locality *locality, const char *device_name)
+static int measure(const struct keel_locality *locality, const char *device_name)
 {
 	hwloc_obj_t place = NULL, root = hwloc_get_root_obj(locality->topology);
 
@@ -85,4 +106,47 @@ int keel_locality_distance(const struct keel_locality *locality, const char *dev
 	while (place != root && !hwloc_bitmap_intersects(place->cpuset, locality->own_cpus))
 		place = place->parent;
 	return hwloc_bitmap_weight(place->complete_cpuset);
+}
+
+static bool recall(const struct keel_locality *locality, const char *device_name, int *distance)
+{
+	bool found = false;
+
+	if (pthread_mutex_trylock(&memo.lock))
+		return false;
+	for (size_t i = 0; i < memo.count && !found; i++) {
+		found = CPU_EQUAL(&memo.allowed, &locality->allowed) &&
+			!strcmp(memo.device[i].name, device_name);
+		*distance = memo.device[i].distance;
+	}
+	pthread_mutex_unlock(&memo.lock);
+	return found;
+}
+
+static void remember(const struct keel_locality *locality, const char *device_name, int distance)
+{
+	if (!CPU_COUNT(&locality->allowed) || pthread_mutex_trylock(&memo.lock))
+		return;
+	if (!CPU_EQUAL(&memo.allowed, &locality->allowed) || memo.count == REMEMBERED_DEVICES)
+		memo.count = 0;
+	memo.allowed = locality->allowed;
+	snprintf(memo.device[memo.count].name, IBV_SYSFS_NAME_MAX, "%s", device_name);
+	memo.device[memo.count++].distance = distance;
+	pthread_mutex_unlock(&memo.lock);
+}
+
+int keel_locality_distance(struct keel_locality *locality, const char *device_name)
+{
+	int distance;
+
+	if (recall(locality, device_name, &distance))
+		return distance;
+	if (!locality->tried)
+		locality->loaded = load(locality);
+	locality->tried = true;
+	if (!locality->loaded)
+		return 0;
+	distance = measure(locality, device_name);
+	remember(locality, device_name, distance);
+	return distance;
 }
