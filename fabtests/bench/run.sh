@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # Takes the samples for ./dev bench, where the device is, into KEEL_SHARE/samples.jsonl. In each
 # round every stack has one turn. It fails if one of keel's runs did; a peer's failure leaves a gap.
-# shellcheck shell=bash disable=SC2034,SC2154 # variables are shared with what it sources
+# shellcheck shell=bash disable=SC2034,SC2154,SC2317 # variables are shared, and jobs are called by name
 set -uo pipefail
 . "$KEEL_SOURCE/fabtests/suites/lib/mpi.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/pingpong.sh"
@@ -57,7 +57,9 @@ describe_libraries() {
 	else
 		pkg-config --modversion ucx | sed 's/^/UCX /'
 	fi
-	echo "for MPI, libfabric $(pkg-config --modversion libfabric) and $(mpirun.openmpi -V | sed -n 's/.*(\(.*\))/\1/p')"
+	echo "for MPI, libfabric $(pkg-config --modversion libfabric) and Open MPI" \
+		"$(mpirun.openmpi -V | awk '{ print $NF; exit }')"
+	env | grep -E '^FI_(KEEL|VERBS|OFI_RXM)_' || true
 }
 
 # Adds a job for each of the stacks in the array STACKS, unless the pattern leaves the name out.
@@ -88,8 +90,11 @@ plan_jobs() {
 
 	jobs=()
 	plan cost 1 with_floors counted cost
-	plan posted 1 tagged counted --crowd 10000 posted
-	plan unexpected 1 tagged counted --crowd 10000 unexpected
+	# These count the same anywhere, and ofi_rxm's lists would take an emulated callgrind very long.
+	if [[ -z ${GUEST:-} ]]; then
+		plan posted 1 tagged counted --crowd 10000 posted
+		plan unexpected 1 tagged counted --crowd 10000 unexpected
+	fi
 	plan memory 1 rdm only_memory --crowd 17 peers
 	# A thousand of ofi_rxm's endpoints would take 38 GiB.
 	plan idle-peers "$rounds" keel only_polls --crowd "$idle_peers" peers

@@ -57,7 +57,7 @@ counted() { # STACK ARGUMENT...
 
 	profiles=$(mktemp -d)
 	use_stack "$1"
-	FI_OFI_RXM_CM_PROGRESS_INTERVAL=2000000 limited "${with_library[@]}" valgrind -q --tool=callgrind \
+	FI_OFI_RXM_CM_PROGRESS_INTERVAL=2000000 limited "${with_library[@]}" valgrind -q --tool=callgrind --fair-sched=try \
 		--instr-atstart=no --collect-atstart=no --compress-strings=no --compress-pos=no \
 		--callgrind-out-file="$profiles/%p" "${program[@]}" --address "$address" "${@:2}" &&
 		awk -f "$KEEL_SOURCE/fabtests/bench/instructions.awk" "$profiles"/*.* || status=$?

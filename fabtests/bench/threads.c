@@ -30,8 +30,7 @@ enum {
 	MESSAGES = 64,
 	MOST_RANGES = 4096,
 	MOST_PAGES = 1 << 22,
-	/* A word has a bit for each, so with pages of more than 4 KiB they are several cache lines.
-	 */
+	/* One bit for each, so in a page of more than 4 KiB they span several cache lines. */
 	LINES_IN_PAGE = 64
 };
 
