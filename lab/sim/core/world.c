@@ -22,6 +22,9 @@
 #define ARENA_OFFSET (TABLES_OFFSET + SIM_KINDS * TABLE_SIZE)
 #define WORLD_SIZE (ARENA_OFFSET + (size_t)SIM_ARENA_PAGES * SIM_PAGE_SIZE)
 
+/* About the time in which 1 MiB is copied. */
+#define SPIN_MICROSECONDS 200
+
 static const size_t object_sizes[SIM_KINDS] = {
 	[SIM_ID] = sizeof(struct sim_id),	    [SIM_QP] = sizeof(struct sim_qp),
 	[SIM_AH] = sizeof(struct sim_ah),	    [SIM_SRQ] = sizeof(struct sim_srq),
@@ -103,9 +106,20 @@ bool sim_world_attach(void)
 	return sim_world;
 }
 
+/* Falling asleep and being woken takes longer than most calls, and would swamp every timing. */
+static int spin_then_lock(void)
+{
+	int ret = pthread_mutex_trylock(&sim_world->lock);
+
+	for (uint64_t until = ret == EBUSY ? sim_now() + SPIN_MICROSECONDS : 0;
+	     ret == EBUSY && sim_now() < until;)
+		ret = pthread_mutex_trylock(&sim_world->lock);
+	return ret == EBUSY ? pthread_mutex_lock(&sim_world->lock) : ret;
+}
+
 void sim_lock(void)
 {
-	if (pthread_mutex_lock(&sim_world->lock) != EOWNERDEAD)
+	if (spin_then_lock() != EOWNERDEAD)
 		return;
 	/* Its holder was killed. Tables survive that; a request that is half done does not. */
 	pthread_mutex_consistent(&sim_world->lock);
