@@ -8,7 +8,7 @@ enum {
 	MESSAGES = 256
 };
 
-static const size_t sizes[] = { 8, 4 * KIB, 64 * KIB, MIB };
+static const size_t sizes[] = { 8, 4 * KIB, 16 * KIB, 64 * KIB, MIB };
 
 static void send_in_run(struct fabric_port *port, bool more)
 {

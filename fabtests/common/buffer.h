@@ -11,8 +11,9 @@
 #define MIB (1024 * KIB)
 
 /* Where keel's RDM changes protocol by default, and a length that is typical of each protocol. */
-#define EAGER_LIMIT (8 * KIB)
-#define CHUNK_LEN (512 * KIB)
+#define INJECT_LIMIT (8 * KIB) /* eager on any device, and before a connection is made */
+#define EAGER_LIMIT (16 * KIB)
+#define CHUNK_LEN MIB
 #define TINY_LEN ((size_t)16)
 #define EAGER_LEN (2 * KIB)
 #define RENDEZVOUS_LEN (40 * KIB)

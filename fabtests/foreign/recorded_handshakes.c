@@ -13,6 +13,13 @@
 	"00ee6b 52 01 30  0102030405060708 0000000000000000 05000000 00000000 00200000 00 " \
 	"00" MOCKS_NAME
 
+/* A hello states the eager size, and the recordings have this one. */
+static struct node *open_rdm(uint64_t caps)
+{
+	must(setenv("FI_KEEL_EAGER_SIZE", "8k", 1));
+	return node_open(&(struct config){ .type = FI_EP_RDM, .caps = caps });
+}
+
 static struct mock *mock_beside(struct name keel)
 {
 	struct mock *mock = mock_open(keel, RDMA_PS_TCP);
@@ -33,7 +40,7 @@ static void require_rejection(struct name keel, const char *request, const char 
 
 TEST(handshake, rdm_asks)
 {
-	struct node *node = node_open(&(struct config){ .type = FI_EP_RDM });
+	struct node *node = open_rdm(0);
 	struct mock *mock = mock_beside(name_of(&node->ep->fid));
 
 	mock_listen(mock);
@@ -51,8 +58,7 @@ TEST(handshake, rdm_asks)
 
 TEST(handshake, rdm_answers_and_resumes_with_its_count)
 {
-	struct node *node =
-		node_open(&(struct config){ .type = FI_EP_RDM, .caps = FI_RMA | FI_RMA_EVENT });
+	struct node *node = open_rdm(FI_RMA | FI_RMA_EVENT);
 	struct name keel = name_of(&node->ep->fid);
 	struct mock *mock = mock_beside(keel), *second = mock_open(keel, RDMA_PS_TCP);
 	uint8_t message[sizeof(struct header)];
@@ -79,7 +85,7 @@ TEST(handshake, rdm_answers_and_resumes_with_its_count)
 
 TEST(handshake, rdm_rejects_knocks_and_what_is_malformed)
 {
-	struct node *node = node_open(&(struct config){ .type = FI_EP_RDM });
+	struct node *node = open_rdm(0);
 	struct name keel = name_of(&node->ep->fid);
 	struct mock *mock = mock_beside(keel);
 

@@ -271,12 +271,12 @@ TEST(message, rails_and_keys)
 
 TEST(message, hold_from_keel)
 {
-	const size_t messages = 64 * KIB / EAGER_LIMIT;
+	const size_t messages = 64 * KIB / INJECT_LIMIT;
 	struct buffer in;
 
 	must(setenv("FI_KEEL_UNEXPECTED_LIMIT", "64k", 1));
 	meet(HELLO_OBEYS_HOLD);
-	in = new_buffer(node, .len = EAGER_LIMIT);
+	in = new_buffer(node, .len = INJECT_LIMIT);
 	for (size_t i = 0; i < messages; i++)
 		mock_says_with_zeros("01 00 0000 00000000" ZERO ZERO, in.len);
 	keel_says("0f 00 0000 08000000 0100000000000000 0100000000000000");

@@ -32,7 +32,7 @@ struct hello hello_of(const struct mock *mock)
 	static uint64_t sessions;
 	struct wire_name name = wire_name_of(mock->name);
 	struct hello hello = {
-		.session = ++sessions, .epoch = 1, .eager_size = EAGER_LIMIT, .port = name.port
+		.session = ++sessions, .epoch = 1, .eager_size = INJECT_LIMIT, .port = name.port
 	};
 
 	memcpy(hello.host, name.host, sizeof(hello.host));

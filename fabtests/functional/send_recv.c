@@ -99,6 +99,7 @@ TEST_EACH_TYPE(send, lengths_on_both_sides_of_each_protocol_switch_arrive)
 
 	/* Where inlining ends depends on the device and on the header, so try them all. */
 	exchange_up_to(pair, 600, 1);
+	exchange_around(pair, INJECT_LIMIT);
 	exchange_around(pair, EAGER_LIMIT);
 	exchange_around(pair, CHUNK_LEN);
 	exchange(pair.b, pair.a, 3 * CHUNK_LEN + 5);

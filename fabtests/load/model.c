@@ -181,7 +181,7 @@ static void send_one(struct model *model)
 	message.len = mixed_len(draw(model, 70));
 	message.tag = draw_tag(model);
 	message.sender = (int)draw(model, model->sender_count);
-	if (message.len > EAGER_LIMIT && call == CALL_INJECT)
+	if (message.len > INJECT_LIMIT && call == CALL_INJECT)
 		call = CALL_PLAIN;
 	message.has_data = call_has_data(call);
 	sender = &model->senders[message.sender];

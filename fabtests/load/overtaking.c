@@ -4,7 +4,7 @@
 #include "../common/fixture.h"
 #include "numbered.h"
 
-#define LONG_LEN (64 * CHUNK_LEN)
+#define LONG_LEN (32 * CHUNK_LEN)
 
 /* Sends a small message, and returns how many chunks of the long transfer land before it. */
 static size_t chunks_before_send(struct pair pair, struct buffer landing)
@@ -33,8 +33,8 @@ TEST(rdm_overtaking, a_send_passes_a_long_read)
 	struct buffer back = new_buffer(pair.a, .len = LONG_LEN);
 
 	start_read(pair.a, .buf = back, .remote = source);
-	/* Two are in flight, and the poll that finds the message may have posted the next two. */
-	require(chunks_before_send(pair, back) <= 4);
+	/* One is in flight, and the poll that finds the message may have posted the next. */
+	require(chunks_before_send(pair, back) <= 2);
 	await_sent(pair.a, back);
 	require(holds(back, source.seed));
 }

@@ -39,6 +39,24 @@ TEST(zero_copy, a_mebibyte_is_sent_written_and_read_with_no_copy_and_again_with_
 	require(sum_copied(&rig) >= copied + EAGER_LEN);
 }
 
+static bool copies(size_t len)
+{
+	struct rig rig = open_cached_rig(len);
+	struct buffer buf = map_area(NULL, len, 0);
+	uint64_t copied;
+
+	transfer(&rig, SENT, buf);
+	copied = sum_copied(&rig);
+	transfer(&rig, SENT, buf);
+	return sum_copied(&rig) > copied;
+}
+
+TEST(zero_copy, it_begins_above_8_kib_under_a_low_limit_on_locked_memory)
+{
+	limit_locked_memory(8 * MIB);
+	require(copies(INJECT_LIMIT) && !copies(INJECT_LIMIT + 1));
+}
+
 static void require_keeps_the_two_most_recent(void)
 {
 	struct rig rig = open_cached_rig(AREA_LEN);

@@ -12,7 +12,8 @@
 /* Where keel changes protocol. The inline limit depends on the device, and is below INLINE_MAX. */
 enum {
 	INLINE_MAX = 512,
-	EAGER_LIMIT = 8192,
+	INJECT_LIMIT = 8192,
+	EAGER_LIMIT = 16384,
 	CHUNK_SIZE = 1 << 20,
 };
 

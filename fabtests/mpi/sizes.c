@@ -58,6 +58,7 @@ static void sizes_up_to_and_past_the_inline_limit(void)
 
 static void sizes_around_the_eager_limit(void)
 {
+	cover_range(INJECT_LIMIT - MARGIN, INJECT_LIMIT + MARGIN);
 	cover_range(EAGER_LIMIT - MARGIN, EAGER_LIMIT + MARGIN);
 }
 

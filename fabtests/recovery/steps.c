@@ -106,7 +106,7 @@ TEST(steps, messages_outlive_a_break_at_each_request)
 {
 	static const struct protocol protocols[] = {
 		{ "inline", TRAFFIC_SEND, TINY_LEN, 0, 1 },
-		{ "eager", TRAFFIC_SEND, EAGER_LIMIT, 0, 1 },
+		{ "eager", TRAFFIC_SEND, INJECT_LIMIT, 0, 1 },
 		{ "delivery-complete", TRAFFIC_DELIVERY_COMPLETE, EAGER_LEN, 0, 1 },
 		{ "rendezvous", TRAFFIC_SEND, RENDEZVOUS_LEN, 0, 3 },
 		{ "rendezvous in parts", TRAFFIC_SEND, LONG_LEN, 0, 3 },

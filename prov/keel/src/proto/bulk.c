@@ -154,13 +154,20 @@ static int create_pinned_part(struct keel_bulk *bulk, struct iovec local, struct
 	return 0;
 }
 
+/* The parts in flight share one chunk, unless that is the whole transfer. */
+static size_t longest_part(const struct keel_bulk *bulk)
+{
+	size_t chunk = bulk->link->engine->chunk_size;
+
+	return bulk->end <= chunk ? chunk : chunk / PARTS_IN_FLIGHT;
+}
+
 enum keel_bulk_step keel_bulk_step(struct keel_bulk *bulk, struct keel_tx **part)
 {
 	struct iovec local = keel_iov_at(bulk->local, bulk->local_count, bulk->offset);
 	int ret;
 
-	local.iov_len =
-		keel_min(keel_min(local.iov_len, remote_room(bulk)), bulk->link->engine->max_part);
+	local.iov_len = keel_min(keel_min(local.iov_len, remote_room(bulk)), longest_part(bulk));
 	if (!local.iov_len)
 		return KEEL_BULK_END;
 	if (bulk->unfinished >= bulk->unfinished_limit)

@@ -13,10 +13,10 @@
 #include "util/clock.h"
 
 /*
- * Two are in flight. That is 20 us of a 400 Gb/s link, several round trips, and it is all that a
- * small message has to wait behind.
+ * What one transfer has in flight. That is 20 us of a 400 Gb/s link, several round trips, and it is
+ * all that a small message has to wait behind.
  */
-#define PART_SIZE (512 * KEEL_KIB)
+#define CHUNK_SIZE KEEL_MIB
 /* What another endpoint or domain releases is not announced. */
 #define STARVED_RETRY (10 * KEEL_MILLISECOND)
 
@@ -80,6 +80,19 @@ void keel_engine_close_idle_lanes(struct keel_engine *engine)
 	}
 }
 
+/*
+ * Up to the default, copying is quicker than a rendezvous (docs/performance.md). That is not worth
+ * larger buffers for each peer, nor fewer shared ones.
+ */
+static size_t choose_eager_size(const struct keel_domain *domain)
+{
+	size_t size = domain->settings.eager_size;
+
+	if (keel_setting_is_given("EAGER_SIZE") || keel_inbox_can_afford(&domain->pinner, size))
+		return size;
+	return KEEL_INJECT_SIZE;
+}
+
 int keel_engine_init(struct keel_engine *engine, struct keel_ep *ep, const struct fi_info *info)
 {
 	struct keel_domain *domain = ep->domain;
@@ -91,7 +104,7 @@ int keel_engine_init(struct keel_engine *engine, struct keel_ep *ep, const struc
 	engine->queue = &engine->recv_queue;
 	engine->queue_limit =
 		info->tx_attr && info->tx_attr->size ? info->tx_attr->size : KEEL_DEFAULT_TX_SIZE;
-	engine->eager_size = domain->settings.eager_size;
+	engine->eager_size = choose_eager_size(domain);
 	engine->buffer_size = keel_max(engine->eager_size, KEEL_INJECT_SIZE);
 	engine->express_wr.opcode = IBV_WR_SEND;
 	engine->express_wr.sg_list = &engine->express_sge;
@@ -124,7 +137,7 @@ int keel_engine_enable(struct keel_engine *engine, uint8_t port)
 
 	if (ret)
 		return ret;
-	engine->max_part = keel_min(PART_SIZE, attr.max_msg_sz);
+	engine->chunk_size = keel_min(CHUNK_SIZE, attr.max_msg_sz);
 	if (engine->ep->shared_rx)
 		keel_recv_queue_share(keel_srx_queue_for(engine), engine);
 	return keel_lane_open(&engine->home, engine, engine->pinner);

@@ -29,7 +29,7 @@ struct keel_engine {
 
 	size_t eager_size;  /* the longest payload that this endpoint would send eagerly */
 	size_t buffer_size; /* the longest that it takes */
-	size_t max_part;    /* bytes in one write or read */
+	size_t chunk_size;  /* bytes that one transfer has in flight */
 	size_t queue_limit; /* unposted work for one link, before callers are told to try again */
 	uint64_t replayed;  /* work requests */
 

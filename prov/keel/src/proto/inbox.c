@@ -6,9 +6,10 @@
 #include "util/log.h"
 
 enum {
-	/* A megabyte by default: twice what one peer can have in flight. */
+	/* Twice what one peer can have in flight. */
 	FIRST_BUFFERS = 128,
 	FEWEST_BUFFERS = 8,
+	/* A repost is one doorbell for 16 buffers, and seven eighths of them stay posted. */
 	BATCHES = 8,
 	/* Room for buffers that replace lost ones, should those turn up after all. */
 	SPARE_SLOTS = 32,
@@ -80,6 +81,16 @@ static void grow_when_low(struct keel_async_sink *sink, enum ibv_event_type type
 		ask_for_low_alarm(inbox);
 }
 
+static bool can_share(const struct keel_nic *nic)
+{
+	return !keel_nic_lacks(nic, KEEL_LACKS_SRQ | KEEL_LACKS_RNR);
+}
+
+bool keel_inbox_can_afford(const struct keel_pinner *pinner, size_t buffer_size)
+{
+	return can_share(pinner->nic) && pinner->allowance / buffer_size >= FIRST_BUFFERS;
+}
+
 static void create_srq(struct keel_inbox *inbox, struct keel_nic *nic, size_t affordable)
 {
 	size_t slots = keel_min(KEEL_SRQ_MAX_BUFFERS - 1, nic->traits.attr.max_srq_wr);
@@ -88,8 +99,7 @@ static void create_srq(struct keel_inbox *inbox, struct keel_nic *nic, size_t af
 		.attr = { .max_wr = slots, .max_sge = 1 },
 	};
 
-	if (keel_nic_lacks(nic, KEEL_LACKS_SRQ | KEEL_LACKS_RNR) ||
-	    slots < FEWEST_BUFFERS + SPARE_SLOTS)
+	if (!can_share(nic) || slots < FEWEST_BUFFERS + SPARE_SLOTS)
 		return;
 	inbox->limit = keel_min(keel_max(affordable, FEWEST_BUFFERS), slots - SPARE_SLOTS);
 	inbox->target = keel_min(inbox->limit, FIRST_BUFFERS);

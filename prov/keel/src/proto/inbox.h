@@ -35,6 +35,9 @@ struct keel_ring {
 	struct keel_buffer *buffer[KEEL_RING_MAX_BUFFERS];
 };
 
+/* Whether an inbox of such buffers would be an SRQ, with as many as ever. */
+bool keel_inbox_can_afford(const struct keel_pinner *pinner, size_t buffer_size);
+
 /* `arrived` gets each completion; its buffer's `owner` is `owner`. */
 int keel_inbox_open(struct keel_inbox *inbox, const struct keel_pinner *pinner, size_t buffer_size,
 		    bool rings, void (*arrived)(struct keel_work *work, const struct ibv_wc *wc),

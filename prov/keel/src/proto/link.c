@@ -11,6 +11,7 @@
 #include "util/log.h"
 
 enum {
+	/* Half of the queue, so that the adapter works on one batch while the next is made. */
 	DOORBELL_BATCH = 32,
 	LINGERING_BUFFERS = 2 * KEEL_SIGNAL_INTERVAL,
 };

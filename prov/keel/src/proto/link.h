@@ -9,8 +9,9 @@
 
 #include "proto/tx.h"
 
-/* With the retirement marker and a driver's spare slot, 64. */
+/* With the retirement marker and a driver's spare slot, 64. A QP is most of what a peer costs. */
 #define KEEL_LINK_DEPTH 62
+/* A completion costs about a third of a message, and three quarters of the queue stay usable. */
 #define KEEL_SIGNAL_INTERVAL 16
 
 struct keel_keys;

@@ -34,7 +34,7 @@ static const struct setting table[] = {
 	{ "INLINE_SIZE", FIELD(inline_size), keel_parse_size, "256", 0, KEEL_GIB,
 	  "a size up to 1G, such as 64 or 1k",
 	  "Most bytes to place in a work request itself. Lowered to what the device takes" },
-	{ "EAGER_SIZE", FIELD(eager_size), keel_parse_size, "8k", 0, 256 * KEEL_KIB,
+	{ "EAGER_SIZE", FIELD(eager_size), keel_parse_size, "16k", 0, 256 * KEEL_KIB,
 	  "a size up to 256k, such as 4096 or 16k",
 	  "Largest message that FI_EP_RDM copies. Larger ones move between the callers' buffers" },
 	{ "UNEXPECTED_LIMIT", FIELD(unexpected_limit), keel_parse_size, "1G", 64 * KEEL_KIB,
