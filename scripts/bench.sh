@@ -55,6 +55,13 @@ choose_place() {
 	export KEEL_BENCH_PLACE=$place
 }
 
+# conda-forge's build would bring libxml2 and ICU along, and 2 MiB that are not the provider's.
+keep_own_hwloc() {
+	mkdir -p "$KEEL_BUILD/bench/lib"
+	ldd "$KEEL_PREFIX/lib/libfabric/libkeel-fi.so" | awk '/libhwloc/ { print $3 }' |
+		xargs ln -sf -t "$KEEL_BUILD/bench/lib"
+}
+
 build_benchmarks() {
 	need_packages build run count plot
 	[[ $place != @(guest|pair) ]] || need_lab
@@ -64,7 +71,8 @@ build_benchmarks() {
 		[[ -z $KEEL_NO_CONDA ]] || say "using the system's libfabric and UCX; the newer pair $KEEL_NO_CONDA"
 	fi
 	build_provider
-	build_simulator
+	keep_own_hwloc
+build_simulator
 	make_in "$KEEL_BUILD" bench
 	build_mpi_program openmpi "$KEEL_BUILD/openmpi/mpi_bench" "$BENCH/mpi_bench.c"
 }

@@ -47,7 +47,7 @@ choose_stacks() {
 	[[ $KEEL_BENCH_PLACE == simulator || ! -x $KEEL_BUILD/fabtests/keel_bench_ucx ]] || tagged+=(ucx)
 	all=("${tagged[@]}" "${msg[@]}" raw)
 	with_library=(env)
-	[[ $KEEL_BENCH_LIBRARIES == system ]] || with_library+=("LD_LIBRARY_PATH=$KEEL_CONDA/lib")
+	[[ $KEEL_BENCH_LIBRARIES == system ]] || with_library+=("LD_LIBRARY_PATH=$KEEL_BUILD/bench/lib:$KEEL_CONDA/lib")
 }
 
 describe_libraries() {
