@@ -11,7 +11,7 @@
 
 /* With the retirement marker and a driver's spare slot, 64. A QP is most of what a peer costs. */
 #define KEEL_LINK_DEPTH 62
-/* A completion costs about a third of a message, and three quarters of the queue stay usable. */
+/* So many sends share a completion, and three quarters of the queue stay free. */
 #define KEEL_SIGNAL_INTERVAL 16
 
 struct keel_keys;
