@@ -116,7 +116,7 @@ qemu_start() { # NUMBER
 	qemu_pids[$1]=$!
 	disown
 
-	while ((${#guests[@]} == 2)) && [[ ! -S $job/cable2 ]] && qemu_is_running "$1"; do
+	while ((${#guests[@]} == 2)) && [[ ! -S $job/cable2 ]] && qemu_is_running 1; do
 		sleep 0.1
 	done
 }
