@@ -27,7 +27,7 @@ readonly SUITES='
 	sim-recovery   host    1200
 	sim-load       host    600
 	sim-counts     host    900
-sim-keelctl    host    600
+	sim-keelctl    host    600
 	sim-ports      host    600
 	sim-dgram      host    600
 	sim-udp        host    600
