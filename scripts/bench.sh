@@ -72,7 +72,7 @@ build_benchmarks() {
 	fi
 	build_provider
 	keep_own_hwloc
-build_simulator
+	build_simulator
 	make_in "$KEEL_BUILD" bench
 	build_mpi_program openmpi "$KEEL_BUILD/openmpi/mpi_bench" "$BENCH/mpi_bench.c"
 }

@@ -49,7 +49,7 @@ build_mpi_strictly() { # COMPILER
 		CC=$1 build_mpi_program openmpi "$LINT_BUILD/$1/mpi_rounds" -Werror \
 			fabtests/{outage/mpi_rounds,mpi/harness}.c &&
 		CC=$1 build_mpi_program openmpi "$LINT_BUILD/$1/mpi_bench" -Werror fabtests/bench/mpi_bench.c &&
-CC=$1 build_mpi_program openmpi "$LINT_BUILD/$1/mpi_ring" -Werror examples/mpi_ring.c
+		CC=$1 build_mpi_program openmpi "$LINT_BUILD/$1/mpi_ring" -Werror examples/mpi_ring.c
 }
 
 check_gcc() {

@@ -15,7 +15,7 @@ openmpi_launcher() { # RANKS [HOSTS]
 		--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include "${KEEL_PROVIDER%%;*}"
 		--mca coll "^sm,han")
 	[[ ${mpi_spins:-} ]] || launcher+=(--mca mpi_yield_when_idle 1)
-if [[ ${one_sided:-} ]]; then
+	if [[ ${one_sided:-} ]]; then
 		launcher+=(--mca btl 'self,ofi' --mca osc rdma --mca osc_rdma_btls ofi)
 	else
 		launcher+=(--mca btl self --mca osc pt2pt)
