@@ -39,7 +39,7 @@ parse_options() {
 	done
 	[[ $KEEL_BENCH_ROUNDS =~ ^[1-9][0-9]*$ ]] || die "--rounds takes a positive number"
 	[[ $KEEL_BENCH_SIZES =~ ^([1-9][0-9]*(,[1-9][0-9]*)*)?$ ]] || die "--sizes takes bytes, with commas"
-	grep -E -- "$KEEL_BENCH_PATTERN" /dev/null || (($? == 1)) || die "PATTERN is not a regular expression"
+	check_pattern "$KEEL_BENCH_PATTERN"
 }
 
 choose_place() {

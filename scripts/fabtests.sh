@@ -34,7 +34,7 @@ parse_options() {
 	((${#operands[@]} == 1 || ${#operands[@]} == 2)) || die "usage: ./dev fabtests [OPTION]... DIR [PATTERN]"
 	[[ ! $soft_roce || ! $profile ]] || die "--profile is the simulator's, and does not go with --soft-roce"
 	pattern=${operands[1]:-}
-	grep -E -- "$pattern" /dev/null || (($? == 1)) || die "PATTERN is not a regular expression"
+	check_pattern "$pattern"
 	programs=$(realpath -m "${operands[0]}")
 	[[ -f $programs/runfabtests.sh ]] || programs+=/bin
 	[[ -f $programs/runfabtests.sh ]] ||

@@ -68,7 +68,7 @@ parse_options() {
 		esac
 		shift
 	done
-	grep -E -- "$pattern" /dev/null || (($? == 1)) || die "PATTERN is not a regular expression"
+	check_pattern "$pattern"
 }
 
 build_everything() {

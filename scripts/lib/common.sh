@@ -19,6 +19,10 @@ die() {
 	exit 2
 }
 
+check_pattern() { # PATTERN
+	grep -E -- "$1" /dev/null || (($? == 1)) || die "PATTERN is not a regular expression"
+}
+
 # Runs a command, and shows its output only if it fails.
 quietly() { # COMMAND...
 	local output
