@@ -284,22 +284,45 @@ TEST(three_adapters, a_list_of_interfaces_that_matches_none_leaves_no_spare)
 	require_no_failover();
 }
 
+static void require_move_to_third_port(void)
+{
+	struct pair pair = open_quick_pair(1, 1);
+
+	lose_first_port(pair);
+	require_path(await_peer_outcome(pair.a, FI_KEEL_PEER_MOVED), "sim2:1", 3, 3,
+		     FI_KEEL_PATH_SPARE);
+}
+
 TEST(three_adapters, only_the_listed_interfaces_are_spares)
 {
 	static const char *const lists[] = { "sim2p1", "sim2", "sim2:1", "eth0,*2p?" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
-		struct pair pair;
-
 		in_case("%s", lists[i]);
 		set_keel("FAILOVER_INTERFACES", lists[i]);
-		pair = open_quick_pair(1, 1);
-		lose_first_port(pair);
-		require_path(await_peer_outcome(pair.a, FI_KEEL_PEER_MOVED), "sim2:1", 3, 3,
-			     FI_KEEL_PATH_SPARE);
+		require_move_to_third_port();
 		close_and_count_objects();
 		sim("carrier sim0:1 up");
 	}
+}
+
+TEST(three_adapters, an_interface_that_is_not_offered_is_no_spare)
+{
+	set_keel("INTERFACES", "sim0");
+	require_no_failover();
+}
+
+TEST(three_adapters, the_offered_interfaces_are_the_spares)
+{
+	set_keel("INTERFACES", "sim0,sim2");
+	require_move_to_third_port();
+}
+
+TEST(three_adapters, a_listed_spare_need_not_be_offered)
+{
+	set_keel("INTERFACES", "sim0");
+	set_keel("FAILOVER_INTERFACES", "sim2");
+	require_move_to_third_port();
 }
 
 TEST(three_adapters, a_spare_that_is_lost_in_its_turn_gives_way_to_the_last)

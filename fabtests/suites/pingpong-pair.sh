@@ -4,6 +4,19 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/pingpong.sh"
 
+packets_received() { # DEVICE
+	cat "/sys/class/infiniband/$1/ports/1/hw_counters/rcvd_pkts"
+}
+
+pingpong_on_second_rail() {
+	local first second
+
+	first=$(packets_received rxe0) second=$(packets_received rxe1)
+	FI_KEEL_INTERFACES=r1 pingpong_once guest1 -e rdm -S 64 -I 100
+	(($(packets_received rxe1) - second >= 100)) || fail "rxe1 did not carry the messages"
+	(($(packets_received rxe0) - first < 100)) || fail "rxe0 carried them"
+}
+
 # fi_pingpong's -6 affects only its control socket, so the adapters must be left no other choice.
 pingpong_over_ipv6() { # OPTION...
 	local flush='ip -4 address flush dev r0 && ip -4 address flush dev r1'
@@ -19,4 +32,5 @@ if full; then
 else
 	check pingpong-pair/msg pingpong guest1 -e msg
 fi
+check pingpong-pair/on-a-chosen-interface pingpong_on_second_rail
 check pingpong-pair/rdm-tagged-ipv6 pingpong_over_ipv6 -e rdm -m tagged

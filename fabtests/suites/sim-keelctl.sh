@@ -255,6 +255,15 @@ doctor_selection() {
 	done
 }
 
+doctor_interfaces() {
+	FI_KEEL_INTERFACES=sim1 exits_with 0 keelctl doctor --json
+	finds selection ok 'offered sim1 on '
+	holds '[.findings[] | select(.check == "transfer").device] == ["sim0", "sim1"]'
+	FI_KEEL_INTERFACES=eth9 exits_with 1 keelctl doctor --json
+	finds selection error "is 'eth9', and names no port" 'unset FI_KEEL_INTERFACES'
+	finds transfer ok
+}
+
 moved_prefix() {
 	cp -r "$KEEL_PREFIX" moved
 	unset FI_PROVIDER_PATH FI_PROVIDER
@@ -329,6 +338,7 @@ on mlx5+hns doctor/a-failed-device-is-passed-over doctor_failed_device
 on mlx5 doctor/damaged-data-fails-the-transfer doctor_damaged_data
 on mlx5 doctor/the-transfer-has-a-time-limit doctor_timeout
 on mlx5 doctor/reads-FI_PROVIDER-as-libfabric-does doctor_selection
+on mlx5+hns doctor/says-what-FI_KEEL_INTERFACES-leaves doctor_interfaces
 
 on mlx5 example-builds-and-watches example
 await_background

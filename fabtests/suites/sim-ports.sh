@@ -34,6 +34,7 @@ in_background on_plain_port mlx4 'subnet|one_adapter|no_gid'
 in_background on_plain_port cxgb4 no_gid
 in_background on_plain_port mlx5+hns,absent=1 late_device
 in_background on_plain_port mlx5+hns two_adapters
+in_background on_plain_port mlx4+mlx5 selection
 in_background under_conda hns nic
 if full; then
 	in_background on_veth hns "$ADDRESSES|log|threads"

@@ -6,6 +6,8 @@
 #include "checks.h"
 #include "plugin.h"
 
+#define INTERFACES "FI_KEEL_INTERFACES"
+
 static const struct topic plugin = { .check = "plugin" }, selection = { .check = "selection" };
 
 static void check_selection(struct report *report)
@@ -24,6 +26,27 @@ static void check_selection(struct report *report)
 		return;
 	}
 	report_remedy(report, "export FI_PROVIDER=keel");
+}
+
+/* The other checks are of the whole machine, so the variable is dropped after this one. */
+static void check_interfaces(struct report *report)
+{
+	const char *list = getenv(INTERFACES);
+	struct fi_info *offers;
+
+	if (!list)
+		return;
+	if (!fi_getinfo(API_VERSION, NULL, NULL, 0, NULL, &offers)) {
+		report_finding(report, selection, LEVEL_OK,
+			       INTERFACES " is '%s', and programs are offered %s on %s first", list,
+			       offers->domain_attr->name, offers->fabric_attr->name);
+		fi_freeinfo(offers);
+	} else {
+		report_finding(report, selection, LEVEL_ERROR,
+			       INTERFACES " is '%s', and names no port that can be used", list);
+		report_remedy(report, "take a name from `keelctl devices`, or unset " INTERFACES);
+	}
+	unsetenv(INTERFACES);
 }
 
 static void report_unloadable(struct report *report, const char *folder)
@@ -83,6 +106,8 @@ bool check_plugin(struct report *report, struct fid_fabric **fabric)
 		report_finding(report, plugin, LEVEL_ERROR, "keel's fabric cannot be opened: %s",
 			       fi_strerror(-ret));
 		report_remedy(report, "run again with FI_LOG_LEVEL=info for the reason");
+	} else {
+		check_interfaces(report);
 	}
 	return !ret;
 }

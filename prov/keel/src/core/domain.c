@@ -16,6 +16,7 @@
 #include "core/unsupported.h"
 #include "core/window.h"
 #include "nic/rebind.h"
+#include "nic/selection.h"
 #include "util/clock.h"
 #include "util/lines.h"
 #include "util/log.h"
@@ -272,8 +273,10 @@ bool keel_domain_has_name(const struct fid_domain *fid, const char *name)
 	       !strcmp(domain->nic.traits.name, device);
 }
 
-static int choose_address(union keel_addr *addr, const struct fi_info *info, const char *device)
+static int choose_address(struct keel_domain *domain, const struct fi_info *info,
+			  const char *device)
 {
+	union keel_addr *addr = &domain->addr;
 	const struct keel_site *site;
 	struct keel_sites sites;
 	int ret;
@@ -287,6 +290,7 @@ static int choose_address(union keel_addr *addr, const struct fi_info *info, con
 	ret = keel_sites_discover(&sites, device);
 	if (ret)
 		return ret;
+	keel_selection_apply(domain->settings.interfaces, "FI_KEEL_INTERFACES", &sites);
 	site = keel_sites_find(&sites, addr->sa.sa_family ? addr : NULL);
 	if (site)
 		*addr = site->addr;
@@ -366,7 +370,7 @@ int keel_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 	domain->on_raw_packets = split_name(info->domain_attr->name, device);
 	ret = keel_hash_init(&domain->regions);
 	if (!ret)
-		ret = choose_address(&domain->addr, info, device);
+		ret = choose_address(domain, info, device);
 	keel_binder_init(&domain->binder, &domain->nic, &domain->addr);
 	if (!ret)
 		ret = open_adapter(domain, info->domain_attr, device);

@@ -2,6 +2,7 @@
 #include "core/info.h"
 
 #include <rdma/fi_cm.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +10,7 @@
 #include "core/domain.h"
 #include "core/hints.h"
 #include "core/info_nic.h"
+#include "nic/selection.h"
 #include "util/log.h"
 #include "util/settings.h"
 
@@ -218,18 +220,15 @@ static int make_entry(struct query *query, const struct keel_kind *kind,
 	return 0;
 }
 
-static bool may_answer(uint32_t version, uint64_t flags)
+static bool may_answer(uint32_t version, uint64_t flags, const struct keel_settings *settings)
 {
-	struct keel_settings settings;
-
-	keel_settings_read(&settings);
 	if (version < FI_VERSION(1, 5)) {
 		keel_info(FABRIC,
 			  "every device is ruled out: the API version asked for is below 1.5");
 		return false;
 	}
 	/* libfabric would list keel;ofi_rxm before keel, and callers take the first. */
-	if ((flags & ASKED_BY_UTILITY_PROVIDER) && !settings.allow_layering) {
+	if ((flags & ASKED_BY_UTILITY_PROVIDER) && !settings->allow_layering) {
 		keel_info(FABRIC,
 			  "not offered to a utility provider: FI_KEEL_ALLOW_LAYERING is off");
 		return false;
@@ -249,6 +248,17 @@ static bool is_asked_for(const struct keel_kind *kind, const struct fi_info *hin
 				       (hints->rx_attr ? hints->rx_attr->caps : 0)));
 }
 
+/* An MPI asks several times as it starts, and one warning is enough. */
+static void choose_sites(struct keel_sites *sites, const char *interfaces)
+{
+	static const char variable[] = "FI_KEEL_INTERFACES";
+	static atomic_bool warned;
+
+	if (!atomic_load(&warned) && keel_selection_warn_of_misses(interfaces, variable, sites))
+		atomic_store(&warned, true);
+	keel_selection_apply(interfaces, variable, sites);
+}
+
 int keel_getinfo(const struct keel_kind *const *kinds, uint32_t version, const char *node,
 		 const char *service, uint64_t flags, const struct fi_info *hints,
 		 struct fi_info **info)
@@ -256,11 +266,14 @@ int keel_getinfo(const struct keel_kind *const *kinds, uint32_t version, const c
 	struct query query = { .node = node, .service = service, .flags = flags, .hints = hints };
 	struct fi_info *first = NULL, **last = &first;
 	struct keel_sites sites;
+	struct keel_settings settings;
 	int ret;
 
-	if (!may_answer(version, flags))
+	keel_settings_read(&settings);
+	if (!may_answer(version, flags, &settings))
 		return -FI_ENODATA;
 	ret = keel_sites_discover(&sites, NULL);
+	choose_sites(&sites, settings.interfaces);
 	for (; *kinds && !ret; kinds++) {
 		for (size_t i = 0; i < sites.count && !ret && is_asked_for(*kinds, hints); i++) {
 			ret = make_entry(&query, *kinds, &sites.site[i], last);

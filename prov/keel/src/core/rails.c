@@ -1,15 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "core/rails.h"
 
-#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/domain.h"
-#include "util/log.h"
-
-#define SEPARATORS ", \t"
+#include "nic/selection.h"
 
 struct keel_spare {
 	struct keel_spare *next;
@@ -68,35 +65,16 @@ static struct keel_pinner *find_adapter(struct keel_domain *domain, const char *
 	return strcmp(domain->nic.traits.name, device) ? NULL : &domain->pinner;
 }
 
-static bool goes_by(const struct keel_site *site, const char *pattern)
+/* A network that the user has kept from keel must not get its traffic by way of a fault. */
+static void choose_sites(struct keel_sites *sites, const struct keel_settings *settings)
 {
-	char port[IBV_SYSFS_NAME_MAX + sizeof(":255")];
+	static const char variable[] = "FI_KEEL_FAILOVER_INTERFACES";
 
-	snprintf(port, sizeof(port), "%s:%u", site->traits.name, site->port);
-	return !fnmatch(pattern, site->interface, 0) || !fnmatch(pattern, site->traits.name, 0) ||
-	       !fnmatch(pattern, port, 0);
-}
-
-/* Marks the sites that FI_KEEL_FAILOVER_INTERFACES names. */
-static void choose_sites(const struct keel_sites *sites, struct keel_settings settings,
-			 bool *chosen)
-{
-	char *rest;
-
-	for (const char *pattern = strtok_r(settings.failover_interfaces, SEPARATORS, &rest);
-	     pattern; pattern = strtok_r(NULL, SEPARATORS, &rest)) {
-		bool found = false;
-
-		for (size_t i = 0; i < sites->count; i++) {
-			if (goes_by(&sites->site[i], pattern))
-				found = chosen[i] = true;
-		}
-		if (!found)
-			keel_warn(
-				DOMAIN,
-				"FI_KEEL_FAILOVER_INTERFACES names \"%s\", which is no interface, "
-				"device or port with an address; see `keelctl devices`",
-				pattern);
+	if (keel_setting_is_given("FAILOVER_INTERFACES")) {
+		keel_selection_warn_of_misses(settings->failover_interfaces, variable, sites);
+		keel_selection_apply(settings->failover_interfaces, variable, sites);
+	} else {
+		keel_selection_apply(settings->interfaces, "FI_KEEL_INTERFACES", sites);
 	}
 }
 
@@ -128,18 +106,14 @@ static void add_rail(struct keel_domain *domain, const struct keel_site *site)
 static void list_rails(struct keel_domain *domain)
 {
 	struct keel_sites sites;
-	bool *chosen;
 
 	if (keel_sites_list_all(&sites))
 		return;
-	chosen = calloc(sites.count + 1, sizeof(*chosen));
-	if (chosen && sites.count)
-		choose_sites(&sites, domain->settings, chosen);
-	for (size_t i = 0; chosen && i < sites.count && domain->rails.count < KEEL_MAX_RAILS; i++) {
-		if (chosen[i] && suits(domain, &sites.site[i]))
+	choose_sites(&sites, &domain->settings);
+	for (size_t i = 0; i < sites.count && domain->rails.count < KEEL_MAX_RAILS; i++) {
+		if (suits(domain, &sites.site[i]))
 			add_rail(domain, &sites.site[i]);
 	}
-	free(chosen);
 	keel_sites_free(&sites);
 }
 

@@ -29,6 +29,7 @@ struct setting {
 
 #define FIELD(name) offsetof(struct keel_settings, name)
 #define DAY (86400 * KEEL_SECOND)
+#define A_LIST "a list of up to 255 characters, such as eth2,mlx5_1:2,ib*"
 
 static const struct setting table[] = {
 	{ "INLINE_SIZE", FIELD(inline_size), keel_parse_size, "256", 0, KEEL_GIB,
@@ -55,11 +56,13 @@ static const struct setting table[] = {
 	  "Most memory that each domain keeps registered after transfers, for use again" },
 	{ "REVOKE_ACCESS", FIELD(revoke_access), keel_parse_switch, "no", 0, 1, "yes or no",
 	  "End the peer's access to a large message's buffer when the send completes" },
+	{ "INTERFACES", FIELD(interfaces), NULL, "*", 0, KEEL_SETTING_TEXT - 1, A_LIST,
+	  "The interfaces, devices or ports that keel offers" },
 	{ "FAILOVER", FIELD(failover), keel_parse_switch, "yes", 0, 1, "yes or no",
 	  "Move FI_EP_RDM traffic to another adapter or port while its own path is down" },
 	{ "FAILOVER_INTERFACES", FIELD(failover_interfaces), NULL, "*", 0, KEEL_SETTING_TEXT - 1,
-	  "a list of up to 255 characters, such as eth2,mlx5_1:2,ib*",
-	  "The interfaces, devices or ports that traffic may move to" },
+	  A_LIST,
+	  "The interfaces, devices or ports that traffic may move to; if unset, those offered" },
 	{ "RETRY_COUNT", FIELD(retry_count), keel_parse_number, "6", 0, 7, "a number from 0 to 7",
 	  "How often an adapter repeats a packet before the connection counts as lost" },
 	{ "ACK_TIMEOUT", FIELD(ack_timeout), keel_parse_duration, "500ms", KEEL_MILLISECOND,

@@ -21,6 +21,7 @@ struct keel_settings {
 	uint64_t cache_count, cache_is_monitored; /* from libfabric's FI_MR_CACHE_* variables */
 	uint64_t revoke_access;
 	uint64_t unexpected_limit;
+	char interfaces[KEEL_SETTING_TEXT];
 	uint64_t failover;
 	char failover_interfaces[KEEL_SETTING_TEXT];
 	uint64_t retry_count;
