@@ -116,9 +116,14 @@ qemu_start() { # NUMBER
 	qemu_pids[$1]=$!
 	disown
 
-	while ((${#guests[@]} == 2)) && [[ ! -S $job/cable2 ]] && qemu_is_running 1; do
+	while ((${#guests[@]} == 2)) && ! qemu_has_all_cables && qemu_is_running 1; do
 		sleep 0.1
 	done
+}
+
+# QEMU opens each in a thread of its own, in any order, and guest 2 tries to connect only once.
+qemu_has_all_cables() {
+	[[ -S $job/cable0 && -S $job/cable1 && -S $job/cable2 ]]
 }
 
 # After an internal error of KVM, QEMU pauses the guest instead of exiting.
