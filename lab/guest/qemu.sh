@@ -104,6 +104,9 @@ qemu_start() { # NUMBER
 		# a stale translation, and the kernel dies on int3. So `boot` starts that CPU after
 		# the modules, and a busy host must not make the kernel switch clocks.
 		cmdline+=" maxcpus=1 tsc=reliable"
+		# QEMU 7.2 can leave garbage in the flags after cmpxchg16b. The slab allocator uses
+		# that all the time, and an interrupt just then ends in a double fault.
+		cmdline+=" clearcpuid=cx16"
 	fi
 	options+=(-append "$cmdline GUEST=$1 GUESTS=${#guests[@]}")
 	qemu_add_folder root / readonly=on
