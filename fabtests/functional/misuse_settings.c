@@ -122,9 +122,11 @@ static void require_one_warning(const struct fi_param *param, const void *text)
 static void run_with_nonsense(const char *text)
 {
 	static const char *const core[] = { "FI_MR_CACHE_MAX_COUNT", "FI_MR_CACHE_MONITOR" };
-	struct pair pair;
+	struct pair pair = open_warm_pair(.type = FI_EP_RDM);
+	size_t usual_size = is_copied(pair, EAGER_LIMIT) ? EAGER_LIMIT : INJECT_LIMIT;
 	char line[512];
 
+	release_all();
 	for_each_variable(garble, text);
 	for (size_t i = 0; i < ARRAY_SIZE(core); i++)
 		must(setenv(core[i], text, 1));
@@ -136,7 +138,7 @@ static void run_with_nonsense(const char *text)
 		require_eq(log_count(line), 1);
 	}
 	in_case("the defaults, with \"%s\"", text);
-	require_eager_size(pair, EAGER_LIMIT);
+	require_eager_size(pair, usual_size);
 	require(domain_totals(pair.a).cache != FI_KEEL_CACHE_OFF);
 	release_all();
 }

@@ -312,6 +312,15 @@ TEST(three_adapters, an_interface_that_is_not_offered_is_no_spare)
 	require_no_failover();
 }
 
+TEST(three_adapters, a_list_of_spares_that_is_refused_leaves_those_that_are_offered)
+{
+	char too_long[UINT8_MAX + 2] = { 0 };
+
+	set_keel("INTERFACES", "sim0,sim2");
+	set_keel("FAILOVER_INTERFACES", memset(too_long, '*', UINT8_MAX + 1));
+	require_move_to_third_port();
+}
+
 TEST(three_adapters, the_offered_interfaces_are_the_spares)
 {
 	set_keel("INTERFACES", "sim0,sim2");

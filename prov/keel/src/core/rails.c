@@ -65,17 +65,14 @@ static struct keel_pinner *find_adapter(struct keel_domain *domain, const char *
 	return strcmp(domain->nic.traits.name, device) ? NULL : &domain->pinner;
 }
 
-/* A network that the user has kept from keel must not get its traffic by way of a fault. */
 static void choose_sites(struct keel_sites *sites, const struct keel_settings *settings)
 {
-	static const char variable[] = "FI_KEEL_FAILOVER_INTERFACES";
+	bool given = keel_setting_is_given(settings, settings->failover_interfaces);
+	const char *variable = given ? "FI_KEEL_FAILOVER_INTERFACES" : "FI_KEEL_INTERFACES";
 
-	if (keel_setting_is_given("FAILOVER_INTERFACES")) {
+	if (given)
 		keel_selection_warn_of_misses(settings->failover_interfaces, variable, sites);
-		keel_selection_apply(settings->failover_interfaces, variable, sites);
-	} else {
-		keel_selection_apply(settings->interfaces, "FI_KEEL_INTERFACES", sites);
-	}
+	keel_selection_apply(settings->failover_interfaces, variable, sites);
 }
 
 /* What is under way on a link could not move between iWARP's rules and the others'. */

@@ -115,6 +115,19 @@ static struct attempt negotiate(const struct keel_qp_factory *factory,
 	return climb(factory, attr, lesson, attempt, goal);
 }
 
+/* The default is only a wish, but an unmet setting is news. */
+static void log_lowering(const struct keel_traits *traits, uint32_t wanted, uint32_t granted)
+{
+	struct keel_settings settings;
+
+	keel_settings_read(&settings);
+	FI_LOG(&keel_provider,
+	       keel_setting_is_given(&settings, &settings.inline_size) ? FI_LOG_WARN : FI_LOG_INFO,
+	       FI_LOG_EP_CTRL,
+	       "%s: FI_KEEL_INLINE_SIZE is lowered from %u to %u bytes for this device\n",
+	       traits->name, wanted, granted);
+}
+
 struct ibv_qp *keel_inline_create_qp(const struct keel_qp_factory *factory,
 				     const struct keel_traits *traits,
 				     struct ibv_qp_init_attr *attr)
@@ -133,13 +146,7 @@ struct ibv_qp *keel_inline_create_qp(const struct keel_qp_factory *factory,
 		attr->cap.max_inline_data = keel_min(attempt.granted.max_inline_data, wanted);
 		if (attr->cap.max_inline_data < wanted && lesson->logged != wanted) {
 			lesson->logged = wanted;
-			/* The default is only a wish, but an unmet setting is news. */
-			FI_LOG(&keel_provider,
-			       keel_setting_is_given("INLINE_SIZE") ? FI_LOG_WARN : FI_LOG_INFO,
-			       FI_LOG_EP_CTRL,
-			       "%s: FI_KEEL_INLINE_SIZE is lowered from %u to %u bytes for this "
-			       "device\n",
-			       traits->name, wanted, attr->cap.max_inline_data);
+			log_lowering(traits, wanted, attr->cap.max_inline_data);
 		}
 	}
 	pthread_mutex_unlock(&lessons_lock);

@@ -86,10 +86,11 @@ void keel_engine_close_idle_lanes(struct keel_engine *engine)
  */
 static size_t choose_eager_size(const struct keel_domain *domain)
 {
-	size_t size = domain->settings.eager_size;
+	const struct keel_settings *settings = &domain->settings;
 
-	if (keel_setting_is_given("EAGER_SIZE") || keel_inbox_can_afford(&domain->pinner, size))
-		return size;
+	if (keel_setting_is_given(settings, &settings->eager_size) ||
+	    keel_inbox_can_afford(&domain->pinner, settings->eager_size))
+		return settings->eager_size;
 	return KEEL_INJECT_SIZE;
 }
 

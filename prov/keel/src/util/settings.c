@@ -60,9 +60,9 @@ static const struct setting table[] = {
 	  "The interfaces, devices or ports that keel offers" },
 	{ "FAILOVER", FIELD(failover), keel_parse_switch, "yes", 0, 1, "yes or no",
 	  "Move FI_EP_RDM traffic to another adapter or port while its own path is down" },
-	{ "FAILOVER_INTERFACES", FIELD(failover_interfaces), NULL, "*", 0, KEEL_SETTING_TEXT - 1,
-	  A_LIST,
-	  "The interfaces, devices or ports that traffic may move to; if unset, those offered" },
+	{ "FAILOVER_INTERFACES", FIELD(failover_interfaces), NULL, "FI_KEEL_INTERFACES", 0,
+	  KEEL_SETTING_TEXT - 1, A_LIST,
+	  "The interfaces, devices or ports that traffic may move to" },
 	{ "RETRY_COUNT", FIELD(retry_count), keel_parse_number, "6", 0, 7, "a number from 0 to 7",
 	  "How often an adapter repeats a packet before the connection counts as lost" },
 	{ "ACK_TIMEOUT", FIELD(ack_timeout), keel_parse_duration, "500ms", KEEL_MILLISECOND,
@@ -212,9 +212,13 @@ static const char *given_text(const char *name)
 	return fi_param_get_str(&keel_provider, name, &text) ? NULL : unless_blank(text);
 }
 
-bool keel_setting_is_given(const char *name)
+bool keel_setting_is_given(const struct keel_settings *settings, const void *field)
 {
-	return given_text(name);
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(table); i++) {
+		if ((const char *)settings + table[i].offset == field)
+			return settings->given >> i & 1;
+	}
+	return false;
 }
 
 /* False if the setting does not take this text. */
@@ -232,15 +236,17 @@ static bool store(struct keel_settings *settings, const struct setting *setting,
 	       (value == KEEL_AUTO && setting->parse == keel_parse_number_or_auto);
 }
 
-static void take_text(struct keel_settings *settings, const struct setting *setting,
+/* False if it stored the default. */
+static bool take_text(struct keel_settings *settings, const struct setting *setting,
 		      const char *prefix, const char *text, atomic_bool *warned)
 {
 	if (text && store(settings, setting, text))
-		return;
+		return true;
 	if (text && !atomic_exchange(warned, true))
 		keel_warn(CORE, "%s%s=\"%s\" is ignored: it takes %s; using %s", prefix,
 			  setting->name, text, setting->allowed, setting->preset);
 	store(settings, setting, setting->preset);
+	return false;
 }
 
 /* keel has one monitor, which serves whichever is named. */
@@ -275,7 +281,14 @@ void keel_settings_read(struct keel_settings *settings)
 {
 	static atomic_bool warned[KEEL_ARRAY_SIZE(table)];
 
-	for (size_t i = 0; i < KEEL_ARRAY_SIZE(table); i++)
-		take_text(settings, &table[i], "FI_KEEL_", given_text(table[i].name), &warned[i]);
+	settings->given = 0;
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(table); i++) {
+		if (take_text(settings, &table[i], "FI_KEEL_", given_text(table[i].name),
+			      &warned[i]))
+			settings->given |= UINT64_C(1) << i;
+	}
+	/* A network that the user has kept from keel must not get its traffic by way of a fault. */
+	if (!keel_setting_is_given(settings, settings->failover_interfaces))
+		memcpy(settings->failover_interfaces, settings->interfaces, KEEL_SETTING_TEXT);
 	read_core_settings(settings);
 }

@@ -27,6 +27,7 @@ struct keel_settings {
 	uint64_t retry_count;
 	uint64_t ack_timeout;		       /* microseconds */
 	uint64_t traffic_class, service_level; /* or KEEL_AUTO */
+	uint64_t given;			       /* for keel_setting_is_given() */
 };
 
 /* Makes the variables known to libfabric, and so to `fi_info -e`. */
@@ -35,8 +36,8 @@ void keel_settings_define(void);
 /* A value that is not understood gives the default, and one warning in the life of the process. */
 void keel_settings_read(struct keel_settings *settings);
 
-/* Whether the user has set FI_KEEL_<name> at all. */
-bool keel_setting_is_given(const char *name);
+/* Whether this field of `settings` holds the user's value, and not the default. */
+bool keel_setting_is_given(const struct keel_settings *settings, const void *field);
 
 /* These take what people type, and leave `value` alone when they return false. */
 bool keel_parse_size(const char *text, uint64_t *value);
