@@ -88,6 +88,41 @@ TEST(msg_cm, the_info_of_an_answered_request_can_still_be_printed)
 	require_eq(fi_reject(listener->pep, pair.b->info->handle, NULL, 0), -FI_EINVAL);
 }
 
+TEST(msg_cm, the_handle_of_an_answered_request_does_not_name_the_next)
+{
+	struct listener *listener = listener_open(&msg);
+	struct pair pair = listener_accept(listener, client_connect(listener, NULL, 0));
+	struct node *client = client_connect(listener, NULL, 0);
+	struct event request = await_request(listener);
+
+	require_eq(fi_reject(listener->pep, pair.b->info->handle, NULL, 0), -FI_EINVAL);
+	server_accept(server_open(listener, &request), client, NULL, 0);
+}
+
+TEST(msg_cm, an_error_entry_that_was_lent_its_data_can_be_used_again)
+{
+	struct listener *listener = listener_open(&msg);
+	struct name name = name_of(&listener->pep->fid);
+	struct node *client = node_open(&msg);
+	struct fi_eq_err_entry entry = { 0 };
+
+	for (unsigned int seed = 1; seed <= 3; seed++) {
+		struct buffer reason = cm_data(listener, seed);
+		struct fid_ep *ep;
+
+		must(fi_endpoint(client->domain, client->info, &ep, NULL));
+		own(&ep->fid);
+		must(fi_ep_bind(ep, &client->eq->fid, 0));
+		must(fi_ep_bind(ep, &client->tx_cq->fid, FI_TRANSMIT | FI_RECV));
+		must(fi_connect(ep, &name.addr, NULL, 0));
+		must(fi_reject(listener->pep, await_request(listener).info->handle, reason.data,
+			       reason.len));
+		wait_until(fi_eq_readerr(client->eq, &entry, 0) > 0);
+		require(entry.err_data_size >= reason.len);
+		require(!memcmp(entry.err_data, reason.data, reason.len));
+	}
+}
+
 TEST(msg_cm, connecting_where_nobody_listens_is_refused)
 {
 	struct listener *listener = listener_open(&msg);
@@ -133,6 +168,32 @@ TEST(msg_cm, each_side_names_the_other)
 	require_eq(len, name.len);
 	require(same_name(peer_of(pair.a), name));
 	require(same_name(peer_of(pair.b), name_of(&pair.a->ep->fid)));
+}
+
+TEST(msg_cm, a_server_that_passes_on_only_the_handle_still_learns_its_peer)
+{
+	struct listener *listener = listener_open(&msg);
+	struct node *client = client_connect(listener, NULL, 0), *server;
+	struct event request = await_request(listener);
+	struct fi_info *info = own_info(fi_dupinfo(listener->info));
+
+	info->handle = request.info->handle;
+	request.info = info;
+	server = server_open(listener, &request);
+	server_accept(server, client, NULL, 0);
+	require(same_name(peer_of(server), name_of(&client->ep->fid)));
+}
+
+TEST(msg_cm, a_listener_keeps_its_name_when_setname_fails)
+{
+	struct listener *first = listener_open(&msg);
+	struct listener *second = listener_create(&msg);
+	struct name taken = name_of(&first->pep->fid), before = name_of(&second->pep->fid);
+
+	require_eq(fi_setname(&second->pep->fid, &taken.addr, taken.len), -FI_EADDRINUSE);
+	require(same_name(name_of(&second->pep->fid), before));
+	must(fi_listen(second->pep));
+	pair_warm(listener_accept(second, client_connect(second, NULL, 0)));
 }
 
 TEST(msg_cm, setname_chooses_the_listeners_port)

@@ -210,20 +210,27 @@ static ssize_t read_event(struct fid_eq *fid, uint32_t *type, void *buf, size_t 
 	return ret;
 }
 
-static void copy_error(struct event *event, struct fi_eq_err_entry *entry)
+/* An entry that is used again may still point to the data that it was lent. */
+static bool has_own_buffer(const struct keel_eq *eq, const struct event *event,
+			   const struct fi_eq_err_entry *entry)
+{
+	return entry->err_data && entry->err_data_size && entry->err_data != event->bytes &&
+	       (!eq->last_error || entry->err_data != eq->last_error->bytes);
+}
+
+static void copy_error(struct keel_eq *eq, struct event *event, struct fi_eq_err_entry *entry)
 {
 	entry->fid = event->fid;
 	entry->context = event->fid->context;
 	entry->data = 0;
 	entry->err = keel_cause_errno(event->cause);
 	entry->prov_errno = event->cause;
-	if (event->len && entry->err_data && entry->err_data_size) {
+	if (has_own_buffer(eq, event, entry)) {
 		entry->err_data_size = keel_min(entry->err_data_size, event->len);
 		memcpy(entry->err_data, event->bytes, entry->err_data_size);
 		return;
 	}
-	if (event->len || !entry->err_data_size)
-		entry->err_data = event->len ? event->bytes : NULL;
+	entry->err_data = event->len ? event->bytes : NULL;
 	entry->err_data_size = event->len;
 }
 
@@ -238,7 +245,7 @@ static ssize_t read_error(struct fid_eq *fid, struct fi_eq_err_entry *entry, uin
 	pthread_mutex_lock(&eq->lock);
 	event = first_event(eq);
 	if (event && event->cause) {
-		copy_error(event, entry);
+		copy_error(eq, event, entry);
 		ret = sizeof(*entry);
 		if (!(flags & FI_PEEK)) {
 			unlink_event(eq, event);

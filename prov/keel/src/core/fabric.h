@@ -30,6 +30,7 @@ struct keel_fabric {
 	struct keel_list listeners, requests; /* inside that gate */
 	/* Answered requests, for use again. An info keeps its handle, and fi_tostr() follows it. */
 	struct keel_list spent_requests;
+	size_t spent_count;
 };
 
 int keel_fabric_open(const struct keel_kind *const *kinds, struct fi_fabric_attr *attr,

@@ -121,9 +121,11 @@ int keel_connection_find(struct keel_connection *connection, const struct fi_inf
 		ret = keel_listener_give_up_address(domain->fabric, info->handle, &addr);
 		return ret ? ret : bind_address(connection, &addr, sizeof(addr));
 	}
-	if (!ret)
-		connection->state = KEEL_CONNECTION_REQUESTED;
-	return ret;
+	if (ret)
+		return ret;
+	connection->peer = connection->conn->peer;
+	connection->state = KEEL_CONNECTION_REQUESTED;
+	return 0;
 }
 
 int keel_connection_check(const struct keel_connection *connection)

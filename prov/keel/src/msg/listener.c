@@ -43,7 +43,6 @@ static int get_option(struct fid *fid, int level, int name, void *value, size_t 
 
 static struct fi_info *describe_request(const struct listener *listener, struct keel_conn *conn)
 {
-
 	struct fi_info *info = fi_dupinfo(listener->info);
 
 	if (!info)
@@ -85,21 +84,28 @@ static void handle_request(void *owner, struct keel_conn *conn)
 
 static int bind_address(struct listener *listener, const void *bytes, size_t len)
 {
-	union keel_addr addr;
+	struct keel_reactor *reactor = &listener->fabric->reactor;
+	union keel_addr addr, before = { 0 };
 	int ret;
 
 	if (listener->listening)
 		return -FI_EOPBADSTATE;
 	if (!keel_addr_import(&addr, bytes, len))
 		return -FI_EINVAL;
+	/* The old name goes first, because the new one may have the same port. */
+	if (listener->conn)
+		before = listener->conn->local;
 	keel_conn_close(listener->conn);
 	listener->conn = NULL;
-	ret = keel_conn_open(&listener->conn, &listener->fabric->reactor, listener->service, &addr);
-	if (ret)
-		keel_warn(EP_CTRL,
-			  "cannot bind to %s: %s; use a source address from fi_getinfo, "
-			  "with a free port or 0",
-			  keel_addr_text(&addr).text, fi_strerror(-ret));
+	ret = keel_conn_open(&listener->conn, reactor, listener->service, &addr);
+	if (!ret)
+		return 0;
+	keel_warn(EP_CTRL,
+		  "cannot bind to %s: %s; use a source address from fi_getinfo, "
+		  "with a free port or 0",
+		  keel_addr_text(&addr).text, fi_strerror(-ret));
+	if (before.sa.sa_family)
+		keel_conn_open(&listener->conn, reactor, listener->service, &before);
 	return ret;
 }
 

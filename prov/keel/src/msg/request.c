@@ -6,6 +6,9 @@
 #include "core/unsupported.h"
 #include "util/log.h"
 
+/* So many later requests are answered before a handle names another client. */
+#define SPENT_BEFORE_REUSE 1024
+
 /* A handle is looked up, never followed: an info keeps it after the request has been answered. */
 static struct keel_request *find_request(struct keel_fabric *fabric, const struct fid *handle)
 {
@@ -22,6 +25,7 @@ static void spend_request(struct keel_fabric *fabric, struct keel_request *reque
 {
 	keel_list_remove(&request->node);
 	keel_list_append(&fabric->spent_requests, &request->node);
+	fabric->spent_count++;
 }
 
 int keel_request_reject(struct keel_fabric *fabric, struct fid *handle, const void *data,
@@ -44,13 +48,17 @@ static int no_close(struct fid *fid)
 
 static struct fi_ops request_ops = KEEL_FID_OPS(no_close, keel_no_bind, keel_no_control);
 
+static struct keel_request *allocate(struct keel_fabric *fabric)
+{
+	if (fabric->spent_count <= SPENT_BEFORE_REUSE)
+		return malloc(sizeof(struct keel_request));
+	fabric->spent_count--;
+	return keel_container_of(keel_list_pop(&fabric->spent_requests), struct keel_request, node);
+}
+
 struct keel_request *keel_request_open(struct keel_fabric *fabric, struct keel_conn *conn)
 {
-	struct keel_request *request =
-		keel_list_empty(&fabric->spent_requests)
-			? malloc(sizeof(*request))
-			: keel_container_of(keel_list_pop(&fabric->spent_requests),
-					    struct keel_request, node);
+	struct keel_request *request = allocate(fabric);
 
 	if (request) {
 		request->fid = (struct fid){ FI_CLASS_CONNREQ, NULL, &request_ops };
