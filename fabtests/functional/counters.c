@@ -69,6 +69,28 @@ TEST(rdm_counters, a_failure_counts_as_an_error_and_values_can_be_changed)
 	require_eq(fi_cntr_readerr(counter), 7);
 }
 
+TEST(rdm_counters, after_a_reset_the_value_that_was_last_read_is_news_again)
+{
+	struct node *node = node_open(&(struct config){ .type = FI_EP_RDM });
+	struct fid_cntr *counter = counter_open(node);
+	struct fid *fid = &counter->fid;
+
+	for (int round = 0; round < 2; round++) {
+		in_case("success %d", round);
+		must(fi_cntr_add(counter, 1));
+		require_eq(fi_trywait(node->fabric, &fid, 1), -FI_EAGAIN);
+		require_eq(fi_cntr_read(counter), 1);
+		must(fi_cntr_set(counter, 0));
+	}
+	for (int round = 0; round < 2; round++) {
+		in_case("error %d", round);
+		must(fi_cntr_adderr(counter, 1));
+		require_eq(fi_cntr_wait(counter, 1, 100), -FI_EAVAIL);
+		require_eq(fi_cntr_readerr(counter), 1);
+		must(fi_cntr_seterr(counter, 0));
+	}
+}
+
 TEST_MSG_AND_RDM(counters, remote_events_need_fi_rma_event_only_where_they_can_occur)
 {
 	for (int with_rma = 0; with_rma <= 1; with_rma++) {

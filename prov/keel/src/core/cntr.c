@@ -42,6 +42,9 @@ static int change_field(struct keel_cntr *cntr, uint64_t *field, uint64_t value,
 {
 	keel_domain_borrow(cntr->domain);
 	*field = add ? *field + value : value;
+	/* Or a counter that was set back would bring no news until it passed its old value. */
+	cntr->successes_seen = keel_min(cntr->successes_seen, cntr->successes);
+	cntr->errors_seen = keel_min(cntr->errors_seen, cntr->errors);
 	keel_wait_notify(&cntr->wait);
 	keel_domain_return(cntr->domain);
 	return 0;
