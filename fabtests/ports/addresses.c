@@ -140,6 +140,27 @@ TEST(msg_address, a_passive_endpoint_returns_with_it_under_the_same_name)
 	require(same_name(name_of(&listener->pep->fid), name));
 }
 
+TEST(msg_route, a_rejection_that_cannot_be_routed_waits_and_leaves_rdma_cm_alive)
+{
+	struct config config = { .type = FI_EP_MSG };
+	struct listener *listener;
+	struct event request;
+	struct node *client;
+
+	must(fi_getinfo(API_VERSION, CABLE_IPV6_ADDRESS, NULL, FI_SOURCE, hints_for(&config),
+			&config.info));
+	own_info(config.info);
+	listener = listener_open(&config);
+	client = client_connect(listener, NULL, 0);
+	request = await_event(listener->eq, FI_CONNREQ, &listener->pep->fid);
+	cable_set_ipv6_route(false);
+	must(fi_reject(listener->pep, request.info->handle, NULL, 0));
+	sleep_ms(100);
+	cable_set_ipv6_route(true);
+	require(next_event(client->eq).err);
+	pair_warm(listener_accept(listener, client_connect(listener, NULL, 0)));
+}
+
 TEST(rdm_address, endpoints_return_with_it_for_old_peers_and_for_new)
 {
 	struct pair pair = open_warm_pair(.type = FI_EP_RDM);

@@ -173,20 +173,22 @@ void cable_set_mac(enum mac mac)
 	spin_until(count_slots(cable_default_gid(mac), 0, 0) && has_gid(cable_address_gid()));
 }
 
-/* Adds or deletes the hosts from 1 to `count` of a /24, with one run of ip(8). */
-static void change_addresses(bool add, const char *network, int count)
+static int new_script(void)
 {
-	char *const words[] = { "ip", "-batch", "-", NULL };
-	const struct ifreq near = request_for(NEAR);
-	int script = memfd_create("script", MFD_CLOEXEC), status;
-	posix_spawn_file_actions_t actions;
-	pid_t child;
+	int script = memfd_create("script", MFD_CLOEXEC);
 
 	require(script >= 0);
-	/* Deleting a network's first address takes the others with it, so that goes last. */
-	for (int i = 0; i < count; i++)
-		dprintf(script, "address %s %s.%d/24 dev %s\n", add ? "add" : "del", network,
-			add ? i + 1 : count - i, near.ifr_name);
+	return script;
+}
+
+/* Has ip(8) run the script, and closes it. */
+static void run_script(int script, char *family)
+{
+	char *const words[] = { "ip", family, "-batch", "-", NULL };
+	posix_spawn_file_actions_t actions;
+	pid_t child;
+	int status;
+
 	must(lseek(script, 0, SEEK_SET));
 	must(posix_spawn_file_actions_init(&actions));
 	must(posix_spawn_file_actions_adddup2(&actions, script, STDIN_FILENO));
@@ -195,6 +197,32 @@ static void change_addresses(bool add, const char *network, int count)
 	close(script);
 	require_eq(waitpid(child, &status, 0), child);
 	must(status);
+}
+
+/* Adds or deletes the hosts from 1 to `count` of a /24. */
+static void change_addresses(bool add, const char *network, int count)
+{
+	const struct ifreq near = request_for(NEAR);
+	int script = new_script();
+
+	/* Deleting a network's first address takes the others with it, so that goes last. */
+	for (int i = 0; i < count; i++)
+		dprintf(script, "address %s %s.%d/24 dev %s\n", add ? "add" : "del", network,
+			add ? i + 1 : count - i, near.ifr_name);
+	run_script(script, "-4");
+}
+
+/* The rule for local addresses comes first, so it is moved behind the new one. */
+void cable_set_ipv6_route(bool present)
+{
+	int script = new_script();
+
+	if (present)
+		dprintf(script, "rule add pref 0 table local\nrule del pref 2\nrule del pref 1\n");
+	else
+		dprintf(script, "rule add pref 1 to " CABLE_IPV6_ADDRESS " unreachable\n"
+				"rule add pref 2 table local\nrule del pref 0\n");
+	run_script(script, "-6");
 }
 
 void cable_set_address(bool present)

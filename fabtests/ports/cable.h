@@ -29,6 +29,10 @@ void cable_set_address(bool present);
 void cable_set_mac(enum mac mac);
 void cable_request_mac(enum mac mac);
 
+/* Only in a guest. The GID stays. IPv4 would take an address with no route to be on the link. */
+#define CABLE_IPV6_ADDRESS "2001:db8::1"
+void cable_set_ipv6_route(bool present);
+
 union ibv_gid cable_address_gid(void);
 union ibv_gid cable_default_gid(enum mac mac);
 

@@ -13,7 +13,7 @@ if [[ ! $listing ]]; then
 fi
 with_library=(timeout -k 5 120 bash -ec "$(declare -f set_up_cable); set_up_cable r0 w0; exec \"\$@\"" rxe)
 
-port_tests ports 'link|burst|address|(msg|rdm)_address|nic'
+port_tests ports 'link|burst|address|(msg|rdm)_address|msg_route|nic'
 port_tests ports/dgram moves keel_dgram_faults
 ! full || port_tests ports 'neighbour|log|queue|threads'
 # Last, because rxe's rdma_cm does not recover from it.

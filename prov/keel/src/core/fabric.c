@@ -26,6 +26,7 @@ static int close_fabric(struct fid *fid)
 		}
 		keel_gate_return(&fabric->reactor.gate);
 		keel_monitor_forget(&fabric->observer);
+		keel_conn_close_rest(&fabric->reactor);
 		keel_reactor_close(&fabric->reactor);
 	}
 	keel_list_for_each_safe(request, next, &fabric->spent_requests, node)

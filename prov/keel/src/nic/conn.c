@@ -113,7 +113,7 @@ static struct keel_conn *allocate(struct keel_reactor *reactor, enum keel_servic
 	if (conn) {
 		conn->reactor = reactor;
 		keel_list_append(&reactor->conns, &conn->node);
-		keel_timer_init(&conn->rebind_timer, rebind);
+		keel_timer_init(&conn->timer, rebind);
 		conn->sink.event = handle_event;
 		conn->service = service;
 		conn->responder_resources = MAX_READS_IN_FLIGHT;
@@ -141,6 +141,14 @@ static int note_place(struct keel_conn *conn)
 	return ret;
 }
 
+/* A request may be rejected before it has a QP to ask. */
+static bool device_needs_route(struct ibv_context *context)
+{
+	struct keel_traits traits;
+
+	return !keel_traits_query(&traits, context) && (traits.lacks & KEEL_LACKS_STURDY_CM);
+}
+
 static void take_request(struct keel_conn *listener, const struct rdma_cm_event *event)
 {
 	struct keel_conn *request = allocate(listener->reactor, listener->service);
@@ -154,6 +162,7 @@ static void take_request(struct keel_conn *listener, const struct rdma_cm_event 
 	request->id = event->id;
 	request->id->context = &request->sink;
 	request->requested = true;
+	request->needs_route = device_needs_route(event->id->verbs);
 	request->responder_resources = keel_min(param->responder_resources, MAX_READS_IN_FLIGHT);
 	request->initiator_depth = keel_min(param->initiator_depth, MAX_READS_IN_FLIGHT);
 	keel_addr_import(&request->peer, &event->id->route.addr.dst_storage,
@@ -202,7 +211,6 @@ static int advance(struct keel_conn *conn, const struct rdma_cm_event *event)
 		return conn->accepted ? KEEL_CAUSE_DISCONNECTED : explain_rejection(conn, event);
 	case RDMA_CM_EVENT_DISCONNECTED:
 		return KEEL_CAUSE_DISCONNECTED;
-
 	default:
 		return 0;
 	}
@@ -294,7 +302,7 @@ static int bind_id(struct keel_conn *conn)
 
 static void rebind(struct keel_timer *timer)
 {
-	struct keel_conn *conn = keel_container_of(timer, struct keel_conn, rebind_timer);
+	struct keel_conn *conn = keel_container_of(timer, struct keel_conn, timer);
 
 	keel_timer_stop(timer);
 	if (bind_id(conn))
@@ -309,9 +317,9 @@ void keel_conn_let_go(struct keel_conn *conn, int cause)
 	if (!conn->requested && !conn->qp) {
 		/* A device that is going waits for its ids, and would take a new one. */
 		if (cause == KEEL_CAUSE_DEVICE_GONE)
-			keel_timer_start(&conn->rebind_timer, conn->reactor, REBIND_INTERVAL);
+			keel_timer_start(&conn->timer, conn->reactor, REBIND_INTERVAL);
 		else
-			rebind(&conn->rebind_timer);
+			rebind(&conn->timer);
 	} else if (!conn->ended) {
 		conn->ended = cause;
 		if (conn->ops && conn->ops->ended)
@@ -353,14 +361,14 @@ int keel_conn_open(struct keel_conn **conn, struct keel_reactor *reactor, enum k
 static void destroy(struct keel_conn *conn)
 {
 	destroy_id(conn);
-	keel_timer_stop(&conn->rebind_timer);
+	keel_timer_stop(&conn->timer);
 	keel_list_remove(&conn->node);
 	free(conn);
 }
 
 static void close_again(struct keel_timer *timer)
 {
-	keel_conn_close(keel_container_of(timer, struct keel_conn, rebind_timer));
+	keel_conn_close(keel_container_of(timer, struct keel_conn, timer));
 }
 
 void keel_conn_close(struct keel_conn *conn)
@@ -374,8 +382,8 @@ void keel_conn_close(struct keel_conn *conn)
 	conn->ops = NULL;
 	conn->qp = NULL;
 	conn->ended = KEEL_CAUSE_CANCELED;
-	conn->rebind_timer.expired = close_again;
-	keel_timer_start(&conn->rebind_timer, conn->reactor, ROUTE_CHECK_INTERVAL);
+	conn->timer.expired = close_again;
+	keel_timer_start(&conn->timer, conn->reactor, ROUTE_CHECK_INTERVAL);
 }
 
 void keel_conn_close_rest(struct keel_reactor *reactor)
@@ -414,7 +422,7 @@ int keel_conn_connect(struct keel_conn *conn, struct keel_qp *qp, const union ke
 	union keel_addr remote = in_own_space(conn, *dest);
 
 	if (!conn->id)
-		rebind(&conn->rebind_timer);
+		rebind(&conn->timer);
 	if (!conn->id)
 		return -FI_EADDRNOTAVAIL;
 	/* A scope is an interface number, which means nothing on the host that it came from. */
@@ -457,7 +465,7 @@ void keel_conn_reject(struct keel_conn *request, const void *data, size_t len)
 {
 	struct keel_conn_frame frame;
 
-	if (request->id)
+	if (request->id && !must_keep_quiet(request))
 		rdma_reject(request->id, &frame,
 			    keel_conn_frame_write(&frame, request->service, data, len));
 	keel_conn_close(request);

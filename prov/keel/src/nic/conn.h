@@ -31,8 +31,8 @@ struct keel_conn {
 	union keel_addr local, peer;
 	char device[IBV_SYSFS_NAME_MAX]; /* empty on the wildcard address */
 	uint8_t port;
-	uint64_t gid_places; /* keel_gids_places(), when it was bound */
-	struct keel_timer rebind_timer;
+	uint64_t gid_places;	 /* keel_gids_places(), when it was bound */
+	struct keel_timer timer; /* to bind again, or to finish a close that waits for a route */
 	bool listens;
 	int backlog;
 	struct keel_qp *qp;
@@ -73,7 +73,7 @@ int keel_conn_listen(struct keel_conn *conn, int backlog);
 int keel_conn_connect(struct keel_conn *conn, struct keel_qp *qp, const union keel_addr *dest,
 		      const void *data, size_t len);
 int keel_conn_accept(struct keel_conn *request, struct keel_qp *qp, const void *data, size_t len);
-/* Also closes the request. */
+/* Also closes the request. If that has to wait for a route, the peer does not get `data`. */
 void keel_conn_reject(struct keel_conn *request, const void *data, size_t len);
 
 /* Data has come, so an accepted connection need not wait for a last message that may be lost. */
