@@ -255,12 +255,25 @@ static void apply_to_word(const struct type *type, unsigned int op, void *place,
 }
 
 /* Two domains may have the same memory registered. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void unlock_in_child(void)
+{
+	pthread_mutex_init(&lock, NULL);
+}
+
+static void prepare_for_fork(void)
+{
+	pthread_atfork(NULL, NULL, unlock_in_child);
+}
+
 static void apply_under_lock(const struct type *type, unsigned int op, void *place,
 			     union value *values)
 {
-	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	union value new;
 
+	pthread_once(&once, prepare_for_fork);
 	pthread_mutex_lock(&lock);
 	memcpy(&values[OLD], place, type->size);
 	new = new_value(type, op, values);

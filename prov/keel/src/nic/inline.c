@@ -33,6 +33,17 @@ struct attempt {
 static pthread_mutex_t lessons_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct lesson *lessons;
 
+/* The thread that held the lock is not in the child. The list is whole at every moment. */
+static void unlock_in_child(void)
+{
+	pthread_mutex_init(&lessons_lock, NULL);
+}
+
+static void prepare_for_fork(void)
+{
+	pthread_atfork(NULL, NULL, unlock_in_child);
+}
+
 static struct lesson *find_lesson(const struct keel_traits *traits, enum ibv_qp_type type)
 {
 	bool known = traits->max_inline != KEEL_INLINE_UNKNOWN;
@@ -132,10 +143,12 @@ struct ibv_qp *keel_inline_create_qp(const struct keel_qp_factory *factory,
 				     const struct keel_traits *traits,
 				     struct ibv_qp_init_attr *attr)
 {
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	uint32_t wanted = attr->cap.max_inline_data;
 	struct attempt attempt = { 0 };
 	struct lesson *lesson;
 
+	pthread_once(&once, prepare_for_fork);
 	pthread_mutex_lock(&lessons_lock);
 	lesson = find_lesson(traits, attr->qp_type);
 	if (lesson)

@@ -2,6 +2,8 @@
 #include <criterion/criterion.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "nic/inline.h"
 #include "util/compiler.h"
@@ -81,32 +83,28 @@ Test(inline_size, no_creation_is_refused_on_a_known_device)
 	}
 }
 
+static void require_settles(uint32_t vendor, uint32_t limit, uint32_t wanted, int most_refusals)
+{
+	long first;
+
+	plug_in(vendor, false, 4, limit);
+	first = negotiate(wanted);
+	cr_assert(first >= 0 && first <= limit, "limit %u", limit);
+	cr_assert_leq(limit, keel_max(first + 15, first * 3 / 2), "limit %u", limit);
+	cr_assert_eq(negotiate(wanted), first, "limit %u", limit);
+	cr_assert_leq(device.refused, most_refusals, "limit %u", limit);
+}
+
 Test(inline_size, an_unknown_device_refuses_once_at_most_whatever_its_limit)
 {
-	for (uint32_t limit = 0; limit <= 1100; limit++) {
-		long first;
-
-		plug_in(0x1234, false, 4, limit);
-		first = negotiate(4096);
-		cr_assert(first >= 0 && first <= limit, "limit %u", limit);
-		cr_assert_leq(limit, keel_max(first + 15, first * 3 / 2), "limit %u", limit);
-		cr_assert_eq(negotiate(4096), first, "limit %u", limit);
-		cr_assert_leq(device.refused, 1, "limit %u", limit);
-	}
+	for (uint32_t limit = 0; limit <= 1100; limit++)
+		require_settles(0x1234, limit, 4096, 1);
 }
 
 Test(inline_size, a_wrong_table_costs_two_refusals_at_most)
 {
-	for (uint32_t limit = 0; limit < 256; limit++) {
-		long first;
-
-		plug_in(0x1077, false, 4, limit);
-		first = negotiate(256);
-		cr_assert(first >= 0 && first <= limit, "limit %u", limit);
-		cr_assert_leq(limit, keel_max(first + 15, first * 3 / 2), "limit %u", limit);
-		cr_assert_eq(negotiate(256), first, "limit %u", limit);
-		cr_assert_leq(device.refused, 2, "limit %u", limit);
-	}
+	for (uint32_t limit = 0; limit < 256; limit++)
+		require_settles(0x1077, limit, 256, 2);
 }
 
 Test(inline_size, a_grant_that_was_silently_lowered_is_honoured)
@@ -134,4 +132,28 @@ Test(inline_size, a_small_wish_does_not_cap_a_later_one)
 	plug_in(0x1234, false, 4, 256);
 	cr_expect_eq(negotiate(20), 20);
 	cr_expect_eq(negotiate(256), 256);
+}
+
+static struct ibv_qp *fork_and_create(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
+{
+	const struct keel_qp_factory factory = { create, destroy, NULL };
+	pid_t child = fork();
+	int status;
+
+	if (!child) {
+		alarm(10);
+		_exit(!keel_inline_create_qp(&factory, &device.traits, attr));
+	}
+	cr_assert_eq(waitpid(child, &status, 0), child);
+	cr_assert_eq(status, 0);
+	return create(pd, attr);
+}
+
+Test(inline_size, a_child_that_is_forked_while_a_qp_is_created_can_create_its_own)
+{
+	const struct keel_qp_factory factory = { fork_and_create, destroy, NULL };
+	struct ibv_qp_init_attr attr = { .qp_type = IBV_QPT_RC };
+
+	plug_in(0x1077, false, 4, 256);
+	destroy(keel_inline_create_qp(&factory, &device.traits, &attr));
 }
