@@ -125,8 +125,10 @@ static bool parse_quantity(const char *text, const struct word *units, uint64_t 
 		any_digit = true;
 	}
 	unit = find_word(units, text);
-	if (!any_digit || !unit || __builtin_mul_overflow(digits, unit->value, &scaled) ||
-	    scaled % divisor)
+	if (!any_digit || !unit || __builtin_mul_overflow(digits, unit->value, &scaled))
+		return false;
+	/* 0.1G is rounded down, but 1.5 is no count, and nothing is rounded to 0. */
+	if (scaled % divisor && (unit->value == 1 || scaled < divisor))
 		return false;
 	*value = scaled / divisor;
 	return true;

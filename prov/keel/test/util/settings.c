@@ -23,9 +23,9 @@ static void expect_readings(bool (*parse)(const char *, uint64_t *), const struc
 Test(settings, sizes_are_read_as_people_type_them)
 {
 	static const struct reading readings[] = {
-		{ "0", 0 },	  { "4096", 4096 },   { "64k", 65536 },
-		{ "64K", 65536 }, { "64KiB", 65536 }, { " 64 kB ", 65536 },
-		{ "1.5k", 1536 }, { "2M", 2097152 },  { "010", 10 },
+		{ "0", 0 },	    { "4096", 4096 },	   { "64k", 65536 }, { "64K", 65536 },
+		{ "64KiB", 65536 }, { " 64 kB ", 65536 },  { "1.5k", 1536 }, { "2M", 2097152 },
+		{ "010", 10 },	    { "0.1G", 107374182 },
 	};
 
 	expect_readings(keel_parse_size, readings, KEEL_ARRAY_SIZE(readings));
