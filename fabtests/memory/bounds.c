@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What the cache saves, how much it keeps, and what it leaves open to a peer. */
+#include <sched.h>
 #include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "../common/process.h"
 #include "spy.h"
@@ -55,6 +58,21 @@ TEST(zero_copy, it_begins_above_8_kib_under_a_low_limit_on_locked_memory)
 {
 	limit_locked_memory(8 * MIB);
 	require(copies(INJECT_LIMIT) && !copies(INJECT_LIMIT + 1));
+}
+
+TEST(zero_copy, the_capability_of_root_in_a_user_namespace_lifts_no_limit)
+{
+	pid_t child = fork();
+	int status;
+
+	/* Only a process with one thread can enter a user namespace. */
+	if (!child) {
+		limit_locked_memory(8 * MIB);
+		must(unshare(CLONE_NEWUSER));
+		_exit(copies(INJECT_LIMIT + 1));
+	}
+	require_eq(waitpid(child, &status, 0), child);
+	require_eq(status, 0);
 }
 
 static void require_keeps_the_two_most_recent(void)

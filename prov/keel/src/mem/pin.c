@@ -34,7 +34,8 @@ static size_t locked_memory_limit(void)
 {
 	struct rlimit limit;
 
-	if (getrlimit(RLIMIT_MEMLOCK, &limit) || limit.rlim_cur == RLIM_INFINITY)
+	if (getrlimit(RLIMIT_MEMLOCK, &limit) || limit.rlim_cur == RLIM_INFINITY ||
+	    keel_may_lock_beyond(limit.rlim_cur))
 		return SIZE_MAX;
 	return limit.rlim_cur;
 }
@@ -124,7 +125,7 @@ int keel_read_sink_access(const struct keel_nic *nic)
 void keel_pinner_open(struct keel_pinner *pinner, struct keel_nic *nic,
 		      const struct keel_settings *settings)
 {
-	size_t limit = keel_is_capable(CAP_IPC_LOCK) ? SIZE_MAX : locked_memory_limit();
+	size_t limit = locked_memory_limit();
 	size_t cache_size = keel_min(settings->cache_size, limit / LIMIT_SHARES * CACHE_SHARES);
 
 	*pinner = (struct keel_pinner){
@@ -219,6 +220,7 @@ int keel_pin(struct keel_pinner *pinner, struct keel_pin *pin, enum keel_pin_use
 void keel_unpin(struct keel_pin *pin)
 {
 	struct keel_pinner *pinner = pin->pinner;
+
 	if (!pin->mr)
 		return;
 	if (!pin->entry)

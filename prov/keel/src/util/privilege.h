@@ -5,6 +5,7 @@
 
 #include <linux/capability.h>
 #include <stdbool.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -16,6 +17,18 @@ static inline bool keel_is_capable(int capability)
 
 	return !syscall(SYS_capget, &header, caps) &&
 	       (caps[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability));
+}
+
+/* It tries, because root in a user namespace shows CAP_IPC_LOCK and is held to the limit. */
+static inline bool keel_may_lock_beyond(size_t limit)
+{
+	size_t size = limit + (size_t)sysconf(_SC_PAGESIZE);
+	void *area;
+
+	if (!keel_is_capable(CAP_IPC_LOCK))
+		return false;
+	area = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_LOCKED, -1, 0);
+	return area != MAP_FAILED && !munmap(area, size);
 }
 
 #endif
