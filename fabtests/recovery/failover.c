@@ -226,6 +226,34 @@ TEST(failover, a_rendezvous_that_was_announced_on_one_path_is_matched_on_another
 	match(pair, on_spare);
 }
 
+TEST(spare_adapter, a_rendezvous_outlives_a_first_attempt_on_the_spare_that_fails)
+{
+	struct pair pair = pair_introduce(open_on_port(1), open_on_port(1));
+	struct buffer out;
+	long pds;
+
+	sim("path sim0:1 sim1:1 down");
+	sim("path sim0:1 sim0:1 down");
+	sim("hold-requests 1000");
+	must(try_send(pair.a, .call = CALL_INJECT, .tag = 9));
+	/* The spare adapter is opened for the first knock. */
+	pds = sim("count pds");
+	wait_until(sim("count pds") > pds);
+	poll_for(100);
+
+	/* The knock arrives, and the request that follows it is held. */
+	sim("hold-requests 0");
+	sim("hold-requests 1000");
+	poll_for(200);
+	out = new_buffer(pair.a, .len = RENDEZVOUS_LEN, .seed = 1);
+	start_send(pair.a, .buf = out, .tag = 1);
+
+	sim("path sim1:1 sim1:1 down");
+	sim("path sim0:1 sim0:1 up");
+	sim("hold-requests 0");
+	match(pair, out);
+}
+
 static void *inject_later(void *arg)
 {
 	sleep_ms(500);
@@ -362,6 +390,22 @@ static void outlive_home_device(const char *fault, unsigned int port_of_b)
 	write_and_read(pair.b, pair.a, 2 * CHUNK_LEN + 1);
 	require_eq(totals_of(pair.a).failed + totals_of(pair.b).failed, 0);
 	close_and_count_objects();
+}
+
+TEST(spare_adapter, a_shared_receive_context_outlives_an_endpoint_that_has_no_spare)
+{
+	struct node *peer = open_on_port(2), *survivor;
+	struct config config = { .type = FI_EP_RDM, .shared_rx = true };
+
+	config.beside = node_open(&config);
+	sim("address del sim1:1 127.42.2.1");
+	node_open(&config);
+	sim("address add sim1:1 127.42.2.1");
+	survivor = node_open(&config);
+	join(survivor, peer);
+	sim("fatal sim0");
+	poll_for(100);
+	exchange(peer, survivor, RENDEZVOUS_LEN);
 }
 
 TEST(spare_adapter, traffic_outlives_the_failure_of_both_sides_device)

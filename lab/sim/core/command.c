@@ -9,6 +9,7 @@
 
 #include "control.h"
 #include "core/address.h"
+#include "core/cm.h"
 #include "core/hotplug.h"
 #include "core/port.h"
 #include "core/release.h"
@@ -183,7 +184,10 @@ static long break_handshake(const char *const *words)
 
 static long hold_requests(const char *const *words)
 {
-	return arm(&sim_world->faults.hold_requests, words[0]);
+	long ret = arm(&sim_world->faults.hold_requests, words[0]);
+
+	sim_cm_retry();
+	return ret;
 }
 
 static long corrupt(const char *const *words)

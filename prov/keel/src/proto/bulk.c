@@ -79,7 +79,7 @@ static bool create_copied_parts(struct keel_bulk *bulk, struct keel_list *parts)
 /* Bounce buffers are not open to remote writes, which is how some devices land a read. */
 static bool may_copy(const struct keel_bulk *bulk)
 {
-	return !bulk->read || bulk->offset == bulk->end ||
+	return !bulk->read || !bulk->end ||
 	       !keel_nic_lacks(bulk->link->engine->poller->nic, KEEL_LACKS_LOCAL_READ_SINK);
 }
 

@@ -24,6 +24,7 @@ struct keel_engine {
 	struct keel_recv_queue recv_queue;
 	struct keel_recv_queue *queue;
 	struct keel_list sharing;
+	bool stranded;	       /* all of its adapters have failed */
 	bool wants_rings;      /* in place of an SRQ, because it has one link */
 	struct keel_lane home; /* it leads the list of lanes */
 

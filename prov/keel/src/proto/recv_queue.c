@@ -47,6 +47,17 @@ void keel_recv_queue_share(struct keel_recv_queue *queue, struct keel_engine *en
 	keel_list_append(&queue->sharers, &engine->sharing);
 }
 
+bool keel_recv_queue_has_live_sharer(const struct keel_recv_queue *queue)
+{
+	const struct keel_engine *engine;
+
+	keel_list_for_each(engine, &queue->sharers, sharing) {
+		if (!engine->stranded)
+			return true;
+	}
+	return false;
+}
+
 void keel_recv_queue_withdraw(struct keel_engine *engine)
 {
 	struct keel_list unposted;

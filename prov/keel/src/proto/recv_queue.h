@@ -61,6 +61,8 @@ static inline struct keel_match *keel_recv_queue_match(struct keel_recv_queue *q
 
 /* Has the engine take its receives from a shared queue, in place of its own. */
 void keel_recv_queue_share(struct keel_recv_queue *queue, struct keel_engine *engine);
+/* Whether an engine that shares it still has an adapter. */
+bool keel_recv_queue_has_live_sharer(const struct keel_recv_queue *queue);
 /* For one that closes: drops its own receives with no completion, and takes none of the shared. */
 void keel_recv_queue_withdraw(struct keel_engine *engine);
 

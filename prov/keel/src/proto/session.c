@@ -171,9 +171,11 @@ int keel_session_attach(struct keel_link *link, const struct keel_rail *rail)
 
 	if (ret)
 		return ret;
-	/* Windows from before the first connection are on the endpoint's own adapter. */
-	if (lane != link->lane)
+	/* Until the peer's terms are known, windows outlive a QP, but not a change of adapter. */
+	if (lane != link->lane) {
 		keel_detach_windows(link);
+		link->windows_lapse = true;
+	}
 	change_lane(link, lane);
 	ret = create_qp(link, rail->port);
 	if (ret) {

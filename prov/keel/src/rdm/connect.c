@@ -354,7 +354,7 @@ static void handle_needed(struct keel_link *link)
 
 void keel_connect_seek(struct keel_peer *peer)
 {
-	peer->sought = peer->state != KEEL_PEER_UP && !peer->rdm->stranded;
+	peer->sought = peer->state != KEEL_PEER_UP && !peer->rdm->engine.stranded;
 	handle_needed(&peer->link);
 }
 

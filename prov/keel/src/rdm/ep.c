@@ -53,16 +53,16 @@ static void lose_device(struct keel_ep *ep)
 	struct keel_rdm *rdm = keel_rdm_of(ep);
 	struct keel_peer *peer;
 
-	if (rdm->stranded)
+	if (rdm->engine.stranded)
 		return;
-	rdm->stranded = !keel_doors_close_dead(rdm);
+	rdm->engine.stranded = !keel_doors_close_dead(rdm);
 	keel_list_for_each(peer, &rdm->peers, node) {
-		if (rdm->stranded)
+		if (rdm->engine.stranded)
 			keel_connect_give_up(peer, KEEL_CAUSE_DEVICE_GONE);
 		else if (peer->conn && !peer->path.door->listener)
 			keel_connect_drop(peer, KEEL_CAUSE_DEVICE_GONE);
 	}
-	if (rdm->stranded)
+	if (rdm->engine.stranded && !keel_recv_queue_has_live_sharer(rdm->engine.queue))
 		keel_recv_shut_down(rdm->engine.queue, KEEL_CAUSE_DEVICE_GONE);
 }
 
@@ -103,7 +103,7 @@ static void let_sends_out(struct keel_rdm *rdm)
 
 	/* What has arrived decides who is owed a count, or a goodbye. */
 	keel_poller_drain(&domain->poller);
-	while (!rdm->stranded && bid_farewell(rdm, &headway)) {
+	while (!rdm->engine.stranded && bid_farewell(rdm, &headway)) {
 		uint64_t now = keel_now();
 
 		if (headway != last_headway)

@@ -32,7 +32,6 @@ struct keel_rdm {
 	uint32_t incarnation;
 	struct keel_timer patrol;
 	struct fi_keel_peer_totals totals;
-	bool stranded; /* all of its adapters have failed */
 	bool closing;
 };
 

@@ -20,7 +20,7 @@ static int prepare_link(struct keel_rdm *rdm, fi_addr_t addr, uint64_t flags,
 
 	if (ret)
 		return ret;
-	if (rdm->stranded)
+	if (rdm->engine.stranded)
 		return -FI_ENODEV;
 	*link = &peer->link;
 	return keel_submit_prepare(*link, flags);
