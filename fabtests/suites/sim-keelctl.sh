@@ -206,6 +206,12 @@ doctor_port_down() {
 	says out '^keel is not ready here: 2 errors'
 }
 
+doctor_dead_port_beside_a_spare() {
+	keel-sim ctl path sim0:1 sim0:1 down
+	exits_with 1 keelctl doctor --json --timeout 6
+	holds '[.findings[] | select(.check == "transfer") | .device, .status] == ["sim0", "error", "sim1", "ok"]'
+}
+
 doctor_no_address() {
 	exits_with 1 keelctl doctor --json
 	finds address error 'no address' 'ip address add'
@@ -332,6 +338,7 @@ on hns+irdma+bnxt_re+unknown,max_inline=0 doctor/transfers-on-every-port doctor_
 on mlx4,ip=0 doctor/infiniband-needs-no-ip-address doctor_passes 2
 on mlx5 doctor/names-the-settings-that-turn-the-cache-off cache_turned_off
 on mlx4 doctor/a-down-port-is-an-error-only-if-all-are doctor_port_down
+on mlx5+mlx5 doctor/a-spare-does-not-hide-a-dead-port doctor_dead_port_beside_a_spare
 on cxgb4,ip=0 doctor/no-address doctor_no_address
 on hns doctor/a-gid-that-the-kernel-lost doctor_lost_gid
 on mlx5+hns doctor/a-failed-device-is-passed-over doctor_failed_device

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* keelctl doctor */
 #include <rdma/fi_errno.h>
+#include <stdlib.h>
 
 #include "checks.h"
 #include "transfer.h"
@@ -100,6 +101,8 @@ int run_doctor(const struct options *options)
 	struct fid_fabric *fabric;
 	struct report report;
 
+	/* Or a transfer on a dead port would pass by way of another. */
+	setenv("FI_KEEL_FAILOVER", "no", 1);
 	report_begin(&report, options->json);
 	if (check_plugin(&report, &fabric)) {
 		examine_fabric(&report, fabric, options);

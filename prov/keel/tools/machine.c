@@ -22,7 +22,9 @@ static void *read_list(struct fid_fabric *fabric, int name, size_t item_size, si
 	} while (ret == -FI_ETOOSMALL);
 	if (ret) {
 		say("keel cannot list the devices: %s%s", fi_strerror(-ret),
-		    ret == -FI_ENOSYS ? "; the plug-in is older than keelctl" : "");
+		    ret == -FI_ENOSYS || ret == -FI_ENOPROTOOPT
+			    ? "; the plug-in is older than keelctl"
+			    : "");
 		free(list.items);
 		return NULL;
 	}
