@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* SPDX-License-Identifier: BSD-2-Clause */
 /* What an address costs in the AV of an enabled endpoint. Nothing is sent to any of them. */
 #include <netinet/in.h>
 

@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* SPDX-License-Identifier: BSD-2-Clause */
 /* keel_bench takes one measure of one stack, and prints each figure as a line of JSON. */
 #ifndef BENCH_H
 #define BENCH_H

@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* SPDX-License-Identifier: BSD-2-Clause */
 /* Marks what callgrind is to count. Without callgrind these do nothing. */
 #ifndef BENCH_CALLGRIND_H
 #define BENCH_CALLGRIND_H

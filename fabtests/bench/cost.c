@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The instructions of one 8-byte message: posting its receive, sending it, and reading the
  * receive's completion. Two ports of one process take turns. No waiting is counted.

@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* SPDX-License-Identifier: BSD-2-Clause */
 /* What messages ask of the device, as the simulator counts it, on both ends together. */
 #include "fabric.h"
 

@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* SPDX-License-Identifier: BSD-2-Clause */
 /* The two stacks over libfabric: tagged FI_EP_RDM, and FI_EP_MSG. */
 #include "fabric.h"
 

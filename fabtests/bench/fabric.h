@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* SPDX-License-Identifier: BSD-2-Clause */
 /* libfabric's objects, for any provider, asked for as an MPI library would. Any error is fatal. */
 #ifndef BENCH_FABRIC_H
 #define BENCH_FABRIC_H

@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* SPDX-License-Identifier: BSD-2-Clause */
 #include <getopt.h>
 #include <pthread.h>
 #include <stdio.h>

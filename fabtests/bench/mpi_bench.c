@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Times MPI's ping-pong and allreduce, and prints lines of JSON as keel_bench does.
  * usage: mpi_bench SECONDS SIZE...

@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * A small message's wait behind a large one, measured in bytes so that it holds at any speed:
  * how much of the large one lands between the small one's send and its completion.

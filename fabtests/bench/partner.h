@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* SPDX-License-Identifier: BSD-2-Clause */
 /* The second process of a measure: a child, or a keel_bench on another host. */
 #ifndef BENCH_PARTNER_H
 #define BENCH_PARTNER_H

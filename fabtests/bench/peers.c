@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* SPDX-License-Identifier: BSD-2-Clause */
 /* What peers cost one FI_EP_RDM endpoint, in memory and in each poll. A partner holds them. */
 #include <sys/resource.h>
 

@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* SPDX-License-Identifier: BSD-2-Clause */
 /* One end of a conversation, over any of the stacks that are compared. Any error is fatal. */
 #ifndef BENCH_PORT_H
 #define BENCH_PORT_H

@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* SPDX-License-Identifier: BSD-2-Clause */
 /* How long a new process takes to find its provider, and from there to its first message. */
 #include "fabric.h"
 #include "partner.h"

@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Whether threads with domains of their own write to the same cache lines. Each in turn forks an
  * idle child and passes messages. The pages that it then no longer shares with the child are those

@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* SPDX-License-Identifier: BSD-2-Clause */
 /* Latency, bandwidth and message rate between two processes, on one host or two. */
 #include <stdlib.h>
 #include <string.h>

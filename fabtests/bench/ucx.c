@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* SPDX-License-Identifier: BSD-2-Clause */
 /* UCX's tagged interface. UCX_TLS and UCX_NET_DEVICES choose what carries it. */
 #include <string.h>
 #include <ucp/api/ucp.h>

@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* SPDX-License-Identifier: BSD-2-Clause */
 /* The floor: one bare RC QP, registered buffers, and inline sends with few completions. */
 #include <errno.h>
 #include <fcntl.h>

@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* SPDX-License-Identifier: BSD-2-Clause */
 /* What a small message waits for, behind a long one-sided operation. */
 #include "../common/fixture.h"
 #include "numbered.h"

@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* SPDX-License-Identifier: BSD-2-Clause */
 /* Memory for what the data path writes. One thread often allocates it for the domains of others. */
 #ifndef KEEL_UTIL_LINES_H
 #define KEEL_UTIL_LINES_H
