@@ -53,12 +53,11 @@ static void count_runs(struct port *from, struct port *to)
 
 static void count_size(struct port *ports[2], size_t len)
 {
-	long posts = simulator_count("posts"), doorbells = simulator_count("doorbells");
+	long posts = simulator_count("posts");
 
 	for (int i = 0; i < MESSAGES; i++)
 		port_pass(ports[i % 2], ports[!(i % 2)], len);
 	report("work-requests", len, (double)(simulator_count("posts") - posts) / MESSAGES);
-	report("doorbells", len, (double)(simulator_count("doorbells") - doorbells) / MESSAGES);
 }
 
 void measure_doorbells(void)

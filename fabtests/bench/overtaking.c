@@ -40,6 +40,7 @@ static size_t wait_of_small(struct port *from, struct port *to, const char *larg
 	to->stack->post_recv(to, to->note, 1, SMALL_TAG);
 	before = landed(large_inbox);
 	port_send(from, to, from->outbox, 1, SMALL_TAG);
+	port_poll(from);
 	for (port_poll(to); !*(volatile char *)to->note; port_poll(to))
 		port_poll(from);
 	return landed(large_inbox) - before;
@@ -61,8 +62,6 @@ static size_t race(struct port *sender, struct port *receiver, bool backwards)
 		worst = wait > worst ? wait : worst;
 		sent += !backwards;
 		received += !backwards;
-		port_poll(sender);
-		port_poll(receiver);
 	} while (landed(receiver->inbox) < LARGE);
 	port_await(receiver, sender, 0, received);
 	port_await(sender, receiver, sent, 0);

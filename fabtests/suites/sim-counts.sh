@@ -60,13 +60,16 @@ guard instructions/100-idle-peers 'f("idle-poll-own"; 100) == f("idle-poll-own";
 	counted rdm:keel --crowd 100 peers
 guard doorbells 'f("more-doorbells") == 1 and f("work-requests"; 8) == 1 and f("work-requests"; 4096) == 1
 	and f("work-requests"; 65536) == 3 and f("work-requests"; 1048576) == 3' alone rdm:keel doorbells
-if [[ $(ulimit -l) == unlimited ]] || (($(ulimit -l) >= 16384)) || setpriv -d -d | grep -q '^Effective.*ipc_lock'; then
-	guard doorbells/16-kib 'f("work-requests"; 16384) == 1' alone rdm:keel doorbells
+low_limit='needs a locked-memory limit of 16 MiB'
+if [[ $(ulimit -l) == unlimited ]] || (($(ulimit -l) >= 16384)) ||
+	{ setpriv -d -d | grep '^Effective.*ipc_lock' && grep 4294967295 /proc/self/uid_map; } >/dev/null; then
+	low_limit=''
 fi
+skip=$low_limit guard doorbells/16-kib 'f("work-requests"; 16384) == 1' alone rdm:keel doorbells
 in_background check_on irdma counts/doorbells/16-kib-with-no-srq \
 	require_counts 'f("work-requests"; 16384) >= 3' alone rdm:keel doorbells
 guard av '(f("av-bytes") | within(8; 64)) and f("av-connections") == 0' alone rdm:keel --crowd 1000000 av
-guard overtaking '[f("wait-behind"), f("wait-against")] | max <= 1024' alone rdm:keel overtaking
+guard overtaking '[f("wait-behind"), f("wait-against")] | all(within(1; 1024))' alone rdm:keel overtaking
 guard threads/rdm 'f("shared-lines") == 0' alone rdm:keel threads
 guard threads/msg 'f("shared-lines") == 0' alone msg:keel threads
 await_background
