@@ -27,8 +27,8 @@ struct keel_domain {
 	struct keel_rails rails;
 	struct keel_hash regions; /* core/regions.h */
 	uint32_t last_region_id;
-	const struct keel_kind
-		*kind; /* of the info that it was opened with, for fi_query_atomic() */
+	/* Of the info that it was opened with, or NULL; for atomics and shared receive contexts. */
+	const struct keel_kind *kind;
 	struct keel_settings settings;
 	struct keel_observer observer;
 	struct keel_list endpoints; /* those that are enabled */

@@ -153,8 +153,11 @@ static void describe_domain(struct fi_domain_attr *domain, const struct keel_tra
 	domain->caps = FI_LOCAL_COMM | FI_REMOTE_COMM;
 }
 
-/* prov_name stays NULL: libfabric would take a name for a lower layer, and make "keel;keel". */
-struct fi_info *keel_offer(const struct keel_kind *kind, const struct keel_site *site)
+/*
+ * The most that a type offers at a site, or NULL without memory. prov_name stays NULL: libfabric
+ * would take a name for a lower layer, and make "keel;keel".
+ */
+static struct fi_info *make_offer(const struct keel_kind *kind, const struct keel_site *site)
 {
 	struct fi_info *offer = fi_allocinfo();
 	char name[IBV_SYSFS_NAME_MAX + sizeof(KEEL_RAW_DOMAIN_SUFFIX)];
@@ -197,7 +200,7 @@ static int store_addresses(struct fi_info *entry, const struct keel_site *site,
 static int make_entry(struct query *query, const struct keel_kind *kind,
 		      const struct keel_site *site, struct fi_info **entry)
 {
-	struct fi_info *offer = keel_offer(kind, site);
+	struct fi_info *offer = make_offer(kind, site);
 	struct keel_refusal why;
 	char type[32];
 
@@ -236,7 +239,7 @@ static bool may_answer(uint32_t version, uint64_t flags, const struct keel_setti
 	return true;
 }
 
-/* With no type named, a caller that wants such a capability has always been given RDM alone. */
+/* With no type named, a caller that wants such a capability gets RDM alone. */
 static bool is_asked_for(const struct keel_kind *kind, const struct fi_info *hints)
 {
 	if (!kind->only_for_caps)

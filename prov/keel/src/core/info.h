@@ -9,7 +9,4 @@ int keel_getinfo(const struct keel_kind *const *kinds, uint32_t version, const c
 		 const char *service, uint64_t flags, const struct fi_info *hints,
 		 struct fi_info **info);
 
-/* The most that a type offers at a site, or NULL without memory. */
-struct fi_info *keel_offer(const struct keel_kind *kind, const struct keel_site *site);
-
 #endif

@@ -43,7 +43,7 @@ int keel_mr_destroy(struct keel_mr *mr);
 /* The verbs rights for libfabric's. */
 int keel_mr_verbs_access(const struct keel_nic *nic, uint64_t access);
 
-/* The domain's fi_control() commands, which all concern keys. */
+/* The domain's fi_control() commands that concern keys. */
 int keel_mr_domain_control(struct fid *fid, int command, void *arg);
 
 static inline uint32_t keel_desc_lkey(const void *desc)

@@ -22,8 +22,6 @@
 
 enum {
 	LARGEST_DEPTH = 4096,
-	/* keel's headers, and a receive's spill. */
-	OWN_SEGMENTS = 2,
 };
 
 static size_t largest_depth(const struct keel_traits *traits)
@@ -34,7 +32,8 @@ static size_t largest_depth(const struct keel_traits *traits)
 
 static size_t iov_limit(const struct keel_traits *traits)
 {
-	return keel_min(keel_max(traits->attr.max_sge, OWN_SEGMENTS + 1) - OWN_SEGMENTS,
+	return keel_min(keel_max(traits->attr.max_sge, KEEL_DGRAM_OWN_SEGMENTS + 1) -
+				KEEL_DGRAM_OWN_SEGMENTS,
 			KEEL_IOV_LIMIT);
 }
 
@@ -89,7 +88,8 @@ static int create_qp(struct keel_dgram *dgram)
 	attr->cq = dgram->hw_cq;
 	attr->send_depth = dgram->tx.depth;
 	attr->recv_depth = dgram->rx.depth;
-	attr->max_sge = keel_min(dgram->iov_limit + OWN_SEGMENTS, domain->nic.traits.attr.max_sge);
+	attr->max_sge = keel_min(dgram->iov_limit + KEEL_DGRAM_OWN_SEGMENTS,
+				 domain->nic.traits.attr.max_sge);
 	attr->inline_size = domain->settings.inline_size;
 	return keel_qp_create(&dgram->qp, attr, &keel_dgram_qp_ops);
 }

@@ -13,6 +13,9 @@
 #include "mem/buffers.h"
 #include "util/hash.h"
 
+/* keel's headers, and a receive's spill. */
+#define KEEL_DGRAM_OWN_SEGMENTS 2
+
 #define KEEL_DGRAM_INJECT_SIZE 256
 #define KEEL_DGRAM_DEFAULT_DEPTH 256
 

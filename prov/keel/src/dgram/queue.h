@@ -41,8 +41,7 @@ static inline struct keel_dgram_op *keel_dgram_first(const struct keel_list *lis
 
 static inline void keel_dgram_move(struct keel_dgram_op *op, struct keel_list *list)
 {
-	keel_list_remove(&op->node);
-	keel_list_append(list, &op->node);
+	keel_list_move(list, &op->node);
 }
 
 #endif

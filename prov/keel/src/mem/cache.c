@@ -131,8 +131,7 @@ static bool reuse(struct keel_cache *cache, struct keel_cache_entry *entry)
 		release(cache, entry);
 		return false;
 	}
-	keel_list_remove(&entry->node);
-	keel_list_append(&cache->entries, &entry->node);
+	keel_list_move(&cache->entries, &entry->node);
 	cache->hits++;
 	return true;
 }

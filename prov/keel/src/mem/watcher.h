@@ -11,7 +11,7 @@
 
 /*
  * The caller serialises these three, and keeps them apart from the rest. Starting returns a
- * negative errno, or an eventfd that is raised whenever the journal grows.
+ * negative errno, or an eventfd that is raised whenever the thread records an event.
  */
 int keel_watcher_start(void);
 void keel_watcher_stop(void);

@@ -194,8 +194,8 @@ static ssize_t send_message(struct keel_ep *ep, const struct fi_msg_tagged *msg,
 	struct framed *framed = framed_of(ep);
 	ssize_t ret = begin_call(framed, flags);
 
-	return keel_submit_finish(&framed->engine, ret ? ret : keel_send(&framed->link, msg, flags),
-				  flags);
+	return keel_submit_finish(&framed->engine,
+				  ret ? ret : keel_send_start(&framed->link, msg, flags), flags);
 }
 
 static ssize_t start_rma(struct keel_ep *ep, const struct fi_msg_rma *msg, uint64_t flags)

@@ -23,8 +23,7 @@ static struct keel_request *find_request(struct keel_fabric *fabric, const struc
 
 static void spend_request(struct keel_fabric *fabric, struct keel_request *request)
 {
-	keel_list_remove(&request->node);
-	keel_list_append(&fabric->spent_requests, &request->node);
+	keel_list_move(&fabric->spent_requests, &request->node);
 	fabric->spent_count++;
 }
 

@@ -17,7 +17,7 @@ enum {
 };
 
 /* One operation, as the general path takes it. */
-struct request {
+struct operation {
 	const struct iovec *iov;
 	void **desc;
 	size_t count;
@@ -201,19 +201,19 @@ int keel_msg_reserve_bounce(struct keel_msg_tx *tx, size_t count)
 	return count ? keel_buffers_grow(&tx->bounce, BOUNCE_SLAB) : 0;
 }
 
-static bool is_registered(const struct keel_msg *msg, const struct request *request)
+static bool is_registered(const struct keel_msg *msg, const struct operation *request)
 {
 	return !(request->flags & FI_INJECT) &&
 	       keel_has_descriptors(msg->ep.domain, request->iov, request->desc, request->count);
 }
 
-static bool fits_inline(const struct keel_msg *msg, const struct request *request)
+static bool fits_inline(const struct keel_msg *msg, const struct operation *request)
 {
 	return !(request->flags & FI_READ) && request->len && request->len <= msg->qp.max_inline;
 }
 
 /* Inline data is read when it is posted, which with FI_MORE is after the call. */
-static bool must_copy(const struct keel_msg *msg, const struct request *request)
+static bool must_copy(const struct keel_msg *msg, const struct operation *request)
 {
 	return request->len && !is_registered(msg, request) &&
 	       (!fits_inline(msg, request) ||
@@ -261,7 +261,7 @@ void keel_msg_refuse_key(struct keel_msg *msg, void *context, uint64_t flags)
 	keel_msg_submit(msg, flags);
 }
 
-static int check_request(struct keel_msg *msg, const struct request *request)
+static int check_request(struct keel_msg *msg, const struct operation *request)
 {
 	if (request->len > msg->max_msg_size)
 		return -FI_EMSGSIZE;
@@ -277,7 +277,7 @@ static int check_request(struct keel_msg *msg, const struct request *request)
 }
 
 /* One work request, for the first remote segment if there is any. */
-static void accept_piece(struct keel_msg *msg, const struct request *piece, bool reported)
+static void accept_piece(struct keel_msg *msg, const struct operation *piece, bool reported)
 {
 	struct keel_msg_tx *tx = &msg->tx;
 	struct keel_msg_send *send = keel_msg_slot(tx, tx->accepted);
@@ -302,15 +302,15 @@ static void accept_piece(struct keel_msg *msg, const struct request *piece, bool
 }
 
 /* Each remote segment takes a work request of its own. The last has the CQ data. */
-static void accept_pieces(struct keel_msg *msg, const struct request *request, bool reported)
+static void accept_pieces(struct keel_msg *msg, const struct operation *request, bool reported)
 {
-	struct request rest = *request;
+	struct operation rest = *request;
 	struct iovec iov[KEEL_IOV_LIMIT];
 
 	keel_iov_copy(iov, request->iov, request->count);
 	rest.iov = iov;
 	for (; rest.remote && rest.remote->len < rest.len; rest.remote++) {
-		struct request piece = rest;
+		struct operation piece = rest;
 
 		piece.len = rest.remote->len;
 		piece.flags &= ~FI_REMOTE_CQ_DATA;
@@ -322,7 +322,7 @@ static void accept_pieces(struct keel_msg *msg, const struct request *request, b
 	accept_piece(msg, &rest, reported);
 }
 
-static ssize_t transmit(struct keel_msg *msg, const struct request *request)
+static ssize_t transmit(struct keel_msg *msg, const struct operation *request)
 {
 	bool confirmed = (request->flags & KEEL_MSG_REMOTE_LEVELS) && !(request->flags & FI_READ) &&
 			 !completions_prove_arrival(msg);
@@ -344,7 +344,7 @@ static ssize_t transmit(struct keel_msg *msg, const struct request *request)
 	return 0;
 }
 
-static ssize_t enter_and_transmit(struct keel_ep *ep, const struct request *request)
+static ssize_t enter_and_transmit(struct keel_ep *ep, const struct operation *request)
 {
 	ssize_t ret;
 
@@ -361,9 +361,9 @@ ssize_t keel_msg_send(struct keel_ep *ep, const struct fi_msg_tagged *message, u
 
 	if (len < 0)
 		return len;
-	return enter_and_transmit(ep, &(struct request){ message->msg_iov, message->desc,
-							 message->iov_count, len, NULL, 0,
-							 message->data, message->context, flags });
+	return enter_and_transmit(
+		ep, &(struct operation){ message->msg_iov, message->desc, message->iov_count, len,
+					 NULL, 0, message->data, message->context, flags });
 }
 
 ssize_t keel_msg_rma(struct keel_ep *ep, const struct fi_msg_rma *rma, uint64_t flags)
@@ -375,9 +375,9 @@ ssize_t keel_msg_rma(struct keel_ep *ep, const struct fi_msg_rma *rma, uint64_t 
 	if (len < 0)
 		return len;
 
-	return enter_and_transmit(ep, &(struct request){ rma->msg_iov, rma->desc, rma->iov_count,
-							 len, rma->rma_iov, rma->rma_iov_count,
-							 rma->data, rma->context, flags });
+	return enter_and_transmit(ep, &(struct operation){ rma->msg_iov, rma->desc, rma->iov_count,
+							   len, rma->rma_iov, rma->rma_iov_count,
+							   rma->data, rma->context, flags });
 }
 
 /* The short way, for one buffer that is inline or registered, with nothing kept back before it. */

@@ -401,8 +401,7 @@ int keel_conn_move(struct keel_conn *conn, struct keel_reactor *reactor)
 	if (conn->id && rdma_migrate_id(conn->id, reactor->channel))
 		return keel_errno();
 	conn->reactor = reactor;
-	keel_list_remove(&conn->node);
-	keel_list_append(&reactor->conns, &conn->node);
+	keel_list_move(&reactor->conns, &conn->node);
 	return 0;
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What rtnetlink says of interfaces. Callers serialise. */
+/* What rtnetlink says of interfaces, routes and neighbours. Callers serialise. */
 #ifndef KEEL_NIC_NETLINK_H
 #define KEEL_NIC_NETLINK_H
 

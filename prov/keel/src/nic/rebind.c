@@ -33,8 +33,7 @@ void keel_rebind_all(struct keel_reactor *reactor)
 	keel_list_init(&affected);
 	keel_list_for_each_safe(conn, next, &reactor->conns, node) {
 		if (!conn->id || has_lost_place(conn, &snapshot)) {
-			keel_list_remove(&conn->node);
-			keel_list_append(&affected, &conn->node);
+			keel_list_move(&affected, &conn->node);
 		}
 	}
 	keel_gids_free(&snapshot.gids);

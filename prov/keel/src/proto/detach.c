@@ -23,8 +23,7 @@ static void sift(struct keel_link *link, bool (*visit)(struct keel_tx *tx), int 
 		keel_list_for_each_safe(tx, next, lists[i], node) {
 			if (!visit(tx))
 				continue;
-			keel_list_remove(&tx->node);
-			keel_list_append(&dropped, &tx->node);
+			keel_list_move(&dropped, &tx->node);
 			link->queued_count -= lists[i] == &link->queued;
 			link->fenced_count -= lists[i] == &link->fenced;
 		}

@@ -24,8 +24,9 @@ struct keel_lane {
 	struct keel_hw_cq *hw_cq; /* NULL with rings: then each link reserves its own entries */
 	struct keel_buffers bounce;
 	size_t bounce_limit;
-	size_t bounce_lingering; /* posted with no signalled work behind them */
-	size_t users;		 /* links that are on it, if it is a spare */
+	/* Posted with no signalled work behind them, at most: express sends do not reset it. */
+	size_t bounce_lingering;
+	size_t users; /* links that are on it, if it is a spare */
 	struct keel_lane *next;
 	struct keel_shortcuts shortcuts; /* to links that have been heard from, with an SRQ */
 };

@@ -53,7 +53,7 @@ struct keel_link {
 	struct keel_qp qp;
 
 	bool up;
-	bool listening; /* it is in the engine's table, so its messages are taken in */
+	bool listening; /* it is in the lane's table, so its messages are taken in */
 	bool ack_due;
 	bool leaving;	 /* its goodbye has been queued */
 	bool fault_seen; /* on this QP; from then on, completions prove nothing about older work */
@@ -77,7 +77,7 @@ struct keel_link {
 	bool windows_lapse;   /* with the QP that they were offered on */
 	bool translates_keys; /* the peer is on a spare adapter */
 	struct keel_keys *keys;
-	uint32_t windows_ended; /* how often they have */
+	uint32_t windows_ended; /* how often its windows have lapsed */
 	bool probing;
 	bool awaited; /* by a receive, as of keel_directed_mark_awaited() */
 	/* proto/unexpected.h: the messages that wait and point here, and who holds whose back. */

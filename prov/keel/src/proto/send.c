@@ -19,7 +19,7 @@ static int send_eager(struct keel_link *link, const struct keel_header *header,
 	return 0;
 }
 
-ssize_t keel_send(struct keel_link *link, const struct fi_msg_tagged *msg, uint64_t flags)
+ssize_t keel_send_start(struct keel_link *link, const struct fi_msg_tagged *msg, uint64_t flags)
 {
 	ssize_t len = keel_iov_check(msg->msg_iov, msg->iov_count, KEEL_IOV_LIMIT);
 	struct keel_header header = { 0 };

@@ -7,7 +7,7 @@
 #include "util/iov.h"
 
 /* Queues any message. `flags` has FI_MSG or FI_TAGGED. */
-ssize_t keel_send(struct keel_link *link, const struct fi_msg_tagged *msg, uint64_t flags);
+ssize_t keel_send_start(struct keel_link *link, const struct fi_msg_tagged *msg, uint64_t flags);
 
 KEEL_INLINE void keel_eager_header(struct keel_header *header, uint64_t tag, uint64_t data,
 				   uint64_t flags)
@@ -32,7 +32,7 @@ KEEL_INLINE uint32_t keel_eager_traits(const struct keel_ep *ep, const void *con
 	       (flags & FI_DELIVERY_COMPLETE ? KEEL_TX_HELD : 0);
 }
 
-/* Whether a message can be posted at once, inline. If not, it needs keel_send(). */
+/* Whether a message can be posted at once, inline. If not, it needs keel_send_start(). */
 KEEL_INLINE bool keel_send_can_express(const struct keel_engine *engine,
 				       const struct keel_link *link, const void *buf, size_t len,
 				       uint64_t flags)

@@ -67,12 +67,6 @@ struct keel_terms keel_session_terms(const struct keel_link *link)
 	};
 }
 
-static void move(struct keel_list *to, struct keel_tx *tx)
-{
-	keel_list_remove(&tx->node);
-	keel_list_append(to, &tx->node);
-}
-
 void keel_session_deafen(struct keel_link *link)
 {
 	if (link->listening) {
@@ -117,7 +111,7 @@ static void detach(struct keel_link *link)
 			tx->traits |= KEEL_TX_ARRIVED;
 		if ((tx->traits & KEEL_TX_PART) && tx->part.bulk->cause) {
 			link->withdrawn += keel_tx_is_message(tx);
-			move(&refused, tx);
+			keel_list_move(&refused, &tx->node);
 		}
 	}
 	engine->in_flight -= link->in_flight;
@@ -214,7 +208,7 @@ static void settle(struct keel_link *link, uint64_t peer_received)
 	keel_list_splice(link->posted.next, &link->held);
 	keel_list_for_each_safe(tx, next, &link->posted, node) {
 		if (is_covered(tx, peer_received)) {
-			move(&covered, tx);
+			keel_list_move(&covered, &tx->node);
 			link->headway += keel_tx_is_headway(tx);
 		}
 	}
@@ -321,7 +315,7 @@ static size_t sift_unsent(struct keel_link *link, struct keel_list *list, bool s
 
 	keel_list_for_each_safe(tx, next, list, node) {
 		if (!spare || !suits_any_session(tx)) {
-			move(doomed, tx);
+			keel_list_move(doomed, &tx->node);
 			moved++;
 		} else if (tx->traits & KEEL_TX_ANNOUNCEMENT) {
 			keel_offer_carry_over(link, keel_tx_header(tx));
@@ -348,7 +342,7 @@ void keel_session_end(struct keel_link *link, int cause, bool spare_unsent)
 		bool done = (tx->traits & (KEEL_TX_ARRIVED | KEEL_TX_HELD | KEEL_TX_READ)) ==
 			    KEEL_TX_ARRIVED;
 
-		move(done ? &arrived : &doomed, tx);
+		keel_list_move(done ? &arrived : &doomed, &tx->node);
 	}
 	keel_list_for_each(tx, &link->parked, node)
 		tx->part.bulk->parked = NULL;

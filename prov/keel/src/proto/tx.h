@@ -35,6 +35,7 @@ enum keel_tx_trait {
 	KEEL_TX_HEAP = 1 << 10,
 	KEEL_TX_BOUNCE = 1 << 11,
 	KEEL_TX_PINNED = 1 << 12,
+
 	/* It has an owner that reports by itself, as an announcement has. */
 	KEEL_TX_ATOMIC = 1 << 13,
 	/* proto/fence.h: it stands for the fence, and `op.flags` is the last id before it. */

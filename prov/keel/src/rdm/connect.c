@@ -19,9 +19,9 @@ static void set_timer(struct keel_peer *peer, uint64_t delay)
 	keel_timer_start(&peer->timer, &peer->rdm->ep.domain->reactor, delay);
 }
 
-void keel_connect_reject(struct keel_conn *request, enum keel_verdict verdict)
+void keel_connect_reject(struct keel_conn *request, enum keel_rejection rejection)
 {
-	keel_conn_reject(request, &(uint8_t){ verdict }, 1);
+	keel_conn_reject(request, &(uint8_t){ rejection }, 1);
 }
 
 /* When requests cross, both sides must pick the same one. That side also leads a return. */
@@ -272,7 +272,7 @@ static void answer_request(struct keel_peer *peer)
 	ret = request->ended ? -FI_ECONNABORTED
 			     : keel_session_attach(&peer->link, &peer->path.door->rail);
 	if (ret) {
-		keel_connect_reject(request, KEEL_VERDICT_BUSY);
+		keel_connect_reject(request, KEEL_REJECT_BUSY);
 		keel_connect_drop(peer, ret == -FI_ECONNABORTED ? KEEL_CAUSE_REJECTED
 								: cause_of(peer, ret));
 		return;
@@ -286,7 +286,7 @@ static void answer_request(struct keel_peer *peer)
 		keel_connect_drop(peer, KEEL_CAUSE_DISCONNECTED);
 }
 
-/* Returns the verdict against a request, or 0 if it is to replace whatever the peer has now. */
+/* Returns the rejection against a request, or 0 if it is to replace whatever the peer has now. */
 static int judge_request(const struct keel_peer *peer, const struct keel_hello *hello,
 			 const struct keel_path *path)
 {
@@ -296,24 +296,24 @@ static int judge_request(const struct keel_peer *peer, const struct keel_hello *
 	if (peer->state == KEEL_PEER_CONNECTING && peer->conn->requested &&
 	    takes_precedence(peer) &&
 	    (keel_path_equal(path, &peer->path) || !keel_outage_attempt_is_slow(&peer->outage)))
-		return KEEL_VERDICT_CROSSING;
+		return KEEL_REJECT_CROSSING;
 	if (connected && hello->session == peer->its_session &&
 	    (int32_t)(hello->epoch - peer->epoch) <= 0)
-		return KEEL_VERDICT_STALE;
+		return KEEL_REJECT_STALE;
 	return 0;
 }
 
 void keel_connect_take_request(struct keel_peer *peer, struct keel_conn *request,
 			       const struct keel_hello *hello, struct keel_path path)
 {
-	int verdict = judge_request(peer, hello, &path);
+	int rejection = judge_request(peer, hello, &path);
 
-	if (verdict) {
-		keel_connect_reject(request, verdict);
+	if (rejection) {
+		keel_connect_reject(request, rejection);
 		return;
 	}
 	if (peer->request)
-		keel_connect_reject(peer->request, KEEL_VERDICT_BUSY);
+		keel_connect_reject(peer->request, KEEL_REJECT_BUSY);
 	peer->request = request;
 	peer->request_path = path;
 	if (peer->state == KEEL_PEER_IDLE || peer->state == KEEL_PEER_WAITING)

@@ -9,19 +9,19 @@ enum {
 	LISTEN_BACKLOG = 1024
 };
 
-static enum keel_verdict answer_knock(struct keel_door *door, const struct keel_knock *knock)
+static enum keel_rejection answer_knock(struct keel_door *door, const struct keel_knock *knock)
 {
 	struct keel_rdm *rdm = door->rdm;
 	struct keel_name own = keel_addr_name(&rdm->addr);
 	struct keel_peer *peer;
 
 	if (!rdm->ep.domain->settings.failover || keel_name_compare(&own, &knock->to))
-		return KEEL_VERDICT_NOT_HERE;
+		return KEEL_REJECT_NOT_HERE;
 	/* A knock of its own is for the other end of the link to itself. */
 	peer = keel_peer_find(rdm, &knock->from, !keel_name_compare(&own, &knock->from));
 	if (peer && door == rdm->doors)
 		peer->outage.recalled_at = keel_now();
-	return KEEL_VERDICT_HERE;
+	return KEEL_REJECT_HERE;
 }
 
 static void handle_request(void *owner, struct keel_conn *request)
@@ -40,7 +40,7 @@ static void handle_request(void *owner, struct keel_conn *request)
 	if (!keel_hello_decode(&hello, &request->data)) {
 		keel_warn(EP_CTRL, "refused a connection from %s: its hello is malformed",
 			  keel_addr_text(&request->peer).text);
-		keel_connect_reject(request, KEEL_VERDICT_MALFORMED);
+		keel_connect_reject(request, KEEL_REJECT_MALFORMED);
 		return;
 	}
 	/* A request from one end of the link to itself is for the other end. */
@@ -50,7 +50,7 @@ static void handle_request(void *owner, struct keel_conn *request)
 		keel_connect_take_request(peer, request, &hello,
 					  keel_path_of_request(peer, door, request, &hello));
 	else
-		keel_connect_reject(request, KEEL_VERDICT_BUSY);
+		keel_connect_reject(request, KEEL_REJECT_BUSY);
 	keel_poller_run_tasks(rdm->engine.poller);
 }
 

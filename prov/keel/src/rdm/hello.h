@@ -24,13 +24,13 @@ struct keel_knock {
 };
 
 /* The one byte with which a request is rejected. */
-enum keel_verdict {
-	KEEL_VERDICT_CROSSING = 1, /* the other side's own request takes precedence */
-	KEEL_VERDICT_STALE,	   /* a later connection stands */
-	KEEL_VERDICT_BUSY,	   /* it lacks a resource, or a later request came */
-	KEEL_VERDICT_MALFORMED,
-	KEEL_VERDICT_HERE,     /* to a knock: a request by this path would be welcome */
-	KEEL_VERDICT_NOT_HERE, /* it is another endpoint, or does not move */
+enum keel_rejection {
+	KEEL_REJECT_CROSSING = 1, /* the other side's own request takes precedence */
+	KEEL_REJECT_STALE,	  /* a later connection stands */
+	KEEL_REJECT_BUSY,	  /* it lacks a resource, or a later request came */
+	KEEL_REJECT_MALFORMED,
+	KEEL_REJECT_HERE,     /* to a knock: a request by this path would be welcome */
+	KEEL_REJECT_NOT_HERE, /* it is another endpoint, or does not move */
 };
 
 struct keel_conn_data keel_hello_encode(const struct keel_hello *hello);

@@ -110,7 +110,7 @@ bool keel_path_check_doors(const struct keel_rdm *rdm, bool works[KEEL_MAX_RAILS
 	return any;
 }
 
-size_t keel_paths_list(const struct keel_peer *peer, struct keel_path paths[KEEL_MAX_PATHS])
+size_t keel_path_list(const struct keel_peer *peer, struct keel_path paths[KEEL_MAX_PATHS])
 {
 	const struct doors remote = doors_of(peer);
 	struct keel_rdm *rdm = peer->rdm;

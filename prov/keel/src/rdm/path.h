@@ -23,7 +23,7 @@ struct keel_path keel_path_of_request(const struct keel_peer *peer, struct keel_
 /* Says for each door whether it can be used at present. False if none can. */
 bool keel_path_check_doors(const struct keel_rdm *rdm, bool works[KEEL_MAX_RAILS]);
 /* Those whose near end works at present, the likeliest first. Returns how many there are. */
-size_t keel_paths_list(const struct keel_peer *peer, struct keel_path paths[KEEL_MAX_PATHS]);
+size_t keel_path_list(const struct keel_peer *peer, struct keel_path paths[KEEL_MAX_PATHS]);
 
 bool keel_path_equal(const struct keel_path *a, const struct keel_path *b);
 bool keel_path_is_first(const struct keel_peer *peer, const struct keel_path *path);

@@ -47,7 +47,7 @@ static void check_connected(struct keel_peer *peer, bool awaited, uint64_t now)
 	}
 }
 
-/* A session that could be taken up again must be kept: the peer may rely on its counts. */
+/* The peer may rely on a live session's counts. One that was given up is kept only in the AV. */
 static bool can_be_forgotten(const struct keel_peer *peer)
 {
 	const struct keel_link *link = &peer->link;

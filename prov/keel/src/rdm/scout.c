@@ -48,7 +48,7 @@ static void handle_answer(void *owner, struct keel_conn *conn, int cause)
 	const struct keel_path path = knock->path;
 
 	if (cause != KEEL_CAUSE_REJECTED || !conn->data.len ||
-	    *conn->data.bytes != KEEL_VERDICT_HERE) {
+	    *conn->data.bytes != KEEL_REJECT_HERE) {
 		close_knock(knock);
 		return;
 	}
@@ -105,7 +105,7 @@ static void knock_at(struct keel_peer *peer, const struct keel_path *path)
 
 static size_t choose_paths(const struct keel_peer *peer, struct keel_path *paths)
 {
-	size_t listed = keel_paths_list(peer, paths), count = 0;
+	size_t listed = keel_path_list(peer, paths), count = 0;
 
 	for (size_t i = 0; i < listed; i++) {
 		if (peer->state == KEEL_PEER_UP ? keel_path_is_first(peer, &paths[i])

@@ -69,7 +69,8 @@ ssize_t keel_rdm_send(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint6
 		return copy_post_and_leave(rdm, iov->iov_base, iov->iov_len, tx);
 	}
 	ret = prepare_link(rdm, msg->addr, flags, &link);
-	return keel_submit_finish(&rdm->engine, ret ? ret : keel_send(link, msg, flags), flags);
+	return keel_submit_finish(&rdm->engine, ret ? ret : keel_send_start(link, msg, flags),
+				  flags);
 }
 
 static KEEL_FALLBACK ssize_t enter_and_send(struct fid_ep *fid, const void *buf, size_t len,

@@ -56,6 +56,13 @@ static inline void keel_list_remove(struct keel_list *node)
 	next->prev = prev;
 }
 
+/* Takes the node off its list, and inserts it before `position`. */
+static inline void keel_list_move(struct keel_list *position, struct keel_list *node)
+{
+	keel_list_remove(node);
+	keel_list_append(position, node);
+}
+
 /* Removes the node in a way that may be repeated, and that keel_list_empty() can see. */
 static inline void keel_list_detach(struct keel_list *node)
 {

@@ -102,6 +102,6 @@ Test(hello, terms_that_cannot_work_are_refused)
 /* fabtests/foreign records the others from a real endpoint. */
 Test(hello, the_rejections_of_a_race_have_these_numbers)
 {
-	cr_expect_eq(KEEL_VERDICT_CROSSING, 1);
-	cr_expect_eq(KEEL_VERDICT_BUSY, 3);
+	cr_expect_eq(KEEL_REJECT_CROSSING, 1);
+	cr_expect_eq(KEEL_REJECT_BUSY, 3);
 }
