@@ -179,7 +179,7 @@ static bool deliver_request(struct sim_id *id)
 	sim_cm_place(request, &id->dest);
 	request->theirs = as_received(id, &id->own, request_room(id));
 	request->own =
-		(struct sim_terms){ .psn = sim_world->serial++ & 0xffffff,
+		(struct sim_terms){ .psn = sim_world->serial++ & SIM_PSN_MASK,
 				    .responder_resources = request->theirs.responder_resources,
 				    .initiator_depth = request->theirs.initiator_depth,
 				    .retry_count = id->own.retry_count };
@@ -333,7 +333,7 @@ int sim_cm_connect(struct sim_id *id, const struct sim_terms *terms)
 	if (id->state != SIM_ID_ROUTE_RESOLVED || terms->data_len > request_room(id))
 		return EINVAL;
 	id->own = *terms;
-	id->own.psn = sim_world->serial++ & 0xffffff;
+	id->own.psn = sim_world->serial++ & SIM_PSN_MASK;
 	send_message(id, SIM_ID_REQUEST_SENT);
 	if (sim_world->faults.hold_requests && !--sim_world->faults.hold_requests)
 		sim_cm_retry();

@@ -340,6 +340,7 @@ static long count_qps_with(const char *name, long value)
 	const struct sim_qp *qp;
 	long count = 0;
 
+	sim_release_the_dead();
 	if (value < 0 || attribute_of(&(struct ibv_qp_attr){ 0 }, name) < 0)
 		return -EINVAL;
 	sim_for_each(SIM_QP, qp)

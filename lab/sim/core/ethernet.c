@@ -94,7 +94,8 @@ struct sim_qp *sim_frame_from_qp(struct sim_port *port, struct sim_frame *frame)
 	pad(frame);
 	qp = to ? sim_steer(to, frame->bytes, frame->len) : NULL;
 	sim_damage(frame->bytes, frame->len);
-	if (!carries(port, frame) || (to && !carries(to, frame)))
+	if (!carries(port, frame) ||
+	    (to && (!carries(to, frame) || port->cut_from[to->device][to->number - 1])))
 		return NULL;
 	if (qp)
 		return receive(qp, frame);

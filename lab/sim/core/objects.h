@@ -12,6 +12,7 @@
 #include <stdbool.h>
 
 #define SIM_MAX_SGE 32
+#define SIM_PSN_MASK 0xffffff
 #define SIM_PRIVATE_DATA_SIZE 216
 
 /* A generation in 8 bits, and a place in its table in 16. It is also a QP's number. 0 is none. */

@@ -338,14 +338,12 @@ void sim_port_address_itself(struct sim_port *port)
 	sim_port_add_address(port, &ipv6);
 }
 
-struct sim_device *sim_device_add(const struct sim_profile *profile)
+void sim_device_create(const struct sim_profile *profile)
 {
 	unsigned int index = sim_world->device_count, nth = 0;
 	struct sim_device *device = &sim_world->devices[index];
 	struct sim_port *port;
 
-	if (index == SIM_MAX_DEVICES)
-		return NULL;
 	sim_for_each_port(port)
 		nth++;
 	device->profile = *profile;
@@ -367,5 +365,4 @@ struct sim_device *sim_device_add(const struct sim_profile *profile)
 			 port->number);
 		sim_port_restart(port);
 	}
-	return device;
 }

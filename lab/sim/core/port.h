@@ -5,8 +5,8 @@
 
 #include "core/world.h"
 
-/* Adds a device, whose ports have no address yet. NULL if there is no room. */
-struct sim_device *sim_device_add(const struct sim_profile *profile);
+/* The caller has made sure that there is room. Its ports have no address yet. */
+void sim_device_create(const struct sim_profile *profile);
 /* Gives a port that does not follow a real interface its addresses. */
 void sim_port_address_itself(struct sim_port *port);
 

@@ -8,7 +8,6 @@
 #include "core/queues.h"
 
 enum {
-	PSN_MASK = 0xffffff,
 	RNR_RETRY_FOREVER = 7
 };
 
@@ -175,7 +174,8 @@ static bool carry_out(struct sim_qp *qp, struct sim_send *send, struct sim_qp *t
 		break_qp(qp, send, target, true);
 	} else if (!outcome.status) {
 		if (qp->type == IBV_QPT_RC && target && !sim_is_local(send))
-			target->attr.rq_psn = qp->attr.sq_psn = (qp->attr.sq_psn + 1) & PSN_MASK;
+			target->attr.rq_psn = qp->attr.sq_psn =
+				(qp->attr.sq_psn + 1) & SIM_PSN_MASK;
 		finish(qp, send, IBV_WC_SUCCESS);
 	} else if (must_wait && keeps_trying(qp, target, (int)outcome.status)) {
 		return false;

@@ -166,7 +166,7 @@ static int populate_world(struct plan *plan)
 	int netlink;
 
 	for (unsigned int i = 0; i < plan->device_count; i++)
-		sim_device_add(&plan->profiles[i]);
+		sim_device_create(&plan->profiles[i]);
 	for (unsigned int i = 0; i < plan->backed_count; i++)
 		(plan->backed[i].is_tap ? back_with_taps : back_with_netdev)(plan->backed[i].text);
 	sim_for_each_port(port)

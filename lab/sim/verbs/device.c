@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "core/channel.h"
 #include "core/port.h"
@@ -209,7 +210,7 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device
 		.max_qp_wr = (int)profile->max_qp_wr,
 		.device_cap_flags = IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID,
 		.max_sge = (int)profile->max_sge,
-		.max_sge_rd = (int)profile->max_sge_rd,
+		.max_sge_rd = (int)MIN(profile->max_sge_rd, profile->max_sge),
 		.max_cq = SIM_MAX_OBJECTS - 1,
 		.max_cqe = (int)profile->max_cqe,
 		.max_mr = SIM_MAX_OBJECTS - 1,

@@ -19,10 +19,6 @@
 #define RC_RUNNING (IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER)
 #define UD_RUNNING (IBV_QP_CUR_STATE | IBV_QP_QKEY)
 
-enum {
-	PSN_MASK = 0xffffff
-};
-
 struct mask {
 	int required, optional;
 };
@@ -136,8 +132,8 @@ static void store_values(struct sim_qp *qp, const struct ibv_qp_attr *attr, int 
 			memcpy((char *)&qp->attr + fields[i].offset,
 			       (const char *)attr + fields[i].offset, fields[i].size);
 	}
-	qp->attr.rq_psn &= PSN_MASK;
-	qp->attr.sq_psn &= PSN_MASK;
+	qp->attr.rq_psn &= SIM_PSN_MASK;
+	qp->attr.sq_psn &= SIM_PSN_MASK;
 	qp->has_path |= (mask & IBV_QP_AV) != 0;
 }
 

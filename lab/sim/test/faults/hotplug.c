@@ -61,6 +61,7 @@ FAULT_TEST(hotplug, a_removed_device_lets_go_of_its_objects_only_with_their_cont
 
 	revive_afterwards();
 	pair_open(&a, &b, (struct shape){ .device = IRDMA, .channel = true });
+	must(post_simple(&a, IBV_WR_SEND, MESSAGE_SIZE));
 	must(control("remove sim3"));
 	expect_event(a.context, IBV_EVENT_DEVICE_FATAL);
 	require(is_readable(a.context->async_fd, 0));
@@ -100,6 +101,7 @@ FAULT_TEST(hotplug, a_device_comes_back_as_a_new_one_and_old_contexts_stay_dead)
 
 	revive_afterwards();
 	pair_open(&a, &b, (struct shape){ .device = IRDMA });
+	must(post_simple(&a, IBV_WR_SEND, MESSAGE_SIZE));
 	must(control("remove sim3"));
 	must(control("add sim3"));
 	require_dead(&a, &b);
