@@ -76,6 +76,13 @@ bool is_offered(enum fi_ep_type type)
 	return true;
 }
 
+bool is_iwarp(void)
+{
+	const struct fi_info *info = entries_for(hints_for(&(struct config){ .type = FI_EP_MSG }));
+
+	return info->ep_attr->protocol == FI_PROTO_IWARP;
+}
+
 struct fid_fabric *fabric_open(struct fi_info *info)
 {
 	struct fid_fabric *fabric;

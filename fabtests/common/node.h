@@ -80,6 +80,8 @@ struct fi_info *entries_for(const struct fi_info *hints);
 
 /* Whether any device has that type of endpoint. */
 bool is_offered(enum fi_ep_type type);
+/* Of the first device, so call it before any fault. */
+bool is_iwarp(void);
 
 struct fid_fabric *fabric_open(struct fi_info *info);
 struct fid_eq *eq_open(struct fid_fabric *fabric, enum fi_wait_obj wait);

@@ -7,6 +7,9 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <malloc.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -44,6 +47,18 @@ size_t heap_in_use(void)
 	struct mallinfo2 heap = mallinfo2();
 
 	return heap.uordblks + heap.hblkhd;
+}
+
+size_t pinned_bytes(void)
+{
+	FILE *status = fopen("/proc/self/status", "re");
+	char line[256] = "";
+
+	require(status);
+	while (strncmp(line, "VmPin:", 6) != 0)
+		require(fgets(line, sizeof(line), status));
+	fclose(status);
+	return strtoul(line + 6, NULL, 10) * 1024;
 }
 
 size_t count_descriptors(void)

@@ -12,6 +12,7 @@ void limit_locked_memory(size_t bytes);
 void refuse_userfaultfd(void);
 
 size_t heap_in_use(void);
+size_t pinned_bytes(void);
 /* It includes a few of its own, so only differences mean anything. */
 size_t count_descriptors(void);
 

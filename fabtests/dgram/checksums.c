@@ -57,7 +57,7 @@ static void require_mismatch(struct node *from, struct node *to)
 
 TEST(checksums, ends_that_disagree_get_an_error_that_names_the_option_and_no_data)
 {
-	struct pair pair = introduce(open_dgram(), open_dgram(.checksums = true));
+	struct pair pair = pair_introduce(open_dgram(), open_dgram(.checksums = true));
 
 	require_mismatch(pair.a, pair.b);
 	require_mismatch(pair.b, pair.a);
@@ -96,7 +96,7 @@ TEST(checksums, with_no_subscriber_there_are_totals_and_no_entries)
 		expected.verified_by_adapter = 3;
 	else
 		expected.verified_in_software = 3;
-	totals = totals_of(pair.b);
+	totals = dgram_totals(pair.b);
 	must(memcmp(&totals, &expected, sizeof(totals)));
 }
 

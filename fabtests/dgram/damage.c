@@ -56,7 +56,7 @@ TEST(damage, one_flipped_bit_gives_fi_ecrc_and_one_entry_and_the_next_datagram_a
 	subscribe_to_verdicts(pair.b, FI_KEEL_SUB_CSUM);
 	for (size_t i = 0; i < ARRAY_SIZE(lens); i++)
 		count += flip_bits(pair, lens[i]);
-	totals = totals_of(pair.b);
+	totals = dgram_totals(pair.b);
 	require_eq(totals.bad_ip_header, ARRAY_SIZE(lens) * 8 * (LINK_HEADER_LEN + IP_HEADER_LEN));
 	require_eq(totals.bad_ip_header + totals.bad_udp_sum, count);
 	require_eq(totals.verified_by_adapter + totals.verified_in_software, count);

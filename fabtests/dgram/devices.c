@@ -51,7 +51,8 @@ TEST(mixed, every_pairing_of_adapter_and_software_agrees_on_the_sums)
 
 	for (int from = 0; from < 2; from++) {
 		for (int to = 0; to < 2; to++) {
-			struct pair pair = introduce(open_on(devices[from]), open_on(devices[to]));
+			struct pair pair =
+				pair_introduce(open_on(devices[from]), open_on(devices[to]));
 
 			require_sums_by(pair.a,
 					from ? FI_KEEL_CSUM_SOFTWARE : FI_KEEL_CSUM_ADAPTER);

@@ -13,13 +13,6 @@ void run_plain_and_summed(void (*body)(bool checksums))
 	body(true);
 }
 
-struct pair introduce(struct node *a, struct node *b)
-{
-	node_learn(a, name_of(&b->ep->fid));
-	node_learn(b, name_of(&a->ep->fid));
-	return (struct pair){ a, b };
-}
-
 struct fi_info *entry_named_like(const struct node *node)
 {
 	struct fi_info *info = own_info(fi_dupinfo(node->info));
@@ -59,24 +52,6 @@ struct completion reach(struct node *from, struct node *to)
 	return done;
 }
 
-int int_option(const struct node *node, int name)
-{
-	int value = -1;
-	size_t len = sizeof(value);
-
-	must(fi_getopt(&node->ep->fid, FI_OPT_ENDPOINT, name, &value, &len));
-	require_eq(len, sizeof(value));
-	return value;
-}
-
-struct fi_keel_dgram_totals totals_of(const struct node *node)
-{
-	struct fi_keel_dgram_totals totals;
-
-	must(fi_get_val(&node->ep->fid, FI_KEEL_DGRAM_TOTALS, &totals));
-	return totals;
-}
-
 void subscribe_to_verdicts(const struct node *node, uint64_t mask)
 {
 	must(fi_set_val(&node->eq->fid, FI_KEEL_EQ_SUBSCRIBE, &mask));
@@ -87,30 +62,6 @@ enum fi_keel_verdict good_verdict(const struct node *node)
 	return int_option(node, FI_KEEL_OPT_RX_CSUM) == FI_KEEL_CSUM_ADAPTER
 		       ? FI_KEEL_VERIFIED_BY_ADAPTER
 		       : FI_KEEL_VERIFIED_IN_SOFTWARE;
-}
-
-struct fi_keel_csum_entry take_only_verdict(const struct node *node, struct buffer in,
-					    enum fi_keel_verdict verdict)
-{
-	bool bad = verdict == FI_KEEL_BAD_IP_HEADER || verdict == FI_KEEL_BAD_UDP_SUM;
-	struct fi_keel_csum_entry entry;
-	uint32_t event;
-
-	require_eq(fi_eq_read(node->eq, &event, &entry, sizeof(entry), 0), sizeof(entry));
-	require_eq(event, bad ? FI_KEEL_CSUM_FAILED : FI_KEEL_CSUM_PASSED);
-	require_eq(entry.verdict, verdict);
-	require_eq(entry.head.size, sizeof(entry));
-	require(entry.head.eq.fid == &node->ep->fid && entry.head.eq.context == in.data);
-	require_no_verdict(node);
-	return entry;
-}
-
-void require_no_verdict(const struct node *node)
-{
-	struct fi_keel_csum_entry entry;
-	uint32_t event;
-
-	require_eq(fi_eq_read(node->eq, &event, &entry, sizeof(entry), 0), -FI_EAGAIN);
 }
 
 static void exchange_shape(struct node *from, struct node *to, size_t len, size_t out_pieces,

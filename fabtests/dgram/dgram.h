@@ -6,6 +6,7 @@
 #include <rdma/fi_ext_keel.h>
 
 #include "../common/fixture.h"
+#include "../common/verdict.h"
 
 /* IPoIB's, IPv4's and UDP's, in front of a checksummed payload. */
 #define LINK_HEADER_LEN ((size_t)4)
@@ -28,26 +29,16 @@ void run_plain_and_summed(void (*body)(bool checksums));
 #define dgram_entries(...) \
 	entries_for(hints_for(&(struct config){ .type = FI_EP_DGRAM, __VA_ARGS__ }))
 
-/* Each of the two learns the other's name. */
-struct pair introduce(struct node *a, struct node *b);
-
 /* A copy of the node's entry that opens an endpoint with the same name. */
 struct fi_info *entry_named_like(const struct node *node);
 
 /* Sends until one datagram arrives, for when some may be lost or fail. It leaves none under way. */
 struct completion reach(struct node *from, struct node *to);
 
-int int_option(const struct node *node, int name);
-struct fi_keel_dgram_totals totals_of(const struct node *node);
 void subscribe_to_verdicts(const struct node *node, uint64_t mask);
 
 /* The verdict that this node gives an undamaged datagram. */
 enum fi_keel_verdict good_verdict(const struct node *node);
-
-/* The node's EQ already holds this one entry, for the receive into this buffer, and no other. */
-struct fi_keel_csum_entry take_only_verdict(const struct node *node, struct buffer in,
-					    enum fi_keel_verdict verdict);
-void require_no_verdict(const struct node *node);
 
 /* Carries datagrams of odd and even lengths, from none to the most, and in several segments. */
 void exchange_every_shape(struct node *from, struct node *to);

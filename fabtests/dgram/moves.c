@@ -31,5 +31,5 @@ TEST(moves, handles_survive_the_loss_of_the_address_and_hold_no_slot)
 	cable_set_address(true);
 	require_reach_both_ways(pair);
 	require(same_name(name_of(&pair.b->ep->fid), name));
-	reach(introduce(open_dgram(.checksums = true), pair.b).a, pair.b);
+	reach(pair_introduce(open_dgram(.checksums = true), pair.b).a, pair.b);
 }

@@ -11,7 +11,7 @@ static void tell_senders_apart(struct config config)
 
 	for (int i = 0; i < SENDERS; i++) {
 		senders[i] = node_open(&config);
-		handles[i] = introduce(hub, senders[i]).a->peer;
+		handles[i] = pair_introduce(hub, senders[i]).a->peer;
 	}
 	for (int i = SENDERS - 1; i >= 0; i--) {
 		in_case("sender %d", i);
@@ -58,7 +58,7 @@ TEST(peers, a_removed_handle_is_refused_and_its_next_owner_is_reached)
 	must(fi_av_remove(pair.a->av, &pair.a->peer, 1, 0));
 	require_eq(try_send(pair.a, .buf = out), -FI_EINVAL);
 	require_eq(exchange(pair.b, pair.a, TINY_LEN).source, FI_ADDR_NOTAVAIL);
-	pair_warm(introduce(pair.a, other));
+	pair_warm(pair_introduce(pair.a, other));
 }
 
 TEST_PLAIN_AND_SUMMED(peers, fi_source_err_gives_the_data_and_an_address_to_reply_to)

@@ -70,12 +70,6 @@ TEST(rdm_memory, counts_get_through_when_sends_that_wait_for_them_could_hold_eve
 	await_successes(pair.b->tx_cq, count);
 }
 
-static bool is_iwarp(void)
-{
-	return entries_for(hints_for(&(struct config){ .type = FI_EP_MSG }))->ep_attr->protocol ==
-	       FI_PROTO_IWARP;
-}
-
 static void require_receive_fails(struct pair pair, int error)
 {
 	struct buffer out = new_buffer(pair.a, .len = RENDEZVOUS_LEN);

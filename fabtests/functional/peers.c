@@ -145,27 +145,6 @@ TEST(rdm_delivery_complete, an_eager_send_does_not_wait_for_a_matching_receive)
 	receive_burst(pair.b, 1);
 }
 
-static void receive_with_a_small_eager_size(struct remote *parent)
-{
-	must(setenv("FI_KEEL_EAGER_SIZE", "512", 1));
-	receive_twice(parent);
-}
-
-TEST(rdm_peers, peers_with_different_eager_sizes_understand_each_other)
-{
-	struct remote child = remote_fork(receive_with_a_small_eager_size);
-	struct node *node = remote_meet(&child);
-	struct buffer out = new_buffer(node, .len = EAGER_LEN, .seed = 1);
-
-	/* The inject is accepted before the sender can know of the smaller limit. */
-	inject_burst(node, 1);
-	start_send(node, .buf = out, .tag = 1);
-	await_sent(node, out);
-	remote_await(&child);
-	remote_notify(&child);
-	remote_join(&child);
-}
-
 TEST(rdm_peers, a_send_to_nobody_fails_and_other_peers_are_unaffected)
 {
 	struct pair pair;

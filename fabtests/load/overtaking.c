@@ -20,7 +20,7 @@ static size_t chunks_before_send(struct pair pair, struct buffer landing)
 		fi_cq_read(pair.a->tx_cq, NULL, 0);
 	}
 	for (size_t end = CHUNK_LEN; end <= LONG_LEN; end += CHUNK_LEN)
-		chunks += landing.data[end - 1] || landing.data[end - 2];
+		chunks += landing.data[end - 1] != 0;
 	require(!done.err && holds(in, out.seed));
 	return chunks;
 }

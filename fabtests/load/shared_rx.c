@@ -111,12 +111,12 @@ TEST_EACH_TYPE(shared_rx, each_receive_ends_once_when_the_device_fails)
 	for (size_t n = 0; n < ARRAY_SIZE(endings); n++)
 		start_recv(context_of(hub->b), .buf = in, .context = &endings[n]);
 	sim("fatal sim0");
-	for (size_t n = 0; n < ARRAY_SIZE(endings); n++) {
+	for (size_t n = 0; n < ARRAY_SIZE(endings); n++)
 		wait_until(count_endings(hub, &endings[n]));
-		require_eq(endings[n], 1);
-	}
 	for (size_t i = 0; i < ENDPOINTS; i++)
 		require_quiet(hub[i].b->rx_cq);
+	for (size_t n = 0; n < ARRAY_SIZE(endings); n++)
+		require_eq(endings[n], 1);
 }
 
 TEST_RDM_AND_FRAMED(shared_rx, a_receive_that_is_being_filled_ends_once_though_its_endpoint_closes)
@@ -129,6 +129,8 @@ TEST_RDM_AND_FRAMED(shared_rx, a_receive_that_is_being_filled_ends_once_though_i
 	start_recv(context_of(hub->b), .buf = in, .tag = TAG, .context = &endings);
 	release(&hub[0].b->ep->fid);
 	wait_until(count_endings(hub, &endings));
+	for (size_t i = 0; i < ENDPOINTS; i++)
+		require_quiet(hub[i].b->rx_cq);
 	require_eq(endings, 1);
 	exchange(hub[1].a, hub[1].b, RENDEZVOUS_LEN);
 }

@@ -11,12 +11,12 @@
 
 static uint64_t sum_registrations(const struct rig *rig)
 {
-	return totals_of(rig->a).registrations + totals_of(rig->b).registrations;
+	return domain_totals(rig->a).registrations + domain_totals(rig->b).registrations;
 }
 
 static uint64_t sum_copied(const struct rig *rig)
 {
-	return totals_of(rig->a).bytes_copied + totals_of(rig->b).bytes_copied;
+	return domain_totals(rig->a).bytes_copied + domain_totals(rig->b).bytes_copied;
 }
 
 TEST(zero_copy, a_mebibyte_is_sent_written_and_read_with_no_copy_and_again_with_no_registration)
@@ -31,9 +31,9 @@ TEST(zero_copy, a_mebibyte_is_sent_written_and_read_with_no_copy_and_again_with_
 		in_case("role %d", role);
 		transfer(&rig, role, buf);
 		registrations = sum_registrations(&rig);
-		direct = totals_of(rig.a).bytes_zero_copy;
+		direct = domain_totals(rig.a).bytes_zero_copy;
 		transfer(&rig, role, buf);
-		require_eq(totals_of(rig.a).bytes_zero_copy - direct, MIB);
+		require_eq(domain_totals(rig.a).bytes_zero_copy - direct, MIB);
 		if (is_cacheable(RECEIVED) || role == WRITTEN_FROM)
 			require_eq(sum_registrations(&rig), registrations);
 	}
@@ -84,9 +84,9 @@ static void require_keeps_the_two_most_recent(void)
 	transfer(&rig, SENT, slot(area, 1, AREA_LEN));
 	require_eq(cost_of(&rig, SENT, slot(area, 0, AREA_LEN)), 0);
 	transfer(&rig, SENT, slot(area, 2, AREA_LEN));
-	require_eq(totals_of(rig.a).cache_evictions, 1);
-	require_eq(totals_of(rig.a).cached_regions, 2);
-	require_eq(totals_of(rig.a).cached_bytes, 2 * AREA_LEN);
+	require_eq(domain_totals(rig.a).cache_evictions, 1);
+	require_eq(domain_totals(rig.a).cached_regions, 2);
+	require_eq(domain_totals(rig.a).cached_bytes, 2 * AREA_LEN);
 	require_eq(regions_over(area.data + AREA_LEN, 0), 0);
 	require_eq(cost_of(&rig, SENT, slot(area, 0, AREA_LEN)), 0);
 }
@@ -112,7 +112,7 @@ TEST(bounds, a_region_in_use_is_not_evicted)
 	rig = open_cached_rig(AREA_LEN);
 	start_send(rig.a, .buf = waiting, .tag = 2);
 	transfer(&rig, SENT, map_area(NULL, AREA_LEN, 0));
-	require_eq(totals_of(rig.a).cached_regions, 1);
+	require_eq(domain_totals(rig.a).cached_regions, 1);
 	start_recv(rig.b, .buf = rig.far, .tag = 2);
 	await_received(rig.b, rig.far, waiting);
 	await_sent(rig.a, waiting);
@@ -131,27 +131,12 @@ TEST(bounds, each_setting_turns_the_cache_off)
 		in_case("%s", settings[i][0]);
 		must(setenv(settings[i][0], settings[i][1], 1));
 		rig = open_rig(buf.len);
-		require_eq(totals_of(rig.a).cache, FI_KEEL_CACHE_OFF);
+		require_eq(domain_totals(rig.a).cache, FI_KEEL_CACHE_OFF);
 		transfer_in_each_role(&rig, buf);
 		require_eq(regions_over(buf.data, 0), 0);
 		must(unsetenv(settings[i][0]));
 		release_all();
 	}
-}
-
-static size_t pinned_bytes(void)
-{
-	FILE *status = fopen("/proc/self/status", "r");
-	char line[128];
-	size_t kib = 0;
-
-	require(status);
-	while (fgets(line, sizeof(line), status)) {
-		if (!strncmp(line, "VmPin:", strlen("VmPin:")))
-			kib = strtoul(line + strlen("VmPin:"), NULL, 10);
-	}
-	fclose(status);
-	return kib * KIB;
 }
 
 #define LIMIT (8 * MIB)
@@ -165,7 +150,7 @@ static struct rig fill_cache_under_the_limit(void)
 	rig = open_cached_rig(MIB / 2);
 	for (size_t i = 0; i < area.len / rig.far.len; i++)
 		transfer(&rig, WRITTEN_FROM, slot(area, i, rig.far.len));
-	require_eq(totals_of(rig.a).cached_bytes, LIMIT / 4);
+	require_eq(domain_totals(rig.a).cached_bytes, LIMIT / 4);
 	return rig;
 }
 
@@ -183,7 +168,7 @@ TEST(pinned, the_cache_makes_way_for_a_region_of_another_domain)
 	struct rig rig = fill_cache_under_the_limit();
 
 	register_area(rig.b, LIMIT - pinned_bytes() + MIB);
-	require(totals_of(rig.a).cached_bytes <= LIMIT / 4 - MIB);
+	require(domain_totals(rig.a).cached_bytes <= LIMIT / 4 - MIB);
 }
 
 TEST(pinned, the_cache_makes_way_for_a_transfer_and_for_a_new_endpoint)
@@ -192,12 +177,12 @@ TEST(pinned, the_cache_makes_way_for_a_transfer_and_for_a_new_endpoint)
 	uint64_t evictions;
 
 	register_area(rig.a, LIMIT - pinned_bytes());
-	evictions = totals_of(rig.a).cache_evictions;
+	evictions = domain_totals(rig.a).cache_evictions;
 	transfer(&rig, RECEIVED, map_area(NULL, AREA_LEN, 0));
-	require(totals_of(rig.a).cache_evictions > evictions);
-	evictions = totals_of(rig.a).cache_evictions;
+	require(domain_totals(rig.a).cache_evictions > evictions);
+	evictions = domain_totals(rig.a).cache_evictions;
 	node_open(&(struct config){ .type = FI_EP_RDM });
-	require(totals_of(rig.a).cache_evictions > evictions);
+	require(domain_totals(rig.a).cache_evictions > evictions);
 }
 
 static int enable_endpoint(void)

@@ -34,7 +34,7 @@ static void require_freed_blocks_are_not_reused(size_t block_len)
 	}
 	/* The sanitizers' allocators hold on to freed blocks. */
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-	require(totals_of(rig.a).cache_invalidations > 0);
+	require(domain_totals(rig.a).cache_invalidations > 0);
 #endif
 }
 

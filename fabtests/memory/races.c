@@ -199,7 +199,7 @@ TEST(races, a_change_during_one_transfer_leaves_nothing_stale_for_the_next)
 		must(pthread_join(thread, NULL));
 		transfer(&rig, SENT, race.buf);
 	}
-	require(totals_of(rig.a).cache_invalidations >= ROUNDS / 4);
+	require(domain_totals(rig.a).cache_invalidations >= ROUNDS / 4);
 }
 
 TEST(races, more_events_than_keel_can_hold_leave_nothing_stale)

@@ -98,11 +98,11 @@ static void require_new_pages_are_used(replacement *replace)
 		in_case("role %d", role);
 		if (is_cacheable(role))
 			spin_until(cost_of(&rig, role, buf) == 0);
-		invalidations = totals_of(rig.a).cache_invalidations;
+		invalidations = domain_totals(rig.a).cache_invalidations;
 		replace(buf);
 		transfer(&rig, role, buf);
 		require(!is_cacheable(role) ||
-			totals_of(rig.a).cache_invalidations > invalidations);
+			domain_totals(rig.a).cache_invalidations > invalidations);
 	}
 }
 
@@ -140,13 +140,13 @@ TEST(replaced, new_pages_are_used_where_userfaultfd_is_refused)
 
 	refuse_userfaultfd();
 	rig = open_rig(buf.len);
-	require_eq(totals_of(rig.a).cache, FI_KEEL_CACHE_UNAVAILABLE);
+	require_eq(domain_totals(rig.a).cache, FI_KEEL_CACHE_UNAVAILABLE);
 	for (size_t i = 0; i < ARRAY_SIZE(replacements); i++) {
 		transfer_in_each_role(&rig, buf);
 		replacements[i](buf);
 	}
 	transfer_in_each_role(&rig, buf);
-	require_eq(totals_of(rig.a).cache_hits, 0);
+	require_eq(domain_totals(rig.a).cache_hits, 0);
 }
 
 /* Truncating takes the pages of every mapping of the file, and raises no event. */
@@ -164,7 +164,7 @@ static void require_file_is_not_cached(int fd, int sharing)
 		must(ftruncate(fd, AREA_LEN));
 		transfer(&rig, role, buf);
 	}
-	require_eq(totals_of(rig.a).cached_regions, 0);
+	require_eq(domain_totals(rig.a).cached_regions, 0);
 	close(fd);
 }
 
@@ -196,7 +196,7 @@ TEST(replaced, new_pages_are_used_after_shared_memory_is_emptied_through_another
 		must(madvise(alias, buf.len, MADV_REMOVE));
 		transfer(&rig, role, buf);
 	}
-	require_eq(totals_of(rig.a).cached_regions, 0);
+	require_eq(domain_totals(rig.a).cached_regions, 0);
 }
 
 TEST(replaced, pages_that_were_sent_untouched_and_read_only_are_sent_with_their_later_contents)

@@ -1,14 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "transfer.h"
 
-struct fi_keel_domain_totals totals_of(const struct node *node)
-{
-	struct fi_keel_domain_totals totals;
-
-	must(fi_get_val(&node->domain->fid, FI_KEEL_DOMAIN_TOTALS, &totals));
-	return totals;
-}
-
 struct rig open_rig(size_t len)
 {
 	struct pair pair = open_warm_pair(.type = FI_EP_RDM, .caps = FI_RMA);
@@ -21,11 +13,11 @@ struct rig open_cached_rig(size_t len)
 	struct rig rig = open_rig(len);
 
 	/* The lab's kernel allows it, so there a missing cache is keel's fault. */
-	if (totals_of(rig.a).cache == FI_KEEL_CACHE_UNAVAILABLE && !getenv("GUEST")) {
+	if (domain_totals(rig.a).cache == FI_KEEL_CACHE_UNAVAILABLE && !getenv("GUEST")) {
 		release_all();
 		skip_test("this system allows no registration cache");
 	}
-	require_eq(totals_of(rig.a).cache, FI_KEEL_CACHE_ON);
+	require_eq(domain_totals(rig.a).cache, FI_KEEL_CACHE_ON);
 	return rig;
 }
 
@@ -70,17 +62,15 @@ void transfer_in_each_role(struct rig *rig, struct buffer buf)
 
 uint64_t cost_of(struct rig *rig, enum role role, struct buffer buf)
 {
-	uint64_t before = totals_of(rig->a).registrations;
+	uint64_t before = domain_totals(rig->a).registrations;
 
 	transfer(rig, role, buf);
-	return totals_of(rig->a).registrations - before;
+	return domain_totals(rig->a).registrations - before;
 }
 
 bool is_cacheable(enum role role)
 {
-	const struct fi_info *msg = entries_for(hints_for(&(struct config){ .type = FI_EP_MSG }));
-
-	return role == SENT || role == WRITTEN_FROM || msg->ep_attr->protocol != FI_PROTO_IWARP;
+	return role == SENT || role == WRITTEN_FROM || !is_iwarp();
 }
 
 struct buffer map_area(void *addr, size_t len, int flags)

@@ -6,6 +6,7 @@
 #include <rdma/fi_ext_keel.h>
 #include <sys/mman.h>
 
+#include "../common/access.h"
 #include "../common/fixture.h"
 
 /* A whole number of pages, of any size. */
@@ -35,7 +36,6 @@ struct rig open_rig(size_t len);
 void transfer(struct rig *rig, enum role role, struct buffer buf);
 void transfer_in_each_role(struct rig *rig, struct buffer buf);
 
-struct fi_keel_domain_totals totals_of(const struct node *node);
 /* How many registrations one transfer takes on a. */
 uint64_t cost_of(struct rig *rig, enum role role, struct buffer buf);
 /* On iWARP, a buffer that is filled is open to remote writes, and so is never kept. */

@@ -271,19 +271,6 @@ TEST(late_device, losing_one_device_leaves_the_other_working)
 	pair_warm(other);
 }
 
-/* So many operations fail, each once. Their contexts are the bytes of `ended`. */
-static void await_failures(struct fid_cq *cq, const bool *ended, size_t count)
-{
-	for (size_t i = 0; i < count; i++) {
-		struct completion done = next_completion(cq);
-		bool *flag = done.context;
-
-		require(done.err && flag >= ended && flag < ended + count && !*flag);
-		*flag = true;
-	}
-	require_quiet(cq);
-}
-
 /* A call may be refused, or be accepted and fail. It may not ask to be tried again for ever. */
 static void require_refusal(op_call *call, struct node *node, struct fid_cq *cq, struct op op)
 {
@@ -311,8 +298,9 @@ static void lose_device_with_work_waiting(enum fi_ep_type type, const char *comm
 		    .flags = FI_DELIVERY_COMPLETE);
 	start_read(pair.a, .buf = local, .remote = remote, .context = &sends[3]);
 	sim("%s", command);
-	await_failures(pair.a->tx_cq, sends, ARRAY_SIZE(sends));
-	await_failures(pair.a->rx_cq, receives, ARRAY_SIZE(receives));
+	require_eq(await_each_ending(pair.a->tx_cq, sends, ARRAY_SIZE(sends)), ARRAY_SIZE(sends));
+	require_eq(await_each_ending(pair.a->rx_cq, receives, ARRAY_SIZE(receives)),
+		   ARRAY_SIZE(receives));
 	if (type == FI_EP_MSG)
 		await_event(pair.a->eq, FI_SHUTDOWN, &pair.a->ep->fid);
 

@@ -51,7 +51,7 @@ static void cross(struct crowd *crowd, size_t one, size_t other)
 	uint64_t attempts[2];
 
 	for (size_t i = 0; i < 2; i++)
-		attempts[i] = totals_of(crowd->nodes[ends[i]]).attempts;
+		attempts[i] = peer_totals(crowd->nodes[ends[i]]).attempts;
 	sim("hold-requests 2");
 	greet(crowd, one, other, TINY_LEN);
 	greet(crowd, other, one, TINY_LEN);
@@ -61,7 +61,7 @@ static void cross(struct crowd *crowd, size_t one, size_t other)
 		await_successes(node->rx_cq, 1);
 		await_successes(node->tx_cq, 1);
 		require(holds(crowd->in[ends[i]][ends[!i]], seed_for(ends[!i], ends[i])));
-		require(totals_of(node).attempts > attempts[i]);
+		require(peer_totals(node).attempts > attempts[i]);
 	}
 }
 
@@ -73,8 +73,8 @@ static void require_settled(struct crowd *crowd)
 	for (size_t i = 0; i < crowd->size; i++) {
 		struct node *node = crowd->nodes[i];
 
-		wait_until(totals_of(node).connected == crowd->size - 1);
-		require_eq(totals_of(node).failed, 0);
+		wait_until(peer_totals(node).connected == crowd->size - 1);
+		require_eq(peer_totals(node).failed, 0);
 		require(!poll_completion(node->rx_cq, &done) &&
 			!poll_completion(node->tx_cq, &done));
 	}

@@ -42,13 +42,13 @@ static void lose_first_port(struct pair pair)
 {
 	sim("carrier sim0:1 down");
 	pair_warm(pair);
-	require(totals_of(pair.a).on_spare_path && totals_of(pair.b).on_spare_path);
+	require(peer_totals(pair.a).on_spare_path && peer_totals(pair.b).on_spare_path);
 }
 
 static void regain_first_port(struct pair pair)
 {
 	sim("carrier sim0:1 up");
-	wait_until(!totals_of(pair.a).on_spare_path && !totals_of(pair.b).on_spare_path);
+	wait_until(!peer_totals(pair.a).on_spare_path && !peer_totals(pair.b).on_spare_path);
 }
 
 static void require_told_of_move(struct node *node, const char *spare)
@@ -59,7 +59,7 @@ static void require_told_of_move(struct node *node, const char *spare)
 	require(await_peer_entry(node, FI_KEEL_PEER_RESUMED).outage > 0);
 	require_path(await_peer_entry(node, FI_KEEL_PEER_MOVED), spare, 2, 2, FI_KEEL_PATH_SPARE);
 	require_no_peer_entry(node);
-	totals = totals_of(node);
+	totals = peer_totals(node);
 	require(totals.suspended == 1 && totals.resumed == 1 && totals.moved == 1);
 	require(totals.connected == 1 && totals.on_spare_path == 1);
 	require_eq(lines_about_peer(node, "is suspended"), 1);
@@ -84,12 +84,12 @@ TEST(failover, with_no_setting_traffic_moves_and_returns_and_both_sides_are_told
 	require(now_ms() - start < RESUMES_WITHIN_MS);
 	require_told_of_move(pair.a, spare);
 	require_told_of_move(pair.b, spare);
-	require(totals_of(pair.a).replayed + totals_of(pair.b).replayed > 0);
+	require(peer_totals(pair.a).replayed + peer_totals(pair.b).replayed > 0);
 
 	in_case("returning under traffic");
 	sim("carrier sim0:1 up");
 	retry_until((traffic_finish(start_midway(pair)), poll_for(100),
-		     !totals_of(pair.a).on_spare_path),
+		     !peer_totals(pair.a).on_spare_path),
 		    "the return");
 	require_path(await_peer_outcome(pair.a, FI_KEEL_PEER_MOVED), "sim0:1", 1, 1, 0);
 	require_path(await_peer_outcome(pair.b, FI_KEEL_PEER_MOVED), "sim0:1", 1, 1, 0);
@@ -98,7 +98,7 @@ TEST(failover, with_no_setting_traffic_moves_and_returns_and_both_sides_are_told
 	in_case("with only the first port");
 	sim("carrier %s down", spare);
 	traffic_finish(start_midway(pair));
-	require_eq(totals_of(pair.a).moved, 2);
+	require_eq(peer_totals(pair.a).moved, 2);
 	close_and_count_objects();
 }
 
@@ -145,7 +145,7 @@ TEST(failover, a_peer_that_is_first_used_after_the_fault_is_reached_like_its_nei
 
 	lose_first_port(pair);
 	traffic_finish(start_midway(join(pair.a, newcomer)));
-	require_eq(totals_of(pair.a).on_spare_path, 2);
+	require_eq(peer_totals(pair.a).on_spare_path, 2);
 }
 
 static void require_rights(struct pair pair, struct buffer target, uint64_t rights)
@@ -297,7 +297,7 @@ static void require_no_failover(void)
 	sim("carrier sim0:1 down");
 	start_send(pair.a, .buf = out, .flags = FI_DELIVERY_COMPLETE);
 	require(next_completion(pair.a->tx_cq).err);
-	require_eq(totals_of(pair.a).moved, 0);
+	require_eq(peer_totals(pair.a).moved, 0);
 }
 
 TEST(three_adapters, failover_can_be_turned_off)
@@ -388,7 +388,7 @@ static void outlive_home_device(const char *fault, unsigned int port_of_b)
 	in_case("with regions that are registered afterwards");
 	traffic_finish(start_midway(pair));
 	write_and_read(pair.b, pair.a, 2 * CHUNK_LEN + 1);
-	require_eq(totals_of(pair.a).failed + totals_of(pair.b).failed, 0);
+	require_eq(peer_totals(pair.a).failed + peer_totals(pair.b).failed, 0);
 	close_and_count_objects();
 }
 

@@ -53,7 +53,7 @@ static struct fi_keel_peer_entry require_told_of_failure(struct node *node)
 	entry = await_peer_entry(node, FI_KEEL_PEER_FAILED);
 	require_no_peer_entry(node);
 	require(strlen(fi_eq_strerror(node->eq, entry.prov_errno, NULL, NULL, 0)) > 10);
-	totals = totals_of(node);
+	totals = peer_totals(node);
 	require(totals.suspended == 1 && totals.failed == 1 && !totals.resumed);
 	require_eq(lines_about_peer(node, "is suspended"), 1);
 	require_eq(lines_about_peer(node, "has failed"), 1);
@@ -124,14 +124,14 @@ TEST(failure, attempts_back_off_and_still_find_the_path_soon_after_it_returns)
 	set_keel("FAILOVER", "0");
 	notice_faults_quickly();
 	pair = open_pair_on_ports(1, 1);
-	attempts = totals_of(pair.a).attempts;
+	attempts = peer_totals(pair.a).attempts;
 	traffic = start_traffic(pair, .kinds = TRAFFIC_EVERYTHING, .count = 100);
 	traffic_run_until(traffic, 10);
 	sim("path sim0:1 sim0:1 down");
-	spin_until(traffic_step(traffic) && totals_of(pair.a).suspended);
+	spin_until(traffic_step(traffic) && peer_totals(pair.a).suspended);
 	start = now_ms();
 	poll_for(outage_ms);
-	attempts = totals_of(pair.a).attempts - attempts;
+	attempts = peer_totals(pair.a).attempts - attempts;
 
 	/* Ten take the pause to its longest, which is half a second or more. */
 	require(attempts >= 5 && attempts <= 12 + (uint64_t)(now_ms() - start) / 500);
@@ -231,7 +231,7 @@ TEST(failure, a_host_that_is_powered_off_fails_though_only_a_directed_receive_wa
 	poll_for(100);
 	sim("power-off %d", child.pid);
 	require_receives_fail_within(node, ended, TIMEOUT_MS + LATENESS_MS);
-	require(totals_of(node).probes && totals_of(node).failed == 1);
+	require(peer_totals(node).probes && peer_totals(node).failed == 1);
 	require_no_peer_entry(node);
 	require_prompt_failures(node);
 	remote_kill(&child);
@@ -282,7 +282,7 @@ static void wait_out_idle_peer(bool frozen)
 	start_recv(node, .buf = in, .peer = &node->peer);
 	start_send(node, .buf = out);
 	poll_for(PAST_REFUSALS_MS);
-	require(totals_of(node).probes > 0);
+	require(peer_totals(node).probes > 0);
 	remote_thaw(&child);
 	remote_notify(&child);
 	await_sent(node, out);
@@ -316,7 +316,7 @@ TEST(failure, a_peer_that_closed_in_good_order_is_no_failure_and_is_forgotten)
 	require_quiet(pair.b->rx_cq);
 	require_eq(log_count("peer"), 0);
 	must(fi_av_remove(pair.b->av, &pair.b->peer, 1, 0));
-	wait_until(!totals_of(pair.b).peers);
+	wait_until(!peer_totals(pair.b).peers);
 }
 
 static void restart_peer(bool after_its_failure)
@@ -337,7 +337,7 @@ static void restart_peer(bool after_its_failure)
 	require_quiet(node->rx_cq);
 	start_send(successor, .buf = out, .tag = OLD_TAG);
 	await_received(node, in, out);
-	require_eq(totals_of(node).failed, 1);
+	require_eq(peer_totals(node).failed, 1);
 }
 
 TEST(failure, a_peer_that_restarts_at_once_is_reached_again_and_its_old_data_is_not_matched)

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A server whose clients are killed in mid-transfer. This test also runs on a real device. */
-#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -209,7 +208,7 @@ static void kill_clients(struct server *server, size_t count)
 	}
 	for (size_t i = 1; i < SEATS; i++)
 		serve_until(server, !is_taken(&server->seats[i]));
-	serve_until(server, totals_of(server->node).peers == 1);
+	serve_until(server, peer_totals(server->node).peers == 1);
 }
 
 struct usage {
@@ -217,22 +216,9 @@ struct usage {
 	long regions, others; /* verbs objects */
 };
 
-static size_t pinned_bytes(void)
-{
-	FILE *status = fopen("/proc/self/status", "re");
-	char line[256] = "";
-
-	require(status);
-	while (strncmp(line, "VmPin:", 6) != 0)
-		require(fgets(line, sizeof(line), status));
-	fclose(status);
-	return strtoul(line + 6, NULL, 10) * KIB;
-}
-
 static struct usage measure(struct server *server)
 {
-	struct mallinfo2 heap = mallinfo2();
-	struct usage usage = { .heap = heap.uordblks + heap.hblkhd,
+	struct usage usage = { .heap = heap_in_use(),
 			       .descriptors = count_descriptors(),
 			       .pinned = pinned_bytes() };
 
@@ -253,7 +239,7 @@ static struct usage serve_batch(struct server *server, size_t count)
 	admit(server, server->seats);
 	kill_clients(server, count - 1);
 	kill_client(server->seats);
-	serve_until(server, !is_taken(server->seats) && !totals_of(server->node).peers);
+	serve_until(server, !is_taken(server->seats) && !peer_totals(server->node).peers);
 	return measure(server);
 }
 
@@ -279,7 +265,7 @@ TEST(killed_clients, the_server_keeps_serving_and_what_it_holds_levels_off)
 	early = serve_batch(server, first);
 	late = serve_batch(server, kills - first);
 	printf("%zu receives were cut short\n", server->cut_short);
-	require_eq(totals_of(server->node).failed, kills);
+	require_eq(peer_totals(server->node).failed, kills);
 	require_eq(late.descriptors, early.descriptors);
 	require_eq(late.others, early.others);
 	/* A pool may have grown once more. */

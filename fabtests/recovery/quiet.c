@@ -18,7 +18,7 @@ static struct pair open_waiting_pair(void)
 
 static uint64_t probes_of(struct pair pair)
 {
-	return totals_of(pair.a).probes + totals_of(pair.b).probes;
+	return peer_totals(pair.a).probes + peer_totals(pair.b).probes;
 }
 
 static void keep_busy(bool both_ways)
@@ -60,6 +60,6 @@ TEST(quiet, an_idle_connection_posts_nothing_until_a_receive_waits_on_it)
 	require_eq(sim("count posts"), posts);
 
 	start_recv(pair.a, .peer = &pair.a->peer, .context = &pair);
-	wait_until(totals_of(pair.a).probes && sim("count posts") > posts);
-	require_eq(totals_of(pair.b).probes, 0);
+	wait_until(peer_totals(pair.a).probes && sim("count posts") > posts);
+	require_eq(peer_totals(pair.b).probes, 0);
 }

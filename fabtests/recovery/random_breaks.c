@@ -82,7 +82,7 @@ static void calm_down(struct storm *storm)
 {
 	disarm_breaks();
 	traffic_finish(storm->traffic);
-	require_eq(totals_of(storm->pair.a).failed + totals_of(storm->pair.b).failed, 0);
+	require_eq(peer_totals(storm->pair.a).failed + peer_totals(storm->pair.b).failed, 0);
 	close_and_count_objects();
 }
 
@@ -129,7 +129,7 @@ static void weather(struct storm *storm)
 
 static bool both_are_on_spare(struct storm *storm, bool spare)
 {
-	struct fi_keel_peer_totals a = totals_of(storm->pair.a), b = totals_of(storm->pair.b);
+	struct fi_keel_peer_totals a = peer_totals(storm->pair.a), b = peer_totals(storm->pair.b);
 
 	return a.connected && b.connected && a.on_spare_path == spare && b.on_spare_path == spare;
 }
@@ -177,7 +177,7 @@ TEST(spare_adapter, breaks_on_the_spare_path_and_during_moves_lose_nothing)
 		weather_move(&storm, false);
 		set_rail(1, round, "up");
 	}
-	require(totals_of(storm.pair.a).moved >= 2UL * rounds);
+	require(peer_totals(storm.pair.a).moved >= 2UL * rounds);
 	calm_down(&storm);
 	printf("%ld breaks\n", breaks_so_far());
 }

@@ -11,14 +11,7 @@ void notice_faults_quickly(void)
 	set_keel("RETRY_COUNT", "1");
 }
 
-bool is_iwarp(void)
-{
-	const struct fi_info *info = entries_for(hints_for(&(struct config){ .type = FI_EP_MSG }));
-
-	return info->ep_attr->protocol == FI_PROTO_IWARP;
-}
-
-struct fi_keel_peer_totals totals_of(struct node *node)
+struct fi_keel_peer_totals peer_totals(struct node *node)
 {
 	struct fi_keel_peer_totals totals;
 

@@ -22,10 +22,7 @@
 /* A QP then gives a dead path up in 34 ms. iWARP takes its own time. */
 void notice_faults_quickly(void);
 
-/* Call it before any fault. */
-bool is_iwarp(void);
-
-struct fi_keel_peer_totals totals_of(struct node *node);
+struct fi_keel_peer_totals peer_totals(struct node *node);
 
 /* QPs that the simulator has broken so far, at work or in a handshake. */
 long breaks_so_far(void);

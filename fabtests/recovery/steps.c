@@ -236,7 +236,7 @@ TEST(steps, a_goodbye_outlives_a_break_at_each_request_and_is_no_failure)
 
 		in_case("the survivor of step %zu, %s", survivors[i].step, survivors[i].manner);
 		require(!poll_completion(survivors[i].node->rx_cq, &done));
-		require_eq(totals_of(survivors[i].node).failed, 0);
+		require_eq(peer_totals(survivors[i].node).failed, 0);
 	}
 	close_and_count_objects();
 	printf("%ld breaks\n", breaks_so_far());

@@ -78,10 +78,10 @@ links_lead_somewhere() {
 
 # A source file may be named by any tail of its path, and a folder by its path from the top.
 paths_exist() {
-	local tops=(docs examples fabtests include lab man prov scripts) tree paths path
+	local tops=(docs examples fabtests include lab man packaging prov scripts) tree paths path
 
 	tree=$(find "$PWD" -maxdepth 1 && find "${tops[@]/#/$PWD/}")
-	paths=$(grep -ohP "\`\K(\w[\w./-]*\.(c|h|sh|md|include)|(docs|examples|fabtests|lab|man|prov|scripts)/[\w./-]+)(?=\`)" "${PAGES[@]}")
+	paths=$(grep -ohP "\`\K(\w[\w./-]*\.(c|h|sh|md|include)|(docs|examples|fabtests|lab|man|packaging|prov|scripts)/[\w./-]+)(?=\`)" "${PAGES[@]}")
 	for path in $paths; do
 		# These belong to libfabric.
 		[[ $path != rdma/* && $path != runfabtests.sh ]] || continue

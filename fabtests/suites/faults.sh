@@ -3,10 +3,9 @@
 # shellcheck shell=bash
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/criterion.sh"
-. "$KEEL_SOURCE/fabtests/suites/lib/ports.sh"
 
 use_libfabric system
 criterion faults "$KEEL_BUILD/fabtests/keel_faults"
 
 # The simulator runs this with 500 clients, but pins no page.
-! full || FABTESTS_KILLS=10 port_tests recovery killed_clients keel_recovery
+! full || FABTESTS_KILLS=10 criterion_each faults/recovery keel_recovery killed_clients

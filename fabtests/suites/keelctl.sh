@@ -2,7 +2,6 @@
 # keelctl on rxe, where each fault that the doctor knows is made for real. It changes the guest.
 # shellcheck shell=bash
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
-. "$KEEL_SOURCE/fabtests/suites/lib/sim.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/pingpong.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/keelctl.sh"
 

@@ -62,7 +62,7 @@ deb() {
 
 	unpack_tarball
 	build_packages deb
-	lintian --allow-root --no-override --pedantic --display-info --fail-on error,warning packages/*.deb
+	lintian --allow-root --no-override --pedantic --display-info --fail-on error,warning,info,pedantic packages/*.deb
 	for package in packages/keel{,-dev}_*.deb; do
 		dpkg-deb --extract "$package" root
 	done

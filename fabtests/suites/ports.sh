@@ -13,8 +13,8 @@ if [[ ! $listing ]]; then
 fi
 with_library=(timeout -k 5 120 bash -ec "$(declare -f set_up_cable); set_up_cable r0 w0; exec \"\$@\"" rxe)
 
-port_tests ports 'link|burst|address|(msg|rdm)_address|msg_route|nic'
-port_tests ports/dgram moves keel_dgram_faults
-! full || port_tests ports 'neighbour|log|queue|threads'
+criterion_each ports keel_ports 'link|burst|address|(msg|rdm)_address|msg_route|nic'
+criterion_each ports/dgram keel_dgram_faults moves
+! full || criterion_each ports keel_ports 'neighbour|log|queue|threads'
 # Last, because rxe's rdma_cm does not recover from it.
-port_tests ports admin
+criterion_each ports keel_ports admin

@@ -73,7 +73,7 @@ path_alone_offers_keel() {
 	env -u FI_PROVIDER fi_info -t FI_EP_RDM | grep -x 'provider: keel'
 }
 
-check bystanders/without-the-simulator bystander_is_undisturbed
+check sim/none/bystanders/libfabric bystander_is_undisturbed
 for world in mlx5 mlx4+cxgb4; do
 	check_on "$world" bystanders/libfabric bystander_is_undisturbed
 done

@@ -4,13 +4,7 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/sim.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/criterion.sh"
-. "$KEEL_SOURCE/fabtests/suites/lib/ports.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/pingpong.sh"
-
-each_alone_on() ( # WORLD SUITES [PROGRAM]
-	use_world "$1"
-	port_tests "sim/$1/dgram" "$2" "${3:-keel_dgram_faults}"
-)
 
 # The second datagram has a bit of its payload flipped.
 example() { # GOOD_VERDICT
@@ -38,17 +32,17 @@ for world in "${worlds[@]}"; do
 	*) suites=no_offload ;;
 	esac
 	if [[ $world == *ip=0 ]]; then
-		in_background each_alone_on "$world" 'calls|checksums|errors|peers' keel_dgram
+		in_background criterion_each_on "$world" dgram keel_dgram 'calls|checksums|errors|peers'
 	else
 		in_background criterion_on "$world" dgram "$KEEL_BUILD/fabtests/keel_dgram"
 	fi
-	in_background each_alone_on "$world" "$suites|damage"
+	in_background criterion_each_on "$world" dgram keel_dgram_faults "$suites|damage"
 	in_background check_on "$world" pingpong/dgram dgram_pingpong 127.0.0.1 0
 	in_background check_on "$world" pingpong/dgram-checksums dgram_pingpong 127.0.0.1 1
 done
-in_background each_alone_on mlx4+mlx5,link=1 mixed
-in_background each_alone_on qedr no_ud
-in_background each_alone_on cxgb4 no_ud
+in_background criterion_each_on mlx4+mlx5,link=1 dgram keel_dgram_faults mixed
+in_background criterion_each_on qedr dgram keel_dgram_faults no_ud
+in_background criterion_each_on cxgb4 dgram keel_dgram_faults no_ud
 in_background check_on mlx4 dgram/example example 'verified by the adapter'
 in_background check_on mlx5 dgram/example example 'verified in software'
 ! full || in_background conda_criterion_on mlx4 dgram "$KEEL_BUILD/fabtests/keel_dgram"

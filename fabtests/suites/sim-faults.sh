@@ -4,23 +4,12 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/sim.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/criterion.sh"
-. "$KEEL_SOURCE/fabtests/suites/lib/ports.sh"
-
-without_datagrams() ( # WORLD
-	use_world "$1"
-	port_tests "sim/$1/keel-faults" '(msg|rdm)_.*' keel_sim_faults
-)
-
-# Like rxe before 2026, this device would bind a window across domains.
-without_domain_checks() (
-	use_world mlx5,no_window_pd_check=1
-	port_tests sim/mlx5,no_window_pd_check=1/functional '.*windows' keel_functional
-)
 
 # With an SRQ, without one, and iWARP.
 for world in mlx5 irdma; do
 	in_background criterion_on "$world" keel-faults "$KEEL_BUILD/fabtests/keel_sim_faults"
 done
-in_background without_datagrams cxgb4
-in_background without_domain_checks
+in_background criterion_each_on cxgb4 keel-faults keel_sim_faults '(msg|rdm)_.*'
+# Like rxe before 2026, this device would bind a window across domains.
+in_background criterion_each_on mlx5,no_window_pd_check=1 functional keel_functional '.*windows'
 await_background

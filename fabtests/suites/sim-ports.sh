@@ -6,19 +6,18 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/criterion.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/ports.sh"
 
-on_plain_port() ( # WORLD SUITES
-	use_world "$1"
-	port_tests "sim/$1/ports" "$2"
-)
+on_plain_port() { # WORLD SUITES
+	criterion_each_on "$1" ports keel_ports "$2"
+}
 
 on_veth() ( # PROFILE SUITES
 	use_veth_world "$1"
-	port_tests "sim/$1/ports-veth" "$2"
+	criterion_each "sim/$1/ports-veth" keel_ports "$2"
 )
 
 under_conda() ( # WORLD SUITES
 	use_conda_world "$1"
-	port_tests "sim/$1/ports-2.6" "$2"
+	criterion_each "sim/$1/ports-2.6" keel_ports "$2"
 )
 
 readonly ADDRESSES='address|(msg|rdm)_address' LOSS='(msg|rdm)_loss'

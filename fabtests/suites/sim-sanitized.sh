@@ -31,14 +31,14 @@ sanitized_ports() ( # asan|tsan use_world|use_veth_world NAME SUITES [PROGRAM]
 	[[ $listing ]] || use_sanitizer "$1"
 	"$2" hns
 	with_library+=("${with_runtime[@]}")
-	port_tests "sim/hns/$1/$3" "${@:4}"
+	criterion_each "sim/hns/$1/$3" "${5:-keel_ports}" "$4"
 )
 
 sanitized_recovery() ( # asan|tsan WORLD SUITES BREAKS
 	[[ $listing ]] || use_sanitizer "$1"
 	use_world "$2"
 	with_library+=("${with_runtime[@]}")
-	FABTESTS_BREAKS=$4 FABTESTS_KILLS=50 port_tests "sim/$2/$1/recovery" "$3" keel_recovery
+	FABTESTS_BREAKS=$4 FABTESTS_KILLS=50 criterion_each "sim/$2/$1/recovery" keel_recovery "$3"
 )
 
 sanitized_udp() ( # WORLD adapter|software

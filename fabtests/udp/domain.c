@@ -6,15 +6,6 @@
 
 #include "talk.h"
 
-static int option(const struct node *node, int name)
-{
-	size_t len = sizeof(int);
-	int value;
-
-	must(fi_getopt(&node->ep->fid, FI_OPT_ENDPOINT, name, &value, &len));
-	return value;
-}
-
 /* Returns the socket, or a negative errno. */
 static int bind_socket(struct name name)
 {
@@ -74,12 +65,12 @@ TEST(domain, sums_are_always_on_and_getopt_says_who_makes_them)
 	int wanted = adapter_offloads() ? FI_KEEL_CSUM_ADAPTER : FI_KEEL_CSUM_SOFTWARE, off = 0;
 	struct node *node = udp_open(0);
 
-	require_eq(option(node, FI_KEEL_OPT_TX_CSUM), wanted);
-	require_eq(option(node, FI_KEEL_OPT_RX_CSUM), wanted);
+	require_eq(int_option(node, FI_KEEL_OPT_TX_CSUM), wanted);
+	require_eq(int_option(node, FI_KEEL_OPT_RX_CSUM), wanted);
 	require_eq(
 		fi_setopt(&node->ep->fid, FI_OPT_ENDPOINT, FI_KEEL_OPT_IP_CSUM, &off, sizeof(off)),
 		-FI_EOPNOTSUPP);
-	require_eq(option(node, FI_KEEL_OPT_IP_CSUM), true);
+	require_eq(int_option(node, FI_KEEL_OPT_IP_CSUM), true);
 }
 
 TEST(domain, an_endpoint_holds_its_port_and_its_flow_until_it_closes)
@@ -136,7 +127,7 @@ static void require_source(struct talk talk, struct far_socket far, fi_addr_t ha
 	struct fi_keel_csum_entry entry;
 
 	require_eq(await_success(talk.node->rx_cq, buf.data).source, handle);
-	entry = take_verdict(talk.node, buf, good_verdict());
+	entry = take_only_verdict(talk.node, buf, good_verdict());
 	require_eq(entry.source, handle);
 	require(same_name((struct name){ entry.source_addr, far.name.len }, far.name));
 }
@@ -167,7 +158,7 @@ TEST(source, a_stranger_is_an_error_whose_data_is_the_address_to_answer)
 	require_eq(fi_cq_readerr(talk.node->rx_cq, &error, 0), 1);
 	require_eq(error.err, FI_EADDRNOTAVAIL);
 	require(error.op_context == buf.data && error.len == buf.len && holds(buf, 1));
-	take_verdict(talk.node, buf, good_verdict());
+	take_only_verdict(talk.node, buf, good_verdict());
 
 	stranger.len = error.err_data_size;
 	require_source(talk, talk.far, node_learn(talk.node, stranger));

@@ -53,7 +53,7 @@ TEST(exchange, keel_accepts_linuxs_sums_at_every_length)
 	}
 	*(adapter_offloads() ? &wanted.verified_by_adapter : &wanted.verified_in_software) =
 		ARRAY_SIZE(lengths);
-	totals = totals_of(talk.node);
+	totals = dgram_totals(talk.node);
 	must(memcmp(&totals, &wanted, sizeof(totals)));
 }
 
@@ -90,7 +90,7 @@ TEST(exchange, a_sum_that_comes_to_zero_travels_as_all_ones)
 	start_recv(talk.node, .buf = buf);
 	far_send(talk.far, talk.name, message);
 	await_success(talk.node->rx_cq, buf.data);
-	take_verdict(talk.node, buf, good_verdict());
+	take_only_verdict(talk.node, buf, good_verdict());
 }
 
 TEST(exchange, segments_of_odd_lengths_make_one_datagram_each_way)
@@ -113,7 +113,7 @@ TEST(exchange, segments_of_odd_lengths_make_one_datagram_each_way)
 			far_send(talk.far, talk.name,
 				 new_buffer(talk.node, .len = len, .seed = len));
 			await_received(talk.node, in, out);
-			take_verdict(talk.node, in, good_verdict());
+			take_only_verdict(talk.node, in, good_verdict());
 		}
 	}
 }
@@ -149,7 +149,7 @@ TEST(exchange, a_short_receive_is_truncated_and_the_next_datagram_arrives)
 	done = await_error(talk.node->rx_cq, head.data, FI_ETRUNC);
 	require_eq(done.olen, FULL_LEN - head.len);
 	require(holds(head, 1) && holds(slice(buf, head.len, buf.len - head.len), 0));
-	take_verdict(talk.node, head, good_verdict());
+	take_only_verdict(talk.node, head, good_verdict());
 	carry_from_linux(talk, 100);
 }
 
@@ -181,5 +181,5 @@ TEST(exchange, endpoints_on_one_port_reach_each_other_and_get_only_their_own)
 	node_learn(talk.node, name_of(&other->ep->fid));
 	start_send(talk.node, .buf = message);
 	await_received(other, buf, message);
-	take_verdict(other, buf, good_verdict());
+	take_only_verdict(other, buf, good_verdict());
 }

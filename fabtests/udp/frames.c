@@ -13,7 +13,7 @@
 /* `wanted` leaves out the sound datagram that has followed. */
 static void require_totals(struct talk talk, struct fi_keel_dgram_totals wanted)
 {
-	struct fi_keel_dgram_totals got = totals_of(talk.node);
+	struct fi_keel_dgram_totals got = dgram_totals(talk.node);
 
 	require_eq(got.verified_by_adapter, wanted.verified_by_adapter + adapter_offloads());
 	require_eq(got.verified_in_software, wanted.verified_in_software + !adapter_offloads());
@@ -38,7 +38,7 @@ static void expect_delivered(struct flaws flaws, struct buffer shape, enum fi_ke
 	start_recv(talk.node, .buf = buf);
 	send_crafted(talk, payload, flaws);
 	await_received(talk.node, buf, slice(payload, 0, buf.len));
-	require_eq(take_verdict(talk.node, buf, verdict).len, buf.len);
+	require_eq(take_only_verdict(talk.node, buf, verdict).len, buf.len);
 	carry_from_linux(talk, LEN);
 	require_totals(talk, totals);
 }
@@ -52,14 +52,14 @@ static void expect_bad(struct flaws flaws, enum fi_keel_verdict verdict,
 	start_recv(talk.node, .buf = buf);
 	send_crafted(talk, new_buffer(talk.node, .len = LEN, .seed = 1), flaws);
 	await_error(talk.node->rx_cq, buf.data, FI_ECRC);
-	take_verdict(talk.node, buf, verdict);
+	take_only_verdict(talk.node, buf, verdict);
 	carry_from_linux(talk, LEN);
 	require_totals(talk, totals);
 }
 
 static uint64_t dropped(struct talk talk)
 {
-	struct fi_keel_dgram_totals totals = totals_of(talk.node);
+	struct fi_keel_dgram_totals totals = dgram_totals(talk.node);
 
 	return totals.truncated + totals.fragments + totals.foreign;
 }
@@ -70,7 +70,7 @@ static void reuse_receive(struct talk talk, struct buffer buf)
 
 	far_send(talk.far, talk.name, message);
 	await_received(talk.node, buf, message);
-	take_verdict(talk.node, buf, good_verdict());
+	take_only_verdict(talk.node, buf, good_verdict());
 }
 
 static void expect_dropped(struct flaws flaws, struct fi_keel_dgram_totals totals)
@@ -192,18 +192,18 @@ TEST(frames, no_flipped_bit_of_a_packet_is_delivered_and_the_next_datagram_arriv
 
 	for (size_t bit = 8 * ETH_HLEN; bit < 8 * (HEADERS + payload.len); bit++) {
 		bool in_ip = bit / 8 < ETH_HLEN + sizeof(struct iphdr);
-		uint64_t foreign = totals_of(talk.node).foreign;
+		uint64_t foreign = dgram_totals(talk.node).foreign;
 
 		in_case("bit %zu", bit);
 		sim("corrupt 1 %zu", bit);
 		start_recv(talk.node, .buf = buf);
 		send_crafted(talk, payload, FLAWS(0));
 		if (bit / 8 == port || bit / 8 == port + 1) {
-			wait_until(totals_of(talk.node).foreign == foreign + 1);
+			wait_until(dgram_totals(talk.node).foreign == foreign + 1);
 		} else {
 			await_error(talk.node->rx_cq, buf.data, FI_ECRC);
-			take_verdict(talk.node, buf,
-				     in_ip ? FI_KEEL_BAD_IP_HEADER : FI_KEEL_BAD_UDP_SUM);
+			take_only_verdict(talk.node, buf,
+					  in_ip ? FI_KEEL_BAD_IP_HEADER : FI_KEEL_BAD_UDP_SUM);
 			start_recv(talk.node, .buf = buf);
 		}
 		reuse_receive(talk, buf);

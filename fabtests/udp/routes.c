@@ -70,7 +70,7 @@ static void send_until_received(struct talk talk)
 		     poll_completion(talk.node->rx_cq, &done)),
 		    "a datagram to the new MAC");
 	require(!done.err && holds(buf, message.seed));
-	take_verdict(talk.node, buf, good_verdict());
+	take_only_verdict(talk.node, buf, good_verdict());
 	sleep_ms(50);
 }
 

@@ -62,28 +62,5 @@ void carry_from_linux(struct talk talk, size_t len)
 	start_recv(talk.node, .buf = buf);
 	far_send(talk.far, talk.name, message);
 	await_received(talk.node, buf, message);
-	require_eq(take_verdict(talk.node, buf, good_verdict()).len, len);
-}
-
-struct fi_keel_dgram_totals totals_of(const struct node *node)
-{
-	struct fi_keel_dgram_totals totals;
-
-	must(fi_get_val(&node->ep->fid, FI_KEEL_DGRAM_TOTALS, &totals));
-	return totals;
-}
-
-struct fi_keel_csum_entry take_verdict(struct node *node, struct buffer buf,
-				       enum fi_keel_verdict verdict)
-{
-	bool failed = verdict == FI_KEEL_BAD_IP_HEADER || verdict == FI_KEEL_BAD_UDP_SUM;
-	struct fi_keel_csum_entry entry, another;
-	uint32_t event;
-
-	require_eq(fi_eq_read(node->eq, &event, &entry, sizeof(entry), 0), sizeof(entry));
-	require_eq(entry.verdict, verdict);
-	require_eq(event, failed ? FI_KEEL_CSUM_FAILED : FI_KEEL_CSUM_PASSED);
-	require(entry.head.eq.fid == &node->ep->fid && entry.head.eq.context == buf.data);
-	require_eq(fi_eq_read(node->eq, &event, &another, sizeof(another), 0), -FI_EAGAIN);
-	return entry;
+	require_eq(take_only_verdict(talk.node, buf, good_verdict()).len, len);
 }

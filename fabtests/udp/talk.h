@@ -6,6 +6,7 @@
 #include <rdma/fi_ext_keel.h>
 
 #include "../common/fixture.h"
+#include "../common/verdict.h"
 #include "../sim/sim.h"
 #include "network.h"
 
@@ -30,10 +31,5 @@ struct talk talk_open(uint64_t caps);
 /* One datagram, checked at both ends. */
 void carry_to_linux(struct talk talk, size_t len);
 void carry_from_linux(struct talk talk, size_t len);
-
-struct fi_keel_dgram_totals totals_of(const struct node *node);
-/* The EQ holds one entry: this verdict, about the receive into that buffer. */
-struct fi_keel_csum_entry take_verdict(struct node *node, struct buffer buf,
-				       enum fi_keel_verdict verdict);
 
 #endif

@@ -66,3 +66,14 @@ criterion() { # PREFIX PROGRAM
 		criterion_run "$1" "$2" --filter "$name"
 	done
 }
+
+# Each test has a run of its own, and so on the simulator a world that it may leave broken.
+# PROGRAM is in fabtests. SUITES is a regular expression for the names of Criterion's suites.
+criterion_each() { # PREFIX PROGRAM SUITES
+	local program=$KEEL_BUILD/fabtests/$2 names name
+
+	names=$(criterion_list "$program" | grep -E "^($3)/") || exit
+	for name in $names; do
+		! selected "$1/$name" || criterion_run "$1" "$program" --filter "$name"
+	done
+}

@@ -1,16 +1,6 @@
 # SPDX-License-Identifier: BSD-2-Clause
-# Runs fabtests/ports. Each test has a run of its own, so that it starts with a fresh port.
+# The cable that fabtests/ports pulls: a veth, under rxe or under a simulated port.
 # shellcheck shell=bash disable=SC2034,SC2154 # variables are shared with the suites
-
-# SUITES is a regular expression for the names of Criterion's suites.
-port_tests() { # PREFIX SUITES [PROGRAM]
-	local program=$KEEL_BUILD/fabtests/${3:-keel_ports} names name
-
-	names=$(criterion_list "$program" | grep -E "^($2)/") || exit
-	for name in $names; do
-		! selected "$1/$name" || criterion_run "$1" "$program" --filter "$name"
-	done
-}
 
 # What fabtests/ports/cable.h expects of an interface.
 set_up_cable() { # NEAR FAR

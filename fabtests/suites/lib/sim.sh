@@ -45,6 +45,11 @@ criterion_on() { # WORLD NAME PROGRAM
 	criterion "sim/$1/$2" "$3"
 }
 
+criterion_each_on() ( # WORLD NAME PROGRAM SUITES
+	use_world "$1"
+	criterion_each "sim/$1/$2" "${@:3}"
+)
+
 # The same program and the same provider binary, under the other libfabric.
 conda_criterion_on() ( # WORLD NAME PROGRAM
 	use_conda_world "$1"
@@ -77,18 +82,5 @@ await_background() {
 
 	for job in "${background[@]}"; do
 		wait "$job" || exit
-	done
-}
-
-require_equal() { # WHAT GOT WANTED
-	[[ $2 == "$3" ]] || fail "$1 is '$2', not '$3'"
-}
-
-eventually() { # COMMAND...
-	local deadline=$((SECONDS + 10))
-
-	until "$@"; do
-		((SECONDS < deadline)) || fail "gave up waiting for: $*"
-		sleep 0.05
 	done
 }

@@ -60,6 +60,19 @@ fail() { # REASON
 	exit 1
 }
 
+require_equal() { # WHAT GOT WANTED
+	[[ $2 == "$3" ]] || fail "$1 is '$2', not '$3'"
+}
+
+eventually() { # COMMAND...
+	local deadline=$((SECONDS + 10))
+
+	until "$@"; do
+		((SECONDS < deadline)) || fail "gave up waiting for: $*"
+		sleep 0.05
+	done
+}
+
 # Sets `with_library` to the words that put a command under Debian's libfabric or conda-forge's.
 use_libfabric() { # system|conda
 	with_library=(env) skip=''
