@@ -210,6 +210,7 @@ build_everything
 select_provider
 
 logs=$KEEL_BUILD/test-logs
+[[ ! $list_only ]] || logs=$KEEL_BUILD/test-list
 rm -rf "$logs"
 mapfile -t suites < <(awk -v all="$KEEL_FULL$pattern" 'NF && (all != "" || $4 != "long")' <<<"$SUITES")
 for line in "${suites[@]}"; do

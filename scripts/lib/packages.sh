@@ -8,8 +8,8 @@ packages_in_group() { # GROUP
 		echo gcc libc6-dev make autoconf automake libtool pkg-config libfabric-dev \
 			libibverbs-dev librdmacm-dev libhwloc-dev libnl-3-dev
 		;;
-	run) echo libfabric-bin ibverbs-providers openmpi-bin libopenmpi-dev ;;
-	test) echo g++ libcriterion-dev binutils ibverbs-utils rdmacm-utils iproute2 jq mandoc libjemalloc2 libmimalloc2.0 ;;
+	run) echo libfabric-bin ibverbs-providers ibverbs-utils openmpi-bin libopenmpi-dev ;;
+	test) echo g++ libcriterion-dev binutils rdmacm-utils iproute2 jq mandoc libjemalloc2 libmimalloc2.0 ;;
 	count) echo valgrind libucx-dev ;;
 	plot) echo jq gnuplot-nox ;;
 	fabtests) echo iproute2 ;;

@@ -43,7 +43,7 @@ select_provider() {
 drop_settings() {
 	local name
 
-	for name in "${!FI_KEEL_@}"; do
+	for name in "${!FI_KEEL_@}" "${!FI_MR_CACHE_@}"; do
 		say "ignoring $name"
 		unset "$name"
 	done
