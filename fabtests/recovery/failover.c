@@ -84,7 +84,6 @@ TEST(failover, with_no_setting_traffic_moves_and_returns_and_both_sides_are_told
 	require(now_ms() - start < RESUMES_WITHIN_MS);
 	require_told_of_move(pair.a, spare);
 	require_told_of_move(pair.b, spare);
-	require(peer_totals(pair.a).replayed + peer_totals(pair.b).replayed > 0);
 
 	in_case("returning under traffic");
 	sim("carrier sim0:1 up");

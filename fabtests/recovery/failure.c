@@ -319,6 +319,17 @@ TEST(failure, a_peer_that_closed_in_good_order_is_no_failure_and_is_forgotten)
 	wait_until(!peer_totals(pair.b).peers);
 }
 
+TEST(failure, a_send_that_is_lost_with_its_qp_is_counted_as_replayed)
+{
+	struct pair pair = open_pair_on_ports(1, 1);
+
+	poll_for(100);
+	require_eq(peer_totals(pair.a).replayed, 0);
+	sim("break-qp 1 before");
+	exchange(pair.a, pair.b, EAGER_LEN);
+	require(peer_totals(pair.a).replayed > 0);
+}
+
 static void restart_peer(bool after_its_failure)
 {
 	struct remote child = remote_fork(be_peer);
@@ -328,6 +339,8 @@ static void restart_peer(bool after_its_failure)
 	remote_kill(&child);
 	if (after_its_failure)
 		require_told_of_failure(node);
+	/* A send on the old connection would fail, since the old process might have seen it. */
+	wait_until(!peer_totals(node).connected);
 	successor = node_open_at(name_of_peer(node));
 	node_learn(successor, name_of(&node->ep->fid));
 	pair_warm((struct pair){ node, successor });
