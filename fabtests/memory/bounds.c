@@ -60,7 +60,7 @@ TEST(zero_copy, it_begins_above_8_kib_under_a_low_limit_on_locked_memory)
 	require(copies(INJECT_LIMIT) && !copies(INJECT_LIMIT + 1));
 }
 
-TEST(zero_copy, the_capability_of_root_in_a_user_namespace_lifts_no_limit)
+TEST(pinned, the_capability_of_root_in_a_user_namespace_lifts_no_limit)
 {
 	pid_t child = fork();
 	int status;
