@@ -103,7 +103,8 @@ TEST(rdm_memory, an_unusable_buffer_fails_its_own_operation_and_no_other)
 	struct buffer good = new_buffer(pair.a, .len = RENDEZVOUS_LEN, .seed = 1);
 	struct buffer bad = { .len = good.len };
 
-	bad.data = mmap(NULL, bad.len, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	/* Before 6.2, Linux would force its way into a private mapping. */
+	bad.data = mmap(NULL, bad.len, PROT_NONE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	require(bad.data != MAP_FAILED);
 	require_eq(try_send(pair.a, .buf = bad, .tag = 1), -FI_EFAULT);
 
