@@ -46,7 +46,8 @@ with_library=(env)
 criterion memory "$PROGRAM"
 check memory/with-jemalloc/heap with_allocator libjemalloc.so.2
 check memory/with-mimalloc/heap with_allocator libmimalloc.so.2
-check memory/for-each-peer require_counts '(f("first-peer") | within(1024; 8192)) and
+# On Linux 6.1 a further peer reads as 0 bytes.
+skip=$(unless_recent_kernel) check memory/for-each-peer require_counts '(f("first-peer") | within(1024; 8192)) and
 	(f("first-peer-pinned") | within(512; 3072)) and (f("further-peer") | within(1; 64))' \
 	alone rdm:keel --yield --crowd 17 peers
 full || exit 0

@@ -5,4 +5,4 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/criterion.sh"
 
 use_libfabric system
-criterion verbs-rules "$KEEL_BUILD/lab/sim/test/verbs_rules"
+skip=$(unless_recent_kernel) criterion verbs-rules "$KEEL_BUILD/lab/sim/test/verbs_rules"

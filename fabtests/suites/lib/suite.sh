@@ -20,6 +20,12 @@ full() {
 	[[ $KEEL_FULL ]]
 }
 
+# Prints a reason to skip a test that holds the kernel itself to something.
+unless_recent_kernel() {
+	printf '6.12\n%s\n' "$(uname -r)" | sort -VC ||
+		echo "needs Linux 6.12 in the guest; see the lab in docs/testing.md"
+}
+
 record() { # pass|fail|skip NAME [REASON]
 	printf '%s\t%s\t%s\n' "$1" "$2" "${3:-}" >>"$KEEL_SHARE/results"
 	echo "${1^^} $2${3:+ ($3)}"
