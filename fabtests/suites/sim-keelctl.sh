@@ -238,8 +238,7 @@ doctor_failed_device() {
 }
 
 doctor_damaged_data() {
-	LD_PRELOAD=$KEEL_BUILD/prov/keel/test/tools/.libs/flip_bit.so:$LD_PRELOAD \
-		exits_with 1 keelctl doctor --json
+	exits_with 1 keelctl doctor --json
 	finds transfer error '1048576 bytes: it arrived with other contents'
 }
 
@@ -342,7 +341,8 @@ on mlx5+mlx5 doctor/a-spare-does-not-hide-a-dead-port doctor_dead_port_beside_a_
 on cxgb4,ip=0 doctor/no-address doctor_no_address
 on hns doctor/a-gid-that-the-kernel-lost doctor_lost_gid
 on mlx5+hns doctor/a-failed-device-is-passed-over doctor_failed_device
-on mlx5 doctor/damaged-data-fails-the-transfer doctor_damaged_data
+LD_PRELOAD=$KEEL_BUILD/prov/keel/test/tools/.libs/flip_bit.so \
+	on mlx5 doctor/damaged-data-fails-the-transfer doctor_damaged_data
 on mlx5 doctor/the-transfer-has-a-time-limit doctor_timeout
 on mlx5 doctor/reads-FI_PROVIDER-as-libfabric-does doctor_selection
 on mlx5+hns doctor/says-what-FI_KEEL_INTERFACES-leaves doctor_interfaces

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Preloaded in front of the simulator, it damages each large copy that a process makes to itself.
+/* Damages each large copy in a simulated world. The keeper copies too, so it has to preload this.
  */
 #include <dlfcn.h>
 #include <stdarg.h>
@@ -18,16 +18,22 @@ long syscall(long sysno, ...)
 	__typeof__(&syscall) next = (__typeof__(&syscall))dlsym(RTLD_NEXT, "syscall");
 	long word[ARGUMENTS], ret;
 	va_list arguments;
+	char *victim = NULL;
 
 	va_start(arguments, sysno);
 	for (int i = 0; i < ARGUMENTS; i++)
 		word[i] = va_arg(arguments, long);
 	va_end(arguments);
-	ret = next(sysno, word[0], word[1], word[2], word[3], word[4], word[5]);
-	if (sysno == SYS_process_vm_writev && ret >= LARGE && (pid_t)word[0] == getpid()) {
-		const struct iovec *to = (const struct iovec *)word[3];
+	if (sysno == SYS_process_vm_writev) {
+		const struct iovec *from = (const struct iovec *)word[1];
 
-		((char *)to->iov_base)[to->iov_len / 2] ^= 1;
+		if (from->iov_len >= LARGE)
+			victim = (char *)from->iov_base + from->iov_len / 2;
 	}
+	if (victim)
+		*victim ^= 1;
+	ret = next(sysno, word[0], word[1], word[2], word[3], word[4], word[5]);
+	if (victim)
+		*victim ^= 1;
 	return ret;
 }
