@@ -201,23 +201,25 @@ int keel_msg_reserve_bounce(struct keel_msg_tx *tx, size_t count)
 	return count ? keel_buffers_grow(&tx->bounce, BOUNCE_SLAB) : 0;
 }
 
-static bool is_registered(const struct keel_msg *msg, const struct operation *request)
+static bool is_registered(const struct keel_msg *msg, const struct operation *operation)
 {
-	return !(request->flags & FI_INJECT) &&
-	       keel_has_descriptors(msg->ep.domain, request->iov, request->desc, request->count);
+	return !(operation->flags & FI_INJECT) &&
+	       keel_has_descriptors(msg->ep.domain, operation->iov, operation->desc,
+				    operation->count);
 }
 
-static bool fits_inline(const struct keel_msg *msg, const struct operation *request)
+static bool fits_inline(const struct keel_msg *msg, const struct operation *operation)
 {
-	return !(request->flags & FI_READ) && request->len && request->len <= msg->qp.max_inline;
+	return !(operation->flags & FI_READ) && operation->len &&
+	       operation->len <= msg->qp.max_inline;
 }
 
 /* Inline data is read when it is posted, which with FI_MORE is after the call. */
-static bool must_copy(const struct keel_msg *msg, const struct operation *request)
+static bool must_copy(const struct keel_msg *msg, const struct operation *operation)
 {
-	return request->len && !is_registered(msg, request) &&
-	       (!fits_inline(msg, request) ||
-		(request->flags & (FI_INJECT | FI_MORE)) == (FI_INJECT | FI_MORE));
+	return operation->len && !is_registered(msg, operation) &&
+	       (!fits_inline(msg, operation) ||
+		(operation->flags & (FI_INJECT | FI_MORE)) == (FI_INJECT | FI_MORE));
 }
 
 static enum ibv_wr_opcode choose_opcode(uint64_t flags)
@@ -261,18 +263,18 @@ void keel_msg_refuse_key(struct keel_msg *msg, void *context, uint64_t flags)
 	keel_msg_submit(msg, flags);
 }
 
-static int check_request(struct keel_msg *msg, const struct operation *request)
+static int check_operation(struct keel_msg *msg, const struct operation *operation)
 {
-	if (request->len > msg->max_msg_size)
+	if (operation->len > msg->max_msg_size)
 		return -FI_EMSGSIZE;
-	if ((request->flags & FI_REMOTE_CQ_DATA) &&
+	if ((operation->flags & FI_REMOTE_CQ_DATA) &&
 	    keel_nic_lacks(&msg->ep.domain->nic, KEEL_LACKS_SEND_IMM))
 		return -FI_EOPNOTSUPP;
-	if (request->len && !is_registered(msg, request) &&
-	    ((request->flags & FI_READ) || request->len > KEEL_MSG_INJECT_SIZE))
-		return request->flags & FI_INJECT ? -FI_EMSGSIZE : keel_refuse_unregistered();
-	return must_copy(msg, request)
-		       ? keel_msg_reserve_bounce(&msg->tx, keel_max(request->remote_count, 1))
+	if (operation->len && !is_registered(msg, operation) &&
+	    ((operation->flags & FI_READ) || operation->len > KEEL_MSG_INJECT_SIZE))
+		return operation->flags & FI_INJECT ? -FI_EMSGSIZE : keel_refuse_unregistered();
+	return must_copy(msg, operation)
+		       ? keel_msg_reserve_bounce(&msg->tx, keel_max(operation->remote_count, 1))
 		       : 0;
 }
 
@@ -302,12 +304,12 @@ static void accept_piece(struct keel_msg *msg, const struct operation *piece, bo
 }
 
 /* Each remote segment takes a work request of its own. The last has the CQ data. */
-static void accept_pieces(struct keel_msg *msg, const struct operation *request, bool reported)
+static void accept_pieces(struct keel_msg *msg, const struct operation *operation, bool reported)
 {
-	struct operation rest = *request;
+	struct operation rest = *operation;
 	struct iovec iov[KEEL_IOV_LIMIT];
 
-	keel_iov_copy(iov, request->iov, request->count);
+	keel_iov_copy(iov, operation->iov, operation->count);
 	rest.iov = iov;
 	for (; rest.remote && rest.remote->len < rest.len; rest.remote++) {
 		struct operation piece = rest;
@@ -322,34 +324,34 @@ static void accept_pieces(struct keel_msg *msg, const struct operation *request,
 	accept_piece(msg, &rest, reported);
 }
 
-static ssize_t transmit(struct keel_msg *msg, const struct operation *request)
+static ssize_t transmit(struct keel_msg *msg, const struct operation *operation)
 {
-	bool confirmed = (request->flags & KEEL_MSG_REMOTE_LEVELS) && !(request->flags & FI_READ) &&
-			 !completions_prove_arrival(msg);
+	bool confirmed = (operation->flags & KEEL_MSG_REMOTE_LEVELS) &&
+			 !(operation->flags & FI_READ) && !completions_prove_arrival(msg);
 	int ret = keel_msg_make_room(msg, 1 + confirmed);
 
 	if (!ret)
-		ret = check_request(msg, request);
+		ret = check_operation(msg, operation);
 	if (ret)
 		return ret;
-	if (!keel_rma_has_valid_keys(request->remote, request->remote_count)) {
-		keel_msg_refuse_key(msg, request->context, request->flags);
+	if (!keel_rma_has_valid_keys(operation->remote, operation->remote_count)) {
+		keel_msg_refuse_key(msg, operation->context, operation->flags);
 		return 0;
 	}
-	accept_pieces(msg, request, !confirmed);
+	accept_pieces(msg, operation, !confirmed);
 	if (confirmed)
-		keel_msg_accept_slot(msg, prepare_empty_read(&msg->tx), 0, request->context,
-				     request->flags);
-	keel_msg_submit(msg, request->flags);
+		keel_msg_accept_slot(msg, prepare_empty_read(&msg->tx), 0, operation->context,
+				     operation->flags);
+	keel_msg_submit(msg, operation->flags);
 	return 0;
 }
 
-static ssize_t enter_and_transmit(struct keel_ep *ep, const struct operation *request)
+static ssize_t enter_and_transmit(struct keel_ep *ep, const struct operation *operation)
 {
 	ssize_t ret;
 
 	keel_domain_enter(ep->domain);
-	ret = transmit(keel_msg_of(ep), request);
+	ret = transmit(keel_msg_of(ep), operation);
 	keel_domain_leave(ep->domain);
 	return ret;
 }

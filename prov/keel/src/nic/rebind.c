@@ -32,9 +32,8 @@ void keel_rebind_all(struct keel_reactor *reactor)
 
 	keel_list_init(&affected);
 	keel_list_for_each_safe(conn, next, &reactor->conns, node) {
-		if (!conn->id || has_lost_place(conn, &snapshot)) {
+		if (!conn->id || has_lost_place(conn, &snapshot))
 			keel_list_move(&affected, &conn->node);
-		}
 	}
 	keel_gids_free(&snapshot.gids);
 	/* An owner that is told of one may close any other. */

@@ -286,7 +286,7 @@ static void answer_request(struct keel_peer *peer)
 		keel_connect_drop(peer, KEEL_CAUSE_DISCONNECTED);
 }
 
-/* Returns the rejection against a request, or 0 if it is to replace whatever the peer has now. */
+/* Returns why a request is rejected, or 0 if it is to replace whatever the peer has now. */
 static int judge_request(const struct keel_peer *peer, const struct keel_hello *hello,
 			 const struct keel_path *path)
 {
