@@ -64,6 +64,55 @@ TEST(driver, slots_are_released_even_if_every_gid_event_is_lost)
 	pair_warm(pair);
 }
 
+/* With the port's own two, these take more than half of its GID table. */
+#define MORE_ADDRESSES 6
+#define HELD_SLOTS (MORE_ADDRESSES + 2)
+
+static void change_nth_address(const char *change, int nth)
+{
+	sim("address %s sim0:1 127.42.1.%d", change, 100 + nth);
+}
+
+TEST(driver, a_lost_gid_is_flagged_for_as_long_as_its_address_is_there)
+{
+	struct ibv_ah_attr path = { .grh = { .dgid = cable_address_gid(), .hop_limit = 1 },
+				    .is_global = 1,
+				    .port_num = 1 };
+	struct ibv_context *context = cable_open_device();
+	struct ibv_pd *pd = ibv_alloc_pd(context);
+	struct ibv_ah *holders[HELD_SLOTS];
+	struct fid_eq *eq;
+
+	require(pd);
+	for (int nth = 1; nth <= MORE_ADDRESSES; nth++)
+		change_nth_address("add", nth);
+	for (int i = 0; i < HELD_SLOTS; i++) {
+		path.grh.sgid_index = i + 1;
+		holders[i] = ibv_create_ah(pd, &path);
+		require(holders[i]);
+	}
+	eq = watch(FI_KEEL_SUB_PORTS);
+
+	/* Each address needs a second slot, and there is none for the last. */
+	cable_request_mac(OTHER_MAC);
+	require_flags(await_entry(eq, FI_KEEL_ADDR_CHANGE).flags, FI_KEEL_PORT_GID_MISSING);
+	require_flags(await_entry(eq, FI_KEEL_ADDR_CHANGE).flags, FI_KEEL_PORT_GID_MISSING);
+
+	change_nth_address("del", 1);
+	await_entry(eq, FI_KEEL_ADDR_CHANGE);
+	require_eq(port_now(&eq->fid).flags, FI_KEEL_PORT_GID_MISSING);
+
+	/* This one has no GID, so the table does not change. */
+	change_nth_address("del", MORE_ADDRESSES);
+	spin_until(!port_now(&eq->fid).flags);
+	require_no_entry(eq, 0);
+
+	for (int i = 0; i < HELD_SLOTS; i++)
+		must(ibv_destroy_ah(holders[i]));
+	must(ibv_dealloc_pd(pd));
+	must(ibv_close_device(context));
+}
+
 /* On iWARP and InfiniBand, where an IP address has no GID. */
 static void change_ip_address(struct fid_eq *eq, bool add)
 {

@@ -37,9 +37,9 @@ static void describe_address_change(const struct fi_keel_port_entry *entry, char
 		snprintf(text, len, "has changed its address from %s to %s", went.text, came.text);
 	else if (entry->flags & FI_KEEL_PORT_GID_MISSING)
 		snprintf(text, len,
-			 "has lost the address %s: the kernel could not add a GID again "
-			 "(error -28), because its place was in use; keel has let go of it, and "
-			 "once other programs have, changing the MAC again or setting the "
+			 "has lost the address %s, and lacks a GID that the kernel could not add "
+			 "again (error -28), because its place was in use; keel has let go of it, "
+			 "and once other programs have, changing the MAC again or setting the "
 			 "interface down and up restores it",
 			 went.text);
 	else

@@ -17,6 +17,7 @@ void keel_port_destroy(struct keel_port *port)
 {
 	keel_gids_free(&port->reported);
 	keel_gids_free(&port->latest);
+	keel_gids_free(&port->lost);
 	free(port->pkeys);
 }
 

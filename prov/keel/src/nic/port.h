@@ -31,6 +31,7 @@ struct keel_port {
 	bool pkeys_changed;
 
 	struct keel_gids reported, latest;
+	struct keel_gids lost; /* deleted by the kernel, though their addresses are there */
 	uint64_t burst_began, burst_moved; /* 0 while the two agree */
 	enum fi_keel_source burst_source;
 	bool addresses_changed; /* so rtnetlink says, of some interface */

@@ -91,25 +91,38 @@ bool keel_port_read_addresses(struct keel_port *port, const struct keel_gids *ta
 	return true;
 }
 
-/* Whether the kernel has deleted a GID that it must add again: the MAC's, or an address's. */
-static bool misses_gid(const struct keel_port *port)
+static bool lacks_default_gid(const struct keel_port *port)
+{
+	return port->link == FI_KEEL_LINK_ROCE &&
+	       (!port->latest.count || port->latest.gid[0].index != 0);
+}
+
+/* Adds those of `known` that the kernel must add again: they went, and their addresses stayed. */
+static void add_lost(struct keel_gids *lost, const struct keel_gids *known,
+		     const struct keel_port *port)
 {
 	struct keel_bindings bindings;
-	bool missing = false;
 
-	if (port->link != FI_KEEL_LINK_ROCE)
-		return false;
-	if (!port->latest.count || port->latest.gid[0].index != 0)
-		return true;
+	if (port->link != FI_KEEL_LINK_ROCE || !known->count)
+		return;
 	keel_bindings_list(&bindings);
-	for (size_t i = 0; i < port->reported.count && !missing; i++) {
-		const struct fi_keel_address *address = &port->reported.gid[i].address;
+	for (size_t i = 0; i < known->count; i++) {
+		const struct keel_gid *gid = &known->gid[i];
 
-		missing = !keel_gids_find(&port->latest, address) &&
-			  keel_bindings_have(&bindings, address);
+		if (!keel_gids_find(&port->latest, &gid->address) &&
+		    keel_bindings_have(&bindings, &gid->address))
+			keel_gids_add(lost, gid);
 	}
 	keel_bindings_free(&bindings);
-	return missing;
+}
+
+/* Takes `lost`, and adds the GIDs that were lost earlier and still are. */
+static void flag_lost(struct keel_port *port, struct keel_gids *lost)
+{
+	add_lost(lost, &port->lost, port);
+	keel_gids_free(&port->lost);
+	port->lost = *lost;
+	port->flags = lacks_default_gid(port) || port->lost.count ? FI_KEEL_PORT_GID_MISSING : 0;
 }
 
 /* A GID that the port has by itself, from its MAC or its GUID, and so replaces and never adds. */
@@ -191,23 +204,29 @@ static void adopt_latest(struct keel_port *port)
 void keel_port_compare_addresses(struct keel_port *port, struct keel_look *look)
 {
 	uint64_t deadline = port->burst_began + LONGEST_BURST;
-	bool waits = port->started && look->now < deadline, missing;
+	bool waits = port->started && look->now < deadline;
+	struct keel_gids lost = { 0 };
 
-	if (!port->burst_began)
+	if (!port->burst_began) {
+		/* An address that has no GID goes without a change to the table. */
+		if (port->lost.count)
+			flag_lost(port, &lost);
 		return;
+	}
 	if (waits && look->now < port->burst_moved + BURST_GAP) {
 		keel_look_again(look, port->burst_moved + BURST_GAP);
 		return;
 	}
-	missing = misses_gid(port);
-	if (waits && missing) {
+	add_lost(&lost, &port->reported, port);
+	if (waits && (lacks_default_gid(port) || lost.count)) {
+		keel_gids_free(&lost);
 		keel_look_again(look, deadline);
 		return;
 	}
-	port->flags = missing ? FI_KEEL_PORT_GID_MISSING : 0;
+	flag_lost(port, &lost);
 	if (port->started)
 		report_differences(port, look);
-	else if (missing)
+	else if (lacks_default_gid(port))
 		keel_warn(FABRIC,
 			  "%s port %u lacks the GID of its MAC: the kernel could not add it again; "
 			  "changing the MAC or setting the interface down and up restores it",
