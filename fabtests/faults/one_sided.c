@@ -83,7 +83,8 @@ TEST(rdm_one_sided, a_fence_behind_rma_alone_asks_nothing_of_the_target_except_o
 	struct buffer local = new_buffer(pair.a, .len = 3 * WORD);
 
 	write_and_read(pair.a, pair.b, WORD);
-	verbs_watch(local, target);
+	/* RMA can finish before the target hears of the connection, and names its rails. */
+	verbs_watch_node(pair.a);
 	start_write(pair.a, .buf = fill(slot(local, 0, WORD), 1), .remote = target);
 	start_read(pair.a, .buf = slot(local, 1, WORD), .remote = target, .flags = FI_FENCE);
 	start_write(pair.a, .buf = fill(slot(local, 2, WORD), 2), .remote = target,

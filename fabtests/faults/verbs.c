@@ -47,6 +47,7 @@ static struct tracked_qp qps[MAX_QPS];
 static struct verbs_counts counts;
 static struct verbs_posts posts;
 static struct buffer watched[2];
+static const struct ibv_pd *watched_pd; /* NULL for all */
 static enum ibv_qp_state fatal_state;
 static unsigned int states_to_go;
 static unsigned int posts_to_go;
@@ -163,15 +164,17 @@ static void count_request(const struct tracked_qp *tracked, const struct ibv_sen
 static int watched_post_send(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_send_wr **bad)
 {
 	struct tracked_qp *tracked;
-	bool doomed = false;
+	bool doomed = false, counted;
 	int ret;
 
 	pthread_mutex_lock(&lock);
 	tracked = find_qp(qp);
 	notice_iwarp_connections(qp->context);
-	posts.calls++;
+	counted = !watched_pd || qp->pd == watched_pd;
+	posts.calls += counted;
 	for (const struct ibv_send_wr *wr = first; wr; wr = wr->next) {
-		count_request(tracked, wr);
+		if (counted)
+			count_request(tracked, wr);
 		doomed |= posts_to_go && tracked->connected && !--posts_to_go;
 	}
 	if (doomed && break_before_post)
@@ -428,6 +431,7 @@ void verbs_watch(struct buffer one, struct buffer other)
 	posts = (struct verbs_posts){ 0 };
 	watched[0] = one;
 	watched[1] = other;
+	watched_pd = NULL;
 	pthread_mutex_unlock(&lock);
 }
 
@@ -438,6 +442,16 @@ static struct ibv_pd *pd_of(struct node *node)
 	new_region(node, .len = 1);
 	require(last_registration_pd);
 	return last_registration_pd;
+}
+
+void verbs_watch_node(struct node *node)
+{
+	const struct ibv_pd *pd = pd_of(node);
+
+	pthread_mutex_lock(&lock);
+	posts = (struct verbs_posts){ 0 };
+	watched_pd = pd;
+	pthread_mutex_unlock(&lock);
 }
 
 bool verbs_device_inlines(struct node *node, uint32_t len)

@@ -58,6 +58,8 @@ struct verbs_posts verbs_posts(void);
 
 /* Starts counting posts afresh. An RDMA request is direct if it joins the two buffers. */
 void verbs_watch(struct buffer one, struct buffer other);
+/* Starts counting afresh, and only what this node posts. */
+void verbs_watch_node(struct node *node);
 
 /* Asks the undisguised device itself whether it takes so much inline data. */
 bool verbs_device_inlines(struct node *node, uint32_t len);
