@@ -115,19 +115,6 @@ TEST(msg_address, losing_it_gives_fi_shutdown_and_one_error_for_each_operation)
 	cable_set_address(true);
 }
 
-/* A client that comes before the listener is back is refused, and another tries. */
-static struct pair connect_when_listening(struct listener *listener)
-{
-	for (int64_t deadline = now_ms() + PATIENCE_MS;; sleep_ms(100)) {
-		struct node *client = client_connect(listener, NULL, 0);
-
-		spin_until(has_entry(listener->eq) || has_entry(client->eq));
-		if (has_entry(listener->eq))
-			return listener_accept(listener, client);
-		require(now_ms() < deadline);
-	}
-}
-
 TEST(msg_address, a_passive_endpoint_returns_with_it_under_the_same_name)
 {
 	struct listener *listener = listener_open(&(struct config){ .type = FI_EP_MSG });

@@ -119,3 +119,15 @@ int64_t wall_ns(void)
 	clock_gettime(CLOCK_REALTIME, &now);
 	return now.tv_sec * 1000000000LL + now.tv_nsec;
 }
+
+struct pair connect_when_listening(struct listener *listener)
+{
+	for (int64_t deadline = now_ms() + PATIENCE_MS;; sleep_ms(100)) {
+		struct node *client = client_connect(listener, NULL, 0);
+
+		spin_until(has_entry(listener->eq) || has_entry(client->eq));
+		if (has_entry(listener->eq))
+			return listener_accept(listener, client);
+		require(now_ms() < deadline);
+	}
+}

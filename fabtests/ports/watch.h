@@ -35,6 +35,8 @@ void require_no_entry_at(const char *file, int line, struct fid_eq *eq, int ms);
 void flap_in_step(struct fid_eq *eq, int times);
 
 bool has_entry(struct fid_eq *eq);
+/* A client that comes before the listener is back is refused, and another tries. */
+struct pair connect_when_listening(struct listener *listener);
 /* The cable's port, as fi_get_val() gives it. */
 struct fi_keel_port port_now(struct fid *fid);
 bool is_gid(struct fi_keel_address address, union ibv_gid gid);

@@ -2,7 +2,6 @@
 #include "nic/binding.h"
 
 #include <ifaddrs.h>
-#include <rdma/rdma_cma.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -106,4 +105,26 @@ void keel_bindings_free(struct keel_bindings *bindings)
 {
 	free(bindings->binding);
 	*bindings = (struct keel_bindings){ 0 };
+}
+
+int keel_binding_gid_places(struct rdma_event_channel *channel, union keel_addr addr,
+			    uint64_t *places)
+{
+	struct keel_gids gids;
+	struct rdma_cm_id *id;
+	int ret = 0;
+
+	*places = 0;
+	if (addr.sa.sa_family == AF_IB || keel_addr_is_wildcard(&addr))
+		return 0;
+	if (rdma_create_id(channel, &id, NULL, RDMA_PS_TCP))
+		return keel_errno();
+	keel_addr_set_port(&addr, 0);
+	if (!rdma_bind_addr(id, &addr.sa) && id->verbs) {
+		ret = keel_gids_read(&gids, id->verbs);
+		*places = keel_gids_places(&gids, id->port_num, &addr);
+		keel_gids_free(&gids);
+	}
+	rdma_destroy_id(id);
+	return ret;
 }

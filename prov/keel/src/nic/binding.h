@@ -6,6 +6,7 @@
 #include <infiniband/verbs.h>
 #include <net/if.h>
 #include <rdma/fi_ext_keel.h>
+#include <rdma/rdma_cma.h>
 
 #include "util/addr.h"
 
@@ -31,5 +32,9 @@ int keel_bindings_place(struct keel_bindings *bindings);
 bool keel_bindings_have(const struct keel_bindings *bindings,
 			const struct fi_keel_address *address);
 void keel_bindings_free(struct keel_bindings *bindings);
+
+/* Sets `places` to keel_gids_places() of an address, now: 0 if no port serves it. */
+int keel_binding_gid_places(struct rdma_event_channel *channel, union keel_addr addr,
+			    uint64_t *places);
 
 #endif

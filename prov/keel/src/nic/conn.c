@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "nic/binding.h"
 #include "nic/cause.h"
 #include "nic/gids.h"
 #include "nic/monitor.h"
@@ -136,7 +137,7 @@ static int note_place(struct keel_conn *conn)
 	snprintf(conn->device, sizeof(conn->device), "%s", ibv_get_device_name(id->verbs->device));
 	conn->port = id->port_num;
 	ret = keel_gids_read(&gids, id->verbs);
-	conn->gid_places = keel_gids_places(&gids, conn->port, &conn->local);
+	conn->gid_places |= keel_gids_places(&gids, conn->port, &conn->local);
 	keel_gids_free(&gids);
 	return ret;
 }
@@ -286,6 +287,10 @@ static int bind_id(struct keel_conn *conn)
 	struct rdma_cm_id *id;
 	int ret;
 
+	/* rdma_cm does not say which place it takes, and the GID may leave it at once. */
+	ret = keel_binding_gid_places(conn->reactor->channel, local, &conn->gid_places);
+	if (ret)
+		return ret;
 	if (rdma_create_id(conn->reactor->channel, &id, &conn->sink, port_space(conn)))
 		return keel_errno();
 	conn->id = id;

@@ -31,7 +31,7 @@ struct keel_conn {
 	union keel_addr local, peer;
 	char device[IBV_SYSFS_NAME_MAX]; /* empty on the wildcard address */
 	uint8_t port;
-	uint64_t gid_places;	 /* keel_gids_places(), when it was bound */
+	uint64_t gid_places;	 /* keel_gids_places(), before and after it was bound */
 	struct keel_timer timer; /* to bind again, or to finish a close that waits for a route */
 	bool listens;
 	int backlog;
