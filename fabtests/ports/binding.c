@@ -17,7 +17,8 @@ int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *addr)
 
 	require(real);
 	ret = real(id, addr);
-	if (!ret && binds_to_go && !--binds_to_go) {
+	/* The link-local address is in the one slot that the new MAC needs. */
+	if (!ret && addr->sa_family == AF_INET && binds_to_go && !--binds_to_go) {
 		cable_set_mac(next_mac);
 		next_mac = next_mac == OTHER_MAC ? FIRST_MAC : OTHER_MAC;
 	}
