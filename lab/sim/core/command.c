@@ -297,7 +297,6 @@ static long count_objects(const char *name)
 	const struct sim_object *object;
 	long count = 0;
 
-	sim_release_the_dead();
 	for (enum sim_kind kind = 0; kind < SIM_PROCESS; kind++) {
 		if (!all && strcmp(names[kind], windows ? "mrs" : name) != 0)
 			continue;
@@ -317,7 +316,6 @@ static long count_held_gids(void)
 	const struct sim_port *port;
 	long count = 0;
 
-	sim_release_the_dead();
 	sim_for_each_port(port)
 		count += sim_port_count_held_gids(port);
 	return count;
@@ -340,7 +338,6 @@ static long count_qps_with(const char *name, long value)
 	const struct sim_qp *qp;
 	long count = 0;
 
-	sim_release_the_dead();
 	if (value < 0 || attribute_of(&(struct ibv_qp_attr){ 0 }, name) < 0)
 		return -EINVAL;
 	sim_for_each(SIM_QP, qp)
@@ -435,6 +432,7 @@ long keel_sim_control(const char *command)
 	if (!sim_world_attach())
 		return -ENODEV;
 	sim_lock();
+	sim_release_the_dead();
 	result = run(command);
 	sim_unlock();
 	return result;

@@ -11,6 +11,7 @@
 
 #include "core/address.h"
 #include "core/port.h"
+#include "core/release.h"
 
 /* The carrier. <net/if.h> lacks it, and the header that has it clashes with that one. */
 #define LOWER_UP 0x10000
@@ -122,6 +123,7 @@ void sim_netdev_follow(int fd)
 	struct ifaddrs *list;
 
 	sim_lock();
+	sim_release_the_dead();
 	follow_messages(fd);
 	if (!getifaddrs(&list)) {
 		sim_for_each_port(port) {

@@ -2,6 +2,7 @@
 /* The commands mac and address, and the addresses that a world starts with. */
 #include <arpa/inet.h>
 #include <ifaddrs.h>
+#include <unistd.h>
 
 #include "world.h"
 
@@ -158,6 +159,35 @@ FAULT_TEST(addresses, a_held_default_gid_is_lost_with_error_28_until_the_next_ch
 	must(control("mac sim2:1 " NEW_MAC));
 	require_eq(index_of(end.context, parse_gid(NEW_MAC_GID)), 0);
 	require_eq(count("log -28"), failures + 1);
+}
+
+static void hold_default_gid(struct peer *parent)
+{
+	struct end end;
+
+	end_open(&end, (struct shape){ .device = HNS });
+	end_create_ah(&end, 0, gid_at(end.context, 0));
+	peer_tell(parent, "", 1);
+	pause();
+}
+
+/* Many times over, because the launcher may happen to notice the death first. */
+FAULT_TEST(addresses, a_process_that_was_waited_for_holds_no_gid)
+{
+	long failures = count("log -28");
+
+	afterwards("mac sim2:1 02:42:00:00:02:01");
+	for (int round = 0; round < 200; round++) {
+		struct peer peer = peer_fork(hold_default_gid);
+		char ready;
+
+		in_case("in round %d", round);
+		peer_hear(&peer, &ready, 1);
+		peer_kill(&peer);
+		must(control("mac sim2:1 02:11:22:33:44:%02x", round));
+		require_eq(count("log -28"), failures);
+		close(peer.socket);
+	}
 }
 
 FAULT_TEST(addresses, an_iwarp_gid_is_the_mac_and_names_the_interface)

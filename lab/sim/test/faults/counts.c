@@ -113,14 +113,11 @@ static void hold_objects(struct peer *parent)
 FAULT_TEST(counts, a_killed_process_leaves_nothing)
 {
 	struct peer peer = peer_fork(hold_objects);
-	long long deadline = now_ms() + PATIENCE_MS;
 	char ready;
 
 	peer_hear(&peer, &ready, 1);
 	require(count("qps") >= 2);
 	peer_kill(&peer);
-	while (count("objects") && now_ms() < deadline)
-		usleep(1000);
 	require_eq(count("objects"), 0);
 }
 
