@@ -103,4 +103,5 @@ void peer_kill(struct peer *peer)
 	must(kill(peer->pid, SIGKILL));
 	require_eq(waitpid(peer->pid, &status, 0), peer->pid);
 	require(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+	close(peer->socket);
 }

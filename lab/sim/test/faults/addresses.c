@@ -176,7 +176,7 @@ FAULT_TEST(addresses, a_process_that_was_waited_for_holds_no_gid)
 {
 	long failures = count("log -28");
 
-	afterwards("mac sim2:1 02:42:00:00:02:01");
+	restore_mac_afterwards(device_open(HNS));
 	for (int round = 0; round < 200; round++) {
 		struct peer peer = peer_fork(hold_default_gid);
 		char ready;
@@ -186,7 +186,6 @@ FAULT_TEST(addresses, a_process_that_was_waited_for_holds_no_gid)
 		peer_kill(&peer);
 		must(control("mac sim2:1 02:11:22:33:44:%02x", round));
 		require_eq(count("log -28"), failures);
-		close(peer.socket);
 	}
 }
 
