@@ -134,15 +134,25 @@ union ibv_gid cable_default_gid(enum mac mac)
 	return (union ibv_gid){ .raw = { 0xfe, 0x80, [9] = 0x42, 0, 0xff, 0xfe, 0, 0, mac } };
 }
 
-/* How many of the slots from `first` to `last` hold the GID. An empty one reads as zeros. */
+/*
+ * How many of the slots from `first` to `last` hold the GID. An empty one reads as zeros.
+ * ibv_query_gid() would hold its slot for a moment, which can cost the port its default GID.
+ */
 static int count_slots(union ibv_gid wanted, int first, int last)
 {
 	struct ibv_context *context = cable_open_device();
-	union ibv_gid gid;
+	struct ibv_gid_entry entries[4 * PROBED_SLOTS];
+	ssize_t used = ibv_query_gid_table(context, entries, ARRAY_SIZE(entries), 0);
+	union ibv_gid slots[PROBED_SLOTS + 1] = { 0 };
 	int count = 0;
 
-	for (int slot = first; slot <= last && !ibv_query_gid(context, 1, slot, &gid); slot++)
-		count += !memcmp(gid.raw, wanted.raw, sizeof(gid.raw));
+	require(used >= 0);
+	for (ssize_t i = 0; i < used; i++) {
+		if (entries[i].port_num == 1 && entries[i].gid_index < ARRAY_SIZE(slots))
+			slots[entries[i].gid_index] = entries[i].gid;
+	}
+	for (int slot = first; slot <= last; slot++)
+		count += !memcmp(slots[slot].raw, wanted.raw, sizeof(wanted.raw));
 	must(ibv_close_device(context));
 	return count;
 }
