@@ -4,6 +4,7 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/mpi.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/rails.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/rxe.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/rounds.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/sides.sh"
 

@@ -92,10 +92,8 @@ mend_rails() {
 			ip address replace 192.0.2.$n/24 dev r0
 			ip address del 192.0.2.10$n/32 dev r0 2>/dev/null || true
 			ip neighbour flush dev r0
-			if rdma resource show qp link rxe0/1 | grep 'GSI state ERR'; then
-				rdma link delete rxe0
-				rdma link add rxe0 type rxe netdev r0
-			fi"
+			$(declare -f rdma_cm_is_dead recreate_rxe0)
+			! rdma_cm_is_dead || recreate_rxe0"
 	done
 }
 
