@@ -3,9 +3,10 @@
 # Sourced by `run`.
 # shellcheck shell=bash disable=SC2154 # variables are shared with `run`
 
-# rxe asks the crypto layer for crc32 at run time, so depmod does not know that it needs it.
+# rxe and siw ask the crypto layer for their CRCs at run time, so depmod does not know that they need
+# them. tcp_diag lets `ss -K` reset siw's connections.
 readonly IMAGE_MODULES=(virtio_pci 9pnet_virtio 9p overlay virtio_net crc32_generic rdma_rxe rdma_ucm
-	veth sch_netem)
+	veth sch_netem crc32c_generic libcrc32c tcp_diag)
 
 # Prints the name of the 6.12 kernel's package, or else that of the release's default kernel.
 image_find_package() {
@@ -26,13 +27,18 @@ image_copy_modules() { # KERNEL_TREE VERSION DESTINATION
 	depmod -b "$1" "$2"
 	for name in "${IMAGE_MODULES[@]}"; do
 		modprobe -C /dev/null -d "$1" -S "$2" --show-depends "$name" ||
-			[[ $name == crc32_generic ]] || die "Linux $2 has no module $name"
+			[[ $name == *crc32* ]] || die "Linux $2 has no module $name"
 	done >"$1/load-order"
 
 	while read -r module; do
 		target=$3/$((n++))-$(basename "${module%.xz}")
 		xz --decompress --stdout --force "$module" >"$target"
 	done < <(awk '$1 == "insmod" && !seen[$2]++ { print $2 }' "$1/load-order")
+}
+
+image_download() { # PACKAGE...
+	apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$@" >&2 ||
+		die "cannot download $*; run \`apt-get update\`"
 }
 
 image_build() (
@@ -50,8 +56,7 @@ image_build() (
 	trap 'rm -rf "$work"' EXIT
 	cd "$work" || exit
 	mkdir -p image tree/{bin,dev,modules}
-	apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$package" >&2 ||
-		die "cannot download $package; run \`apt-get update\`"
+	image_download "$package"
 	dpkg-deb --extract ./*.deb kernel
 	[[ -e kernel/lib ]] || ln -s usr/lib kernel/lib
 
@@ -59,6 +64,8 @@ image_build() (
 	cp "$(command -v busybox)" tree/bin
 	(cd tree && find . | cpio --quiet -o -H newc -R 0:0) >image/base.cpio
 	cp "kernel/boot/vmlinuz-$version" image/vmlinuz
+	echo "$version" >image/version
+	dpkg-deb --field ./*.deb Version >image/revision
 	mv image "$image"
 )
 
@@ -77,6 +84,7 @@ image_prepare() {
 image_write_initrd() { # FILE
 	{
 		cat "$image/base.cpio"
+		[[ $device != siw ]] || cat "$image/siw.cpio"
 		(cd "$lab" && cpio --quiet -o -H newc -R 0:0 <<<init)
 	} >"$1"
 }

@@ -94,8 +94,7 @@ qemu_start() { # NUMBER
 	local options=(-machine "$qemu_machine" -m "$memory" -nodefaults -display none -no-reboot
 		-serial "file:$job/console$1" -kernel "$image/vmlinuz" -initrd "$job/initrd")
 
-	# Two CPUs in all: an emulated CPU that waits for a real one makes rxe's timers fire.
-	options+=(-smp $((2 / ${#guests[@]})))
+	options+=(-smp "$cpus")
 	if [[ $accel == kvm ]]; then
 		options+=(-accel kvm -cpu host)
 	else
@@ -108,7 +107,7 @@ qemu_start() { # NUMBER
 		# that all the time, and an interrupt just then ends in a double fault.
 		cmdline+=" clearcpuid=cx16"
 	fi
-	options+=(-append "$cmdline GUEST=$1 GUESTS=${#guests[@]}")
+	options+=(-append "$cmdline GUEST=$1 GUESTS=${#guests[@]} DEVICE=$device")
 	qemu_add_folder root / readonly=on
 	qemu_add_folder job "$job"
 	qemu_add_folder share "${share:-$job/share}"
