@@ -173,7 +173,7 @@ TEST(address, twenty_changes_of_the_mac_and_back_under_traffic_leak_no_slot)
 
 	for (size_t i = 1; i <= changes; i++) {
 		in_case("change %zu", i);
-		/* Every other time, the MAC is changed back before anything has recovered. */
+		/* Every other time, the MAC is changed back with no traffic in between. */
 		if (i % 4)
 			traffic_run_until(traffic, i * spacing);
 		cable_set_mac(i % 2 ? OTHER_MAC : FIRST_MAC);

@@ -2,6 +2,7 @@
 #include "cable.h"
 
 #include <arpa/inet.h>
+#include <glob.h>
 #include <net/if.h>
 #include <net/if_arp.h>
 #include <spawn.h>
@@ -21,6 +22,9 @@
 
 /* More slots than a leak of one for each change of the MAC would take. */
 #define PROBED_SLOTS 48
+
+/* Longer than keel's thread takes to notice a broken QP and to start a new connection. */
+#define CM_QUIET_MS 400
 
 enum end {
 	NEAR,
@@ -162,6 +166,43 @@ static bool has_gid(union ibv_gid gid)
 	return count_slots(gid, 0, PROBED_SLOTS);
 }
 
+/* The messages that the kernel's connection manager has sent and received on the port. */
+static unsigned long count_cm_messages(void)
+{
+	unsigned long total = 0;
+	glob_t counters;
+	char text[32];
+
+	must(glob("/sys/class/infiniband/rxe0/ports/1/cm_[rt]x_msgs/*", 0, NULL, &counters));
+	for (size_t i = 0; i < counters.gl_pathc; i++) {
+		FILE *counter = fopen(counters.gl_pathv[i], "re");
+
+		require(counter && fgets(text, sizeof(text), counter));
+		total += strtoul(text, NULL, 10);
+		fclose(counter);
+	}
+	globfree(&counters);
+	return total;
+}
+
+static bool cm_stays_quiet(void)
+{
+	unsigned long before = count_cm_messages();
+
+	sleep_ms(CM_QUIET_MS);
+	return count_cm_messages() == before;
+}
+
+/*
+ * rxe's GSI QP fails for good if a message that it has queued loses its GID, whatever program the
+ * message is for. So on rxe a GID goes only between handshakes; on the simulator it goes at once.
+ */
+static void await_quiet_cm(void)
+{
+	if (!is_simulated())
+		spin_until(cm_stays_quiet());
+}
+
 void cable_request_mac(enum mac mac)
 {
 	const char bytes[] = { 0x02, 0x42, 0, 0, 0, (char)mac };
@@ -171,6 +212,7 @@ void cable_request_mac(enum mac mac)
 		sim("mac sim0:1 02:42:00:00:00:%02x", mac);
 		return;
 	}
+	await_quiet_cm();
 	request = request_for(NEAR);
 	request.ifr_hwaddr.sa_family = ARPHRD_ETHER;
 	memcpy(request.ifr_hwaddr.sa_data, bytes, sizeof(bytes));
@@ -237,6 +279,8 @@ void cable_set_ipv6_route(bool present)
 
 void cable_set_address(bool present)
 {
+	if (!present)
+		await_quiet_cm();
 	if (cable_is_seen_by_netlink())
 		change_addresses(present, "192.0.2", 1);
 	else

@@ -113,7 +113,7 @@ static const char *pretend_two_sockets(const int cpus[2], const char *first, con
 	return path;
 }
 
-/* As taskset does, for Criterion's threads too. */
+/* Binds every thread, as taskset does. */
 static bool bind_process(int cpu)
 {
 	DIR *threads = opendir("/proc/self/task");
