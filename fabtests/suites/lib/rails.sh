@@ -8,7 +8,7 @@ PATIENCE=60
 readonly NOTHING=/tmp/nothing UNHURRIED=(nice -n 20)
 
 # What is tested spins, on the one CPU that also has to make the faults. So this script and lab-rsh
-# go first, and UNHURRIED undoes that. Fixed addresses let QEMU keep its translations of a program.
+# go first, and UNHURRIED undoes that.
 hurry_scripts() {
 	local n
 
@@ -16,7 +16,7 @@ hurry_scripts() {
 	renice -n -20 -p $$ >/dev/null
 	for n in 1 2; do
 		# shellcheck disable=SC2016 # for that guest to expand
-		in_guest "$n" 'echo 0 >/proc/sys/kernel/randomize_va_space; renice -n -20 -p $(pidof busybox) >/dev/null'
+		in_guest "$n" 'renice -n -20 -p $(pidof busybox) >/dev/null'
 	done
 }
 
