@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "check.h"
 
-#include <criterion/criterion.h>
 #include <inttypes.h>
 #include <rdma/fi_errno.h>
 #include <sched.h>
@@ -9,21 +8,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
-#include <unistd.h>
 
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/lsan_interface.h>
-#endif
-
-static pid_t test_thread;
 static _Thread_local char current_case[160];
-
-void checks_begin(void)
-{
-#ifndef __SANITIZE_THREAD__ /* see runner.h */
-	test_thread = gettid();
-#endif
-}
 
 void in_case(const char *format, ...)
 {
@@ -37,18 +23,13 @@ void in_case(const char *format, ...)
 void fail_at(const char *file, int line, const char *format, ...)
 {
 	char reason[512];
-	char report[1024];
 	va_list args;
 
 	va_start(args, format);
 	vsnprintf(reason, sizeof(reason), format, args);
 	va_end(args);
-	snprintf(report, sizeof(report), "%s:%d: %s%s%s", file, line, reason,
-		 current_case[0] ? "; case: " : "", current_case);
-
-	if (gettid() == test_thread)
-		cr_assert_fail("%s", report);
-	fprintf(stderr, "%s\n", report);
+	fprintf(stderr, "%s:%d: %s%s%s\n", file, line, reason, current_case[0] ? "; case: " : "",
+		current_case);
 	abort();
 }
 
@@ -61,13 +42,6 @@ void require_eq_at(const char *file, int line, const char *what, int64_t got, in
 			fi_strerror((int)-got), want);
 	fail_at(file, line, "%s is %" PRId64 " (%#" PRIx64 "), not %" PRId64 " (%#" PRIx64 ")",
 		what, got, (uint64_t)got, want, (uint64_t)want);
-}
-
-void require_no_leaks(void)
-{
-#ifdef __SANITIZE_ADDRESS__
-	must(__lsan_do_recoverable_leak_check());
-#endif
 }
 
 unsigned int number_from(const char *variable, unsigned int usual)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Checks and bounded waits. Unlike Criterion's own, they also work in threads and children. */
+/* Checks and bounded waits. A failed one aborts its process, from any thread. */
 #ifndef FABTESTS_CHECK_H
 #define FABTESTS_CHECK_H
 
@@ -35,12 +35,6 @@ unsigned int number_from(const char *variable, unsigned int usual);
 
 int64_t now_ms(void);
 void sleep_ms(int ms);
-
-/* Only under ASan. Its own check comes at exit, when Criterion has already passed the test. */
-void require_no_leaks(void);
-
-/* Called first in every test, on the one thread that may report to Criterion. */
-void checks_begin(void);
 
 _Noreturn void fail_at(const char *file, int line, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));

@@ -1,28 +1,32 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Stands in for Criterion's runner under TSan, where that cannot start: it maps its arena at
- * addresses that TSan reserves. It takes --list and --filter, and reports in Criterion's words.
+ * The main() of each test program. It runs every test in a child process, and prints TAP.
+ *
+ *   PROGRAM [--list] [--filter GLOB]...
+ *
+ * Criterion's runner does not serve here. It cannot start under TSan, and it executes the program
+ * again for each test: loading libfabric takes longer than most tests, above all in a guest.
  */
 #ifndef FABTESTS_RUNNER_H
 #define FABTESTS_RUNNER_H
 
-#define RUNNER_SKIPPED 77
+struct test {
+	const char *name;     /* SUITE/TEST */
+	void (*run)(void);    /* passes if it returns, and its process then exits with 0 */
+	unsigned int seconds; /* the time limit */
+	struct test *next;
+};
 
-void runner_add(const char *suite, const char *name, void (*run)(void), unsigned int seconds);
-int runner_main(int argc, char **argv);
+void runner_add(struct test *test);
+_Noreturn void skip_test(const char *reason);
 
-#ifdef __SANITIZE_THREAD__
-#define DEFINE_TEST(suite, name, seconds)                                   \
-	static void run_##suite##_##name(void);                             \
-	__attribute__((constructor)) static void add_##suite##_##name(void) \
-	{                                                                   \
-		runner_add(#suite, #name, run_##suite##_##name, seconds);   \
-	}                                                                   \
+#define DEFINE_TEST(suite, name, seconds)                                                         \
+	static void run_##suite##_##name(void);                                                   \
+	__attribute__((constructor)) static void add_##suite##_##name(void)                       \
+	{                                                                                         \
+		static struct test test = { #suite "/" #name, run_##suite##_##name, seconds, 0 }; \
+		runner_add(&test);                                                                \
+	}                                                                                         \
 	static void run_##suite##_##name(void)
-#define skip_test(reason) _exit(RUNNER_SKIPPED)
-#else
-#define DEFINE_TEST(suite, name, seconds) Test(suite, name, .timeout = (seconds))
-#define skip_test(reason) cr_skip_test(reason)
-#endif
 
 #endif

@@ -2,7 +2,8 @@
 # Datagrams on UD, on a healthy device.
 # shellcheck shell=bash
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
-. "$KEEL_SOURCE/fabtests/suites/lib/criterion.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/programs.sh"
 
+full || exit 0
 use_libfabric system
-criterion dgram "$KEEL_BUILD/fabtests/keel_dgram"
+tests dgram keel_dgram

@@ -2,10 +2,10 @@
 # What keel promises when a connection breaks.
 # shellcheck shell=bash
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
-. "$KEEL_SOURCE/fabtests/suites/lib/criterion.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/programs.sh"
 
 use_libfabric system
-criterion faults "$KEEL_BUILD/fabtests/keel_faults"
+tests faults keel_faults
 
 # The simulator runs this with 500 clients, but pins no page.
-! full || FABTESTS_KILLS=10 criterion_each faults/recovery keel_recovery killed_clients
+! full || FABTESTS_KILLS=10 each_test faults/recovery keel_recovery killed_clients

@@ -2,7 +2,7 @@
 # What libfabric's API promises, on a healthy device.
 # shellcheck shell=bash
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
-. "$KEEL_SOURCE/fabtests/suites/lib/criterion.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/programs.sh"
 
 use_libfabric system
-criterion functional "$KEEL_BUILD/fabtests/keel_functional"
+tests functional keel_functional "$(unless_full '.*(windows|protection|rma)|rdm_(send|tagged)')"

@@ -5,7 +5,7 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/sim.sh"
 
 readonly keel=$KEEL_SOURCE/prov/keel folder=$KEEL_BUILD/fuzz
-readonly MODULES=(libfabric librdmacm libibverbs hwloc libnl-3.0 criterion)
+readonly MODULES=(libfabric librdmacm libibverbs hwloc libnl-3.0)
 readonly CLANG=(clang -std=gnu11 -O1 -g '-fsanitize=address,undefined' -fno-sanitize-recover=all
 	-D_GNU_SOURCE -I"$KEEL_SOURCE/include" -I"$keel/src")
 
@@ -39,7 +39,7 @@ compile_in() { # FOLDER FLAGS SOURCE...
 	for source in "${@:3}"; do
 		source=${source#"$KEEL_SOURCE"/}
 		printf '%s\0' "$KEEL_SOURCE/$source" "-o$1/${source//\//-}.o"
-	done | xargs -0 -n 2 -P "$(nproc)" "${CLANG[@]}" "${flags[@]}" -I"$KEEL_BUILD" \
+	done | xargs -0 -n 2 "${CLANG[@]}" "${flags[@]}" -I"$KEEL_BUILD" \
 		-I"$KEEL_SOURCE/fabtests" -fPIC -c
 }
 
@@ -92,5 +92,6 @@ fuzz_peers() {
 	fuzz_peer cxgb4
 }
 
+full || exit 0
 check fuzz/frame fuzz_frame
 check fuzz/peer fuzz_peers

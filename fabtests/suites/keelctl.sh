@@ -147,6 +147,7 @@ no_device() {
 	finds device error 'no RDMA device$' 'rdma link add'
 }
 
+full || exit 0
 on_rxe devices/shows-the-port-to-any-user devices
 on_rxe watch/gives-each-flap-and-a-new-mac watch
 on_rxe doctor/passes-for-an-unprivileged-user healthy
@@ -156,4 +157,4 @@ on_rxe doctor/no-address no_address
 on_rxe doctor/a-gid-that-the-kernel-lost lost_gid
 on_rxe doctor/low-locked-memory low_locked_memory
 on_rxe doctor/no-device no_device
-! full || on_rxe doctor/a-full-gid-table full_gid_table
+on_rxe doctor/a-full-gid-table full_gid_table

@@ -2,7 +2,7 @@
 # The registration cache, fork and the locked-memory limit, on rxe, where pages are really pinned.
 # shellcheck shell=bash disable=SC2034 # variables are shared with the libraries
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
-. "$KEEL_SOURCE/fabtests/suites/lib/criterion.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/programs.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/mpi.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/counts.sh"
 
@@ -18,8 +18,8 @@ make_copies() {
 }
 
 passes() { # FILTER COMMAND...
-	"${@:2}" --filter "$1" --verbose --color=never --jobs 1 2>&1 | tee "$COPIES/out"
-	grep -q '^\[PASS\]' "$COPIES/out"
+	"${@:2}" --filter "$1" | tee "$COPIES/out"
+	grep -q '^ok [^#]*$' "$COPIES/out"
 }
 
 as_ordinary_user() { # FILTER
@@ -43,14 +43,14 @@ mpi_under_the_limit() { # openmpi|mpich TESTS
 
 [[ $listing ]] || make_copies
 with_library=(env)
-criterion memory "$PROGRAM"
+tests memory keel_memory "$(unless_full 'zero_copy|pinned|replaced')"
+full || exit 0
 check memory/with-jemalloc/heap with_allocator libjemalloc.so.2
 check memory/with-mimalloc/heap with_allocator libmimalloc.so.2
 # On Linux 6.1 a further peer reads as 0 bytes.
 skip=$(unless_recent_kernel) check memory/for-each-peer require_counts '(f("first-peer") | within(1024; 8192)) and
 	(f("first-peer-pinned") | within(512; 3072)) and (f("further-peer") | within(1; 64))' \
 	alone rdm:keel --yield --crowd 17 peers
-full || exit 0
 check memory/as-an-ordinary-user/zero_copy as_ordinary_user 'zero_copy/*'
 check memory/as-an-ordinary-user/replaced as_ordinary_user 'replaced/*_after_ma*'
 check memory/8-mib-limit/openmpi-passes-256-mib mpi_under_the_limit openmpi 256_mib

@@ -4,9 +4,8 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/mpi.sh"
 
+full || exit 0
 check_each_mpi mpi-pair 2 guest1:1,guest2:1
 one_sided=yes check mpi-pair/openmpi/2-ranks-btl-ofi mpi openmpi 2 guest1:1,guest2:1
-if full; then
-	check_each_mpi mpi-pair 4 guest1:2,guest2:2
-	one_sided=yes check mpi-pair/openmpi/4-ranks-btl-ofi mpi openmpi 4 guest1:2,guest2:2
-fi
+check_each_mpi mpi-pair 4 guest1:2,guest2:2
+one_sided=yes check mpi-pair/openmpi/4-ranks-btl-ofi mpi openmpi 4 guest1:2,guest2:2

@@ -4,7 +4,6 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/mpi.sh"
 
+full || exit 0
 check_each_mpi mpi 2
-if full; then
-	check_each_mpi mpi 4
-fi
+check_each_mpi mpi 4

@@ -45,6 +45,8 @@ blackout() {
 mac_changes() { # GUEST
 	hit_first_rail in_guest "$1" "ip link set r0 address 52:54:00:00:ff:0$1"
 	require_resumed "$hit" "the change"
+	# A handshake that is under way when the MAC changes would kill rxe's rdma_cm.
+	await "traffic to return" is_carried_by rxe0 rxe1
 	mend_in_guest "$1" "ip link set r0 address $(first_mac "$1")"
 	require_resumed "$mended" "the MAC's return"
 	require_return
@@ -101,31 +103,35 @@ strangers_meet() {
 
 next_job mpich mpich 2
 check_job mac-changes mac_changes 1
-check_job address-moves address_moves 2
-check_job rail-returns rail_returns
-check_job blackout blackout
+if full; then
+	check_job address-moves address_moves 2
+	check_job rail-returns rail_returns
+	check_job blackout blackout
+fi
 check_job rail-is-lost rail_is_lost
 end_job
 
-next_job openmpi-no-failover openmpi 2
-export FI_KEEL_FAILOVER=0
-check_job mac-changes mac_changes 2
-check_job address-moves address_moves 1
-check_job blackout blackout
-end_job
-unset FI_KEEL_FAILOVER
+if full; then
+	next_job openmpi-no-failover openmpi 2
+	export FI_KEEL_FAILOVER=0
+	check_job mac-changes mac_changes 2
+	check_job address-moves address_moves 1
+	check_job blackout blackout
+	end_job
+	unset FI_KEEL_FAILOVER
 
-next_job openmpi-4-ranks openmpi 4
-one_sided=yes check_job rail-is-lost strangers_meet
-one_sided=yes end_job
+	next_job openmpi-4-ranks openmpi 4
+	one_sided=yes check_job rail-is-lost strangers_meet
+	one_sided=yes end_job
 
-for type in rdm msg; do
-	check "outage-pair/$type/traffic-class" both_sides "$type-traffic-class"
-	check "outage-pair/$type/dead-path" both_sides "$type-dead-path" silence-all mend
-	# rxe never gives up on a count of 7, so keel has to lower it.
-	FI_KEEL_RETRY_COUNT=7 check "outage-pair/$type/dead-path-7-retries" \
-		both_sides "$type-dead-path" silence-all mend
-done
-check outage-pair/rdm/keys both_sides keys silence-first mend
+	for type in rdm msg; do
+		check "outage-pair/$type/traffic-class" both_sides "$type-traffic-class"
+		check "outage-pair/$type/dead-path" both_sides "$type-dead-path" silence-all mend
+		# rxe never gives up on a count of 7, so keel has to lower it.
+		FI_KEEL_RETRY_COUNT=7 check "outage-pair/$type/dead-path-7-retries" \
+			both_sides "$type-dead-path" silence-all mend
+	done
+	check outage-pair/rdm/keys both_sides keys silence-first mend
+fi
 # Last, because guest 2 does not come back.
 check outage-pair/rdm/power-off both_sides power-off power-off

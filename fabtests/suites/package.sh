@@ -8,8 +8,7 @@
 
 # Four builds take long, so none of them is optimised.
 readonly QUICKLY=CFLAGS=-O0
-MAKEFLAGS=-sj$(nproc)
-export MAKEFLAGS DEB_BUILD_OPTIONS=noopt
+export MAKEFLAGS=-s DEB_BUILD_OPTIONS=noopt
 
 works_from() { # PREFIX LIBDIR
 	require_installed_files "$@"
@@ -18,8 +17,9 @@ works_from() { # PREFIX LIBDIR
 
 unpack_tarball() {
 	enter_scratch
+	make_tarball
 	mkdir source
-	tar -xf "$KEEL_SHARE"/keel-*.tar.gz -C source --strip-components 1
+	tar -xf keel-*.tar.gz -C source --strip-components 1
 }
 
 # Makes ./pkg-config, which knows of everything else.
@@ -32,7 +32,7 @@ hide_criterion() {
 	chmod +x pkg-config
 }
 
-# Criterion's programs would double the time, and `./dev test` has just built them out of the tree.
+# Without Criterion, which the release has to do without.
 distcheck() {
 	unpack_tarball
 	hide_criterion
@@ -92,9 +92,8 @@ rpms() {
 	works_from "$PWD/root/usr" "$(rpm --eval '%{_lib}')"
 }
 
-[[ $listing ]] || (cd "$KEEL_SHARE" && make_tarball) || exit
-skip=$(command -v apt-get >/dev/null || echo "needs Debian") in_background check package/deb deb
-in_background check package/distcheck distcheck
-in_background check package/rpm rpms
-skip=$([[ -e $KEEL_SOURCE/.git ]] || echo "needs a git checkout") in_background check package/clone from_clone
-await_background
+full || exit 0
+skip=$(command -v apt-get >/dev/null || echo "needs Debian") check package/deb deb
+check package/distcheck distcheck
+check package/rpm rpms
+skip=$([[ -e $KEEL_SOURCE/.git ]] || echo "needs a git checkout") check package/clone from_clone

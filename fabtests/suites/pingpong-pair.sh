@@ -26,11 +26,8 @@ pingpong_over_ipv6() { # OPTION...
 	pingpong guest1 "$@"
 }
 
+full || exit 0
 use_libfabric system
-if full; then
-	check_each_endpoint pingpong-pair guest1
-else
-	check pingpong-pair/msg pingpong guest1 -e msg
-fi
+check_each_endpoint pingpong-pair guest1
 check pingpong-pair/on-a-chosen-interface pingpong_on_second_rail
 check pingpong-pair/rdm-tagged-ipv6 pingpong_over_ipv6 -e rdm -m tagged

@@ -5,9 +5,12 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/pingpong.sh"
 
 use_libfabric system
+if ! full; then
+	check pingpong/rdm-tagged pingpong 127.0.0.1 -e rdm -m tagged
+	check pingpong/dgram-checksums dgram_pingpong 127.0.0.1 1
+	exit
+fi
 check_each_endpoint pingpong 127.0.0.1
-
-full || exit 0
 check pingpong/ofi_rxm-tagged-srx layered_pingpong 1 -m tagged
 use_libfabric conda
 check pingpong-2.6/loads-libfabric-2.6 loads_conda_libfabric "$(command -v fi_pingpong)"

@@ -2,11 +2,9 @@
 # Port events and address changes on rxe. It changes interfaces, so it runs only in a guest.
 # shellcheck shell=bash
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
-. "$KEEL_SOURCE/fabtests/suites/lib/criterion.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/programs.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/ports.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/rxe.sh"
-
-readonly RDMA_CM_DIED=99 TRIES=3
 
 if [[ ! $listing ]]; then
 	# The link-local address comes from the MAC, so it is made again from the one that tests expect.
@@ -25,35 +23,18 @@ sparing_rdma_cm() { # COMMAND...
 
 	on_rxe "$@" || status=$?
 	rdma_cm_is_dead || return "$status"
-	recreate_rxe0 || return
-	return "$RDMA_CM_DIED"
+	recreate_rxe0 >&2
+	return 1
 }
-
-# A new MAC takes the GID from under whatever rdma_cm has queued, and no program can prevent that.
-# The prefix keeps a void try in the log and out of the results.
-again_if_rdma_cm_dies() { # COMMAND...
-	local try output status
-
-	for ((try = 1; try < TRIES; try++)); do
-		output=$(sparing_rdma_cm "$@" 2>&1)
-		status=$?
-		if ((status != RDMA_CM_DIED)); then
-			echo "$output"
-			return "$status"
-		fi
-		echo "void try $try: ${output//$'\n'/$'\n'void try $try: }"
-	done
-	sparing_rdma_cm "$@"
-}
-
-with_library=(again_if_rdma_cm_dies)
-criterion_each ports keel_ports address
 
 with_library=(sparing_rdma_cm)
-criterion_each ports keel_ports 'link|burst|(msg|rdm)_address|msg_route|nic'
-criterion_each ports/dgram keel_dgram_faults moves
-! full || criterion_each ports keel_ports 'neighbour|log|queue|threads'
+if ! full; then
+	unfit=twenty_changes each_test ports keel_ports 'link|address|rdm_address'
+	exit
+fi
+each_test ports keel_ports 'link|burst|address|(msg|rdm)_address|msg_route|nic|neighbour|log|queue|threads'
+each_test ports/dgram keel_dgram_faults moves
 
 # Last, because rxe's rdma_cm does not recover from it.
 with_library=(on_rxe)
-criterion_each ports keel_ports admin
+each_test ports keel_ports admin

@@ -6,7 +6,7 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/counts.sh"
 
 guard() { # NAME CONDITION FUNCTION STACK ARGUMENT...
-	in_background check_on mlx5 "counts/$1" require_counts "${@:2}"
+	check_on mlx5 "counts/$1" require_counts "${@:2}"
 }
 
 sample() { # STACK FIGURE AT VALUE...
@@ -66,13 +66,12 @@ if [[ $(ulimit -l) == unlimited ]] || (($(ulimit -l) >= 16384)) ||
 	low_limit=''
 fi
 skip=$low_limit guard doorbells/16-kib 'f("work-requests"; 16384) == 1' alone rdm:keel doorbells
-in_background check_on irdma counts/doorbells/16-kib-with-no-srq \
+check_on irdma counts/doorbells/16-kib-with-no-srq \
 	require_counts 'f("work-requests"; 16384) >= 3' alone rdm:keel doorbells
 guard av '(f("av-bytes") | within(8; 64)) and f("av-connections") == 0' alone rdm:keel --crowd 1000000 av
 guard overtaking '[f("wait-behind"), f("wait-against")] | all(within(1; 1024))' alone rdm:keel overtaking
 guard threads/rdm 'f("shared-lines") == 0' alone rdm:keel threads
 guard threads/msg 'f("shared-lines") == 0' alone msg:keel threads
-await_background
 
 check sim/bench/verdicts verdicts_follow_the_samples
 ! full || check sim/bench/results-and-plots bench_writes_results_and_plots

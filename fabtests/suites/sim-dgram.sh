@@ -3,7 +3,7 @@
 # shellcheck shell=bash
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/sim.sh"
-. "$KEEL_SOURCE/fabtests/suites/lib/criterion.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/programs.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/pingpong.sh"
 
 # The second datagram has a bit of its payload flipped.
@@ -20,9 +20,9 @@ example() { # GOOD_VERDICT
 		"3 bytes $from: $1|5 bytes $from: bad UDP sum|9 bytes $from: $1"
 }
 
-# Without --full: the adapter that offloads, one that only claims to, and one with 2 SGEs.
-worlds=(mlx4 mlx5 unknown)
-! full || worlds+=(mlx4-roce hns irdma bnxt_re 'unknown,max_inline=0' 'mlx4,ip=0')
+# Without --full: the adapter that offloads, and one that only claims to.
+worlds=(mlx4 mlx5)
+! full || worlds+=(unknown mlx4-roce hns irdma bnxt_re 'unknown,max_inline=0' 'mlx4,ip=0')
 
 for world in "${worlds[@]}"; do
 	case $world in
@@ -32,18 +32,17 @@ for world in "${worlds[@]}"; do
 	*) suites=no_offload ;;
 	esac
 	if [[ $world == *ip=0 ]]; then
-		in_background criterion_each_on "$world" dgram keel_dgram 'calls|checksums|errors|peers'
+		tests_on "$world" dgram keel_dgram 'calls|checksums|errors|peers'
 	else
-		in_background criterion_on "$world" dgram "$KEEL_BUILD/fabtests/keel_dgram"
+		tests_on "$world" dgram keel_dgram
 	fi
-	in_background criterion_each_on "$world" dgram keel_dgram_faults "$suites|damage"
-	in_background check_on "$world" pingpong/dgram dgram_pingpong 127.0.0.1 0
-	in_background check_on "$world" pingpong/dgram-checksums dgram_pingpong 127.0.0.1 1
+	each_test_on "$world" dgram keel_dgram_faults "$suites|damage"
+	check_on "$world" pingpong/dgram dgram_pingpong 127.0.0.1 0
+	check_on "$world" pingpong/dgram-checksums dgram_pingpong 127.0.0.1 1
 done
-in_background criterion_each_on mlx4+mlx5,link=1 dgram keel_dgram_faults mixed
-in_background criterion_each_on qedr dgram keel_dgram_faults no_ud
-in_background criterion_each_on cxgb4 dgram keel_dgram_faults no_ud
-in_background check_on mlx4 dgram/example example 'verified by the adapter'
-in_background check_on mlx5 dgram/example example 'verified in software'
-! full || in_background conda_criterion_on mlx4 dgram "$KEEL_BUILD/fabtests/keel_dgram"
-await_background
+each_test_on mlx4+mlx5,link=1 dgram keel_dgram_faults mixed
+each_test_on qedr dgram keel_dgram_faults no_ud
+each_test_on cxgb4 dgram keel_dgram_faults no_ud
+check_on mlx4 dgram/example example 'verified by the adapter'
+check_on mlx5 dgram/example example 'verified in software'
+! full || conda_tests_on mlx4 dgram keel_dgram

@@ -88,6 +88,7 @@ checks_its_arguments() {
 	run_suite 2 no-such-case
 }
 
+full || exit 0
 for test in passes_when_every_process_does fails_when_any_process_does ends_a_case_at_its_limit \
 	checks_its_arguments; do
 	check "sim/mlx5/fabtests-runner/${test//_/-}" "$test"

@@ -8,11 +8,11 @@
 send_small_messages() { # LOG_LEVEL
 	local output status=0
 
-	output=$(FI_LOG_LEVEL=$1 timeout 60 "$KEEL_BUILD/fabtests/keel_functional" --color=never --verbose \
+	output=$(FI_LOG_LEVEL=$1 timeout 60 "$KEEL_BUILD/fabtests/keel_functional" \
 		--filter send/small_messages_arrive_on_both_types_in_one_process 2>&1) || status=$?
 	echo "$output"
 	keel-sim ctl log
-	[[ $status == 0 && $output == *'Passing: 1 '* ]] || fail "the messages did not arrive"
+	((status == 0)) || fail "the messages did not arrive"
 	log=$(grep -F :keel: <<<"$output") || true
 }
 

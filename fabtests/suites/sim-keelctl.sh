@@ -7,7 +7,7 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/keelctl.sh"
 
 on() { # WORLD NAME COMMAND...
-	in_background check_on "$1" "keelctl/$2" in_scratch "${@:3}"
+	check_on "$1" "keelctl/$2" in_scratch "${@:3}"
 }
 
 help_and_version() {
@@ -348,4 +348,3 @@ on mlx5 doctor/reads-FI_PROVIDER-as-libfabric-does doctor_selection
 on mlx5+hns doctor/says-what-FI_KEEL_INTERFACES-leaves doctor_interfaces
 
 on mlx5 example-builds-and-watches example
-await_background

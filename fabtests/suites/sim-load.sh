@@ -3,12 +3,11 @@
 # shellcheck shell=bash
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/sim.sh"
-. "$KEEL_SOURCE/fabtests/suites/lib/criterion.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/programs.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/mpi.sh"
 
-in_background criterion_each_on mlx5 load keel_load 'rdm_.*'
-in_background criterion_each_on mlx5 load keel_load '(msg|framed)_.*'
+each_test_on mlx5 load keel_load 'rdm_.*'
+each_test_on mlx5 load keel_load '(msg|framed)_.*'
 # On iWARP a bare MSG endpoint cannot be flooded: a message that finds no receive ends it.
-in_background criterion_each_on cxgb4 load keel_load 'framed_(start|ending|model)|.*_(shared_rx|limit)|(rdm|framed)_shallow'
-mpi_tests=threads in_background check_each_mpi_on mlx5 mpi-threads
-await_background
+each_test_on cxgb4 load keel_load 'framed_(start|ending|model)|.*_(shared_rx|limit)|(rdm|framed)_shallow'
+mpi_tests=threads check_each_mpi_on mlx5 mpi-threads

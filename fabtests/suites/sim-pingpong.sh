@@ -9,7 +9,7 @@ pingpong_with_format() { # ADDRESS_FORMAT OPTION...
 	address_format=$1 pingpong 127.0.0.1 "${@:2}"
 }
 
-worlds=(mlx5 qedr cxgb4)
+worlds=(cxgb4)
 ! full || worlds=("${KNOWN_PROFILES[@]}" unknown 'unknown,max_inline=0')
 
 for type in msg rdm; do
@@ -29,6 +29,7 @@ for mode in msg tagged; do
 	for shared in 0 1; do
 		name=ofi_rxm-$mode
 		((!shared)) || name+=-srx
+		full || [[ $name == ofi_rxm-tagged-srx ]] || continue
 		check_on mlx5 "pingpong/$name" layered_pingpong "$shared" -m "$mode"
 		! full || skip=$KEEL_NO_CONDA check_on mlx5 "pingpong-2.6/$name" \
 			under_conda layered_pingpong "$shared" -m "$mode"

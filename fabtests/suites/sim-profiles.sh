@@ -3,22 +3,24 @@
 # shellcheck shell=bash
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/sim.sh"
-. "$KEEL_SOURCE/fabtests/suites/lib/criterion.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/programs.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/mpi.sh"
 
-# Without --full: the commonest adapter, and the one that lacks the most.
-worlds=(mlx5 cxgb4)
+# Without --full, one device of each kind: no SRQ, iWARP, and little inline space. The software
+# ConnectX and the sanitized builds stand for devices with an SRQ.
+worlds=(irdma cxgb4 hns)
 ! full || worlds=("${KNOWN_PROFILES[@]}" unknown 'unknown,max_inline=0')
 
 for world in "${worlds[@]}"; do
-	in_background criterion_on "$world" functional "$KEEL_BUILD/fabtests/keel_functional"
-	in_background criterion_on "$world" faults "$KEEL_BUILD/fabtests/keel_faults"
-	in_background check_each_mpi_on "$world" mpi
+	tests_on "$world" functional keel_functional
+	if full || [[ $world != hns ]]; then
+		tests_on "$world" faults keel_faults
+	fi
+	if full || [[ $world == cxgb4 ]]; then
+		check_each_mpi_on "$world" mpi
+	fi
 done
-if full; then
-	in_background conda_criterion_on mlx5 functional "$KEEL_BUILD/fabtests/keel_functional"
-	in_background conda_criterion_on mlx5 faults "$KEEL_BUILD/fabtests/keel_faults"
-fi
-# The simulator pins no page, but only it has iWARP, whose receive buffers must not be cached.
-unfit='^(pinned|heap|races|replaced)/' in_background criterion_on cxgb4 memory "$KEEL_BUILD/fabtests/keel_memory"
-await_background
+conda_tests_on mlx5 functional keel_functional
+! full || conda_tests_on mlx5 faults keel_faults
+# The simulator pins no page, but iWARP's receive buffers must not be cached.
+unfit='^(pinned|heap|races|replaced)/' tests_on cxgb4 memory keel_memory

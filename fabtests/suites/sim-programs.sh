@@ -58,6 +58,7 @@ pingpong_over() { # PROVIDER OPTION...
 	KEEL_PROVIDER=$1 pingpong 127.0.0.1 "${@:2}"
 }
 
+full || exit 0
 check_on mlx4 ibv_devinfo devinfo 0x02c9 InfiniBand InfiniBand 2
 check_on mlx5 ibv_devinfo devinfo 0x02c9 InfiniBand Ethernet 1
 check_on qedr ibv_devinfo devinfo 0x1077 InfiniBand Ethernet 1
@@ -77,9 +78,7 @@ for world in mlx4 mlx5 cxgb4; do
 done
 check_on mlx5 rping-ipv6 rping_validated fd42:0:0:1::1
 
-worlds=(mlx5)
-! full || worlds+=(mlx4 qedr)
-for world in "${worlds[@]}"; do
+for world in mlx5 mlx4 qedr; do
 	check_on "$world" libfabric-verbs/msg pingpong_over verbs -e msg
 	check_on "$world" libfabric-verbs/rxm pingpong_over 'verbs;ofi_rxm' -e rdm
 done

@@ -3,43 +3,31 @@
 # shellcheck shell=bash
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/sim.sh"
-. "$KEEL_SOURCE/fabtests/suites/lib/criterion.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/programs.sh"
 
-readonly PROGRAM=$KEEL_BUILD/fabtests/keel_recovery
-tests=$(criterion_list "$PROGRAM") || exit
-
-# Each test has a world of its own, which it may leave broken. `unfit` is as for criterion().
 recovery_tests() { # WORLD SUITES
-	local name
-
-	use_world "$1"
-	for name in $tests; do
-		if [[ $name =~ ^($2)/ && ! $name =~ ${unfit:-^$} ]] && selected "sim/$1/recovery/$name"; then
-			in_background criterion_run "sim/$1/recovery" "$PROGRAM" --filter "$name"
-		fi
-	done
+	each_test_on "$1" recovery keel_recovery "$2"
 }
 
-# With an SRQ; and under --full without one, and iWARP.
-profiles=(mlx5)
-! full || profiles+=(irdma cxgb4)
+# With an SRQ, without one, and iWARP.
+readonly KINDS=(mlx5 irdma cxgb4)
 
-recovery_tests mlx5 'killed_clients|.*_settings'
-for profile in "${profiles[@]}"; do
-	recovery_tests "$profile" 'steps|random_breaks|crowds'
+recovery_tests mlx5 'steps|crowds|.*_settings'
+full || export FABTESTS_BREAKS=1000 FABTESTS_KILLS=100
+recovery_tests mlx5 killed_clients
+for profile in "${KINDS[@]}"; do
+	recovery_tests "$profile" random_breaks
 done
+recovery_tests mlx5+mlx5 'failover|spare_adapter|failure|msg_faults'
 
-# These are mostly asleep.
-at_once=$((4 * $(nproc)))
-for profile in "${profiles[@]}"; do
+full || exit 0
+recovery_tests mlx5+mlx5 quiet
+for profile in "${KINDS[@]:1}"; do
+	recovery_tests "$profile" 'steps|crowds'
 	# On iWARP an idle connection does not notice that its address has gone.
-	unfit=''
-	[[ $profile != cxgb4 ]] || unfit=an_idle_peer_that_timed_out
-	recovery_tests "$profile+$profile" 'failover|spare_adapter|failure|quiet|msg_faults'
+	unfit=$([[ $profile == irdma ]] || echo an_idle_peer_that_timed_out) \
+		recovery_tests "$profile+$profile" 'failover|spare_adapter|failure|quiet|msg_faults'
 done
 recovery_tests mlx5+mlx5+mlx5 three_adapters
-if full; then
-	recovery_tests mlx4 'failover|.*_settings'
-	recovery_tests mlx5+irdma spare_adapter
-fi
-await_background
+recovery_tests mlx4 'failover|.*_settings'
+recovery_tests mlx5+irdma spare_adapter

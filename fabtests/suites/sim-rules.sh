@@ -3,7 +3,7 @@
 # shellcheck shell=bash
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/sim.sh"
-. "$KEEL_SOURCE/fabtests/suites/lib/criterion.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/programs.sh"
 
 port_shows() { # TEXT
 	[[ $(ibv_devinfo -v) == *"$1"* ]]
@@ -154,10 +154,12 @@ obey_subnet_manager() {
 		'LID SM PKEY PKEY PKEY'
 }
 
+criterion_on mlx5 verbs-rules "$KEEL_BUILD/lab/sim/test/verbs_rules"
+
+full || exit 0
 check_on mlx5+hns,absent=1 an-absent-device-can-be-added appear_late
 check_on mlx4 the-subnet-managers-changes-raise-events obey_subnet_manager
 check sim/mlx5/what-a-command-leaves-running-is-killed kill_what_is_left
-criterion_on mlx5 verbs-rules "$KEEL_BUILD/lab/sim/test/verbs_rules"
 criterion_on mlx5+cxgb4+hns+irdma sim-faults "$KEEL_BUILD/lab/sim/test/sim_faults"
 
 unshare -Urnmi ip link add name near type veth peer name far 2>/dev/null ||

@@ -3,7 +3,7 @@
 # shellcheck shell=bash disable=SC2030,SC2031 # each subshell has a world of its own
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/sim.sh"
-. "$KEEL_SOURCE/fabtests/suites/lib/criterion.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/programs.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/pingpong.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/udp.sh"
 
@@ -14,7 +14,7 @@ check_wired() ( # WORLD NAME COMMAND...
 
 udp_tests() ( # WORLD adapter|software
 	use_wired_world "$1"
-	FABTESTS_SUMS=$2 criterion "sim/$1/udp" "$KEEL_BUILD/fabtests/keel_udp"
+	FABTESTS_SUMS=$2 tests "sim/$1/udp" keel_udp
 )
 
 offers_no_udp_domain() {
@@ -51,12 +51,13 @@ pingpong_with_linux() {
 	reaches_full_size "$output"
 }
 
-in_background udp_tests mlx5 adapter
-in_background udp_tests mlx5,no_csum=1 software
-! full || in_background udp_tests mlx4-roce adapter
-await_background
+udp_tests mlx5 adapter
+udp_tests mlx5,no_csum=1 software
+! full || udp_tests mlx4-roce adapter
 
-for world in mlx5 mlx5,no_csum=1 mlx4-roce; do
+worlds=(mlx5)
+! full || worlds+=('mlx5,no_csum=1' mlx4-roce)
+for world in "${worlds[@]}"; do
 	check_wired "$world" pingpong/on-one-port pingpong_on_one_port
 	check_wired "$world" pingpong/with-a-linux-socket pingpong_with_linux
 done

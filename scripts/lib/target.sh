@@ -72,16 +72,23 @@ without_kallsyms() { # COMMAND...
 	fi
 }
 
+needs_guest() { # PLACE
+	[[ $1 != host && ($1 != device || $KEEL_TARGET != adapter) ]]
+}
+
 # PLACE is `host`, `device` (KEEL_TARGET), `guest`, or `pair` (the first of two guests).
 # SHARE is a folder that the command can write to, under the name in KEEL_SHARE.
+# `lab_options`, if set, has more options for lab/guest/run.
+# shellcheck disable=SC2154
 run_at() { # PLACE SECONDS SHARE COMMAND...
 	local place=$1 limit=$2 share=$3 second=()
 
 	shift 3
-	if [[ $place == host || ($place == device && $KEEL_TARGET == adapter) ]]; then
+	if ! needs_guest "$place"; then
 		KEEL_SHARE=$share without_kallsyms timeout --foreground -k 5 "$limit" "$@" </dev/null
 		return
 	fi
 	[[ $place != pair ]] || second=(/dev/null)
-	"$KEEL_SOURCE/lab/guest/run" --limit "$limit" --share "$share" <(guest_script "$@") "${second[@]}"
+	"$KEEL_SOURCE/lab/guest/run" --limit "$limit" --share "$share" "${lab_options[@]}" \
+		<(guest_script "$@") "${second[@]}"
 }

@@ -26,8 +26,9 @@ require_installed_files() { # PREFIX LIBDIR
 	FILES
 }
 
-# Leaves keel-VERSION.tar.gz in the current folder.
+# Leaves keel-VERSION.tar.gz in the current folder. The lock is the one that ./dev builds under.
 make_tarball() {
-	make -s -C "$KEEL_BUILD" dist
-	mv "$KEEL_BUILD/keel-$(PKG_CONFIG_PATH=$KEEL_BUILD pkg-config --modversion keel).tar.gz" .
+	# shellcheck disable=SC2016 # for the inner shell
+	flock "$KEEL_BUILD" bash -ec 'make -s -C "$KEEL_BUILD" dist; mv "$KEEL_BUILD/keel-$0.tar.gz" .' \
+		"$(PKG_CONFIG_PATH=$KEEL_BUILD pkg-config --modversion keel)"
 }

@@ -40,47 +40,30 @@ check_on() { # WORLD NAME COMMAND...
 	check "sim/$1/$2" in_world "$1" "${@:3}"
 }
 
-criterion_on() { # WORLD NAME PROGRAM
+# These run the functions of programs.sh in that world, with the prefix sim/WORLD/NAME.
+tests_on() ( # WORLD NAME PROGRAM [SUITES]
 	use_world "$1"
-	criterion "sim/$1/$2" "$3"
-}
+	tests "sim/$1/$2" "${@:3}"
+)
 
-criterion_each_on() ( # WORLD NAME PROGRAM SUITES
+each_test_on() ( # WORLD NAME PROGRAM [SUITES]
 	use_world "$1"
-	criterion_each "sim/$1/$2" "${@:3}"
+	each_test "sim/$1/$2" "${@:3}"
+)
+
+criterion_on() ( # WORLD NAME PROGRAM [SUITES]
+	use_world "$1"
+	criterion "sim/$1/$2" "${@:3}"
 )
 
 # The same program and the same provider binary, under the other libfabric.
-conda_criterion_on() ( # WORLD NAME PROGRAM
+conda_tests_on() ( # WORLD NAME PROGRAM
 	use_conda_world "$1"
-	check "sim/$1/$2-2.6/loads-libfabric-2.6" loads_conda_libfabric "$3"
-	criterion "sim/$1/$2-2.6" "$3"
+	check "sim/$1/$2-2.6/loads-libfabric-2.6" loads_conda_libfabric "$KEEL_BUILD/fabtests/$3"
+	tests "sim/$1/$2-2.6" "$3"
 )
 
 check_each_mpi_on() { # WORLD PREFIX [COMMAND_PREFIX]...
 	check_on "$1" "$2/openmpi/2-ranks" "${@:3}" mpi openmpi 2
 	skip=$KEEL_NO_CONDA check_on "$1" "$2/mpich/2-ranks" "${@:3}" mpi mpich 2
-}
-
-# Most tests spend their time asleep, and worlds share nothing, so several can run at once.
-# The suite ends with await_background. `at_once` allows more than there are cores.
-background=()
-in_background() { # COMMAND...
-	if [[ $listing ]]; then
-		"$@" || exit
-		return
-	fi
-	while (($(jobs -pr | wc -l) > ${at_once:-$(nproc)})); do
-		sleep 0.2
-	done
-	"$@" &
-	background+=($!)
-}
-
-await_background() {
-	local job
-
-	for job in "${background[@]}"; do
-		wait "$job" || exit
-	done
 }

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
-# What every suite sources first. `./dev test` runs a suite twice: on the host with --list, to learn
-# the names of its tests, and then in its place, where it runs those that KEEL_SHARE/plan names.
-# Results go to KEEL_SHARE/results, one a line: pass, fail or skip, the name, and a reason.
+# What every suite sources first. With --list, a suite prints "JOB TEST" for each of its tests; a
+# job is what one core does in one go. Otherwise it runs the tests that KEEL_SHARE/plan names, and
+# adds a line of TAP for each to KEEL_SHARE/tap.
 # shellcheck shell=bash
 set -uo pipefail
 
@@ -20,26 +20,31 @@ full() {
 	[[ $KEEL_FULL ]]
 }
 
+# Prints a regular expression for a program's suites: that one, or under --full one for them all.
+unless_full() { # SUITES
+	full && echo '.*' || echo "$1"
+}
+
 # Prints a reason to skip a test that holds the kernel itself to something.
 unless_recent_kernel() {
 	printf '6.12\n%s\n' "$(uname -r)" | sort -VC ||
 		echo "needs Linux 6.12 in the guest; see the lab in docs/testing.md"
 }
 
-record() { # pass|fail|skip NAME [REASON]
-	printf '%s\t%s\t%s\n' "$1" "$2" "${3:-}" >>"$KEEL_SHARE/results"
-	echo "${1^^} $2${3:+ ($3)}"
+# Standard input is TAP. The job's log gets it too, beside the tests' own output.
+record() {
+	tee -a "$KEEL_SHARE/tap"
 }
 
 # True if the test is to run now. Setting `skip` to a reason skips it.
-selected() { # NAME
+selected() { # NAME [JOB]
 	if [[ $listing ]]; then
-		echo "$1"
+		echo "${2:-$1} $1"
 		return 1
 	fi
 	[[ ${planned[$1]:-} ]] || return
 	[[ ${skip:-} ]] || return 0
-	record skip "$1" "$skip"
+	record <<<"ok - $1 # SKIP $skip"
 	return 1
 }
 
@@ -54,10 +59,10 @@ check() { # NAME COMMAND...
 	) &>"$log"
 	status=$?
 	if ((status == 0)); then
-		record pass "$1" "$((SECONDS - start)) s"
+		record <<<"ok - $1 ($((SECONDS - start))s)"
 	else
-		tail -n 30 "$log" | sed 's/^/    /'
-		record fail "$1" "status $status; see ${log##*/}"
+		tail -n 30 "$log"
+		record <<<"not ok - $1 (status $status)"
 	fi
 }
 
