@@ -16,12 +16,11 @@ source_files() { # PATHSPEC...
 	done
 }
 
-# Runs a tool on each file that standard input names, and fails if it names none.
-# One at a time, because clang-tidy misreads va_start in every file after its first.
+# Runs a tool on the files that standard input names, and fails if it names none.
 for_each_file() { # COMMAND...
 	local files
 
-	files=$(grep .) && xargs -d '\n' -n 1 -P "$(nproc)" "$@" <<<"$files"
+	files=$(grep .) && xargs -d '\n' -n 8 -P "$(nproc)" "$@" <<<"$files"
 }
 
 check_format() {
@@ -39,63 +38,49 @@ check_scripts() {
 	} | sort -u | for_each_file shellcheck --external-sources --source-path="$KEEL_SOURCE"
 }
 
-build_strictly() { # NAME CONFIGURE_ARGUMENT...
-	configure_in "$LINT_BUILD/$1" --enable-werror "${@:2}" &&
-		make_in "$LINT_BUILD/$1" check TESTS= "${make_arguments[@]}"
-}
-
-build_mpi_strictly() { # COMPILER
-	CC=$1 build_mpi_program openmpi "$LINT_BUILD/$1/keel_mpi" -Werror fabtests/mpi/*.c &&
-		CC=$1 build_mpi_program openmpi "$LINT_BUILD/$1/mpi_rounds" -Werror \
-			fabtests/{outage/mpi_rounds,mpi/harness}.c &&
-		CC=$1 build_mpi_program openmpi "$LINT_BUILD/$1/mpi_bench" -Werror fabtests/bench/mpi_bench.c &&
-		CC=$1 build_mpi_program openmpi "$LINT_BUILD/$1/mpi_ring" -Werror examples/mpi_ring.c
-}
-
-check_gcc() {
-	build_strictly gcc CC=gcc && build_mpi_strictly gcc
-}
-
-# With -MJ, clang notes how it compiled each file, which is what clang-tidy needs to know.
-check_clang() {
-	local make_arguments=('CPPFLAGS=-MJ$@.entry')
-
-	build_strictly clang CC=clang && build_mpi_strictly clang
+# This is also the build that the tests then use.
+check_build() {
+	touch "$KEEL_BUILD/.strict"
+	build_everything
+	build_mpi_program openmpi "$LINT_BUILD/mpi_bench" fabtests/bench/mpi_bench.c
+	build_mpi_program openmpi "$LINT_BUILD/mpi_ring" examples/mpi_ring.c
 }
 
 check_other_headers() {
 	[[ -f $KEEL_FABRIC_HEADERS/rdma/fabric.h ]] || die "$KEEL_FABRIC_HEADERS has no rdma/fabric.h"
-	build_strictly headers CPPFLAGS="-I$KEEL_FABRIC_HEADERS"
+	configure_in "$LINT_BUILD/headers" --enable-werror CPPFLAGS="-I$KEEL_FABRIC_HEADERS"
+	make_in "$LINT_BUILD/headers" check TESTS=
 }
 
-# One entry a file: an earlier build may have left another, and clang-tidy would read both.
-check_tidy() {
-	{
-		echo '['
-		find "$LINT_BUILD/clang" -name '*.entry' -exec cat {} + |
-			awk -F '"file": ' '{ split($2, name, ",") } !seen[name[1]]++' | sed '$ s/,$//'
-		echo ']'
-	} >"$LINT_BUILD/clang/compile_commands.json"
-	source_files '*.c' ':!fabtests/mpi' ':!*/mpi_*' | tidy -p "$LINT_BUILD/clang"
-}
+# Prints a line for each file: its name, and how to compile it. With the build's warnings among
+# the flags, clang-tidy also reports all that clang itself would.
+tidy_arguments() {
+	local file common own
 
-check_tidy_mpi() {
-	local directory flags=(-std=gnu11)
-
-	for directory in $(openmpi_cc --showme:incdirs); do
-		flags+=("-isystem$directory")
+	common="$(sed -n 's/^KEEL_CFLAGS = //p' "$KEEL_BUILD/Makefile") -D_GNU_SOURCE -Iinclude -I${KEEL_BUILD@Q}"
+	common+=" $(pkg-config --cflags libfabric libibverbs librdmacm hwloc libnl-3.0 criterion ucx)"
+	common+=" $(openmpi_cc --showme:compile | sed 's/-I/-isystem/g')"
+	source_files '*.c' | while read -r file; do
+		case $file in
+		prov/keel/tools/*) own="-DKEEL_BINDIR='\"\"' -DKEEL_PROVIDERDIR='\"\"'" ;;
+		prov/*) own='-Iprov/keel/src -Ifabtests' ;;
+		lab/*) own=-Ilab/sim ;;
+		*) own='' ;;
+		esac
+		echo "$file -- $own $common"
 	done
-	printf '%s\n' "${flags[@]}" >"$LINT_BUILD/compile_flags.txt"
-	source_files 'fabtests/mpi/*.c' '*/mpi_*.c' | tidy -p "$LINT_BUILD"
 }
 
-# Even when quiet, clang-tidy counts the warnings that it hid in system headers.
-tidy() { # OPTION...
-	for_each_file clang-tidy --quiet "$@" 2>&1 | sed -E '/^[0-9]+ warnings? generated\.$/d'
+# One file at a time, because clang-tidy misreads va_start in every file after its first.
+# Even when quiet, it counts the warnings that it hid in system headers.
+check_tidy() {
+	tidy_arguments | xargs -L 1 -P "$(nproc)" clang-tidy --quiet 2>&1 |
+		sed -E '/^[0-9]+ warnings? generated\.$/d'
 }
 
 (($# == 0)) || die "usage: ./dev lint"
 need_packages build run test count lint
+need_conda
 cd "$KEEL_SOURCE" || exit
 mkdir -p "$LINT_BUILD"
 # In a tarball, an empty repository lets git list the files by the same rules.
@@ -104,10 +89,18 @@ if [[ ! -e .git ]]; then
 	export GIT_DIR=$LINT_BUILD/git GIT_WORK_TREE=$KEEL_SOURCE
 fi
 
-make_arguments=() failed=()
-for check in format includes scripts gcc clang ${KEEL_FABRIC_HEADERS:+other_headers} tidy tidy_mpi; do
-	say "checking $check"
-	"check_$check" || failed+=("$check")
+# Each check runs in a shell of its own, where its first failure ends it.
+failed=()
+set +e
+for check in format includes scripts build ${KEEL_FABRIC_HEADERS:+other_headers} tidy; do
+	start=$SECONDS
+	(
+		set -e
+		"check_$check"
+	)
+	status=$?
+	((status == 0)) || failed+=("$check")
+	say "$check took $((SECONDS - start)) s"
 done
 ((${#failed[@]} == 0)) || die "failed: ${failed[*]}"
 say "all checks passed"

@@ -14,7 +14,7 @@ packages_in_group() { # GROUP
 	plot) echo jq gnuplot-nox ;;
 	fabtests) echo iproute2 ;;
 	fuzz) echo clang libclang-rt-dev ;;
-	lint) echo git clang clang-format clang-tidy shellcheck ;;
+	lint) echo git clang-format clang-tidy shellcheck ;;
 	deb) echo build-essential debhelper ;;
 	rpm) echo rpm ;;
 	package-tests) echo lintian rpmlint ;;
