@@ -23,6 +23,7 @@ include fabtests/Makefile.include
 include fabtests/bench/Makefile.include
 include lab/sim/Makefile.include
 include lab/sim/test/Makefile.include
+include lab/connectx/Makefile.include
 
 # libfabric opens the plug-in itself, and has no use for libtool's description of it.
 install-data-hook:

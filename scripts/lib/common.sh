@@ -7,6 +7,7 @@ KEEL_BUILD=$(realpath -m "${KEEL_BUILD:-$KEEL_SOURCE/build}")
 export KEEL_BUILD
 export KEEL_PREFIX=$KEEL_BUILD/prefix
 export KEEL_SIM=$KEEL_BUILD/lab/sim/keel-sim
+export KEEL_CONNECTX=$KEEL_BUILD/lab/connectx/keel-connectx
 export KEEL_CONDA=${XDG_CACHE_HOME:-$HOME/.cache}/keel/conda
 export KEEL_PROVIDER=${KEEL_PROVIDER:-keel}
 

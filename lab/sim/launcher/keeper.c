@@ -16,15 +16,12 @@
 #include "core/channel.h"
 #include "core/cm.h"
 #include "core/release.h"
-#include "core/transport.h"
-#include "launcher/netdev.h"
-#include "launcher/tap.h"
 
 enum {
 	TICK_MS = 1
 };
 
-/* By place in the table of processes. Place 0 is never used there, and is netlink's here. */
+/* By place in the table of processes. Place 0 is never used there, and is the duties' here. */
 static struct pollfd watched[SIM_MAX_OBJECTS];
 static sim_ref watched_process[SIM_MAX_OBJECTS];
 static nfds_t watched_count = 1;
@@ -103,22 +100,20 @@ static int kill_children(void)
 	return count;
 }
 
-int sim_keep_world(pid_t command, int netlink)
+int sim_keep_world(pid_t command, const struct sim_duties *duties)
 {
 	int status = 0;
 
-	watched[0] = (struct pollfd){ .fd = netlink, .events = POLLIN };
+	watched[0] = (struct pollfd){ .fd = duties->fd, .events = POLLIN };
 	while (!has_ended(command, &status)) {
 		if (poll(watched, watched_count, TICK_MS) < 0)
 			continue;
 		if (watched[0].revents)
-			sim_netdev_follow(netlink);
+			duties->on_readable(duties->fd);
 		sim_lock();
 		watch_processes();
 		sim_cm_retry();
-		sim_transport_retry();
-		sim_transport_run();
-		sim_tap_carry();
+		duties->on_tick();
 		sim_channel_ring_owed();
 		sim_unlock();
 	}
@@ -126,5 +121,5 @@ int sim_keep_world(pid_t command, int netlink)
 	while (waitpid(-1, NULL, WNOHANG) >= 0 &&
 	       (kill_children() || waitpid(-1, NULL, WNOHANG) > 0))
 		;
-	return status;
+	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }

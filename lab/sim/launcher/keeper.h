@@ -8,10 +8,14 @@
 
 #include <sys/types.h>
 
-/*
- * Returns the wait status of `command`, when it has ended and what it left running is killed.
- * `netlink` may be -1.
- */
-int sim_keep_world(pid_t command, int netlink);
+/* What a launcher adds to that. */
+struct sim_duties {
+	int fd;			     /* or -1 */
+	void (*on_readable)(int fd); /* without the world's lock */
+	void (*on_tick)(void);	     /* with it, every millisecond */
+};
+
+/* Returns the status of `command` as a shell would, once what it left running is killed. */
+int sim_keep_world(pid_t command, const struct sim_duties *duties);
 
 #endif

@@ -3,25 +3,20 @@
 #include <err.h>
 #include <errno.h>
 #include <getopt.h>
-#include <libgen.h>
-#include <limits.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "control.h"
 #include "core/port.h"
+#include "core/transport.h"
+#include "launcher/child.h"
 #include "launcher/keeper.h"
 #include "launcher/netdev.h"
 #include "launcher/tap.h"
 
 enum {
 	EXIT_USAGE = 2,
-	EXIT_CANNOT_RUN = 127,
 	MOST_BACKED = SIM_MAX_DEVICES * SIM_MAX_PORTS
 };
 
@@ -34,8 +29,6 @@ struct plan {
 	} backed[MOST_BACKED];
 	unsigned int backed_count;
 };
-
-static pid_t command;
 
 static void print_help(void)
 {
@@ -180,78 +173,31 @@ static int populate_world(struct plan *plan)
 	return netlink;
 }
 
-/* Adds to a list in the environment, at its front or at its end. */
-static void extend(const char *variable, const char *value, bool in_front)
-{
-	const char *old = getenv(variable);
-	char *joined;
-
-	if (old && *old
-		    ? asprintf(&joined, "%s:%s", in_front ? value : old, in_front ? old : value) < 0
-		    : !(joined = strdup(value)))
-		errx(EXIT_FAILURE, "out of memory");
-	setenv(variable, joined, 1);
-	free(joined);
-}
-
 /* Preloaded, because a run path in libfabric would win over LD_LIBRARY_PATH. */
 static void prepare_environment(int world)
 {
 	static const char *const libraries[] = { "libibverbs.so.1", "librdmacm.so.1",
 						 "libefa.so.1" };
-	char self[PATH_MAX] = "", text[PATH_MAX + 32];
-	const char *folder;
+	const char *folder = sim_own_folder();
 
-	if (readlink("/proc/self/exe", self, sizeof(self) - 1) < 0)
-		err(EXIT_FAILURE, "cannot find my own path");
-	folder = dirname(self);
-	if (strpbrk(folder, " :"))
-		errx(EXIT_FAILURE,
-		     "libraries in '%s' cannot be preloaded: build where the path has no "
-		     "space or colon",
-		     folder);
-	for (size_t i = 0; i < SIM_COUNT_OF(libraries); i++) {
-		snprintf(text, sizeof(text), "%s/.libs/%s", folder, libraries[i]);
-		if (access(text, R_OK))
-			err(EXIT_FAILURE, "%s (run `make sim`)", text);
-		extend("LD_PRELOAD", text, false);
-	}
-	extend("PATH", folder, true);
-	/* The world has no name of its own, so nothing is left of it when this process is gone. */
-	snprintf(text, sizeof(text), "/proc/%d/fd/%d", getpid(), world);
-	setenv(SIM_WORLD_VARIABLE, text, 1);
+	for (size_t i = 0; i < SIM_COUNT_OF(libraries); i++)
+		sim_preload(folder, libraries[i], "sim");
+	sim_extend_variable("PATH", folder, true);
+	sim_export_world(world);
 }
 
-static void pass_on(int number, siginfo_t *info, void *context)
+static void tick(void)
 {
-	/* The terminal signals the command too. */
-	if (info->si_code != SI_KERNEL)
-		kill(command, number);
-}
-
-static void start_command(char **argv)
-{
-	static const int signals[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT };
-	const struct sigaction action = { .sa_sigaction = pass_on,
-					  .sa_flags = SA_SIGINFO | SA_RESTART };
-
-	prctl(PR_SET_CHILD_SUBREAPER, 1);
-	command = fork();
-	if (command < 0)
-		err(EXIT_FAILURE, "cannot start %s", argv[0]);
-	if (!command) {
-		prctl(PR_SET_PDEATHSIG, SIGKILL);
-		execvp(argv[0], argv);
-		err(EXIT_CANNOT_RUN, "%s", argv[0]);
-	}
-	for (size_t i = 0; i < SIM_COUNT_OF(signals); i++)
-		sigaction(signals[i], &action, NULL);
+	sim_transport_retry();
+	sim_transport_run();
+	sim_tap_carry();
 }
 
 int main(int argc, char **argv)
 {
 	struct plan plan = { 0 };
-	int world, netlink, status;
+	struct sim_duties duties = { .on_readable = sim_netdev_follow, .on_tick = tick };
+	int world;
 
 	if (argc > 1 && !strcmp(argv[1], "ctl"))
 		return control(argv + 2);
@@ -259,9 +205,7 @@ int main(int argc, char **argv)
 	world = sim_world_create();
 	if (world < 0)
 		errx(EXIT_FAILURE, "cannot make the world's memory: %s", strerror(-world));
-	netlink = populate_world(&plan);
+	duties.fd = populate_world(&plan);
 	prepare_environment(world);
-	start_command(argv + optind);
-	status = sim_keep_world(command, netlink);
-	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+	return sim_keep_world(sim_start_command(argv + optind), &duties);
 }
