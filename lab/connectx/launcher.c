@@ -91,9 +91,12 @@ static void prepare_environment(int world)
 
 static void tick(void)
 {
-	cx_sample_pages();
+	struct cx_pacing *pacing = &cx_state()->pacing;
+
+	cx_sample_pages(sim_now() < pacing->held_until ? pacing->held : 0);
 	cx_doorbell_release_waiting();
 	cx_engine_run_all();
+	pacing->ticks++;
 }
 
 int main(int argc, char **argv)

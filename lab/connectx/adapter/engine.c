@@ -31,9 +31,14 @@ static bool is_busy(const struct sim_qp *qp)
 	return qp->sends.taken != qp->sends.posted;
 }
 
+static void end_send(struct sim_qp *qp, enum ibv_wc_status status)
+{
+	sim_complete_send(qp, (struct ibv_wc){ .status = status });
+}
+
 static void fail_send(struct sim_qp *qp)
 {
-	sim_complete_send(qp, (struct ibv_wc){ .status = IBV_WC_LOC_QP_OP_ERR });
+	end_send(qp, IBV_WC_LOC_QP_OP_ERR);
 	sim_qp_fail(qp);
 }
 
@@ -62,7 +67,7 @@ static bool fetch_send(struct sim_qp *qp, struct cx_sends *sends)
 			  wqe.index, cx_ctrl_opcode(&wqe.ctrl), flaw);
 		fail_send(qp);
 	} else if (cx_ctrl_opcode(&wqe.ctrl) == MLX5_OPCODE_NOP) {
-		sim_complete_send(qp, (struct ibv_wc){ .status = IBV_WC_SUCCESS });
+		end_send(qp, IBV_WC_SUCCESS);
 	}
 	return true;
 }

@@ -46,13 +46,14 @@ static void arm_cqs(sim_ref context)
 	}
 }
 
-void cx_sample_pages(void)
+void cx_sample_pages(pid_t except)
 {
 	for (uint32_t page = 0; page < cx_state()->page_end; page++) {
 		const struct cx_page *owner = &cx_state()->pages[page];
+		const struct sim_context *context = sim_get(SIM_CONTEXT, owner->context);
 		bool rung = false;
 
-		if (!owner->sampled || !sim_get(SIM_CONTEXT, owner->context))
+		if (!owner->sampled || !context || sim_pid_of(&context->object) == except)
 			continue;
 		for (size_t nth = 0; nth < CX_BLUEFLAME_BUFFERS; nth++)
 			rung |= take_doorbell(page, CX_BLUEFLAME_OFFSET + nth * CX_BLUEFLAME_SIZE);

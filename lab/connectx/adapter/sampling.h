@@ -6,6 +6,9 @@
 #ifndef KEEL_CONNECTX_ADAPTER_SAMPLING_H
 #define KEEL_CONNECTX_ADAPTER_SAMPLING_H
 
-void cx_sample_pages(void);
+#include <sys/types.h>
+
+/* All pages but those of the process `except`, which may be 0. */
+void cx_sample_pages(pid_t except);
 
 #endif

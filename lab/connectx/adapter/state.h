@@ -86,11 +86,19 @@ struct cx_arrival {
 	uint8_t data[CX_MAX_SCATTER];
 };
 
+/* Between the launcher and trap/sleep.c, without the lock. */
+struct cx_pacing {
+	atomic_uint ticks;
+	_Atomic pid_t held; /* its pages are not sampled on a tick before `held_until` */
+	_Atomic uint64_t held_until;
+};
+
 struct cx_state {
 	uint64_t page_memory[CX_MAX_PAGES][CX_PAGE_SIZE / sizeof(uint64_t)];
 	struct cx_page pages[CX_MAX_PAGES];
 	uint32_t page_end; /* no page from here on has been used */
 	struct cx_arrival arrival;
+	struct cx_pacing pacing;
 	struct cx_cq cqs[SIM_MAX_OBJECTS];
 	struct cx_srq srqs[SIM_MAX_OBJECTS];
 	struct cx_qp qps[SIM_MAX_QPS];

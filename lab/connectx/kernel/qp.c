@@ -100,7 +100,7 @@ int cx_create_qp(struct cx_command *command)
 static void catch_up(const struct ibv_qp *qp)
 {
 	sim_lock();
-	cx_sample_pages();
+	cx_sample_pages(0);
 	cx_doorbell_settle(sim_object_of(SIM_QP, qp));
 	cx_engine_run(sim_object_of(SIM_QP, qp));
 	sim_unlock();

@@ -114,8 +114,10 @@ static int accept_id(struct rdma_cm_id *id, const struct rdma_ucm_accept *in)
 
 	if (!in->conn_param.valid)
 		return rdma_establish(id);
+	if (rdma_accept(id, &terms))
+		return -1;
 	id->context = (void *)(uintptr_t)in->uid;
-	return rdma_accept(id, &terms);
+	return 0;
 }
 
 static int run_on_id(uint32_t command, struct rdma_event_channel *channel, struct rdma_cm_id *id,
@@ -169,7 +171,7 @@ static int run(uint32_t command, struct rdma_event_channel *channel, union reque
 	if (command == RDMA_USER_CM_CMD_CREATE_ID)
 		return create_id(channel, &in->create, reply);
 	if (command == RDMA_USER_CM_CMD_GET_EVENT)
-		return cx_file_await(channel->fd) ?: cx_ucma_take_event(channel, reply);
+		return cx_ucma_take_event(channel, reply);
 	if (command >= SIM_COUNT_OF(id_offsets_plus_one) || !id_offsets_plus_one[command])
 		return ENOSYS;
 	memcpy(&number, (char *)in + id_offsets_plus_one[command] - 1, sizeof(number));

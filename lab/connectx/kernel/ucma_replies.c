@@ -7,6 +7,7 @@
 #include "core/address.h"
 #include "core/port.h"
 #include "kernel/abi.h"
+#include "kernel/files.h"
 #include "rdmacm/handles.h"
 
 enum {
@@ -42,13 +43,30 @@ static void describe_terms(struct rdma_ucm_conn_param *out, const struct rdma_co
 		memcpy(out->private_data, terms->private_data, terms->private_data_len);
 }
 
-/* An id's context is the library's name for it. A request has none until it is accepted. */
+/*
+ * An id's context is the library's name for it. A request has none until it is accepted, and until
+ * then the kernel drops its events.
+ */
+static struct rdma_cm_event *await_event(struct rdma_event_channel *channel)
+{
+	struct rdma_cm_event *event;
+
+	while (!(errno = cx_file_await(channel->fd)) && !rdma_get_cm_event(channel, &event)) {
+		if (event->id->context)
+			return event;
+		cm_id_of(event->id)->events_read--;
+		cm_id_of(event->id)->events_acknowledged--;
+		rdma_ack_cm_event(event);
+	}
+	return NULL;
+}
+
 int cx_ucma_take_event(struct rdma_event_channel *channel, union cx_ucma_reply *reply)
 {
 	struct rdma_ucm_event_resp *out = &reply->event;
-	struct rdma_cm_event *event;
+	struct rdma_cm_event *event = await_event(channel);
 
-	if (rdma_get_cm_event(channel, &event))
+	if (!event)
 		return errno;
 	out->uid = (uintptr_t)event->id->context;
 	out->id = cx_ucma_number(event->id);

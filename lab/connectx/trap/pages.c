@@ -17,6 +17,12 @@
 /* By page. A child inherits neither the mappings nor the right to ring. */
 static _Atomic uintptr_t addresses[CX_MAX_PAGES];
 static struct cx_blueflame buffers[CX_MAX_PAGES][CX_BLUEFLAME_BUFFERS];
+static atomic_bool has_sampled_page;
+
+bool cx_pages_are_sampled(void)
+{
+	return has_sampled_page;
+}
 
 static int find_page(uintptr_t address)
 {
@@ -97,6 +103,7 @@ static void *map_sampled(uint32_t page)
 
 	if (world >= 0)
 		close(world);
+	has_sampled_page = true;
 	return address;
 }
 

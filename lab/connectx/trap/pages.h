@@ -17,4 +17,7 @@ void *cx_page_map(sim_ref context, uint64_t page);
 int cx_page_free(sim_ref context, uint64_t page);
 void cx_page_free_all(sim_ref context);
 
+/* Whether this process has mapped a page that is not trapped. */
+bool cx_pages_are_sampled(void);
+
 #endif
