@@ -67,6 +67,10 @@ AM_CONDITIONAL([HAVE_CRITERION], [test "$have_criterion" = yes])
 AS_IF([test "$have_criterion" = no],
       [AC_MSG_NOTICE([Criterion was not found, so the tests will not be built. Debian has it as libcriterion-dev.])])
 
+dnl Only the software ConnectX uses it. rdma-core leaves it out on some architectures.
+PKG_CHECK_MODULES([MLX5], [libmlx5], [have_mlx5=yes], [have_mlx5=no])
+AM_CONDITIONAL([HAVE_MLX5], [test "$have_mlx5" = yes])
+
 dnl Only the benchmark uses these: valgrind's header to mark what is counted, and UCX as a peer.
 AC_CHECK_HEADER([valgrind/callgrind.h], [have_valgrind=yes], [have_valgrind=no])
 AM_CONDITIONAL([HAVE_VALGRIND], [test "$have_valgrind" = yes])

@@ -29,6 +29,13 @@ check_directions() { # FILE...
 		return index(path, src) == 1 ? parts[4] : ""
 	}
 
+	# The software ConnectX stands on the simulator: adapter, then trap, then the rest.
+	function lab_height(path) {
+		if (path !~ /^lab\/connectx\//)
+			return 0
+		return path ~ /\/(adapter\/|interpose\.h$)/ ? 1 : path ~ /\/trap\// ? 2 : 3
+	}
+
 	function tidy(path) {
 		while (sub(/\/\.\//, "/", path) || sub(/[^\/.]+\/\.\.\//, "", path))
 			continue
@@ -39,7 +46,7 @@ check_directions() { # FILE...
 	function resolve(name, quoted, folder, roots, count, i) {
 		folder = FILENAME
 		sub(/[^\/]*$/, "", folder)
-		count = split((quoted ? folder : "") " " src " fabtests/ lab/sim/", roots, " ")
+		count = split((quoted ? folder : "") " " src " fabtests/ lab/sim/ lab/connectx/", roots, " ")
 		for (i = 1; i <= count; i++) {
 			if (tidy(roots[i] name) in exists)
 				return tidy(roots[i] name)
@@ -81,6 +88,8 @@ check_directions() { # FILE...
 			check_provider(words[2], target)
 		else if (FILENAME !~ /^prov\/keel\/test\// && layer_of(target) != "")
 			refuse("only the public API may be used here, not " target)
+		else if (target ~ /^lab\/connectx\// && lab_height(target) > lab_height(FILENAME))
+			refuse("a lower part of the lab may not include " target)
 	}
 
 	END { exit failed }' "$@"

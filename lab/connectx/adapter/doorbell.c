@@ -11,7 +11,9 @@
 
 enum {
 	DOORBELL_SIZE = 8,
-	COPY_PATIENCE_MICROSECONDS = 500,
+	/* In microseconds. The long wait outlasts a writer's being preempted between two stores. */
+	WAIT_FOR_LIKELY_COPY = 50000,
+	WAIT_FOR_UNLIKELY_COPY = 500,
 };
 
 #define reject(qp, format, ...)                                                \
@@ -53,6 +55,14 @@ static void release(struct sim_qp *qp)
 	cx_engine_run(qp);
 }
 
+static void release_uncopied(struct sim_qp *qp)
+{
+	struct cx_sends *sends = sends_of(qp);
+
+	sends->omits_copies |= sends->expects_copy;
+	release(qp);
+}
+
 void cx_doorbell_settle(struct sim_qp *qp)
 {
 	struct cx_sends *sends = sends_of(qp);
@@ -60,7 +70,7 @@ void cx_doorbell_settle(struct sim_qp *qp)
 	if (sends->copying && !sends->rejected)
 		reject(qp, "a BlueFlame copy stopped short of its WQE's last 64-byte block");
 	else if (sends->released != sends->announced)
-		release(qp);
+		release_uncopied(qp);
 }
 
 void cx_doorbell_release_waiting(void)
@@ -70,7 +80,7 @@ void cx_doorbell_release_waiting(void)
 
 	sim_for_each(SIM_QP, qp) {
 		if (cx_find_qp(qp->object.ref) && !sends_of(qp)->copying &&
-		    now - sends_of(qp)->announced_at >= COPY_PATIENCE_MICROSECONDS)
+		    now >= sends_of(qp)->copy_deadline)
 			cx_doorbell_settle(qp);
 	}
 }
@@ -102,6 +112,23 @@ static bool check_doorbell(struct sim_qp *qp, const struct mlx5_wqe_ctrl_seg *do
 	return !rings->sends.rejected;
 }
 
+static void await_copy(struct sim_qp *qp, struct cx_blueflame *buffer, const struct cx_wqe *wqe)
+{
+	struct cx_sends *sends = sends_of(qp);
+	bool alone = wqe->index == sends->released;
+
+	memcpy(buffer->wqe, wqe->bytes, wqe->size);
+	buffer->missing = word_bits(DOORBELL_SIZE, wqe->blocks * CX_BLOCK_SIZE - DOORBELL_SIZE);
+	sends->expects_copy = alone && wqe->size > sizeof(wqe->ctrl) && !sends->omits_copies;
+	sends->copy_deadline =
+		sim_now() + (sends->expects_copy ? WAIT_FOR_LIKELY_COPY : WAIT_FOR_UNLIKELY_COPY);
+	/* Only the last WQE can have a copy. */
+	if (!alone && sends->released != sends->announced) {
+		sends->released = wqe->index;
+		cx_engine_run(qp);
+	}
+}
+
 static void begin_doorbell(uint32_t page, struct cx_blueflame *buffer, const void *data)
 {
 	struct mlx5_wqe_ctrl_seg doorbell = { 0 };
@@ -126,18 +153,10 @@ static void begin_doorbell(uint32_t page, struct cx_blueflame *buffer, const voi
 	*buffer =
 		(struct cx_blueflame){ .qp = qp->object.ref, .index = wqe.index, .size = wqe.size };
 	sends->announced = wqe.index + wqe.blocks;
-	sends->announced_at = sim_now();
-	if (wqe.size > CX_BLUEFLAME_SIZE || !cx_state()->pages[page].blueflame) {
+	if (wqe.size <= CX_BLUEFLAME_SIZE && cx_state()->pages[page].blueflame)
+		await_copy(qp, buffer, &wqe);
+	else
 		release(qp);
-		return;
-	}
-	memcpy(buffer->wqe, wqe.bytes, wqe.size);
-	buffer->missing = word_bits(DOORBELL_SIZE, wqe.blocks * CX_BLOCK_SIZE - DOORBELL_SIZE);
-	/* Only the last WQE can have a copy. */
-	if (wqe.index != sends->released && sends->released != sends->announced) {
-		sends->released = wqe.index;
-		cx_engine_run(qp);
-	}
 }
 
 static void continue_copy(struct cx_blueflame *buffer, size_t offset, const uint8_t *data,

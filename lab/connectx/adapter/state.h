@@ -61,10 +61,12 @@ struct cx_srq {
 /* The counts are of 64-byte blocks, and wrap: fetched <= released <= announced. */
 struct cx_sends {
 	uint16_t fetched, released, announced;
-	uint64_t announced_at;
-	bool copying;  /* a BlueFlame copy has begun, and not ended */
-	bool rejected; /* a doorbell was wrong */
-	bool blamed;   /* and a WQE has failed for it */
+	uint64_t copy_deadline; /* when the last WQE is released without a BlueFlame copy */
+	bool expects_copy;	/* the last doorbell is of the kind for which libmlx5 writes one */
+	bool omits_copies;	/* such a doorbell has come without */
+	bool copying;		/* a BlueFlame copy has begun, and not ended */
+	bool rejected;		/* a doorbell was wrong */
+	bool blamed;		/* and a WQE has failed for it */
 };
 
 struct cx_qp {
