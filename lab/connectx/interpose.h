@@ -6,12 +6,12 @@
 #include <dlfcn.h>
 
 /* The function that this one hides. Other libraries' constructors may call before ours has run. */
-#define CX_NEXT(name)                                                        \
-	({                                                                   \
-		static _Atomic(__typeof__(&(name))) next;                    \
-		if (!next)                                                   \
-			next = (__typeof__(&(name)))dlsym(RTLD_NEXT, #name); \
-		next;                                                        \
+#define CX_NEXT(name)                                   \
+	({                                              \
+		static void *_Atomic next;              \
+		if (!next)                              \
+			next = dlsym(RTLD_NEXT, #name); \
+		(__typeof__(&(name)))(void *)next;      \
 	})
 
 #endif

@@ -95,7 +95,8 @@ static bool has_room(const struct sim_cq *cq, struct cx_cq *rings)
 		return !rings->overrun;
 	if (!cx_read_record(&cq->object, rings->record, 0, &polled))
 		return false;
-	if (((cq->head - polled) & COUNT_MASK) < rings->ring.count - 1)
+	/* The owner is one ahead if this CQE was written by a process that was then killed. */
+	if (((cq->head + 1 - polled) & COUNT_MASK) < rings->ring.count)
 		return true;
 	rings->overrun = true;
 	cx_report("CQ %#x of %u entries has overrun", cq->object.ref, rings->ring.count - 1);

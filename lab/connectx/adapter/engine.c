@@ -78,6 +78,16 @@ static bool carries_message(const struct sim_send *send)
 	       send->wr.opcode == IBV_WR_SEND_WITH_INV;
 }
 
+/* Also for an arrival that a killed process has left behind. */
+static void end_arrival(struct cx_arrival *arrival)
+{
+	const struct sim_qp *target = cx_find_qp(arrival->qp);
+
+	if (target)
+		publish(target);
+	arrival->qp = 0;
+}
+
 static void transmit(struct sim_qp *qp)
 {
 	const struct sim_send *send = sim_queue_slot(&qp->sends, qp->sends.taken);
@@ -88,6 +98,7 @@ static void transmit(struct sim_qp *qp)
 	bool receives = (carries_message(send) || send->wr.opcode == IBV_WR_RDMA_WRITE_WITH_IMM) &&
 			target && sim_qp_listens(target) && cx_receive_fetch(target);
 
+	end_arrival(arrival);
 	if (receives) {
 		publish(target);
 		*arrival = (struct cx_arrival){ .qp = target->object.ref,
@@ -100,9 +111,9 @@ static void transmit(struct sim_qp *qp)
 	sim_transport_run();
 	if (!is_busy(qp))
 		cx_scatter_end(&scatter, arrival);
+	end_arrival(arrival);
 	if (target)
 		publish(target);
-	arrival->qp = 0;
 }
 
 static void flush_receives(struct sim_qp *qp)
@@ -138,6 +149,7 @@ void cx_engine_run_all(void)
 {
 	struct sim_qp *qp;
 
+	end_arrival(&cx_state()->arrival);
 	sim_for_each(SIM_QP, qp) {
 		if (cx_find_qp(qp->object.ref))
 			cx_engine_run(qp);

@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
 	MAX_FILES = 1 << 20
@@ -14,6 +15,7 @@ enum {
 
 static struct cx_file files[MAX_FILES];
 static atomic_int file_end;
+static _Atomic pid_t owner; /* a child of vfork() shares the table, and may close descriptors */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static __thread bool inside __attribute__((tls_model("initial-exec")));
 static __thread int cancel_state __attribute__((tls_model("initial-exec")));
@@ -34,7 +36,7 @@ void cx_leave(void)
 
 const struct cx_file *cx_enter_file(int fd)
 {
-	if (fd < 0 || fd >= file_end || !files[fd].ops || inside)
+	if (fd < 0 || fd >= file_end || !files[fd].ops || inside || getpid() != owner)
 		return NULL;
 	cx_enter();
 	if (files[fd].ops)
@@ -56,6 +58,7 @@ int cx_file_add(int fd, const struct cx_file_ops *ops, void *object)
 		return EMFILE;
 	if (!file_end)
 		pthread_atfork(NULL, NULL, forget_files);
+	owner = getpid();
 	files[fd] = (struct cx_file){ ops, object };
 	if (file_end <= fd)
 		file_end = fd + 1;

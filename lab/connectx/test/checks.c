@@ -12,7 +12,7 @@ static struct direct direct;
 static union write_wqe *begin(void)
 {
 	capture_reports();
-	open_ends(&a, &b, (struct shape){ 0 });
+	pair_open(&a, &b, (struct shape){ 0 });
 	direct_open(&direct, &a);
 	return build_write(&direct, 0);
 }

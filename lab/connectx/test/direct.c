@@ -4,19 +4,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-void connect_ends(struct end *a, struct end *b)
-{
-	end_connect(a, end_card(b));
-	end_connect(b, end_card(a));
-}
-
-void open_ends(struct end *a, struct end *b, struct shape shape)
-{
-	end_open(a, shape);
-	end_open(b, shape);
-	connect_ends(a, b);
-}
-
 void direct_open(struct direct *direct, struct end *end)
 {
 	*direct = (struct direct){ .end = end };
@@ -44,7 +31,7 @@ void open_neighbours(struct end *near, struct end *far, struct direct *direct, i
 		near[i].qp = ibv_create_qp(domain, &request);
 		require(near[i].qp);
 		end_open(&far[i], shape);
-		connect_ends(&near[i], &far[i]);
+		pair_connect(&near[i], &far[i]);
 		direct_open(&direct[i], &near[i]);
 		require(direct[i].qp.bf.reg == direct[0].qp.bf.reg);
 	}

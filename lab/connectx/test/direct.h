@@ -29,8 +29,6 @@ union write_wqe {
 	_Alignas(BLOCK_SIZE) uint64_t words[BLOCK_SIZE / sizeof(uint64_t)];
 };
 
-void connect_ends(struct end *a, struct end *b);
-void open_ends(struct end *a, struct end *b, struct shape shape);
 void direct_open(struct direct *direct, struct end *end);
 /* Pairs whose near QPs are of one thread domain, and so have the same BlueFlame register. */
 void open_neighbours(struct end *near, struct end *far, struct direct *direct, int count);

@@ -16,7 +16,7 @@ TEST(doorbell, the_record_alone_starts_nothing_and_a_doorbell_then_does)
 	union write_wqe *wqe;
 	struct end a, b;
 
-	open_ends(&a, &b, (struct shape){ 0 });
+	pair_open(&a, &b, (struct shape){ 0 });
 	direct_open(&direct, &a);
 	wqe = build_write(&direct, 0);
 	update_record(&direct);
@@ -38,7 +38,7 @@ TEST(doorbell, one_starts_all_that_the_record_counts)
 	union write_wqe *last = NULL;
 	struct end a, b;
 
-	open_ends(&a, &b, (struct shape){ 0 });
+	pair_open(&a, &b, (struct shape){ 0 });
 	direct_open(&direct, &a);
 	for (int i = 0; i < 3; i++)
 		last = build_write(&direct, i * MARK_SIZE);
@@ -86,7 +86,7 @@ TEST(doorbell, none_is_lost_among_threads_that_share_registers)
 	pthread_t threads[THREADS];
 
 	for (int i = 0; i < THREADS; i++)
-		open_ends(&near[i], &far[i], shape);
+		pair_open(&near[i], &far[i], shape);
 	for (int i = 0; i < THREADS; i++)
 		must(pthread_create(&threads[i], NULL, write_rounds, &near[i]));
 	for (int i = 0; i < THREADS; i++)
@@ -98,7 +98,7 @@ TEST(doorbell, a_cq_is_armed_by_one_and_not_by_its_record)
 	struct mlx5dv_cq cq = { 0 };
 	struct end a, b;
 
-	open_ends(&a, &b, (struct shape){ .channel = true });
+	pair_open(&a, &b, (struct shape){ .channel = true });
 	must(mlx5dv_init_obj(&(struct mlx5dv_obj){ .cq = { a.cq, &cq } }, MLX5DV_OBJ_CQ));
 	cq.dbrec[1] = htobe32(MLX5_CQ_DB_REQ_NOT);
 	must(post_simple(&a, IBV_WR_RDMA_WRITE, MESSAGE_SIZE));

@@ -35,7 +35,7 @@ TEST(rings, inline_data_of_every_size_survives_the_wraps_of_ring_and_counter)
 	struct end a, b;
 	uint32_t blocks = 0;
 
-	open_ends(&a, &b, (struct shape){ .shared = true, .inline_size = LONGEST_INLINE });
+	pair_open(&a, &b, (struct shape){ .shared = true, .inline_size = LONGEST_INLINE });
 	for (uint32_t number = 0; blocks < PAST_16_BITS; number++) {
 		uint32_t size = number % (LONGEST_INLINE + 1);
 
@@ -51,7 +51,7 @@ TEST(rings, up_to_32_bytes_ride_in_the_cqe_and_reach_the_buffer_only_when_polled
 {
 	struct end a, b;
 
-	open_ends(&a, &b, (struct shape){ 0 });
+	pair_open(&a, &b, (struct shape){ 0 });
 	for (uint32_t size = 32; size <= 33; size++) {
 		memset(b.buffer, 'b', size);
 		must(post_receive(&b, 1));
@@ -67,7 +67,7 @@ TEST(rings, a_wide_cqe_holds_64_bytes)
 	struct end a, b;
 
 	must(setenv("MLX5_CQE_SIZE", "128", 1));
-	open_ends(&a, &b, (struct shape){ 0 });
+	pair_open(&a, &b, (struct shape){ 0 });
 	for (uint32_t size = 1; size <= 65; size++) {
 		memset(b.buffer, 0, size);
 		must(post_receive(&b, size));

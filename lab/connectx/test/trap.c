@@ -58,7 +58,7 @@ TEST(trap, a_handler_from_before_the_device_opens_gets_only_its_own_faults)
 	struct end a, b;
 
 	catch_faults();
-	open_ends(&a, &b, (struct shape){ 0 });
+	pair_open(&a, &b, (struct shape){ 0 });
 	expect_only_own_fault(&a);
 }
 
@@ -66,7 +66,7 @@ TEST(trap, a_later_handler_gets_only_its_own_faults)
 {
 	struct end a, b;
 
-	open_ends(&a, &b, (struct shape){ 0 });
+	pair_open(&a, &b, (struct shape){ 0 });
 	require(signal(SIGSEGV, SIG_DFL) != SIG_ERR);
 	write_once(&a);
 	catch_faults();
@@ -90,7 +90,7 @@ TEST(trap, a_thread_may_block_every_signal)
 
 	sigfillset(&all);
 	must(sigprocmask(SIG_BLOCK, &all, NULL));
-	open_ends(&a, &b, (struct shape){ 0 });
+	pair_open(&a, &b, (struct shape){ 0 });
 	write_once(&a);
 	must(pthread_sigmask(SIG_SETMASK, &all, NULL));
 	write_once(&a);
@@ -99,7 +99,7 @@ TEST(trap, a_thread_may_block_every_signal)
 #ifdef __x86_64__
 /* Each copies a block by one instruction, with a register and an operand that need most decoding.
  */
-#define COPIER(name, size, load, store, reg, clobbered)                                    \
+#define COPIER(name, size, load, store, reg)                                               \
 	static void name(char *to, const char *from)                                       \
 	{                                                                                  \
 		for (long at = 0; at < BLOCK_SIZE; at += (size))                           \
@@ -107,18 +107,18 @@ TEST(trap, a_thread_may_block_every_signal)
 					      ", 0x1000(%0,%2)"                            \
 					 :                                                 \
 					 : "r"((uintptr_t)to - 0x1000), "r"(from), "r"(at) \
-					 : clobbered, "memory");                           \
+					 : "" reg, "memory");                              \
 	}
 
-COPIER(copy_mov, 8, "mov", "mov", "r11", "r11")
-COPIER(copy_movnti, 8, "mov", "movnti", "rdx", "rdx")
-COPIER(copy_movq, 8, "movq", "movq", "xmm9", "xmm9")
-COPIER(copy_movaps, 16, "movaps", "movaps", "xmm1", "xmm1")
-COPIER(copy_movdqu, 16, "movdqu", "movdqu", "xmm12", "xmm12")
-COPIER(copy_movntdq, 16, "movdqa", "movntdq", "xmm3", "xmm3")
-COPIER(copy_vmovups, 16, "vmovups", "vmovups", "xmm10", "xmm10")
-COPIER(copy_vmovdqu, 32, "vmovdqu", "vmovdqu", "ymm2", "xmm2")
-COPIER(copy_vmovntdq, 32, "vmovdqa", "vmovntdq", "ymm14", "xmm14")
+COPIER(copy_mov, 8, "mov", "mov", "r11")
+COPIER(copy_movnti, 8, "mov", "movnti", "rdx")
+COPIER(copy_movq, 8, "movq", "movq", "xmm9")
+COPIER(copy_movaps, 16, "movaps", "movaps", "xmm1")
+COPIER(copy_movdqu, 16, "movdqu", "movdqu", "xmm12")
+COPIER(copy_movntdq, 16, "movdqa", "movntdq", "xmm3")
+COPIER(copy_vmovups, 16, "vmovups", "vmovups", "xmm10")
+COPIER(copy_vmovdqu, 32, "vmovdqu", "vmovdqu", "ymm2")
+COPIER(copy_vmovntdq, 32, "vmovdqa", "vmovntdq", "ymm14")
 
 TEST(trap, a_copy_may_use_any_plain_store)
 {
@@ -130,7 +130,7 @@ TEST(trap, a_copy_may_use_any_plain_store)
 	struct direct direct;
 	struct end a, b;
 
-	open_ends(&a, &b, (struct shape){ 0 });
+	pair_open(&a, &b, (struct shape){ 0 });
 	direct_open(&direct, &a);
 	for (size_t i = 0; i < count; i++) {
 		const union write_wqe *wqe = build_write(&direct, i * MARK_SIZE);
