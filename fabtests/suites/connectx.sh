@@ -9,7 +9,7 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/mpi.sh"
 
 # libmlx5 itself breaks two rules; docs/connectx.md says how.
-readonly BROKEN_BY_LIBMLX5='^(states/sends_wait_for_rts|limits/inline_data_needs_no_key)'
+readonly BROKEN_BY_LIBMLX5='/(sends_wait_for_rts|inline_data_needs_no_key)'
 
 passes_on_status_and_signals() {
 	local status=0 launcher ready
