@@ -74,7 +74,7 @@ AM_CONDITIONAL([HAVE_MLX5], [test "$have_mlx5" = yes])
 dnl Only the benchmark uses these: valgrind's header to mark what is counted, and UCX as a peer.
 AC_CHECK_HEADER([valgrind/callgrind.h], [have_valgrind=yes], [have_valgrind=no])
 AM_CONDITIONAL([HAVE_VALGRIND], [test "$have_valgrind" = yes])
-PKG_CHECK_MODULES([UCX], [ucx >= 1.10], [have_ucx=yes], [have_ucx=no])
+PKG_CHECK_MODULES([UCX], [ucx >= 1.13], [have_ucx=yes], [have_ucx=no])
 AM_CONDITIONAL([HAVE_UCX], [test "$have_ucx" = yes])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])

@@ -18,6 +18,7 @@ parse_options() {
 		[[ $1 != --@(profile|address|peer|rsh|rounds|sizes|against|out) ]] || (($# > 1)) ||
 			die "$1 needs a value"
 		case $1 in
+		--connectx) place=connectx ;;
 		--soft-roce) place=guest ;;
 		--pair) place=pair KEEL_BENCH_PEER=guest2 KEEL_BENCH_RSH=lab-rsh ;;
 		--system-libraries) KEEL_BENCH_LIBRARIES=system ;;
@@ -43,11 +44,12 @@ parse_options() {
 }
 
 choose_place() {
-	[[ $place ]] || place=$(find_adapter >/dev/null && echo adapter || echo simulator)
+	[[ $place ]] || place=$(find_adapter >/dev/null && echo adapter || echo connectx)
 	[[ -z $KEEL_BENCH_PEER || $place == @(adapter|pair) ]] ||
 		die "--peer needs an active RDMA adapter; --pair uses two Soft-RoCE guests"
 	case $place in
 	adapter) where="the adapter $(find_adapter)${KEEL_BENCH_PEER:+, to $KEEL_BENCH_PEER}" ;;
+	connectx) where='the software ConnectX' ;;
 	simulator) where="a simulated $profile" ;;
 	guest) where='Soft-RoCE in a guest' ;;
 	pair) where='Soft-RoCE between two guests' ;;
@@ -72,8 +74,12 @@ build_benchmarks() {
 	fi
 	build_provider
 	keep_own_hwloc
-	build_simulator
 	make_in "$KEEL_BUILD" bench
+	if [[ $place == connectx ]]; then
+		make_in "$KEEL_BUILD" connectx
+		return
+	fi
+	build_simulator
 	build_mpi_program openmpi "$KEEL_BUILD/openmpi/mpi_bench" "$BENCH/mpi_bench.c"
 }
 
@@ -82,6 +88,7 @@ take_samples() {
 
 	case $place in
 	adapter) run_at host "$RUN_LIMIT" "$out" "${run[@]}" ;;
+	connectx) run_at host "$RUN_LIMIT" "$out" "$KEEL_CONNECTX" -- "${run[@]}" ;;
 	simulator) run_at host "$RUN_LIMIT" "$out" "$KEEL_SIM" --profile "$profile" -- "${run[@]}" ;;
 	*) run_at "$place" "$RUN_LIMIT" "$out" "${run[@]}" ;;
 	esac
@@ -116,6 +123,6 @@ take_samples || status=$?
 write_results
 draw_plots
 jq -r -L "$BENCH" 'include "report"; report' "$out/results.json"
-[[ $place == adapter ]] || say "times on $where say nothing of an adapter's; see docs/performance.md"
-say "results.json and the plots are in $out"
+[[ $place == @(adapter|connectx) ]] || say "times on $where say nothing of an adapter's; see docs/performance.md"
+say "the results are in $out"
 exit "$status"

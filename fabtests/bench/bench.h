@@ -9,19 +9,23 @@
 
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
+#define WORD sizeof(uint64_t)
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 struct options {
 	const struct stack *stack;
-	const char *provider;
-	const char *address; /* this host's, on the adapter */
+	const char *provider; /* libfabric's, or UCX's transport */
+	const char *address;  /* this host's, on the adapter */
 	const char *listen, *join;
 	const char *sizes;
 	double seconds;	       /* for each size */
 	unsigned long crowd;   /* receives, messages or peers, as the measure says */
 	unsigned long wire_us; /* slept through, uncounted, while a message is on its way */
 	bool yield;
-	bool idle_thread;
+
+	/* A measure sets these before it opens its ports. */
+	bool for_mpi; /* named sources, RMA and atomics */
+	bool thread_safe;
 };
 
 extern struct options options;
@@ -45,6 +49,9 @@ void measure_bandwidth(void);
 void measure_both_ways(void);
 void measure_rate(void);
 void measure_start(void);
+void measure_shapes(void);
+void measure_thread_safe(void);
+void measure_idle_peers(void);
 void measure_cost(void);
 void measure_posted(void);
 void measure_unexpected(void);

@@ -4,7 +4,6 @@
  * receive's completion. Two ports of one process take turns. No waiting is counted.
  */
 #include <string.h>
-#include <unistd.h>
 
 #include "callgrind.h"
 
@@ -15,14 +14,6 @@ enum {
 
 /* The crowd's tags have this bit, so that no counted message has to do with them. */
 #define CROWD_TAG (1ULL << 30)
-
-static void wait_for_wire(void)
-{
-	CALLGRIND_TOGGLE_COLLECT;
-	if (options.wire_us)
-		usleep(options.wire_us);
-	CALLGRIND_TOGGLE_COLLECT;
-}
 
 static inline void send_and_wait(struct port *from, struct port *to, uint64_t tag)
 {
@@ -75,23 +66,15 @@ static void count_messages(struct port *ports[2], const char *figure, size_t at,
 		if (memcmp(to->inbox, &serial, LEN) != 0)
 			die("a message arrived wrong");
 	}
-	dump_count(figure, at);
-}
-
-static void open_counted_pair(struct port *ports[2], bool needs_tags)
-{
-	if (!RUNNING_ON_VALGRIND)
-		die("this measure counts instructions, so it needs callgrind; ./dev bench runs it");
-	if (needs_tags && (options.stack == &msg_stack || options.stack == &verbs_stack))
-		die("this measure needs a stack with tags");
-	port_open_pair(ports, LEN);
+	dump_count(figure, at, COUNTED_TIMES);
 }
 
 void measure_cost(void)
 {
 	struct port *ports[2];
 
-	open_counted_pair(ports, false);
+	require_callgrind(false);
+	port_open_pair(ports, LEN);
 	count_messages(ports, "message", 0, pass_expected);
 	count_empty_polls(ports[0], "empty-poll", 0);
 }
@@ -101,7 +84,8 @@ void measure_posted(void)
 {
 	struct port *ports[2];
 
-	open_counted_pair(ports, true);
+	require_callgrind(true);
+	port_open_pair(ports, LEN);
 	count_messages(ports, "posted", 1, pass_expected);
 	for (int side = 0; side < 2; side++) {
 		for (uint64_t i = 1; i < options.crowd; i++)
@@ -115,8 +99,10 @@ void measure_unexpected(void)
 {
 	struct port *ports[2];
 
-	open_counted_pair(ports, true);
+	require_callgrind(true);
+	port_open_pair(ports, LEN);
 	count_messages(ports, "unexpected", 1, pass_unexpected);
+	CALLGRIND_STOP_INSTRUMENTATION;
 	for (int side = 0; side < 2; side++) {
 		struct port *from = ports[side], *to = ports[!side];
 		uint64_t sent = from->sent + options.crowd - 1;

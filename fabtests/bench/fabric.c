@@ -2,13 +2,16 @@
 /* The two stacks over libfabric: tagged FI_EP_RDM, and FI_EP_MSG. */
 #include "fabric.h"
 
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_ext_keel.h>
+#include <rdma/fi_rma.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
 	CQ_SIZE = 1024,
 	POLL_BATCH = 16,
-	PEER = 0 /* the first address in an FI_AV_TABLE */
+	RANK = 1 /* MPI libraries send theirs as CQ data */
 };
 
 void fabric_fail(ssize_t error, const char *call)
@@ -24,14 +27,14 @@ static struct fi_info *make_hints(enum fi_ep_type type)
 	hints->fabric_attr->prov_name = strdup(options.provider);
 	hints->ep_attr->type = type;
 	hints->mode = FI_CONTEXT | FI_CONTEXT2;
-	hints->domain_attr->threading = FI_THREAD_DOMAIN;
+	hints->domain_attr->threading = options.thread_safe ? FI_THREAD_SAFE : FI_THREAD_DOMAIN;
 	hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
 	if (type == FI_EP_MSG) {
 		hints->caps = FI_MSG;
 		hints->domain_attr->mr_mode |= FI_MR_LOCAL;
 		return hints;
 	}
-	hints->caps = FI_TAGGED;
+	hints->caps = FI_TAGGED | (options.for_mpi ? FI_DIRECTED_RECV | FI_RMA | FI_ATOMIC : 0);
 	hints->tx_attr->msg_order = FI_ORDER_SAS;
 	hints->rx_attr->msg_order = FI_ORDER_SAS;
 	hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
@@ -139,9 +142,11 @@ static struct port *rdm_open(void *memory, size_t size, struct name *name)
 	return &fabric_open_rdm(&host, name)->port;
 }
 
-static void rdm_meet(struct port *port, const struct name *peer, bool calls)
+static void rdm_meet(struct port *base, const struct name *peer, bool calls)
 {
-	FABRIC(fi_av_insert(fabric_port_of(port)->av, peer, 1, NULL, 0, NULL) - 1);
+	struct fabric_port *port = fabric_port_of(base);
+
+	FABRIC(fi_av_insert(port->av, peer, 1, &port->peer, 0, NULL) - 1);
 }
 
 static void rdm_post_recv(struct port *base, void *buf, size_t len, uint64_t tag)
@@ -156,14 +161,97 @@ static bool rdm_send(struct port *base, const void *buf, size_t len, uint64_t ta
 	struct fabric_port *port = fabric_port_of(base);
 
 	if (len <= port->inject_size)
-		return was_injected(base, fi_tinject(port->ep, buf, len, PEER, tag));
-	return was_accepted(fi_tsend(port->ep, buf, len, NULL, PEER, tag, fabric_context(port)));
+		return was_injected(base, fi_tinject(port->ep, buf, len, port->peer, tag));
+	return was_accepted(
+		fi_tsend(port->ep, buf, len, NULL, port->peer, tag, fabric_context(port)));
 }
 
 static void rdm_poll(struct port *port)
 {
 	poll_cq(port, sizeof(struct fi_cq_tagged_entry));
 }
+
+static void mpi_post_recv(struct port *base, void *buf, size_t len, uint64_t tag, uint64_t ignore)
+{
+	struct fabric_port *port = fabric_port_of(base);
+
+	FABRIC(fi_trecv(port->ep, buf, len, NULL, port->peer, tag, ignore, fabric_context(port)));
+}
+
+static bool mpi_send(struct port *base, const void *buf, size_t len, uint64_t tag)
+{
+	struct fabric_port *port = fabric_port_of(base);
+
+	return was_accepted(fi_tsenddata(port->ep, buf, len, NULL, RANK, port->peer, tag,
+					 fabric_context(port)));
+}
+
+/* keel's cache needs userfaultfd, which a seccomp profile or an older valgrind refuses. */
+static bool mpi_has_cache(struct port *port)
+{
+	struct fi_keel_domain_totals totals;
+
+	if (strcmp(options.provider, "keel") != 0)
+		return true;
+	FABRIC(fi_get_val(&fabric_port_of(port)->host.domain->fid, FI_KEEL_DOMAIN_TOTALS, &totals));
+	return totals.cache == FI_KEEL_CACHE_ON;
+}
+
+static struct fid_mr *register_memory(struct fabric_port *port, void *memory, size_t size,
+				      uint64_t access)
+{
+	struct fid_mr *mr;
+
+	FABRIC(fi_mr_reg(port->host.domain, memory, size, access, 0, 0, 0, &mr, NULL));
+	return mr;
+}
+
+static void mpi_open_window(struct port *base, struct port *target, size_t size)
+{
+	struct fabric_port *port = fabric_port_of(base);
+
+	port->desc = fi_mr_desc(register_memory(port, base->outbox, size, FI_READ | FI_WRITE));
+	port->window_key = fi_mr_key(register_memory(fabric_port_of(target), target->inbox, size,
+						     FI_REMOTE_READ | FI_REMOTE_WRITE));
+}
+
+static bool mpi_put(struct port *base, const void *local, uint64_t remote, bool last)
+{
+	struct fabric_port *port = fabric_port_of(base);
+
+	if (!last)
+		return was_injected(base, fi_inject_write(port->ep, local, WORD, port->peer, remote,
+							  port->window_key));
+	return was_accepted(fi_write(port->ep, local, WORD, port->desc, port->peer, remote,
+				     port->window_key, fabric_context(port)));
+}
+
+static bool mpi_get(struct port *base, void *local, uint64_t remote)
+{
+	struct fabric_port *port = fabric_port_of(base);
+
+	return was_accepted(fi_read(port->ep, local, WORD, port->desc, port->peer, remote,
+				    port->window_key, fabric_context(port)));
+}
+
+static bool mpi_fetch_add(struct port *base, const uint64_t *addend, void *local, uint64_t remote)
+{
+	struct fabric_port *port = fabric_port_of(base);
+
+	return was_accepted(fi_fetch_atomic(port->ep, addend, 1, NULL, local, port->desc,
+					    port->peer, remote, port->window_key, FI_UINT64, FI_SUM,
+					    fabric_context(port)));
+}
+
+static const struct mpi_calls rdm_mpi_calls = {
+	.post_recv = mpi_post_recv,
+	.send = mpi_send,
+	.has_cache = mpi_has_cache,
+	.open_window = mpi_open_window,
+	.put = mpi_put,
+	.get = mpi_get,
+	.fetch_add = mpi_fetch_add,
+};
 
 const struct stack rdm_stack = {
 	.name = "rdm",
@@ -172,6 +260,7 @@ const struct stack rdm_stack = {
 	.post_recv = rdm_post_recv,
 	.send = rdm_send,
 	.poll = rdm_poll,
+	.mpi = &rdm_mpi_calls,
 };
 
 static struct port *msg_open(void *memory, size_t size, struct name *name)
@@ -180,10 +269,8 @@ static struct port *msg_open(void *memory, size_t size, struct name *name)
 	struct fi_eq_attr attr = { .wait_obj = FI_WAIT_UNSPEC };
 	struct fabric_port *port = create_port(&host);
 	struct fid_pep *listener;
-	struct fid_mr *mr;
 
-	FABRIC(fi_mr_reg(host.domain, memory, size, FI_SEND | FI_RECV, 0, 0, 0, &mr, NULL));
-	port->desc = fi_mr_desc(mr);
+	port->desc = fi_mr_desc(register_memory(port, memory, size, FI_SEND | FI_RECV));
 	FABRIC(fi_eq_open(host.fabric, &attr, &port->eq, NULL));
 	FABRIC(fi_passive_ep(host.fabric, host.info, &listener, NULL));
 	FABRIC(fi_pep_bind(listener, &port->eq->fid, 0));

@@ -27,10 +27,14 @@ struct fabric_port {
 	size_t inject_size;
 	struct fi_context2 *contexts;
 	uint16_t next_context;
+	void *desc; /* of the port's buffers, once they are registered */
+
+	/* For FI_EP_RDM. */
+	fi_addr_t peer;
+	uint64_t window_key;
 
 	/* For FI_EP_MSG. */
 	struct fid_eq *eq;
-	void *desc;
 	bool connected;
 };
 

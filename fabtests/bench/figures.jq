@@ -1,12 +1,32 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # What each figure means, in the order of the report; and the order of the stacks.
 
+# These make one table, of instructions for each operation.
+def shapes: {
+	"shape/send": "8 bytes",
+	"shape/inject": "8 bytes, injected",
+	"shape/1-kib": "1 KiB",
+	"shape/64-kib": "64 KiB, by rendezvous",
+	"shape/64-kib-uncached": "64 KiB, with no MR cache",
+	"shape/any-tag": "8 bytes, any tag",
+	"shape/unexpected": "8 bytes, unexpected",
+	"shape/send-thread-safe": "8 bytes, FI_THREAD_SAFE",
+	"shape/send-idle-peers": "8 bytes, 64 idle peers",
+	"shape/inject-idle-peers": "Injected, 64 idle peers",
+	"shape/put": "Put",
+	"shape/get": "Get",
+	"shape/fetch-add": "Fetch and add"
+};
+
+# The report adds how much these grow, from their smallest number to their largest.
+def grows: IN("posted", "unexpected", "idle-poll-time", "av-time");
+
 def titles: {
-	"message": "Instructions for an 8-byte message",
+	"message": "Instructions for a lone 8-byte message",
 	"message-own": "Of those, between the application and the verbs driver",
 	"empty-poll": "Instructions for an empty poll",
-	"posted-own": "The stack's own instructions for a message, by receives posted",
-	"unexpected-own": "The stack's own instructions for an unexpected message, by how many wait",
+	"posted": "Instructions for a message, by receives posted",
+	"unexpected": "Instructions for an unexpected message, by how many wait",
 	"first-peer": "Resident KiB with one peer",
 	"first-peer-pinned": "Pinned KiB with one peer",
 	"further-peer": "Resident KiB for each further peer",
@@ -32,4 +52,4 @@ def titles: {
 
 def stacks:
 	map(.stack) | unique
-	| sort_by([startswith("raw"), startswith("msg"), . == "ucx", (endswith(":keel") | not)]);
+	| sort_by([startswith("raw"), startswith("msg"), startswith("ucx"), (endswith(":keel") | not)]);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include <getopt.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,7 +26,10 @@ static const struct measure {
 	{ "both-ways", measure_both_ways, false, "MB/s, the sum of both directions" },
 	{ "rate", measure_rate, false, "millions of 8-byte messages a second" },
 	{ "start", measure_start, true, "ms in fi_getinfo, and from there to a first message" },
-	{ "cost", measure_cost, false, "under callgrind: a message, and an empty poll" },
+	{ "shapes", measure_shapes, false, "under callgrind: MPI's operations, 32 in flight" },
+	{ "thread-safe", measure_thread_safe, false, "the first of those, with thread safety" },
+	{ "idle-peers", measure_idle_peers, false, "the first two of those, with N idle peers" },
+	{ "cost", measure_cost, false, "under callgrind: a lone message, and an empty poll" },
 	{ "posted", measure_posted, false, "under callgrind: a message, with N receives posted" },
 	{ "unexpected", measure_unexpected, false,
 	  "under callgrind: one of N unexpected messages" },
@@ -50,13 +52,12 @@ static void print_usage(void)
 	     "  --address ADDRESS  this host's IP address on the adapter\n"
 	     "  --stack NAME       libfabric's rdm (the default) or msg; raw; ucx, in "
 	     "keel_bench_ucx\n"
-	     "  --provider NAME    libfabric's provider (keel)\n"
+	     "  --provider NAME    libfabric's provider (keel), or UCX's transport\n"
 	     "  --sizes N,...      message sizes in bytes (powers of 4, up to 4 MiB)\n"
 	     "  --seconds S        the time for each size (0.05)\n"
 	     "  --crowd N          the N of the measures below (1)\n"
 	     "  --wire-us N        how long a counted message may take to arrive (0)\n"
 	     "  --yield            give up the CPU while waiting, as a software device needs\n"
-	     "  --idle-thread      start a thread that does nothing\n"
 	     "  --listen HOST:PORT, --join HOST:PORT\n"
 	     "                     run one of the first five measures on two hosts\n");
 	for (size_t i = 0; i < COUNT_OF(measures); i++)
@@ -109,9 +110,6 @@ static void take_option(int option)
 	case 'y':
 		options.yield = true;
 		break;
-	case 'i':
-		options.idle_thread = true;
-		break;
 	case 'l':
 		options.listen = optarg;
 		break;
@@ -137,7 +135,6 @@ static const struct measure *parse_arguments(int argc, char **argv)
 		{ "crowd", required_argument, NULL, 'c' },
 		{ "wire-us", required_argument, NULL, 'w' },
 		{ "yield", no_argument, NULL, 'y' },
-		{ "idle-thread", no_argument, NULL, 'i' },
 		{ "listen", required_argument, NULL, 'l' },
 		{ "join", required_argument, NULL, 'j' },
 		{ "help", no_argument, NULL, 'h' },
@@ -156,21 +153,12 @@ static const struct measure *parse_arguments(int argc, char **argv)
 	die("there is no measure '%s'; try --help", argv[optind]);
 }
 
-static void *do_nothing(void *unused)
-{
-	pause();
-	return NULL;
-}
-
 int main(int argc, char **argv)
 {
 	const struct measure *measure = parse_arguments(argc, argv);
-	pthread_t thread;
 
 	if (measure->needs_rdm && options.stack != &rdm_stack)
 		die("%s needs --stack rdm", measure->name);
-	if (options.idle_thread)
-		require(!pthread_create(&thread, NULL, do_nothing, NULL), "pthread_create");
 	measure->take();
 	/* Closing is not measured, and some providers cannot be unloaded while they are open. */
 	_exit(0);

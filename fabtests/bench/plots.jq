@@ -4,7 +4,7 @@ include "figures";
 
 def style:
 	if . == "raw" then "lc rgb '#777777' pt 2"
-	elif . == "ucx" then "lc rgb '#009e73' pt 9"
+	elif startswith("ucx") then "lc rgb '#009e73' " + (if . == "ucx:rc_mlx5" then "pt 9" else "dt 2 pt 8" end)
 	else "lc rgb '\(if endswith(":keel") then "#0072b2" else "#d55e00" end)' "
 		+ (if startswith("msg") then "dt 2 pt 6" else "pt 7" end) end;
 

@@ -22,18 +22,23 @@ bool port_is_ready(struct port *port)
 	return !port->stack->is_ready || port->stack->is_ready(port);
 }
 
-void port_open_pair(struct port *ports[2], size_t size)
+void port_connect(struct port *ports[2], const struct name names[2])
 {
-	struct name names[2];
-
-	for (int side = 0; side < 2; side++)
-		ports[side] = port_open(size, &names[side]);
 	for (int side = 0; side < 2; side++)
 		options.stack->meet(ports[side], &names[!side], side);
 	while (port_is_ready(ports[0]) + port_is_ready(ports[1]) < 2)
 		sched_yield();
 	port_pass(ports[1], ports[0], 1);
 	port_pass(ports[0], ports[1], 1);
+}
+
+void port_open_pair(struct port *ports[2], size_t size)
+{
+	struct name names[2];
+
+	for (int side = 0; side < 2; side++)
+		ports[side] = port_open(size, &names[side]);
+	port_connect(ports, names);
 }
 
 void port_poll(struct port *port)

@@ -21,15 +21,16 @@ first_address() { # COMMAND_PREFIX...
 suit_the_place() {
 	sizes=1,4,16,64,256,1024,4096,16384,65536,262144,1048576,4194304
 	seconds=0.05 pingpong_iterations=200 idle_peers=1000 addresses=1000000 wire_us=200
-	bench_options=()
+	bench_options=() ucx=(ucx:rc_mlx5 ucx:rc_verbs)
 	case $KEEL_BENCH_PLACE in
-	adapter)
-		export UCX_TLS=${UCX_TLS:-rc}
-		pingpong_iterations=1000 mpi_spins=yes
-		;;
-	simulator) wire_us=0 mpi_spins=yes ;;
+	adapter) pingpong_iterations=1000 mpi_spins=yes ;;
+	# There any sleep lasts until the adapter has done its work.
+	connectx) wire_us=1 ;;
+	# The simulator lacks the verbs that UCX needs.
+	simulator) wire_us=0 mpi_spins=yes ucx=() ;;
 	*)
-		export UCX_TLS=rc_verbs,ud_verbs UCX_IB_GID_INDEX=1 UCX_NET_DEVICES=rxe0:1
+		export UCX_IB_GID_INDEX=1 UCX_NET_DEVICES=rxe0:1
+		ucx=(ucx:rc_verbs)
 		seconds=0.1 pingpong_iterations=4 idle_peers=50 addresses=100000 wire_us=1500
 		bench_options=(--yield)
 		;;
@@ -42,12 +43,13 @@ suit_the_place() {
 
 choose_stacks() {
 	rdm=(rdm:keel "rdm:$KEEL_BENCH_AGAINST") msg=(msg:keel "msg:${KEEL_BENCH_AGAINST%%;*}")
-	tagged=("${rdm[@]}")
-	# The simulator lacks the verbs that UCX needs.
-	[[ $KEEL_BENCH_PLACE == simulator || ! -x $KEEL_BUILD/fabtests/keel_bench_ucx ]] || tagged+=(ucx)
+	[[ -x $KEEL_BUILD/fabtests/keel_bench_ucx ]] || ucx=()
+	tagged=("${rdm[@]}" "${ucx[@]}")
 	all=("${tagged[@]}" "${msg[@]}" raw)
 	with_library=(env)
-	[[ $KEEL_BENCH_LIBRARIES == system ]] || with_library+=("LD_LIBRARY_PATH=$KEEL_BUILD/bench/lib:$KEEL_CONDA/lib")
+	[[ $KEEL_BENCH_LIBRARIES == conda ]] || return 0
+	with_library+=("LD_LIBRARY_PATH=$KEEL_BUILD/bench/lib:$KEEL_CONDA/lib")
+	valgrind=$KEEL_CONDA/bin/valgrind
 }
 
 describe_libraries() {
@@ -84,20 +86,26 @@ only_memory() { # STACK ARGUMENT...
 	alone "$@" | grep -v idle-poll
 }
 
-plan_jobs() {
-	local rounds=$KEEL_BENCH_ROUNDS name keel=(rdm:keel) with_floors=("${all[@]}" raw+thread)
-	local with_msg=("${rdm[@]}" msg:keel)
+plan_instruction_counts() {
+	local keel_and_ucx=(rdm:keel "${ucx[@]}")
 
-	jobs=()
-	plan cost 1 with_floors counted cost
-	# These count the same anywhere, and ofi_rxm's lists would take an emulated callgrind very long.
-	if [[ -z ${GUEST:-} ]]; then
-		plan posted 1 tagged counted --crowd 10000 posted
-		plan unexpected 1 tagged counted --crowd 10000 unexpected
-	fi
+	plan cost 1 all counted cost
+	# These would take an emulated callgrind very long.
+	[[ -z ${GUEST:-} ]] || return 0
+	plan shapes 1 tagged counted shapes
+	plan thread-safe 1 tagged counted thread-safe
+	# ofi_rxm connects on the timer that `counted` slows down, so 64 peers would take minutes.
+	plan idle-peers 1 keel_and_ucx counted --crowd 64 idle-peers
+	plan posted 1 tagged counted --crowd 10000 posted
+	plan unexpected 1 tagged counted --crowd 10000 unexpected
+}
+
+plan_sizes_and_times() {
+	local rounds=$KEEL_BENCH_ROUNDS name keel=(rdm:keel) with_msg=("${rdm[@]}" msg:keel)
+
 	plan memory 1 rdm only_memory --crowd 17 peers
 	# A thousand of ofi_rxm's endpoints would take 38 GiB.
-	plan idle-peers "$rounds" keel only_polls --crowd "$idle_peers" peers
+	plan idle-polls "$rounds" keel only_polls --crowd "$idle_peers" peers
 	plan av 1 rdm alone --crowd "$addresses" av
 	[[ $KEEL_BENCH_PLACE != simulator ]] || plan doorbells 1 rdm alone doorbells
 	plan overtaking 1 tagged alone overtaking
@@ -135,7 +143,10 @@ if [[ $KEEL_BENCH_PEER ]]; then
 fi
 describe_libraries >"$KEEL_SHARE/libraries"
 
-plan_jobs
+jobs=()
+plan_instruction_counts
+# The software ConnectX pins no memory, and its times are those of its own engine.
+[[ $KEEL_BENCH_PLACE == connectx ]] || plan_sizes_and_times
 status=0 number=0
 for job in "${jobs[@]}"; do
 	read -ra words <<<"$job"

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # One measure of one stack, in any of the three programs. Each function prints lines of JSON.
-# A stack is raw, raw+thread, ucx, msg:PROVIDER or rdm:PROVIDER.
+# A stack is raw, ucx:TRANSPORT, msg:PROVIDER or rdm:PROVIDER.
 # shellcheck shell=bash disable=SC2154 # variables are shared with the scripts that source this
 
 declare -rx JOB_LIMIT=300
@@ -8,13 +8,8 @@ declare -rx JOB_LIMIT=300
 # Sets `program` to the words that run keel_bench on the stack.
 use_stack() { # STACK
 	program=("$KEEL_BUILD/fabtests/keel_bench")
-	case $1 in
-	raw) program+=(--stack raw) ;;
-	raw+thread) program+=(--stack raw --idle-thread) ;;
-	ucx) program=("${program[0]}_ucx" --stack ucx) ;;
-	*) program+=(--stack "${1%%:*}" --provider "${1#*:}") ;;
-	esac
-	program+=("${bench_options[@]}")
+	[[ $1 != ucx:* ]] || program[0]+=_ucx
+	program+=(--stack "${1%%:*}" --provider "${1#*:}" "${bench_options[@]}")
 }
 
 limited() { # COMMAND...
@@ -52,12 +47,14 @@ paired() { # STACK ARGUMENT...
 }
 
 # Under callgrind ofi_rxm's 10 ms timer would fire far more often, for each message, than in life.
+# The two thresholds make 64 KiB a rendezvous in every stack.
 counted() { # STACK ARGUMENT...
 	local profiles status=0
 
 	profiles=$(mktemp -d)
 	use_stack "$1"
-	FI_OFI_RXM_CM_PROGRESS_INTERVAL=2000000 limited "${with_library[@]}" valgrind -q --tool=callgrind --fair-sched=try \
+	FI_OFI_RXM_CM_PROGRESS_INTERVAL=2000000 FI_OFI_RXM_SAR_LIMIT=32768 UCX_RNDV_THRESH=32768 LD_BIND_NOW=1 \
+		limited "${with_library[@]}" "${valgrind:-valgrind}" -q --tool=callgrind --fair-sched=try \
 		--instr-atstart=no --collect-atstart=no --compress-strings=no --compress-pos=no \
 		--callgrind-out-file="$profiles/%p" "${program[@]}" --address "$address" "${@:2}" &&
 		awk -f "$KEEL_SOURCE/fabtests/bench/instructions.awk" "$profiles"/*.* || status=$?

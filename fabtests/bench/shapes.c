@@ -1,0 +1,265 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The instructions of one operation in the shapes that MPI libraries use: 32 in flight, distinct
+ * tags, a named source, and a completion for each. Two ports of one process are both counted, with
+ * the driver's share and the copies. Waiting, and making and checking the data, are not counted.
+ */
+#include <string.h>
+
+#include "callgrind.h"
+
+enum {
+	WINDOW = 32,
+	WARM_UP_ROUNDS = 16,
+	/* A sample is long enough to hold periodic work, such as acks and reposted buffers. */
+	ROUNDS_IN_SAMPLE = 4,
+	/* Their median leaves out any in which a stall let another thread handle completions. */
+	SAMPLES = 7,
+	/* Enough for any stack to take in a window of messages. */
+	POLLS_FOR_WINDOW = 4,
+	MESSAGES_TO_IDLE_PEER = 8,
+	STAMP_INTERVAL = 256,
+	ALL_TAG_BITS = 0xffff
+};
+
+/* Each operation of a window has a slot of its own in both boxes. */
+#define SLOT (64 * KIB)
+
+static const uint64_t addend = 1;
+
+struct pair {
+	struct port *from, *to;
+	const struct mpi_calls *mpi;
+};
+
+struct shape {
+	const char *name;
+	size_t len;
+	/* Posts a window of operations, and waits for them all. */
+	void (*run)(struct pair pair, size_t len);
+	bool fetches; /* the data goes from the inbox to the outbox */
+	bool adds;
+};
+
+static uint64_t completions(struct pair pair)
+{
+	return pair.from->sent + pair.to->received;
+}
+
+static void poll_both(struct pair pair)
+{
+	pair.from->stack->poll(pair.from);
+	pair.to->stack->poll(pair.to);
+}
+
+static void poll_or_wait(struct pair pair)
+{
+	uint64_t before = completions(pair);
+
+	poll_both(pair);
+	if (completions(pair) == before)
+		wait_for_wire();
+}
+
+/* A round begins with the ports' counts at 0. */
+static void await(struct pair pair, uint64_t count)
+{
+	wait_for_wire();
+	while (completions(pair) < count)
+		poll_or_wait(pair);
+}
+
+static void post_receives(struct pair pair, size_t len, uint64_t ignore)
+{
+	for (size_t i = 0; i < WINDOW; i++)
+		pair.mpi->post_recv(pair.to, pair.to->inbox + i * SLOT, len, i & ~ignore, ignore);
+}
+
+static void post_sends(struct pair pair, size_t len,
+		       bool (*send)(struct port *port, const void *buf, size_t len, uint64_t tag))
+{
+	for (size_t i = 0; i < WINDOW; i++) {
+		while (!send(pair.from, pair.from->outbox + i * SLOT, len, i))
+			poll_or_wait(pair);
+	}
+}
+
+static void run_expected(struct pair pair, size_t len)
+{
+	post_receives(pair, len, 0);
+	post_sends(pair, len, pair.mpi->send);
+	await(pair, 2 * WINDOW);
+}
+
+static void run_injected(struct pair pair, size_t len)
+{
+	post_receives(pair, len, 0);
+	post_sends(pair, len, pair.from->stack->send);
+	await(pair, 2 * WINDOW);
+}
+
+static void run_any_tag(struct pair pair, size_t len)
+{
+	post_receives(pair, len, ALL_TAG_BITS);
+	post_sends(pair, len, pair.mpi->send);
+	await(pair, 2 * WINDOW);
+}
+
+static void run_unexpected(struct pair pair, size_t len)
+{
+	post_sends(pair, len, pair.mpi->send);
+	await(pair, WINDOW);
+	for (int i = 0; i < POLLS_FOR_WINDOW; i++)
+		poll_both(pair);
+	post_receives(pair, len, 0);
+	await(pair, 2 * WINDOW);
+}
+
+static uint64_t remote(struct pair pair, size_t slot)
+{
+	return (uintptr_t)pair.to->inbox + slot * SLOT;
+}
+
+static void run_puts(struct pair pair, size_t len)
+{
+	for (size_t i = 0; i < WINDOW; i++) {
+		while (!pair.mpi->put(pair.from, pair.from->outbox + i * SLOT, remote(pair, i),
+				      i == WINDOW - 1))
+			poll_or_wait(pair);
+	}
+	await(pair, WINDOW);
+}
+
+static void run_gets(struct pair pair, size_t len)
+{
+	for (size_t i = 0; i < WINDOW; i++) {
+		while (!pair.mpi->get(pair.from, pair.from->outbox + i * SLOT, remote(pair, i)))
+			poll_or_wait(pair);
+	}
+	await(pair, WINDOW);
+}
+
+static void run_fetch_adds(struct pair pair, size_t len)
+{
+	for (size_t i = 0; i < WINDOW; i++) {
+		while (!pair.mpi->fetch_add(pair.from, &addend, pair.from->outbox + i * SLOT,
+					    remote(pair, i)))
+			poll_or_wait(pair);
+	}
+	await(pair, WINDOW);
+}
+
+enum {
+	SEND,
+	INJECT,
+	RENDEZVOUS
+};
+
+static const struct shape shapes[] = {
+	[SEND] = { "send", WORD, .run = run_expected },
+	[INJECT] = { "inject", WORD, .run = run_injected },
+	[RENDEZVOUS] = { "64-kib", SLOT, .run = run_expected },
+	{ "1-kib", KIB, .run = run_expected },
+	{ "any-tag", WORD, .run = run_any_tag },
+	{ "unexpected", WORD, .run = run_unexpected },
+	{ "put", WORD, .run = run_puts },
+	{ "get", WORD, .run = run_gets, .fetches = true },
+	{ "fetch-add", WORD, .run = run_fetch_adds, .fetches = true, .adds = true },
+};
+
+/* No two stamps are the same, so stale or misplaced data shows. */
+static void stamp(char *slot, size_t len)
+{
+	static uint64_t serial;
+
+	for (size_t at = 0; at < len; at += STAMP_INTERVAL)
+		*(uint64_t *)(slot + at) = ++serial * 0x9e3779b97f4a7c15;
+	*(uint64_t *)(slot + len - WORD) = ++serial * 0x9e3779b97f4a7c15;
+}
+
+static void run_round(struct pair pair, const struct shape *shape)
+{
+	char *source = shape->fetches ? pair.to->inbox : pair.from->outbox;
+	char *sink = shape->fetches ? pair.from->outbox : pair.to->inbox;
+	uint64_t first_words[WINDOW];
+
+	for (size_t i = 0; i < WINDOW; i++) {
+		stamp(source + i * SLOT, shape->len);
+		memcpy(&first_words[i], source + i * SLOT, WORD);
+	}
+	pair.from->sent = 0;
+	pair.to->received = 0;
+	CALLGRIND_TOGGLE_COLLECT;
+	shape->run(pair, shape->len);
+	CALLGRIND_TOGGLE_COLLECT;
+	for (size_t i = 0; i < WINDOW; i++) {
+		const uint64_t *original = (uint64_t *)(source + i * SLOT),
+			       *copy = (uint64_t *)(sink + i * SLOT);
+
+		if (*copy != first_words[i] || *original != *copy + (shape->adds ? addend : 0) ||
+		    memcmp(original + 1, copy + 1, shape->len - WORD) != 0)
+			die("%s: operation %zu of a window moved the wrong data", shape->name, i);
+	}
+}
+
+static void count_shape(struct pair pair, const struct shape *shape, const char *suffix)
+{
+	char figure[48];
+
+	snprintf(figure, sizeof(figure), "shape/%s%s", shape->name, suffix);
+	/* The first rounds under instrumentation are slow, so they belong to the warm-up. */
+	begin_count();
+	for (int round = 0; round < WARM_UP_ROUNDS; round++)
+		run_round(pair, shape);
+	for (int sample = 0; sample < SAMPLES; sample++) {
+		begin_count();
+		for (int round = 0; round < ROUNDS_IN_SAMPLE; round++)
+			run_round(pair, shape);
+		dump_count(figure, 0, ROUNDS_IN_SAMPLE * WINDOW);
+	}
+}
+
+/* The sender first talks to `idle_peers` others, which then stay connected and silent. */
+static struct pair open_pair(unsigned long idle_peers)
+{
+	struct name names[2];
+	struct port *ports[2];
+
+	require_callgrind(true);
+	options.for_mpi = true;
+	ports[0] = port_open(WINDOW * SLOT, &names[0]);
+	for (unsigned long i = 0; i < idle_peers; i++) {
+		ports[1] = port_open(WORD, &names[1]);
+		port_connect(ports, names);
+		/* Connecting has passed the first. */
+		for (int message = 1; message < MESSAGES_TO_IDLE_PEER; message++)
+			port_pass(ports[0], ports[1], WORD);
+	}
+	ports[1] = port_open(WINDOW * SLOT, &names[1]);
+	port_connect(ports, names);
+	options.stack->mpi->open_window(ports[0], ports[1], WINDOW * SLOT);
+	return (struct pair){ ports[0], ports[1], options.stack->mpi };
+}
+
+void measure_shapes(void)
+{
+	struct pair pair = open_pair(0);
+	bool cached = !pair.mpi->has_cache || pair.mpi->has_cache(pair.from);
+
+	for (size_t i = 0; i < COUNT_OF(shapes); i++)
+		count_shape(pair, &shapes[i], i == RENDEZVOUS && !cached ? "-uncached" : "");
+}
+
+void measure_thread_safe(void)
+{
+	options.thread_safe = true;
+	count_shape(open_pair(0), &shapes[SEND], "-thread-safe");
+}
+
+void measure_idle_peers(void)
+{
+	struct pair pair = open_pair(options.crowd);
+
+	count_shape(pair, &shapes[SEND], "-idle-peers");
+	count_shape(pair, &shapes[INJECT], "-idle-peers");
+}
