@@ -3,14 +3,22 @@
 # shellcheck shell=bash disable=SC2034 # variables are shared with stacks.sh
 . "$KEEL_SOURCE/fabtests/bench/stacks.sh"
 
-# FUNCTION is `alone` or `counted`. The conditions are jq's, and f("NAME"; AT) gives a figure.
-require_counts() { # CONDITION FUNCTION STACK ARGUMENT...
-	local figures bench_options=() address=127.42.1.1
+# The suites' instruction counts are those of gcc 12 on x86-64. Other compilers get more room.
+instruction_margin() {
+	[[ $(gcc -dumpmachine)-$(gcc -dumpversion) == x86_64-*-12 ]] && echo 1.03 || echo 1.2
+}
 
-	[[ ${simulated:-} ]] || address=192.0.2.1
+# FUNCTION is `alone` or `counted`. The conditions are jq's: f("NAME"; AT) gives a figure's median,
+# and about(N) holds instructions to a little over N. Under a third of N, the count itself is broken.
+require_counts() { # CONDITION FUNCTION STACK ARGUMENT...
+	local figures bench_options=() address=${address:-192.0.2.1}
+
+	[[ -z ${simulated:-} ]] || address=127.42.1.1
 	figures=$("${@:2}")
-	echo "$figures"
-	jq -e -s 'def f($name; $at): map(select(.figure == $name and .at == $at))[0].value // error($name);
+	jq -e -s -L "$KEEL_SOURCE/fabtests/bench" --argjson margin "$(instruction_margin)" 'include "results";
+		def f($name; $at): map(select(.figure == $name and .at == $at))[0].median // error($name);
 		def f($name): f($name; 0);
-		def within($low; $high): . >= $low and . <= $high;'"$1" <<<"$figures" || fail "not so: $1"
+		def within($low; $high): . >= $low and . <= $high;
+		def about($count): within($count / 3; $count * $margin | ceil);
+		summaries | (.[] | "\(.figure) \(.at): \(.samples)"), ('"$1"')' <<<"$figures" || fail "not so: $1"
 }

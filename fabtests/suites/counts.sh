@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# keel's instructions for each operation in MPI's shapes, on the software ConnectX; and ./dev bench.
+# shellcheck shell=bash disable=SC2034 # variables are shared with lib/counts.sh
+. "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/counts.sh"
+
+# The counts include libfabric's and libmlx5's share, so they hold for conda-forge's pinned builds.
+on_pinned_libraries() { # CONDITION ARGUMENT...
+	local address=127.43.0.1 valgrind=$KEEL_CONDA/bin/valgrind
+
+	use_libfabric conda
+	with_library=("$KEEL_CONNECTX" -- "${with_library[@]}")
+	require_counts "$1" counted rdm:keel --wire-us 1 "${@:2}"
+}
+
+guard() { # NAME CONDITION ARGUMENT...
+	skip=$KEEL_NO_CONDA check "connectx/counts/$1" on_pinned_libraries "${@:2}"
+}
+
+# It builds apart, because installing would replace the provider under other tests.
+bench() { # OUT ARGUMENT...
+	KEEL_BUILD=$KEEL_BUILD/bench-test timeout 600 "$KEEL_SOURCE/dev" bench --out "$@"
+}
+
+bench_reports_and_plots() {
+	local out=$KEEL_SHARE/bench report
+
+	report=$(bench "$out" --connectx '^thread-safe$')
+	echo "$report"
+	grep -E 'rdm:keel +rdm:verbs;ofi_rxm +ucx:rc_mlx5 +ucx:rc_verbs' <<<"$report"
+	grep -E 'FI_THREAD_SAFE( +[1-9][0-9]+ ±[0-9]+%){4}( +[0-9.]+){2}$' <<<"$report"
+
+	bench "$out" --profile mlx5 --rounds 2 --sizes 8,65536 '^(latency|start)$'
+	jq -e '[.figures[] | select(.figure == "latency" and (.stack | test("keel|raw")) and .median > 0
+		and (.samples | length) == 2)] | length == 6' "$out/results.json"
+	grep -q 'rdm:keel' "$out/simulator.svg"
+}
+
+# Where userfaultfd is refused keel has no registration cache, and the benchmark names the figure so.
+guard shapes '[(f("shape/send") | about(1342)),
+	(f("shape/inject") | about(1057)),
+	(f("shape/1-kib") | about(2183)),
+	(if any(.figure == "shape/64-kib") then f("shape/64-kib") | about(5634)
+		else f("shape/64-kib-uncached") | about(6175) end),
+	(f("shape/any-tag") | about(1530)),
+	(f("shape/unexpected") | about(2033)),
+	(f("shape/put") | about(1652)),
+	(f("shape/get") | about(1705)),
+	(f("shape/fetch-add") | about(3837))] | all' shapes
+guard thread-safe 'f("shape/send-thread-safe") | about(1612)' thread-safe
+guard 64-idle-peers '(f("shape/send-idle-peers") | about(2000)) and (f("shape/inject-idle-peers") | about(1887))' \
+	--crowd 64 idle-peers
+
+! full || skip=$KEEL_NO_CONDA check connectx/counts/bench-reports-and-plots bench_reports_and_plots
