@@ -64,7 +64,7 @@ tidy_arguments() {
 		case $file in
 		prov/keel/tools/*) own="-DKEEL_BINDIR='\"\"' -DKEEL_PROVIDERDIR='\"\"'" ;;
 		prov/*) own='-Iprov/keel/src -Ifabtests' ;;
-		lab/*) own=-Ilab/sim ;;
+		lab/*) own='-Ilab/sim -Ilab/connectx' ;;
 		*) own='' ;;
 		esac
 		echo "$file -- $own $common"

@@ -4,7 +4,7 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/sim.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/connectx.sh"
-. "$KEEL_SOURCE/fabtests/suites/lib/criterion.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/programs.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/pingpong.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/mpi.sh"
 
@@ -74,8 +74,8 @@ unfit=$BROKEN_BY_LIBMLX5 criterion_on_connectx roce rules lab/sim/test/verbs_rul
 adapters=(ib)
 ! full || adapters+=(roce)
 for adapter in "${adapters[@]}"; do
-	criterion_on_connectx "$adapter" functional fabtests/keel_functional
-	criterion_on_connectx "$adapter" faults fabtests/keel_faults
+	tests_on_connectx "$adapter" functional keel_functional
+	tests_on_connectx "$adapter" faults keel_faults
 	check_on_connectx "$adapter" pingpong/msg pingpong 127.0.0.1 -e msg
 	check_on_connectx "$adapter" pingpong/rdm pingpong 127.0.0.1 -e rdm
 	check_on_connectx "$adapter" pingpong/rdm-tagged pingpong 127.0.0.1 -e rdm -m tagged
@@ -89,6 +89,6 @@ check_on_connectx ib conda/ucx-rc_mlx5 ucx_sends rc_mlx5
 if full; then
 	check_on_connectx ib conda/ucx-rc_verbs ucx_sends rc_verbs
 	check_on_connectx ib conda/ofi_rxm rxm_pingpong
-	criterion_on_connectx ib conda/functional fabtests/keel_functional
-	criterion_on_connectx ib conda/faults fabtests/keel_faults
+	tests_on_connectx ib conda/functional keel_functional
+	tests_on_connectx ib conda/faults keel_faults
 fi

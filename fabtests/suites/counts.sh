@@ -17,9 +17,8 @@ guard() { # NAME CONDITION ARGUMENT...
 	skip=$KEEL_NO_CONDA check "connectx/counts/$1" on_pinned_libraries "${@:2}"
 }
 
-# It builds apart, because installing would replace the provider under other tests.
 bench() { # OUT ARGUMENT...
-	KEEL_BUILD=$KEEL_BUILD/bench-test timeout 600 "$KEEL_SOURCE/dev" bench --out "$@"
+	timeout 600 "$KEEL_SOURCE/dev" bench --out "$@"
 }
 
 bench_reports_and_plots() {

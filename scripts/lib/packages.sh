@@ -68,17 +68,21 @@ need_lab() {
 	fi
 }
 
-# Brings MPICH 5 and libfabric 2.6 into KEEL_CONDA, or sets KEEL_NO_CONDA to why it could not.
+# Brings conda-forge's builds into KEEL_CONDA, or sets KEEL_NO_CONDA to why it could not.
+# They are pinned, because the counts of instructions include their share.
 need_conda() {
-	local library=("$KEEL_CONDA"/conda-meta/libfabric-2.6.*.json)
+	local pins=(libfabric=2.6.0 mpich=5 ucx=1.22.0 rdma-core=65.0 valgrind=3.27) pin missing=''
 
 	export KEEL_NO_CONDA=''
-	[[ ! -x $KEEL_CONDA/bin/mpiexec || ! -e ${library[0]} ]] || return 0
+	for pin in "${pins[@]}"; do
+		compgen -G "$KEEL_CONDA/conda-meta/${pin/=/-}[.-]*.json" >/dev/null || missing=yes
+	done
+	[[ $missing ]] || return 0
 	if ! command -v micromamba >/dev/null; then
-		KEEL_NO_CONDA="needs MPICH 5 and libfabric 2.6 from conda-forge: put micromamba on PATH"
+		KEEL_NO_CONDA="needs ${pins[*]} from conda-forge: put micromamba on PATH"
 		return
 	fi
-	say "installing MPICH 5 and libfabric 2.6 from conda-forge in $KEEL_CONDA"
-	quietly micromamba create -y -p "$KEEL_CONDA" -c conda-forge libfabric=2.6.0 mpich=5 ||
-		KEEL_NO_CONDA="micromamba could not install MPICH 5 and libfabric 2.6"
+	say "installing ${pins[*]} from conda-forge in $KEEL_CONDA"
+	quietly micromamba create -y -p "$KEEL_CONDA" -c conda-forge "${pins[@]}" ||
+		KEEL_NO_CONDA="micromamba could not install ${pins[*]}"
 }

@@ -24,6 +24,11 @@ check_on_connectx() { # ADAPTER NAME COMMAND...
 	check "connectx/$1/$2" on_connectx "$1" "${@:3}"
 }
 
+tests_on_connectx() ( # ADAPTER NAME PROGRAM
+	use_connectx "$1"
+	tests "connectx/$1/$2" "$3"
+)
+
 criterion_on_connectx() ( # ADAPTER NAME PROGRAM
 	use_connectx "$1"
 	criterion "connectx/$1/$2" "$KEEL_BUILD/$3"
