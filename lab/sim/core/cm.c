@@ -27,6 +27,8 @@ enum {
 /* In microseconds: without a path, and for a peer that has one. A real one gives both a minute. */
 #define PATH_PATIENCE 5000000
 #define ANSWER_PATIENCE 60000000
+/* siw gives up on the answer to its MPA request. */
+#define MPA_PATIENCE 10000000
 
 static bool is_iwarp(const struct sim_id *id)
 {
@@ -137,10 +139,14 @@ static void end(struct sim_id *id)
 static void be_rejected(struct sim_id *id, int reason, const struct sim_terms *terms)
 {
 	const struct sim_terms received = as_received(id, terms, reject_room(id));
+	bool resets = sim_profile_of(&id->object)->resets_rejected;
+	int iwarp_reason = resets ? -ECONNRESET : -ECONNREFUSED;
 
 	end(id);
+	if (resets && qp_of(id))
+		sim_qp_fail(qp_of(id));
 	if (!is_datagram(id))
-		post(id, RDMA_CM_EVENT_REJECTED, is_iwarp(id) ? -ECONNREFUSED : reason, &received);
+		post(id, RDMA_CM_EVENT_REJECTED, is_iwarp(id) ? iwarp_reason : reason, &received);
 	/* An answer whose asker has gone is simply lost. */
 	else if (reason != REJECTED_TIMEOUT)
 		post(id, RDMA_CM_EVENT_UNREACHABLE,
@@ -328,10 +334,19 @@ void sim_cm_retry(void)
 	}
 }
 
+static bool nobody_listens(struct sim_id *id)
+{
+	const struct sim_id *listener = sim_cm_find_server(id->space, &id->dest);
+
+	return sim_cm_has_path(id) && (!listener || listener->state != SIM_ID_LISTENING);
+}
+
 int sim_cm_connect(struct sim_id *id, const struct sim_terms *terms)
 {
 	if (id->state != SIM_ID_ROUTE_RESOLVED || terms->data_len > request_room(id))
 		return EINVAL;
+	if (sim_profile_of(&id->object)->connects_in_call && nobody_listens(id))
+		return ECONNREFUSED;
 	id->own = *terms;
 	id->own.psn = sim_world->serial++ & SIM_PSN_MASK;
 	send_message(id, SIM_ID_REQUEST_SENT);
@@ -385,6 +400,13 @@ int sim_cm_disconnect(struct sim_id *id)
 	if (id->state == SIM_ID_CONNECTED)
 		return send_message(id, SIM_ID_DISCONNECTING);
 	return id->state >= SIM_ID_REQUEST_SENT ? 0 : EINVAL;
+}
+
+bool sim_cm_is_tied_to_request(const struct sim_id *id)
+{
+	return id->state == SIM_ID_REQUEST_SENT && !id->undelivered &&
+	       sim_profile_of(&id->object)->destroy_awaits_answer &&
+	       sim_now() - id->sent_at < MPA_PATIENCE;
 }
 
 static void destroy_one(struct sim_id *id)

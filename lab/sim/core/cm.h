@@ -18,6 +18,8 @@ int sim_cm_establish(struct sim_id *id);
 int sim_cm_notify(struct sim_id *id);
 int sim_cm_disconnect(struct sim_id *id);
 /* Tells the peer, once, if there is a path, and frees the id. */
+/* Whether destroying it has to wait, for the answer to its request or for a time-out. */
+bool sim_cm_is_tied_to_request(const struct sim_id *id);
 void sim_cm_destroy(struct sim_id *id);
 
 /* Tries again to deliver messages that found no path, and times handshakes out. */

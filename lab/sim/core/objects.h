@@ -165,6 +165,9 @@ struct sim_qp {
 	bool has_path; /* and so holds its source GID's slot */
 	struct ibv_qp_attr attr;
 	struct sim_queue sends, recvs;
+	/* With `late_reads`: reads that have left `sends`, and the count of those due an answer. */
+	struct sim_queue reads;
+	uint32_t reads_due;
 	int stall;		 /* the status with which the next send will fail, or 0 */
 	uint64_t stall_deadline; /* and when */
 };

@@ -13,6 +13,12 @@
 	.max_sge = 32, .max_sge_rd = 30, .discards_completions = 1, .raw_packets = 1,              \
 	.csum = SIM_CSUM_RAW_AND_IPOIB
 
+#define SIW_HABITS                                                                    \
+	.no_empty_read = 1, .no_empty_recv = 1, .no_fenced_read = 1, .late_reads = 1, \
+	.frees_slots_early = 1, .flushes_refused = 1, .late_posts = SIM_LATE_IGNORED, \
+	.no_last_wqe_event = 1, .connects_in_call = 1, .resets_rejected = 1,          \
+	.destroy_awaits_answer = 1
+
 const struct sim_profile sim_profiles[] = {
 	{ "mlx4", MLX4, .link = SIM_INFINIBAND },
 	{ "mlx4-roce", MLX4 },
@@ -25,7 +31,12 @@ const struct sim_profile sim_profiles[] = {
 	{ "cxgb4", .vendor_id = 0x1425, .link = SIM_IWARP, .max_inline = 280,
 	  .inline_grant = SIM_GRANT_LIMIT, .inline_post_errno = EMSGSIZE, .query_shows_limit = 1,
 	  .max_sge = 4, .max_sge_rd = 1, .no_ud = 1, .no_atomics = 1, .no_send_imm = 1,
-	  .no_windows = 2, .no_type_2_flag = 1, .negative_post_errno = 1, .no_port_events = 1 },
+	  .no_windows = 2, .no_type_2_flag = 1, .negative_post_errno = 1, .no_port_events = 1,
+	  .late_posts = SIM_LATE_REFUSED },
+	{ "siw", .vendor_id = 0x626d74, .vendor_part_id = 1, .link = SIM_IWARP, .max_inline = 80,
+	  .query_shows_limit = 1, .max_sge = 6, .max_sge_rd = 1, .max_reads = 128, .no_ud = 1,
+	  .no_atomics = 1, .no_send_imm = 1, .no_write_imm = 1, .no_windows = 1,
+	  .negative_post_errno = 1, .no_carrier_events = 1, SIW_HABITS },
 	{ "hns", .vendor_id = 0x19e5, .max_inline = 32, .inline_grant = SIM_GRANT_LOWERED,
 	  .max_sge = 32, .no_windows = 1, .discards_completions = 1 },
 	{ "irdma", .vendor_id = 0x8086, .max_inline = 101, .max_sge = 13, .no_srq = 1,
@@ -57,6 +68,7 @@ int sim_profile_load(struct sim_profile *profile, const char *name)
 	default_to(&profile->inline_errno, EINVAL);
 	default_to(&profile->inline_post_errno, EINVAL);
 	default_to(&profile->max_sge_rd, profile->max_sge);
+	default_to(&profile->max_reads, 16);
 	default_to(&profile->max_qp_wr, 16384);
 	default_to(&profile->max_cqe, 1 << 20);
 	default_to(&profile->max_msg_size, 1 << 30);
@@ -87,6 +99,7 @@ int sim_profile_set(struct sim_profile *profile, const char *assignment)
 		if (*end || end == assignment + len || number > INT32_MAX || !changed.ports ||
 		    changed.ports > SIM_MAX_PORTS || changed.link > SIM_IWARP ||
 		    changed.csum > SIM_CSUM_RAW_AND_IPOIB || changed.max_sge > SIM_MAX_SGE ||
+		    changed.late_posts > SIM_LATE_IGNORED || changed.max_reads > UINT8_MAX ||
 		    changed.inline_grant > SIM_GRANT_POWER_OF_TWO)
 			return -EINVAL;
 		*profile = changed;

@@ -28,39 +28,59 @@ enum sim_csum {
 	SIM_CSUM_RAW_AND_IPOIB, /* UD on Ethernet refuses it */
 };
 
+/* What becomes of work that is posted to a QP in error. */
+enum sim_late_post {
+	SIM_LATE_FLUSHED,
+	SIM_LATE_REFUSED,
+	SIM_LATE_IGNORED, /* the call succeeds, and there is never a completion */
+};
+
 /* Name, and what it means. */
-#define SIM_PROPERTIES(X)                                                                    \
-	X(vendor_id, "as ibv_query_device reports it")                                       \
-	X(vendor_part_id, "the same")                                                        \
-	X(link, "0 RoCE, 1 InfiniBand, 2 iWARP")                                             \
-	X(ports, "1 or 2")                                                                   \
-	X(absent, "1 if it is missing until the command add")                                \
-	X(ip, "1 if the ports start with IP addresses")                                      \
-	X(max_inline, "inline bytes on RC")                                                  \
-	X(max_inline_ud, "the same on UD; 0 for max_inline")                                 \
-	X(inline_grant, "0 as asked, 1 the limit, 2 lowered, 3 and 4 rounded up")            \
-	X(inline_errno, "for a QP that asks for more")                                       \
-	X(inline_post_errno, "for a send that holds more")                                   \
-	X(negative_post_errno, "1 if a refused send returns a negative errno")               \
-	X(query_shows_limit, "1 if ibv_query_qp gives the device's inline limit")            \
-	X(max_sge, "segments in a work request")                                             \
-	X(max_sge_rd, "segments in a read")                                                  \
-	X(max_qp_wr, "depth of a queue")                                                     \
-	X(max_cqe, "entries in a CQ")                                                        \
-	X(max_msg_size, "bytes in a message")                                                \
-	X(no_srq, "1 if it has no shared receive queues")                                    \
-	X(no_ud, "1 if it has no datagram QPs")                                              \
-	X(raw_packets, "1 if it has raw-packet QPs and flow steering")                       \
-	X(csum, "offload: 0 none, 1 on raw-packet QPs, 2 also on InfiniBand UD")             \
-	X(no_csum, "1 if the driver has that, and this adapter does not")                    \
-	X(no_atomics, "1 if it has no atomics")                                              \
-	X(no_send_imm, "1 if a send cannot carry immediate data")                            \
-	X(no_windows, "1 if it has no memory windows, 2 if it advertises them all the same") \
-	X(no_type_2_flag, "1 if it does not advertise windows of type 2")                    \
-	X(no_window_pd_check, "1 if binding a window ignores protection domains")            \
-	X(discards_completions, "1 if destroying a QP removes its unpolled completions")     \
-	X(loses_first_down, "1 if the first port-down raises no event")                      \
-	X(no_carrier_events, "1 if only administrative changes raise port events")           \
+#define SIM_PROPERTIES(X)                                                                     \
+	X(vendor_id, "as ibv_query_device reports it")                                        \
+	X(vendor_part_id, "the same")                                                         \
+	X(link, "0 RoCE, 1 InfiniBand, 2 iWARP")                                              \
+	X(ports, "1 or 2")                                                                    \
+	X(absent, "1 if it is missing until the command add")                                 \
+	X(ip, "1 if the ports start with IP addresses")                                       \
+	X(max_inline, "inline bytes on RC")                                                   \
+	X(max_inline_ud, "the same on UD; 0 for max_inline")                                  \
+	X(inline_grant, "0 as asked, 1 the limit, 2 lowered, 3 and 4 rounded up")             \
+	X(inline_errno, "for a QP that asks for more")                                        \
+	X(inline_post_errno, "for a send that holds more")                                    \
+	X(negative_post_errno, "1 if a refused send returns a negative errno")                \
+	X(query_shows_limit, "1 if ibv_query_qp gives the device's inline limit")             \
+	X(max_sge, "segments in a work request")                                              \
+	X(max_sge_rd, "segments in a read")                                                   \
+	X(max_reads, "reads in flight on a QP")                                               \
+	X(max_qp_wr, "depth of a queue")                                                      \
+	X(max_cqe, "entries in a CQ")                                                         \
+	X(max_msg_size, "bytes in a message")                                                 \
+	X(frees_slots_early, "1 if a send frees its slot without being polled")               \
+	X(no_srq, "1 if it has no shared receive queues")                                     \
+	X(no_ud, "1 if it has no datagram QPs")                                               \
+	X(raw_packets, "1 if it has raw-packet QPs and flow steering")                        \
+	X(csum, "offload: 0 none, 1 on raw-packet QPs, 2 also on InfiniBand UD")              \
+	X(no_csum, "1 if the driver has that, and this adapter does not")                     \
+	X(no_atomics, "1 if it has no atomics")                                               \
+	X(no_send_imm, "1 if a send cannot carry immediate data")                             \
+	X(no_write_imm, "1 if a write cannot either")                                         \
+	X(no_empty_read, "1 if a read of no bytes can end the connection")                    \
+	X(no_empty_recv, "1 if a receive needs a segment")                                    \
+	X(no_fenced_read, "1 if a read with a fence is refused")                              \
+	X(late_reads, "1 if later sends and writes complete before a read")                   \
+	X(flushes_refused, "1 if a read that the target refuses is only flushed")             \
+	X(late_posts, "to a QP in error: 0 flushed, 1 refused, 2 ignored")                    \
+	X(no_last_wqe_event, "1 if a failed QP with an SRQ raises no event")                  \
+	X(connects_in_call, "1 if rdma_connect fails at once where nobody listens")           \
+	X(resets_rejected, "1 if a rejection is ECONNRESET, and fails the QP")                \
+	X(destroy_awaits_answer, "1 if rdma_destroy_id waits out a request that has arrived") \
+	X(no_windows, "1 if it has no memory windows, 2 if it advertises them all the same")  \
+	X(no_type_2_flag, "1 if it does not advertise windows of type 2")                     \
+	X(no_window_pd_check, "1 if binding a window ignores protection domains")             \
+	X(discards_completions, "1 if destroying a QP removes its unpolled completions")      \
+	X(loses_first_down, "1 if the first port-down raises no event")                       \
+	X(no_carrier_events, "1 if only administrative changes raise port events")            \
 	X(no_port_events, "1 if none do")
 
 struct sim_profile {

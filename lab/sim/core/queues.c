@@ -108,9 +108,9 @@ static struct ibv_wc address(struct ibv_wc wc, const struct sim_qp *qp, uint64_t
 	return wc;
 }
 
-void sim_complete_send(struct sim_qp *qp, struct ibv_wc wc)
+void sim_complete_send(struct sim_qp *qp, struct sim_queue *queue, struct ibv_wc wc)
 {
-	const struct sim_send *send = sim_queue_slot(&qp->sends, qp->sends.taken++);
+	const struct sim_send *send = sim_queue_slot(queue, queue->taken++);
 	const struct sim_cqe entry = { address(wc, qp, send->wr.wr_id), 0, true, qp->sends.taken };
 
 	qp->stall = 0;
@@ -180,10 +180,12 @@ void sim_qp_flush(struct sim_qp *qp)
 	qp->attr.qp_state = IBV_QPS_ERR;
 	if (sim_is_dead(&qp->object))
 		return;
+	while (qp->reads.taken != qp->reads.posted)
+		sim_complete_send(qp, &qp->reads, flushed);
 	while (qp->sends.taken != qp->sends.posted)
-		sim_complete_send(qp, flushed);
+		sim_complete_send(qp, &qp->sends, flushed);
 	while (!qp->srq && qp->recvs.taken != qp->recvs.posted)
 		sim_complete_recv(qp, flushed, false);
-	if (entering && qp->srq)
+	if (entering && qp->srq && !sim_profile_of(&qp->object)->no_last_wqe_event)
 		sim_raise(SIM_QP, &qp->object, IBV_EVENT_QP_LAST_WQE_REACHED);
 }

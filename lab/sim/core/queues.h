@@ -25,8 +25,9 @@ bool sim_cq_take(struct sim_cq *cq, struct ibv_wc *wc);
 /* Removes the entries of one QP, or of all if that is 0. */
 void sim_cq_purge(struct sim_cq *cq, sim_ref qp);
 
-/* Ends the QP's oldest unfinished send. `wc` has its status, opcode and length. */
-void sim_complete_send(struct sim_qp *qp, struct ibv_wc wc);
+/* Ends the oldest request in the QP's `sends` or `reads`. `wc` has its status, opcode and length.
+ */
+void sim_complete_send(struct sim_qp *qp, struct sim_queue *queue, struct ibv_wc wc);
 
 /* Whether it takes in what comes. NULL does not. */
 bool sim_qp_listens(const struct sim_qp *qp);

@@ -28,6 +28,7 @@ static void release_qp(struct sim_qp *qp)
 			sim_window_unbind(window);
 	}
 	sim_block_free(&qp->sends.slots);
+	sim_block_free(&qp->reads.slots);
 	sim_block_free(&qp->recvs.slots);
 }
 

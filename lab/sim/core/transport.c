@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "core/transport.h"
 
+#include <string.h>
+
 #include "core/channel.h"
 #include "core/cm.h"
 #include "core/operation.h"
@@ -98,11 +100,17 @@ static bool keeps_trying(struct sim_qp *qp, const struct sim_qp *target, int sta
 	return true;
 }
 
+static bool is_late_read(const struct sim_qp *qp, const struct sim_send *send)
+{
+	return qp->reads.depth && send->wr.opcode == IBV_WR_RDMA_READ;
+}
+
 static void finish(struct sim_qp *qp, const struct sim_send *send, enum ibv_wc_status status)
 {
-	sim_complete_send(qp, (struct ibv_wc){ .status = status,
-					       .opcode = sim_completion_opcode(send),
-					       .byte_len = send->len });
+	sim_complete_send(qp, is_late_read(qp, send) ? &qp->reads : &qp->sends,
+			  (struct ibv_wc){ .status = status,
+					   .opcode = sim_completion_opcode(send),
+					   .byte_len = send->len });
 }
 
 /* iWARP completes a send or a write when TCP has it, whatever becomes of it then. */
@@ -111,6 +119,14 @@ static bool completes_unacknowledged(const struct sim_qp *qp, const struct sim_s
 	enum ibv_wc_opcode kind = sim_completion_opcode(send);
 
 	return is_iwarp(qp) && (kind == IBV_WC_SEND || kind == IBV_WC_RDMA_WRITE);
+}
+
+static enum ibv_wc_status status_of_refusal(const struct sim_qp *qp, const struct sim_send *send,
+					    enum ibv_wc_status reason)
+{
+	if (completes_unacknowledged(qp, send))
+		return IBV_WC_SUCCESS;
+	return sim_profile_of(&qp->object)->flushes_refused ? IBV_WC_WR_FLUSH_ERR : reason;
 }
 
 static void fail_fatally(struct sim_qp *qp)
@@ -180,9 +196,9 @@ static bool carry_out(struct sim_qp *qp, struct sim_send *send, struct sim_qp *t
 	} else if (must_wait && keeps_trying(qp, target, (int)outcome.status)) {
 		return false;
 	} else {
-		bool unnoticed = outcome.target_fails && completes_unacknowledged(qp, send);
-
-		finish(qp, send, unnoticed ? IBV_WC_SUCCESS : outcome.status);
+		finish(qp, send,
+		       outcome.target_fails ? status_of_refusal(qp, send, outcome.status)
+					    : outcome.status);
 		sim_qp_fail(qp);
 	}
 	if (outcome.target_fails && target) {
@@ -193,26 +209,103 @@ static bool carry_out(struct sim_qp *qp, struct sim_send *send, struct sim_qp *t
 	return true;
 }
 
-static void run(struct sim_qp *qp, bool just_posted)
+static bool execute(struct sim_qp *qp, struct sim_send *send, struct sim_qp *target)
 {
-	while (qp->attr.qp_state == IBV_QPS_RTS && qp->sends.taken != qp->sends.posted &&
-	       sim_pid_of(&qp->object) && !sim_is_dead(&qp->object)) {
+	bool done;
+
+	sim_world->executing[0] = qp->object.ref;
+	sim_world->executing[1] = target ? target->object.ref : 0;
+	done = carry_out(qp, send, target);
+	sim_world->executing[0] = sim_world->executing[1] = 0;
+	return done;
+}
+
+static bool can_execute(const struct sim_qp *qp, const struct sim_queue *queue)
+{
+	return qp->attr.qp_state == IBV_QPS_RTS && queue->taken != queue->posted &&
+	       sim_pid_of(&qp->object) && !sim_is_dead(&qp->object);
+}
+
+static void make_due(const struct sim_qp *qp)
+{
+	mark(sim_world->due, qp);
+	sim_world->work_is_due = true;
+}
+
+/* Whether its next request stands behind a fence, or is one read too many. */
+static bool waits_for_reads(const struct sim_qp *qp)
+{
+	uint32_t in_flight = qp->reads.posted - qp->reads.taken;
+	const struct sim_send *next;
+
+	if (!in_flight || qp->sends.taken == qp->sends.posted)
+		return false;
+	next = sim_queue_slot(&qp->sends, qp->sends.taken);
+	return (next->wr.send_flags & IBV_SEND_FENCE) ||
+	       (is_late_read(qp, next) && in_flight >= qp->attr.max_rd_atomic);
+}
+
+/*
+ * siw takes a read's length from a segment that an earlier request left behind: the initiator if
+ * the read has none, and the target if it is busy when an empty one comes.
+ */
+static bool is_misread(const struct sim_qp *qp, const struct sim_send *send,
+		       const struct sim_qp *target)
+{
+	return sim_profile_of(&qp->object)->no_empty_read && send->wr.opcode == IBV_WR_RDMA_READ &&
+	       !send->len &&
+	       (!send->wr.num_sge || qp->reads.taken != qp->reads.posted ||
+		(target && target->sends.taken != target->sends.posted));
+}
+
+static void set_read_aside(struct sim_qp *qp, const struct sim_send *send)
+{
+	memcpy(sim_queue_slot(&qp->reads, qp->reads.posted), send, qp->sends.stride);
+	qp->reads.posted++;
+	qp->sends.taken++;
+	make_due(qp);
+}
+
+static void run_sends(struct sim_qp *qp, bool just_posted)
+{
+	while (can_execute(qp, &qp->sends) && !waits_for_reads(qp)) {
 		struct sim_send *send = sim_queue_slot(&qp->sends, qp->sends.taken);
 		struct sim_qp *target = find_target(qp, send);
-		bool done;
 
-		if (just_posted && send->len && !(send->wr.send_flags & IBV_SEND_INLINE)) {
-			mark(sim_world->due, qp);
-			sim_world->work_is_due = true;
+		if (is_misread(qp, send, target)) {
+			fail_fatally(qp);
+		} else if (is_late_read(qp, send)) {
+			set_read_aside(qp, send);
+		} else if (just_posted && send->len && !(send->wr.send_flags & IBV_SEND_INLINE)) {
+			make_due(qp);
+			return;
+		} else if (!execute(qp, send, target)) {
 			return;
 		}
-		sim_world->executing[0] = qp->object.ref;
-		sim_world->executing[1] = target ? target->object.ref : 0;
-		done = carry_out(qp, send, target);
-		sim_world->executing[0] = sim_world->executing[1] = 0;
-		if (!done)
-			return;
 	}
+}
+
+/* False if one has to wait. A target sends nothing, not even answers, while it waits for reads. */
+static bool answer_reads(struct sim_qp *qp)
+{
+	while (can_execute(qp, &qp->reads) && qp->reads.taken != qp->reads_due) {
+		struct sim_send *read = sim_queue_slot(&qp->reads, qp->reads.taken);
+		struct sim_qp *target = find_target(qp, read);
+
+		if (!execute(qp, read, target && waits_for_reads(target) ? NULL : target))
+			return false;
+	}
+	return true;
+}
+
+/* True if it is due again at the next run. */
+static bool run(struct sim_qp *qp)
+{
+	bool answered = answer_reads(qp);
+
+	run_sends(qp, false);
+	qp->reads_due = qp->reads.posted;
+	return answered && can_execute(qp, &qp->reads);
 }
 
 void sim_transport_abandon(void)
@@ -231,25 +324,27 @@ void sim_transport_kick(struct sim_qp *qp)
 	if (qp->attr.qp_state == IBV_QPS_ERR)
 		sim_qp_flush(qp);
 	else
-		run(qp, true);
+		run_sends(qp, true);
 }
 
 void sim_transport_run(void)
 {
+	bool more = false;
+
 	if (!sim_world->work_is_due)
 		return;
 	for (uint32_t word = 0; word * 64 < sim_world->tables[SIM_QP].end; word++) {
-		while (sim_world->due[word]) {
-			struct sim_qp *qp =
-				sim_at(SIM_QP, word * 64 + __builtin_ctzll(sim_world->due[word]));
+		for (uint64_t rest = sim_world->due[word]; rest; rest &= rest - 1) {
+			struct sim_qp *qp = sim_at(SIM_QP, word * 64 + __builtin_ctzll(rest));
 
 			/* The mark goes last, in case this process is killed meanwhile. */
-			if (qp->object.ref)
-				run(qp, false);
-			sim_world->due[word] &= sim_world->due[word] - 1;
+			if (qp->object.ref && run(qp))
+				more = true;
+			else
+				sim_world->due[word] &= ~(rest & -rest);
 		}
 	}
-	sim_world->work_is_due = false;
+	sim_world->work_is_due = more;
 }
 
 void sim_transport_retry(void)

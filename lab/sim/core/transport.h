@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * When work is carried out: in order, late unless it is inline, and again while the peer is not
- * ready. Any process does it for any other, so no process has to make a call to get its work done.
+ * ready. With `late_reads`, a read steps aside and is answered one run later. Any process does it
+ * for any other, so no process has to make a call to get its work done.
  */
 #ifndef KEEL_SIM_CORE_TRANSPORT_H
 #define KEEL_SIM_CORE_TRANSPORT_H

@@ -24,7 +24,6 @@
 #define SIM_GID_SLOTS 16
 #define SIM_PKEY_SLOTS 8
 #define SIM_MAX_ADDRESSES 8
-#define SIM_MAX_READS 16
 #define SIM_PAGE_SIZE 4096
 #define SIM_ARENA_PAGES (1 << 20)
 #define SIM_LOG_LINES 1024

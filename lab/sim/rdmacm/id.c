@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "core/address.h"
 #include "core/channel.h"
@@ -130,6 +131,11 @@ int rdma_destroy_id(struct rdma_cm_id *id)
 	struct cm_id *handle = cm_id_of(id);
 
 	sim_lock();
+	while (sim_cm_is_tied_to_request(handle->id)) {
+		sim_unlock();
+		usleep(1000);
+		sim_lock();
+	}
 	sim_cm_destroy(handle->id);
 	sim_unlock();
 	if (id->event)
@@ -269,6 +275,11 @@ static int set_data(struct sim_terms *terms, const void *data, size_t len)
 	return 0;
 }
 
+static uint8_t max_reads(struct rdma_cm_id *id)
+{
+	return sim_profile_of(&cm_id_of(id)->id->object)->max_reads;
+}
+
 /* `defaults` has the read limits for a caller that leaves them to the library. */
 static int read_terms(struct sim_terms *terms, struct rdma_cm_id *id,
 		      const struct rdma_conn_param *param, const struct sim_terms *defaults)
@@ -293,20 +304,20 @@ static int read_terms(struct sim_terms *terms, struct rdma_cm_id *id,
 		.retry_count = param->retry_count < 7 ? param->retry_count : 7,
 		.rnr_retry_count = param->rnr_retry_count < 7 ? param->rnr_retry_count : 7,
 	};
-	if (terms->responder_resources > SIM_MAX_READS || terms->initiator_depth > SIM_MAX_READS)
+	if (terms->responder_resources > max_reads(id) || terms->initiator_depth > max_reads(id))
 		return EINVAL;
 	return set_data(terms, param->private_data, param->private_data_len);
 }
 
 int rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 {
-	static const struct sim_terms most = { .responder_resources = SIM_MAX_READS,
-					       .initiator_depth = SIM_MAX_READS };
 	struct sim_terms terms;
 	int error = begin(id);
 
 	if (!error)
-		error = read_terms(&terms, id, conn_param, &most);
+		error = read_terms(&terms, id, conn_param,
+				   &(struct sim_terms){ .responder_resources = max_reads(id),
+							.initiator_depth = max_reads(id) });
 	return finish(cm_id_of(id), error ? error : sim_cm_connect(cm_id_of(id)->id, &terms));
 }
 

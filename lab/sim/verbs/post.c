@@ -20,11 +20,13 @@ static bool opcode_is_supported(const struct sim_qp *qp, const struct ibv_send_w
 	case IBV_WR_SEND_WITH_IMM:
 		return !profile->no_send_imm && qp->type != IBV_QPT_RAW_PACKET;
 	case IBV_WR_RDMA_WRITE:
-	case IBV_WR_RDMA_WRITE_WITH_IMM:
 		return connected;
+	case IBV_WR_RDMA_WRITE_WITH_IMM:
+		return connected && !profile->no_write_imm;
 	case IBV_WR_RDMA_READ:
 		return connected && (uint32_t)wr->num_sge <= profile->max_sge_rd &&
-		       !(wr->send_flags & IBV_SEND_INLINE);
+		       !(wr->send_flags & IBV_SEND_INLINE) &&
+		       !((wr->send_flags & IBV_SEND_FENCE) && profile->no_fenced_read);
 	case IBV_WR_ATOMIC_CMP_AND_SWP:
 	case IBV_WR_ATOMIC_FETCH_AND_ADD:
 		return connected && !profile->no_atomics && !(wr->send_flags & IBV_SEND_INLINE);
@@ -38,11 +40,16 @@ static bool opcode_is_supported(const struct sim_qp *qp, const struct ibv_send_w
 	}
 }
 
+static bool treats_posts_as(const struct sim_qp *qp, enum sim_late_post fate)
+{
+	return qp->attr.qp_state == IBV_QPS_ERR && sim_profile_of(&qp->object)->late_posts == fate;
+}
+
 static int check_send(const struct sim_qp *qp, const struct ibv_send_wr *wr, uint64_t *len)
 {
 	if ((qp->attr.qp_state != IBV_QPS_RTS && qp->attr.qp_state != IBV_QPS_ERR) ||
 	    (uint32_t)wr->num_sge > qp->sends.max_sge || !opcode_is_supported(qp, wr) ||
-	    (qp->type == IBV_QPT_UD && !wr->wr.ud.ah) ||
+	    treats_posts_as(qp, SIM_LATE_REFUSED) || (qp->type == IBV_QPT_UD && !wr->wr.ud.ah) ||
 	    ((wr->send_flags & IBV_SEND_IP_CSUM) && sim_offload_is_refused(qp)))
 		return EINVAL;
 	*len = 0;
@@ -50,6 +57,8 @@ static int check_send(const struct sim_qp *qp, const struct ibv_send_wr *wr, uin
 		*len += wr->sg_list[i].length;
 	if ((wr->send_flags & IBV_SEND_INLINE) && *len > qp->attr.cap.max_inline_data)
 		return (int)sim_profile_of(&qp->object)->inline_post_errno;
+	if (sim_profile_of(&qp->object)->frees_slots_early)
+		return qp->sends.posted - qp->sends.taken >= qp->sends.depth ? ENOMEM : 0;
 	return sim_queue_is_full(&qp->sends) ? ENOMEM : 0;
 }
 
@@ -59,7 +68,7 @@ static int queue_send(struct sim_qp *qp, const struct ibv_send_wr *wr)
 	uint64_t len, copied = 0;
 	int error = check_send(qp, wr, &len);
 
-	if (error)
+	if (error || treats_posts_as(qp, SIM_LATE_IGNORED))
 		return error;
 	send->wr = *wr;
 	send->len = len;
@@ -124,7 +133,8 @@ int sim_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
 	return error;
 }
 
-static int queue_recvs(struct sim_queue *queue, struct ibv_recv_wr **wr)
+static int queue_recvs(const struct sim_object *owner, struct sim_queue *queue,
+		       struct ibv_recv_wr **wr)
 {
 	if (queue->starved)
 		sim_transport_retry();
@@ -132,7 +142,8 @@ static int queue_recvs(struct sim_queue *queue, struct ibv_recv_wr **wr)
 	for (; *wr; *wr = (*wr)->next) {
 		struct sim_recv *recv = sim_queue_slot(queue, queue->posted);
 
-		if ((uint32_t)(*wr)->num_sge > queue->max_sge)
+		if ((uint32_t)(*wr)->num_sge > queue->max_sge ||
+		    (!(*wr)->num_sge && sim_profile_of(owner)->no_empty_recv))
 			return EINVAL;
 		if (sim_queue_is_full(queue))
 			return ENOMEM;
@@ -150,10 +161,11 @@ int sim_post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_
 	struct sim_qp *qp = sim_object_of(SIM_QP, verbs);
 	int error = sim_begin_on(verbs->context);
 
-	if (!error)
-		error = qp->srq || qp->attr.qp_state == IBV_QPS_RESET
-				? EINVAL
-				: queue_recvs(&qp->recvs, &wr);
+	if (!error && (qp->srq || qp->attr.qp_state == IBV_QPS_RESET ||
+		       treats_posts_as(qp, SIM_LATE_REFUSED)))
+		error = EINVAL;
+	if (!error && !treats_posts_as(qp, SIM_LATE_IGNORED))
+		error = queue_recvs(&qp->object, &qp->recvs, &wr);
 	if (error)
 		*bad = wr;
 	if (qp->attr.qp_state == IBV_QPS_ERR)
@@ -167,7 +179,7 @@ int sim_post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ibv_
 	int error = sim_begin_on(verbs->context);
 
 	if (!error)
-		error = queue_recvs(&srq->queue, &wr);
+		error = queue_recvs(&srq->object, &srq->queue, &wr);
 	if (error)
 		*bad = wr;
 	return sim_end_call(error);

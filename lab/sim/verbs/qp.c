@@ -121,10 +121,11 @@ static bool init_recv_queue(struct sim_queue *queue, uint32_t depth, uint32_t ma
 
 static int init_qp(struct sim_qp *qp, struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
 {
+	const struct sim_profile *profile = sim_profile_of(&qp->object);
 	struct ibv_qp_cap cap = attr->cap;
 	size_t room = cap.max_send_sge * sizeof(struct ibv_sge);
 
-	cap.max_inline_data = grant_inline(sim_profile_of(&qp->object), attr);
+	cap.max_inline_data = grant_inline(profile, attr);
 	if (room < cap.max_inline_data)
 		room = cap.max_inline_data;
 	if (attr->srq)
@@ -132,6 +133,9 @@ static int init_qp(struct sim_qp *qp, struct ibv_pd *pd, struct ibv_qp_init_attr
 	if (!sim_queue_init(&qp->sends, cap.max_send_wr, cap.max_send_sge,
 			    sizeof(struct sim_send) + room) ||
 	    !init_recv_queue(&qp->recvs, cap.max_recv_wr, cap.max_recv_sge))
+		return ENOMEM;
+	if (profile->late_reads &&
+	    !sim_queue_init(&qp->reads, profile->max_reads, cap.max_send_sge, qp->sends.stride))
 		return ENOMEM;
 	qp->type = attr->qp_type;
 	qp->pd = pd->handle;

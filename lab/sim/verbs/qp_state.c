@@ -72,6 +72,7 @@ static bool mask_is_allowed(const struct sim_qp *qp, enum ibv_qp_state to, int m
 
 static bool values_are_valid(const struct sim_qp *qp, const struct ibv_qp_attr *attr, int mask)
 {
+	uint32_t max_reads = sim_profile_of(&qp->object)->max_reads;
 	const struct {
 		int field;
 		bool valid;
@@ -89,8 +90,8 @@ static bool values_are_valid(const struct sim_qp *qp, const struct ibv_qp_attr *
 		{ IBV_QP_RETRY_CNT, attr->retry_cnt < 8 },
 		{ IBV_QP_RNR_RETRY, attr->rnr_retry < 8 },
 		{ IBV_QP_MIN_RNR_TIMER, attr->min_rnr_timer < 32 },
-		{ IBV_QP_MAX_QP_RD_ATOMIC, attr->max_rd_atomic <= SIM_MAX_READS },
-		{ IBV_QP_MAX_DEST_RD_ATOMIC, attr->max_dest_rd_atomic <= SIM_MAX_READS },
+		{ IBV_QP_MAX_QP_RD_ATOMIC, attr->max_rd_atomic <= max_reads },
+		{ IBV_QP_MAX_DEST_RD_ATOMIC, attr->max_dest_rd_atomic <= max_reads },
 	};
 
 	for (size_t i = 0; i < SIM_COUNT_OF(checks); i++) {
@@ -142,6 +143,7 @@ static void reset(struct sim_qp *qp)
 {
 	/* With no work left, and in error already, nothing is flushed and no event is raised. */
 	qp->sends.taken = qp->sends.posted;
+	qp->reads.taken = qp->reads_due = qp->reads.posted;
 	qp->recvs.taken = qp->recvs.posted;
 	qp->attr.qp_state = IBV_QPS_ERR;
 	sim_qp_fail(qp);

@@ -2,7 +2,6 @@
 #include "cm.h"
 
 #include <ifaddrs.h>
-#include <stdio.h>
 #include <unistd.h>
 
 struct notice notice_at(struct place place, struct rdma_cm_id *id, enum rdma_cm_event_type type)
@@ -30,17 +29,26 @@ struct notice notice_at(struct place place, struct rdma_cm_id *id, enum rdma_cm_
 	return notice;
 }
 
-/* iWARP keeps no IP addresses in its GID table, so ask the simulator's interface. */
+/* iWARP keeps no IP addresses in its GID table, so ask rdma_cm which of the host's are its. */
+static bool is_on_device(struct sockaddr *address, struct ibv_device *device)
+{
+	struct rdma_cm_id *id = cm_create();
+	bool found = !rdma_bind_addr(id, address) && id->verbs &&
+		     !strcmp(ibv_get_device_name(id->verbs->device), ibv_get_device_name(device));
+
+	cm_destroy(id);
+	return found;
+}
+
 static struct in_addr interface_address(struct ibv_device *device)
 {
 	struct in_addr address = { 0 };
-	char name[IBV_SYSFS_NAME_MAX + 8];
 	struct ifaddrs *list;
 
-	snprintf(name, sizeof(name), "%sp%d", ibv_get_device_name(device), PORT);
 	must(getifaddrs(&list));
 	for (struct ifaddrs *i = list; i; i = i->ifa_next)
-		if (!strcmp(i->ifa_name, name) && i->ifa_addr && i->ifa_addr->sa_family == AF_INET)
+		if (i->ifa_addr && i->ifa_addr->sa_family == AF_INET &&
+		    is_on_device(i->ifa_addr, device))
 			address = ((struct sockaddr_in *)i->ifa_addr)->sin_addr;
 	freeifaddrs(list);
 	return address;
@@ -51,7 +59,7 @@ struct sockaddr_in device_address(int device)
 	struct ibv_context *context = device_open(device);
 	struct sockaddr_in address = { .sin_family = AF_INET };
 
-	if (context->device->transport_type == IBV_TRANSPORT_IWARP) {
+	if (is_iwarp(context)) {
 		address.sin_addr = interface_address(context->device);
 	} else {
 		union ibv_gid gid = gid_at(context, IPV4_GID);

@@ -25,6 +25,11 @@ struct ibv_context *device_open(int index)
 	return context;
 }
 
+bool is_iwarp(const struct ibv_context *context)
+{
+	return context->device->transport_type == IBV_TRANSPORT_IWARP;
+}
+
 union ibv_gid gid_at(struct ibv_context *context, int index)
 {
 	union ibv_gid gid;
@@ -111,7 +116,7 @@ void end_close(struct end *end)
 struct card end_card(const struct end *end)
 {
 	return (struct card){
-		.gid = gid_at(end->context, IPV4_GID),
+		.gid = gid_at(end->context, is_iwarp(end->context) ? 0 : IPV4_GID),
 		.qpn = end->qp->qp_num,
 		.rkey = end->mr->rkey,
 		.address = (uintptr_t)end->buffer,
@@ -158,8 +163,8 @@ int end_step_attributes(const struct end *end, enum ibv_qp_state state, struct i
 		.ah_attr = path(IPV4_GID, end->remote.gid),
 		.path_mtu = IBV_MTU_1024,
 		.dest_qp_num = end->remote.qpn,
-		.max_dest_rd_atomic = 4,
-		.max_rd_atomic = 4,
+		.max_dest_rd_atomic = READS_IN_FLIGHT,
+		.max_rd_atomic = READS_IN_FLIGHT,
 		.min_rnr_timer = 14, /* 1.28 ms */
 		.timeout = end->shape.hasty ? TIMEOUT_4_MS : TIMEOUT_1_S,
 		.retry_cnt = 6,
@@ -193,19 +198,6 @@ void end_connect(struct end *end, struct card remote)
 	must(end_step(end, IBV_QPS_INIT));
 	must(end_step(end, IBV_QPS_RTR));
 	must(end_step(end, IBV_QPS_RTS));
-}
-
-void pair_connect(struct end *a, struct end *b)
-{
-	end_connect(a, end_card(b));
-	end_connect(b, end_card(a));
-}
-
-void pair_open(struct end *a, struct end *b, struct shape shape)
-{
-	end_open(a, shape);
-	end_open(b, shape);
-	pair_connect(a, b);
 }
 
 void prepare(struct work *work, const struct end *end, enum ibv_wr_opcode opcode, uint32_t size)
@@ -277,6 +269,14 @@ struct ibv_wc completion_at(struct place place, struct end *end, int status)
 			ibv_wc_status_str(status));
 	require_eq_at(place, "the completion's QP", wc.qp_num, end->qp->qp_num);
 	return wc;
+}
+
+enum ibv_wc_status next_status(struct end *end)
+{
+	struct ibv_wc wc;
+
+	require(poll_for(end, &wc, PATIENCE_MS));
+	return wc.status;
 }
 
 void no_completion_at(struct place place, struct end *end)

@@ -15,6 +15,7 @@
 #define QKEY 0x1234
 #define BUFFER_SIZE 16384
 #define MESSAGE_SIZE 64
+#define READS_IN_FLIGHT 4
 #define REMOTE_RIGHTS (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
 #define ALL_RIGHTS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND | REMOTE_RIGHTS)
 
@@ -60,6 +61,7 @@ struct work {
 };
 
 struct ibv_context *device_open(int index);
+bool is_iwarp(const struct ibv_context *context);
 union ibv_gid gid_at(struct ibv_context *context, int index);
 
 void end_open_without_qp(struct end *end, struct shape shape);
@@ -76,8 +78,6 @@ int end_step_attributes(const struct end *end, enum ibv_qp_state state, struct i
 int end_step(struct end *end, enum ibv_qp_state state);
 enum ibv_qp_state end_state(const struct end *end);
 void end_connect(struct end *end, struct card remote);
-void pair_connect(struct end *a, struct end *b);
-void pair_open(struct end *a, struct end *b, struct shape shape);
 
 /* A signalled request from the start of this end's buffer to the start of the other's. */
 void prepare(struct work *work, const struct end *end, enum ibv_wr_opcode opcode, uint32_t size);
@@ -87,6 +87,7 @@ int post_receive_into(struct end *end, uint64_t id, uint32_t size, uint32_t lkey
 int post_receive(struct end *end, uint64_t id);
 
 struct ibv_wc completion_at(struct place place, struct end *end, int status);
+enum ibv_wc_status next_status(struct end *end);
 void no_completion_at(struct place place, struct end *end);
 #define expect_completion(end, status) completion_at(HERE, end, status)
 #define expect_success(end) completion_at(HERE, end, IBV_WC_SUCCESS)

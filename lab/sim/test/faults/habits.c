@@ -192,3 +192,15 @@ FAULT_TEST(iwarp, a_refused_write_succeeds_and_ends_the_connection)
 	expect_success_then_the_end(&c);
 	require_eq(c.server.buffer[0], 0);
 }
+
+FAULT_TEST(iwarp, cxgb4_flushes_what_it_has_and_refuses_later_work)
+{
+	struct end a, b;
+
+	pair_open(&a, &b, (struct shape){ .device = CXGB4 });
+	must(post_receive(&a, 0));
+	must(end_step(&a, IBV_QPS_ERR));
+	expect_completion(&a, IBV_WC_WR_FLUSH_ERR);
+	require(post_receive(&a, 0) && post_simple(&a, IBV_WR_SEND, MESSAGE_SIZE));
+	expect_no_completion(&a);
+}

@@ -10,7 +10,7 @@
 #ifndef SIM_TEST_WORLD_H
 #define SIM_TEST_WORLD_H
 
-#include "../common/cm.h"
+#include "../common/pair.h"
 
 enum {
 	MLX5,

@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* rdma_cm. */
-#include "../common/cm.h"
+#include <pthread.h>
+#include <unistd.h>
+
+#include "departures.h"
 
 /* Private data arrives padded to what the InfiniBand CM's messages hold. */
 #define REQUEST_DATA 56
@@ -43,14 +46,16 @@ TEST(cm, a_connection_carries_traffic_until_it_is_disconnected)
 	must(rdma_disconnect(c.client_id));
 	expect_completion(&c.client, IBV_WC_WR_FLUSH_ERR);
 	expect_notice(c.server_id, DISCONNECTED);
-	/* Hearing of it does not touch the QP. */
-	require_eq(end_state(&c.server), IBV_QPS_RTS);
-	must(rdma_disconnect(c.server_id));
+	/* Hearing of it does not touch the QP, except on iWARP. */
+	if (!on_iwarp()) {
+		require_eq(end_state(&c.server), IBV_QPS_RTS);
+		must(rdma_disconnect(c.server_id));
+	}
 	expect_completion(&c.server, IBV_WC_WR_FLUSH_ERR);
 	expect_notice(c.client_id, DISCONNECTED);
 }
 
-TEST(cm, private_data_is_limited_and_arrives_padded)
+IB_TEST(cm, private_data_is_limited_and_arrives_padded)
 {
 	static const char filler[UINT8_MAX];
 	struct rdma_cm_id *listener = cm_listen(0);
@@ -80,24 +85,63 @@ TEST(cm, a_rejection_carries_its_data)
 {
 	struct end client;
 	struct rdma_cm_id *listener = cm_listen(0);
-	struct rdma_cm_id *id = cm_request(&client, 0, listener->route.addr.src_sin);
+	struct rdma_cm_id *id = cm_resolve(0, listener->route.addr.src_sin);
+	struct rdma_conn_param parameters = cm_parameters(NULL, 0);
 	struct notice notice;
 
+	/* librdmacm would itself fail a QP that it had made. */
+	end_open(&client, (struct shape){ 0 });
+	must(end_step(&client, IBV_QPS_INIT));
+	must(post_receive(&client, 0));
+	parameters.qp_num = client.qp->qp_num;
+	must(rdma_connect(id, &parameters));
 	must(rdma_reject(expect_notice(listener, CONNECT_REQUEST).id, "no", 2));
 	notice = expect_notice(id, REJECTED);
-	require_eq(notice.status, CONSUMER_DEFINED);
-	require_padded(&notice, "no", REJECT_DATA);
+	require_eq(notice.status, on_iwarp() ? -ECONNRESET : CONSUMER_DEFINED);
+	require_padded(&notice, "no", on_iwarp() ? 2 : REJECT_DATA);
+	if (outcome(REJECTION_FAILS_QP))
+		expect_completion(&client, IBV_WC_WR_FLUSH_ERR);
+	expect_no_completion(&client);
+}
+
+static void *destroy_id(void *id)
+{
+	rdma_destroy_id(id);
+	return NULL;
+}
+
+TEST(cm, an_id_can_be_destroyed_before_its_request_is_answered)
+{
+	struct end client;
+	struct rdma_cm_id *listener = cm_listen(0);
+	struct rdma_cm_id *id = cm_request(&client, 0, listener->route.addr.src_sin);
+	struct rdma_cm_id *request = expect_notice(listener, CONNECT_REQUEST).id;
+	pthread_t thread;
+
+	must(pthread_create(&thread, NULL, destroy_id, id));
+	if (outcome(DESTROY_AWAITS_ANSWER)) {
+		usleep(4 * QUIET_MS * 1000);
+		require_eq(pthread_tryjoin_np(thread, NULL), EBUSY);
+		must(rdma_reject(request, NULL, 0));
+	}
+	must(pthread_join(thread, NULL));
 }
 
 TEST(cm, a_port_with_no_listener_rejects)
 {
 	struct rdma_cm_id *listener = cm_listen(0), *id;
 	struct sockaddr_in address = listener->route.addr.src_sin;
+	struct rdma_conn_param parameters = cm_parameters(NULL, 0);
 	struct end client;
 
 	cm_destroy(listener);
-	id = cm_request(&client, 0, address);
-	require_eq(expect_notice(id, REJECTED).status, INVALID_SERVICE_ID);
+	id = cm_resolve(0, address);
+	cm_open_end(&client, id);
+	require_eq(rdma_connect(id, &parameters) ? errno : 0, outcome(CONNECT_TO_NOBODY));
+	if (outcome(CONNECT_TO_NOBODY))
+		expect_no_notice(id);
+	else
+		require_eq(expect_notice(id, REJECTED).status, INVALID_SERVICE_ID);
 }
 
 TEST(cm, an_address_is_in_use_until_its_id_is_destroyed)
@@ -124,7 +168,7 @@ static void step_as_told(struct end *end, struct rdma_cm_id *id, enum ibv_qp_sta
 	must(ibv_modify_qp(end->qp, &attr, mask));
 }
 
-TEST(cm, a_qp_of_ones_own_is_moved_by_hand_and_then_established)
+IB_TEST(cm, a_qp_of_ones_own_is_moved_by_hand_and_then_established)
 {
 	struct rdma_cm_id *listener = cm_listen(0), *accepted;
 	struct rdma_cm_id *id = cm_resolve(0, listener->route.addr.src_sin);

@@ -25,7 +25,7 @@ static struct ibv_ah *open_datagram_pair(struct end *a, struct end *b)
 	return end_create_ah(a, IPV4_GID, a->remote.gid);
 }
 
-TEST(datagrams, the_payload_follows_a_header_from_which_to_reply)
+IB_TEST(datagrams, the_payload_follows_a_header_from_which_to_reply)
 {
 	struct end a, b;
 	struct ibv_ah *ah = open_datagram_pair(&a, &b);
@@ -52,7 +52,7 @@ TEST(datagrams, the_payload_follows_a_header_from_which_to_reply)
 	require_eq(expect_success(&a).byte_len, GRH_SIZE);
 }
 
-TEST(datagrams, one_with_no_receive_or_the_wrong_qkey_is_dropped_silently)
+IB_TEST(datagrams, one_with_no_receive_or_the_wrong_qkey_is_dropped_silently)
 {
 	struct end a, b;
 	struct ibv_ah *ah = open_datagram_pair(&a, &b);
@@ -67,7 +67,7 @@ TEST(datagrams, one_with_no_receive_or_the_wrong_qkey_is_dropped_silently)
 	require_eq(expect_success(&b).byte_len, GRH_SIZE + 3);
 }
 
-TEST(datagrams, a_qp_that_has_failed_works_again_after_a_reset)
+IB_TEST(datagrams, a_qp_that_has_failed_works_again_after_a_reset)
 {
 	struct end a, b;
 	struct ibv_ah *ah = open_datagram_pair(&a, &b);
@@ -85,7 +85,7 @@ TEST(datagrams, a_qp_that_has_failed_works_again_after_a_reset)
 	require_eq(expect_success(&b).byte_len, GRH_SIZE + 3);
 }
 
-TEST(datagrams, each_qp_takes_only_its_own_qkey)
+IB_TEST(datagrams, each_qp_takes_only_its_own_qkey)
 {
 	struct end a, b;
 	struct ibv_ah *ah = open_datagram_pair(&a, &b);
@@ -97,7 +97,7 @@ TEST(datagrams, each_qp_takes_only_its_own_qkey)
 	require_eq(expect_success(&b).byte_len, GRH_SIZE + 2);
 }
 
-TEST(datagrams, none_is_longer_than_the_mtu)
+IB_TEST(datagrams, none_is_longer_than_the_mtu)
 {
 	struct end a, b;
 	struct ibv_ah *ah = open_datagram_pair(&a, &b);
@@ -112,11 +112,11 @@ TEST(datagrams, none_is_longer_than_the_mtu)
 	expect_success(&a);
 	require_eq(expect_success(&b).byte_len, GRH_SIZE + mtu);
 	send_datagram(&a, ah, QKEY, mtu + 1);
-	expect_completion(&a, outcome(&a, DATAGRAM_ABOVE_MTU));
+	expect_completion(&a, outcome(DATAGRAM_ABOVE_MTU));
 	expect_no_completion(&b);
 }
 
-TEST(gids, the_table_and_single_queries_agree)
+IB_TEST(gids, the_table_and_single_queries_agree)
 {
 	struct ibv_context *context = device_open(0);
 	struct ibv_gid_entry table[16], entry;
@@ -143,7 +143,7 @@ TEST(gids, the_table_and_single_queries_agree)
 	require_eq(ibv_query_gid_ex(context, PORT, port.gid_tbl_len, &entry, 0), EINVAL);
 }
 
-TEST(gids, a_roce_path_needs_a_grh_and_a_source_that_exists)
+IB_TEST(gids, a_roce_path_needs_a_grh_and_a_source_that_exists)
 {
 	struct ibv_qp_attr attr;
 	struct end end;

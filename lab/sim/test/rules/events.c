@@ -47,7 +47,7 @@ TEST(channel, one_arming_gives_one_event)
 	require(ibv_get_cq_event(b.channel, &cq, &context) == -1 && errno == EAGAIN);
 }
 
-TEST(channel, solicited_arming_wakes_only_for_a_solicited_message_or_an_error)
+IB_TEST(channel, solicited_arming_wakes_only_for_a_solicited_message_or_an_error)
 {
 	struct end a, b;
 
@@ -64,7 +64,7 @@ TEST(channel, solicited_arming_wakes_only_for_a_solicited_message_or_an_error)
 	expect_success(&b);
 	expect_success(&b);
 	expect_completion(&b, IBV_WC_WR_FLUSH_ERR);
-	require_eq(is_readable(b.channel->fd, QUIET_MS), outcome(&b, FLUSH_IS_SOLICITED));
+	require_eq(is_readable(b.channel->fd, QUIET_MS), outcome(FLUSH_IS_SOLICITED));
 }
 
 TEST(srq, its_qps_take_receives_in_the_order_posted)
@@ -82,7 +82,8 @@ TEST(srq, its_qps_take_receives_in_the_order_posted)
 		end_open(&senders[i], (struct shape){ 0 });
 		pair_connect(&senders[i], &receivers[i]);
 	}
-	require(ibv_post_recv(receivers[0].qp, &wr, &bad));
+	/* libsiw would divide by the depth of the missing queue. */
+	require(on_iwarp() || ibv_post_recv(receivers[0].qp, &wr, &bad));
 
 	for (int id = 0; id < 4; id++)
 		must(post_receive(&receivers[0], id));
@@ -109,6 +110,9 @@ TEST(srq, the_limit_event_comes_once_when_fewer_remain)
 				b.srq);
 		expect_no_event(b.context);
 	}
+	/* libsiw has no such call. */
+	if (on_iwarp())
+		return;
 	must(ibv_query_srq(b.srq, &attr));
 	require_eq(attr.srq_limit, 0);
 }
@@ -120,7 +124,9 @@ TEST(srq, a_failed_qp_reports_its_last_wqe_and_flushes_no_receive)
 	pair_open(&a, &b, (struct shape){ .shared = true });
 	must(post_receive(&b, 0));
 	must(end_step(&b, IBV_QPS_ERR));
-	require(expect_event(b.context, IBV_EVENT_QP_LAST_WQE_REACHED).element.qp == b.qp);
+	if (outcome(LAST_WQE_IS_REPORTED))
+		require(expect_event(b.context, IBV_EVENT_QP_LAST_WQE_REACHED).element.qp == b.qp);
+	expect_no_event(b.context);
 	expect_no_completion(&b);
 }
 
@@ -163,7 +169,7 @@ TEST(destroy, a_cq_waits_until_its_events_are_acknowledged)
 	finish_close(thread);
 }
 
-TEST(destroy, a_qp_waits_for_an_event_that_was_read_and_discards_one_that_was_not)
+IB_TEST(destroy, a_qp_waits_for_an_event_that_was_read_and_discards_one_that_was_not)
 {
 	struct ibv_async_event event;
 	pthread_t thread;
@@ -183,7 +189,8 @@ TEST(destroy, a_qp_waits_for_an_event_that_was_read_and_discards_one_that_was_no
 	expect_no_event(b.context);
 }
 
-TEST(destroy, what_is_in_use_is_refused_and_goes_on_working)
+/* libsiw unmaps a queue before it asks the kernel, and so crashes after the refusal. */
+IB_TEST(destroy, what_is_in_use_is_refused_and_goes_on_working)
 {
 	struct end a, b;
 

@@ -27,7 +27,7 @@ TEST(limits, creation_beyond_the_devices_limits_is_refused)
 	require(!ibv_create_qp(end.pd, &request) && errno == EINVAL);
 }
 
-TEST(limits, queues_hold_what_was_granted_and_no_more)
+IB_TEST(limits, queues_hold_what_was_granted_and_no_more)
 {
 	struct end a, b;
 
@@ -57,7 +57,7 @@ TEST(limits, an_unsignalled_send_holds_its_slot_until_a_later_one_is_polled)
 	must(post_simple(&a, IBV_WR_SEND, 0));
 	expect_success(&b);
 	usleep(QUIET_MS * 1000);
-	require_eq(post(&a, &work), outcome(&a, POST_BEHIND_UNPOLLED_SENDS));
+	require_eq(post(&a, &work), outcome(POST_BEHIND_UNPOLLED_SENDS));
 
 	expect_success(&a);
 	for (uint32_t i = 1; i < a.cap.max_send_wr; i++)
@@ -76,7 +76,7 @@ static void expect_second_refused(struct end *end, struct work *first, struct wo
 	expect_no_completion(end);
 }
 
-TEST(limits, a_request_takes_the_granted_sges_and_no_more)
+IB_TEST(limits, a_request_takes_the_granted_sges_and_no_more)
 {
 	struct ibv_sge sges[MANY_SGES];
 	struct ibv_recv_wr receive = { .sg_list = sges }, *bad = NULL;
@@ -107,15 +107,25 @@ TEST(limits, inline_data_needs_no_key_and_stops_at_the_grant)
 	struct work fits, too_long;
 	struct end a, b;
 
-	pair_open(&a, &b, (struct shape){ .inline_size = 100 });
-	require(a.cap.max_inline_data >= 100);
+	pair_open(&a, &b, (struct shape){ .inline_size = 80 });
+	require(a.cap.max_inline_data >= 80);
 	memset(a.buffer, 'a', BUFFER_SIZE);
 	prepare(&fits, &a, IBV_WR_RDMA_WRITE, a.cap.max_inline_data);
 	fits.wr.send_flags |= IBV_SEND_INLINE;
 	fits.sge.lkey = 0;
 	prepare(&too_long, &a, IBV_WR_RDMA_WRITE, a.cap.max_inline_data + 1);
 	too_long.wr.send_flags |= IBV_SEND_INLINE;
-	expect_second_refused(&a, &fits, &too_long);
+	/* libsiw forgets a refusal when it rings the doorbell for the start of a list. */
+	if (on_iwarp()) {
+		must(post(&a, &fits));
+		expect_success(&a);
+		require(post(&a, &too_long));
+	} else {
+		expect_second_refused(&a, &fits, &too_long);
+	}
+	/* Only a read shows, on every device, that the write has landed. */
+	must(post_simple(&a, IBV_WR_RDMA_READ, 1));
+	expect_success(&a);
 	require_eq(strspn((char *)b.buffer, "a"), a.cap.max_inline_data);
 }
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* RDMA_PS_UDP: one question and one answer, between ids that have no QP. */
-#include "../common/cm.h"
+#include "departures.h"
 
 enum {
 	QUESTION_SIZE = 180,
@@ -48,7 +48,7 @@ static struct rdma_cm_id *ask(struct rdma_cm_id *server)
 	return id;
 }
 
-TEST(lookups, a_bound_id_gives_the_attributes_for_a_qp_of_its_own)
+IB_TEST(lookups, a_bound_id_gives_the_attributes_for_a_qp_of_its_own)
 {
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT };
 	int mask;
@@ -59,7 +59,7 @@ TEST(lookups, a_bound_id_gives_the_attributes_for_a_qp_of_its_own)
 	require_eq(attr.qkey, RDMA_UDP_QKEY);
 }
 
-TEST(lookups, the_answer_arrives_though_its_id_is_destroyed_at_once_and_leads_to_the_qp)
+IB_TEST(lookups, the_answer_arrives_though_its_id_is_destroyed_at_once_and_leads_to_the_qp)
 {
 	struct rdma_cm_id *listener = listen_id(), *id = ask(listener);
 	struct notice question = expect_notice(listener, CONNECT_REQUEST), answer;
@@ -90,7 +90,7 @@ TEST(lookups, the_answer_arrives_though_its_id_is_destroyed_at_once_and_leads_to
 	expect_no_notice(id);
 }
 
-TEST(lookups, a_refusal_is_unreachable_with_a_positive_status_and_its_data)
+IB_TEST(lookups, a_refusal_is_unreachable_with_a_positive_status_and_its_data)
 {
 	struct rdma_cm_id *listener = listen_id(), *id = ask(listener);
 	struct notice answer;
@@ -106,12 +106,12 @@ TEST(lookups, a_refusal_is_unreachable_with_a_positive_status_and_its_data)
 	require_eq(expect_notice(id, UNREACHABLE).status, REJECTED);
 }
 
-TEST(lookups, a_port_with_no_listener_is_unreachable_with_a_positive_status)
+IB_TEST(lookups, a_port_with_no_listener_is_unreachable_with_a_positive_status)
 {
 	require_eq(expect_notice(ask(bind_id()), UNREACHABLE).status, UNSUPPORTED);
 }
 
-TEST(lookups, the_listener_never_hears_that_the_asker_has_gone)
+IB_TEST(lookups, the_listener_never_hears_that_the_asker_has_gone)
 {
 	struct rdma_cm_id *listener = listen_id(), *id = ask(listener);
 	struct rdma_cm_id *request = expect_notice(listener, CONNECT_REQUEST).id;
@@ -121,7 +121,7 @@ TEST(lookups, the_listener_never_hears_that_the_asker_has_gone)
 	expect_no_notice(listener);
 }
 
-TEST(lookups, private_data_must_fit_its_message)
+IB_TEST(lookups, private_data_must_fit_its_message)
 {
 	static const uint8_t data[UINT8_MAX];
 	struct rdma_cm_id *listener = listen_id(), *id = resolve(listener);

@@ -52,7 +52,7 @@ static void carry_immediate(enum ibv_wr_opcode opcode, enum ibv_wc_opcode arrive
 	require_eq(strspn((char *)b.buffer, "a"), size);
 }
 
-TEST(messages, immediate_data_comes_with_sends_and_writes)
+IB_TEST(messages, immediate_data_comes_with_sends_and_writes)
 {
 	for (uint32_t size = 0; size <= MESSAGE_SIZE; size += MESSAGE_SIZE) {
 		carry_immediate(IBV_WR_SEND_WITH_IMM, IBV_WC_RECV, size);
@@ -69,13 +69,13 @@ TEST(messages, a_short_receive_fails_both_ends)
 	must(post_receive_into(&b, 1, MESSAGE_SIZE - 1, b.mr->lkey));
 	must(post_receive(&b, 2));
 	must(post_simple(&a, IBV_WR_SEND, MESSAGE_SIZE));
-	expect_completion(&a, outcome(&a, SHORT_RECEIVE_AT_SENDER));
-	require_eq(expect_completion(&b, outcome(&b, SHORT_RECEIVE_AT_RECEIVER)).wr_id, 1);
+	expect_completion(&a, outcome(SHORT_RECEIVE_AT_SENDER));
+	require_eq(expect_completion(&b, outcome(SHORT_RECEIVE_AT_RECEIVER)).wr_id, 1);
 	require_eq(expect_completion(&b, IBV_WC_WR_FLUSH_ERR).wr_id, 2);
 	require_eq(b.buffer[MESSAGE_SIZE - 1], 0);
 }
 
-TEST(messages, a_send_waits_for_a_receive_and_holds_up_what_follows)
+IB_TEST(messages, a_send_waits_for_a_receive_and_holds_up_what_follows)
 {
 	struct end a, b;
 
@@ -93,7 +93,7 @@ TEST(messages, a_send_waits_for_a_receive_and_holds_up_what_follows)
 	require_eq(b.buffer[0], 'a');
 }
 
-TEST(messages, rnr_retries_run_out_and_only_the_sender_fails)
+IB_TEST(messages, rnr_retries_run_out_and_only_the_sender_fails)
 {
 	struct end a, b;
 
@@ -104,7 +104,7 @@ TEST(messages, rnr_retries_run_out_and_only_the_sender_fails)
 	require_eq(end_state(&b), IBV_QPS_RTS);
 }
 
-TEST(messages, retries_run_out_when_the_other_qp_is_failed_reset_or_gone)
+IB_TEST(messages, retries_run_out_when_the_other_qp_is_failed_reset_or_gone)
 {
 	static const enum ibv_qp_state fates[] = { IBV_QPS_ERR, IBV_QPS_RESET, IBV_QPS_UNKNOWN };
 

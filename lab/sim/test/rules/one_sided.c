@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "../common/end.h"
+#include "departures.h"
 
 static uint64_t first_word(const struct end *end)
 {
@@ -82,7 +82,7 @@ static void expect_target_satisfied(struct peer *target)
 	require_eq(status, 0);
 }
 
-TEST(one_sided, the_target_need_make_no_call)
+IB_TEST(one_sided, the_target_need_make_no_call)
 {
 	struct peer target = peer_fork(be_target);
 	struct end end;
@@ -92,7 +92,7 @@ TEST(one_sided, the_target_need_make_no_call)
 	expect_target_satisfied(&target);
 }
 
-TEST(one_sided, the_target_may_be_stopped)
+IB_TEST(one_sided, the_target_may_be_stopped)
 {
 	struct peer target = peer_fork(be_target);
 	struct end end;

@@ -57,11 +57,10 @@ static void try_local_flaw(enum ibv_wr_opcode opcode, enum flaw flaw)
 	prepare(&work, &a, opcode, ACCESS_SIZE);
 	work.sge.lkey = flawed_key(&a, flaw, IBV_ACCESS_LOCAL_WRITE, false);
 	expect_refusal(&a, &b, &work,
-		       opcode == IBV_WR_RDMA_READ ? IBV_WC_LOC_PROT_ERR
-						  : outcome(&a, BAD_SOURCE_KEY));
+		       opcode == IBV_WR_RDMA_READ ? IBV_WC_LOC_PROT_ERR : outcome(BAD_SOURCE_KEY));
 }
 
-TEST(protection, a_source_needs_a_fit_lkey)
+IB_TEST(protection, a_source_needs_a_fit_lkey)
 {
 	/* Reading one's own memory takes no right. */
 	for (enum flaw flaw = 0; flaw < NO_RIGHT; flaw++)
@@ -84,8 +83,12 @@ static void try_remote_flaws(enum ibv_wr_opcode opcode, int right)
 		open_filled(&a, &b);
 		a.remote.rkey = flawed_key(&b, flaw, right, true);
 		prepare(&work, &a, opcode, ACCESS_SIZE);
-		expect_refusal(&a, &b, &work, IBV_WC_REM_ACCESS_ERR);
-		if (outcome(&b, TARGET_HEARS_OF_VIOLATION))
+		expect_refusal(&a, &b, &work,
+			       outcome(opcode == IBV_WR_RDMA_WRITE ? REFUSED_WRITE : REFUSED_READ));
+		/* There the target's event and state depend on the flaw. */
+		if (on_iwarp())
+			continue;
+		if (outcome(TARGET_HEARS_OF_VIOLATION))
 			require(expect_event(b.context, IBV_EVENT_QP_ACCESS_ERR).element.qp ==
 				b.qp);
 		else
@@ -104,12 +107,12 @@ TEST(protection, a_read_needs_a_fit_rkey)
 	try_remote_flaws(IBV_WR_RDMA_READ, IBV_ACCESS_REMOTE_READ);
 }
 
-TEST(protection, an_atomic_needs_a_fit_rkey)
+IB_TEST(protection, an_atomic_needs_a_fit_rkey)
 {
 	try_remote_flaws(IBV_WR_ATOMIC_FETCH_AND_ADD, IBV_ACCESS_REMOTE_ATOMIC);
 }
 
-TEST(protection, the_targets_qp_must_allow_the_operation)
+IB_TEST(protection, the_targets_qp_must_allow_the_operation)
 {
 	struct ibv_qp_attr attr = { .qp_access_flags = IBV_ACCESS_REMOTE_READ };
 	struct work work;
@@ -130,7 +133,7 @@ TEST(protection, remote_write_is_not_granted_without_local_write)
 	require(!ibv_reg_mr(end.pd, end.buffer, 8, IBV_ACCESS_REMOTE_ATOMIC) && errno == EINVAL);
 }
 
-TEST(protection, a_receive_needs_a_fit_lkey)
+IB_TEST(protection, a_receive_needs_a_fit_lkey)
 {
 	for (enum flaw flaw = 0; flaw < FLAWS; flaw++) {
 		struct work work;
@@ -142,6 +145,6 @@ TEST(protection, a_receive_needs_a_fit_lkey)
 				       flawed_key(&b, flaw, IBV_ACCESS_LOCAL_WRITE, false)));
 		prepare(&work, &a, IBV_WR_SEND, ACCESS_SIZE);
 		expect_refusal(&a, &b, &work, IBV_WC_REM_OP_ERR);
-		expect_completion(&b, outcome(&b, BAD_RECEIVE_KEY_AT_RECEIVER));
+		expect_completion(&b, outcome(BAD_RECEIVE_KEY_AT_RECEIVER));
 	}
 }

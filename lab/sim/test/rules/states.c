@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The QP state machine. */
-#include "../common/end.h"
+#include "departures.h"
 
 static const enum ibv_qp_state steps[] = { IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS };
 
@@ -10,7 +10,7 @@ static void open_looped(struct end *end, bool datagram)
 	end->remote = end_card(end);
 }
 
-TEST(states, none_can_be_skipped_and_reset_starts_again)
+IB_TEST(states, none_can_be_skipped_and_reset_starts_again)
 {
 	struct end end;
 
@@ -51,7 +51,7 @@ static void step_with_wrong_masks(struct end *end, enum ibv_qp_state state, int 
 	require_eq(end_state(end), state);
 }
 
-TEST(states, each_rc_step_takes_exactly_its_attributes)
+IB_TEST(states, each_rc_step_takes_exactly_its_attributes)
 {
 	static const int forbidden[] = {
 		IBV_QP_QKEY | IBV_QP_PATH_MTU | IBV_QP_SQ_PSN,
@@ -65,7 +65,7 @@ TEST(states, each_rc_step_takes_exactly_its_attributes)
 		step_with_wrong_masks(&end, steps[i], forbidden[i]);
 }
 
-TEST(states, each_ud_step_takes_exactly_its_attributes)
+IB_TEST(states, each_ud_step_takes_exactly_its_attributes)
 {
 	struct end end;
 
@@ -75,7 +75,7 @@ TEST(states, each_ud_step_takes_exactly_its_attributes)
 				      IBV_QP_ACCESS_FLAGS | IBV_QP_DEST_QPN | IBV_QP_TIMEOUT);
 }
 
-TEST(states, sends_wait_for_rts_and_receives_for_init)
+IB_TEST(states, sends_wait_for_rts_and_receives_for_init)
 {
 	struct end end;
 
@@ -89,7 +89,7 @@ TEST(states, sends_wait_for_rts_and_receives_for_init)
 	require_eq(post_simple(&end, IBV_WR_SEND, 0), EINVAL);
 }
 
-TEST(states, error_flushes_receives_in_order_and_later_posts_too)
+IB_TEST(states, error_flushes_receives_in_order_and_later_posts_too)
 {
 	struct end a, b;
 
@@ -105,7 +105,7 @@ TEST(states, error_flushes_receives_in_order_and_later_posts_too)
 	expect_no_completion(&a);
 }
 
-TEST(states, a_failure_flushes_the_sends_behind_it_even_if_unsignalled)
+IB_TEST(states, a_failure_flushes_the_sends_behind_it_even_if_unsignalled)
 {
 	struct ibv_send_wr *bad;
 	struct work work[4];
@@ -130,7 +130,7 @@ TEST(states, a_failure_flushes_the_sends_behind_it_even_if_unsignalled)
 	must(memcmp(b.buffer, "a\0\0", 4));
 }
 
-TEST(states, reset_drops_work_without_overrunning_the_cq)
+IB_TEST(states, reset_drops_work_without_overrunning_the_cq)
 {
 	struct end a, b;
 

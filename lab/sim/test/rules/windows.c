@@ -56,7 +56,7 @@ static void expect_denied(struct end *end, enum ibv_wr_opcode opcode)
 	expect_completion(end, IBV_WC_REM_ACCESS_ERR);
 }
 
-TEST(windows, binding_type_1_again_revokes_the_old_key)
+IB_TEST(windows, binding_type_1_again_revokes_the_old_key)
 {
 	struct end a, b;
 	struct ibv_mw *mw = open_window(&a, &b, IBV_MW_TYPE_1);
@@ -69,7 +69,7 @@ TEST(windows, binding_type_1_again_revokes_the_old_key)
 	expect_denied(&a, IBV_WR_RDMA_WRITE);
 }
 
-TEST(windows, one_has_its_own_rights_and_holds_its_region)
+IB_TEST(windows, one_has_its_own_rights_and_holds_its_region)
 {
 	struct end a, b;
 	struct ibv_mw *mw = open_window(&a, &b, IBV_MW_TYPE_1);
@@ -81,16 +81,16 @@ TEST(windows, one_has_its_own_rights_and_holds_its_region)
 	must(ibv_dereg_mr(b.mr));
 }
 
-TEST(windows, one_has_its_own_bounds)
+IB_TEST(windows, one_has_its_own_bounds)
 {
 	struct end a, b;
 
 	bind_and_use(&a, &b, open_window(&a, &b, IBV_MW_TYPE_1));
 	must(post_simple(&a, IBV_WR_RDMA_WRITE, WINDOW_SIZE + 1));
-	expect_completion(&a, outcome(&a, WRITE_BEYOND_WINDOW));
+	expect_completion(&a, outcome(WRITE_BEYOND_WINDOW));
 }
 
-TEST(windows, type_2_is_revoked_locally_or_by_a_send)
+IB_TEST(windows, type_2_is_revoked_locally_or_by_a_send)
 {
 	for (int by_send = 0; by_send <= 1; by_send++) {
 		struct end a, b;
@@ -106,7 +106,7 @@ TEST(windows, type_2_is_revoked_locally_or_by_a_send)
 			must(post(&a, &work));
 			expect_success(&a);
 			wc = expect_success(&b);
-			require(wc.wc_flags & outcome(&b, FLAG_OF_INVALIDATION));
+			require(wc.wc_flags & outcome(FLAG_OF_INVALIDATION));
 			require_eq(wc.invalidated_rkey, a.remote.rkey);
 		} else {
 			prepare(&work, &b, IBV_WR_LOCAL_INV, 0);
@@ -118,7 +118,7 @@ TEST(windows, type_2_is_revoked_locally_or_by_a_send)
 	}
 }
 
-TEST(windows, type_2_serves_only_its_qp_and_is_not_bound_twice)
+IB_TEST(windows, type_2_serves_only_its_qp_and_is_not_bound_twice)
 {
 	struct end a, b, stranger, sibling;
 	struct ibv_mw *mw = open_window(&a, &b, IBV_MW_TYPE_2);
@@ -134,11 +134,11 @@ TEST(windows, type_2_serves_only_its_qp_and_is_not_bound_twice)
 	expect_denied(&stranger, IBV_WR_RDMA_WRITE);
 
 	post_bind(&b, mw, b.mr, WINDOW_SIZE);
-	expect_completion(&b, outcome(&b, BAD_BIND));
+	expect_completion(&b, outcome(BAD_BIND));
 	must(ibv_dealloc_mw(mw));
 }
 
-TEST(windows, a_bind_needs_the_regions_consent_its_range_and_one_pd)
+IB_TEST(windows, a_bind_needs_the_regions_consent_its_range_and_one_pd)
 {
 	enum {
 		NO_RIGHT,
@@ -162,7 +162,7 @@ TEST(windows, a_bind_needs_the_regions_consent_its_range_and_one_pd)
 			require(mw);
 		}
 		post_bind(&b, mw, mr, WINDOW_SIZE + (flaw == TOO_LONG));
-		expect_completion(&b, outcome(&b, BAD_BIND));
+		expect_completion(&b, outcome(BAD_BIND));
 		expect_failed(&b);
 	}
 }
