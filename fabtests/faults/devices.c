@@ -64,7 +64,8 @@ static void check_inline_limit(enum inline_rule rule, uint32_t limit, int refusa
 		use_small_transfers(pair);
 	}
 	require_eq(verbs_posts().inline_overruns, 0);
-	require(verbs_counts().qps_refused <= 1);
+	/* A vendor that shows has a limit in the provider's table, which is tried first. */
+	require(verbs_counts().qps_refused <= (verbs_counts().vendors_shown ? 2 : 1));
 
 	/* Giving up on inlining altogether would pass everything above. */
 	require(!limit || (verbs_posts().inlined > 0) == verbs_device_inlines(pair.a, 1));

@@ -96,6 +96,26 @@ TEST(rdm_qp_error, an_idle_connection_is_replaced_whichever_side_sends_next)
 	}
 }
 
+/* keel gives a failed device two seconds to flush. The quickest of a few shows if it waits here. */
+TEST(rdm_qp_error, replacing_a_qp_waits_for_no_flush_that_never_comes)
+{
+	const int64_t drain_limit_ms = 2000;
+	struct pair pair = pair_warm(open_rdm_pair());
+	int64_t quickest = INT64_MAX;
+
+	for (int i = 0; i < 5 && quickest >= drain_limit_ms; i++) {
+		struct verbs_counts before = verbs_counts();
+		int64_t start = now_ms(), took;
+
+		verbs_break(pair.a, NULL);
+		pair_warm(pair);
+		verbs_require_replaced(before);
+		took = now_ms() - start;
+		quickest = MIN(quickest, took);
+	}
+	require(quickest < drain_limit_ms);
+}
+
 TEST(rdm_qp_error, a_connection_that_stood_longer_than_the_peer_timeout_is_still_replaced)
 {
 	struct buffer out, in;
@@ -232,4 +252,22 @@ TEST(msg_qp_error, both_sides_get_a_shutdown_and_one_completion_for_each_operati
 	require_eq(await_each_once(pair.a->rx_cq, in, count), count);
 	await_event(pair.a->eq, FI_SHUTDOWN, &pair.a->ep->fid);
 	await_event(pair.b->eq, FI_SHUTDOWN, &pair.b->ep->fid);
+}
+
+TEST(msg_qp_error, work_that_comes_too_late_fails_and_earlier_silent_sends_do_not)
+{
+	struct pair pair = open_warm_pair(.type = FI_EP_MSG, .selective = true);
+	struct buffer out = new_buffer(pair.a, .len = TINY_LEN, .seed = 1);
+	struct buffer in = new_buffer(pair.b, .len = out.len);
+
+	for (int i = 0; i < 3; i++) {
+		start_recv(pair.b, .buf = in, .flags = FI_COMPLETION);
+		start_send(pair.a, .buf = out);
+		await_received(pair.b, in, out);
+	}
+	verbs_break_on_post(1, true);
+	start_send(pair.a, .buf = out, .flags = FI_COMPLETION, .context = &pair);
+	await_error(pair.a->tx_cq, &pair, FI_ECANCELED);
+	await_event(pair.a->eq, FI_SHUTDOWN, &pair.a->ep->fid);
+	require_quiet(pair.a->tx_cq);
 }

@@ -19,6 +19,7 @@
 #define REAL(name) REAL_VERSION(name, "IBVERBS_1.1")
 
 #define UNKNOWN_VENDOR 0xabcdef
+#define VENDOR_SIW 0x626d74
 #define MAX_DEVICES 32
 #define MAX_QPS 256
 
@@ -202,10 +203,19 @@ static int disguise_port(int ret, struct ibv_port_attr *attr)
 	return ret;
 }
 
+/* Nothing but its vendor tells of siw's habits, which the disguise does not take away. */
+static void hide_vendor(struct ibv_device_attr *attr)
+{
+	if (attr->vendor_id == VENDOR_SIW)
+		add(&counts.vendors_shown, 1);
+	else
+		attr->vendor_id = UNKNOWN_VENDOR;
+}
+
 static int disguise_device(int ret, struct ibv_device_attr *attr)
 {
 	if (!ret && verbs_disguise.inline_rule != INLINE_AS_IS)
-		attr->vendor_id = UNKNOWN_VENDOR;
+		hide_vendor(attr);
 	if (!ret && verbs_disguise.no_srq)
 		attr->max_srq = 0;
 	return ret;

@@ -18,7 +18,7 @@ enum inline_rule {
 
 /* Set before the first libfabric call. */
 struct verbs_disguise {
-	enum inline_rule inline_rule; /* any but INLINE_AS_IS also hides the vendor */
+	enum inline_rule inline_rule; /* any but INLINE_AS_IS also asks to hide the vendor */
 	uint32_t max_inline;
 	int refusal_errno;
 	uint32_t max_msg_size;
@@ -39,6 +39,7 @@ struct verbs_counts {
 	size_t qps_on_srq;
 	size_t broken_qps_live;
 	size_t mrs_live;
+	size_t vendors_shown;	     /* in spite of the disguise */
 	size_t polled_in_background; /* completions, by any thread but the first */
 };
 

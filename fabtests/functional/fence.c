@@ -60,6 +60,26 @@ TEST_MSG_AND_RDM(fence, an_operation_sees_the_effect_of_those_before_even_on_a_n
 	}
 }
 
+TEST_EACH_TYPE(fence, a_write_behind_a_fenced_read_waits_for_the_reads_before_that)
+{
+	struct pair pair = open_warm_pair(.type = type, .caps = one_sided_caps(type));
+	struct buffer target = new_region(pair.b, .len = RENDEZVOUS_LEN, .seed = 1);
+	struct buffer back = new_buffer(pair.a, .len = target.len);
+	struct buffer other = new_region(pair.b, .len = WORD, .seed = 2);
+	struct buffer word = new_buffer(pair.a, .len = WORD);
+	struct buffer out = new_buffer(pair.a, .len = WORD, .seed = 3);
+	struct buffer tail = slice(target, target.len - WORD, WORD);
+
+	start_read(pair.a, .buf = back, .remote = target);
+	start_read(pair.a, .buf = word, .remote = other, .flags = FI_FENCE);
+	start_write(pair.a, .call = CALL_INJECT, .buf = out, .remote = tail);
+	fill(out, 0);
+	await_sent(pair.a, back);
+	await_sent(pair.a, word);
+	wait_until(holds(tail, out.seed));
+	require(holds(back, target.seed) && holds(word, other.seed));
+}
+
 TEST(rdm_fence, work_behind_an_unmatched_message_waits_and_other_peers_do_not)
 {
 	const struct config config = { .type = FI_EP_RDM, .caps = one_sided_caps(FI_EP_RDM) };

@@ -95,6 +95,68 @@ TEST_MSG_AND_RDM(rma, reads_and_writes_mix_with_messages_in_both_directions)
 				     .count = 200, .both_ways = true));
 }
 
+TEST_EACH_TYPE(rma, a_read_is_reported_once_and_after_its_bytes_though_sends_follow_it)
+{
+	struct pair pair = open_warm_pair(.type = type, .caps = FI_RMA);
+	struct buffer source = new_region(pair.b, .len = RENDEZVOUS_LEN, .seed = 1);
+	struct buffer back = new_buffer(pair.a, .len = source.len);
+	struct buffer out = new_buffer(pair.a, .len = TINY_LEN, .seed = 2);
+	struct buffer in = new_buffer(pair.b, .len = out.len);
+
+	for (int round = 0; round < 10; round++) {
+		struct completion first, second;
+
+		fill(back, 0);
+		start_recv(pair.b, .buf = in);
+		start_read(pair.a, .buf = back, .remote = source);
+		start_send(pair.a, .buf = out, .flags = FI_INJECT_COMPLETE);
+		wait_until(poll_completion(pair.a->tx_cq, &first));
+		require(first.context != back.data || holds(back, source.seed));
+		second = next_completion(pair.a->tx_cq);
+		require(!first.err && !second.err && first.context != second.context);
+		require(holds(back, source.seed));
+		/* MSG promises completions in order. */
+		require(type != FI_EP_MSG || first.context == back.data);
+		await_received(pair.b, in, out);
+	}
+	require_quiet(pair.a->tx_cq);
+}
+
+TEST_EACH_TYPE(rma, an_empty_read_succeeds_among_other_reads)
+{
+	const size_t count = 20;
+	struct pair pair = open_warm_pair(.type = type, .caps = FI_RMA);
+	struct buffer source = new_region(pair.b, .len = EAGER_LEN, .seed = 1);
+	struct buffer back = new_buffer(pair.a, .len = source.len);
+
+	for (size_t i = 0; i < count; i++) {
+		start_read(pair.a, .buf = back, .remote = source, .flags = FI_MORE);
+		start_read(pair.a, .buf = slice(back, 0, 0), .remote = slice(source, 0, 0));
+	}
+	await_successes(pair.a->tx_cq, 2 * count);
+	require(holds(back, source.seed));
+}
+
+TEST_EACH_TYPE(rma, both_sides_read_more_at_once_than_an_adapter_keeps_in_flight)
+{
+	const size_t count = 200;
+	struct pair pair = open_warm_pair(.type = type, .caps = FI_RMA);
+	struct node *nodes[] = { pair.a, pair.b };
+	struct buffer source[2], back[2];
+
+	for (int n = 0; n < 2; n++) {
+		source[n] = new_region(nodes[!n], .len = count * TINY_LEN, .seed = 1 + n);
+		back[n] = new_buffer(nodes[n], .len = source[n].len);
+	}
+	for (size_t i = 0; i < 2 * count; i++)
+		start_read(nodes[i % 2], .buf = slot(back[i % 2], i / 2, TINY_LEN),
+			   .remote = slot(source[i % 2], i / 2, TINY_LEN));
+	for (int n = 0; n < 2; n++) {
+		await_successes(nodes[n]->tx_cq, count);
+		require(holds(back[n], source[n].seed));
+	}
+}
+
 /* Puts an operation that the target must refuse between two good ones. */
 static void check_refused(struct pair pair, op_call *call, struct buffer forbidden, const char *why)
 {
@@ -146,4 +208,19 @@ TEST(rdm_rma, a_refused_access_fails_alone_and_the_peer_stays_usable)
 	release(&closed.mr->fid);
 	check_refused(pair, op_read, closed, "of a closed region");
 	pair_warm(pair);
+}
+
+TEST(rdm_rma, a_read_is_not_blamed_for_the_refused_write_behind_it)
+{
+	struct pair pair = open_warm_pair(.type = FI_EP_RDM, .caps = FI_RMA);
+	struct buffer source = new_region(pair.b, .len = EAGER_LEN, .seed = 1);
+	struct buffer back = new_buffer(pair.a, .len = source.len);
+	struct buffer out = new_buffer(pair.a, .len = TINY_LEN, .seed = 2);
+	struct buffer forbidden = new_buffer(pair.b, .len = out.len, .access = FI_REMOTE_READ);
+
+	start_read(pair.a, .buf = back, .remote = source, .flags = FI_MORE);
+	start_write(pair.a, .buf = out, .remote = forbidden, .flags = FI_DELIVERY_COMPLETE);
+	await_sent(pair.a, back);
+	await_error(pair.a->tx_cq, out.data, FI_EACCES);
+	require(holds(back, source.seed) && holds(forbidden, 0));
 }

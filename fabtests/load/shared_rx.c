@@ -190,3 +190,10 @@ TEST_RDM_AND_FRAMED(shared_rx, a_multi_receive_buffer_is_filled_through_every_en
 		require_eq(!!(done.flags & FI_MULTI_RECV), i == ENDPOINTS - 1);
 	}
 }
+
+TEST_EACH_TYPE(shared_rx, an_empty_receive_takes_an_empty_message)
+{
+	struct pair *hub = open_hub(1, .type = type, .shared_rx = true);
+
+	require_eq(exchange(hub->a, hub->b, 0).len, 0);
+}

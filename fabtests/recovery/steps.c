@@ -157,6 +157,22 @@ TEST(steps, the_first_handshake_outlives_a_break_at_each_step)
 	printf("%ld breaks\n", breaks_so_far());
 }
 
+/* On siw, a side that withdrew its request would hold up the answer to it for ten seconds. */
+TEST(steps, requests_that_cross_are_settled_without_a_timeout)
+{
+	const int64_t time_out_ms = 10000;
+
+	/* The sides take turns to ask first, since only one of them gives way. */
+	for (int round = 0; round < 16; round++) {
+		struct pair pair = open_for(&mixture);
+		int64_t start = now_ms();
+
+		sim("hold-requests 2");
+		run(round % 2 ? (struct pair){ pair.b, pair.a } : pair, &mixture, 2, true, 0);
+		require(now_ms() - start < time_out_ms);
+	}
+}
+
 /* The first break comes when both sides have work in flight. */
 static bool break_twice(const struct protocol *protocol, const char *second, size_t step,
 			const char *manner)

@@ -35,7 +35,8 @@ void keel_connection_fail(struct keel_connection *connection, int cause)
 {
 	struct keel_ep *ep = connection->ep;
 
-	if (connection->state == KEEL_CONNECTION_ENDED)
+	if (connection->state == KEEL_CONNECTION_ENDED ||
+	    keel_conn_will_explain(connection->conn, cause))
 		return;
 	keel_conn_suspect_port(cause);
 	if (cause != KEEL_CAUSE_DISCONNECTED && cause != KEEL_CAUSE_REJECTED)

@@ -27,8 +27,9 @@ struct keel_msg_send {
 	void *context;
 	uint64_t flags;
 	struct keel_buffer *bounce;
-	void *result; /* where an atomic's old value goes from the bounce buffer, or NULL */
-	bool bad_key; /* it only holds the place of an operation that is to fail */
+	void *result;	 /* where an atomic's old value goes from the bounce buffer, or NULL */
+	bool bad_key;	 /* it only holds the place of an operation that is to fail */
+	uint8_t failure; /* in a paced queue: the status with which it has failed */
 	struct ibv_send_wr wr;
 	struct ibv_sge sge[KEEL_IOV_LIMIT];
 };
@@ -38,7 +39,7 @@ struct keel_msg_recv {
 	uint64_t flags;
 };
 
-/* Both queues complete in order, so each is a ring. The counts only grow, and wrap. */
+/* Both queues finish in order, so each is a ring. The counts only grow, and wrap. */
 struct keel_msg_tx {
 	uint32_t accepted, posted, finished;
 	uint32_t limit; /* `depth` while connected, else 0 */
@@ -52,7 +53,14 @@ struct keel_msg_tx {
 	unsigned int
 		fence; /* IBV_SEND_FENCE once there has been an atomic, which a write could pass */
 	int earlier_cause; /* of a failed work request whose operation has more */
-	bool refused;	   /* some of what counts as posted never reached the adapter */
+	/*
+	 * The adapter keeps no order behind a read, or must not wait for one. So every read is
+	 * signalled, completions are put back in order, and work that has to wait for reads is
+	 * posted after them. A slot keeps IBV_SEND_SIGNALED until it has succeeded.
+	 */
+	bool paced;
+	uint32_t reads_in_flight; /* these two in a paced queue */
+	uint32_t completed_until; /* behind the newest work that has succeeded */
 	struct keel_msg_send *ring;
 	struct ibv_send_wr quiet_wr;
 	struct ibv_sge quiet_sge;

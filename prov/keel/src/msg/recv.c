@@ -109,11 +109,18 @@ KEEL_INLINE int post(struct keel_msg *msg, int segments, void *context, uint64_t
 	return ibv_post_recv(msg->qp.verbs, &rx->wr, &msg->refused.recv);
 }
 
-/* Takes back a receive that the adapter refused, leaves the gate, and gives the call's result. */
+/*
+ * Takes back a receive that the adapter refused, leaves the gate, and gives the call's result.
+ * One that only came too late is canceled with the rest, as if it had been flushed.
+ */
 static KEEL_NOINLINE ssize_t leave_after_post(struct keel_msg *msg, int answer)
 {
-	if (answer)
+	if (answer && keel_qp_refuses_late_work(&msg->qp)) {
+		keel_connection_fail(&msg->connection, IBV_WC_WR_FLUSH_ERR);
+		answer = 0;
+	} else if (answer) {
 		msg->rx.posted--;
+	}
 	keel_domain_leave(msg->ep.domain);
 	return -abs(answer);
 }
@@ -151,6 +158,7 @@ ssize_t keel_msg_recv(struct keel_ep *ep, const struct fi_msg_tagged *message, u
 	/* No message is longer, and the sum must fit the adapter's 32 bits. */
 	segments = keel_point_at(msg->rx.sge, message->msg_iov, message->desc, message->iov_count,
 				 msg->max_msg_size);
+	segments = keel_nic_pad_recv(&ep->domain->nic, msg->rx.sge, segments);
 	return leave_after_post(msg, post(msg, segments, message->context, flags));
 }
 

@@ -7,7 +7,6 @@
 #include "core/mr.h"
 #include "msg/slots.h"
 #include "nic/cause.h"
-#include "util/log.h"
 
 #define INJECT_FLAGS (FI_SEND | FI_MSG | FI_INJECT)
 
@@ -66,14 +65,18 @@ static void finish_oldest(struct keel_msg *msg, int cause)
 		keel_ep_finish_tx(&msg->ep, send->context, send->flags, KEEL_CAUSE_NONE);
 }
 
+static uint32_t position_of(const struct keel_msg_tx *tx, const struct keel_msg_send *send)
+{
+	return tx->finished + (((uint32_t)(send - tx->ring) - tx->finished) & tx->mask);
+}
+
 /* Work that fails always has a completion, so what was posted before this one has succeeded. */
 static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 {
 	struct keel_msg_send *send = keel_container_of(work, struct keel_msg_send, work);
 	struct keel_msg *msg = send->msg;
 	struct keel_msg_tx *tx = &msg->tx;
-	uint32_t position =
-		tx->finished + (((uint32_t)(send - tx->ring) - tx->finished) & tx->mask);
+	uint32_t position = position_of(tx, send);
 
 	while (tx->finished != position && (int32_t)(tx->notable_until - tx->finished) > 0)
 		finish_oldest(msg, KEEL_CAUSE_NONE);
@@ -83,45 +86,105 @@ static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 		keel_connection_fail(&msg->connection, (int)wc->status);
 }
 
-void keel_msg_tx_cancel(struct keel_msg *msg)
+static struct keel_msg_send *oldest(const struct keel_msg_tx *tx)
 {
-	/* The marker is flushed like any other work, so what has no completion has succeeded. */
-	while (msg->qp.marker_seen && !msg->tx.refused && msg->tx.finished != msg->tx.posted)
-		finish_oldest(msg, KEEL_CAUSE_NONE);
-	while (!keel_msg_tx_is_empty(msg))
-		finish_oldest(msg, IBV_WC_WR_FLUSH_ERR);
+	return keel_msg_slot(tx, tx->finished);
 }
 
-static KEEL_NOINLINE void handle_refusal(struct keel_msg *msg, int error)
+/* In a paced queue: it has failed, or its completion has not come. */
+static bool is_in_doubt(const struct keel_msg_send *send)
 {
-	keel_warn(EP_DATA, "%s refused a work request: %s", msg->ep.domain->nic.traits.name,
-		  fi_strerror(abs(error)));
-	msg->tx.refused = true;
-	keel_connection_fail(&msg->connection, KEEL_CAUSE_DEVICE);
+	return send->failure || (send->wr.send_flags & IBV_SEND_SIGNALED);
+}
+
+/* Failed work, and all behind it, is left to keel_msg_tx_cancel(). siw may flush a read twice. */
+static void handle_paced_completion(struct keel_work *work, const struct ibv_wc *wc)
+{
+	struct keel_msg_send *send = keel_container_of(work, struct keel_msg_send, work);
+	struct keel_msg *msg = send->msg;
+	struct keel_msg_tx *tx = &msg->tx;
+	uint32_t end = position_of(tx, send) + 1;
+
+	if (wc->status) {
+		if (!send->failure)
+			send->failure = wc->status;
+		keel_connection_fail(&msg->connection, (int)wc->status);
+		return;
+	}
+	send->wr.send_flags &= ~IBV_SEND_SIGNALED;
+	tx->reads_in_flight -= send->wr.opcode == IBV_WR_RDMA_READ;
+	if ((int32_t)(end - tx->completed_until) > 0)
+		tx->completed_until = end;
+	while (tx->finished != tx->completed_until && !is_in_doubt(oldest(tx)))
+		finish_oldest(msg, KEEL_CAUSE_NONE);
+	if (tx->posted != tx->accepted && keel_connection_is_up(&msg->connection))
+		keel_task_schedule(&tx->doorbell, &msg->ep.domain->poller);
+}
+
+void keel_msg_tx_cancel(struct keel_msg *msg)
+{
+	struct keel_msg_tx *tx = &msg->tx;
+
+	/* A flush leaves a completion for all that was not done, so the rest has succeeded. */
+	while (msg->qp.flushed && (int32_t)(tx->posted - tx->finished) > 0 &&
+	       !(tx->paced && is_in_doubt(oldest(tx))))
+		finish_oldest(msg, KEEL_CAUSE_NONE);
+	while (!keel_msg_tx_is_empty(msg))
+		finish_oldest(msg, oldest(tx)->failure ? oldest(tx)->failure : IBV_WC_WR_FLUSH_ERR);
+}
+
+/* Any of the last `count` work requests may not have reached the adapter. */
+static KEEL_NOINLINE void handle_refusal(struct keel_msg *msg, int error, uint32_t count)
+{
+	msg->tx.posted -= count;
+	keel_connection_fail(&msg->connection, keel_qp_explain_refusal(&msg->qp, error));
 }
 
 /* What the adapter refuses was accepted all the same, and fails with the connection. */
-KEEL_INLINE void post_chain(struct keel_msg *msg, struct ibv_send_wr *first)
+KEEL_INLINE void post_chain(struct keel_msg *msg, struct ibv_send_wr *first, uint32_t count)
 {
 	int ret;
 
-	msg->tx.posted = msg->tx.accepted;
+	msg->tx.posted += count;
 	ret = ibv_post_send(msg->qp.verbs, first, &msg->refused.send);
 	if (unlikely(ret))
-		handle_refusal(msg, ret);
+		handle_refusal(msg, ret, count);
+}
+
+/* Returns how many of the waiting work requests a paced queue posts now. */
+static uint32_t admit_paced(struct keel_msg *msg)
+{
+	struct keel_msg_tx *tx = &msg->tx;
+	uint32_t end;
+
+	for (end = tx->posted; end != tx->accepted; end++) {
+		struct ibv_send_wr *wr = &keel_msg_slot(tx, end)->wr;
+		bool is_read = wr->opcode == IBV_WR_RDMA_READ;
+
+		if (((wr->send_flags & IBV_SEND_FENCE) && tx->reads_in_flight) ||
+		    (is_read && tx->reads_in_flight == msg->qp.nic->traits.max_reads))
+			break;
+		wr->send_flags &= ~IBV_SEND_FENCE;
+		if (is_read) {
+			wr->send_flags |= IBV_SEND_SIGNALED;
+			tx->reads_in_flight++;
+		}
+	}
+	return end - tx->posted;
 }
 
 static void ring_doorbell(struct keel_task *task)
 {
 	struct keel_msg *msg = keel_container_of(task, struct keel_msg, tx.doorbell);
 	struct keel_msg_tx *tx = &msg->tx;
+	uint32_t count = unlikely(tx->paced) ? admit_paced(msg) : tx->accepted - tx->posted;
 
 	keel_task_cancel(task);
-	if (tx->posted == tx->accepted)
+	if (!count)
 		return;
-	for (uint32_t i = tx->posted; i + 1 != tx->accepted; i++)
+	for (uint32_t i = tx->posted; i + 1 != tx->posted + count; i++)
 		keel_msg_slot(tx, i)->wr.next = &keel_msg_slot(tx, i + 1)->wr;
-	post_chain(msg, &keel_msg_slot(tx, tx->posted)->wr);
+	post_chain(msg, &keel_msg_slot(tx, tx->posted)->wr, count);
 }
 
 int keel_msg_tx_init(struct keel_msg *msg)
@@ -132,6 +195,7 @@ int keel_msg_tx_init(struct keel_msg *msg)
 	keel_task_init(&tx->doorbell, ring_doorbell);
 	keel_buffers_init(&tx->bounce, &msg->ep.domain->nic, KEEL_MSG_INJECT_SIZE);
 	tx->mask = slots - 1;
+	tx->paced = keel_nic_lacks(&msg->ep.domain->nic, KEEL_LACKS_READ_ORDER | KEEL_LACKS_FENCE);
 	tx->signal_interval = keel_min(SIGNAL_INTERVAL, (tx->depth + 1) / 2);
 	tx->signal_at = tx->signal_interval;
 	tx->quiet_wr = (struct ibv_send_wr){ .sg_list = &tx->quiet_sge,
@@ -141,7 +205,7 @@ int keel_msg_tx_init(struct keel_msg *msg)
 	if (!tx->ring)
 		return -FI_ENOMEM;
 	for (struct keel_msg_send *send = tx->ring; send < tx->ring + slots; send++) {
-		send->work.done = handle_completion;
+		send->work.done = tx->paced ? handle_paced_completion : handle_completion;
 		send->msg = msg;
 		send->wr.wr_id = (uintptr_t)&send->work;
 		send->wr.sg_list = send->sge;
@@ -165,14 +229,12 @@ KEEL_INLINE bool completions_prove_arrival(const struct keel_msg *msg)
 	return !keel_nic_lacks(&msg->ep.domain->nic, KEEL_LACKS_REMOTE_ACK);
 }
 
-/* It needs no key and no receive, and is answered only when all before it is in place. */
-static struct keel_msg_send *prepare_empty_read(struct keel_msg_tx *tx)
+static struct keel_msg_send *prepare_empty_read(struct keel_msg *msg)
 {
-	struct keel_msg_send *send = keel_msg_slot(tx, tx->accepted);
+	struct keel_msg_send *send = keel_msg_slot(&msg->tx, msg->tx.accepted);
 
-	send->wr = (struct ibv_send_wr){ .wr_id = send->wr.wr_id,
-					 .sg_list = send->sge,
-					 .opcode = IBV_WR_RDMA_READ };
+	send->wr = (struct ibv_send_wr){ .wr_id = send->wr.wr_id, .sg_list = send->sge };
+	keel_qp_prepare_empty_read(&msg->qp, &send->wr);
 	return send;
 }
 
@@ -185,7 +247,7 @@ bool keel_msg_tx_flush(struct keel_msg *msg)
 		in_doubt |= !(keel_msg_slot(tx, i)->flags & FI_COMPLETION);
 	if (!in_doubt || !tx->limit)
 		return false;
-	keel_msg_accept_slot(msg, prepare_empty_read(tx), IBV_SEND_SIGNALED, NULL,
+	keel_msg_accept_slot(msg, prepare_empty_read(msg), IBV_SEND_SIGNALED, NULL,
 			     KEEL_MSG_UNREPORTED);
 	keel_msg_tx_stop(msg);
 	ring_doorbell(&tx->doorbell);
@@ -214,12 +276,12 @@ static bool fits_inline(const struct keel_msg *msg, const struct operation *oper
 	       operation->len <= msg->qp.max_inline;
 }
 
-/* Inline data is read when it is posted, which with FI_MORE is after the call. */
+/* Inline data is read when it is posted, which with FI_MORE or pacing is after the call. */
 static bool must_copy(const struct keel_msg *msg, const struct operation *operation)
 {
 	return operation->len && !is_registered(msg, operation) &&
-	       (!fits_inline(msg, operation) ||
-		(operation->flags & (FI_INJECT | FI_MORE)) == (FI_INJECT | FI_MORE));
+	       (!fits_inline(msg, operation) || ((operation->flags & FI_INJECT) &&
+						 ((operation->flags & FI_MORE) || msg->tx.paced)));
 }
 
 static enum ibv_wr_opcode choose_opcode(uint64_t flags)
@@ -256,7 +318,7 @@ void keel_msg_submit(struct keel_msg *msg, uint64_t flags)
 
 void keel_msg_refuse_key(struct keel_msg *msg, void *context, uint64_t flags)
 {
-	struct keel_msg_send *send = prepare_empty_read(&msg->tx);
+	struct keel_msg_send *send = prepare_empty_read(msg);
 
 	send->bad_key = true;
 	keel_msg_accept_slot(msg, send, IBV_SEND_SIGNALED, context, flags);
@@ -298,6 +360,8 @@ static void accept_piece(struct keel_msg *msg, const struct operation *piece, bo
 	if (piece->remote) {
 		send->wr.wr.rdma.remote_addr = piece->remote->addr;
 		send->wr.wr.rdma.rkey = (uint32_t)piece->remote->key;
+		if (unlikely(!piece->len) && (piece->flags & FI_READ))
+			keel_qp_prepare_empty_read(&msg->qp, &send->wr);
 	}
 	keel_msg_accept_slot(msg, send, send_flags, piece->context,
 			     reported ? piece->flags : KEEL_MSG_UNREPORTED);
@@ -340,7 +404,7 @@ static ssize_t transmit(struct keel_msg *msg, const struct operation *operation)
 	}
 	accept_pieces(msg, operation, !confirmed);
 	if (confirmed)
-		keel_msg_accept_slot(msg, prepare_empty_read(&msg->tx), 0, operation->context,
+		keel_msg_accept_slot(msg, prepare_empty_read(msg), 0, operation->context,
 				     operation->flags);
 	keel_msg_submit(msg, operation->flags);
 	return 0;
@@ -406,7 +470,7 @@ KEEL_INLINE bool try_express(struct keel_msg *msg, const void *buf, size_t len, 
 	send->wr.opcode = IBV_WR_SEND;
 	keel_msg_accept_slot(msg, send, (goes_inline ? IBV_SEND_INLINE : 0) | tx->fence, context,
 			     flags);
-	post_chain(msg, &send->wr);
+	post_chain(msg, &send->wr, 1);
 	return true;
 }
 
@@ -450,7 +514,7 @@ static KEEL_FALLBACK ssize_t enter_and_inject(struct fid_ep *fid, const void *bu
 
 static KEEL_NOINLINE ssize_t leave_after_refusal(struct keel_msg *msg, int error)
 {
-	handle_refusal(msg, error);
+	handle_refusal(msg, error, 1);
 	keel_domain_leave(msg->ep.domain);
 	return 0;
 }

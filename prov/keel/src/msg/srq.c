@@ -87,6 +87,8 @@ static int accept_receive(struct srq *srq, const struct fi_msg_tagged *msg, uint
 	/* No message is longer, and the sum must fit the adapter's 32 bits. */
 	receive->segments = keel_point_at(receive->sge, msg->msg_iov, msg->desc, msg->iov_count,
 					  2 * KEEL_GIB - 1);
+	receive->segments =
+		keel_nic_pad_recv(&srq->ep.domain->nic, receive->sge, receive->segments);
 	keel_list_append(&srq->posted, &receive->node);
 	srq->count++;
 	ret = post(receive);

@@ -20,26 +20,47 @@
 enum {
 	RESOLVE_TIMEOUT_MS = 5000,
 	RNR_RETRY_FOREVER = 7,
-	MAX_READS_IN_FLIGHT = 16,
 	/* InfiniBand's reason for a rejection by the application. */
 	REJECTED_BY_CONSUMER = 28,
 };
 
 static int read_frame(struct keel_conn *conn, const struct rdma_conn_param *param)
 {
-	return keel_conn_frame_read(&conn->data, param, conn->service, &conn->peer);
+	int cause = keel_conn_frame_read(&conn->data, param, conn->service, &conn->peer);
+
+	if (!cause)
+		conn->peer_scratch = keel_conn_frame_find_scratch(param, &conn->data);
+	return cause;
+}
+
+/* Readies the QP for keel_qp_prepare_empty_read(), as far as the peer has been heard. */
+static int prepare_scratch(struct keel_conn *conn)
+{
+	struct keel_nic *nic = conn->qp->nic;
+
+	if (!nic->traits.iwarp ||
+	    (!conn->peer_scratch.rkey && !keel_nic_lacks(nic, KEEL_LACKS_EMPTY_READ)))
+		return 0;
+	conn->qp->peer_scratch = conn->peer_scratch;
+	return keel_scratch_open(&nic->scratch, nic->pd);
 }
 
 static struct rdma_conn_param make_param(const struct keel_conn *conn,
-					 const struct keel_conn_frame *frame, uint8_t frame_size)
+					 struct keel_conn_frame *frame, const void *data,
+					 size_t len)
 {
-	const struct ibv_device_attr *attr = &conn->qp->nic->traits.attr;
+	const struct keel_nic *nic = conn->qp->nic;
+	int serves = keel_min(nic->traits.max_reads, nic->traits.attr.max_qp_rd_atom);
+	int issues = keel_min(nic->traits.max_reads, nic->traits.attr.max_qp_init_rd_atom);
+	uint8_t frame_size = keel_conn_frame_write(frame, conn->service, data, len);
 
+	if (keel_nic_lacks(nic, KEEL_LACKS_EMPTY_READ))
+		frame_size = keel_conn_frame_add_scratch(frame, frame_size, nic->scratch);
 	return (struct rdma_conn_param){
 		.private_data = frame,
 		.private_data_len = frame_size,
-		.responder_resources = keel_min(conn->responder_resources, attr->max_qp_rd_atom),
-		.initiator_depth = keel_min(conn->initiator_depth, attr->max_qp_init_rd_atom),
+		.responder_resources = keel_min(conn->responder_resources, serves),
+		.initiator_depth = keel_min(conn->initiator_depth, issues),
 		.flow_control = 1,
 		.retry_count = keel_tuning_retry_count(conn->qp->nic),
 		.rnr_retry_count = RNR_RETRY_FOREVER,
@@ -63,6 +84,15 @@ static void take_qp(struct keel_conn *conn, struct keel_qp *qp)
 	conn->needs_route = keel_nic_lacks(qp->nic, KEEL_LACKS_STURDY_CM);
 }
 
+/* siw makes its TCP connection within rdma_connect(), so the call fails where others send an event.
+ */
+static int explain_failed_connect(int error)
+{
+	if (error == ECONNREFUSED || error == ECONNRESET || error == EPIPE)
+		return KEEL_CAUSE_NO_LISTENER;
+	return error == ETIMEDOUT ? KEEL_CAUSE_NO_ANSWER : KEEL_CAUSE_NO_ROUTE;
+}
+
 static int send_request(struct keel_conn *conn)
 {
 	struct keel_nic *nic = conn->qp->nic;
@@ -71,13 +101,13 @@ static int send_request(struct keel_conn *conn)
 
 	if (!keel_conn_is_on(conn, nic) || must_keep_quiet(conn))
 		return KEEL_CAUSE_NO_ROUTE;
-	param = make_param(
-		conn, &frame,
-		keel_conn_frame_write(&frame, conn->service, conn->data.bytes, conn->data.len));
+	if (prepare_scratch(conn))
+		return KEEL_CAUSE_PIN_LIMIT;
+	param = make_param(conn, &frame, conn->data.bytes, conn->data.len);
 	conn->requested = true;
 	/* On iWARP the kernel starts the QP by itself. */
 	conn->qp->live = nic->traits.iwarp;
-	return rdma_connect(conn->id, &param) ? KEEL_CAUSE_NO_ROUTE : KEEL_CAUSE_NONE;
+	return rdma_connect(conn->id, &param) ? explain_failed_connect(errno) : KEEL_CAUSE_NONE;
 }
 
 static int take_response(struct keel_conn *conn, const struct rdma_conn_param *param)
@@ -87,6 +117,14 @@ static int take_response(struct keel_conn *conn, const struct rdma_conn_param *p
 	if (!cause && (keel_qp_connect(conn->qp, conn->id, NULL) || rdma_establish(conn->id)))
 		cause = KEEL_CAUSE_DEVICE;
 	return cause;
+}
+
+/* iWARP and datagrams have no CONNECT_RESPONSE, and bring the answer with ESTABLISHED. */
+static int take_late_response(struct keel_conn *conn, const struct rdma_conn_param *param)
+{
+	int cause = read_frame(conn, param);
+
+	return !cause && conn->qp && prepare_scratch(conn) ? KEEL_CAUSE_PIN_LIMIT : cause;
 }
 
 static int explain_rejection(struct keel_conn *conn, const struct rdma_cm_event *event)
@@ -117,8 +155,8 @@ static struct keel_conn *allocate(struct keel_reactor *reactor, enum keel_servic
 		keel_timer_init(&conn->timer, rebind);
 		conn->sink.event = handle_event;
 		conn->service = service;
-		conn->responder_resources = MAX_READS_IN_FLIGHT;
-		conn->initiator_depth = MAX_READS_IN_FLIGHT;
+		conn->responder_resources = UINT8_MAX;
+		conn->initiator_depth = UINT8_MAX;
 	}
 	return conn;
 }
@@ -164,8 +202,8 @@ static void take_request(struct keel_conn *listener, const struct rdma_cm_event 
 	request->id->context = &request->sink;
 	request->requested = true;
 	request->needs_route = device_needs_route(event->id->verbs);
-	request->responder_resources = keel_min(param->responder_resources, MAX_READS_IN_FLIGHT);
-	request->initiator_depth = keel_min(param->initiator_depth, MAX_READS_IN_FLIGHT);
+	request->responder_resources = param->responder_resources;
+	request->initiator_depth = param->initiator_depth;
 	keel_addr_import(&request->peer, &event->id->route.addr.dst_storage,
 			 sizeof(struct sockaddr_storage));
 	cause = note_place(request) ? KEEL_CAUSE_DEVICE : read_frame(request, param);
@@ -195,8 +233,7 @@ static int advance(struct keel_conn *conn, const struct rdma_cm_event *event)
 			conn->path = event->param.ud.ah_attr;
 			keel_tuning_apply_to_path(conn->qp->nic, &conn->path);
 		}
-		/* iWARP and datagrams have no CONNECT_RESPONSE, and bring the answer here. */
-		return conn->accepted ? 0 : read_frame(conn, &event->param.conn);
+		return conn->accepted ? 0 : take_late_response(conn, &event->param.conn);
 	case RDMA_CM_EVENT_ADDR_ERROR:
 	case RDMA_CM_EVENT_ROUTE_ERROR:
 		return KEEL_CAUSE_NO_ROUTE;
@@ -454,9 +491,11 @@ int keel_conn_accept(struct keel_conn *request, struct keel_qp *qp, const void *
 	take_qp(request, qp);
 	if (must_keep_quiet(request))
 		return -FI_EHOSTUNREACH;
+	ret = prepare_scratch(request);
+	if (ret)
+		return ret;
 	request->accepted = true;
-	param = make_param(request, &frame,
-			   keel_conn_frame_write(&frame, request->service, data, len));
+	param = make_param(request, &frame, data, len);
 	ret = request->service == KEEL_SERVICE_DGRAM
 		      ? 0
 		      : keel_qp_connect(request->qp, request->id, &param);
@@ -479,6 +518,17 @@ void keel_conn_note_data(struct keel_conn *conn)
 {
 	if (conn->id)
 		rdma_notify(conn->id, IBV_EVENT_COMM_EST);
+}
+
+bool keel_conn_is_tied_to_request(const struct keel_conn *conn)
+{
+	return conn && conn->qp && conn->qp->nic->traits.iwarp && conn->requested &&
+	       !conn->accepted && !conn->connected && !conn->ended;
+}
+
+bool keel_conn_will_explain(const struct keel_conn *conn, int cause)
+{
+	return cause == IBV_WC_WR_FLUSH_ERR && keel_conn_is_tied_to_request(conn);
 }
 
 void keel_conn_disconnect(struct keel_conn *conn)

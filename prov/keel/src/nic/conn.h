@@ -47,6 +47,7 @@ struct keel_conn {
 	/* The reads that the requesting peer can issue and serve. */
 	uint8_t responder_resources, initiator_depth;
 	struct keel_conn_data data;
+	struct keel_scratch_place peer_scratch;
 	struct ibv_ah_attr path; /* for KEEL_SERVICE_DGRAM, once it is answered */
 };
 
@@ -78,6 +79,17 @@ void keel_conn_reject(struct keel_conn *request, const void *data, size_t len);
 
 /* Data has come, so an accepted connection need not wait for a last message that may be lost. */
 void keel_conn_note_data(struct keel_conn *conn);
+
+/*
+ * Whether it has asked on iWARP, and has no answer yet. Closing it then would block, because the
+ * kernel cannot take the request back. Takes NULL.
+ */
+bool keel_conn_is_tied_to_request(const struct keel_conn *conn);
+/*
+ * Whether a failure of the QP is to be left to rdma_cm, whose event will follow and say why. On
+ * iWARP a request that fails takes the QP with it, and the flush may be seen first. Takes NULL.
+ */
+bool keel_conn_will_explain(const struct keel_conn *conn, int cause);
 
 /* Tells the peer. No callback follows. */
 void keel_conn_disconnect(struct keel_conn *conn);

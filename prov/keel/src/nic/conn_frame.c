@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "nic/conn_frame.h"
 
+#include <endian.h>
 #include <string.h>
 
 #include "nic/cause.h"
@@ -11,6 +12,11 @@
 static const uint8_t frame_magic[] = { 0x00, 0xee, 'k' };
 
 #define FRAME_HEADER_SIZE offsetof(struct keel_conn_frame, data.bytes)
+
+struct __attribute__((packed)) trailer {
+	uint64_t addr;
+	uint32_t rkey;
+};
 
 uint8_t keel_conn_frame_write(struct keel_conn_frame *frame, enum keel_service service,
 			      const void *data, size_t len)
@@ -24,6 +30,27 @@ uint8_t keel_conn_frame_write(struct keel_conn_frame *frame, enum keel_service s
 	return FRAME_HEADER_SIZE + len;
 }
 
+uint8_t keel_conn_frame_add_scratch(struct keel_conn_frame *frame, uint8_t size,
+				    const struct ibv_mr *scratch)
+{
+	const struct trailer trailer = { htole64((uintptr_t)scratch->addr),
+					 htole32(scratch->rkey) };
+
+	memcpy((uint8_t *)frame + size, &trailer, sizeof(trailer));
+	return size + sizeof(trailer);
+}
+
+struct keel_scratch_place keel_conn_frame_find_scratch(const struct rdma_conn_param *param,
+						       const struct keel_conn_data *data)
+{
+	size_t start = FRAME_HEADER_SIZE + data->len;
+	struct trailer trailer = { 0 };
+
+	if (param->private_data_len >= start + sizeof(trailer))
+		memcpy(&trailer, (const uint8_t *)param->private_data + start, sizeof(trailer));
+	return (struct keel_scratch_place){ le64toh(trailer.addr), le32toh(trailer.rkey) };
+}
+
 bool keel_conn_frame_is_in(const struct rdma_conn_param *param)
 {
 	return param->private_data_len >= FRAME_HEADER_SIZE &&
@@ -33,7 +60,7 @@ bool keel_conn_frame_is_in(const struct rdma_conn_param *param)
 int keel_conn_frame_read(struct keel_conn_data *data, const struct rdma_conn_param *param,
 			 enum keel_service service, const union keel_addr *peer)
 {
-	size_t size = keel_min(param->private_data_len, sizeof(struct keel_conn_frame));
+	size_t size = keel_min(param->private_data_len, FRAME_HEADER_SIZE + KEEL_CONN_DATA_SIZE);
 	struct keel_conn_frame frame = { 0 };
 
 	data->len = 0;

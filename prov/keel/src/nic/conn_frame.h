@@ -8,6 +8,7 @@
 
 #include <rdma/rdma_cma.h>
 
+#include "nic/scratch.h"
 #include "util/addr.h"
 
 #define KEEL_PROTOCOL_VERSION 1
@@ -32,11 +33,22 @@ struct keel_conn_frame {
 	uint8_t service;
 	uint8_t version;
 	struct keel_conn_data data;
+	uint8_t trailer_room[sizeof(uint64_t) + sizeof(uint32_t)];
 };
 
 /* Returns the frame's size. `len` is at most KEEL_CONN_DATA_SIZE. */
 uint8_t keel_conn_frame_write(struct keel_conn_frame *frame, enum keel_service service,
 			      const void *data, size_t len);
+
+/*
+ * On iWARP, whose private data is longer, the place of a scratch byte may follow the data. The
+ * first adds it to a frame of `size` bytes, and returns the new size. The second takes a frame that
+ * was read.
+ */
+uint8_t keel_conn_frame_add_scratch(struct keel_conn_frame *frame, uint8_t size,
+				    const struct ibv_mr *scratch);
+struct keel_scratch_place keel_conn_frame_find_scratch(const struct rdma_conn_param *param,
+						       const struct keel_conn_data *data);
 
 /* Whether the private data is a frame, of any version and service. */
 bool keel_conn_frame_is_in(const struct rdma_conn_param *param);

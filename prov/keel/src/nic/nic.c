@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "nic/scratch.h"
 #include "util/log.h"
 
 static struct keel_async_sink *find_sink(const struct ibv_async_event *event)
@@ -114,6 +115,7 @@ void keel_nic_close(struct keel_nic *nic)
 	/* A removed device's CQs cannot be destroyed, and keep the channel busy. */
 	if (nic->channel && ibv_destroy_comp_channel(nic->channel))
 		close(nic->channel->fd);
+	keel_scratch_close(&nic->scratch);
 	if (nic->pd)
 		ibv_dealloc_pd(nic->pd);
 	if (nic->context)

@@ -19,6 +19,7 @@ struct keel_nic {
 	struct ibv_context *context; /* NULL while it is not open */
 	struct ibv_pd *pd;
 	struct ibv_comp_channel *channel; /* for all of the adapter's CQs */
+	struct ibv_mr *scratch;		  /* nic/scratch.h; NULL until a connection needs it */
 	struct keel_reactor *reactor;
 	const struct keel_settings *settings;
 	struct keel_watch async_watch;
@@ -39,6 +40,15 @@ void keel_nic_close(struct keel_nic *nic);
 static inline bool keel_nic_lacks(const struct keel_nic *nic, unsigned int lacks)
 {
 	return nic->traits.lacks & lacks;
+}
+
+/* The segments to post for a receive that has `count` in `sge`, which has room for one. */
+static inline int keel_nic_pad_recv(const struct keel_nic *nic, struct ibv_sge *sge, int count)
+{
+	if (count || !keel_nic_lacks(nic, KEEL_LACKS_EMPTY_RECV))
+		return count;
+	*sge = (struct ibv_sge){ 0 };
+	return 1;
 }
 
 #endif

@@ -41,7 +41,7 @@ static void enter_error(struct keel_qp *qp)
 
 static void see_marker(struct keel_work *work, const struct ibv_wc *wc)
 {
-	keel_container_of(work, struct keel_qp, marker)->marker_seen = true;
+	keel_container_of(work, struct keel_qp, marker)->flushed = true;
 }
 
 /* It is flushed behind all other work of the QP. */
@@ -58,17 +58,27 @@ static void post_marker(struct keel_qp *qp)
 	enter_error(qp);
 }
 
+static void collect_flushed_work(struct keel_qp *qp, bool receives_are_over)
+{
+	bool takes_marker = !keel_nic_lacks(qp->nic, KEEL_LACKS_LATE_FLUSH);
+
+	if (takes_marker && receives_are_over && !qp->marker_posted)
+		post_marker(qp);
+	keel_poller_drain(qp->poller);
+	/* Such a device had flushed all that it will by the time that enter_error() returned. */
+	if (!takes_marker)
+		qp->flushed = receives_are_over;
+}
+
 static void continue_retiring(struct keel_timer *timer)
 {
 	struct keel_qp *qp = keel_container_of(timer, struct keel_qp, timer);
 	uint64_t waited = keel_now() - qp->retiring_since;
 
 	if (qp->live && !qp->nic->failed) {
-		if (!qp->marker_posted &&
-		    (!qp->verbs->srq || qp->took_last_receive || waited > LAST_RECEIVE_WAIT))
-			post_marker(qp);
-		keel_poller_drain(qp->poller);
-		if (!qp->marker_seen && waited < DRAIN_LIMIT) {
+		collect_flushed_work(qp, !qp->verbs->srq || qp->took_last_receive ||
+						 waited > LAST_RECEIVE_WAIT);
+		if (!qp->flushed && waited < DRAIN_LIMIT) {
 			keel_timer_start(timer, qp->nic->reactor, DRAIN_INTERVAL);
 			return;
 		}
@@ -133,6 +143,43 @@ int keel_qp_connect(struct keel_qp *qp, struct rdma_cm_id *id,
 			return -abs(ret);
 	}
 	return 0;
+}
+
+void keel_qp_prepare_empty_read(const struct keel_qp *qp, struct ibv_send_wr *wr)
+{
+	const struct keel_scratch_place *source = &qp->peer_scratch;
+	const struct ibv_mr *sink = qp->nic->scratch;
+
+	wr->opcode = IBV_WR_RDMA_READ;
+	wr->num_sge = source->rkey || keel_nic_lacks(qp->nic, KEEL_LACKS_EMPTY_READ);
+	if (!wr->num_sge)
+		return;
+	/* siw reads a first segment even if there is none. It may be empty, if the peer agrees. */
+	wr->sg_list[0] = (struct ibv_sge){ (uintptr_t)sink->addr, source->rkey != 0, sink->lkey };
+	wr->wr.rdma.remote_addr = source->addr;
+	wr->wr.rdma.rkey = source->rkey;
+}
+
+bool keel_qp_refuses_late_work(const struct keel_qp *qp)
+{
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+
+	/* An iWARP QP that is closing shows as SQD or SQE. */
+	return keel_nic_lacks(qp->nic, KEEL_LACKS_LATE_FLUSH) &&
+	       !ibv_query_qp(qp->verbs, &attr, IBV_QP_STATE, &init) && attr.qp_state > IBV_QPS_RTS;
+}
+
+int keel_qp_explain_refusal(const struct keel_qp *qp, int error)
+{
+	/* libsiw passes on a failed system call, which may come before the state has changed. */
+	if (error == -1)
+		error = errno;
+	if (error == ENOTCONN || keel_qp_refuses_late_work(qp))
+		return IBV_WC_WR_FLUSH_ERR;
+	keel_warn(EP_DATA, "%s refused a work request, which fails its QP: %s",
+		  qp->nic->traits.name, fi_strerror(abs(error)));
+	return KEEL_CAUSE_DEVICE;
 }
 
 void keel_qp_halt(struct keel_qp *qp)

@@ -9,6 +9,7 @@
 #define KEEL_NIC_QP_H
 
 #include "nic/poller.h"
+#include "nic/scratch.h"
 
 struct keel_qp;
 
@@ -39,11 +40,12 @@ struct keel_qp {
 	bool retiring;
 	bool took_last_receive;
 	bool marker_posted;
-	bool marker_seen;
+	bool flushed; /* every completion that it will ever have has been handled */
 	const struct keel_qp_ops *ops;
 	struct keel_poller *poller;
 	struct keel_nic *nic;
 	uint64_t retiring_since;
+	struct keel_scratch_place peer_scratch;
 	struct keel_async_sink sink;
 	struct keel_work marker;
 	struct keel_timer timer;
@@ -62,6 +64,17 @@ int keel_qp_create(struct keel_qp *qp, const struct keel_qp_attr *attr,
  */
 int keel_qp_connect(struct keel_qp *qp, struct rdma_cm_id *id,
 		    const struct rdma_conn_param *accepted);
+
+/*
+ * Makes `wr` a read that moves none of the application's bytes. It needs no receive at the peer,
+ * and is answered only when all before it is in place. `wr->sg_list` has room for one segment.
+ */
+void keel_qp_prepare_empty_read(const struct keel_qp *qp, struct ibv_send_wr *wr);
+
+/* Whether a post was refused only because the QP had failed, on a device that does so. */
+bool keel_qp_refuses_late_work(const struct keel_qp *qp);
+/* The cause with which a refused send fails the QP. It is logged, if it is the device's fault. */
+int keel_qp_explain_refusal(const struct keel_qp *qp, int error);
 
 /* For a datagram QP: flushes its work; and then starts it again, empty, under the same number. */
 void keel_qp_halt(struct keel_qp *qp);

@@ -21,6 +21,10 @@ enum {
 	VENDOR_SOFT_ROCE = 0xffffff,
 };
 
+enum {
+	USUAL_READS = 16
+};
+
 /* ConnectX-3, and before it ConnectX and ConnectX-2. */
 static bool is_mlx4(uint32_t part_id)
 {
@@ -46,7 +50,7 @@ static const struct quirk {
 	/* Each refusal is also an error line in the kernel's log. */
 	{ "qedr", VENDOR_QLOGIC, .iwarp_only = true, .max_inline = 128 },
 	{ "qedr", VENDOR_QLOGIC, .max_inline = 256, .lacks = KEEL_LACKS_UD },
-	{ "cxgb4", VENDOR_CHELSIO, .max_inline = 280 },
+	{ "cxgb4", VENDOR_CHELSIO, .max_inline = 280, .lacks = KEEL_LACKS_LATE_FLUSH },
 	{ "bnxt_re", VENDOR_BROADCOM, .max_inline = 96 },
 	/* Older hardware takes 32, and lowers the request without failing. */
 	{ "hns", VENDOR_HUAWEI, .max_inline = 1024 },
@@ -55,7 +59,9 @@ static const struct quirk {
 	{ "irdma", VENDOR_INTEL, .max_sge = 3, .max_inline = 48 },
 	{ "irdma", VENDOR_INTEL, .max_sge = 13, .max_inline = 101 },
 	{ "irdma", VENDOR_INTEL, .max_sge = 14, .max_inline = 216 },
-	{ "siw", VENDOR_SOFT_IWARP, .max_inline = 80 },
+	{ "siw", VENDOR_SOFT_IWARP, .max_inline = 80,
+	  .lacks = KEEL_LACKS_READ_ORDER | KEEL_LACKS_EMPTY_READ | KEEL_LACKS_EMPTY_RECV |
+		   KEEL_LACKS_FENCE | KEEL_LACKS_LATE_FLUSH },
 	/* It advertises no limit, and fails a larger region with a kernel warning. */
 	{ "rxe", VENDOR_SOFT_ROCE, .max_inline = 512,
 	  .lacks = KEEL_LACKS_WINDOW_BOUNDS | KEEL_LACKS_SEVENTH_RETRY | KEEL_LACKS_STURDY_CM,
@@ -87,6 +93,7 @@ void keel_traits_derive(struct keel_traits *traits)
 	traits->max_region = keel_min(traits->attr.max_mr_size,
 				      quirk->max_region ? quirk->max_region : SIZE_MAX);
 	traits->lacks = quirk->lacks;
+	traits->max_reads = quirk->lacks & KEEL_LACKS_FENCE ? KEEL_DEEP_READS : USUAL_READS;
 	if (traits->attr.atomic_cap == IBV_ATOMIC_NONE)
 		traits->lacks |= KEEL_LACKS_ATOMICS;
 	if (!traits->attr.max_srq)
@@ -135,6 +142,11 @@ void keel_traits_list_quirks(const struct keel_traits *traits, char *buf, size_t
 	list_if(traits->lacks & KEEL_LACKS_WINDOW_BOUNDS, "no-window-bounds", buf, len);
 	list_if(traits->lacks & KEEL_LACKS_SEVENTH_RETRY, "retries-capped", buf, len);
 	list_if(traits->lacks & KEEL_LACKS_STURDY_CM, "cm-needs-route", buf, len);
+	list_if(traits->lacks & KEEL_LACKS_READ_ORDER, "reads-complete-late", buf, len);
+	list_if(traits->lacks & KEEL_LACKS_EMPTY_READ, "no-empty-read", buf, len);
+	list_if(traits->lacks & KEEL_LACKS_EMPTY_RECV, "no-empty-receive", buf, len);
+	list_if(traits->lacks & KEEL_LACKS_FENCE, "no-fence", buf, len);
+	list_if(traits->lacks & KEEL_LACKS_LATE_FLUSH, "no-late-flush", buf, len);
 	list_if(traits->max_inline == KEEL_INLINE_UNKNOWN, "inline-probed", buf, len);
 	list_if(traits->max_region < traits->attr.max_mr_size, "region-capped", buf, len);
 }

@@ -29,9 +29,24 @@ enum keel_lack {
 	KEEL_LACKS_SEVENTH_RETRY = 1 << 10,
 	/* One rdma_cm message that cannot be routed ends rdma_cm on the port, for good. */
 	KEEL_LACKS_STURDY_CM = 1 << 11,
+	/* A send or a write may complete before a read that was posted earlier. */
+	KEEL_LACKS_READ_ORDER = 1 << 12,
+	/* It ends the connection on a read of no bytes, as the initiator or as the target. */
+	KEEL_LACKS_EMPTY_READ = 1 << 13,
+	/* It refuses a receive that has no segment, and takes one with an empty segment. */
+	KEEL_LACKS_EMPTY_RECV = 1 << 14,
+	/*
+	 * It refuses a fenced read. While other work waits for reads, behind a fence or at their
+	 * limit, it answers none of the peer's, so two ends can wait for each other.
+	 */
+	KEEL_LACKS_FENCE = 1 << 15,
+	/* It flushes a QP once, as that fails. Work that is posted later is refused or ignored. */
+	KEEL_LACKS_LATE_FLUSH = 1 << 16,
 };
 
 #define KEEL_INLINE_UNKNOWN UINT32_MAX
+/* The reads in flight that a QP is given where waiting for one is harmful, KEEL_LACKS_FENCE. */
+#define KEEL_DEEP_READS 64
 
 struct keel_traits {
 	char name[IBV_SYSFS_NAME_MAX];
@@ -40,6 +55,7 @@ struct keel_traits {
 	bool iwarp;
 	unsigned int lacks;  /* enum keel_lack */
 	uint32_t max_inline; /* safe to ask for, or KEEL_INLINE_UNKNOWN */
+	uint8_t max_reads;   /* in flight on a QP, each way */
 	size_t max_region;   /* bytes in one registration */
 };
 

@@ -162,7 +162,8 @@ static KEEL_NOINLINE void handle_any(struct keel_work *work, const struct ibv_wc
 		keel_inbox_recycle(&lane->inbox, buffer);
 	else if (link && wc->status == IBV_WC_SUCCESS && !link->qp.retiring &&
 		 keel_inbox_repost(link->qp.verbs, buffer))
-		link->ops->failed(link, KEEL_CAUSE_DEVICE);
+		link->ops->failed(link, keel_qp_refuses_late_work(&link->qp) ? IBV_WC_WR_FLUSH_ERR
+									     : KEEL_CAUSE_DEVICE);
 }
 
 /*

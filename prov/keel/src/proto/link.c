@@ -1,14 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/link.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "nic/cause.h"
 #include "proto/bulk.h"
 #include "proto/fence.h"
 #include "proto/keys.h"
-#include "util/log.h"
 
 enum {
 	/* Half of the queue, so that the adapter works on one batch while the next is made. */
@@ -115,8 +113,7 @@ static bool has_credit(const struct keel_link *link, bool for_ack)
 
 static bool has_slot(const struct keel_link *link)
 {
-	return link->up && link->in_flight < KEEL_LINK_DEPTH &&
-	       link->engine->in_flight < KEEL_ENGINE_DEPTH;
+	return link->in_flight < link->depth && link->engine->in_flight < KEEL_ENGINE_DEPTH;
 }
 
 bool keel_link_would_post(const struct keel_link *link)
@@ -340,12 +337,23 @@ static bool choose_signal(struct keel_link *link, const struct keel_tx *tx)
 	return true;
 }
 
+static void expect_disorder(struct keel_link *link, struct keel_tx *tx)
+{
+	tx->work.done = keel_link_handle_unordered_completion;
+	if ((tx->traits & KEEL_TX_READ) && link->next_read_goes_alone) {
+		link->next_read_goes_alone = false;
+		link->depth = 0;
+	}
+}
+
 static void number(struct keel_link *link, struct keel_tx *tx, bool signaled)
 {
 	struct keel_header *header;
 
-	if (!(tx->traits & KEEL_TX_READ) && keel_link_holds_all_work(link))
+	if (!(tx->traits & KEEL_TX_READ) && keel_nic_lacks(link->qp.nic, KEEL_LACKS_REMOTE_ACK))
 		tx->traits |= KEEL_TX_HELD;
+	if (unlikely(keel_nic_lacks(link->qp.nic, KEEL_LACKS_READ_ORDER)))
+		expect_disorder(link, tx);
 	if (!keel_tx_is_message(tx)) {
 		tx->serial = link->sent + 1;
 		return;
@@ -386,6 +394,8 @@ static void add_to_batch(struct keel_link *link, struct batch *batch, struct kee
 		wr->opcode = tx->traits & KEEL_TX_READ ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE;
 		wr->wr.rdma.remote_addr = tx->part.remote_addr;
 		wr->wr.rdma.rkey = tx->part.rkey;
+		if (unlikely(!tx->len) && (tx->traits & KEEL_TX_READ))
+			keel_qp_prepare_empty_read(&link->qp, wr);
 	}
 	if (batch->count++)
 		wr[-1].next = wr;
@@ -396,10 +406,8 @@ static void add_to_batch(struct keel_link *link, struct batch *batch, struct kee
 
 static void handle_refused_post(struct keel_link *link, int error)
 {
-	keel_warn(EP_DATA, "%s refused a work request: %s; the QP is being replaced",
-		  link->qp.nic->traits.name, fi_strerror(abs(error)));
 	link->fault_seen = true;
-	link->ops->failed(link, KEEL_CAUSE_DEVICE);
+	link->ops->failed(link, keel_qp_explain_refusal(&link->qp, error));
 }
 
 /* Posts one doorbell's worth. True if there may be more. */

@@ -11,6 +11,7 @@
 
 /* With the retirement marker and a driver's spare slot, 64. A QP is most of what a peer costs. */
 #define KEEL_LINK_DEPTH 62
+static_assert(KEEL_LINK_DEPTH <= KEEL_DEEP_READS, "a link's reads must not wait in the adapter");
 /* So many sends share a completion, and three quarters of the queue stay free. */
 #define KEEL_SIGNAL_INTERVAL 16
 
@@ -53,7 +54,10 @@ struct keel_link {
 	struct keel_qp qp;
 
 	bool up;
-	bool listening; /* it is in the lane's table, so its messages are taken in */
+	/* The limit of `in_flight`: 0 while it is down, or behind a read that goes alone. */
+	uint32_t depth;
+	bool next_read_goes_alone; /* it was first in line when the last connection ended */
+	bool listening;		   /* it is in the lane's table, so its messages are taken in */
 	bool ack_due;
 	bool leaving;	 /* its goodbye has been queued */
 	bool fault_seen; /* on this QP; from then on, completions prove nothing about older work */
@@ -125,6 +129,8 @@ bool keel_link_would_post(const struct keel_link *link);
 void keel_link_attend(struct keel_link *link, uint8_t header_flags);
 
 void keel_link_handle_completion(struct keel_work *work, const struct ibv_wc *wc);
+/* In its place, on a device with KEEL_LACKS_READ_ORDER. */
+void keel_link_handle_unordered_completion(struct keel_work *work, const struct ibv_wc *wc);
 void keel_link_handle_refused_express(struct keel_engine *engine, int error);
 
 /* The application's operations and work requests that callers must not let pile up. */

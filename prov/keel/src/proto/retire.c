@@ -94,7 +94,7 @@ static void handle_failure(struct keel_link *link, struct keel_tx *failed,
 	/* Work that fails always has a completion, so what came before the first has succeeded. */
 	for (struct keel_tx *tx = keel_tx_first(&link->posted); !link->fault_seen && tx != failed;
 	     tx = keel_tx_first(&tx->node))
-		tx->traits |= KEEL_TX_ARRIVED;
+		keel_tx_note_arrival(tx);
 	link->fault_seen = true;
 	/* It would only be refused again. */
 	if ((failed->traits & KEEL_TX_RDMA) && (failed->traits & KEEL_TX_PART) &&
@@ -120,4 +120,39 @@ void keel_link_handle_completion(struct keel_work *work, const struct ibv_wc *wc
 	if (link->queued_count || link->ack_due)
 		keel_link_wake(link);
 	keel_engine_relieve(link->engine);
+}
+
+/* The newest work that has completed and has no read before it, or NULL. */
+static struct keel_tx *find_overtaker(struct keel_link *link)
+{
+	struct keel_tx *tx, *newest = NULL;
+
+	keel_list_for_each(tx, &link->posted, node) {
+		if (tx->traits & KEEL_TX_READ)
+			break;
+		if (tx->traits & KEEL_TX_OVERTOOK)
+			newest = tx;
+	}
+	return newest;
+}
+
+/* Every read is signalled, and its completion does stand for all that was posted before it. */
+void keel_link_handle_unordered_completion(struct keel_work *work, const struct ibv_wc *wc)
+{
+	struct keel_tx *tx = keel_container_of(work, struct keel_tx, work);
+	struct keel_link *link = tx->link;
+
+	if (wc->status) {
+		handle_failure(link, tx, wc->status);
+		return;
+	}
+	if (tx->traits & KEEL_TX_READ) {
+		link->depth = link->up ? KEEL_LINK_DEPTH : 0;
+		keel_link_handle_completion(work, wc);
+	} else {
+		tx->traits |= KEEL_TX_OVERTOOK;
+	}
+	tx = find_overtaker(link);
+	if (tx)
+		keel_link_handle_completion(&tx->work, wc);
 }

@@ -99,7 +99,7 @@ static void leave_lane(struct keel_link *link)
 static void detach(struct keel_link *link)
 {
 	struct keel_engine *engine = link->engine;
-	bool all_arrived = link->qp.marker_seen && !link->fault_seen;
+	bool all_arrived = link->qp.flushed && !link->fault_seen;
 	struct keel_tx *tx, *next;
 	struct keel_list refused;
 
@@ -108,7 +108,7 @@ static void detach(struct keel_link *link)
 	keel_list_for_each_safe(tx, next, &link->posted, node) {
 		/* A QP that was never started says nothing about the work of the one before. */
 		if (all_arrived && link->in_flight)
-			tx->traits |= KEEL_TX_ARRIVED;
+			keel_tx_note_arrival(tx);
 		if ((tx->traits & KEEL_TX_PART) && tx->part.bulk->cause) {
 			link->withdrawn += keel_tx_is_message(tx);
 			keel_list_move(&refused, &tx->node);
@@ -231,12 +231,14 @@ static bool can_replay_from(struct keel_link *link, uint64_t peer_received)
 /*
  * On iWARP a target refuses access by ending the connection, and no completion says why. A write
  * or read that was first in line on several connections, with nothing else done, is the reason.
+ * Work that can pass a read must not follow it, or its arrival or its refusal would be mistaken.
  */
 static void suspect_first_work(struct keel_link *link)
 {
 	struct keel_tx *first =
 		keel_list_empty(&link->posted) ? NULL : keel_tx_first(&link->posted);
 
+	link->next_read_goes_alone = first && (first->traits & KEEL_TX_READ);
 	if (!first || !(first->traits & KEEL_TX_RDMA) || link->headway != link->headway_at_start)
 		link->strikes = 0;
 	else if (++link->strikes == STRIKES_FOR_REFUSAL && !first->part.bulk->cause)
@@ -259,7 +261,7 @@ int keel_session_start(struct keel_link *link, const struct keel_terms *terms)
 	if (keel_link_holds_all_work(link))
 		suspect_first_work(link);
 	keel_list_for_each(tx, &link->posted, node) {
-		tx->traits &= ~KEEL_TX_ARRIVED;
+		tx->traits &= ~(KEEL_TX_ARRIVED | KEEL_TX_OVERTOOK);
 		/* It will get another number; this one only says that it was posted once. */
 		tx->serial = UINT64_MAX;
 		link->engine->replayed++;
@@ -277,6 +279,7 @@ int keel_session_start(struct keel_link *link, const struct keel_terms *terms)
 	/* On iWARP the accepting side waits to hear the other first. */
 	link->ack_due |= link->engine->poller->nic->traits.iwarp;
 	link->up = true;
+	link->depth = KEEL_LINK_DEPTH;
 	keel_link_wake(link);
 	return KEEL_CAUSE_NONE;
 }
@@ -284,6 +287,7 @@ int keel_session_start(struct keel_link *link, const struct keel_terms *terms)
 static void go_down(struct keel_link *link)
 {
 	link->up = false;
+	link->depth = 0;
 	link->express_below = 0;
 	limit_eager_size(link, KEEL_INJECT_SIZE);
 }
@@ -339,8 +343,7 @@ void keel_session_end(struct keel_link *link, int cause, bool spare_unsent)
 	keel_list_init(&arrived);
 	keel_list_init(&doomed);
 	keel_list_for_each_safe(tx, next, &link->posted, node) {
-		bool done = (tx->traits & (KEEL_TX_ARRIVED | KEEL_TX_HELD | KEEL_TX_READ)) ==
-			    KEEL_TX_ARRIVED;
+		bool done = (tx->traits & (KEEL_TX_ARRIVED | KEEL_TX_HELD)) == KEEL_TX_ARRIVED;
 
 		keel_list_move(done ? &arrived : &doomed, &tx->node);
 	}

@@ -46,6 +46,8 @@ enum keel_tx_trait {
 	KEEL_TX_PROBE = 1 << 16,
 	/* It only prepares the way: its arrival is no headway, and no fence waits for it. */
 	KEEL_TX_PRELIMINARY = 1 << 17,
+	/* It has completed, and is retired when the reads before it have been. */
+	KEEL_TX_OVERTOOK = 1 << 18,
 };
 
 #define KEEL_TX_RDMA (KEEL_TX_WRITE | KEEL_TX_READ)
@@ -125,6 +127,13 @@ static inline struct keel_header *keel_tx_header(struct keel_tx *tx)
 static inline bool keel_tx_is_headway(const struct keel_tx *tx)
 {
 	return !(tx->traits & KEEL_TX_PRELIMINARY);
+}
+
+/* For work that left no completion on a QP that has failed. A read that is done always has one. */
+static inline void keel_tx_note_arrival(struct keel_tx *tx)
+{
+	if (!(tx->traits & KEEL_TX_READ))
+		tx->traits |= KEEL_TX_ARRIVED;
 }
 
 static inline bool keel_tx_is_op(struct keel_tx *tx, enum keel_op op)

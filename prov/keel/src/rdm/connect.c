@@ -24,6 +24,13 @@ void keel_connect_reject(struct keel_conn *request, enum keel_rejection rejectio
 	keel_conn_reject(request, &(uint8_t){ rejection }, 1);
 }
 
+static void reject_waiting_request(struct keel_peer *peer)
+{
+	if (peer->request)
+		keel_connect_reject(peer->request, KEEL_REJECT_BUSY);
+	peer->request = NULL;
+}
+
 /* When requests cross, both sides must pick the same one. That side also leads a return. */
 static bool takes_precedence(const struct keel_peer *peer)
 {
@@ -201,6 +208,7 @@ static void handle_established(void *owner, struct keel_conn *conn)
 			return;
 		}
 		take_hello(peer, &hello);
+		reject_waiting_request(peer);
 	} else if (peer->state == KEEL_PEER_UP ||
 		   (peer->link.qp.nic->traits.iwarp && !peer->heard)) {
 		/* On iWARP the peer's QP would take our messages in before our hello. */
@@ -303,6 +311,13 @@ static int judge_request(const struct keel_peer *peer, const struct keel_hello *
 	return 0;
 }
 
+/* Its request has crossed the peer's, which wins, and cannot be withdrawn. The peer will end it. */
+static bool awaits_rejection(const struct keel_peer *peer)
+{
+	return peer->state == KEEL_PEER_CONNECTING && keel_conn_is_tied_to_request(peer->conn) &&
+	       !takes_precedence(peer) && keel_path_equal(&peer->request_path, &peer->path);
+}
+
 void keel_connect_take_request(struct keel_peer *peer, struct keel_conn *request,
 			       const struct keel_hello *hello, struct keel_path path)
 {
@@ -312,13 +327,12 @@ void keel_connect_take_request(struct keel_peer *peer, struct keel_conn *request
 		keel_connect_reject(request, rejection);
 		return;
 	}
-	if (peer->request)
-		keel_connect_reject(peer->request, KEEL_REJECT_BUSY);
+	reject_waiting_request(peer);
 	peer->request = request;
 	peer->request_path = path;
 	if (peer->state == KEEL_PEER_IDLE || peer->state == KEEL_PEER_WAITING)
 		answer_request(peer);
-	else
+	else if (!awaits_rejection(peer))
 		keel_connect_drop(peer, KEEL_CAUSE_DISCONNECTED);
 }
 
@@ -373,7 +387,8 @@ static void handle_heard(struct keel_link *link)
 
 static void handle_failed(struct keel_link *link, int cause)
 {
-	keel_connect_drop(peer_of(link), cause);
+	if (!keel_conn_will_explain(peer_of(link)->conn, cause))
+		keel_connect_drop(peer_of(link), cause);
 }
 
 static void handle_ended(struct keel_link *link, int cause)
