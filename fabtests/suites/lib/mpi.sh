@@ -54,6 +54,8 @@ bytes_carried() {
 
 	if [[ ${simulated:-} ]]; then
 		keel-sim ctl count bytes
+	elif [[ ${DEVICE:-} == siw ]]; then
+		echo $(($(paste -s -d + /sys/class/net/{lo,r?}/statistics/rx_bytes | paste -s -d +)))
 	elif [[ ${GUEST:-} ]]; then
 		echo $((lab_mtu * $(awk '{ sum += $1 } END { print sum }' \
 			/sys/class/infiniband/rxe*/ports/1/hw_counters/rcvd_pkts)))

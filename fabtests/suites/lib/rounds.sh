@@ -6,9 +6,10 @@ readonly RESUME_BOUND_MS=10000
 readonly JOB=/tmp/job
 
 # Describes the job that the next tests share. The first of them that runs starts it.
+# Their names begin with `job_suite`, if that is set.
 next_job() { # NAME openmpi|mpich RANKS
-	job_name=outage-pair/$1 job_mpi=$2 job_ranks=$3 job_skip=''
-	job_log=${KEEL_SHARE:-}/outage-pair.$1.job.log
+	job_name=${job_suite:-outage-pair}/$1 job_mpi=$2 job_ranks=$3 job_skip=''
+	job_log=${KEEL_SHARE:-}/${job_name/\//.}.job.log
 	[[ $job_mpi != mpich ]] || job_skip=$KEEL_NO_CONDA
 }
 
@@ -19,7 +20,7 @@ has_started() {
 start_job() {
 	local launcher
 
-	mend_rails
+	[[ $DEVICE != rxe ]] || mend_rails
 	mkdir "$JOB"
 	touch "$JOB/rounds"
 	export FI_LOG_LEVEL=${FI_LOG_LEVEL:-warn}

@@ -1,0 +1,29 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# MPICH across two guests on Soft-iWARP, undisturbed and while its TCP connections are reset.
+# shellcheck shell=bash disable=SC2154 # variables are shared with lib/
+. "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/mpi.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/rails.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/rounds.sh"
+
+readonly RESETS=3
+
+# The launcher's connections are on another network, and stay.
+outlives_resets() { # GUEST
+	local n reset hit
+
+	for ((n = 0; n < RESETS; n++)); do
+		hit=$(now_ms)
+		reset=$(in_guest "$1" "ss -K -Htn state established dst 192.0.2.$((3 - $1))")
+		[[ $reset ]] || fail "guest $1 had no connection to reset"
+		require_resumed "$hit" "the reset of: $reset"
+	done
+}
+
+skip=$KEEL_NO_CONDA check siw-pair/mpich/2-ranks mpi mpich 2 guest1:1,guest2:1
+
+[[ $listing ]] || hurry_scripts
+job_suite=siw-pair next_job mpich-resets mpich 2
+check_job in-guest-1 outlives_resets 1
+check_job in-guest-2 outlives_resets 2
+end_job
