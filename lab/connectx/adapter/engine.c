@@ -33,7 +33,7 @@ static bool is_busy(const struct sim_qp *qp)
 
 static void end_send(struct sim_qp *qp, enum ibv_wc_status status)
 {
-	sim_complete_send(qp, (struct ibv_wc){ .status = status });
+	sim_complete_send(qp, &qp->sends, (struct ibv_wc){ .status = status });
 }
 
 static void fail_send(struct sim_qp *qp)

@@ -5,7 +5,7 @@
 
 #include <infiniband/mlx5dv.h>
 
-#include "test/common/end.h"
+#include "test/common/pair.h"
 
 #define BLOCK_SIZE 64
 #define MARK 'm'
