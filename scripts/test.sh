@@ -12,6 +12,7 @@
 readonly SUITES='
 	package        host    -    1  1200
 	functional     device  rxe  1  1200
+	siw            guest   siw  1  1200
 	faults         device  rxe  1  900
 	mpi            device  rxe  1  1200
 	pingpong       device  rxe  1  900
@@ -47,6 +48,7 @@ readonly SUITES='
 	ports          guest   rxe  1  1200
 	pingpong-pair  pair    rxe  2  900
 	mpi-pair       pair    rxe  2  1200
+	siw-pair       pair    siw  2  900
 	outage-pair    pair    rxe  2  1800'
 
 parse_options() {

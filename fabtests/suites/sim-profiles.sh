@@ -6,9 +6,9 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/programs.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/mpi.sh"
 
-# Without --full, one device of each kind: no SRQ, iWARP, and little inline space. The software
-# ConnectX and the sanitized builds stand for devices with an SRQ.
-worlds=(irdma cxgb4 hns)
+# Without --full, one device of each kind: no SRQ, iWARP, late reads, and little inline space.
+# The software ConnectX and the sanitized builds stand for devices with an SRQ.
+worlds=(irdma cxgb4 siw hns)
 ! full || worlds=("${KNOWN_PROFILES[@]}" unknown 'unknown,max_inline=0')
 
 for world in "${worlds[@]}"; do

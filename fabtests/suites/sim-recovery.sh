@@ -18,10 +18,13 @@ recovery_tests mlx5 killed_clients
 for profile in "${KINDS[@]}"; do
 	recovery_tests "$profile" random_breaks
 done
+only=/requests_that_cross recovery_tests siw steps
+recovery_tests siw random_breaks
 recovery_tests mlx5+mlx5 'failover|spare_adapter|failure|msg_faults'
 
 full || exit 0
 recovery_tests mlx5+mlx5 quiet
+unfit=/requests_that_cross recovery_tests siw 'steps|crowds'
 for profile in "${KINDS[@]:1}"; do
 	recovery_tests "$profile" 'steps|crowds'
 	# On iWARP an idle connection does not notice that its address has gone.

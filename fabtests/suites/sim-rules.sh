@@ -155,6 +155,7 @@ obey_subnet_manager() {
 }
 
 criterion_on mlx5 verbs-rules "$KEEL_BUILD/lab/sim/test/verbs_rules"
+unfit=^ib_ criterion_on siw verbs-rules "$KEEL_BUILD/lab/sim/test/verbs_rules"
 
 full || exit 0
 check_on mlx5+hns,absent=1 an-absent-device-can-be-added appear_late

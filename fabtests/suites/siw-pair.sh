@@ -20,6 +20,7 @@ outlives_resets() { # GUEST
 	done
 }
 
+full || exit 0
 skip=$KEEL_NO_CONDA check siw-pair/mpich/2-ranks mpi mpich 2 guest1:1,guest2:1
 
 [[ $listing ]] || hurry_scripts

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # Runs the tests of a C program, under the words in `with_library`, as PREFIX/SUITE/TEST.
 # SUITES is a regular expression for the program's suites, and all of them if it is left out.
-# Tests whose names match the regular expression in `unfit`, if that is set, are left out.
+# `only` and `unfit`, if set, are regular expressions for the tests to take, and to leave out.
 # shellcheck shell=bash disable=SC2154 # variables are shared with suite.sh
 
 # Sets `names` to SUITE/TEST for each test. The answer is kept, as loading libfabric takes 0.2 s.
@@ -19,14 +19,16 @@ list_tests() { # PROGRAM
 
 # Sets `chosen` to the tests that are to run now. With `apart` set, each suite is a job of its own.
 choose_tests() { # PREFIX PROGRAM [SUITES]
-	local name
+	local name found=''
 
 	chosen=()
 	list_tests "$2"
 	for name in "${names[@]}"; do
-		[[ $name =~ ^(${3:-.*})/ && ! $name =~ ${unfit:-^$} ]] || continue
+		[[ $name =~ ^(${3:-.*})/ && $name =~ ${only:-.} && ! $name =~ ${unfit:-^$} ]] || continue
+		found=yes
 		! selected "$1/$name" "$1${apart:+/${name%/*}}" || chosen+=("$name")
 	done
+	[[ $found ]] || fail "$1: no test of $2 matches" >&2
 }
 
 # Criterion names a test SUITE::TEST, and reports those that its filter leaves out as skipped.
