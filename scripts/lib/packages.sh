@@ -20,7 +20,7 @@ packages_in_group() { # GROUP
 	package-tests) echo lintian rpmlint ;;
 	lab)
 		[[ $(uname -m) == aarch64 ]] && echo qemu-system-arm || echo qemu-system-x86
-		echo busybox-static cpio kmod xz-utils iproute2 ibverbs-providers
+		echo busybox-static cpio kmod xz-utils iproute2 ibverbs-providers libelf1
 		;;
 	esac
 }
@@ -71,13 +71,13 @@ need_lab() {
 # Brings conda-forge's builds into KEEL_CONDA, or sets KEEL_NO_CONDA to why it could not.
 # They are pinned, because the counts of instructions include their share.
 need_conda() {
-	local pins=(libfabric=2.6.0 mpich=5 ucx=1.22.0 rdma-core=65.0 valgrind=3.27) pin missing=''
+	local pins=(libfabric=2.6.0 mpich=5 ucx=1.22.0 rdma-core=65.0 valgrind=3.27) pin stale=''
 
 	export KEEL_NO_CONDA=''
 	for pin in "${pins[@]}"; do
-		compgen -G "$KEEL_CONDA/conda-meta/${pin/=/-}[.-]*.json" >/dev/null || missing=yes
+		compgen -G "$KEEL_CONDA/conda-meta/${pin/=/-}[.-]*.json" >/dev/null || stale=yes
 	done
-	[[ $missing ]] || return 0
+	[[ $stale ]] || return 0
 	if ! command -v micromamba >/dev/null; then
 		KEEL_NO_CONDA="needs ${pins[*]} from conda-forge: put micromamba on PATH"
 		return

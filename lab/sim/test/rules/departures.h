@@ -5,8 +5,7 @@
 
 #include "../common/pair.h"
 
-/* A rule of InfiniBand and RoCE only. Its suite's name begins with ib_, and it is skipped on iWARP.
- */
+/* A rule of InfiniBand and RoCE only, which iWARP skips. Its suite's name begins with ib_. */
 #define IB_TEST(suite, name) \
 	Test(ib_##suite, name, .init = skip_on_iwarp, .timeout = TEST_TIMEOUT_S)
 bool on_iwarp(void);

@@ -84,8 +84,7 @@ static void take_qp(struct keel_conn *conn, struct keel_qp *qp)
 	conn->needs_route = keel_nic_lacks(qp->nic, KEEL_LACKS_STURDY_CM);
 }
 
-/* siw makes its TCP connection within rdma_connect(), so the call fails where others send an event.
- */
+/* siw makes its TCP connection within rdma_connect(), which fails in place of an event. */
 static int explain_failed_connect(int error)
 {
 	if (error == ECONNREFUSED || error == ECONNRESET || error == EPIPE)
