@@ -5,4 +5,4 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/programs.sh"
 
 use_libfabric system
-tests functional keel_functional "$(unless_full '.*(windows|protection|rma)|rdm_(send|tagged)')"
+tests functional keel_functional "$(unless_full '.*(windows|protection)|rdm_tagged')"

@@ -7,7 +7,6 @@
 use_libfabric system
 if ! full; then
 	check pingpong/rdm-tagged pingpong 127.0.0.1 -e rdm -m tagged
-	check pingpong/dgram-checksums dgram_pingpong 127.0.0.1 1
 	exit
 fi
 check_each_endpoint pingpong 127.0.0.1

@@ -337,14 +337,14 @@ on hns+irdma+bnxt_re+unknown,max_inline=0 doctor/transfers-on-every-port doctor_
 on mlx4,ip=0 doctor/infiniband-needs-no-ip-address doctor_passes 2
 on mlx5 doctor/names-the-settings-that-turn-the-cache-off cache_turned_off
 on mlx4 doctor/a-down-port-is-an-error-only-if-all-are doctor_port_down
-on mlx5+mlx5 doctor/a-spare-does-not-hide-a-dead-port doctor_dead_port_beside_a_spare
+! full || on mlx5+mlx5 doctor/a-spare-does-not-hide-a-dead-port doctor_dead_port_beside_a_spare
 on cxgb4,ip=0 doctor/no-address doctor_no_address
 on hns doctor/a-gid-that-the-kernel-lost doctor_lost_gid
 on mlx5+hns doctor/a-failed-device-is-passed-over doctor_failed_device
 LD_PRELOAD=$KEEL_BUILD/prov/keel/test/tools/.libs/flip_bit.so \
 	on mlx5 doctor/damaged-data-fails-the-transfer doctor_damaged_data
 on mlx5 doctor/the-transfer-has-a-time-limit doctor_timeout
-on mlx5 doctor/reads-FI_PROVIDER-as-libfabric-does doctor_selection
+! full || on mlx5 doctor/reads-FI_PROVIDER-as-libfabric-does doctor_selection
 on mlx5+hns doctor/says-what-FI_KEEL_INTERFACES-leaves doctor_interfaces
 
 on mlx5 example-builds-and-watches example

@@ -9,6 +9,6 @@
 each_test_on mlx5 load keel_load 'rdm_.*'
 each_test_on mlx5 load keel_load '(msg|framed)_.*'
 # On iWARP a bare MSG endpoint cannot be flooded: a message that finds no receive ends it.
-each_test_on cxgb4 load keel_load 'framed_(start|ending|model)|.*_(shared_rx|limit)|(rdm|framed)_shallow'
+! full || each_test_on cxgb4 load keel_load 'framed_(start|ending|model)|.*_(shared_rx|limit)|(rdm|framed)_shallow'
 only=/an_empty_receive each_test_on siw load keel_load '.*_shared_rx'
 mpi_tests=threads check_each_mpi_on mlx5 mpi-threads

@@ -11,20 +11,26 @@ recovery_tests() { # WORLD SUITES
 
 # With an SRQ, without one, and iWARP.
 readonly KINDS=(mlx5 irdma cxgb4)
+# Both ends share a control thread here. Ending a broken attempt would wait 10 s for the answer
+# that this very thread has to give.
+readonly SIW=siw,destroy_awaits_answer=0
 
 recovery_tests mlx5 'steps|crowds|.*_settings'
-full || export FABTESTS_BREAKS=1000 FABTESTS_KILLS=100
-recovery_tests mlx5 killed_clients
+full || export FABTESTS_BREAKS=1000
 for profile in "${KINDS[@]}"; do
 	recovery_tests "$profile" random_breaks
 done
 only=/requests_that_cross recovery_tests siw steps
-recovery_tests siw random_breaks
-recovery_tests mlx5+mlx5 'failover|spare_adapter|failure|msg_faults'
+recovery_tests "$SIW" random_breaks
+recovery_tests mlx5+mlx5 'failover|spare_adapter|msg_faults'
+only=$(unless_full '/(the_timeout|a_killed_peer|a_peer_that_restarts|a_peer_whose_process)') \
+	recovery_tests mlx5+mlx5 failure
 
 full || exit 0
+recovery_tests mlx5 killed_clients
 recovery_tests mlx5+mlx5 quiet
-unfit=/requests_that_cross recovery_tests siw 'steps|crowds'
+unfit=/requests_that_cross recovery_tests "$SIW" steps
+recovery_tests siw crowds
 for profile in "${KINDS[@]:1}"; do
 	recovery_tests "$profile" 'steps|crowds'
 	# On iWARP an idle connection does not notice that its address has gone.

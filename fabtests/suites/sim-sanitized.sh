@@ -47,7 +47,7 @@ for sanitizer in asan tsan; do
 	check "sim/mlx5/$sanitizer/the-provider-is-instrumented" instrumented "$sanitizer"
 done
 under asan tests mlx5 functional keel_functional
-under asan tests mlx5 faults keel_faults
+unfit=$(full || echo ^rdm_peer_loss/) under asan tests mlx5 faults keel_faults
 unfit=^pinned/ under asan tests mlx5 memory keel_memory
 under asan each_test hns load keel_load 'framed_start|.*_(shared_rx|limit)|rdm_model'
 under tsan tests mlx5 functional keel_functional "$(unless_full '.*(threads|atomics|cm|eq|counters|peers)')"
@@ -55,10 +55,10 @@ under tsan tests mlx5 memory keel_memory races
 under tsan each_test hns load keel_load 'rdm_(wakeups|signals)|.*_(shallow|auto_progress)'
 under tsan each_test mlx5 recovery keel_recovery random_breaks
 ! full || FABTESTS_BREAKS=10000
-under asan each_test mlx5 recovery keel_recovery 'random_breaks|killed_clients'
+under asan each_test mlx5 recovery keel_recovery random_breaks
 
 full || exit 0
-under asan each_test mlx5 recovery keel_recovery steps
+under asan each_test mlx5 recovery keel_recovery 'steps|killed_clients'
 under asan each_test hns load keel_load framed_ending
 under tsan tests mlx5 faults keel_faults
 unfit='^(pinned|races)/' under tsan tests mlx5 memory keel_memory

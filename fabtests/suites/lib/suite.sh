@@ -20,8 +20,8 @@ full() {
 	[[ $KEEL_FULL ]]
 }
 
-# Prints a regular expression for a program's suites: that one, or under --full one for them all.
-unless_full() { # SUITES
+# Prints that regular expression, or under --full one that matches anything.
+unless_full() { # REGULAR_EXPRESSION
 	full && echo '.*' || echo "$1"
 }
 
