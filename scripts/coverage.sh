@@ -10,7 +10,7 @@ readonly BAR=90 SOURCES=prov/keel/src
 # A guest keeps what it writes, and the sanitizers and fuzzers have builds of their own.
 # The simulator's own tests do not load keel, and counting lines would add to the counted instructions.
 readonly COUNTED='^(unit|sim)/'
-readonly UNCOUNTED='^[^su]|/(asan|tsan|counts|bench|libfabric-verbs|verbs-rules|sim-faults|sim-packets)/|/(ibv_|rping)[^/]*$'
+readonly UNCOUNTED='^[^su]|^siw|/(asan|tsan|counts|bench|libfabric-verbs|verbs-rules|sim-faults|sim-packets)/|/(ibv_|rping)[^/]*$'
 
 # Only the provider is instrumented: make then finds it up to date, and builds the rest as usual.
 build_counting_provider() {

@@ -67,6 +67,9 @@ tidy_arguments() {
 		lab/*) own='-Ilab/sim -Ilab/connectx' ;;
 		*) own='' ;;
 		esac
+		# Most of the analyser's time goes to a few functions that use up its budget of steps.
+		# The lab and the tests get a third of what the product gets.
+		[[ $file == prov/keel/@(src|tools)/* ]] || own+=' -Xclang -analyzer-config -Xclang max-nodes=75000'
 		echo "$file -- $own $common"
 	done
 }
