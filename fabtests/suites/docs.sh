@@ -41,7 +41,7 @@ names_exist() {
 quirks_are_explained() {
 	local words word
 
-	words=$(grep -oP 'list_if\([^;]*?"\K[a-z-]+' -z prov/keel/src/nic/traits.c | tr '\0' '\n')
+	words=$(grep -oP 'list_if\([^;]*?"\K[a-z-]+' -z prov/keel/src/nic/caps.c | tr '\0' '\n')
 	for word in $words; do
 		grep -qwF -- "${word//-/\\-}" man/keelctl.1 || fail "man/keelctl.1 lacks $word"
 	done

@@ -19,7 +19,7 @@ refuses() { # FILE LINE COMPLAINT
 }
 
 full || exit 0
-check includes/refuses-upward refuses $SRC/nic/qp.c '#include "mem/pin.h"' 'nic may not'
+check includes/refuses-upward refuses $SRC/nic/qp.c '#include "mem/reg.h"' 'nic may not'
 check includes/refuses-sideways refuses $SRC/msg/ep.c '#include "../rdm/ep.h"' 'msg may not'
 check includes/refuses-a-new-layer refuses $SRC/extra/new.c 'int unused;' 'no place'
 check includes/refuses-verbs-in-util refuses $SRC/util/log.c '#include <infiniband/verbs.h>' 'no verbs'

@@ -18,7 +18,7 @@ static size_t most_elements(keel_atomic_count_fn *count, const struct keel_domai
 	if (!count || !keel_atomic_size(op) ||
 	    (op->op == KEEL_ATOMIC_DIFF && fi_version() < FI_VERSION(2, 0)))
 		return 0;
-	return count(&domain->nic.traits, op);
+	return count(&domain->nic.caps, op);
 }
 
 static int check_valid(struct fid_ep *fid, const struct keel_atomic_op *op, size_t *count)

@@ -84,13 +84,13 @@ static int insert(struct fid_av *fid, const void *addrs, size_t count, fi_addr_t
 		return ret;
 	if ((count && !addrs) || count > INT32_MAX)
 		return -FI_EINVAL;
-	keel_domain_borrow(call.av->domain);
+	keel_domain_lock_slow(call.av->domain);
 	for (size_t i = 0; i < count; i++) {
 		bool valid = keel_addr_import(&addr, (const char *)addrs + i * stride, stride);
 
 		insert_next(&call, valid ? &addr : NULL);
 	}
-	keel_domain_return(call.av->domain);
+	keel_domain_unlock_slow(call.av->domain);
 	return call.inserted;
 }
 
@@ -136,13 +136,13 @@ static int insert_range(struct fid_av *fid, const char *node, size_t nodes, cons
 		bool valid = resolve_nth(&addr, call.av->table.family, node, i, service);
 		size_t port = valid ? keel_addr_name(&addr).port : 0;
 
-		keel_domain_borrow(call.av->domain);
+		keel_domain_lock_slow(call.av->domain);
 		for (size_t j = 0; j < services; j++, port++) {
 			if (valid)
 				keel_addr_set_port(&addr, port);
 			insert_next(&call, valid && port <= UINT16_MAX ? &addr : NULL);
 		}
-		keel_domain_return(call.av->domain);
+		keel_domain_unlock_slow(call.av->domain);
 	}
 	return call.inserted;
 }
@@ -163,7 +163,7 @@ static int remove_handles(struct fid_av *fid, fi_addr_t *handles, size_t count, 
 		return -FI_EBADFLAGS;
 	if (count && !handles)
 		return -FI_EINVAL;
-	keel_domain_borrow(av->domain);
+	keel_domain_lock_slow(av->domain);
 	for (size_t i = 0; i < count; i++) {
 		if (keel_addr_table_get(&av->table, handles[i], &addr)) {
 			keel_addr_table_remove(&av->table, handles[i]);
@@ -172,7 +172,7 @@ static int remove_handles(struct fid_av *fid, fi_addr_t *handles, size_t count, 
 			ret = -FI_EINVAL;
 		}
 	}
-	keel_domain_return(av->domain);
+	keel_domain_unlock_slow(av->domain);
 	return ret;
 }
 
@@ -182,9 +182,9 @@ static int look_up(struct fid_av *fid, fi_addr_t handle, void *buf, size_t *len)
 	union keel_addr addr;
 	bool found;
 
-	keel_domain_borrow(av->domain);
+	keel_domain_lock_slow(av->domain);
 	found = keel_addr_table_get(&av->table, handle, &addr);
-	keel_domain_return(av->domain);
+	keel_domain_unlock_slow(av->domain);
 	if (!found || !len)
 		return -FI_EINVAL;
 	/* Here a short buffer is no error: the length tells. */

@@ -16,14 +16,14 @@ static uint64_t read_field(struct keel_cntr *cntr, const uint64_t *field)
 {
 	uint64_t value;
 
-	keel_domain_enter(cntr->domain);
+	keel_domain_lock(cntr->domain);
 	keel_domain_progress(cntr->domain);
 	value = *field;
 	if (field == &cntr->successes)
 		cntr->successes_seen = value;
 	else
 		cntr->errors_seen = value;
-	keel_domain_leave(cntr->domain);
+	keel_domain_unlock(cntr->domain);
 	return value;
 }
 
@@ -40,13 +40,13 @@ static uint64_t read_errors(struct fid_cntr *fid)
 /* A change is how another thread ends a wait, whatever the threading model. */
 static int change_field(struct keel_cntr *cntr, uint64_t *field, uint64_t value, bool add)
 {
-	keel_domain_borrow(cntr->domain);
+	keel_domain_lock_slow(cntr->domain);
 	*field = add ? *field + value : value;
 	/* Or a counter that was set back would bring no news until it passed its old value. */
 	cntr->successes_seen = keel_min(cntr->successes_seen, cntr->successes);
 	cntr->errors_seen = keel_min(cntr->errors_seen, cntr->errors);
 	keel_wait_notify(&cntr->wait);
-	keel_domain_return(cntr->domain);
+	keel_domain_unlock_slow(cntr->domain);
 	return 0;
 }
 
@@ -89,7 +89,7 @@ static int wait_for_threshold(struct fid_cntr *fid, uint64_t threshold, int time
 
 	if (cntr->wait.type == FI_WAIT_NONE)
 		return -FI_EINVAL;
-	keel_domain_enter(cntr->domain);
+	keel_domain_lock(cntr->domain);
 	keel_domain_progress(cntr->domain);
 	ret = check_threshold(cntr, threshold);
 	while (ret == -FI_EAGAIN && timeout) {
@@ -100,7 +100,7 @@ static int wait_for_threshold(struct fid_cntr *fid, uint64_t threshold, int time
 			break;
 	}
 	cntr->successes_seen = cntr->successes;
-	keel_domain_leave(cntr->domain);
+	keel_domain_unlock(cntr->domain);
 	return ret == -FI_EAGAIN ? -FI_ETIMEDOUT : ret;
 }
 
@@ -111,12 +111,12 @@ int keel_cntr_trywait(struct fid *fid)
 
 	if (!cntr || cntr->wait.type == FI_WAIT_NONE)
 		return -FI_EINVAL;
-	keel_domain_enter(cntr->domain);
+	keel_domain_lock(cntr->domain);
 	keel_wait_arm(&cntr->wait, cntr->domain);
 	changed = cntr->successes != cntr->successes_seen || cntr->errors != cntr->errors_seen;
 	cntr->successes_seen = cntr->successes;
 	cntr->errors_seen = cntr->errors;
-	keel_domain_leave(cntr->domain);
+	keel_domain_unlock(cntr->domain);
 	return changed ? -FI_EAGAIN : 0;
 }
 

@@ -94,7 +94,7 @@ static ssize_t read_ring(struct keel_cq *cq, char *buf, size_t count, fi_addr_t 
 static ssize_t progress_and_read(struct keel_cq *cq, void *buf, size_t count, fi_addr_t *sources)
 {
 	/* Even with no poll, or a caretaker that has filled the ring would stay in charge. */
-	keel_caretaker_note_poll(&cq->domain->caretaker);
+	keel_auto_progress_note_poll(&cq->domain->auto_progress);
 	if (!cq->queued || !count)
 		keel_poller_poll(&cq->domain->poller);
 	return read_ring(cq, buf, count, sources);
@@ -106,9 +106,9 @@ static KEEL_NOINLINE ssize_t read_from(struct fid_cq *fid, void *buf, size_t cou
 	struct keel_cq *cq = cq_of(fid);
 	ssize_t ret;
 
-	keel_domain_enter(cq->domain);
+	keel_domain_lock(cq->domain);
 	ret = progress_and_read(cq, buf, count, sources);
-	keel_domain_leave(cq->domain);
+	keel_domain_unlock(cq->domain);
 	return ret;
 }
 
@@ -117,7 +117,7 @@ KEEL_INLINE int fetch_for(struct keel_cq *cq, struct keel_domain *domain, void *
 	cq->direct_entry = buf;
 	cq->direct_room = count;
 	cq->direct_size = count;
-	keel_caretaker_note_poll(&domain->caretaker);
+	keel_auto_progress_note_poll(&domain->auto_progress);
 	return keel_poller_fetch(&domain->poller);
 }
 
@@ -135,7 +135,7 @@ static KEEL_NOINLINE ssize_t finish_and_leave(struct keel_cq *cq, int fetched)
 	/* With none written, what was queued begins with an error, or the caller had no room. */
 	if (!ret)
 		ret = check_ring(cq);
-	keel_domain_leave(domain);
+	keel_domain_unlock(domain);
 	return ret;
 }
 
@@ -143,11 +143,11 @@ static KEEL_NOINLINE ssize_t enter_and_read(struct keel_cq *cq, void *buf, size_
 {
 	ssize_t ret;
 
-	keel_domain_enter(cq->domain);
+	keel_domain_lock(cq->domain);
 	if (!cq->queued)
 		return finish_and_leave(cq, fetch_for(cq, cq->domain, buf, count));
 	ret = progress_and_read(cq, buf, count, NULL);
-	keel_domain_leave(cq->domain);
+	keel_domain_unlock(cq->domain);
 	return ret;
 }
 
@@ -159,7 +159,7 @@ static ssize_t read_entries(struct fid_cq *fid, void *buf, size_t count)
 	ssize_t ret = -FI_EAGAIN;
 	int fetched;
 
-	if (unlikely(!keel_gate_enter_biased(&domain->reactor.gate) || cq->queued))
+	if (unlikely(!keel_lock_try_biased(&domain->reactor.lock) || cq->queued))
 		return enter_and_read(cq, buf, count);
 	fetched = fetch_for(cq, domain, buf, count);
 	if (likely(fetched == 1)) {
@@ -174,7 +174,7 @@ static ssize_t read_entries(struct fid_cq *fid, void *buf, size_t count)
 	if (unlikely(domain->poller.has_extras))
 		return finish_and_leave(cq, 0);
 	cq->direct_room = 0;
-	keel_gate_leave_biased(&domain->reactor.gate);
+	keel_unlock_biased(&domain->reactor.lock);
 	return ret;
 }
 
@@ -200,7 +200,7 @@ static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uin
 
 	if (!entry)
 		return -FI_EINVAL;
-	keel_domain_enter(cq->domain);
+	keel_domain_lock(cq->domain);
 	if (cq->queued && ring_at(cq, 0)->cause) {
 		const struct keel_completion *error = ring_at(cq, 0);
 
@@ -214,7 +214,7 @@ static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uin
 		ring_pop(cq);
 		ret = 1;
 	}
-	keel_domain_leave(cq->domain);
+	keel_domain_unlock(cq->domain);
 	return ret;
 }
 
@@ -228,7 +228,7 @@ static ssize_t wait_from(struct fid_cq *fid, void *buf, size_t count, fi_addr_t 
 
 	if (cq->wait.type == FI_WAIT_NONE)
 		return -FI_ENOSYS;
-	keel_domain_enter(cq->domain);
+	keel_domain_lock(cq->domain);
 	signals = cq->signals;
 	while ((ret = progress_and_read(cq, buf, count, sources)) == -FI_EAGAIN) {
 		if (cq->signaled || cq->signals != signals) {
@@ -239,7 +239,7 @@ static ssize_t wait_from(struct fid_cq *fid, void *buf, size_t count, fi_addr_t 
 		if (!cq->queued && keel_wait_sleep(&cq->wait, cq->domain, deadline))
 			break;
 	}
-	keel_domain_leave(cq->domain);
+	keel_domain_unlock(cq->domain);
 	return ret;
 }
 
@@ -256,11 +256,11 @@ static int signal_cq(struct fid_cq *fid)
 
 	if (cq->wait.type == FI_WAIT_NONE)
 		return -FI_ENOSYS;
-	keel_domain_borrow(cq->domain);
+	keel_domain_lock_slow(cq->domain);
 	cq->signaled = true;
 	cq->signals++;
 	keel_wait_ring(&cq->wait);
-	keel_domain_return(cq->domain);
+	keel_domain_unlock_slow(cq->domain);
 	return 0;
 }
 
@@ -271,11 +271,11 @@ int keel_cq_trywait(struct fid *fid)
 
 	if (!cq || cq->wait.type == FI_WAIT_NONE)
 		return -FI_EINVAL;
-	keel_domain_enter(cq->domain);
+	keel_domain_lock(cq->domain);
 	keel_wait_arm(&cq->wait, cq->domain);
 	ret = cq->queued || cq->signaled ? -FI_EAGAIN : 0;
 	cq->signaled = false;
-	keel_domain_leave(cq->domain);
+	keel_domain_unlock(cq->domain);
 	return ret;
 }
 

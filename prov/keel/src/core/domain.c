@@ -29,9 +29,9 @@
 
 void keel_domain_pause(struct keel_domain *domain)
 {
-	keel_domain_return(domain);
+	keel_domain_unlock_slow(domain);
 	keel_sleep(PAUSE);
-	keel_domain_borrow(domain);
+	keel_domain_lock_slow(domain);
 	keel_poller_drain(&domain->poller);
 }
 
@@ -65,26 +65,26 @@ void keel_domain_note_change(struct keel_domain *domain, struct keel_nic *nic,
 
 	if (!gone && change->event != FI_KEEL_PORT_DOWN)
 		return;
-	keel_domain_borrow(domain);
+	keel_domain_lock_slow(domain);
 	if (!gone)
 		lose_port(domain);
 	else if (!nic->failed)
 		lose_adapter(domain, nic);
-	keel_domain_return(domain);
+	keel_domain_unlock_slow(domain);
 }
 
 void keel_domain_note_gids_moved(struct keel_domain *domain)
 {
 	struct keel_ep *ep;
 
-	keel_domain_borrow(domain);
+	keel_domain_lock_slow(domain);
 	keel_rebind_all(&domain->reactor);
 	keel_list_for_each(ep, &domain->endpoints, node) {
 		if (ep->class->gids_moved)
 			ep->class->gids_moved(ep);
 	}
 	keel_poller_run_tasks(&domain->poller);
-	keel_domain_return(domain);
+	keel_domain_unlock_slow(domain);
 }
 
 static void handle_change(struct keel_observer *observer, const struct keel_change *change)
@@ -104,9 +104,9 @@ static void handle_gids_moved(struct keel_observer *observer)
 
 static void close_nic(struct keel_domain *domain)
 {
-	keel_domain_borrow(domain);
+	keel_domain_lock_slow(domain);
 	keel_nic_close(&domain->nic);
-	keel_domain_return(domain);
+	keel_domain_unlock_slow(domain);
 }
 
 static int close_domain(struct fid *fid)
@@ -116,12 +116,12 @@ static int close_domain(struct fid *fid)
 	if (atomic_load(&domain->users))
 		return -FI_EBUSY;
 	keel_monitor_forget(&domain->observer);
-	keel_conn_close_rest(&domain->reactor);
+	keel_cm_id_close_rest(&domain->reactor);
 	keel_binder_destroy(&domain->binder);
 	keel_hash_destroy(&domain->regions);
-	keel_caretaker_stop(&domain->caretaker);
+	keel_auto_progress_stop(&domain->auto_progress);
 	keel_rails_stop(&domain->rails);
-	keel_pinner_close(&domain->pinner);
+	keel_reg_ctx_close(&domain->reg_ctx);
 	keel_poller_close(&domain->poller);
 	keel_rails_destroy(&domain->rails);
 	close_nic(domain);
@@ -207,11 +207,11 @@ static int control_domain(struct fid *fid, int command, void *arg)
 		return -FI_EINVAL;
 	if (var->name != FI_KEEL_DOMAIN_TOTALS)
 		return -FI_ENOPROTOOPT;
-	keel_domain_borrow(domain);
-	totals = domain->pinner.totals;
-	keel_pinner_add_totals(&domain->pinner, &totals);
+	keel_domain_lock_slow(domain);
+	totals = domain->reg_ctx.totals;
+	keel_reg_ctx_add_totals(&domain->reg_ctx, &totals);
 	keel_rails_add_totals(&domain->rails, &totals);
-	keel_domain_return(domain);
+	keel_domain_unlock_slow(domain);
 	memcpy(var->val, &totals, sizeof(totals));
 	return 0;
 }
@@ -270,15 +270,15 @@ bool keel_domain_has_name(const struct fid_domain *fid, const char *name)
 	char device[IBV_SYSFS_NAME_MAX];
 
 	return fid->ops == &domain_ops && split_name(name, device) == domain->on_raw_packets &&
-	       !strcmp(domain->nic.traits.name, device);
+	       !strcmp(domain->nic.caps.name, device);
 }
 
 static int choose_address(struct keel_domain *domain, const struct fi_info *info,
 			  const char *device)
 {
 	union keel_addr *addr = &domain->addr;
-	const struct keel_site *site;
-	struct keel_sites sites;
+	const struct keel_port_addr *site;
+	struct keel_port_addrs sites;
 	int ret;
 
 	if (!keel_addr_import(addr, info->src_addr, info->src_addrlen))
@@ -287,16 +287,16 @@ static int choose_address(struct keel_domain *domain, const struct fi_info *info
 		keel_addr_set_port(addr, 0);
 		return 0;
 	}
-	ret = keel_sites_discover(&sites, device);
+	ret = keel_port_addrs_discover(&sites, device);
 	if (ret)
 		return ret;
 	keel_selection_apply(domain->settings.interfaces, "FI_KEEL_INTERFACES", &sites);
-	site = keel_sites_find(&sites, addr->sa.sa_family ? addr : NULL);
+	site = keel_port_addrs_find(&sites, addr->sa.sa_family ? addr : NULL);
 	if (site)
 		*addr = site->addr;
 	else
 		keel_warn(DOMAIN, "%s has no usable address; FI_LOG_LEVEL=info says why", device);
-	keel_sites_free(&sites);
+	keel_port_addrs_free(&sites);
 	return site ? 0 : -FI_ENODEV;
 }
 
@@ -309,28 +309,28 @@ static int open_adapter(struct keel_domain *domain, const struct fi_domain_attr 
 	if (ret)
 		return ret;
 	keel_nic_init(&domain->nic, device, &domain->reactor, &domain->settings);
-	keel_domain_borrow(domain);
+	keel_domain_lock_slow(domain);
 	ret = keel_nic_open(&domain->nic);
-	keel_domain_return(domain);
+	keel_domain_unlock_slow(domain);
 	if (ret)
 		goto close_reactor;
 	ret = keel_poller_open(&domain->poller, &domain->nic);
 	if (ret)
 		goto close_nic;
-	ret = keel_caretaker_start(&domain->caretaker, &domain->poller,
-				   automatic ? AUTO_PROGRESS_GLANCE : MANUAL_PROGRESS_GLANCE);
+	ret = keel_auto_progress_start(&domain->auto_progress, &domain->poller,
+				       automatic ? AUTO_PROGRESS_GLANCE : MANUAL_PROGRESS_GLANCE);
 	if (ret)
 		goto close_poller;
-	keel_pinner_open(&domain->pinner, &domain->nic, &domain->settings);
+	keel_reg_ctx_open(&domain->reg_ctx, &domain->nic, &domain->settings);
 	keel_list_init(&domain->endpoints);
-	domain->observer = (struct keel_observer){ domain->nic.traits.name, handle_change,
+	domain->observer = (struct keel_observer){ domain->nic.caps.name, handle_change,
 						   .gids_moved = handle_gids_moved };
 	ret = keel_monitor_observe(&domain->observer);
 	if (!ret)
 		return 0;
 
-	keel_pinner_close(&domain->pinner);
-	keel_caretaker_stop(&domain->caretaker);
+	keel_reg_ctx_close(&domain->reg_ctx);
+	keel_auto_progress_stop(&domain->auto_progress);
 
 close_poller:
 	keel_poller_close(&domain->poller);

@@ -5,11 +5,11 @@
 
 #include <rdma/fi_domain.h>
 
-#include "core/caretaker.h"
+#include "core/auto_progress.h"
 #include "core/fabric.h"
 #include "core/rails.h"
 #include "mem/binder.h"
-#include "mem/pin.h"
+#include "mem/reg.h"
 #include "nic/monitor.h"
 #include "util/hash.h"
 #include "util/settings.h"
@@ -19,10 +19,10 @@ struct keel_eq;
 struct keel_domain {
 	struct fid_domain fid;
 	struct keel_reactor reactor;
-	struct keel_caretaker caretaker;
+	struct keel_auto_progress auto_progress;
 	struct keel_poller poller;
 	struct keel_nic nic;
-	struct keel_pinner pinner;
+	struct keel_reg_ctx reg_ctx;
 	struct keel_binder binder;
 	struct keel_rails rails;
 	struct keel_hash regions; /* core/regions.h */
@@ -56,31 +56,31 @@ static inline struct keel_domain *keel_domain_of(struct fid_domain *fid)
 }
 
 /* Around a data-path call, which the threading model covers. */
-static inline void keel_domain_enter(struct keel_domain *domain)
+static inline void keel_domain_lock(struct keel_domain *domain)
 {
-	keel_gate_enter(&domain->reactor.gate);
+	keel_lock_fast(&domain->reactor.lock);
 }
 
-static inline void keel_domain_leave(struct keel_domain *domain)
+static inline void keel_domain_unlock(struct keel_domain *domain)
 {
-	keel_gate_leave(&domain->reactor.gate);
+	keel_unlock_fast(&domain->reactor.lock);
 }
 
 /* Around a control call, which any thread may make at any time. */
-static inline void keel_domain_borrow(struct keel_domain *domain)
+static inline void keel_domain_lock_slow(struct keel_domain *domain)
 {
-	keel_gate_borrow(&domain->reactor.gate);
+	keel_lock_slow(&domain->reactor.lock);
 }
 
-static inline void keel_domain_return(struct keel_domain *domain)
+static inline void keel_domain_unlock_slow(struct keel_domain *domain)
 {
-	keel_gate_return(&domain->reactor.gate);
+	keel_unlock_slow(&domain->reactor.lock);
 }
 
 /* One poll on the application's behalf, inside the gate. */
 static inline void keel_domain_progress(struct keel_domain *domain)
 {
-	keel_caretaker_note_poll(&domain->caretaker);
+	keel_auto_progress_note_poll(&domain->auto_progress);
 	keel_poller_poll(&domain->poller);
 }
 

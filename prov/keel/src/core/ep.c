@@ -52,7 +52,7 @@ int keel_ep_init(struct keel_ep *ep, struct keel_domain *domain, const struct fi
 	ep->fid.atomic = &keel_atomic_ops;
 	ep->fid.collective = &keel_no_collective_ops;
 	ep->domain = domain;
-	ep->express_cq = &keel_cq_without_room;
+	ep->direct_cq = &keel_cq_without_room;
 	ep->class = class;
 	ep->caps = info->caps;
 	keel_list_init(&ep->node);
@@ -60,7 +60,7 @@ int keel_ep_init(struct keel_ep *ep, struct keel_domain *domain, const struct fi
 	return 0;
 }
 
-void keel_ep_silence(struct keel_ep *ep)
+void keel_ep_mark_closing(struct keel_ep *ep)
 {
 	struct keel_cntr **cntrs[] = { &ep->send_cntr,	      &ep->recv_cntr,
 				       &ep->read_cntr,	      &ep->write_cntr,
@@ -68,7 +68,7 @@ void keel_ep_silence(struct keel_ep *ep)
 	struct keel_cq **cqs[] = { &ep->tx.cq, &ep->rx.cq };
 
 	keel_list_detach(&ep->node);
-	ep->express_cq = &keel_cq_without_room;
+	ep->direct_cq = &keel_cq_without_room;
 
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(cntrs); i++) {
 		if (*cntrs[i])
@@ -204,9 +204,9 @@ int keel_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 
 	if (!other)
 		return -FI_EINVAL;
-	keel_domain_borrow(ep->domain);
+	keel_domain_lock_slow(ep->domain);
 	ret = bind_object(ep, other, flags);
-	keel_domain_return(ep->domain);
+	keel_domain_unlock_slow(ep->domain);
 	return ret;
 }
 
@@ -250,7 +250,7 @@ int keel_ep_enable(struct keel_ep *ep)
 		return ret;
 	keel_list_append(&ep->domain->endpoints, &ep->node);
 	if (ep->rx.cq && !ep->recv_cntr)
-		ep->express_cq = ep->rx.cq;
+		ep->direct_cq = ep->rx.cq;
 	return 0;
 }
 
@@ -273,14 +273,14 @@ int keel_ep_control(struct fid *fid, int command, void *arg)
 	struct keel_ep *ep = ep_of(fid);
 	int ret = -FI_ENOSYS;
 
-	keel_domain_borrow(ep->domain);
+	keel_domain_lock_slow(ep->domain);
 	if (command == FI_ENABLE)
 		ret = keel_ep_enable(ep);
 	else if (command == FI_GETOPSFLAG || command == FI_SETOPSFLAG)
 		ret = access_op_flags(ep, arg, command == FI_SETOPSFLAG);
 	else if (command == FI_GET_VAL && ep->class->get_value)
 		ret = arg ? ep->class->get_value(ep, arg) : -FI_EINVAL;
-	keel_domain_return(ep->domain);
+	keel_domain_unlock_slow(ep->domain);
 	return ret;
 }
 

@@ -14,7 +14,7 @@
 #include "core/cntr.h"
 #include "core/cq.h"
 #include "core/eq.h"
-#include "nic/conn.h"
+#include "nic/cm_id.h"
 
 #define KEEL_COMPLETION_LEVELS \
 	(FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
@@ -62,7 +62,7 @@ struct keel_ep {
 	struct keel_domain *domain;
 	struct keel_direction tx, rx;
 	/* `rx.cq` while an entry is all that a receive ends in; else keel_cq_without_room. */
-	struct keel_cq *express_cq;
+	struct keel_cq *direct_cq;
 	struct keel_cntr *send_cntr, *recv_cntr, *read_cntr, *write_cntr;
 	struct keel_cntr *remote_read_cntr, *remote_write_cntr;
 	const struct keel_ep_class *class;
@@ -81,7 +81,7 @@ struct keel_ep {
 int keel_ep_init(struct keel_ep *ep, struct keel_domain *domain, const struct fi_info *info,
 		 const struct keel_ep_class *class, struct fi_ops *fid_ops, void *context);
 /* Lets go of CQs and counters, so that nothing more is reported. Called inside the gate. */
-void keel_ep_silence(struct keel_ep *ep);
+void keel_ep_mark_closing(struct keel_ep *ep);
 void keel_ep_destroy(struct keel_ep *ep);
 
 int keel_ep_bind(struct fid *fid, struct fid *other, uint64_t flags);
@@ -105,19 +105,19 @@ static inline struct keel_ep *keel_ep_of(struct fid_ep *fid)
 	return keel_container_of(fid, struct keel_ep, fid);
 }
 
-/* keel_gate_enter_biased() and its counterpart, on the endpoint's domain. */
-static inline bool keel_ep_enter_biased(const struct keel_ep *ep)
+/* keel_lock_try_biased() and its counterpart, on the endpoint's domain. */
+static inline bool keel_ep_try_lock_biased(const struct keel_ep *ep)
 {
-	return keel_gate_enter_biased(&ep->domain->reactor.gate);
+	return keel_lock_try_biased(&ep->domain->reactor.lock);
 }
 
-static inline void keel_ep_leave_biased(const struct keel_ep *ep)
+static inline void keel_ep_unlock_biased(const struct keel_ep *ep)
 {
-	keel_gate_leave_biased(&ep->domain->reactor.gate);
+	keel_unlock_biased(&ep->domain->reactor.lock);
 }
 
 /* For one that was enabled: whether it is closing. */
-static inline bool keel_ep_is_silent(const struct keel_ep *ep)
+static inline bool keel_ep_is_closing(const struct keel_ep *ep)
 {
 	return keel_list_empty(&ep->node);
 }

@@ -32,33 +32,33 @@ void keel_ep_explain_bind(const struct keel_ep *ep, const union keel_addr *addr,
 	keel_warn(EP_CTRL,
 		  "%s: cannot bind to %s: %s; use a source address from fi_getinfo, with a free "
 		  "port or 0",
-		  ep->domain->nic.traits.name, keel_addr_text(addr).text, fi_strerror(-error));
+		  ep->domain->nic.caps.name, keel_addr_text(addr).text, fi_strerror(-error));
 }
 
 int keel_ep_bind_address(struct keel_ep *ep, enum keel_service service, const void *bytes,
-			 size_t len, struct keel_conn **conn)
+			 size_t len, struct keel_cm_id **cm_id)
 {
 	struct keel_domain *domain = ep->domain;
-	struct keel_conn *bound;
+	struct keel_cm_id *bound;
 	union keel_addr addr;
 	int ret = keel_ep_choose_address(ep, bytes, len, &addr);
 
 	if (ret)
 		return ret;
 	/* Giving an endpoint the name that it has must not find that name taken. */
-	if (*conn && keel_addr_same_host(&(*conn)->local, &addr) &&
-	    keel_addr_name(&(*conn)->local).port == keel_addr_name(&addr).port)
+	if (*cm_id && keel_addr_same_host(&(*cm_id)->local, &addr) &&
+	    keel_addr_name(&(*cm_id)->local).port == keel_addr_name(&addr).port)
 		return 0;
-	ret = keel_conn_open(&bound, &domain->reactor, service, &addr);
-	if (!ret && !keel_conn_is_on(bound, &domain->nic)) {
-		keel_conn_close(bound);
+	ret = keel_cm_id_open(&bound, &domain->reactor, service, &addr);
+	if (!ret && !keel_cm_id_is_on(bound, &domain->nic)) {
+		keel_cm_id_close(bound);
 		ret = -FI_EADDRNOTAVAIL;
 	}
 	if (ret) {
 		keel_ep_explain_bind(ep, &addr, ret);
 		return ret;
 	}
-	keel_conn_close(*conn);
-	*conn = bound;
+	keel_cm_id_close(*cm_id);
+	*cm_id = bound;
 	return 0;
 }

@@ -4,7 +4,7 @@
 #define KEEL_CORE_EP_ADDRESS_H
 
 #include "core/ep.h"
-#include "nic/conn.h"
+#include "nic/cm_id.h"
 
 /* For enabling a connectionless endpoint with this address. */
 int keel_ep_check_av(const struct keel_ep *ep, const union keel_addr *addr);
@@ -17,6 +17,6 @@ void keel_ep_explain_bind(const struct keel_ep *ep, const union keel_addr *addr,
 
 /* Binds a local address on the domain's adapter; NULL or a wildcard host is the domain's own. */
 int keel_ep_bind_address(struct keel_ep *ep, enum keel_service service, const void *bytes,
-			 size_t len, struct keel_conn **conn);
+			 size_t len, struct keel_cm_id **cm_id);
 
 #endif

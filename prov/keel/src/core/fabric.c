@@ -19,14 +19,14 @@ static int close_fabric(struct fid *fid)
 	if (atomic_load(&fabric->users))
 		return -FI_EBUSY;
 	if (fabric->reactor_is_open) {
-		keel_gate_borrow(&fabric->reactor.gate);
+		keel_lock_slow(&fabric->reactor.lock);
 		keel_list_for_each_safe(request, next, &fabric->requests, node) {
-			keel_conn_reject(request->conn, NULL, 0);
+			keel_cm_id_reject(request->cm_id, NULL, 0);
 			free(request);
 		}
-		keel_gate_return(&fabric->reactor.gate);
+		keel_unlock_slow(&fabric->reactor.lock);
 		keel_monitor_forget(&fabric->observer);
-		keel_conn_close_rest(&fabric->reactor);
+		keel_cm_id_close_rest(&fabric->reactor);
 		keel_reactor_close(&fabric->reactor);
 	}
 	keel_list_for_each_safe(request, next, &fabric->spent_requests, node)
@@ -40,9 +40,9 @@ static void handle_gids_moved(struct keel_observer *observer)
 {
 	struct keel_fabric *fabric = keel_container_of(observer, struct keel_fabric, observer);
 
-	keel_gate_borrow(&fabric->reactor.gate);
+	keel_lock_slow(&fabric->reactor.lock);
 	keel_rebind_all(&fabric->reactor);
-	keel_gate_return(&fabric->reactor.gate);
+	keel_unlock_slow(&fabric->reactor.lock);
 }
 
 static int open_reactor(struct keel_fabric *fabric)

@@ -9,13 +9,13 @@
 #include "nic/monitor.h"
 #include "nic/reactor.h"
 
-struct keel_conn;
+struct keel_cm_id;
 
 /* A connection request that is not yet answered. It may outlive its passive endpoint. */
 struct keel_request {
 	struct fid fid;
 	struct keel_list node;
-	struct keel_conn *conn;
+	struct keel_cm_id *cm_id;
 };
 
 struct keel_fabric {

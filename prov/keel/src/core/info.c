@@ -110,7 +110,7 @@ static const struct route *find_route(struct query *query, int family)
 	return route;
 }
 
-static bool site_fits(const struct keel_site *site, const struct route *route,
+static bool site_fits(const struct keel_port_addr *site, const struct route *route,
 		      const struct fi_info *offer, const struct fi_info *hints,
 		      struct keel_refusal *why)
 {
@@ -126,13 +126,14 @@ static bool site_fits(const struct keel_site *site, const struct route *route,
 		return keel_refuse(why, "the source address (node or src_addr) is %s",
 				   keel_addr_text(&route->source).text);
 	/* A caller that names both ends may know of routes that depend on the source. */
-	if (!source_named && route->dest.sa.sa_family && !keel_site_reaches(site, &route->dest))
+	if (!source_named && route->dest.sa.sa_family &&
+	    !keel_port_addr_reaches(site, &route->dest))
 		return keel_refuse(why, "the destination (node or dest_addr) %s is not routed here",
 				   keel_addr_text(&route->dest).text);
 	return true;
 }
 
-static void describe_domain(struct fi_domain_attr *domain, const struct keel_traits *traits)
+static void describe_domain(struct fi_domain_attr *domain, const struct keel_nic_caps *caps)
 {
 	domain->threading = FI_THREAD_SAFE;
 	domain->control_progress = FI_PROGRESS_AUTO;
@@ -142,10 +143,10 @@ static void describe_domain(struct fi_domain_attr *domain, const struct keel_tra
 	domain->mr_mode = KEEL_MR_FOR_RMA;
 	domain->mr_key_size = sizeof(uint64_t);
 	domain->mr_iov_limit = 1;
-	domain->mr_cnt = traits->attr.max_mr;
+	domain->mr_cnt = caps->attr.max_mr;
 	domain->cq_cnt = SOFTWARE_OBJECTS;
 	domain->cntr_cnt = SOFTWARE_OBJECTS;
-	domain->ep_cnt = keel_min(traits->attr.max_qp, SOFTWARE_OBJECTS);
+	domain->ep_cnt = keel_min(caps->attr.max_qp, SOFTWARE_OBJECTS);
 	domain->tx_ctx_cnt = domain->ep_cnt;
 	domain->rx_ctx_cnt = domain->ep_cnt;
 	domain->max_ep_tx_ctx = 1;
@@ -157,7 +158,7 @@ static void describe_domain(struct fi_domain_attr *domain, const struct keel_tra
  * The most that a type offers at a site, or NULL without memory. prov_name stays NULL: libfabric
  * would take a name for a lower layer, and make "keel;keel".
  */
-static struct fi_info *make_offer(const struct keel_kind *kind, const struct keel_site *site)
+static struct fi_info *make_offer(const struct keel_kind *kind, const struct keel_port_addr *site)
 {
 	struct fi_info *offer = fi_allocinfo();
 	char name[IBV_SYSFS_NAME_MAX + sizeof(KEEL_RAW_DOMAIN_SUFFIX)];
@@ -165,7 +166,7 @@ static struct fi_info *make_offer(const struct keel_kind *kind, const struct kee
 	if (!offer)
 		return NULL;
 	offer->fabric_attr->name = strdup(site->network);
-	snprintf(name, sizeof(name), "%s%s", site->traits.name,
+	snprintf(name, sizeof(name), "%s%s", site->caps.name,
 		 kind->on_raw_packets ? KEEL_RAW_DOMAIN_SUFFIX : "");
 	offer->domain_attr->name = strdup(name);
 	offer->nic = keel_info_nic_create(site);
@@ -177,13 +178,13 @@ static struct fi_info *make_offer(const struct keel_kind *kind, const struct kee
 	offer->ep_attr->type = kind->type;
 	offer->ep_attr->tx_ctx_cnt = 1;
 	offer->ep_attr->rx_ctx_cnt = 1;
-	describe_domain(offer->domain_attr, &site->traits);
+	describe_domain(offer->domain_attr, &site->caps);
 	kind->describe(offer, site);
 	offer->caps |= offer->domain_attr->caps;
 	return offer;
 }
 
-static int store_addresses(struct fi_info *entry, const struct keel_site *site,
+static int store_addresses(struct fi_info *entry, const struct keel_port_addr *site,
 			   const struct route *route)
 {
 	union keel_addr source = site->addr;
@@ -198,7 +199,7 @@ static int store_addresses(struct fi_info *entry, const struct keel_site *site,
 
 /* Leaves `*entry` NULL if the request rules the site out. */
 static int make_entry(struct query *query, const struct keel_kind *kind,
-		      const struct keel_site *site, struct fi_info **entry)
+		      const struct keel_port_addr *site, struct fi_info **entry)
 {
 	struct fi_info *offer = make_offer(kind, site);
 	struct keel_refusal why;
@@ -252,7 +253,7 @@ static bool is_asked_for(const struct keel_kind *kind, const struct fi_info *hin
 }
 
 /* An MPI asks several times as it starts, and one warning is enough. */
-static void choose_sites(struct keel_sites *sites, const char *interfaces)
+static void choose_sites(struct keel_port_addrs *sites, const char *interfaces)
 {
 	static const char variable[] = "FI_KEEL_INTERFACES";
 	static atomic_bool warned;
@@ -268,14 +269,14 @@ int keel_getinfo(const struct keel_kind *const *kinds, uint32_t version, const c
 {
 	struct query query = { .node = node, .service = service, .flags = flags, .hints = hints };
 	struct fi_info *first = NULL, **last = &first;
-	struct keel_sites sites;
+	struct keel_port_addrs sites;
 	struct keel_settings settings;
 	int ret;
 
 	keel_settings_read(&settings);
 	if (!may_answer(version, flags, &settings))
 		return -FI_ENODATA;
-	ret = keel_sites_discover(&sites, NULL);
+	ret = keel_port_addrs_discover(&sites, NULL);
 	choose_sites(&sites, settings.interfaces);
 	for (; *kinds && !ret; kinds++) {
 		for (size_t i = 0; i < sites.count && !ret && is_asked_for(*kinds, hints); i++) {
@@ -284,7 +285,7 @@ int keel_getinfo(const struct keel_kind *const *kinds, uint32_t version, const c
 				last = &(*last)->next;
 		}
 	}
-	keel_sites_free(&sites);
+	keel_port_addrs_free(&sites);
 	if (ret) {
 		fi_freeinfo(first);
 		return ret;

@@ -110,9 +110,9 @@ static struct fi_ops fid_ops = {
 	.ops_set = keel_no_ops_set,
 };
 
-struct fid_nic *keel_info_nic_create(const struct keel_site *site)
+struct fid_nic *keel_info_nic_create(const struct keel_port_addr *site)
 {
-	const struct ibv_device_attr *attr = &site->traits.attr;
+	const struct ibv_device_attr *attr = &site->caps.attr;
 	const struct ibv_port_attr *port = &site->port_attr;
 	struct info_nic nic = {
 		.fid.fid = { .fclass = FI_CLASS_NIC, .ops = &fid_ops },
@@ -124,14 +124,14 @@ struct fid_nic *keel_info_nic_create(const struct keel_site *site)
 		.address = keel_addr_text(&site->addr),
 	};
 
-	memcpy(nic.name, site->traits.name, sizeof(nic.name));
+	memcpy(nic.name, site->caps.name, sizeof(nic.name));
 	memcpy(nic.driver, site->identity.driver, sizeof(nic.driver));
 	snprintf(nic.firmware, sizeof(nic.firmware), "%.63s", attr->fw_ver);
 	snprintf(nic.device_id, sizeof(nic.device_id), "0x%04x", attr->vendor_part_id);
 	snprintf(nic.device_version, sizeof(nic.device_version), "%u", attr->hw_ver);
 	snprintf(nic.vendor_id, sizeof(nic.vendor_id), "0x%04x", attr->vendor_id);
 	snprintf(nic.network_type, sizeof(nic.network_type), "%s",
-		 keel_port_link(&site->traits, port) == FI_KEEL_LINK_INFINIBAND ? "InfiniBand"
-										: "Ethernet");
+		 keel_port_link(&site->caps, port) == FI_KEEL_LINK_INFINIBAND ? "InfiniBand"
+									      : "Ethernet");
 	return duplicate(&nic);
 }

@@ -5,9 +5,9 @@
 
 #include <rdma/fabric.h>
 
-#include "nic/site.h"
+#include "nic/port_addr.h"
 
 /* NULL without memory. */
-struct fid_nic *keel_info_nic_create(const struct keel_site *site);
+struct fid_nic *keel_info_nic_create(const struct keel_port_addr *site);
 
 #endif

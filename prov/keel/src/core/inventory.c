@@ -34,23 +34,23 @@ static void add_item(struct listing *listing, const void *item, size_t size)
 
 static void describe_usable(struct fi_keel_device *item, const struct keel_device *device)
 {
-	const struct keel_traits *traits = &device->traits;
+	const struct keel_nic_caps *caps = &device->caps;
 	struct keel_settings settings;
 
-	item->vendor_id = traits->attr.vendor_id;
-	item->part_id = traits->attr.vendor_part_id;
-	snprintf(item->firmware, sizeof(item->firmware), "%.63s", traits->attr.fw_ver);
+	item->vendor_id = caps->attr.vendor_id;
+	item->part_id = caps->attr.vendor_part_id;
+	snprintf(item->firmware, sizeof(item->firmware), "%.63s", caps->attr.fw_ver);
 	if (device->port_count)
-		keel_traits_list_offloads(traits, &device->ports->attr, item->offloads,
-					  sizeof(item->offloads));
-	keel_traits_list_quirks(traits, item->quirks, sizeof(item->quirks));
+		keel_nic_caps_list_offloads(caps, &device->ports->attr, item->offloads,
+					    sizeof(item->offloads));
+	keel_nic_caps_list_quirks(caps, item->quirks, sizeof(item->quirks));
 	keel_settings_read(&settings);
 	if (device->failed)
 		item->error = FI_EIO;
-	else if (traits->lacks & KEEL_LACKS_RC)
+	else if (caps->quirks & KEEL_QUIRK_NO_RC)
 		item->error = FI_EOPNOTSUPP;
 	else
-		item->error = -keel_inline_probe(device->context, traits, IBV_QPT_RC,
+		item->error = -keel_inline_probe(device->context, caps, IBV_QPT_RC,
 						 settings.inline_size, &item->inline_size);
 }
 
@@ -64,7 +64,7 @@ static void list_itself(struct listing *listing, const struct keel_device *devic
 		.numa_node = identity->numa_node,
 	};
 
-	memcpy(item.name, device->traits.name, sizeof(item.name));
+	memcpy(item.name, device->caps.name, sizeof(item.name));
 	memcpy(item.driver, identity->driver, sizeof(item.driver));
 	if (identity->on_pci)
 		snprintf(item.pci_address, sizeof(item.pci_address), "%04x:%02x:%02x.%x",
@@ -136,7 +136,7 @@ static void list_ports(struct listing *listing, const struct keel_device *device
 			.speed = keel_port_speed(&port->attr),
 		};
 
-		memcpy(item.device, device->traits.name, sizeof(item.device));
+		memcpy(item.device, device->caps.name, sizeof(item.device));
 		choose_address(&item, port);
 		if (!if_indextoname(item.address.ifindex, item.interface))
 			memcpy(item.interface, port->netdev.name, sizeof(item.interface));
@@ -153,7 +153,7 @@ static void list_gids(struct listing *listing, const struct keel_device *device)
 			const struct keel_gid *gid = &gids->gid[j];
 			struct fi_keel_gid item = { "", gid->port, gid->index, gid->address };
 
-			memcpy(item.device, device->traits.name, sizeof(item.device));
+			memcpy(item.device, device->caps.name, sizeof(item.device));
 			add_item(listing, &item, sizeof(item));
 		}
 	}
@@ -165,8 +165,8 @@ static const struct keel_device *next_device(struct keel_list *devices, const ch
 	const struct keel_device *device, *next = NULL;
 
 	keel_list_for_each(device, devices, node) {
-		if (strverscmp(device->traits.name, last) > 0 &&
-		    (!next || strverscmp(device->traits.name, next->traits.name) < 0))
+		if (strverscmp(device->caps.name, last) > 0 &&
+		    (!next || strverscmp(device->caps.name, next->caps.name) < 0))
 			next = device;
 	}
 	return next;
@@ -179,7 +179,7 @@ static int fill_list(struct keel_list *devices, void *argument)
 	size_t room = list->count;
 
 	for (const struct keel_device *device = next_device(devices, ""); device;
-	     device = next_device(devices, device->traits.name))
+	     device = next_device(devices, device->caps.name))
 		listing->list_device(listing, device);
 	list->count = listing->count;
 	list->sequence = listing->sequence ? atomic_load(listing->sequence) : 0;

@@ -7,7 +7,7 @@
 #include <rdma/fi_endpoint.h>
 
 #include "core/atomic_math.h"
-#include "nic/site.h"
+#include "nic/port_addr.h"
 
 struct keel_domain;
 struct keel_fabric;
@@ -17,7 +17,7 @@ struct keel_refusal;
 #define KEEL_RAW_DOMAIN_SUFFIX "-udp"
 
 /* The most elements in one call of an operation that exists, or 0. */
-typedef size_t keel_atomic_count_fn(const struct keel_traits *traits,
+typedef size_t keel_atomic_count_fn(const struct keel_nic_caps *caps,
 				    const struct keel_atomic_op *op);
 
 struct keel_kind {
@@ -29,9 +29,9 @@ struct keel_kind {
 	/* Queue sizes for a caller that names none. */
 	size_t default_tx_size, default_rx_size;
 	/* Fills in the most that the type offers at a site, and the modes that it would need. */
-	void (*describe)(struct fi_info *offer, const struct keel_site *site);
+	void (*describe)(struct fi_info *offer, const struct keel_port_addr *site);
 	/* Asked last, because it may be slow. NULL if the type is there wherever keel is. */
-	bool (*is_offered)(const struct keel_site *site, struct keel_refusal *why);
+	bool (*is_offered)(const struct keel_port_addr *site, struct keel_refusal *why);
 	keel_atomic_count_fn *atomic_count; /* NULL with no atomics */
 	int (*open_ep)(struct keel_domain *domain, const struct fi_info *info, struct fid_ep **ep,
 		       void *context);

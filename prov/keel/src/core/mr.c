@@ -41,7 +41,7 @@ static int revoke(struct keel_mr *mr)
 	/* EIO is from a device that has been removed, and has taken the region with it. */
 	if (!ret || ret == EIO)
 		return 0;
-	keel_warn(MR, "%s: a region cannot be deregistered: %s", mr->domain->nic.traits.name,
+	keel_warn(MR, "%s: a region cannot be deregistered: %s", mr->domain->nic.caps.name,
 		  fi_strerror(ret));
 	return -ret;
 }
@@ -54,9 +54,9 @@ int keel_mr_destroy(struct keel_mr *mr)
 	if (ret)
 		return ret;
 	if (mr->by_id.key) {
-		keel_domain_borrow(mr->domain);
+		keel_domain_lock_slow(mr->domain);
 		keel_regions_remove(mr);
-		keel_domain_return(mr->domain);
+		keel_domain_unlock_slow(mr->domain);
 	}
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(cntrs); i++) {
 		if (cntrs[i])
@@ -102,9 +102,9 @@ static int bind_mr(struct fid *fid, struct fid *other, uint64_t flags)
 		return -FI_EINVAL;
 	if (cntr->domain != mr->domain)
 		return -FI_EDOMAIN;
-	keel_domain_borrow(mr->domain);
+	keel_domain_lock_slow(mr->domain);
 	ret = bind_cntr(mr, cntr, flags);
-	keel_domain_return(mr->domain);
+	keel_domain_unlock_slow(mr->domain);
 	return ret;
 }
 
@@ -171,7 +171,7 @@ int keel_mr_verbs_access(const struct keel_nic *nic, uint64_t access)
 		rights |= IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE;
 	/* The adapter's atomics always return the old value, so they are reads too. */
 	if ((access & KEEL_REMOTE_RIGHTS) == KEEL_REMOTE_RIGHTS &&
-	    !keel_nic_lacks(nic, KEEL_LACKS_ATOMICS))
+	    !keel_nic_has_quirk(nic, KEEL_QUIRK_NO_ATOMICS))
 		rights |= IBV_ACCESS_REMOTE_ATOMIC;
 	return rights;
 }
@@ -200,9 +200,9 @@ static bool runs_on_spares(struct keel_domain *domain)
 {
 	bool on_spares;
 
-	keel_domain_borrow(domain);
+	keel_domain_lock_slow(domain);
 	on_spares = domain->nic.failed && keel_rails_have_spare(&domain->rails);
-	keel_domain_return(domain);
+	keel_domain_unlock_slow(domain);
 	return on_spares;
 }
 
@@ -227,7 +227,7 @@ int keel_mr_register(struct keel_mr *mr)
 
 int keel_mr_publish(struct keel_mr *mr, struct fid_mr **fid)
 {
-	struct fi_keel_domain_totals *totals = &mr->domain->pinner.totals;
+	struct fi_keel_domain_totals *totals = &mr->domain->reg_ctx.totals;
 	uint32_t rkey = mr->verbs ? mr->verbs->rkey : 0;
 	int ret = 0;
 
@@ -235,11 +235,11 @@ int keel_mr_publish(struct keel_mr *mr, struct fid_mr **fid)
 		rkey = mr->window->rkey;
 	mr->fid.key = keel_key_make(0, rkey);
 	if ((mr->access & KEEL_REMOTE_RIGHTS) || mr->base) {
-		keel_domain_borrow(mr->domain);
+		keel_domain_lock_slow(mr->domain);
 		ret = keel_regions_add(mr, rkey);
 		if (mr->base)
 			++*(mr->window ? &totals->windows_bound : &totals->windows_registered);
-		keel_domain_return(mr->domain);
+		keel_domain_unlock_slow(mr->domain);
 	}
 	if (!ret)
 		*fid = &mr->fid;

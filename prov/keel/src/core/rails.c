@@ -13,7 +13,7 @@ struct keel_spare {
 	struct keel_domain *domain;
 	char name[IBV_SYSFS_NAME_MAX]; /* the monitor reads it outside the gate */
 	struct keel_nic nic;
-	struct keel_pinner pinner;
+	struct keel_reg_ctx reg_ctx;
 	struct keel_observer observer;
 };
 
@@ -32,7 +32,7 @@ static void handle_gids_moved(struct keel_observer *observer)
 	keel_domain_note_gids_moved(spare_of(observer)->domain);
 }
 
-static struct keel_pinner *add_spare(struct keel_domain *domain, const char *device)
+static struct keel_reg_ctx *add_spare(struct keel_domain *domain, const char *device)
 {
 	struct keel_spare *spare = calloc(1, sizeof(*spare));
 
@@ -47,25 +47,25 @@ static struct keel_pinner *add_spare(struct keel_domain *domain, const char *dev
 		free(spare);
 		return NULL;
 	}
-	keel_pinner_open(&spare->pinner, &spare->nic, &domain->settings);
-	keel_domain_borrow(domain);
+	keel_reg_ctx_open(&spare->reg_ctx, &spare->nic, &domain->settings);
+	keel_domain_lock_slow(domain);
 	spare->next = domain->rails.spares;
 	domain->rails.spares = spare;
-	keel_domain_return(domain);
-	return &spare->pinner;
+	keel_domain_unlock_slow(domain);
+	return &spare->reg_ctx;
 }
 
 /* NULL if it is neither the domain's own nor a spare yet. */
-static struct keel_pinner *find_adapter(struct keel_domain *domain, const char *device)
+static struct keel_reg_ctx *find_adapter(struct keel_domain *domain, const char *device)
 {
 	for (struct keel_spare *spare = domain->rails.spares; spare; spare = spare->next) {
 		if (!strcmp(spare->name, device))
-			return &spare->pinner;
+			return &spare->reg_ctx;
 	}
-	return strcmp(domain->nic.traits.name, device) ? NULL : &domain->pinner;
+	return strcmp(domain->nic.caps.name, device) ? NULL : &domain->reg_ctx;
 }
 
-static void choose_sites(struct keel_sites *sites, const struct keel_settings *settings)
+static void choose_sites(struct keel_port_addrs *sites, const struct keel_settings *settings)
 {
 	bool given = keel_setting_is_given(settings, settings->failover_interfaces);
 	const char *variable = given ? "FI_KEEL_FAILOVER_INTERFACES" : "FI_KEEL_INTERFACES";
@@ -76,42 +76,42 @@ static void choose_sites(struct keel_sites *sites, const struct keel_settings *s
 }
 
 /* What is under way on a link could not move between iWARP's rules and the others'. */
-static bool suits(const struct keel_domain *domain, const struct keel_site *site)
+static bool suits(const struct keel_domain *domain, const struct keel_port_addr *site)
 {
 	return site->addr.sa.sa_family == domain->addr.sa.sa_family &&
 	       keel_addr_is_link_local(&site->addr) == keel_addr_is_link_local(&domain->addr) &&
-	       site->traits.iwarp == domain->nic.traits.iwarp;
+	       site->caps.iwarp == domain->nic.caps.iwarp;
 }
 
 /* A second address on a port would fail with the first. */
-static void add_rail(struct keel_domain *domain, const struct keel_site *site)
+static void add_rail(struct keel_domain *domain, const struct keel_port_addr *site)
 {
-	struct keel_pinner *pinner = find_adapter(domain, site->traits.name);
+	struct keel_reg_ctx *reg_ctx = find_adapter(domain, site->caps.name);
 	struct keel_rails *rails = &domain->rails;
 
 	for (size_t i = 0; i < rails->count; i++) {
-		if (rails->rail[i].pinner == pinner && rails->rail[i].port == site->port)
+		if (rails->rail[i].reg_ctx == reg_ctx && rails->rail[i].port == site->port)
 			return;
 	}
-	if (!pinner)
-		pinner = add_spare(domain, site->traits.name);
-	if (pinner)
+	if (!reg_ctx)
+		reg_ctx = add_spare(domain, site->caps.name);
+	if (reg_ctx)
 		rails->rail[rails->count++] =
-			(struct keel_rail){ site->addr, site->prefix_bits, site->port, pinner };
+			(struct keel_rail){ site->addr, site->prefix_bits, site->port, reg_ctx };
 }
 
 static void list_rails(struct keel_domain *domain)
 {
-	struct keel_sites sites;
+	struct keel_port_addrs sites;
 
-	if (keel_sites_list_all(&sites))
+	if (keel_port_addrs_list_all(&sites))
 		return;
 	choose_sites(&sites, &domain->settings);
 	for (size_t i = 0; i < sites.count && domain->rails.count < KEEL_MAX_RAILS; i++) {
 		if (suits(domain, &sites.site[i]))
 			add_rail(domain, &sites.site[i]);
 	}
-	keel_sites_free(&sites);
+	keel_port_addrs_free(&sites);
 }
 
 /* The listing opens every device, which a host with one port can spare itself. */
@@ -122,7 +122,7 @@ static bool has_other_ports(const struct keel_domain *domain)
 
 	if (devices)
 		ibv_free_device_list(devices);
-	return count > 1 || domain->nic.traits.attr.phys_port_cnt > 1;
+	return count > 1 || domain->nic.caps.attr.phys_port_cnt > 1;
 }
 
 void keel_rails_init(struct keel_rails *rails)
@@ -143,7 +143,7 @@ void keel_rails_stop(struct keel_rails *rails)
 {
 	for (struct keel_spare *spare = rails->spares; spare; spare = spare->next) {
 		keel_monitor_forget(&spare->observer);
-		keel_pinner_close(&spare->pinner);
+		keel_reg_ctx_close(&spare->reg_ctx);
 	}
 }
 
@@ -153,9 +153,9 @@ void keel_rails_destroy(struct keel_rails *rails)
 		struct keel_spare *spare = rails->spares;
 
 		rails->spares = spare->next;
-		keel_domain_borrow(spare->domain);
+		keel_domain_lock_slow(spare->domain);
 		keel_nic_close(&spare->nic);
-		keel_domain_return(spare->domain);
+		keel_domain_unlock_slow(spare->domain);
 		free(spare);
 	}
 	pthread_mutex_destroy(&rails->lock);
@@ -173,5 +173,5 @@ bool keel_rails_have_spare(const struct keel_rails *rails)
 void keel_rails_add_totals(struct keel_rails *rails, struct fi_keel_domain_totals *totals)
 {
 	for (struct keel_spare *spare = rails->spares; spare; spare = spare->next)
-		keel_pinner_add_totals(&spare->pinner, totals);
+		keel_reg_ctx_add_totals(&spare->reg_ctx, totals);
 }

@@ -6,7 +6,7 @@
 #ifndef KEEL_CORE_RAILS_H
 #define KEEL_CORE_RAILS_H
 
-#include "mem/pin.h"
+#include "mem/reg.h"
 #include "util/addr.h"
 
 #define KEEL_MAX_RAILS 8
@@ -19,7 +19,7 @@ struct keel_rail {
 	union keel_addr addr;
 	unsigned int prefix_bits; /* 0 if unknown */
 	uint8_t port;
-	struct keel_pinner *pinner; /* and through it the adapter */
+	struct keel_reg_ctx *reg_ctx; /* and through it the adapter */
 };
 
 struct keel_rails {
@@ -43,7 +43,7 @@ void keel_rails_add_totals(struct keel_rails *rails, struct fi_keel_domain_total
 
 static inline struct keel_nic *keel_rail_nic(const struct keel_rail *rail)
 {
-	return rail->pinner->nic;
+	return rail->reg_ctx->nic;
 }
 
 #endif

@@ -56,7 +56,7 @@ static int add_mirror(struct keel_mr *mr, struct keel_nic *nic)
 	return 0;
 }
 
-int keel_regions_mirror(struct keel_mr *mr, struct keel_nic *nic, uint32_t *rkey)
+int keel_regions_rkey_on(struct keel_mr *mr, struct keel_nic *nic, uint32_t *rkey)
 {
 	const struct keel_mirror *mirror = mr->mirrors;
 	int ret;

@@ -13,7 +13,7 @@ void keel_regions_remove(struct keel_mr *mr);
 struct keel_mr *keel_regions_find(struct keel_domain *domain, uint64_t key);
 
 /* The region's rkey on a spare adapter, where it is registered on first use. As keel_register(). */
-int keel_regions_mirror(struct keel_mr *mr, struct keel_nic *nic, uint32_t *rkey);
+int keel_regions_rkey_on(struct keel_mr *mr, struct keel_nic *nic, uint32_t *rkey);
 
 /* Whether all of a range lies in the region, and it has all of these rights. */
 static inline bool keel_mr_allows(const struct keel_mr *mr, uint64_t addr, uint64_t len,

@@ -80,7 +80,7 @@ void keel_wait_arm(struct keel_wait *wait, struct keel_domain *domain)
 {
 	eventfd_t unused;
 
-	keel_caretaker_note_poll(&domain->caretaker);
+	keel_auto_progress_note_poll(&domain->auto_progress);
 	keel_poller_arm(&domain->poller);
 	/* Another thread may wait for another threshold, and must hear the bell first. */
 	if (!wait->armed && !wait->watched) {
@@ -95,9 +95,9 @@ static int watch(struct keel_wait *wait, struct keel_domain *domain, int timeout
 	int ready;
 
 	wait->watched = true;
-	keel_domain_leave(domain);
+	keel_domain_unlock(domain);
 	ready = poll(&readable, 1, timeout);
-	keel_domain_enter(domain);
+	keel_domain_lock(domain);
 	wait->watched = false;
 	wait->awakenings++;
 	if (wait->followers)
@@ -114,10 +114,10 @@ static int follow(struct keel_wait *wait, struct keel_domain *domain, int timeou
 	bool interrupted;
 
 	wait->followers++;
-	keel_domain_leave(domain);
+	keel_domain_unlock(domain);
 	interrupted = syscall(SYS_futex, &wait->awakenings, FUTEX_WAIT_PRIVATE, seen, &limit) &&
 		      errno == EINTR;
-	keel_domain_enter(domain);
+	keel_domain_lock(domain);
 	wait->followers--;
 	return interrupted ? -FI_EINTR : 0;
 }

@@ -24,29 +24,29 @@ enum {
 	LARGEST_DEPTH = 4096,
 };
 
-static size_t largest_depth(const struct keel_traits *traits)
+static size_t largest_depth(const struct keel_nic_caps *caps)
 {
-	return keel_min(keel_min(traits->attr.max_qp_wr - 1, traits->attr.max_cqe / 2),
-			LARGEST_DEPTH);
+	return keel_min(keel_min(caps->attr.max_qp_wr - 1, caps->attr.max_cqe / 2), LARGEST_DEPTH);
 }
 
-static size_t iov_limit(const struct keel_traits *traits)
+static size_t iov_limit(const struct keel_nic_caps *caps)
 {
-	return keel_min(keel_max(traits->attr.max_sge, KEEL_DGRAM_OWN_SEGMENTS + 1) -
+	return keel_min(keel_max(caps->attr.max_sge, KEEL_DGRAM_OWN_SEGMENTS + 1) -
 				KEEL_DGRAM_OWN_SEGMENTS,
 			KEEL_IOV_LIMIT);
 }
 
-void keel_dgram_describe(struct fi_info *offer, const struct keel_site *site, size_t max_payload)
+void keel_dgram_describe(struct fi_info *offer, const struct keel_port_addr *site,
+			 size_t max_payload)
 {
 	offer->caps = FI_MSG | FI_SEND | FI_RECV | FI_SOURCE | FI_SOURCE_ERR;
 	offer->tx_attr->op_flags = TX_FLAGS;
 	offer->tx_attr->inject_size = keel_min(KEEL_DGRAM_INJECT_SIZE, max_payload);
-	offer->tx_attr->size = largest_depth(&site->traits);
-	offer->tx_attr->iov_limit = iov_limit(&site->traits);
+	offer->tx_attr->size = largest_depth(&site->caps);
+	offer->tx_attr->iov_limit = iov_limit(&site->caps);
 	offer->rx_attr->op_flags = FI_COMPLETION;
-	offer->rx_attr->size = largest_depth(&site->traits);
-	offer->rx_attr->iov_limit = iov_limit(&site->traits);
+	offer->rx_attr->size = largest_depth(&site->caps);
+	offer->rx_attr->iov_limit = iov_limit(&site->caps);
 	offer->ep_attr->max_msg_size = max_payload;
 	offer->domain_attr->mr_mode |= FI_MR_LOCAL;
 	offer->domain_attr->max_err_data = keel_family_size(site->addr.sa.sa_family);
@@ -88,8 +88,8 @@ static int create_qp(struct keel_dgram *dgram)
 	attr->cq = dgram->hw_cq;
 	attr->send_depth = dgram->tx.depth;
 	attr->recv_depth = dgram->rx.depth;
-	attr->max_sge = keel_min(dgram->iov_limit + KEEL_DGRAM_OWN_SEGMENTS,
-				 domain->nic.traits.attr.max_sge);
+	attr->max_sge =
+		keel_min(dgram->iov_limit + KEEL_DGRAM_OWN_SEGMENTS, domain->nic.caps.attr.max_sge);
 	attr->inline_size = domain->settings.inline_size;
 	return keel_qp_create(&dgram->qp, attr, &keel_dgram_qp_ops);
 }
@@ -160,8 +160,8 @@ static int close_ep(struct fid *fid)
 	struct keel_dgram *dgram = keel_dgram_of_fid(fid);
 	struct keel_domain *domain = dgram->ep.domain;
 
-	keel_domain_borrow(domain);
-	keel_ep_silence(&dgram->ep);
+	keel_domain_lock_slow(domain);
+	keel_ep_mark_closing(&dgram->ep);
 	dgram->subscription = NULL;
 	if (dgram->ep.enabled)
 		let_sends_out(dgram);
@@ -169,7 +169,7 @@ static int close_ep(struct fid *fid)
 	release_queues(dgram);
 	keel_dgram_peers_destroy(dgram);
 	dgram->carrier->destroy(dgram);
-	keel_domain_return(domain);
+	keel_domain_unlock_slow(domain);
 	keel_ep_destroy(&dgram->ep);
 	free(dgram);
 	return 0;
@@ -179,9 +179,9 @@ static int bind_address(struct keel_dgram *dgram, const void *addr, size_t len)
 {
 	int ret;
 
-	keel_domain_borrow(dgram->ep.domain);
+	keel_domain_lock_slow(dgram->ep.domain);
 	ret = dgram->ep.enabled ? -FI_EOPBADSTATE : dgram->carrier->bind(dgram, addr, len);
-	keel_domain_return(dgram->ep.domain);
+	keel_domain_unlock_slow(dgram->ep.domain);
 	return ret;
 }
 
@@ -218,7 +218,7 @@ static const struct keel_ep_class class = {
 static int init(struct keel_dgram *dgram, struct keel_domain *domain, const struct fi_info *info,
 		void *context)
 {
-	size_t largest = largest_depth(&domain->nic.traits);
+	size_t largest = largest_depth(&domain->nic.caps);
 	int ret = keel_choose_depth(&dgram->tx.depth, info->tx_attr ? info->tx_attr->size : 0,
 				    KEEL_DGRAM_DEFAULT_DEPTH, largest);
 
@@ -246,7 +246,7 @@ int keel_dgram_open(struct keel_domain *domain, const struct fi_info *info,
 	dgram->ep.fid.tagged = &keel_no_tagged_ops;
 	dgram->carrier = carrier;
 	dgram->wants_sums = domain->settings.ip_csum || carrier->qp_type == IBV_QPT_RAW_PACKET;
-	dgram->iov_limit = iov_limit(&domain->nic.traits);
+	dgram->iov_limit = iov_limit(&domain->nic.caps);
 	keel_dgram_queues_init(dgram);
 	ret = keel_dgram_peers_init(dgram);
 	if (!ret)

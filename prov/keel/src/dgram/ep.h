@@ -92,7 +92,8 @@ struct keel_dgram {
 };
 
 /* For a kind's `describe` and `open_ep`. */
-void keel_dgram_describe(struct fi_info *offer, const struct keel_site *site, size_t max_payload);
+void keel_dgram_describe(struct fi_info *offer, const struct keel_port_addr *site,
+			 size_t max_payload);
 int keel_dgram_open(struct keel_domain *domain, const struct fi_info *info,
 		    const struct keel_carrier *carrier, struct fid_ep **fid, void *context);
 

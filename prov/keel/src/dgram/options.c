@@ -77,9 +77,9 @@ int keel_dgram_set_option(struct fid *fid, int level, int name, const void *valu
 		return -FI_ENOPROTOOPT;
 	if (!value || (len != sizeof(bool) && len != sizeof(int) && len != sizeof(off)))
 		return -FI_EINVAL;
-	keel_domain_borrow(dgram->ep.domain);
+	keel_domain_lock_slow(dgram->ep.domain);
 	ret = want_sums(dgram, memcmp(value, &off, len) != 0);
-	keel_domain_return(dgram->ep.domain);
+	keel_domain_unlock_slow(dgram->ep.domain);
 	return ret;
 }
 

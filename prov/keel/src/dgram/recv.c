@@ -69,7 +69,7 @@ void keel_dgram_rx_post(struct keel_dgram *dgram)
 			keel_dgram_move(&recv->op, &dgram->rx.posted);
 			continue;
 		}
-		keel_warn(EP_DATA, "%s refused a receive: %s", dgram->ep.domain->nic.traits.name,
+		keel_warn(EP_DATA, "%s refused a receive: %s", dgram->ep.domain->nic.caps.name,
 			  fi_strerror(abs(ret)));
 		fail(recv, KEEL_CAUSE_DEVICE);
 	}
@@ -261,8 +261,8 @@ ssize_t keel_dgram_recv(struct keel_ep *ep, const struct fi_msg_tagged *msg, uin
 
 	if (ret < 0)
 		return ret;
-	keel_domain_enter(ep->domain);
+	keel_domain_lock(ep->domain);
 	ret = accept_recv(dgram, msg, ret, flags);
-	keel_domain_leave(ep->domain);
+	keel_domain_unlock(ep->domain);
 	return ret;
 }

@@ -141,7 +141,7 @@ static struct send *next_routed(struct keel_dgram *dgram)
 /* What comes behind the refused request was not posted either. */
 static void handle_refusal(struct keel_dgram *dgram, struct ibv_send_wr *refused, int error)
 {
-	keel_warn(EP_DATA, "%s refused a datagram: %s", dgram->ep.domain->nic.traits.name,
+	keel_warn(EP_DATA, "%s refused a datagram: %s", dgram->ep.domain->nic.caps.name,
 		  fi_strerror(abs(error)));
 	for (struct ibv_send_wr *wr = refused->next; wr; wr = wr->next)
 		keel_dgram_move(&keel_container_of(wr, struct send, wr)->op, &dgram->tx.ready);
@@ -231,12 +231,12 @@ ssize_t keel_dgram_send(struct keel_ep *ep, const struct fi_msg_tagged *msg, uin
 
 	if (ret < 0)
 		return ret;
-	keel_domain_enter(ep->domain);
+	keel_domain_lock(ep->domain);
 	ret = accept_send(dgram, msg, ret, flags);
 	if (!ret && (flags & FI_MORE))
 		keel_task_schedule(&dgram->doorbell, &ep->domain->poller);
 	else
 		keel_dgram_tx_post(&dgram->doorbell);
-	keel_domain_leave(ep->domain);
+	keel_domain_unlock(ep->domain);
 	return ret;
 }

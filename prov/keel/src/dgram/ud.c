@@ -36,7 +36,7 @@ struct card {
 
 struct ud {
 	struct keel_dgram dgram;
-	struct keel_conn *listener;
+	struct keel_cm_id *listener;
 	uint64_t gid_places; /* for which the address handles were made */
 	bool infiniband;
 	struct keel_hash senders; /* peers, by the QP number on their last card */
@@ -44,7 +44,7 @@ struct ud {
 
 struct ud_peer {
 	struct keel_dgram_peer peer;
-	struct keel_conn *question;
+	struct keel_cm_id *question;
 	/* The handle before this one, which a send that is still queued may use. */
 	struct ibv_ah *former_ah;
 	struct keel_hash_node by_qp_num;
@@ -92,11 +92,11 @@ static int write_card(struct ud *ud, struct card *card)
 	return ret;
 }
 
-static bool read_card(struct card *card, const struct keel_conn *conn)
+static bool read_card(struct card *card, const struct keel_cm_id *cm_id)
 {
-	if (conn->data.len != sizeof(*card))
+	if (cm_id->data.len != sizeof(*card))
 		return false;
-	memcpy(card, conn->data.bytes, sizeof(*card));
+	memcpy(card, cm_id->data.bytes, sizeof(*card));
 	return le16toh(card->mtu) > keel_frame_header_size(KEEL_FRAMING_IPOIB) && card->port;
 }
 
@@ -134,7 +134,7 @@ static void note_question(struct ud_peer *ud_peer, const struct card *card)
 }
 
 /* Even one that disagrees is answered, so that it can tell its caller why. */
-static void answer_question(void *owner, struct keel_conn *request)
+static void answer_question(void *owner, struct keel_cm_id *request)
 {
 	struct keel_name name = keel_addr_name(&request->peer);
 	struct keel_dgram_peer *peer = NULL;
@@ -146,12 +146,12 @@ static void answer_question(void *owner, struct keel_conn *request)
 		peer = keel_dgram_peer_get(&ud->dgram, &name);
 	}
 	if (!peer || write_card(ud, &own)) {
-		keel_conn_reject(request, NULL, 0);
+		keel_cm_id_reject(request, NULL, 0);
 		return;
 	}
 	note_question(ud_peer_of(peer), &theirs);
-	keel_conn_accept(request, &ud->dgram.qp, &own, sizeof(own));
-	keel_conn_close(request);
+	keel_cm_id_accept(request, &ud->dgram.qp, &own, sizeof(own));
+	keel_cm_id_close(request);
 }
 
 static void destroy_handle(struct ibv_ah **ah)
@@ -169,22 +169,22 @@ static void drop_route(struct keel_dgram_peer *peer)
 
 static void call_off(struct keel_dgram_peer *peer)
 {
-	keel_conn_close(ud_peer_of(peer)->question);
+	keel_cm_id_close(ud_peer_of(peer)->question);
 	ud_peer_of(peer)->question = NULL;
 }
 
 /* The kernel has chosen the GID. A new handle each time also picks up the peer's new MAC. */
-static int take_answer(struct ud_peer *ud_peer, struct keel_conn *conn)
+static int take_answer(struct ud_peer *ud_peer, struct keel_cm_id *cm_id)
 {
 	struct keel_dgram_peer *peer = &ud_peer->peer;
 	struct card card;
 	struct ibv_ah *ah;
 
-	if (!read_card(&card, conn))
+	if (!read_card(&card, cm_id))
 		return KEEL_CAUSE_PROTOCOL;
 	if (!take_card(ud_peer, &card))
 		return KEEL_CAUSE_CSUM_MISMATCH;
-	ah = ibv_create_ah(peer->dgram->ep.domain->nic.pd, &conn->path);
+	ah = ibv_create_ah(peer->dgram->ep.domain->nic.pd, &cm_id->path);
 	if (!ah)
 		return errno == ENOMEM ? KEEL_CAUSE_NO_MEMORY : KEEL_CAUSE_NO_ROUTE;
 	destroy_handle(&ud_peer->former_ah);
@@ -193,7 +193,7 @@ static int take_answer(struct ud_peer *ud_peer, struct keel_conn *conn)
 	return KEEL_CAUSE_NONE;
 }
 
-static void end_question(void *owner, struct keel_conn *conn, int cause)
+static void end_question(void *owner, struct keel_cm_id *cm_id, int cause)
 {
 	call_off(owner);
 	if (cause)
@@ -202,15 +202,15 @@ static void end_question(void *owner, struct keel_conn *conn, int cause)
 		keel_dgram_peer_found(owner);
 }
 
-static void handle_answer(void *owner, struct keel_conn *conn)
+static void handle_answer(void *owner, struct keel_cm_id *cm_id)
 {
-	end_question(owner, conn, take_answer(ud_peer_of(owner), conn));
+	end_question(owner, cm_id, take_answer(ud_peer_of(owner), cm_id));
 }
 
 static void seek(struct keel_dgram_peer *peer)
 {
-	static const struct keel_conn_ops conn_ops = { NULL, handle_answer, end_question };
-	struct keel_conn **question = &ud_peer_of(peer)->question;
+	static const struct keel_cm_id_ops conn_ops = { NULL, handle_answer, end_question };
+	struct keel_cm_id **question = &ud_peer_of(peer)->question;
 	struct keel_dgram *dgram = peer->dgram;
 	union keel_addr source = dgram->addr;
 	struct card card;
@@ -218,11 +218,11 @@ static void seek(struct keel_dgram_peer *peer)
 
 	keel_addr_set_port(&source, 0);
 	if (!ret)
-		ret = keel_conn_open(question, &dgram->ep.domain->reactor, KEEL_SERVICE_DGRAM,
-				     &source);
+		ret = keel_cm_id_open(question, &dgram->ep.domain->reactor, KEEL_SERVICE_DGRAM,
+				      &source);
 	if (!ret) {
-		keel_conn_own(*question, &conn_ops, peer);
-		ret = keel_conn_connect(*question, &dgram->qp, &peer->addr, &card, sizeof(card));
+		keel_cm_id_own(*question, &conn_ops, peer);
+		ret = keel_cm_id_connect(*question, &dgram->qp, &peer->addr, &card, sizeof(card));
 	}
 	if (ret)
 		end_question(peer, *question, KEEL_CAUSE_NO_ROUTE);
@@ -291,7 +291,7 @@ static int bind_address(struct keel_dgram *dgram, const void *addr, size_t len)
 	dgram->qp_attr.port = ud->listener->port;
 	dgram->mtu = keel_port_mtu(&port);
 	dgram->can_offload =
-		keel_traits_offload_sums(&dgram->ep.domain->nic.traits, IBV_QPT_UD, &port);
+		keel_nic_caps_offload_sums(&dgram->ep.domain->nic.caps, IBV_QPT_UD, &port);
 	return 0;
 }
 
@@ -316,15 +316,15 @@ static int prepare(struct keel_dgram *dgram)
 
 static int start(struct keel_dgram *dgram)
 {
-	static const struct keel_conn_ops listener_ops = { .requested = answer_question };
+	static const struct keel_cm_id_ops listener_ops = { .requested = answer_question };
 
-	keel_conn_own(ud_of(dgram)->listener, &listener_ops, ud_of(dgram));
-	return keel_conn_listen(ud_of(dgram)->listener, LISTEN_BACKLOG);
+	keel_cm_id_own(ud_of(dgram)->listener, &listener_ops, ud_of(dgram));
+	return keel_cm_id_listen(ud_of(dgram)->listener, LISTEN_BACKLOG);
 }
 
 static void stop(struct keel_dgram *dgram)
 {
-	keel_conn_close(ud_of(dgram)->listener);
+	keel_cm_id_close(ud_of(dgram)->listener);
 	ud_of(dgram)->listener = NULL;
 }
 
@@ -351,7 +351,7 @@ static const struct keel_carrier carrier = {
 	.find_sender = find_sender,
 };
 
-static void describe(struct fi_info *offer, const struct keel_site *site)
+static void describe(struct fi_info *offer, const struct keel_port_addr *site)
 {
 	struct keel_settings settings;
 
@@ -365,11 +365,11 @@ static void describe(struct fi_info *offer, const struct keel_site *site)
 	offer->domain_attr->cq_data_size = sizeof(uint32_t);
 }
 
-static bool is_offered(const struct keel_site *site, struct keel_refusal *why)
+static bool is_offered(const struct keel_port_addr *site, struct keel_refusal *why)
 {
-	if (site->traits.lacks & KEEL_LACKS_UD)
+	if (site->caps.quirks & KEEL_QUIRK_NO_UD)
 		return keel_refuse(why, "the device has no datagram QPs");
-	if (site->traits.attr.max_sge < 2)
+	if (site->caps.attr.max_sge < 2)
 		return keel_refuse(
 			why, "the device cannot keep a datagram's GRH apart from its payload");
 	return true;
@@ -378,9 +378,8 @@ static bool is_offered(const struct keel_site *site, struct keel_refusal *why)
 static int open_ep(struct keel_domain *domain, const struct fi_info *info, struct fid_ep **fid,
 		   void *context)
 {
-	if (keel_nic_lacks(&domain->nic, KEEL_LACKS_UD)) {
-		keel_warn(EP_CTRL, "%s has no datagram QPs; use FI_EP_RDM",
-			  domain->nic.traits.name);
+	if (keel_nic_has_quirk(&domain->nic, KEEL_QUIRK_NO_UD)) {
+		keel_warn(EP_CTRL, "%s has no datagram QPs; use FI_EP_RDM", domain->nic.caps.name);
 		return -FI_EOPNOTSUPP;
 	}
 	return keel_dgram_open(domain, info, &carrier, fid, context);

@@ -122,7 +122,7 @@ static int bind_address(struct keel_dgram *dgram, const void *bytes, size_t len)
 	dgram->addr = addr;
 	dgram->qp_attr.port = port;
 	dgram->mtu = ETH_HLEN + ip_mtu(&netdev);
-	dgram->can_offload = keel_traits_offload_sums(&nic->traits, IBV_QPT_RAW_PACKET, &ethernet);
+	dgram->can_offload = keel_nic_caps_offload_sums(&nic->caps, IBV_QPT_RAW_PACKET, &ethernet);
 	return 0;
 }
 
@@ -173,7 +173,7 @@ static int steer(struct keel_dgram *dgram)
 	keel_warn(EP_CTRL,
 		  "%s: cannot steer the frames for %s: %s; check CAP_NET_RAW, and that the "
 		  "driver's flow steering is on",
-		  dgram->ep.domain->nic.traits.name, keel_addr_text(&dgram->addr).text,
+		  dgram->ep.domain->nic.caps.name, keel_addr_text(&dgram->addr).text,
 		  fi_strerror(-ret));
 	return ret;
 }
@@ -277,9 +277,9 @@ static const struct keel_carrier carrier = {
 	.find_sender = find_sender,
 };
 
-static bool could_be_offered(const struct keel_site *site, struct keel_refusal *why)
+static bool could_be_offered(const struct keel_port_addr *site, struct keel_refusal *why)
 {
-	if (!keel_traits_have_raw_packets(&site->traits) ||
+	if (!keel_nic_caps_have_raw_packets(&site->caps) ||
 	    site->port_attr.link_layer != IBV_LINK_LAYER_ETHERNET)
 		return keel_refuse(why, "the port has no raw-packet QPs with flow steering");
 	if (site->addr.sa.sa_family != AF_INET)
@@ -287,7 +287,7 @@ static bool could_be_offered(const struct keel_site *site, struct keel_refusal *
 	return keel_is_capable(CAP_NET_RAW) || keel_refuse(why, "the process lacks CAP_NET_RAW");
 }
 
-static void describe(struct fi_info *offer, const struct keel_site *site)
+static void describe(struct fi_info *offer, const struct keel_port_addr *site)
 {
 	struct keel_netdev netdev = { 0 };
 	struct keel_refusal why;
@@ -299,7 +299,7 @@ static void describe(struct fi_info *offer, const struct keel_site *site)
 }
 
 /* In a user namespace a process can have the capability and still be refused, so keel tries. */
-static bool is_offered(const struct keel_site *site, struct keel_refusal *why)
+static bool is_offered(const struct keel_port_addr *site, struct keel_refusal *why)
 {
 	struct ibv_context *context;
 	struct keel_netdev netdev;
@@ -310,11 +310,11 @@ static bool is_offered(const struct keel_site *site, struct keel_refusal *why)
 
 	if (!could_be_offered(site, why))
 		return false;
-	ret = keel_context_open(&context, site->traits.name);
+	ret = keel_context_open(&context, site->caps.name);
 	if (ret)
 		return keel_refuse(why, "the device cannot be opened: %s", fi_strerror(-ret));
 	found = find_interface(context, &site->addr, &port, &netdev);
-	ret = found ? keel_inline_probe(context, &site->traits, IBV_QPT_RAW_PACKET, 0, &unused) : 0;
+	ret = found ? keel_inline_probe(context, &site->caps, IBV_QPT_RAW_PACKET, 0, &unused) : 0;
 	ibv_close_device(context);
 	if (!found)
 		return keel_refuse(why, "the address is not on the port's own interface");

@@ -44,7 +44,7 @@ static bool probe(const struct keel_nic *nic)
 {
 	struct ibv_mw *window;
 
-	if (nic->traits.iwarp || !(nic->traits.attr.device_cap_flags & IBV_DEVICE_MEM_WINDOW))
+	if (nic->caps.iwarp || !(nic->caps.attr.device_cap_flags & IBV_DEVICE_MEM_WINDOW))
 		return false;
 	window = ibv_alloc_mw(nic->pd, IBV_MW_TYPE_1);
 	if (window)
@@ -97,7 +97,7 @@ static int bind_through_qp(struct keel_binder *binder, struct ibv_mw *window,
 			return 0;
 	}
 	keel_info(MR, "%s did not bind a window, so its range is registered instead",
-		  binder->nic->traits.name);
+		  binder->nic->caps.name);
 	destroy_qp(binder);
 	return -FI_EOPNOTSUPP;
 }
@@ -110,7 +110,7 @@ int keel_binder_bind(struct keel_binder *binder, struct ibv_mr *region, void *ad
 	int ret;
 
 	if (!keel_binder_works(binder) ||
-	    (keel_nic_lacks(binder->nic, KEEL_LACKS_WINDOW_BOUNDS) && len != region->length))
+	    (keel_nic_has_quirk(binder->nic, KEEL_QUIRK_NO_WINDOW_BOUNDS) && len != region->length))
 		return -FI_EOPNOTSUPP;
 	*window = ibv_alloc_mw(binder->nic->pd, IBV_MW_TYPE_1);
 	if (!*window)

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "mem/pin.h"
+#include "mem/reg.h"
 
 struct keel_slab {
 	struct keel_slab *next;

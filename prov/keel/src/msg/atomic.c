@@ -5,9 +5,9 @@
 #include "msg/slots.h"
 #include "util/log.h"
 
-size_t keel_msg_atomic_count(const struct keel_traits *traits, const struct keel_atomic_op *op)
+size_t keel_msg_atomic_count(const struct keel_nic_caps *caps, const struct keel_atomic_op *op)
 {
-	return !(traits->lacks & KEEL_LACKS_ATOMICS) &&
+	return !(caps->quirks & KEEL_QUIRK_NO_ATOMICS) &&
 	       (op->type == FI_INT64 || op->type == FI_UINT64) &&
 	       (op->op == FI_SUM || op->op == KEEL_ATOMIC_DIFF || op->op == FI_ATOMIC_READ ||
 		op->op == FI_CSWAP);
@@ -74,8 +74,8 @@ ssize_t keel_msg_atomic(struct keel_ep *ep, const struct keel_atomic_call *call,
 		keel_warn(EP_DATA, "the adapter's atomics need an address that is a multiple of 8");
 		return -FI_EINVAL;
 	}
-	keel_domain_enter(ep->domain);
+	keel_domain_lock(ep->domain);
 	ret = transmit(keel_msg_of(ep), call, flags);
-	keel_domain_leave(ep->domain);
+	keel_domain_unlock(ep->domain);
 	return ret;
 }

@@ -3,7 +3,7 @@
 #ifndef KEEL_MSG_CM_DATA_H
 #define KEEL_MSG_CM_DATA_H
 
-#include "nic/conn_frame.h"
+#include "nic/cm_frame.h"
 
 /* A framed endpoint's terms, which follow the application's data. */
 #define KEEL_FRAMED_TERMS_SIZE 2

@@ -18,17 +18,17 @@ static struct keel_connection *connection_of(struct fid *fid)
 
 static void end_connection(struct keel_connection *connection)
 {
-	struct keel_conn *conn = connection->conn;
+	struct keel_cm_id *cm_id = connection->cm_id;
 
 	connection->state = KEEL_CONNECTION_ENDED;
 	connection->ops->stop(connection->ep);
-	if (conn && conn->requested && !conn->qp) {
-		keel_conn_reject(conn, NULL, 0);
-	} else if (conn) {
-		keel_conn_disconnect(conn);
-		keel_conn_close(conn);
+	if (cm_id && cm_id->requested && !cm_id->qp) {
+		keel_cm_id_reject(cm_id, NULL, 0);
+	} else if (cm_id) {
+		keel_cm_id_disconnect(cm_id);
+		keel_cm_id_close(cm_id);
 	}
-	connection->conn = NULL;
+	connection->cm_id = NULL;
 }
 
 void keel_connection_fail(struct keel_connection *connection, int cause)
@@ -36,17 +36,17 @@ void keel_connection_fail(struct keel_connection *connection, int cause)
 	struct keel_ep *ep = connection->ep;
 
 	if (connection->state == KEEL_CONNECTION_ENDED ||
-	    keel_conn_will_explain(connection->conn, cause))
+	    keel_cm_id_will_explain(connection->cm_id, cause))
 		return;
-	keel_conn_suspect_port(cause);
+	keel_cm_id_suspect_port(cause);
 	if (cause != KEEL_CAUSE_DISCONNECTED && cause != KEEL_CAUSE_REJECTED)
 		keel_warn(EP_CTRL, "the connection to %s has failed: %s",
 			  keel_addr_text(&connection->peer).text, keel_cause_text(cause));
 	if (keel_connection_is_up(connection))
 		keel_eq_post(ep->eq, FI_SHUTDOWN, &ep->fid.fid, NULL, NULL, 0);
 	else
-		keel_eq_post_error(ep->eq, &ep->fid.fid, cause, connection->conn->data.bytes,
-				   cause == KEEL_CAUSE_REJECTED ? connection->conn->data.len : 0);
+		keel_eq_post_error(ep->eq, &ep->fid.fid, cause, connection->cm_id->data.bytes,
+				   cause == KEEL_CAUSE_REJECTED ? connection->cm_id->data.len : 0);
 	end_connection(connection);
 }
 
@@ -65,27 +65,27 @@ void keel_connection_hang_up(struct keel_connection *connection)
 		end_connection(connection);
 }
 
-static void handle_established(void *owner, struct keel_conn *conn)
+static void handle_established(void *owner, struct keel_cm_id *cm_id)
 {
 	struct keel_connection *connection = owner;
 	struct keel_ep *ep = connection->ep;
-	size_t terms_size = keel_cm_data_terms_size(conn->service);
-	size_t len = conn->data.len - terms_size;
-	int cause = conn->data.len < terms_size
+	size_t terms_size = keel_cm_data_terms_size(cm_id->service);
+	size_t len = cm_id->data.len - terms_size;
+	int cause = cm_id->data.len < terms_size
 			    ? KEEL_CAUSE_PROTOCOL
-			    : connection->ops->start(ep, conn->data.bytes + len);
+			    : connection->ops->start(ep, cm_id->data.bytes + len);
 
 	if (cause) {
 		keel_connection_fail(connection, cause);
 		return;
 	}
 	connection->state = KEEL_CONNECTION_CONNECTED;
-	keel_eq_post(ep->eq, FI_CONNECTED, &ep->fid.fid, NULL, conn->data.bytes,
-		     conn->accepted ? 0 : len);
+	keel_eq_post(ep->eq, FI_CONNECTED, &ep->fid.fid, NULL, cm_id->data.bytes,
+		     cm_id->accepted ? 0 : len);
 	keel_poller_run_tasks(&ep->domain->poller);
 }
 
-static void handle_ended(void *owner, struct keel_conn *conn, int cause)
+static void handle_ended(void *owner, struct keel_cm_id *cm_id, int cause)
 {
 	keel_connection_fail(owner, cause);
 }
@@ -95,13 +95,13 @@ static int bind_address(struct keel_connection *connection, const void *addr, si
 	struct keel_ep *ep = connection->ep;
 	int ret = -FI_EOPBADSTATE;
 
-	keel_domain_borrow(ep->domain);
+	keel_domain_lock_slow(ep->domain);
 	if (connection->state == KEEL_CONNECTION_NEW)
 		ret = keel_ep_bind_address(ep, connection->ops->service, addr, len,
-					   &connection->conn);
+					   &connection->cm_id);
 	if (!ret)
-		connection->local = connection->conn->local;
-	keel_domain_return(ep->domain);
+		connection->local = connection->cm_id->local;
+	keel_domain_unlock_slow(ep->domain);
 	return ret;
 }
 
@@ -116,7 +116,7 @@ int keel_connection_find(struct keel_connection *connection, const struct fi_inf
 	if (!info->handle)
 		return bind_address(connection, info->src_addr, info->src_addrlen);
 
-	ret = keel_request_take(domain, info->handle, connection->ops->service, &connection->conn,
+	ret = keel_request_take(domain, info->handle, connection->ops->service, &connection->cm_id,
 				&connection->local);
 	if (ret == -FI_ENOENT) {
 		ret = keel_listener_give_up_address(domain->fabric, info->handle, &addr);
@@ -124,7 +124,7 @@ int keel_connection_find(struct keel_connection *connection, const struct fi_inf
 	}
 	if (ret)
 		return ret;
-	connection->peer = connection->conn->peer;
+	connection->peer = connection->cm_id->peer;
 	connection->state = KEEL_CONNECTION_REQUESTED;
 	return 0;
 }
@@ -135,7 +135,7 @@ int keel_connection_check(const struct keel_connection *connection)
 		keel_warn(EP_CTRL, "bind an event queue before enabling the endpoint");
 		return -FI_ENOEQ;
 	}
-	return connection->conn ? 0 : -FI_EOPBADSTATE;
+	return connection->cm_id ? 0 : -FI_EOPBADSTATE;
 }
 
 int keel_connection_get_option(struct fid *fid, int level, int name, void *value, size_t *len)
@@ -162,7 +162,7 @@ static int get_peer(struct fid_ep *fid, void *addr, size_t *len)
 
 /* Connecting and accepting enable an endpoint that is not yet enabled. */
 static int prepare(struct keel_connection *connection, enum keel_connection_state state,
-		   const void *data, size_t len, struct keel_conn_data *whole)
+		   const void *data, size_t len, struct keel_private_data *whole)
 {
 	const struct keel_connection_ops *ops = connection->ops;
 	int ret = keel_cm_data_check(ops->service, data, len);
@@ -184,51 +184,51 @@ static int prepare(struct keel_connection *connection, enum keel_connection_stat
 
 static void await_connection(struct keel_connection *connection)
 {
-	static const struct keel_conn_ops conn_ops = { NULL, handle_established, handle_ended };
+	static const struct keel_cm_id_ops conn_ops = { NULL, handle_established, handle_ended };
 
 	connection->state = KEEL_CONNECTION_CONNECTING;
-	keel_conn_own(connection->conn, &conn_ops, connection);
+	keel_cm_id_own(connection->cm_id, &conn_ops, connection);
 }
 
 static int connect_ep(struct fid_ep *fid, const void *addr, const void *data, size_t len)
 {
 	struct keel_connection *connection = connection_of(&fid->fid);
 	union keel_addr dest = connection->peer;
-	struct keel_conn_data whole;
+	struct keel_private_data whole;
 	int ret;
 
 	if ((addr && !keel_addr_import(&dest, addr, sizeof(dest))) ||
 	    dest.sa.sa_family != connection->local.sa.sa_family)
 		return -FI_EINVAL;
-	keel_domain_borrow(connection->ep->domain);
+	keel_domain_lock_slow(connection->ep->domain);
 	ret = prepare(connection, KEEL_CONNECTION_NEW, data, len, &whole);
 	if (!ret)
-		ret = keel_conn_connect(connection->conn, connection->qp, &dest, whole.bytes,
-					whole.len);
+		ret = keel_cm_id_connect(connection->cm_id, connection->qp, &dest, whole.bytes,
+					 whole.len);
 	if (!ret) {
 		connection->peer = dest;
 		await_connection(connection);
 	}
-	keel_domain_return(connection->ep->domain);
+	keel_domain_unlock_slow(connection->ep->domain);
 	return ret;
 }
 
 static int accept_ep(struct fid_ep *fid, const void *data, size_t len)
 {
 	struct keel_connection *connection = connection_of(&fid->fid);
-	struct keel_conn_data whole;
+	struct keel_private_data whole;
 	int ret;
 
-	keel_domain_borrow(connection->ep->domain);
+	keel_domain_lock_slow(connection->ep->domain);
 	ret = prepare(connection, KEEL_CONNECTION_REQUESTED, data, len, &whole);
 	if (!ret) {
-		ret = keel_conn_accept(connection->conn, connection->qp, whole.bytes, whole.len);
+		ret = keel_cm_id_accept(connection->cm_id, connection->qp, whole.bytes, whole.len);
 		if (ret)
 			end_connection(connection);
 		else
 			await_connection(connection);
 	}
-	keel_domain_return(connection->ep->domain);
+	keel_domain_unlock_slow(connection->ep->domain);
 	return ret;
 }
 
@@ -241,14 +241,14 @@ static int shut_down(struct fid_ep *fid, uint64_t flags)
 
 	if (flags)
 		return -FI_EBADFLAGS;
-	keel_domain_borrow(domain);
+	keel_domain_lock_slow(domain);
 	if (connection->state != KEEL_CONNECTION_NEW) {
 		keel_connection_hang_up(connection);
 		while (connection->qp->verbs)
 			keel_domain_pause(domain);
 		ret = 0;
 	}
-	keel_domain_return(domain);
+	keel_domain_unlock_slow(domain);
 	return ret;
 }
 

@@ -40,7 +40,7 @@ struct keel_connection {
 	struct keel_qp *qp;
 	const struct keel_connection_ops *ops;
 	enum keel_connection_state state;
-	struct keel_conn *conn;	     /* NULL once the connection has ended */
+	struct keel_cm_id *cm_id;    /* NULL once the connection has ended */
 	union keel_addr local, peer; /* `peer` has no family until it is known */
 };
 

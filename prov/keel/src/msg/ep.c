@@ -33,37 +33,37 @@ enum {
 };
 
 /* Where completions do not prove arrival, an empty read may have to follow each operation. */
-static size_t slots_per_send(const struct keel_traits *traits)
+static size_t slots_per_send(const struct keel_nic_caps *caps)
 {
-	return traits->lacks & KEEL_LACKS_REMOTE_ACK ? 2 : 1;
+	return caps->quirks & KEEL_QUIRK_NO_REMOTE_ACK ? 2 : 1;
 }
 
-static size_t largest_depth(const struct keel_traits *traits)
+static size_t largest_depth(const struct keel_nic_caps *caps)
 {
-	size_t by_cq = (traits->attr.max_cqe - SPARE_SENDS) / 2;
-	size_t slots = keel_min(traits->attr.max_qp_wr - SPARE_SENDS, by_cq);
+	size_t by_cq = (caps->attr.max_cqe - SPARE_SENDS) / 2;
+	size_t slots = keel_min(caps->attr.max_qp_wr - SPARE_SENDS, by_cq);
 
-	return keel_min(slots / slots_per_send(traits), LARGEST_DEPTH);
+	return keel_min(slots / slots_per_send(caps), LARGEST_DEPTH);
 }
 
-static size_t iov_limit(const struct keel_traits *traits)
+static size_t iov_limit(const struct keel_nic_caps *caps)
 {
-	return keel_min(traits->attr.max_sge, KEEL_IOV_LIMIT);
+	return keel_min(caps->attr.max_sge, KEEL_IOV_LIMIT);
 }
 
 /* Some drivers leave max_sge_rd at 0, for "the same". */
-static size_t read_iov_limit(const struct keel_traits *traits)
+static size_t read_iov_limit(const struct keel_nic_caps *caps)
 {
-	return keel_min(iov_limit(traits),
-			traits->attr.max_sge_rd ? traits->attr.max_sge_rd : traits->attr.max_sge);
+	return keel_min(iov_limit(caps),
+			caps->attr.max_sge_rd ? caps->attr.max_sge_rd : caps->attr.max_sge);
 }
 
-static void describe(struct fi_info *offer, const struct keel_site *site)
+static void describe(struct fi_info *offer, const struct keel_port_addr *site)
 {
-	const struct keel_traits *traits = &site->traits;
-	size_t max_msg_size = keel_min(site->port_attr.max_msg_sz, traits->max_region);
-	bool has_data = !(traits->lacks & KEEL_LACKS_SEND_IMM);
-	bool has_atomics = !(traits->lacks & KEEL_LACKS_ATOMICS);
+	const struct keel_nic_caps *caps = &site->caps;
+	size_t max_msg_size = keel_min(site->port_attr.max_msg_sz, caps->max_region);
+	bool has_data = !(caps->quirks & KEEL_QUIRK_NO_SEND_IMM);
+	bool has_atomics = !(caps->quirks & KEEL_QUIRK_NO_ATOMICS);
 	uint64_t orders = ORDERS | (has_atomics ? KEEL_ATOMIC_ORDERS : 0);
 
 	offer->caps = FI_MSG | FI_RMA | FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ |
@@ -73,16 +73,16 @@ static void describe(struct fi_info *offer, const struct keel_site *site)
 	offer->tx_attr->msg_order = orders;
 	offer->tx_attr->comp_order = COMPLETES_IN_ORDER;
 	offer->tx_attr->inject_size = KEEL_MSG_INJECT_SIZE;
-	offer->tx_attr->size = largest_depth(traits);
+	offer->tx_attr->size = largest_depth(caps);
 	/* One limit has to hold for every call that transmits. */
-	offer->tx_attr->iov_limit = read_iov_limit(traits);
+	offer->tx_attr->iov_limit = read_iov_limit(caps);
 	offer->tx_attr->rma_iov_limit = KEEL_IOV_LIMIT;
 	offer->rx_attr->op_flags = FI_COMPLETION;
 	offer->rx_attr->msg_order = orders;
 	offer->rx_attr->comp_order = COMPLETES_IN_ORDER;
-	offer->rx_attr->size = largest_depth(traits);
-	offer->rx_attr->iov_limit = iov_limit(traits);
-	offer->ep_attr->protocol = traits->iwarp ? FI_PROTO_IWARP : FI_PROTO_RDMA_CM_IB_RC;
+	offer->rx_attr->size = largest_depth(caps);
+	offer->rx_attr->iov_limit = iov_limit(caps);
+	offer->ep_attr->protocol = caps->iwarp ? FI_PROTO_IWARP : FI_PROTO_RDMA_CM_IB_RC;
 	offer->ep_attr->protocol_version = KEEL_PROTOCOL_VERSION;
 	offer->ep_attr->max_msg_size = max_msg_size;
 	offer->ep_attr->max_order_raw_size = max_msg_size;
@@ -90,10 +90,10 @@ static void describe(struct fi_info *offer, const struct keel_site *site)
 	offer->ep_attr->max_order_waw_size = max_msg_size;
 	offer->domain_attr->mr_mode |= FI_MR_LOCAL;
 	offer->domain_attr->cq_data_size = has_data ? sizeof(uint32_t) : 0;
-	offer->domain_attr->max_err_data = KEEL_CONN_DATA_SIZE;
-	if (!(traits->lacks & KEEL_LACKS_SRQ))
+	offer->domain_attr->max_err_data = KEEL_PRIVATE_DATA_SIZE;
+	if (!(caps->quirks & KEEL_QUIRK_NO_SRQ))
 		offer->domain_attr->max_ep_srx_ctx = offer->domain_attr->ep_cnt;
-	if (traits->lacks & KEEL_LACKS_RNR)
+	if (caps->quirks & KEEL_QUIRK_NO_RNR)
 		offer->domain_attr->resource_mgmt = FI_RM_DISABLED;
 }
 
@@ -167,7 +167,7 @@ static int enable(struct keel_ep *ep)
 
 	if (ret)
 		return ret;
-	attr.port = msg->connection.conn->port;
+	attr.port = msg->connection.cm_id->port;
 	ret = -abs(ibv_query_port(domain->nic.context, attr.port, &port));
 	if (!ret && !msg->hw_cq)
 		ret = keel_poller_reserve(&domain->poller, &domain->nic, cq_entries(msg),
@@ -189,15 +189,15 @@ static int close_ep(struct fid *fid)
 	struct keel_msg *msg = keel_msg_of_fid(fid);
 	struct keel_domain *domain = msg->ep.domain;
 
-	keel_domain_borrow(domain);
-	keel_ep_silence(&msg->ep);
+	keel_domain_lock_slow(domain);
+	keel_ep_mark_closing(&msg->ep);
 	keel_connection_hang_up(&msg->connection);
 	keel_qp_destroy(&msg->qp);
 	keel_srq_leave(msg);
 	keel_msg_tx_destroy(msg);
 	if (msg->hw_cq)
 		keel_poller_release(msg->hw_cq, cq_entries(msg));
-	keel_domain_return(domain);
+	keel_domain_unlock_slow(domain);
 
 	keel_ep_destroy(&msg->ep);
 	free(msg->rx.ring);
@@ -244,21 +244,21 @@ static const struct keel_connection_ops connection_ops = {
 static int open_ep(struct keel_domain *domain, const struct fi_info *info, struct fid_ep **fid,
 		   void *context)
 {
-	const struct keel_traits *traits = &domain->nic.traits;
+	const struct keel_nic_caps *caps = &domain->nic.caps;
 	struct keel_msg *msg = keel_calloc_lines(sizeof(*msg));
 	int ret;
 
 	if (!msg)
 		return -FI_ENOMEM;
-	msg->iov_limit = iov_limit(traits);
-	msg->read_iov_limit = read_iov_limit(traits);
+	msg->iov_limit = iov_limit(caps);
+	msg->read_iov_limit = read_iov_limit(caps);
 	msg->ep.tx.supported = TX_FLAGS | FI_MORE | FI_FENCE | FI_REMOTE_CQ_DATA;
 	msg->ep.rx.supported = FI_COMPLETION;
 	ret = keel_choose_depth(&msg->tx.depth, info->tx_attr ? info->tx_attr->size : 0,
-				DEFAULT_DEPTH, largest_depth(traits));
+				DEFAULT_DEPTH, largest_depth(caps));
 	if (!ret)
 		ret = keel_choose_depth(&msg->rx.depth, info->rx_attr ? info->rx_attr->size : 0,
-					DEFAULT_DEPTH, largest_depth(traits));
+					DEFAULT_DEPTH, largest_depth(caps));
 	if (!ret)
 		ret = keel_ep_init(&msg->ep, domain, info, &class, &fid_ops, context);
 	if (ret) {
@@ -269,7 +269,7 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 	keel_connection_init(&msg->connection, &msg->ep, &msg->qp, &connection_ops);
 	msg->ep.fid.msg = &msg_ops;
 	msg->ep.fid.tagged = &keel_no_tagged_ops;
-	msg->tx.depth *= slots_per_send(traits);
+	msg->tx.depth *= slots_per_send(caps);
 	ret = keel_msg_tx_init(msg);
 	if (!ret)
 		ret = keel_msg_rx_init(msg);
@@ -291,12 +291,12 @@ static int open_pep(struct keel_fabric *fabric, const struct fi_info *info, stru
 static int open_srx(struct keel_domain *domain, const struct fi_rx_attr *attr, struct fid_ep **fid,
 		    void *context)
 {
-	const struct keel_traits *traits = &domain->nic.traits;
+	const struct keel_nic_caps *caps = &domain->nic.caps;
 	uint32_t depth;
-	int ret = keel_nic_lacks(&domain->nic, KEEL_LACKS_SRQ)
-			  ? -FI_ENOSYS
-			  : keel_choose_depth(&depth, attr->size, DEFAULT_DEPTH,
-					      largest_depth(traits));
+	int ret =
+		keel_nic_has_quirk(&domain->nic, KEEL_QUIRK_NO_SRQ)
+			? -FI_ENOSYS
+			: keel_choose_depth(&depth, attr->size, DEFAULT_DEPTH, largest_depth(caps));
 
 	return ret ? ret : keel_srq_open(domain, attr, depth, fid, context);
 }

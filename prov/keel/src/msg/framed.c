@@ -54,10 +54,10 @@ static struct framed *framed_of_link(struct keel_link *link)
 	return keel_container_of(link, struct framed, link);
 }
 
-static void describe(struct fi_info *offer, const struct keel_site *site)
+static void describe(struct fi_info *offer, const struct keel_port_addr *site)
 {
 	keel_offering_describe(offer);
-	offer->domain_attr->max_err_data = KEEL_CONN_DATA_SIZE - KEEL_FRAMED_TERMS_SIZE;
+	offer->domain_attr->max_err_data = KEEL_PRIVATE_DATA_SIZE - KEEL_FRAMED_TERMS_SIZE;
 }
 
 /* The link comes up with the connection, and no other is made. */
@@ -72,8 +72,8 @@ static void handle_heard(struct keel_link *link)
 	framed->heard = true;
 	if (keel_connection_is_up(&framed->connection))
 		keel_session_start(link, &framed->terms);
-	else if (framed->connection.conn)
-		keel_conn_note_data(framed->connection.conn);
+	else if (framed->connection.cm_id)
+		keel_cm_id_note_data(framed->connection.cm_id);
 }
 
 static void handle_failed(struct keel_link *link, int cause)
@@ -127,7 +127,7 @@ static int start(struct keel_ep *ep, const uint8_t *bytes)
 	if (!keel_terms_can_work(&framed->terms))
 		return KEEL_CAUSE_PROTOCOL;
 	/* On iWARP the side that connected has to send first. */
-	if (ep->domain->nic.traits.iwarp && framed->connection.conn->accepted && !framed->heard)
+	if (ep->domain->nic.caps.iwarp && framed->connection.cm_id->accepted && !framed->heard)
 		return KEEL_CAUSE_NONE;
 	return keel_session_start(&framed->link, &framed->terms);
 }
@@ -159,12 +159,12 @@ static void stop(struct keel_ep *ep)
 static int enable(struct keel_ep *ep)
 {
 	struct framed *framed = framed_of(ep);
-	struct keel_rail rail = { .pinner = &ep->domain->pinner };
+	struct keel_rail rail = { .reg_ctx = &ep->domain->reg_ctx };
 	int ret = keel_connection_check(&framed->connection);
 
 	if (ret)
 		return ret;
-	rail.port = framed->connection.conn->port;
+	rail.port = framed->connection.cm_id->port;
 	ret = keel_engine_enable(&framed->engine, rail.port);
 	if (!ret)
 		ret = keel_session_attach(&framed->link, &rail);
@@ -183,7 +183,7 @@ static int begin_call(struct framed *framed, uint64_t flags)
 	struct keel_connection *connection = &framed->connection;
 	int ret;
 
-	keel_domain_enter(framed->ep.domain);
+	keel_domain_lock(framed->ep.domain);
 	ret = keel_connection_is_up(connection) ? keel_submit_prepare(&framed->link, flags) : 0;
 	/* Making room may have shown that the connection has ended. */
 	return keel_connection_is_up(connection) ? ret : keel_connection_error(connection);
@@ -247,14 +247,14 @@ static int close_ep(struct fid *fid)
 	struct framed *framed = framed_of_fid(fid);
 	struct keel_domain *domain = framed->ep.domain;
 
-	keel_domain_borrow(domain);
-	keel_ep_silence(&framed->ep);
+	keel_domain_lock_slow(domain);
+	keel_ep_mark_closing(&framed->ep);
 	if (framed->ep.enabled)
 		keel_recv_queue_withdraw(&framed->engine);
 	keel_connection_hang_up(&framed->connection);
 	keel_session_destroy(&framed->link);
 	keel_engine_destroy(&framed->engine);
-	keel_domain_return(domain);
+	keel_domain_unlock_slow(domain);
 
 	keel_ep_destroy(&framed->ep);
 	free(framed);

@@ -21,7 +21,7 @@ struct listener {
 	struct keel_eq *eq;
 	struct fi_info *info; /* the pattern for each request's */
 	enum keel_service service;
-	struct keel_conn *conn;
+	struct keel_cm_id *cm_id;
 	int backlog;
 	bool listening;
 };
@@ -31,9 +31,9 @@ static struct listener *listener_of(struct fid *fid)
 	return keel_container_of(fid, struct listener, fid.fid);
 }
 
-static struct keel_gate *gate_of(struct keel_fabric *fabric)
+static struct keel_biased_lock *gate_of(struct keel_fabric *fabric)
 {
-	return &fabric->reactor.gate;
+	return &fabric->reactor.lock;
 }
 
 static int get_option(struct fid *fid, int level, int name, void *value, size_t *len)
@@ -41,7 +41,7 @@ static int get_option(struct fid *fid, int level, int name, void *value, size_t 
 	return keel_cm_data_get_option(listener_of(fid)->service, level, name, value, len);
 }
 
-static struct fi_info *describe_request(const struct listener *listener, struct keel_conn *conn)
+static struct fi_info *describe_request(const struct listener *listener, struct keel_cm_id *cm_id)
 {
 	struct fi_info *info = fi_dupinfo(listener->info);
 
@@ -49,34 +49,34 @@ static struct fi_info *describe_request(const struct listener *listener, struct 
 		return NULL;
 	/* A listener on the wildcard address hears all devices. */
 	free(info->domain_attr->name);
-	info->domain_attr->name = strdup(conn->device);
-	info->addr_format = keel_family_to_format(conn->local.sa.sa_family);
+	info->domain_attr->name = strdup(cm_id->device);
+	info->addr_format = keel_family_to_format(cm_id->local.sa.sa_family);
 	if (!info->domain_attr->name ||
-	    keel_addr_store(&conn->local, &info->src_addr, &info->src_addrlen) ||
-	    keel_addr_store(&conn->peer, &info->dest_addr, &info->dest_addrlen)) {
+	    keel_addr_store(&cm_id->local, &info->src_addr, &info->src_addrlen) ||
+	    keel_addr_store(&cm_id->peer, &info->dest_addr, &info->dest_addrlen)) {
 		fi_freeinfo(info);
 		return NULL;
 	}
 	return info;
 }
 
-static void handle_request(void *owner, struct keel_conn *conn)
+static void handle_request(void *owner, struct keel_cm_id *cm_id)
 {
 	struct listener *listener = owner;
 	size_t terms_size = keel_cm_data_terms_size(listener->service);
 	struct keel_request *request =
-		conn->data.len < terms_size ? NULL : keel_request_open(listener->fabric, conn);
+		cm_id->data.len < terms_size ? NULL : keel_request_open(listener->fabric, cm_id);
 	struct fi_info *info;
 
 	if (!request) {
-		keel_conn_reject(conn, NULL, 0);
+		keel_cm_id_reject(cm_id, NULL, 0);
 		return;
 	}
-	info = describe_request(listener, conn);
+	info = describe_request(listener, cm_id);
 	if (info)
 		info->handle = &request->fid;
 	if (!info || keel_eq_post(listener->eq, FI_CONNREQ, &listener->fid.fid, info,
-				  conn->data.bytes, conn->data.len - terms_size)) {
+				  cm_id->data.bytes, cm_id->data.len - terms_size)) {
 		keel_request_reject(listener->fabric, &request->fid, NULL, 0);
 		fi_freeinfo(info);
 	}
@@ -93,11 +93,11 @@ static int bind_address(struct listener *listener, const void *bytes, size_t len
 	if (!keel_addr_import(&addr, bytes, len))
 		return -FI_EINVAL;
 	/* The old name goes first, because the new one may have the same port. */
-	if (listener->conn)
-		before = listener->conn->local;
-	keel_conn_close(listener->conn);
-	listener->conn = NULL;
-	ret = keel_conn_open(&listener->conn, reactor, listener->service, &addr);
+	if (listener->cm_id)
+		before = listener->cm_id->local;
+	keel_cm_id_close(listener->cm_id);
+	listener->cm_id = NULL;
+	ret = keel_cm_id_open(&listener->cm_id, reactor, listener->service, &addr);
 	if (!ret)
 		return 0;
 	keel_warn(EP_CTRL,
@@ -105,7 +105,7 @@ static int bind_address(struct listener *listener, const void *bytes, size_t len
 		  "with a free port or 0",
 		  keel_addr_text(&addr).text, fi_strerror(-ret));
 	if (before.sa.sa_family)
-		keel_conn_open(&listener->conn, reactor, listener->service, &before);
+		keel_cm_id_open(&listener->cm_id, reactor, listener->service, &before);
 	return ret;
 }
 
@@ -114,9 +114,9 @@ static int set_name(struct fid *fid, void *addr, size_t len)
 	struct listener *listener = listener_of(fid);
 	int ret;
 
-	keel_gate_borrow(gate_of(listener->fabric));
+	keel_lock_slow(gate_of(listener->fabric));
 	ret = bind_address(listener, addr, len);
-	keel_gate_return(gate_of(listener->fabric));
+	keel_unlock_slow(gate_of(listener->fabric));
 	return ret;
 }
 
@@ -125,28 +125,28 @@ static int get_name(struct fid *fid, void *addr, size_t *len)
 	struct listener *listener = listener_of(fid);
 	int ret;
 
-	keel_gate_borrow(gate_of(listener->fabric));
-	ret = listener->conn ? keel_addr_export(&listener->conn->local, addr, len)
-			     : -FI_EOPBADSTATE;
-	keel_gate_return(gate_of(listener->fabric));
+	keel_lock_slow(gate_of(listener->fabric));
+	ret = listener->cm_id ? keel_addr_export(&listener->cm_id->local, addr, len)
+			      : -FI_EOPBADSTATE;
+	keel_unlock_slow(gate_of(listener->fabric));
 	return ret;
 }
 
 static int start_listening(struct fid_pep *fid)
 {
-	static const struct keel_conn_ops conn_ops = { .requested = handle_request };
+	static const struct keel_cm_id_ops conn_ops = { .requested = handle_request };
 	struct listener *listener = listener_of(&fid->fid);
 	int ret;
 
 	if (!listener->eq)
 		return -FI_ENOEQ;
-	if (!listener->conn || listener->listening)
+	if (!listener->cm_id || listener->listening)
 		return -FI_EOPBADSTATE;
-	keel_gate_borrow(gate_of(listener->fabric));
-	keel_conn_own(listener->conn, &conn_ops, listener);
-	ret = keel_conn_listen(listener->conn, listener->backlog);
+	keel_lock_slow(gate_of(listener->fabric));
+	keel_cm_id_own(listener->cm_id, &conn_ops, listener);
+	ret = keel_cm_id_listen(listener->cm_id, listener->backlog);
 	listener->listening = !ret;
-	keel_gate_return(gate_of(listener->fabric));
+	keel_unlock_slow(gate_of(listener->fabric));
 	return ret;
 }
 
@@ -157,9 +157,9 @@ static int reject(struct fid_pep *fid, struct fid *handle, const void *data, siz
 
 	if (ret)
 		return ret;
-	keel_gate_borrow(gate_of(fabric));
+	keel_lock_slow(gate_of(fabric));
 	ret = keel_request_reject(fabric, handle, data, len);
-	keel_gate_return(gate_of(fabric));
+	keel_unlock_slow(gate_of(fabric));
 	return ret;
 }
 
@@ -192,11 +192,11 @@ static int close_listener(struct fid *fid)
 	struct listener *listener = listener_of(fid);
 	struct keel_fabric *fabric = listener->fabric;
 
-	keel_gate_borrow(gate_of(fabric));
-	keel_conn_close(listener->conn);
+	keel_lock_slow(gate_of(fabric));
+	keel_cm_id_close(listener->cm_id);
 	keel_eq_forget(listener->eq, fid, reject_unread);
 	keel_list_remove(&listener->node);
-	keel_gate_return(gate_of(fabric));
+	keel_unlock_slow(gate_of(fabric));
 	keel_eq_unbind(&listener->eq);
 	fi_freeinfo(listener->info);
 	free(listener);
@@ -210,16 +210,16 @@ int keel_listener_give_up_address(struct keel_fabric *fabric, struct fid *handle
 	struct listener *listener;
 	int ret = -FI_EINVAL;
 
-	keel_gate_borrow(gate_of(fabric));
+	keel_lock_slow(gate_of(fabric));
 	keel_list_for_each(listener, &fabric->listeners, node) {
-		if (&listener->fid.fid != handle || !listener->conn || listener->listening)
+		if (&listener->fid.fid != handle || !listener->cm_id || listener->listening)
 			continue;
-		*addr = listener->conn->local;
-		keel_conn_close(listener->conn);
-		listener->conn = NULL;
+		*addr = listener->cm_id->local;
+		keel_cm_id_close(listener->cm_id);
+		listener->cm_id = NULL;
 		ret = 0;
 	}
-	keel_gate_return(gate_of(fabric));
+	keel_unlock_slow(gate_of(fabric));
 	if (ret)
 		keel_warn(EP_CTRL, "the info's handle is neither an unanswered request nor an idle "
 				   "passive endpoint of this fabric");
@@ -260,13 +260,13 @@ int keel_listener_open(struct keel_fabric *fabric, enum keel_service service,
 	listener->info = fi_dupinfo(info);
 	atomic_fetch_add(&fabric->users, 1);
 
-	keel_gate_borrow(gate_of(fabric));
+	keel_lock_slow(gate_of(fabric));
 	keel_list_append(&fabric->listeners, &listener->node);
 	if (!listener->info)
 		ret = -FI_ENOMEM;
 	else if (info->src_addr)
 		ret = bind_address(listener, info->src_addr, info->src_addrlen);
-	keel_gate_return(gate_of(fabric));
+	keel_unlock_slow(gate_of(fabric));
 	if (ret)
 		close_listener(&listener->fid.fid);
 	else

@@ -68,7 +68,7 @@ static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 {
 	struct keel_msg *msg = keel_container_of(work, struct keel_msg, rx.work);
 	const struct keel_msg_recv *recv = oldest(&msg->rx);
-	struct keel_cq *cq = msg->ep.express_cq;
+	struct keel_cq *cq = msg->ep.direct_cq;
 
 	if (unlikely(wc->status || (wc->wc_flags & IBV_WC_WITH_IMM) || !cq->direct_room ||
 		     !(recv->flags & FI_COMPLETION))) {
@@ -121,7 +121,7 @@ static KEEL_NOINLINE ssize_t leave_after_post(struct keel_msg *msg, int answer)
 	} else if (answer) {
 		msg->rx.posted--;
 	}
-	keel_domain_leave(msg->ep.domain);
+	keel_domain_unlock(msg->ep.domain);
 	return -abs(answer);
 }
 
@@ -149,10 +149,10 @@ ssize_t keel_msg_recv(struct keel_ep *ep, const struct fi_msg_tagged *message, u
 		return ep->shared_rx->class->recv(ep->shared_rx, message, flags);
 	if (ret < 0)
 		return ret;
-	keel_domain_enter(ep->domain);
+	keel_domain_lock(ep->domain);
 	ret = check_vector(msg, message);
 	if (ret) {
-		keel_domain_leave(ep->domain);
+		keel_domain_unlock(ep->domain);
 		return ret;
 	}
 	/* No message is longer, and the sum must fit the adapter's 32 bits. */
@@ -181,10 +181,10 @@ static KEEL_FALLBACK ssize_t enter_and_recv(struct fid_ep *fid, void *buf, size_
 {
 	struct keel_msg *msg = keel_msg_of(keel_ep_of(fid));
 
-	keel_domain_enter(msg->ep.domain);
+	keel_domain_lock(msg->ep.domain);
 	if (can_post_buffer(msg, buf, len, desc))
 		return leave_after_post(msg, post_buffer(msg, buf, len, desc, context));
-	keel_domain_leave(msg->ep.domain);
+	keel_domain_unlock(msg->ep.domain);
 	return keel_recv(fid, buf, len, desc, source, context);
 }
 
@@ -194,11 +194,11 @@ ssize_t keel_msg_recv_buffer(struct fid_ep *fid, void *buf, size_t len, void *de
 	struct keel_msg *msg = keel_msg_of(keel_ep_of(fid));
 	int answer;
 
-	if (unlikely(!keel_ep_enter_biased(&msg->ep) || !can_post_buffer(msg, buf, len, desc)))
+	if (unlikely(!keel_ep_try_lock_biased(&msg->ep) || !can_post_buffer(msg, buf, len, desc)))
 		return enter_and_recv(fid, buf, len, desc, FI_ADDR_UNSPEC, context);
 	answer = post_buffer(msg, buf, len, desc, context);
 	if (unlikely(answer))
 		return leave_after_post(msg, answer);
-	keel_ep_leave_biased(&msg->ep);
+	keel_ep_unlock_biased(&msg->ep);
 	return 0;
 }

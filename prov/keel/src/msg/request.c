@@ -34,7 +34,7 @@ int keel_request_reject(struct keel_fabric *fabric, struct fid *handle, const vo
 
 	if (!request)
 		return -FI_EINVAL;
-	keel_conn_reject(request->conn, data, len);
+	keel_cm_id_reject(request->cm_id, data, len);
 	spend_request(fabric, request);
 	return 0;
 }
@@ -55,50 +55,51 @@ static struct keel_request *allocate(struct keel_fabric *fabric)
 	return keel_container_of(keel_list_pop(&fabric->spent_requests), struct keel_request, node);
 }
 
-struct keel_request *keel_request_open(struct keel_fabric *fabric, struct keel_conn *conn)
+struct keel_request *keel_request_open(struct keel_fabric *fabric, struct keel_cm_id *cm_id)
 {
 	struct keel_request *request = allocate(fabric);
 
 	if (request) {
 		request->fid = (struct fid){ FI_CLASS_CONNREQ, NULL, &request_ops };
-		request->conn = conn;
+		request->cm_id = cm_id;
 		keel_list_append(&fabric->requests, &request->node);
 	}
 	return request;
 }
 
 static int move_request(struct keel_domain *domain, struct keel_request *request,
-			enum keel_service service, struct keel_conn **conn, union keel_addr *local)
+			enum keel_service service, struct keel_cm_id **cm_id,
+			union keel_addr *local)
 {
 	int ret;
 
-	if (request->conn->service != service) {
+	if (request->cm_id->service != service) {
 		keel_warn(EP_CTRL,
 			  "the request is for another protocol; open the endpoint with the "
 			  "info of its FI_CONNREQ");
 		return -FI_EINVAL;
 	}
 
-	if (!keel_conn_is_on(request->conn, &domain->nic)) {
+	if (!keel_cm_id_is_on(request->cm_id, &domain->nic)) {
 		keel_warn(EP_CTRL,
 			  "the request did not come through %s; open the domain that its "
 			  "info names",
-			  domain->nic.traits.name);
+			  domain->nic.caps.name);
 		return -FI_EDOMAIN;
 	}
-	keel_domain_borrow(domain);
-	ret = keel_conn_move(request->conn, &domain->reactor);
-	keel_domain_return(domain);
+	keel_domain_lock_slow(domain);
+	ret = keel_cm_id_move(request->cm_id, &domain->reactor);
+	keel_domain_unlock_slow(domain);
 	if (ret)
 		return ret;
-	*conn = request->conn;
-	*local = request->conn->local;
+	*cm_id = request->cm_id;
+	*local = request->cm_id->local;
 	spend_request(domain->fabric, request);
 	return 0;
 }
 
 int keel_request_take(struct keel_domain *domain, struct fid *handle, enum keel_service service,
-		      struct keel_conn **conn, union keel_addr *local)
+		      struct keel_cm_id **cm_id, union keel_addr *local)
 {
 	struct keel_fabric *fabric = domain->fabric;
 	struct keel_request *request;
@@ -106,9 +107,9 @@ int keel_request_take(struct keel_domain *domain, struct fid *handle, enum keel_
 
 	if (ret)
 		return ret;
-	keel_gate_borrow(&fabric->reactor.gate);
+	keel_lock_slow(&fabric->reactor.lock);
 	request = find_request(fabric, handle);
-	ret = request ? move_request(domain, request, service, conn, local) : -FI_ENOENT;
-	keel_gate_return(&fabric->reactor.gate);
+	ret = request ? move_request(domain, request, service, cm_id, local) : -FI_ENOENT;
+	keel_unlock_slow(&fabric->reactor.lock);
 	return ret;
 }

@@ -32,7 +32,7 @@ static KEEL_NOINLINE void release_bounce(struct keel_msg *msg, struct keel_msg_s
 					 int cause)
 {
 	/* A closing endpoint has given its buffers back. */
-	if (send->result && !cause && !keel_ep_is_silent(&msg->ep))
+	if (send->result && !cause && !keel_ep_is_closing(&msg->ep))
 		memcpy(send->result, keel_buffer_data(send->bounce), sizeof(uint64_t));
 	keel_buffers_put(&msg->tx.bounce, send->bounce);
 	send->bounce = NULL;
@@ -162,7 +162,7 @@ static uint32_t admit_paced(struct keel_msg *msg)
 		bool is_read = wr->opcode == IBV_WR_RDMA_READ;
 
 		if (((wr->send_flags & IBV_SEND_FENCE) && tx->reads_in_flight) ||
-		    (is_read && tx->reads_in_flight == msg->qp.nic->traits.max_reads))
+		    (is_read && tx->reads_in_flight == msg->qp.nic->caps.max_reads))
 			break;
 		wr->send_flags &= ~IBV_SEND_FENCE;
 		if (is_read) {
@@ -195,7 +195,8 @@ int keel_msg_tx_init(struct keel_msg *msg)
 	keel_task_init(&tx->doorbell, ring_doorbell);
 	keel_buffers_init(&tx->bounce, &msg->ep.domain->nic, KEEL_MSG_INJECT_SIZE);
 	tx->mask = slots - 1;
-	tx->paced = keel_nic_lacks(&msg->ep.domain->nic, KEEL_LACKS_READ_ORDER | KEEL_LACKS_FENCE);
+	tx->paced = keel_nic_has_quirk(&msg->ep.domain->nic,
+				       KEEL_QUIRK_NO_READ_ORDER | KEEL_QUIRK_NO_FENCE);
 	tx->signal_interval = keel_min(SIGNAL_INTERVAL, (tx->depth + 1) / 2);
 	tx->signal_at = tx->signal_interval;
 	tx->quiet_wr = (struct ibv_send_wr){ .sg_list = &tx->quiet_sge,
@@ -226,7 +227,7 @@ KEEL_INLINE bool has_room(const struct keel_msg_tx *tx)
 
 KEEL_INLINE bool completions_prove_arrival(const struct keel_msg *msg)
 {
-	return !keel_nic_lacks(&msg->ep.domain->nic, KEEL_LACKS_REMOTE_ACK);
+	return !keel_nic_has_quirk(&msg->ep.domain->nic, KEEL_QUIRK_NO_REMOTE_ACK);
 }
 
 static struct keel_msg_send *prepare_empty_read(struct keel_msg *msg)
@@ -330,7 +331,7 @@ static int check_operation(struct keel_msg *msg, const struct operation *operati
 	if (operation->len > msg->max_msg_size)
 		return -FI_EMSGSIZE;
 	if ((operation->flags & FI_REMOTE_CQ_DATA) &&
-	    keel_nic_lacks(&msg->ep.domain->nic, KEEL_LACKS_SEND_IMM))
+	    keel_nic_has_quirk(&msg->ep.domain->nic, KEEL_QUIRK_NO_SEND_IMM))
 		return -FI_EOPNOTSUPP;
 	if (operation->len && !is_registered(msg, operation) &&
 	    ((operation->flags & FI_READ) || operation->len > KEEL_MSG_INJECT_SIZE))
@@ -414,9 +415,9 @@ static ssize_t enter_and_transmit(struct keel_ep *ep, const struct operation *op
 {
 	ssize_t ret;
 
-	keel_domain_enter(ep->domain);
+	keel_domain_lock(ep->domain);
 	ret = transmit(keel_msg_of(ep), operation);
-	keel_domain_leave(ep->domain);
+	keel_domain_unlock(ep->domain);
 	return ret;
 }
 
@@ -480,9 +481,9 @@ ssize_t keel_msg_send_buffer(struct fid_ep *fid, const void *buf, size_t len, vo
 	struct keel_msg *msg = keel_msg_of(keel_ep_of(fid));
 	bool sent;
 
-	keel_domain_enter(msg->ep.domain);
+	keel_domain_lock(msg->ep.domain);
 	sent = try_express(msg, buf, len, desc, context, msg->ep.tx.flags | FI_SEND | FI_MSG);
-	keel_domain_leave(msg->ep.domain);
+	keel_domain_unlock(msg->ep.domain);
 	return likely(sent) ? 0 : keel_send_plain(fid, buf, len, desc, dest, context);
 }
 
@@ -504,18 +505,18 @@ static KEEL_FALLBACK ssize_t enter_and_inject(struct fid_ep *fid, const void *bu
 	struct keel_msg *msg = keel_msg_of(keel_ep_of(fid));
 	bool sent;
 
-	keel_domain_enter(msg->ep.domain);
+	keel_domain_lock(msg->ep.domain);
 	sent = try_express(msg, buf, len, NULL, NULL, INJECT_FLAGS);
-	if (sent && msg->ep.domain->reactor.gate.biased)
+	if (sent && msg->ep.domain->reactor.lock.biased)
 		allow_quiet_injects(msg);
-	keel_domain_leave(msg->ep.domain);
+	keel_domain_unlock(msg->ep.domain);
 	return likely(sent) ? 0 : keel_inject(fid, buf, len, FI_ADDR_UNSPEC);
 }
 
 static KEEL_NOINLINE ssize_t leave_after_refusal(struct keel_msg *msg, int error)
 {
 	handle_refusal(msg, error, 1);
-	keel_domain_leave(msg->ep.domain);
+	keel_domain_unlock(msg->ep.domain);
 	return 0;
 }
 
@@ -527,7 +528,7 @@ ssize_t keel_msg_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr
 	int ret;
 
 	/* The comparison of lengths also turns away 0. */
-	if (unlikely(!keel_ep_enter_biased(&msg->ep) || tx->accepted == tx->quiet_until ||
+	if (unlikely(!keel_ep_try_lock_biased(&msg->ep) || tx->accepted == tx->quiet_until ||
 		     len - 1 >= tx->quiet_size || !buf))
 		return enter_and_inject(fid, buf, len);
 	send = keel_msg_slot(tx, tx->accepted);
@@ -540,6 +541,6 @@ ssize_t keel_msg_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr
 	ret = ibv_post_send(msg->qp.verbs, &tx->quiet_wr, &msg->refused.send);
 	if (unlikely(ret))
 		return leave_after_refusal(msg, ret);
-	keel_ep_leave_biased(&msg->ep);
+	keel_ep_unlock_biased(&msg->ep);
 	return 0;
 }

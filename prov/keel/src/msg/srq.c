@@ -59,7 +59,7 @@ static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 	struct keel_msg_recv op = receive->op;
 
 	/* The receive is the others' too, so it outlives an endpoint that closes or is cut off. */
-	if ((!msg || keel_ep_is_silent(&msg->ep) || wc->status == IBV_WC_WR_FLUSH_ERR) &&
+	if ((!msg || keel_ep_is_closing(&msg->ep) || wc->status == IBV_WC_WR_FLUSH_ERR) &&
 	    !post(receive))
 		return;
 	release(receive);
@@ -116,9 +116,9 @@ static ssize_t recv_shared(struct keel_ep *ep, const struct fi_msg_tagged *msg, 
 		return ret;
 	if (!keel_has_descriptors(ep->domain, msg->msg_iov, msg->desc, msg->iov_count))
 		return keel_refuse_unregistered();
-	keel_domain_enter(ep->domain);
+	keel_domain_lock(ep->domain);
 	ret = accept_receive(srq_of(ep), msg, flags);
-	keel_domain_leave(ep->domain);
+	keel_domain_unlock(ep->domain);
 	return ret;
 }
 
@@ -163,13 +163,13 @@ static int close_srq(struct fid *fid)
 
 	if (atomic_load(&srq->ep.sharers))
 		return -FI_EBUSY;
-	keel_domain_borrow(srq->ep.domain);
+	keel_domain_lock_slow(srq->ep.domain);
 	if (srq->verbs)
 		ibv_destroy_srq(srq->verbs);
 	if (srq->hw_cq)
 		keel_poller_release(srq->hw_cq, srq->depth);
-	keel_ep_silence(&srq->ep);
-	keel_domain_return(srq->ep.domain);
+	keel_ep_mark_closing(&srq->ep);
+	keel_domain_unlock_slow(srq->ep.domain);
 	keel_ep_destroy(&srq->ep);
 	keel_hash_destroy(&srq->endpoints);
 	keel_pool_destroy(&srq->receives);
@@ -189,12 +189,12 @@ static int create_queues(struct srq *srq)
 		ret = keel_errno();
 		keel_warn(EP_CTRL,
 			  "%s: cannot create a shared queue for %u receives: %s; check `ulimit -l`",
-			  domain->nic.traits.name, srq->depth, fi_strerror(-ret));
+			  domain->nic.caps.name, srq->depth, fi_strerror(-ret));
 		return ret;
 	}
-	keel_domain_borrow(domain);
+	keel_domain_lock_slow(domain);
 	ret = keel_poller_reserve(&domain->poller, &domain->nic, srq->depth, &srq->hw_cq);
-	keel_domain_return(domain);
+	keel_domain_unlock_slow(domain);
 	return ret;
 }
 
@@ -221,7 +221,7 @@ int keel_srq_open(struct keel_domain *domain, const struct fi_rx_attr *attr, uin
 	srq->ep.fid.ops = &ep_ops;
 	srq->ep.fid.tagged = &keel_no_tagged_ops;
 	srq->depth = depth;
-	srq->iov_limit = keel_min(domain->nic.traits.attr.max_srq_sge, KEEL_IOV_LIMIT);
+	srq->iov_limit = keel_min(domain->nic.caps.attr.max_srq_sge, KEEL_IOV_LIMIT);
 	keel_list_init(&srq->posted);
 	keel_pool_init(&srq->receives, sizeof(struct receive));
 	ret = keel_hash_init(&srq->endpoints);

@@ -25,21 +25,21 @@ static int query_ports(struct keel_device *device, struct keel_look *look)
 static int start(struct keel_device *device)
 {
 	struct keel_look look = { .now = keel_now(), .source = FI_KEEL_SOURCE_TIMER };
-	struct keel_traits traits;
-	int ret = keel_traits_query(&traits, device->context);
+	struct keel_nic_caps caps;
+	int ret = keel_nic_caps_query(&caps, device->context);
 
 	if (ret)
 		return ret;
-	device->traits = traits;
+	device->caps = caps;
 	if (fcntl(device->context->async_fd, F_SETFL, O_NONBLOCK))
 		return keel_errno();
-	device->ports = calloc(traits.attr.phys_port_cnt, sizeof(*device->ports));
+	device->ports = calloc(caps.attr.phys_port_cnt, sizeof(*device->ports));
 	if (!device->ports)
 		return -FI_ENOMEM;
-	device->port_count = traits.attr.phys_port_cnt;
+	device->port_count = caps.attr.phys_port_cnt;
 	for (size_t i = 0; i < device->port_count; i++)
 		device->ports[i] =
-			(struct keel_port){ device->context, &device->traits, .number = i + 1 };
+			(struct keel_port){ device->context, &device->caps, .number = i + 1 };
 	return query_ports(device, &look);
 }
 
@@ -60,14 +60,13 @@ struct keel_device *keel_device_open(struct ibv_device *verbs)
 
 	if (!device)
 		return NULL;
-	snprintf(device->traits.name, sizeof(device->traits.name), "%s",
-		 ibv_get_device_name(verbs));
-	device->traits.family = "";
+	snprintf(device->caps.name, sizeof(device->caps.name), "%s", ibv_get_device_name(verbs));
+	device->caps.family = "";
 	device->context = ibv_open_device(verbs);
 	device->error = device->context ? start(device) : keel_errno();
 	if (device->error)
 		stop(device);
-	keel_identity_read(&device->identity, verbs, &device->traits);
+	keel_identity_read(&device->identity, verbs, &device->caps);
 	return device;
 }
 

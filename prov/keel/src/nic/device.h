@@ -12,7 +12,7 @@
 
 struct keel_device {
 	struct keel_list node;
-	struct keel_traits traits; /* only its name, while there is no context */
+	struct keel_nic_caps caps; /* only its name, while there is no context */
 	struct keel_identity identity;
 	struct ibv_context *context; /* NULL if it could not be opened */
 	int error;		     /* the last of opening it, or of a look */

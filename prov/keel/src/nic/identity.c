@@ -55,7 +55,7 @@ static int read_numa_node(const struct ibv_device *device)
 }
 
 void keel_identity_read(struct keel_identity *identity, const struct ibv_device *device,
-			const struct keel_traits *traits)
+			const struct keel_nic_caps *caps)
 {
 	char target[PATH_MAX];
 	const char *driver;
@@ -64,7 +64,7 @@ void keel_identity_read(struct keel_identity *identity, const struct ibv_device 
 	identity->on_pci = parse_pci(&identity->pci, follow(device, "device", target));
 	driver = follow(device, "device/driver", target);
 	snprintf(identity->driver, sizeof(identity->driver), "%.*s", FI_KEEL_NAME_MAX - 1,
-		 *driver ? driver : traits->family);
+		 *driver ? driver : caps->family);
 }
 
 /* Both fields have one bit set. */

@@ -5,7 +5,7 @@
 
 #include <rdma/fi_ext_keel.h>
 
-#include "nic/traits.h"
+#include "nic/caps.h"
 
 struct keel_identity {
 	char driver[FI_KEEL_NAME_MAX]; /* empty if unknown */
@@ -15,7 +15,7 @@ struct keel_identity {
 };
 
 void keel_identity_read(struct keel_identity *identity, const struct ibv_device *device,
-			const struct keel_traits *traits);
+			const struct keel_nic_caps *caps);
 
 /* Bits a second, or 0 if unknown. */
 uint64_t keel_port_speed(const struct ibv_port_attr *attr);
@@ -25,10 +25,10 @@ static inline uint32_t keel_port_mtu(const struct ibv_port_attr *attr)
 	return attr->active_mtu ? 128U << attr->active_mtu : 0;
 }
 
-static inline enum fi_keel_link keel_port_link(const struct keel_traits *traits,
+static inline enum fi_keel_link keel_port_link(const struct keel_nic_caps *caps,
 					       const struct ibv_port_attr *attr)
 {
-	if (traits->iwarp)
+	if (caps->iwarp)
 		return FI_KEEL_LINK_IWARP;
 	return attr->link_layer == IBV_LINK_LAYER_ETHERNET ? FI_KEEL_LINK_ROCE
 							   : FI_KEEL_LINK_INFINIBAND;

@@ -44,22 +44,22 @@ static void prepare_for_fork(void)
 	pthread_atfork(NULL, NULL, unlock_in_child);
 }
 
-static struct lesson *find_lesson(const struct keel_traits *traits, enum ibv_qp_type type)
+static struct lesson *find_lesson(const struct keel_nic_caps *caps, enum ibv_qp_type type)
 {
-	bool known = traits->max_inline != KEEL_INLINE_UNKNOWN;
+	bool known = caps->max_inline != KEEL_INLINE_UNKNOWN;
 	struct lesson *lesson;
 
 	for (lesson = lessons; lesson; lesson = lesson->next) {
-		if (lesson->type == type && !strcmp(lesson->device, traits->name))
+		if (lesson->type == type && !strcmp(lesson->device, caps->name))
 			return lesson;
 	}
 	lesson = calloc(1, sizeof(*lesson));
 	if (!lesson)
 		return NULL;
-	memcpy(lesson->device, traits->name, sizeof(lesson->device));
+	memcpy(lesson->device, caps->name, sizeof(lesson->device));
 	lesson->type = type;
-	lesson->trusted = known ? traits->max_inline : 0;
-	lesson->ceiling = known ? traits->max_inline : ladder[KEEL_ARRAY_SIZE(ladder) - 1];
+	lesson->trusted = known ? caps->max_inline : 0;
+	lesson->ceiling = known ? caps->max_inline : ladder[KEEL_ARRAY_SIZE(ladder) - 1];
 	lesson->next = lessons;
 	lessons = lesson;
 	return lesson;
@@ -127,7 +127,7 @@ static struct attempt negotiate(const struct keel_qp_factory *factory,
 }
 
 /* The default is only a wish, but an unmet setting is news. */
-static void log_lowering(const struct keel_traits *traits, uint32_t wanted, uint32_t granted)
+static void log_lowering(const struct keel_nic_caps *caps, uint32_t wanted, uint32_t granted)
 {
 	struct keel_settings settings;
 
@@ -136,11 +136,11 @@ static void log_lowering(const struct keel_traits *traits, uint32_t wanted, uint
 	       keel_setting_is_given(&settings, &settings.inline_size) ? FI_LOG_WARN : FI_LOG_INFO,
 	       FI_LOG_EP_CTRL,
 	       "%s: FI_KEEL_INLINE_SIZE is lowered from %u to %u bytes for this device\n",
-	       traits->name, wanted, granted);
+	       caps->name, wanted, granted);
 }
 
 struct ibv_qp *keel_inline_create_qp(const struct keel_qp_factory *factory,
-				     const struct keel_traits *traits,
+				     const struct keel_nic_caps *caps,
 				     struct ibv_qp_init_attr *attr)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -150,7 +150,7 @@ struct ibv_qp *keel_inline_create_qp(const struct keel_qp_factory *factory,
 
 	pthread_once(&once, prepare_for_fork);
 	pthread_mutex_lock(&lessons_lock);
-	lesson = find_lesson(traits, attr->qp_type);
+	lesson = find_lesson(caps, attr->qp_type);
 	if (lesson)
 		attempt = negotiate(factory, attr, lesson);
 	if (attempt.qp) {
@@ -159,14 +159,14 @@ struct ibv_qp *keel_inline_create_qp(const struct keel_qp_factory *factory,
 		attr->cap.max_inline_data = keel_min(attempt.granted.max_inline_data, wanted);
 		if (attr->cap.max_inline_data < wanted && lesson->logged != wanted) {
 			lesson->logged = wanted;
-			log_lowering(traits, wanted, attr->cap.max_inline_data);
+			log_lowering(caps, wanted, attr->cap.max_inline_data);
 		}
 	}
 	pthread_mutex_unlock(&lessons_lock);
 	return attempt.qp;
 }
 
-int keel_inline_probe(struct ibv_context *context, const struct keel_traits *traits,
+int keel_inline_probe(struct ibv_context *context, const struct keel_nic_caps *caps,
 		      enum ibv_qp_type type, uint32_t wanted, uint32_t *granted)
 {
 	const struct keel_qp_factory factory = { ibv_create_qp, ibv_destroy_qp,
@@ -178,7 +178,7 @@ int keel_inline_probe(struct ibv_context *context, const struct keel_traits *tra
 		.qp_type = type,
 		.cap = { 1, 1, 1, 1, .max_inline_data = wanted },
 	};
-	struct ibv_qp *qp = cq ? keel_inline_create_qp(&factory, traits, &attr) : NULL;
+	struct ibv_qp *qp = cq ? keel_inline_create_qp(&factory, caps, &attr) : NULL;
 	int ret = qp ? 0 : keel_errno();
 
 	*granted = qp ? attr.cap.max_inline_data : 0;

@@ -7,7 +7,7 @@
 #ifndef KEEL_NIC_INLINE_H
 #define KEEL_NIC_INLINE_H
 
-#include "nic/traits.h"
+#include "nic/caps.h"
 
 /* Stands for ibv_create_qp() and ibv_destroy_qp(). */
 struct keel_qp_factory {
@@ -21,11 +21,11 @@ struct keel_qp_factory {
  * errno, only if the device refuses the QP with no inline space at all.
  */
 struct ibv_qp *keel_inline_create_qp(const struct keel_qp_factory *factory,
-				     const struct keel_traits *traits,
+				     const struct keel_nic_caps *caps,
 				     struct ibv_qp_init_attr *attr);
 
 /* What a QP of this type would be granted, found by making a QP for the purpose. */
-int keel_inline_probe(struct ibv_context *context, const struct keel_traits *traits,
+int keel_inline_probe(struct ibv_context *context, const struct keel_nic_caps *caps,
 		      enum ibv_qp_type type, uint32_t wanted, uint32_t *granted);
 
 /* Frees what was remembered. */

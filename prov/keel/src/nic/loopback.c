@@ -32,7 +32,7 @@ static bool find_gid(struct keel_nic *nic, const union keel_addr *addr, struct i
 
 static bool find_path(struct keel_nic *nic, const union keel_addr *addr, struct ibv_qp_attr *attr)
 {
-	for (int number = 1; number <= nic->traits.attr.phys_port_cnt; number++) {
+	for (int number = 1; number <= nic->caps.attr.phys_port_cnt; number++) {
 		struct ibv_port_attr port;
 
 		if (ibv_query_port(nic->context, number, &port) || port.state != IBV_PORT_ACTIVE)

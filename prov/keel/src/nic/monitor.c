@@ -121,7 +121,7 @@ static void look_at_devices(bool scan)
 		look.gids_moved = false;
 		keel_device_look(device, &look);
 		if (look.gids_moved)
-			keel_roster_report_gids_moved(device->traits.name);
+			keel_roster_report_gids_moved(device->caps.name);
 	}
 	keel_roster_review(look.source, scan);
 	monitor.next_look = look.next;

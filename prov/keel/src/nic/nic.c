@@ -37,7 +37,7 @@ static void run_async_events(struct keel_watch *watch)
 		if (sink)
 			sink->event(sink, type);
 		else if (type == IBV_EVENT_CQ_ERR || type == IBV_EVENT_SRQ_ERR)
-			keel_warn(DOMAIN, "%s reports: %s; see the kernel's log", nic->traits.name,
+			keel_warn(DOMAIN, "%s reports: %s; see the kernel's log", nic->caps.name,
 				  ibv_event_type_str(type));
 	}
 	/* The descriptor of a removed device stays readable, and every read fails. */
@@ -65,12 +65,12 @@ int keel_context_open(struct ibv_context **context, const char *name)
 
 static int open_resources(struct keel_nic *nic)
 {
-	struct keel_traits traits;
-	int ret = keel_traits_query(&traits, nic->context);
+	struct keel_nic_caps caps;
+	int ret = keel_nic_caps_query(&caps, nic->context);
 
 	if (ret)
 		return ret;
-	nic->traits = traits;
+	nic->caps = caps;
 	nic->pd = ibv_alloc_pd(nic->context);
 	if (!nic->pd)
 		return keel_errno();
@@ -85,7 +85,7 @@ void keel_nic_init(struct keel_nic *nic, const char *name, struct keel_reactor *
 		   const struct keel_settings *settings)
 {
 	*nic = (struct keel_nic){ .reactor = reactor, .settings = settings };
-	snprintf(nic->traits.name, sizeof(nic->traits.name), "%s", name);
+	snprintf(nic->caps.name, sizeof(nic->caps.name), "%s", name);
 }
 
 int keel_nic_open(struct keel_nic *nic)
@@ -94,7 +94,7 @@ int keel_nic_open(struct keel_nic *nic)
 
 	if (nic->failed || nic->context)
 		return nic->failed ? -FI_ENODEV : 0;
-	ret = keel_context_open(&nic->context, nic->traits.name);
+	ret = keel_context_open(&nic->context, nic->caps.name);
 	if (nic->context)
 		ret = open_resources(nic);
 	if (!ret)
@@ -103,7 +103,7 @@ int keel_nic_open(struct keel_nic *nic)
 		keel_warn(
 			DOMAIN,
 			"%s cannot be opened: %s; check `ibv_devinfo`, `ulimit -n` and `ulimit -l`",
-			nic->traits.name, fi_strerror(-ret));
+			nic->caps.name, fi_strerror(-ret));
 	nic->refusal_logged = true;
 	keel_nic_close(nic);
 	return ret;

@@ -6,8 +6,8 @@
 #ifndef KEEL_NIC_NIC_H
 #define KEEL_NIC_NIC_H
 
+#include "nic/caps.h"
 #include "nic/reactor.h"
-#include "nic/traits.h"
 #include "util/settings.h"
 
 /* The context of a QP or an SRQ. The event is acknowledged, so the handler may destroy either. */
@@ -23,7 +23,7 @@ struct keel_nic {
 	struct keel_reactor *reactor;
 	const struct keel_settings *settings;
 	struct keel_watch async_watch;
-	struct keel_traits traits;
+	struct keel_nic_caps caps;
 	bool failed; /* or removed: nothing more will complete */
 	bool refusal_logged;
 };
@@ -37,15 +37,15 @@ void keel_nic_init(struct keel_nic *nic, const char *name, struct keel_reactor *
 int keel_nic_open(struct keel_nic *nic);
 void keel_nic_close(struct keel_nic *nic);
 
-static inline bool keel_nic_lacks(const struct keel_nic *nic, unsigned int lacks)
+static inline bool keel_nic_has_quirk(const struct keel_nic *nic, unsigned int quirks)
 {
-	return nic->traits.lacks & lacks;
+	return nic->caps.quirks & quirks;
 }
 
 /* The segments to post for a receive that has `count` in `sge`, which has room for one. */
 static inline int keel_nic_pad_recv(const struct keel_nic *nic, struct ibv_sge *sge, int count)
 {
-	if (count || !keel_nic_lacks(nic, KEEL_LACKS_EMPTY_RECV))
+	if (count || !keel_nic_has_quirk(nic, KEEL_QUIRK_NO_EMPTY_RECV))
 		return count;
 	*sge = (struct ibv_sge){ 0 };
 	return 1;

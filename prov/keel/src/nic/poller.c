@@ -16,7 +16,7 @@ static int create_queue(struct keel_poller *poller, struct keel_nic *nic, struct
 			size_t wanted)
 {
 	struct epoll_event readable = { .events = EPOLLIN };
-	size_t entries = keel_min(wanted, nic->traits.attr.max_cqe);
+	size_t entries = keel_min(wanted, nic->caps.attr.max_cqe);
 	int ret;
 
 	if (epoll_ctl(poller->fd, EPOLL_CTL_ADD, nic->channel->fd, &readable) && errno != EEXIST)
@@ -28,7 +28,7 @@ static int create_queue(struct keel_poller *poller, struct keel_nic *nic, struct
 		keel_warn(CQ,
 			  "%s: cannot create a completion queue of %zu entries: %s; check "
 			  "`ulimit -l`",
-			  nic->traits.name, entries, fi_strerror(-ret));
+			  nic->caps.name, entries, fi_strerror(-ret));
 		return ret;
 	}
 	hw_cq->poller = poller;
@@ -93,7 +93,7 @@ int keel_poller_reserve(struct keel_poller *poller, struct keel_nic *nic, size_t
 	size_t booked_up = 0;
 	int ret;
 
-	if (entries > (size_t)nic->traits.attr.max_cqe)
+	if (entries > (size_t)nic->caps.attr.max_cqe)
 		return -FI_EINVAL;
 	while (queue->nic != nic || queue->unreserved < entries) {
 		booked_up += queue->nic == nic ? queue->size : 0;

@@ -224,7 +224,7 @@ int keel_port_look(struct keel_port *port, const struct keel_gids *table, struct
 	if (ret)
 		return ret;
 	port->attr = attr;
-	port->link = keel_port_link(port->traits, &attr);
+	port->link = keel_port_link(port->caps, &attr);
 	note_prompt(port, look->source);
 	if (table && keel_port_read_addresses(port, table, look))
 		find_netdev(port);

@@ -6,15 +6,15 @@
 #ifndef KEEL_NIC_PORT_H
 #define KEEL_NIC_PORT_H
 
+#include "nic/caps.h"
 #include "nic/change.h"
 #include "nic/flaps.h"
 #include "nic/gids.h"
 #include "nic/netlink.h"
-#include "nic/traits.h"
 
 struct keel_port {
 	struct ibv_context *context;
-	const struct keel_traits *traits;
+	const struct keel_nic_caps *caps;
 	uint8_t number;
 	enum fi_keel_link link;
 	bool started;		    /* the first look reports nothing */
@@ -65,8 +65,7 @@ static inline enum fi_keel_state keel_port_state(const struct keel_port *port)
 static inline struct keel_change keel_port_change(const struct keel_port *port, uint32_t event,
 						  enum fi_keel_source source)
 {
-	struct keel_change change =
-		keel_change_make(event, port->traits->name, port->number, source);
+	struct keel_change change = keel_change_make(event, port->caps->name, port->number, source);
 
 	change.entry.old_state = keel_port_state(port);
 	change.entry.new_state = keel_port_state(port);

@@ -23,8 +23,7 @@ static int add_bound_addresses(struct keel_gids *gids, const struct keel_port *p
 		struct keel_gid gid = { keel_gid_of_addr(&binding->addr, FI_KEEL_GID_IP),
 					port->number, KEEL_NO_INDEX };
 
-		if (binding->port != port->number ||
-		    strcmp(binding->device, port->traits->name) != 0)
+		if (binding->port != port->number || strcmp(binding->device, port->caps->name) != 0)
 			continue;
 		gid.address.ifindex = if_nametoindex(binding->interface);
 		ret = keel_gids_add(gids, &gid);
@@ -230,6 +229,6 @@ void keel_port_compare_addresses(struct keel_port *port, struct keel_look *look)
 		keel_warn(FABRIC,
 			  "%s port %u lacks the GID of its MAC: the kernel could not add it again; "
 			  "changing the MAC or setting the interface down and up restores it",
-			  port->traits->name, port->number);
+			  port->caps->name, port->number);
 	adopt_latest(port);
 }

@@ -60,7 +60,7 @@ static void post_marker(struct keel_qp *qp)
 
 static void collect_flushed_work(struct keel_qp *qp, bool receives_are_over)
 {
-	bool takes_marker = !keel_nic_lacks(qp->nic, KEEL_LACKS_LATE_FLUSH);
+	bool takes_marker = !keel_nic_has_quirk(qp->nic, KEEL_QUIRK_NO_LATE_FLUSH);
 
 	if (takes_marker && receives_are_over && !qp->marker_posted)
 		post_marker(qp);
@@ -151,7 +151,7 @@ void keel_qp_prepare_empty_read(const struct keel_qp *qp, struct ibv_send_wr *wr
 	const struct ibv_mr *sink = qp->nic->scratch;
 
 	wr->opcode = IBV_WR_RDMA_READ;
-	wr->num_sge = source->rkey || keel_nic_lacks(qp->nic, KEEL_LACKS_EMPTY_READ);
+	wr->num_sge = source->rkey || keel_nic_has_quirk(qp->nic, KEEL_QUIRK_NO_EMPTY_READ);
 	if (!wr->num_sge)
 		return;
 	/* siw reads a first segment even if there is none. It may be empty, if the peer agrees. */
@@ -166,7 +166,7 @@ bool keel_qp_refuses_late_work(const struct keel_qp *qp)
 	struct ibv_qp_attr attr;
 
 	/* An iWARP QP that is closing shows as SQD or SQE. */
-	return keel_nic_lacks(qp->nic, KEEL_LACKS_LATE_FLUSH) &&
+	return keel_nic_has_quirk(qp->nic, KEEL_QUIRK_NO_LATE_FLUSH) &&
 	       !ibv_query_qp(qp->verbs, &attr, IBV_QP_STATE, &init) && attr.qp_state > IBV_QPS_RTS;
 }
 
@@ -177,8 +177,8 @@ int keel_qp_explain_refusal(const struct keel_qp *qp, int error)
 		error = errno;
 	if (error == ENOTCONN || keel_qp_refuses_late_work(qp))
 		return IBV_WC_WR_FLUSH_ERR;
-	keel_warn(EP_DATA, "%s refused a work request, which fails its QP: %s",
-		  qp->nic->traits.name, fi_strerror(abs(error)));
+	keel_warn(EP_DATA, "%s refused a work request, which fails its QP: %s", qp->nic->caps.name,
+		  fi_strerror(abs(error)));
 	return KEEL_CAUSE_DEVICE;
 }
 
@@ -224,13 +224,13 @@ int keel_qp_create(struct keel_qp *qp, const struct keel_qp_attr *attr,
 				.sink.event = handle_event,
 				.marker.done = see_marker };
 	keel_timer_init(&qp->timer, continue_retiring);
-	qp->verbs = keel_inline_create_qp(&factory, &nic->traits, &init);
+	qp->verbs = keel_inline_create_qp(&factory, &nic->caps, &init);
 	ret = qp->verbs ? start(qp->verbs, attr) : keel_errno();
 	if (ret) {
 		keel_warn(EP_CTRL,
 			  "%s: cannot create a QP for %u sends and %u receives: %s; check "
 			  "`ulimit -l`",
-			  nic->traits.name, attr->send_depth, attr->recv_depth, fi_strerror(-ret));
+			  nic->caps.name, attr->send_depth, attr->recv_depth, fi_strerror(-ret));
 		keel_qp_discard(qp);
 		return ret;
 	}
@@ -256,7 +256,7 @@ static void destroy_verbs(struct keel_qp *qp)
 	/* EIO is from a device that has been removed, and has taken the QP with it. */
 	if (ret && abs(ret) != EIO)
 		keel_warn(EP_CTRL, "%s: a QP cannot be destroyed, and is left in error: %s",
-			  qp->nic->traits.name, fi_strerror(abs(ret)));
+			  qp->nic->caps.name, fi_strerror(abs(ret)));
 }
 
 void keel_qp_discard(struct keel_qp *qp)

@@ -55,7 +55,7 @@ static void run_timers(struct keel_watch *watch)
 	struct keel_reactor *reactor = keel_container_of(watch, struct keel_reactor, timer_watch);
 	uint64_t now;
 
-	keel_gate_borrow(&reactor->gate);
+	keel_lock_slow(&reactor->lock);
 	now = keel_now();
 	while (!keel_list_empty(&reactor->timers) &&
 	       timer_of(reactor->timers.next)->deadline <= now) {
@@ -64,7 +64,7 @@ static void run_timers(struct keel_watch *watch)
 		timer->expired(timer);
 	}
 	set_alarm(reactor);
-	keel_gate_return(&reactor->gate);
+	keel_unlock_slow(&reactor->lock);
 }
 
 static bool run_cm_event(struct keel_reactor *reactor)
@@ -94,10 +94,10 @@ static void run_cm_events(struct keel_watch *watch)
 {
 	struct keel_reactor *reactor = keel_container_of(watch, struct keel_reactor, cm_watch);
 
-	keel_gate_borrow(&reactor->gate);
+	keel_lock_slow(&reactor->lock);
 	for (int i = 0; i < EVENTS_PER_VISIT && run_cm_event(reactor); i++)
 		;
-	keel_gate_return(&reactor->gate);
+	keel_unlock_slow(&reactor->lock);
 }
 
 static void run_inner_watch(struct keel_watch *outer)
@@ -105,13 +105,13 @@ static void run_inner_watch(struct keel_watch *outer)
 	struct keel_reactor *reactor = keel_container_of(outer, struct keel_reactor, inner_watch);
 	struct epoll_event event;
 
-	keel_gate_borrow(&reactor->gate);
+	keel_lock_slow(&reactor->lock);
 	if (epoll_wait(reactor->inner_fd, &event, 1, 0) == 1) {
 		struct keel_watch *watch = event.data.ptr;
 
 		watch->ready(watch);
 	}
-	keel_gate_return(&reactor->gate);
+	keel_unlock_slow(&reactor->lock);
 }
 
 int keel_reactor_watch(struct keel_reactor *reactor, struct keel_watch *watch, int fd,
@@ -138,9 +138,9 @@ int keel_reactor_open(struct keel_reactor *reactor, bool biased)
 	int ret;
 
 	memset(reactor, 0, sizeof(*reactor));
-	keel_gate_init(&reactor->gate, biased);
+	keel_lock_init(&reactor->lock, biased);
 	keel_list_init(&reactor->timers);
-	keel_list_init(&reactor->conns);
+	keel_list_init(&reactor->cm_ids);
 	reactor->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
 	reactor->inner_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (reactor->timer_fd >= 0 && reactor->inner_fd >= 0)
@@ -173,5 +173,5 @@ void keel_reactor_close(struct keel_reactor *reactor)
 		close(reactor->timer_fd);
 	if (reactor->inner_fd >= 0)
 		close(reactor->inner_fd);
-	keel_gate_destroy(&reactor->gate);
+	keel_lock_destroy(&reactor->lock);
 }

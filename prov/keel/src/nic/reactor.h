@@ -10,7 +10,7 @@
 #include <stdint.h>
 
 #include "nic/control.h"
-#include "util/gate.h"
+#include "util/biased_lock.h"
 #include "util/list.h"
 
 /* The context of an rdma_cm id. The event is a copy, so the handler may destroy the id. */
@@ -25,10 +25,10 @@ struct keel_timer {
 };
 
 struct keel_reactor {
-	struct keel_gate gate;
+	struct keel_biased_lock lock;
 	struct rdma_event_channel *channel;
 	struct keel_watch cm_watch;
-	struct keel_list conns;	 /* every struct keel_conn on the channel */
+	struct keel_list cm_ids; /* every struct keel_cm_id on the channel */
 	struct keel_list timers; /* earliest first */
 	int timer_fd;
 	struct keel_watch timer_watch;

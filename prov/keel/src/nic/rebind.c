@@ -11,35 +11,35 @@ struct snapshot {
 	bool valid;
 };
 
-static bool has_lost_place(struct keel_conn *conn, struct snapshot *snapshot)
+static bool has_lost_place(struct keel_cm_id *cm_id, struct snapshot *snapshot)
 {
-	if (!conn->id->verbs)
+	if (!cm_id->id->verbs)
 		return false;
-	if (snapshot->context != conn->id->verbs) {
+	if (snapshot->context != cm_id->id->verbs) {
 		keel_gids_free(&snapshot->gids);
-		snapshot->context = conn->id->verbs;
+		snapshot->context = cm_id->id->verbs;
 		snapshot->valid = !keel_gids_read(&snapshot->gids, snapshot->context);
 	}
 	return snapshot->valid &&
-	       (conn->gid_places & ~keel_gids_places(&snapshot->gids, conn->port, &conn->local));
+	       (cm_id->gid_places & ~keel_gids_places(&snapshot->gids, cm_id->port, &cm_id->local));
 }
 
 void keel_rebind_all(struct keel_reactor *reactor)
 {
 	struct snapshot snapshot = { 0 };
-	struct keel_conn *conn, *next;
+	struct keel_cm_id *cm_id, *next;
 	struct keel_list affected;
 
 	keel_list_init(&affected);
-	keel_list_for_each_safe(conn, next, &reactor->conns, node) {
-		if (!conn->id || has_lost_place(conn, &snapshot))
-			keel_list_move(&affected, &conn->node);
+	keel_list_for_each_safe(cm_id, next, &reactor->cm_ids, node) {
+		if (!cm_id->id || has_lost_place(cm_id, &snapshot))
+			keel_list_move(&affected, &cm_id->node);
 	}
 	keel_gids_free(&snapshot.gids);
 	/* An owner that is told of one may close any other. */
 	while (!keel_list_empty(&affected)) {
-		conn = keel_container_of(keel_list_pop(&affected), struct keel_conn, node);
-		keel_list_append(&reactor->conns, &conn->node);
-		keel_conn_let_go(conn, KEEL_CAUSE_ADDRESS);
+		cm_id = keel_container_of(keel_list_pop(&affected), struct keel_cm_id, node);
+		keel_list_append(&reactor->cm_ids, &cm_id->node);
+		keel_cm_id_let_go(cm_id, KEEL_CAUSE_ADDRESS);
 	}
 }

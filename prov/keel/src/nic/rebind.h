@@ -7,7 +7,7 @@
 #ifndef KEEL_NIC_REBIND_H
 #define KEEL_NIC_REBIND_H
 
-#include "nic/conn.h"
+#include "nic/cm_id.h"
 
 /* Lets go of every id whose GID has left its place, and binds those that wait for theirs. */
 void keel_rebind_all(struct keel_reactor *reactor);

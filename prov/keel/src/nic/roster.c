@@ -55,7 +55,7 @@ void keel_roster_report_gids_moved(const char *device)
 static void report_device(const struct keel_device *device, uint32_t event,
 			  enum fi_keel_source source)
 {
-	struct keel_change change = keel_change_make(event, device->traits.name, 0, source);
+	struct keel_change change = keel_change_make(event, device->caps.name, 0, source);
 
 	if (event == FI_KEEL_DEVICE_ADDED)
 		change.entry.new_state = FI_KEEL_STATE_UP;
@@ -71,7 +71,7 @@ static struct keel_device *find_device(const char *name)
 	struct keel_device *device;
 
 	keel_list_for_each(device, &keel_roster.devices, node) {
-		if (!strcmp(device->traits.name, name))
+		if (!strcmp(device->caps.name, name))
 			return device;
 	}
 	return NULL;
@@ -86,7 +86,7 @@ static void drop_device(struct keel_device *device)
 
 static bool is_listed(struct ibv_device **list, const struct keel_device *device)
 {
-	while (*list && strcmp(ibv_get_device_name(*list), device->traits.name) != 0)
+	while (*list && strcmp(ibv_get_device_name(*list), device->caps.name) != 0)
 		list++;
 	return *list;
 }
@@ -193,7 +193,7 @@ void keel_roster_dismiss(struct keel_observer *observer)
 
 	keel_list_remove(&observer->node);
 	keel_list_for_each_safe(device, next, &keel_roster.devices, node) {
-		if (!is_wanted(device->traits.name))
+		if (!is_wanted(device->caps.name))
 			drop_device(device);
 	}
 }

@@ -21,16 +21,16 @@ static bool take_pattern(const char **list, char pattern[KEEL_SETTING_TEXT])
 	return len;
 }
 
-static bool goes_by(const struct keel_site *site, const char *pattern)
+static bool goes_by(const struct keel_port_addr *site, const char *pattern)
 {
 	char port[IBV_SYSFS_NAME_MAX + sizeof(":255")];
 
-	snprintf(port, sizeof(port), "%s:%u", site->traits.name, site->port);
-	return !fnmatch(pattern, site->interface, 0) || !fnmatch(pattern, site->traits.name, 0) ||
+	snprintf(port, sizeof(port), "%s:%u", site->caps.name, site->port);
+	return !fnmatch(pattern, site->interface, 0) || !fnmatch(pattern, site->caps.name, 0) ||
 	       !fnmatch(pattern, port, 0);
 }
 
-static bool admits(const char *list, const struct keel_site *site)
+static bool admits(const char *list, const struct keel_port_addr *site)
 {
 	char pattern[KEEL_SETTING_TEXT];
 	bool empty = true;
@@ -42,24 +42,24 @@ static bool admits(const char *list, const struct keel_site *site)
 	return empty;
 }
 
-void keel_selection_apply(const char *list, const char *variable, struct keel_sites *sites)
+void keel_selection_apply(const char *list, const char *variable, struct keel_port_addrs *sites)
 {
 	size_t kept = 0;
 
 	for (size_t i = 0; i < sites->count; i++) {
-		const struct keel_site *site = &sites->site[i];
+		const struct keel_port_addr *site = &sites->site[i];
 
 		if (admits(list, site))
 			sites->site[kept++] = *site;
 		else
 			keel_info(FABRIC, "%s port %u at %s is left out by %s=\"%s\"",
-				  site->traits.name, site->port, keel_addr_text(&site->addr).text,
+				  site->caps.name, site->port, keel_addr_text(&site->addr).text,
 				  variable, list);
 	}
 	sites->count = kept;
 }
 
-static bool fits_any(const struct keel_sites *sites, const char *pattern)
+static bool fits_any(const struct keel_port_addrs *sites, const char *pattern)
 {
 	for (size_t i = 0; i < sites->count; i++) {
 		if (goes_by(&sites->site[i], pattern))
@@ -69,7 +69,7 @@ static bool fits_any(const struct keel_sites *sites, const char *pattern)
 }
 
 bool keel_selection_warn_of_misses(const char *list, const char *variable,
-				   const struct keel_sites *sites)
+				   const struct keel_port_addrs *sites)
 {
 	char pattern[KEEL_SETTING_TEXT];
 	bool missed = false;

@@ -12,8 +12,9 @@ uint8_t keel_tuning_retry_count(const struct keel_nic *nic)
 {
 	uint64_t count = nic->settings->retry_count;
 
-	return keel_nic_lacks(nic, KEEL_LACKS_SEVENTH_RETRY) ? keel_min(count, FINITE_RETRIES)
-							     : count;
+	return keel_nic_has_quirk(nic, KEEL_QUIRK_RETRY_7_IS_INFINITE)
+		       ? keel_min(count, FINITE_RETRIES)
+		       : count;
 }
 
 uint64_t keel_tuning_patience(const struct keel_nic *nic)

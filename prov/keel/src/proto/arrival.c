@@ -197,7 +197,7 @@ KEEL_INLINE bool admit(struct express *express, const struct ibv_wc *wc)
 	if (!keel_shortcuts_have(shortcuts, wc->qp_num))
 		return false;
 	express->link = keel_shortcuts_get(shortcuts, wc->qp_num);
-	express->cq = express->engine->ep->express_cq;
+	express->cq = express->engine->ep->direct_cq;
 	return !express->link->attentive && keel_cq_has_direct_tagged(express->cq) &&
 	       !__builtin_sub_overflow((size_t)wc->byte_len, sizeof(struct keel_header),
 				       &express->len);

@@ -10,7 +10,7 @@ static_assert(sizeof(struct keel_atomic_head) +
 		      KEEL_INJECT_SIZE,
 	      "every peer takes the longest atomic");
 
-size_t keel_atomic_count(const struct keel_traits *traits, const struct keel_atomic_op *op)
+size_t keel_atomic_count(const struct keel_nic_caps *traits, const struct keel_atomic_op *op)
 {
 	return KEEL_ATOMIC_PAYLOAD / keel_atomic_size(op) /
 	       (op->form == KEEL_ATOMIC_COMPARE ? 2 : 1);
@@ -95,7 +95,7 @@ bool keel_atomic_handle_result(struct keel_link *link, const struct keel_header 
 	    len != (refused ? 0 : atomic->result_len))
 		return false;
 	/* A closing endpoint has given its buffers back. */
-	if (!keel_ep_is_silent(link->engine->ep))
+	if (!keel_ep_is_closing(link->engine->ep))
 		keel_iov_scatter(atomic->results.iov, atomic->results.count, 0, header + 1, len);
 	link->headway++;
 	finish(link, atomic, refused ? IBV_WC_REM_ACCESS_ERR : KEEL_CAUSE_NONE);

@@ -80,7 +80,7 @@ static bool create_copied_parts(struct keel_bulk *bulk, struct keel_list *parts)
 static bool may_copy(const struct keel_bulk *bulk)
 {
 	return !bulk->read || !bulk->end ||
-	       !keel_nic_lacks(bulk->link->engine->poller->nic, KEEL_LACKS_LOCAL_READ_SINK);
+	       !keel_nic_has_quirk(bulk->link->engine->poller->nic, KEEL_QUIRK_NO_LOCAL_READ_SINK);
 }
 
 int keel_bulk_start(struct keel_bulk *bulk, bool copy, struct keel_tx *trailer)
@@ -128,25 +128,25 @@ static bool is_accessible(const struct keel_bulk *bulk)
 	return true;
 }
 
-static int pin_local(const struct keel_bulk *bulk, struct keel_pin *pin, void *addr, size_t len)
+static int pin_local(const struct keel_bulk *bulk, struct keel_reg *pin, void *addr, size_t len)
 {
-	struct keel_pinner *pinner = bulk->link->lane->pinner;
+	struct keel_reg_ctx *reg_ctx = bulk->link->lane->reg_ctx;
 
-	return keel_pin(pinner, pin, KEEL_PIN_POSTED, addr, len,
-			bulk->read ? keel_read_sink_access(pinner->nic) : 0);
+	return keel_reg_get(reg_ctx, pin, KEEL_REG_POSTED, addr, len,
+			    bulk->read ? keel_read_sink_access(reg_ctx->nic) : 0);
 }
 
-/* Returns 0 with `*part` set, unless there is no memory for it; or the error of keel_pin(). */
+/* Returns 0 with `*part` set, unless there is no memory for it; or the error of keel_reg_get(). */
 static int create_pinned_part(struct keel_bulk *bulk, struct iovec local, struct keel_tx **part)
 {
-	struct keel_pin pin;
+	struct keel_reg pin;
 	int ret = pin_local(bulk, &pin, local.iov_base, local.iov_len);
 
 	if (ret)
 		return ret;
 	*part = create_part(bulk, KEEL_TX_PINNED, pin.len);
 	if (!*part) {
-		keel_unpin(&pin);
+		keel_reg_put(&pin);
 		return 0;
 	}
 	(*part)->pin = pin;
@@ -181,7 +181,7 @@ enum keel_bulk_step keel_bulk_step(struct keel_bulk *bulk, struct keel_tx **part
 		*part = create_copied_part(bulk);
 	if (*part)
 		return KEEL_BULK_PART;
-	bulk->cause = ret ? keel_pin_cause(ret) : KEEL_CAUSE_NO_MEMORY;
+	bulk->cause = ret ? keel_reg_cause(ret) : KEEL_CAUSE_NO_MEMORY;
 	return KEEL_BULK_END;
 }
 
@@ -200,7 +200,7 @@ static struct keel_tx *split(struct keel_tx *part, size_t len)
 	rest->part = part->part;
 	rest->part.offset += len;
 	rest->part.remote_addr += len;
-	rest->pin = (struct keel_pin){ .addr = (char *)part->pin.addr + len };
+	rest->pin = (struct keel_reg){ .addr = (char *)part->pin.addr + len };
 	part->len = len;
 	return rest;
 }
@@ -215,7 +215,7 @@ bool keel_bulk_pin_again(struct keel_tx *part, struct keel_tx **rest)
 	if (ret == -FI_EAGAIN)
 		return false;
 	if (ret && (ret != -FI_ENOMEM || !may_copy(bulk))) {
-		bulk->cause = keel_pin_cause(ret);
+		bulk->cause = keel_reg_cause(ret);
 		return true;
 	}
 	bulk->unpinnable = ret;

@@ -37,7 +37,7 @@ static bool leave_adapter(struct keel_tx *tx)
 	if (!keel_tx_unstage(tx))
 		tx->link->ops->ended(tx->link, KEEL_CAUSE_NO_MEMORY);
 	if (tx->traits & KEEL_TX_PINNED)
-		keel_unpin(&tx->pin);
+		keel_reg_put(&tx->pin);
 	if (keel_tx_is_op(tx, KEEL_OP_ASK_KEY) || keel_tx_is_op(tx, KEEL_OP_KEY))
 		*keel_tx_header(tx) = (struct keel_header){ .op = KEEL_OP_ACK };
 	if ((tx->traits & KEEL_TX_RDMA) && (tx->traits & KEEL_TX_PART))

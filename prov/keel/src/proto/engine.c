@@ -37,11 +37,11 @@ void keel_engine_starve(struct keel_engine *engine, struct keel_task *task)
 				 STARVED_RETRY);
 }
 
-static int add_lane(struct keel_engine *engine, struct keel_pinner *pinner,
+static int add_lane(struct keel_engine *engine, struct keel_reg_ctx *reg_ctx,
 		    struct keel_lane **added)
 {
 	struct keel_lane *lane = malloc(sizeof(*lane));
-	int ret = lane ? keel_lane_open(lane, engine, pinner) : -FI_ENOMEM;
+	int ret = lane ? keel_lane_open(lane, engine, reg_ctx) : -FI_ENOMEM;
 
 	if (ret) {
 		free(lane);
@@ -53,18 +53,18 @@ static int add_lane(struct keel_engine *engine, struct keel_pinner *pinner,
 	return 0;
 }
 
-int keel_engine_get_lane(struct keel_engine *engine, struct keel_pinner *pinner,
+int keel_engine_get_lane(struct keel_engine *engine, struct keel_reg_ctx *reg_ctx,
 			 struct keel_lane **lane)
 {
 	struct keel_lane *spare = engine->home.next;
-	int ret = keel_nic_open(pinner->nic);
+	int ret = keel_nic_open(reg_ctx->nic);
 
 	if (ret)
 		return ret;
-	while (spare && spare->pinner != pinner)
+	while (spare && spare->reg_ctx != reg_ctx)
 		spare = spare->next;
-	*lane = pinner == engine->pinner ? &engine->home : spare;
-	return pinner == engine->pinner || spare ? 0 : add_lane(engine, pinner, lane);
+	*lane = reg_ctx == engine->reg_ctx ? &engine->home : spare;
+	return reg_ctx == engine->reg_ctx || spare ? 0 : add_lane(engine, reg_ctx, lane);
 }
 
 void keel_engine_close_idle_lanes(struct keel_engine *engine)
@@ -89,7 +89,7 @@ static size_t choose_eager_size(const struct keel_domain *domain)
 	const struct keel_settings *settings = &domain->settings;
 
 	if (keel_setting_is_given(settings, &settings->eager_size) ||
-	    keel_inbox_can_afford(&domain->pinner, settings->eager_size))
+	    keel_inbox_can_afford(&domain->reg_ctx, settings->eager_size))
 		return settings->eager_size;
 	return KEEL_INJECT_SIZE;
 }
@@ -101,7 +101,7 @@ int keel_engine_init(struct keel_engine *engine, struct keel_ep *ep, const struc
 	memset(engine, 0, sizeof(*engine));
 	engine->ep = ep;
 	engine->poller = &domain->poller;
-	engine->pinner = &domain->pinner;
+	engine->reg_ctx = &domain->reg_ctx;
 	engine->queue = &engine->recv_queue;
 	engine->queue_limit =
 		info->tx_attr && info->tx_attr->size ? info->tx_attr->size : KEEL_DEFAULT_TX_SIZE;
@@ -141,7 +141,7 @@ int keel_engine_enable(struct keel_engine *engine, uint8_t port)
 	engine->chunk_size = keel_min(CHUNK_SIZE, attr.max_msg_sz);
 	if (engine->ep->shared_rx)
 		keel_recv_queue_share(keel_srx_queue_for(engine), engine);
-	return keel_lane_open(&engine->home, engine, engine->pinner);
+	return keel_lane_open(&engine->home, engine, engine->reg_ctx);
 }
 
 void keel_engine_destroy(struct keel_engine *engine)

@@ -13,7 +13,7 @@
 struct keel_engine {
 	struct keel_ep *ep;
 	struct keel_poller *poller;
-	struct keel_pinner *pinner; /* the domain's own, which keeps the totals */
+	struct keel_reg_ctx *reg_ctx; /* the domain's own, which keeps the totals */
 	uint32_t in_flight;
 	struct keel_pool txs;
 	/* Filled in but for a few fields, for a lone inline message. */
@@ -50,8 +50,8 @@ void keel_engine_disable(struct keel_engine *engine);
 /* Its links must be destroyed. */
 void keel_engine_destroy(struct keel_engine *engine);
 
-/* The lane on the pinner's adapter, which is opened if need be. */
-int keel_engine_get_lane(struct keel_engine *engine, struct keel_pinner *pinner,
+/* The lane on the reg_ctx's adapter, which is opened if need be. */
+int keel_engine_get_lane(struct keel_engine *engine, struct keel_reg_ctx *reg_ctx,
 			 struct keel_lane **lane);
 /* Gives back the memory of spare lanes that no link is on, and spares the poll their CQs. */
 void keel_engine_close_idle_lanes(struct keel_engine *engine);
@@ -68,12 +68,12 @@ static inline void keel_engine_relieve(struct keel_engine *engine)
 
 static inline void keel_engine_count_copy(struct keel_engine *engine, size_t len)
 {
-	engine->pinner->totals.bytes_copied += len;
+	engine->reg_ctx->totals.bytes_copied += len;
 }
 
 static inline void keel_engine_count_zero_copy(struct keel_engine *engine, size_t len)
 {
-	engine->pinner->totals.bytes_zero_copy += len;
+	engine->reg_ctx->totals.bytes_zero_copy += len;
 }
 
 #endif

@@ -83,17 +83,17 @@ static void grow_when_low(struct keel_async_sink *sink, enum ibv_event_type type
 
 static bool can_share(const struct keel_nic *nic)
 {
-	return !keel_nic_lacks(nic, KEEL_LACKS_SRQ | KEEL_LACKS_RNR);
+	return !keel_nic_has_quirk(nic, KEEL_QUIRK_NO_SRQ | KEEL_QUIRK_NO_RNR);
 }
 
-bool keel_inbox_can_afford(const struct keel_pinner *pinner, size_t buffer_size)
+bool keel_inbox_can_afford(const struct keel_reg_ctx *reg_ctx, size_t buffer_size)
 {
-	return can_share(pinner->nic) && pinner->allowance / buffer_size >= FIRST_BUFFERS;
+	return can_share(reg_ctx->nic) && reg_ctx->allowance / buffer_size >= FIRST_BUFFERS;
 }
 
 static void create_srq(struct keel_inbox *inbox, struct keel_nic *nic, size_t affordable)
 {
-	size_t slots = keel_min(KEEL_SRQ_MAX_BUFFERS - 1, nic->traits.attr.max_srq_wr);
+	size_t slots = keel_min(KEEL_SRQ_MAX_BUFFERS - 1, nic->caps.attr.max_srq_wr);
 	struct ibv_srq_init_attr attr = {
 		.srq_context = &inbox->sink,
 		.attr = { .max_wr = slots, .max_sge = 1 },
@@ -107,22 +107,22 @@ static void create_srq(struct keel_inbox *inbox, struct keel_nic *nic, size_t af
 	inbox->srq = ibv_create_srq(nic->pd, &attr);
 	if (!inbox->srq)
 		keel_info(EP_CTRL, "%s: no shared receive queue (%s), so each peer gets a ring",
-			  nic->traits.name, fi_strerror(-keel_errno()));
+			  nic->caps.name, fi_strerror(-keel_errno()));
 }
 
-int keel_inbox_open(struct keel_inbox *inbox, const struct keel_pinner *pinner, size_t buffer_size,
-		    bool rings, void (*arrived)(struct keel_work *work, const struct ibv_wc *wc),
-		    void *owner)
+int keel_inbox_open(struct keel_inbox *inbox, const struct keel_reg_ctx *reg_ctx,
+		    size_t buffer_size, bool rings,
+		    void (*arrived)(struct keel_work *work, const struct ibv_wc *wc), void *owner)
 {
-	size_t affordable = pinner->allowance / buffer_size;
+	size_t affordable = reg_ctx->allowance / buffer_size;
 
 	*inbox = (struct keel_inbox){
 		.sink.event = grow_when_low, .arrived = arrived, .owner = owner, .last_taken = -1
 	};
 	inbox->spent_end = &inbox->spent;
-	keel_buffers_init(&inbox->buffers, pinner->nic, buffer_size);
+	keel_buffers_init(&inbox->buffers, reg_ctx->nic, buffer_size);
 	if (!rings)
-		create_srq(inbox, pinner->nic, affordable);
+		create_srq(inbox, reg_ctx->nic, affordable);
 	if (!inbox->srq) {
 		inbox->ring_size = affordable / RINGS_PLANNED < KEEL_RING_MAX_BUFFERS
 					   ? SMALL_RING

@@ -8,7 +8,7 @@
 #define KEEL_PROTO_INBOX_H
 
 #include "mem/buffers.h"
-#include "mem/pin.h"
+#include "mem/reg.h"
 
 #define KEEL_SRQ_MAX_BUFFERS 512
 #define KEEL_RING_MAX_BUFFERS 16
@@ -36,12 +36,12 @@ struct keel_ring {
 };
 
 /* Whether an inbox of such buffers would be an SRQ, with as many as ever. */
-bool keel_inbox_can_afford(const struct keel_pinner *pinner, size_t buffer_size);
+bool keel_inbox_can_afford(const struct keel_reg_ctx *reg_ctx, size_t buffer_size);
 
 /* `arrived` gets each completion; its buffer's `owner` is `owner`. */
-int keel_inbox_open(struct keel_inbox *inbox, const struct keel_pinner *pinner, size_t buffer_size,
-		    bool rings, void (*arrived)(struct keel_work *work, const struct ibv_wc *wc),
-		    void *owner);
+int keel_inbox_open(struct keel_inbox *inbox, const struct keel_reg_ctx *reg_ctx,
+		    size_t buffer_size, bool rings,
+		    void (*arrived)(struct keel_work *work, const struct ibv_wc *wc), void *owner);
 /* Its QPs must be gone. */
 void keel_inbox_close(struct keel_inbox *inbox);
 

@@ -90,7 +90,7 @@ void keel_keys_handle_question(struct keel_link *link, const struct keel_header 
 
 	if (!region || !region->len)
 		refusal = KEEL_KEY_UNKNOWN;
-	else if (keel_regions_mirror(region, link->qp.nic, &rkey))
+	else if (keel_regions_rkey_on(region, link->qp.nic, &rkey))
 		refusal = KEEL_KEY_UNPINNABLE;
 	send_first(link, KEEL_OP_KEY, key, refusal << KEEL_KEY_REFUSAL_SHIFT | rkey);
 }

@@ -32,7 +32,7 @@ struct keel_buffer *keel_lane_get_bounce(struct keel_lane *lane)
 	return buffer;
 }
 
-int keel_lane_open(struct keel_lane *lane, struct keel_engine *engine, struct keel_pinner *pinner)
+int keel_lane_open(struct keel_lane *lane, struct keel_engine *engine, struct keel_reg_ctx *reg_ctx)
 {
 	size_t wire_size =
 		keel_round_up(sizeof(struct keel_header) + engine->buffer_size, KEEL_CACHE_LINE);
@@ -40,19 +40,19 @@ int keel_lane_open(struct keel_lane *lane, struct keel_engine *engine, struct ke
 
 	*lane = (struct keel_lane){
 		.engine = engine,
-		.pinner = pinner,
-		.bounce_limit = keel_min(pinner->allowance / wire_size, KEEL_ENGINE_DEPTH),
+		.reg_ctx = reg_ctx,
+		.bounce_limit = keel_min(reg_ctx->allowance / wire_size, KEEL_ENGINE_DEPTH),
 	};
-	keel_buffers_init(&lane->bounce, pinner->nic, wire_size);
+	keel_buffers_init(&lane->bounce, reg_ctx->nic, wire_size);
 	ret = keel_hash_init(&lane->links);
 	/* Some from the start, so that sends can always make headway. */
 	if (!ret)
 		ret = keel_buffers_grow(&lane->bounce, BOUNCE_SLAB);
 	if (!ret)
-		ret = keel_inbox_open(&lane->inbox, pinner, wire_size, engine->wants_rings,
+		ret = keel_inbox_open(&lane->inbox, reg_ctx, wire_size, engine->wants_rings,
 				      keel_arrival_handle, lane);
 	if (!ret && lane->inbox.srq)
-		ret = keel_poller_reserve(engine->poller, pinner->nic, SHARED_CQ_ENTRIES,
+		ret = keel_poller_reserve(engine->poller, reg_ctx->nic, SHARED_CQ_ENTRIES,
 					  &lane->hw_cq);
 	if (ret)
 		keel_lane_close(lane);

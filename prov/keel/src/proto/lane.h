@@ -20,7 +20,7 @@ struct keel_lane {
 	struct keel_hash links; /* by QP number */
 	struct keel_inbox inbox;
 
-	struct keel_pinner *pinner;
+	struct keel_reg_ctx *reg_ctx;
 	struct keel_hw_cq *hw_cq; /* NULL with rings: then each link reserves its own entries */
 	struct keel_buffers bounce;
 	size_t bounce_limit;
@@ -31,8 +31,9 @@ struct keel_lane {
 	struct keel_shortcuts shortcuts; /* to links that have been heard from, with an SRQ */
 };
 
-/* On the pinner's adapter, which is open. Closing one that is zeroed or closed does nothing. */
-int keel_lane_open(struct keel_lane *lane, struct keel_engine *engine, struct keel_pinner *pinner);
+/* On the reg_ctx's adapter, which is open. Closing one that is zeroed or closed does nothing. */
+int keel_lane_open(struct keel_lane *lane, struct keel_engine *engine,
+		   struct keel_reg_ctx *reg_ctx);
 void keel_lane_close(struct keel_lane *lane);
 
 /* A free bounce buffer, or NULL. */

@@ -350,9 +350,10 @@ static void number(struct keel_link *link, struct keel_tx *tx, bool signaled)
 {
 	struct keel_header *header;
 
-	if (!(tx->traits & KEEL_TX_READ) && keel_nic_lacks(link->qp.nic, KEEL_LACKS_REMOTE_ACK))
+	if (!(tx->traits & KEEL_TX_READ) &&
+	    keel_nic_has_quirk(link->qp.nic, KEEL_QUIRK_NO_REMOTE_ACK))
 		tx->traits |= KEEL_TX_HELD;
-	if (unlikely(keel_nic_lacks(link->qp.nic, KEEL_LACKS_READ_ORDER)))
+	if (unlikely(keel_nic_has_quirk(link->qp.nic, KEEL_QUIRK_NO_READ_ORDER)))
 		expect_disorder(link, tx);
 	if (!keel_tx_is_message(tx)) {
 		tx->serial = link->sent + 1;

@@ -129,7 +129,7 @@ bool keel_link_would_post(const struct keel_link *link);
 void keel_link_attend(struct keel_link *link, uint8_t header_flags);
 
 void keel_link_handle_completion(struct keel_work *work, const struct ibv_wc *wc);
-/* In its place, on a device with KEEL_LACKS_READ_ORDER. */
+/* In its place, on a device with KEEL_QUIRK_NO_READ_ORDER. */
 void keel_link_handle_unordered_completion(struct keel_work *work, const struct ibv_wc *wc);
 void keel_link_handle_refused_express(struct keel_engine *engine, int error);
 
@@ -142,7 +142,7 @@ static inline size_t keel_link_backlog(const struct keel_link *link)
 /* Where a completion does not prove arrival, only the peer's count does. */
 static inline bool keel_link_holds_all_work(const struct keel_link *link)
 {
-	return keel_nic_lacks(link->engine->poller->nic, KEEL_LACKS_REMOTE_ACK);
+	return keel_nic_has_quirk(link->engine->poller->nic, KEEL_QUIRK_NO_REMOTE_ACK);
 }
 
 static inline uint64_t keel_link_acknowledged(const struct keel_link *link)

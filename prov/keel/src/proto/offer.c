@@ -17,7 +17,7 @@ static struct keel_offer *find(struct keel_link *link, uint64_t id)
 
 static void close_window(struct keel_offer *offer)
 {
-	keel_unpin(&offer->window);
+	keel_reg_put(&offer->window);
 	keel_engine_relieve(offer->link->engine);
 }
 
@@ -46,16 +46,16 @@ static void finish(struct keel_offer *offer, int cause)
 /* Between two QPs it is not known where a window would be needed. */
 static bool can_open_window(const struct keel_link *link)
 {
-	return (link->qp.verbs || !link->windows_lapse) && !link->lane->pinner->nic->failed;
+	return (link->qp.verbs || !link->windows_lapse) && !link->lane->reg_ctx->nic->failed;
 }
 
 /* It is only ever read, so a read-only buffer will do. */
-static int open_window(struct keel_offer *offer, enum keel_pin_use use,
+static int open_window(struct keel_offer *offer, enum keel_reg_use use,
 		       struct keel_rendezvous *body)
 {
 	struct iovec piece = keel_iov_at(offer->iov, offer->iov_count, offer->position);
-	int ret = keel_pin(offer->link->lane->pinner, &offer->window, use, piece.iov_base,
-			   keel_min(piece.iov_len, WINDOW_SIZE), IBV_ACCESS_REMOTE_READ);
+	int ret = keel_reg_get(offer->link->lane->reg_ctx, &offer->window, use, piece.iov_base,
+			       keel_min(piece.iov_len, WINDOW_SIZE), IBV_ACCESS_REMOTE_READ);
 
 	if (!ret) {
 		body->window_addr = (uintptr_t)piece.iov_base;
@@ -71,14 +71,14 @@ static void answer_request(struct keel_task *task)
 	struct keel_rendezvous body = { .offer_id = offer->by_id.key,
 					.fetch_id = offer->fetch_id,
 					.position = offer->position };
-	int ret = can_open_window(offer->link) ? open_window(offer, KEEL_PIN_REQUESTED, &body) : 0;
+	int ret = can_open_window(offer->link) ? open_window(offer, KEEL_REG_REQUESTED, &body) : 0;
 
 	if (ret == -FI_EAGAIN) {
 		keel_engine_starve(offer->link->engine, task);
 		return;
 	}
 	if (ret) {
-		offer->cause = keel_pin_cause(ret);
+		offer->cause = keel_reg_cause(ret);
 		body.failed = 1;
 	}
 	keel_link_send_control(offer->link, KEEL_OP_WINDOW, &body);
@@ -89,7 +89,7 @@ static int announce(struct keel_offer *offer, struct keel_header header, uint64_
 	struct keel_rendezvous body = { .offer_id = id, .position = offer->len };
 	struct keel_tx *tx;
 	int ret = offer->len && can_open_window(offer->link)
-			  ? open_window(offer, KEEL_PIN_ADVANCE, &body)
+			  ? open_window(offer, KEEL_REG_ADVANCE, &body)
 			  : 0;
 
 	/* Without a window now, the receiver asks for one when it has matched the message. */

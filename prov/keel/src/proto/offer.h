@@ -19,7 +19,7 @@ struct keel_offer {
 	size_t len;
 	void *context;
 	uint64_t flags;
-	struct keel_pin window;
+	struct keel_reg window;
 	/* The receiver's last request, and the task that answers it. */
 	uint64_t fetch_id;
 	size_t position;

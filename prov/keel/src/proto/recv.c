@@ -33,7 +33,7 @@ void keel_slot_finish(const struct keel_slot *slot, const struct keel_envelope *
 	uint64_t flags = slot->flags;
 
 	/* The receive is the context's, and has to end even though this endpoint is closing. */
-	if (unlikely(ep->shared_rx && keel_ep_is_silent(ep))) {
+	if (unlikely(ep->shared_rx && keel_ep_is_closing(ep))) {
 		ep = keel_recv_queue_reporter(keel_srx_queue_for(envelope->origin->engine));
 		cause = KEEL_CAUSE_CANCELED;
 	}
@@ -285,10 +285,10 @@ ssize_t keel_recv_call(struct keel_recv_queue *queue, const struct fi_msg_tagged
 	struct keel_domain *domain = queue->owner->domain;
 	ssize_t ret;
 
-	keel_domain_enter(domain);
+	keel_domain_lock(domain);
 	ret = keel_recv_post(queue, msg, NULL, flags);
 	keel_poller_run_tasks(&domain->poller);
-	keel_domain_leave(domain);
+	keel_domain_unlock(domain);
 	return ret;
 }
 
@@ -316,13 +316,13 @@ ssize_t keel_recv_cancel(struct keel_recv_queue *queue, void *context)
 {
 	struct keel_recv *recv = NULL;
 
-	keel_domain_enter(queue->owner->domain);
+	keel_domain_lock(queue->owner->domain);
 	for (int tagged = 1; tagged >= 0 && !recv; tagged--)
 		recv = keel_recv_of(keel_match_search_posted(keel_recv_queue_match(queue, tagged),
 							     has_context, context));
 	if (recv)
 		keel_recv_fail(queue, recv, KEEL_CAUSE_CANCELED);
-	keel_domain_leave(queue->owner->domain);
+	keel_domain_unlock(queue->owner->domain);
 	/* An operation that is past canceling completes as usual, which is no error. */
 	return 0;
 }

@@ -94,8 +94,8 @@ int keel_recv_queue_set_option(struct keel_recv_queue *queue, int level, int nam
 		return -FI_ENOPROTOOPT;
 	if (!value || len != sizeof(size_t))
 		return -FI_EINVAL;
-	keel_domain_borrow(queue->owner->domain);
+	keel_domain_lock_slow(queue->owner->domain);
 	memcpy(&queue->min_multi_recv, value, len);
-	keel_domain_return(queue->owner->domain);
+	keel_domain_unlock_slow(queue->owner->domain);
 	return 0;
 }

@@ -139,7 +139,7 @@ static int create_qp(struct keel_link *link, uint8_t port)
 {
 	static const struct keel_qp_ops qp_ops = { handle_broken, handle_retired };
 	struct keel_lane *lane = link->lane;
-	struct keel_nic *nic = lane->pinner->nic;
+	struct keel_nic *nic = lane->reg_ctx->nic;
 	struct keel_qp_attr attr = {
 		.type = IBV_QPT_RC,
 		.srq = lane->inbox.srq,
@@ -161,7 +161,7 @@ static int create_qp(struct keel_link *link, uint8_t port)
 int keel_session_attach(struct keel_link *link, const struct keel_rail *rail)
 {
 	struct keel_lane *lane;
-	int ret = keel_engine_get_lane(link->engine, rail->pinner, &lane);
+	int ret = keel_engine_get_lane(link->engine, rail->reg_ctx, &lane);
 
 	if (ret)
 		return ret;
@@ -277,7 +277,7 @@ int keel_session_start(struct keel_link *link, const struct keel_terms *terms)
 	link->attentive = link->window || link->ring;
 	limit_eager_size(link, terms->buffer_size);
 	/* On iWARP the accepting side waits to hear the other first. */
-	link->ack_due |= link->engine->poller->nic->traits.iwarp;
+	link->ack_due |= link->engine->poller->nic->caps.iwarp;
 	link->up = true;
 	link->depth = KEEL_LINK_DEPTH;
 	keel_link_wake(link);

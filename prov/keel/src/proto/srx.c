@@ -50,7 +50,7 @@ static int close_srx(struct fid *fid)
 
 	if (atomic_load(&srx->ep.sharers))
 		return -FI_EBUSY;
-	keel_ep_silence(&srx->ep);
+	keel_ep_mark_closing(&srx->ep);
 	keel_ep_destroy(&srx->ep);
 	keel_recv_queue_destroy(&srx->queue);
 	free(srx);

@@ -26,7 +26,7 @@ static inline ssize_t keel_submit_finish(struct keel_engine *engine, ssize_t res
 {
 	if (result || !(flags & FI_MORE))
 		keel_poller_run_tasks(engine->poller);
-	keel_domain_leave(engine->ep->domain);
+	keel_domain_unlock(engine->ep->domain);
 	return result;
 }
 

@@ -59,7 +59,7 @@ static void release_storage(struct keel_tx *tx)
 	if (tx->traits & KEEL_TX_BOUNCE)
 		keel_lane_put_bounce(tx->bounce);
 	else if (tx->traits & KEEL_TX_PINNED)
-		keel_unpin(&tx->pin);
+		keel_reg_put(&tx->pin);
 	else if (tx->traits & KEEL_TX_HEAP)
 		free(tx->heap);
 	tx->traits &= ~(KEEL_TX_BOUNCE | KEEL_TX_PINNED | KEEL_TX_HEAP);

@@ -80,7 +80,7 @@ struct keel_tx {
 	union {
 		void *heap;
 		struct keel_buffer *bounce;
-		struct keel_pin pin;
+		struct keel_reg pin;
 	};
 	union {
 		struct keel_header header;

@@ -19,9 +19,9 @@ static void set_timer(struct keel_peer *peer, uint64_t delay)
 	keel_timer_start(&peer->timer, &peer->rdm->ep.domain->reactor, delay);
 }
 
-void keel_connect_reject(struct keel_conn *request, enum keel_rejection rejection)
+void keel_connect_reject(struct keel_cm_id *request, enum keel_rejection rejection)
 {
-	keel_conn_reject(request, &(uint8_t){ rejection }, 1);
+	keel_cm_id_reject(request, &(uint8_t){ rejection }, 1);
 }
 
 static void reject_waiting_request(struct keel_peer *peer)
@@ -50,7 +50,7 @@ static bool owes_goodbye(struct keel_peer *peer)
 static bool needs_connection(struct keel_peer *peer)
 {
 	return keel_session_has_work(&peer->link) ||
-	       (keel_ep_is_silent(&peer->rdm->ep) ? owes_goodbye(peer) : peer->sought);
+	       (keel_ep_is_closing(&peer->rdm->ep) ? owes_goodbye(peer) : peer->sought);
 }
 
 /* The link has no QP. This is the one place that decides what comes next. */
@@ -103,7 +103,7 @@ void keel_connect_drop(struct keel_peer *peer, int cause)
 		peer->outage.cause = cause;
 	if (peer->state == KEEL_PEER_STOPPING || peer->rdm->closing)
 		return;
-	keel_conn_suspect_port(cause);
+	keel_cm_id_suspect_port(cause);
 	keel_outage_note_failure(peer, cause);
 	if (peer->state == KEEL_PEER_UP)
 		note_loss(peer, cause);
@@ -116,8 +116,8 @@ void keel_connect_drop(struct keel_peer *peer, int cause)
 		keel_timer_stop(&peer->timer);
 	else
 		set_timer(peer, 0);
-	keel_conn_close(peer->conn);
-	peer->conn = NULL;
+	keel_cm_id_close(peer->cm_id);
+	peer->cm_id = NULL;
 }
 
 void keel_connect_give_up(struct keel_peer *peer, int cause)
@@ -141,7 +141,7 @@ static void handle_timer(struct keel_timer *timer)
 	keel_poller_run_tasks(peer->rdm->engine.poller);
 }
 
-static struct keel_conn_data own_hello(const struct keel_peer *peer)
+static struct keel_private_data own_hello(const struct keel_peer *peer)
 {
 	return keel_hello_encode(&(struct keel_hello){
 		.session = peer->session,
@@ -191,13 +191,13 @@ static void go_up(struct keel_peer *peer)
 	}
 }
 
-static void handle_established(void *owner, struct keel_conn *conn)
+static void handle_established(void *owner, struct keel_cm_id *cm_id)
 {
 	struct keel_peer *peer = owner;
 	struct keel_hello hello;
 
 	if (peer->state == KEEL_PEER_CONNECTING) {
-		if (!keel_hello_decode(&hello, &conn->data)) {
+		if (!keel_hello_decode(&hello, &cm_id->data)) {
 			keel_connect_give_up(peer, KEEL_CAUSE_PROTOCOL);
 			return;
 		}
@@ -209,8 +209,7 @@ static void handle_established(void *owner, struct keel_conn *conn)
 		}
 		take_hello(peer, &hello);
 		reject_waiting_request(peer);
-	} else if (peer->state == KEEL_PEER_UP ||
-		   (peer->link.qp.nic->traits.iwarp && !peer->heard)) {
+	} else if (peer->state == KEEL_PEER_UP || (peer->link.qp.nic->caps.iwarp && !peer->heard)) {
 		/* On iWARP the peer's QP would take our messages in before our hello. */
 		return;
 	}
@@ -218,12 +217,12 @@ static void handle_established(void *owner, struct keel_conn *conn)
 	keel_poller_run_tasks(peer->rdm->engine.poller);
 }
 
-static void handle_conn_ended(void *owner, struct keel_conn *conn, int cause)
+static void handle_conn_ended(void *owner, struct keel_cm_id *cm_id, int cause)
 {
 	keel_connect_drop(owner, cause);
 }
 
-static const struct keel_conn_ops conn_ops = { NULL, handle_established, handle_conn_ended };
+static const struct keel_cm_id_ops conn_ops = { NULL, handle_established, handle_conn_ended };
 
 static void begin(struct keel_peer *peer, enum keel_peer_state state)
 {
@@ -246,15 +245,15 @@ static int cause_of(const struct keel_peer *peer, int error)
 static void start_attempt(struct keel_peer *peer)
 {
 	union keel_addr dest = keel_path_dest(&peer->path);
-	struct keel_conn_data hello;
+	struct keel_private_data hello;
 	int ret;
 
 	begin(peer, KEEL_PEER_CONNECTING);
 	peer->epoch++;
 	peer->rdm->totals.attempts++;
-	ret = keel_path_open(&peer->path, &peer->conn);
+	ret = keel_path_open(&peer->path, &peer->cm_id);
 	if (!ret) {
-		keel_conn_own(peer->conn, &conn_ops, peer);
+		keel_cm_id_own(peer->cm_id, &conn_ops, peer);
 		ret = keel_session_attach(&peer->link, &peer->path.door->rail);
 	}
 	if (ret) {
@@ -262,14 +261,14 @@ static void start_attempt(struct keel_peer *peer)
 		return;
 	}
 	hello = own_hello(peer);
-	if (keel_conn_connect(peer->conn, &peer->link.qp, &dest, hello.bytes, hello.len))
+	if (keel_cm_id_connect(peer->cm_id, &peer->link.qp, &dest, hello.bytes, hello.len))
 		keel_connect_drop(peer, KEEL_CAUSE_NO_ROUTE);
 }
 
 static void answer_request(struct keel_peer *peer)
 {
-	struct keel_conn *request = peer->request;
-	struct keel_conn_data answer;
+	struct keel_cm_id *request = peer->request;
+	struct keel_private_data answer;
 	struct keel_hello hello;
 	int ret;
 
@@ -288,9 +287,9 @@ static void answer_request(struct keel_peer *peer)
 	keel_hello_decode(&hello, &request->data);
 	take_hello(peer, &hello);
 	answer = own_hello(peer);
-	peer->conn = request;
-	keel_conn_own(request, &conn_ops, peer);
-	if (keel_conn_accept(request, &peer->link.qp, answer.bytes, answer.len))
+	peer->cm_id = request;
+	keel_cm_id_own(request, &conn_ops, peer);
+	if (keel_cm_id_accept(request, &peer->link.qp, answer.bytes, answer.len))
 		keel_connect_drop(peer, KEEL_CAUSE_DISCONNECTED);
 }
 
@@ -301,7 +300,7 @@ static int judge_request(const struct keel_peer *peer, const struct keel_hello *
 	bool connected = peer->state == KEEL_PEER_UP || peer->state == KEEL_PEER_ACCEPTING;
 
 	/* A request of ours that is slow on another path has probably been lost. */
-	if (peer->state == KEEL_PEER_CONNECTING && peer->conn->requested &&
+	if (peer->state == KEEL_PEER_CONNECTING && peer->cm_id->requested &&
 	    takes_precedence(peer) &&
 	    (keel_path_equal(path, &peer->path) || !keel_outage_attempt_is_slow(&peer->outage)))
 		return KEEL_REJECT_CROSSING;
@@ -314,11 +313,11 @@ static int judge_request(const struct keel_peer *peer, const struct keel_hello *
 /* Its request has crossed the peer's, which wins, and cannot be withdrawn. The peer will end it. */
 static bool awaits_rejection(const struct keel_peer *peer)
 {
-	return peer->state == KEEL_PEER_CONNECTING && keel_conn_is_tied_to_request(peer->conn) &&
+	return peer->state == KEEL_PEER_CONNECTING && keel_cm_id_is_tied_to_request(peer->cm_id) &&
 	       !takes_precedence(peer) && keel_path_equal(&peer->request_path, &peer->path);
 }
 
-void keel_connect_take_request(struct keel_peer *peer, struct keel_conn *request,
+void keel_connect_take_request(struct keel_peer *peer, struct keel_cm_id *request,
 			       const struct keel_hello *hello, struct keel_path path)
 {
 	int rejection = judge_request(peer, hello, &path);
@@ -342,7 +341,7 @@ void keel_connect_take_path(struct keel_peer *peer, const struct keel_path *path
 		return;
 	if (peer->state == KEEL_PEER_UP) {
 		peer->outage.returned_at = keel_now();
-		if (!keel_ep_is_silent(&peer->rdm->ep))
+		if (!keel_ep_is_closing(&peer->rdm->ep))
 			keel_connect_drop(peer, KEEL_CAUSE_NONE);
 		return;
 	}
@@ -379,15 +378,15 @@ static void handle_heard(struct keel_link *link)
 	if (peer->state != KEEL_PEER_ACCEPTING)
 		return;
 	peer->heard = true;
-	if (!peer->conn->connected)
-		keel_conn_note_data(peer->conn);
+	if (!peer->cm_id->connected)
+		keel_cm_id_note_data(peer->cm_id);
 	/* The peer has our answer. Until the event it would go unanswered, and not held back. */
 	go_up(peer);
 }
 
 static void handle_failed(struct keel_link *link, int cause)
 {
-	if (!keel_conn_will_explain(peer_of(link)->conn, cause))
+	if (!keel_cm_id_will_explain(peer_of(link)->cm_id, cause))
 		keel_connect_drop(peer_of(link), cause);
 }
 
@@ -443,16 +442,16 @@ bool keel_connect_take_leave(struct keel_peer *peer)
 	/* A peer that has only just been accepted may already have been heard. */
 	return peer->fatal_cause ||
 	       (!needs_connection(peer) &&
-		!(peer->state == KEEL_PEER_ACCEPTING && (peer->heard || peer->conn->connected)));
+		!(peer->state == KEEL_PEER_ACCEPTING && (peer->heard || peer->cm_id->connected)));
 }
 
 void keel_connect_abandon(struct keel_peer *peer)
 {
 	keel_timer_stop(&peer->timer);
 	keel_scout_stop(&peer->scout);
-	keel_conn_close(peer->request);
-	keel_conn_close(peer->conn);
+	keel_cm_id_close(peer->request);
+	keel_cm_id_close(peer->cm_id);
 	peer->request = NULL;
-	peer->conn = NULL;
+	peer->cm_id = NULL;
 	keel_session_destroy(&peer->link);
 }

@@ -13,9 +13,9 @@ void keel_connect_init(struct keel_peer *peer);
 /* Connects although there may be no work, to find out whether the peer is there. */
 void keel_connect_seek(struct keel_peer *peer);
 /* The request is answered, now or later, or rejected. */
-void keel_connect_take_request(struct keel_peer *peer, struct keel_conn *request,
+void keel_connect_take_request(struct keel_peer *peer, struct keel_cm_id *request,
 			       const struct keel_hello *hello, struct keel_path path);
-void keel_connect_reject(struct keel_conn *request, enum keel_rejection rejection);
+void keel_connect_reject(struct keel_cm_id *request, enum keel_rejection rejection);
 /* A scout has found the peer at the end of this path. */
 void keel_connect_take_path(struct keel_peer *peer, const struct keel_path *path);
 

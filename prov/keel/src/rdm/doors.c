@@ -24,7 +24,7 @@ static enum keel_rejection answer_knock(struct keel_door *door, const struct kee
 	return KEEL_REJECT_HERE;
 }
 
-static void handle_request(void *owner, struct keel_conn *request)
+static void handle_request(void *owner, struct keel_cm_id *request)
 {
 	struct keel_door *door = owner;
 	struct keel_rdm *rdm = door->rdm;
@@ -56,10 +56,10 @@ static void handle_request(void *owner, struct keel_conn *request)
 
 static int listen_at(struct keel_door *door)
 {
-	static const struct keel_conn_ops listener_ops = { .requested = handle_request };
+	static const struct keel_cm_id_ops listener_ops = { .requested = handle_request };
 
-	keel_conn_own(door->listener, &listener_ops, door);
-	return keel_conn_listen(door->listener, LISTEN_BACKLOG);
+	keel_cm_id_own(door->listener, &listener_ops, door);
+	return keel_cm_id_listen(door->listener, LISTEN_BACKLOG);
 }
 
 /* On the endpoint's own port number if it can, which is where a stranger will look. */
@@ -70,15 +70,15 @@ static int open_spare(struct keel_door *door)
 	int ret;
 
 	keel_addr_set_port(&addr, keel_addr_name(&door->rdm->addr).port);
-	ret = keel_conn_open(&door->listener, reactor, KEEL_SERVICE_RDM, &addr);
+	ret = keel_cm_id_open(&door->listener, reactor, KEEL_SERVICE_RDM, &addr);
 	if (ret == -FI_EADDRINUSE)
-		ret = keel_conn_open(&door->listener, reactor, KEEL_SERVICE_RDM, &door->rail.addr);
+		ret = keel_cm_id_open(&door->listener, reactor, KEEL_SERVICE_RDM, &door->rail.addr);
 	if (ret)
 		return ret;
-	ret = keel_conn_is_on(door->listener, keel_rail_nic(&door->rail)) ? listen_at(door)
-									  : -FI_EADDRNOTAVAIL;
+	ret = keel_cm_id_is_on(door->listener, keel_rail_nic(&door->rail)) ? listen_at(door)
+									   : -FI_EADDRNOTAVAIL;
 	if (ret)
-		keel_conn_close(door->listener);
+		keel_cm_id_close(door->listener);
 	return ret;
 }
 
@@ -103,7 +103,7 @@ int keel_doors_open(struct keel_rdm *rdm)
 	int ret;
 
 	first->rdm = rdm;
-	first->rail = (struct keel_rail){ rdm->addr, 0, first->listener->port, &domain->pinner };
+	first->rail = (struct keel_rail){ rdm->addr, 0, first->listener->port, &domain->reg_ctx };
 	ret = listen_at(first);
 	if (ret) {
 		keel_warn(EP_CTRL, "cannot listen at %s: %s", keel_addr_text(&rdm->addr).text,
@@ -113,7 +113,7 @@ int keel_doors_open(struct keel_rdm *rdm)
 	for (size_t i = 0; i < domain->rails.count; i++) {
 		const struct keel_rail *rail = &domain->rails.rail[i];
 
-		if (rail->pinner == first->rail.pinner && rail->port == first->rail.port)
+		if (rail->reg_ctx == first->rail.reg_ctx && rail->port == first->rail.port)
 			first->rail.prefix_bits = rail->prefix_bits;
 		else if (rdm->door_count < KEEL_MAX_RAILS && !keel_rail_nic(rail)->failed)
 			add_door(rdm, rail);
@@ -123,7 +123,7 @@ int keel_doors_open(struct keel_rdm *rdm)
 
 static void close_door(struct keel_door *door)
 {
-	keel_conn_close(door->listener);
+	keel_cm_id_close(door->listener);
 	door->listener = NULL;
 }
 

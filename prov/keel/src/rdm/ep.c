@@ -23,7 +23,7 @@ static struct keel_rdm *rdm_of(struct fid *fid)
 	return keel_container_of(fid, struct keel_rdm, ep.fid.fid);
 }
 
-static void describe(struct fi_info *offer, const struct keel_site *site)
+static void describe(struct fi_info *offer, const struct keel_port_addr *site)
 {
 	keel_offering_describe(offer);
 	offer->caps |= FI_DIRECTED_RECV | FI_SOURCE;
@@ -59,7 +59,7 @@ static void lose_device(struct keel_ep *ep)
 	keel_list_for_each(peer, &rdm->peers, node) {
 		if (rdm->engine.stranded)
 			keel_connect_give_up(peer, KEEL_CAUSE_DEVICE_GONE);
-		else if (peer->conn && !peer->path.door->listener)
+		else if (peer->cm_id && !peer->path.door->listener)
 			keel_connect_drop(peer, KEEL_CAUSE_DEVICE_GONE);
 	}
 	if (rdm->engine.stranded && !keel_recv_queue_has_live_sharer(rdm->engine.queue))
@@ -130,8 +130,8 @@ static int close_ep(struct fid *fid)
 	struct keel_domain *domain = rdm->ep.domain;
 	struct keel_peer *peer, *next;
 
-	keel_domain_borrow(domain);
-	keel_ep_silence(&rdm->ep);
+	keel_domain_lock_slow(domain);
+	keel_ep_mark_closing(&rdm->ep);
 	if (rdm->ep.enabled) {
 		keel_recv_queue_withdraw(&rdm->engine);
 		let_sends_out(rdm);
@@ -146,7 +146,7 @@ static int close_ep(struct fid *fid)
 	keel_list_for_each_safe(peer, next, &rdm->peers, node)
 		keel_peer_destroy(peer);
 	keel_engine_destroy(&rdm->engine);
-	keel_domain_return(domain);
+	keel_domain_unlock_slow(domain);
 
 	keel_ep_destroy(&rdm->ep);
 	keel_hash_destroy(&rdm->by_name);
@@ -171,13 +171,13 @@ static int bind_address(struct keel_rdm *rdm, const void *addr, size_t len)
 {
 	int ret = -FI_EOPBADSTATE;
 
-	keel_domain_borrow(rdm->ep.domain);
+	keel_domain_lock_slow(rdm->ep.domain);
 	if (!rdm->ep.enabled)
 		ret = keel_ep_bind_address(&rdm->ep, KEEL_SERVICE_RDM, addr, len,
 					   &rdm->doors->listener);
 	if (!ret)
 		rdm->addr = rdm->doors->listener->local;
-	keel_domain_return(rdm->ep.domain);
+	keel_domain_unlock_slow(rdm->ep.domain);
 	return ret;
 }
 

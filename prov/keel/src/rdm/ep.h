@@ -14,7 +14,7 @@ struct keel_rdm;
 struct keel_door {
 	struct keel_rdm *rdm;
 	struct keel_rail rail;
-	struct keel_conn *listener; /* NULL once its adapter has failed */
+	struct keel_cm_id *listener; /* NULL once its adapter has failed */
 };
 
 struct keel_rdm {

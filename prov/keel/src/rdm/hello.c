@@ -25,11 +25,11 @@ struct wire_hello {
 };
 
 static_assert(sizeof(struct wire_hello) == 48, "the wire format has no padding");
-static_assert(sizeof(struct wire_hello) <= KEEL_CONN_DATA_SIZE, "a hello fits rdma_connect()");
+static_assert(sizeof(struct wire_hello) <= KEEL_PRIVATE_DATA_SIZE, "a hello fits rdma_connect()");
 
-struct keel_conn_data keel_hello_encode(const struct keel_hello *hello)
+struct keel_private_data keel_hello_encode(const struct keel_hello *hello)
 {
-	struct keel_conn_data data = { .len = sizeof(struct wire_hello) };
+	struct keel_private_data data = { .len = sizeof(struct wire_hello) };
 	struct wire_hello wire = {
 		.session = htole64(hello->session),
 		.your_session = htole64(hello->your_session),
@@ -51,7 +51,7 @@ struct keel_conn_data keel_hello_encode(const struct keel_hello *hello)
 	return data;
 }
 
-bool keel_hello_decode(struct keel_hello *hello, const struct keel_conn_data *data)
+bool keel_hello_decode(struct keel_hello *hello, const struct keel_private_data *data)
 {
 	struct wire_hello wire;
 
@@ -91,16 +91,16 @@ struct keel_name keel_name_decode(const void *bytes)
 	return name;
 }
 
-struct keel_conn_data keel_knock_encode(const struct keel_knock *knock)
+struct keel_private_data keel_knock_encode(const struct keel_knock *knock)
 {
-	struct keel_conn_data data = { .len = 2 * KEEL_WIRE_NAME_SIZE };
+	struct keel_private_data data = { .len = 2 * KEEL_WIRE_NAME_SIZE };
 
 	keel_name_encode(data.bytes, &knock->from);
 	keel_name_encode(data.bytes + KEEL_WIRE_NAME_SIZE, &knock->to);
 	return data;
 }
 
-bool keel_knock_decode(struct keel_knock *knock, const struct keel_conn_data *data)
+bool keel_knock_decode(struct keel_knock *knock, const struct keel_private_data *data)
 {
 	if (data->len != 2 * KEEL_WIRE_NAME_SIZE)
 		return false;

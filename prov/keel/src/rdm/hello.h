@@ -33,12 +33,12 @@ enum keel_rejection {
 	KEEL_REJECT_NOT_HERE, /* it is another endpoint, or does not move */
 };
 
-struct keel_conn_data keel_hello_encode(const struct keel_hello *hello);
+struct keel_private_data keel_hello_encode(const struct keel_hello *hello);
 /* False if the data is not a hello that can be acted on. */
-bool keel_hello_decode(struct keel_hello *hello, const struct keel_conn_data *data);
+bool keel_hello_decode(struct keel_hello *hello, const struct keel_private_data *data);
 
-struct keel_conn_data keel_knock_encode(const struct keel_knock *knock);
-bool keel_knock_decode(struct keel_knock *knock, const struct keel_conn_data *data);
+struct keel_private_data keel_knock_encode(const struct keel_knock *knock);
+bool keel_knock_decode(struct keel_knock *knock, const struct keel_private_data *data);
 
 /* A name as a knock has it, and as the body of RAILS has each. */
 #define KEEL_WIRE_NAME_SIZE 18

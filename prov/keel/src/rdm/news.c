@@ -24,7 +24,7 @@ static struct path_text describe_path(const struct keel_path *path)
 
 	keel_addr_set_port(&dest, 0);
 	snprintf(described.text, sizeof(described.text), "%s port %u to %s",
-		 keel_rail_nic(rail)->traits.name, rail->port, keel_addr_text(&dest).text);
+		 keel_rail_nic(rail)->caps.name, rail->port, keel_addr_text(&dest).text);
 	return described;
 }
 
@@ -46,7 +46,7 @@ static double seconds_away(const struct keel_news *news)
 
 bool keel_news_is_wanted(const struct keel_rdm *rdm, uint32_t event)
 {
-	return rdm->ep.eq && !keel_ep_is_silent(&rdm->ep) &&
+	return rdm->ep.eq && !keel_ep_is_closing(&rdm->ep) &&
 	       keel_subscription_has(keel_eq_subscription(rdm->ep.eq), event);
 }
 
@@ -72,7 +72,7 @@ static void post_entry(const struct keel_peer *peer, uint32_t event, int cause)
 
 	if (!keel_news_is_wanted(peer->rdm, event))
 		return;
-	snprintf(entry.device, sizeof(entry.device), "%s", keel_rail_nic(rail)->traits.name);
+	snprintf(entry.device, sizeof(entry.device), "%s", keel_rail_nic(rail)->caps.name);
 	memcpy(&entry.peer_addr, &name, sizeof(name));
 	keel_eq_notify(peer->rdm->ep.eq, event, &entry.head);
 }

@@ -104,7 +104,7 @@ bool keel_path_check_doors(const struct keel_rdm *rdm, bool works[KEEL_MAX_RAILS
 
 	for (size_t i = 0; i < KEEL_MAX_RAILS; i++) {
 		works[i] = i < rdm->door_count && rdm->doors[i].listener &&
-			   keel_conn_has_port(rdm->doors[i].listener);
+			   keel_cm_id_has_port(rdm->doors[i].listener);
 		any |= works[i];
 	}
 	return any;
@@ -136,7 +136,7 @@ struct keel_path keel_path_first(const struct keel_peer *peer)
 }
 
 struct keel_path keel_path_of_request(const struct keel_peer *peer, struct keel_door *door,
-				      const struct keel_conn *request,
+				      const struct keel_cm_id *request,
 				      const struct keel_hello *hello)
 {
 	const struct keel_name *known;
@@ -173,13 +173,13 @@ union keel_addr keel_path_dest(const struct keel_path *path)
 	return addr;
 }
 
-int keel_path_open(const struct keel_path *path, struct keel_conn **conn)
+int keel_path_open(const struct keel_path *path, struct keel_cm_id **cm_id)
 {
 	union keel_addr source = path->door->rail.addr;
 
 	keel_addr_set_port(&source, 0);
-	return keel_conn_open(conn, &path->door->rdm->ep.domain->reactor, KEEL_SERVICE_RDM,
-			      &source);
+	return keel_cm_id_open(cm_id, &path->door->rdm->ep.domain->reactor, KEEL_SERVICE_RDM,
+			       &source);
 }
 
 void keel_path_tell_doors(struct keel_peer *peer)

@@ -18,7 +18,7 @@ struct keel_path {
 
 struct keel_path keel_path_first(const struct keel_peer *peer);
 struct keel_path keel_path_of_request(const struct keel_peer *peer, struct keel_door *door,
-				      const struct keel_conn *request,
+				      const struct keel_cm_id *request,
 				      const struct keel_hello *hello);
 /* Says for each door whether it can be used at present. False if none can. */
 bool keel_path_check_doors(const struct keel_rdm *rdm, bool works[KEEL_MAX_RAILS]);
@@ -29,7 +29,7 @@ bool keel_path_equal(const struct keel_path *a, const struct keel_path *b);
 bool keel_path_is_first(const struct keel_peer *peer, const struct keel_path *path);
 union keel_addr keel_path_dest(const struct keel_path *path);
 /* A connection that is bound to its near end. */
-int keel_path_open(const struct keel_path *path, struct keel_conn **conn);
+int keel_path_open(const struct keel_path *path, struct keel_cm_id **cm_id);
 
 /* The two ends of a RAILS message. The second gives false if it is malformed. */
 void keel_path_tell_doors(struct keel_peer *peer);

@@ -30,9 +30,9 @@ struct keel_peer {
 	bool mirror; /* the accepting end of the endpoint's link to itself */
 
 	enum keel_peer_state state;
-	struct keel_conn *conn;
-	struct keel_path path;	   /* of the connection, or of the next attempt */
-	struct keel_conn *request; /* it is answered when the old QP is gone */
+	struct keel_cm_id *cm_id;
+	struct keel_path path;	    /* of the connection, or of the next attempt */
+	struct keel_cm_id *request; /* it is answered when the old QP is gone */
 	struct keel_path request_path;
 	struct keel_terms terms; /* of the request that was answered */
 	struct keel_timer timer;

@@ -19,7 +19,7 @@ struct knock {
 	struct keel_list node;
 	struct keel_peer *peer;
 	struct keel_path path;
-	struct keel_conn *conn;
+	struct keel_cm_id *cm_id;
 	/* It is never used, but a request that named no real QP could end another's connection. */
 	struct keel_qp qp;
 	struct keel_hw_cq *hw_cq;
@@ -27,7 +27,7 @@ struct knock {
 
 static void close_knock(struct knock *knock)
 {
-	keel_conn_close(knock->conn);
+	keel_cm_id_close(knock->cm_id);
 	keel_qp_discard(&knock->qp);
 	if (knock->hw_cq)
 		keel_poller_release(knock->hw_cq, 1);
@@ -41,14 +41,14 @@ static void close_knocks(struct keel_scout *scout)
 		close_knock(keel_container_of(keel_list_pop(&scout->knocks), struct knock, node));
 }
 
-static void handle_answer(void *owner, struct keel_conn *conn, int cause)
+static void handle_answer(void *owner, struct keel_cm_id *cm_id, int cause)
 {
 	struct knock *knock = owner;
 	struct keel_peer *peer = knock->peer;
 	const struct keel_path path = knock->path;
 
-	if (cause != KEEL_CAUSE_REJECTED || !conn->data.len ||
-	    *conn->data.bytes != KEEL_REJECT_HERE) {
+	if (cause != KEEL_CAUSE_REJECTED || !cm_id->data.len ||
+	    *cm_id->data.bytes != KEEL_REJECT_HERE) {
 		close_knock(knock);
 		return;
 	}
@@ -58,7 +58,7 @@ static void handle_answer(void *owner, struct keel_conn *conn, int cause)
 }
 
 /* No endpoint of keel's accepts a knock. */
-static void handle_acceptance(void *owner, struct keel_conn *conn)
+static void handle_acceptance(void *owner, struct keel_cm_id *cm_id)
 {
 	close_knock(owner);
 }
@@ -85,8 +85,8 @@ static int create_qp(struct knock *knock)
 
 static void knock_at(struct keel_peer *peer, const struct keel_path *path)
 {
-	static const struct keel_conn_ops conn_ops = { NULL, handle_acceptance, handle_answer };
-	const struct keel_conn_data data = keel_knock_encode(
+	static const struct keel_cm_id_ops conn_ops = { NULL, handle_acceptance, handle_answer };
+	const struct keel_private_data data = keel_knock_encode(
 		&(struct keel_knock){ keel_addr_name(&peer->rdm->addr), peer->name });
 	const union keel_addr dest = keel_path_dest(path);
 	struct knock *knock = calloc(1, sizeof(*knock));
@@ -96,11 +96,11 @@ static void knock_at(struct keel_peer *peer, const struct keel_path *path)
 	knock->peer = peer;
 	knock->path = *path;
 	keel_list_append(&peer->scout.knocks, &knock->node);
-	if (keel_path_open(path, &knock->conn) || create_qp(knock) ||
-	    keel_conn_connect(knock->conn, &knock->qp, &dest, data.bytes, data.len))
+	if (keel_path_open(path, &knock->cm_id) || create_qp(knock) ||
+	    keel_cm_id_connect(knock->cm_id, &knock->qp, &dest, data.bytes, data.len))
 		close_knock(knock);
 	else
-		keel_conn_own(knock->conn, &conn_ops, knock);
+		keel_cm_id_own(knock->cm_id, &conn_ops, knock);
 }
 
 static size_t choose_paths(const struct keel_peer *peer, struct keel_path *paths)

@@ -41,7 +41,7 @@ static KEEL_NOINLINE ssize_t leave_after_post(struct keel_rdm *rdm, int answer)
 {
 	if (unlikely(answer))
 		keel_link_handle_refused_express(&rdm->engine, answer);
-	keel_domain_leave(rdm->ep.domain);
+	keel_domain_unlock(rdm->ep.domain);
 	return 0;
 }
 
@@ -59,7 +59,7 @@ ssize_t keel_rdm_send(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint6
 	struct keel_link *link;
 	ssize_t ret;
 
-	keel_domain_enter(ep->domain);
+	keel_domain_lock(ep->domain);
 	link = iov ? express_link(rdm, iov->iov_base, iov->iov_len, msg->addr, flags) : NULL;
 	if (link) {
 		struct keel_tx *tx = keel_send_prepare_express(
@@ -94,7 +94,7 @@ KEEL_INLINE ssize_t send_buffer(struct fid_ep *fid, const void *buf, size_t len,
 	uint32_t traits;
 	int answer;
 
-	if (unlikely(!keel_ep_enter_biased(&rdm->ep)))
+	if (unlikely(!keel_ep_try_lock_biased(&rdm->ep)))
 		return enter_and_send(fid, buf, len, dest, tag, data, context, flags);
 	link = express_link(rdm, buf, len, dest, flags);
 	traits = keel_eager_traits(&rdm->ep, context, flags);
@@ -109,7 +109,7 @@ KEEL_INLINE ssize_t send_buffer(struct fid_ep *fid, const void *buf, size_t len,
 	answer = keel_link_post_express(&rdm->engine, link);
 	if (unlikely(answer))
 		return leave_after_post(rdm, answer);
-	keel_ep_leave_biased(&rdm->ep);
+	keel_ep_unlock_biased(&rdm->ep);
 	return 0;
 }
 
@@ -119,7 +119,7 @@ ssize_t keel_rdm_rma(struct keel_ep *ep, const struct fi_msg_rma *msg, uint64_t 
 	struct keel_link *link;
 	ssize_t ret;
 
-	keel_domain_enter(ep->domain);
+	keel_domain_lock(ep->domain);
 	ret = prepare_link(rdm, msg->addr, flags, &link);
 	return keel_submit_finish(&rdm->engine, ret ? ret : keel_rma_start(link, msg, flags),
 				  flags);
@@ -131,7 +131,7 @@ ssize_t keel_rdm_atomic(struct keel_ep *ep, const struct keel_atomic_call *call,
 	struct keel_link *link;
 	ssize_t ret;
 
-	keel_domain_enter(ep->domain);
+	keel_domain_lock(ep->domain);
 	ret = prepare_link(rdm, call->peer, flags, &link);
 	return keel_submit_finish(&rdm->engine, ret ? ret : keel_atomic_start(link, call, flags),
 				  flags);
@@ -192,11 +192,11 @@ ssize_t keel_rdm_recv(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint6
 	struct keel_rdm *rdm = keel_rdm_of(ep);
 	ssize_t ret = 0;
 
-	keel_domain_enter(ep->domain);
+	keel_domain_lock(ep->domain);
 	if (!iov || !try_express_recv(rdm, iov->iov_base, iov->iov_len, msg->addr, msg->tag,
 				      msg->ignore, msg->context, flags))
 		ret = recv_inside(rdm, msg, flags);
-	keel_domain_leave(ep->domain);
+	keel_domain_unlock(ep->domain);
 	return ret;
 }
 
@@ -270,7 +270,7 @@ static KEEL_FALLBACK ssize_t enter_and_trecv(struct fid_ep *fid, void *buf, size
 	uint64_t flags = (rdm->ep.rx.flags & FI_COMPLETION) | FI_RECV | FI_TAGGED;
 	ssize_t ret = 0;
 
-	keel_domain_enter(rdm->ep.domain);
+	keel_domain_lock(rdm->ep.domain);
 	if (unlikely(!try_express_recv(rdm, buf, len, source, tag, ignore, context, flags))) {
 		const struct iovec iov = { buf, len };
 
@@ -279,7 +279,7 @@ static KEEL_FALLBACK ssize_t enter_and_trecv(struct fid_ep *fid, void *buf, size
 			&(struct fi_msg_tagged){ &iov, NULL, 1, source, tag, ignore, context, 0 },
 			flags);
 	}
-	keel_domain_leave(rdm->ep.domain);
+	keel_domain_unlock(rdm->ep.domain);
 	return ret;
 }
 
@@ -291,13 +291,13 @@ static ssize_t rdm_trecv(struct fid_ep *fid, void *buf, size_t len, void *desc, 
 	struct keel_recv_queue *queue = &rdm->engine.recv_queue;
 	const struct keel_link *source;
 
-	if (!keel_ep_enter_biased(&rdm->ep) ||
+	if (!keel_ep_try_lock_biased(&rdm->ep) ||
 	    !keel_recv_would_be_lone(queue, buf, len, rdm->ep.rx.flags | FI_TAGGED) ||
 	    !find_source(rdm, addr, &source))
 		return enter_and_trecv(fid, buf, len, desc, addr, tag, ignore, context);
 	keel_recv_post_lone(queue, buf, len, &(struct keel_pattern){ tag, ~ignore, source },
 			    context, FI_TAGGED);
-	keel_ep_leave_biased(&rdm->ep);
+	keel_ep_unlock_biased(&rdm->ep);
 	return 0;
 }
 

@@ -19,7 +19,7 @@ Test(identity, is_read_from_the_devices_folder)
 	node = fopen("device/numa_node", "w");
 	cr_assert(node && fputs("1\n", node) >= 0 && !fclose(node));
 
-	keel_identity_read(&identity, &device, &(struct keel_traits){ .family = "mlx" });
+	keel_identity_read(&identity, &device, &(struct keel_nic_caps){ .family = "mlx" });
 	cr_assert(!unlink("device/numa_node") && !unlink("device/driver") && !unlink("device") &&
 		  !rmdir("0001:3b:02.1") && !rmdir(device.ibdev_path));
 
@@ -34,7 +34,7 @@ Test(identity, a_device_on_no_bus_has_its_familys_name)
 	struct keel_identity identity;
 
 	keel_identity_read(&identity, &(struct ibv_device){ 0 },
-			   &(struct keel_traits){ .family = "rxe" });
+			   &(struct keel_nic_caps){ .family = "rxe" });
 	cr_assert_str_eq(identity.driver, "rxe");
 	cr_assert(!identity.on_pci && identity.numa_node == -1);
 }

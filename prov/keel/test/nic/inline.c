@@ -14,7 +14,7 @@ static struct {
 	bool lowers; /* silently, rather than refusing */
 	bool broken;
 	int refused, alive;
-	struct keel_traits traits;
+	struct keel_nic_caps caps;
 } device;
 
 static struct ibv_qp *create(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
@@ -41,10 +41,10 @@ static void plug_in(uint32_t vendor, bool iwarp, int max_sge, uint32_t limit)
 	keel_inline_forget();
 	memset(&device, 0, sizeof(device));
 	device.limit = limit;
-	device.traits.attr.vendor_id = vendor;
-	device.traits.attr.max_sge = max_sge;
-	device.traits.iwarp = iwarp;
-	keel_traits_derive(&device.traits);
+	device.caps.attr.vendor_id = vendor;
+	device.caps.attr.max_sge = max_sge;
+	device.caps.iwarp = iwarp;
+	keel_nic_caps_derive(&device.caps);
 }
 
 /* Returns the grant, or -1. */
@@ -52,7 +52,7 @@ static long negotiate(uint32_t wanted)
 {
 	const struct keel_qp_factory factory = { create, destroy, NULL };
 	struct ibv_qp_init_attr attr = { .qp_type = IBV_QPT_RC, .cap.max_inline_data = wanted };
-	struct ibv_qp *qp = keel_inline_create_qp(&factory, &device.traits, &attr);
+	struct ibv_qp *qp = keel_inline_create_qp(&factory, &device.caps, &attr);
 
 	if (!qp)
 		return -1;
@@ -142,7 +142,7 @@ static struct ibv_qp *fork_and_create(struct ibv_pd *pd, struct ibv_qp_init_attr
 
 	if (!child) {
 		alarm(10);
-		_exit(!keel_inline_create_qp(&factory, &device.traits, attr));
+		_exit(!keel_inline_create_qp(&factory, &device.caps, attr));
 	}
 	cr_assert_eq(waitpid(child, &status, 0), child);
 	cr_assert_eq(status, 0);
@@ -155,5 +155,5 @@ Test(inline_size, a_child_that_is_forked_while_a_qp_is_created_can_create_its_ow
 	struct ibv_qp_init_attr attr = { .qp_type = IBV_QPT_RC };
 
 	plug_in(0x1077, false, 4, 256);
-	destroy(keel_inline_create_qp(&factory, &device.traits, &attr));
+	destroy(keel_inline_create_qp(&factory, &device.caps, &attr));
 }

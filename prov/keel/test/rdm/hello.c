@@ -14,7 +14,7 @@ static const struct keel_hello sample = {
 
 static bool is_accepted(struct keel_hello hello)
 {
-	struct keel_conn_data data = keel_hello_encode(&hello);
+	struct keel_private_data data = keel_hello_encode(&hello);
 
 	return keel_hello_decode(&hello, &data);
 }
@@ -25,7 +25,7 @@ Test(hello, has_these_bytes_and_reads_back)
 					 "\x02\x22\x22\x22\x22\x22\x22\x22"
 					 "\x03\0\0\0\x04\x01\0\0\0\x20\0\0\x07\x01\x2f\x1d"
 					 "\xc0\0\x02\x01";
-	struct keel_conn_data data = keel_hello_encode(&sample);
+	struct keel_private_data data = keel_hello_encode(&sample);
 	struct keel_hello read;
 
 	cr_assert_eq(data.len, sizeof(bytes));
@@ -38,7 +38,7 @@ Test(hello, has_these_bytes_and_reads_back)
 Test(hello, a_peer_that_counts_rma_says_so_in_the_second_flag)
 {
 	struct keel_hello hello = sample, read;
-	struct keel_conn_data data;
+	struct keel_private_data data;
 
 	hello.terms.counts_rma = true;
 	data = keel_hello_encode(&hello);
@@ -50,7 +50,7 @@ Test(hello, a_peer_that_counts_rma_says_so_in_the_second_flag)
 Test(hello, the_flags_about_paths_are_the_next_three)
 {
 	struct keel_hello hello = sample, read;
-	struct keel_conn_data data;
+	struct keel_private_data data;
 
 	hello.terms.moves = true;
 	cr_expect_eq(keel_hello_encode(&hello).bytes[29], 0x05);
@@ -69,7 +69,7 @@ Test(hello, a_knock_is_two_names_and_is_never_taken_for_a_hello)
 		192, 0, 2, 1, [16] = 0x2f, 0x1d, 192, 0, 2, 2, [34] = 7
 	};
 	const struct keel_knock knock = { { { 192, 0, 2, 1 }, 7471 }, { { 192, 0, 2, 2 }, 7 } };
-	struct keel_conn_data data = keel_knock_encode(&knock);
+	struct keel_private_data data = keel_knock_encode(&knock);
 	struct keel_hello hello;
 	struct keel_knock read;
 
@@ -84,7 +84,7 @@ Test(hello, a_knock_is_two_names_and_is_never_taken_for_a_hello)
 
 Test(hello, terms_that_cannot_work_are_refused)
 {
-	struct keel_conn_data data = keel_hello_encode(&sample);
+	struct keel_private_data data = keel_hello_encode(&sample);
 	struct keel_hello hello = sample;
 
 	hello.terms.window = 1;

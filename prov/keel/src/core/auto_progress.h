@@ -4,12 +4,12 @@
  * without entering the gate. If the domain was not polled since the last glance, the thread
  * serves its completions as they come, until the application polls again.
  */
-#ifndef KEEL_CORE_CARETAKER_H
-#define KEEL_CORE_CARETAKER_H
+#ifndef KEEL_CORE_AUTO_PROGRESS_H
+#define KEEL_CORE_AUTO_PROGRESS_H
 
 #include "nic/poller.h"
 
-struct keel_caretaker {
+struct keel_auto_progress {
 	atomic_bool polled;
 	struct keel_poller *poller;
 	uint64_t interval;
@@ -19,12 +19,12 @@ struct keel_caretaker {
 };
 
 /* Called outside any gate. */
-int keel_caretaker_start(struct keel_caretaker *caretaker, struct keel_poller *poller,
-			 uint64_t interval);
-void keel_caretaker_stop(struct keel_caretaker *caretaker);
+int keel_auto_progress_start(struct keel_auto_progress *caretaker, struct keel_poller *poller,
+			     uint64_t interval);
+void keel_auto_progress_stop(struct keel_auto_progress *caretaker);
 
 /* Every poll by the application says so. */
-static inline void keel_caretaker_note_poll(struct keel_caretaker *caretaker)
+static inline void keel_auto_progress_note_poll(struct keel_auto_progress *caretaker)
 {
 	atomic_store_explicit(&caretaker->polled, true, memory_order_relaxed);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "nic/site.h"
+#include "nic/port_addr.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,13 +16,13 @@ enum {
 };
 
 struct survey {
-	struct keel_sites *sites;
+	struct keel_port_addrs *sites;
 	const char *device; /* NULL for all */
 	bool any_state;
 	struct keel_bindings bindings;
 };
 
-static void name_network(struct keel_site *site, const char *interface)
+static void name_network(struct keel_port_addr *site, const char *interface)
 {
 	struct keel_name name = keel_addr_name(&site->addr);
 	bool scoped = keel_addr_is_link_local(&site->addr);
@@ -36,9 +36,10 @@ static void name_network(struct keel_site *site, const char *interface)
 		 scoped ? "%" : "", scoped ? interface : "", site->prefix_bits);
 }
 
-static int add_site(struct keel_sites *sites, struct keel_site *site, const char *interface)
+static int add_site(struct keel_port_addrs *sites, struct keel_port_addr *site,
+		    const char *interface)
 {
-	struct keel_site *grown = reallocarray(sites->site, sites->count + 1, sizeof(*grown));
+	struct keel_port_addr *grown = reallocarray(sites->site, sites->count + 1, sizeof(*grown));
 
 	if (!grown)
 		return -FI_ENOMEM;
@@ -49,13 +50,13 @@ static int add_site(struct keel_sites *sites, struct keel_site *site, const char
 	return 0;
 }
 
-static int add_native_site(struct keel_sites *sites, struct ibv_context *context,
-			   struct keel_site *site)
+static int add_native_site(struct keel_port_addrs *sites, struct ibv_context *context,
+			   struct keel_port_addr *site)
 {
 	union ibv_gid gid;
 	__be16 pkey;
 
-	if (site->traits.iwarp || site->port_attr.link_layer == IBV_LINK_LAYER_ETHERNET ||
+	if (site->caps.iwarp || site->port_attr.link_layer == IBV_LINK_LAYER_ETHERNET ||
 	    ibv_query_gid(context, site->port, 0, &gid) ||
 	    ibv_query_pkey(context, site->port, 0, &pkey))
 		return 0;
@@ -64,9 +65,10 @@ static int add_native_site(struct keel_sites *sites, struct ibv_context *context
 	return add_site(sites, site, "");
 }
 
-static int survey_port(struct survey *survey, struct ibv_context *context, struct keel_site *site)
+static int survey_port(struct survey *survey, struct ibv_context *context,
+		       struct keel_port_addr *site)
 {
-	const char *device = site->traits.name;
+	const char *device = site->caps.name;
 	size_t before = survey->sites->count;
 	int ret = ibv_query_port(context, site->port, &site->port_attr);
 
@@ -105,7 +107,7 @@ static int survey_device(struct survey *survey, struct ibv_device *device)
 {
 	struct ibv_context *context = ibv_open_device(device);
 	const char *name = ibv_get_device_name(device);
-	struct keel_site site = { 0 };
+	struct keel_port_addr site = { 0 };
 	int ret;
 
 	if (!context) {
@@ -115,16 +117,16 @@ static int survey_device(struct survey *survey, struct ibv_device *device)
 			name, fi_strerror(-keel_errno()));
 		return 0;
 	}
-	ret = keel_traits_query(&site.traits, context);
+	ret = keel_nic_caps_query(&site.caps, context);
 	if (ret) {
 		keel_info(FABRIC, "%s is ruled out: it cannot be queried: %s", name,
 			  fi_strerror(-ret));
 		ret = 0;
-	} else if (site.traits.lacks & KEEL_LACKS_RC) {
+	} else if (site.caps.quirks & KEEL_QUIRK_NO_RC) {
 		keel_info(FABRIC, "%s is ruled out: it has no reliable connections", name);
 	} else {
-		keel_identity_read(&site.identity, device, &site.traits);
-		for (int port = 1; port <= site.traits.attr.phys_port_cnt && !ret; port++) {
+		keel_identity_read(&site.identity, device, &site.caps);
+		for (int port = 1; port <= site.caps.attr.phys_port_cnt && !ret; port++) {
 			site.port = port;
 			ret = survey_port(survey, context, &site);
 		}
@@ -135,20 +137,20 @@ static int survey_device(struct survey *survey, struct ibv_device *device)
 
 static int compare_sites(const void *left, const void *right)
 {
-	const struct keel_site *a = left, *b = right;
+	const struct keel_port_addr *a = left, *b = right;
 	struct keel_name name_a = keel_addr_name(&a->addr), name_b = keel_addr_name(&b->addr);
 	int order = keel_addr_rank(&a->addr) - keel_addr_rank(&b->addr);
 
 	if (!order)
 		order = a->distance - b->distance;
 	if (!order)
-		order = strverscmp(a->traits.name, b->traits.name);
+		order = strverscmp(a->caps.name, b->caps.name);
 	if (!order)
 		order = a->port - b->port;
 	return order ? order : keel_name_compare(&name_a, &name_b);
 }
 
-static void order_sites(struct keel_sites *sites, bool by_locality)
+static void order_sites(struct keel_port_addrs *sites, bool by_locality)
 {
 	struct keel_locality *locality;
 
@@ -156,11 +158,11 @@ static void order_sites(struct keel_sites *sites, bool by_locality)
 		return;
 	/* The topology takes long to load, and matters only if there is a choice of device. */
 	if (by_locality &&
-	    strcmp(sites->site[0].traits.name, sites->site[sites->count - 1].traits.name) != 0) {
+	    strcmp(sites->site[0].caps.name, sites->site[sites->count - 1].caps.name) != 0) {
 		locality = keel_locality_open();
 		for (size_t i = 0; locality && i < sites->count; i++)
 			sites->site[i].distance =
-				keel_locality_distance(locality, sites->site[i].traits.name);
+				keel_locality_distance(locality, sites->site[i].caps.name);
 		keel_locality_close(locality);
 	}
 	qsort(sites->site, sites->count, sizeof(*sites->site), compare_sites);
@@ -206,7 +208,7 @@ static int run_survey(struct survey *survey)
 	struct ibv_device **devices = ibv_get_device_list(NULL);
 	int ret = 0;
 
-	*survey->sites = (struct keel_sites){ 0 };
+	*survey->sites = (struct keel_port_addrs){ 0 };
 	if (devices && *devices)
 		ret = survey_devices(survey, devices);
 	else
@@ -215,32 +217,33 @@ static int run_survey(struct survey *survey)
 	if (devices)
 		ibv_free_device_list(devices);
 	if (ret)
-		keel_sites_free(survey->sites);
+		keel_port_addrs_free(survey->sites);
 	else
 		order_sites(survey->sites, !survey->any_state);
 	return ret;
 }
 
-int keel_sites_discover(struct keel_sites *sites, const char *device_name)
+int keel_port_addrs_discover(struct keel_port_addrs *sites, const char *device_name)
 {
 	return run_survey(&(struct survey){ .sites = sites, .device = device_name });
 }
 
-int keel_sites_list_all(struct keel_sites *sites)
+int keel_port_addrs_list_all(struct keel_port_addrs *sites)
 {
 	return run_survey(&(struct survey){ .sites = sites, .any_state = true });
 }
 
-void keel_sites_free(struct keel_sites *sites)
+void keel_port_addrs_free(struct keel_port_addrs *sites)
 {
 	free(sites->site);
-	*sites = (struct keel_sites){ 0 };
+	*sites = (struct keel_port_addrs){ 0 };
 }
 
-const struct keel_site *keel_sites_find(const struct keel_sites *sites, const union keel_addr *addr)
+const struct keel_port_addr *keel_port_addrs_find(const struct keel_port_addrs *sites,
+						  const union keel_addr *addr)
 {
 	for (size_t i = 0; i < sites->count; i++) {
-		const struct keel_site *site = &sites->site[i];
+		const struct keel_port_addr *site = &sites->site[i];
 
 		if (!addr || keel_addr_same_host(&site->addr, addr) ||
 		    (keel_addr_is_wildcard(addr) && addr->sa.sa_family == site->addr.sa.sa_family))
@@ -249,7 +252,7 @@ const struct keel_site *keel_sites_find(const struct keel_sites *sites, const un
 	return NULL;
 }
 
-bool keel_site_reaches(const struct keel_site *site, const union keel_addr *dest)
+bool keel_port_addr_reaches(const struct keel_port_addr *site, const union keel_addr *dest)
 {
 	union keel_addr probe = *dest, source;
 	socklen_t len = sizeof(source);

@@ -3,79 +3,79 @@
  * What a device can do: what it reports, corrected by a table of what drivers are known to do.
  * Other code asks about a property, never about a vendor.
  */
-#ifndef KEEL_NIC_TRAITS_H
-#define KEEL_NIC_TRAITS_H
+#ifndef KEEL_NIC_CAPS_H
+#define KEEL_NIC_CAPS_H
 
 #include <infiniband/verbs.h>
 #include <stdbool.h>
 
-enum keel_lack {
-	KEEL_LACKS_RC = 1 << 0,
-	KEEL_LACKS_SRQ = 1 << 1,
-	KEEL_LACKS_SEND_IMM = 1 << 2,
+enum keel_quirk {
+	KEEL_QUIRK_NO_RC = 1 << 0,
+	KEEL_QUIRK_NO_SRQ = 1 << 1,
+	KEEL_QUIRK_NO_SEND_IMM = 1 << 2,
 	/* It cannot ask a sender to retry: a send that finds no receive ends the connection. */
-	KEEL_LACKS_RNR = 1 << 3,
+	KEEL_QUIRK_NO_RNR = 1 << 3,
 	/* A completion says that the data has left, not that the peer's adapter has it. */
-	KEEL_LACKS_REMOTE_ACK = 1 << 4,
+	KEEL_QUIRK_NO_REMOTE_ACK = 1 << 4,
 	/* The local buffer of an RDMA read must allow remote writes. */
-	KEEL_LACKS_LOCAL_READ_SINK = 1 << 5,
-	KEEL_LACKS_UD = 1 << 6,
+	KEEL_QUIRK_NO_LOCAL_READ_SINK = 1 << 5,
+	KEEL_QUIRK_NO_UD = 1 << 6,
 	/* Whatever it advertises, it does not sum what an ordinary UD QP carries. */
-	KEEL_LACKS_UD_CSUM = 1 << 7,
-	KEEL_LACKS_ATOMICS = 1 << 8,
+	KEEL_QUIRK_NO_UD_CSUM = 1 << 7,
+	KEEL_QUIRK_NO_ATOMICS = 1 << 8,
 	/* It lets a peer with a window's key reach all of the window's region. */
-	KEEL_LACKS_WINDOW_BOUNDS = 1 << 9,
+	KEEL_QUIRK_NO_WINDOW_BOUNDS = 1 << 9,
 	/* It takes a retry count of 7 to mean "for ever". */
-	KEEL_LACKS_SEVENTH_RETRY = 1 << 10,
+	KEEL_QUIRK_RETRY_7_IS_INFINITE = 1 << 10,
 	/* One rdma_cm message that cannot be routed ends rdma_cm on the port, for good. */
-	KEEL_LACKS_STURDY_CM = 1 << 11,
+	KEEL_QUIRK_CM_DIES_UNROUTED = 1 << 11,
 	/* A send or a write may complete before a read that was posted earlier. */
-	KEEL_LACKS_READ_ORDER = 1 << 12,
+	KEEL_QUIRK_NO_READ_ORDER = 1 << 12,
 	/* It ends the connection on a read of no bytes, as the initiator or as the target. */
-	KEEL_LACKS_EMPTY_READ = 1 << 13,
+	KEEL_QUIRK_NO_EMPTY_READ = 1 << 13,
 	/* It refuses a receive that has no segment, and takes one with an empty segment. */
-	KEEL_LACKS_EMPTY_RECV = 1 << 14,
+	KEEL_QUIRK_NO_EMPTY_RECV = 1 << 14,
 	/*
 	 * It refuses a fenced read. While other work waits for reads, behind a fence or at their
 	 * limit, it answers none of the peer's, so two ends can wait for each other.
 	 */
-	KEEL_LACKS_FENCE = 1 << 15,
+	KEEL_QUIRK_NO_FENCE = 1 << 15,
 	/* It flushes a QP once, as that fails. Work that is posted later is refused or ignored. */
-	KEEL_LACKS_LATE_FLUSH = 1 << 16,
+	KEEL_QUIRK_NO_LATE_FLUSH = 1 << 16,
 };
 
 #define KEEL_INLINE_UNKNOWN UINT32_MAX
-/* The reads in flight that a QP is given where waiting for one is harmful, KEEL_LACKS_FENCE. */
+/* The reads in flight that a QP is given where waiting for one is harmful, KEEL_QUIRK_NO_FENCE. */
 #define KEEL_DEEP_READS 64
 
-struct keel_traits {
+struct keel_nic_caps {
 	char name[IBV_SYSFS_NAME_MAX];
 	struct ibv_device_attr attr;
 	const char *family; /* of drivers, as the table names it; empty if it has no row */
 	bool iwarp;
-	unsigned int lacks;  /* enum keel_lack */
+	unsigned int quirks; /* enum keel_quirk */
 	uint32_t max_inline; /* safe to ask for, or KEEL_INLINE_UNKNOWN */
 	uint8_t max_reads;   /* in flight on a QP, each way */
 	size_t max_region;   /* bytes in one registration */
 };
 
-int keel_traits_query(struct keel_traits *traits, struct ibv_context *context);
+int keel_nic_caps_query(struct keel_nic_caps *caps, struct ibv_context *context);
 
 /* Fills in the rest from `attr` and `iwarp`. */
-void keel_traits_derive(struct keel_traits *traits);
+void keel_nic_caps_derive(struct keel_nic_caps *caps);
 
 /* Whether the adapter computes and checks IP checksums for a QP of this type on this port. */
-bool keel_traits_offload_sums(const struct keel_traits *traits, enum ibv_qp_type type,
-			      const struct ibv_port_attr *port);
+bool keel_nic_caps_offload_sums(const struct keel_nic_caps *caps, enum ibv_qp_type type,
+				const struct ibv_port_attr *port);
 
-static inline bool keel_traits_have_raw_packets(const struct keel_traits *traits)
+static inline bool keel_nic_caps_have_raw_packets(const struct keel_nic_caps *caps)
 {
-	return !traits->iwarp && (traits->attr.device_cap_flags & IBV_DEVICE_MANAGED_FLOW_STEERING);
+	return !caps->iwarp && (caps->attr.device_cap_flags & IBV_DEVICE_MANAGED_FLOW_STEERING);
 }
 
 /* Lists in words what keel works around on the device, and what it leaves to it. */
-void keel_traits_list_quirks(const struct keel_traits *traits, char *buf, size_t len);
-void keel_traits_list_offloads(const struct keel_traits *traits, const struct ibv_port_attr *port,
-			       char *buf, size_t len);
+void keel_nic_caps_list_quirks(const struct keel_nic_caps *caps, char *buf, size_t len);
+void keel_nic_caps_list_offloads(const struct keel_nic_caps *caps, const struct ibv_port_attr *port,
+				 char *buf, size_t len);
 
 #endif

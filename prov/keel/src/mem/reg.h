@@ -3,8 +3,8 @@
  * Registering memory, and sharing the locked-memory limit among transfers so that they cannot
  * starve each other. The accounts are kept inside the domain's gate.
  */
-#ifndef KEEL_MEM_PIN_H
-#define KEEL_MEM_PIN_H
+#ifndef KEEL_MEM_REG_H
+#define KEEL_MEM_REG_H
 
 #include <rdma/fi_ext_keel.h>
 
@@ -13,54 +13,54 @@
 #include "util/settings.h"
 
 /* Why memory is pinned, which decides what it waits for. Each use has its own allowance. */
-enum keel_pin_use {
+enum keel_reg_use {
 	/* For a posted write or read. Only the adapter has to act for it to be released. */
-	KEEL_PIN_POSTED,
+	KEEL_REG_POSTED,
 	/* Offered to a peer that has asked for it, and is reading. */
-	KEEL_PIN_REQUESTED,
+	KEEL_REG_REQUESTED,
 	/* Offered with a message that may stay unmatched for any time. */
-	KEEL_PIN_ADVANCE,
-	KEEL_PIN_USES,
+	KEEL_REG_ADVANCE,
+	KEEL_REG_USES,
 };
 
-struct keel_pinner {
+struct keel_reg_ctx {
 	struct keel_nic *nic;
 	struct fi_keel_domain_totals totals; /* all of the domain's, inside its gate */
 	size_t allowance;		     /* bytes, for each use */
 	struct {
 		size_t bytes, regions;
-	} held[KEEL_PIN_USES];
+	} held[KEEL_REG_USES];
 	uint64_t registrations;
 	int uncached_access; /* rights that must end with the transfer */
 	struct keel_cache cache;
 };
 
-struct keel_pin {
-	struct keel_pinner *pinner;
+struct keel_reg {
+	struct keel_reg_ctx *reg_ctx;
 	struct ibv_mr *mr;
 	struct keel_cache_entry *entry; /* NULL if the region is the pin's own */
 	void *addr;
 	size_t len;
-	enum keel_pin_use use;
+	enum keel_reg_use use;
 };
 
 /* Called outside any gate. Nothing may be pinned at the close. */
-void keel_pinner_open(struct keel_pinner *pinner, struct keel_nic *nic,
-		      const struct keel_settings *settings);
-void keel_pinner_close(struct keel_pinner *pinner);
+void keel_reg_ctx_open(struct keel_reg_ctx *reg_ctx, struct keel_nic *nic,
+		       const struct keel_settings *settings);
+void keel_reg_ctx_close(struct keel_reg_ctx *reg_ctx);
 /* Adds its registrations, and its cache's figures, to the totals. */
-void keel_pinner_add_totals(struct keel_pinner *pinner, struct fi_keel_domain_totals *totals);
+void keel_reg_ctx_add_totals(struct keel_reg_ctx *reg_ctx, struct fi_keel_domain_totals *totals);
 
 /*
  * Pins the start of a buffer: `pin->len` says how much. Returns 0; -FI_EAGAIN if the caller should
  * try again when something has been unpinned; or -FI_ENOMEM or -FI_EFAULT, which are logged.
  */
-int keel_pin(struct keel_pinner *pinner, struct keel_pin *pin, enum keel_pin_use use, void *addr,
-	     size_t len, int access);
+int keel_reg_get(struct keel_reg_ctx *reg_ctx, struct keel_reg *pin, enum keel_reg_use use,
+		 void *addr, size_t len, int access);
 /* Does nothing if nothing is pinned. */
-void keel_unpin(struct keel_pin *pin);
-/* The enum keel_cause for an error of keel_pin(). */
-int keel_pin_cause(int error);
+void keel_reg_put(struct keel_reg *pin);
+/* The enum keel_cause for an error of keel_reg_get(). */
+int keel_reg_cause(int error);
 
 /*
  * Whether the CPU may touch memory that could not be pinned, such as a shared mapping of a file,

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "util/gate.h"
+#include "util/biased_lock.h"
 
 #include <linux/futex.h>
 #include <linux/membarrier.h>
@@ -25,7 +25,7 @@ static bool membarrier(int command)
 	return syscall(SYS_membarrier, command, 0, 0) == 0;
 }
 
-void keel_gate_init(struct keel_gate *gate, bool biased)
+void keel_lock_init(struct keel_biased_lock *gate, bool biased)
 {
 	gate->biased = biased && !UNDER_THREAD_SANITIZER &&
 		       membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) &&
@@ -38,16 +38,16 @@ void keel_gate_init(struct keel_gate *gate, bool biased)
 	pthread_mutex_init(&gate->turnstile, NULL);
 }
 
-void keel_gate_destroy(struct keel_gate *gate)
+void keel_lock_destroy(struct keel_biased_lock *gate)
 {
 	pthread_mutex_destroy(&gate->turnstile);
 	pthread_mutex_destroy(&gate->lock);
 }
 
-void keel_gate_lock(struct keel_gate *gate)
+void keel_lock_mutex(struct keel_biased_lock *gate)
 {
 	if (gate->biased) {
-		keel_gate_leave_biased(gate);
+		keel_unlock_biased(gate);
 		syscall(SYS_futex, &gate->caller_inside, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
 	}
 	if (atomic_load_explicit(&gate->borrower_waiting, memory_order_relaxed)) {
@@ -58,13 +58,13 @@ void keel_gate_lock(struct keel_gate *gate)
 	gate->caller_has_lock = true;
 }
 
-void keel_gate_unlock(struct keel_gate *gate)
+void keel_unlock_mutex(struct keel_biased_lock *gate)
 {
 	gate->caller_has_lock = false;
 	pthread_mutex_unlock(&gate->lock);
 }
 
-void keel_gate_borrow(struct keel_gate *gate)
+void keel_lock_slow(struct keel_biased_lock *gate)
 {
 	const struct timespec recheck = keel_timespec(RECHECK_INTERVAL);
 
@@ -77,14 +77,14 @@ void keel_gate_borrow(struct keel_gate *gate)
 		return;
 
 	atomic_store(&gate->barred, true);
-	/* Only a filter installed since keel_gate_init() refuses. Stores drain within the pause. */
+	/* Only a filter installed since keel_lock_init() refuses. Stores drain within the pause. */
 	if (!membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED))
 		keel_sleep(KEEL_MILLISECOND);
 	while (atomic_load_explicit(&gate->caller_inside, memory_order_acquire))
 		syscall(SYS_futex, &gate->caller_inside, FUTEX_WAIT_PRIVATE, 1, &recheck, NULL, 0);
 }
 
-void keel_gate_return(struct keel_gate *gate)
+void keel_unlock_slow(struct keel_biased_lock *gate)
 {
 	if (gate->biased)
 		atomic_store_explicit(&gate->barred, false, memory_order_release);

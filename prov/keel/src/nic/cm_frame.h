@@ -3,8 +3,8 @@
  * The frame around rdma_cm's private data. It names the service and the protocol version, and holds
  * the exact length, because InfiniBand pads. Reading takes any bytes as input.
  */
-#ifndef KEEL_NIC_CONN_FRAME_H
-#define KEEL_NIC_CONN_FRAME_H
+#ifndef KEEL_NIC_CM_FRAME_H
+#define KEEL_NIC_CM_FRAME_H
 
 #include <rdma/rdma_cma.h>
 
@@ -13,7 +13,7 @@
 
 #define KEEL_PROTOCOL_VERSION 1
 /* rdma_connect() carries 56 bytes, and the frame takes 6. */
-#define KEEL_CONN_DATA_SIZE 50
+#define KEEL_PRIVATE_DATA_SIZE 50
 
 enum keel_service {
 	KEEL_SERVICE_MSG = 'M',
@@ -23,38 +23,38 @@ enum keel_service {
 	KEEL_SERVICE_DGRAM = 'D',
 };
 
-struct keel_conn_data {
+struct keel_private_data {
 	uint8_t len;
-	uint8_t bytes[KEEL_CONN_DATA_SIZE];
+	uint8_t bytes[KEEL_PRIVATE_DATA_SIZE];
 };
 
-struct keel_conn_frame {
+struct keel_cm_frame {
 	uint8_t magic[3];
 	uint8_t service;
 	uint8_t version;
-	struct keel_conn_data data;
+	struct keel_private_data data;
 	uint8_t trailer_room[sizeof(uint64_t) + sizeof(uint32_t)];
 };
 
-/* Returns the frame's size. `len` is at most KEEL_CONN_DATA_SIZE. */
-uint8_t keel_conn_frame_write(struct keel_conn_frame *frame, enum keel_service service,
-			      const void *data, size_t len);
+/* Returns the frame's size. `len` is at most KEEL_PRIVATE_DATA_SIZE. */
+uint8_t keel_cm_frame_write(struct keel_cm_frame *frame, enum keel_service service,
+			    const void *data, size_t len);
 
 /*
  * On iWARP, whose private data is longer, the place of a scratch byte may follow the data. The
  * first adds it to a frame of `size` bytes, and returns the new size. The second takes a frame that
  * was read.
  */
-uint8_t keel_conn_frame_add_scratch(struct keel_conn_frame *frame, uint8_t size,
-				    const struct ibv_mr *scratch);
-struct keel_scratch_place keel_conn_frame_find_scratch(const struct rdma_conn_param *param,
-						       const struct keel_conn_data *data);
+uint8_t keel_cm_frame_add_scratch(struct keel_cm_frame *frame, uint8_t size,
+				  const struct ibv_mr *scratch);
+struct keel_scratch_place keel_cm_frame_find_scratch(const struct rdma_conn_param *param,
+						     const struct keel_private_data *data);
 
 /* Whether the private data is a frame, of any version and service. */
-bool keel_conn_frame_is_in(const struct rdma_conn_param *param);
+bool keel_cm_frame_is_in(const struct rdma_conn_param *param);
 
 /* Fills in `data`, or empties it and returns the cause for which `peer` cannot be talked to. */
-int keel_conn_frame_read(struct keel_conn_data *data, const struct rdma_conn_param *param,
-			 enum keel_service service, const union keel_addr *peer);
+int keel_cm_frame_read(struct keel_private_data *data, const struct rdma_conn_param *param,
+		       enum keel_service service, const union keel_addr *peer);
 
 #endif

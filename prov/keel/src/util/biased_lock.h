@@ -8,8 +8,8 @@
  * membarrier(), and waits for the caller to be out. An unbiased gate is barred for good, which
  * sends every caller to a mutex. Neither kind may be entered twice by one thread.
  */
-#ifndef KEEL_UTIL_GATE_H
-#define KEEL_UTIL_GATE_H
+#ifndef KEEL_UTIL_BIASED_LOCK_H
+#define KEEL_UTIL_BIASED_LOCK_H
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -17,7 +17,7 @@
 
 #include "util/compiler.h"
 
-struct keel_gate {
+struct keel_biased_lock {
 	atomic_uint caller_inside; /* a futex word */
 	atomic_bool barred;
 	bool caller_has_lock;
@@ -29,21 +29,21 @@ struct keel_gate {
 };
 
 /* The gate is biased only if that is asked for and the system allows it. */
-void keel_gate_init(struct keel_gate *gate, bool biased);
-void keel_gate_destroy(struct keel_gate *gate);
+void keel_lock_init(struct keel_biased_lock *gate, bool biased);
+void keel_lock_destroy(struct keel_biased_lock *gate);
 
-void keel_gate_borrow(struct keel_gate *gate);
-void keel_gate_return(struct keel_gate *gate);
+void keel_lock_slow(struct keel_biased_lock *gate);
+void keel_unlock_slow(struct keel_biased_lock *gate);
 
-void keel_gate_lock(struct keel_gate *gate);
-void keel_gate_unlock(struct keel_gate *gate);
+void keel_lock_mutex(struct keel_biased_lock *gate);
+void keel_unlock_mutex(struct keel_biased_lock *gate);
 
 /*
- * The first half of keel_gate_enter(), for a fast path that wants to make no call. If this gives
- * true, keel_gate_leave_biased() will do. If it gives false, keel_gate_enter() must follow; that
+ * The first half of keel_lock_fast(), for a fast path that wants to make no call. If this gives
+ * true, keel_unlock_biased() will do. If it gives false, keel_lock_fast() must follow; that
  * may also follow true, so a fast path that has changed nothing can hand over to a general one.
  */
-static inline bool keel_gate_enter_biased(struct keel_gate *gate)
+static inline bool keel_lock_try_biased(struct keel_biased_lock *gate)
 {
 	atomic_store_explicit(&gate->caller_inside, 1, memory_order_relaxed);
 	/* The borrower's membarrier() makes this a full barrier when it matters. */
@@ -51,23 +51,23 @@ static inline bool keel_gate_enter_biased(struct keel_gate *gate)
 	return !atomic_load_explicit(&gate->barred, memory_order_acquire);
 }
 
-static inline void keel_gate_leave_biased(struct keel_gate *gate)
+static inline void keel_unlock_biased(struct keel_biased_lock *gate)
 {
 	atomic_store_explicit(&gate->caller_inside, 0, memory_order_release);
 }
 
-static inline void keel_gate_enter(struct keel_gate *gate)
+static inline void keel_lock_fast(struct keel_biased_lock *gate)
 {
-	if (unlikely(!keel_gate_enter_biased(gate)))
-		keel_gate_lock(gate);
+	if (unlikely(!keel_lock_try_biased(gate)))
+		keel_lock_mutex(gate);
 }
 
-static inline void keel_gate_leave(struct keel_gate *gate)
+static inline void keel_unlock_fast(struct keel_biased_lock *gate)
 {
 	if (unlikely(gate->caller_has_lock))
-		keel_gate_unlock(gate);
+		keel_unlock_mutex(gate);
 	else
-		keel_gate_leave_biased(gate);
+		keel_unlock_biased(gate);
 }
 
 #endif

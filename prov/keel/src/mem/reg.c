@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "mem/pin.h"
+#include "mem/reg.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,18 +60,18 @@ static size_t pinned_kib(void)
 void keel_explain_register(const struct keel_nic *nic, const void *addr, size_t len, int error)
 {
 	size_t limit = locked_memory_limit(), kib = (len + KEEL_KIB - 1) / KEEL_KIB;
-	const char *name = nic->traits.name;
+	const char *name = nic->caps.name;
 
 	if (error != -FI_ENOMEM)
 		keel_warn(MR,
 			  "%s: cannot register %zu bytes at %p: the memory is not mapped, or is "
 			  "read-only or a shared file and would be written",
 			  name, len, addr);
-	else if (len > nic->traits.max_region)
+	else if (len > nic->caps.max_region)
 		keel_warn(MR,
 			  "%s: cannot register %zu KiB: one region holds %zu KiB at most; "
 			  "register it in parts",
-			  name, kib, nic->traits.max_region / KEEL_KIB);
+			  name, kib, nic->caps.max_region / KEEL_KIB);
 	else if (limit != SIZE_MAX)
 		keel_warn(MR,
 			  "%s: cannot pin %zu KiB: the locked-memory limit is %zu KiB and %zu KiB "
@@ -100,7 +100,7 @@ int keel_register(struct keel_nic *nic, void *addr, size_t len, int access, stru
 {
 	int ret;
 
-	if (len > nic->traits.max_region)
+	if (len > nic->caps.max_region)
 		return -FI_ENOMEM;
 	do
 		ret = try_register(nic, addr, len, access, mr);
@@ -119,120 +119,121 @@ bool keel_memory_is_accessible(void *addr, size_t len, bool for_writing)
 int keel_read_sink_access(const struct keel_nic *nic)
 {
 	return IBV_ACCESS_LOCAL_WRITE |
-	       (keel_nic_lacks(nic, KEEL_LACKS_LOCAL_READ_SINK) ? IBV_ACCESS_REMOTE_WRITE : 0);
+	       (keel_nic_has_quirk(nic, KEEL_QUIRK_NO_LOCAL_READ_SINK) ? IBV_ACCESS_REMOTE_WRITE
+								       : 0);
 }
 
-void keel_pinner_open(struct keel_pinner *pinner, struct keel_nic *nic,
-		      const struct keel_settings *settings)
+void keel_reg_ctx_open(struct keel_reg_ctx *reg_ctx, struct keel_nic *nic,
+		       const struct keel_settings *settings)
 {
 	size_t limit = locked_memory_limit();
 	size_t cache_size = keel_min(settings->cache_size, limit / LIMIT_SHARES * CACHE_SHARES);
 
-	*pinner = (struct keel_pinner){
+	*reg_ctx = (struct keel_reg_ctx){
 		.nic = nic,
 		.allowance = keel_max(limit / LIMIT_SHARES, SMALLEST_PIECE),
 		.uncached_access = IBV_ACCESS_REMOTE_WRITE |
 				   (settings->revoke_access ? IBV_ACCESS_REMOTE_READ : 0),
 	};
 	if (!settings->cache_size || !settings->cache_count)
-		pinner->totals.cache = FI_KEEL_CACHE_OFF;
-	else if (keel_caches_open(&pinner->cache, cache_size, settings->cache_count))
-		pinner->totals.cache = FI_KEEL_CACHE_ON;
+		reg_ctx->totals.cache = FI_KEEL_CACHE_OFF;
+	else if (keel_caches_open(&reg_ctx->cache, cache_size, settings->cache_count))
+		reg_ctx->totals.cache = FI_KEEL_CACHE_ON;
 	else
-		pinner->totals.cache = FI_KEEL_CACHE_UNAVAILABLE;
+		reg_ctx->totals.cache = FI_KEEL_CACHE_UNAVAILABLE;
 }
 
-static bool has_cache(const struct keel_pinner *pinner)
+static bool has_cache(const struct keel_reg_ctx *reg_ctx)
 {
-	return pinner->totals.cache == FI_KEEL_CACHE_ON && keel_caches_include(&pinner->cache);
+	return reg_ctx->totals.cache == FI_KEEL_CACHE_ON && keel_caches_include(&reg_ctx->cache);
 }
 
-void keel_pinner_close(struct keel_pinner *pinner)
+void keel_reg_ctx_close(struct keel_reg_ctx *reg_ctx)
 {
-	if (has_cache(pinner))
-		keel_caches_close(&pinner->cache);
+	if (has_cache(reg_ctx))
+		keel_caches_close(&reg_ctx->cache);
 }
 
-void keel_pinner_add_totals(struct keel_pinner *pinner, struct fi_keel_domain_totals *totals)
+void keel_reg_ctx_add_totals(struct keel_reg_ctx *reg_ctx, struct fi_keel_domain_totals *totals)
 {
-	totals->registrations += pinner->registrations;
-	if (has_cache(pinner))
-		keel_cache_report(&pinner->cache, totals);
+	totals->registrations += reg_ctx->registrations;
+	if (has_cache(reg_ctx))
+		keel_cache_report(&reg_ctx->cache, totals);
 }
 
-static int get_region(struct keel_pinner *pinner, struct keel_pin *pin, void *addr, size_t len,
+static int get_region(struct keel_reg_ctx *reg_ctx, struct keel_reg *pin, void *addr, size_t len,
 		      int access)
 {
 	struct keel_cache_entry *entry = NULL;
 	int ret;
 
-	if (has_cache(pinner) && !(access & pinner->uncached_access))
-		entry = keel_cache_take(&pinner->cache, addr, len, access);
+	if (has_cache(reg_ctx) && !(access & reg_ctx->uncached_access))
+		entry = keel_cache_take(&reg_ctx->cache, addr, len, access);
 	pin->entry = entry;
 	if (entry && entry->mr) {
 		pin->mr = entry->mr;
 		return 0;
 	}
-	ret = keel_register(pinner->nic, addr, len, access, &pin->mr);
+	ret = keel_register(reg_ctx->nic, addr, len, access, &pin->mr);
 	if (ret) {
 		if (entry)
-			keel_cache_give_back(&pinner->cache, entry);
+			keel_cache_give_back(&reg_ctx->cache, entry);
 		return ret;
 	}
 	if (entry)
 		entry->mr = pin->mr;
-	pinner->registrations++;
+	reg_ctx->registrations++;
 	return 0;
 }
 
-int keel_pin(struct keel_pinner *pinner, struct keel_pin *pin, enum keel_pin_use use, void *addr,
-	     size_t len, int access)
+int keel_reg_get(struct keel_reg_ctx *reg_ctx, struct keel_reg *pin, enum keel_reg_use use,
+		 void *addr, size_t len, int access)
 {
 	int ret;
 
 	/* Half, so that the next piece can be pinned while this one is on the wire. */
-	len = keel_min(len, keel_min(pinner->allowance / 2, pinner->nic->traits.max_region));
-	if (pinner->held[use].bytes + len > pinner->allowance ||
-	    pinner->held[use].regions == REGIONS_PER_USE)
+	len = keel_min(len, keel_min(reg_ctx->allowance / 2, reg_ctx->nic->caps.max_region));
+	if (reg_ctx->held[use].bytes + len > reg_ctx->allowance ||
+	    reg_ctx->held[use].regions == REGIONS_PER_USE)
 		return -FI_EAGAIN;
 
-	while ((ret = get_region(pinner, pin, addr, len, access)) == -FI_ENOMEM) {
-		if (use == KEEL_PIN_ADVANCE || pinner->held[KEEL_PIN_POSTED].regions ||
-		    pinner->held[use].regions)
+	while ((ret = get_region(reg_ctx, pin, addr, len, access)) == -FI_ENOMEM) {
+		if (use == KEEL_REG_ADVANCE || reg_ctx->held[KEEL_REG_POSTED].regions ||
+		    reg_ctx->held[use].regions)
 			return -FI_EAGAIN;
 		if (len <= SMALLEST_PIECE)
 			break;
 		len /= 2;
 	}
 	if (ret) {
-		keel_explain_register(pinner->nic, addr, len, ret);
+		keel_explain_register(reg_ctx->nic, addr, len, ret);
 		return ret;
 	}
-	pin->pinner = pinner;
+	pin->reg_ctx = reg_ctx;
 	pin->addr = addr;
 	pin->len = len;
 	pin->use = use;
-	pinner->held[use].bytes += len;
-	pinner->held[use].regions++;
+	reg_ctx->held[use].bytes += len;
+	reg_ctx->held[use].regions++;
 	return 0;
 }
 
-void keel_unpin(struct keel_pin *pin)
+void keel_reg_put(struct keel_reg *pin)
 {
-	struct keel_pinner *pinner = pin->pinner;
+	struct keel_reg_ctx *reg_ctx = pin->reg_ctx;
 
 	if (!pin->mr)
 		return;
 	if (!pin->entry)
 		ibv_dereg_mr(pin->mr);
-	else if (has_cache(pinner))
-		keel_cache_give_back(&pinner->cache, pin->entry);
+	else if (has_cache(reg_ctx))
+		keel_cache_give_back(&reg_ctx->cache, pin->entry);
 	pin->mr = NULL;
-	pinner->held[pin->use].bytes -= pin->len;
-	pinner->held[pin->use].regions--;
+	reg_ctx->held[pin->use].bytes -= pin->len;
+	reg_ctx->held[pin->use].regions--;
 }
 
-int keel_pin_cause(int error)
+int keel_reg_cause(int error)
 {
 	return error == -FI_ENOMEM ? KEEL_CAUSE_PIN_LIMIT : KEEL_CAUSE_BAD_BUFFER;
 }

@@ -2,14 +2,14 @@
 #include <criterion/criterion.h>
 #include <unistd.h>
 
-#include "util/gate.h"
+#include "util/biased_lock.h"
 
 enum {
 	BORROWINGS = 2000
 };
 
 struct contest {
-	struct keel_gate gate;
+	struct keel_biased_lock lock;
 	atomic_bool over;
 	volatile unsigned long shared; /* each side adds to it in two steps */
 	atomic_ulong entries;
@@ -30,9 +30,9 @@ static void *call_again_and_again(void *argument)
 	unsigned long entries = 0;
 
 	while (!atomic_load(&contest->over)) {
-		keel_gate_enter(&contest->gate);
+		keel_lock_fast(&contest->lock);
 		add_slowly(contest);
-		keel_gate_leave(&contest->gate);
+		keel_unlock_fast(&contest->lock);
 		entries++;
 	}
 	atomic_fetch_add(&contest->entries, entries);
@@ -44,13 +44,13 @@ static void hold_contest(bool biased, int callers)
 	struct contest contest = { 0 };
 	pthread_t threads[3];
 
-	keel_gate_init(&contest.gate, biased);
+	keel_lock_init(&contest.lock, biased);
 	for (int i = 0; i < callers; i++)
 		cr_assert_eq(pthread_create(&threads[i], NULL, call_again_and_again, &contest), 0);
 	for (int i = 0; i < BORROWINGS; i++) {
-		keel_gate_borrow(&contest.gate);
+		keel_lock_slow(&contest.lock);
 		add_slowly(&contest);
-		keel_gate_return(&contest.gate);
+		keel_unlock_slow(&contest.lock);
 		usleep(20);
 	}
 	atomic_store(&contest.over, true);
@@ -58,7 +58,7 @@ static void hold_contest(bool biased, int callers)
 		pthread_join(threads[i], NULL);
 	cr_expect_gt(atomic_load(&contest.entries), 0);
 	cr_expect_eq(contest.shared, atomic_load(&contest.entries) + BORROWINGS);
-	keel_gate_destroy(&contest.gate);
+	keel_lock_destroy(&contest.lock);
 }
 
 Test(gate, a_borrower_excludes_a_caller_that_takes_no_lock, .timeout = 60)

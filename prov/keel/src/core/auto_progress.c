@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "core/caretaker.h"
+#include "core/auto_progress.h"
 
 #include <sys/timerfd.h>
 #include <unistd.h>
@@ -7,32 +7,32 @@
 #include "util/clock.h"
 #include "util/log.h"
 
-static bool application_polls(struct keel_caretaker *caretaker)
+static bool application_polls(struct keel_auto_progress *caretaker)
 {
 	return atomic_exchange_explicit(&caretaker->polled, false, memory_order_relaxed);
 }
 
 /* Setting the timer also clears its descriptor; a time of 0 stops it. */
-static void glance_after(struct keel_caretaker *caretaker, uint64_t delay)
+static void glance_after(struct keel_auto_progress *caretaker, uint64_t delay)
 {
 	const struct itimerspec alarm = { .it_value = keel_timespec(delay) };
 
 	timerfd_settime(caretaker->timer_fd, 0, &alarm, NULL);
 }
 
-static void serve(struct keel_caretaker *caretaker)
+static void serve(struct keel_auto_progress *caretaker)
 {
-	struct keel_gate *gate = &caretaker->poller->nic->reactor->gate;
+	struct keel_biased_lock *gate = &caretaker->poller->nic->reactor->lock;
 
-	keel_gate_borrow(gate);
+	keel_lock_slow(gate);
 	keel_poller_arm(caretaker->poller);
-	keel_gate_return(gate);
+	keel_unlock_slow(gate);
 }
 
 static void glance(struct keel_watch *watch)
 {
-	struct keel_caretaker *caretaker =
-		keel_container_of(watch, struct keel_caretaker, timer_watch);
+	struct keel_auto_progress *caretaker =
+		keel_container_of(watch, struct keel_auto_progress, timer_watch);
 
 	if (application_polls(caretaker)) {
 		glance_after(caretaker, caretaker->interval);
@@ -45,8 +45,8 @@ static void glance(struct keel_watch *watch)
 
 static void handle_completions(struct keel_watch *watch)
 {
-	struct keel_caretaker *caretaker =
-		keel_container_of(watch, struct keel_caretaker, channel_watch);
+	struct keel_auto_progress *caretaker =
+		keel_container_of(watch, struct keel_auto_progress, channel_watch);
 
 	if (application_polls(caretaker)) {
 		keel_watch_mute(watch, true);
@@ -56,12 +56,12 @@ static void handle_completions(struct keel_watch *watch)
 	serve(caretaker);
 }
 
-int keel_caretaker_start(struct keel_caretaker *caretaker, struct keel_poller *poller,
-			 uint64_t interval)
+int keel_auto_progress_start(struct keel_auto_progress *caretaker, struct keel_poller *poller,
+			     uint64_t interval)
 {
 	int ret;
 
-	*caretaker = (struct keel_caretaker){ .poller = poller, .interval = interval };
+	*caretaker = (struct keel_auto_progress){ .poller = poller, .interval = interval };
 	caretaker->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
 	if (caretaker->timer_fd < 0)
 		return keel_errno();
@@ -71,13 +71,13 @@ int keel_caretaker_start(struct keel_caretaker *caretaker, struct keel_poller *p
 		ret = keel_watch_add(&caretaker->timer_watch, caretaker->timer_fd, glance);
 	}
 	if (ret)
-		keel_caretaker_stop(caretaker);
+		keel_auto_progress_stop(caretaker);
 	else
 		glance_after(caretaker, interval);
 	return ret;
 }
 
-void keel_caretaker_stop(struct keel_caretaker *caretaker)
+void keel_auto_progress_stop(struct keel_auto_progress *caretaker)
 {
 	keel_watch_remove(&caretaker->timer_watch);
 	keel_watch_remove(&caretaker->channel_watch);

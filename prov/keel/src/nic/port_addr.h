@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Discovery. A site is where an endpoint can be: a device, one of its ports, and an address. */
-#ifndef KEEL_NIC_SITE_H
-#define KEEL_NIC_SITE_H
+#ifndef KEEL_NIC_PORT_ADDR_H
+#define KEEL_NIC_PORT_ADDR_H
 
 #include <net/if.h>
 
 #include "nic/identity.h"
 #include "util/addr.h"
 
-struct keel_site {
-	struct keel_traits traits;
+struct keel_port_addr {
+	struct keel_nic_caps caps;
 	struct keel_identity identity;
 	uint8_t port;
 	struct ibv_port_attr port_attr;
@@ -21,8 +21,8 @@ struct keel_site {
 	int distance; /* from the process's CPUs; 0 with only one device */
 };
 
-struct keel_sites {
-	struct keel_site *site;
+struct keel_port_addrs {
+	struct keel_port_addr *site;
 	size_t count;
 };
 
@@ -30,16 +30,16 @@ struct keel_sites {
  * Finds the usable sites, best first, of all devices or of the one named. What is passed over is
  * logged at info level, with the reason. Finding none is no error.
  */
-int keel_sites_discover(struct keel_sites *sites, const char *device_name);
+int keel_port_addrs_discover(struct keel_port_addrs *sites, const char *device_name);
 /* The same for all devices, with ports that are down, and in an order that ignores locality. */
-int keel_sites_list_all(struct keel_sites *sites);
-void keel_sites_free(struct keel_sites *sites);
+int keel_port_addrs_list_all(struct keel_port_addrs *sites);
+void keel_port_addrs_free(struct keel_port_addrs *sites);
 
 /* The site with this address; for NULL or a wildcard the first that fits. NULL if there is none. */
-const struct keel_site *keel_sites_find(const struct keel_sites *sites,
-					const union keel_addr *addr);
+const struct keel_port_addr *keel_port_addrs_find(const struct keel_port_addrs *sites,
+						  const union keel_addr *addr);
 
 /* Whether `dest` is on the site's network, or the kernel would route to it from the site. */
-bool keel_site_reaches(const struct keel_site *site, const union keel_addr *dest);
+bool keel_port_addr_reaches(const struct keel_port_addr *site, const union keel_addr *dest);
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "nic/conn_frame.h"
+#include "nic/cm_frame.h"
 
 #include <endian.h>
 #include <string.h>
@@ -11,15 +11,15 @@
 /* For AF_IB the kernel reads the first two bytes: it needs a 0, then no IP version. */
 static const uint8_t frame_magic[] = { 0x00, 0xee, 'k' };
 
-#define FRAME_HEADER_SIZE offsetof(struct keel_conn_frame, data.bytes)
+#define FRAME_HEADER_SIZE offsetof(struct keel_cm_frame, data.bytes)
 
 struct __attribute__((packed)) trailer {
 	uint64_t addr;
 	uint32_t rkey;
 };
 
-uint8_t keel_conn_frame_write(struct keel_conn_frame *frame, enum keel_service service,
-			      const void *data, size_t len)
+uint8_t keel_cm_frame_write(struct keel_cm_frame *frame, enum keel_service service,
+			    const void *data, size_t len)
 {
 	memcpy(frame->magic, frame_magic, sizeof(frame_magic));
 	frame->service = service;
@@ -30,8 +30,8 @@ uint8_t keel_conn_frame_write(struct keel_conn_frame *frame, enum keel_service s
 	return FRAME_HEADER_SIZE + len;
 }
 
-uint8_t keel_conn_frame_add_scratch(struct keel_conn_frame *frame, uint8_t size,
-				    const struct ibv_mr *scratch)
+uint8_t keel_cm_frame_add_scratch(struct keel_cm_frame *frame, uint8_t size,
+				  const struct ibv_mr *scratch)
 {
 	const struct trailer trailer = { htole64((uintptr_t)scratch->addr),
 					 htole32(scratch->rkey) };
@@ -40,8 +40,8 @@ uint8_t keel_conn_frame_add_scratch(struct keel_conn_frame *frame, uint8_t size,
 	return size + sizeof(trailer);
 }
 
-struct keel_scratch_place keel_conn_frame_find_scratch(const struct rdma_conn_param *param,
-						       const struct keel_conn_data *data)
+struct keel_scratch_place keel_cm_frame_find_scratch(const struct rdma_conn_param *param,
+						     const struct keel_private_data *data)
 {
 	size_t start = FRAME_HEADER_SIZE + data->len;
 	struct trailer trailer = { 0 };
@@ -51,20 +51,20 @@ struct keel_scratch_place keel_conn_frame_find_scratch(const struct rdma_conn_pa
 	return (struct keel_scratch_place){ le64toh(trailer.addr), le32toh(trailer.rkey) };
 }
 
-bool keel_conn_frame_is_in(const struct rdma_conn_param *param)
+bool keel_cm_frame_is_in(const struct rdma_conn_param *param)
 {
 	return param->private_data_len >= FRAME_HEADER_SIZE &&
 	       !memcmp(param->private_data, frame_magic, sizeof(frame_magic));
 }
 
-int keel_conn_frame_read(struct keel_conn_data *data, const struct rdma_conn_param *param,
-			 enum keel_service service, const union keel_addr *peer)
+int keel_cm_frame_read(struct keel_private_data *data, const struct rdma_conn_param *param,
+		       enum keel_service service, const union keel_addr *peer)
 {
-	size_t size = keel_min(param->private_data_len, FRAME_HEADER_SIZE + KEEL_CONN_DATA_SIZE);
-	struct keel_conn_frame frame = { 0 };
+	size_t size = keel_min(param->private_data_len, FRAME_HEADER_SIZE + KEEL_PRIVATE_DATA_SIZE);
+	struct keel_cm_frame frame = { 0 };
 
 	data->len = 0;
-	if (!keel_conn_frame_is_in(param))
+	if (!keel_cm_frame_is_in(param))
 		return KEEL_CAUSE_FOREIGN;
 	memcpy(&frame, param->private_data, size);
 	/* First, because another version may have other services. */

@@ -1,0 +1,545 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "nic/cm_id.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "nic/binding.h"
+#include "nic/cause.h"
+#include "nic/gids.h"
+#include "nic/monitor.h"
+#include "nic/tuning.h"
+#include "util/clock.h"
+#include "util/log.h"
+
+/* The monitor says when an address is back, but not when a port number is free again. */
+#define REBIND_INTERVAL KEEL_SECOND
+#define ROUTE_CHECK_INTERVAL (100 * KEEL_MILLISECOND)
+
+enum {
+	RESOLVE_TIMEOUT_MS = 5000,
+	RNR_RETRY_FOREVER = 7,
+	/* InfiniBand's reason for a rejection by the application. */
+	REJECTED_BY_CONSUMER = 28,
+};
+
+static int read_frame(struct keel_cm_id *cm_id, const struct rdma_conn_param *param)
+{
+	int cause = keel_cm_frame_read(&cm_id->data, param, cm_id->service, &cm_id->peer);
+
+	if (!cause)
+		cm_id->peer_scratch = keel_cm_frame_find_scratch(param, &cm_id->data);
+	return cause;
+}
+
+/* Readies the QP for keel_qp_prepare_empty_read(), as far as the peer has been heard. */
+static int prepare_scratch(struct keel_cm_id *cm_id)
+{
+	struct keel_nic *nic = cm_id->qp->nic;
+
+	if (!nic->caps.iwarp ||
+	    (!cm_id->peer_scratch.rkey && !keel_nic_has_quirk(nic, KEEL_QUIRK_NO_EMPTY_READ)))
+		return 0;
+	cm_id->qp->peer_scratch = cm_id->peer_scratch;
+	return keel_scratch_open(&nic->scratch, nic->pd);
+}
+
+static struct rdma_conn_param make_param(const struct keel_cm_id *cm_id,
+					 struct keel_cm_frame *frame, const void *data, size_t len)
+{
+	const struct keel_nic *nic = cm_id->qp->nic;
+	int serves = keel_min(nic->caps.max_reads, nic->caps.attr.max_qp_rd_atom);
+	int issues = keel_min(nic->caps.max_reads, nic->caps.attr.max_qp_init_rd_atom);
+	uint8_t frame_size = keel_cm_frame_write(frame, cm_id->service, data, len);
+
+	if (keel_nic_has_quirk(nic, KEEL_QUIRK_NO_EMPTY_READ))
+		frame_size = keel_cm_frame_add_scratch(frame, frame_size, nic->scratch);
+	return (struct rdma_conn_param){
+		.private_data = frame,
+		.private_data_len = frame_size,
+		.responder_resources = keel_min(cm_id->responder_resources, serves),
+		.initiator_depth = keel_min(cm_id->initiator_depth, issues),
+		.flow_control = 1,
+		.retry_count = keel_tuning_retry_count(cm_id->qp->nic),
+		.rnr_retry_count = RNR_RETRY_FOREVER,
+		.srq = cm_id->qp->verbs->srq != NULL,
+		.qp_num = cm_id->qp->verbs->qp_num,
+	};
+}
+
+/*
+ * An address loses its routes at once, and its GID a moment later. Its QPs fail in between, which
+ * is just when a disconnect would be sent. Without the GID the kernel sends nothing.
+ */
+static bool must_keep_quiet(const struct keel_cm_id *cm_id)
+{
+	return cm_id->needs_route && cm_id->id && !keel_addr_is_routed(&cm_id->local, &cm_id->peer);
+}
+
+static void take_qp(struct keel_cm_id *cm_id, struct keel_qp *qp)
+{
+	cm_id->qp = qp;
+	cm_id->needs_route = keel_nic_has_quirk(qp->nic, KEEL_QUIRK_CM_DIES_UNROUTED);
+}
+
+/* siw makes its TCP connection within rdma_connect(), which fails in place of an event. */
+static int explain_failed_connect(int error)
+{
+	if (error == ECONNREFUSED || error == ECONNRESET || error == EPIPE)
+		return KEEL_CAUSE_NO_LISTENER;
+	return error == ETIMEDOUT ? KEEL_CAUSE_NO_ANSWER : KEEL_CAUSE_NO_ROUTE;
+}
+
+static int send_request(struct keel_cm_id *cm_id)
+{
+	struct keel_nic *nic = cm_id->qp->nic;
+	struct rdma_conn_param param;
+	struct keel_cm_frame frame;
+
+	if (!keel_cm_id_is_on(cm_id, nic) || must_keep_quiet(cm_id))
+		return KEEL_CAUSE_NO_ROUTE;
+	if (prepare_scratch(cm_id))
+		return KEEL_CAUSE_PIN_LIMIT;
+	param = make_param(cm_id, &frame, cm_id->data.bytes, cm_id->data.len);
+	cm_id->requested = true;
+	/* On iWARP the kernel starts the QP by itself. */
+	cm_id->qp->live = nic->caps.iwarp;
+	return rdma_connect(cm_id->id, &param) ? explain_failed_connect(errno) : KEEL_CAUSE_NONE;
+}
+
+static int take_response(struct keel_cm_id *cm_id, const struct rdma_conn_param *param)
+{
+	int cause = read_frame(cm_id, param);
+
+	if (!cause && (keel_qp_connect(cm_id->qp, cm_id->id, NULL) || rdma_establish(cm_id->id)))
+		cause = KEEL_CAUSE_DEVICE;
+	return cause;
+}
+
+/* iWARP and datagrams have no CONNECT_RESPONSE, and bring the answer with ESTABLISHED. */
+static int take_late_response(struct keel_cm_id *cm_id, const struct rdma_conn_param *param)
+{
+	int cause = read_frame(cm_id, param);
+
+	return !cause && cm_id->qp && prepare_scratch(cm_id) ? KEEL_CAUSE_PIN_LIMIT : cause;
+}
+
+static int explain_rejection(struct keel_cm_id *cm_id, const struct rdma_cm_event *event)
+{
+	int cause = read_frame(cm_id, &event->param.conn);
+
+	if (!cause)
+		return KEEL_CAUSE_REJECTED;
+	if (keel_cm_frame_is_in(&event->param.conn))
+		return cause;
+	/* The kernel rejects in the application's name when it closes an unanswered request. */
+	return event->status == REJECTED_BY_CONSUMER && cm_id->service != KEEL_SERVICE_DGRAM
+		       ? KEEL_CAUSE_DISCONNECTED
+		       : KEEL_CAUSE_NO_LISTENER;
+}
+
+static void handle_event(struct keel_cm_sink *sink, const struct rdma_cm_event *event);
+
+static void rebind(struct keel_timer *timer);
+
+static struct keel_cm_id *allocate(struct keel_reactor *reactor, enum keel_service service)
+{
+	struct keel_cm_id *cm_id = calloc(1, sizeof(*cm_id));
+
+	if (cm_id) {
+		cm_id->reactor = reactor;
+		keel_list_append(&reactor->cm_ids, &cm_id->node);
+		keel_timer_init(&cm_id->timer, rebind);
+		cm_id->sink.event = handle_event;
+		cm_id->service = service;
+		cm_id->responder_resources = UINT8_MAX;
+		cm_id->initiator_depth = UINT8_MAX;
+	}
+	return cm_id;
+}
+
+/* Notes where rdma_cm has put the id, which is needed after the id has gone. */
+static int note_place(struct keel_cm_id *cm_id)
+{
+	struct rdma_cm_id *id = cm_id->id;
+	struct keel_gids gids;
+	int ret;
+
+	keel_addr_import(&cm_id->local, &id->route.addr.src_storage,
+			 sizeof(struct sockaddr_storage));
+	if (!id->verbs)
+		return 0;
+	snprintf(cm_id->device, sizeof(cm_id->device), "%s",
+		 ibv_get_device_name(id->verbs->device));
+	cm_id->port = id->port_num;
+	ret = keel_gids_read(&gids, id->verbs);
+	cm_id->gid_places |= keel_gids_places(&gids, cm_id->port, &cm_id->local);
+	keel_gids_free(&gids);
+	return ret;
+}
+
+/* A request may be rejected before it has a QP to ask. */
+static bool device_needs_route(struct ibv_context *context)
+{
+	struct keel_nic_caps caps;
+
+	return !keel_nic_caps_query(&caps, context) && (caps.quirks & KEEL_QUIRK_CM_DIES_UNROUTED);
+}
+
+static void take_request(struct keel_cm_id *listener, const struct rdma_cm_event *event)
+{
+	struct keel_cm_id *request = allocate(listener->reactor, listener->service);
+	const struct rdma_conn_param *param = &event->param.conn;
+	int cause;
+
+	if (!request) {
+		rdma_destroy_id(event->id);
+		return;
+	}
+	request->id = event->id;
+	request->id->context = &request->sink;
+	request->requested = true;
+	request->needs_route = device_needs_route(event->id->verbs);
+	request->responder_resources = param->responder_resources;
+	request->initiator_depth = param->initiator_depth;
+	keel_addr_import(&request->peer, &event->id->route.addr.dst_storage,
+			 sizeof(struct sockaddr_storage));
+	cause = note_place(request) ? KEEL_CAUSE_DEVICE : read_frame(request, param);
+	if (cause == KEEL_CAUSE_FOREIGN)
+		keel_warn(EP_CTRL, "refused a connection from %s: %s",
+			  keel_addr_text(&request->peer).text, keel_cause_text(cause));
+	if (cause)
+		keel_cm_id_reject(request, NULL, 0);
+	else
+		listener->ops->requested(listener->owner, request);
+}
+
+/* Takes the connection one step on. Returns the cause, if that step is its end. */
+static int advance(struct keel_cm_id *cm_id, const struct rdma_cm_event *event)
+{
+	switch (event->event) {
+	case RDMA_CM_EVENT_ADDR_RESOLVED:
+		return rdma_resolve_route(cm_id->id, RESOLVE_TIMEOUT_MS) ? KEEL_CAUSE_NO_ROUTE : 0;
+	case RDMA_CM_EVENT_ROUTE_RESOLVED:
+		return send_request(cm_id);
+	case RDMA_CM_EVENT_CONNECT_RESPONSE:
+		cm_id->connected = true;
+		return take_response(cm_id, &event->param.conn);
+	case RDMA_CM_EVENT_ESTABLISHED:
+		cm_id->connected = true;
+		if (cm_id->service == KEEL_SERVICE_DGRAM && cm_id->qp) {
+			cm_id->path = event->param.ud.ah_attr;
+			keel_tuning_apply_to_path(cm_id->qp->nic, &cm_id->path);
+		}
+		return cm_id->accepted ? 0 : take_late_response(cm_id, &event->param.conn);
+	case RDMA_CM_EVENT_ADDR_ERROR:
+	case RDMA_CM_EVENT_ROUTE_ERROR:
+		return KEEL_CAUSE_NO_ROUTE;
+	case RDMA_CM_EVENT_UNREACHABLE:
+		/* This is how a datagram service says no. A time-out's status is negative. */
+		if (cm_id->service == KEEL_SERVICE_DGRAM && event->status > 0)
+			return explain_rejection(cm_id, event);
+		/* On a connection it says that the next hop no longer answers ARP. */
+		return cm_id->connected ? KEEL_CAUSE_NO_ROUTE : KEEL_CAUSE_NO_ANSWER;
+	case RDMA_CM_EVENT_CONNECT_ERROR:
+		return KEEL_CAUSE_NO_ANSWER;
+	case RDMA_CM_EVENT_REJECTED:
+		return cm_id->accepted ? KEEL_CAUSE_DISCONNECTED : explain_rejection(cm_id, event);
+	case RDMA_CM_EVENT_DISCONNECTED:
+		return KEEL_CAUSE_DISCONNECTED;
+	default:
+		return 0;
+	}
+}
+
+static void handle_event(struct keel_cm_sink *sink, const struct rdma_cm_event *event)
+{
+	struct keel_cm_id *cm_id = keel_container_of(sink, struct keel_cm_id, sink);
+	bool was_connected = cm_id->connected;
+
+	if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST) {
+		take_request(cm_id, event);
+		return;
+	}
+	if (event->event == RDMA_CM_EVENT_DEVICE_REMOVAL) {
+		keel_monitor_prompt(FI_KEEL_SOURCE_VERBS);
+		keel_cm_id_let_go(cm_id, KEEL_CAUSE_DEVICE_GONE);
+		return;
+	}
+	if (cm_id->ended)
+		return;
+	cm_id->ended = advance(cm_id, event);
+	if (!cm_id->ops)
+		return;
+	if (cm_id->ended && cm_id->ops->ended)
+		cm_id->ops->ended(cm_id->owner, cm_id, cm_id->ended);
+	else if (cm_id->connected && !was_connected)
+		cm_id->ops->established(cm_id->owner, cm_id);
+}
+
+static void destroy_id(struct keel_cm_id *cm_id)
+{
+	if (cm_id->id)
+		rdma_destroy_id(cm_id->id);
+	cm_id->id = NULL;
+}
+
+/* Once it has had a device, it takes no other: its owner's resources are on that one. */
+static bool is_on_another_device(const struct keel_cm_id *cm_id)
+{
+	return *cm_id->device &&
+	       (!cm_id->id->verbs ||
+		strcmp(cm_id->device, ibv_get_device_name(cm_id->id->verbs->device)) != 0);
+}
+
+static enum rdma_port_space port_space(const struct keel_cm_id *cm_id)
+{
+	return cm_id->service == KEEL_SERVICE_DGRAM ? RDMA_PS_UDP : RDMA_PS_TCP;
+}
+
+/* An AF_IB address names its port space too. */
+static union keel_addr in_own_space(const struct keel_cm_id *cm_id, union keel_addr addr)
+{
+	if (addr.sa.sa_family == AF_IB)
+		addr.ib.sib_sid =
+			htobe64((uint64_t)port_space(cm_id) << 16 | keel_addr_name(&addr).port);
+	return addr;
+}
+
+/* An accepted connection on iWARP has its listener's traffic class. */
+static int start_listening(struct keel_cm_id *cm_id)
+{
+	struct keel_settings settings;
+
+	keel_settings_read(&settings);
+	keel_tuning_apply_to_id(&settings, cm_id->id);
+	return rdma_listen(cm_id->id, cm_id->backlog) ? keel_errno() : 0;
+}
+
+static int bind_id(struct keel_cm_id *cm_id)
+{
+	union keel_addr local = in_own_space(cm_id, cm_id->local);
+	struct rdma_cm_id *id;
+	int ret;
+
+	/* rdma_cm does not say which place it takes, and the GID may leave it at once. */
+	ret = keel_binding_gid_places(cm_id->reactor->channel, local, &cm_id->gid_places);
+	if (ret)
+		return ret;
+	if (rdma_create_id(cm_id->reactor->channel, &id, &cm_id->sink, port_space(cm_id)))
+		return keel_errno();
+	cm_id->id = id;
+	if (rdma_bind_addr(id, &local.sa))
+		ret = keel_errno();
+	else
+		ret = is_on_another_device(cm_id) ? -FI_EADDRNOTAVAIL : note_place(cm_id);
+	if (!ret && cm_id->listens)
+		ret = start_listening(cm_id);
+	if (ret)
+		destroy_id(cm_id);
+	return ret;
+}
+
+static void rebind(struct keel_timer *timer)
+{
+	struct keel_cm_id *cm_id = keel_container_of(timer, struct keel_cm_id, timer);
+
+	keel_timer_stop(timer);
+	if (bind_id(cm_id))
+		keel_timer_start(timer, cm_id->reactor, REBIND_INTERVAL);
+	else
+		keel_info(EP_CTRL, "%s is bound again", keel_addr_text(&cm_id->local).text);
+}
+
+void keel_cm_id_let_go(struct keel_cm_id *cm_id, int cause)
+{
+	destroy_id(cm_id);
+	if (!cm_id->requested && !cm_id->qp) {
+		/* A device that is going waits for its ids, and would take a new one. */
+		if (cause == KEEL_CAUSE_DEVICE_GONE)
+			keel_timer_start(&cm_id->timer, cm_id->reactor, REBIND_INTERVAL);
+		else
+			rebind(&cm_id->timer);
+	} else if (!cm_id->ended) {
+		cm_id->ended = cause;
+		if (cm_id->ops && cm_id->ops->ended)
+			cm_id->ops->ended(cm_id->owner, cm_id, cause);
+	}
+}
+
+void keel_cm_id_suspect_port(int cause)
+{
+	if (keel_cause_is_path(cause) || cause == KEEL_CAUSE_DEVICE)
+		keel_monitor_prompt(FI_KEEL_SOURCE_RETRY);
+}
+
+bool keel_cm_id_has_port(const struct keel_cm_id *cm_id)
+{
+	struct ibv_port_attr attr;
+
+	return cm_id->id && cm_id->id->verbs &&
+	       !ibv_query_port(cm_id->id->verbs, cm_id->port, &attr) &&
+	       attr.state == IBV_PORT_ACTIVE;
+}
+
+int keel_cm_id_open(struct keel_cm_id **cm_id, struct keel_reactor *reactor,
+		    enum keel_service service, const union keel_addr *addr)
+{
+	struct keel_cm_id *opened = allocate(reactor, service);
+	int ret;
+
+	if (!opened)
+		return -FI_ENOMEM;
+	opened->local = *addr;
+	ret = bind_id(opened);
+	if (ret)
+		keel_cm_id_close(opened);
+	else
+		*cm_id = opened;
+	return ret;
+}
+
+static void destroy(struct keel_cm_id *cm_id)
+{
+	destroy_id(cm_id);
+	keel_timer_stop(&cm_id->timer);
+	keel_list_remove(&cm_id->node);
+	free(cm_id);
+}
+
+static void close_again(struct keel_timer *timer)
+{
+	keel_cm_id_close(keel_container_of(timer, struct keel_cm_id, timer));
+}
+
+void keel_cm_id_close(struct keel_cm_id *cm_id)
+{
+	if (!cm_id)
+		return;
+	if (!cm_id->requested || !must_keep_quiet(cm_id)) {
+		destroy(cm_id);
+		return;
+	}
+	cm_id->ops = NULL;
+	cm_id->qp = NULL;
+	cm_id->ended = KEEL_CAUSE_CANCELED;
+	cm_id->timer.expired = close_again;
+	keel_timer_start(&cm_id->timer, cm_id->reactor, ROUTE_CHECK_INTERVAL);
+}
+
+void keel_cm_id_close_rest(struct keel_reactor *reactor)
+{
+	struct keel_cm_id *cm_id, *next;
+
+	keel_lock_slow(&reactor->lock);
+	keel_list_for_each_safe(cm_id, next, &reactor->cm_ids, node)
+		destroy(cm_id);
+	keel_unlock_slow(&reactor->lock);
+}
+
+int keel_cm_id_move(struct keel_cm_id *cm_id, struct keel_reactor *reactor)
+{
+	if (cm_id->id && rdma_migrate_id(cm_id->id, reactor->channel))
+		return keel_errno();
+	cm_id->reactor = reactor;
+	keel_list_move(&reactor->cm_ids, &cm_id->node);
+	return 0;
+}
+
+int keel_cm_id_listen(struct keel_cm_id *cm_id, int backlog)
+{
+	int ret;
+
+	cm_id->backlog = backlog;
+	ret = cm_id->id ? start_listening(cm_id) : 0;
+	cm_id->listens |= !ret;
+	return ret;
+}
+
+int keel_cm_id_connect(struct keel_cm_id *cm_id, struct keel_qp *qp, const union keel_addr *dest,
+		       const void *data, size_t len)
+{
+	union keel_addr remote = in_own_space(cm_id, *dest);
+
+	if (!cm_id->id)
+		rebind(&cm_id->timer);
+	if (!cm_id->id)
+		return -FI_EADDRNOTAVAIL;
+	/* A scope is an interface number, which means nothing on the host that it came from. */
+	if (keel_addr_is_link_local(&remote) && keel_addr_is_link_local(&cm_id->local))
+		remote.in6.sin6_scope_id = cm_id->local.in6.sin6_scope_id;
+	keel_tuning_apply_to_id(qp->nic->settings, cm_id->id);
+	if (rdma_resolve_addr(cm_id->id, NULL, &remote.sa, RESOLVE_TIMEOUT_MS))
+		return keel_errno();
+	cm_id->peer = remote;
+	take_qp(cm_id, qp);
+	cm_id->data.len = len;
+	if (len)
+		memcpy(cm_id->data.bytes, data, len);
+	return 0;
+}
+
+int keel_cm_id_accept(struct keel_cm_id *request, struct keel_qp *qp, const void *data, size_t len)
+{
+	struct rdma_conn_param param;
+	struct keel_cm_frame frame;
+	int ret;
+
+	if (request->ended)
+		return -FI_ECONNABORTED;
+	take_qp(request, qp);
+	if (must_keep_quiet(request))
+		return -FI_EHOSTUNREACH;
+	ret = prepare_scratch(request);
+	if (ret)
+		return ret;
+	request->accepted = true;
+	param = make_param(request, &frame, data, len);
+	ret = request->service == KEEL_SERVICE_DGRAM
+		      ? 0
+		      : keel_qp_connect(request->qp, request->id, &param);
+	if (!ret && rdma_accept(request->id, &param))
+		ret = keel_errno();
+	return ret;
+}
+
+void keel_cm_id_reject(struct keel_cm_id *request, const void *data, size_t len)
+{
+	struct keel_cm_frame frame;
+
+	if (request->id && !must_keep_quiet(request))
+		rdma_reject(request->id, &frame,
+			    keel_cm_frame_write(&frame, request->service, data, len));
+	keel_cm_id_close(request);
+}
+
+void keel_cm_id_note_data(struct keel_cm_id *cm_id)
+{
+	if (cm_id->id)
+		rdma_notify(cm_id->id, IBV_EVENT_COMM_EST);
+}
+
+bool keel_cm_id_is_tied_to_request(const struct keel_cm_id *cm_id)
+{
+	return cm_id && cm_id->qp && cm_id->qp->nic->caps.iwarp && cm_id->requested &&
+	       !cm_id->accepted && !cm_id->connected && !cm_id->ended;
+}
+
+bool keel_cm_id_will_explain(const struct keel_cm_id *cm_id, int cause)
+{
+	return cause == IBV_WC_WR_FLUSH_ERR && keel_cm_id_is_tied_to_request(cm_id);
+}
+
+void keel_cm_id_disconnect(struct keel_cm_id *cm_id)
+{
+	if (cm_id->id && (cm_id->connected || cm_id->accepted) && !must_keep_quiet(cm_id))
+		rdma_disconnect(cm_id->id);
+	if (!cm_id->ended)
+		cm_id->ended = KEEL_CAUSE_CANCELED;
+}
+
+bool keel_cm_id_is_on(const struct keel_cm_id *cm_id, const struct keel_nic *nic)
+{
+	return !strcmp(cm_id->device, nic->caps.name);
+}
