@@ -6,6 +6,7 @@
 
 #include "core/unsupported.h"
 #include "nic/cause.h"
+#include "nic/datapath.h"
 #include "util/clock.h"
 #include "util/lines.h"
 #include "util/log.h"

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "nic/cause.h"
 
-#include <infiniband/verbs.h>
 #include <rdma/fi_errno.h>
 #include <stdio.h>
 

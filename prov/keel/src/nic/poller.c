@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "nic/datapath.h"
 #include "util/log.h"
 
 /* Room for two RDM endpoints. Drivers round up to a power of two, and keep one entry spare. */
@@ -50,6 +51,7 @@ int keel_poller_open(struct keel_poller *poller, struct keel_nic *nic)
 	if (poller->fd < 0)
 		return keel_errno();
 	keel_list_init(&poller->tasks);
+	keel_dp_init(&poller->dp);
 	ret = create_queue(poller, nic, &poller->first, FIRST_QUEUE_ENTRIES);
 	if (ret)
 		close(poller->fd);
@@ -135,7 +137,7 @@ void keel_task_schedule(struct keel_task *task, struct keel_poller *poller)
 
 static int poll_queue(struct keel_poller *poller, const struct keel_hw_cq *hw_cq)
 {
-	int fetched = ibv_poll_cq(hw_cq->cq, KEEL_POLL_BATCH, poller->batch);
+	int fetched = keel_dp_poll(hw_cq->cq, poller->batch, KEEL_POLL_BATCH);
 
 	keel_poller_dispatch(poller, fetched);
 	return fetched > 0 ? fetched : 0;

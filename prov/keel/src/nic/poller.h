@@ -12,6 +12,8 @@
 #include "nic/nic.h"
 
 #define KEEL_POLL_BATCH 16
+/* Half of a send queue, so that the adapter works on one batch while the next is made. */
+#define KEEL_POST_BATCH 32
 
 /* What the wr_id of every work request points to. */
 struct keel_work {
@@ -32,6 +34,22 @@ struct keel_hw_cq {
 	struct keel_hw_cq *next;
 };
 
+/* Work requests on their way to the driver. nic/datapath.h owns it. */
+struct keel_dp {
+	struct ibv_send_wr inline_wr; /* filled in once, but for a few fields */
+	struct ibv_sge inline_sge;
+	/* For the driver to write to. On the stack it would cost each post a frame. */
+	union {
+		struct ibv_send_wr *send;
+		struct ibv_recv_wr *recv;
+	} bad_wr;
+	size_t batch_len;
+	struct {
+		struct ibv_send_wr wr;
+		struct ibv_sge sge;
+	} batch[KEEL_POST_BATCH];
+};
+
 struct keel_poller {
 	struct keel_hw_cq first;
 	/* There is more to a poll than the first queue: other queues, or tasks. */
@@ -43,6 +61,7 @@ struct keel_poller {
 	size_t extra_entries; /* reserved in other queues than the first */
 	int fd;		      /* readable when a queue that is armed has a completion */
 	struct ibv_wc batch[KEEL_POLL_BATCH];
+	struct keel_dp dp;
 };
 
 int keel_poller_open(struct keel_poller *poller, struct keel_nic *nic);
@@ -70,12 +89,7 @@ void keel_poller_run_tasks(struct keel_poller *poller);
 /* Polls the other queues, and runs the tasks. Returns the completions that it handled. */
 int keel_poller_run_extras(struct keel_poller *poller);
 
-/* A poll in two steps, for a caller that has nothing to prepare when nothing has happened. */
-static inline int keel_poller_fetch(struct keel_poller *poller)
-{
-	return ibv_poll_cq(poller->first.cq, KEEL_POLL_BATCH, poller->batch);
-}
-
+/* Handles what keel_poller_fetch() has returned. */
 static inline void keel_poller_dispatch(struct keel_poller *poller, int fetched)
 {
 	for (const struct ibv_wc *wc = poller->batch; fetched > 0; wc++, fetched--) {

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "nic/cause.h"
+#include "nic/datapath.h"
 #include "nic/inline.h"
 #include "nic/tuning.h"
 #include "util/clock.h"
@@ -36,7 +37,8 @@ static int enter_state(struct ibv_qp *verbs, enum ibv_qp_state state, int mask)
 static void enter_error(struct keel_qp *qp)
 {
 	qp->retiring = true;
-	enter_state(qp->verbs, IBV_QPS_ERR, 0);
+	if (qp->verbs)
+		enter_state(qp->verbs, IBV_QPS_ERR, 0);
 }
 
 static void see_marker(struct keel_work *work, const struct ibv_wc *wc)
@@ -47,13 +49,13 @@ static void see_marker(struct keel_work *work, const struct ibv_wc *wc)
 /* It is flushed behind all other work of the QP. */
 static void post_marker(struct keel_qp *qp)
 {
-	struct ibv_send_wr *bad, wr = {
+	struct ibv_send_wr wr = {
 		.wr_id = (uintptr_t)&qp->marker,
 		.opcode = IBV_WR_RDMA_WRITE,
 		.send_flags = IBV_SEND_SIGNALED,
 	};
 
-	qp->marker_posted = !ibv_post_send(qp->verbs, &wr, &bad);
+	qp->marker_posted = !keel_dp_post_send(&qp->poller->dp, qp, &wr);
 	/* irdma flushes only what is in the queue when it is told to. */
 	enter_error(qp);
 }
@@ -199,6 +201,16 @@ int keel_qp_restart(struct keel_qp *qp, const struct keel_qp_attr *attr)
 	return ret;
 }
 
+void keel_qp_init(struct keel_qp *qp, struct keel_poller *poller, const struct keel_qp_ops *ops)
+{
+	*qp = (struct keel_qp){ .ops = ops,
+				.poller = poller,
+				.nic = poller->nic,
+				.sink.event = handle_event,
+				.marker.done = see_marker };
+	keel_timer_init(&qp->timer, continue_retiring);
+}
+
 int keel_qp_create(struct keel_qp *qp, const struct keel_qp_attr *attr,
 		   const struct keel_qp_ops *ops)
 {
@@ -218,12 +230,8 @@ int keel_qp_create(struct keel_qp *qp, const struct keel_qp_attr *attr,
 	};
 	int ret;
 
-	*qp = (struct keel_qp){ .ops = ops,
-				.poller = attr->cq->poller,
-				.nic = nic,
-				.sink.event = handle_event,
-				.marker.done = see_marker };
-	keel_timer_init(&qp->timer, continue_retiring);
+	keel_qp_init(qp, attr->cq->poller, ops);
+	qp->nic = nic;
 	qp->verbs = keel_inline_create_qp(&factory, &nic->caps, &init);
 	ret = qp->verbs ? start(qp->verbs, attr) : keel_errno();
 	if (ret) {
@@ -268,11 +276,12 @@ void keel_qp_discard(struct keel_qp *qp)
 
 void keel_qp_destroy(struct keel_qp *qp)
 {
+	if (qp->retiring)
+		keel_timer_stop(&qp->timer);
 	if (!qp->verbs)
 		return;
 	if (!qp->retiring)
 		enter_error(qp);
-	keel_timer_stop(&qp->timer);
 	keel_poller_drain(qp->poller);
 	destroy_verbs(qp);
 	/* Other drivers leave the QP's completions in the queue, pointing at its owner. */

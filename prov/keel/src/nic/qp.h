@@ -51,6 +51,9 @@ struct keel_qp {
 	struct keel_timer timer;
 };
 
+/* Optional. It lets keel_qp_retire() be called although no QP has been created. */
+void keel_qp_init(struct keel_qp *qp, struct keel_poller *poller, const struct keel_qp_ops *ops);
+
 /*
  * On the adapter of its CQ. A reliable one takes receives, but no sends until it is connected. Any
  * other is ready.
