@@ -218,40 +218,40 @@ static union value new_value(const struct type *type, unsigned int op, const uni
 	return values[takes_operand(op, relation) ? OPERAND : OLD];
 }
 
-static void load_word(union value *value, void *place, size_t size)
+static void load_word(union value *value, void *target, size_t size)
 {
 	if (size == sizeof(uint8_t))
-		value->u8 = __atomic_load_n((uint8_t *)place, __ATOMIC_SEQ_CST);
+		value->u8 = __atomic_load_n((uint8_t *)target, __ATOMIC_SEQ_CST);
 	else if (size == sizeof(uint16_t))
-		value->u16 = __atomic_load_n((uint16_t *)place, __ATOMIC_SEQ_CST);
+		value->u16 = __atomic_load_n((uint16_t *)target, __ATOMIC_SEQ_CST);
 	else if (size == sizeof(uint32_t))
-		value->u32 = __atomic_load_n((uint32_t *)place, __ATOMIC_SEQ_CST);
+		value->u32 = __atomic_load_n((uint32_t *)target, __ATOMIC_SEQ_CST);
 	else
-		value->u64 = __atomic_load_n((uint64_t *)place, __ATOMIC_SEQ_CST);
+		value->u64 = __atomic_load_n((uint64_t *)target, __ATOMIC_SEQ_CST);
 }
 
-static bool swap_word(void *place, const union value *old, const union value *new, size_t size)
+static bool swap_word(void *target, const union value *old, const union value *new, size_t size)
 {
 	if (size == sizeof(uint8_t))
-		return __sync_bool_compare_and_swap((uint8_t *)place, old->u8, new->u8);
+		return __sync_bool_compare_and_swap((uint8_t *)target, old->u8, new->u8);
 	if (size == sizeof(uint16_t))
-		return __sync_bool_compare_and_swap((uint16_t *)place, old->u16, new->u16);
+		return __sync_bool_compare_and_swap((uint16_t *)target, old->u16, new->u16);
 	if (size == sizeof(uint32_t))
-		return __sync_bool_compare_and_swap((uint32_t *)place, old->u32, new->u32);
-	return __sync_bool_compare_and_swap((uint64_t *)place, old->u64, new->u64);
+		return __sync_bool_compare_and_swap((uint32_t *)target, old->u32, new->u32);
+	return __sync_bool_compare_and_swap((uint64_t *)target, old->u64, new->u64);
 }
 
 /* An element that does not change is not written, so a read works on read-only memory. */
-static void apply_to_word(const struct type *type, unsigned int op, void *place,
+static void apply_to_word(const struct type *type, unsigned int op, void *target,
 			  union value *values)
 {
 	union value new;
 
 	do {
-		load_word(&values[OLD], place, type->size);
+		load_word(&values[OLD], target, type->size);
 		new = new_value(type, op, values);
 	} while (memcmp(&new, &values[OLD], type->size) != 0 &&
-		 !swap_word(place, &values[OLD], &new, type->size));
+		 !swap_word(target, &values[OLD], &new, type->size));
 }
 
 /* Two domains may have the same memory registered. */
@@ -267,7 +267,7 @@ static void prepare_for_fork(void)
 	pthread_atfork(NULL, NULL, unlock_in_child);
 }
 
-static void apply_under_lock(const struct type *type, unsigned int op, void *place,
+static void apply_under_lock(const struct type *type, unsigned int op, void *target,
 			     union value *values)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -275,10 +275,10 @@ static void apply_under_lock(const struct type *type, unsigned int op, void *pla
 
 	pthread_once(&once, prepare_for_fork);
 	pthread_mutex_lock(&lock);
-	memcpy(&values[OLD], place, type->size);
+	memcpy(&values[OLD], target, type->size);
 	new = new_value(type, op, values);
 	if (op != FI_ATOMIC_READ)
-		memcpy(place, &new, type->size);
+		memcpy(target, &new, type->size);
 	pthread_mutex_unlock(&lock);
 }
 

@@ -19,14 +19,14 @@ struct keel_auto_progress {
 };
 
 /* Called outside any gate. */
-int keel_auto_progress_start(struct keel_auto_progress *caretaker, struct keel_poller *poller,
+int keel_auto_progress_start(struct keel_auto_progress *progress, struct keel_poller *poller,
 			     uint64_t interval);
-void keel_auto_progress_stop(struct keel_auto_progress *caretaker);
+void keel_auto_progress_stop(struct keel_auto_progress *progress);
 
 /* Every poll by the application says so. */
-static inline void keel_auto_progress_note_poll(struct keel_auto_progress *caretaker)
+static inline void keel_auto_progress_note_poll(struct keel_auto_progress *progress)
 {
-	atomic_store_explicit(&caretaker->polled, true, memory_order_relaxed);
+	atomic_store_explicit(&progress->polled, true, memory_order_relaxed);
 }
 
 #endif

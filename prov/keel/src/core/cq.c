@@ -55,7 +55,7 @@ void keel_cq_queue(struct keel_cq *cq, const struct keel_completion *completion)
 	cq->direct_room = 0;
 	/* The last slot is kept for the news that there is no more room. */
 	if (unlikely(cq->queued + 1 >= cq->ring_size) && !grow_ring(cq)) {
-		free(completion->stranger);
+		free(completion->unknown_src);
 		if (cq->queued == cq->ring_size)
 			return;
 		keel_warn(CQ, "%s; read the CQ more often", keel_cause_text(KEEL_CAUSE_CQ_OVERRUN));
@@ -123,7 +123,7 @@ KEEL_INLINE int fetch_for(struct keel_cq *cq, struct keel_domain *domain, void *
 }
 
 /* Handles what was fetched and all that goes with it, and gives the read's result. */
-static KEEL_NOINLINE ssize_t finish_and_leave(struct keel_cq *cq, int fetched)
+static KEEL_NOINLINE ssize_t finish_and_unlock(struct keel_cq *cq, int fetched)
 {
 	struct keel_domain *domain = cq->domain;
 	ssize_t ret;
@@ -140,13 +140,13 @@ static KEEL_NOINLINE ssize_t finish_and_leave(struct keel_cq *cq, int fetched)
 	return ret;
 }
 
-static KEEL_NOINLINE ssize_t enter_and_read(struct keel_cq *cq, void *buf, size_t count)
+static KEEL_NOINLINE ssize_t lock_and_read(struct keel_cq *cq, void *buf, size_t count)
 {
 	ssize_t ret;
 
 	keel_domain_lock(cq->domain);
 	if (!cq->queued)
-		return finish_and_leave(cq, fetch_for(cq, cq->domain, buf, count));
+		return finish_and_unlock(cq, fetch_for(cq, cq->domain, buf, count));
 	ret = progress_and_read(cq, buf, count, NULL);
 	keel_domain_unlock(cq->domain);
 	return ret;
@@ -161,37 +161,37 @@ static ssize_t read_entries(struct fid_cq *fid, void *buf, size_t count)
 	int fetched;
 
 	if (unlikely(!keel_lock_try_biased(&domain->reactor.lock) || cq->queued))
-		return enter_and_read(cq, buf, count);
+		return lock_and_read(cq, buf, count);
 	fetched = fetch_for(cq, domain, buf, count);
 	if (likely(fetched == 1)) {
 		keel_poller_dispatch(&cq->domain->poller, 1);
 		ret = (ssize_t)(cq->direct_size - cq->direct_room);
 		if (unlikely(!ret))
-			return finish_and_leave(cq, 0);
+			return finish_and_unlock(cq, 0);
 	} else if (fetched) {
-		return finish_and_leave(cq, fetched);
+		return finish_and_unlock(cq, fetched);
 	}
 	domain = cq->domain;
 	if (unlikely(domain->poller.has_extras))
-		return finish_and_leave(cq, 0);
+		return finish_and_unlock(cq, 0);
 	cq->direct_room = 0;
 	keel_unlock_biased(&domain->reactor.lock);
 	return ret;
 }
 
 /* A caller that gives no room of its own is lent the queue's. */
-static void copy_error_data(struct keel_cq *cq, const union keel_addr *stranger,
+static void copy_error_data(struct keel_cq *cq, const union keel_addr *unknown_src,
 			    struct fi_cq_err_entry *entry)
 {
-	size_t size = stranger ? keel_family_size(stranger->sa.sa_family) : 0;
+	size_t size = unknown_src ? keel_family_size(unknown_src->sa.sa_family) : 0;
 
 	if (!entry->err_data_size || !entry->err_data) {
-		entry->err_data = stranger ? &cq->last_stranger : NULL;
+		entry->err_data = unknown_src ? &cq->last_unknown_src : NULL;
 		entry->err_data_size = size;
 	}
 	entry->err_data_size = keel_min(entry->err_data_size, size);
-	if (stranger)
-		memcpy(entry->err_data, stranger, entry->err_data_size);
+	if (unknown_src)
+		memcpy(entry->err_data, unknown_src, entry->err_data_size);
 }
 
 static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uint64_t flags)
@@ -210,8 +210,8 @@ static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uin
 		entry->olen = error->overflow;
 		entry->err = keel_cause_errno(error->cause);
 		entry->prov_errno = error->cause;
-		copy_error_data(cq, error->stranger, entry);
-		free(error->stranger);
+		copy_error_data(cq, error->unknown_src, entry);
+		free(error->unknown_src);
 		ring_pop(cq);
 		ret = 1;
 	}
@@ -260,7 +260,7 @@ static int signal_cq(struct fid_cq *fid)
 	keel_domain_lock_slow(cq->domain);
 	cq->signaled = true;
 	cq->signals++;
-	keel_wait_ring(&cq->wait);
+	keel_wait_signal(&cq->wait);
 	keel_domain_unlock_slow(cq->domain);
 	return 0;
 }
@@ -298,7 +298,7 @@ static int close_cq(struct fid *fid)
 	if (atomic_load(&cq->users))
 		return -FI_EBUSY;
 	for (size_t i = 0; i < cq->queued; i++)
-		free(ring_at(cq, i)->stranger);
+		free(ring_at(cq, i)->unknown_src);
 	keel_wait_close(&cq->wait);
 	atomic_fetch_sub(&cq->domain->users, 1);
 	free(cq->ring);

@@ -12,9 +12,9 @@
 struct keel_completion {
 	struct fi_cq_tagged_entry entry; /* every other format is a prefix of this */
 	fi_addr_t source;
-	size_t overflow;	   /* bytes that were cut off */
-	int cause;		   /* makes it an error */
-	union keel_addr *stranger; /* an error's err_data, which the queue frees; or NULL */
+	size_t overflow;	      /* bytes that were cut off */
+	int cause;		      /* makes it an error */
+	union keel_addr *unknown_src; /* an error's err_data, which the queue frees; or NULL */
 };
 
 struct keel_cq {
@@ -32,9 +32,9 @@ struct keel_cq {
 	size_t ring_size; /* a power of two */
 	struct keel_completion *ring;
 
-	bool signaled;		       /* kept for the next to wait, if nobody does */
-	unsigned int signals;	       /* each ends every wait that is under way */
-	union keel_addr last_stranger; /* err_data, until the next error is read */
+	bool signaled;			  /* kept for the next to wait, if nobody does */
+	unsigned int signals;		  /* each ends every wait that is under way */
+	union keel_addr last_unknown_src; /* err_data, until the next error is read */
 	struct keel_wait wait;
 	atomic_int users;
 };

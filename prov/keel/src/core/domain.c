@@ -15,15 +15,15 @@
 #include "core/mr.h"
 #include "core/unsupported.h"
 #include "core/window.h"
-#include "nic/rebind.h"
+#include "nic/cm_rebind.h"
 #include "nic/selection.h"
 #include "util/clock.h"
 #include "util/lines.h"
 #include "util/log.h"
 
 /* How often the caretaker looks. Each look is a wake-up, and so noise for a parallel job. */
-#define MANUAL_PROGRESS_GLANCE (100 * KEEL_MILLISECOND)
-#define AUTO_PROGRESS_GLANCE (2 * KEEL_MILLISECOND)
+#define MANUAL_PROGRESS_TICK (100 * KEEL_MILLISECOND)
+#define AUTO_PROGRESS_TICK (2 * KEEL_MILLISECOND)
 
 #define PAUSE (KEEL_MILLISECOND / 4)
 
@@ -78,7 +78,7 @@ void keel_domain_note_gids_moved(struct keel_domain *domain)
 	struct keel_ep *ep;
 
 	keel_domain_lock_slow(domain);
-	keel_rebind_all(&domain->reactor);
+	keel_cm_rebind_all(&domain->reactor);
 	keel_list_for_each(ep, &domain->endpoints, node) {
 		if (ep->class->gids_moved)
 			ep->class->gids_moved(ep);
@@ -98,7 +98,7 @@ static void handle_gids_moved(struct keel_observer *observer)
 {
 	struct keel_domain *domain = keel_container_of(observer, struct keel_domain, observer);
 
-	keel_binder_let_go(&domain->binder);
+	keel_mw_bind_release_qp(&domain->mw_bind);
 	keel_domain_note_gids_moved(domain);
 }
 
@@ -117,7 +117,7 @@ static int close_domain(struct fid *fid)
 		return -FI_EBUSY;
 	keel_monitor_forget(&domain->observer);
 	keel_cm_id_close_rest(&domain->reactor);
-	keel_binder_destroy(&domain->binder);
+	keel_mw_bind_destroy(&domain->mw_bind);
 	keel_hash_destroy(&domain->regions);
 	keel_auto_progress_stop(&domain->auto_progress);
 	keel_rails_stop(&domain->rails);
@@ -277,8 +277,8 @@ static int choose_address(struct keel_domain *domain, const struct fi_info *info
 			  const char *device)
 {
 	union keel_addr *addr = &domain->addr;
-	const struct keel_port_addr *site;
-	struct keel_port_addrs sites;
+	const struct keel_port_addr *port_addr;
+	struct keel_port_addrs port_addrs;
 	int ret;
 
 	if (!keel_addr_import(addr, info->src_addr, info->src_addrlen))
@@ -287,17 +287,17 @@ static int choose_address(struct keel_domain *domain, const struct fi_info *info
 		keel_addr_set_port(addr, 0);
 		return 0;
 	}
-	ret = keel_port_addrs_discover(&sites, device);
+	ret = keel_port_addrs_discover(&port_addrs, device);
 	if (ret)
 		return ret;
-	keel_selection_apply(domain->settings.interfaces, "FI_KEEL_INTERFACES", &sites);
-	site = keel_port_addrs_find(&sites, addr->sa.sa_family ? addr : NULL);
-	if (site)
-		*addr = site->addr;
+	keel_selection_apply(domain->settings.interfaces, "FI_KEEL_INTERFACES", &port_addrs);
+	port_addr = keel_port_addrs_find(&port_addrs, addr->sa.sa_family ? addr : NULL);
+	if (port_addr)
+		*addr = port_addr->addr;
 	else
 		keel_warn(DOMAIN, "%s has no usable address; FI_LOG_LEVEL=info says why", device);
-	keel_port_addrs_free(&sites);
-	return site ? 0 : -FI_ENODEV;
+	keel_port_addrs_free(&port_addrs);
+	return port_addr ? 0 : -FI_ENODEV;
 }
 
 static int open_adapter(struct keel_domain *domain, const struct fi_domain_attr *attr,
@@ -318,7 +318,7 @@ static int open_adapter(struct keel_domain *domain, const struct fi_domain_attr 
 	if (ret)
 		goto close_nic;
 	ret = keel_auto_progress_start(&domain->auto_progress, &domain->poller,
-				       automatic ? AUTO_PROGRESS_GLANCE : MANUAL_PROGRESS_GLANCE);
+				       automatic ? AUTO_PROGRESS_TICK : MANUAL_PROGRESS_TICK);
 	if (ret)
 		goto close_poller;
 	keel_reg_ctx_open(&domain->reg_ctx, &domain->nic, &domain->settings);
@@ -371,11 +371,11 @@ int keel_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 	ret = keel_hash_init(&domain->regions);
 	if (!ret)
 		ret = choose_address(domain, info, device);
-	keel_binder_init(&domain->binder, &domain->nic, &domain->addr);
+	keel_mw_bind_init(&domain->mw_bind, &domain->nic, &domain->addr);
 	if (!ret)
 		ret = open_adapter(domain, info->domain_attr, device);
 	if (ret) {
-		keel_binder_destroy(&domain->binder);
+		keel_mw_bind_destroy(&domain->mw_bind);
 		keel_hash_destroy(&domain->regions);
 		free(domain);
 		return ret;

@@ -8,9 +8,9 @@
 #include "core/auto_progress.h"
 #include "core/fabric.h"
 #include "core/rails.h"
-#include "mem/binder.h"
+#include "mem/mw_bind.h"
 #include "mem/reg.h"
-#include "nic/monitor.h"
+#include "nic/monitor/monitor.h"
 #include "util/hash.h"
 #include "util/settings.h"
 
@@ -23,7 +23,7 @@ struct keel_domain {
 	struct keel_poller poller;
 	struct keel_nic nic;
 	struct keel_reg_ctx reg_ctx;
-	struct keel_binder binder;
+	struct keel_mw_bind mw_bind;
 	struct keel_rails rails;
 	struct keel_hash regions; /* core/regions.h */
 	uint32_t last_region_id;

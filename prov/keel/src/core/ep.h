@@ -39,7 +39,7 @@ struct keel_ep_class {
 	/* These are called inside the gate. The second fails all that is under way. */
 	int (*enable)(struct keel_ep *ep);
 	void (*lose_device)(struct keel_ep *ep);
-	/* So are these, which may be NULL. The first follows keel_rebind_all(). */
+	/* So are these, which may be NULL. The first follows keel_cm_rebind_all(). */
 	void (*gids_moved)(struct keel_ep *ep);
 	void (*port_down)(struct keel_ep *ep);
 	int (*get_value)(struct keel_ep *ep, const struct fi_fid_var *var);

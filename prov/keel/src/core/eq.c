@@ -41,7 +41,7 @@ struct keel_eq {
 	struct keel_fabric *fabric;
 	atomic_int users;
 	enum fi_wait_obj wait_type;
-	int bell_fd; /* readable exactly while there are events */
+	int event_fd; /* readable exactly while there are events */
 	pthread_mutex_t lock;
 	struct keel_list events;
 	struct event *last_error; /* holds its err_data until the next error is read */
@@ -73,7 +73,7 @@ static struct event *make_event(const struct event *header, const void *data, si
 static void link_event(struct keel_eq *eq, struct event *event)
 {
 	keel_list_append(&eq->events, &event->node);
-	eventfd_write(eq->bell_fd, 1);
+	eventfd_write(eq->event_fd, 1);
 }
 
 static int append(struct keel_eq *eq, const struct event *header, const void *data, size_t len)
@@ -138,7 +138,7 @@ static void unlink_event(struct keel_eq *eq, struct event *event)
 	if (event->class == EVENT_NOTICE)
 		++*room_for(eq, event->type);
 	if (keel_list_empty(&eq->events))
-		eventfd_read(eq->bell_fd, &unused);
+		eventfd_read(eq->event_fd, &unused);
 }
 
 int keel_eq_post(struct keel_eq *eq, uint32_t event, struct fid *fid, struct fi_info *info,
@@ -272,12 +272,12 @@ static ssize_t write_event(struct fid_eq *fid, uint32_t type, const void *buf, s
 static ssize_t wait_for_event(struct fid_eq *fid, uint32_t *type, void *buf, size_t len,
 			      int timeout, uint64_t flags)
 {
-	struct pollfd bell = { .fd = eq_of(&fid->fid)->bell_fd, .events = POLLIN };
+	struct pollfd readable = { .fd = eq_of(&fid->fid)->event_fd, .events = POLLIN };
 	uint64_t deadline = keel_deadline(timeout);
 	ssize_t ret;
 
 	while ((ret = read_event(fid, type, buf, len, flags)) == -FI_EAGAIN) {
-		if (poll(&bell, 1, keel_timeout_until(deadline)) <= 0)
+		if (poll(&readable, 1, keel_timeout_until(deadline)) <= 0)
 			break;
 	}
 	return ret;
@@ -323,7 +323,7 @@ static int control_eq(struct fid *fid, int command, void *arg)
 			return -FI_EINVAL;
 		return command == FI_SET_VAL ? set_value(eq, var) : get_value(eq, var);
 	}
-	return keel_wait_fd_control(eq->wait_type, eq->bell_fd, command, arg);
+	return keel_wait_fd_control(eq->wait_type, eq->event_fd, command, arg);
 }
 
 static int close_eq(struct fid *fid)
@@ -337,7 +337,7 @@ static int close_eq(struct fid *fid)
 	keel_list_for_each_safe(event, next, &eq->events, node)
 		free(event);
 	free(eq->last_error);
-	close(eq->bell_fd);
+	close(eq->event_fd);
 	pthread_mutex_destroy(&eq->lock);
 	atomic_fetch_sub(&eq->fabric->users, 1);
 	free(eq);
@@ -403,8 +403,8 @@ int keel_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_
 	eq = calloc(1, sizeof(*eq));
 	if (!eq)
 		return -FI_ENOMEM;
-	eq->bell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (eq->bell_fd < 0) {
+	eq->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (eq->event_fd < 0) {
 		ret = keel_errno();
 		free(eq);
 		return ret;

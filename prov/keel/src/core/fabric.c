@@ -9,7 +9,7 @@
 #include "core/eq.h"
 #include "core/inventory.h"
 #include "core/unsupported.h"
-#include "nic/rebind.h"
+#include "nic/cm_rebind.h"
 
 static int close_fabric(struct fid *fid)
 {
@@ -41,7 +41,7 @@ static void handle_gids_moved(struct keel_observer *observer)
 	struct keel_fabric *fabric = keel_container_of(observer, struct keel_fabric, observer);
 
 	keel_lock_slow(&fabric->reactor.lock);
-	keel_rebind_all(&fabric->reactor);
+	keel_cm_rebind_all(&fabric->reactor);
 	keel_unlock_slow(&fabric->reactor.lock);
 }
 

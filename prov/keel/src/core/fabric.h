@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 
 #include "core/kind.h"
-#include "nic/monitor.h"
+#include "nic/monitor/monitor.h"
 #include "nic/reactor.h"
 
 struct keel_cm_id;

@@ -18,7 +18,7 @@
 	 FI_SOURCE | FI_SOURCE_ERR | FI_MULTI_RECV | FI_RMA_EVENT)
 
 /* The hints, with zeros, which ask for nothing, in place of the parts that are missing. */
-struct wish {
+struct request {
 	struct fi_info info;
 	struct fi_tx_attr tx;
 	struct fi_rx_attr rx;
@@ -39,55 +39,58 @@ bool keel_refuse(struct keel_refusal *why, const char *format, ...)
 	return false;
 }
 
-static void read_wish(struct wish *wish, const struct fi_info *hints)
+static void read_request(struct request *request, const struct fi_info *hints)
 {
 	static const struct fi_domain_attr any_domain;
 
-	*wish = (struct wish){ .domain = &any_domain, .mode = ~0ULL, .mr_mode = ~KEEL_MR_BASIC };
+	*request =
+		(struct request){ .domain = &any_domain, .mode = ~0ULL, .mr_mode = ~KEEL_MR_BASIC };
 	if (!hints)
 		return;
-	wish->info = *hints;
+	request->info = *hints;
 	if (hints->tx_attr)
-		wish->tx = *hints->tx_attr;
+		request->tx = *hints->tx_attr;
 	if (hints->rx_attr)
-		wish->rx = *hints->rx_attr;
+		request->rx = *hints->rx_attr;
 	if (hints->ep_attr)
-		wish->ep = *hints->ep_attr;
+		request->ep = *hints->ep_attr;
 	if (hints->fabric_attr)
-		wish->fabric = *hints->fabric_attr;
+		request->fabric = *hints->fabric_attr;
 	if (hints->domain_attr) {
-		wish->domain = hints->domain_attr;
-		wish->mr_mode = hints->domain_attr->mr_mode;
+		request->domain = hints->domain_attr;
+		request->mr_mode = hints->domain_attr->mr_mode;
 	}
-	wish->mode = wish->rx.mode ? wish->rx.mode : hints->mode;
+	request->mode = request->rx.mode ? request->rx.mode : hints->mode;
 }
 
-static bool check_names(const struct fi_info *offer, const struct wish *wish,
+static bool check_names(const struct fi_info *offer, const struct request *request,
 			struct keel_refusal *why)
 {
 	const struct fi_ep_attr *ep = offer->ep_attr;
 	char text[64];
 
-	if (wish->ep.type && wish->ep.type != ep->type)
-		return keel_refuse(why, "ep_attr->type asks for %s",
-				   fi_tostr_r(text, sizeof(text), &wish->ep.type, FI_TYPE_EP_TYPE));
-	if (wish->domain->name && strcmp(wish->domain->name, offer->domain_attr->name) != 0)
-		return keel_refuse(why, "domain_attr->name asks for \"%s\"", wish->domain->name);
-	if (wish->fabric.name && strcmp(wish->fabric.name, offer->fabric_attr->name) != 0)
+	if (request->ep.type && request->ep.type != ep->type)
+		return keel_refuse(
+			why, "ep_attr->type asks for %s",
+			fi_tostr_r(text, sizeof(text), &request->ep.type, FI_TYPE_EP_TYPE));
+	if (request->domain->name && strcmp(request->domain->name, offer->domain_attr->name) != 0)
+		return keel_refuse(why, "domain_attr->name asks for \"%s\"", request->domain->name);
+	if (request->fabric.name && strcmp(request->fabric.name, offer->fabric_attr->name) != 0)
 		return keel_refuse(why, "fabric_attr->name asks for \"%s\", and this is \"%s\"",
-				   wish->fabric.name, offer->fabric_attr->name);
-	if (wish->ep.protocol && wish->ep.protocol != ep->protocol)
+				   request->fabric.name, offer->fabric_attr->name);
+	if (request->ep.protocol && request->ep.protocol != ep->protocol)
 		return keel_refuse(why, "ep_attr->protocol asks for %#x, and this is %#x",
-				   wish->ep.protocol, ep->protocol);
+				   request->ep.protocol, ep->protocol);
 	return true;
 }
 
 /* A receive that endpoints share cannot name a peer of one of them. */
-static bool apply_sharing(struct fi_info *offer, const struct wish *wish, struct keel_refusal *why)
+static bool apply_sharing(struct fi_info *offer, const struct request *request,
+			  struct keel_refusal *why)
 {
-	if (wish->ep.tx_ctx_cnt == FI_SHARED_CONTEXT)
+	if (request->ep.tx_ctx_cnt == FI_SHARED_CONTEXT)
 		return keel_refuse(why, "ep_attr->tx_ctx_cnt asks for FI_SHARED_CONTEXT");
-	if (wish->ep.rx_ctx_cnt != FI_SHARED_CONTEXT)
+	if (request->ep.rx_ctx_cnt != FI_SHARED_CONTEXT)
 		return true;
 	if (!offer->domain_attr->max_ep_srx_ctx)
 		return keel_refuse(why, "ep_attr->rx_ctx_cnt asks for FI_SHARED_CONTEXT");
@@ -96,7 +99,7 @@ static bool apply_sharing(struct fi_info *offer, const struct wish *wish, struct
 	return true;
 }
 
-static bool check_bits(const struct fi_info *offer, const struct wish *wish,
+static bool check_bits(const struct fi_info *offer, const struct request *request,
 		       struct keel_refusal *why)
 {
 	const struct fi_tx_attr *tx = offer->tx_attr;
@@ -106,16 +109,18 @@ static bool check_bits(const struct fi_info *offer, const struct wish *wish,
 		uint64_t asked, offered;
 		enum fi_type type;
 	} rows[] = {
-		{ "caps", wish->info.caps, offer->caps, FI_TYPE_CAPS },
-		{ "tx_attr->caps", wish->tx.caps, offer->caps, FI_TYPE_CAPS },
-		{ "rx_attr->caps", wish->rx.caps, offer->caps, FI_TYPE_CAPS },
-		{ "domain_attr->caps", wish->domain->caps, REACH_CAPS, FI_TYPE_CAPS },
-		{ "tx_attr->op_flags", wish->tx.op_flags, tx->op_flags, FI_TYPE_OP_FLAGS },
-		{ "rx_attr->op_flags", wish->rx.op_flags, rx->op_flags, FI_TYPE_OP_FLAGS },
-		{ "tx_attr->msg_order", wish->tx.msg_order, tx->msg_order, FI_TYPE_MSG_ORDER },
-		{ "rx_attr->msg_order", wish->rx.msg_order, rx->msg_order, FI_TYPE_MSG_ORDER },
-		{ "tx_attr->comp_order", wish->tx.comp_order, tx->comp_order, FI_TYPE_MSG_ORDER },
-		{ "rx_attr->comp_order", wish->rx.comp_order, rx->comp_order, FI_TYPE_MSG_ORDER },
+		{ "caps", request->info.caps, offer->caps, FI_TYPE_CAPS },
+		{ "tx_attr->caps", request->tx.caps, offer->caps, FI_TYPE_CAPS },
+		{ "rx_attr->caps", request->rx.caps, offer->caps, FI_TYPE_CAPS },
+		{ "domain_attr->caps", request->domain->caps, REACH_CAPS, FI_TYPE_CAPS },
+		{ "tx_attr->op_flags", request->tx.op_flags, tx->op_flags, FI_TYPE_OP_FLAGS },
+		{ "rx_attr->op_flags", request->rx.op_flags, rx->op_flags, FI_TYPE_OP_FLAGS },
+		{ "tx_attr->msg_order", request->tx.msg_order, tx->msg_order, FI_TYPE_MSG_ORDER },
+		{ "rx_attr->msg_order", request->rx.msg_order, rx->msg_order, FI_TYPE_MSG_ORDER },
+		{ "tx_attr->comp_order", request->tx.comp_order, tx->comp_order,
+		  FI_TYPE_MSG_ORDER },
+		{ "rx_attr->comp_order", request->rx.comp_order, rx->comp_order,
+		  FI_TYPE_MSG_ORDER },
 	};
 
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(rows); i++) {
@@ -131,13 +136,13 @@ static bool check_bits(const struct fi_info *offer, const struct wish *wish,
 	return true;
 }
 
-static bool check_limits(const struct fi_info *offer, const struct wish *wish,
+static bool check_limits(const struct fi_info *offer, const struct request *request,
 			 struct keel_refusal *why)
 {
-	const struct fi_tx_attr *tx = &wish->tx;
-	const struct fi_rx_attr *rx = &wish->rx;
-	const struct fi_ep_attr *ep = &wish->ep;
-	const struct fi_domain_attr *domain = wish->domain;
+	const struct fi_tx_attr *tx = &request->tx;
+	const struct fi_rx_attr *rx = &request->rx;
+	const struct fi_ep_attr *ep = &request->ep;
+	const struct fi_domain_attr *domain = request->domain;
 #define LIMIT(part, field)                                                       \
 	{                                                                        \
 #part "_attr->" #field, (part)->field, offer->part##_attr->field \
@@ -237,26 +242,26 @@ static uint64_t choose_caps(uint64_t offered, uint64_t asked)
 }
 
 /* RMA needs modes that messages do not. Without them it is refused if asked for, else dropped. */
-static bool apply_caps_and_modes(struct fi_info *offer, const struct wish *wish,
+static bool apply_caps_and_modes(struct fi_info *offer, const struct request *request,
 				 struct keel_refusal *why)
 {
 	struct fi_domain_attr *domain = offer->domain_attr;
-	uint64_t asked = wish->info.caps | wish->tx.caps | wish->rx.caps;
-	bool basic = (wish->mr_mode & (KEEL_MR_BASIC | KEEL_MR_FOR_RMA)) == KEEL_MR_BASIC;
-	int missing = domain->mr_mode & ~(wish->mr_mode | (basic ? KEEL_MR_FOR_RMA : 0));
+	uint64_t asked = request->info.caps | request->tx.caps | request->rx.caps;
+	bool basic = (request->mr_mode & (KEEL_MR_BASIC | KEEL_MR_FOR_RMA)) == KEEL_MR_BASIC;
+	int missing = domain->mr_mode & ~(request->mr_mode | (basic ? KEEL_MR_FOR_RMA : 0));
 	/* A write with CQ data takes a posted receive, which the caller must be ready for. */
-	bool data_barred = offer->mode & FI_RX_CQ_DATA & ~wish->mode;
+	bool lacks_rx_cq_data = offer->mode & FI_RX_CQ_DATA & ~request->mode;
 	char text[128];
 
 	offer->caps = choose_caps(offer->caps, asked);
 	if (!(asked & (ONE_SIDED_CAPS | FI_RMA_EVENT)) &&
-	    ((missing & KEEL_MR_FOR_RMA) || (data_barred && wish->domain->cq_data_size)))
+	    ((missing & KEEL_MR_FOR_RMA) || (lacks_rx_cq_data && request->domain->cq_data_size)))
 		offer->caps &= ~(ONE_SIDED_CAPS | KEEL_RMA_MODIFIERS);
 	if (!(offer->caps & ONE_SIDED_CAPS))
 		domain->mr_mode &= ~KEEL_MR_FOR_RMA;
 	if (!(offer->caps & FI_RMA)) {
 		offer->mode &= ~FI_RX_CQ_DATA;
-	} else if (data_barred) {
+	} else if (lacks_rx_cq_data) {
 		/* Not refused: fabtests asks so to resolve an address, and has the mode later. */
 		domain->cq_data_size = 0;
 		offer->mode &= ~FI_RX_CQ_DATA;
@@ -271,34 +276,34 @@ static bool apply_caps_and_modes(struct fi_info *offer, const struct wish *wish,
 }
 
 static void apply_queues(struct fi_info *offer, const struct keel_kind *kind,
-			 const struct wish *wish)
+			 const struct request *request)
 {
 	struct fi_tx_attr *tx = offer->tx_attr;
 	struct fi_rx_attr *rx = offer->rx_attr;
 
 	tx->caps = offer->caps & TX_CAPS;
-	tx->op_flags = wish->tx.op_flags;
-	tx->size = wish->tx.size ? wish->tx.size : keel_min(tx->size, kind->default_tx_size);
+	tx->op_flags = request->tx.op_flags;
+	tx->size = request->tx.size ? request->tx.size : keel_min(tx->size, kind->default_tx_size);
 	rx->caps = offer->caps & RX_CAPS;
 	rx->mode = offer->mode;
-	rx->op_flags = wish->rx.op_flags;
-	rx->size = wish->rx.size ? wish->rx.size : keel_min(rx->size, kind->default_rx_size);
+	rx->op_flags = request->rx.op_flags;
+	rx->size = request->rx.size ? request->rx.size : keel_min(rx->size, kind->default_rx_size);
 	/* Every bit of a tag is matched, so any division into fields will do. */
-	if (offer->ep_attr->mem_tag_format && wish->ep.mem_tag_format)
-		offer->ep_attr->mem_tag_format = wish->ep.mem_tag_format;
+	if (offer->ep_attr->mem_tag_format && request->ep.mem_tag_format)
+		offer->ep_attr->mem_tag_format = request->ep.mem_tag_format;
 }
 
 bool keel_hints_apply(struct fi_info *offer, const struct keel_kind *kind,
 		      const struct fi_info *hints, struct keel_refusal *why)
 {
-	struct wish wish;
+	struct request request;
 
-	read_wish(&wish, hints);
-	if (!check_names(offer, &wish, why) || !apply_sharing(offer, &wish, why) ||
-	    !check_bits(offer, &wish, why) || !check_limits(offer, &wish, why) ||
-	    !apply_domain_choices(offer->domain_attr, wish.domain, why) ||
-	    !apply_caps_and_modes(offer, &wish, why))
+	read_request(&request, hints);
+	if (!check_names(offer, &request, why) || !apply_sharing(offer, &request, why) ||
+	    !check_bits(offer, &request, why) || !check_limits(offer, &request, why) ||
+	    !apply_domain_choices(offer->domain_attr, request.domain, why) ||
+	    !apply_caps_and_modes(offer, &request, why))
 		return false;
-	apply_queues(offer, kind, &wish);
+	apply_queues(offer, kind, &request);
 	return true;
 }

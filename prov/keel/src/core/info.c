@@ -110,9 +110,9 @@ static const struct route *find_route(struct query *query, int family)
 	return route;
 }
 
-static bool site_fits(const struct keel_port_addr *site, const struct route *route,
-		      const struct fi_info *offer, const struct fi_info *hints,
-		      struct keel_refusal *why)
+static bool port_addr_fits(const struct keel_port_addr *port_addr, const struct route *route,
+			   const struct fi_info *offer, const struct fi_info *hints,
+			   struct keel_refusal *why)
 {
 	const struct fid_domain *domain =
 		hints && hints->domain_attr ? hints->domain_attr->domain : NULL;
@@ -122,12 +122,12 @@ static bool site_fits(const struct keel_port_addr *site, const struct route *rou
 		return keel_refuse(why, "%s", route->why.text);
 	if (domain && !keel_domain_has_name(domain, offer->domain_attr->name))
 		return keel_refuse(why, "domain_attr->domain is open on something else");
-	if (source_named && !keel_addr_same_host(&route->source, &site->addr))
+	if (source_named && !keel_addr_same_host(&route->source, &port_addr->addr))
 		return keel_refuse(why, "the source address (node or src_addr) is %s",
 				   keel_addr_text(&route->source).text);
 	/* A caller that names both ends may know of routes that depend on the source. */
 	if (!source_named && route->dest.sa.sa_family &&
-	    !keel_port_addr_reaches(site, &route->dest))
+	    !keel_port_addr_reaches(port_addr, &route->dest))
 		return keel_refuse(why, "the destination (node or dest_addr) %s is not routed here",
 				   keel_addr_text(&route->dest).text);
 	return true;
@@ -158,36 +158,37 @@ static void describe_domain(struct fi_domain_attr *domain, const struct keel_nic
  * The most that a type offers at a site, or NULL without memory. prov_name stays NULL: libfabric
  * would take a name for a lower layer, and make "keel;keel".
  */
-static struct fi_info *make_offer(const struct keel_kind *kind, const struct keel_port_addr *site)
+static struct fi_info *make_offer(const struct keel_kind *kind,
+				  const struct keel_port_addr *port_addr)
 {
 	struct fi_info *offer = fi_allocinfo();
 	char name[IBV_SYSFS_NAME_MAX + sizeof(KEEL_RAW_DOMAIN_SUFFIX)];
 
 	if (!offer)
 		return NULL;
-	offer->fabric_attr->name = strdup(site->network);
-	snprintf(name, sizeof(name), "%s%s", site->caps.name,
+	offer->fabric_attr->name = strdup(port_addr->network);
+	snprintf(name, sizeof(name), "%s%s", port_addr->caps.name,
 		 kind->on_raw_packets ? KEEL_RAW_DOMAIN_SUFFIX : "");
 	offer->domain_attr->name = strdup(name);
-	offer->nic = keel_info_nic_create(site);
+	offer->nic = keel_info_nic_create(port_addr);
 	if (!offer->fabric_attr->name || !offer->domain_attr->name || !offer->nic) {
 		fi_freeinfo(offer);
 		return NULL;
 	}
-	offer->addr_format = keel_family_to_format(site->addr.sa.sa_family);
+	offer->addr_format = keel_family_to_format(port_addr->addr.sa.sa_family);
 	offer->ep_attr->type = kind->type;
 	offer->ep_attr->tx_ctx_cnt = 1;
 	offer->ep_attr->rx_ctx_cnt = 1;
-	describe_domain(offer->domain_attr, &site->caps);
-	kind->describe(offer, site);
+	describe_domain(offer->domain_attr, &port_addr->caps);
+	kind->describe(offer, port_addr);
 	offer->caps |= offer->domain_attr->caps;
 	return offer;
 }
 
-static int store_addresses(struct fi_info *entry, const struct keel_port_addr *site,
+static int store_addresses(struct fi_info *entry, const struct keel_port_addr *port_addr,
 			   const struct route *route)
 {
-	union keel_addr source = site->addr;
+	union keel_addr source = port_addr->addr;
 	int ret;
 
 	keel_addr_set_port(&source, keel_addr_name(&route->source).port);
@@ -199,26 +200,26 @@ static int store_addresses(struct fi_info *entry, const struct keel_port_addr *s
 
 /* Leaves `*entry` NULL if the request rules the site out. */
 static int make_entry(struct query *query, const struct keel_kind *kind,
-		      const struct keel_port_addr *site, struct fi_info **entry)
+		      const struct keel_port_addr *port_addr, struct fi_info **entry)
 {
-	struct fi_info *offer = make_offer(kind, site);
+	struct fi_info *offer = make_offer(kind, port_addr);
 	struct keel_refusal why;
 	char type[32];
 
 	if (!offer)
 		return -FI_ENOMEM;
 	if (keel_hints_apply(offer, kind, query->hints, &why)) {
-		const struct route *route = find_route(query, site->addr.sa.sa_family);
+		const struct route *route = find_route(query, port_addr->addr.sa.sa_family);
 
-		if (site_fits(site, route, offer, query->hints, &why) &&
-		    (!kind->is_offered || kind->is_offered(site, &why))) {
+		if (port_addr_fits(port_addr, route, offer, query->hints, &why) &&
+		    (!kind->is_offered || kind->is_offered(port_addr, &why))) {
 			offer->handle = query->hints ? query->hints->handle : NULL;
 			*entry = offer;
-			return store_addresses(offer, site, route);
+			return store_addresses(offer, port_addr, route);
 		}
 	}
 	keel_info(FABRIC, "%s port %u at %s is ruled out for %s: %s", offer->domain_attr->name,
-		  site->port, keel_addr_text(&site->addr).text,
+		  port_addr->port, keel_addr_text(&port_addr->addr).text,
 		  fi_tostr_r(type, sizeof(type), &kind->type, FI_TYPE_EP_TYPE), why.text);
 	fi_freeinfo(offer);
 	return 0;
@@ -253,14 +254,15 @@ static bool is_asked_for(const struct keel_kind *kind, const struct fi_info *hin
 }
 
 /* An MPI asks several times as it starts, and one warning is enough. */
-static void choose_sites(struct keel_port_addrs *sites, const char *interfaces)
+static void select_port_addrs(struct keel_port_addrs *port_addrs, const char *interfaces)
 {
 	static const char variable[] = "FI_KEEL_INTERFACES";
 	static atomic_bool warned;
 
-	if (!atomic_load(&warned) && keel_selection_warn_of_misses(interfaces, variable, sites))
+	if (!atomic_load(&warned) &&
+	    keel_selection_warn_of_misses(interfaces, variable, port_addrs))
 		atomic_store(&warned, true);
-	keel_selection_apply(interfaces, variable, sites);
+	keel_selection_apply(interfaces, variable, port_addrs);
 }
 
 int keel_getinfo(const struct keel_kind *const *kinds, uint32_t version, const char *node,
@@ -269,23 +271,24 @@ int keel_getinfo(const struct keel_kind *const *kinds, uint32_t version, const c
 {
 	struct query query = { .node = node, .service = service, .flags = flags, .hints = hints };
 	struct fi_info *first = NULL, **last = &first;
-	struct keel_port_addrs sites;
+	struct keel_port_addrs port_addrs;
 	struct keel_settings settings;
 	int ret;
 
 	keel_settings_read(&settings);
 	if (!may_answer(version, flags, &settings))
 		return -FI_ENODATA;
-	ret = keel_port_addrs_discover(&sites, NULL);
-	choose_sites(&sites, settings.interfaces);
+	ret = keel_port_addrs_discover(&port_addrs, NULL);
+	select_port_addrs(&port_addrs, settings.interfaces);
 	for (; *kinds && !ret; kinds++) {
-		for (size_t i = 0; i < sites.count && !ret && is_asked_for(*kinds, hints); i++) {
-			ret = make_entry(&query, *kinds, &sites.site[i], last);
+		for (size_t i = 0; i < port_addrs.count && !ret && is_asked_for(*kinds, hints);
+		     i++) {
+			ret = make_entry(&query, *kinds, &port_addrs.item[i], last);
 			if (*last)
 				last = &(*last)->next;
 		}
 	}
-	keel_port_addrs_free(&sites);
+	keel_port_addrs_free(&port_addrs);
 	if (ret) {
 		fi_freeinfo(first);
 		return ret;

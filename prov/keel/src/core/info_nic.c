@@ -110,28 +110,28 @@ static struct fi_ops fid_ops = {
 	.ops_set = keel_no_ops_set,
 };
 
-struct fid_nic *keel_info_nic_create(const struct keel_port_addr *site)
+struct fid_nic *keel_info_nic_create(const struct keel_port_addr *port_addr)
 {
-	const struct ibv_device_attr *attr = &site->caps.attr;
-	const struct ibv_port_attr *port = &site->port_attr;
+	const struct ibv_device_attr *attr = &port_addr->caps.attr;
+	const struct ibv_port_attr *port = &port_addr->port_attr;
 	struct info_nic nic = {
 		.fid.fid = { .fclass = FI_CLASS_NIC, .ops = &fid_ops },
-		.bus = { site->identity.on_pci ? FI_BUS_PCI : FI_BUS_UNKNOWN,
-			 .attr.pci = site->identity.pci },
+		.bus = { port_addr->identity.on_pci ? FI_BUS_PCI : FI_BUS_UNKNOWN,
+			 .attr.pci = port_addr->identity.pci },
 		.link.mtu = keel_port_mtu(port),
 		.link.speed = keel_port_speed(port),
 		.link.state = port->state == IBV_PORT_ACTIVE ? FI_LINK_UP : FI_LINK_DOWN,
-		.address = keel_addr_text(&site->addr),
+		.address = keel_addr_text(&port_addr->addr),
 	};
 
-	memcpy(nic.name, site->caps.name, sizeof(nic.name));
-	memcpy(nic.driver, site->identity.driver, sizeof(nic.driver));
+	memcpy(nic.name, port_addr->caps.name, sizeof(nic.name));
+	memcpy(nic.driver, port_addr->identity.driver, sizeof(nic.driver));
 	snprintf(nic.firmware, sizeof(nic.firmware), "%.63s", attr->fw_ver);
 	snprintf(nic.device_id, sizeof(nic.device_id), "0x%04x", attr->vendor_part_id);
 	snprintf(nic.device_version, sizeof(nic.device_version), "%u", attr->hw_ver);
 	snprintf(nic.vendor_id, sizeof(nic.vendor_id), "0x%04x", attr->vendor_id);
 	snprintf(nic.network_type, sizeof(nic.network_type), "%s",
-		 keel_port_link(&site->caps, port) == FI_KEEL_LINK_INFINIBAND ? "InfiniBand"
-									      : "Ethernet");
+		 keel_port_link(&port_addr->caps, port) == FI_KEEL_LINK_INFINIBAND ? "InfiniBand"
+										   : "Ethernet");
 	return duplicate(&nic);
 }

@@ -8,6 +8,6 @@
 #include "nic/port_addr.h"
 
 /* NULL without memory. */
-struct fid_nic *keel_info_nic_create(const struct keel_port_addr *site);
+struct fid_nic *keel_info_nic_create(const struct keel_port_addr *port_addr);
 
 #endif

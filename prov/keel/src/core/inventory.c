@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "nic/binding.h"
-#include "nic/device.h"
+#include "nic/ifaddr.h"
 #include "nic/inline.h"
-#include "nic/monitor.h"
+#include "nic/monitor/device.h"
+#include "nic/monitor/monitor.h"
 #include "util/log.h"
 #include "util/settings.h"
 
@@ -24,10 +24,10 @@ static void add_item(struct listing *listing, const void *item, size_t size)
 	const struct fi_keel_list *list = listing->list;
 
 	if (listing->count < list->count) {
-		char *place = (char *)list->items + listing->count * list->item_size;
+		char *slot = (char *)list->items + listing->count * list->item_size;
 
-		memset(place, 0, list->item_size);
-		memcpy(place, item, keel_min(size, list->item_size));
+		memset(slot, 0, list->item_size);
+		memcpy(slot, item, keel_min(size, list->item_size));
 	}
 	listing->count++;
 }
@@ -93,30 +93,30 @@ static bool is_preferred(const struct fi_keel_address *a, const struct fi_keel_a
 
 /* A link-local address that is made from the MAC gets no GID of its own: the default one serves. */
 static bool is_only_default(const struct keel_gids *gids, const struct keel_gid *gid,
-			    const struct keel_bindings *bindings)
+			    const struct keel_ifaddrs *addrs)
 {
-	return keel_gid_is_default(gids, gid) && !keel_bindings_have(bindings, &gid->address);
+	return keel_gid_is_default(gids, gid) && !keel_ifaddrs_have(addrs, &gid->address);
 }
 
 static void choose_address(struct fi_keel_port *item, const struct keel_port *port)
 {
 	const struct keel_gids *gids = &port->reported;
-	struct keel_bindings bindings = { 0 };
+	struct keel_ifaddrs addrs = { 0 };
 
 	if (port->link == FI_KEEL_LINK_ROCE)
-		keel_bindings_list(&bindings);
+		keel_ifaddrs_list(&addrs);
 	for (const struct keel_gid *gid = gids->gid; gid && gid < gids->gid + gids->count; gid++) {
 		bool native = gid->address.type == FI_KEEL_GID_IB;
 
 		if (native && !gid->index)
 			item->gid = gid->address;
-		if (is_only_default(gids, gid, &bindings) ||
+		if (is_only_default(gids, gid, &addrs) ||
 		    (native && (gid->index || port->link == FI_KEEL_LINK_IWARP)))
 			continue;
 		if (is_preferred(&gid->address, &item->address))
 			item->address = gid->address;
 	}
-	keel_bindings_free(&bindings);
+	keel_ifaddrs_free(&addrs);
 	if (port->link == FI_KEEL_LINK_ROCE)
 		item->gid = item->address;
 }

@@ -29,9 +29,9 @@ struct keel_kind {
 	/* Queue sizes for a caller that names none. */
 	size_t default_tx_size, default_rx_size;
 	/* Fills in the most that the type offers at a site, and the modes that it would need. */
-	void (*describe)(struct fi_info *offer, const struct keel_port_addr *site);
+	void (*describe)(struct fi_info *offer, const struct keel_port_addr *port_addr);
 	/* Asked last, because it may be slow. NULL if the type is there wherever keel is. */
-	bool (*is_offered)(const struct keel_port_addr *site, struct keel_refusal *why);
+	bool (*is_offered)(const struct keel_port_addr *port_addr, struct keel_refusal *why);
 	keel_atomic_count_fn *atomic_count; /* NULL with no atomics */
 	int (*open_ep)(struct keel_domain *domain, const struct fi_info *info, struct fid_ep **ep,
 		       void *context);

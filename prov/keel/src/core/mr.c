@@ -213,7 +213,7 @@ int keel_mr_register(struct keel_mr *mr)
 
 	if (!mr->len)
 		return 0;
-	if ((mr->access & KEEL_REMOTE_RIGHTS) && keel_binder_works(&mr->domain->binder))
+	if ((mr->access & KEEL_REMOTE_RIGHTS) && keel_mw_bind_is_supported(&mr->domain->mw_bind))
 		rights |= IBV_ACCESS_MW_BIND;
 	ret = keel_register(nic, mr->addr, mr->len, rights, &mr->verbs);
 	if (!ret)

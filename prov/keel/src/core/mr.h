@@ -8,7 +8,7 @@
 #define KEEL_REMOTE_RIGHTS (FI_REMOTE_READ | FI_REMOTE_WRITE)
 
 struct keel_cntr;
-struct keel_mirror;
+struct keel_rail_mr;
 
 struct keel_mr {
 	struct fid_mr fid; /* its descriptor is the keel_mr itself */
@@ -24,7 +24,7 @@ struct keel_mr {
 	atomic_int windows;
 	/* With remote rights; inside the gate. */
 	struct keel_hash_node by_id;
-	struct keel_mirror *mirrors;
+	struct keel_rail_mr *rail_mrs;
 	struct keel_cntr *read_cntr, *write_cntr;
 };
 

@@ -65,53 +65,56 @@ static struct keel_reg_ctx *find_adapter(struct keel_domain *domain, const char 
 	return strcmp(domain->nic.caps.name, device) ? NULL : &domain->reg_ctx;
 }
 
-static void choose_sites(struct keel_port_addrs *sites, const struct keel_settings *settings)
+static void select_port_addrs(struct keel_port_addrs *port_addrs,
+			      const struct keel_settings *settings)
 {
 	bool given = keel_setting_is_given(settings, settings->failover_interfaces);
 	const char *variable = given ? "FI_KEEL_FAILOVER_INTERFACES" : "FI_KEEL_INTERFACES";
 
 	if (given)
-		keel_selection_warn_of_misses(settings->failover_interfaces, variable, sites);
-	keel_selection_apply(settings->failover_interfaces, variable, sites);
+		keel_selection_warn_of_misses(settings->failover_interfaces, variable, port_addrs);
+	keel_selection_apply(settings->failover_interfaces, variable, port_addrs);
 }
 
 /* What is under way on a link could not move between iWARP's rules and the others'. */
-static bool suits(const struct keel_domain *domain, const struct keel_port_addr *site)
+static bool suits(const struct keel_domain *domain, const struct keel_port_addr *port_addr)
 {
-	return site->addr.sa.sa_family == domain->addr.sa.sa_family &&
-	       keel_addr_is_link_local(&site->addr) == keel_addr_is_link_local(&domain->addr) &&
-	       site->caps.iwarp == domain->nic.caps.iwarp;
+	return port_addr->addr.sa.sa_family == domain->addr.sa.sa_family &&
+	       keel_addr_is_link_local(&port_addr->addr) ==
+		       keel_addr_is_link_local(&domain->addr) &&
+	       port_addr->caps.iwarp == domain->nic.caps.iwarp;
 }
 
 /* A second address on a port would fail with the first. */
-static void add_rail(struct keel_domain *domain, const struct keel_port_addr *site)
+static void add_rail(struct keel_domain *domain, const struct keel_port_addr *port_addr)
 {
-	struct keel_reg_ctx *reg_ctx = find_adapter(domain, site->caps.name);
+	struct keel_reg_ctx *reg_ctx = find_adapter(domain, port_addr->caps.name);
 	struct keel_rails *rails = &domain->rails;
 
 	for (size_t i = 0; i < rails->count; i++) {
-		if (rails->rail[i].reg_ctx == reg_ctx && rails->rail[i].port == site->port)
+		if (rails->rail[i].reg_ctx == reg_ctx && rails->rail[i].port == port_addr->port)
 			return;
 	}
 	if (!reg_ctx)
-		reg_ctx = add_spare(domain, site->caps.name);
+		reg_ctx = add_spare(domain, port_addr->caps.name);
 	if (reg_ctx)
 		rails->rail[rails->count++] =
-			(struct keel_rail){ site->addr, site->prefix_bits, site->port, reg_ctx };
+			(struct keel_rail){ port_addr->addr, port_addr->prefix_bits,
+					    port_addr->port, reg_ctx };
 }
 
 static void list_rails(struct keel_domain *domain)
 {
-	struct keel_port_addrs sites;
+	struct keel_port_addrs port_addrs;
 
-	if (keel_port_addrs_list_all(&sites))
+	if (keel_port_addrs_list_all(&port_addrs))
 		return;
-	choose_sites(&sites, &domain->settings);
-	for (size_t i = 0; i < sites.count && domain->rails.count < KEEL_MAX_RAILS; i++) {
-		if (suits(domain, &sites.site[i]))
-			add_rail(domain, &sites.site[i]);
+	select_port_addrs(&port_addrs, &domain->settings);
+	for (size_t i = 0; i < port_addrs.count && domain->rails.count < KEEL_MAX_RAILS; i++) {
+		if (suits(domain, &port_addrs.item[i]))
+			add_rail(domain, &port_addrs.item[i]);
 	}
-	keel_port_addrs_free(&sites);
+	keel_port_addrs_free(&port_addrs);
 }
 
 /* The listing opens every device, which a host with one port can spare itself. */

@@ -6,8 +6,8 @@
 #include "core/key.h"
 
 /* A region's registration on a spare adapter. */
-struct keel_mirror {
-	struct keel_mirror *next;
+struct keel_rail_mr {
+	struct keel_rail_mr *next;
 	struct ibv_mr *verbs;
 };
 
@@ -30,42 +30,42 @@ int keel_regions_add(struct keel_mr *mr, uint32_t rkey)
 void keel_regions_remove(struct keel_mr *mr)
 {
 	keel_hash_remove(&mr->domain->regions, &mr->by_id);
-	while (mr->mirrors) {
-		struct keel_mirror *mirror = mr->mirrors;
+	while (mr->rail_mrs) {
+		struct keel_rail_mr *rail_mr = mr->rail_mrs;
 
-		mr->mirrors = mirror->next;
-		ibv_dereg_mr(mirror->verbs);
-		free(mirror);
+		mr->rail_mrs = rail_mr->next;
+		ibv_dereg_mr(rail_mr->verbs);
+		free(rail_mr);
 	}
 }
 
-static int add_mirror(struct keel_mr *mr, struct keel_nic *nic)
+static int add_rail_mr(struct keel_mr *mr, struct keel_nic *nic)
 {
 	int rights = keel_mr_verbs_access(nic, mr->access & KEEL_REMOTE_RIGHTS);
-	struct keel_mirror *mirror = malloc(sizeof(*mirror));
-	int ret =
-		mirror ? keel_register(nic, mr->addr, mr->len, rights, &mirror->verbs) : -FI_ENOMEM;
+	struct keel_rail_mr *rail_mr = malloc(sizeof(*rail_mr));
+	int ret = rail_mr ? keel_register(nic, mr->addr, mr->len, rights, &rail_mr->verbs)
+			  : -FI_ENOMEM;
 
 	if (ret) {
 		keel_explain_register(nic, mr->addr, mr->len, ret);
-		free(mirror);
+		free(rail_mr);
 		return ret;
 	}
-	mirror->next = mr->mirrors;
-	mr->mirrors = mirror;
+	rail_mr->next = mr->rail_mrs;
+	mr->rail_mrs = rail_mr;
 	return 0;
 }
 
 int keel_regions_rkey_on(struct keel_mr *mr, struct keel_nic *nic, uint32_t *rkey)
 {
-	const struct keel_mirror *mirror = mr->mirrors;
+	const struct keel_rail_mr *rail_mr = mr->rail_mrs;
 	int ret;
 
-	while (mirror && mirror->verbs->pd != nic->pd)
-		mirror = mirror->next;
-	ret = mirror ? 0 : add_mirror(mr, nic);
+	while (rail_mr && rail_mr->verbs->pd != nic->pd)
+		rail_mr = rail_mr->next;
+	ret = rail_mr ? 0 : add_rail_mr(mr, nic);
 	if (!ret)
-		*rkey = (mirror ? mirror : mr->mirrors)->verbs->rkey;
+		*rkey = (rail_mr ? rail_mr : mr->rail_mrs)->verbs->rkey;
 	return ret;
 }
 

@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "nic/monitor.h"
+#include "nic/monitor/monitor.h"
 
 struct keel_eq;
 

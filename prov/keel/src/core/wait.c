@@ -26,13 +26,13 @@ int keel_wait_open(struct keel_wait *wait, struct keel_domain *domain, enum fi_w
 	struct epoll_event readable = { .events = EPOLLIN };
 	int ret = keel_wait_check_type(type);
 
-	*wait = (struct keel_wait){ .type = type, .epoll_fd = -1, .bell_fd = -1 };
+	*wait = (struct keel_wait){ .type = type, .epoll_fd = -1, .event_fd = -1 };
 	if (ret || type == FI_WAIT_NONE)
 		return ret;
 	wait->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	wait->bell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (wait->epoll_fd < 0 || wait->bell_fd < 0 ||
-	    epoll_ctl(wait->epoll_fd, EPOLL_CTL_ADD, wait->bell_fd, &readable) ||
+	wait->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (wait->epoll_fd < 0 || wait->event_fd < 0 ||
+	    epoll_ctl(wait->epoll_fd, EPOLL_CTL_ADD, wait->event_fd, &readable) ||
 	    epoll_ctl(wait->epoll_fd, EPOLL_CTL_ADD, domain->poller.fd, &readable)) {
 		ret = keel_errno();
 		keel_wait_close(wait);
@@ -46,8 +46,8 @@ void keel_wait_close(struct keel_wait *wait)
 {
 	if (wait->epoll_fd >= 0)
 		close(wait->epoll_fd);
-	if (wait->bell_fd >= 0)
-		close(wait->bell_fd);
+	if (wait->event_fd >= 0)
+		close(wait->event_fd);
 }
 
 int keel_wait_fd_control(enum fi_wait_obj type, int fd, int command, void *arg)
@@ -70,10 +70,10 @@ int keel_wait_control(const struct keel_wait *wait, int command, void *arg)
 	return keel_wait_fd_control(wait->type, wait->epoll_fd, command, arg);
 }
 
-void keel_wait_ring(struct keel_wait *wait)
+void keel_wait_signal(struct keel_wait *wait)
 {
 	wait->armed = false;
-	eventfd_write(wait->bell_fd, 1);
+	eventfd_write(wait->event_fd, 1);
 }
 
 void keel_wait_arm(struct keel_wait *wait, struct keel_domain *domain)
@@ -84,7 +84,7 @@ void keel_wait_arm(struct keel_wait *wait, struct keel_domain *domain)
 	keel_poller_arm(&domain->poller);
 	/* Another thread may wait for another threshold, and must hear the bell first. */
 	if (!wait->armed && !wait->watched) {
-		eventfd_read(wait->bell_fd, &unused);
+		eventfd_read(wait->event_fd, &unused);
 		wait->armed = true;
 	}
 }
@@ -99,9 +99,9 @@ static int watch(struct keel_wait *wait, struct keel_domain *domain, int timeout
 	ready = poll(&readable, 1, timeout);
 	keel_domain_lock(domain);
 	wait->watched = false;
-	wait->awakenings++;
+	wait->wakeups++;
 	if (wait->followers)
-		syscall(SYS_futex, &wait->awakenings, FUTEX_WAKE_PRIVATE, INT_MAX);
+		syscall(SYS_futex, &wait->wakeups, FUTEX_WAKE_PRIVATE, INT_MAX);
 	return ready < 0 ? -FI_EINTR : 0;
 }
 
@@ -110,12 +110,12 @@ static int follow(struct keel_wait *wait, struct keel_domain *domain, int timeou
 	/* With no time limit, SA_RESTART would keep a signal from ending the sleep. */
 	const struct timespec limit =
 		keel_timespec((uint64_t)(timeout < 0 ? INT_MAX : timeout) * KEEL_MILLISECOND);
-	uint32_t seen = wait->awakenings;
+	uint32_t seen = wait->wakeups;
 	bool interrupted;
 
 	wait->followers++;
 	keel_domain_unlock(domain);
-	interrupted = syscall(SYS_futex, &wait->awakenings, FUTEX_WAIT_PRIVATE, seen, &limit) &&
+	interrupted = syscall(SYS_futex, &wait->wakeups, FUTEX_WAIT_PRIVATE, seen, &limit) &&
 		      errno == EINTR;
 	keel_domain_lock(domain);
 	wait->followers--;

@@ -12,11 +12,11 @@ struct keel_wait {
 	bool armed; /* somebody sleeps, or is about to: news must ring the bell */
 	enum fi_wait_obj type;
 	int epoll_fd;
-	int bell_fd;
+	int event_fd;
 	/* One thread sleeps on the descriptor. Any others sleep until it wakes. */
 	bool watched;
 	unsigned int followers;
-	uint32_t awakenings; /* their futex */
+	uint32_t wakeups; /* their futex */
 };
 
 /* These three are called outside the gate. */
@@ -24,12 +24,12 @@ int keel_wait_open(struct keel_wait *wait, struct keel_domain *domain, enum fi_w
 void keel_wait_close(struct keel_wait *wait);
 int keel_wait_control(const struct keel_wait *wait, int command, void *arg);
 
-void keel_wait_ring(struct keel_wait *wait);
+void keel_wait_signal(struct keel_wait *wait);
 
 static inline void keel_wait_notify(struct keel_wait *wait)
 {
 	if (unlikely(wait->armed))
-		keel_wait_ring(wait);
+		keel_wait_signal(wait);
 }
 
 /* Asks to be woken, and makes progress. The caller then checks its condition once more. */

@@ -53,8 +53,8 @@ static int bind_or_register(struct keel_mr *mr)
 		region = region->base;
 	if (mr->len && region->verbs && (mr->access & KEEL_REMOTE_RIGHTS) &&
 	    !(rights & ~keel_mr_verbs_access(&domain->nic, region->access)))
-		ret = keel_binder_bind(
-			&domain->binder, region->verbs, mr->addr, mr->len,
+		ret = keel_mw_bind_window(
+			&domain->mw_bind, region->verbs, mr->addr, mr->len,
 			keel_mr_verbs_access(&domain->nic, mr->access & KEEL_REMOTE_RIGHTS) &
 				remote,
 			&mr->window);

@@ -137,8 +137,9 @@ static bool report_stranger(struct keel_ep *ep, const struct fi_cq_tagged_entry 
 		return false;
 	*stranger = sender->addr;
 	keel_cntr_count(ep->recv_cntr);
-	keel_cq_queue(ep->rx.cq, &(struct keel_completion){ *entry, .cause = KEEL_CAUSE_STRANGER,
-							    .stranger = stranger });
+	keel_cq_queue(ep->rx.cq,
+		      &(struct keel_completion){ *entry, .cause = KEEL_CAUSE_UNKNOWN_SOURCE,
+						 .unknown_src = stranger });
 	return true;
 }
 

@@ -37,7 +37,7 @@ struct card {
 struct ud {
 	struct keel_dgram dgram;
 	struct keel_cm_id *listener;
-	uint64_t gid_places; /* for which the address handles were made */
+	uint64_t gid_indexes; /* for which the address handles were made */
 	bool infiniband;
 	struct keel_hash senders; /* peers, by the QP number on their last card */
 };
@@ -267,9 +267,9 @@ static void gids_moved(struct keel_dgram *dgram)
 	struct ud *ud = ud_of(dgram);
 	struct keel_dgram_peer *peer;
 
-	if (ud->listener->id && ud->listener->gid_places == ud->gid_places)
+	if (ud->listener->id && ud->listener->gid_indexes == ud->gid_indexes)
 		return;
-	ud->gid_places = ud->listener->gid_places;
+	ud->gid_indexes = ud->listener->gid_indexes;
 	keel_list_for_each(peer, &dgram->peers, node)
 		keel_dgram_peer_unroute(peer);
 }
@@ -310,7 +310,7 @@ static int prepare(struct keel_dgram *dgram)
 	dgram->qp_attr.qkey = (uint32_t)keel_random() & QKEY_BITS;
 	dgram->framing = dgram->wants_sums ? KEEL_FRAMING_IPOIB : KEEL_FRAMING_NONE;
 	dgram->self = frame_end_of(&dgram->addr);
-	ud->gid_places = ud->listener->gid_places;
+	ud->gid_indexes = ud->listener->gid_indexes;
 	return ud->senders.buckets ? 0 : keel_hash_init(&ud->senders);
 }
 

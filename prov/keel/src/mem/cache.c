@@ -9,7 +9,7 @@
 
 enum {
 	/* Transfers that pass an obstacle by before it is tried again. */
-	OBSTACLE_CREDIT = 256
+	UNCACHEABLE_SKIPS = 256
 };
 
 static size_t size_of(struct keel_range range)
@@ -136,12 +136,12 @@ static bool reuse(struct keel_cache *cache, struct keel_cache_entry *entry)
 	return true;
 }
 
-static bool meets_obstacle(struct keel_cache *cache, struct keel_range pages)
+static bool is_uncacheable(struct keel_cache *cache, struct keel_range pages)
 {
-	for (size_t i = 0; i < KEEL_CACHE_OBSTACLES; i++) {
-		if (cache->obstacle[i].credit &&
-		    keel_ranges_overlap(cache->obstacle[i].range, pages)) {
-			cache->obstacle[i].credit--;
+	for (size_t i = 0; i < KEEL_CACHE_UNCACHEABLE_RANGES; i++) {
+		if (cache->uncacheable[i].skips_left &&
+		    keel_ranges_overlap(cache->uncacheable[i].range, pages)) {
+			cache->uncacheable[i].skips_left--;
 			return true;
 		}
 	}
@@ -151,14 +151,14 @@ static bool meets_obstacle(struct keel_cache *cache, struct keel_range pages)
 /* The journal is not read again until the new entry is listed, so no later event misses it. */
 static bool watch(struct keel_cache *cache, struct keel_range pages, struct keel_span *span)
 {
-	struct keel_range obstacle;
-	int ret = keel_watcher_add(pages, span, &obstacle);
+	struct keel_range uncacheable;
+	int ret = keel_watcher_add(pages, span, &uncacheable);
 
 	if (ret == -EINVAL) {
-		size_t i = cache->obstacles_seen++ % KEEL_CACHE_OBSTACLES;
+		size_t i = cache->uncacheable_count++ % KEEL_CACHE_UNCACHEABLE_RANGES;
 
-		cache->obstacle[i].range = obstacle;
-		cache->obstacle[i].credit = OBSTACLE_CREDIT;
+		cache->uncacheable[i].range = uncacheable;
+		cache->uncacheable[i].skips_left = UNCACHEABLE_SKIPS;
 	}
 	if (ret)
 		return false;
@@ -173,7 +173,7 @@ static struct keel_cache_entry *create(struct keel_cache *cache, void *addr, siz
 	struct keel_span span;
 
 	if (pages.end <= pages.start || size_of(pages) > cache->max_bytes ||
-	    meets_obstacle(cache, pages) || !watch(cache, pages, &span))
+	    is_uncacheable(cache, pages) || !watch(cache, pages, &span))
 		return NULL;
 	entry = malloc(sizeof(*entry));
 	if (!entry)

@@ -14,7 +14,7 @@
 #include "mem/mappings.h"
 #include "util/hash.h"
 
-#define KEEL_CACHE_OBSTACLES 8
+#define KEEL_CACHE_UNCACHEABLE_RANGES 8
 
 struct keel_cache_entry {
 	struct ibv_mr *mr; /* NULL in a new entry, for its taker to set */
@@ -38,9 +38,9 @@ struct keel_cache {
 	/* Memory that could not be watched. Nothing tells when that changes, so these expire. */
 	struct {
 		struct keel_range range;
-		unsigned int credit;
-	} obstacle[KEEL_CACHE_OBSTACLES];
-	unsigned int obstacles_seen;
+		unsigned int skips_left;
+	} uncacheable[KEEL_CACHE_UNCACHEABLE_RANGES];
+	unsigned int uncacheable_count;
 	/* For mem/caches.c. */
 	struct keel_list node;
 	unsigned int generation;

@@ -16,7 +16,7 @@ static struct {
 	struct keel_list list;
 	unsigned int users;
 	unsigned int generation; /* of the process: a child's is one more */
-	struct keel_watch news;
+	struct keel_watch journal_watch;
 } caches = { .lifecycle = PTHREAD_MUTEX_INITIALIZER,
 	     .lock = PTHREAD_MUTEX_INITIALIZER,
 	     .list = { &caches.list, &caches.list } };
@@ -65,7 +65,7 @@ static int start(void)
 
 	if (ret < 0)
 		return ret;
-	ret = keel_watch_add(&caches.news, ret, sweep_all);
+	ret = keel_watch_add(&caches.journal_watch, ret, sweep_all);
 	if (ret)
 		keel_watcher_stop();
 	return ret;
@@ -75,7 +75,7 @@ static void stop_if_unused(void)
 {
 	if (caches.users)
 		return;
-	keel_watch_remove(&caches.news);
+	keel_watch_remove(&caches.journal_watch);
 	keel_watcher_stop();
 }
 

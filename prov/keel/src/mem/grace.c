@@ -20,7 +20,7 @@ enum {
 	CLOCK_ID_SHIFT = 3,
 };
 
-struct keel_suspect {
+struct keel_grace_thread {
 	pid_t thread;
 	int64_t user_time;
 };
@@ -56,11 +56,11 @@ static bool is_asleep_or_gone(pid_t thread)
 	return name_end && strlen(name_end) > 2 && strchr("STtZX", name_end[2]);
 }
 
-static bool is_cleared(const struct keel_suspect *suspect)
+static bool is_cleared(const struct keel_grace_thread *pending)
 {
-	return suspect->thread == syscall(SYS_gettid) ||
-	       (suspect->user_time >= 0 && user_time(suspect->thread) > suspect->user_time) ||
-	       is_asleep_or_gone(suspect->thread);
+	return pending->thread == syscall(SYS_gettid) ||
+	       (pending->user_time >= 0 && user_time(pending->thread) > pending->user_time) ||
+	       is_asleep_or_gone(pending->thread);
 }
 
 static size_t count_threads(DIR *tasks)
@@ -71,20 +71,20 @@ static size_t count_threads(DIR *tasks)
 }
 
 /* A listing can skip a thread when another exits, so it counts only if the numbers agree. */
-static bool list_suspects(struct keel_grace *grace, DIR *tasks, pid_t exempt)
+static bool list_threads(struct keel_grace *grace, DIR *tasks, pid_t exempt)
 {
 	size_t expected = count_threads(tasks), listed = 0;
 	const struct dirent *task;
 
-	grace->suspects = expected ? calloc(expected, sizeof(*grace->suspects)) : NULL;
-	if (!grace->suspects)
+	grace->pending = expected ? calloc(expected, sizeof(*grace->pending)) : NULL;
+	if (!grace->pending)
 		return false;
 	while ((task = readdir(tasks))) {
 		pid_t thread = (pid_t)strtol(task->d_name, NULL, 10);
 
 		if (thread && ++listed <= expected && thread != exempt)
-			grace->suspects[grace->count++] =
-				(struct keel_suspect){ thread, user_time(thread) };
+			grace->pending[grace->count++] =
+				(struct keel_grace_thread){ thread, user_time(thread) };
 	}
 	return listed == expected && count_threads(tasks) == expected;
 }
@@ -97,7 +97,7 @@ bool keel_grace_begin(struct keel_grace *grace, pid_t exempt)
 	keel_grace_abandon(grace);
 	if (!tasks)
 		return false;
-	listed = list_suspects(grace, tasks, exempt);
+	listed = list_threads(grace, tasks, exempt);
 	closedir(tasks);
 	if (!listed)
 		keel_grace_abandon(grace);
@@ -109,8 +109,8 @@ bool keel_grace_is_over(struct keel_grace *grace)
 	size_t left = 0;
 
 	for (size_t i = 0; i < grace->count; i++) {
-		if (!is_cleared(&grace->suspects[i]))
-			grace->suspects[left++] = grace->suspects[i];
+		if (!is_cleared(&grace->pending[i]))
+			grace->pending[left++] = grace->pending[i];
 	}
 	grace->count = left;
 	return !left;
@@ -118,6 +118,6 @@ bool keel_grace_is_over(struct keel_grace *grace)
 
 void keel_grace_abandon(struct keel_grace *grace)
 {
-	free(grace->suspects);
+	free(grace->pending);
 	*grace = (struct keel_grace){ 0 };
 }

@@ -11,11 +11,11 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-struct keel_suspect;
+struct keel_grace_thread;
 
 /* All zeros, it is over. */
 struct keel_grace {
-	struct keel_suspect *suspects; /* the threads that have not been seen so yet */
+	struct keel_grace_thread *pending; /* the threads that have not been seen so yet */
 	size_t count;
 };
 

@@ -41,14 +41,14 @@ static struct keel_range range_of(const char *line)
 }
 
 bool keel_mappings_find(struct keel_range range, struct keel_span *span,
-			struct keel_range *obstacle)
+			struct keel_range *uncacheable)
 {
 	FILE *maps = fopen("/proc/self/maps", "re");
 	uintptr_t reached = range.start;
 	char *line = NULL;
 	size_t room = 0;
 
-	*obstacle = range;
+	*uncacheable = range;
 	span->pieces = 0;
 	if (!maps)
 		return false;
@@ -60,7 +60,7 @@ bool keel_mappings_find(struct keel_range range, struct keel_span *span,
 		if (mapping.start > reached || span->pieces == KEEL_SPAN_PIECES)
 			break;
 		if (!is_private_and_anonymous(line)) {
-			*obstacle = mapping;
+			*uncacheable = mapping;
 			break;
 		}
 		if (!span->pieces)

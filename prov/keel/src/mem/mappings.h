@@ -27,10 +27,10 @@ static inline bool keel_ranges_overlap(struct keel_range a, struct keel_range b)
 
 /*
  * Gives the whole mappings that hold `range`, if all are private and anonymous. Otherwise it
- * returns false, and `obstacle` is the mapping that is not, or else the range itself.
+ * returns false, and `uncacheable` is the mapping that is not, or else the range itself.
  */
 bool keel_mappings_find(struct keel_range range, struct keel_span *span,
-			struct keel_range *obstacle);
+			struct keel_range *uncacheable);
 
 /* Whether the process has used half of vm.max_map_count. */
 bool keel_mappings_are_scarce(void);

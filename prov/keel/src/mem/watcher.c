@@ -38,13 +38,13 @@ static struct {
 
 static struct {
 	atomic_int uffd; /* negative once the thread has ended */
-	int stop_fd, news_fd;
+	int stop_fd, event_fd;
 	pthread_t thread;
 	atomic_bool joinable;
 	_Atomic pid_t thread_id;
 	atomic_uint additions;
 	atomic_bool mappings_are_scarce;
-} watcher = { .uffd = -1, .stop_fd = -1, .news_fd = -1 };
+} watcher = { .uffd = -1, .stop_fd = -1, .event_fd = -1 };
 
 /* The lock comes first, because the thread that caused the event goes on as soon as it is read. */
 static bool record_event(int uffd)
@@ -60,7 +60,7 @@ static bool record_event(int uffd)
 	journal.reading = false;
 	pthread_mutex_unlock(&journal.lock);
 	if (!ret)
-		eventfd_write(watcher.news_fd, 1);
+		eventfd_write(watcher.event_fd, 1);
 	return !ret || ret == -EAGAIN || ret == -EINTR;
 }
 
@@ -101,9 +101,9 @@ static void close_descriptors(void)
 	close_uffd();
 	if (watcher.stop_fd >= 0)
 		close(watcher.stop_fd);
-	if (watcher.news_fd >= 0)
-		close(watcher.news_fd);
-	watcher.stop_fd = watcher.news_fd = -1;
+	if (watcher.event_fd >= 0)
+		close(watcher.event_fd);
+	watcher.stop_fd = watcher.event_fd = -1;
 }
 
 int keel_watcher_start(void)
@@ -115,11 +115,11 @@ int keel_watcher_start(void)
 	watcher.uffd = ret;
 	watcher.thread_id = 0;
 	watcher.stop_fd = eventfd(0, EFD_CLOEXEC);
-	watcher.news_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	ret = watcher.stop_fd < 0 || watcher.news_fd < 0 ? keel_errno() : spawn();
+	watcher.event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	ret = watcher.stop_fd < 0 || watcher.event_fd < 0 ? keel_errno() : spawn();
 	if (ret)
 		close_descriptors();
-	return ret ? ret : watcher.news_fd;
+	return ret ? ret : watcher.event_fd;
 }
 
 void keel_watcher_halt(void)
@@ -185,9 +185,9 @@ static void record_unwatched(const struct keel_span *span)
 
 /* Whole mappings, because watching a part splits one, and the application's mremap() then fails. */
 static int add_mappings(struct keel_range pages, struct keel_span *span,
-			struct keel_range *obstacle)
+			struct keel_range *uncacheable)
 {
-	if (!may_watch_more() || !keel_mappings_find(pages, span, obstacle))
+	if (!may_watch_more() || !keel_mappings_find(pages, span, uncacheable))
 		return -EINVAL;
 	record_unwatched(span);
 	if (!keel_uffd_register(watcher.uffd,
@@ -198,16 +198,17 @@ static int add_mappings(struct keel_range pages, struct keel_span *span,
 	return 0;
 }
 
-int keel_watcher_add(struct keel_range pages, struct keel_span *span, struct keel_range *obstacle)
+int keel_watcher_add(struct keel_range pages, struct keel_span *span,
+		     struct keel_range *uncacheable)
 {
 	*span = (struct keel_span){ .edge = { pages.start, pages.end }, .pieces = 1 };
-	*obstacle = pages;
+	*uncacheable = pages;
 	switch (keel_watcher_check(span)) {
 	case KEEL_UFFD_WATCHED:
 		/* It may be the application's userfaultfd that watches. */
 		return keel_uffd_register(watcher.uffd, pages) ? 0 : -EINVAL;
 	case KEEL_UFFD_UNWATCHED:
-		return add_mappings(pages, span, obstacle);
+		return add_mappings(pages, span, uncacheable);
 	default:
 		return -EAGAIN;
 	}

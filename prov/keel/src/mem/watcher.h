@@ -22,10 +22,11 @@ void keel_watcher_halt(void);
 
 /*
  * Watches the pages, and gives them as a span. Returns 0; -EAGAIN if it cannot tell at present;
- * or -EINVAL, with the range that is not worth another try in `obstacle`. A mapping that was not
+ * or -EINVAL, with the range that is not worth another try in `uncacheable`. A mapping that was not
  * watched before counts as an event.
  */
-int keel_watcher_add(struct keel_range pages, struct keel_span *span, struct keel_range *obstacle);
+int keel_watcher_add(struct keel_range pages, struct keel_span *span,
+		     struct keel_range *uncacheable);
 
 /* After KEEL_UFFD_WATCHED, the journal has every change that was made before the call. */
 enum keel_uffd_state keel_watcher_check(const struct keel_span *span);

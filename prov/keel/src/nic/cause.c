@@ -61,7 +61,7 @@ static const struct explanation {
 	  "only one end has checksums on: give both the same FI_KEEL_OPT_IP_CSUM or "
 	  "FI_KEEL_IP_CSUM" },
 	{ KEEL_CAUSE_PEER_MTU, FI_EMSGSIZE, "the datagram is longer than the peer's MTU allows" },
-	{ KEEL_CAUSE_STRANGER, FI_EADDRNOTAVAIL,
+	{ KEEL_CAUSE_UNKNOWN_SOURCE, FI_EADDRNOTAVAIL,
 	  "the sender is not in the address vector; err_data is its address" },
 	{ KEEL_CAUSE_MESSAGES_LOST, FI_ECONNABORTED,
 	  "the peer lacks messages that its adapter had acknowledged: see its kernel's log" },

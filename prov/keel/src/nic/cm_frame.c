@@ -40,15 +40,15 @@ uint8_t keel_cm_frame_add_scratch(struct keel_cm_frame *frame, uint8_t size,
 	return size + sizeof(trailer);
 }
 
-struct keel_scratch_place keel_cm_frame_find_scratch(const struct rdma_conn_param *param,
-						     const struct keel_private_data *data)
+struct keel_remote_scratch keel_cm_frame_find_scratch(const struct rdma_conn_param *param,
+						      const struct keel_private_data *data)
 {
 	size_t start = FRAME_HEADER_SIZE + data->len;
 	struct trailer trailer = { 0 };
 
 	if (param->private_data_len >= start + sizeof(trailer))
 		memcpy(&trailer, (const uint8_t *)param->private_data + start, sizeof(trailer));
-	return (struct keel_scratch_place){ le64toh(trailer.addr), le32toh(trailer.rkey) };
+	return (struct keel_remote_scratch){ le64toh(trailer.addr), le32toh(trailer.rkey) };
 }
 
 bool keel_cm_frame_is_in(const struct rdma_conn_param *param)

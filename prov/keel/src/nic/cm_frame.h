@@ -47,8 +47,8 @@ uint8_t keel_cm_frame_write(struct keel_cm_frame *frame, enum keel_service servi
  */
 uint8_t keel_cm_frame_add_scratch(struct keel_cm_frame *frame, uint8_t size,
 				  const struct ibv_mr *scratch);
-struct keel_scratch_place keel_cm_frame_find_scratch(const struct rdma_conn_param *param,
-						     const struct keel_private_data *data);
+struct keel_remote_scratch keel_cm_frame_find_scratch(const struct rdma_conn_param *param,
+						      const struct keel_private_data *data);
 
 /* Whether the private data is a frame, of any version and service. */
 bool keel_cm_frame_is_in(const struct rdma_conn_param *param);

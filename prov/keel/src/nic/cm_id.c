@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "nic/binding.h"
 #include "nic/cause.h"
 #include "nic/gids.h"
-#include "nic/monitor.h"
+#include "nic/ifaddr.h"
+#include "nic/monitor/monitor.h"
 #include "nic/tuning.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -72,7 +72,7 @@ static struct rdma_conn_param make_param(const struct keel_cm_id *cm_id,
  * An address loses its routes at once, and its GID a moment later. Its QPs fail in between, which
  * is just when a disconnect would be sent. Without the GID the kernel sends nothing.
  */
-static bool must_keep_quiet(const struct keel_cm_id *cm_id)
+static bool must_not_send(const struct keel_cm_id *cm_id)
 {
 	return cm_id->needs_route && cm_id->id && !keel_addr_is_routed(&cm_id->local, &cm_id->peer);
 }
@@ -97,7 +97,7 @@ static int send_request(struct keel_cm_id *cm_id)
 	struct rdma_conn_param param;
 	struct keel_cm_frame frame;
 
-	if (!keel_cm_id_is_on(cm_id, nic) || must_keep_quiet(cm_id))
+	if (!keel_cm_id_is_on(cm_id, nic) || must_not_send(cm_id))
 		return KEEL_CAUSE_NO_ROUTE;
 	if (prepare_scratch(cm_id))
 		return KEEL_CAUSE_PIN_LIMIT;
@@ -160,7 +160,7 @@ static struct keel_cm_id *allocate(struct keel_reactor *reactor, enum keel_servi
 }
 
 /* Notes where rdma_cm has put the id, which is needed after the id has gone. */
-static int note_place(struct keel_cm_id *cm_id)
+static int note_binding(struct keel_cm_id *cm_id)
 {
 	struct rdma_cm_id *id = cm_id->id;
 	struct keel_gids gids;
@@ -174,7 +174,7 @@ static int note_place(struct keel_cm_id *cm_id)
 		 ibv_get_device_name(id->verbs->device));
 	cm_id->port = id->port_num;
 	ret = keel_gids_read(&gids, id->verbs);
-	cm_id->gid_places |= keel_gids_places(&gids, cm_id->port, &cm_id->local);
+	cm_id->gid_indexes |= keel_gids_indexes(&gids, cm_id->port, &cm_id->local);
 	keel_gids_free(&gids);
 	return ret;
 }
@@ -205,7 +205,7 @@ static void take_request(struct keel_cm_id *listener, const struct rdma_cm_event
 	request->initiator_depth = param->initiator_depth;
 	keel_addr_import(&request->peer, &event->id->route.addr.dst_storage,
 			 sizeof(struct sockaddr_storage));
-	cause = note_place(request) ? KEEL_CAUSE_DEVICE : read_frame(request, param);
+	cause = note_binding(request) ? KEEL_CAUSE_DEVICE : read_frame(request, param);
 	if (cause == KEEL_CAUSE_FOREIGN)
 		keel_warn(EP_CTRL, "refused a connection from %s: %s",
 			  keel_addr_text(&request->peer).text, keel_cause_text(cause));
@@ -264,7 +264,7 @@ static void handle_event(struct keel_cm_sink *sink, const struct rdma_cm_event *
 	}
 	if (event->event == RDMA_CM_EVENT_DEVICE_REMOVAL) {
 		keel_monitor_prompt(FI_KEEL_SOURCE_VERBS);
-		keel_cm_id_let_go(cm_id, KEEL_CAUSE_DEVICE_GONE);
+		keel_cm_id_release_id(cm_id, KEEL_CAUSE_DEVICE_GONE);
 		return;
 	}
 	if (cm_id->ended)
@@ -324,7 +324,7 @@ static int bind_id(struct keel_cm_id *cm_id)
 	int ret;
 
 	/* rdma_cm does not say which place it takes, and the GID may leave it at once. */
-	ret = keel_binding_gid_places(cm_id->reactor->channel, local, &cm_id->gid_places);
+	ret = keel_ifaddr_gid_indexes(cm_id->reactor->channel, local, &cm_id->gid_indexes);
 	if (ret)
 		return ret;
 	if (rdma_create_id(cm_id->reactor->channel, &id, &cm_id->sink, port_space(cm_id)))
@@ -333,7 +333,7 @@ static int bind_id(struct keel_cm_id *cm_id)
 	if (rdma_bind_addr(id, &local.sa))
 		ret = keel_errno();
 	else
-		ret = is_on_another_device(cm_id) ? -FI_EADDRNOTAVAIL : note_place(cm_id);
+		ret = is_on_another_device(cm_id) ? -FI_EADDRNOTAVAIL : note_binding(cm_id);
 	if (!ret && cm_id->listens)
 		ret = start_listening(cm_id);
 	if (ret)
@@ -352,7 +352,7 @@ static void rebind(struct keel_timer *timer)
 		keel_info(EP_CTRL, "%s is bound again", keel_addr_text(&cm_id->local).text);
 }
 
-void keel_cm_id_let_go(struct keel_cm_id *cm_id, int cause)
+void keel_cm_id_release_id(struct keel_cm_id *cm_id, int cause)
 {
 	destroy_id(cm_id);
 	if (!cm_id->requested && !cm_id->qp) {
@@ -417,7 +417,7 @@ void keel_cm_id_close(struct keel_cm_id *cm_id)
 {
 	if (!cm_id)
 		return;
-	if (!cm_id->requested || !must_keep_quiet(cm_id)) {
+	if (!cm_id->requested || !must_not_send(cm_id)) {
 		destroy(cm_id);
 		return;
 	}
@@ -489,7 +489,7 @@ int keel_cm_id_accept(struct keel_cm_id *request, struct keel_qp *qp, const void
 	if (request->ended)
 		return -FI_ECONNABORTED;
 	take_qp(request, qp);
-	if (must_keep_quiet(request))
+	if (must_not_send(request))
 		return -FI_EHOSTUNREACH;
 	ret = prepare_scratch(request);
 	if (ret)
@@ -508,7 +508,7 @@ void keel_cm_id_reject(struct keel_cm_id *request, const void *data, size_t len)
 {
 	struct keel_cm_frame frame;
 
-	if (request->id && !must_keep_quiet(request))
+	if (request->id && !must_not_send(request))
 		rdma_reject(request->id, &frame,
 			    keel_cm_frame_write(&frame, request->service, data, len));
 	keel_cm_id_close(request);
@@ -533,7 +533,7 @@ bool keel_cm_id_will_explain(const struct keel_cm_id *cm_id, int cause)
 
 void keel_cm_id_disconnect(struct keel_cm_id *cm_id)
 {
-	if (cm_id->id && (cm_id->connected || cm_id->accepted) && !must_keep_quiet(cm_id))
+	if (cm_id->id && (cm_id->connected || cm_id->accepted) && !must_not_send(cm_id))
 		rdma_disconnect(cm_id->id);
 	if (!cm_id->ended)
 		cm_id->ended = KEEL_CAUSE_CANCELED;

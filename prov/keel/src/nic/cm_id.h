@@ -31,7 +31,7 @@ struct keel_cm_id {
 	union keel_addr local, peer;
 	char device[IBV_SYSFS_NAME_MAX]; /* empty on the wildcard address */
 	uint8_t port;
-	uint64_t gid_places;	 /* keel_gids_places(), before and after it was bound */
+	uint64_t gid_indexes;	 /* keel_gids_indexes(), before and after it was bound */
 	struct keel_timer timer; /* to bind again, or to finish a close that waits for a route */
 	bool listens;
 	int backlog;
@@ -47,7 +47,7 @@ struct keel_cm_id {
 	/* The reads that the requesting peer can issue and serve. */
 	uint8_t responder_resources, initiator_depth;
 	struct keel_private_data data;
-	struct keel_scratch_place peer_scratch;
+	struct keel_remote_scratch peer_scratch;
 	struct ibv_ah_attr path; /* for KEEL_SERVICE_DGRAM, once it is answered */
 };
 
@@ -95,7 +95,7 @@ bool keel_cm_id_will_explain(const struct keel_cm_id *cm_id, int cause);
 void keel_cm_id_disconnect(struct keel_cm_id *cm_id);
 
 /* Destroys its id. A connection or a request ends with `cause`; anything else binds again. */
-void keel_cm_id_let_go(struct keel_cm_id *cm_id, int cause);
+void keel_cm_id_release_id(struct keel_cm_id *cm_id, int cause);
 
 /* Whether it has its address at present, on a port that is active. */
 bool keel_cm_id_has_port(const struct keel_cm_id *cm_id);

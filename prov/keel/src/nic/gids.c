@@ -84,11 +84,11 @@ bool keel_gids_equal(const struct keel_gids *a, const struct keel_gids *b)
 	       (!a->count || !memcmp(a->gid, b->gid, a->count * sizeof(*a->gid)));
 }
 
-uint64_t keel_gids_places(const struct keel_gids *gids, uint8_t port, const union keel_addr *addr)
+uint64_t keel_gids_indexes(const struct keel_gids *gids, uint8_t port, const union keel_addr *addr)
 {
 	struct fi_keel_address wanted = keel_gid_of_addr(addr, FI_KEEL_GID_NONE);
 	uint32_t scope = keel_addr_is_link_local(addr) ? addr->in6.sin6_scope_id : 0;
-	uint64_t places = 0;
+	uint64_t indexes = 0;
 
 	for (size_t i = 0; i < gids->count; i++) {
 		const struct keel_gid *gid = &gids->gid[i];
@@ -97,9 +97,9 @@ uint64_t keel_gids_places(const struct keel_gids *gids, uint8_t port, const unio
 		if (gid->port == port && gid->address.type != FI_KEEL_GID_IB &&
 		    (!scope || scope == gid->address.ifindex) &&
 		    !memcmp(gid->address.raw, wanted.raw, sizeof(wanted.raw)))
-			places |= (uint64_t)1 << gid->index % 64;
+			indexes |= (uint64_t)1 << gid->index % 64;
 	}
-	return places;
+	return indexes;
 }
 
 struct fi_keel_address keel_gid_of_addr(const union keel_addr *addr, enum fi_keel_gid_type type)

@@ -36,7 +36,7 @@ bool keel_gids_equal(const struct keel_gids *a, const struct keel_gids *b);
  * A bit for each place that stands for an address. The kernel does not use a place again while a QP
  * or an id holds it, so for a holder a bit goes if the address was deleted, however briefly.
  */
-uint64_t keel_gids_places(const struct keel_gids *gids, uint8_t port, const union keel_addr *addr);
+uint64_t keel_gids_indexes(const struct keel_gids *gids, uint8_t port, const union keel_addr *addr);
 
 /* The host of a socket address, as an address of this type. */
 struct fi_keel_address keel_gid_of_addr(const union keel_addr *addr, enum fi_keel_gid_type type);

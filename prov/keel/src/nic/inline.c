@@ -15,13 +15,13 @@ static const uint32_t ladder[] = {
 };
 
 /* What the process has learnt about one type of QP on one device. */
-struct lesson {
+struct limit {
 	char device[IBV_SYSFS_NAME_MAX];
 	enum ibv_qp_type type;
 	uint32_t trusted; /* may be asked for outright */
 	uint32_t ceiling; /* is never exceeded */
 	uint32_t logged;  /* the last wish whose lowering was logged */
-	struct lesson *next;
+	struct limit *next;
 };
 
 struct attempt {
@@ -30,13 +30,13 @@ struct attempt {
 	uint32_t asked;
 };
 
-static pthread_mutex_t lessons_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct lesson *lessons;
+static pthread_mutex_t limits_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct limit *limits;
 
 /* The thread that held the lock is not in the child. The list is whole at every moment. */
 static void unlock_in_child(void)
 {
-	pthread_mutex_init(&lessons_lock, NULL);
+	pthread_mutex_init(&limits_lock, NULL);
 }
 
 static void prepare_for_fork(void)
@@ -44,25 +44,25 @@ static void prepare_for_fork(void)
 	pthread_atfork(NULL, NULL, unlock_in_child);
 }
 
-static struct lesson *find_lesson(const struct keel_nic_caps *caps, enum ibv_qp_type type)
+static struct limit *find_limit(const struct keel_nic_caps *caps, enum ibv_qp_type type)
 {
 	bool known = caps->max_inline != KEEL_INLINE_UNKNOWN;
-	struct lesson *lesson;
+	struct limit *limit;
 
-	for (lesson = lessons; lesson; lesson = lesson->next) {
-		if (lesson->type == type && !strcmp(lesson->device, caps->name))
-			return lesson;
+	for (limit = limits; limit; limit = limit->next) {
+		if (limit->type == type && !strcmp(limit->device, caps->name))
+			return limit;
 	}
-	lesson = calloc(1, sizeof(*lesson));
-	if (!lesson)
+	limit = calloc(1, sizeof(*limit));
+	if (!limit)
 		return NULL;
-	memcpy(lesson->device, caps->name, sizeof(lesson->device));
-	lesson->type = type;
-	lesson->trusted = known ? caps->max_inline : 0;
-	lesson->ceiling = known ? caps->max_inline : ladder[KEEL_ARRAY_SIZE(ladder) - 1];
-	lesson->next = lessons;
-	lessons = lesson;
-	return lesson;
+	memcpy(limit->device, caps->name, sizeof(limit->device));
+	limit->type = type;
+	limit->trusted = known ? caps->max_inline : 0;
+	limit->ceiling = known ? caps->max_inline : ladder[KEEL_ARRAY_SIZE(ladder) - 1];
+	limit->next = limits;
+	limits = limit;
+	return limit;
 }
 
 static struct attempt ask(const struct keel_qp_factory *factory, struct ibv_qp_init_attr attr,
@@ -78,7 +78,7 @@ static struct attempt ask(const struct keel_qp_factory *factory, struct ibv_qp_i
 
 /* Stops at the first refusal, whatever its errno: drivers do not agree on one. */
 static struct attempt climb(const struct keel_qp_factory *factory,
-			    const struct ibv_qp_init_attr *attr, struct lesson *lesson,
+			    const struct ibv_qp_init_attr *attr, struct limit *limit,
 			    struct attempt best, uint32_t goal)
 {
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(ladder) && best.granted.max_inline_data < goal;
@@ -89,25 +89,25 @@ static struct attempt climb(const struct keel_qp_factory *factory,
 			continue;
 		next = ask(factory, *attr, keel_min(ladder[i], goal));
 		if (!next.qp) {
-			lesson->ceiling = best.asked;
+			limit->ceiling = best.asked;
 			break;
 		}
 		factory->destroy(best.qp);
 		best = next;
 		if (best.granted.max_inline_data < best.asked) {
-			lesson->ceiling = best.asked;
+			limit->ceiling = best.asked;
 			break;
 		}
 	}
-	lesson->trusted = keel_max(lesson->trusted, best.asked);
+	limit->trusted = keel_max(limit->trusted, best.asked);
 	return best;
 }
 
 static struct attempt negotiate(const struct keel_qp_factory *factory,
-				const struct ibv_qp_init_attr *attr, struct lesson *lesson)
+				const struct ibv_qp_init_attr *attr, struct limit *limit)
 {
-	uint32_t goal = keel_min(attr->cap.max_inline_data, lesson->ceiling);
-	uint32_t first = keel_min(goal, lesson->trusted);
+	uint32_t goal = keel_min(attr->cap.max_inline_data, limit->ceiling);
+	uint32_t first = keel_min(goal, limit->trusted);
 	struct attempt attempt = ask(factory, *attr, first);
 
 	if (!attempt.qp && first) {
@@ -115,15 +115,15 @@ static struct attempt negotiate(const struct keel_qp_factory *factory,
 		if (!attempt.qp)
 			return attempt;
 		/* Inline space was the reason: the table is wrong, or this shape takes less. */
-		lesson->trusted = 0;
-		lesson->ceiling = 0;
+		limit->trusted = 0;
+		limit->ceiling = 0;
 		for (size_t i = 0; ladder[i] < first; i++)
-			lesson->ceiling = ladder[i];
-		goal = lesson->ceiling;
+			limit->ceiling = ladder[i];
+		goal = limit->ceiling;
 	}
 	if (!attempt.qp || attempt.asked == goal)
 		return attempt;
-	return climb(factory, attr, lesson, attempt, goal);
+	return climb(factory, attr, limit, attempt, goal);
 }
 
 /* The default is only a wish, but an unmet setting is news. */
@@ -146,23 +146,23 @@ struct ibv_qp *keel_inline_create_qp(const struct keel_qp_factory *factory,
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	uint32_t wanted = attr->cap.max_inline_data;
 	struct attempt attempt = { 0 };
-	struct lesson *lesson;
+	struct limit *limit;
 
 	pthread_once(&once, prepare_for_fork);
-	pthread_mutex_lock(&lessons_lock);
-	lesson = find_lesson(caps, attr->qp_type);
-	if (lesson)
-		attempt = negotiate(factory, attr, lesson);
+	pthread_mutex_lock(&limits_lock);
+	limit = find_limit(caps, attr->qp_type);
+	if (limit)
+		attempt = negotiate(factory, attr, limit);
 	if (attempt.qp) {
 		/* hns lowers the request without failing, so only the value written back counts. */
 		attr->cap = attempt.granted;
 		attr->cap.max_inline_data = keel_min(attempt.granted.max_inline_data, wanted);
-		if (attr->cap.max_inline_data < wanted && lesson->logged != wanted) {
-			lesson->logged = wanted;
+		if (attr->cap.max_inline_data < wanted && limit->logged != wanted) {
+			limit->logged = wanted;
 			log_lowering(caps, wanted, attr->cap.max_inline_data);
 		}
 	}
-	pthread_mutex_unlock(&lessons_lock);
+	pthread_mutex_unlock(&limits_lock);
 	return attempt.qp;
 }
 
@@ -194,13 +194,13 @@ int keel_inline_probe(struct ibv_context *context, const struct keel_nic_caps *c
 void keel_inline_forget(void)
 {
 	/* At exit, a thread that still negotiates keeps the list. */
-	if (pthread_mutex_trylock(&lessons_lock))
+	if (pthread_mutex_trylock(&limits_lock))
 		return;
-	while (lessons) {
-		struct lesson *lesson = lessons;
+	while (limits) {
+		struct limit *limit = limits;
 
-		lessons = lesson->next;
-		free(lesson);
+		limits = limit->next;
+		free(limit);
 	}
-	pthread_mutex_unlock(&lessons_lock);
+	pthread_mutex_unlock(&limits_lock);
 }

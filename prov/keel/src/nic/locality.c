@@ -94,19 +94,19 @@ void keel_locality_close(struct keel_locality *locality)
 
 static int measure(const struct keel_locality *locality, const char *device_name)
 {
-	hwloc_obj_t place = NULL, root = hwloc_get_root_obj(locality->topology);
+	hwloc_obj_t object = NULL, root = hwloc_get_root_obj(locality->topology);
 
 	do {
-		place = hwloc_get_next_osdev(locality->topology, place);
-	} while (place && (!place->name || strcmp(place->name, device_name) != 0));
-	if (!place)
+		object = hwloc_get_next_osdev(locality->topology, object);
+	} while (object && (!object->name || strcmp(object->name, device_name) != 0));
+	if (!object)
 		return hwloc_bitmap_weight(root->complete_cpuset) + 1;
-	place = hwloc_get_non_io_ancestor_obj(locality->topology, place);
-	if (hwloc_bitmap_intersects(place->cpuset, locality->own_cpus))
+	object = hwloc_get_non_io_ancestor_obj(locality->topology, object);
+	if (hwloc_bitmap_intersects(object->cpuset, locality->own_cpus))
 		return 0;
-	while (place != root && !hwloc_bitmap_intersects(place->cpuset, locality->own_cpus))
-		place = place->parent;
-	return hwloc_bitmap_weight(place->complete_cpuset);
+	while (object != root && !hwloc_bitmap_intersects(object->cpuset, locality->own_cpus))
+		object = object->parent;
+	return hwloc_bitmap_weight(object->complete_cpuset);
 }
 
 static bool recall(const struct keel_locality *locality, const char *device_name, int *distance)

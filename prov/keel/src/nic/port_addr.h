@@ -22,7 +22,7 @@ struct keel_port_addr {
 };
 
 struct keel_port_addrs {
-	struct keel_port_addr *site;
+	struct keel_port_addr *item;
 	size_t count;
 };
 
@@ -30,16 +30,16 @@ struct keel_port_addrs {
  * Finds the usable sites, best first, of all devices or of the one named. What is passed over is
  * logged at info level, with the reason. Finding none is no error.
  */
-int keel_port_addrs_discover(struct keel_port_addrs *sites, const char *device_name);
+int keel_port_addrs_discover(struct keel_port_addrs *port_addrs, const char *device_name);
 /* The same for all devices, with ports that are down, and in an order that ignores locality. */
-int keel_port_addrs_list_all(struct keel_port_addrs *sites);
-void keel_port_addrs_free(struct keel_port_addrs *sites);
+int keel_port_addrs_list_all(struct keel_port_addrs *port_addrs);
+void keel_port_addrs_free(struct keel_port_addrs *port_addrs);
 
 /* The site with this address; for NULL or a wildcard the first that fits. NULL if there is none. */
-const struct keel_port_addr *keel_port_addrs_find(const struct keel_port_addrs *sites,
+const struct keel_port_addr *keel_port_addrs_find(const struct keel_port_addrs *port_addrs,
 						  const union keel_addr *addr);
 
 /* Whether `dest` is on the site's network, or the kernel would route to it from the site. */
-bool keel_port_addr_reaches(const struct keel_port_addr *site, const union keel_addr *dest);
+bool keel_port_addr_reaches(const struct keel_port_addr *port_addr, const union keel_addr *dest);
 
 #endif

@@ -41,34 +41,34 @@ static void enter_error(struct keel_qp *qp)
 		enter_state(qp->verbs, IBV_QPS_ERR, 0);
 }
 
-static void see_marker(struct keel_work *work, const struct ibv_wc *wc)
+static void drain_wr_done(struct keel_work *work, const struct ibv_wc *wc)
 {
-	keel_container_of(work, struct keel_qp, marker)->flushed = true;
+	keel_container_of(work, struct keel_qp, drain_wr)->flushed = true;
 }
 
 /* It is flushed behind all other work of the QP. */
-static void post_marker(struct keel_qp *qp)
+static void post_drain_wr(struct keel_qp *qp)
 {
 	struct ibv_send_wr wr = {
-		.wr_id = (uintptr_t)&qp->marker,
+		.wr_id = (uintptr_t)&qp->drain_wr,
 		.opcode = IBV_WR_RDMA_WRITE,
 		.send_flags = IBV_SEND_SIGNALED,
 	};
 
-	qp->marker_posted = !keel_dp_post_send(&qp->poller->dp, qp, &wr);
+	qp->drain_wr_posted = !keel_dp_post_send(&qp->poller->dp, qp, &wr);
 	/* irdma flushes only what is in the queue when it is told to. */
 	enter_error(qp);
 }
 
 static void collect_flushed_work(struct keel_qp *qp, bool receives_are_over)
 {
-	bool takes_marker = !keel_nic_has_quirk(qp->nic, KEEL_QUIRK_NO_LATE_FLUSH);
+	bool flushes_drain_wr = !keel_nic_has_quirk(qp->nic, KEEL_QUIRK_NO_LATE_FLUSH);
 
-	if (takes_marker && receives_are_over && !qp->marker_posted)
-		post_marker(qp);
+	if (flushes_drain_wr && receives_are_over && !qp->drain_wr_posted)
+		post_drain_wr(qp);
 	keel_poller_drain(qp->poller);
 	/* Such a device had flushed all that it will by the time that enter_error() returned. */
-	if (!takes_marker)
+	if (!flushes_drain_wr)
 		qp->flushed = receives_are_over;
 }
 
@@ -149,7 +149,7 @@ int keel_qp_connect(struct keel_qp *qp, struct rdma_cm_id *id,
 
 void keel_qp_prepare_empty_read(const struct keel_qp *qp, struct ibv_send_wr *wr)
 {
-	const struct keel_scratch_place *source = &qp->peer_scratch;
+	const struct keel_remote_scratch *source = &qp->peer_scratch;
 	const struct ibv_mr *sink = qp->nic->scratch;
 
 	wr->opcode = IBV_WR_RDMA_READ;
@@ -207,7 +207,7 @@ void keel_qp_init(struct keel_qp *qp, struct keel_poller *poller, const struct k
 				.poller = poller,
 				.nic = poller->nic,
 				.sink.event = handle_event,
-				.marker.done = see_marker };
+				.drain_wr.done = drain_wr_done };
 	keel_timer_init(&qp->timer, continue_retiring);
 }
 

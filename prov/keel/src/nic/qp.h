@@ -39,15 +39,15 @@ struct keel_qp {
 	bool live; /* it was given a peer, so there may be something to drain */
 	bool retiring;
 	bool took_last_receive;
-	bool marker_posted;
+	bool drain_wr_posted;
 	bool flushed; /* every completion that it will ever have has been handled */
 	const struct keel_qp_ops *ops;
 	struct keel_poller *poller;
 	struct keel_nic *nic;
 	uint64_t retiring_since;
-	struct keel_scratch_place peer_scratch;
+	struct keel_remote_scratch peer_scratch;
 	struct keel_async_sink sink;
-	struct keel_work marker;
+	struct keel_work drain_wr;
 	struct keel_timer timer;
 };
 

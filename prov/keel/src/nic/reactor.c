@@ -12,7 +12,7 @@
 
 /* Events for one borrowing, so that a storm of connections does not shut the caller out. */
 enum {
-	EVENTS_PER_VISIT = 16
+	EVENTS_PER_LOCK = 16
 };
 
 static struct keel_timer *timer_of(struct keel_list *node)
@@ -95,7 +95,7 @@ static void run_cm_events(struct keel_watch *watch)
 	struct keel_reactor *reactor = keel_container_of(watch, struct keel_reactor, cm_watch);
 
 	keel_lock_slow(&reactor->lock);
-	for (int i = 0; i < EVENTS_PER_VISIT && run_cm_event(reactor); i++)
+	for (int i = 0; i < EVENTS_PER_LOCK && run_cm_event(reactor); i++)
 		;
 	keel_unlock_slow(&reactor->lock);
 }

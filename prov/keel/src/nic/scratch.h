@@ -9,7 +9,7 @@
 #include <infiniband/verbs.h>
 
 /* Where a peer's is. A key of 0 says that the peer takes empty reads. */
-struct keel_scratch_place {
+struct keel_remote_scratch {
 	uint64_t addr;
 	uint32_t rkey;
 };

@@ -21,62 +21,63 @@ static bool take_pattern(const char **list, char pattern[KEEL_SETTING_TEXT])
 	return len;
 }
 
-static bool goes_by(const struct keel_port_addr *site, const char *pattern)
+static bool goes_by(const struct keel_port_addr *port_addr, const char *pattern)
 {
 	char port[IBV_SYSFS_NAME_MAX + sizeof(":255")];
 
-	snprintf(port, sizeof(port), "%s:%u", site->caps.name, site->port);
-	return !fnmatch(pattern, site->interface, 0) || !fnmatch(pattern, site->caps.name, 0) ||
-	       !fnmatch(pattern, port, 0);
+	snprintf(port, sizeof(port), "%s:%u", port_addr->caps.name, port_addr->port);
+	return !fnmatch(pattern, port_addr->interface, 0) ||
+	       !fnmatch(pattern, port_addr->caps.name, 0) || !fnmatch(pattern, port, 0);
 }
 
-static bool admits(const char *list, const struct keel_port_addr *site)
+static bool admits(const char *list, const struct keel_port_addr *port_addr)
 {
 	char pattern[KEEL_SETTING_TEXT];
 	bool empty = true;
 
 	for (; take_pattern(&list, pattern); empty = false) {
-		if (goes_by(site, pattern))
+		if (goes_by(port_addr, pattern))
 			return true;
 	}
 	return empty;
 }
 
-void keel_selection_apply(const char *list, const char *variable, struct keel_port_addrs *sites)
+void keel_selection_apply(const char *list, const char *variable,
+			  struct keel_port_addrs *port_addrs)
 {
 	size_t kept = 0;
 
-	for (size_t i = 0; i < sites->count; i++) {
-		const struct keel_port_addr *site = &sites->site[i];
+	for (size_t i = 0; i < port_addrs->count; i++) {
+		const struct keel_port_addr *port_addr = &port_addrs->item[i];
 
-		if (admits(list, site))
-			sites->site[kept++] = *site;
+		if (admits(list, port_addr))
+			port_addrs->item[kept++] = *port_addr;
 		else
 			keel_info(FABRIC, "%s port %u at %s is left out by %s=\"%s\"",
-				  site->caps.name, site->port, keel_addr_text(&site->addr).text,
-				  variable, list);
+				  port_addr->caps.name, port_addr->port,
+				  keel_addr_text(&port_addr->addr).text, variable, list);
 	}
-	sites->count = kept;
+	port_addrs->count = kept;
 }
 
-static bool fits_any(const struct keel_port_addrs *sites, const char *pattern)
+static bool fits_any(const struct keel_port_addrs *port_addrs, const char *pattern)
 {
-	for (size_t i = 0; i < sites->count; i++) {
-		if (goes_by(&sites->site[i], pattern))
+	for (size_t i = 0; i < port_addrs->count; i++) {
+		if (goes_by(&port_addrs->item[i], pattern))
 			return true;
 	}
 	return false;
 }
 
 bool keel_selection_warn_of_misses(const char *list, const char *variable,
-				   const struct keel_port_addrs *sites)
+				   const struct keel_port_addrs *port_addrs)
 {
 	char pattern[KEEL_SETTING_TEXT];
 	bool missed = false;
 
 	/* With no site at all, the list is not to blame. */
-	while (sites->count && take_pattern(&list, pattern)) {
-		if (fits_any(sites, pattern))
+	while (port_addrs->count && take_pattern(&list, pattern)) {
+		if (fits_any(port_addrs, pattern))
 			continue;
 		keel_warn(FABRIC,
 			  "%s names \"%s\", which is no interface, device or port that keel can "

@@ -9,10 +9,11 @@
 #include "nic/port_addr.h"
 
 /* Keeps the sites that the list names, in their order. With no pattern, as when blank, all stay. */
-void keel_selection_apply(const char *list, const char *variable, struct keel_port_addrs *sites);
+void keel_selection_apply(const char *list, const char *variable,
+			  struct keel_port_addrs *port_addrs);
 
 /* Warns of each pattern that fits none of the sites. True if there was one. */
 bool keel_selection_warn_of_misses(const char *list, const char *variable,
-				   const struct keel_port_addrs *sites);
+				   const struct keel_port_addrs *port_addrs);
 
 #endif

@@ -17,7 +17,7 @@ uint8_t keel_tuning_retry_count(const struct keel_nic *nic)
 		       : count;
 }
 
-uint64_t keel_tuning_patience(const struct keel_nic *nic)
+uint64_t keel_tuning_retry_time(const struct keel_nic *nic)
 {
 	return (keel_tuning_retry_count(nic) + 1U) * nic->settings->ack_timeout;
 }

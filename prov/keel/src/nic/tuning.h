@@ -7,7 +7,7 @@
 
 uint8_t keel_tuning_retry_count(const struct keel_nic *nic);
 /* Microseconds for which a packet is repeated before its path counts as dead. */
-uint64_t keel_tuning_patience(const struct keel_nic *nic);
+uint64_t keel_tuning_retry_time(const struct keel_nic *nic);
 
 /* For an id whose route is not yet resolved, or that is about to listen. */
 void keel_tuning_apply_to_id(const struct keel_settings *settings, struct rdma_cm_id *id);

@@ -39,7 +39,7 @@ static void check_connected(struct keel_peer *peer, bool awaited, uint64_t now)
 	if (link->probing) {
 		/* On iWARP the adapter leaves it to TCP, which takes many minutes. */
 		if (link->qp.nic->caps.iwarp &&
-		    now - peer->pulse.unchanged_since > keel_tuning_patience(link->qp.nic))
+		    now - peer->pulse.unchanged_since > keel_tuning_retry_time(link->qp.nic))
 			keel_connect_drop(peer, IBV_WC_RETRY_EXC_ERR);
 	} else if ((awaited || keel_session_awaits_peer(link)) && keel_link_probe(link)) {
 		peer->rdm->totals.probes++;

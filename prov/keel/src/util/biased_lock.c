@@ -25,68 +25,68 @@ static bool membarrier(int command)
 	return syscall(SYS_membarrier, command, 0, 0) == 0;
 }
 
-void keel_lock_init(struct keel_biased_lock *gate, bool biased)
+void keel_lock_init(struct keel_biased_lock *lock, bool biased)
 {
-	gate->biased = biased && !UNDER_THREAD_SANITIZER &&
+	lock->biased = biased && !UNDER_THREAD_SANITIZER &&
 		       membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) &&
 		       membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
-	gate->caller_has_lock = false;
-	atomic_init(&gate->caller_inside, 0);
-	atomic_init(&gate->barred, !gate->biased);
-	atomic_init(&gate->borrower_waiting, false);
-	pthread_mutex_init(&gate->lock, NULL);
-	pthread_mutex_init(&gate->turnstile, NULL);
+	lock->fast_has_mutex = false;
+	atomic_init(&lock->fast_held, 0);
+	atomic_init(&lock->use_mutex, !lock->biased);
+	atomic_init(&lock->slow_waiting, false);
+	pthread_mutex_init(&lock->mutex, NULL);
+	pthread_mutex_init(&lock->turnstile, NULL);
 }
 
-void keel_lock_destroy(struct keel_biased_lock *gate)
+void keel_lock_destroy(struct keel_biased_lock *lock)
 {
-	pthread_mutex_destroy(&gate->turnstile);
-	pthread_mutex_destroy(&gate->lock);
+	pthread_mutex_destroy(&lock->turnstile);
+	pthread_mutex_destroy(&lock->mutex);
 }
 
-void keel_lock_mutex(struct keel_biased_lock *gate)
+void keel_lock_mutex(struct keel_biased_lock *lock)
 {
-	if (gate->biased) {
-		keel_unlock_biased(gate);
-		syscall(SYS_futex, &gate->caller_inside, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+	if (lock->biased) {
+		keel_unlock_biased(lock);
+		syscall(SYS_futex, &lock->fast_held, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
 	}
-	if (atomic_load_explicit(&gate->borrower_waiting, memory_order_relaxed)) {
-		pthread_mutex_lock(&gate->turnstile);
-		pthread_mutex_unlock(&gate->turnstile);
+	if (atomic_load_explicit(&lock->slow_waiting, memory_order_relaxed)) {
+		pthread_mutex_lock(&lock->turnstile);
+		pthread_mutex_unlock(&lock->turnstile);
 	}
-	pthread_mutex_lock(&gate->lock);
-	gate->caller_has_lock = true;
+	pthread_mutex_lock(&lock->mutex);
+	lock->fast_has_mutex = true;
 }
 
-void keel_unlock_mutex(struct keel_biased_lock *gate)
+void keel_unlock_mutex(struct keel_biased_lock *lock)
 {
-	gate->caller_has_lock = false;
-	pthread_mutex_unlock(&gate->lock);
+	lock->fast_has_mutex = false;
+	pthread_mutex_unlock(&lock->mutex);
 }
 
-void keel_lock_slow(struct keel_biased_lock *gate)
+void keel_lock_slow(struct keel_biased_lock *lock)
 {
 	const struct timespec recheck = keel_timespec(RECHECK_INTERVAL);
 
-	pthread_mutex_lock(&gate->turnstile);
-	atomic_store(&gate->borrower_waiting, true);
-	pthread_mutex_lock(&gate->lock);
-	atomic_store(&gate->borrower_waiting, false);
-	pthread_mutex_unlock(&gate->turnstile);
-	if (!gate->biased)
+	pthread_mutex_lock(&lock->turnstile);
+	atomic_store(&lock->slow_waiting, true);
+	pthread_mutex_lock(&lock->mutex);
+	atomic_store(&lock->slow_waiting, false);
+	pthread_mutex_unlock(&lock->turnstile);
+	if (!lock->biased)
 		return;
 
-	atomic_store(&gate->barred, true);
+	atomic_store(&lock->use_mutex, true);
 	/* Only a filter installed since keel_lock_init() refuses. Stores drain within the pause. */
 	if (!membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED))
 		keel_sleep(KEEL_MILLISECOND);
-	while (atomic_load_explicit(&gate->caller_inside, memory_order_acquire))
-		syscall(SYS_futex, &gate->caller_inside, FUTEX_WAIT_PRIVATE, 1, &recheck, NULL, 0);
+	while (atomic_load_explicit(&lock->fast_held, memory_order_acquire))
+		syscall(SYS_futex, &lock->fast_held, FUTEX_WAIT_PRIVATE, 1, &recheck, NULL, 0);
 }
 
-void keel_unlock_slow(struct keel_biased_lock *gate)
+void keel_unlock_slow(struct keel_biased_lock *lock)
 {
-	if (gate->biased)
-		atomic_store_explicit(&gate->barred, false, memory_order_release);
-	pthread_mutex_unlock(&gate->lock);
+	if (lock->biased)
+		atomic_store_explicit(&lock->use_mutex, false, memory_order_release);
+	pthread_mutex_unlock(&lock->mutex);
 }

@@ -118,7 +118,7 @@ Test(inline_size, a_grant_that_was_silently_lowered_is_honoured)
 	cr_expect_eq(negotiate(256), 40);
 }
 
-Test(inline_size, a_failure_for_another_reason_teaches_nothing)
+Test(inline_size, a_failure_for_another_reason_does_not_lower_the_limit)
 {
 	plug_in(0x1077, false, 4, 256);
 	device.broken = true;
@@ -127,7 +127,7 @@ Test(inline_size, a_failure_for_another_reason_teaches_nothing)
 	cr_expect_eq(negotiate(256), 256);
 }
 
-Test(inline_size, a_small_wish_does_not_cap_a_later_one)
+Test(inline_size, a_small_request_does_not_cap_a_later_one)
 {
 	plug_in(0x1234, false, 4, 256);
 	cr_expect_eq(negotiate(20), 20);

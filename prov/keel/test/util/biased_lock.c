@@ -5,7 +5,7 @@
 #include "util/biased_lock.h"
 
 enum {
-	BORROWINGS = 2000
+	SLOW_LOCKS = 2000
 };
 
 struct contest {
@@ -47,7 +47,7 @@ static void hold_contest(bool biased, int callers)
 	keel_lock_init(&contest.lock, biased);
 	for (int i = 0; i < callers; i++)
 		cr_assert_eq(pthread_create(&threads[i], NULL, call_again_and_again, &contest), 0);
-	for (int i = 0; i < BORROWINGS; i++) {
+	for (int i = 0; i < SLOW_LOCKS; i++) {
 		keel_lock_slow(&contest.lock);
 		add_slowly(&contest);
 		keel_unlock_slow(&contest.lock);
@@ -57,16 +57,17 @@ static void hold_contest(bool biased, int callers)
 	for (int i = 0; i < callers; i++)
 		pthread_join(threads[i], NULL);
 	cr_expect_gt(atomic_load(&contest.entries), 0);
-	cr_expect_eq(contest.shared, atomic_load(&contest.entries) + BORROWINGS);
+	cr_expect_eq(contest.shared, atomic_load(&contest.entries) + SLOW_LOCKS);
 	keel_lock_destroy(&contest.lock);
 }
 
-Test(gate, a_borrower_excludes_a_caller_that_takes_no_lock, .timeout = 60)
+Test(biased_lock, the_slow_side_excludes_a_fast_side_that_takes_no_mutex, .timeout = 60)
 {
 	hold_contest(true, 1);
 }
 
-Test(gate, an_unbiased_gate_excludes_callers_from_each_other_and_lets_a_borrower_in, .timeout = 60)
+Test(biased_lock, without_bias_fast_callers_exclude_each_other_and_let_the_slow_side_in,
+     .timeout = 60)
 {
 	hold_contest(false, 3);
 }

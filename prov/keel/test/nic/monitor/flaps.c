@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "nic/flaps.h"
+#include "nic/monitor/flaps.h"
 
 #include <criterion/criterion.h>
 
@@ -25,22 +25,23 @@ static const char *reported(const char *steps)
 			     n--, len++)
 				changes[len] = len % 2 ? '+' : '-';
 		} else {
-			keel_flaps_hear(&flaps,
-					*steps < 'a' ? KEEL_WITNESS_DRIVER : KEEL_WITNESS_NETLINK,
-					*steps == 'U' || *steps == 'u', now);
+			keel_flaps_note_event(&flaps,
+					      *steps < 'a' ? KEEL_EVENT_SOURCE_DRIVER
+							   : KEEL_EVENT_SOURCE_NETLINK,
+					      *steps == 'U' || *steps == 'u', now);
 		}
 	}
 	changes[len] = '\0';
 	return changes;
 }
 
-Test(flaps, two_witnesses_of_one_flap_give_one)
+Test(flaps, two_sources_of_one_flap_give_one)
 {
 	cr_assert_str_eq(reported("D0d0U1u1"), "-+");
 	cr_assert_str_eq(reported("DUdu1"), "-+");
 }
 
-Test(flaps, a_witness_that_is_a_whole_flap_late_adds_nothing)
+Test(flaps, a_source_that_is_a_whole_flap_late_adds_nothing)
 {
 	cr_assert_str_eq(reported("d0u1D1U1|1"), "-+");
 	cr_assert_str_eq(reported("01...DUdu1|1"), "-+");

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A change to a port or a device, and its line in the log. */
-#ifndef KEEL_NIC_CHANGE_H
-#define KEEL_NIC_CHANGE_H
+#ifndef KEEL_NIC_MONITOR_CHANGE_H
+#define KEEL_NIC_MONITOR_CHANGE_H
 
 #include <rdma/fi_ext_keel.h>
 

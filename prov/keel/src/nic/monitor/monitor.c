@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "nic/monitor.h"
+#include "nic/monitor/monitor.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "nic/control.h"
-#include "nic/roster.h"
+#include "nic/monitor/registry.h"
 #include "util/clock.h"
 #include "util/log.h"
 
@@ -25,46 +25,46 @@ static struct {
 	struct keel_watch watch;
 	struct nl_sock *netlink;
 	atomic_uint prompt; /* enum fi_keel_source, or 0 */
-	enum fi_keel_source news;
-	uint64_t next_look, next_routine;
+	enum fi_keel_source source;
+	uint64_t next_check, next_routine;
 } monitor = { .lifecycle = PTHREAD_MUTEX_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER };
 
 static int listen_to(int fd)
 {
 	struct epoll_event readable = { .events = EPOLLIN };
 
-	return epoll_ctl(keel_roster.epoll_fd, EPOLL_CTL_ADD, fd, &readable) ? keel_errno() : 0;
+	return epoll_ctl(keel_registry.epoll_fd, EPOLL_CTL_ADD, fd, &readable) ? keel_errno() : 0;
 }
 
-static void note_news(enum fi_keel_source source)
+static void note_source(enum fi_keel_source source)
 {
-	if (!monitor.news)
-		monitor.news = source;
+	if (!monitor.source)
+		monitor.source = source;
 }
 
-static void hear_netdev(const struct keel_netdev *netdev)
+static void handle_netdev(const struct keel_netdev *netdev)
 {
 	struct keel_device *device;
 	struct keel_port *port;
 
-	keel_roster_for_each_port(device, port) {
-		if (keel_port_hear_netdev(port, netdev))
-			note_news(FI_KEEL_SOURCE_NETLINK);
+	keel_registry_for_each_port(device, port) {
+		if (keel_port_note_netdev(port, netdev))
+			note_source(FI_KEEL_SOURCE_NETLINK);
 	}
 }
 
-static void hear_addresses(void)
+static void handle_addresses(void)
 {
 	struct keel_device *device;
 	struct keel_port *port;
 
-	keel_roster_for_each_port(device, port) {
+	keel_registry_for_each_port(device, port) {
 		port->addresses_changed = true;
-		note_news(FI_KEEL_SOURCE_NETLINK);
+		note_source(FI_KEEL_SOURCE_NETLINK);
 	}
 }
 
-static void hear_netlink(void)
+static void read_netlink(void)
 {
 	struct keel_netdev netdev;
 	struct keel_device *device;
@@ -73,58 +73,58 @@ static void hear_netlink(void)
 	if (monitor.netlink && keel_netlink_drain(monitor.netlink))
 		return;
 	/* Messages were lost, or none come. An interface's counts still tell of its flaps. */
-	keel_roster_for_each_port(device, port) {
+	keel_registry_for_each_port(device, port) {
 		port->addresses_changed = true;
 		if (port->netdev.ifindex && keel_netdev_query(&netdev, port->netdev.ifindex))
-			keel_port_hear_netdev(port, &netdev);
+			keel_port_note_netdev(port, &netdev);
 	}
 	if (monitor.netlink)
-		note_news(FI_KEEL_SOURCE_NETLINK);
+		note_source(FI_KEEL_SOURCE_NETLINK);
 }
 
-static void hear_drivers(void)
+static void read_driver_events(void)
 {
 	struct keel_device *device;
 	struct keel_port *port;
 
-	keel_list_for_each(device, &keel_roster.devices, node) {
-		if (device->context && !keel_device_hear(device))
-			keel_roster_stop_listening(device);
-		if (device->said_fatal && !device->failed)
-			note_news(FI_KEEL_SOURCE_VERBS);
+	keel_list_for_each(device, &keel_registry.devices, node) {
+		if (device->context && !keel_device_read_events(device))
+			keel_registry_stop_listening(device);
+		if (device->got_fatal_event && !device->failed)
+			note_source(FI_KEEL_SOURCE_VERBS);
 	}
-	keel_roster_for_each_port(device, port) {
+	keel_registry_for_each_port(device, port) {
 		if (port->prompt)
-			note_news(port->prompt);
+			note_source(port->prompt);
 	}
 }
 
 static void set_timer(void)
 {
-	const struct itimerspec alarm = { .it_value = keel_timespec(monitor.next_look) };
+	const struct itimerspec alarm = { .it_value = keel_timespec(monitor.next_check) };
 
 	timerfd_settime(monitor.timer_fd, TFD_TIMER_ABSTIME, &alarm, NULL);
 }
 
-static void look_at_devices(bool scan)
+static void check_devices(bool scan)
 {
-	struct keel_look look = { .now = keel_now(), .report = keel_roster_report };
+	struct keel_check check = { .now = keel_now(), .report = keel_registry_report };
 	struct keel_device *device;
 
-	look.source = monitor.news ? monitor.news : FI_KEEL_SOURCE_TIMER;
-	if (look.now >= monitor.next_routine) {
-		monitor.next_routine = look.now + ROUTINE_INTERVAL;
-		scan |= keel_roster_wants_all();
+	check.source = monitor.source ? monitor.source : FI_KEEL_SOURCE_TIMER;
+	if (check.now >= monitor.next_routine) {
+		monitor.next_routine = check.now + ROUTINE_INTERVAL;
+		scan |= keel_registry_wants_all();
 	}
-	look.next = monitor.next_routine;
-	keel_list_for_each(device, &keel_roster.devices, node) {
-		look.gids_moved = false;
-		keel_device_look(device, &look);
-		if (look.gids_moved)
-			keel_roster_report_gids_moved(device->caps.name);
+	check.next = monitor.next_routine;
+	keel_list_for_each(device, &keel_registry.devices, node) {
+		check.gids_moved = false;
+		keel_device_check(device, &check);
+		if (check.gids_moved)
+			keel_registry_report_gids_moved(device->caps.name);
 	}
-	keel_roster_review(look.source, scan);
-	monitor.next_look = look.next;
+	keel_registry_review(check.source, scan);
+	monitor.next_check = check.next;
 	set_timer();
 }
 
@@ -135,12 +135,12 @@ static void catch_up(bool in_any_case)
 	bool removal;
 
 	eventfd_read(monitor.prompt_fd, &unused);
-	monitor.news = atomic_exchange(&monitor.prompt, 0);
-	removal = monitor.news == FI_KEEL_SOURCE_VERBS;
-	hear_drivers();
-	hear_netlink();
-	if (in_any_case || monitor.news || keel_now() >= monitor.next_look)
-		look_at_devices(removal || (in_any_case && keel_roster_wants_all()));
+	monitor.source = atomic_exchange(&monitor.prompt, 0);
+	removal = monitor.source == FI_KEEL_SOURCE_VERBS;
+	read_driver_events();
+	read_netlink();
+	if (in_any_case || monitor.source || keel_now() >= monitor.next_check)
+		check_devices(removal || (in_any_case && keel_registry_wants_all()));
 }
 
 static void run_watch(struct keel_watch *watch)
@@ -164,7 +164,7 @@ void keel_monitor_prompt(enum fi_keel_source source)
 
 static void close_descriptors(void)
 {
-	int *fds[] = { &keel_roster.epoll_fd, &monitor.timer_fd, &monitor.prompt_fd };
+	int *fds[] = { &keel_registry.epoll_fd, &monitor.timer_fd, &monitor.prompt_fd };
 
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(fds); i++) {
 		if (*fds[i] >= 0)
@@ -200,26 +200,26 @@ static void stop(void)
 
 static int start(void)
 {
-	static const struct keel_netlink_ops netlink_ops = { hear_netdev, hear_addresses };
+	static const struct keel_netlink_ops netlink_ops = { handle_netdev, handle_addresses };
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	int ret = 0;
 
 	pthread_once(&once, prepare_for_fork);
 	monitor.run++;
 	monitor.next_routine = 0;
-	keel_list_init(&keel_roster.observers);
-	keel_list_init(&keel_roster.devices);
-	keel_roster.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	keel_list_init(&keel_registry.observers);
+	keel_list_init(&keel_registry.devices);
+	keel_registry.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	monitor.timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
 	monitor.prompt_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (keel_roster.epoll_fd < 0 || monitor.timer_fd < 0 || monitor.prompt_fd < 0 ||
+	if (keel_registry.epoll_fd < 0 || monitor.timer_fd < 0 || monitor.prompt_fd < 0 ||
 	    listen_to(monitor.timer_fd) || listen_to(monitor.prompt_fd))
 		ret = keel_errno();
 	monitor.netlink = ret ? NULL : keel_netlink_listen(&netlink_ops);
 	if (monitor.netlink)
 		ret = listen_to(keel_netlink_fd(monitor.netlink));
 	if (!ret)
-		ret = keel_watch_add(&monitor.watch, keel_roster.epoll_fd, run_watch);
+		ret = keel_watch_add(&monitor.watch, keel_registry.epoll_fd, run_watch);
 	if (ret) {
 		keel_warn(FABRIC, "ports cannot be watched: %s; check `ulimit -n`",
 			  fi_strerror(-ret));
@@ -240,7 +240,7 @@ int keel_monitor_observe(struct keel_observer *observer)
 		pthread_mutex_lock(&monitor.lock);
 		catch_up(true);
 		observer->run = monitor.run;
-		ret = keel_roster_admit(observer);
+		ret = keel_registry_add(observer);
 		pthread_mutex_unlock(&monitor.lock);
 	}
 	pthread_mutex_unlock(&monitor.lifecycle);
@@ -254,7 +254,7 @@ void keel_monitor_forget(struct keel_observer *observer)
 	pthread_mutex_lock(&monitor.lifecycle);
 	if (observer->run && observer->run == monitor.run) {
 		pthread_mutex_lock(&monitor.lock);
-		keel_roster_dismiss(observer);
+		keel_registry_remove(observer);
 		pthread_mutex_unlock(&monitor.lock);
 		if (!--monitor.users)
 			stop();
@@ -271,7 +271,7 @@ int keel_monitor_inspect(int (*read)(struct keel_list *devices, void *argument),
 	if (ret)
 		return ret;
 	pthread_mutex_lock(&monitor.lock);
-	ret = read(&keel_roster.devices, argument);
+	ret = read(&keel_registry.devices, argument);
 	pthread_mutex_unlock(&monitor.lock);
 	keel_monitor_forget(&observer);
 	return ret;

@@ -3,15 +3,15 @@
  * The part of a look that concerns a port's addresses. The kernel changes a GID table one entry at
  * a time, so differences are reported only when such a burst is over.
  */
-#ifndef KEEL_NIC_PORT_ADDRESSES_H
-#define KEEL_NIC_PORT_ADDRESSES_H
+#ifndef KEEL_NIC_MONITOR_ADDRESSES_H
+#define KEEL_NIC_MONITOR_ADDRESSES_H
 
-#include "nic/port.h"
+#include "nic/monitor/port.h"
 
 /* Brings `port->latest` up to date. True if it has changed. */
 bool keel_port_read_addresses(struct keel_port *port, const struct keel_gids *table,
-			      struct keel_look *look);
+			      struct keel_check *check);
 /* Brings `port->reported` up to date, or asks for a later look. */
-void keel_port_compare_addresses(struct keel_port *port, struct keel_look *look);
+void keel_port_compare_addresses(struct keel_port *port, struct keel_check *check);
 
 #endif

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "nic/port_addresses.h"
+#include "nic/monitor/addresses.h"
 
 #include <string.h>
 
-#include "nic/binding.h"
+#include "nic/ifaddr.h"
 #include "util/clock.h"
 #include "util/log.h"
 
@@ -13,22 +13,22 @@
 
 static int add_bound_addresses(struct keel_gids *gids, const struct keel_port *port)
 {
-	struct keel_bindings bindings;
-	int ret = keel_bindings_list(&bindings);
+	struct keel_ifaddrs addrs;
+	int ret = keel_ifaddrs_list(&addrs);
 
 	if (!ret)
-		ret = keel_bindings_place(&bindings);
-	for (size_t i = 0; i < bindings.count && !ret; i++) {
-		const struct keel_binding *binding = &bindings.binding[i];
-		struct keel_gid gid = { keel_gid_of_addr(&binding->addr, FI_KEEL_GID_IP),
+		ret = keel_ifaddrs_find_ports(&addrs);
+	for (size_t i = 0; i < addrs.count && !ret; i++) {
+		const struct keel_ifaddr *ifaddr = &addrs.item[i];
+		struct keel_gid gid = { keel_gid_of_addr(&ifaddr->addr, FI_KEEL_GID_IP),
 					port->number, KEEL_NO_INDEX };
 
-		if (binding->port != port->number || strcmp(binding->device, port->caps->name) != 0)
+		if (ifaddr->port != port->number || strcmp(ifaddr->device, port->caps->name) != 0)
 			continue;
-		gid.address.ifindex = if_nametoindex(binding->interface);
+		gid.address.ifindex = if_nametoindex(ifaddr->interface);
 		ret = keel_gids_add(gids, &gid);
 	}
-	keel_bindings_free(&bindings);
+	keel_ifaddrs_free(&addrs);
 	return ret;
 }
 
@@ -64,7 +64,7 @@ static void add_ip_addresses(struct keel_gids *gids, struct keel_port *port)
 }
 
 bool keel_port_read_addresses(struct keel_port *port, const struct keel_gids *table,
-			      struct keel_look *look)
+			      struct keel_check *check)
 {
 	struct keel_gids gids = { 0 };
 	int ret = 0;
@@ -81,10 +81,10 @@ bool keel_port_read_addresses(struct keel_port *port, const struct keel_gids *ta
 	}
 	keel_gids_free(&port->latest);
 	port->latest = gids;
-	look->gids_moved |= port->started;
-	port->burst_moved = look->now;
+	check->gids_moved |= port->started;
+	port->burst_moved = check->now;
 	if (!port->burst_began) {
-		port->burst_began = look->now;
+		port->burst_began = check->now;
 		port->burst_source = port->prompt;
 	}
 	return true;
@@ -100,19 +100,19 @@ static bool lacks_default_gid(const struct keel_port *port)
 static void add_lost(struct keel_gids *lost, const struct keel_gids *known,
 		     const struct keel_port *port)
 {
-	struct keel_bindings bindings;
+	struct keel_ifaddrs addrs;
 
 	if (port->link != FI_KEEL_LINK_ROCE || !known->count)
 		return;
-	keel_bindings_list(&bindings);
+	keel_ifaddrs_list(&addrs);
 	for (size_t i = 0; i < known->count; i++) {
 		const struct keel_gid *gid = &known->gid[i];
 
 		if (!keel_gids_find(&port->latest, &gid->address) &&
-		    keel_bindings_have(&bindings, &gid->address))
+		    keel_ifaddrs_have(&addrs, &gid->address))
 			keel_gids_add(lost, gid);
 	}
-	keel_bindings_free(&bindings);
+	keel_ifaddrs_free(&addrs);
 }
 
 /* Takes `lost`, and adds the GIDs that were lost earlier and still are. */
@@ -162,7 +162,7 @@ static bool is_shared(const struct keel_gids *from, const struct keel_gid *gid,
 	return false;
 }
 
-static void report(const struct keel_port *port, const struct keel_look *look,
+static void report(const struct keel_port *port, const struct keel_check *check,
 		   const struct keel_gid *went, const struct keel_gid *came)
 {
 	struct keel_change change = keel_port_change(port, FI_KEEL_ADDR_CHANGE, port->burst_source);
@@ -171,10 +171,10 @@ static void report(const struct keel_port *port, const struct keel_look *look,
 		change.entry.old_address = went->address;
 	if (came)
 		change.entry.new_address = came->address;
-	look->report(&change);
+	check->report(&change);
 }
 
-static void report_differences(const struct keel_port *port, const struct keel_look *look)
+static void report_differences(const struct keel_port *port, const struct keel_check *check)
 {
 	const struct keel_gids *before = &port->reported, *after = &port->latest;
 
@@ -182,13 +182,13 @@ static void report_differences(const struct keel_port *port, const struct keel_l
 		const struct keel_gid *gid = &before->gid[i];
 
 		if (!is_shared(before, gid, after))
-			report(port, look, gid, find_counterpart(before, gid, after));
+			report(port, check, gid, find_counterpart(before, gid, after));
 	}
 	for (size_t i = 0; i < after->count; i++) {
 		const struct keel_gid *gid = &after->gid[i];
 
 		if (!is_shared(after, gid, before) && !find_counterpart(after, gid, before))
-			report(port, look, NULL, gid);
+			report(port, check, NULL, gid);
 	}
 }
 
@@ -200,10 +200,10 @@ static void adopt_latest(struct keel_port *port)
 	port->burst_began = 0;
 }
 
-void keel_port_compare_addresses(struct keel_port *port, struct keel_look *look)
+void keel_port_compare_addresses(struct keel_port *port, struct keel_check *check)
 {
 	uint64_t deadline = port->burst_began + LONGEST_BURST;
-	bool waits = port->started && look->now < deadline;
+	bool waits = port->started && check->now < deadline;
 	struct keel_gids lost = { 0 };
 
 	if (!port->burst_began) {
@@ -212,19 +212,19 @@ void keel_port_compare_addresses(struct keel_port *port, struct keel_look *look)
 			flag_lost(port, &lost);
 		return;
 	}
-	if (waits && look->now < port->burst_moved + BURST_GAP) {
-		keel_look_again(look, port->burst_moved + BURST_GAP);
+	if (waits && check->now < port->burst_moved + BURST_GAP) {
+		keel_check_again(check, port->burst_moved + BURST_GAP);
 		return;
 	}
 	add_lost(&lost, &port->reported, port);
 	if (waits && (lacks_default_gid(port) || lost.count)) {
 		keel_gids_free(&lost);
-		keel_look_again(look, deadline);
+		keel_check_again(check, deadline);
 		return;
 	}
 	flag_lost(port, &lost);
 	if (port->started)
-		report_differences(port, look);
+		report_differences(port, check);
 	else if (lacks_default_gid(port))
 		keel_warn(FABRIC,
 			  "%s port %u lacks the GID of its MAC: the kernel could not add it again; "

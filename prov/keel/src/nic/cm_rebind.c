@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "nic/rebind.h"
+#include "nic/cm_rebind.h"
 
 #include "nic/cause.h"
 #include "nic/gids.h"
@@ -11,7 +11,7 @@ struct snapshot {
 	bool valid;
 };
 
-static bool has_lost_place(struct keel_cm_id *cm_id, struct snapshot *snapshot)
+static bool has_lost_gid_index(struct keel_cm_id *cm_id, struct snapshot *snapshot)
 {
 	if (!cm_id->id->verbs)
 		return false;
@@ -20,11 +20,11 @@ static bool has_lost_place(struct keel_cm_id *cm_id, struct snapshot *snapshot)
 		snapshot->context = cm_id->id->verbs;
 		snapshot->valid = !keel_gids_read(&snapshot->gids, snapshot->context);
 	}
-	return snapshot->valid &&
-	       (cm_id->gid_places & ~keel_gids_places(&snapshot->gids, cm_id->port, &cm_id->local));
+	return snapshot->valid && (cm_id->gid_indexes &
+				   ~keel_gids_indexes(&snapshot->gids, cm_id->port, &cm_id->local));
 }
 
-void keel_rebind_all(struct keel_reactor *reactor)
+void keel_cm_rebind_all(struct keel_reactor *reactor)
 {
 	struct snapshot snapshot = { 0 };
 	struct keel_cm_id *cm_id, *next;
@@ -32,7 +32,7 @@ void keel_rebind_all(struct keel_reactor *reactor)
 
 	keel_list_init(&affected);
 	keel_list_for_each_safe(cm_id, next, &reactor->cm_ids, node) {
-		if (!cm_id->id || has_lost_place(cm_id, &snapshot))
+		if (!cm_id->id || has_lost_gid_index(cm_id, &snapshot))
 			keel_list_move(&affected, &cm_id->node);
 	}
 	keel_gids_free(&snapshot.gids);
@@ -40,6 +40,6 @@ void keel_rebind_all(struct keel_reactor *reactor)
 	while (!keel_list_empty(&affected)) {
 		cm_id = keel_container_of(keel_list_pop(&affected), struct keel_cm_id, node);
 		keel_list_append(&reactor->cm_ids, &cm_id->node);
-		keel_cm_id_let_go(cm_id, KEEL_CAUSE_ADDRESS);
+		keel_cm_id_release_id(cm_id, KEEL_CAUSE_ADDRESS);
 	}
 }

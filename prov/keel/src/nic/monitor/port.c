@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "nic/port.h"
+#include "nic/monitor/port.h"
 
 #include <endian.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "nic/identity.h"
-#include "nic/port_addresses.h"
+#include "nic/monitor/addresses.h"
 #include "util/clock.h"
 #include "util/compiler.h"
 
@@ -27,13 +27,13 @@ static void note_prompt(struct keel_port *port, enum fi_keel_source source)
 		port->prompt = source;
 }
 
-void keel_port_hear_driver(struct keel_port *port, enum ibv_event_type type)
+void keel_port_note_driver_event(struct keel_port *port, enum ibv_event_type type)
 {
 	note_prompt(port, FI_KEEL_SOURCE_VERBS);
 	port->pkeys_changed |= type == IBV_EVENT_PKEY_CHANGE;
 	if (type == IBV_EVENT_PORT_ACTIVE || type == IBV_EVENT_PORT_ERR)
-		keel_flaps_hear(&port->flaps, KEEL_WITNESS_DRIVER, type == IBV_EVENT_PORT_ACTIVE,
-				keel_now());
+		keel_flaps_note_event(&port->flaps, KEEL_EVENT_SOURCE_DRIVER,
+				      type == IBV_EVENT_PORT_ACTIVE, keel_now());
 }
 
 static bool netdev_is_up(const struct keel_netdev *netdev)
@@ -45,16 +45,17 @@ static bool netdev_is_up(const struct keel_netdev *netdev)
  * A message can wait in the socket while a query overtakes it. It then counts fewer losses of the
  * carrier, or tells of a loss that is known to be over. Before Linux 4.16 the count is always 0.
  */
-static bool is_older(const struct keel_netdev *news, const struct keel_netdev *known)
+static bool is_older(const struct keel_netdev *message, const struct keel_netdev *known)
 {
-	int32_t losses = (int32_t)(news->carrier_losses - known->carrier_losses);
+	int32_t losses = (int32_t)(message->carrier_losses - known->carrier_losses);
 
 	if (losses)
 		return losses < 0;
-	return news->carrier_losses && news->enabled && !news->carrier && netdev_is_up(known);
+	return message->carrier_losses && message->enabled && !message->carrier &&
+	       netdev_is_up(known);
 }
 
-bool keel_port_hear_netdev(struct keel_port *port, const struct keel_netdev *netdev)
+bool keel_port_note_netdev(struct keel_port *port, const struct keel_netdev *netdev)
 {
 	int32_t losses = (int32_t)(netdev->carrier_losses - port->netdev.carrier_losses);
 	uint64_t now = keel_now();
@@ -65,10 +66,10 @@ bool keel_port_hear_netdev(struct keel_port *port, const struct keel_netdev *net
 	if (!port->netdev.enabled || !netdev->enabled)
 		losses = 0;
 	for (; losses > 0; losses--) {
-		keel_flaps_hear(&port->flaps, KEEL_WITNESS_NETLINK, true, now);
-		keel_flaps_hear(&port->flaps, KEEL_WITNESS_NETLINK, false, now);
+		keel_flaps_note_event(&port->flaps, KEEL_EVENT_SOURCE_NETLINK, true, now);
+		keel_flaps_note_event(&port->flaps, KEEL_EVENT_SOURCE_NETLINK, false, now);
 	}
-	keel_flaps_hear(&port->flaps, KEEL_WITNESS_NETLINK, netdev_is_up(netdev), now);
+	keel_flaps_note_event(&port->flaps, KEEL_EVENT_SOURCE_NETLINK, netdev_is_up(netdev), now);
 	port->netdev = *netdev;
 	note_prompt(port, FI_KEEL_SOURCE_NETLINK);
 	return true;
@@ -104,7 +105,8 @@ static void find_netdev(struct keel_port *port)
 		if (keel_netdev_query(&netdev, gid->address.ifindex) &&
 		    stands_for(port, gid, &netdev)) {
 			port->netdev = netdev;
-			keel_flaps_admit(&port->flaps, KEEL_WITNESS_NETLINK, netdev_is_up(&netdev));
+			keel_flaps_start_source(&port->flaps, KEEL_EVENT_SOURCE_NETLINK,
+						netdev_is_up(&netdev));
 			return;
 		}
 	}
@@ -117,10 +119,10 @@ static bool is_up(const struct keel_port *port)
 	       (!port->netdev.ifindex || netdev_is_up(&port->netdev));
 }
 
-static void compare_state(struct keel_port *port, struct keel_look *look)
+static void compare_state(struct keel_port *port, struct keel_check *check)
 {
 	bool up = keel_flaps_up(&port->flaps);
-	uint64_t changes = keel_flaps_settle(&port->flaps, is_up(port), look->now);
+	uint64_t changes = keel_flaps_settle(&port->flaps, is_up(port), check->now);
 
 	for (; changes; changes--) {
 		struct keel_change change = keel_port_change(
@@ -128,14 +130,14 @@ static void compare_state(struct keel_port *port, struct keel_look *look)
 
 		change.entry.old_state = up ? FI_KEEL_STATE_UP : FI_KEEL_STATE_DOWN;
 		change.entry.new_state = up ? FI_KEEL_STATE_DOWN : FI_KEEL_STATE_UP;
-		look->report(&change);
+		check->report(&change);
 		up = !up;
 		port->pkeys_changed = true;
 	}
 }
 
-static void report_value(const struct keel_port *port, const struct keel_look *look, uint32_t event,
-			 uint16_t old_value, uint16_t new_value)
+static void report_value(const struct keel_port *port, const struct keel_check *check,
+			 uint32_t event, uint16_t old_value, uint16_t new_value)
 {
 	struct keel_change change;
 
@@ -144,7 +146,7 @@ static void report_value(const struct keel_port *port, const struct keel_look *l
 	change = keel_port_change(port, event, port->prompt);
 	change.entry.old_value = old_value;
 	change.entry.new_value = new_value;
-	look->report(&change);
+	check->report(&change);
 }
 
 /* The next key from `*index` on that `others` lacks, or 0. */
@@ -178,7 +180,7 @@ static bool read_pkeys(const struct keel_port *port, uint16_t *keys)
 	return true;
 }
 
-static void compare_pkeys(struct keel_port *port, const struct keel_look *look)
+static void compare_pkeys(struct keel_port *port, const struct keel_check *check)
 {
 	size_t count = port->pkey_count, old_index = 0, new_index = 0;
 	uint16_t *keys = count ? calloc(count, sizeof(*keys)) : NULL;
@@ -191,21 +193,21 @@ static void compare_pkeys(struct keel_port *port, const struct keel_look *look)
 		uint16_t went = next_unshared(port->pkeys, keys, count, &old_index);
 		uint16_t came = next_unshared(keys, port->pkeys, count, &new_index);
 
-		report_value(port, look, FI_KEEL_PKEY_CHANGE, went, came);
+		report_value(port, check, FI_KEEL_PKEY_CHANGE, went, came);
 	}
 	free(port->pkeys);
 	port->pkeys = keys;
 	port->pkeys_changed = false;
 }
 
-static void compare_subnet(struct keel_port *port, const struct keel_look *look)
+static void compare_subnet(struct keel_port *port, const struct keel_check *check)
 {
-	report_value(port, look, FI_KEEL_LID_CHANGE, port->lid, port->attr.lid);
-	report_value(port, look, FI_KEEL_SM_CHANGE, port->sm_lid, port->attr.sm_lid);
+	report_value(port, check, FI_KEEL_LID_CHANGE, port->lid, port->attr.lid);
+	report_value(port, check, FI_KEEL_SM_CHANGE, port->sm_lid, port->attr.sm_lid);
 	port->lid = port->attr.lid;
 	port->sm_lid = port->attr.sm_lid;
 	port->pkeys_changed |= !port->pkeys;
-	compare_pkeys(port, look);
+	compare_pkeys(port, check);
 }
 
 static void start(struct keel_port *port)
@@ -213,10 +215,11 @@ static void start(struct keel_port *port)
 	port->pkey_count = port->attr.pkey_tbl_len;
 	keel_flaps_init(&port->flaps, is_up(port));
 	if (port->netdev.ifindex)
-		keel_flaps_admit(&port->flaps, KEEL_WITNESS_NETLINK, netdev_is_up(&port->netdev));
+		keel_flaps_start_source(&port->flaps, KEEL_EVENT_SOURCE_NETLINK,
+					netdev_is_up(&port->netdev));
 }
 
-int keel_port_look(struct keel_port *port, const struct keel_gids *table, struct keel_look *look)
+int keel_port_check(struct keel_port *port, const struct keel_gids *table, struct keel_check *check)
 {
 	struct ibv_port_attr attr;
 	int ret = -abs(ibv_query_port(port->context, port->number, &attr));
@@ -225,21 +228,22 @@ int keel_port_look(struct keel_port *port, const struct keel_gids *table, struct
 		return ret;
 	port->attr = attr;
 	port->link = keel_port_link(port->caps, &attr);
-	note_prompt(port, look->source);
-	if (table && keel_port_read_addresses(port, table, look))
+	note_prompt(port, check->source);
+	if (table && keel_port_read_addresses(port, table, check))
 		find_netdev(port);
 	if (!port->started)
 		start(port);
 
-	compare_state(port, look);
+	compare_state(port, check);
 	if (port->link == FI_KEEL_LINK_INFINIBAND && (is_up(port) || !port->started))
-		compare_subnet(port, look);
-	keel_port_compare_addresses(port, look);
+		compare_subnet(port, check);
+	keel_port_compare_addresses(port, check);
 	port->started = true;
 
 	if (keel_flaps_in_doubt(&port->flaps))
-		keel_look_again(look, look->now + keel_max((look->now - port->flaps.last_news) / 2,
-							   SHORTEST_RECHECK));
+		keel_check_again(check,
+				 check->now + keel_max((check->now - port->flaps.last_change) / 2,
+						       SHORTEST_RECHECK));
 	else
 		port->prompt = 0;
 	return 0;

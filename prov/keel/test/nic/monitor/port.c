@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "nic/port.h"
+#include "nic/monitor/port.h"
 
 #include <criterion/criterion.h>
 
@@ -10,10 +10,10 @@ static bool believes_loss(uint32_t known, uint32_t told)
 					      .enabled = true,
 					      .carrier = true,
 					      .carrier_losses = known } };
-	struct keel_netdev news = { .ifindex = 1, .enabled = true, .carrier_losses = told };
+	struct keel_netdev message = { .ifindex = 1, .enabled = true, .carrier_losses = told };
 
 	keel_flaps_init(&port.flaps, true);
-	keel_port_hear_netdev(&port, &news);
+	keel_port_note_netdev(&port, &message);
 	return keel_flaps_in_doubt(&port.flaps);
 }
 

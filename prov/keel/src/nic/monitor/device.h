@@ -3,11 +3,11 @@
  * What the monitor knows of one device. It has a verbs context of its own, so that it hears of the
  * ports with no domain open. Callers hold the monitor's lock.
  */
-#ifndef KEEL_NIC_DEVICE_H
-#define KEEL_NIC_DEVICE_H
+#ifndef KEEL_NIC_MONITOR_DEVICE_H
+#define KEEL_NIC_MONITOR_DEVICE_H
 
 #include "nic/identity.h"
-#include "nic/port.h"
+#include "nic/monitor/port.h"
 #include "util/list.h"
 
 struct keel_device {
@@ -16,9 +16,9 @@ struct keel_device {
 	struct keel_identity identity;
 	struct ibv_context *context; /* NULL if it could not be opened */
 	int error;		     /* the last of opening it, or of a look */
-	bool said_fatal;
-	bool cut_off; /* its context is, as when the device is reset or removed */
-	bool failed;  /* as was reported */
+	bool got_fatal_event;
+	bool context_is_dead; /* its context is, as when the device is reset or removed */
+	bool failed;	      /* as was reported */
 	size_t port_count;
 	struct keel_port *ports;
 };
@@ -28,7 +28,7 @@ struct keel_device *keel_device_open(struct ibv_device *verbs);
 void keel_device_close(struct keel_device *device);
 
 /* Passes the driver's events to the ports. False if no more can ever come. */
-bool keel_device_hear(struct keel_device *device);
-void keel_device_look(struct keel_device *device, struct keel_look *look);
+bool keel_device_read_events(struct keel_device *device);
+void keel_device_check(struct keel_device *device, struct keel_check *check);
 
 #endif

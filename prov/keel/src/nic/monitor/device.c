@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "nic/device.h"
+#include "nic/monitor/device.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -8,7 +8,7 @@
 #include "util/clock.h"
 #include "util/log.h"
 
-static int query_ports(struct keel_device *device, struct keel_look *look)
+static int query_ports(struct keel_device *device, struct keel_check *check)
 {
 	struct keel_gids table;
 	int unread = keel_gids_read(&table, device->context), ret = 0;
@@ -17,14 +17,14 @@ static int query_ports(struct keel_device *device, struct keel_look *look)
 	if (unread && device->port_count && !device->ports->started)
 		return unread;
 	for (size_t i = 0; i < device->port_count && !ret; i++)
-		ret = keel_port_look(&device->ports[i], unread ? NULL : &table, look);
+		ret = keel_port_check(&device->ports[i], unread ? NULL : &table, check);
 	keel_gids_free(&table);
 	return ret;
 }
 
 static int start(struct keel_device *device)
 {
-	struct keel_look look = { .now = keel_now(), .source = FI_KEEL_SOURCE_TIMER };
+	struct keel_check check = { .now = keel_now(), .source = FI_KEEL_SOURCE_TIMER };
 	struct keel_nic_caps caps;
 	int ret = keel_nic_caps_query(&caps, device->context);
 
@@ -40,7 +40,7 @@ static int start(struct keel_device *device)
 	for (size_t i = 0; i < device->port_count; i++)
 		device->ports[i] =
 			(struct keel_port){ device->context, &device->caps, .number = i + 1 };
-	return query_ports(device, &look);
+	return query_ports(device, &check);
 }
 
 static void stop(struct keel_device *device)
@@ -76,7 +76,7 @@ void keel_device_close(struct keel_device *device)
 	free(device);
 }
 
-bool keel_device_hear(struct keel_device *device)
+bool keel_device_read_events(struct keel_device *device)
 {
 	struct ibv_async_event event;
 
@@ -85,9 +85,9 @@ bool keel_device_hear(struct keel_device *device)
 		size_t index = (size_t)event.element.port_num - 1;
 
 		if (event.event_type == IBV_EVENT_DEVICE_FATAL)
-			device->said_fatal = true;
+			device->got_fatal_event = true;
 		else if (index < device->port_count)
-			keel_port_hear_driver(&device->ports[index], event.event_type);
+			keel_port_note_driver_event(&device->ports[index], event.event_type);
 		ibv_ack_async_event(&event);
 	}
 	return errno == EAGAIN || errno == EINTR;
@@ -103,11 +103,11 @@ static bool kernel_answers(struct ibv_context *context)
 	return ret != -FI_EIO && ret != -FI_ENODEV;
 }
 
-void keel_device_look(struct keel_device *device, struct keel_look *look)
+void keel_device_check(struct keel_device *device, struct keel_check *check)
 {
 	if (!device->context)
 		return;
-	device->error = query_ports(device, look);
-	device->cut_off = device->error == -FI_ENODEV ||
-			  (device->error == -FI_EIO && !kernel_answers(device->context));
+	device->error = query_ports(device, check);
+	device->context_is_dead = device->error == -FI_ENODEV ||
+				  (device->error == -FI_EIO && !kernel_answers(device->context));
 }

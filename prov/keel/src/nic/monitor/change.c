@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "nic/change.h"
+#include "nic/monitor/change.h"
 
 #include <stdio.h>
 

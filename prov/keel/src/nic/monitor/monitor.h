@@ -7,10 +7,10 @@
  * Its lock comes after the control thread's, and before any gate. So all calls but the prompt are
  * made outside any gate, and an observer may borrow one.
  */
-#ifndef KEEL_NIC_MONITOR_H
-#define KEEL_NIC_MONITOR_H
+#ifndef KEEL_NIC_MONITOR_MONITOR_H
+#define KEEL_NIC_MONITOR_MONITOR_H
 
-#include "nic/change.h"
+#include "nic/monitor/change.h"
 #include "util/list.h"
 
 /* The owner fills in the first three fields. Either callback may be NULL. */

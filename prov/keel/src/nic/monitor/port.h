@@ -3,13 +3,13 @@
  * What the monitor knows of one port. Events are only prompts: a look asks the device, and reports
  * the differences from what was last reported. Callers hold the monitor's lock.
  */
-#ifndef KEEL_NIC_PORT_H
-#define KEEL_NIC_PORT_H
+#ifndef KEEL_NIC_MONITOR_PORT_H
+#define KEEL_NIC_MONITOR_PORT_H
 
 #include "nic/caps.h"
-#include "nic/change.h"
-#include "nic/flaps.h"
 #include "nic/gids.h"
+#include "nic/monitor/change.h"
+#include "nic/monitor/flaps.h"
 #include "nic/netlink.h"
 
 struct keel_port {
@@ -39,7 +39,7 @@ struct keel_port {
 };
 
 /* What one look at a device's ports takes, and what it leaves. */
-struct keel_look {
+struct keel_check {
 	uint64_t now;
 	enum fi_keel_source source; /* for a port that had no prompt of its own */
 	keel_change_fn *report;
@@ -49,12 +49,13 @@ struct keel_look {
 
 void keel_port_destroy(struct keel_port *port);
 
-void keel_port_hear_driver(struct keel_port *port, enum ibv_event_type type);
+void keel_port_note_driver_event(struct keel_port *port, enum ibv_event_type type);
 /* False if the interface is not the port's. */
-bool keel_port_hear_netdev(struct keel_port *port, const struct keel_netdev *netdev);
+bool keel_port_note_netdev(struct keel_port *port, const struct keel_netdev *netdev);
 
 /* `table` is the device's, or NULL if it could not be read. Returns the error of a query. */
-int keel_port_look(struct keel_port *port, const struct keel_gids *table, struct keel_look *look);
+int keel_port_check(struct keel_port *port, const struct keel_gids *table,
+		    struct keel_check *check);
 
 static inline enum fi_keel_state keel_port_state(const struct keel_port *port)
 {
@@ -73,9 +74,9 @@ static inline struct keel_change keel_port_change(const struct keel_port *port, 
 	return change;
 }
 
-static inline void keel_look_again(struct keel_look *look, uint64_t time)
+static inline void keel_check_again(struct keel_check *check, uint64_t time)
 {
-	look->next = time < look->next ? time : look->next;
+	check->next = time < check->next ? time : check->next;
 }
 
 #endif

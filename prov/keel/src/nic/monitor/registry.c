@@ -1,17 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "nic/roster.h"
+#include "nic/monitor/registry.h"
 
 #include <string.h>
 #include <sys/epoll.h>
 
 #include "util/log.h"
 
-struct keel_roster keel_roster;
+struct keel_registry keel_registry;
 
-void keel_roster_stop_listening(const struct keel_device *device)
+void keel_registry_stop_listening(const struct keel_device *device)
 {
 	if (device->context)
-		epoll_ctl(keel_roster.epoll_fd, EPOLL_CTL_DEL, device->context->async_fd, NULL);
+		epoll_ctl(keel_registry.epoll_fd, EPOLL_CTL_DEL, device->context->async_fd, NULL);
 }
 
 /* With NULL, whether it wants them all. */
@@ -24,29 +24,29 @@ static bool is_wanted(const char *device)
 {
 	struct keel_observer *observer;
 
-	keel_list_for_each(observer, &keel_roster.observers, node) {
+	keel_list_for_each(observer, &keel_registry.observers, node) {
 		if (wants(observer, device))
 			return true;
 	}
 	return false;
 }
 
-void keel_roster_report(const struct keel_change *change)
+void keel_registry_report(const struct keel_change *change)
 {
 	struct keel_observer *observer;
 
 	keel_change_log(change);
-	keel_list_for_each(observer, &keel_roster.observers, node) {
+	keel_list_for_each(observer, &keel_registry.observers, node) {
 		if (observer->changed && wants(observer, change->entry.device))
 			observer->changed(observer, change);
 	}
 }
 
-void keel_roster_report_gids_moved(const char *device)
+void keel_registry_report_gids_moved(const char *device)
 {
 	struct keel_observer *observer;
 
-	keel_list_for_each(observer, &keel_roster.observers, node) {
+	keel_list_for_each(observer, &keel_registry.observers, node) {
 		if (observer->gids_moved && wants(observer, device))
 			observer->gids_moved(observer);
 	}
@@ -63,14 +63,14 @@ static void report_device(const struct keel_device *device, uint32_t event,
 		change.entry.old_state = device->failed ? FI_KEEL_STATE_FAILED : FI_KEEL_STATE_UP;
 	if (event == FI_KEEL_DEVICE_FAILED)
 		change.entry.new_state = FI_KEEL_STATE_FAILED;
-	keel_roster_report(&change);
+	keel_registry_report(&change);
 }
 
 static struct keel_device *find_device(const char *name)
 {
 	struct keel_device *device;
 
-	keel_list_for_each(device, &keel_roster.devices, node) {
+	keel_list_for_each(device, &keel_registry.devices, node) {
 		if (!strcmp(device->caps.name, name))
 			return device;
 	}
@@ -79,7 +79,7 @@ static struct keel_device *find_device(const char *name)
 
 static void drop_device(struct keel_device *device)
 {
-	keel_roster_stop_listening(device);
+	keel_registry_stop_listening(device);
 	keel_list_remove(&device->node);
 	keel_device_close(device);
 }
@@ -96,7 +96,7 @@ static void take_listed(struct ibv_device *listed, enum fi_keel_source source)
 {
 	struct keel_device *known = find_device(ibv_get_device_name(listed)), *device;
 
-	if (known && known->context && !known->cut_off)
+	if (known && known->context && !known->context_is_dead)
 		return;
 	device = keel_device_open(listed);
 	if (!device)
@@ -115,9 +115,9 @@ static void take_listed(struct ibv_device *listed, enum fi_keel_source source)
 	if (known)
 		drop_device(known);
 	if (device->context)
-		epoll_ctl(keel_roster.epoll_fd, EPOLL_CTL_ADD, device->context->async_fd,
+		epoll_ctl(keel_registry.epoll_fd, EPOLL_CTL_ADD, device->context->async_fd,
 			  &(struct epoll_event){ .events = EPOLLIN });
-	keel_list_append(&keel_roster.devices, &device->node);
+	keel_list_append(&keel_registry.devices, &device->node);
 	if (source)
 		report_device(device, FI_KEEL_DEVICE_ADDED, source);
 }
@@ -130,7 +130,7 @@ static int scan_devices(enum fi_keel_source source)
 	/* A kernel with no RDMA stack may yet load one. */
 	if (!list)
 		return errno == ENOSYS ? 0 : keel_errno();
-	keel_list_for_each_safe(device, next, &keel_roster.devices, node) {
+	keel_list_for_each_safe(device, next, &keel_registry.devices, node) {
 		if (is_listed(list, device))
 			continue;
 		report_device(device, FI_KEEL_DEVICE_REMOVED,
@@ -147,19 +147,19 @@ static int scan_devices(enum fi_keel_source source)
 
 static bool is_dead(const struct keel_device *device)
 {
-	return device->said_fatal || device->cut_off;
+	return device->got_fatal_event || device->context_is_dead;
 }
 
 /* Removal also begins with a fatal event, so the list of devices decides which it is. */
-void keel_roster_review(enum fi_keel_source source, bool scan)
+void keel_registry_review(enum fi_keel_source source, bool scan)
 {
 	struct keel_device *device;
 
-	keel_list_for_each(device, &keel_roster.devices, node)
+	keel_list_for_each(device, &keel_registry.devices, node)
 		scan |= is_dead(device);
 	if (scan)
 		scan_devices(source);
-	keel_list_for_each(device, &keel_roster.devices, node) {
+	keel_list_for_each(device, &keel_registry.devices, node) {
 		if (device->failed || !is_dead(device))
 			continue;
 		report_device(device, FI_KEEL_DEVICE_FAILED, source);
@@ -167,17 +167,17 @@ void keel_roster_review(enum fi_keel_source source, bool scan)
 	}
 }
 
-bool keel_roster_wants_all(void)
+bool keel_registry_wants_all(void)
 {
 	return is_wanted(NULL);
 }
 
-int keel_roster_admit(struct keel_observer *observer)
+int keel_registry_add(struct keel_observer *observer)
 {
 	const struct keel_device *device;
 	int ret;
 
-	keel_list_append(&keel_roster.observers, &observer->node);
+	keel_list_append(&keel_registry.observers, &observer->node);
 	ret = scan_devices(0);
 	if (ret || !observer->device)
 		return ret;
@@ -187,12 +187,12 @@ int keel_roster_admit(struct keel_observer *observer)
 	return device->context ? 0 : device->error;
 }
 
-void keel_roster_dismiss(struct keel_observer *observer)
+void keel_registry_remove(struct keel_observer *observer)
 {
 	struct keel_device *device, *next;
 
 	keel_list_remove(&observer->node);
-	keel_list_for_each_safe(device, next, &keel_roster.devices, node) {
+	keel_list_for_each_safe(device, next, &keel_registry.devices, node) {
 		if (!is_wanted(device->caps.name))
 			drop_device(device);
 	}

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The host's IP addresses, each with the port that rdma_cm gives for it. */
-#ifndef KEEL_NIC_BINDING_H
-#define KEEL_NIC_BINDING_H
+#ifndef KEEL_NIC_IFADDR_H
+#define KEEL_NIC_IFADDR_H
 
 #include <infiniband/verbs.h>
 #include <net/if.h>
@@ -10,7 +10,7 @@
 
 #include "util/addr.h"
 
-struct keel_binding {
+struct keel_ifaddr {
 	union keel_addr addr;
 	unsigned int prefix_bits;
 	char interface[IF_NAMESIZE];
@@ -19,22 +19,21 @@ struct keel_binding {
 	uint8_t port;
 };
 
-struct keel_bindings {
-	struct keel_binding *binding;
+struct keel_ifaddrs {
+	struct keel_ifaddr *item;
 	size_t count;
 };
 
 /* The addresses alone, loopback's left out. */
-int keel_bindings_list(struct keel_bindings *bindings);
+int keel_ifaddrs_list(struct keel_ifaddrs *addrs);
 /* Fills in their devices and ports. */
-int keel_bindings_place(struct keel_bindings *bindings);
+int keel_ifaddrs_find_ports(struct keel_ifaddrs *addrs);
 /* Whether a GID's interface has it as an IP address. */
-bool keel_bindings_have(const struct keel_bindings *bindings,
-			const struct fi_keel_address *address);
-void keel_bindings_free(struct keel_bindings *bindings);
+bool keel_ifaddrs_have(const struct keel_ifaddrs *addrs, const struct fi_keel_address *address);
+void keel_ifaddrs_free(struct keel_ifaddrs *addrs);
 
-/* Sets `places` to keel_gids_places() of an address, now: 0 if no port serves it. */
-int keel_binding_gid_places(struct rdma_event_channel *channel, union keel_addr addr,
-			    uint64_t *places);
+/* Sets `indexes` to keel_gids_indexes() of an address, now: 0 if no port serves it. */
+int keel_ifaddr_gid_indexes(struct rdma_event_channel *channel, union keel_addr addr,
+			    uint64_t *indexes);
 
 #endif

@@ -7,30 +7,31 @@
  * furthest ahead; so a witness that is merely late adds nothing. After a quiet spell all counts are
  * made equal, which forgives what a witness has lost.
  */
-#ifndef KEEL_NIC_FLAPS_H
-#define KEEL_NIC_FLAPS_H
+#ifndef KEEL_NIC_MONITOR_FLAPS_H
+#define KEEL_NIC_MONITOR_FLAPS_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
-enum keel_witness {
-	KEEL_WITNESS_DRIVER,
-	KEEL_WITNESS_NETLINK,
-	KEEL_WITNESSES
+enum keel_event_source {
+	KEEL_EVENT_SOURCE_DRIVER,
+	KEEL_EVENT_SOURCE_NETLINK,
+	KEEL_EVENT_SOURCES
 };
 
 /* An even count of changes is up, and an odd one down. */
 struct keel_flaps {
 	uint64_t reported;
-	uint64_t seen[KEEL_WITNESSES];
-	bool driver_said_up; /* since the last query, although it had not said down */
-	uint64_t last_news;  /* a time */
+	uint64_t seen[KEEL_EVENT_SOURCES];
+	bool driver_said_up;  /* since the last query, although it had not said down */
+	uint64_t last_change; /* a time */
 };
 
 void keel_flaps_init(struct keel_flaps *flaps, bool up);
 /* A witness starts, in the state that it has now. */
-void keel_flaps_admit(struct keel_flaps *flaps, enum keel_witness witness, bool up);
-void keel_flaps_hear(struct keel_flaps *flaps, enum keel_witness witness, bool up, uint64_t now);
+void keel_flaps_start_source(struct keel_flaps *flaps, enum keel_event_source source, bool up);
+void keel_flaps_note_event(struct keel_flaps *flaps, enum keel_event_source source, bool up,
+			   uint64_t now);
 
 /* Takes a query's answer. Returns how many changes are to be reported, each undoing the last. */
 uint64_t keel_flaps_settle(struct keel_flaps *flaps, bool up, uint64_t now);

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The monitor's observers, and the devices that they want watched: which are there, which have
+ * failed, and who is told. Callers hold the monitor's lock.
+ */
+#ifndef KEEL_NIC_MONITOR_REGISTRY_H
+#define KEEL_NIC_MONITOR_REGISTRY_H
+
+#include "nic/monitor/device.h"
+#include "nic/monitor/monitor.h"
+
+extern struct keel_registry {
+	struct keel_list observers, devices;
+	int epoll_fd; /* holds each device's descriptor for events */
+} keel_registry;
+
+#define keel_registry_for_each_port(device, port)                                                 \
+	keel_list_for_each(device, &keel_registry.devices, node)                                  \
+		for (size_t i_ = 0; i_ < (device)->port_count && ((port) = &(device)->ports[i_]); \
+		     i_++)
+
+/* Adds the observer, success or not, and its devices. */
+int keel_registry_add(struct keel_observer *observer);
+void keel_registry_remove(struct keel_observer *observer);
+bool keel_registry_wants_all(void);
+
+void keel_registry_report(const struct keel_change *change);
+void keel_registry_report_gids_moved(const char *device);
+
+/* Reports the devices that have failed; with `scan`, also those that have come or gone. */
+void keel_registry_review(enum fi_keel_source source, bool scan);
+/* For a descriptor that would stay readable for ever. */
+void keel_registry_stop_listening(const struct keel_device *device);
+
+#endif
