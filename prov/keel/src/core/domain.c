@@ -14,7 +14,6 @@
 #include "core/hints.h"
 #include "core/mr.h"
 #include "core/unsupported.h"
-#include "core/window.h"
 #include "nic/cm_rebind.h"
 #include "nic/selection.h"
 #include "util/clock.h"
@@ -57,8 +56,8 @@ static void lose_port(struct keel_domain *domain)
 	}
 }
 
-void keel_domain_note_change(struct keel_domain *domain, struct keel_nic *nic,
-			     const struct keel_change *change)
+static void apply_change(struct keel_domain *domain, struct keel_nic *nic,
+			 const struct keel_change *change)
 {
 	bool gone =
 		change->event == FI_KEEL_DEVICE_FAILED || change->event == FI_KEEL_DEVICE_REMOVED;
@@ -73,7 +72,7 @@ void keel_domain_note_change(struct keel_domain *domain, struct keel_nic *nic,
 	keel_domain_unlock_slow(domain);
 }
 
-void keel_domain_note_gids_moved(struct keel_domain *domain)
+static void apply_gids_moved(struct keel_domain *domain)
 {
 	struct keel_ep *ep;
 
@@ -87,11 +86,13 @@ void keel_domain_note_gids_moved(struct keel_domain *domain)
 	keel_domain_unlock_slow(domain);
 }
 
+static const struct keel_rails_ops rails_ops = { apply_change, apply_gids_moved };
+
 static void handle_change(struct keel_observer *observer, const struct keel_change *change)
 {
 	struct keel_domain *domain = keel_container_of(observer, struct keel_domain, observer);
 
-	keel_domain_note_change(domain, &domain->nic, change);
+	apply_change(domain, &domain->nic, change);
 }
 
 static void handle_gids_moved(struct keel_observer *observer)
@@ -99,7 +100,7 @@ static void handle_gids_moved(struct keel_observer *observer)
 	struct keel_domain *domain = keel_container_of(observer, struct keel_domain, observer);
 
 	keel_mw_bind_release_qp(&domain->mw_bind);
-	keel_domain_note_gids_moved(domain);
+	apply_gids_moved(domain);
 }
 
 static void close_nic(struct keel_domain *domain)
@@ -118,7 +119,7 @@ static int close_domain(struct fid *fid)
 	keel_monitor_forget(&domain->observer);
 	keel_cm_id_close_rest(&domain->reactor);
 	keel_mw_bind_destroy(&domain->mw_bind);
-	keel_hash_destroy(&domain->regions);
+	keel_hash_destroy(&domain->regions.by_id);
 	keel_auto_progress_stop(&domain->auto_progress);
 	keel_rails_stop(&domain->rails);
 	keel_reg_ctx_close(&domain->reg_ctx);
@@ -209,6 +210,8 @@ static int control_domain(struct fid *fid, int command, void *arg)
 		return -FI_ENOPROTOOPT;
 	keel_domain_lock_slow(domain);
 	totals = domain->reg_ctx.totals;
+	totals.windows_bound = domain->regions.windows_bound;
+	totals.windows_registered = domain->regions.windows_registered;
 	keel_reg_ctx_add_totals(&domain->reg_ctx, &totals);
 	keel_rails_add_totals(&domain->rails, &totals);
 	keel_domain_unlock_slow(domain);
@@ -366,9 +369,9 @@ int keel_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 	if (!domain)
 		return -FI_ENOMEM;
 	keel_settings_read(&domain->settings);
-	keel_rails_init(&domain->rails);
+	keel_rails_init(&domain->rails, &rails_ops);
 	domain->on_raw_packets = split_name(info->domain_attr->name, device);
-	ret = keel_hash_init(&domain->regions);
+	ret = keel_hash_init(&domain->regions.by_id);
 	if (!ret)
 		ret = choose_address(domain, info, device);
 	keel_mw_bind_init(&domain->mw_bind, &domain->nic, &domain->addr);
@@ -376,7 +379,7 @@ int keel_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 		ret = open_adapter(domain, info->domain_attr, device);
 	if (ret) {
 		keel_mw_bind_destroy(&domain->mw_bind);
-		keel_hash_destroy(&domain->regions);
+		keel_hash_destroy(&domain->regions.by_id);
 		free(domain);
 		return ret;
 	}

@@ -16,6 +16,13 @@
 
 struct keel_eq;
 
+/* The regions that peers can name by key. core/regions.c owns this. */
+struct keel_regions {
+	struct keel_hash by_id;
+	uint32_t last_id;
+	uint64_t windows_bound, windows_registered; /* for FI_KEEL_DOMAIN_TOTALS */
+};
+
 struct keel_domain {
 	struct fid_domain fid;
 	struct keel_reactor reactor;
@@ -25,8 +32,7 @@ struct keel_domain {
 	struct keel_reg_ctx reg_ctx;
 	struct keel_mw_bind mw_bind;
 	struct keel_rails rails;
-	struct keel_hash regions; /* core/regions.h */
-	uint32_t last_region_id;
+	struct keel_regions regions;
 	/* Of the info that it was opened with, or NULL; for atomics and shared receive contexts. */
 	const struct keel_kind *kind;
 	struct keel_settings settings;
@@ -41,11 +47,6 @@ struct keel_domain {
 
 int keel_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **fid,
 		     void *context);
-
-/* For the observers of its adapters, outside the gate. */
-void keel_domain_note_change(struct keel_domain *domain, struct keel_nic *nic,
-			     const struct keel_change *change);
-void keel_domain_note_gids_moved(struct keel_domain *domain);
 
 /* Whether `fid` is a domain of keel's, and the one that an info with this name opens. */
 bool keel_domain_has_name(const struct fid_domain *fid, const char *name);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "core/eq.h"
 
+#include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +15,8 @@
 #include "nic/cause.h"
 #include "util/clock.h"
 #include "util/log.h"
+
+#define KNOWN_EVENTS (FI_KEEL_SUB_PORTS | FI_KEEL_SUB_CSUM | FI_KEEL_SUB_PEERS)
 
 enum {
 	DEFAULT_NOTICE_ROOM = 1024
@@ -289,6 +292,43 @@ static const char *describe_error(struct fid_eq *fid, int cause, const void *dat
 	return keel_cause_strerror(cause, buf, len);
 }
 
+static void post_port_change(struct keel_observer *observer, const struct keel_change *change)
+{
+	struct keel_eq *eq = keel_container_of(observer, struct keel_eq, subscription.observer);
+	struct fi_keel_port_entry entry = change->entry;
+
+	if (!keel_subscription_has(&eq->subscription, change->event))
+		return;
+	entry.head.eq.fid = &eq->fabric->fid.fid;
+	entry.head.eq.context = eq->fabric->fid.fid.context;
+	entry.head.size = sizeof(entry);
+	keel_eq_notify(eq, change->event, &entry.head);
+}
+
+static int subscribe(struct keel_subscription *subscription, uint64_t mask)
+{
+	uint64_t before;
+	int ret = 0;
+
+	if (mask != FI_KEEL_SUB_ALL && (mask & ~KNOWN_EVENTS)) {
+		keel_warn(EQ,
+			  "the bits %#" PRIx64
+			  " name no event; use FI_KEEL_SUB() or FI_KEEL_SUB_ALL",
+			  mask & ~KNOWN_EVENTS);
+		return -FI_EINVAL;
+	}
+	pthread_mutex_lock(&subscription->lock);
+	before = atomic_exchange(&subscription->mask, mask);
+	if (!(mask & FI_KEEL_SUB_PORTS))
+		keel_monitor_forget(&subscription->observer);
+	else if (!(before & FI_KEEL_SUB_PORTS))
+		ret = keel_monitor_observe(&subscription->observer);
+	if (ret)
+		atomic_store(&subscription->mask, before);
+	pthread_mutex_unlock(&subscription->lock);
+	return ret;
+}
+
 static int set_value(struct keel_eq *eq, const struct fi_fid_var *var)
 {
 	uint64_t mask;
@@ -296,7 +336,7 @@ static int set_value(struct keel_eq *eq, const struct fi_fid_var *var)
 	if (var->name != FI_KEEL_EQ_SUBSCRIBE)
 		return -FI_ENOPROTOOPT;
 	memcpy(&mask, var->val, sizeof(mask));
-	return keel_subscription_set(&eq->subscription, mask);
+	return subscribe(&eq->subscription, mask);
 }
 
 static int get_value(struct keel_eq *eq, const struct fi_fid_var *var)
@@ -333,7 +373,8 @@ static int close_eq(struct fid *fid)
 
 	if (atomic_load(&eq->users))
 		return -FI_EBUSY;
-	keel_subscription_destroy(&eq->subscription);
+	keel_monitor_forget(&eq->subscription.observer);
+	pthread_mutex_destroy(&eq->subscription.lock);
 	keel_list_for_each_safe(event, next, &eq->events, node)
 		free(event);
 	free(eq->last_error);
@@ -415,7 +456,8 @@ int keel_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_
 	eq->wait_type = attr->wait_obj;
 	pthread_mutex_init(&eq->lock, NULL);
 	keel_list_init(&eq->events);
-	keel_subscription_init(&eq->subscription, eq, &fabric->fid);
+	pthread_mutex_init(&eq->subscription.lock, NULL);
+	eq->subscription.observer.changed = post_port_change;
 	eq->port_room = attr->size ? attr->size : DEFAULT_NOTICE_ROOM;
 	eq->peer_room = eq->port_room;
 	eq->passed_room = eq->port_room;

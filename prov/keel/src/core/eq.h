@@ -4,9 +4,21 @@
 #define KEEL_CORE_EQ_H
 
 #include "core/fabric.h"
-#include "core/subscription.h"
 
 struct keel_eq;
+
+/* Which of keel's own entries an EQ wants. */
+struct keel_subscription {
+	atomic_uint_least64_t mask;    /* FI_KEEL_SUB() bits */
+	pthread_mutex_t lock;	       /* for changing the mask */
+	struct keel_observer observer; /* observes while the mask has a port event */
+};
+
+static inline bool keel_subscription_has(const struct keel_subscription *subscription,
+					 uint32_t event)
+{
+	return atomic_load_explicit(&subscription->mask, memory_order_relaxed) & FI_KEEL_SUB(event);
+}
 
 int keel_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **fid,
 		 void *context);

@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "core/cntr.h"
+#include "core/ep.h"
 #include "core/key.h"
 #include "core/regions.h"
 #include "core/unsupported.h"
-#include "core/window.h"
 #include "util/log.h"
 
 #define KNOWN_ACCESS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
@@ -46,7 +46,7 @@ static int revoke(struct keel_mr *mr)
 	return -ret;
 }
 
-int keel_mr_destroy(struct keel_mr *mr)
+static int destroy_mr(struct keel_mr *mr)
 {
 	struct keel_cntr *cntrs[] = { mr->read_cntr, mr->write_cntr };
 	int ret = revoke(mr);
@@ -71,7 +71,7 @@ int keel_mr_destroy(struct keel_mr *mr)
 
 static int close_mr(struct fid *fid)
 {
-	return atomic_load(&mr_of(fid)->windows) ? -FI_EBUSY : keel_mr_destroy(mr_of(fid));
+	return atomic_load(&mr_of(fid)->windows) ? -FI_EBUSY : destroy_mr(mr_of(fid));
 }
 
 static int bind_cntr(struct keel_mr *mr, struct keel_cntr *cntr, uint64_t flags)
@@ -89,6 +89,20 @@ static int bind_cntr(struct keel_mr *mr, struct keel_cntr *cntr, uint64_t flags)
 	return 0;
 }
 
+/* Whether a region of this domain can be reached through the endpoint: 0, or -FI_EDOMAIN. */
+static int check_ep(const struct keel_domain *domain, const struct fid *ep)
+{
+	if (ep->fclass != FI_CLASS_EP)
+		return -FI_EINVAL;
+	/* Another provider's endpoint is in another domain too. */
+	if (ep->ops->bind == keel_ep_bind &&
+	    keel_container_of(ep, struct keel_ep, fid.fid)->domain == domain)
+		return 0;
+	keel_warn(MR,
+		  "the endpoint is in another domain than the region or window; open both in one");
+	return -FI_EDOMAIN;
+}
+
 static int bind_mr(struct fid *fid, struct fid *other, uint64_t flags)
 {
 	struct keel_cntr *cntr = other ? keel_cntr_of(other) : NULL;
@@ -97,7 +111,7 @@ static int bind_mr(struct fid *fid, struct fid *other, uint64_t flags)
 
 	/* Every endpoint of the domain reaches it already. */
 	if (other && other->fclass == FI_CLASS_EP)
-		return flags ? -FI_EBADFLAGS : keel_window_check_ep(mr->domain, other);
+		return flags ? -FI_EBADFLAGS : check_ep(mr->domain, other);
 	if (!cntr)
 		return -FI_EINVAL;
 	if (cntr->domain != mr->domain)
@@ -152,32 +166,9 @@ int keel_mr_domain_control(struct fid *fid, int command, void *arg)
 
 static struct fi_ops fid_ops = KEEL_FID_OPS(close_mr, bind_mr, control_mr);
 
-struct keel_mr *keel_mr_of(const struct fid *fid)
-{
-	return fid->ops == &fid_ops ? keel_container_of(fid, struct keel_mr, fid.fid) : NULL;
-}
-
-int keel_mr_verbs_access(const struct keel_nic *nic, uint64_t access)
-{
-	int rights = 0;
-
-	if (access & FI_RECV)
-		rights |= IBV_ACCESS_LOCAL_WRITE;
-	if (access & FI_READ)
-		rights |= keel_read_sink_access(nic);
-	if (access & FI_REMOTE_READ)
-		rights |= IBV_ACCESS_REMOTE_READ;
-	if (access & FI_REMOTE_WRITE)
-		rights |= IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE;
-	/* The adapter's atomics always return the old value, so they are reads too. */
-	if ((access & KEEL_REMOTE_RIGHTS) == KEEL_REMOTE_RIGHTS &&
-	    !keel_nic_has_quirk(nic, KEEL_QUIRK_NO_ATOMICS))
-		rights |= IBV_ACCESS_REMOTE_ATOMIC;
-	return rights;
-}
-
-int keel_mr_create(struct keel_mr **mr, struct keel_domain *domain, const void *buf, size_t len,
-		   uint64_t access, uint64_t flags, void *context)
+/* After this has succeeded, a failure of a later step calls for destroy_mr(). */
+static int create_mr(struct keel_mr **mr, struct keel_domain *domain, const void *buf, size_t len,
+		     uint64_t access, uint64_t flags, void *context)
 {
 	if ((access & ~(KNOWN_ACCESS | IGNORED_ACCESS)) || len > UINTPTR_MAX - (uintptr_t)buf)
 		return -FI_EINVAL;
@@ -206,7 +197,7 @@ static bool runs_on_spares(struct keel_domain *domain)
 	return on_spares;
 }
 
-int keel_mr_register(struct keel_mr *mr)
+static int register_mr(struct keel_mr *mr)
 {
 	struct keel_nic *nic = &mr->domain->nic;
 	int rights = keel_mr_verbs_access(nic, mr->access), ret;
@@ -225,25 +216,24 @@ int keel_mr_register(struct keel_mr *mr)
 	return ret;
 }
 
-int keel_mr_publish(struct keel_mr *mr, struct fid_mr **fid)
+/* Gives the region its key. One that peers can reach also enters the domain's table. */
+static int publish_mr(struct keel_mr *mr, struct fid_mr **fid)
 {
-	struct fi_keel_domain_totals *totals = &mr->domain->reg_ctx.totals;
-	uint32_t rkey = mr->verbs ? mr->verbs->rkey : 0;
-	int ret = 0;
+	uint32_t rkey = mr->verbs ? mr->verbs->rkey : 0, id;
 
 	if (mr->window)
 		rkey = mr->window->rkey;
 	mr->fid.key = keel_key_make(0, rkey);
 	if ((mr->access & KEEL_REMOTE_RIGHTS) || mr->base) {
 		keel_domain_lock_slow(mr->domain);
-		ret = keel_regions_add(mr, rkey);
-		if (mr->base)
-			++*(mr->window ? &totals->windows_bound : &totals->windows_registered);
+		id = keel_regions_add(mr);
+		mr->fid.key = keel_key_make(id, rkey);
 		keel_domain_unlock_slow(mr->domain);
+		if (!id)
+			return -FI_ENOMEM;
 	}
-	if (!ret)
-		*fid = &mr->fid;
-	return ret;
+	*fid = &mr->fid;
+	return 0;
 }
 
 static int register_buffer(struct fid *fid, const void *buf, size_t len, uint64_t access,
@@ -253,15 +243,15 @@ static int register_buffer(struct fid *fid, const void *buf, size_t len, uint64_
 	struct keel_domain *domain = keel_container_of(fid, struct keel_domain, fid.fid);
 	struct keel_mr *mr;
 	int ret = !mr_fid || offset ? -FI_EINVAL
-				    : keel_mr_create(&mr, domain, buf, len, access, flags, context);
+				    : create_mr(&mr, domain, buf, len, access, flags, context);
 
 	if (ret)
 		return ret;
-	ret = keel_mr_register(mr);
+	ret = register_mr(mr);
 	if (!ret)
-		ret = keel_mr_publish(mr, mr_fid);
+		ret = publish_mr(mr, mr_fid);
 	if (ret)
-		keel_mr_destroy(mr);
+		destroy_mr(mr);
 	return ret;
 }
 
@@ -273,6 +263,78 @@ static int register_vector(struct fid *fid, const struct iovec *iov, size_t coun
 		return -FI_EINVAL;
 	return register_buffer(fid, iov->iov_base, iov->iov_len, access, offset, requested_key,
 			       flags, mr, context);
+}
+
+static int check_base(const struct keel_domain *domain, const struct keel_mr *base,
+		      const struct fi_keel_window_attr *attr)
+{
+	if (!base || base->domain != domain) {
+		keel_warn(
+			MR,
+			"a window's base region is in another domain; open the window in that one");
+		return -FI_EDOMAIN;
+	}
+	if (!keel_mr_allows(base, (uintptr_t)attr->buf, attr->len, 0)) {
+		keel_warn(MR,
+			  "a window of %zu bytes at %p is not inside its base of %zu bytes at %p",
+			  attr->len, attr->buf, base->len, base->addr);
+		return -FI_EINVAL;
+	}
+	if (attr->access & KEEL_REMOTE_RIGHTS & ~base->access) {
+		keel_warn(MR, "a window cannot have a remote right that its base lacks");
+		return -FI_EACCES;
+	}
+	return 0;
+}
+
+/* The adapter binds to a registration, and a window has no local rights of its own. */
+static int bind_or_register(struct keel_mr *mr)
+{
+	const int remote =
+		IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
+	struct keel_domain *domain = mr->domain;
+	const struct keel_mr *region = mr->base;
+	int rights = keel_mr_verbs_access(&domain->nic, mr->access), ret = -FI_EOPNOTSUPP;
+
+	while (region->window)
+		region = region->base;
+	if (mr->len && region->verbs && (mr->access & KEEL_REMOTE_RIGHTS) &&
+	    !(rights & ~keel_mr_verbs_access(&domain->nic, region->access)))
+		ret = keel_mw_bind_window(
+			&domain->mw_bind, region->verbs, mr->addr, mr->len,
+			keel_mr_verbs_access(&domain->nic, mr->access & KEEL_REMOTE_RIGHTS) &
+				remote,
+			&mr->window);
+	mr->lkey = region->lkey;
+	return ret == -FI_EOPNOTSUPP ? register_mr(mr) : ret;
+}
+
+int keel_window_open(struct fid_domain *fid, const struct fi_keel_window_attr *attr,
+		     struct fid_mr **window)
+{
+	struct keel_domain *domain = keel_domain_of(fid);
+	struct keel_mr *base, *mr;
+	int ret;
+
+	if (!attr || !window || !attr->base || attr->base->fid.fclass != FI_CLASS_MR)
+		return -FI_EINVAL;
+	base = attr->base->fid.ops == &fid_ops ? mr_of(&attr->base->fid) : NULL;
+	ret = check_base(domain, base, attr);
+	if (!ret && attr->ep)
+		ret = check_ep(domain, &attr->ep->fid);
+	if (!ret)
+		ret = create_mr(&mr, domain, attr->buf, attr->len, attr->access, attr->flags,
+				attr->context);
+	if (ret)
+		return ret;
+	mr->base = base;
+	atomic_fetch_add(&base->windows, 1);
+	ret = bind_or_register(mr);
+	if (!ret)
+		ret = publish_mr(mr, window);
+	if (ret)
+		destroy_mr(mr);
+	return ret;
 }
 
 /* An older caller's struct ends before it. */

@@ -30,19 +30,12 @@ struct keel_mr {
 
 extern struct fi_ops_mr keel_mr_ops;
 
-/* NULL unless `fid` is a region or a window of keel's. */
-struct keel_mr *keel_mr_of(const struct fid *fid);
-
-/* The steps of opening one, outside the gate. After the first, a failure calls for the last. */
-int keel_mr_create(struct keel_mr **mr, struct keel_domain *domain, const void *buf, size_t len,
-		   uint64_t access, uint64_t flags, void *context);
-int keel_mr_register(struct keel_mr *mr);
-int keel_mr_publish(struct keel_mr *mr, struct fid_mr **fid);
-int keel_mr_destroy(struct keel_mr *mr);
-
-/* The verbs rights for libfabric's. */
-int keel_mr_verbs_access(const struct keel_nic *nic, uint64_t access);
-
+/*
+ * Opens a memory window: the adapter's own where that really works, else a registration with the
+ * same meaning. Drivers check little of what a window needs, so this checks all of it first.
+ */
+int keel_window_open(struct fid_domain *fid, const struct fi_keel_window_attr *attr,
+		     struct fid_mr **window);
 /* The domain's fi_control() commands that concern keys. */
 int keel_mr_domain_control(struct fid *fid, int command, void *arg);
 

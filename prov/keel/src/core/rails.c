@@ -17,19 +17,18 @@ struct keel_spare {
 	struct keel_observer observer;
 };
 
-static struct keel_spare *spare_of(struct keel_observer *observer)
-{
-	return keel_container_of(observer, struct keel_spare, observer);
-}
-
 static void handle_change(struct keel_observer *observer, const struct keel_change *change)
 {
-	keel_domain_note_change(spare_of(observer)->domain, &spare_of(observer)->nic, change);
+	struct keel_spare *spare = keel_container_of(observer, struct keel_spare, observer);
+
+	spare->domain->rails.ops->changed(spare->domain, &spare->nic, change);
 }
 
 static void handle_gids_moved(struct keel_observer *observer)
 {
-	keel_domain_note_gids_moved(spare_of(observer)->domain);
+	struct keel_spare *spare = keel_container_of(observer, struct keel_spare, observer);
+
+	spare->domain->rails.ops->gids_moved(spare->domain);
 }
 
 static struct keel_reg_ctx *add_spare(struct keel_domain *domain, const char *device)
@@ -128,9 +127,9 @@ static bool has_other_ports(const struct keel_domain *domain)
 	return count > 1 || domain->nic.caps.attr.phys_port_cnt > 1;
 }
 
-void keel_rails_init(struct keel_rails *rails)
+void keel_rails_init(struct keel_rails *rails, const struct keel_rails_ops *ops)
 {
-	*rails = (struct keel_rails){ .lock = PTHREAD_MUTEX_INITIALIZER };
+	*rails = (struct keel_rails){ .ops = ops, .lock = PTHREAD_MUTEX_INITIALIZER };
 }
 
 void keel_rails_list(struct keel_domain *domain)

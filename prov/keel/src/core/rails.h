@@ -11,8 +11,16 @@
 
 #define KEEL_MAX_RAILS 8
 
+struct keel_change;
 struct keel_domain;
 struct keel_spare;
+
+/* What the monitor reports about a spare adapter. Called with no domain lock held. */
+struct keel_rails_ops {
+	void (*changed)(struct keel_domain *domain, struct keel_nic *nic,
+			const struct keel_change *change);
+	void (*gids_moved)(struct keel_domain *domain);
+};
 
 /* One address on one port. */
 struct keel_rail {
@@ -23,6 +31,7 @@ struct keel_rail {
 };
 
 struct keel_rails {
+	const struct keel_rails_ops *ops;
 	pthread_mutex_t lock; /* for the listing; what it leaves does not change */
 	bool listed;
 	size_t count;
@@ -31,7 +40,7 @@ struct keel_rails {
 };
 
 /* These four are called outside any gate. A listing that fails leaves fewer rails. */
-void keel_rails_init(struct keel_rails *rails);
+void keel_rails_init(struct keel_rails *rails, const struct keel_rails_ops *ops);
 void keel_rails_list(struct keel_domain *domain);
 /* The two steps of closing, between which the domain's poller is closed. */
 void keel_rails_stop(struct keel_rails *rails);

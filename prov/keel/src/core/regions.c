@@ -11,25 +11,46 @@ struct keel_rail_mr {
 	struct ibv_mr *verbs;
 };
 
-int keel_regions_add(struct keel_mr *mr, uint32_t rkey)
+int keel_mr_verbs_access(const struct keel_nic *nic, uint64_t access)
 {
-	struct keel_domain *domain = mr->domain;
+	int rights = 0;
+
+	if (access & FI_RECV)
+		rights |= IBV_ACCESS_LOCAL_WRITE;
+	if (access & FI_READ)
+		rights |= keel_read_sink_access(nic);
+	if (access & FI_REMOTE_READ)
+		rights |= IBV_ACCESS_REMOTE_READ;
+	if (access & FI_REMOTE_WRITE)
+		rights |= IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE;
+	/* The adapter's atomics always return the old value, so they are reads too. */
+	if ((access & KEEL_REMOTE_RIGHTS) == KEEL_REMOTE_RIGHTS &&
+	    !keel_nic_has_quirk(nic, KEEL_QUIRK_NO_ATOMICS))
+		rights |= IBV_ACCESS_REMOTE_ATOMIC;
+	return rights;
+}
+
+uint32_t keel_regions_add(struct keel_mr *mr)
+{
+	struct keel_regions *regions = &mr->domain->regions;
 	uint32_t id;
 
-	if (domain->regions.count == KEEL_REGION_IDS - 1)
-		return -FI_ENOMEM;
-	/* In turn, so that a closed region's key stays wrong for as long as possible. */
+	if (mr->base)
+		++*(mr->window ? &regions->windows_bound : &regions->windows_registered);
+	if (regions->by_id.count == KEEL_REGION_IDS - 1)
+		return 0;
+	/* Ids are used in turn, so that a closed region's key stays invalid for as long as
+	 * possible. */
 	do {
-		id = ++domain->last_region_id % KEEL_REGION_IDS;
-	} while (!id || keel_hash_find(&domain->regions, id));
-	keel_hash_insert(&domain->regions, &mr->by_id, id);
-	mr->fid.key = keel_key_make(id, rkey);
-	return 0;
+		id = ++regions->last_id % KEEL_REGION_IDS;
+	} while (!id || keel_hash_find(&regions->by_id, id));
+	keel_hash_insert(&regions->by_id, &mr->by_id, id);
+	return id;
 }
 
 void keel_regions_remove(struct keel_mr *mr)
 {
-	keel_hash_remove(&mr->domain->regions, &mr->by_id);
+	keel_hash_remove(&mr->domain->regions.by_id, &mr->by_id);
 	while (mr->rail_mrs) {
 		struct keel_rail_mr *rail_mr = mr->rail_mrs;
 
@@ -71,7 +92,7 @@ int keel_regions_rkey_on(struct keel_mr *mr, struct keel_nic *nic, uint32_t *rke
 
 struct keel_mr *keel_regions_find(struct keel_domain *domain, uint64_t key)
 {
-	struct keel_hash_node *node = keel_hash_find(&domain->regions, keel_key_id(key));
+	struct keel_hash_node *node = keel_hash_find(&domain->regions.by_id, keel_key_id(key));
 	struct keel_mr *mr = node ? keel_container_of(node, struct keel_mr, by_id) : NULL;
 
 	return mr && mr->fid.key == key ? mr : NULL;

@@ -5,8 +5,11 @@
 
 #include "core/mr.h"
 
-/* Gives the region its key. Returns 0 or -FI_ENOMEM. */
-int keel_regions_add(struct keel_mr *mr, uint32_t rkey);
+/* The verbs access flags for libfabric's. Needs no lock. */
+int keel_mr_verbs_access(const struct keel_nic *nic, uint64_t access);
+
+/* Returns the id for the region's key, or 0 if the table is full. */
+uint32_t keel_regions_add(struct keel_mr *mr);
 void keel_regions_remove(struct keel_mr *mr);
 
 /* NULL if no open region has this key. */
