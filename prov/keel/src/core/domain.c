@@ -39,7 +39,7 @@ static void lose_adapter(struct keel_domain *domain, struct keel_nic *nic)
 	struct keel_ep *ep;
 
 	keel_poller_drain(&domain->poller);
-	nic->failed = true;
+	keel_nic_mark_failed(nic);
 	keel_list_for_each(ep, &domain->endpoints, node) {
 		if (nic == &domain->nic || ep->class->uses_spares)
 			ep->class->lose_device(ep);

@@ -3,6 +3,7 @@
 
 #include <sched.h>
 
+#include "nic/datapath.h"
 #include "nic/loopback.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -82,7 +83,7 @@ static bool await_success(struct keel_mw_bind *mw_bind)
 	struct ibv_wc wc;
 	int polled;
 
-	while (!(polled = ibv_poll_cq(mw_bind->cq, 1, &wc)) && keel_now() < deadline)
+	while (!(polled = keel_dp_poll(mw_bind->cq, &wc, 1)) && keel_now() < deadline)
 		sched_yield();
 	return polled > 0 && wc.status == IBV_WC_SUCCESS;
 }

@@ -8,7 +8,7 @@
 
 #include <rdma/rdma_cma.h>
 
-#include "nic/scratch.h"
+#include "nic/nic.h"
 #include "util/addr.h"
 
 #define KEEL_PROTOCOL_VERSION 1

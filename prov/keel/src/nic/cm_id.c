@@ -33,18 +33,6 @@ static int read_frame(struct keel_cm_id *cm_id, const struct rdma_conn_param *pa
 	return cause;
 }
 
-/* Readies the QP for keel_qp_prepare_empty_read(), as far as the peer has been heard. */
-static int prepare_scratch(struct keel_cm_id *cm_id)
-{
-	struct keel_nic *nic = cm_id->qp->nic;
-
-	if (!nic->caps.iwarp ||
-	    (!cm_id->peer_scratch.rkey && !keel_nic_has_quirk(nic, KEEL_QUIRK_NO_EMPTY_READ)))
-		return 0;
-	cm_id->qp->peer_scratch = cm_id->peer_scratch;
-	return keel_scratch_open(&nic->scratch, nic->pd);
-}
-
 static struct rdma_conn_param make_param(const struct keel_cm_id *cm_id,
 					 struct keel_cm_frame *frame, const void *data, size_t len)
 {
@@ -58,8 +46,8 @@ static struct rdma_conn_param make_param(const struct keel_cm_id *cm_id,
 	return (struct rdma_conn_param){
 		.private_data = frame,
 		.private_data_len = frame_size,
-		.responder_resources = keel_min(cm_id->responder_resources, serves),
-		.initiator_depth = keel_min(cm_id->initiator_depth, issues),
+		.responder_resources = keel_min(cm_id->max_reads.responder_resources, serves),
+		.initiator_depth = keel_min(cm_id->max_reads.initiator_depth, issues),
 		.flow_control = 1,
 		.retry_count = keel_tuning_retry_count(cm_id->qp->nic),
 		.rnr_retry_count = RNR_RETRY_FOREVER,
@@ -93,18 +81,16 @@ static int explain_failed_connect(int error)
 
 static int send_request(struct keel_cm_id *cm_id)
 {
-	struct keel_nic *nic = cm_id->qp->nic;
 	struct rdma_conn_param param;
 	struct keel_cm_frame frame;
 
-	if (!keel_cm_id_is_on(cm_id, nic) || must_not_send(cm_id))
+	if (!keel_cm_id_is_on(cm_id, cm_id->qp->nic) || must_not_send(cm_id))
 		return KEEL_CAUSE_NO_ROUTE;
-	if (prepare_scratch(cm_id))
+	if (keel_qp_prepare_scratch(cm_id->qp, cm_id->peer_scratch))
 		return KEEL_CAUSE_PIN_LIMIT;
 	param = make_param(cm_id, &frame, cm_id->data.bytes, cm_id->data.len);
 	cm_id->requested = true;
-	/* On iWARP the kernel starts the QP by itself. */
-	cm_id->qp->live = nic->caps.iwarp;
+	keel_qp_note_request(cm_id->qp);
 	return rdma_connect(cm_id->id, &param) ? explain_failed_connect(errno) : KEEL_CAUSE_NONE;
 }
 
@@ -122,7 +108,9 @@ static int take_late_response(struct keel_cm_id *cm_id, const struct rdma_conn_p
 {
 	int cause = read_frame(cm_id, param);
 
-	return !cause && cm_id->qp && prepare_scratch(cm_id) ? KEEL_CAUSE_PIN_LIMIT : cause;
+	return !cause && cm_id->qp && keel_qp_prepare_scratch(cm_id->qp, cm_id->peer_scratch)
+		       ? KEEL_CAUSE_PIN_LIMIT
+		       : cause;
 }
 
 static int explain_rejection(struct keel_cm_id *cm_id, const struct rdma_cm_event *event)
@@ -153,8 +141,8 @@ static struct keel_cm_id *allocate(struct keel_reactor *reactor, enum keel_servi
 		keel_timer_init(&cm_id->timer, rebind);
 		cm_id->sink.event = handle_event;
 		cm_id->service = service;
-		cm_id->responder_resources = UINT8_MAX;
-		cm_id->initiator_depth = UINT8_MAX;
+		cm_id->max_reads.responder_resources = UINT8_MAX;
+		cm_id->max_reads.initiator_depth = UINT8_MAX;
 	}
 	return cm_id;
 }
@@ -201,8 +189,8 @@ static void take_request(struct keel_cm_id *listener, const struct rdma_cm_event
 	request->id->context = &request->sink;
 	request->requested = true;
 	request->needs_route = device_needs_route(event->id->verbs);
-	request->responder_resources = param->responder_resources;
-	request->initiator_depth = param->initiator_depth;
+	request->max_reads.responder_resources = param->responder_resources;
+	request->max_reads.initiator_depth = param->initiator_depth;
 	keel_addr_import(&request->peer, &event->id->route.addr.dst_storage,
 			 sizeof(struct sockaddr_storage));
 	cause = note_binding(request) ? KEEL_CAUSE_DEVICE : read_frame(request, param);
@@ -314,7 +302,7 @@ static int start_listening(struct keel_cm_id *cm_id)
 
 	keel_settings_read(&settings);
 	keel_tuning_apply_to_id(&settings, cm_id->id);
-	return rdma_listen(cm_id->id, cm_id->backlog) ? keel_errno() : 0;
+	return rdma_listen(cm_id->id, cm_id->listening.backlog) ? keel_errno() : 0;
 }
 
 static int bind_id(struct keel_cm_id *cm_id)
@@ -334,7 +322,7 @@ static int bind_id(struct keel_cm_id *cm_id)
 		ret = keel_errno();
 	else
 		ret = is_on_another_device(cm_id) ? -FI_EADDRNOTAVAIL : note_binding(cm_id);
-	if (!ret && cm_id->listens)
+	if (!ret && cm_id->listening.on)
 		ret = start_listening(cm_id);
 	if (ret)
 		destroy_id(cm_id);
@@ -451,9 +439,9 @@ int keel_cm_id_listen(struct keel_cm_id *cm_id, int backlog)
 {
 	int ret;
 
-	cm_id->backlog = backlog;
+	cm_id->listening.backlog = backlog;
 	ret = cm_id->id ? start_listening(cm_id) : 0;
-	cm_id->listens |= !ret;
+	cm_id->listening.on |= !ret;
 	return ret;
 }
 
@@ -491,7 +479,7 @@ int keel_cm_id_accept(struct keel_cm_id *request, struct keel_qp *qp, const void
 	take_qp(request, qp);
 	if (must_not_send(request))
 		return -FI_EHOSTUNREACH;
-	ret = prepare_scratch(request);
+	ret = keel_qp_prepare_scratch(request->qp, request->peer_scratch);
 	if (ret)
 		return ret;
 	request->accepted = true;

@@ -33,8 +33,10 @@ struct keel_cm_id {
 	uint8_t port;
 	uint64_t gid_indexes;	 /* keel_gids_indexes(), before and after it was bound */
 	struct keel_timer timer; /* to bind again, or to finish a close that waits for a route */
-	bool listens;
-	int backlog;
+	struct {
+		bool on;
+		int backlog;
+	} listening; /* kept so that it can listen again after a rebind */
 	struct keel_qp *qp;
 	const struct keel_cm_id_ops *ops; /* NULL while nobody owns it */
 	void *owner;
@@ -44,8 +46,9 @@ struct keel_cm_id {
 	bool connected;
 	bool needs_route; /* KEEL_QUIRK_CM_DIES_UNROUTED */
 	int ended;	  /* the cause, once it has */
-	/* The reads that the requesting peer can issue and serve. */
-	uint8_t responder_resources, initiator_depth;
+	struct {
+		uint8_t responder_resources, initiator_depth;
+	} max_reads; /* as the peer's request limits them; else UINT8_MAX */
 	struct keel_private_data data;
 	struct keel_remote_scratch peer_scratch;
 	struct ibv_ah_attr path; /* for KEEL_SERVICE_DGRAM, once it is answered */

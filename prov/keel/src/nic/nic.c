@@ -4,9 +4,9 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
-#include "nic/scratch.h"
 #include "util/log.h"
 
 static struct keel_async_sink *find_sink(const struct ibv_async_event *event)
@@ -109,17 +109,47 @@ int keel_nic_open(struct keel_nic *nic)
 	return ret;
 }
 
+int keel_nic_open_scratch(struct keel_nic *nic)
+{
+	void *page;
+	int ret;
+
+	if (nic->scratch)
+		return 0;
+	/* A page of its own, because libibverbs may keep a registered page from a forked child. */
+	page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (page == MAP_FAILED)
+		return keel_errno();
+	/* On iWARP the response to a read is a write. */
+	nic->scratch = ibv_reg_mr(nic->pd, page, 1,
+				  IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ |
+					  IBV_ACCESS_REMOTE_WRITE);
+	if (nic->scratch)
+		return 0;
+	ret = keel_errno();
+	keel_warn(EP_CTRL, "%s: cannot pin one page: %s; check `ulimit -l`", nic->caps.name,
+		  fi_strerror(-ret));
+	munmap(page, 1);
+	return ret;
+}
+
 void keel_nic_close(struct keel_nic *nic)
 {
 	keel_reactor_unwatch(nic->reactor, &nic->async_watch);
 	/* A removed device's CQs cannot be destroyed, and keep the channel busy. */
 	if (nic->channel && ibv_destroy_comp_channel(nic->channel))
 		close(nic->channel->fd);
-	keel_scratch_close(&nic->scratch);
+	if (nic->scratch) {
+		void *page = nic->scratch->addr;
+
+		ibv_dereg_mr(nic->scratch);
+		munmap(page, 1);
+	}
 	if (nic->pd)
 		ibv_dealloc_pd(nic->pd);
 	if (nic->context)
 		ibv_close_device(nic->context);
+	nic->scratch = NULL;
 	nic->channel = NULL;
 	nic->pd = NULL;
 	nic->context = NULL;

@@ -15,11 +15,20 @@ struct keel_async_sink {
 	void (*event)(struct keel_async_sink *sink, enum ibv_event_type type);
 };
 
+/*
+ * A peer's scratch byte: a registered byte that holds no data. If either end cannot take a read of
+ * zero bytes, such a read goes from the target's scratch byte to the initiator's.
+ */
+struct keel_remote_scratch {
+	uint64_t addr;
+	uint32_t rkey; /* 0 if the peer takes empty reads */
+};
+
 struct keel_nic {
 	struct ibv_context *context; /* NULL while it is not open */
 	struct ibv_pd *pd;
 	struct ibv_comp_channel *channel; /* for all of the adapter's CQs */
-	struct ibv_mr *scratch;		  /* nic/scratch.h; NULL until a connection needs it */
+	struct ibv_mr *scratch;		  /* the scratch byte; NULL until a connection needs it */
 	struct keel_reactor *reactor;
 	const struct keel_settings *settings;
 	struct keel_watch async_watch;
@@ -36,6 +45,13 @@ void keel_nic_init(struct keel_nic *nic, const char *name, struct keel_reactor *
 /* Called inside the reactor's gate, where the events run too. Repeating either does nothing. */
 int keel_nic_open(struct keel_nic *nic);
 void keel_nic_close(struct keel_nic *nic);
+/* Registers the scratch byte, unless that is done. Returns 0 or a negative errno. */
+int keel_nic_open_scratch(struct keel_nic *nic);
+
+static inline void keel_nic_mark_failed(struct keel_nic *nic)
+{
+	nic->failed = true;
+}
 
 static inline bool keel_nic_has_quirk(const struct keel_nic *nic, unsigned int quirks)
 {

@@ -9,7 +9,6 @@
 #define KEEL_NIC_QP_H
 
 #include "nic/poller.h"
-#include "nic/scratch.h"
 
 struct keel_qp;
 
@@ -68,6 +67,14 @@ int keel_qp_create(struct keel_qp *qp, const struct keel_qp_attr *attr,
 int keel_qp_connect(struct keel_qp *qp, struct rdma_cm_id *id,
 		    const struct rdma_conn_param *accepted);
 
+/* Before rdma_connect(). On iWARP the kernel then starts the QP, without keel_qp_connect(). */
+static inline void keel_qp_note_request(struct keel_qp *qp)
+{
+	qp->live = qp->nic->caps.iwarp;
+}
+
+/* Prepares for keel_qp_prepare_empty_read(). `peer` is all zeros until the peer has sent it. */
+int keel_qp_prepare_scratch(struct keel_qp *qp, struct keel_remote_scratch peer);
 /*
  * Makes `wr` a read that moves none of the application's bytes. It needs no receive at the peer,
  * and is answered only when all before it is in place. `wr->sg_list` has room for one segment.

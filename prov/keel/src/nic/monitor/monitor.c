@@ -20,7 +20,7 @@ static struct {
 	pthread_mutex_t lock;
 	unsigned int run; /* counts the starts, so that a child can tell its parent's observers */
 	size_t users;
-	int timer_fd, prompt_fd;
+	int epoll_fd, timer_fd, prompt_fd;
 	/* On the roster's epoll set: the control thread cannot add a new device's watch. */
 	struct keel_watch watch;
 	struct nl_sock *netlink;
@@ -33,7 +33,7 @@ static int listen_to(int fd)
 {
 	struct epoll_event readable = { .events = EPOLLIN };
 
-	return epoll_ctl(keel_registry.epoll_fd, EPOLL_CTL_ADD, fd, &readable) ? keel_errno() : 0;
+	return epoll_ctl(monitor.epoll_fd, EPOLL_CTL_ADD, fd, &readable) ? keel_errno() : 0;
 }
 
 static void note_source(enum fi_keel_source source)
@@ -59,7 +59,7 @@ static void handle_addresses(void)
 	struct keel_port *port;
 
 	keel_registry_for_each_port(device, port) {
-		port->addresses_changed = true;
+		keel_port_note_addresses(port);
 		note_source(FI_KEEL_SOURCE_NETLINK);
 	}
 }
@@ -74,7 +74,7 @@ static void read_netlink(void)
 		return;
 	/* Messages were lost, or none come. An interface's counts still tell of its flaps. */
 	keel_registry_for_each_port(device, port) {
-		port->addresses_changed = true;
+		keel_port_note_addresses(port);
 		if (port->netdev.ifindex && keel_netdev_query(&netdev, port->netdev.ifindex))
 			keel_port_note_netdev(port, &netdev);
 	}
@@ -164,7 +164,7 @@ void keel_monitor_prompt(enum fi_keel_source source)
 
 static void close_descriptors(void)
 {
-	int *fds[] = { &keel_registry.epoll_fd, &monitor.timer_fd, &monitor.prompt_fd };
+	int *fds[] = { &monitor.epoll_fd, &monitor.timer_fd, &monitor.prompt_fd };
 
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(fds); i++) {
 		if (*fds[i] >= 0)
@@ -207,19 +207,18 @@ static int start(void)
 	pthread_once(&once, prepare_for_fork);
 	monitor.run++;
 	monitor.next_routine = 0;
-	keel_list_init(&keel_registry.observers);
-	keel_list_init(&keel_registry.devices);
-	keel_registry.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	monitor.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	keel_registry_init(monitor.epoll_fd);
 	monitor.timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
 	monitor.prompt_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (keel_registry.epoll_fd < 0 || monitor.timer_fd < 0 || monitor.prompt_fd < 0 ||
+	if (monitor.epoll_fd < 0 || monitor.timer_fd < 0 || monitor.prompt_fd < 0 ||
 	    listen_to(monitor.timer_fd) || listen_to(monitor.prompt_fd))
 		ret = keel_errno();
 	monitor.netlink = ret ? NULL : keel_netlink_listen(&netlink_ops);
 	if (monitor.netlink)
 		ret = listen_to(keel_netlink_fd(monitor.netlink));
 	if (!ret)
-		ret = keel_watch_add(&monitor.watch, keel_registry.epoll_fd, run_watch);
+		ret = keel_watch_add(&monitor.watch, monitor.epoll_fd, run_watch);
 	if (ret) {
 		keel_warn(FABRIC, "ports cannot be watched: %s; check `ulimit -n`",
 			  fi_strerror(-ret));

@@ -8,6 +8,13 @@
 
 struct keel_registry keel_registry;
 
+void keel_registry_init(int epoll_fd)
+{
+	keel_list_init(&keel_registry.observers);
+	keel_list_init(&keel_registry.devices);
+	keel_registry.epoll_fd = epoll_fd;
+}
+
 void keel_registry_stop_listening(const struct keel_device *device)
 {
 	if (device->context)

@@ -19,6 +19,7 @@ extern struct keel_registry {
 		for (size_t i_ = 0; i_ < (device)->port_count && ((port) = &(device)->ports[i_]); \
 		     i_++)
 
+void keel_registry_init(int epoll_fd);
 /* Adds the observer, success or not, and its devices. */
 int keel_registry_add(struct keel_observer *observer);
 void keel_registry_remove(struct keel_observer *observer);
