@@ -211,11 +211,8 @@ static const char *to_string(struct fid_av *fid, const void *bytes, char *buf, s
 	return buf;
 }
 
-static int no_av_set(struct fid_av *fid, struct fi_av_set_attr *attr, struct fid_av_set **set,
-		     void *context)
-{
-	return -FI_ENOSYS;
-}
+KEEL_DEFINE_ENOSYS(static int, no_av_set, struct fid_av *fid, struct fi_av_set_attr *attr,
+		   struct fid_av_set **set, void *context)
 
 static int close_av(struct fid *fid)
 {

@@ -65,37 +65,40 @@ ssize_t keel_recvmsg(struct fid_ep *fid, const struct fi_msg *msg, uint64_t flag
 }
 
 static ssize_t send_buffer(struct fid_ep *fid, const void *buf, size_t len, void *desc,
-			   uint64_t data, fi_addr_t dest, void *context, uint64_t flags)
+			   uint64_t data, fi_addr_t dest, uint64_t tag, void *context,
+			   uint64_t flags)
 {
 	const struct iovec iov = { (void *)buf, len };
-	const struct fi_msg_tagged msg = { &iov, &desc, 1, dest, 0, 0, context, data };
+	const struct fi_msg_tagged msg = { &iov, &desc, 1, dest, tag, 0, context, data };
 	struct keel_ep *ep = keel_ep_of(fid);
 
-	return ep->class->send(ep, &msg, flags | FI_MSG | FI_SEND);
+	return ep->class->send(ep, &msg, flags | FI_SEND);
 }
 
 ssize_t keel_send_plain(struct fid_ep *fid, const void *buf, size_t len, void *desc, fi_addr_t dest,
 			void *context)
 {
-	return send_buffer(fid, buf, len, desc, 0, dest, context, keel_ep_of(fid)->tx.flags);
+	return send_buffer(fid, buf, len, desc, 0, dest, 0, context,
+			   keel_ep_of(fid)->tx.flags | FI_MSG);
 }
 
 ssize_t keel_senddata(struct fid_ep *fid, const void *buf, size_t len, void *desc, uint64_t data,
 		      fi_addr_t dest, void *context)
 {
-	return send_buffer(fid, buf, len, desc, data, dest, context,
-			   keel_ep_of(fid)->tx.flags | FI_REMOTE_CQ_DATA);
+	return send_buffer(fid, buf, len, desc, data, dest, 0, context,
+			   keel_ep_of(fid)->tx.flags | FI_REMOTE_CQ_DATA | FI_MSG);
 }
 
 ssize_t keel_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t dest)
 {
-	return send_buffer(fid, buf, len, NULL, 0, dest, NULL, FI_INJECT);
+	return send_buffer(fid, buf, len, NULL, 0, dest, 0, NULL, FI_INJECT | FI_MSG);
 }
 
 ssize_t keel_injectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
 			fi_addr_t dest)
 {
-	return send_buffer(fid, buf, len, NULL, data, dest, NULL, FI_INJECT | FI_REMOTE_CQ_DATA);
+	return send_buffer(fid, buf, len, NULL, data, dest, 0, NULL,
+			   FI_INJECT | FI_REMOTE_CQ_DATA | FI_MSG);
 }
 
 ssize_t keel_sendv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
@@ -168,41 +171,31 @@ static ssize_t trecv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_a
 			   context);
 }
 
-static ssize_t tsend_buffer(struct fid_ep *fid, const void *buf, size_t len, void *desc,
-			    uint64_t data, fi_addr_t dest, uint64_t tag, void *context,
-			    uint64_t flags)
-{
-	const struct iovec iov = { (void *)buf, len };
-	const struct fi_msg_tagged msg = { &iov, &desc, 1, dest, tag, 0, context, data };
-	struct keel_ep *ep = keel_ep_of(fid);
-
-	return ep->class->send(ep, &msg, flags | FI_TAGGED | FI_SEND);
-}
-
 static ssize_t tsend(struct fid_ep *fid, const void *buf, size_t len, void *desc, fi_addr_t dest,
 		     uint64_t tag, void *context)
 {
-	return tsend_buffer(fid, buf, len, desc, 0, dest, tag, context, keel_ep_of(fid)->tx.flags);
+	return send_buffer(fid, buf, len, desc, 0, dest, tag, context,
+			   keel_ep_of(fid)->tx.flags | FI_TAGGED);
 }
 
 static ssize_t tsenddata(struct fid_ep *fid, const void *buf, size_t len, void *desc, uint64_t data,
 			 fi_addr_t dest, uint64_t tag, void *context)
 {
-	return tsend_buffer(fid, buf, len, desc, data, dest, tag, context,
-			    keel_ep_of(fid)->tx.flags | FI_REMOTE_CQ_DATA);
+	return send_buffer(fid, buf, len, desc, data, dest, tag, context,
+			   keel_ep_of(fid)->tx.flags | FI_REMOTE_CQ_DATA | FI_TAGGED);
 }
 
 static ssize_t tinject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t dest,
 		       uint64_t tag)
 {
-	return tsend_buffer(fid, buf, len, NULL, 0, dest, tag, NULL, FI_INJECT);
+	return send_buffer(fid, buf, len, NULL, 0, dest, tag, NULL, FI_INJECT | FI_TAGGED);
 }
 
 static ssize_t tinjectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
 			   fi_addr_t dest, uint64_t tag)
 {
-	return tsend_buffer(fid, buf, len, NULL, data, dest, tag, NULL,
-			    FI_INJECT | FI_REMOTE_CQ_DATA);
+	return send_buffer(fid, buf, len, NULL, data, dest, tag, NULL,
+			   FI_INJECT | FI_REMOTE_CQ_DATA | FI_TAGGED);
 }
 
 struct fi_ops_msg keel_msg_ops = {

@@ -161,23 +161,6 @@ static int open_ep_with_flags(struct fid_domain *fid, struct fi_info *info, stru
 	return flags ? -FI_EBADFLAGS : open_ep(fid, info, ep, context);
 }
 
-static int no_scalable_ep(struct fid_domain *fid, struct fi_info *info, struct fid_ep **ep,
-			  void *context)
-{
-	return -FI_ENOSYS;
-}
-
-static int no_poll_open(struct fid_domain *fid, struct fi_poll_attr *attr, struct fid_poll **set)
-{
-	return -FI_ENOSYS;
-}
-
-static int no_stx_ctx(struct fid_domain *fid, struct fi_tx_attr *attr, struct fid_stx **stx,
-		      void *context)
-{
-	return -FI_ENOSYS;
-}
-
 static int open_srx(struct fid_domain *fid, struct fi_rx_attr *attr, struct fid_ep **srx,
 		    void *context)
 {
@@ -188,12 +171,6 @@ static int open_srx(struct fid_domain *fid, struct fi_rx_attr *attr, struct fid_
 		return -FI_ENOSYS;
 	return srx ? domain->kind->open_srx(domain, attr ? attr : &defaults, srx, context)
 		   : -FI_EINVAL;
-}
-
-static int no_query_collective(struct fid_domain *fid, enum fi_collective_op collective,
-			       struct fi_collective_attr *attr, uint64_t flags)
-{
-	return -FI_ENOSYS;
 }
 
 static int control_domain(struct fid *fid, int command, void *arg)
@@ -241,6 +218,16 @@ static struct fi_ops fid_ops = {
 	.tostr = keel_no_tostr,
 	.ops_set = keel_no_ops_set,
 };
+
+KEEL_DEFINE_ENOSYS(static int, no_scalable_ep, struct fid_domain *fid, struct fi_info *info,
+		   struct fid_ep **ep, void *context)
+KEEL_DEFINE_ENOSYS(static int, no_poll_open, struct fid_domain *fid, struct fi_poll_attr *attr,
+		   struct fid_poll **set)
+KEEL_DEFINE_ENOSYS(static int, no_stx_ctx, struct fid_domain *fid, struct fi_tx_attr *attr,
+		   struct fid_stx **stx, void *context)
+KEEL_DEFINE_ENOSYS(static int, no_query_collective, struct fid_domain *fid,
+		   enum fi_collective_op collective, struct fi_collective_attr *attr,
+		   uint64_t flags)
 
 static struct fi_ops_domain domain_ops = {
 	.size = sizeof(struct fi_ops_domain),

@@ -88,10 +88,8 @@ static int open_passive_ep(struct fid_fabric *fid, struct fi_info *info, struct 
 	return kind->open_pep ? kind->open_pep(fabric, info, pep, context) : -FI_ENOSYS;
 }
 
-static int no_wait_open(struct fid_fabric *fid, struct fi_wait_attr *attr, struct fid_wait **set)
-{
-	return -FI_ENOSYS;
-}
+KEEL_DEFINE_ENOSYS(static int, no_wait_open, struct fid_fabric *fid, struct fi_wait_attr *attr,
+		   struct fid_wait **set)
 
 static int try_wait_one(struct fid *fid)
 {

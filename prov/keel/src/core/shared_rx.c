@@ -3,25 +3,12 @@
 
 #include "core/calls.h"
 
-ssize_t keel_shared_rx_send(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
-{
-	return -FI_ENOSYS;
-}
-
-ssize_t keel_shared_rx_rma(struct keel_ep *ep, const struct fi_msg_rma *msg, uint64_t flags)
-{
-	return -FI_ENOSYS;
-}
-
-static int no_setname(struct fid *fid, void *addr, size_t len)
-{
-	return -FI_ENOSYS;
-}
-
-static int no_getname(struct fid *fid, void *addr, size_t *len)
-{
-	return -FI_ENOSYS;
-}
+KEEL_DEFINE_ENOSYS(ssize_t, keel_shared_rx_send, struct keel_ep *ep,
+		   const struct fi_msg_tagged *msg, uint64_t flags)
+KEEL_DEFINE_ENOSYS(ssize_t, keel_shared_rx_rma, struct keel_ep *ep, const struct fi_msg_rma *msg,
+		   uint64_t flags)
+KEEL_DEFINE_ENOSYS(static int, no_setname, struct fid *fid, void *addr, size_t len)
+KEEL_DEFINE_ENOSYS(static int, no_getname, struct fid *fid, void *addr, size_t *len)
 
 int keel_shared_rx_init(struct keel_ep *ep, struct keel_domain *domain,
 			const struct fi_rx_attr *attr, const struct keel_ep_class *class,

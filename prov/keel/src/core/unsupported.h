@@ -8,6 +8,13 @@
 #include <rdma/fi_collective.h>
 #include <rdma/fi_tagged.h>
 
+/* Defines a function with these parameters that returns -FI_ENOSYS. */
+#define KEEL_DEFINE_ENOSYS(type, name, ...) \
+	type name(__VA_ARGS__)              \
+	{                                   \
+		return -FI_ENOSYS;          \
+	}
+
 int keel_no_bind(struct fid *fid, struct fid *other, uint64_t flags);
 int keel_no_control(struct fid *fid, int command, void *arg);
 int keel_no_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops, void *context);
