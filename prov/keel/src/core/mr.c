@@ -131,17 +131,14 @@ int keel_refuse_unregistered(void)
 
 static int get_raw_key(const struct keel_mr *mr, const struct fi_mr_raw_attr *raw)
 {
-	size_t room;
+	int ret;
 
-	if (!raw || !raw->key_size || !raw->base_addr)
+	if (!raw || !raw->base_addr)
 		return -FI_EINVAL;
-	room = raw->raw_key ? *raw->key_size : 0;
-	*raw->key_size = sizeof(mr->fid.key);
-	if (room < sizeof(mr->fid.key))
-		return -FI_ETOOSMALL;
-	*raw->base_addr = (uintptr_t)mr->addr;
-	memcpy(raw->raw_key, &mr->fid.key, sizeof(mr->fid.key));
-	return 0;
+	ret = keel_return_option(&mr->fid.key, sizeof(mr->fid.key), raw->raw_key, raw->key_size);
+	if (!ret)
+		*raw->base_addr = (uintptr_t)mr->addr;
+	return ret;
 }
 
 static int control_mr(struct fid *fid, int command, void *arg)

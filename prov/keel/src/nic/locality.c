@@ -3,12 +3,9 @@
 
 #include <hwloc.h>
 #include <hwloc/linux.h>
-#include <infiniband/verbs.h>
 #include <pthread.h>
 #include <sched.h>
-#include <stdbool.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -18,7 +15,7 @@ enum {
 	REMEMBERED_DEVICES = 32
 };
 
-struct keel_locality {
+struct locality {
 	bool tried, loaded;
 	hwloc_topology_t topology;
 	hwloc_cpuset_t own_cpus;
@@ -37,7 +34,7 @@ static struct {
 } memo = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 /* For a topology from a file, as launchers pass them, hwloc's usual call answers "all CPUs". */
-static int read_own_cpus(struct keel_locality *locality)
+static int read_own_cpus(struct locality *locality)
 {
 	if (!hwloc_topology_is_thissystem(locality->topology))
 		return hwloc_linux_get_tid_cpubind(locality->topology, getpid(),
@@ -61,7 +58,7 @@ static void skip_needless_sources(hwloc_topology_t topology)
 #endif
 }
 
-static bool load(struct keel_locality *locality)
+static bool load(struct locality *locality)
 {
 	if (hwloc_topology_init(&locality->topology))
 		return false;
@@ -73,26 +70,7 @@ static bool load(struct keel_locality *locality)
 	       !hwloc_topology_load(locality->topology) && !read_own_cpus(locality);
 }
 
-struct keel_locality *keel_locality_open(void)
-{
-	struct keel_locality *locality = calloc(1, sizeof(*locality));
-
-	if (locality)
-		sched_getaffinity(getpid(), sizeof(locality->allowed), &locality->allowed);
-	return locality;
-}
-
-void keel_locality_close(struct keel_locality *locality)
-{
-	if (!locality)
-		return;
-	hwloc_bitmap_free(locality->own_cpus);
-	if (locality->topology)
-		hwloc_topology_destroy(locality->topology);
-	free(locality);
-}
-
-static int measure(const struct keel_locality *locality, const char *device_name)
+static int measure(const struct locality *locality, const char *device_name)
 {
 	hwloc_obj_t object = NULL, root = hwloc_get_root_obj(locality->topology);
 
@@ -109,7 +87,7 @@ static int measure(const struct keel_locality *locality, const char *device_name
 	return hwloc_bitmap_weight(object->complete_cpuset);
 }
 
-static bool recall(const struct keel_locality *locality, const char *device_name, int *distance)
+static bool recall(const struct locality *locality, const char *device_name, int *distance)
 {
 	bool found = false;
 
@@ -124,7 +102,7 @@ static bool recall(const struct keel_locality *locality, const char *device_name
 	return found;
 }
 
-static void remember(const struct keel_locality *locality, const char *device_name, int distance)
+static void remember(const struct locality *locality, const char *device_name, int distance)
 {
 	if (!CPU_COUNT(&locality->allowed) || pthread_mutex_trylock(&memo.lock))
 		return;
@@ -136,7 +114,7 @@ static void remember(const struct keel_locality *locality, const char *device_na
 	pthread_mutex_unlock(&memo.lock);
 }
 
-int keel_locality_distance(struct keel_locality *locality, const char *device_name)
+static int find_distance(struct locality *locality, const char *device_name)
 {
 	int distance;
 
@@ -150,4 +128,16 @@ int keel_locality_distance(struct keel_locality *locality, const char *device_na
 	distance = measure(locality, device_name);
 	remember(locality, device_name, distance);
 	return distance;
+}
+
+void keel_locality_measure(struct keel_port_addr *port_addr, size_t count)
+{
+	struct locality locality = { 0 };
+
+	sched_getaffinity(getpid(), sizeof(locality.allowed), &locality.allowed);
+	for (size_t i = 0; i < count; i++)
+		port_addr[i].distance = find_distance(&locality, port_addr[i].caps.name);
+	hwloc_bitmap_free(locality.own_cpus);
+	if (locality.topology)
+		hwloc_topology_destroy(locality.topology);
 }

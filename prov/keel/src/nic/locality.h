@@ -3,17 +3,13 @@
 #ifndef KEEL_NIC_LOCALITY_H
 #define KEEL_NIC_LOCALITY_H
 
-struct keel_locality;
-
-/* NULL without memory, which only costs the ordering. So does a topology that cannot be loaded. */
-struct keel_locality *keel_locality_open(void);
-void keel_locality_close(struct keel_locality *locality);
+#include "nic/port_addr.h"
 
 /*
- * 0 if one of the process's CPUs is next to the device. Otherwise the size, in CPUs, of the
- * smallest part of the machine that holds both. A device that is on no bus is furthest of all.
- * Answers are remembered for as long as the process keeps its CPUs.
+ * Fills in each `distance`: 0 if one of the process's CPUs is next to the device, or if hwloc
+ * cannot load the topology. Otherwise the size, in CPUs, of the smallest part of the machine that
+ * holds both. A device on no bus is furthest. Results are cached until the CPU affinity changes.
  */
-int keel_locality_distance(struct keel_locality *locality, const char *device_name);
+void keel_locality_measure(struct keel_port_addr *port_addr, size_t count);
 
 #endif

@@ -94,16 +94,6 @@ struct nl_sock *keel_netlink_listen(const struct keel_netlink_ops *ops)
 	return socket;
 }
 
-void keel_netlink_close(struct nl_sock *socket)
-{
-	nl_socket_free(socket);
-}
-
-int keel_netlink_fd(const struct nl_sock *socket)
-{
-	return nl_socket_get_fd(socket);
-}
-
 bool keel_netlink_drain(struct nl_sock *socket)
 {
 	struct nl_cb *callbacks = nl_socket_get_cb(socket);
@@ -120,27 +110,16 @@ bool keel_netlink_drain(struct nl_sock *socket)
 	return whole;
 }
 
-/* A request with this header, or NULL without memory. */
-static struct nl_msg *make_request(int type, int flags, void *header, size_t size)
-{
-	struct nl_msg *request = nlmsg_alloc_simple(type, flags);
-
-	if (request && nlmsg_append(request, header, size, NLMSG_ALIGNTO)) {
-		nlmsg_free(request);
-		return NULL;
-	}
-	return request;
-}
-
-/* Frees the request. If anything fails, `take` is not called. */
-static void ask(struct nl_msg *request, nl_recvmsg_msg_cb_t take, void *argument)
+/* Sends a request, and passes each answer to `take`. If anything fails, `take` is not called. */
+static void ask(int type, int flags, void *request, size_t size, nl_recvmsg_msg_cb_t take,
+		void *argument)
 {
 	struct nl_sock *socket;
 
-	if (!open_socket(&socket, take, argument) && request && nl_send_auto(socket, request) >= 0)
+	if (!open_socket(&socket, take, argument) &&
+	    nl_send_simple(socket, type, flags, request, size) >= 0)
 		nl_recvmsgs_default(socket);
 	nl_socket_free(socket);
-	nlmsg_free(request);
 }
 
 static int take_netdev(struct nl_msg *answer, void *netdev)
@@ -154,7 +133,7 @@ bool keel_netdev_query(struct keel_netdev *netdev, uint32_t ifindex)
 	struct ifinfomsg header = { .ifi_index = (int)ifindex };
 
 	*netdev = (struct keel_netdev){ 0 };
-	ask(make_request(RTM_GETLINK, 0, &header, sizeof(header)), take_netdev, netdev);
+	ask(RTM_GETLINK, 0, &header, sizeof(header), take_netdev, netdev);
 	return netdev->ifindex;
 }
 
@@ -174,17 +153,19 @@ static int take_route(struct nl_msg *answer, void *argument)
 
 bool keel_route_query(struct keel_route *route, uint32_t ifindex, in_addr_t source, in_addr_t dest)
 {
-	struct rtmsg header = { .rtm_family = AF_INET, .rtm_dst_len = 32, .rtm_src_len = 32 };
-	struct nl_msg *request = make_request(RTM_GETROUTE, 0, &header, sizeof(header));
+	struct {
+		struct rtmsg header;
+		struct {
+			struct nlattr header;
+			uint32_t value;
+		} attribute[3];
+	} request = { { .rtm_family = AF_INET, .rtm_dst_len = 32, .rtm_src_len = 32 },
+		      { { { sizeof(request.attribute[0]), RTA_DST }, dest },
+			{ { sizeof(request.attribute[0]), RTA_SRC }, source },
+			{ { sizeof(request.attribute[0]), RTA_OIF }, ifindex } } };
 
 	*route = (struct keel_route){ RTN_UNSPEC, dest };
-	/* A message has a page of room, so these cannot fail. */
-	if (request) {
-		nla_put_u32(request, RTA_DST, dest);
-		nla_put_u32(request, RTA_SRC, source);
-		nla_put_u32(request, RTA_OIF, ifindex);
-	}
-	ask(request, take_route, route);
+	ask(RTM_GETROUTE, 0, &request, sizeof(request), take_route, route);
 	return route->type != RTN_UNSPEC;
 }
 
@@ -214,6 +195,5 @@ void keel_neighbour_query(struct keel_neighbour *neighbour)
 	neighbour->known = false;
 	neighbour->confirmed = false;
 	/* Linux answers for a single one only from 5.0. */
-	ask(make_request(RTM_GETNEIGH, NLM_F_DUMP, &header, sizeof(header)), take_neighbour,
-	    neighbour);
+	ask(RTM_GETNEIGH, NLM_F_DUMP, &header, sizeof(header), take_neighbour, neighbour);
 }

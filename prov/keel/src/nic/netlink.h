@@ -28,8 +28,6 @@ struct keel_netlink_ops {
 
 /* A socket that hears of interfaces and addresses. NULL, with a log line, if there can be none. */
 struct nl_sock *keel_netlink_listen(const struct keel_netlink_ops *ops);
-void keel_netlink_close(struct nl_sock *socket);
-int keel_netlink_fd(const struct nl_sock *socket);
 /* Passes on all that is waiting. False if some was lost. */
 bool keel_netlink_drain(struct nl_sock *socket);
 

@@ -151,22 +151,12 @@ static int compare_port_addrs(const void *left, const void *right)
 	return order ? order : keel_name_compare(&name_a, &name_b);
 }
 
-static void sort_port_addrs(struct keel_port_addrs *port_addrs, bool by_locality)
+static void sort_port_addrs(struct keel_port_addr *item, size_t count, bool by_locality)
 {
-	struct keel_locality *locality;
-
-	if (!port_addrs->count)
-		return;
 	/* The topology takes long to load, and matters only if there is a choice of device. */
-	if (by_locality && strcmp(port_addrs->item[0].caps.name,
-				  port_addrs->item[port_addrs->count - 1].caps.name) != 0) {
-		locality = keel_locality_open();
-		for (size_t i = 0; locality && i < port_addrs->count; i++)
-			port_addrs->item[i].distance =
-				keel_locality_distance(locality, port_addrs->item[i].caps.name);
-		keel_locality_close(locality);
-	}
-	qsort(port_addrs->item, port_addrs->count, sizeof(*port_addrs->item), compare_port_addrs);
+	if (by_locality && strcmp(item[0].caps.name, item[count - 1].caps.name) != 0)
+		keel_locality_measure(item, count);
+	qsort(item, count, sizeof(*item), compare_port_addrs);
 }
 
 static void log_unserved(const struct keel_ifaddrs *addrs)
@@ -219,8 +209,9 @@ static int run_survey(struct survey *survey)
 		ibv_free_device_list(devices);
 	if (ret)
 		keel_port_addrs_free(survey->port_addrs);
-	else
-		sort_port_addrs(survey->port_addrs, !survey->any_state);
+	else if (survey->port_addrs->count)
+		sort_port_addrs(survey->port_addrs->item, survey->port_addrs->count,
+				!survey->any_state);
 	return ret;
 }
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "nic/monitor/monitor.h"
 
+#include <netlink/socket.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/epoll.h>
@@ -114,7 +115,7 @@ static void check_devices(bool scan)
 	check.source = monitor.source ? monitor.source : FI_KEEL_SOURCE_TIMER;
 	if (check.now >= monitor.next_routine) {
 		monitor.next_routine = check.now + ROUTINE_INTERVAL;
-		scan |= keel_registry_wants_all();
+		scan |= keel_registry_is_wanted(NULL);
 	}
 	check.next = monitor.next_routine;
 	keel_list_for_each(device, &keel_registry.devices, node) {
@@ -140,7 +141,7 @@ static void catch_up(bool in_any_case)
 	read_driver_events();
 	read_netlink();
 	if (in_any_case || monitor.source || keel_now() >= monitor.next_check)
-		check_devices(removal || (in_any_case && keel_registry_wants_all()));
+		check_devices(removal || (in_any_case && keel_registry_is_wanted(NULL)));
 }
 
 static void run_watch(struct keel_watch *watch)
@@ -193,7 +194,7 @@ static void prepare_for_fork(void)
 static void stop(void)
 {
 	keel_watch_remove(&monitor.watch);
-	keel_netlink_close(monitor.netlink);
+	nl_socket_free(monitor.netlink);
 	monitor.netlink = NULL;
 	close_descriptors();
 }
@@ -216,7 +217,7 @@ static int start(void)
 		ret = keel_errno();
 	monitor.netlink = ret ? NULL : keel_netlink_listen(&netlink_ops);
 	if (monitor.netlink)
-		ret = listen_to(keel_netlink_fd(monitor.netlink));
+		ret = listen_to(nl_socket_get_fd(monitor.netlink));
 	if (!ret)
 		ret = keel_watch_add(&monitor.watch, monitor.epoll_fd, run_watch);
 	if (ret) {

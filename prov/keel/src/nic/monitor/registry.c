@@ -27,7 +27,7 @@ static bool wants(const struct keel_observer *observer, const char *device)
 	return !observer->device || (device && !strcmp(observer->device, device));
 }
 
-static bool is_wanted(const char *device)
+bool keel_registry_is_wanted(const char *device)
 {
 	struct keel_observer *observer;
 
@@ -145,7 +145,7 @@ static int scan_devices(enum fi_keel_source source)
 		drop_device(device);
 	}
 	for (struct ibv_device **listed = list; *listed; listed++) {
-		if (is_wanted(ibv_get_device_name(*listed)))
+		if (keel_registry_is_wanted(ibv_get_device_name(*listed)))
 			take_listed(*listed, source);
 	}
 	ibv_free_device_list(list);
@@ -174,11 +174,6 @@ void keel_registry_review(enum fi_keel_source source, bool scan)
 	}
 }
 
-bool keel_registry_wants_all(void)
-{
-	return is_wanted(NULL);
-}
-
 int keel_registry_add(struct keel_observer *observer)
 {
 	const struct keel_device *device;
@@ -200,7 +195,7 @@ void keel_registry_remove(struct keel_observer *observer)
 
 	keel_list_remove(&observer->node);
 	keel_list_for_each_safe(device, next, &keel_registry.devices, node) {
-		if (!is_wanted(device->caps.name))
+		if (!keel_registry_is_wanted(device->caps.name))
 			drop_device(device);
 	}
 }

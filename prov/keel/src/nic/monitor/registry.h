@@ -23,7 +23,8 @@ void keel_registry_init(int epoll_fd);
 /* Adds the observer, success or not, and its devices. */
 int keel_registry_add(struct keel_observer *observer);
 void keel_registry_remove(struct keel_observer *observer);
-bool keel_registry_wants_all(void);
+/* Whether an observer wants the device watched. For NULL, whether one wants all devices. */
+bool keel_registry_is_wanted(const char *device);
 
 void keel_registry_report(const struct keel_change *change);
 void keel_registry_report_gids_moved(const char *device);
