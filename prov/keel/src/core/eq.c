@@ -49,7 +49,7 @@ struct keel_eq {
 	struct keel_list events;
 	struct event *last_error; /* holds its err_data until the next error is read */
 	struct keel_subscription subscription;
-	size_t port_room, peer_room, passed_room, failed_room; /* for notices */
+	size_t port_room, peer_room, passed_room, failed_room; /* notices that still fit */
 	atomic_uint_least64_t sequence, dropped;
 };
 

@@ -163,7 +163,6 @@ int keel_mr_domain_control(struct fid *fid, int command, void *arg)
 
 static struct fi_ops fid_ops = KEEL_FID_OPS(close_mr, bind_mr, control_mr);
 
-/* After this has succeeded, a failure of a later step calls for destroy_mr(). */
 static int create_mr(struct keel_mr **mr, struct keel_domain *domain, const void *buf, size_t len,
 		     uint64_t access, uint64_t flags, void *context)
 {
@@ -233,6 +232,40 @@ static int publish_mr(struct keel_mr *mr, struct fid_mr **fid)
 	return 0;
 }
 
+/* The adapter binds to a registration, and a window has no local rights of its own. */
+static int bind_or_register(struct keel_mr *mr)
+{
+	const int remote =
+		IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
+	struct keel_domain *domain = mr->domain;
+	const struct keel_mr *region = mr->base;
+	int rights = keel_mr_verbs_access(&domain->nic, mr->access), ret = -FI_EOPNOTSUPP;
+
+	while (region->window)
+		region = region->base;
+	if (mr->len && region->verbs && (mr->access & KEEL_REMOTE_RIGHTS) &&
+	    !(rights & ~keel_mr_verbs_access(&domain->nic, region->access)))
+		ret = keel_mw_bind_window(
+			&domain->mw_bind, region->verbs, mr->addr, mr->len,
+			keel_mr_verbs_access(&domain->nic, mr->access & KEEL_REMOTE_RIGHTS) &
+				remote,
+			&mr->window);
+	mr->lkey = region->lkey;
+	return ret == -FI_EOPNOTSUPP ? register_mr(mr) : ret;
+}
+
+/* Destroys the region if it fails. */
+static int finish_open(struct keel_mr *mr, struct fid_mr **fid)
+{
+	int ret = mr->base ? bind_or_register(mr) : register_mr(mr);
+
+	if (!ret)
+		ret = publish_mr(mr, fid);
+	if (ret)
+		destroy_mr(mr);
+	return ret;
+}
+
 static int register_buffer(struct fid *fid, const void *buf, size_t len, uint64_t access,
 			   uint64_t offset, uint64_t requested_key, uint64_t flags,
 			   struct fid_mr **mr_fid, void *context)
@@ -242,14 +275,7 @@ static int register_buffer(struct fid *fid, const void *buf, size_t len, uint64_
 	int ret = !mr_fid || offset ? -FI_EINVAL
 				    : create_mr(&mr, domain, buf, len, access, flags, context);
 
-	if (ret)
-		return ret;
-	ret = register_mr(mr);
-	if (!ret)
-		ret = publish_mr(mr, mr_fid);
-	if (ret)
-		destroy_mr(mr);
-	return ret;
+	return ret ? ret : finish_open(mr, mr_fid);
 }
 
 static int register_vector(struct fid *fid, const struct iovec *iov, size_t count, uint64_t access,
@@ -284,28 +310,6 @@ static int check_base(const struct keel_domain *domain, const struct keel_mr *ba
 	return 0;
 }
 
-/* The adapter binds to a registration, and a window has no local rights of its own. */
-static int bind_or_register(struct keel_mr *mr)
-{
-	const int remote =
-		IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
-	struct keel_domain *domain = mr->domain;
-	const struct keel_mr *region = mr->base;
-	int rights = keel_mr_verbs_access(&domain->nic, mr->access), ret = -FI_EOPNOTSUPP;
-
-	while (region->window)
-		region = region->base;
-	if (mr->len && region->verbs && (mr->access & KEEL_REMOTE_RIGHTS) &&
-	    !(rights & ~keel_mr_verbs_access(&domain->nic, region->access)))
-		ret = keel_mw_bind_window(
-			&domain->mw_bind, region->verbs, mr->addr, mr->len,
-			keel_mr_verbs_access(&domain->nic, mr->access & KEEL_REMOTE_RIGHTS) &
-				remote,
-			&mr->window);
-	mr->lkey = region->lkey;
-	return ret == -FI_EOPNOTSUPP ? register_mr(mr) : ret;
-}
-
 int keel_window_open(struct fid_domain *fid, const struct fi_keel_window_attr *attr,
 		     struct fid_mr **window)
 {
@@ -326,12 +330,7 @@ int keel_window_open(struct fid_domain *fid, const struct fi_keel_window_attr *a
 		return ret;
 	mr->base = base;
 	atomic_fetch_add(&base->windows, 1);
-	ret = bind_or_register(mr);
-	if (!ret)
-		ret = publish_mr(mr, window);
-	if (ret)
-		destroy_mr(mr);
-	return ret;
+	return finish_open(mr, window);
 }
 
 /* An older caller's struct ends before it. */

@@ -60,13 +60,19 @@ void keel_regions_remove(struct keel_mr *mr)
 	}
 }
 
-static int add_rail_mr(struct keel_mr *mr, struct keel_nic *nic)
+int keel_regions_rkey_on(struct keel_mr *mr, struct keel_nic *nic, uint32_t *rkey)
 {
-	int rights = keel_mr_verbs_access(nic, mr->access & KEEL_REMOTE_RIGHTS);
-	struct keel_rail_mr *rail_mr = malloc(sizeof(*rail_mr));
-	int ret = rail_mr ? keel_register(nic, mr->addr, mr->len, rights, &rail_mr->verbs)
-			  : -FI_ENOMEM;
+	int rights = keel_mr_verbs_access(nic, mr->access & KEEL_REMOTE_RIGHTS), ret;
+	struct keel_rail_mr *rail_mr;
 
+	for (rail_mr = mr->rail_mrs; rail_mr; rail_mr = rail_mr->next) {
+		if (rail_mr->verbs->pd == nic->pd) {
+			*rkey = rail_mr->verbs->rkey;
+			return 0;
+		}
+	}
+	rail_mr = malloc(sizeof(*rail_mr));
+	ret = rail_mr ? keel_register(nic, mr->addr, mr->len, rights, &rail_mr->verbs) : -FI_ENOMEM;
 	if (ret) {
 		keel_explain_register(nic, mr->addr, mr->len, ret);
 		free(rail_mr);
@@ -74,20 +80,8 @@ static int add_rail_mr(struct keel_mr *mr, struct keel_nic *nic)
 	}
 	rail_mr->next = mr->rail_mrs;
 	mr->rail_mrs = rail_mr;
+	*rkey = rail_mr->verbs->rkey;
 	return 0;
-}
-
-int keel_regions_rkey_on(struct keel_mr *mr, struct keel_nic *nic, uint32_t *rkey)
-{
-	const struct keel_rail_mr *rail_mr = mr->rail_mrs;
-	int ret;
-
-	while (rail_mr && rail_mr->verbs->pd != nic->pd)
-		rail_mr = rail_mr->next;
-	ret = rail_mr ? 0 : add_rail_mr(mr, nic);
-	if (!ret)
-		*rkey = (rail_mr ? rail_mr : mr->rail_mrs)->verbs->rkey;
-	return ret;
 }
 
 struct keel_mr *keel_regions_find(struct keel_domain *domain, uint64_t key)

@@ -87,15 +87,6 @@ static void *run(void *unused)
 	return NULL;
 }
 
-static int spawn(void)
-{
-	int ret = keel_thread_start(&watcher.thread, "keel-watcher", run);
-
-	if (!ret)
-		watcher.joinable = true;
-	return ret;
-}
-
 static void close_descriptors(void)
 {
 	close_uffd();
@@ -116,7 +107,10 @@ int keel_watcher_start(void)
 	watcher.thread_id = 0;
 	watcher.stop_fd = eventfd(0, EFD_CLOEXEC);
 	watcher.event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	ret = watcher.stop_fd < 0 || watcher.event_fd < 0 ? keel_errno() : spawn();
+	ret = watcher.stop_fd < 0 || watcher.event_fd < 0
+		      ? keel_errno()
+		      : keel_thread_start(&watcher.thread, "keel-watcher", run);
+	watcher.joinable = !ret;
 	if (ret)
 		close_descriptors();
 	return ret ? ret : watcher.event_fd;

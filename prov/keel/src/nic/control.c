@@ -70,18 +70,14 @@ static void forget_in_child(void)
 	pthread_mutex_init(&control.dispatch, NULL);
 }
 
-static void prepare_for_fork(void)
-{
-	pthread_atfork(NULL, NULL, forget_in_child);
-}
-
 static int start(void)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	static bool has_fork_handler; /* under the lifecycle lock */
 	struct epoll_event stop_event = { .events = EPOLLIN };
 	int ret;
 
-	pthread_once(&once, prepare_for_fork);
+	if (!has_fork_handler)
+		has_fork_handler = !pthread_atfork(NULL, NULL, forget_in_child);
 	control.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	control.stop_fd = eventfd(0, EFD_CLOEXEC);
 	if (control.epoll_fd < 0 || control.stop_fd < 0 ||

@@ -34,7 +34,7 @@ static int enter_state(struct ibv_qp *verbs, enum ibv_qp_state state, int mask)
 				  IBV_QP_STATE | mask));
 }
 
-static void enter_error(struct keel_qp *qp)
+void keel_qp_halt(struct keel_qp *qp)
 {
 	qp->retiring = true;
 	if (qp->verbs)
@@ -57,7 +57,7 @@ static void post_drain_wr(struct keel_qp *qp)
 
 	qp->drain_wr_posted = !keel_dp_post_send(&qp->poller->dp, qp, &wr);
 	/* irdma flushes only what is in the queue when it is told to. */
-	enter_error(qp);
+	keel_qp_halt(qp);
 }
 
 static void collect_flushed_work(struct keel_qp *qp, bool receives_are_over)
@@ -67,7 +67,7 @@ static void collect_flushed_work(struct keel_qp *qp, bool receives_are_over)
 	if (flushes_drain_wr && receives_are_over && !qp->drain_wr_posted)
 		post_drain_wr(qp);
 	keel_poller_drain(qp->poller);
-	/* Such a device had flushed all that it will by the time that enter_error() returned. */
+	/* Such a device had flushed all that it will by the time that keel_qp_halt() returned. */
 	if (!flushes_drain_wr)
 		qp->flushed = receives_are_over;
 }
@@ -193,11 +193,6 @@ int keel_qp_explain_refusal(const struct keel_qp *qp, int error)
 	return KEEL_CAUSE_DEVICE;
 }
 
-void keel_qp_halt(struct keel_qp *qp)
-{
-	enter_error(qp);
-}
-
 int keel_qp_restart(struct keel_qp *qp, const struct keel_qp_attr *attr)
 {
 	int ret = enter_state(qp->verbs, IBV_QPS_RESET, 0);
@@ -259,7 +254,7 @@ void keel_qp_retire(struct keel_qp *qp)
 {
 	if (qp->retiring)
 		return;
-	enter_error(qp);
+	keel_qp_halt(qp);
 	qp->retiring_since = keel_now();
 	keel_timer_start(&qp->timer, qp->nic->reactor, 0);
 }
@@ -290,7 +285,7 @@ void keel_qp_destroy(struct keel_qp *qp)
 	if (!qp->verbs)
 		return;
 	if (!qp->retiring)
-		enter_error(qp);
+		keel_qp_halt(qp);
 	keel_poller_drain(qp->poller);
 	destroy_verbs(qp);
 	/* Other drivers leave the QP's completions in the queue, pointing at its owner. */

@@ -47,41 +47,37 @@ static void describe_address_change(const struct fi_keel_port_entry *entry, char
 			 went.text);
 }
 
-static void describe(const struct keel_change *change, char *text, size_t len)
+/* Returns the description, which is in `text` unless it is constant. */
+static const char *describe(const struct keel_change *change, char *text, size_t len)
 {
 	const struct fi_keel_port_entry *entry = &change->entry;
 
 	switch (change->event) {
 	case FI_KEEL_PORT_DOWN:
-		snprintf(text, len, "is down; check the cable, the switch and the interface");
-		break;
+		return "is down; check the cable, the switch and the interface";
 	case FI_KEEL_PORT_UP:
-		snprintf(text, len, "is up");
-		break;
+		return "is up";
 	case FI_KEEL_ADDR_CHANGE:
 		describe_address_change(entry, text, len);
-		break;
+		return text;
 	case FI_KEEL_LID_CHANGE:
 		snprintf(text, len, "has changed its LID from %u to %u", entry->old_value,
 			 entry->new_value);
-		break;
+		return text;
 	case FI_KEEL_PKEY_CHANGE:
 		snprintf(text, len, "has changed a partition key from %#06x to %#06x",
 			 entry->old_value, entry->new_value);
-		break;
+		return text;
 	case FI_KEEL_SM_CHANGE:
 		snprintf(text, len, "has another subnet manager, at LID %u in place of %u",
 			 entry->new_value, entry->old_value);
-		break;
+		return text;
 	case FI_KEEL_DEVICE_FAILED:
-		snprintf(text, len, "has failed; see the kernel's log, and close its domains");
-		break;
+		return "has failed; see the kernel's log, and close its domains";
 	case FI_KEEL_DEVICE_ADDED:
-		snprintf(text, len, "has been added");
-		break;
+		return "has been added";
 	default:
-		snprintf(text, len, "has been removed; close its domains");
-		break;
+		return "has been removed; close its domains";
 	}
 }
 
@@ -96,9 +92,8 @@ void keel_change_log(const struct keel_change *change)
 	const struct fi_keel_port_entry *entry = &change->entry;
 	char text[400], port[24] = "";
 
-	describe(change, text, sizeof(text));
 	if (entry->port)
 		snprintf(port, sizeof(port), " port %u", entry->port);
-	keel_warn(FABRIC, "%s%s %s (found by %s)", entry->device, port, text,
-		  sources[entry->head.source]);
+	keel_warn(FABRIC, "%s%s %s (found by %s)", entry->device, port,
+		  describe(change, text, sizeof(text)), sources[entry->head.source]);
 }

@@ -100,13 +100,6 @@ static void read_driver_events(void)
 	}
 }
 
-static void set_timer(void)
-{
-	const struct itimerspec alarm = { .it_value = keel_timespec(monitor.next_check) };
-
-	timerfd_settime(monitor.timer_fd, TFD_TIMER_ABSTIME, &alarm, NULL);
-}
-
 static void check_devices(bool scan)
 {
 	struct keel_check check = { .now = keel_now(), .report = keel_registry_report };
@@ -126,7 +119,8 @@ static void check_devices(bool scan)
 	}
 	keel_registry_review(check.source, scan);
 	monitor.next_check = check.next;
-	set_timer();
+	timerfd_settime(monitor.timer_fd, TFD_TIMER_ABSTIME,
+			&(struct itimerspec){ .it_value = keel_timespec(check.next) }, NULL);
 }
 
 /* Messages about other interfaces wake the thread too, and cost no query. */
@@ -186,11 +180,6 @@ static void forget_in_child(void)
 	pthread_mutex_init(&monitor.lock, NULL);
 }
 
-static void prepare_for_fork(void)
-{
-	pthread_atfork(NULL, NULL, forget_in_child);
-}
-
 static void stop(void)
 {
 	keel_watch_remove(&monitor.watch);
@@ -202,10 +191,11 @@ static void stop(void)
 static int start(void)
 {
 	static const struct keel_netlink_ops netlink_ops = { handle_netdev, handle_addresses };
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	static bool has_fork_handler; /* under the lifecycle lock */
 	int ret = 0;
 
-	pthread_once(&once, prepare_for_fork);
+	if (!has_fork_handler)
+		has_fork_handler = !pthread_atfork(NULL, NULL, forget_in_child);
 	monitor.run++;
 	monitor.next_routine = 0;
 	monitor.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
