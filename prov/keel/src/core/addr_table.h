@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The addresses of an AV: dense indices in the order of insertion, with the lowest free one used
- * again, and a way back from an address to its index. An address may stand more than once.
+ * The addresses of an AV. Indices are dense and in insertion order, and the lowest free index is
+ * reused. A hash maps an address back to its index. An address may be inserted more than once.
  */
 #ifndef KEEL_CORE_ADDR_TABLE_H
 #define KEEL_CORE_ADDR_TABLE_H

@@ -10,11 +10,11 @@ struct given {
 	size_t count;
 };
 
-/* The most elements in one call; 0 if the operation cannot be had. */
+/* The most elements in one call; 0 if the operation is not supported. */
 static size_t most_elements(keel_atomic_count_fn *count, const struct keel_domain *domain,
 			    const struct keel_atomic_op *op)
 {
-	/* Before libfabric 2 that number was the end of the list. */
+	/* Before libfabric 2, the value of FI_DIFF marked the end of enum fi_op. */
 	if (!count || !keel_atomic_size(op) ||
 	    (op->op == KEEL_ATOMIC_DIFF && fi_version() < FI_VERSION(2, 0)))
 		return 0;
@@ -66,7 +66,7 @@ static ssize_t take_vector(struct keel_vector *vector, struct given given, size_
 	return keel_iov_check(vector->iov, vector->count, KEEL_IOV_LIMIT);
 }
 
-/* Like RMA's, the remote side may describe more room than is used, but not less. */
+/* As with RMA, the remote segments may be longer in total than the data, but not shorter. */
 static bool take_remote(struct keel_atomic_call *call, const struct fi_msg_atomic *msg)
 {
 	size_t left = call->len / call->size;
@@ -135,7 +135,7 @@ static ssize_t start_message(struct fid_ep *fid, enum keel_atomic_form form,
 	return start(fid, form, msg, compares, results, flags);
 }
 
-/* The calls that name one remote segment, which is as long as it needs to be. */
+/* For the calls that name one remote address. The segment is as long as the data. */
 static ssize_t start_at(struct fid_ep *fid, struct keel_atomic_op op, struct given operands,
 			struct given compares, struct given results, fi_addr_t peer, uint64_t addr,
 			uint64_t key, void *context, uint64_t flags)

@@ -27,7 +27,7 @@ struct keel_atomic_call {
 
 extern struct fi_ops_atomic keel_atomic_ops;
 
-/* It answers for the endpoint type of the info that the domain was opened with. */
+/* Answers for the endpoint type of the info that the domain was opened with. */
 int keel_query_atomic(struct fid_domain *fid, enum fi_datatype type, enum fi_op op,
 		      struct fi_atomic_attr *attr, uint64_t flags);
 

@@ -21,7 +21,7 @@
 
 typedef unsigned __int128 uint128;
 
-/* The element, the operand and what is compared, each as any type. */
+/* Indices of the target element, the operand and the compare value. */
 enum {
 	OLD,
 	OPERAND,
@@ -48,7 +48,7 @@ struct relation {
 	bool less, equal, greater;
 };
 
-/* Replaces the element if the operation is arithmetic, and relates another value to it. */
+/* Updates values[OLD] if the operation is arithmetic, and compares values[other] with it. */
 typedef struct relation compute_fn(unsigned int op, union value *values, int other);
 
 /* Each type computes in its own precision, so the same lines are needed once for each. */
@@ -160,7 +160,7 @@ static void narrow(union value *value, uint128 wide, size_t size)
 		value->u128 = wide;
 }
 
-/* Without a sign, arithmetic wraps as two's complement does, and only the order differs. */
+/* Unsigned arithmetic wraps as two's complement does, so a sign changes only comparisons. */
 static struct relation compute_integer(const struct type *type, unsigned int op,
 				       union value *values, int other)
 {
@@ -254,7 +254,7 @@ static void apply_to_word(const struct type *type, unsigned int op, void *target
 		 !swap_word(target, &values[OLD], &new, type->size));
 }
 
-/* Two domains may have the same memory registered. */
+/* One lock for the process, because two domains may have the same memory registered. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void unlock_in_child(void)

@@ -15,7 +15,7 @@ enum keel_atomic_form {
 	KEEL_ATOMIC_COMPARE,
 };
 
-/* The last two are an enum fi_datatype and an enum fi_op, and may hold any number. */
+/* `type` is an enum fi_datatype and `op` an enum fi_op. Either may hold an invalid value. */
 struct keel_atomic_op {
 	enum keel_atomic_form form;
 	unsigned int type, op;
@@ -27,9 +27,9 @@ size_t keel_atomic_size(const struct keel_atomic_op *op);
 bool keel_atomic_has_operand(const struct keel_atomic_op *op);
 
 /*
- * Applies an operation that exists to `count` elements, each atomically in the whole process; if it
- * is aligned and at most 8 bytes long, also against the CPU's atomics. Nothing has to be aligned,
- * and what the operation does not use may be NULL.
+ * Applies a valid operation to `count` elements, each atomically within the process. An aligned
+ * element of at most 8 bytes is also atomic against the CPU's atomics. No buffer has to be aligned,
+ * and buffers that the operation does not use may be NULL.
  */
 void keel_atomic_apply(const struct keel_atomic_op *op, void *target, const void *operands,
 		       const void *compares, void *results, size_t count);

@@ -45,7 +45,7 @@ static int begin_insertion(struct insertion *call, struct fid_av *fid, fi_addr_t
 	return 0;
 }
 
-/* `addr` is NULL for one that could not be read. Called inside the gate. */
+/* `addr` is NULL for an address that could not be parsed. The caller holds the domain's lock. */
 static void insert_next(struct insertion *call, const union keel_addr *addr)
 {
 	struct keel_addr_table *table = &call->av->table;
@@ -187,7 +187,7 @@ static int look_up(struct fid_av *fid, fi_addr_t handle, void *buf, size_t *len)
 	keel_domain_unlock_slow(av->domain);
 	if (!found || !len)
 		return -FI_EINVAL;
-	/* Here a short buffer is no error: the length tells. */
+	/* fi_av_lookup() does not fail for a short buffer: it returns the full length. */
 	keel_addr_export(&addr, buf, len);
 	return 0;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The variants of libfabric's data calls, as fronts on an endpoint class's general forms. An
- * endpoint type fills its tables with these, and with faster ones of its own where those pay.
+ * The variants of libfabric's data calls, as fronts on the general calls of struct keel_ep_class.
+ * An endpoint type fills its tables with these, or with faster versions of its own.
  */
 #ifndef KEEL_CORE_CALLS_H
 #define KEEL_CORE_CALLS_H
@@ -44,7 +44,7 @@ struct keel_ep;
 /* Turns a caller's flags into a transmitting operation's. False if some are not supported. */
 bool keel_take_tx_flags(const struct keel_ep *ep, uint64_t *flags);
 
-/* Whether every key passes its check. */
+/* Whether the check byte of every key is right (core/key.h). */
 bool keel_rma_has_valid_keys(const struct fi_rma_iov *remote, size_t count);
 
 /* Checks both vectors of an RMA call, and returns their common length. */

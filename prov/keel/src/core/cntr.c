@@ -37,12 +37,12 @@ static uint64_t read_errors(struct fid_cntr *fid)
 	return read_field(cntr_of(fid), &cntr_of(fid)->errors);
 }
 
-/* A change is how another thread ends a wait, whatever the threading model. */
+/* Takes the slow lock: under any threading model, another thread may end a wait this way. */
 static int change_field(struct keel_cntr *cntr, uint64_t *field, uint64_t value, bool add)
 {
 	keel_domain_lock_slow(cntr->domain);
 	*field = add ? *field + value : value;
-	/* Or a counter that was set back would bring no news until it passed its old value. */
+	/* Or a counter that was set back would show no change until it passed its old value. */
 	cntr->successes_seen = keel_min(cntr->successes_seen, cntr->successes);
 	cntr->errors_seen = keel_min(cntr->errors_seen, cntr->errors);
 	keel_wait_notify(&cntr->wait);

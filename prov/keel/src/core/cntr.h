@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Counters. Writers are inside the domain's gate. */
+/* Counters. Writers hold the domain's lock. */
 #ifndef KEEL_CORE_CNTR_H
 #define KEEL_CORE_CNTR_H
 
@@ -10,9 +10,9 @@ struct keel_cntr {
 	struct keel_domain *domain;
 	uint64_t successes;
 	uint64_t errors;
-	uint64_t successes_seen, errors_seen; /* when the application last looked */
+	uint64_t successes_seen, errors_seen; /* the values that the application last read */
 	struct keel_wait wait;
-	atomic_int users;
+	atomic_int users; /* bindings to endpoints and regions */
 };
 
 int keel_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fid_cntr **fid,

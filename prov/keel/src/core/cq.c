@@ -53,7 +53,7 @@ void keel_cq_queue(struct keel_cq *cq, const struct keel_completion *completion)
 {
 	cq->direct_size -= cq->direct_room;
 	cq->direct_room = 0;
-	/* The last slot is kept for the news that there is no more room. */
+	/* The last slot is reserved for the overrun error. */
 	if (unlikely(cq->queued + 1 >= cq->ring_size) && !grow_ring(cq)) {
 		free(completion->unknown_src);
 		if (cq->queued == cq->ring_size)
@@ -94,7 +94,7 @@ static ssize_t read_ring(struct keel_cq *cq, char *buf, size_t count, fi_addr_t 
 /* The general read, through the ring. A count of 0 asks for progress. */
 static ssize_t progress_and_read(struct keel_cq *cq, void *buf, size_t count, fi_addr_t *sources)
 {
-	/* Even with no poll, or a caretaker that has filled the ring would stay in charge. */
+	/* Note it even without a poll, or automatic progress would go on filling the ring. */
 	keel_auto_progress_note_poll(&cq->domain->auto_progress);
 	if (!cq->queued || !count)
 		keel_poller_poll(&cq->domain->poller);
@@ -122,7 +122,7 @@ KEEL_INLINE int fetch_for(struct keel_cq *cq, struct keel_domain *domain, void *
 	return keel_poller_fetch(&domain->poller);
 }
 
-/* Handles what was fetched and all that goes with it, and gives the read's result. */
+/* Handles the fetched completions, other CQs and tasks; unlocks; returns the read's result. */
 static KEEL_NOINLINE ssize_t finish_and_unlock(struct keel_cq *cq, int fetched)
 {
 	struct keel_domain *domain = cq->domain;
@@ -133,7 +133,7 @@ static KEEL_NOINLINE ssize_t finish_and_unlock(struct keel_cq *cq, int fetched)
 		keel_poller_run_extras(&domain->poller);
 	ret = (ssize_t)(cq->direct_size - cq->direct_room);
 	cq->direct_room = 0;
-	/* With none written, what was queued begins with an error, or the caller had no room. */
+	/* If none was written, the ring begins with an error, or the caller gave no room. */
 	if (!ret)
 		ret = check_ring(cq);
 	keel_domain_unlock(domain);
@@ -152,7 +152,7 @@ static KEEL_NOINLINE ssize_t lock_and_read(struct keel_cq *cq, void *buf, size_t
 	return ret;
 }
 
-/* Latency depends on the polls that find nothing or one completion, so those end here. */
+/* The fast path: latency depends on polls that find no completion or one, so those end here. */
 static ssize_t read_entries(struct fid_cq *fid, void *buf, size_t count)
 {
 	struct keel_cq *cq = cq_of(fid);
@@ -179,7 +179,7 @@ static ssize_t read_entries(struct fid_cq *fid, void *buf, size_t count)
 	return ret;
 }
 
-/* A caller that gives no room of its own is lent the queue's. */
+/* A caller that gives no err_data buffer gets a pointer to the CQ's own. */
 static void copy_error_data(struct keel_cq *cq, const union keel_addr *unknown_src,
 			    struct fi_cq_err_entry *entry)
 {
@@ -205,7 +205,7 @@ static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uin
 	if (cq->queued && ring_at(cq, 0)->cause) {
 		const struct keel_completion *error = ring_at(cq, 0);
 
-		/* Not as a whole: the struct's size depends on the caller's version. */
+		/* Field by field: the struct's size depends on the caller's API version. */
 		memcpy(entry, &error->entry, sizeof(error->entry));
 		entry->olen = error->overflow;
 		entry->err = keel_cause_errno(error->cause);
@@ -250,7 +250,7 @@ static ssize_t wait_for_entries(struct fid_cq *fid, void *buf, size_t count, con
 	return wait_from(fid, buf, count, NULL, condition, timeout);
 }
 
-/* It comes from another thread, whatever the threading model. */
+/* Takes the slow lock: under any threading model, another thread makes this call. */
 static int signal_cq(struct fid_cq *fid)
 {
 	struct keel_cq *cq = cq_of(fid);

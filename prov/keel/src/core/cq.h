@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Completion queues. While fi_cq_read() polls, completions go straight into the caller's entries.
- * The rest wait in a ring that grows, so the size asked for is only a hint. Writers are inside
- * the domain's gate.
+ * The rest wait in a ring that grows, so the requested size is only a hint. Writers hold the
+ * domain's lock.
  */
 #ifndef KEEL_CORE_CQ_H
 #define KEEL_CORE_CQ_H
@@ -13,33 +13,33 @@ struct keel_completion {
 	struct fi_cq_tagged_entry entry; /* every other format is a prefix of this */
 	fi_addr_t source;
 	size_t overflow;	      /* bytes that were cut off */
-	int cause;		      /* makes it an error */
+	int cause;		      /* not 0 for an error entry */
 	union keel_addr *unknown_src; /* an error's err_data, which the queue frees; or NULL */
 };
 
 struct keel_cq {
 	struct fid_cq fid;
 	struct keel_domain *domain;
-	size_t entry_size;
+	size_t entry_size; /* of the CQ's format */
 
-	/* The reader's array; no room outside a read, and none behind a queued entry. */
-	size_t direct_room;
-	char *direct_entry;
-	size_t direct_size; /* the entries that were written, and the room */
+	/* The array of the fi_cq_read() in progress. No room outside a read, or if entries wait. */
+	size_t direct_room; /* entries that are still free */
+	char *direct_entry; /* the next free entry */
+	size_t direct_size; /* entries written, plus `direct_room` */
 
-	size_t queued;
-	size_t head;
+	size_t queued;	  /* entries in the ring */
+	size_t head;	  /* the oldest entry's index, modulo `ring_size` */
 	size_t ring_size; /* a power of two */
 	struct keel_completion *ring;
 
-	bool signaled;			  /* kept for the next to wait, if nobody does */
-	unsigned int signals;		  /* each ends every wait that is under way */
+	bool signaled;			  /* a fi_cq_signal() that has ended no wait yet */
+	unsigned int signals;		  /* fi_cq_signal() calls; each ends all current waits */
 	union keel_addr last_unknown_src; /* err_data, until the next error is read */
 	struct keel_wait wait;
-	atomic_int users;
+	atomic_int users; /* bindings to endpoints */
 };
 
-/* It never has `direct_room`, and stands in for a CQ so that a fast path need not test for NULL. */
+/* A dummy CQ that never has `direct_room`, so that a fast path need not test for NULL. */
 extern struct keel_cq keel_cq_without_room;
 
 int keel_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **fid,
@@ -50,7 +50,7 @@ struct keel_cq *keel_cq_of(struct fid *fid);
 
 void keel_cq_queue(struct keel_cq *cq, const struct keel_completion *completion);
 
-/* Returns the place of the next entry. */
+/* Returns the address of the next entry. */
 KEEL_INLINE char *keel_cq_store(char *to, size_t entry_size, const struct fi_cq_tagged_entry *from)
 {
 	struct fi_cq_tagged_entry *entry = (void *)to;

@@ -20,7 +20,7 @@
 #include "util/lines.h"
 #include "util/log.h"
 
-/* How often the caretaker looks. Each look is a wake-up, and so noise for a parallel job. */
+/* The tick of automatic progress. Each is a wake-up, and so noise for a parallel job. */
 #define MANUAL_PROGRESS_TICK (100 * KEEL_MILLISECOND)
 #define AUTO_PROGRESS_TICK (2 * KEEL_MILLISECOND)
 
@@ -244,7 +244,7 @@ static struct fi_ops_domain domain_ops = {
 	.endpoint2 = open_ep_with_flags,
 };
 
-/* Returns whether it is the name of a domain on raw packets. */
+/* Extracts the device's name. Returns whether `name` is that of a raw-packet domain. */
 static bool split_name(const char *name, char device[IBV_SYSFS_NAME_MAX])
 {
 	size_t len = strlen(name), suffix_len = strlen(KEEL_RAW_DOMAIN_SUFFIX);

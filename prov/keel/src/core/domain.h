@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The domain: one adapter, any spare ones, and one gate around all that is opened on them. */
+/* The domain: one adapter, any spare adapters, and one lock for all that is opened on them. */
 #ifndef KEEL_CORE_DOMAIN_H
 #define KEEL_CORE_DOMAIN_H
 
@@ -25,24 +25,24 @@ struct keel_regions {
 
 struct keel_domain {
 	struct fid_domain fid;
-	struct keel_reactor reactor;
+	struct keel_reactor reactor; /* has the domain's lock */
 	struct keel_auto_progress auto_progress;
 	struct keel_poller poller;
-	struct keel_nic nic;
-	struct keel_reg_ctx reg_ctx;
+	struct keel_nic nic;	     /* its own adapter; `rails` has the spares */
+	struct keel_reg_ctx reg_ctx; /* registrations on `nic` */
 	struct keel_mw_bind mw_bind;
 	struct keel_rails rails;
 	struct keel_regions regions;
 	/* Of the info that it was opened with, or NULL; for atomics and shared receive contexts. */
 	const struct keel_kind *kind;
 	struct keel_settings settings;
-	struct keel_observer observer;
-	struct keel_list endpoints; /* those that are enabled */
+	struct keel_observer observer; /* of `nic` */
+	struct keel_list endpoints;    /* those that are enabled */
 	struct keel_fabric *fabric;
 	struct keel_eq *eq;   /* for endpoints that are bound to none */
 	union keel_addr addr; /* for endpoints whose info names no host */
-	bool on_raw_packets;
-	atomic_int users;
+	bool on_raw_packets;  /* its name ends in KEEL_RAW_DOMAIN_SUFFIX */
+	atomic_int users;     /* objects that are open on it */
 };
 
 int keel_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **fid,
@@ -78,14 +78,14 @@ static inline void keel_domain_unlock_slow(struct keel_domain *domain)
 	keel_unlock_slow(&domain->reactor.lock);
 }
 
-/* One poll on the application's behalf, inside the gate. */
+/* One poll on the application's behalf. The caller holds the lock. */
 static inline void keel_domain_progress(struct keel_domain *domain)
 {
 	keel_auto_progress_note_poll(&domain->auto_progress);
 	keel_poller_poll(&domain->poller);
 }
 
-/* For a borrower that waits: lets the control thread in for a moment, then handles what came. */
+/* Under keel_domain_lock_slow(): unlocks briefly for the control thread, then drains the CQs. */
 void keel_domain_pause(struct keel_domain *domain);
 
 #endif

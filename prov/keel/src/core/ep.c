@@ -133,7 +133,7 @@ static int bind_cntr(struct keel_ep *ep, struct keel_cntr *cntr, uint64_t flags)
 		return -FI_EDOMAIN;
 	if (!flags || (flags & ~COUNTED_EVENTS))
 		return -FI_EBADFLAGS;
-	/* With no one-sided operations nothing is missed, and fi_ubertest binds like that. */
+	/* Allowed without RMA and atomics: there is nothing to count, and fi_ubertest does it. */
 	if ((flags & (FI_REMOTE_READ | FI_REMOTE_WRITE)) && (ep->caps & (FI_RMA | FI_ATOMIC)) &&
 	    !(ep->caps & FI_RMA_EVENT)) {
 		keel_warn(EP_CTRL,
@@ -309,7 +309,7 @@ int keel_return_option(const void *option, size_t size, void *value, size_t *len
 	return 0;
 }
 
-/* Open MPI follows the context of every error entry, and a peer's orderly end is no error. */
+/* Open MPI dereferences the context of every error entry, and a peer's clean close is no error. */
 static bool goes_unreported(const void *context, uint64_t flags, int cause)
 {
 	return !context && !(flags & FI_COMPLETION) &&

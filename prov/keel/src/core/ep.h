@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What every active endpoint has: its bindings, its default flags, and the way from a finished
+ * What every active endpoint has: its bindings, its default flags, and the reporting of a finished
  * operation to a CQ and a counter. An operation's flags hold its kind, as a CQ entry gives it
  * (FI_SEND | FI_TAGGED, say), and FI_COMPLETION if it is to be reported.
  */
@@ -36,57 +36,57 @@ struct keel_ep_class {
 	/* Both are NULL with no atomics. */
 	keel_atomic_count_fn *atomic_count;
 	ssize_t (*atomic)(struct keel_ep *ep, const struct keel_atomic_call *call, uint64_t flags);
-	/* These are called inside the gate. The second fails all that is under way. */
+	/* These two are called under the domain's lock. `lose_device` fails all operations. */
 	int (*enable)(struct keel_ep *ep);
 	void (*lose_device)(struct keel_ep *ep);
-	/* So are these, which may be NULL. The first follows keel_cm_rebind_all(). */
+	/* So are these three, which may be NULL. `gids_moved` follows keel_cm_rebind_all(). */
 	void (*gids_moved)(struct keel_ep *ep);
 	void (*port_down)(struct keel_ep *ep);
 	int (*get_value)(struct keel_ep *ep, const struct fi_fid_var *var);
 
-	bool uses_spares; /* so `lose_device` is for their loss too, and it may outlive its own */
+	bool uses_spares; /* `lose_device` then covers spares too, and the endpoint may survive */
 	const struct keel_ep_class
-		*shared_rx; /* of the contexts that it can be bound to, or NULL */
+		*shared_rx; /* the class of shared receive contexts it can use, or NULL */
 };
 
 struct keel_direction {
 	struct keel_cq *cq;
-	uint64_t flags;	    /* of a call that takes none */
+	uint64_t flags;	    /* for a call that takes no flags: `op_flags | implied` */
 	uint64_t op_flags;  /* the application's defaults */
 	uint64_t implied;   /* FI_COMPLETION, unless completion is selective */
-	uint64_t supported; /* what a call may ask for */
+	uint64_t supported; /* flags that a call may pass; the endpoint type sets this */
 };
 
 struct keel_ep {
-	struct fid_ep fid;
+	struct fid_ep fid; /* the endpoint type sets the tables `ops`, `cm`, `msg` and `tagged` */
 	struct keel_domain *domain;
 	struct keel_direction tx, rx;
-	/* `rx.cq` while an entry is all that a receive ends in; else keel_cq_without_room. */
+	/* `rx.cq` if enabled with no receive counter; else keel_cq_without_room. */
 	struct keel_cq *direct_cq;
 	struct keel_cntr *send_cntr, *recv_cntr, *read_cntr, *write_cntr;
 	struct keel_cntr *remote_read_cntr, *remote_write_cntr;
 	const struct keel_ep_class *class;
 	struct keel_av *av;
 	struct keel_eq *eq;
-	struct keel_connection *connection; /* of a connected type */
-	struct keel_ep *shared_rx;	    /* core/shared_rx.h */
-	bool needs_shared_rx;
-	atomic_int sharers; /* of one that is such a context */
+	struct keel_connection *connection; /* of FI_EP_MSG; msg/connection.c owns it */
+	struct keel_ep *shared_rx;	    /* the bound shared receive context, or NULL */
+	bool needs_shared_rx;		    /* rx_ctx_cnt was FI_SHARED_CONTEXT */
+	atomic_int sharers; /* of a shared receive context: the endpoints bound to it */
 	uint64_t caps;
 	bool enabled;
-	struct keel_list node; /* in the domain's list */
+	struct keel_list node; /* in the domain's `endpoints`, from enabling until closing */
 };
 
-/* `tx.supported` and `rx.supported` are set before this. It fails before it takes anything. */
+/* The caller has set `tx.supported` and `rx.supported`. A failure leaves nothing to undo. */
 int keel_ep_init(struct keel_ep *ep, struct keel_domain *domain, const struct fi_info *info,
 		 const struct keel_ep_class *class, struct fi_ops *fid_ops, void *context);
-/* Lets go of CQs and counters, so that nothing more is reported. Called inside the gate. */
+/* Unbinds CQs and counters, so that nothing more is reported. Under the domain's lock. */
 void keel_ep_mark_closing(struct keel_ep *ep);
 void keel_ep_destroy(struct keel_ep *ep);
 
 int keel_ep_bind(struct fid *fid, struct fid *other, uint64_t flags);
 int keel_ep_control(struct fid *fid, int command, void *arg);
-/* Inside the gate. Enabling twice does nothing. */
+/* The caller holds the domain's lock. Enabling twice does nothing. */
 int keel_ep_enable(struct keel_ep *ep);
 
 /* The depth of a hardware queue: what was `asked` for, or `usual` for 0. */
@@ -116,7 +116,7 @@ static inline void keel_ep_unlock_biased(const struct keel_ep *ep)
 	keel_unlock_biased(&ep->domain->reactor.lock);
 }
 
-/* For one that was enabled: whether it is closing. */
+/* Valid only for an endpoint that was enabled. */
 static inline bool keel_ep_is_closing(const struct keel_ep *ep)
 {
 	return keel_list_empty(&ep->node);
@@ -129,7 +129,7 @@ static inline struct keel_cntr *keel_ep_tx_cntr(const struct keel_ep *ep, uint64
 	return flags & FI_READ ? ep->read_cntr : ep->write_cntr;
 }
 
-/* Whether anybody would notice that the operation has succeeded. */
+/* Whether the operation's success is reported, to a CQ or a counter. */
 static inline bool keel_ep_tx_is_awaited(const struct keel_ep *ep, uint64_t flags)
 {
 	return (flags & FI_COMPLETION) || keel_ep_tx_cntr(ep, flags);

@@ -45,7 +45,7 @@ int keel_ep_bind_address(struct keel_ep *ep, enum keel_service service, const vo
 
 	if (ret)
 		return ret;
-	/* Giving an endpoint the name that it has must not find that name taken. */
+	/* Setting the address that the endpoint already has must not fail with EADDRINUSE. */
 	if (*cm_id && keel_addr_same_host(&(*cm_id)->local, &addr) &&
 	    keel_addr_name(&(*cm_id)->local).port == keel_addr_name(&addr).port)
 		return 0;

@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Choosing and binding an active endpoint's own address. Callers are inside the domain's gate. */
+/* Choosing and binding an active endpoint's own address. Callers hold the domain's lock. */
 #ifndef KEEL_CORE_EP_ADDRESS_H
 #define KEEL_CORE_EP_ADDRESS_H
 
 #include "core/ep.h"
 #include "nic/cm_id.h"
 
-/* For enabling a connectionless endpoint with this address. */
+/* Checks that an AV of the family of `addr` is bound, before a connectionless endpoint starts. */
 int keel_ep_check_av(const struct keel_ep *ep, const union keel_addr *addr);
 
-/* The address that a caller means by these bytes: NULL or a wildcard host is the domain's own. */
+/* Parses a caller's address. NULL or a wildcard host means the domain's address. */
 int keel_ep_choose_address(const struct keel_ep *ep, const void *bytes, size_t len,
 			   union keel_addr *addr);
 

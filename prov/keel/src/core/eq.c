@@ -32,7 +32,7 @@ struct event {
 	struct keel_list node;
 	enum event_class class;
 	uint32_t type;
-	int cause;	 /* makes it an error */
+	int cause;	 /* not 0 for an error entry */
 	struct fid *fid; /* what it is about, if anything */
 	struct fi_info *info;
 	size_t len;
@@ -50,7 +50,7 @@ struct keel_eq {
 	struct event *last_error; /* holds its err_data until the next error is read */
 	struct keel_subscription subscription;
 	size_t port_room, peer_room, passed_room, failed_room; /* notices that still fit */
-	atomic_uint_least64_t sequence, dropped;
+	atomic_uint_least64_t sequence, dropped; /* notices numbered, and notices dropped */
 };
 
 static struct keel_eq *eq_of(struct fid *fid)
@@ -213,7 +213,7 @@ static ssize_t read_event(struct fid_eq *fid, uint32_t *type, void *buf, size_t 
 	return ret;
 }
 
-/* An entry that is used again may still point to the data that it was lent. */
+/* A reused entry may still point to the EQ's own err_data from an earlier read. */
 static bool has_own_buffer(const struct keel_eq *eq, const struct event *event,
 			   const struct fi_eq_err_entry *entry)
 {

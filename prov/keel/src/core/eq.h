@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Event queues. An EQ has a lock of its own, which may be taken inside any gate. */
+/* Event queues. An EQ has a lock of its own, which may be taken under any other lock. */
 #ifndef KEEL_CORE_EQ_H
 #define KEEL_CORE_EQ_H
 
@@ -24,7 +24,7 @@ int keel_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_
 		 void *context);
 int keel_eq_trywait(struct fid *fid);
 
-/* Stores a reference to the EQ that `fid` is, in an empty slot; and gives one up, if any. */
+/* Bind and share store a counted reference in an empty slot. Unbind drops it, if there is one. */
 int keel_eq_bind(struct keel_eq **slot, struct fid *fid);
 void keel_eq_unbind(struct keel_eq **slot);
 void keel_eq_share(struct keel_eq **slot, struct keel_eq *eq);
@@ -36,13 +36,13 @@ int keel_eq_post_error(struct keel_eq *eq, struct fid *fid, int cause, const voi
 		       size_t len);
 
 /*
- * One of keel's own entries, of `entry->size` bytes. It is numbered, and then dropped and counted
- * if the queue holds as many as it may. Entries about ports, peers, good verdicts and bad verdicts
- * each have room of their own, and connection events take none.
+ * Queues one of keel's own entries, of `entry->size` bytes. It is numbered, and is dropped and
+ * counted if its class is full. Entries about ports, peers, good checksums and bad checksums each
+ * have a limit of their own, and connection events count towards none.
  */
 void keel_eq_notify(struct keel_eq *eq, uint32_t type, const struct fi_keel_entry *entry);
 
-/* It lasts as long as the EQ, and its mask may be read anywhere. */
+/* The subscription lives as long as the EQ, and its mask may be read with no lock. */
 const struct keel_subscription *keel_eq_subscription(const struct keel_eq *eq);
 
 /* Drops the unread events about an object that is closing. `drop` is given each one's info. */

@@ -21,14 +21,14 @@ struct keel_request {
 struct keel_fabric {
 	struct fid_fabric fid;
 	const struct keel_kind *const *kinds;
-	atomic_int users;
-	pthread_mutex_t reactor_lock;
+	atomic_int users;	      /* objects that are open on it */
+	pthread_mutex_t reactor_lock; /* for opening `reactor` */
 	bool reactor_is_open;
-	/* For listeners, which have no domain. Its gate comes before a domain's. */
+	/* For listeners, which have no domain. Its lock is taken before a domain's. */
 	struct keel_reactor reactor;
-	struct keel_observer observer;
-	struct keel_list listeners, requests; /* inside that gate */
-	/* Answered requests, for use again. An info keeps its handle, and fi_tostr() follows it. */
+	struct keel_observer observer;	      /* of all devices, while `reactor` is open */
+	struct keel_list listeners, requests; /* msg/ keeps these, under the reactor's lock */
+	/* Answered requests, for reuse. Not freed: fi_tostr() dereferences an info's handle. */
 	struct keel_list spent_requests;
 	size_t spent_count;
 };

@@ -17,7 +17,7 @@
 	(TRANSFER_CAPS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV | \
 	 FI_SOURCE | FI_SOURCE_ERR | FI_MULTI_RECV | FI_RMA_EVENT)
 
-/* The hints, with zeros, which ask for nothing, in place of the parts that are missing. */
+/* The hints, with missing parts replaced by zeros, which ask for nothing. */
 struct request {
 	struct fi_info info;
 	struct fi_tx_attr tx;
@@ -84,7 +84,7 @@ static bool check_names(const struct fi_info *offer, const struct request *reque
 	return true;
 }
 
-/* A receive that endpoints share cannot name a peer of one of them. */
+/* A shared receive context has no FI_DIRECTED_RECV: it cannot name one endpoint's peer. */
 static bool apply_sharing(struct fi_info *offer, const struct request *request,
 			  struct keel_refusal *why)
 {
@@ -262,7 +262,7 @@ static bool apply_caps_and_modes(struct fi_info *offer, const struct request *re
 	if (!(offer->caps & FI_RMA)) {
 		offer->mode &= ~FI_RX_CQ_DATA;
 	} else if (lacks_rx_cq_data) {
-		/* Not refused: fabtests asks so to resolve an address, and has the mode later. */
+		/* Not refused: fabtests omits the mode while it resolves an address. */
 		domain->cq_data_size = 0;
 		offer->mode &= ~FI_RX_CQ_DATA;
 	}

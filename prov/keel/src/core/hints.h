@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Matching a caller's hints against an offer, which holds the most that keel can do. */
+/* Matching a caller's hints against an offer: an fi_info with the most that keel can do. */
 #ifndef KEEL_CORE_HINTS_H
 #define KEEL_CORE_HINTS_H
 

@@ -96,7 +96,7 @@ static bool work_out_route(struct route *route, const struct query *query)
 	return true;
 }
 
-/* Names are looked up once for each family, and only for families that some site has. */
+/* Names are resolved once for each family, and only for families that some port address has. */
 static const struct route *find_route(struct query *query, int family)
 {
 	struct route *route = query->routes;
@@ -155,8 +155,8 @@ static void describe_domain(struct fi_domain_attr *domain, const struct keel_nic
 }
 
 /*
- * The most that a type offers at a site, or NULL without memory. prov_name stays NULL: libfabric
- * would take a name for a lower layer, and make "keel;keel".
+ * The most that a type offers at a port address, or NULL without memory. prov_name stays NULL:
+ * libfabric would take a name for a lower layer, and make "keel;keel".
  */
 static struct fi_info *make_offer(const struct keel_kind *kind,
 				  const struct keel_port_addr *port_addr)
@@ -198,7 +198,7 @@ static int store_addresses(struct fi_info *entry, const struct keel_port_addr *p
 	return ret;
 }
 
-/* Leaves `*entry` NULL if the request rules the site out. */
+/* Leaves `*entry` NULL if the request rules the port address out. */
 static int make_entry(struct query *query, const struct keel_kind *kind,
 		      const struct keel_port_addr *port_addr, struct fi_info **entry)
 {
@@ -241,7 +241,7 @@ static bool may_answer(uint32_t version, uint64_t flags, const struct keel_setti
 	return true;
 }
 
-/* With no type named, a caller that wants such a capability gets RDM alone. */
+/* A kind with `only_for_caps` must be asked for by type, so that other callers get RDM. */
 static bool is_asked_for(const struct keel_kind *kind, const struct fi_info *hints)
 {
 	if (!kind->only_for_caps)

@@ -75,7 +75,7 @@ static void list_itself(struct listing *listing, const struct keel_device *devic
 	add_item(listing, &item, sizeof(item));
 }
 
-/* As fi_getinfo() orders them; and of two GIDs for one address, as rdma_cm chooses. */
+/* Addresses rank as in fi_getinfo(). Of two GIDs for one address, rdma_cm's choice wins. */
 static bool is_preferred(const struct fi_keel_address *a, const struct fi_keel_address *b)
 {
 	union keel_addr first = keel_addr_of_gid(a), second = keel_addr_of_gid(b);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Remote keys. The lower half is the adapter's rkey. Above it are 24 bits that name the region in
- * its domain, and a check byte: the adapter sees only its own half, so the initiator vouches for
- * the rest.
+ * Remote keys. The lower 32 bits are the adapter's rkey. Above them are 24 bits of region id,
+ * unique in the domain, and a check byte. The adapter checks only the rkey, so the initiator checks
+ * the rest with that byte.
  */
 #ifndef KEEL_CORE_KEY_H
 #define KEEL_CORE_KEY_H

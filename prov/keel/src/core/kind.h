@@ -23,14 +23,14 @@ typedef size_t keel_atomic_count_fn(const struct keel_nic_caps *caps,
 struct keel_kind {
 	enum fi_ep_type type;
 	bool on_raw_packets;
-	/* If not 0: it is offered only for one of these, and known by its protocol. */
+	/* If not 0, it is offered only to hints that have one of these caps, or its `protocol`. */
 	uint64_t only_for_caps;
 	uint32_t protocol;
 	/* Queue sizes for a caller that names none. */
 	size_t default_tx_size, default_rx_size;
-	/* Fills in the most that the type offers at a site, and the modes that it would need. */
+	/* Fills in the most that the type offers at a port address, and the modes it needs. */
 	void (*describe)(struct fi_info *offer, const struct keel_port_addr *port_addr);
-	/* Asked last, because it may be slow. NULL if the type is there wherever keel is. */
+	/* Called last, because it may be slow. NULL if the type is offered everywhere. */
 	bool (*is_offered)(const struct keel_port_addr *port_addr, struct keel_refusal *why);
 	keel_atomic_count_fn *atomic_count; /* NULL with no atomics */
 	int (*open_ep)(struct keel_domain *domain, const struct fi_info *info, struct fid_ep **ep,

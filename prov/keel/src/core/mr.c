@@ -109,7 +109,7 @@ static int bind_mr(struct fid *fid, struct fid *other, uint64_t flags)
 	struct keel_mr *mr = mr_of(fid);
 	int ret;
 
-	/* Every endpoint of the domain reaches it already. */
+	/* Binding an endpoint changes nothing: all of the domain's endpoints reach the region. */
 	if (other && other->fclass == FI_CLASS_EP)
 		return flags ? -FI_EBADFLAGS : check_ep(mr->domain, other);
 	if (!cntr)
@@ -232,7 +232,7 @@ static int publish_mr(struct keel_mr *mr, struct fid_mr **fid)
 	return 0;
 }
 
-/* The adapter binds to a registration, and a window has no local rights of its own. */
+/* A window is bound to the underlying registration, and uses its lkey: it has no local rights. */
 static int bind_or_register(struct keel_mr *mr)
 {
 	const int remote =
@@ -333,7 +333,7 @@ int keel_window_open(struct fid_domain *fid, const struct fi_keel_window_attr *a
 	return finish_open(mr, window);
 }
 
-/* An older caller's struct ends before it. */
+/* The struct of a caller before libfabric 2 ends before `base_mr`. */
 static struct fid_mr *base_of(const struct keel_domain *domain, const struct fi_mr_attr *attr)
 {
 	struct mr_attr_2 whole;

@@ -17,15 +17,15 @@ struct keel_mr {
 	void *addr;
 	size_t len;
 	uint64_t access;
-	/* It has one of these two, unless it is empty or was opened after its adapter failed. */
+	/* One of these two is set, unless the region is empty or its adapter had failed. */
 	struct ibv_mr *verbs;
 	struct ibv_mw *window;
-	struct keel_mr *base; /* of a window, of either sort */
-	atomic_int windows;
-	/* With remote rights; inside the gate. */
+	struct keel_mr *base; /* of a window, bound or registered; else NULL */
+	atomic_int windows;   /* open windows that have this as their base */
+	/* Under the domain's lock. core/regions.c owns the first two. */
 	struct keel_hash_node by_id;
 	struct keel_rail_mr *rail_mrs;
-	struct keel_cntr *read_cntr, *write_cntr;
+	struct keel_cntr *read_cntr, *write_cntr; /* count peers' accesses */
 };
 
 extern struct fi_ops_mr keel_mr_ops;
@@ -44,7 +44,7 @@ static inline uint32_t keel_desc_lkey(const void *desc)
 	return ((const struct keel_mr *)desc)->lkey;
 }
 
-/* Another domain's would end the connection, so it counts as none. */
+/* Another domain's descriptor would break the connection, so it counts as missing. */
 static inline bool keel_desc_is_of(const void *desc, const struct keel_domain *domain)
 {
 	return desc && ((const struct keel_mr *)desc)->domain == domain;

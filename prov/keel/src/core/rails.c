@@ -11,7 +11,7 @@
 struct keel_spare {
 	struct keel_spare *next;
 	struct keel_domain *domain;
-	char name[IBV_SYSFS_NAME_MAX]; /* the monitor reads it outside the gate */
+	char name[IBV_SYSFS_NAME_MAX]; /* a copy, for the monitor to read without the lock */
 	struct keel_nic nic;
 	struct keel_reg_ctx reg_ctx;
 	struct keel_observer observer;
@@ -54,7 +54,7 @@ static struct keel_reg_ctx *add_spare(struct keel_domain *domain, const char *de
 	return &spare->reg_ctx;
 }
 
-/* NULL if it is neither the domain's own nor a spare yet. */
+/* NULL if the device is neither the domain's own nor a spare yet. */
 static struct keel_reg_ctx *find_adapter(struct keel_domain *domain, const char *device)
 {
 	for (struct keel_spare *spare = domain->rails.spares; spare; spare = spare->next) {
@@ -75,7 +75,7 @@ static void select_port_addrs(struct keel_port_addrs *port_addrs,
 	keel_selection_apply(settings->failover_interfaces, variable, port_addrs);
 }
 
-/* What is under way on a link could not move between iWARP's rules and the others'. */
+/* Operations in flight cannot move between iWARP and InfiniBand or RoCE, whose rules differ. */
 static bool suits(const struct keel_domain *domain, const struct keel_port_addr *port_addr)
 {
 	return port_addr->addr.sa.sa_family == domain->addr.sa.sa_family &&
@@ -84,7 +84,7 @@ static bool suits(const struct keel_domain *domain, const struct keel_port_addr 
 	       port_addr->caps.iwarp == domain->nic.caps.iwarp;
 }
 
-/* A second address on a port would fail with the first. */
+/* One rail for each port: a second address on a port would fail along with the first. */
 static void add_rail(struct keel_domain *domain, const struct keel_port_addr *port_addr)
 {
 	struct keel_reg_ctx *reg_ctx = find_adapter(domain, port_addr->caps.name);
@@ -116,7 +116,7 @@ static void list_rails(struct keel_domain *domain)
 	keel_port_addrs_free(&port_addrs);
 }
 
-/* The listing opens every device, which a host with one port can spare itself. */
+/* Listing opens every device, which is needless on a host with one port. */
 static bool has_other_ports(const struct keel_domain *domain)
 {
 	int count = 0;

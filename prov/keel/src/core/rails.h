@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The ports that a domain's RDM traffic may move to: those of its own adapter, and of spare ones.
+ * Rails: the ports that a domain's RDM traffic may fail over to, on its own or a spare adapter.
  * They are listed once, for the first endpoint that asks. A spare adapter is opened when needed.
  */
 #ifndef KEEL_CORE_RAILS_H
@@ -27,26 +27,26 @@ struct keel_rail {
 	union keel_addr addr;
 	unsigned int prefix_bits; /* 0 if unknown */
 	uint8_t port;
-	struct keel_reg_ctx *reg_ctx; /* and through it the adapter */
+	struct keel_reg_ctx *reg_ctx; /* of the port's adapter */
 };
 
 struct keel_rails {
 	const struct keel_rails_ops *ops;
-	pthread_mutex_t lock; /* for the listing; what it leaves does not change */
+	pthread_mutex_t lock; /* for listing; `rail` and `count` are constant afterwards */
 	bool listed;
 	size_t count;
 	struct keel_rail rail[KEEL_MAX_RAILS];
-	struct keel_spare *spares; /* inside the domain's gate */
+	struct keel_spare *spares; /* under the domain's lock */
 };
 
-/* These four are called outside any gate. A listing that fails leaves fewer rails. */
+/* Callers of these four hold no domain's lock. A listing that fails leaves fewer rails. */
 void keel_rails_init(struct keel_rails *rails, const struct keel_rails_ops *ops);
 void keel_rails_list(struct keel_domain *domain);
 /* The two steps of closing, between which the domain's poller is closed. */
 void keel_rails_stop(struct keel_rails *rails);
 void keel_rails_destroy(struct keel_rails *rails);
 
-/* Inside the gate. */
+/* Callers of these two hold the domain's lock. */
 bool keel_rails_have_spare(const struct keel_rails *rails);
 void keel_rails_add_totals(struct keel_rails *rails, struct fi_keel_domain_totals *totals);
 

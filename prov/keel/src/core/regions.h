@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A domain's regions that peers may reach, by key. Callers are inside the gate. */
+/* A domain's regions that peers may reach, by key. Callers hold the domain's lock. */
 #ifndef KEEL_CORE_REGIONS_H
 #define KEEL_CORE_REGIONS_H
 
@@ -15,7 +15,7 @@ void keel_regions_remove(struct keel_mr *mr);
 /* NULL if no open region has this key. */
 struct keel_mr *keel_regions_find(struct keel_domain *domain, uint64_t key);
 
-/* The region's rkey on a spare adapter, where it is registered on first use. As keel_register(). */
+/* The region's rkey on a spare adapter. Registers on first use, and fails as keel_register(). */
 int keel_regions_rkey_on(struct keel_mr *mr, struct keel_nic *nic, uint32_t *rkey);
 
 /* Whether all of a range lies in the region, and it has all of these rights. */

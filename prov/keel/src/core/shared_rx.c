@@ -33,7 +33,7 @@ int keel_shared_rx_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
 	if (!other || !keel_cq_of(other))
 		return -FI_EINVAL;
-	/* Whether a success is reported is for the receiving endpoint's binding to say. */
+	/* The receiving endpoint's binding decides whether a success is reported. */
 	return flags & FI_TRANSMIT ? -FI_EBADFLAGS
 				   : keel_ep_bind(fid, other, flags | FI_SELECTIVE_COMPLETION);
 }

@@ -22,7 +22,7 @@ int keel_shared_rx_init(struct keel_ep *ep, struct keel_domain *domain,
 			const struct fi_rx_attr *attr, const struct keel_ep_class *class,
 			struct fi_ops *fid_ops, void *context);
 
-/* A CQ may be bound, for what concerns no message: a canceled receive, or a peek that misses. */
+/* A CQ may be bound, for completions that have no endpoint: a canceled receive, a failed peek. */
 int keel_shared_rx_bind(struct fid *fid, struct fid *other, uint64_t flags);
 int keel_shared_rx_control(struct fid *fid, int command, void *arg);
 

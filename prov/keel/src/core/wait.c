@@ -37,7 +37,7 @@ int keel_wait_open(struct keel_wait *wait, struct keel_domain *domain, enum fi_w
 		ret = keel_errno();
 		keel_wait_close(wait);
 	}
-	/* Its descriptor is good from the start, before any fi_trywait(). */
+	/* The application may poll the descriptor from the start, before any fi_trywait(). */
 	wait->armed = type == FI_WAIT_FD;
 	return ret;
 }
@@ -82,7 +82,7 @@ void keel_wait_arm(struct keel_wait *wait, struct keel_domain *domain)
 
 	keel_auto_progress_note_poll(&domain->auto_progress);
 	keel_poller_arm(&domain->poller);
-	/* Another thread may wait for another threshold, and must hear the bell first. */
+	/* Do not clear the eventfd while a thread sleeps on it, perhaps for another threshold. */
 	if (!wait->armed && !wait->watched) {
 		eventfd_read(wait->event_fd, &unused);
 		wait->armed = true;

@@ -21,7 +21,7 @@ struct keel_buffers {
 	struct keel_slab *slabs;
 	struct keel_nic *nic;
 	size_t buffer_size;
-	size_t count;
+	size_t count; /* free and in use */
 	bool shortage_logged;
 };
 

@@ -8,7 +8,7 @@
 #include "mem/watcher.h"
 
 enum {
-	/* Transfers that pass an obstacle by before it is tried again. */
+	/* Transfers that skip an uncacheable range before it is tried again. */
 	UNCACHEABLE_SKIPS = 256
 };
 
@@ -68,7 +68,7 @@ static void sweep(struct keel_cache *cache)
 	}
 }
 
-/* Returns whether the cache is now within that, and within its count. */
+/* Evicts idle entries. Returns whether the cache is now within `max_bytes` and `max_entries`. */
 static bool shrink(struct keel_cache *cache, size_t max_bytes)
 {
 	struct keel_cache_entry *entry, *next;
@@ -84,7 +84,7 @@ static bool shrink(struct keel_cache *cache, size_t max_bytes)
 	return cache->bytes <= max_bytes && cache->by_address.count <= cache->max_entries;
 }
 
-/* A longer region would show a peer bytes that this transfer does not offer. */
+/* With remote rights the length must be exact, or the peer could read beyond this transfer. */
 static bool serves(const struct keel_cache_entry *entry, uintptr_t addr, size_t len, int access)
 {
 	return entry->by_address.key == addr && entry->access == access &&
@@ -114,8 +114,8 @@ static void release(struct keel_cache *cache, struct keel_cache_entry *entry)
 }
 
 /*
- * Linux tells of an unmapping after the fact, when the address may be in use again. So the kernel
- * is asked first whether any news is outstanding, and the journal is read after that.
+ * Linux reports an unmapping afterwards, when the address may be in use again. So first ask the
+ * kernel whether any event is unread, and only then read the journal.
  */
 static bool reuse(struct keel_cache *cache, struct keel_cache_entry *entry)
 {

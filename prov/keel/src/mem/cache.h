@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * One domain's registrations of callers' buffers, kept for as long as their pages stay in place.
- * Entries are taken and given back inside the domain's gate. The cache has a lock of its own, so
- * that any thread can drop the idle ones.
+ * The registration cache of one domain. An entry is valid while its pages stay mapped. Entries are
+ * taken and given back under the domain's lock. The cache has a lock of its own, so that any thread
+ * can drop idle entries.
  */
 #ifndef KEEL_MEM_CACHE_H
 #define KEEL_MEM_CACHE_H
@@ -17,15 +17,15 @@
 #define KEEL_CACHE_UNCACHEABLE_RANGES 8
 
 struct keel_cache_entry {
-	struct ibv_mr *mr; /* NULL in a new entry, for its taker to set */
+	struct ibv_mr *mr; /* NULL in a new entry, for the caller to set */
 
 	struct keel_hash_node by_address;
 	struct keel_list node; /* in the cache's list; on none once it has been dropped */
 	size_t len;
 	int access;
-	unsigned int users;
+	unsigned int users; /* transfers that have taken it */
 	struct keel_range pages;
-	struct keel_span span;
+	struct keel_span span; /* `pages`, split at the edges of mappings */
 };
 
 struct keel_cache {
@@ -35,18 +35,18 @@ struct keel_cache {
 	size_t bytes, max_bytes, max_entries;
 	uint64_t position; /* in the watcher's journal */
 	uint64_t hits, evictions, invalidations;
-	/* Memory that could not be watched. Nothing tells when that changes, so these expire. */
+	/* Ranges that could not be watched. No event says when that changes, so these expire. */
 	struct {
 		struct keel_range range;
-		unsigned int skips_left;
+		unsigned int skips_left; /* lookups until the range is tried again */
 	} uncacheable[KEEL_CACHE_UNCACHEABLE_RANGES];
-	unsigned int uncacheable_count;
-	/* For mem/caches.c. */
+	unsigned int uncacheable_count; /* ever recorded; picks the next slot */
+	/* mem/caches.c owns these two. */
 	struct keel_list node;
 	unsigned int generation;
 };
 
-/* The watcher must run from the first of these to the second, when no entry may be in use. */
+/* The watcher must run from init until destroy. No entry may be in use at destroy. */
 int keel_cache_init(struct keel_cache *cache, size_t max_bytes, size_t max_entries);
 void keel_cache_destroy(struct keel_cache *cache);
 

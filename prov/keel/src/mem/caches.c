@@ -12,7 +12,7 @@
 
 static struct {
 	pthread_mutex_t lifecycle; /* taken before the control thread's locks */
-	pthread_mutex_t lock;	   /* of the list; taken after any gate, and before a cache's */
+	pthread_mutex_t lock;	   /* of the list; taken after a domain's, before a cache's */
 	struct keel_list list;
 	unsigned int users;
 	unsigned int generation; /* of the process: a child's is one more */
@@ -49,7 +49,7 @@ static void prepare_for_fork(void)
 	pthread_atfork(NULL, NULL, forget_in_child);
 }
 
-/* libibverbs then keeps registered pages from children, long after the buffer was freed. */
+/* If so, libibverbs marks registered pages MADV_DONTFORK, which would outlast a cached buffer. */
 static bool verbs_guards_forks(void)
 {
 #if HAVE_DECL_IBV_IS_FORK_INITIALIZED

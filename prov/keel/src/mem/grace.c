@@ -13,7 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
-/* Linux makes a CPU clock's id of the complement of a thread's id, and these. */
+/* Linux builds a CPU clock's id from the complement of a thread's id, and these. */
 enum {
 	CLOCK_USER_TIME = 1,
 	CLOCK_OF_THREAD = 4,

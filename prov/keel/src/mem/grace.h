@@ -13,15 +13,15 @@
 
 struct keel_grace_thread;
 
-/* All zeros, it is over. */
+/* A zeroed struct is a grace period that has ended. */
 struct keel_grace {
-	struct keel_grace_thread *pending; /* the threads that have not been seen so yet */
+	struct keel_grace_thread *pending; /* threads that may still be in a discard */
 	size_t count;
 };
 
 /* `exempt` is a thread that never discards. Returns false if the threads cannot be listed. */
 bool keel_grace_begin(struct keel_grace *grace, pid_t exempt);
-/* Looks once, and does not wait. */
+/* Checks once, and does not wait. */
 bool keel_grace_is_over(struct keel_grace *grace);
 void keel_grace_abandon(struct keel_grace *grace);
 

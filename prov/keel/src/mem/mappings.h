@@ -27,7 +27,7 @@ static inline bool keel_ranges_overlap(struct keel_range a, struct keel_range b)
 
 /*
  * Gives the whole mappings that hold `range`, if all are private and anonymous. Otherwise it
- * returns false, and `uncacheable` is the mapping that is not, or else the range itself.
+ * returns false, and `uncacheable` is the offending mapping, or else the range itself.
  */
 bool keel_mappings_find(struct keel_range range, struct keel_span *span,
 			struct keel_range *uncacheable);

@@ -92,7 +92,7 @@ static int bind_through_qp(struct keel_mw_bind *mw_bind, struct ibv_mw *window,
 			   struct ibv_mw_bind *request)
 {
 	if (has_qp(mw_bind)) {
-		/* libibverbs leaves out the QP's, and older rxe checks neither. */
+		/* libibverbs does not check the QP's PD, and older rxe checks no PD at all. */
 		if (mw_bind->qp->pd != window->pd || window->pd != request->bind_info.mr->pd)
 			return -FI_EDOMAIN;
 		if (!ibv_bind_mw(mw_bind->qp, window, request) && await_success(mw_bind))

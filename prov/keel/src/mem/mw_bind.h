@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Binding the adapter's memory windows, of type 1. A bind is a work request, and one that fails
- * takes its QP down, so they go through a private QP that is connected to itself. The binder has a
- * lock of its own, and is called outside any gate.
+ * Binding type 1 memory windows. A bind is a work request, and a failed one breaks its QP, so binds
+ * go through a private loopback QP. This has its own lock; callers hold no domain's lock.
  */
 #ifndef KEEL_MEM_MW_BIND_H
 #define KEEL_MEM_MW_BIND_H
@@ -16,7 +15,7 @@ struct keel_mw_bind {
 	struct keel_nic *nic;
 	union keel_addr addr; /* for the QP's path */
 	pthread_mutex_t lock;
-	bool probed, works;
+	bool probed, works; /* windows have been tried; and the device has them */
 	struct ibv_cq *cq;
 	struct ibv_qp *qp; /* made when first needed */
 };
@@ -24,7 +23,7 @@ struct keel_mw_bind {
 void keel_mw_bind_init(struct keel_mw_bind *mw_bind, struct keel_nic *nic,
 		       const union keel_addr *addr);
 void keel_mw_bind_destroy(struct keel_mw_bind *mw_bind);
-/* Destroys the QP, which holds a GID's place. Windows stay as they are. */
+/* Destroys the QP, which keeps a GID index in use. Windows stay bound. */
 void keel_mw_bind_release_qp(struct keel_mw_bind *mw_bind);
 
 /* Whether the device really has windows, so that regions should allow them. */

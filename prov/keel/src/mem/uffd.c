@@ -27,8 +27,8 @@ bool keel_uffd_register(int fd, struct keel_range range)
 }
 
 /*
- * UFFDIO_CONTINUE has no meaning for anonymous memory, and the way in which it fails tells all.
- * An idle UFFDIO_WRITEPROTECT would tell as much, but visits every page and splits huge ones.
+ * UFFDIO_CONTINUE always fails on anonymous memory, and the way it fails gives the state. A no-op
+ * UFFDIO_WRITEPROTECT would too, but it visits every page and splits huge pages.
  */
 enum keel_uffd_state keel_uffd_probe(int fd, struct keel_range range)
 {

@@ -23,7 +23,7 @@ static const struct keel_range everything = { 0, UINTPTR_MAX };
 
 static struct {
 	pthread_mutex_t lock;
-	/* Both change under the lock, and are atomic so that "no news" shows without it. */
+	/* Both change under the lock. Atomic, so that "no new event" can be seen without it. */
 	atomic_bool reading;
 	_Atomic uint64_t end;
 	struct keel_uffd_event event[JOURNAL_SIZE];
@@ -46,7 +46,7 @@ static struct {
 	atomic_bool mappings_are_scarce;
 } watcher = { .uffd = -1, .stop_fd = -1, .event_fd = -1 };
 
-/* The lock comes first, because the thread that caused the event goes on as soon as it is read. */
+/* Lock before reading: the thread that caused the event resumes as soon as the event is read. */
 static bool record_event(int uffd)
 {
 	struct keel_uffd_event event;
@@ -132,7 +132,7 @@ void keel_watcher_stop(void)
 	discards.awaited = discards.settled;
 }
 
-/* The descriptor still stands for the parent's memory, and would keep that watched. */
+/* The inherited descriptor refers to the parent's memory, and would keep that watched. */
 void keel_watcher_forget_in_child(void)
 {
 	close_descriptors();
@@ -222,7 +222,7 @@ bool keel_watcher_next(uint64_t *position, struct keel_range *range)
 {
 	bool found;
 
-	/* Every transfer comes here. In this order, an event that has been read shows. */
+	/* The fast path. Tested in this order, an event that has been read cannot be missed. */
 	if (!journal.reading && *position == journal.end)
 		return false;
 	pthread_mutex_lock(&journal.lock);

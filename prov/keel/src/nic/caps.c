@@ -41,9 +41,9 @@ static const struct quirk {
 	unsigned int quirks;
 	size_t max_region;		   /* 0: as reported */
 	bool (*is_part)(uint32_t part_id); /* tells families apart; NULL fits any */
-	bool sums_on_ud;		   /* as it advertises, and only on InfiniBand */
+	bool sums_on_ud;		   /* UD checksums work as advertised, on InfiniBand */
 } quirks[] = {
-	/* They take more, but less at great depths, and every work request grows with it. */
+	/* These accept more inline data, but less on deep queues, and it enlarges every WQE. */
 	{ "mlx4", VENDOR_MELLANOX, .is_part = is_mlx4, .max_inline = 256, .sums_on_ud = true },
 	{ "mlx5", VENDOR_MELLANOX, .max_inline = 256 },
 	{ "mlx5", VENDOR_MELLANOX_PCI, .max_inline = 256 },

@@ -20,7 +20,7 @@ enum keel_quirk {
 	/* The local buffer of an RDMA read must allow remote writes. */
 	KEEL_QUIRK_NO_LOCAL_READ_SINK = 1 << 5,
 	KEEL_QUIRK_NO_UD = 1 << 6,
-	/* Whatever it advertises, it does not sum what an ordinary UD QP carries. */
+	/* Whatever it advertises, it computes no checksums on an ordinary UD QP. */
 	KEEL_QUIRK_NO_UD_CSUM = 1 << 7,
 	KEEL_QUIRK_NO_ATOMICS = 1 << 8,
 	/* It lets a peer with a window's key reach all of the window's region. */
@@ -45,7 +45,7 @@ enum keel_quirk {
 };
 
 #define KEEL_INLINE_UNKNOWN UINT32_MAX
-/* The reads in flight that a QP is given where waiting for one is harmful, KEEL_QUIRK_NO_FENCE. */
+/* The limit of reads in flight with KEEL_QUIRK_NO_FENCE, where reaching the limit is harmful. */
 #define KEEL_DEEP_READS 64
 
 struct keel_nic_caps {
@@ -73,7 +73,7 @@ static inline bool keel_nic_caps_have_raw_packets(const struct keel_nic_caps *ca
 	return !caps->iwarp && (caps->attr.device_cap_flags & IBV_DEVICE_MANAGED_FLOW_STEERING);
 }
 
-/* Lists in words what keel works around on the device, and what it leaves to it. */
+/* These list, for keelctl, the quirks that keel works around and the offloads that it uses. */
 void keel_nic_caps_list_quirks(const struct keel_nic_caps *caps, char *buf, size_t len);
 void keel_nic_caps_list_offloads(const struct keel_nic_caps *caps, const struct ibv_port_attr *port,
 				 char *buf, size_t len);

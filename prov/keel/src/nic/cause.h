@@ -51,7 +51,7 @@ int keel_cause_errno(int cause);
 const char *keel_cause_text(int cause);
 /* The same as fi_eq_strerror() and fi_cq_strerror() return it: in `buf`, if there is one. */
 const char *keel_cause_strerror(int cause, char *buf, size_t len);
-/* Whether it says that packets do not get through. */
+/* Whether the cause means that the network path has failed. */
 bool keel_cause_is_path(int cause);
 
 #endif

@@ -19,7 +19,7 @@ enum keel_service {
 	KEEL_SERVICE_MSG = 'M',
 	KEEL_SERVICE_FRAMED = 'F',
 	KEEL_SERVICE_RDM = 'R',
-	/* A question and its answer in the UDP port space, which connect nothing. */
+	/* A request and its reply in the UDP port space (SIDR), which make no connection. */
 	KEEL_SERVICE_DGRAM = 'D',
 };
 
@@ -41,9 +41,9 @@ uint8_t keel_cm_frame_write(struct keel_cm_frame *frame, enum keel_service servi
 			    const void *data, size_t len);
 
 /*
- * On iWARP, whose private data is longer, the place of a scratch byte may follow the data. The
- * first adds it to a frame of `size` bytes, and returns the new size. The second takes a frame that
- * was read.
+ * On iWARP, whose private data is longer, a scratch byte's address and rkey may follow the data.
+ * The first call appends them to a frame of `size` bytes, and returns the new size. The second
+ * extracts them, after keel_cm_frame_read().
  */
 uint8_t keel_cm_frame_add_scratch(struct keel_cm_frame *frame, uint8_t size,
 				  const struct ibv_mr *scratch);

@@ -57,8 +57,8 @@ static struct rdma_conn_param make_param(const struct keel_cm_id *cm_id,
 }
 
 /*
- * An address loses its routes at once, and its GID a moment later. Its QPs fail in between, which
- * is just when a disconnect would be sent. Without the GID the kernel sends nothing.
+ * A removed address loses its routes at once, and its GID a moment later. Its QPs fail in between,
+ * just when an unroutable disconnect would be sent. Without the GID the kernel sends nothing.
  */
 static bool must_not_send(const struct keel_cm_id *cm_id)
 {
@@ -71,7 +71,7 @@ static void take_qp(struct keel_cm_id *cm_id, struct keel_qp *qp)
 	cm_id->needs_route = keel_nic_has_quirk(qp->nic, KEEL_QUIRK_CM_DIES_UNROUTED);
 }
 
-/* siw makes its TCP connection within rdma_connect(), which fails in place of an event. */
+/* siw makes its TCP connection within rdma_connect(), so the call fails and no event follows. */
 static int explain_failed_connect(int error)
 {
 	if (error == ECONNREFUSED || error == ECONNRESET || error == EPIPE)
@@ -121,7 +121,7 @@ static int explain_rejection(struct keel_cm_id *cm_id, const struct rdma_cm_even
 		return KEEL_CAUSE_REJECTED;
 	if (keel_cm_frame_is_in(&event->param.conn))
 		return cause;
-	/* The kernel rejects in the application's name when it closes an unanswered request. */
+	/* The kernel also rejects with this reason when an unanswered request is closed. */
 	return event->status == REJECTED_BY_CONSUMER && cm_id->service != KEEL_SERVICE_DGRAM
 		       ? KEEL_CAUSE_DISCONNECTED
 		       : KEEL_CAUSE_NO_LISTENER;
@@ -147,7 +147,7 @@ static struct keel_cm_id *allocate(struct keel_reactor *reactor, enum keel_servi
 	return cm_id;
 }
 
-/* Notes where rdma_cm has put the id, which is needed after the id has gone. */
+/* Records the address, device, port and GID indexes, which are needed after the id has gone. */
 static int note_binding(struct keel_cm_id *cm_id)
 {
 	struct rdma_cm_id *id = cm_id->id;
@@ -167,7 +167,7 @@ static int note_binding(struct keel_cm_id *cm_id)
 	return ret;
 }
 
-/* A request may be rejected before it has a QP to ask. */
+/* Queries the device, because a request may be rejected before it has a QP. */
 static bool device_needs_route(struct ibv_context *context)
 {
 	struct keel_nic_caps caps;
@@ -203,7 +203,7 @@ static void take_request(struct keel_cm_id *listener, const struct rdma_cm_event
 		listener->ops->requested(listener->owner, request);
 }
 
-/* Takes the connection one step on. Returns the cause, if that step is its end. */
+/* Advances the connection by one event. Returns the cause, if the event ends the connection. */
 static int advance(struct keel_cm_id *cm_id, const struct rdma_cm_event *event)
 {
 	switch (event->event) {
@@ -225,7 +225,7 @@ static int advance(struct keel_cm_id *cm_id, const struct rdma_cm_event *event)
 	case RDMA_CM_EVENT_ROUTE_ERROR:
 		return KEEL_CAUSE_NO_ROUTE;
 	case RDMA_CM_EVENT_UNREACHABLE:
-		/* This is how a datagram service says no. A time-out's status is negative. */
+		/* This is how a datagram service rejects. A timeout's status is negative. */
 		if (cm_id->service == KEEL_SERVICE_DGRAM && event->status > 0)
 			return explain_rejection(cm_id, event);
 		/* On a connection it says that the next hop no longer answers ARP. */
@@ -273,7 +273,7 @@ static void destroy_id(struct keel_cm_id *cm_id)
 	cm_id->id = NULL;
 }
 
-/* Once it has had a device, it takes no other: its owner's resources are on that one. */
+/* A rebind must stay on the same device, because the owner's resources are there. */
 static bool is_on_another_device(const struct keel_cm_id *cm_id)
 {
 	return *cm_id->device &&
@@ -311,7 +311,7 @@ static int bind_id(struct keel_cm_id *cm_id)
 	struct rdma_cm_id *id;
 	int ret;
 
-	/* rdma_cm does not say which place it takes, and the GID may leave it at once. */
+	/* Read before binding too: rdma_cm does not say which index it takes, and GIDs can move. */
 	ret = keel_ifaddr_gid_indexes(cm_id->reactor->channel, local, &cm_id->gid_indexes);
 	if (ret)
 		return ret;
@@ -344,7 +344,7 @@ void keel_cm_id_release_id(struct keel_cm_id *cm_id, int cause)
 {
 	destroy_id(cm_id);
 	if (!cm_id->requested && !cm_id->qp) {
-		/* A device that is going waits for its ids, and would take a new one. */
+		/* Removal of a device waits for its ids, and a new id could still bind to it. */
 		if (cause == KEEL_CAUSE_DEVICE_GONE)
 			keel_timer_start(&cm_id->timer, cm_id->reactor, REBIND_INTERVAL);
 		else

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Connections through rdma_cm, for QPs that keel drives itself. A keel_cm_id is a bound address, a
- * listener, a request that awaits its answer, or a connection. Callers are inside its reactor's
- * gate, and so are the callbacks, which may close it. One that is only bound, or listens, outlives
- * its address: it gives up its id, and binds again when the address is back.
+ * listener, an unanswered request, or a connection. Callers and callbacks hold the reactor's lock,
+ * and a callback may close the keel_cm_id. If a listener or a bound address loses its IP address,
+ * its rdma_cm id is destroyed, and is bound again when the address is back.
  */
 #ifndef KEEL_NIC_CM_ID_H
 #define KEEL_NIC_CM_ID_H
@@ -17,9 +17,9 @@ struct keel_cm_id;
 struct keel_cm_id_ops {
 	/* For a listener. The owner must, now or later, accept, reject or close the request. */
 	void (*requested)(void *owner, struct keel_cm_id *request);
-	/* The QP may send. For the side that connected, `cm_id->data` is now the answer. */
+	/* The QP may send. On the active side, `cm_id->data` is now the peer's reply. */
 	void (*established)(void *owner, struct keel_cm_id *cm_id);
-	/* The last call. After KEEL_CAUSE_REJECTED, `cm_id->data` is the answer. */
+	/* The last callback. After KEEL_CAUSE_REJECTED, `cm_id->data` is the peer's reply. */
 	void (*ended)(void *owner, struct keel_cm_id *cm_id, int cause);
 };
 
@@ -36,20 +36,20 @@ struct keel_cm_id {
 	struct {
 		bool on;
 		int backlog;
-	} listening; /* kept so that it can listen again after a rebind */
-	struct keel_qp *qp;
+	} listening;			  /* kept so that it can listen again after a rebind */
+	struct keel_qp *qp;		  /* NULL until connect or accept */
 	const struct keel_cm_id_ops *ops; /* NULL while nobody owns it */
 	void *owner;
 	enum keel_service service;
-	bool requested; /* the peer was asked, or has asked */
-	bool accepted;
-	bool connected;
+	bool requested;	  /* a connection request was sent or received */
+	bool accepted;	  /* the passive side has accepted */
+	bool connected;	  /* the reply has come, or rdma_cm says ESTABLISHED */
 	bool needs_route; /* KEEL_QUIRK_CM_DIES_UNROUTED */
-	int ended;	  /* the cause, once it has */
+	int ended;	  /* the cause of the connection's end, or 0 */
 	struct {
 		uint8_t responder_resources, initiator_depth;
-	} max_reads; /* as the peer's request limits them; else UINT8_MAX */
-	struct keel_private_data data;
+	} max_reads;		       /* as the peer's request limits them; else UINT8_MAX */
+	struct keel_private_data data; /* the request to send; then what the peer sent */
 	struct keel_remote_scratch peer_scratch;
 	struct ibv_ah_attr path; /* for KEEL_SERVICE_DGRAM, once it is answered */
 };
@@ -58,7 +58,7 @@ struct keel_cm_id {
 int keel_cm_id_open(struct keel_cm_id **cm_id, struct keel_reactor *reactor,
 		    enum keel_service service, const union keel_addr *addr);
 void keel_cm_id_close(struct keel_cm_id *cm_id);
-/* Before a reactor is closed, outside its gate: destroys the ids whose closing had to wait. */
+/* Destroys the ids whose close was deferred. Call it unlocked, before closing the reactor. */
 void keel_cm_id_close_rest(struct keel_reactor *reactor);
 
 static inline void keel_cm_id_own(struct keel_cm_id *cm_id, const struct keel_cm_id_ops *ops,
@@ -68,7 +68,7 @@ static inline void keel_cm_id_own(struct keel_cm_id *cm_id, const struct keel_cm
 	cm_id->owner = owner;
 }
 
-/* Moves it to another reactor. The caller is inside both gates. */
+/* Moves the id to another reactor. The caller holds both reactors' locks. */
 int keel_cm_id_move(struct keel_cm_id *cm_id, struct keel_reactor *reactor);
 
 int keel_cm_id_listen(struct keel_cm_id *cm_id, int backlog);
@@ -80,31 +80,31 @@ int keel_cm_id_accept(struct keel_cm_id *request, struct keel_qp *qp, const void
 /* Also closes the request. If that has to wait for a route, the peer does not get `data`. */
 void keel_cm_id_reject(struct keel_cm_id *request, const void *data, size_t len);
 
-/* Data has come, so an accepted connection need not wait for a last message that may be lost. */
+/* Data has arrived, so an accepted connection need not wait for the RTU, which may be lost. */
 void keel_cm_id_note_data(struct keel_cm_id *cm_id);
 
 /*
- * Whether it has asked on iWARP, and has no answer yet. Closing it then would block, because the
- * kernel cannot take the request back. Takes NULL.
+ * Whether an iWARP request has been sent and not yet answered. Closing the id then would block,
+ * because the kernel cannot cancel the request. Takes NULL.
  */
 bool keel_cm_id_is_tied_to_request(const struct keel_cm_id *cm_id);
 /*
- * Whether a failure of the QP is to be left to rdma_cm, whose event will follow and say why. On
- * iWARP a request that fails takes the QP with it, and the flush may be seen first. Takes NULL.
+ * Whether to ignore a QP's failure because an rdma_cm event will follow with the real cause. On
+ * iWARP a failed request also fails the QP, and the flush may be seen first. Takes NULL.
  */
 bool keel_cm_id_will_explain(const struct keel_cm_id *cm_id, int cause);
 
-/* Tells the peer. No callback follows. */
+/* Sends a disconnect request. No callback follows. */
 void keel_cm_id_disconnect(struct keel_cm_id *cm_id);
 
-/* Destroys its id. A connection or a request ends with `cause`; anything else binds again. */
+/* Destroys the rdma_cm id. A connection or request ends with `cause`; others bind again. */
 void keel_cm_id_release_id(struct keel_cm_id *cm_id, int cause);
 
-/* Whether it has its address at present, on a port that is active. */
+/* Whether the id is bound at present, on a port that is active. */
 bool keel_cm_id_has_port(const struct keel_cm_id *cm_id);
-/* Has the monitor look at the ports, if the cause of a connection's end points to one. */
+/* Has the monitor check the ports, if a connection ended for a cause that suggests a port fault. */
 void keel_cm_id_suspect_port(int cause);
-/* Whether rdma_cm has placed it on this adapter. */
+/* Whether rdma_cm has bound the id to this adapter. */
 bool keel_cm_id_is_on(const struct keel_cm_id *cm_id, const struct keel_nic *nic);
 
 #endif

@@ -4,7 +4,7 @@
 #include "nic/cause.h"
 #include "nic/gids.h"
 
-/* It is read anew inside the gate, so that it is no older than any id. */
+/* A GID table, read under the lock so that it is no older than any id. */
 struct snapshot {
 	struct ibv_context *context;
 	struct keel_gids gids;
@@ -36,7 +36,7 @@ void keel_cm_rebind_all(struct keel_reactor *reactor)
 			keel_list_move(&affected, &cm_id->node);
 	}
 	keel_gids_free(&snapshot.gids);
-	/* An owner that is told of one may close any other. */
+	/* The callback for one id may close any other id. */
 	while (!keel_list_empty(&affected)) {
 		cm_id = keel_container_of(keel_list_pop(&affected), struct keel_cm_id, node);
 		keel_list_append(&reactor->cm_ids, &cm_id->node);

@@ -21,7 +21,7 @@ static struct {
 	pthread_t thread;
 	bool running;
 	unsigned int watches;
-	atomic_uint removals;
+	atomic_uint removals; /* changes when a watch is removed */
 	int epoll_fd;
 	int stop_fd;
 } control = { .lifecycle = PTHREAD_MUTEX_INITIALIZER, .dispatch = PTHREAD_MUTEX_INITIALIZER };
@@ -115,7 +115,7 @@ int keel_watch_add(struct keel_watch *watch, int fd, void (*ready)(struct keel_w
 	pthread_mutex_lock(&control.lifecycle);
 	ret = control.running ? 0 : start();
 	if (!ret) {
-		/* The lock publishes all that the caller has set up to the thread. */
+		/* Taking the lock makes the caller's setup visible to the thread. */
 		pthread_mutex_lock(&control.dispatch);
 		if (epoll_ctl(control.epoll_fd, EPOLL_CTL_ADD, fd, &event)) {
 			ret = keel_errno();

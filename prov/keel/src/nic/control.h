@@ -14,8 +14,8 @@ struct keel_watch {
 };
 
 /*
- * Adding and removing wait for the thread, so the caller must hold no gate. Removal returns when
- * the watch is not running and will not run again. Removing one that is not added does nothing.
+ * Adding and removing wait for the thread, so the caller must hold no reactor's lock. Removal
+ * returns when the watch is not running and will not run again. It ignores a watch not added.
  */
 int keel_watch_add(struct keel_watch *watch, int fd, void (*ready)(struct keel_watch *watch));
 void keel_watch_remove(struct keel_watch *watch);

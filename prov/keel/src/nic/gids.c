@@ -54,7 +54,7 @@ int keel_gids_read(struct keel_gids *gids, struct ibv_context *context)
 	int ret = -FI_EINVAL;
 
 	*gids = (struct keel_gids){ 0 };
-	/* EINVAL is all that the call says of an array that is too small. */
+	/* The call reports an array that is too small only as EINVAL. */
 	for (size_t room = FIRST_ROOM; ret == -FI_EINVAL && room <= MOST_ROOM; room *= 4)
 		ret = read_with_room(gids, context, room);
 	if (ret)

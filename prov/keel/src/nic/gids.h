@@ -29,12 +29,12 @@ void keel_gids_free(struct keel_gids *gids);
 /* NULL if there is none. */
 const struct keel_gid *keel_gids_find(const struct keel_gids *gids,
 				      const struct fi_keel_address *address);
-/* Whether both hold the same entries in the same places. */
+/* Whether both hold the same entries at the same indexes. */
 bool keel_gids_equal(const struct keel_gids *a, const struct keel_gids *b);
 
 /*
- * A bit for each place that stands for an address. The kernel does not use a place again while a QP
- * or an id holds it, so for a holder a bit goes if the address was deleted, however briefly.
+ * A mask of the GID indexes (modulo 64) that hold an address. The kernel does not reuse an index
+ * while a QP or an id refers to it, so a bit is lost if the address was deleted, however briefly.
  */
 uint64_t keel_gids_indexes(const struct keel_gids *gids, uint8_t port, const union keel_addr *addr);
 
@@ -43,7 +43,7 @@ struct fi_keel_address keel_gid_of_addr(const union keel_addr *addr, enum fi_kee
 /* An IPv4 or IPv6 address; a GID that is neither reads as IPv6. */
 union keel_addr keel_addr_of_gid(const struct fi_keel_address *address);
 
-/* On RoCE the first place of each type is reserved for the GID that is made from the MAC. */
+/* On RoCE the first index of each type is reserved for the GID that is made from the MAC. */
 bool keel_gid_is_default(const struct keel_gids *gids, const struct keel_gid *gid);
 
 #endif

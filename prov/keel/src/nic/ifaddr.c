@@ -50,7 +50,7 @@ int keel_ifaddrs_list(struct keel_ifaddrs *addrs)
 	return addrs->item ? 0 : -FI_ENOMEM;
 }
 
-/* Only rdma_cm knows the port behind a bond, a VLAN, IPoIB or iWARP, and it tells by binding. */
+/* Only rdma_cm knows the port behind a bond, a VLAN, IPoIB or iWARP. Binding an id reveals it. */
 static int find_port(struct keel_ifaddr *ifaddr, struct rdma_event_channel *channel)
 {
 	struct rdma_cm_id *id;

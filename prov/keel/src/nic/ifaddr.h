@@ -14,7 +14,7 @@ struct keel_ifaddr {
 	union keel_addr addr;
 	unsigned int prefix_bits;
 	char interface[IF_NAMESIZE];
-	bool enabled;			 /* the interface is */
+	bool enabled;			 /* the interface has IFF_UP */
 	char device[IBV_SYSFS_NAME_MAX]; /* empty if none serves it */
 	uint8_t port;
 };
@@ -24,7 +24,7 @@ struct keel_ifaddrs {
 	size_t count;
 };
 
-/* The addresses alone, loopback's left out. */
+/* Lists the addresses, except loopback ones, without their devices and ports. */
 int keel_ifaddrs_list(struct keel_ifaddrs *addrs);
 /* Fills in their devices and ports. */
 int keel_ifaddrs_find_ports(struct keel_ifaddrs *addrs);
@@ -32,7 +32,7 @@ int keel_ifaddrs_find_ports(struct keel_ifaddrs *addrs);
 bool keel_ifaddrs_have(const struct keel_ifaddrs *addrs, const struct fi_keel_address *address);
 void keel_ifaddrs_free(struct keel_ifaddrs *addrs);
 
-/* Sets `indexes` to keel_gids_indexes() of an address, now: 0 if no port serves it. */
+/* Sets `indexes` to the address's current keel_gids_indexes(), or to 0 if no port serves it. */
 int keel_ifaddr_gid_indexes(struct rdma_event_channel *channel, union keel_addr addr,
 			    uint64_t *indexes);
 

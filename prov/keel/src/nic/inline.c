@@ -18,9 +18,9 @@ static const uint32_t ladder[] = {
 struct limit {
 	char device[IBV_SYSFS_NAME_MAX];
 	enum ibv_qp_type type;
-	uint32_t trusted; /* may be asked for outright */
+	uint32_t trusted; /* known to work, so asked for directly */
 	uint32_t ceiling; /* is never exceeded */
-	uint32_t logged;  /* the last wish whose lowering was logged */
+	uint32_t logged;  /* the last requested size whose lowering was logged */
 	struct limit *next;
 };
 
@@ -33,7 +33,7 @@ struct attempt {
 static pthread_mutex_t limits_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct limit *limits;
 
-/* The thread that held the lock is not in the child. The list is whole at every moment. */
+/* The thread that held the lock is not in the child. The list is consistent at all times. */
 static void unlock_in_child(void)
 {
 	pthread_mutex_init(&limits_lock, NULL);
@@ -126,7 +126,7 @@ static struct attempt negotiate(const struct keel_qp_factory *factory,
 	return climb(factory, attr, limit, attempt, goal);
 }
 
-/* The default is only a wish, but an unmet setting is news. */
+/* Lowering the default is routine, but lowering the user's setting deserves a warning. */
 static void log_lowering(const struct keel_nic_caps *caps, uint32_t wanted, uint32_t granted)
 {
 	struct keel_settings settings;

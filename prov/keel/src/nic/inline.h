@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Creating a QP with as much inline space as the device takes. No verb reports that limit, and
- * some drivers log every refusal, so keel trusts its table, else climbs from below, and remembers
- * the outcome for the process.
+ * Creating a QP with as much inline space as the device takes. No verb reports that limit, and some
+ * drivers log every refusal. So keel uses the table in nic/caps.c, or else tries increasing sizes,
+ * and remembers the result for the process.
  */
 #ifndef KEEL_NIC_INLINE_H
 #define KEEL_NIC_INLINE_H

@@ -24,7 +24,7 @@ struct locality {
 
 /* Loading takes tens of milliseconds, and an MPI library calls fi_getinfo() many times. */
 static struct {
-	pthread_mutex_t lock; /* only ever tried, so a fork cannot leave anybody waiting */
+	pthread_mutex_t lock; /* only trylock, so a forked child cannot deadlock */
 	cpu_set_t allowed;
 	size_t count;
 	struct {
@@ -43,8 +43,8 @@ static int read_own_cpus(struct locality *locality)
 }
 
 /*
- * Linux's own files place an adapter. The other sources start GPU runtimes, connect to X servers,
- * or move the calling thread to each CPU in turn. hwloc refuses a name that it does not have.
+ * sysfs is enough to locate an adapter. The other sources start GPU runtimes, connect to X servers,
+ * or move the calling thread to each CPU in turn. hwloc refuses an unknown name.
  */
 static void skip_needless_sources(hwloc_topology_t topology)
 {

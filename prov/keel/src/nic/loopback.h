@@ -6,7 +6,7 @@
 #include "nic/nic.h"
 #include "util/addr.h"
 
-/* It takes one request at a time. On RoCE it holds the GID of `addr`. NULL if it cannot be had. */
+/* The QP takes one request at a time. On RoCE it refers to the GID of `addr`. NULL on failure. */
 struct ibv_qp *keel_loopback_create(struct keel_nic *nic, struct ibv_cq *cq,
 				    const union keel_addr *addr);
 

@@ -18,7 +18,7 @@ struct keel_netdev {
 	uint32_t mtu;
 	bool enabled;
 	bool carrier;
-	uint32_t carrier_losses; /* it also counts those that the kernel merged into one message */
+	uint32_t carrier_losses; /* includes losses that the kernel merged into one message */
 };
 
 struct keel_netlink_ops {
@@ -26,9 +26,9 @@ struct keel_netlink_ops {
 	void (*addresses_changed)(void);
 };
 
-/* A socket that hears of interfaces and addresses. NULL, with a log line, if there can be none. */
+/* A socket for interface and address events; free it with libnl. Logs and gives NULL on failure. */
 struct nl_sock *keel_netlink_listen(const struct keel_netlink_ops *ops);
-/* Passes on all that is waiting. False if some was lost. */
+/* Passes all waiting messages to the callbacks. False if some were lost. */
 bool keel_netlink_drain(struct nl_sock *socket);
 
 /* False if there is no such interface. */
@@ -46,7 +46,7 @@ struct keel_neighbour {
 	uint32_t ifindex;
 	in_addr_t host;
 	bool known;	/* `mac` can be used */
-	bool confirmed; /* and the kernel has no doubt of it */
+	bool confirmed; /* and the entry is not stale */
 	uint8_t mac[ETH_ALEN];
 };
 

@@ -33,8 +33,8 @@ struct keel_nic {
 	const struct keel_settings *settings;
 	struct keel_watch async_watch;
 	struct keel_nic_caps caps;
-	bool failed; /* or removed: nothing more will complete */
-	bool refusal_logged;
+	bool failed;	     /* or removed: nothing more will complete */
+	bool refusal_logged; /* a failure to open it was logged */
 };
 
 /* A bare context on the device with this name. */
@@ -42,7 +42,7 @@ int keel_context_open(struct ibv_context **context, const char *name);
 
 void keel_nic_init(struct keel_nic *nic, const char *name, struct keel_reactor *reactor,
 		   const struct keel_settings *settings);
-/* Called inside the reactor's gate, where the events run too. Repeating either does nothing. */
+/* Called under the reactor's lock, as event handlers are. Repeating either does nothing. */
 int keel_nic_open(struct keel_nic *nic);
 void keel_nic_close(struct keel_nic *nic);
 /* Registers the scratch byte, unless that is done. Returns 0 or a negative errno. */
@@ -58,7 +58,7 @@ static inline bool keel_nic_has_quirk(const struct keel_nic *nic, unsigned int q
 	return nic->caps.quirks & quirks;
 }
 
-/* The segments to post for a receive that has `count` in `sge`, which has room for one. */
+/* Returns num_sge for a receive of `count` segments. It may add an empty one to `sge`. */
 static inline int keel_nic_pad_recv(const struct keel_nic *nic, struct ibv_sge *sge, int count)
 {
 	if (count || !keel_nic_has_quirk(nic, KEEL_QUIRK_NO_EMPTY_RECV))

@@ -194,7 +194,7 @@ static void arm_queue(const struct keel_hw_cq *hw_cq)
 	struct ibv_cq *cq;
 	void *unused;
 
-	/* Whoever takes an event asks for the next, on behalf of all who sleep on the channel. */
+	/* Whoever reads a CQ event rearms that CQ, on behalf of all who sleep on the channel. */
 	while (!ibv_get_cq_event(channel, &cq, &unused)) {
 		ibv_ack_cq_events(cq, 1);
 		if (cq != hw_cq->cq)
@@ -212,6 +212,6 @@ void keel_poller_arm(struct keel_poller *poller)
 	for (struct keel_hw_cq *hw_cq = poller->first.next; hw_cq; hw_cq = hw_cq->next)
 		arm_queue(hw_cq);
 	poller->armed = true;
-	/* What the drain leaves came after the request, and has raised an event. */
+	/* Any completion that the drain leaves came after the rearming, and has raised an event. */
 	keel_poller_drain(poller);
 }

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * A domain's hardware completion queues. Endpoints share them, so a poll costs the same for any
- * number of endpoints, and moves them all. Each user reserves the entries that it can have
- * outstanding, so a queue cannot overrun; when one is fully booked, a larger one is added.
- * The queues of spare adapters are polled with the rest, while anything is reserved in them.
- * Callers are inside the domain's gate. Handlers and tasks do not poll.
+ * number of endpoints, and progresses them all. Each user reserves the entries that it can have
+ * outstanding, so a queue cannot overrun; when one is fully reserved, a larger one is added. The
+ * queues of spare adapters are polled with the rest, while anything is reserved in them. Callers
+ * hold the domain's lock. Completion handlers and tasks must not poll.
  */
 #ifndef KEEL_NIC_POLLER_H
 #define KEEL_NIC_POLLER_H
@@ -20,7 +20,7 @@ struct keel_work {
 	void (*done)(struct keel_work *work, const struct ibv_wc *wc);
 };
 
-/* Work that is put off to the end of the next poll, so that it is done once for many causes. */
+/* Work that is deferred to the end of the next poll, so that many requests for it cause one run. */
 struct keel_task {
 	struct keel_list node;
 	void (*run)(struct keel_task *task);
@@ -52,9 +52,9 @@ struct keel_dp {
 
 struct keel_poller {
 	struct keel_hw_cq first;
-	/* There is more to a poll than the first queue: other queues, or tasks. */
+	/* A poll must also handle other queues than the first, or tasks. */
 	bool has_extras;
-	bool armed;
+	bool armed;	 /* notification has been requested, so new queues need it too */
 	size_t capacity; /* of all queues */
 	struct keel_list tasks;
 	struct keel_nic *nic; /* the domain's own */

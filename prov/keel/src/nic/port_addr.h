@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Discovery. A site is where an endpoint can be: a device, one of its ports, and an address. */
+/* Discovery. A port address is where an endpoint can be: a device, a port of it, and an address. */
 #ifndef KEEL_NIC_PORT_ADDR_H
 #define KEEL_NIC_PORT_ADDR_H
 
@@ -16,7 +16,7 @@ struct keel_port_addr {
 	union keel_addr addr;
 	unsigned int prefix_bits;
 	char interface[IF_NAMESIZE]; /* empty for AF_IB */
-	/* Sites that reach each other without a router share this name: 192.0.2.0/24, say. */
+	/* Addresses that reach each other without a router share this name: 192.0.2.0/24, say. */
 	char network[96];
 	int distance; /* from the process's CPUs; 0 with only one device */
 };
@@ -27,19 +27,19 @@ struct keel_port_addrs {
 };
 
 /*
- * Finds the usable sites, best first, of all devices or of the one named. What is passed over is
- * logged at info level, with the reason. Finding none is no error.
+ * Finds the usable port addresses, best first, of all devices or of the one named. What is skipped
+ * is logged at info level, with the reason. Finding none is no error.
  */
 int keel_port_addrs_discover(struct keel_port_addrs *port_addrs, const char *device_name);
 /* The same for all devices, with ports that are down, and in an order that ignores locality. */
 int keel_port_addrs_list_all(struct keel_port_addrs *port_addrs);
 void keel_port_addrs_free(struct keel_port_addrs *port_addrs);
 
-/* The site with this address; for NULL or a wildcard the first that fits. NULL if there is none. */
+/* The entry with this address; for NULL or a wildcard the first that fits. NULL if none does. */
 const struct keel_port_addr *keel_port_addrs_find(const struct keel_port_addrs *port_addrs,
 						  const union keel_addr *addr);
 
-/* Whether `dest` is on the site's network, or the kernel would route to it from the site. */
+/* Whether `dest` is on the same network, or the kernel would route to it from this address. */
 bool keel_port_addr_reaches(const struct keel_port_addr *port_addr, const union keel_addr *dest);
 
 #endif

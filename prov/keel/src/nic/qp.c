@@ -46,7 +46,7 @@ static void drain_wr_done(struct keel_work *work, const struct ibv_wc *wc)
 	keel_container_of(work, struct keel_qp, drain_wr)->flushed = true;
 }
 
-/* It is flushed behind all other work of the QP. */
+/* The drain WR is flushed behind all other work of the QP. */
 static void post_drain_wr(struct keel_qp *qp)
 {
 	struct ibv_send_wr wr = {
@@ -56,7 +56,7 @@ static void post_drain_wr(struct keel_qp *qp)
 	};
 
 	qp->drain_wr_posted = !keel_dp_post_send(&qp->poller->dp, qp, &wr);
-	/* irdma flushes only what is in the queue when it is told to. */
+	/* irdma flushes only what is queued when the error state is set, so set it again. */
 	keel_qp_halt(qp);
 }
 
@@ -67,7 +67,7 @@ static void collect_flushed_work(struct keel_qp *qp, bool receives_are_over)
 	if (flushes_drain_wr && receives_are_over && !qp->drain_wr_posted)
 		post_drain_wr(qp);
 	keel_poller_drain(qp->poller);
-	/* Such a device had flushed all that it will by the time that keel_qp_halt() returned. */
+	/* Without late flushes, all was flushed by the time that keel_qp_halt() returned. */
 	if (!flushes_drain_wr)
 		qp->flushed = receives_are_over;
 }
@@ -226,7 +226,7 @@ int keel_qp_create(struct keel_qp *qp, const struct keel_qp_attr *attr,
 		.recv_cq = (attr->recv_cq ? attr->recv_cq : attr->cq)->cq,
 		.srq = attr->srq,
 		.qp_type = attr->type,
-		.cap.max_send_wr = attr->send_depth + 1, /* for the marker */
+		.cap.max_send_wr = attr->send_depth + 1, /* for the drain WR */
 		.cap.max_recv_wr = attr->srq ? 0 : attr->recv_depth,
 		.cap.max_send_sge = attr->max_sge,
 		.cap.max_recv_sge = attr->srq ? 0 : attr->max_sge,

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A QP, from creation to retirement. Callers are inside the domain's gate.
+ * A QP, from creation to retirement. Callers hold the domain's lock.
  *
- * Destroying a QP discards, on some adapters, completions that were not yet polled, although the
- * peer was told that they arrived. So a QP is retired: put in error, drained, then destroyed.
+ * On some adapters, destroying a QP discards completions that were not yet polled, although the
+ * peer got acks for them. So a QP is retired: put in the error state, drained, then destroyed.
  */
 #ifndef KEEL_NIC_QP_H
 #define KEEL_NIC_QP_H
@@ -26,7 +26,7 @@ struct keel_qp_attr {
 	struct ibv_srq *srq;
 	uint32_t send_depth, recv_depth;
 	uint32_t max_sge;
-	uint32_t inline_size; /* a wish */
+	uint32_t inline_size; /* requested; `max_inline` has what is granted */
 	uint8_t port;
 	uint16_t pkey_index; /* these two for UD */
 	uint32_t qkey;
@@ -35,9 +35,9 @@ struct keel_qp_attr {
 struct keel_qp {
 	struct ibv_qp *verbs; /* NULL before creation and after destruction */
 	uint32_t max_inline;
-	bool live; /* it was given a peer, so there may be something to drain */
-	bool retiring;
-	bool took_last_receive;
+	bool live;		/* it was given a peer, so there may be something to drain */
+	bool retiring;		/* keel has put it in the error state */
+	bool took_last_receive; /* IBV_EVENT_QP_LAST_WQE_REACHED has come */
 	bool drain_wr_posted;
 	bool flushed; /* every completion that it will ever have has been handled */
 	const struct keel_qp_ops *ops;
@@ -46,23 +46,23 @@ struct keel_qp {
 	uint64_t retiring_since;
 	struct keel_remote_scratch peer_scratch;
 	struct keel_async_sink sink;
-	struct keel_work drain_wr;
-	struct keel_timer timer;
+	struct keel_work drain_wr; /* posted last, so its flush ends the drain */
+	struct keel_timer timer;   /* drives the retirement */
 };
 
 /* Optional. It lets keel_qp_retire() be called although no QP has been created. */
 void keel_qp_init(struct keel_qp *qp, struct keel_poller *poller, const struct keel_qp_ops *ops);
 
 /*
- * On the adapter of its CQ. A reliable one takes receives, but no sends until it is connected. Any
- * other is ready.
+ * Creates the QP on the adapter of its CQ. An RC QP takes receives, but no sends until it is
+ * connected. Other types are ready to send.
  */
 int keel_qp_create(struct keel_qp *qp, const struct keel_qp_attr *attr,
 		   const struct keel_qp_ops *ops);
 
 /*
- * Makes a reliable one ready to send, on the path that rdma_cm has found for `id`. `accepted` has
- * the read limits that this side is about to answer with, or is NULL on the side that asked.
+ * Moves an RC QP to RTS, on the path that rdma_cm has found for `id`. `accepted` has the read
+ * limits that the passive side is about to reply with, and is NULL on the active side.
  */
 int keel_qp_connect(struct keel_qp *qp, struct rdma_cm_id *id,
 		    const struct rdma_conn_param *accepted);
@@ -77,7 +77,7 @@ static inline void keel_qp_note_request(struct keel_qp *qp)
 int keel_qp_prepare_scratch(struct keel_qp *qp, struct keel_remote_scratch peer);
 /*
  * Makes `wr` a read that moves none of the application's bytes. It needs no receive at the peer,
- * and is answered only when all before it is in place. `wr->sg_list` has room for one segment.
+ * and completes only when all earlier work has been placed. `wr->sg_list` has room for one SGE.
  */
 void keel_qp_prepare_empty_read(const struct keel_qp *qp, struct ibv_send_wr *wr);
 
@@ -86,14 +86,11 @@ bool keel_qp_refuses_late_work(const struct keel_qp *qp);
 /* The cause with which a refused send fails the QP. It is logged, if it is the device's fault. */
 int keel_qp_explain_refusal(const struct keel_qp *qp, int error);
 
-/* For a datagram QP: flushes its work; and then starts it again, empty, under the same number. */
+/* For a datagram QP: halt flushes its work, and restart makes it ready under the same number. */
 void keel_qp_halt(struct keel_qp *qp);
 int keel_qp_restart(struct keel_qp *qp, const struct keel_qp_attr *attr);
 
-/*
- * For a reliable one. `retired` follows, from the control thread, in bounded time. Repeating the
- * call does nothing.
- */
+/* For an RC QP. The control thread calls `retired` in bounded time. Repeating does nothing. */
 void keel_qp_retire(struct keel_qp *qp);
 
 /*
@@ -101,7 +98,7 @@ void keel_qp_retire(struct keel_qp *qp);
  * Some may still be handled during the call, and none after it. Not for completion handlers.
  */
 void keel_qp_destroy(struct keel_qp *qp);
-/* The same for one that never had any work. It polls nothing, so any code may call it. */
+/* The same for a QP that never had any work. It polls nothing, so any code may call it. */
 void keel_qp_discard(struct keel_qp *qp);
 
 #endif

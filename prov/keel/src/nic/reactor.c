@@ -10,7 +10,7 @@
 #include "util/clock.h"
 #include "util/log.h"
 
-/* Events for one borrowing, so that a storm of connections does not shut the caller out. */
+/* Bounds the time under the lock, so that a storm of connections cannot starve the application. */
 enum {
 	EVENTS_PER_LOCK = 16
 };

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A gate, with the timers and rdma_cm events that the control thread runs inside it. Events are
- * read inside the gate too, so none can arrive for an object that a caller has just destroyed.
+ * A lock, with the timers and rdma_cm events that the control thread handles under it. Events are
+ * read under the lock too, so none can arrive for an object that a caller has just destroyed.
  */
 #ifndef KEEL_NIC_REACTOR_H
 #define KEEL_NIC_REACTOR_H
@@ -32,20 +32,20 @@ struct keel_reactor {
 	struct keel_list timers; /* earliest first */
 	int timer_fd;
 	struct keel_watch timer_watch;
-	int inner_fd; /* an epoll set of the watches that run inside the gate */
+	int inner_fd; /* an epoll set of the watches that run under the lock */
 	struct keel_watch inner_watch;
 };
 
-/* Called outside any gate. */
+/* Callers of these two hold no reactor's lock. */
 int keel_reactor_open(struct keel_reactor *reactor, bool biased);
 void keel_reactor_close(struct keel_reactor *reactor);
 
-/* Unlike the control thread's own, these watches are added, run and removed inside the gate. */
+/* Unlike the control thread's own, these watches are added, run and removed under the lock. */
 int keel_reactor_watch(struct keel_reactor *reactor, struct keel_watch *watch, int fd,
 		       void (*ready)(struct keel_watch *watch));
 void keel_reactor_unwatch(struct keel_reactor *reactor, struct keel_watch *watch);
 
-/* Called inside the reactor's gate. Starting a running timer moves it. */
+/* Called under the reactor's lock. Starting a running timer changes its deadline. */
 void keel_timer_init(struct keel_timer *timer, void (*expired)(struct keel_timer *timer));
 void keel_timer_start(struct keel_timer *timer, struct keel_reactor *reactor, uint64_t delay);
 

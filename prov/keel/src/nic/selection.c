@@ -75,7 +75,7 @@ bool keel_selection_warn_of_misses(const char *list, const char *variable,
 	char pattern[KEEL_SETTING_TEXT];
 	bool missed = false;
 
-	/* With no site at all, the list is not to blame. */
+	/* With no port address at all, the list is not to blame. */
 	while (port_addrs->count && take_pattern(&list, pattern)) {
 		if (fits_any(port_addrs, pattern))
 			continue;

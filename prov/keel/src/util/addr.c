@@ -176,7 +176,7 @@ bool keel_addr_is_routed(const union keel_addr *from, const union keel_addr *to)
 	bool routed;
 	int fd;
 
-	/* Where the question cannot be put, nothing is known against it. */
+	/* If the lookup is impossible, assume that there is a route. */
 	if (keel_addr_is_link_local(from) && !from->in6.sin6_scope_id)
 		return true;
 	fd = socket(from->sa.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -250,7 +250,7 @@ static bool is_port(const char *service)
 	char *end;
 	long number = strtol(service, &end, 10);
 
-	/* getaddrinfo() would take 70000 as 4464. Names are for it to judge. */
+	/* getaddrinfo() would take 70000 as 4464. Service names are left for it to check. */
 	return *end || (number >= 0 && number <= UINT16_MAX);
 }
 

@@ -54,10 +54,10 @@ bool keel_addr_is_link_local(const union keel_addr *addr);
 bool keel_addr_same_prefix(const union keel_addr *a, const union keel_addr *b, unsigned int bits);
 bool keel_addr_same_host(const union keel_addr *a, const union keel_addr *b);
 
-/* Whether the kernel has the one as its own, and a route from it to the other. Sends nothing. */
+/* Whether `from` is a local address, with a route to `to`. Sends nothing. */
 bool keel_addr_is_routed(const union keel_addr *from, const union keel_addr *to);
 
-/* Lower is preferred. Callers take the first entry on every host, so it is not left to chance. */
+/* Lower is preferred. A fixed order, because callers take the first fi_info on every host. */
 int keel_addr_rank(const union keel_addr *addr);
 
 int keel_name_compare(const struct keel_name *a, const struct keel_name *b);

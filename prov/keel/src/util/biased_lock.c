@@ -8,7 +8,7 @@
 
 #include "util/clock.h"
 
-/* ThreadSanitizer does not model membarrier(), and would report every borrowing. */
+/* ThreadSanitizer does not model membarrier(), and would report a race at every slow lock. */
 #if defined(__SANITIZE_THREAD__)
 #define UNDER_THREAD_SANITIZER 1
 #elif defined(__has_feature)
@@ -17,7 +17,7 @@
 #define UNDER_THREAD_SANITIZER 0
 #endif
 
-/* A caller that leaves does not say so, so a waiting borrower looks again this often. */
+/* The fast side's unlock wakes nobody, so the slow side rechecks this often, in microseconds. */
 #define RECHECK_INTERVAL 100
 
 static bool membarrier(int command)
@@ -77,7 +77,7 @@ void keel_lock_slow(struct keel_biased_lock *lock)
 		return;
 
 	atomic_store(&lock->use_mutex, true);
-	/* Only a filter installed since keel_lock_init() refuses. Stores drain within the pause. */
+	/* Only a seccomp filter added since init can refuse. Stores drain during the sleep. */
 	if (!membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED))
 		keel_sleep(KEEL_MILLISECOND);
 	while (atomic_load_explicit(&lock->fast_held, memory_order_acquire))

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Mutual exclusion between data-path callers, who come often, and borrowers, who come rarely: the
- * control thread, and control calls from any thread.
+ * A lock with a fast side, for frequent data-path calls, and a slow side, for the control thread
+ * and for control calls from any thread.
  *
- * A biased gate serves one caller at a time, which the application guarantees. The caller marks
- * entry and exit with plain stores. A borrower bars the gate, makes that visible with
- * membarrier(), and waits for the caller to be out. An unbiased gate is barred for good, which
- * sends every caller to a mutex. Neither kind may be entered twice by one thread.
+ * When the lock is biased, the application guarantees one fast caller at a time, which locks and
+ * unlocks with plain stores. The slow side sets `use_mutex`, makes that visible with membarrier(),
+ * and waits for the fast caller to unlock. Without bias `use_mutex` is always set, so every caller
+ * takes the mutex. The lock is not recursive.
  */
 #ifndef KEEL_UTIL_BIASED_LOCK_H
 #define KEEL_UTIL_BIASED_LOCK_H
@@ -18,17 +18,17 @@
 #include "util/compiler.h"
 
 struct keel_biased_lock {
-	atomic_uint fast_held; /* a futex word */
-	atomic_bool use_mutex;
+	atomic_uint fast_held; /* by the fast side, without the mutex; a futex word */
+	atomic_bool use_mutex; /* the fast side must take `mutex` */
 	bool fast_has_mutex;
 	bool biased;
-	atomic_bool slow_waiting;
+	atomic_bool slow_waiting; /* the slow side waits for `mutex` */
 	pthread_mutex_t mutex;
-	/* A polling caller would win `mutex` back for ever, so it queues here behind a borrower. */
+	/* A poller would always win `mutex` back, so it queues here behind the slow side. */
 	pthread_mutex_t turnstile;
 };
 
-/* The gate is biased only if that is asked for and the system allows it. */
+/* The lock is biased only if that is asked for and the system allows it. */
 void keel_lock_init(struct keel_biased_lock *lock, bool biased);
 void keel_lock_destroy(struct keel_biased_lock *lock);
 
@@ -39,14 +39,14 @@ void keel_lock_mutex(struct keel_biased_lock *lock);
 void keel_unlock_mutex(struct keel_biased_lock *lock);
 
 /*
- * The first half of keel_lock_fast(), for a fast path that wants to make no call. If this gives
- * true, keel_unlock_biased() will do. If it gives false, keel_lock_fast() must follow; that
- * may also follow true, so a fast path that has changed nothing can hand over to a general one.
+ * The first half of keel_lock_fast(), for a fast path that must make no call. After true,
+ * keel_unlock_biased() unlocks. After false, keel_lock_fast() must follow. That may also follow
+ * true, so a fast path that has changed nothing can fall back on the general path.
  */
 static inline bool keel_lock_try_biased(struct keel_biased_lock *lock)
 {
 	atomic_store_explicit(&lock->fast_held, 1, memory_order_relaxed);
-	/* The borrower's membarrier() makes this a full barrier when it matters. */
+	/* The slow side's membarrier() makes this a full barrier when it matters. */
 	atomic_signal_fence(memory_order_seq_cst);
 	return !atomic_load_explicit(&lock->use_mutex, memory_order_acquire);
 }

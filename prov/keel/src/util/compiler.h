@@ -20,8 +20,8 @@
 #endif
 
 /*
- * Between a fast path's checks and its work. The compiler would keep what the checks have read, and
- * saving registers to that end costs more than reading it again.
+ * A compiler barrier between a fast path's checks and its work. The compiler would keep what the
+ * checks have loaded, and saving registers for that costs more than loading it again.
  */
 static inline void keel_forget_loads(void)
 {

@@ -44,8 +44,8 @@ static inline bool keel_is_buffer(const void *buf, size_t len)
 }
 
 /*
- * One comparison for a fast path, which turns away NULL with bytes and a length above SSIZE_MAX.
- * It also turns away the rare buffer that is longer than its address, so false proves nothing.
+ * One comparison for a fast path. It rejects NULL with a length, and a length above SSIZE_MAX. It
+ * also rejects a valid buffer whose length exceeds its address, so false proves nothing.
  */
 static inline bool keel_is_surely_buffer(const void *buf, size_t len)
 {

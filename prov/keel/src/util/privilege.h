@@ -19,7 +19,7 @@ static inline bool keel_is_capable(int capability)
 	       (caps[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability));
 }
 
-/* It tries, because root in a user namespace shows CAP_IPC_LOCK and is held to the limit. */
+/* Tests with mmap(): root in a user namespace has CAP_IPC_LOCK, but is still held to the limit. */
 static inline bool keel_may_lock_beyond(size_t limit)
 {
 	size_t size = limit + (size_t)sysconf(_SC_PAGESIZE);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A number that differs between calls and processes. It keeps no secret. */
+/* A number that differs between calls and processes. Not for cryptography. */
 #ifndef KEEL_UTIL_RANDOM_H
 #define KEEL_UTIL_RANDOM_H
 

@@ -40,13 +40,13 @@ static const struct setting table[] = {
 	  "Largest message that FI_EP_RDM copies. Larger ones move between the callers' buffers" },
 	{ "UNEXPECTED_LIMIT", FIELD(unexpected_limit), keel_parse_size, "1G", 64 * KEEL_KIB,
 	  UINT64_MAX, "a size of 64k or more, such as 256M",
-	  "Memory for messages that wait for their receive, above which senders are held back" },
+	  "Memory for messages that wait for their receive, above which senders are paused" },
 	{ "PEER_TIMEOUT", FIELD(peer_timeout), keel_parse_duration, "60", KEEL_MILLISECOND,
 	  365 * DAY, "a time from 1ms to a year, such as 30, 500ms or 5min",
 	  "Seconds for which a peer may be unreachable before operations for it fail" },
 	{ "CLOSE_TIMEOUT", FIELD(close_timeout), keel_parse_duration, "5", 0, DAY,
 	  "a time up to a day, such as 10, 500ms or 1min",
-	  "Seconds for which closing an endpoint waits on accepted sends that make no headway" },
+	  "Seconds for which closing an endpoint waits on accepted sends that make no progress" },
 	{ "ALLOW_LAYERING", FIELD(allow_layering), keel_parse_switch, "no", 0, 1, "yes or no",
 	  "Let utility providers such as ofi_rxm run on top of keel" },
 	{ "IP_CSUM", FIELD(ip_csum), keel_parse_switch, "no", 0, 1, "yes or no",
@@ -251,7 +251,7 @@ static bool take_text(struct keel_settings *settings, const struct setting *sett
 	return false;
 }
 
-/* keel has one monitor, which serves whichever is named. */
+/* keel has one memory monitor, and uses it whichever monitor is named. */
 static bool parse_monitor(const char *text, uint64_t *value)
 {
 	static const struct word words[] = {
@@ -289,7 +289,7 @@ void keel_settings_read(struct keel_settings *settings)
 			      &warned[i]))
 			settings->given |= UINT64_C(1) << i;
 	}
-	/* A network that the user has kept from keel must not get its traffic by way of a fault. */
+	/* By default, failover must not use an interface that FI_KEEL_INTERFACES excludes. */
 	if (!keel_setting_is_given(settings, settings->failover_interfaces))
 		memcpy(settings->failover_interfaces, settings->interfaces, KEEL_SETTING_TEXT);
 	read_core_settings(settings);

@@ -8,7 +8,7 @@
 #include "util/log.h"
 
 #define BURST_GAP (20 * KEEL_MILLISECOND)
-/* The longest that a burst is waited for, and so a GID that ought to come back. */
+/* The longest wait for a burst to end, or for a GID that ought to come back. */
 #define LONGEST_BURST KEEL_SECOND
 
 static int add_bound_addresses(struct keel_gids *gids, const struct keel_port *port)
@@ -32,7 +32,7 @@ static int add_bound_addresses(struct keel_gids *gids, const struct keel_port *p
 	return ret;
 }
 
-/* Finding them is slow, so it is left to rtnetlink's prompt wherever that knows the interface. */
+/* Listing IP addresses is slow, so it waits for a prompt if rtnetlink knows the interface. */
 static bool ip_addresses_are_due(const struct keel_port *port)
 {
 	if (!port->started || port->addresses_changed)
@@ -96,7 +96,7 @@ static bool lacks_default_gid(const struct keel_port *port)
 	       (!port->latest.count || port->latest.gid[0].index != 0);
 }
 
-/* Adds those of `known` that the kernel must add again: they went, and their addresses stayed. */
+/* Adds the GIDs of `known` that left the table although their IP addresses remain. */
 static void add_lost(struct keel_gids *lost, const struct keel_gids *known,
 		     const struct keel_port *port)
 {
@@ -124,7 +124,7 @@ static void flag_lost(struct keel_port *port, struct keel_gids *lost)
 	port->flags = lacks_default_gid(port) || port->lost.count ? FI_KEEL_PORT_GID_MISSING : 0;
 }
 
-/* A GID that the port has by itself, from its MAC or its GUID, and so replaces and never adds. */
+/* A GID that is derived from the port's MAC or GUID. It can be replaced, but never added. */
 static bool is_native(const struct keel_gids *gids, const struct keel_gid *gid)
 {
 	return keel_gid_is_default(gids, gid) ||
@@ -147,7 +147,7 @@ static const struct keel_gid *find_counterpart(const struct keel_gids *from,
 
 /*
  * An interface keeps the link-local address that it made from an earlier MAC, and that is the old
- * default GID in another slot. So a native GID has stayed only if it is still in its own.
+ * default GID at another index. So a native GID is unchanged only if its index is the same too.
  */
 static bool is_shared(const struct keel_gids *from, const struct keel_gid *gid,
 		      const struct keel_gids *to)

@@ -38,7 +38,7 @@ static void describe_address_change(const struct fi_keel_port_entry *entry, char
 	else if (entry->flags & FI_KEEL_PORT_GID_MISSING)
 		snprintf(text, len,
 			 "has lost the address %s, and lacks a GID that the kernel could not add "
-			 "again (error -28), because its place was in use; keel has let go of it, "
+			 "again (error -28), because its index was in use; keel has released it, "
 			 "and once other programs have, changing the MAC again or setting the "
 			 "interface down and up restores it",
 			 went.text);

@@ -7,12 +7,12 @@
 
 struct keel_change {
 	uint32_t event;			 /* FI_KEEL_PORT_DOWN, say */
-	struct fi_keel_port_entry entry; /* of its head, only `source` and `time` */
+	struct fi_keel_port_entry entry; /* in `head`, only `source` and `time` are set */
 };
 
 typedef void keel_change_fn(const struct keel_change *change);
 
-/* One that is seen now. The caller fills in what is particular to it. */
+/* A change with the current time. The caller fills in the fields specific to the event. */
 struct keel_change keel_change_make(uint32_t event, const char *device, uint32_t port,
 				    enum fi_keel_source source);
 void keel_change_log(const struct keel_change *change);

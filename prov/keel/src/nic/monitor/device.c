@@ -93,7 +93,7 @@ bool keel_device_read_events(struct keel_device *device)
 	return errno == EAGAIN || errno == EINTR;
 }
 
-/* Firmware that fails one query gives EIO too. The kernel answers for the GIDs by itself. */
+/* Firmware that fails one query also gives EIO. A GID query involves only the kernel. */
 static bool kernel_answers(struct ibv_context *context)
 {
 	struct keel_gids table;

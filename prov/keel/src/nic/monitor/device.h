@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What the monitor knows of one device. It has a verbs context of its own, so that it hears of the
- * ports with no domain open. Callers hold the monitor's lock.
+ * What the monitor knows of one device. It has a verbs context of its own, so that it gets port
+ * events with no domain open. Callers hold the monitor's lock.
  */
 #ifndef KEEL_NIC_MONITOR_DEVICE_H
 #define KEEL_NIC_MONITOR_DEVICE_H
@@ -15,10 +15,10 @@ struct keel_device {
 	struct keel_nic_caps caps; /* only its name, while there is no context */
 	struct keel_identity identity;
 	struct ibv_context *context; /* NULL if it could not be opened */
-	int error;		     /* the last of opening it, or of a look */
+	int error;		     /* from opening it, or from the last check */
 	bool got_fatal_event;
-	bool context_is_dead; /* its context is, as when the device is reset or removed */
-	bool failed;	      /* as was reported */
+	bool context_is_dead; /* as after a reset or a removal */
+	bool failed;	      /* FI_KEEL_DEVICE_FAILED was reported; the registry sets this */
 	size_t port_count;
 	struct keel_port *ports;
 };

@@ -15,7 +15,7 @@ static bool is_up(uint64_t count)
 
 void keel_flaps_init(struct keel_flaps *flaps, bool up)
 {
-	/* Not from 0, so that a witness can start one behind. */
+	/* Not from 0, so that a source can start one behind. */
 	*flaps = (struct keel_flaps){ .reported = up ? 2 : 3 };
 	for (int i = 0; i < KEEL_EVENT_SOURCES; i++)
 		flaps->seen[i] = flaps->reported;
@@ -67,15 +67,15 @@ uint64_t keel_flaps_settle(struct keel_flaps *flaps, bool up, uint64_t now)
 	if (is_up(count) != up) {
 		bool up_is_lost = up && now - flaps->last_change >= CONFIRMATION_WAIT;
 
-		/* Either the query is ahead of every witness, or one of them is ahead of it. */
+		/* Either the query is ahead of every source, or a source is ahead of the query. */
 		count += count == before || up_is_lost ? 1 : -1;
 	}
 	flaps->reported = count;
 	if (count != before) {
 		flaps->last_change = now;
 		/*
-		 * The driver lost the down that this up ends, and is level again. Linux may also
-		 * deliver the two out of order, so this is not assumed where netlink keeps count.
+		 * The driver lost the down before this up, so its count catches up. Linux may also
+		 * deliver the two out of order, so this is not assumed if netlink has the count.
 		 */
 		if (up && flaps->driver_said_up && !is_up(before) &&
 		    flaps->seen[KEEL_EVENT_SOURCE_NETLINK] < count)

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Counting a port's downs and ups once, from witnesses that lose, repeat and delay them.
+ * Counting a port's downs and ups once, from event sources that lose, repeat and delay them.
  *
- * The port's state is what a query says. A witness only adds flaps that were over before keel
- * looked. Each counts the changes that it has seen, and keel reports as many as the one that is
- * furthest ahead; so a witness that is merely late adds nothing. After a quiet spell all counts are
- * made equal, which forgives what a witness has lost.
+ * The port's state is what a query says. An event source only adds flaps that were over before the
+ * query. Each source counts its changes, and keel reports the highest count, so a source that is
+ * merely late adds nothing. After a quiet period all counts are made equal, which makes up for
+ * events that a source has lost.
  */
 #ifndef KEEL_NIC_MONITOR_FLAPS_H
 #define KEEL_NIC_MONITOR_FLAPS_H
@@ -21,14 +21,14 @@ enum keel_event_source {
 
 /* An even count of changes is up, and an odd one down. */
 struct keel_flaps {
-	uint64_t reported;
-	uint64_t seen[KEEL_EVENT_SOURCES];
-	bool driver_said_up;  /* since the last query, although it had not said down */
-	uint64_t last_change; /* a time */
+	uint64_t reported;		   /* changes */
+	uint64_t seen[KEEL_EVENT_SOURCES]; /* changes, by source */
+	bool driver_said_up;		   /* since the last query, although it had not said down */
+	uint64_t last_change;		   /* when a count last changed */
 };
 
 void keel_flaps_init(struct keel_flaps *flaps, bool up);
-/* A witness starts, in the state that it has now. */
+/* Starts counting for a source, from the state that the source has now. */
 void keel_flaps_start_source(struct keel_flaps *flaps, enum keel_event_source source, bool up);
 void keel_flaps_note_event(struct keel_flaps *flaps, enum keel_event_source source, bool up,
 			   uint64_t now);
@@ -36,7 +36,7 @@ void keel_flaps_note_event(struct keel_flaps *flaps, enum keel_event_source sour
 /* Takes a query's answer. Returns how many changes are to be reported, each undoing the last. */
 uint64_t keel_flaps_settle(struct keel_flaps *flaps, bool up, uint64_t now);
 
-/* Whether a witness is ahead of the last query, so that another is due soon. */
+/* Whether a source is ahead of the last query, so that another query is due soon. */
 bool keel_flaps_in_doubt(const struct keel_flaps *flaps);
 
 static inline bool keel_flaps_up(const struct keel_flaps *flaps)

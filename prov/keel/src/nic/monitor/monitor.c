@@ -20,14 +20,14 @@ static struct {
 	pthread_mutex_t lifecycle; /* starting and stopping; taken before the control thread's */
 	pthread_mutex_t lock;
 	unsigned int run; /* counts the starts, so that a child can tell its parent's observers */
-	size_t users;
+	size_t users;	  /* observers */
 	int epoll_fd, timer_fd, prompt_fd;
-	/* On the roster's epoll set: the control thread cannot add a new device's watch. */
+	/* One watch on `epoll_fd`: the control thread cannot add a watch for a new device. */
 	struct keel_watch watch;
 	struct nl_sock *netlink;
-	atomic_uint prompt; /* enum fi_keel_source, or 0 */
-	enum fi_keel_source source;
-	uint64_t next_check, next_routine;
+	atomic_uint prompt;		   /* enum fi_keel_source, or 0 */
+	enum fi_keel_source source;	   /* what prompted the check in progress, or 0 */
+	uint64_t next_check, next_routine; /* times */
 } monitor = { .lifecycle = PTHREAD_MUTEX_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER };
 
 static int listen_to(int fd)
@@ -73,7 +73,7 @@ static void read_netlink(void)
 
 	if (monitor.netlink && keel_netlink_drain(monitor.netlink))
 		return;
-	/* Messages were lost, or none come. An interface's counts still tell of its flaps. */
+	/* Messages were lost, or there is no socket. Carrier counts still reveal flaps. */
 	keel_registry_for_each_port(device, port) {
 		keel_port_note_addresses(port);
 		if (port->netdev.ifindex && keel_netdev_query(&netdev, port->netdev.ifindex))
@@ -149,7 +149,7 @@ void keel_monitor_prompt(enum fi_keel_source source)
 {
 	unsigned int none = 0;
 
-	/* rdma_cm's word of a removal must not be lost behind a lesser prompt. */
+	/* rdma_cm's report of a removal must replace any other pending prompt. */
 	if (source == FI_KEEL_SOURCE_VERBS)
 		atomic_store(&monitor.prompt, source);
 	else

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The process's one watcher of ports and devices. It runs on the control thread while it has
- * observers, and looks when a driver, rtnetlink or a failed connection prompts it, and once a
- * second. Each change is logged once, and told to every observer of that device.
+ * The process's one monitor of ports and devices. It runs on the control thread while it has
+ * observers. It checks the ports when a driver, rtnetlink or a failed connection prompts it, and
+ * once a second. Each change is logged once, and reported to every observer of that device.
  *
- * Its lock comes after the control thread's, and before any gate. So all calls but the prompt are
- * made outside any gate, and an observer may borrow one.
+ * Its lock is taken after the control thread's, and before any reactor's. So callers hold no
+ * reactor's lock, except for keel_monitor_prompt(), and an observer's callback may take one.
  */
 #ifndef KEEL_NIC_MONITOR_MONITOR_H
 #define KEEL_NIC_MONITOR_MONITOR_H
@@ -17,21 +17,21 @@
 struct keel_observer {
 	const char *device; /* NULL for all, present and future */
 	void (*changed)(struct keel_observer *observer, const struct keel_change *change);
-	/* A GID has left its place or come to one. It is told at once, even within a burst. */
+	/* The GID table has changed. Called at once, even within a burst of changes. */
 	void (*gids_moved)(struct keel_observer *observer);
 	struct keel_list node;
-	unsigned int run; /* of the monitor; 0 while it is not observing */
+	unsigned int run; /* which start of the monitor it belongs to; 0 if not observing */
 };
 
-/* Returns when the starting state is known. Only later changes are told. */
+/* Returns when the initial state is known. Only later changes are reported. */
 int keel_monitor_observe(struct keel_observer *observer);
 /* No callback is running when it returns. Does nothing if it is not observing. */
 void keel_monitor_forget(struct keel_observer *observer);
 
-/* Calls `read` with the up-to-date list of struct keel_device, and tells nobody meanwhile. */
+/* Calls `read` with the up-to-date list of struct keel_device. No change is reported meanwhile. */
 int keel_monitor_inspect(int (*read)(struct keel_list *devices, void *argument), void *argument);
 
-/* Has the control thread look soon. Any thread may call it, anywhere, on an observer's behalf. */
+/* Asks for a check soon. Any thread may call it, under any lock, while there is an observer. */
 void keel_monitor_prompt(enum fi_keel_source source);
 
 #endif

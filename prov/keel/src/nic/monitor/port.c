@@ -42,8 +42,8 @@ static bool netdev_is_up(const struct keel_netdev *netdev)
 }
 
 /*
- * A message can wait in the socket while a query overtakes it. It then counts fewer losses of the
- * carrier, or tells of a loss that is known to be over. Before Linux 4.16 the count is always 0.
+ * A queued message can be older than the last query. It then counts fewer carrier losses, or
+ * reports a loss that is known to be over. Before Linux 4.16 the count is always 0.
  */
 static bool is_older(const struct keel_netdev *message, const struct keel_netdev *known)
 {
@@ -62,7 +62,7 @@ bool keel_port_note_netdev(struct keel_port *port, const struct keel_netdev *net
 
 	if (netdev->ifindex != port->netdev.ifindex || is_older(netdev, &port->netdev))
 		return false;
-	/* Drivers drop the carrier as they please while an interface is switched. */
+	/* Drivers may drop the carrier while an interface is brought up or down. */
 	if (!port->netdev.enabled || !netdev->enabled)
 		losses = 0;
 	for (; losses > 0; losses--) {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What the monitor knows of one port. Events are only prompts: a look asks the device, and reports
- * the differences from what was last reported. Callers hold the monitor's lock.
+ * What the monitor knows of one port. Events only prompt a check, which queries the device and
+ * reports the differences from what was last reported. Callers hold the monitor's lock.
  */
 #ifndef KEEL_NIC_MONITOR_PORT_H
 #define KEEL_NIC_MONITOR_PORT_H
@@ -17,8 +17,8 @@ struct keel_port {
 	const struct keel_nic_caps *caps;
 	uint8_t number;
 	enum fi_keel_link link;
-	bool started;		    /* the first look reports nothing */
-	enum fi_keel_source prompt; /* the first since it was last in no doubt, or 0 */
+	bool started;		    /* false during the first check, which reports nothing */
+	enum fi_keel_source prompt; /* the first source to prompt since the state settled, or 0 */
 	struct ibv_port_attr attr;
 
 	struct keel_flaps flaps;
@@ -26,25 +26,25 @@ struct keel_port {
 
 	/* InfiniBand's, as they were when the port was last up. */
 	uint16_t lid, sm_lid;
-	uint16_t *pkeys; /* by index; 0 in an empty place */
+	uint16_t *pkeys; /* by index; 0 in an empty entry */
 	size_t pkey_count;
-	bool pkeys_changed;
+	bool pkeys_changed; /* so the whole table must be read */
 
-	struct keel_gids reported, latest;
+	struct keel_gids reported, latest; /* as last reported, and as last read */
 	struct keel_gids lost; /* deleted by the kernel, though their addresses are there */
-	uint64_t burst_began, burst_moved; /* 0 while the two agree */
+	uint64_t burst_began, burst_moved; /* times of a burst of GID changes, or 0 */
 	enum fi_keel_source burst_source;
-	bool addresses_changed; /* so rtnetlink says, of some interface */
+	bool addresses_changed; /* the IP addresses must be read again */
 	uint32_t flags;		/* FI_KEEL_PORT_* */
 };
 
-/* What one look at a device's ports takes, and what it leaves. */
+/* The inputs and results of one check of a device's ports. */
 struct keel_check {
 	uint64_t now;
 	enum fi_keel_source source; /* for a port that had no prompt of its own */
 	keel_change_fn *report;
-	bool gids_moved; /* something in a GID table is not where it was */
-	uint64_t next;	 /* lowered by a port that wants another look */
+	bool gids_moved; /* a GID table has changed */
+	uint64_t next;	 /* time of the next check; a port may bring it forward */
 };
 
 void keel_port_destroy(struct keel_port *port);

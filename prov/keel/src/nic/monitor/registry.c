@@ -21,7 +21,7 @@ void keel_registry_stop_listening(const struct keel_device *device)
 		epoll_ctl(keel_registry.epoll_fd, EPOLL_CTL_DEL, device->context->async_fd, NULL);
 }
 
-/* With NULL, whether it wants them all. */
+/* For NULL, whether the observer wants all devices. */
 static bool wants(const struct keel_observer *observer, const char *device)
 {
 	return !observer->device || (device && !strcmp(observer->device, device));
@@ -98,7 +98,7 @@ static bool is_listed(struct ibv_device **list, const struct keel_device *device
 	return *list;
 }
 
-/* `source` is 0 if the device is not news, but has only just come to be wanted. */
+/* `source` is 0 if the device is not new, and an observer has only just asked for it. */
 static void take_listed(struct ibv_device *listed, enum fi_keel_source source)
 {
 	struct keel_device *known = find_device(ibv_get_device_name(listed)), *device;
@@ -112,7 +112,7 @@ static void take_listed(struct ibv_device *listed, enum fi_keel_source source)
 		keel_device_close(device);
 		return;
 	}
-	/* It answers and the old context does not, so it went and came back between two looks. */
+	/* A new context works and the old one does not: it was removed and added between checks. */
 	if (known && known->context) {
 		source = source ? source : FI_KEEL_SOURCE_TIMER;
 		report_device(known, FI_KEEL_DEVICE_REMOVED, source);

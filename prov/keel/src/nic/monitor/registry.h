@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The monitor's observers, and the devices that they want watched: which are there, which have
- * failed, and who is told. Callers hold the monitor's lock.
+ * The monitor's registry of observers and of the devices that they want watched. It reports added,
+ * failed and removed devices, and passes changes to observers. Callers hold the monitor's lock.
  */
 #ifndef KEEL_NIC_MONITOR_REGISTRY_H
 #define KEEL_NIC_MONITOR_REGISTRY_H
@@ -20,7 +20,7 @@ extern struct keel_registry {
 		     i_++)
 
 void keel_registry_init(int epoll_fd);
-/* Adds the observer, success or not, and its devices. */
+/* Adds the observer, even if it fails, and opens the observer's devices. */
 int keel_registry_add(struct keel_observer *observer);
 void keel_registry_remove(struct keel_observer *observer);
 /* Whether an observer wants the device watched. For NULL, whether one wants all devices. */
