@@ -6,7 +6,7 @@
 
 static size_t data_room(enum keel_service service)
 {
-	return KEEL_PRIVATE_DATA_SIZE - keel_cm_data_terms_size(service);
+	return KEEL_PRIVATE_DATA_SIZE - keel_cm_data_params_size(service);
 }
 
 int keel_cm_data_check(enum keel_service service, const void *data, size_t len)

@@ -6,7 +6,7 @@
 #include "nic/cm_frame.h"
 
 /* A framed endpoint's terms, which follow the application's data. */
-#define KEEL_FRAMED_TERMS_SIZE 2
+#define KEEL_FRAMED_PARAMS_SIZE 2
 
 /* Returns 0, or -FI_EINVAL with a log line. */
 int keel_cm_data_check(enum keel_service service, const void *data, size_t len);
@@ -14,9 +14,9 @@ int keel_cm_data_check(enum keel_service service, const void *data, size_t len);
 int keel_cm_data_get_option(enum keel_service service, int level, int name, void *value,
 			    size_t *len);
 
-static inline size_t keel_cm_data_terms_size(enum keel_service service)
+static inline size_t keel_cm_data_params_size(enum keel_service service)
 {
-	return service == KEEL_SERVICE_FRAMED ? KEEL_FRAMED_TERMS_SIZE : 0;
+	return service == KEEL_SERVICE_FRAMED ? KEEL_FRAMED_PARAMS_SIZE : 0;
 }
 
 #endif

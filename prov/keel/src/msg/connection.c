@@ -69,7 +69,7 @@ static void handle_established(void *owner, struct keel_cm_id *cm_id)
 {
 	struct keel_connection *connection = owner;
 	struct keel_ep *ep = connection->ep;
-	size_t terms_size = keel_cm_data_terms_size(cm_id->service);
+	size_t terms_size = keel_cm_data_params_size(cm_id->service);
 	size_t len = cm_id->data.len - terms_size;
 	int cause = cm_id->data.len < terms_size
 			    ? KEEL_CAUSE_PROTOCOL
@@ -174,11 +174,11 @@ static int prepare(struct keel_connection *connection, enum keel_connection_stat
 	ret = keel_ep_enable(connection->ep);
 	if (ret)
 		return ret;
-	whole->len = len + keel_cm_data_terms_size(ops->service);
+	whole->len = len + keel_cm_data_params_size(ops->service);
 	if (len)
 		memcpy(whole->bytes, data, len);
-	if (ops->write_terms)
-		ops->write_terms(connection->ep, whole->bytes + len);
+	if (ops->write_params)
+		ops->write_params(connection->ep, whole->bytes + len);
 	return 0;
 }
 

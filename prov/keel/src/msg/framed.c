@@ -57,7 +57,7 @@ static struct framed *framed_of_link(struct keel_link *link)
 static void describe(struct fi_info *offer, const struct keel_port_addr *site)
 {
 	keel_offering_describe(offer);
-	offer->domain_attr->max_err_data = KEEL_PRIVATE_DATA_SIZE - KEEL_FRAMED_TERMS_SIZE;
+	offer->domain_attr->max_err_data = KEEL_PRIVATE_DATA_SIZE - KEEL_FRAMED_PARAMS_SIZE;
 }
 
 /* The link comes up with the connection, and no other is made. */
@@ -109,7 +109,7 @@ static bool refuse_rails(struct keel_link *link, const void *body, size_t len)
 	return false;
 }
 
-static void write_terms(struct keel_ep *ep, uint8_t *bytes)
+static void write_params(struct keel_ep *ep, uint8_t *bytes)
 {
 	const struct keel_terms terms = keel_session_terms(&framed_of(ep)->link);
 
@@ -275,7 +275,7 @@ static const struct keel_ep_class class = {
 	.shared_rx = &keel_srx_class,
 };
 
-static const struct keel_connection_ops connection_ops = { KEEL_SERVICE_FRAMED, write_terms, start,
+static const struct keel_connection_ops connection_ops = { KEEL_SERVICE_FRAMED, write_params, start,
 							   linger, stop };
 static const struct keel_link_ops link_ops = { handle_needed, handle_heard,   handle_failed,
 					       handle_ended,  handle_stopped, refuse_rails };

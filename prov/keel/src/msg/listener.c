@@ -63,7 +63,7 @@ static struct fi_info *describe_request(const struct listener *listener, struct 
 static void handle_request(void *owner, struct keel_cm_id *cm_id)
 {
 	struct listener *listener = owner;
-	size_t terms_size = keel_cm_data_terms_size(listener->service);
+	size_t terms_size = keel_cm_data_params_size(listener->service);
 	struct keel_request *request =
 		cm_id->data.len < terms_size ? NULL : keel_request_open(listener->fabric, cm_id);
 	struct fi_info *info;
