@@ -36,20 +36,20 @@ static size_t iov_limit(const struct keel_nic_caps *caps)
 			KEEL_IOV_LIMIT);
 }
 
-void keel_dgram_describe(struct fi_info *offer, const struct keel_port_addr *site,
+void keel_dgram_describe(struct fi_info *info, const struct keel_port_addr *port_addr,
 			 size_t max_payload)
 {
-	offer->caps = FI_MSG | FI_SEND | FI_RECV | FI_SOURCE | FI_SOURCE_ERR;
-	offer->tx_attr->op_flags = TX_FLAGS;
-	offer->tx_attr->inject_size = keel_min(KEEL_DGRAM_INJECT_SIZE, max_payload);
-	offer->tx_attr->size = largest_depth(&site->caps);
-	offer->tx_attr->iov_limit = iov_limit(&site->caps);
-	offer->rx_attr->op_flags = FI_COMPLETION;
-	offer->rx_attr->size = largest_depth(&site->caps);
-	offer->rx_attr->iov_limit = iov_limit(&site->caps);
-	offer->ep_attr->max_msg_size = max_payload;
-	offer->domain_attr->mr_mode |= FI_MR_LOCAL;
-	offer->domain_attr->max_err_data = keel_family_size(site->addr.sa.sa_family);
+	info->caps = FI_MSG | FI_SEND | FI_RECV | FI_SOURCE | FI_SOURCE_ERR;
+	info->tx_attr->op_flags = TX_FLAGS;
+	info->tx_attr->inject_size = keel_min(KEEL_DGRAM_INJECT_SIZE, max_payload);
+	info->tx_attr->size = largest_depth(&port_addr->caps);
+	info->tx_attr->iov_limit = iov_limit(&port_addr->caps);
+	info->rx_attr->op_flags = FI_COMPLETION;
+	info->rx_attr->size = largest_depth(&port_addr->caps);
+	info->rx_attr->iov_limit = iov_limit(&port_addr->caps);
+	info->ep_attr->max_msg_size = max_payload;
+	info->domain_attr->mr_mode |= FI_MR_LOCAL;
+	info->domain_attr->max_err_data = keel_family_size(port_addr->addr.sa.sa_family);
 }
 
 static size_t cq_entries(const struct keel_dgram *dgram)
@@ -84,7 +84,7 @@ static int create_qp(struct keel_dgram *dgram)
 
 	if (ret)
 		return ret;
-	attr->type = dgram->carrier->qp_type;
+	attr->type = dgram->transport->qp_type;
 	attr->cq = dgram->hw_cq;
 	attr->send_depth = dgram->tx.depth;
 	attr->recv_depth = dgram->rx.depth;
@@ -100,10 +100,10 @@ static int enable(struct keel_ep *ep)
 	int ret = keel_ep_check_av(ep, &dgram->addr);
 
 	if (!ret)
-		ret = dgram->carrier->prepare(dgram);
+		ret = dgram->transport->prepare(dgram);
 	if (ret)
 		return ret;
-	dgram->sums = keel_dgram_sums(dgram);
+	dgram->csum = keel_dgram_csum(dgram);
 	dgram->max_payload = keel_dgram_max_payload(dgram);
 	dgram->subscription = ep->eq ? keel_eq_subscription(ep->eq) : NULL;
 	ret = keel_dgram_tx_open(dgram);
@@ -112,7 +112,7 @@ static int enable(struct keel_ep *ep)
 	if (!ret)
 		ret = create_qp(dgram);
 	if (!ret)
-		ret = dgram->carrier->start(dgram);
+		ret = dgram->transport->start(dgram);
 	if (ret) {
 		release_qp(dgram);
 		release_queues(dgram);
@@ -125,11 +125,11 @@ static int enable(struct keel_ep *ep)
 
 static void end_all_work(struct keel_dgram *dgram, int cause)
 {
-	dgram->carrier->stop(dgram);
+	dgram->transport->stop(dgram);
 	release_qp(dgram);
 	keel_dgram_tx_fail(dgram, &dgram->tx.posted, cause);
 	keel_dgram_tx_fail(dgram, &dgram->tx.ready, cause);
-	keel_dgram_peers_abandon(dgram, cause);
+	keel_dgram_peers_cancel(dgram, cause);
 	keel_dgram_rx_fail(dgram, cause);
 }
 
@@ -141,11 +141,11 @@ static void lose_device(struct keel_ep *ep)
 static void gids_moved(struct keel_ep *ep)
 {
 	if (!ep->domain->nic.failed)
-		keel_dgram_of(ep)->carrier->gids_moved(keel_dgram_of(ep));
+		keel_dgram_of(ep)->transport->gids_moved(keel_dgram_of(ep));
 }
 
 /* The first datagrams to a peer wait for its route, and a caller may close straight after them. */
-static void let_sends_out(struct keel_dgram *dgram)
+static void linger(struct keel_dgram *dgram)
 {
 	struct keel_domain *domain = dgram->ep.domain;
 	uint64_t deadline = keel_now() + keel_min(LINGER_LIMIT, domain->settings.close_timeout);
@@ -164,11 +164,11 @@ static int close_ep(struct fid *fid)
 	keel_ep_mark_closing(&dgram->ep);
 	dgram->subscription = NULL;
 	if (dgram->ep.enabled)
-		let_sends_out(dgram);
+		linger(dgram);
 	end_all_work(dgram, KEEL_CAUSE_CANCELED);
 	release_queues(dgram);
 	keel_dgram_peers_destroy(dgram);
-	dgram->carrier->destroy(dgram);
+	dgram->transport->destroy(dgram);
 	keel_domain_unlock_slow(domain);
 	keel_ep_destroy(&dgram->ep);
 	free(dgram);
@@ -180,7 +180,7 @@ static int bind_address(struct keel_dgram *dgram, const void *addr, size_t len)
 	int ret;
 
 	keel_domain_lock_slow(dgram->ep.domain);
-	ret = dgram->ep.enabled ? -FI_EOPBADSTATE : dgram->carrier->bind(dgram, addr, len);
+	ret = dgram->ep.enabled ? -FI_EOPBADSTATE : dgram->transport->bind(dgram, addr, len);
 	keel_domain_unlock_slow(dgram->ep.domain);
 	return ret;
 }
@@ -231,9 +231,10 @@ static int init(struct keel_dgram *dgram, struct keel_domain *domain, const stru
 }
 
 int keel_dgram_open(struct keel_domain *domain, const struct fi_info *info,
-		    const struct keel_carrier *carrier, struct fid_ep **fid, void *context)
+		    const struct keel_dgram_transport *transport, struct fid_ep **fid,
+		    void *context)
 {
-	struct keel_dgram *dgram = keel_calloc_lines(carrier->size);
+	struct keel_dgram *dgram = keel_calloc_lines(transport->size);
 	int ret = dgram ? init(dgram, domain, info, context) : -FI_ENOMEM;
 
 	if (ret) {
@@ -244,8 +245,8 @@ int keel_dgram_open(struct keel_domain *domain, const struct fi_info *info,
 	dgram->ep.fid.cm = &cm_ops;
 	dgram->ep.fid.msg = &keel_msg_ops;
 	dgram->ep.fid.tagged = &keel_no_tagged_ops;
-	dgram->carrier = carrier;
-	dgram->wants_sums = domain->settings.ip_csum || carrier->qp_type == IBV_QPT_RAW_PACKET;
+	dgram->transport = transport;
+	dgram->csum_wanted = domain->settings.ip_csum || transport->qp_type == IBV_QPT_RAW_PACKET;
 	dgram->iov_limit = iov_limit(&domain->nic.caps);
 	keel_dgram_queues_init(dgram);
 	ret = keel_dgram_peers_init(dgram);

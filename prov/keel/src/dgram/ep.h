@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * FI_EP_DGRAM: one QP, which the caller's registered buffers go straight to. A carrier, UD or UDP,
- * gives it its address, its QP's type, and the way to each peer. All of it is inside the gate.
+ * FI_EP_DGRAM: one QP, which the caller's registered buffers go straight to. A transport, UD or
+ * UDP, gives it its address, its QP's type, and the way to each peer. All of it is inside the gate.
  */
 #ifndef KEEL_DGRAM_EP_H
 #define KEEL_DGRAM_EP_H
@@ -22,10 +22,10 @@
 struct keel_dgram;
 struct keel_dgram_peer;
 
-struct keel_carrier {
+struct keel_dgram_transport {
 	enum ibv_qp_type qp_type;
 	size_t size, peer_size; /* of the structs that begin with keel_dgram and keel_dgram_peer */
-	size_t lead;		/* bytes that the adapter puts in front of a received datagram */
+	size_t grh_size;	/* bytes that the adapter puts in front of a received datagram */
 	bool has_cq_data;
 
 	/* Takes the address, and fills in `addr`, `qp_attr.port`, `mtu` and `can_offload`. */
@@ -39,13 +39,14 @@ struct keel_carrier {
 	void (*destroy)(struct keel_dgram *dgram);
 	void (*gids_moved)(struct keel_dgram *dgram);
 
-	/* One attempt, which ends in keel_dgram_peer_found() or _missed(), or in `call_off`. */
-	void (*seek)(struct keel_dgram_peer *peer);
-	void (*call_off)(struct keel_dgram_peer *peer);
+	/* One attempt, which ends in keel_dgram_peer_resolved() or _missed(), or in
+	 * `cancel_resolve`. */
+	void (*resolve)(struct keel_dgram_peer *peer);
+	void (*cancel_resolve)(struct keel_dgram_peer *peer);
 	/* Frees what its route holds. */
 	void (*drop_route)(struct keel_dgram_peer *peer);
 	/* Who sent a datagram; false if that is unknown. `frame` is NULL without checksums. */
-	bool (*find_sender)(struct keel_dgram *dgram, const struct ibv_wc *wc, const void *lead,
+	bool (*find_sender)(struct keel_dgram *dgram, const struct ibv_wc *wc, const void *grh,
 			    const struct keel_frame *frame, union keel_addr *sender);
 };
 
@@ -61,15 +62,15 @@ struct keel_dgram_queue {
 
 struct keel_dgram {
 	struct keel_ep ep;
-	const struct keel_carrier *carrier;
+	const struct keel_dgram_transport *transport;
 	struct keel_qp qp;
 	bool running; /* the QP takes work */
 	struct keel_dgram_queue tx, rx;
 	struct keel_task doorbell;
 	struct keel_buffers spill; /* for what does not fit a receive */
 
-	bool wants_sums, can_offload;
-	enum fi_keel_csum sums;
+	bool csum_wanted, can_offload;
+	enum fi_keel_csum csum;
 	enum keel_framing framing;
 	struct keel_frame_end self;
 	size_t mtu;	    /* bytes that the QP carries in one datagram, keel's headers included */
@@ -88,14 +89,15 @@ struct keel_dgram {
 	struct keel_hw_cq *hw_cq;
 	struct keel_timer restart_timer;
 	uint64_t halted_at;
-	bool send_blamed; /* the adapter has named the send that stopped the QP */
+	bool send_failed; /* the adapter has named the send that stopped the QP */
 };
 
 /* For a kind's `describe` and `open_ep`. */
-void keel_dgram_describe(struct fi_info *offer, const struct keel_port_addr *site,
+void keel_dgram_describe(struct fi_info *info, const struct keel_port_addr *port_addr,
 			 size_t max_payload);
 int keel_dgram_open(struct keel_domain *domain, const struct fi_info *info,
-		    const struct keel_carrier *carrier, struct fid_ep **fid, void *context);
+		    const struct keel_dgram_transport *transport, struct fid_ep **fid,
+		    void *context);
 
 static inline struct keel_dgram *keel_dgram_of(struct keel_ep *ep)
 {

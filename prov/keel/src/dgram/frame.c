@@ -11,7 +11,7 @@
 #define GOOD_SUM 0xffff
 
 /* A frame that is being read. */
-struct reading {
+struct parser {
 	enum keel_framing framing;
 	const struct iovec *iov;
 	size_t count, len;
@@ -61,110 +61,109 @@ void keel_frame_write(void *header, enum keel_framing framing, const struct keel
 	memcpy((char *)header + framing + sizeof(ip), &udp, sizeof(udp));
 }
 
-static uint16_t sum_part(const struct reading *reading, size_t offset, size_t len)
+static uint16_t sum_part(const struct parser *parser, size_t offset, size_t len)
 {
-	return keel_sum_vector(reading->iov, reading->count, offset, len);
+	return keel_sum_vector(parser->iov, parser->count, offset, len);
 }
 
-static bool is_ipv4(const struct reading *reading)
+static bool is_ipv4(const struct parser *parser)
 {
 	uint8_t link[KEEL_FRAMING_ETHERNET];
 
-	keel_iov_gather(link, reading->iov, reading->count, 0, reading->framing);
-	if (reading->framing == KEEL_FRAMING_IPOIB)
+	keel_iov_gather(link, parser->iov, parser->count, 0, parser->framing);
+	if (parser->framing == KEEL_FRAMING_IPOIB)
 		return !memcmp(link, ipoib_header, sizeof(ipoib_header));
 	return !memcmp(link + offsetof(struct ether_header, ether_type), ipoib_header,
 		       sizeof(uint16_t));
 }
 
-static bool has_good_ip_header(struct reading *reading)
+static bool has_good_ip_header(struct parser *parser)
 {
-	const struct iphdr *ip = &reading->ip;
+	const struct iphdr *ip = &parser->ip;
 	size_t size = (size_t)ip->ihl * 4;
 
-	if (ip->version != IPVERSION || size < sizeof(*ip) ||
-	    size > reading->len - reading->framing)
+	if (ip->version != IPVERSION || size < sizeof(*ip) || size > parser->len - parser->framing)
 		return false;
-	if (!reading->verified && sum_part(reading, reading->framing, size) != GOOD_SUM)
+	if (!parser->verified && sum_part(parser, parser->framing, size) != GOOD_SUM)
 		return false;
 	/* A later fragment may hold less than a UDP header. */
-	reading->frame.wrong_length = ntohs(ip->tot_len) < size + sizeof(struct udphdr) &&
-				      !(ntohs(ip->frag_off) & IP_OFFMASK);
-	return !reading->frame.wrong_length;
+	parser->frame.wrong_length = ntohs(ip->tot_len) < size + sizeof(struct udphdr) &&
+				     !(ntohs(ip->frag_off) & IP_OFFMASK);
+	return !parser->frame.wrong_length;
 }
 
-static enum keel_frame_fate sort_packet(const struct reading *reading)
+static enum keel_frame_status classify_packet(const struct parser *parser)
 {
-	if (ntohs(reading->ip.frag_off) & (IP_MF | IP_OFFMASK))
+	if (ntohs(parser->ip.frag_off) & (IP_MF | IP_OFFMASK))
 		return KEEL_FRAME_FRAGMENT;
-	if (ntohs(reading->ip.tot_len) > reading->len - reading->framing)
+	if (ntohs(parser->ip.tot_len) > parser->len - parser->framing)
 		return KEEL_FRAME_TRUNCATED;
-	return reading->ip.protocol == IPPROTO_UDP ? KEEL_FRAME_JUDGED : KEEL_FRAME_FOREIGN;
+	return parser->ip.protocol == IPPROTO_UDP ? KEEL_FRAME_CHECKED : KEEL_FRAME_FOREIGN;
 }
 
-static enum fi_keel_verdict judge_udp(const struct reading *reading, const struct udphdr *udp,
+static enum fi_keel_verdict check_udp(const struct parser *parser, const struct udphdr *udp,
 				      size_t offset)
 {
-	if (reading->frame.wrong_length)
+	if (parser->frame.wrong_length)
 		return FI_KEEL_BAD_UDP_SUM;
 	/* On UD the sender is keel, which always sends one. */
 	if (!udp->check)
-		return reading->framing == KEEL_FRAMING_ETHERNET ? FI_KEEL_NO_SUM_SENT
-								 : FI_KEEL_BAD_UDP_SUM;
-	if (reading->verified)
+		return parser->framing == KEEL_FRAMING_ETHERNET ? FI_KEEL_NO_SUM_SENT
+								: FI_KEEL_BAD_UDP_SUM;
+	if (parser->verified)
 		return FI_KEEL_VERIFIED_BY_ADAPTER;
-	return keel_sum_fold((uint64_t)sum_pseudo_header(&reading->ip, udp->len) +
-			     sum_part(reading, offset, ntohs(udp->len))) == GOOD_SUM
+	return keel_sum_fold((uint64_t)sum_pseudo_header(&parser->ip, udp->len) +
+			     sum_part(parser, offset, ntohs(udp->len))) == GOOD_SUM
 		       ? FI_KEEL_VERIFIED_IN_SOFTWARE
 		       : FI_KEEL_BAD_UDP_SUM;
 }
 
-static void read_udp(struct reading *reading, const struct keel_frame_end *self)
+static void read_udp(struct parser *parser, const struct keel_frame_end *self)
 {
-	size_t ip_size = (size_t)reading->ip.ihl * 4, offset = reading->framing + ip_size;
-	size_t room = ntohs(reading->ip.tot_len) - ip_size, udp_len;
-	struct keel_frame *frame = &reading->frame;
+	size_t ip_size = (size_t)parser->ip.ihl * 4, offset = parser->framing + ip_size;
+	size_t room = ntohs(parser->ip.tot_len) - ip_size, udp_len;
+	struct keel_frame *frame = &parser->frame;
 	struct udphdr udp;
 
-	keel_iov_gather(&udp, reading->iov, reading->count, offset, sizeof(udp));
+	keel_iov_gather(&udp, parser->iov, parser->count, offset, sizeof(udp));
 	/* An adapter's steering may be wider than was asked for. */
-	if (reading->framing == KEEL_FRAMING_ETHERNET &&
-	    (reading->ip.daddr != self->host || udp.dest != self->port)) {
-		frame->fate = KEEL_FRAME_FOREIGN;
+	if (parser->framing == KEEL_FRAMING_ETHERNET &&
+	    (parser->ip.daddr != self->host || udp.dest != self->port)) {
+		frame->status = KEEL_FRAME_FOREIGN;
 		return;
 	}
 	udp_len = ntohs(udp.len);
 	frame->wrong_length = udp_len < sizeof(udp) || udp_len > room ||
-			      (udp_len < room && reading->framing == KEEL_FRAMING_IPOIB);
-	frame->has_options = ip_size > sizeof(reading->ip);
+			      (udp_len < room && parser->framing == KEEL_FRAMING_IPOIB);
+	frame->has_options = ip_size > sizeof(parser->ip);
 	frame->offset = offset + sizeof(udp);
 	frame->len = (frame->wrong_length ? room : udp_len) - sizeof(udp);
-	frame->source.host = reading->ip.saddr;
+	frame->source.host = parser->ip.saddr;
 	frame->source.port = udp.source;
-	frame->verdict = judge_udp(reading, &udp, offset);
+	frame->verdict = check_udp(parser, &udp, offset);
 }
 
 struct keel_frame keel_frame_read(enum keel_framing framing, const struct keel_frame_end *self,
 				  const struct iovec *iov, size_t count, size_t len, bool verified)
 {
-	struct reading reading = { framing, iov, count, len, .verified = verified };
+	struct parser parser = { framing, iov, count, len, .verified = verified };
 	size_t header_size = keel_frame_header_size(framing);
 
 	if (len < header_size)
-		return (struct keel_frame){ .fate = KEEL_FRAME_TRUNCATED };
-	reading.frame = (struct keel_frame){ .verdict = FI_KEEL_BAD_IP_HEADER,
-					     .offset = header_size,
-					     .len = len - header_size };
+		return (struct keel_frame){ .status = KEEL_FRAME_TRUNCATED };
+	parser.frame = (struct keel_frame){ .verdict = FI_KEEL_BAD_IP_HEADER,
+					    .offset = header_size,
+					    .len = len - header_size };
 	/* On UD nothing else is ever sent, so there it is damage. */
-	if (!is_ipv4(&reading))
+	if (!is_ipv4(&parser))
 		return framing == KEEL_FRAMING_IPOIB
-			       ? reading.frame
-			       : (struct keel_frame){ .fate = KEEL_FRAME_FOREIGN };
-	keel_iov_gather(&reading.ip, iov, count, framing, sizeof(reading.ip));
-	if (!has_good_ip_header(&reading))
-		return reading.frame;
-	reading.frame.fate = sort_packet(&reading);
-	if (reading.frame.fate == KEEL_FRAME_JUDGED)
-		read_udp(&reading, self);
-	return reading.frame;
+			       ? parser.frame
+			       : (struct keel_frame){ .status = KEEL_FRAME_FOREIGN };
+	keel_iov_gather(&parser.ip, iov, count, framing, sizeof(parser.ip));
+	if (!has_good_ip_header(&parser))
+		return parser.frame;
+	parser.frame.status = classify_packet(&parser);
+	if (parser.frame.status == KEEL_FRAME_CHECKED)
+		read_udp(&parser, self);
+	return parser.frame;
 }

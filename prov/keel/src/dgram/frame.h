@@ -28,15 +28,15 @@ struct keel_frame_end {
 	in_addr_t host;
 };
 
-enum keel_frame_fate {
-	KEEL_FRAME_JUDGED,
+enum keel_frame_status {
+	KEEL_FRAME_CHECKED,
 	KEEL_FRAME_TRUNCATED,
 	KEEL_FRAME_FRAGMENT,
 	KEEL_FRAME_FOREIGN,
 };
 
 struct keel_frame {
-	enum keel_frame_fate fate;
+	enum keel_frame_status status;
 	/* The rest is for one that is judged. The payload lies within the frame in any case. */
 	enum fi_keel_verdict verdict;
 	bool wrong_length, has_options;

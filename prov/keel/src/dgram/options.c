@@ -7,12 +7,12 @@
 
 static bool is_on_ethernet(const struct keel_dgram *dgram)
 {
-	return dgram->carrier->qp_type == IBV_QPT_RAW_PACKET;
+	return dgram->transport->qp_type == IBV_QPT_RAW_PACKET;
 }
 
-enum fi_keel_csum keel_dgram_sums(const struct keel_dgram *dgram)
+enum fi_keel_csum keel_dgram_csum(const struct keel_dgram *dgram)
 {
-	if (!dgram->wants_sums)
+	if (!dgram->csum_wanted)
 		return FI_KEEL_CSUM_OFF;
 	return dgram->can_offload ? FI_KEEL_CSUM_ADAPTER : FI_KEEL_CSUM_SOFTWARE;
 }
@@ -22,23 +22,23 @@ size_t keel_dgram_max_payload(const struct keel_dgram *dgram)
 	enum keel_framing framing =
 		is_on_ethernet(dgram) ? KEEL_FRAMING_ETHERNET : KEEL_FRAMING_IPOIB;
 
-	return dgram->mtu - (dgram->wants_sums ? keel_frame_header_size(framing) : 0);
+	return dgram->mtu - (dgram->csum_wanted ? keel_frame_header_size(framing) : 0);
 }
 
 static int get_option(const struct keel_dgram *dgram, int name, void *value, size_t *len)
 {
-	int number = dgram->wants_sums;
+	int number = dgram->csum_wanted;
 
 	switch (name) {
 	case FI_KEEL_OPT_MAX_PAYLOAD:
 		return keel_return_size(keel_dgram_max_payload(dgram), value, len);
 	case FI_KEEL_OPT_IP_CSUM:
 		if (len && *len == sizeof(bool))
-			return keel_return_option(&dgram->wants_sums, sizeof(bool), value, len);
+			return keel_return_option(&dgram->csum_wanted, sizeof(bool), value, len);
 		return keel_return_option(&number, sizeof(number), value, len);
 	case FI_KEEL_OPT_TX_CSUM:
 	case FI_KEEL_OPT_RX_CSUM:
-		number = keel_dgram_sums(dgram);
+		number = keel_dgram_csum(dgram);
 		return keel_return_option(&number, sizeof(number), value, len);
 	default:
 		return -FI_ENOPROTOOPT;
@@ -51,9 +51,9 @@ int keel_dgram_get_option(struct fid *fid, int level, int name, void *value, siz
 					: -FI_ENOPROTOOPT;
 }
 
-static int want_sums(struct keel_dgram *dgram, bool wanted)
+static int set_csum(struct keel_dgram *dgram, bool wanted)
 {
-	if (wanted == dgram->wants_sums)
+	if (wanted == dgram->csum_wanted)
 		return 0;
 	if (is_on_ethernet(dgram)) {
 		keel_warn(EP_CTRL, "FI_KEEL_OPT_IP_CSUM cannot be turned off in a UDP domain");
@@ -63,7 +63,7 @@ static int want_sums(struct keel_dgram *dgram, bool wanted)
 		keel_warn(EP_CTRL, "set FI_KEEL_OPT_IP_CSUM before enabling the endpoint");
 		return -FI_EOPBADSTATE;
 	}
-	dgram->wants_sums = wanted;
+	dgram->csum_wanted = wanted;
 	return 0;
 }
 
@@ -78,7 +78,7 @@ int keel_dgram_set_option(struct fid *fid, int level, int name, const void *valu
 	if (!value || (len != sizeof(bool) && len != sizeof(int) && len != sizeof(off)))
 		return -FI_EINVAL;
 	keel_domain_lock_slow(dgram->ep.domain);
-	ret = want_sums(dgram, memcmp(value, &off, len) != 0);
+	ret = set_csum(dgram, memcmp(value, &off, len) != 0);
 	keel_domain_unlock_slow(dgram->ep.domain);
 	return ret;
 }

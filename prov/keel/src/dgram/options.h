@@ -10,7 +10,7 @@ int keel_dgram_set_option(struct fid *fid, int level, int name, const void *valu
 int keel_dgram_get_value(struct keel_ep *ep, const struct fi_fid_var *var);
 
 /* What the options come to. */
-enum fi_keel_csum keel_dgram_sums(const struct keel_dgram *dgram);
+enum fi_keel_csum keel_dgram_csum(const struct keel_dgram *dgram);
 size_t keel_dgram_max_payload(const struct keel_dgram *dgram);
 
 #endif

@@ -9,48 +9,49 @@
 #include "util/log.h"
 
 #define FRESH_FOR KEEL_SECOND
-/* On InfiniBand each check is a question to the subnet manager, so many peers share this rate. */
+/* On InfiniBand each check is a sidr_id to the subnet manager, so many peers share this rate. */
 #define CHECKS_PER_SECOND 64
 #define LONGEST_ATTEMPT (2 * KEEL_SECOND)
-#define LONGEST_SEARCH (8 * KEEL_SECOND)
+#define LONGEST_RESOLUTION (8 * KEEL_SECOND)
 /* A listener is also absent for a moment while its endpoint starts, or its address moves. */
 #define REFUSAL_LIMIT (2 * KEEL_SECOND)
-#define FIRST_PAUSE (KEEL_MILLISECOND / 2)
-#define LONGEST_PAUSE (200 * KEEL_MILLISECOND)
+#define FIRST_BACKOFF (KEEL_MILLISECOND / 2)
+#define LONGEST_BACKOFF (200 * KEEL_MILLISECOND)
 
-static void enter(struct keel_dgram_peer *peer, enum keel_route_state state, uint64_t duration)
+static void set_state(struct keel_dgram_peer *peer, enum keel_route_state state, uint64_t duration)
 {
 	peer->state = state;
 	keel_timer_start(&peer->timer, &peer->dgram->ep.domain->reactor, duration);
 }
 
-static void doubt(struct keel_dgram_peer *peer)
+static void mark_stale(struct keel_dgram_peer *peer)
 {
-	peer->state = KEEL_ROUTE_IN_DOUBT;
+	peer->state = KEEL_ROUTE_STALE;
 	keel_timer_stop(&peer->timer);
 }
 
-static void trust(struct keel_dgram_peer *peer)
+static void mark_fresh(struct keel_dgram_peer *peer)
 {
-	enter(peer, KEEL_ROUTE_FRESH,
-	      keel_max(FRESH_FOR, peer->dgram->by_name.count * KEEL_SECOND / CHECKS_PER_SECOND));
+	set_state(
+		peer, KEEL_ROUTE_FRESH,
+		keel_max(FRESH_FOR, peer->dgram->by_name.count * KEEL_SECOND / CHECKS_PER_SECOND));
 }
 
 /* Attempts start on the control thread, so that a send makes no call to rdma_cm or rtnetlink. */
-void keel_dgram_peer_seek(struct keel_dgram_peer *peer)
+void keel_dgram_peer_resolve(struct keel_dgram_peer *peer)
 {
-	peer->sought_since = keel_now();
+	peer->resolve_start = keel_now();
 	peer->attempts = 0;
-	enter(peer, KEEL_ROUTE_PAUSED, 0);
+	set_state(peer, KEEL_ROUTE_BACKOFF, 0);
 }
 
-void keel_dgram_peer_found(struct keel_dgram_peer *peer)
+void keel_dgram_peer_resolved(struct keel_dgram_peer *peer)
 {
 	struct keel_dgram *dgram = peer->dgram;
 
 	peer->routed = true;
 	peer->logged_cause = KEEL_CAUSE_NONE;
-	trust(peer);
+	mark_fresh(peer);
 	keel_list_splice(dgram->tx.ready.next, &peer->waiting);
 	keel_dgram_tx_post(&dgram->doorbell);
 }
@@ -58,9 +59,9 @@ void keel_dgram_peer_found(struct keel_dgram_peer *peer)
 void keel_dgram_peer_unroute(struct keel_dgram_peer *peer)
 {
 	peer->routed = false;
-	peer->dgram->carrier->drop_route(peer);
+	peer->dgram->transport->drop_route(peer);
 	if (peer->state == KEEL_ROUTE_FRESH)
-		doubt(peer);
+		mark_stale(peer);
 }
 
 static bool is_final(int cause)
@@ -71,26 +72,26 @@ static bool is_final(int cause)
 
 static bool is_worth_another_attempt(const struct keel_dgram_peer *peer, int cause)
 {
-	uint64_t limit = cause == KEEL_CAUSE_NO_LISTENER ? REFUSAL_LIMIT : LONGEST_SEARCH;
+	uint64_t limit = cause == KEEL_CAUSE_NO_LISTENER ? REFUSAL_LIMIT : LONGEST_RESOLUTION;
 
 	return !is_final(cause) && !keel_list_empty(&peer->waiting) &&
-	       keel_now() - peer->sought_since <
+	       keel_now() - peer->resolve_start <
 		       keel_min(limit, peer->dgram->ep.domain->settings.peer_timeout);
 }
 
-void keel_dgram_peer_missed(struct keel_dgram_peer *peer, int cause)
+void keel_dgram_peer_unresolved(struct keel_dgram_peer *peer, int cause)
 {
 	keel_cm_id_suspect_port(cause);
 	if (is_final(cause) || cause == KEEL_CAUSE_NO_LISTENER)
 		keel_dgram_peer_unroute(peer);
 	/* Silence proves nothing against a route. */
 	if (peer->routed) {
-		trust(peer);
+		mark_fresh(peer);
 	} else if (is_worth_another_attempt(peer, cause)) {
-		enter(peer, KEEL_ROUTE_PAUSED,
-		      keel_min(FIRST_PAUSE << keel_min(peer->attempts, 16), LONGEST_PAUSE));
+		set_state(peer, KEEL_ROUTE_BACKOFF,
+			  keel_min(FIRST_BACKOFF << keel_min(peer->attempts, 16), LONGEST_BACKOFF));
 	} else {
-		doubt(peer);
+		mark_stale(peer);
 		if (cause != peer->logged_cause && !keel_list_empty(&peer->waiting)) {
 			peer->logged_cause = cause;
 			keel_warn(EP_DATA, "datagrams for %s fail: %s",
@@ -104,15 +105,15 @@ static void handle_timer(struct keel_timer *timer)
 {
 	struct keel_dgram_peer *peer = keel_container_of(timer, struct keel_dgram_peer, timer);
 
-	if (peer->state == KEEL_ROUTE_PAUSED) {
+	if (peer->state == KEEL_ROUTE_BACKOFF) {
 		peer->attempts++;
-		enter(peer, KEEL_ROUTE_SOUGHT, LONGEST_ATTEMPT);
-		peer->dgram->carrier->seek(peer);
-	} else if (peer->state == KEEL_ROUTE_SOUGHT) {
-		peer->dgram->carrier->call_off(peer);
-		keel_dgram_peer_missed(peer, KEEL_CAUSE_NO_ANSWER);
+		set_state(peer, KEEL_ROUTE_RESOLVING, LONGEST_ATTEMPT);
+		peer->dgram->transport->resolve(peer);
+	} else if (peer->state == KEEL_ROUTE_RESOLVING) {
+		peer->dgram->transport->cancel_resolve(peer);
+		keel_dgram_peer_unresolved(peer, KEEL_CAUSE_NO_ANSWER);
 	} else {
-		doubt(peer);
+		mark_stale(peer);
 	}
 }
 
@@ -127,7 +128,7 @@ struct keel_dgram_peer *keel_dgram_peer_get(struct keel_dgram *dgram, const stru
 		if (!keel_name_compare(&its, name))
 			return peer;
 	}
-	peer = calloc(1, dgram->carrier->peer_size);
+	peer = calloc(1, dgram->transport->peer_size);
 	if (!peer)
 		return NULL;
 	peer->dgram = dgram;
@@ -140,7 +141,7 @@ struct keel_dgram_peer *keel_dgram_peer_get(struct keel_dgram *dgram, const stru
 	return peer;
 }
 
-int keel_dgram_peer_resolve(struct keel_dgram *dgram, fi_addr_t addr, struct keel_dgram_peer **peer)
+int keel_dgram_peer_lookup(struct keel_dgram *dgram, fi_addr_t addr, struct keel_dgram_peer **peer)
 {
 	union keel_addr found;
 	struct keel_name name;
@@ -173,14 +174,14 @@ int keel_dgram_peers_init(struct keel_dgram *dgram)
 	return keel_hash_init(&dgram->by_name);
 }
 
-void keel_dgram_peers_abandon(struct keel_dgram *dgram, int cause)
+void keel_dgram_peers_cancel(struct keel_dgram *dgram, int cause)
 {
 	struct keel_dgram_peer *peer;
 
 	keel_list_for_each(peer, &dgram->peers, node) {
-		dgram->carrier->call_off(peer);
+		dgram->transport->cancel_resolve(peer);
 		keel_dgram_peer_unroute(peer);
-		doubt(peer);
+		mark_stale(peer);
 		keel_dgram_tx_fail(dgram, &peer->waiting, cause);
 	}
 }

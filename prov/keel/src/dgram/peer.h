@@ -10,9 +10,9 @@
 #include "dgram/ep.h"
 
 enum keel_route_state {
-	KEEL_ROUTE_IN_DOUBT, /* or there is none: the next send starts a search */
-	KEEL_ROUTE_SOUGHT,   /* an attempt is under way */
-	KEEL_ROUTE_PAUSED,   /* between two attempts */
+	KEEL_ROUTE_STALE,     /* or there is none: the next send starts a search */
+	KEEL_ROUTE_RESOLVING, /* an attempt is under way */
+	KEEL_ROUTE_BACKOFF,   /* between two attempts */
 	KEEL_ROUTE_FRESH,
 };
 
@@ -20,7 +20,7 @@ struct keel_dgram_peer {
 	struct keel_dgram *dgram;
 	enum keel_route_state state;
 	bool routed;
-	/* The route, which the carrier fills in. */
+	/* The route, which the transport fills in. */
 	struct ibv_ah *ah;
 	uint32_t qp_num, qkey;
 	struct keel_frame_end end;
@@ -31,7 +31,7 @@ struct keel_dgram_peer {
 	struct keel_hash_node by_name;
 	struct keel_list node;
 	struct keel_timer timer;
-	uint64_t sought_since;
+	uint64_t resolve_start;
 	unsigned int attempts;
 	int logged_cause;
 };
@@ -40,20 +40,19 @@ struct keel_dgram_peer {
 int keel_dgram_peers_init(struct keel_dgram *dgram);
 void keel_dgram_peers_destroy(struct keel_dgram *dgram);
 /* Ends every search, and the sends that wait. */
-void keel_dgram_peers_abandon(struct keel_dgram *dgram, int cause);
+void keel_dgram_peers_cancel(struct keel_dgram *dgram, int cause);
 
 /* Makes the peer if there is none yet. NULL without memory. */
 struct keel_dgram_peer *keel_dgram_peer_get(struct keel_dgram *dgram, const struct keel_name *name);
 /* The same for a handle. Returns 0, -FI_EINVAL or -FI_ENOMEM. */
-int keel_dgram_peer_resolve(struct keel_dgram *dgram, fi_addr_t addr,
-			    struct keel_dgram_peer **peer);
+int keel_dgram_peer_lookup(struct keel_dgram *dgram, fi_addr_t addr, struct keel_dgram_peer **peer);
 
 /* For a peer that is in doubt. */
-void keel_dgram_peer_seek(struct keel_dgram_peer *peer);
-/* For the carrier: how an attempt has ended. */
-void keel_dgram_peer_found(struct keel_dgram_peer *peer);
-void keel_dgram_peer_missed(struct keel_dgram_peer *peer, int cause);
-/* For the carrier: the route is known to be wrong. */
+void keel_dgram_peer_resolve(struct keel_dgram_peer *peer);
+/* For the transport: how an attempt has ended. */
+void keel_dgram_peer_resolved(struct keel_dgram_peer *peer);
+void keel_dgram_peer_unresolved(struct keel_dgram_peer *peer, int cause);
+/* For the transport: the route is known to be wrong. */
 void keel_dgram_peer_unroute(struct keel_dgram_peer *peer);
 
 #endif

@@ -35,7 +35,7 @@ static void restart(struct keel_timer *timer)
 	/* These may have left, and a datagram is sent once at most. */
 	keel_dgram_tx_fail(dgram, &dgram->tx.posted, IBV_WC_WR_FLUSH_ERR);
 	keel_list_splice(&dgram->rx.ready, &dgram->rx.posted);
-	dgram->send_blamed = false;
+	dgram->send_failed = false;
 	dgram->running = true;
 	keel_dgram_rx_post(dgram);
 	keel_dgram_tx_post(&dgram->doorbell);

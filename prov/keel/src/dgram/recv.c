@@ -30,7 +30,7 @@ static struct recv *first_recv(const struct keel_list *list)
 
 static size_t header_room(const struct keel_dgram *dgram)
 {
-	return dgram->carrier->lead + keel_frame_header_size(dgram->framing);
+	return dgram->transport->grh_size + keel_frame_header_size(dgram->framing);
 }
 
 static void release(struct recv *recv)
@@ -98,16 +98,16 @@ static void close_gap(const struct iovec *iov, size_t count, size_t to,
 static struct keel_frame read_frame(const struct recv *recv, const struct ibv_wc *wc)
 {
 	const struct keel_dgram *dgram = recv->op.dgram;
-	bool verified = dgram->sums == FI_KEEL_CSUM_ADAPTER && (wc->wc_flags & IBV_WC_IP_CSUM_OK);
-	size_t lead = dgram->carrier->lead, count = recv->wr.num_sge;
+	bool verified = dgram->csum == FI_KEEL_CSUM_ADAPTER && (wc->wc_flags & IBV_WC_IP_CSUM_OK);
+	size_t skip = dgram->transport->grh_size, count = recv->wr.num_sge;
 	struct iovec iov[MOST_SEGMENTS];
 	struct keel_frame frame;
 
-	for (size_t i = 0; i < count; i++, lead = 0)
-		iov[i] = (struct iovec){ (char *)(uintptr_t)recv->sge[i].addr + lead,
-					 recv->sge[i].length - lead };
+	for (size_t i = 0; i < count; i++, skip = 0)
+		iov[i] = (struct iovec){ (char *)(uintptr_t)recv->sge[i].addr + skip,
+					 recv->sge[i].length - skip };
 	frame = keel_frame_read(dgram->framing, &dgram->self, iov, count,
-				wc->byte_len - dgram->carrier->lead, verified);
+				wc->byte_len - dgram->transport->grh_size, verified);
 	if (frame.has_options)
 		close_gap(iov, count, keel_frame_header_size(dgram->framing), &frame);
 	return frame;
@@ -119,27 +119,27 @@ static void identify(struct keel_dgram_sender *sender, const struct recv *recv,
 	struct keel_dgram *dgram = recv->op.dgram;
 	struct keel_name name;
 
-	if (!dgram->carrier->find_sender(dgram, wc, keel_buffer_data(recv->op.header), frame,
-					 &sender->addr))
+	if (!dgram->transport->find_sender(dgram, wc, keel_buffer_data(recv->op.header), frame,
+					   &sender->addr))
 		return;
 	name = keel_addr_name(&sender->addr);
 	sender->handle = keel_addr_table_find(&dgram->ep.av->table, &name);
 }
 
 /* With FI_SOURCE_ERR the data is in place, and the entry is an error that names the sender. */
-static bool report_stranger(struct keel_ep *ep, const struct fi_cq_tagged_entry *entry,
-			    const struct keel_dgram_sender *sender)
+static bool report_unknown_source(struct keel_ep *ep, const struct fi_cq_tagged_entry *entry,
+				  const struct keel_dgram_sender *sender)
 {
-	union keel_addr *stranger;
+	union keel_addr *source;
 
 	if (likely(!(ep->caps & FI_SOURCE_ERR)) || sender->handle != FI_ADDR_NOTAVAIL ||
-	    !sender->addr.sa.sa_family || !ep->rx.cq || !(stranger = malloc(sizeof(*stranger))))
+	    !sender->addr.sa.sa_family || !ep->rx.cq || !(source = malloc(sizeof(*source))))
 		return false;
-	*stranger = sender->addr;
+	*source = sender->addr;
 	keel_cntr_count(ep->recv_cntr);
 	keel_cq_queue(ep->rx.cq,
 		      &(struct keel_completion){ *entry, .cause = KEEL_CAUSE_UNKNOWN_SOURCE,
-						 .unknown_src = stranger });
+						 .unknown_src = source });
 	return true;
 }
 
@@ -157,7 +157,7 @@ static void deliver(struct recv *recv, const struct ibv_wc *wc, size_t len,
 
 	if (unlikely(cause || len > recv->capacity))
 		keel_ep_fail_rx(ep, &entry, len - entry.len, cause ? cause : KEEL_CAUSE_TRUNCATED);
-	else if (!report_stranger(ep, &entry, sender))
+	else if (!report_unknown_source(ep, &entry, sender))
 		keel_ep_finish_rx(ep, &entry, sender->handle, recv->op.flags);
 	release(recv);
 }
@@ -170,7 +170,7 @@ static void take_checksummed(struct recv *recv, const struct ibv_wc *wc)
 	int cause = keel_verdict_count(dgram, &frame);
 	bool announced = keel_verdict_is_wanted(dgram, cause);
 
-	if (frame.fate != KEEL_FRAME_JUDGED) {
+	if (frame.status != KEEL_FRAME_CHECKED) {
 		post_again(recv);
 		return;
 	}
@@ -188,7 +188,7 @@ static void take_plain(struct recv *recv, const struct ibv_wc *wc)
 
 	if (dgram->ep.caps & (FI_SOURCE | FI_SOURCE_ERR))
 		identify(&sender, recv, wc, NULL);
-	deliver(recv, wc, wc->byte_len - dgram->carrier->lead, &sender, KEEL_CAUSE_NONE);
+	deliver(recv, wc, wc->byte_len - dgram->transport->grh_size, &sender, KEEL_CAUSE_NONE);
 }
 
 static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
@@ -197,7 +197,7 @@ static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 	struct keel_dgram *dgram = recv->op.dgram;
 
 	if (likely(!wc->status)) {
-		(dgram->sums ? take_checksummed : take_plain)(recv, wc);
+		(dgram->csum ? take_checksummed : take_plain)(recv, wc);
 		return;
 	}
 	keel_dgram_halt(dgram, (int)wc->status);

@@ -45,11 +45,11 @@ void keel_dgram_tx_fail(struct keel_dgram *dgram, struct keel_list *sends, int c
  */
 static void handle_failure(struct keel_dgram *dgram, struct send *send, enum ibv_wc_status status)
 {
-	if (status == IBV_WC_WR_FLUSH_ERR && dgram->send_blamed)
+	if (status == IBV_WC_WR_FLUSH_ERR && dgram->send_failed)
 		keel_dgram_move(&send->op, &dgram->tx.ready);
 	else
 		finish(send, (int)status);
-	dgram->send_blamed |= status != IBV_WC_WR_FLUSH_ERR;
+	dgram->send_failed |= status != IBV_WC_WR_FLUSH_ERR;
 	keel_dgram_halt(dgram, (int)status);
 }
 
@@ -95,7 +95,7 @@ static void write_headers(const struct keel_dgram *dgram, const struct send *sen
 		payload[i] =
 			(struct iovec){ (void *)(uintptr_t)send->sge[i].addr, send->sge[i].length };
 	keel_frame_write(header, dgram->framing, &dgram->self, &send->peer->end,
-			 dgram->sums == FI_KEEL_CSUM_SOFTWARE ? payload : NULL, send->segments,
+			 dgram->csum == FI_KEEL_CSUM_SOFTWARE ? payload : NULL, send->segments,
 			 send->len);
 }
 
@@ -107,13 +107,13 @@ static void address(struct keel_dgram *dgram, struct send *send)
 	const struct keel_dgram_peer *peer = send->peer;
 	struct ibv_send_wr *wr = &send->wr;
 
-	if (dgram->sums)
+	if (dgram->csum)
 		write_headers(dgram, send);
 	wr->next = NULL;
 	wr->sg_list = send->sge + !uses_own_buffer;
 	wr->num_sge = send->segments - !uses_own_buffer;
 	wr->send_flags = (size && size <= dgram->qp.max_inline ? IBV_SEND_INLINE : 0) |
-			 (dgram->sums == FI_KEEL_CSUM_ADAPTER ? IBV_SEND_IP_CSUM : 0);
+			 (dgram->csum == FI_KEEL_CSUM_ADAPTER ? IBV_SEND_IP_CSUM : 0);
 	wr->wr.ud.ah = peer->ah;
 	wr->wr.ud.remote_qpn = peer->qp_num;
 	wr->wr.ud.remote_qkey = peer->qkey;
@@ -130,10 +130,10 @@ static struct send *next_routed(struct keel_dgram *dgram)
 			keel_dgram_move(&send->op, &peer->waiting);
 		else if (unlikely(send->len > peer->max_payload))
 			finish(send, KEEL_CAUSE_PEER_MTU);
-		else if (likely(peer->state != KEEL_ROUTE_IN_DOUBT))
+		else if (likely(peer->state != KEEL_ROUTE_STALE))
 			return send;
-		if (peer->state == KEEL_ROUTE_IN_DOUBT)
-			keel_dgram_peer_seek(peer);
+		if (peer->state == KEEL_ROUTE_STALE)
+			keel_dgram_peer_resolve(peer);
 	}
 	return NULL;
 }
@@ -176,10 +176,10 @@ static int check_send(const struct keel_dgram *dgram, size_t len, bool copied, u
 {
 	if (len > dgram->max_payload) {
 		keel_warn(EP_DATA, "a datagram of %zu bytes cannot be sent: the most is %zu%s", len,
-			  dgram->max_payload, dgram->sums ? ", with the checksums' headers" : "");
+			  dgram->max_payload, dgram->csum ? ", with the checksums' headers" : "");
 		return -FI_EMSGSIZE;
 	}
-	if ((flags & FI_REMOTE_CQ_DATA) && !dgram->carrier->has_cq_data)
+	if ((flags & FI_REMOTE_CQ_DATA) && !dgram->transport->has_cq_data)
 		return -FI_EOPNOTSUPP;
 	if (copied && len > KEEL_DGRAM_INJECT_SIZE)
 		return flags & FI_INJECT ? -FI_EMSGSIZE : keel_refuse_unregistered();
@@ -199,7 +199,7 @@ static int accept_send(struct keel_dgram *dgram, const struct fi_msg_tagged *msg
 	if (!ret)
 		ret = check_send(dgram, len, copied, flags);
 	if (!ret)
-		ret = keel_dgram_peer_resolve(dgram, msg->addr, &peer);
+		ret = keel_dgram_peer_lookup(dgram, msg->addr, &peer);
 	if (ret)
 		return ret;
 

@@ -16,15 +16,15 @@
 /* A Q_Key with its top bit set is privileged. */
 #define QKEY_BITS 0x7fffffffU
 /* 169.254.0.1, in the IP header of an endpoint that has no IPv4 address. */
-#define STAND_IN_HOST 0xa9fe0001U
+#define PLACEHOLDER_HOST 0xa9fe0001U
 
 enum {
 	LISTEN_BACKLOG = 1024,
-	CARD_SUMS = 1 << 0,
+	UD_ADDR_CSUM = 1 << 0,
 };
 
 /* What each side says of itself. Little-endian. */
-struct card {
+struct ud_addr {
 	uint32_t qp_num;
 	uint32_t qkey;
 	uint16_t mtu;
@@ -39,16 +39,16 @@ struct ud {
 	struct keel_cm_id *listener;
 	uint64_t gid_indexes; /* for which the address handles were made */
 	bool infiniband;
-	struct keel_hash senders; /* peers, by the QP number on their last card */
+	struct keel_hash senders; /* peers, by the QP number on their last ud_addr */
 };
 
 struct ud_peer {
 	struct keel_dgram_peer peer;
-	struct keel_cm_id *question;
+	struct keel_cm_id *sidr_id;
 	/* The handle before this one, which a send that is still queued may use. */
 	struct ibv_ah *former_ah;
 	struct keel_hash_node by_qp_num;
-	bool has_card, mismatch_logged;
+	bool has_ud_addr, mismatch_logged;
 	uint16_t lid;
 };
 
@@ -67,7 +67,7 @@ static struct keel_frame_end frame_end_of(const union keel_addr *addr)
 	return (struct keel_frame_end){
 		.port = htons(keel_addr_name(addr).port),
 		.host = addr->sa.sa_family == AF_INET ? addr->in.sin_addr.s_addr
-						      : htonl(STAND_IN_HOST),
+						      : htonl(PLACEHOLDER_HOST),
 	};
 }
 
@@ -76,53 +76,53 @@ static int query_port(const struct keel_dgram *dgram, uint8_t port, struct ibv_p
 	return -abs(ibv_query_port(dgram->ep.domain->nic.context, port, attr));
 }
 
-static int write_card(struct ud *ud, struct card *card)
+static int write_ud_addr(struct ud *ud, struct ud_addr *ud_addr)
 {
 	const struct keel_dgram *dgram = &ud->dgram;
 	struct ibv_port_attr port = { 0 };
 	/* The subnet manager may have given the port another LID. */
 	int ret = ud->infiniband ? query_port(dgram, dgram->qp_attr.port, &port) : 0;
 
-	*card = (struct card){ .qp_num = htole32(dgram->qp.verbs->qp_num),
-			       .qkey = htole32(dgram->qp_attr.qkey),
-			       .mtu = htole16(dgram->mtu),
-			       .lid = htole16(port.lid),
-			       .port = htole16(keel_addr_name(&dgram->addr).port),
-			       .flags = dgram->sums ? CARD_SUMS : 0 };
+	*ud_addr = (struct ud_addr){ .qp_num = htole32(dgram->qp.verbs->qp_num),
+				     .qkey = htole32(dgram->qp_attr.qkey),
+				     .mtu = htole16(dgram->mtu),
+				     .lid = htole16(port.lid),
+				     .port = htole16(keel_addr_name(&dgram->addr).port),
+				     .flags = dgram->csum ? UD_ADDR_CSUM : 0 };
 	return ret;
 }
 
-static bool read_card(struct card *card, const struct keel_cm_id *cm_id)
+static bool read_ud_addr(struct ud_addr *ud_addr, const struct keel_cm_id *cm_id)
 {
-	if (cm_id->data.len != sizeof(*card))
+	if (cm_id->data.len != sizeof(*ud_addr))
 		return false;
-	memcpy(card, cm_id->data.bytes, sizeof(*card));
-	return le16toh(card->mtu) > keel_frame_header_size(KEEL_FRAMING_IPOIB) && card->port;
+	memcpy(ud_addr, cm_id->data.bytes, sizeof(*ud_addr));
+	return le16toh(ud_addr->mtu) > keel_frame_header_size(KEEL_FRAMING_IPOIB) && ud_addr->port;
 }
 
 /* False if the two ends disagree on checksums. */
-static bool take_card(struct ud_peer *ud_peer, const struct card *card)
+static bool take_ud_addr(struct ud_peer *ud_peer, const struct ud_addr *ud_addr)
 {
 	struct keel_dgram_peer *peer = &ud_peer->peer;
 	struct keel_dgram *dgram = peer->dgram;
 	struct keel_hash *senders = &ud_of(dgram)->senders;
 
-	if (ud_peer->has_card)
+	if (ud_peer->has_ud_addr)
 		keel_hash_remove(senders, &ud_peer->by_qp_num);
-	ud_peer->has_card = true;
-	ud_peer->lid = le16toh(card->lid);
-	peer->qp_num = le32toh(card->qp_num);
-	peer->qkey = le32toh(card->qkey) & QKEY_BITS;
-	peer->max_payload = le16toh(card->mtu) - keel_frame_header_size(dgram->framing);
+	ud_peer->has_ud_addr = true;
+	ud_peer->lid = le16toh(ud_addr->lid);
+	peer->qp_num = le32toh(ud_addr->qp_num);
+	peer->qkey = le32toh(ud_addr->qkey) & QKEY_BITS;
+	peer->max_payload = le16toh(ud_addr->mtu) - keel_frame_header_size(dgram->framing);
 	peer->end = frame_end_of(&peer->addr);
 	keel_hash_insert(senders, &ud_peer->by_qp_num, peer->qp_num);
-	return !(card->flags & CARD_SUMS) == !dgram->sums;
+	return !(ud_addr->flags & UD_ADDR_CSUM) == !dgram->csum;
 }
 
-static void note_question(struct ud_peer *ud_peer, const struct card *card)
+static void apply_sidr_request(struct ud_peer *ud_peer, const struct ud_addr *ud_addr)
 {
 	struct keel_dgram_peer *peer = &ud_peer->peer;
-	bool moved = ud_peer->lid != le16toh(card->lid), agreed = take_card(ud_peer, card);
+	bool moved = ud_peer->lid != le16toh(ud_addr->lid), agreed = take_ud_addr(ud_peer, ud_addr);
 
 	if (moved || !agreed)
 		keel_dgram_peer_unroute(peer);
@@ -134,22 +134,22 @@ static void note_question(struct ud_peer *ud_peer, const struct card *card)
 }
 
 /* Even one that disagrees is answered, so that it can tell its caller why. */
-static void answer_question(void *owner, struct keel_cm_id *request)
+static void handle_sidr_request(void *owner, struct keel_cm_id *request)
 {
 	struct keel_name name = keel_addr_name(&request->peer);
 	struct keel_dgram_peer *peer = NULL;
-	struct card theirs, own;
+	struct ud_addr theirs, own;
 	struct ud *ud = owner;
 
-	if (read_card(&theirs, request)) {
+	if (read_ud_addr(&theirs, request)) {
 		name.port = le16toh(theirs.port);
 		peer = keel_dgram_peer_get(&ud->dgram, &name);
 	}
-	if (!peer || write_card(ud, &own)) {
+	if (!peer || write_ud_addr(ud, &own)) {
 		keel_cm_id_reject(request, NULL, 0);
 		return;
 	}
-	note_question(ud_peer_of(peer), &theirs);
+	apply_sidr_request(ud_peer_of(peer), &theirs);
 	keel_cm_id_accept(request, &ud->dgram.qp, &own, sizeof(own));
 	keel_cm_id_close(request);
 }
@@ -167,22 +167,22 @@ static void drop_route(struct keel_dgram_peer *peer)
 	destroy_handle(&ud_peer_of(peer)->former_ah);
 }
 
-static void call_off(struct keel_dgram_peer *peer)
+static void cancel_resolve(struct keel_dgram_peer *peer)
 {
-	keel_cm_id_close(ud_peer_of(peer)->question);
-	ud_peer_of(peer)->question = NULL;
+	keel_cm_id_close(ud_peer_of(peer)->sidr_id);
+	ud_peer_of(peer)->sidr_id = NULL;
 }
 
 /* The kernel has chosen the GID. A new handle each time also picks up the peer's new MAC. */
-static int take_answer(struct ud_peer *ud_peer, struct keel_cm_id *cm_id)
+static int apply_sidr_reply(struct ud_peer *ud_peer, struct keel_cm_id *cm_id)
 {
 	struct keel_dgram_peer *peer = &ud_peer->peer;
-	struct card card;
+	struct ud_addr ud_addr;
 	struct ibv_ah *ah;
 
-	if (!read_card(&card, cm_id))
+	if (!read_ud_addr(&ud_addr, cm_id))
 		return KEEL_CAUSE_PROTOCOL;
-	if (!take_card(ud_peer, &card))
+	if (!take_ud_addr(ud_peer, &ud_addr))
 		return KEEL_CAUSE_CSUM_MISMATCH;
 	ah = ibv_create_ah(peer->dgram->ep.domain->nic.pd, &cm_id->path);
 	if (!ah)
@@ -193,39 +193,40 @@ static int take_answer(struct ud_peer *ud_peer, struct keel_cm_id *cm_id)
 	return KEEL_CAUSE_NONE;
 }
 
-static void end_question(void *owner, struct keel_cm_id *cm_id, int cause)
+static void end_attempt(void *owner, struct keel_cm_id *cm_id, int cause)
 {
-	call_off(owner);
+	cancel_resolve(owner);
 	if (cause)
-		keel_dgram_peer_missed(owner, cause);
+		keel_dgram_peer_unresolved(owner, cause);
 	else
-		keel_dgram_peer_found(owner);
+		keel_dgram_peer_resolved(owner);
 }
 
-static void handle_answer(void *owner, struct keel_cm_id *cm_id)
+static void handle_sidr_reply(void *owner, struct keel_cm_id *cm_id)
 {
-	end_question(owner, cm_id, take_answer(ud_peer_of(owner), cm_id));
+	end_attempt(owner, cm_id, apply_sidr_reply(ud_peer_of(owner), cm_id));
 }
 
-static void seek(struct keel_dgram_peer *peer)
+static void resolve(struct keel_dgram_peer *peer)
 {
-	static const struct keel_cm_id_ops conn_ops = { NULL, handle_answer, end_question };
-	struct keel_cm_id **question = &ud_peer_of(peer)->question;
+	static const struct keel_cm_id_ops cm_id_ops = { NULL, handle_sidr_reply, end_attempt };
+	struct keel_cm_id **sidr_id = &ud_peer_of(peer)->sidr_id;
 	struct keel_dgram *dgram = peer->dgram;
 	union keel_addr source = dgram->addr;
-	struct card card;
-	int ret = write_card(ud_of(dgram), &card);
+	struct ud_addr ud_addr;
+	int ret = write_ud_addr(ud_of(dgram), &ud_addr);
 
 	keel_addr_set_port(&source, 0);
 	if (!ret)
-		ret = keel_cm_id_open(question, &dgram->ep.domain->reactor, KEEL_SERVICE_DGRAM,
+		ret = keel_cm_id_open(sidr_id, &dgram->ep.domain->reactor, KEEL_SERVICE_DGRAM,
 				      &source);
 	if (!ret) {
-		keel_cm_id_own(*question, &conn_ops, peer);
-		ret = keel_cm_id_connect(*question, &dgram->qp, &peer->addr, &card, sizeof(card));
+		keel_cm_id_own(*sidr_id, &cm_id_ops, peer);
+		ret = keel_cm_id_connect(*sidr_id, &dgram->qp, &peer->addr, &ud_addr,
+					 sizeof(ud_addr));
 	}
 	if (ret)
-		end_question(peer, *question, KEEL_CAUSE_NO_ROUTE);
+		end_attempt(peer, *sidr_id, KEEL_CAUSE_NO_ROUTE);
 }
 
 /* RoCE v2 over IPv4 has no GRH, and puts the IP header at the end of that room. */
@@ -242,8 +243,8 @@ static bool is_from_host(const struct keel_dgram *dgram, const struct ibv_grh *g
 	return host->sa.sa_family == AF_INET && ip.saddr == host->in.sin_addr.s_addr;
 }
 
-/* Numbers are used again, so the latest card counts. */
-static bool find_sender(struct keel_dgram *dgram, const struct ibv_wc *wc, const void *lead,
+/* Numbers are used again, so the latest ud_addr counts. */
+static bool find_sender(struct keel_dgram *dgram, const struct ibv_wc *wc, const void *grh,
 			const struct keel_frame *frame, union keel_addr *sender)
 {
 	struct ud *ud = ud_of(dgram);
@@ -254,7 +255,7 @@ static bool find_sender(struct keel_dgram *dgram, const struct ibv_wc *wc, const
 	keel_list_for_each(candidate, chain, by_qp_num.chain) {
 		if (candidate->by_qp_num.key == wc->src_qp &&
 		    (ud->infiniband ? candidate->lid == wc->slid
-				    : is_from_host(dgram, lead, &candidate->peer.addr))) {
+				    : is_from_host(dgram, grh, &candidate->peer.addr))) {
 			*sender = candidate->peer.addr;
 			found = true;
 		}
@@ -308,7 +309,7 @@ static int prepare(struct keel_dgram *dgram)
 	dgram->qp_attr.pkey_index = attr.pkey_index;
 	/* Its own, so that the adapter drops what was meant for an earlier QP with this number. */
 	dgram->qp_attr.qkey = (uint32_t)keel_random() & QKEY_BITS;
-	dgram->framing = dgram->wants_sums ? KEEL_FRAMING_IPOIB : KEEL_FRAMING_NONE;
+	dgram->framing = dgram->csum_wanted ? KEEL_FRAMING_IPOIB : KEEL_FRAMING_NONE;
 	dgram->self = frame_end_of(&dgram->addr);
 	ud->gid_indexes = ud->listener->gid_indexes;
 	return ud->senders.buckets ? 0 : keel_hash_init(&ud->senders);
@@ -316,7 +317,7 @@ static int prepare(struct keel_dgram *dgram)
 
 static int start(struct keel_dgram *dgram)
 {
-	static const struct keel_cm_id_ops listener_ops = { .requested = answer_question };
+	static const struct keel_cm_id_ops listener_ops = { .requested = handle_sidr_request };
 
 	keel_cm_id_own(ud_of(dgram)->listener, &listener_ops, ud_of(dgram));
 	return keel_cm_id_listen(ud_of(dgram)->listener, LISTEN_BACKLOG);
@@ -333,11 +334,11 @@ static void destroy(struct keel_dgram *dgram)
 	keel_hash_destroy(&ud_of(dgram)->senders);
 }
 
-static const struct keel_carrier carrier = {
+static const struct keel_dgram_transport transport = {
 	.qp_type = IBV_QPT_UD,
 	.size = sizeof(struct ud),
 	.peer_size = sizeof(struct ud_peer),
-	.lead = sizeof(struct ibv_grh),
+	.grh_size = sizeof(struct ibv_grh),
 	.has_cq_data = true,
 	.bind = bind_address,
 	.prepare = prepare,
@@ -345,31 +346,31 @@ static const struct keel_carrier carrier = {
 	.stop = stop,
 	.destroy = destroy,
 	.gids_moved = gids_moved,
-	.seek = seek,
-	.call_off = call_off,
+	.resolve = resolve,
+	.cancel_resolve = cancel_resolve,
 	.drop_route = drop_route,
 	.find_sender = find_sender,
 };
 
-static void describe(struct fi_info *offer, const struct keel_port_addr *site)
+static void describe(struct fi_info *info, const struct keel_port_addr *port_addr)
 {
 	struct keel_settings settings;
 
 	keel_settings_read(&settings);
 	keel_dgram_describe(
-		offer, site,
-		keel_port_mtu(&site->port_attr) -
+		info, port_addr,
+		keel_port_mtu(&port_addr->port_attr) -
 			(settings.ip_csum ? keel_frame_header_size(KEEL_FRAMING_IPOIB) : 0));
-	offer->ep_attr->protocol = FI_PROTO_IB_UD;
-	offer->ep_attr->protocol_version = KEEL_PROTOCOL_VERSION;
-	offer->domain_attr->cq_data_size = sizeof(uint32_t);
+	info->ep_attr->protocol = FI_PROTO_IB_UD;
+	info->ep_attr->protocol_version = KEEL_PROTOCOL_VERSION;
+	info->domain_attr->cq_data_size = sizeof(uint32_t);
 }
 
-static bool is_offered(const struct keel_port_addr *site, struct keel_refusal *why)
+static bool is_offered(const struct keel_port_addr *port_addr, struct keel_refusal *why)
 {
-	if (site->caps.quirks & KEEL_QUIRK_NO_UD)
+	if (port_addr->caps.quirks & KEEL_QUIRK_NO_UD)
 		return keel_refuse(why, "the device has no datagram QPs");
-	if (site->caps.attr.max_sge < 2)
+	if (port_addr->caps.attr.max_sge < 2)
 		return keel_refuse(
 			why, "the device cannot keep a datagram's GRH apart from its payload");
 	return true;
@@ -382,7 +383,7 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 		keel_warn(EP_CTRL, "%s has no datagram QPs; use FI_EP_RDM", domain->nic.caps.name);
 		return -FI_EOPNOTSUPP;
 	}
-	return keel_dgram_open(domain, info, &carrier, fid, context);
+	return keel_dgram_open(domain, info, &transport, fid, context);
 }
 
 const struct keel_kind keel_ud_kind = {

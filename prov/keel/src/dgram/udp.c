@@ -235,23 +235,23 @@ static bool find_mac(struct udp *udp, in_addr_t dest, uint8_t mac[ETH_ALEN])
 	}
 }
 
-static void seek(struct keel_dgram_peer *peer)
+static void resolve(struct keel_dgram_peer *peer)
 {
 	peer->end.host = peer->addr.in.sin_addr.s_addr;
 	peer->end.port = peer->addr.in.sin_port;
 	peer->max_payload = peer->dgram->max_payload;
 	if (find_mac(udp_of(peer->dgram), peer->end.host, peer->end.mac))
-		keel_dgram_peer_found(peer);
+		keel_dgram_peer_resolved(peer);
 	else
-		keel_dgram_peer_missed(peer, KEEL_CAUSE_NO_ROUTE);
+		keel_dgram_peer_unresolved(peer, KEEL_CAUSE_NO_ROUTE);
 }
 
-/* An attempt is over when seek() returns, and a route is only a MAC. */
+/* An attempt is over when resolve() returns, and a route is only a MAC. */
 static void release_nothing(struct keel_dgram_peer *peer)
 {
 }
 
-static bool find_sender(struct keel_dgram *dgram, const struct ibv_wc *wc, const void *lead,
+static bool find_sender(struct keel_dgram *dgram, const struct ibv_wc *wc, const void *grh,
 			const struct keel_frame *frame, union keel_addr *sender)
 {
 	if (frame->verdict == FI_KEEL_BAD_IP_HEADER)
@@ -261,7 +261,7 @@ static bool find_sender(struct keel_dgram *dgram, const struct ibv_wc *wc, const
 	return true;
 }
 
-static const struct keel_carrier carrier = {
+static const struct keel_dgram_transport transport = {
 	.qp_type = IBV_QPT_RAW_PACKET,
 	.size = sizeof(struct udp),
 	.peer_size = sizeof(struct keel_dgram_peer),
@@ -271,35 +271,35 @@ static const struct keel_carrier carrier = {
 	.stop = stop,
 	.destroy = stop,
 	.gids_moved = gids_moved,
-	.seek = seek,
-	.call_off = release_nothing,
+	.resolve = resolve,
+	.cancel_resolve = release_nothing,
 	.drop_route = release_nothing,
 	.find_sender = find_sender,
 };
 
-static bool could_be_offered(const struct keel_port_addr *site, struct keel_refusal *why)
+static bool could_be_offered(const struct keel_port_addr *port_addr, struct keel_refusal *why)
 {
-	if (!keel_nic_caps_have_raw_packets(&site->caps) ||
-	    site->port_attr.link_layer != IBV_LINK_LAYER_ETHERNET)
+	if (!keel_nic_caps_have_raw_packets(&port_addr->caps) ||
+	    port_addr->port_attr.link_layer != IBV_LINK_LAYER_ETHERNET)
 		return keel_refuse(why, "the port has no raw-packet QPs with flow steering");
-	if (site->addr.sa.sa_family != AF_INET)
+	if (port_addr->addr.sa.sa_family != AF_INET)
 		return keel_refuse(why, "the UDP domain is for IPv4");
 	return keel_is_capable(CAP_NET_RAW) || keel_refuse(why, "the process lacks CAP_NET_RAW");
 }
 
-static void describe(struct fi_info *offer, const struct keel_port_addr *site)
+static void describe(struct fi_info *info, const struct keel_port_addr *port_addr)
 {
 	struct keel_netdev netdev = { 0 };
 	struct keel_refusal why;
 
-	if (could_be_offered(site, &why))
-		keel_netdev_query(&netdev, if_nametoindex(site->interface));
-	keel_dgram_describe(offer, site, ip_mtu(&netdev) - KEEL_IP_UDP_HEADERS);
-	offer->ep_attr->protocol = FI_PROTO_UDP;
+	if (could_be_offered(port_addr, &why))
+		keel_netdev_query(&netdev, if_nametoindex(port_addr->interface));
+	keel_dgram_describe(info, port_addr, ip_mtu(&netdev) - KEEL_IP_UDP_HEADERS);
+	info->ep_attr->protocol = FI_PROTO_UDP;
 }
 
 /* In a user namespace a process can have the capability and still be refused, so keel tries. */
-static bool is_offered(const struct keel_port_addr *site, struct keel_refusal *why)
+static bool is_offered(const struct keel_port_addr *port_addr, struct keel_refusal *why)
 {
 	struct ibv_context *context;
 	struct keel_netdev netdev;
@@ -308,13 +308,14 @@ static bool is_offered(const struct keel_port_addr *site, struct keel_refusal *w
 	uint8_t port;
 	int ret;
 
-	if (!could_be_offered(site, why))
+	if (!could_be_offered(port_addr, why))
 		return false;
-	ret = keel_context_open(&context, site->caps.name);
+	ret = keel_context_open(&context, port_addr->caps.name);
 	if (ret)
 		return keel_refuse(why, "the device cannot be opened: %s", fi_strerror(-ret));
-	found = find_interface(context, &site->addr, &port, &netdev);
-	ret = found ? keel_inline_probe(context, &site->caps, IBV_QPT_RAW_PACKET, 0, &unused) : 0;
+	found = find_interface(context, &port_addr->addr, &port, &netdev);
+	ret = found ? keel_inline_probe(context, &port_addr->caps, IBV_QPT_RAW_PACKET, 0, &unused)
+		    : 0;
 	ibv_close_device(context);
 	if (!found)
 		return keel_refuse(why, "the address is not on the port's own interface");
@@ -324,7 +325,7 @@ static bool is_offered(const struct keel_port_addr *site, struct keel_refusal *w
 static int open_ep(struct keel_domain *domain, const struct fi_info *info, struct fid_ep **fid,
 		   void *context)
 {
-	return keel_dgram_open(domain, info, &carrier, fid, context);
+	return keel_dgram_open(domain, info, &transport, fid, context);
 }
 
 const struct keel_kind keel_udp_kind = {

@@ -7,7 +7,7 @@
 #include "util/clock.h"
 #include "util/log.h"
 
-static int count_judged(struct fi_keel_dgram_totals *totals, enum fi_keel_verdict verdict)
+static int count_verdict(struct fi_keel_dgram_totals *totals, enum fi_keel_verdict verdict)
 {
 	switch (verdict) {
 	case FI_KEEL_VERIFIED_BY_ADAPTER:
@@ -33,15 +33,15 @@ int keel_verdict_count(struct keel_dgram *dgram, const struct keel_frame *frame)
 	struct fi_keel_dgram_totals *totals = &dgram->totals;
 	int cause;
 
-	if (unlikely(frame->fate != KEEL_FRAME_JUDGED)) {
-		totals->truncated += frame->fate == KEEL_FRAME_TRUNCATED;
-		totals->fragments += frame->fate == KEEL_FRAME_FRAGMENT;
-		totals->foreign += frame->fate == KEEL_FRAME_FOREIGN;
+	if (unlikely(frame->status != KEEL_FRAME_CHECKED)) {
+		totals->truncated += frame->status == KEEL_FRAME_TRUNCATED;
+		totals->fragments += frame->status == KEEL_FRAME_FRAGMENT;
+		totals->foreign += frame->status == KEEL_FRAME_FOREIGN;
 		return KEEL_CAUSE_NONE;
 	}
 	totals->wrong_length += frame->wrong_length;
 	totals->ip_options += frame->has_options;
-	cause = count_judged(totals, frame->verdict);
+	cause = count_verdict(totals, frame->verdict);
 	if (unlikely(cause) && totals->bad_ip_header + totals->bad_udp_sum == 1)
 		keel_warn(EP_DATA, "%s: %s; later ones are only counted, in FI_KEEL_DGRAM_TOTALS",
 			  keel_addr_text(&dgram->addr).text, keel_cause_text(cause));

@@ -69,9 +69,9 @@ static void handle_established(void *owner, struct keel_cm_id *cm_id)
 {
 	struct keel_connection *connection = owner;
 	struct keel_ep *ep = connection->ep;
-	size_t terms_size = keel_cm_data_params_size(cm_id->service);
-	size_t len = cm_id->data.len - terms_size;
-	int cause = cm_id->data.len < terms_size
+	size_t params_size = keel_cm_data_params_size(cm_id->service);
+	size_t len = cm_id->data.len - params_size;
+	int cause = cm_id->data.len < params_size
 			    ? KEEL_CAUSE_PROTOCOL
 			    : connection->ops->start(ep, cm_id->data.bytes + len);
 
@@ -184,10 +184,10 @@ static int prepare(struct keel_connection *connection, enum keel_connection_stat
 
 static void await_connection(struct keel_connection *connection)
 {
-	static const struct keel_cm_id_ops conn_ops = { NULL, handle_established, handle_ended };
+	static const struct keel_cm_id_ops cm_id_ops = { NULL, handle_established, handle_ended };
 
 	connection->state = KEEL_CONNECTION_CONNECTING;
-	keel_cm_id_own(connection->cm_id, &conn_ops, connection);
+	keel_cm_id_own(connection->cm_id, &cm_id_ops, connection);
 }
 
 static int connect_ep(struct fid_ep *fid, const void *addr, const void *data, size_t len)

@@ -26,9 +26,9 @@ enum keel_connection_state {
 struct keel_connection_ops {
 	enum keel_service service;
 	/* What follows the application's connection data. NULL if the service has no terms. */
-	void (*write_params)(struct keel_ep *ep, uint8_t *terms);
+	void (*write_params)(struct keel_ep *ep, uint8_t *params);
 	/* It may send. Returns an enum keel_cause if the peer's terms cannot be met. */
-	int (*start)(struct keel_ep *ep, const uint8_t *terms);
+	int (*start)(struct keel_ep *ep, const uint8_t *params);
 	/* Waits, for a limited time, until what was accepted has left. */
 	void (*linger)(struct keel_ep *ep);
 	/* Takes no more work, and retires the QP if there is one. */

@@ -58,43 +58,43 @@ static size_t read_iov_limit(const struct keel_nic_caps *caps)
 			caps->attr.max_sge_rd ? caps->attr.max_sge_rd : caps->attr.max_sge);
 }
 
-static void describe(struct fi_info *offer, const struct keel_port_addr *site)
+static void describe(struct fi_info *info, const struct keel_port_addr *port_addr)
 {
-	const struct keel_nic_caps *caps = &site->caps;
-	size_t max_msg_size = keel_min(site->port_attr.max_msg_sz, caps->max_region);
+	const struct keel_nic_caps *caps = &port_addr->caps;
+	size_t max_msg_size = keel_min(port_addr->port_attr.max_msg_sz, caps->max_region);
 	bool has_data = !(caps->quirks & KEEL_QUIRK_NO_SEND_IMM);
 	bool has_atomics = !(caps->quirks & KEEL_QUIRK_NO_ATOMICS);
 	uint64_t orders = ORDERS | (has_atomics ? KEEL_ATOMIC_ORDERS : 0);
 
-	offer->caps = FI_MSG | FI_RMA | FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ |
-		      FI_REMOTE_WRITE | FI_FENCE | (has_atomics ? FI_ATOMIC : 0);
-	offer->mode = has_data ? FI_RX_CQ_DATA : 0;
-	offer->tx_attr->op_flags = TX_FLAGS;
-	offer->tx_attr->msg_order = orders;
-	offer->tx_attr->comp_order = COMPLETES_IN_ORDER;
-	offer->tx_attr->inject_size = KEEL_MSG_INJECT_SIZE;
-	offer->tx_attr->size = largest_depth(caps);
+	info->caps = FI_MSG | FI_RMA | FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ |
+		     FI_REMOTE_WRITE | FI_FENCE | (has_atomics ? FI_ATOMIC : 0);
+	info->mode = has_data ? FI_RX_CQ_DATA : 0;
+	info->tx_attr->op_flags = TX_FLAGS;
+	info->tx_attr->msg_order = orders;
+	info->tx_attr->comp_order = COMPLETES_IN_ORDER;
+	info->tx_attr->inject_size = KEEL_MSG_INJECT_SIZE;
+	info->tx_attr->size = largest_depth(caps);
 	/* One limit has to hold for every call that transmits. */
-	offer->tx_attr->iov_limit = read_iov_limit(caps);
-	offer->tx_attr->rma_iov_limit = KEEL_IOV_LIMIT;
-	offer->rx_attr->op_flags = FI_COMPLETION;
-	offer->rx_attr->msg_order = orders;
-	offer->rx_attr->comp_order = COMPLETES_IN_ORDER;
-	offer->rx_attr->size = largest_depth(caps);
-	offer->rx_attr->iov_limit = iov_limit(caps);
-	offer->ep_attr->protocol = caps->iwarp ? FI_PROTO_IWARP : FI_PROTO_RDMA_CM_IB_RC;
-	offer->ep_attr->protocol_version = KEEL_PROTOCOL_VERSION;
-	offer->ep_attr->max_msg_size = max_msg_size;
-	offer->ep_attr->max_order_raw_size = max_msg_size;
-	offer->ep_attr->max_order_war_size = has_atomics ? sizeof(uint64_t) : 0;
-	offer->ep_attr->max_order_waw_size = max_msg_size;
-	offer->domain_attr->mr_mode |= FI_MR_LOCAL;
-	offer->domain_attr->cq_data_size = has_data ? sizeof(uint32_t) : 0;
-	offer->domain_attr->max_err_data = KEEL_PRIVATE_DATA_SIZE;
+	info->tx_attr->iov_limit = read_iov_limit(caps);
+	info->tx_attr->rma_iov_limit = KEEL_IOV_LIMIT;
+	info->rx_attr->op_flags = FI_COMPLETION;
+	info->rx_attr->msg_order = orders;
+	info->rx_attr->comp_order = COMPLETES_IN_ORDER;
+	info->rx_attr->size = largest_depth(caps);
+	info->rx_attr->iov_limit = iov_limit(caps);
+	info->ep_attr->protocol = caps->iwarp ? FI_PROTO_IWARP : FI_PROTO_RDMA_CM_IB_RC;
+	info->ep_attr->protocol_version = KEEL_PROTOCOL_VERSION;
+	info->ep_attr->max_msg_size = max_msg_size;
+	info->ep_attr->max_order_raw_size = max_msg_size;
+	info->ep_attr->max_order_war_size = has_atomics ? sizeof(uint64_t) : 0;
+	info->ep_attr->max_order_waw_size = max_msg_size;
+	info->domain_attr->mr_mode |= FI_MR_LOCAL;
+	info->domain_attr->cq_data_size = has_data ? sizeof(uint32_t) : 0;
+	info->domain_attr->max_err_data = KEEL_PRIVATE_DATA_SIZE;
 	if (!(caps->quirks & KEEL_QUIRK_NO_SRQ))
-		offer->domain_attr->max_ep_srx_ctx = offer->domain_attr->ep_cnt;
+		info->domain_attr->max_ep_srx_ctx = info->domain_attr->ep_cnt;
 	if (caps->quirks & KEEL_QUIRK_NO_RNR)
-		offer->domain_attr->resource_mgmt = FI_RM_DISABLED;
+		info->domain_attr->resource_mgmt = FI_RM_DISABLED;
 }
 
 static size_t cq_entries(const struct keel_msg *msg)
@@ -120,7 +120,7 @@ static void handle_retired(struct keel_qp *qp)
 	keel_srq_leave(msg_of_qp(qp));
 }
 
-static int start(struct keel_ep *ep, const uint8_t *terms)
+static int start(struct keel_ep *ep, const uint8_t *params)
 {
 	keel_msg_of(ep)->tx.limit = keel_msg_of(ep)->tx.depth;
 	return KEEL_CAUSE_NONE;

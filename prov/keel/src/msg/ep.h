@@ -46,9 +46,9 @@ struct keel_msg_tx {
 	uint32_t mask;
 	uint32_t signal_at, signal_interval;
 	/* Up to here an inline inject is quiet: it has room, no signal and nobody waiting. */
-	uint32_t quiet_until;
-	uint32_t notable_until; /* from here on, work that succeeds leaves nothing to be done */
-	size_t quiet_size;	/* the longest quiet inject */
+	uint32_t fast_until;
+	uint32_t cleanup_until; /* from here on, work that succeeds leaves nothing to be done */
+	size_t fast_size;	/* the longest quiet inject */
 	uint32_t depth;
 	unsigned int
 		fence; /* IBV_SEND_FENCE once there has been an atomic, which a write could pass */
@@ -62,8 +62,8 @@ struct keel_msg_tx {
 	uint32_t reads_in_flight; /* these two in a paced queue */
 	uint32_t completed_until; /* behind the newest work that has succeeded */
 	struct keel_msg_send *ring;
-	struct ibv_send_wr quiet_wr;
-	struct ibv_sge quiet_sge;
+	struct ibv_send_wr fast_wr;
+	struct ibv_sge fast_sge;
 	struct keel_buffers bounce;
 	struct keel_task doorbell; /* for what FI_MORE has kept back */
 };

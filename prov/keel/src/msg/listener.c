@@ -31,7 +31,7 @@ static struct listener *listener_of(struct fid *fid)
 	return keel_container_of(fid, struct listener, fid.fid);
 }
 
-static struct keel_biased_lock *gate_of(struct keel_fabric *fabric)
+static struct keel_biased_lock *lock_of(struct keel_fabric *fabric)
 {
 	return &fabric->reactor.lock;
 }
@@ -63,9 +63,9 @@ static struct fi_info *describe_request(const struct listener *listener, struct 
 static void handle_request(void *owner, struct keel_cm_id *cm_id)
 {
 	struct listener *listener = owner;
-	size_t terms_size = keel_cm_data_params_size(listener->service);
+	size_t params_size = keel_cm_data_params_size(listener->service);
 	struct keel_request *request =
-		cm_id->data.len < terms_size ? NULL : keel_request_open(listener->fabric, cm_id);
+		cm_id->data.len < params_size ? NULL : keel_request_open(listener->fabric, cm_id);
 	struct fi_info *info;
 
 	if (!request) {
@@ -76,7 +76,7 @@ static void handle_request(void *owner, struct keel_cm_id *cm_id)
 	if (info)
 		info->handle = &request->fid;
 	if (!info || keel_eq_post(listener->eq, FI_CONNREQ, &listener->fid.fid, info,
-				  cm_id->data.bytes, cm_id->data.len - terms_size)) {
+				  cm_id->data.bytes, cm_id->data.len - params_size)) {
 		keel_request_reject(listener->fabric, &request->fid, NULL, 0);
 		fi_freeinfo(info);
 	}
@@ -114,9 +114,9 @@ static int set_name(struct fid *fid, void *addr, size_t len)
 	struct listener *listener = listener_of(fid);
 	int ret;
 
-	keel_lock_slow(gate_of(listener->fabric));
+	keel_lock_slow(lock_of(listener->fabric));
 	ret = bind_address(listener, addr, len);
-	keel_unlock_slow(gate_of(listener->fabric));
+	keel_unlock_slow(lock_of(listener->fabric));
 	return ret;
 }
 
@@ -125,16 +125,16 @@ static int get_name(struct fid *fid, void *addr, size_t *len)
 	struct listener *listener = listener_of(fid);
 	int ret;
 
-	keel_lock_slow(gate_of(listener->fabric));
+	keel_lock_slow(lock_of(listener->fabric));
 	ret = listener->cm_id ? keel_addr_export(&listener->cm_id->local, addr, len)
 			      : -FI_EOPBADSTATE;
-	keel_unlock_slow(gate_of(listener->fabric));
+	keel_unlock_slow(lock_of(listener->fabric));
 	return ret;
 }
 
 static int start_listening(struct fid_pep *fid)
 {
-	static const struct keel_cm_id_ops conn_ops = { .requested = handle_request };
+	static const struct keel_cm_id_ops cm_id_ops = { .requested = handle_request };
 	struct listener *listener = listener_of(&fid->fid);
 	int ret;
 
@@ -142,11 +142,11 @@ static int start_listening(struct fid_pep *fid)
 		return -FI_ENOEQ;
 	if (!listener->cm_id || listener->listening)
 		return -FI_EOPBADSTATE;
-	keel_lock_slow(gate_of(listener->fabric));
-	keel_cm_id_own(listener->cm_id, &conn_ops, listener);
+	keel_lock_slow(lock_of(listener->fabric));
+	keel_cm_id_own(listener->cm_id, &cm_id_ops, listener);
 	ret = keel_cm_id_listen(listener->cm_id, listener->backlog);
 	listener->listening = !ret;
-	keel_unlock_slow(gate_of(listener->fabric));
+	keel_unlock_slow(lock_of(listener->fabric));
 	return ret;
 }
 
@@ -157,9 +157,9 @@ static int reject(struct fid_pep *fid, struct fid *handle, const void *data, siz
 
 	if (ret)
 		return ret;
-	keel_lock_slow(gate_of(fabric));
+	keel_lock_slow(lock_of(fabric));
 	ret = keel_request_reject(fabric, handle, data, len);
-	keel_unlock_slow(gate_of(fabric));
+	keel_unlock_slow(lock_of(fabric));
 	return ret;
 }
 
@@ -192,11 +192,11 @@ static int close_listener(struct fid *fid)
 	struct listener *listener = listener_of(fid);
 	struct keel_fabric *fabric = listener->fabric;
 
-	keel_lock_slow(gate_of(fabric));
+	keel_lock_slow(lock_of(fabric));
 	keel_cm_id_close(listener->cm_id);
 	keel_eq_forget(listener->eq, fid, reject_unread);
 	keel_list_remove(&listener->node);
-	keel_unlock_slow(gate_of(fabric));
+	keel_unlock_slow(lock_of(fabric));
 	keel_eq_unbind(&listener->eq);
 	fi_freeinfo(listener->info);
 	free(listener);
@@ -210,7 +210,7 @@ int keel_listener_give_up_address(struct keel_fabric *fabric, struct fid *handle
 	struct listener *listener;
 	int ret = -FI_EINVAL;
 
-	keel_lock_slow(gate_of(fabric));
+	keel_lock_slow(lock_of(fabric));
 	keel_list_for_each(listener, &fabric->listeners, node) {
 		if (&listener->fid.fid != handle || !listener->cm_id || listener->listening)
 			continue;
@@ -219,7 +219,7 @@ int keel_listener_give_up_address(struct keel_fabric *fabric, struct fid *handle
 		listener->cm_id = NULL;
 		ret = 0;
 	}
-	keel_unlock_slow(gate_of(fabric));
+	keel_unlock_slow(lock_of(fabric));
 	if (ret)
 		keel_warn(EP_CTRL, "the info's handle is neither an unanswered request nor an idle "
 				   "passive endpoint of this fabric");
@@ -260,13 +260,13 @@ int keel_listener_open(struct keel_fabric *fabric, enum keel_service service,
 	listener->info = fi_dupinfo(info);
 	atomic_fetch_add(&fabric->users, 1);
 
-	keel_lock_slow(gate_of(fabric));
+	keel_lock_slow(lock_of(fabric));
 	keel_list_append(&fabric->listeners, &listener->node);
 	if (!listener->info)
 		ret = -FI_ENOMEM;
 	else if (info->src_addr)
 		ret = bind_address(listener, info->src_addr, info->src_addrlen);
-	keel_unlock_slow(gate_of(fabric));
+	keel_unlock_slow(lock_of(fabric));
 	if (ret)
 		close_listener(&listener->fid.fid);
 	else

@@ -113,7 +113,7 @@ KEEL_INLINE int post(struct keel_msg *msg, int segments, void *context, uint64_t
  * Takes back a receive that the adapter refused, leaves the gate, and gives the call's result.
  * One that only came too late is canceled with the rest, as if it had been flushed.
  */
-static KEEL_NOINLINE ssize_t leave_after_post(struct keel_msg *msg, int answer)
+static KEEL_NOINLINE ssize_t unlock_after_post(struct keel_msg *msg, int answer)
 {
 	if (answer && keel_qp_refuses_late_work(&msg->qp)) {
 		keel_connection_fail(&msg->connection, IBV_WC_WR_FLUSH_ERR);
@@ -159,7 +159,7 @@ ssize_t keel_msg_recv(struct keel_ep *ep, const struct fi_msg_tagged *message, u
 	segments = keel_point_at(msg->rx.sge, message->msg_iov, message->desc, message->iov_count,
 				 msg->max_msg_size);
 	segments = keel_nic_pad_recv(&ep->domain->nic, msg->rx.sge, segments);
-	return leave_after_post(msg, post(msg, segments, message->context, flags));
+	return unlock_after_post(msg, post(msg, segments, message->context, flags));
 }
 
 KEEL_INLINE bool can_post_buffer(const struct keel_msg *msg, const void *buf, size_t len,
@@ -176,14 +176,14 @@ KEEL_INLINE int post_buffer(struct keel_msg *msg, void *buf, size_t len, void *d
 	return post(msg, 1, context, msg->ep.rx.flags);
 }
 
-static KEEL_FALLBACK ssize_t enter_and_recv(struct fid_ep *fid, void *buf, size_t len, void *desc,
-					    fi_addr_t source, void *context)
+static KEEL_FALLBACK ssize_t lock_and_recv(struct fid_ep *fid, void *buf, size_t len, void *desc,
+					   fi_addr_t source, void *context)
 {
 	struct keel_msg *msg = keel_msg_of(keel_ep_of(fid));
 
 	keel_domain_lock(msg->ep.domain);
 	if (can_post_buffer(msg, buf, len, desc))
-		return leave_after_post(msg, post_buffer(msg, buf, len, desc, context));
+		return unlock_after_post(msg, post_buffer(msg, buf, len, desc, context));
 	keel_domain_unlock(msg->ep.domain);
 	return keel_recv(fid, buf, len, desc, source, context);
 }
@@ -195,10 +195,10 @@ ssize_t keel_msg_recv_buffer(struct fid_ep *fid, void *buf, size_t len, void *de
 	int answer;
 
 	if (unlikely(!keel_ep_try_lock_biased(&msg->ep) || !can_post_buffer(msg, buf, len, desc)))
-		return enter_and_recv(fid, buf, len, desc, FI_ADDR_UNSPEC, context);
+		return lock_and_recv(fid, buf, len, desc, FI_ADDR_UNSPEC, context);
 	answer = post_buffer(msg, buf, len, desc, context);
 	if (unlikely(answer))
-		return leave_after_post(msg, answer);
+		return unlock_after_post(msg, answer);
 	keel_ep_unlock_biased(&msg->ep);
 	return 0;
 }

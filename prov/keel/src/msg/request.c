@@ -7,7 +7,7 @@
 #include "util/log.h"
 
 /* So many later requests are answered before a handle names another client. */
-#define SPENT_BEFORE_REUSE 1024
+#define RETIRED_BEFORE_REUSE 1024
 
 /* A handle is looked up, never followed: an info keeps it after the request has been answered. */
 static struct keel_request *find_request(struct keel_fabric *fabric, const struct fid *handle)
@@ -21,7 +21,7 @@ static struct keel_request *find_request(struct keel_fabric *fabric, const struc
 	return NULL;
 }
 
-static void spend_request(struct keel_fabric *fabric, struct keel_request *request)
+static void retire_request(struct keel_fabric *fabric, struct keel_request *request)
 {
 	keel_list_move(&fabric->spent_requests, &request->node);
 	fabric->spent_count++;
@@ -35,7 +35,7 @@ int keel_request_reject(struct keel_fabric *fabric, struct fid *handle, const vo
 	if (!request)
 		return -FI_EINVAL;
 	keel_cm_id_reject(request->cm_id, data, len);
-	spend_request(fabric, request);
+	retire_request(fabric, request);
 	return 0;
 }
 
@@ -49,7 +49,7 @@ static struct fi_ops request_ops = KEEL_FID_OPS(no_close, keel_no_bind, keel_no_
 
 static struct keel_request *allocate(struct keel_fabric *fabric)
 {
-	if (fabric->spent_count <= SPENT_BEFORE_REUSE)
+	if (fabric->spent_count <= RETIRED_BEFORE_REUSE)
 		return malloc(sizeof(struct keel_request));
 	fabric->spent_count--;
 	return keel_container_of(keel_list_pop(&fabric->spent_requests), struct keel_request, node);
@@ -94,7 +94,7 @@ static int move_request(struct keel_domain *domain, struct keel_request *request
 		return ret;
 	*cm_id = request->cm_id;
 	*local = request->cm_id->local;
-	spend_request(domain->fabric, request);
+	retire_request(domain->fabric, request);
 	return 0;
 }
 

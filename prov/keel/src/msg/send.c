@@ -78,7 +78,7 @@ static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 	struct keel_msg_tx *tx = &msg->tx;
 	uint32_t position = position_of(tx, send);
 
-	while (tx->finished != position && (int32_t)(tx->notable_until - tx->finished) > 0)
+	while (tx->finished != position && (int32_t)(tx->cleanup_until - tx->finished) > 0)
 		finish_oldest(msg, KEEL_CAUSE_NONE);
 	tx->finished = position;
 	finish_oldest(msg, (int)wc->status);
@@ -92,7 +92,7 @@ static struct keel_msg_send *oldest(const struct keel_msg_tx *tx)
 }
 
 /* In a paced queue: it has failed, or its completion has not come. */
-static bool is_in_doubt(const struct keel_msg_send *send)
+static bool is_unconfirmed(const struct keel_msg_send *send)
 {
 	return send->failure || (send->wr.send_flags & IBV_SEND_SIGNALED);
 }
@@ -115,7 +115,7 @@ static void handle_paced_completion(struct keel_work *work, const struct ibv_wc 
 	tx->reads_in_flight -= send->wr.opcode == IBV_WR_RDMA_READ;
 	if ((int32_t)(end - tx->completed_until) > 0)
 		tx->completed_until = end;
-	while (tx->finished != tx->completed_until && !is_in_doubt(oldest(tx)))
+	while (tx->finished != tx->completed_until && !is_unconfirmed(oldest(tx)))
 		finish_oldest(msg, KEEL_CAUSE_NONE);
 	if (tx->posted != tx->accepted && keel_connection_is_up(&msg->connection))
 		keel_task_schedule(&tx->doorbell, &msg->ep.domain->poller);
@@ -127,7 +127,7 @@ void keel_msg_tx_cancel(struct keel_msg *msg)
 
 	/* A flush leaves a completion for all that was not done, so the rest has succeeded. */
 	while (msg->qp.flushed && (int32_t)(tx->posted - tx->finished) > 0 &&
-	       !(tx->paced && is_in_doubt(oldest(tx))))
+	       !(tx->paced && is_unconfirmed(oldest(tx))))
 		finish_oldest(msg, KEEL_CAUSE_NONE);
 	while (!keel_msg_tx_is_empty(msg))
 		finish_oldest(msg, oldest(tx)->failure ? oldest(tx)->failure : IBV_WC_WR_FLUSH_ERR);
@@ -199,9 +199,9 @@ int keel_msg_tx_init(struct keel_msg *msg)
 				       KEEL_QUIRK_NO_READ_ORDER | KEEL_QUIRK_NO_FENCE);
 	tx->signal_interval = keel_min(SIGNAL_INTERVAL, (tx->depth + 1) / 2);
 	tx->signal_at = tx->signal_interval;
-	tx->quiet_wr = (struct ibv_send_wr){ .sg_list = &tx->quiet_sge,
-					     .num_sge = 1,
-					     .opcode = IBV_WR_SEND };
+	tx->fast_wr = (struct ibv_send_wr){ .sg_list = &tx->fast_sge,
+					    .num_sge = 1,
+					    .opcode = IBV_WR_SEND };
 	tx->ring = calloc(slots, sizeof(*tx->ring));
 	if (!tx->ring)
 		return -FI_ENOMEM;
@@ -242,11 +242,11 @@ static struct keel_msg_send *prepare_empty_read(struct keel_msg *msg)
 bool keel_msg_tx_flush(struct keel_msg *msg)
 {
 	struct keel_msg_tx *tx = &msg->tx;
-	bool in_doubt = tx->accepted && !completions_prove_arrival(msg);
+	bool unconfirmed = tx->accepted && !completions_prove_arrival(msg);
 
 	for (uint32_t i = tx->finished; i != tx->accepted; i++)
-		in_doubt |= !(keel_msg_slot(tx, i)->flags & FI_COMPLETION);
-	if (!in_doubt || !tx->limit)
+		unconfirmed |= !(keel_msg_slot(tx, i)->flags & FI_COMPLETION);
+	if (!unconfirmed || !tx->limit)
 		return false;
 	keel_msg_accept_slot(msg, prepare_empty_read(msg), IBV_SEND_SIGNALED, NULL,
 			     KEEL_MSG_UNREPORTED);
@@ -411,7 +411,7 @@ static ssize_t transmit(struct keel_msg *msg, const struct operation *operation)
 	return 0;
 }
 
-static ssize_t enter_and_transmit(struct keel_ep *ep, const struct operation *operation)
+static ssize_t lock_and_transmit(struct keel_ep *ep, const struct operation *operation)
 {
 	ssize_t ret;
 
@@ -428,9 +428,9 @@ ssize_t keel_msg_send(struct keel_ep *ep, const struct fi_msg_tagged *message, u
 
 	if (len < 0)
 		return len;
-	return enter_and_transmit(
-		ep, &(struct operation){ message->msg_iov, message->desc, message->iov_count, len,
-					 NULL, 0, message->data, message->context, flags });
+	return lock_and_transmit(ep, &(struct operation){ message->msg_iov, message->desc,
+							  message->iov_count, len, NULL, 0,
+							  message->data, message->context, flags });
 }
 
 ssize_t keel_msg_rma(struct keel_ep *ep, const struct fi_msg_rma *rma, uint64_t flags)
@@ -442,14 +442,14 @@ ssize_t keel_msg_rma(struct keel_ep *ep, const struct fi_msg_rma *rma, uint64_t 
 	if (len < 0)
 		return len;
 
-	return enter_and_transmit(ep, &(struct operation){ rma->msg_iov, rma->desc, rma->iov_count,
-							   len, rma->rma_iov, rma->rma_iov_count,
-							   rma->data, rma->context, flags });
+	return lock_and_transmit(ep, &(struct operation){ rma->msg_iov, rma->desc, rma->iov_count,
+							  len, rma->rma_iov, rma->rma_iov_count,
+							  rma->data, rma->context, flags });
 }
 
 /* The short way, for one buffer that is inline or registered, with nothing kept back before it. */
-KEEL_INLINE bool try_express(struct keel_msg *msg, const void *buf, size_t len, void *desc,
-			     void *context, uint64_t flags)
+KEEL_INLINE bool try_send_one(struct keel_msg *msg, const void *buf, size_t len, void *desc,
+			      void *context, uint64_t flags)
 {
 	struct keel_msg_tx *tx = &msg->tx;
 	/* Both comparisons also turn away a length of 0. */
@@ -482,38 +482,38 @@ ssize_t keel_msg_send_buffer(struct fid_ep *fid, const void *buf, size_t len, vo
 	bool sent;
 
 	keel_domain_lock(msg->ep.domain);
-	sent = try_express(msg, buf, len, desc, context, msg->ep.tx.flags | FI_SEND | FI_MSG);
+	sent = try_send_one(msg, buf, len, desc, context, msg->ep.tx.flags | FI_SEND | FI_MSG);
 	keel_domain_unlock(msg->ep.domain);
 	return likely(sent) ? 0 : keel_send_plain(fid, buf, len, desc, dest, context);
 }
 
 /* Makes once the checks of all the injects that can follow before one has to be signalled. */
-static void allow_quiet_injects(struct keel_msg *msg)
+static void allow_fast_injects(struct keel_msg *msg)
 {
 	struct keel_msg_tx *tx = &msg->tx;
 
 	if (!has_room(tx) || keel_ep_tx_is_awaited(&msg->ep, INJECT_FLAGS))
 		return;
-	tx->quiet_until = tx->accepted + keel_min(tx->signal_at - tx->accepted - 1,
-						  tx->limit - (tx->accepted - tx->finished));
-	tx->quiet_size = keel_min(msg->qp.max_inline, KEEL_MSG_INJECT_SIZE);
-	tx->quiet_wr.send_flags = IBV_SEND_INLINE | tx->fence;
+	tx->fast_until = tx->accepted + keel_min(tx->signal_at - tx->accepted - 1,
+						 tx->limit - (tx->accepted - tx->finished));
+	tx->fast_size = keel_min(msg->qp.max_inline, KEEL_MSG_INJECT_SIZE);
+	tx->fast_wr.send_flags = IBV_SEND_INLINE | tx->fence;
 }
 
-static KEEL_FALLBACK ssize_t enter_and_inject(struct fid_ep *fid, const void *buf, size_t len)
+static KEEL_FALLBACK ssize_t lock_and_inject(struct fid_ep *fid, const void *buf, size_t len)
 {
 	struct keel_msg *msg = keel_msg_of(keel_ep_of(fid));
 	bool sent;
 
 	keel_domain_lock(msg->ep.domain);
-	sent = try_express(msg, buf, len, NULL, NULL, INJECT_FLAGS);
+	sent = try_send_one(msg, buf, len, NULL, NULL, INJECT_FLAGS);
 	if (sent && msg->ep.domain->reactor.lock.biased)
-		allow_quiet_injects(msg);
+		allow_fast_injects(msg);
 	keel_domain_unlock(msg->ep.domain);
 	return likely(sent) ? 0 : keel_inject(fid, buf, len, FI_ADDR_UNSPEC);
 }
 
-static KEEL_NOINLINE ssize_t leave_after_refusal(struct keel_msg *msg, int error)
+static KEEL_NOINLINE ssize_t unlock_after_refusal(struct keel_msg *msg, int error)
 {
 	handle_refusal(msg, error, 1);
 	keel_domain_unlock(msg->ep.domain);
@@ -528,19 +528,19 @@ ssize_t keel_msg_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr
 	int ret;
 
 	/* The comparison of lengths also turns away 0. */
-	if (unlikely(!keel_ep_try_lock_biased(&msg->ep) || tx->accepted == tx->quiet_until ||
-		     len - 1 >= tx->quiet_size || !buf))
-		return enter_and_inject(fid, buf, len);
+	if (unlikely(!keel_ep_try_lock_biased(&msg->ep) || tx->accepted == tx->fast_until ||
+		     len - 1 >= tx->fast_size || !buf))
+		return lock_and_inject(fid, buf, len);
 	send = keel_msg_slot(tx, tx->accepted);
 	tx->posted = ++tx->accepted;
 	send->context = NULL;
 	send->flags = INJECT_FLAGS;
-	tx->quiet_wr.wr_id = (uintptr_t)&send->work;
-	tx->quiet_sge.addr = (uintptr_t)buf;
-	tx->quiet_sge.length = len;
-	ret = ibv_post_send(msg->qp.verbs, &tx->quiet_wr, &msg->refused.send);
+	tx->fast_wr.wr_id = (uintptr_t)&send->work;
+	tx->fast_sge.addr = (uintptr_t)buf;
+	tx->fast_sge.length = len;
+	ret = ibv_post_send(msg->qp.verbs, &tx->fast_wr, &msg->refused.send);
 	if (unlikely(ret))
-		return leave_after_refusal(msg, ret);
+		return unlock_after_refusal(msg, ret);
 	keel_ep_unlock_biased(&msg->ep);
 	return 0;
 }

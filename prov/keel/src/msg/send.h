@@ -19,7 +19,7 @@ bool keel_msg_tx_flush(struct keel_msg *msg);
 static inline void keel_msg_tx_stop(struct keel_msg *msg)
 {
 	msg->tx.limit = 0;
-	msg->tx.quiet_until = msg->tx.accepted;
+	msg->tx.fast_until = msg->tx.accepted;
 }
 
 static inline bool keel_msg_tx_is_empty(const struct keel_msg *msg)

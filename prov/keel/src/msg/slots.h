@@ -40,9 +40,9 @@ KEEL_INLINE void keel_msg_accept_slot(struct keel_msg *msg, struct keel_msg_send
 	struct keel_msg_tx *tx = &msg->tx;
 	bool awaited = keel_ep_tx_is_awaited(&msg->ep, flags);
 
-	tx->quiet_until = ++tx->accepted;
+	tx->fast_until = ++tx->accepted;
 	if (awaited || send->bounce || send->bad_key)
-		tx->notable_until = tx->accepted;
+		tx->cleanup_until = tx->accepted;
 	if (awaited || tx->accepted == tx->signal_at) {
 		tx->signal_at = tx->accepted + tx->signal_interval;
 		send_flags |= IBV_SEND_SIGNALED;

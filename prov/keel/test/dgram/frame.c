@@ -84,7 +84,7 @@ static void edit(struct sample *sample, size_t offset, uint16_t word)
 
 static bool is_judged(struct keel_frame frame, enum fi_keel_verdict verdict)
 {
-	return frame.fate == KEEL_FRAME_JUDGED && frame.verdict == verdict;
+	return frame.status == KEEL_FRAME_CHECKED && frame.verdict == verdict;
 }
 
 Test(frame, the_headers_have_these_bytes_and_good_sums)
@@ -104,7 +104,7 @@ Test(frame, the_headers_have_these_bytes_and_good_sums)
 	cr_expect_eq(naive_udp_sum(sample.ip, sample.ip + UDP, 8 + TEXT_LEN), 0xffff);
 }
 
-Test(frame, a_good_one_gives_its_payload_and_source_despite_padding)
+Test(frame, a_good_frame_gives_its_payload_and_source_despite_padding)
 {
 	struct sample sample;
 	struct keel_frame frame;
@@ -131,7 +131,7 @@ Test(frame, a_sum_that_comes_to_zero_is_sent_as_all_ones)
 	cr_expect(is_judged(read_sample(&sample), FI_KEEL_VERIFIED_IN_SOFTWARE));
 }
 
-Test(frame, sums_left_for_the_adapter_pass_only_on_its_word)
+Test(frame, sums_left_for_the_adapter_pass_only_if_the_adapter_verified_them)
 {
 	struct sample sample;
 
@@ -168,13 +168,13 @@ Test(frame, on_ud_each_flipped_bit_is_blamed_on_its_layer)
 	}
 }
 
-Test(frame, one_that_ends_early_anywhere_is_truncated)
+Test(frame, a_frame_that_ends_early_anywhere_is_truncated)
 {
 	struct sample sample;
 
 	write_sample(&sample, KEEL_FRAMING_ETHERNET);
 	while (sample.len--)
-		cr_assert_eq(read_sample(&sample).fate, KEEL_FRAME_TRUNCATED, "%zu", sample.len);
+		cr_assert_eq(read_sample(&sample).status, KEEL_FRAME_TRUNCATED, "%zu", sample.len);
 }
 
 Test(frame, first_and_later_fragments_are_set_aside)
@@ -183,10 +183,10 @@ Test(frame, first_and_later_fragments_are_set_aside)
 
 	write_sample(&sample, KEEL_FRAMING_ETHERNET);
 	edit(&sample, IP_FRAGMENT, 0x2000);
-	cr_expect_eq(read_sample(&sample).fate, KEEL_FRAME_FRAGMENT);
+	cr_expect_eq(read_sample(&sample).status, KEEL_FRAME_FRAGMENT);
 	edit(&sample, IP_FRAGMENT, 1);
 	edit(&sample, IP_LENGTH, UDP + 1);
-	cr_expect_eq(read_sample(&sample).fate, KEEL_FRAME_FRAGMENT);
+	cr_expect_eq(read_sample(&sample).status, KEEL_FRAME_FRAGMENT);
 }
 
 Test(frame, another_protocol_or_destination_is_foreign)
@@ -194,12 +194,12 @@ Test(frame, another_protocol_or_destination_is_foreign)
 	struct sample sample;
 
 	write_sample(&sample, KEEL_FRAMING_ETHERNET);
-	cr_expect_eq(read_as(&sample, 3, false).fate, KEEL_FRAME_FOREIGN);
+	cr_expect_eq(read_as(&sample, 3, false).status, KEEL_FRAME_FOREIGN);
 	edit(&sample, IP_PROTOCOL, 64 << 8 | IPPROTO_TCP);
-	cr_expect_eq(read_sample(&sample).fate, KEEL_FRAME_FOREIGN);
+	cr_expect_eq(read_sample(&sample).status, KEEL_FRAME_FOREIGN);
 	write_sample(&sample, KEEL_FRAMING_ETHERNET);
 	put_word(sample.ip - 2, ETHERTYPE_IPV6);
-	cr_expect_eq(read_sample(&sample).fate, KEEL_FRAME_FOREIGN);
+	cr_expect_eq(read_sample(&sample).status, KEEL_FRAME_FOREIGN);
 }
 
 Test(frame, ip_options_are_skipped)

@@ -98,12 +98,13 @@ static bool is_good(const uint8_t *bytes, size_t len, enum keel_framing framing,
 static void check(struct keel_frame frame, const uint8_t *bytes, size_t len,
 		  enum keel_framing framing, bool verified)
 {
-	bool passed = frame.fate == KEEL_FRAME_JUDGED && frame.verdict != FI_KEEL_BAD_IP_HEADER &&
+	bool passed = frame.status == KEEL_FRAME_CHECKED &&
+		      frame.verdict != FI_KEEL_BAD_IP_HEADER &&
 		      frame.verdict != FI_KEEL_BAD_UDP_SUM;
 	const uint8_t *udp;
 
 	require(passed == is_good(bytes, len, framing, verified));
-	if (frame.fate == KEEL_FRAME_JUDGED)
+	if (frame.status == KEEL_FRAME_CHECKED)
 		require(frame.offset <= len && frame.len <= len - frame.offset);
 	if (!passed)
 		return;
@@ -119,7 +120,7 @@ static void check(struct keel_frame frame, const uint8_t *bytes, size_t len,
 
 static bool are_equal(struct keel_frame a, struct keel_frame b)
 {
-	return a.fate == b.fate && a.verdict == b.verdict && a.wrong_length == b.wrong_length &&
+	return a.status == b.status && a.verdict == b.verdict && a.wrong_length == b.wrong_length &&
 	       a.has_options == b.has_options && a.offset == b.offset && a.len == b.len &&
 	       a.source.host == b.source.host && a.source.port == b.source.port;
 }
