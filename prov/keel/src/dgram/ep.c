@@ -5,6 +5,7 @@
 
 #include "core/calls.h"
 #include "core/ep_address.h"
+#include "core/linger.h"
 #include "core/unsupported.h"
 #include "dgram/options.h"
 #include "dgram/peer.h"
@@ -144,17 +145,6 @@ static void gids_moved(struct keel_ep *ep)
 		keel_dgram_of(ep)->transport->gids_moved(keel_dgram_of(ep));
 }
 
-/* The first datagrams to a peer wait for its route, and a caller may close straight after them. */
-static void linger(struct keel_dgram *dgram)
-{
-	struct keel_domain *domain = dgram->ep.domain;
-	uint64_t deadline = keel_now() + keel_min(LINGER_LIMIT, domain->settings.close_timeout);
-
-	keel_poller_drain(&domain->poller);
-	while (keel_dgram_tx_is_busy(dgram) && keel_now() < deadline)
-		keel_domain_pause(domain);
-}
-
 static int close_ep(struct fid *fid)
 {
 	struct keel_dgram *dgram = keel_dgram_of_fid(fid);
@@ -163,8 +153,9 @@ static int close_ep(struct fid *fid)
 	keel_domain_lock_slow(domain);
 	keel_ep_mark_closing(&dgram->ep);
 	dgram->subscription = NULL;
+	/* The first datagrams to a peer wait for its route, and the caller may close at once. */
 	if (dgram->ep.enabled)
-		linger(dgram);
+		keel_linger(&dgram->ep, LINGER_LIMIT, keel_dgram_has_sends);
 	end_all_work(dgram, KEEL_CAUSE_CANCELED);
 	release_queues(dgram);
 	keel_dgram_peers_destroy(dgram);

@@ -7,6 +7,7 @@
 #include "dgram/queue.h"
 #include "dgram/verdict.h"
 #include "nic/cause.h"
+#include "nic/datapath.h"
 #include "util/iov.h"
 #include "util/log.h"
 
@@ -62,8 +63,7 @@ void keel_dgram_rx_post(struct keel_dgram *dgram)
 {
 	while (dgram->running && !keel_list_empty(&dgram->rx.ready)) {
 		struct recv *recv = first_recv(&dgram->rx.ready);
-		struct ibv_recv_wr *refused;
-		int ret = ibv_post_recv(dgram->qp.verbs, &recv->wr, &refused);
+		int ret = keel_dp_post_recv(&dgram->ep.domain->poller.dp, &dgram->qp, &recv->wr);
 
 		if (likely(!ret)) {
 			keel_dgram_move(&recv->op, &dgram->rx.posted);

@@ -7,6 +7,7 @@
 #include "dgram/peer.h"
 #include "dgram/queue.h"
 #include "nic/cause.h"
+#include "nic/datapath.h"
 #include "util/iov.h"
 #include "util/log.h"
 
@@ -74,14 +75,15 @@ int keel_dgram_tx_open(struct keel_dgram *dgram)
 		keel_frame_header_size(dgram->framing) + KEEL_DGRAM_INJECT_SIZE, handle_completion);
 }
 
-bool keel_dgram_tx_is_busy(const struct keel_dgram *dgram)
+bool keel_dgram_has_sends(struct keel_ep *ep, uint64_t *progress)
 {
+	struct keel_dgram_queue *queue = &keel_dgram_of(ep)->tx;
 	uint32_t free_count = 0;
+	struct send *send;
 
-	for (const struct keel_list *node = dgram->tx.free.next; node != &dgram->tx.free;
-	     node = node->next)
+	keel_list_for_each(send, &queue->free, op.node)
 		free_count++;
-	return free_count < dgram->tx.depth;
+	return free_count < queue->depth;
 }
 
 static void write_headers(const struct keel_dgram *dgram, const struct send *send)
@@ -152,7 +154,8 @@ static void handle_refusal(struct keel_dgram *dgram, struct ibv_send_wr *refused
 void keel_dgram_tx_post(struct keel_task *doorbell)
 {
 	struct keel_dgram *dgram = keel_container_of(doorbell, struct keel_dgram, doorbell);
-	struct ibv_send_wr *first = NULL, **link = &first, *last = NULL, *refused;
+	struct ibv_send_wr *first = NULL, **link = &first, *last = NULL;
+	struct keel_dp *dp = &dgram->ep.domain->poller.dp;
 	struct send *send;
 	int ret;
 
@@ -166,10 +169,10 @@ void keel_dgram_tx_post(struct keel_task *doorbell)
 		return;
 	/* Nothing else could tell a closing endpoint that its datagrams have left. */
 	last->send_flags |= IBV_SEND_SIGNALED;
-	refused = first;
-	ret = ibv_post_send(dgram->qp.verbs, first, &refused);
+	dp->bad_wr.send = first; /* in case the driver names none */
+	ret = keel_dp_post_send(dp, &dgram->qp, first);
 	if (unlikely(ret))
-		handle_refusal(dgram, refused, ret);
+		handle_refusal(dgram, dp->bad_wr.send, ret);
 }
 
 static int check_send(const struct keel_dgram *dgram, size_t len, bool copied, uint64_t flags)

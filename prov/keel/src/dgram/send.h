@@ -3,6 +3,7 @@
 #ifndef KEEL_DGRAM_SEND_H
 #define KEEL_DGRAM_SEND_H
 
+#include "core/linger.h"
 #include "dgram/ep.h"
 
 int keel_dgram_tx_open(struct keel_dgram *dgram);
@@ -14,6 +15,6 @@ ssize_t keel_dgram_send(struct keel_ep *ep, const struct fi_msg_tagged *msg, uin
 void keel_dgram_tx_post(struct keel_task *doorbell);
 /* Ends every send on a list. */
 void keel_dgram_tx_fail(struct keel_dgram *dgram, struct keel_list *sends, int cause);
-bool keel_dgram_tx_is_busy(const struct keel_dgram *dgram);
+keel_linger_fn keel_dgram_has_sends;
 
 #endif

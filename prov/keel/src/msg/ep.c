@@ -5,6 +5,7 @@
 
 #include "core/calls.h"
 #include "core/hints.h"
+#include "core/linger.h"
 #include "core/unsupported.h"
 #include "msg/atomic.h"
 #include "msg/listener.h"
@@ -126,17 +127,15 @@ static int start(struct keel_ep *ep, const uint8_t *params)
 	return KEEL_CAUSE_NONE;
 }
 
+static bool has_sends(struct keel_ep *ep, uint64_t *progress)
+{
+	return keel_connection_is_up(ep->connection) && !keel_msg_tx_is_empty(keel_msg_of(ep));
+}
+
 static void linger(struct keel_ep *ep)
 {
-	uint64_t deadline =
-		keel_now() + keel_min(KEEL_LINGER_LIMIT, ep->domain->settings.close_timeout);
-	struct keel_msg *msg = keel_msg_of(ep);
-
-	if (!keel_msg_tx_flush(msg))
-		return;
-	while (keel_connection_is_up(&msg->connection) && !keel_msg_tx_is_empty(msg) &&
-	       keel_now() < deadline)
-		keel_domain_pause(ep->domain);
+	if (keel_msg_tx_flush(keel_msg_of(ep)))
+		keel_linger(ep, KEEL_LINGER_LIMIT, has_sends);
 }
 
 static void stop(struct keel_ep *ep)
@@ -186,7 +185,7 @@ static int enable(struct keel_ep *ep)
 
 static int close_ep(struct fid *fid)
 {
-	struct keel_msg *msg = keel_msg_of_fid(fid);
+	struct keel_msg *msg = keel_container_of(fid, struct keel_msg, ep.fid.fid);
 	struct keel_domain *domain = msg->ep.domain;
 
 	keel_domain_lock_slow(domain);

@@ -9,6 +9,7 @@
 #include "core/kind.h"
 #include "mem/buffers.h"
 #include "msg/connection.h"
+#include "nic/datapath.h"
 #include "util/iov.h"
 
 /* What does not go inline is copied to a bounce buffer, so this does not depend on the device. */
@@ -62,8 +63,6 @@ struct keel_msg_tx {
 	uint32_t reads_in_flight; /* these two in a paced queue */
 	uint32_t completed_until; /* behind the newest work that has succeeded */
 	struct keel_msg_send *ring;
-	struct ibv_send_wr fast_wr;
-	struct ibv_sge fast_sge;
 	struct keel_buffers bounce;
 	struct keel_task doorbell; /* for what FI_MORE has kept back */
 };
@@ -87,11 +86,6 @@ struct keel_msg {
 	size_t max_msg_size;
 	size_t iov_limit, read_iov_limit;
 	struct keel_hw_cq *hw_cq;
-	/* For the driver to write to. On the stack it would cost each post a frame. */
-	union {
-		struct ibv_send_wr *send;
-		struct ibv_recv_wr *recv;
-	} refused;
 
 	struct keel_connection connection;
 	struct keel_hash_node by_qp_num; /* in its shared receive context, if it has one */
@@ -110,9 +104,9 @@ static inline int keel_msg_queue_error(const struct keel_msg *msg, uint32_t limi
 	return limit ? -FI_EAGAIN : keel_connection_error(&msg->connection);
 }
 
-static inline struct keel_msg *keel_msg_of_fid(struct fid *fid)
+static inline struct keel_dp *keel_msg_dp(const struct keel_msg *msg)
 {
-	return keel_container_of(fid, struct keel_msg, ep.fid.fid);
+	return &msg->ep.domain->poller.dp;
 }
 
 #endif

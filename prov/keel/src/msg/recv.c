@@ -102,11 +102,12 @@ KEEL_INLINE bool has_room(const struct keel_msg_rx *rx)
 /* The caller has filled in the segments. Returns the adapter's answer. */
 KEEL_INLINE int post(struct keel_msg *msg, int segments, void *context, uint64_t flags)
 {
+	struct keel_dp *dp = keel_msg_dp(msg);
 	struct keel_msg_rx *rx = &msg->rx;
 
 	rx->wr.num_sge = segments;
 	rx->ring[rx->posted++ & rx->mask] = (struct keel_msg_recv){ context, flags };
-	return ibv_post_recv(msg->qp.verbs, &rx->wr, &msg->refused.recv);
+	return keel_dp_post_recv(dp, &msg->qp, &rx->wr);
 }
 
 /*

@@ -146,7 +146,7 @@ KEEL_INLINE void post_chain(struct keel_msg *msg, struct ibv_send_wr *first, uin
 	int ret;
 
 	msg->tx.posted += count;
-	ret = ibv_post_send(msg->qp.verbs, first, &msg->refused.send);
+	ret = keel_dp_post_send(keel_msg_dp(msg), &msg->qp, first);
 	if (unlikely(ret))
 		handle_refusal(msg, ret, count);
 }
@@ -199,9 +199,6 @@ int keel_msg_tx_init(struct keel_msg *msg)
 				       KEEL_QUIRK_NO_READ_ORDER | KEEL_QUIRK_NO_FENCE);
 	tx->signal_interval = keel_min(SIGNAL_INTERVAL, (tx->depth + 1) / 2);
 	tx->signal_at = tx->signal_interval;
-	tx->fast_wr = (struct ibv_send_wr){ .sg_list = &tx->fast_sge,
-					    .num_sge = 1,
-					    .opcode = IBV_WR_SEND };
 	tx->ring = calloc(slots, sizeof(*tx->ring));
 	if (!tx->ring)
 		return -FI_ENOMEM;
@@ -497,7 +494,6 @@ static void allow_fast_injects(struct keel_msg *msg)
 	tx->fast_until = tx->accepted + keel_min(tx->signal_at - tx->accepted - 1,
 						 tx->limit - (tx->accepted - tx->finished));
 	tx->fast_size = keel_min(msg->qp.max_inline, KEEL_MSG_INJECT_SIZE);
-	tx->fast_wr.send_flags = IBV_SEND_INLINE | tx->fence;
 }
 
 static KEEL_FALLBACK ssize_t lock_and_inject(struct fid_ep *fid, const void *buf, size_t len)
@@ -524,6 +520,7 @@ ssize_t keel_msg_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr
 {
 	struct keel_msg *msg = keel_msg_of(keel_ep_of(fid));
 	struct keel_msg_tx *tx = &msg->tx;
+	struct keel_dp *dp = keel_msg_dp(msg);
 	struct keel_msg_send *send;
 	int ret;
 
@@ -535,10 +532,8 @@ ssize_t keel_msg_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr
 	tx->posted = ++tx->accepted;
 	send->context = NULL;
 	send->flags = INJECT_FLAGS;
-	tx->fast_wr.wr_id = (uintptr_t)&send->work;
-	tx->fast_sge.addr = (uintptr_t)buf;
-	tx->fast_sge.length = len;
-	ret = ibv_post_send(msg->qp.verbs, &tx->fast_wr, &msg->refused.send);
+	keel_dp_prepare_inline(dp, &send->work, buf, len, tx->fence);
+	ret = keel_dp_post_inline(dp, &msg->qp);
 	if (unlikely(ret))
 		return unlock_after_refusal(msg, ret);
 	keel_ep_unlock_biased(&msg->ep);

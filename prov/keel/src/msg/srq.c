@@ -41,7 +41,7 @@ static int post(struct receive *receive)
 					    .sg_list = receive->sge,
 					    .num_sge = receive->segments };
 
-	return -abs(ibv_post_srq_recv(receive->srq->verbs, &wr, &refused));
+	return -abs(keel_dp_post_srq_recv(receive->srq->verbs, &wr, &refused));
 }
 
 static void release(struct receive *receive)
