@@ -2,7 +2,7 @@
 #include "msg/atomic.h"
 
 #include "core/key.h"
-#include "msg/slots.h"
+#include "msg/send_queue.h"
 #include "util/log.h"
 
 size_t keel_msg_atomic_count(const struct keel_nic_caps *caps, const struct keel_atomic_op *op)
@@ -52,12 +52,11 @@ static int transmit(struct keel_msg *msg, const struct keel_atomic_call *call, u
 		keel_msg_refuse_key(msg, call->context, flags);
 		return 0;
 	}
-	send = keel_msg_slot(tx, tx->accepted);
+	send = keel_msg_next_slot(tx);
 	keel_msg_use_bounce(tx, send, call->len);
 	send->result = keel_iov_at(call->results.iov, call->results.count, 0).iov_base;
 	describe(&send->wr, call);
-	tx->fence = IBV_SEND_FENCE;
-
+	keel_msg_fence_later_work(tx);
 	keel_msg_accept_slot(msg, send, flags & FI_FENCE ? IBV_SEND_FENCE : 0, call->context,
 			     flags);
 	keel_msg_submit(msg, flags);

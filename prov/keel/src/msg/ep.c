@@ -11,6 +11,7 @@
 #include "msg/listener.h"
 #include "msg/recv.h"
 #include "msg/send.h"
+#include "msg/send_queue.h"
 #include "msg/srq.h"
 #include "nic/cause.h"
 #include "util/lines.h"
@@ -123,7 +124,7 @@ static void handle_retired(struct keel_qp *qp)
 
 static int start(struct keel_ep *ep, const uint8_t *params)
 {
-	keel_msg_of(ep)->tx.limit = keel_msg_of(ep)->tx.depth;
+	keel_msg_tx_start(keel_msg_of(ep));
 	return KEEL_CAUSE_NONE;
 }
 
@@ -143,8 +144,7 @@ static void stop(struct keel_ep *ep)
 	struct keel_msg *msg = keel_msg_of(ep);
 
 	keel_msg_tx_stop(msg);
-	msg->rx.limit = 0;
-	keel_task_cancel(&msg->tx.doorbell);
+	keel_msg_rx_allow(msg, false);
 	if (msg->qp.verbs)
 		keel_qp_retire(&msg->qp);
 }
@@ -179,7 +179,7 @@ static int enable(struct keel_ep *ep)
 	if (ret)
 		return ret;
 	msg->max_msg_size = port.max_msg_sz;
-	msg->rx.limit = ep->shared_rx ? 0 : msg->rx.depth;
+	keel_msg_rx_allow(msg, !ep->shared_rx);
 	return 0;
 }
 
@@ -245,6 +245,7 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 {
 	const struct keel_nic_caps *caps = &domain->nic.caps;
 	struct keel_msg *msg = keel_calloc_lines(sizeof(*msg));
+	uint32_t tx_depth, rx_depth;
 	int ret;
 
 	if (!msg)
@@ -253,10 +254,10 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 	msg->read_iov_limit = read_iov_limit(caps);
 	msg->ep.tx.supported = TX_FLAGS | FI_MORE | FI_FENCE | FI_REMOTE_CQ_DATA;
 	msg->ep.rx.supported = FI_COMPLETION;
-	ret = keel_choose_depth(&msg->tx.depth, info->tx_attr ? info->tx_attr->size : 0,
-				DEFAULT_DEPTH, largest_depth(caps));
+	ret = keel_choose_depth(&tx_depth, info->tx_attr ? info->tx_attr->size : 0, DEFAULT_DEPTH,
+				largest_depth(caps));
 	if (!ret)
-		ret = keel_choose_depth(&msg->rx.depth, info->rx_attr ? info->rx_attr->size : 0,
+		ret = keel_choose_depth(&rx_depth, info->rx_attr ? info->rx_attr->size : 0,
 					DEFAULT_DEPTH, largest_depth(caps));
 	if (!ret)
 		ret = keel_ep_init(&msg->ep, domain, info, &class, &fid_ops, context);
@@ -268,10 +269,9 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 	keel_connection_init(&msg->connection, &msg->ep, &msg->qp, &connection_ops);
 	msg->ep.fid.msg = &msg_ops;
 	msg->ep.fid.tagged = &keel_no_tagged_ops;
-	msg->tx.depth *= slots_per_send(caps);
-	ret = keel_msg_tx_init(msg);
+	ret = keel_msg_tx_init(msg, tx_depth * slots_per_send(caps));
 	if (!ret)
-		ret = keel_msg_rx_init(msg);
+		ret = keel_msg_rx_init(msg, rx_depth);
 	if (!ret)
 		ret = keel_connection_find(&msg->connection, info);
 	if (ret)

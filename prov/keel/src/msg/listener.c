@@ -31,11 +31,6 @@ static struct listener *listener_of(struct fid *fid)
 	return keel_container_of(fid, struct listener, fid.fid);
 }
 
-static struct keel_biased_lock *lock_of(struct keel_fabric *fabric)
-{
-	return &fabric->reactor.lock;
-}
-
 static int get_option(struct fid *fid, int level, int name, void *value, size_t *len)
 {
 	return keel_cm_data_get_option(listener_of(fid)->service, level, name, value, len);
@@ -114,9 +109,9 @@ static int set_name(struct fid *fid, void *addr, size_t len)
 	struct listener *listener = listener_of(fid);
 	int ret;
 
-	keel_lock_slow(lock_of(listener->fabric));
+	keel_lock_slow(&listener->fabric->reactor.lock);
 	ret = bind_address(listener, addr, len);
-	keel_unlock_slow(lock_of(listener->fabric));
+	keel_unlock_slow(&listener->fabric->reactor.lock);
 	return ret;
 }
 
@@ -125,10 +120,10 @@ static int get_name(struct fid *fid, void *addr, size_t *len)
 	struct listener *listener = listener_of(fid);
 	int ret;
 
-	keel_lock_slow(lock_of(listener->fabric));
+	keel_lock_slow(&listener->fabric->reactor.lock);
 	ret = listener->cm_id ? keel_addr_export(&listener->cm_id->local, addr, len)
 			      : -FI_EOPBADSTATE;
-	keel_unlock_slow(lock_of(listener->fabric));
+	keel_unlock_slow(&listener->fabric->reactor.lock);
 	return ret;
 }
 
@@ -142,11 +137,11 @@ static int start_listening(struct fid_pep *fid)
 		return -FI_ENOEQ;
 	if (!listener->cm_id || listener->listening)
 		return -FI_EOPBADSTATE;
-	keel_lock_slow(lock_of(listener->fabric));
+	keel_lock_slow(&listener->fabric->reactor.lock);
 	keel_cm_id_own(listener->cm_id, &cm_id_ops, listener);
 	ret = keel_cm_id_listen(listener->cm_id, listener->backlog);
 	listener->listening = !ret;
-	keel_unlock_slow(lock_of(listener->fabric));
+	keel_unlock_slow(&listener->fabric->reactor.lock);
 	return ret;
 }
 
@@ -157,9 +152,9 @@ static int reject(struct fid_pep *fid, struct fid *handle, const void *data, siz
 
 	if (ret)
 		return ret;
-	keel_lock_slow(lock_of(fabric));
+	keel_lock_slow(&fabric->reactor.lock);
 	ret = keel_request_reject(fabric, handle, data, len);
-	keel_unlock_slow(lock_of(fabric));
+	keel_unlock_slow(&fabric->reactor.lock);
 	return ret;
 }
 
@@ -192,11 +187,11 @@ static int close_listener(struct fid *fid)
 	struct listener *listener = listener_of(fid);
 	struct keel_fabric *fabric = listener->fabric;
 
-	keel_lock_slow(lock_of(fabric));
+	keel_lock_slow(&fabric->reactor.lock);
 	keel_cm_id_close(listener->cm_id);
 	keel_eq_forget(listener->eq, fid, reject_unread);
 	keel_list_remove(&listener->node);
-	keel_unlock_slow(lock_of(fabric));
+	keel_unlock_slow(&fabric->reactor.lock);
 	keel_eq_unbind(&listener->eq);
 	fi_freeinfo(listener->info);
 	free(listener);
@@ -210,7 +205,7 @@ int keel_listener_give_up_address(struct keel_fabric *fabric, struct fid *handle
 	struct listener *listener;
 	int ret = -FI_EINVAL;
 
-	keel_lock_slow(lock_of(fabric));
+	keel_lock_slow(&fabric->reactor.lock);
 	keel_list_for_each(listener, &fabric->listeners, node) {
 		if (&listener->fid.fid != handle || !listener->cm_id || listener->listening)
 			continue;
@@ -219,7 +214,7 @@ int keel_listener_give_up_address(struct keel_fabric *fabric, struct fid *handle
 		listener->cm_id = NULL;
 		ret = 0;
 	}
-	keel_unlock_slow(lock_of(fabric));
+	keel_unlock_slow(&fabric->reactor.lock);
 	if (ret)
 		keel_warn(EP_CTRL, "the info's handle is neither an unanswered request nor an idle "
 				   "passive endpoint of this fabric");
@@ -260,13 +255,13 @@ int keel_listener_open(struct keel_fabric *fabric, enum keel_service service,
 	listener->info = fi_dupinfo(info);
 	atomic_fetch_add(&fabric->users, 1);
 
-	keel_lock_slow(lock_of(fabric));
+	keel_lock_slow(&fabric->reactor.lock);
 	keel_list_append(&fabric->listeners, &listener->node);
 	if (!listener->info)
 		ret = -FI_ENOMEM;
 	else if (info->src_addr)
 		ret = bind_address(listener, info->src_addr, info->src_addrlen);
-	keel_unlock_slow(lock_of(fabric));
+	keel_unlock_slow(&fabric->reactor.lock);
 	if (ret)
 		close_listener(&listener->fid.fid);
 	else

@@ -5,53 +5,25 @@
 
 #include "core/calls.h"
 #include "core/mr.h"
-#include "util/log.h"
-
-static const struct keel_msg_recv *oldest(const struct keel_msg_rx *rx)
-{
-	return &rx->ring[rx->finished & rx->mask];
-}
-
-static const struct keel_msg_recv *take_oldest(struct keel_msg_rx *rx)
-{
-	const struct keel_msg_recv *recv = oldest(rx);
-
-	rx->finished++;
-	return recv;
-}
-
-static void fail(struct keel_msg *msg, void *context, int cause)
-{
-	const struct fi_cq_tagged_entry entry = { .op_context = context,
-						  .flags = FI_RECV | FI_MSG };
-
-	keel_ep_fail_rx(&msg->ep, &entry, 0, cause);
-}
-
-void keel_msg_rx_cancel(struct keel_msg *msg)
-{
-	while (msg->rx.finished != msg->rx.posted)
-		fail(msg, take_oldest(&msg->rx)->context, IBV_WC_WR_FLUSH_ERR);
-}
 
 void keel_msg_rx_finish(struct keel_msg *msg, struct keel_msg_recv recv, const struct ibv_wc *wc)
 {
-	struct fi_cq_tagged_entry entry = { .op_context = recv.context, .len = wc->byte_len };
+	struct fi_cq_tagged_entry entry = { .op_context = recv.context, .flags = FI_RECV | FI_MSG };
 
 	if (wc->status) {
-		fail(msg, recv.context, (int)wc->status);
+		keel_ep_fail_rx(&msg->ep, &entry, 0, (int)wc->status);
 		keel_connection_fail(&msg->connection, (int)wc->status);
 		return;
 	}
+	entry.len = wc->byte_len;
 	if (wc->wc_flags & IBV_WC_WITH_IMM) {
-		entry.flags = FI_REMOTE_CQ_DATA;
+		entry.flags |= FI_REMOTE_CQ_DATA;
 		entry.data = be32toh(wc->imm_data);
 	}
-	if (!entry.flags || wc->opcode == IBV_WC_RECV) {
-		entry.flags |= FI_RECV | FI_MSG;
+	if (!(entry.flags & FI_REMOTE_CQ_DATA) || wc->opcode == IBV_WC_RECV) {
 		keel_ep_finish_rx(&msg->ep, &entry, FI_ADDR_NOTAVAIL, recv.flags);
 	} else if (msg->ep.rx.cq) {
-		entry.flags |= FI_RMA | FI_REMOTE_WRITE;
+		entry.flags = FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA;
 		keel_cq_write(msg->ep.rx.cq, &entry, FI_ADDR_NOTAVAIL);
 	}
 }
@@ -60,14 +32,20 @@ static KEEL_NOINLINE void handle_any(struct keel_work *work, const struct ibv_wc
 {
 	struct keel_msg *msg = keel_container_of(work, struct keel_msg, rx.work);
 
-	keel_msg_rx_finish(msg, *take_oldest(&msg->rx), wc);
+	keel_msg_rx_finish(msg, msg->rx.ring[msg->rx.finished++ & msg->rx.mask], wc);
+}
+
+void keel_msg_rx_cancel(struct keel_msg *msg)
+{
+	while (msg->rx.finished != msg->rx.posted)
+		handle_any(&msg->rx.work, &(struct ibv_wc){ .status = IBV_WC_WR_FLUSH_ERR });
 }
 
 /* A plain message, for a reader that is waiting, needs no call. */
 static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 {
 	struct keel_msg *msg = keel_container_of(work, struct keel_msg, rx.work);
-	const struct keel_msg_recv *recv = oldest(&msg->rx);
+	const struct keel_msg_recv *recv = &msg->rx.ring[msg->rx.finished & msg->rx.mask];
 	struct keel_cq *cq = msg->ep.direct_cq;
 
 	if (unlikely(wc->status || (wc->wc_flags & IBV_WC_WITH_IMM) || !cq->direct_room ||
@@ -81,17 +59,23 @@ static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 							       .len = wc->byte_len });
 }
 
-int keel_msg_rx_init(struct keel_msg *msg)
+int keel_msg_rx_init(struct keel_msg *msg, uint32_t depth)
 {
 	struct keel_msg_rx *rx = &msg->rx;
-	size_t slots = keel_next_power_of_two(rx->depth);
+	size_t slots = keel_next_power_of_two(depth);
 
 	rx->work.done = handle_completion;
 	rx->wr.wr_id = (uintptr_t)&rx->work;
 	rx->wr.sg_list = rx->sge;
+	rx->depth = depth;
 	rx->mask = slots - 1;
 	rx->ring = calloc(slots, sizeof(*rx->ring));
 	return rx->ring ? 0 : -FI_ENOMEM;
+}
+
+void keel_msg_rx_allow(struct keel_msg *msg, bool allowed)
+{
+	msg->rx.limit = allowed ? msg->rx.depth : 0;
 }
 
 KEEL_INLINE bool has_room(const struct keel_msg_rx *rx)
