@@ -2,12 +2,12 @@
 #include "dgram/ep.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "core/calls.h"
 #include "core/ep_address.h"
 #include "core/linger.h"
 #include "core/unsupported.h"
-#include "dgram/options.h"
 #include "dgram/peer.h"
 #include "dgram/queue.h"
 #include "dgram/recv.h"
@@ -16,6 +16,7 @@
 #include "util/clock.h"
 #include "util/iov.h"
 #include "util/lines.h"
+#include "util/log.h"
 
 /* Nothing is acknowledged, so a datagram is transmitted when it has left. */
 #define TX_FLAGS (FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE)
@@ -53,83 +54,74 @@ void keel_dgram_describe(struct fi_info *info, const struct keel_port_addr *port
 	info->domain_attr->max_err_data = keel_family_size(port_addr->addr.sa.sa_family);
 }
 
-static size_t cq_entries(const struct keel_dgram *dgram)
+static struct keel_dgram *dgram_of_fid(struct fid *fid)
 {
-	return dgram->tx.depth + dgram->rx.depth;
+	return keel_container_of(fid, struct keel_dgram, ep.fid.fid);
 }
 
-static void release_qp(struct keel_dgram *dgram)
+static enum fi_keel_csum choose_csum(const struct keel_dgram *dgram)
 {
-	dgram->running = false;
-	keel_qp_destroy(&dgram->qp);
-	keel_timer_stop(&dgram->restart_timer);
-	keel_task_cancel(&dgram->doorbell);
-	if (dgram->hw_cq)
-		keel_poller_release(dgram->hw_cq, cq_entries(dgram));
-	dgram->hw_cq = NULL;
+	if (!dgram->csum_wanted)
+		return FI_KEEL_CSUM_OFF;
+	return dgram->local.can_offload ? FI_KEEL_CSUM_ADAPTER : FI_KEEL_CSUM_SOFTWARE;
+}
+
+static enum keel_framing choose_framing(const struct keel_dgram *dgram)
+{
+	return dgram->csum_wanted ? dgram->transport->framing : KEEL_FRAMING_NONE;
+}
+
+static size_t find_max_payload(const struct keel_dgram *dgram)
+{
+	return dgram->local.mtu - keel_frame_header_size(choose_framing(dgram));
+}
+
+static void resume(struct keel_dgram *dgram)
+{
+	keel_dgram_rx_resume(dgram);
+	keel_dgram_tx_resume(dgram);
 }
 
 static void release_queues(struct keel_dgram *dgram)
 {
 	keel_dgram_queue_close(&dgram->tx);
-	keel_dgram_queue_close(&dgram->rx);
-	keel_buffers_destroy(&dgram->spill);
-}
-
-static int create_qp(struct keel_dgram *dgram)
-{
-	struct keel_domain *domain = dgram->ep.domain;
-	struct keel_qp_attr *attr = &dgram->qp_attr;
-	int ret = keel_poller_reserve(&domain->poller, &domain->nic, cq_entries(dgram),
-				      &dgram->hw_cq);
-
-	if (ret)
-		return ret;
-	attr->type = dgram->transport->qp_type;
-	attr->cq = dgram->hw_cq;
-	attr->send_depth = dgram->tx.depth;
-	attr->recv_depth = dgram->rx.depth;
-	attr->max_sge =
-		keel_min(dgram->iov_limit + KEEL_DGRAM_OWN_SEGMENTS, domain->nic.caps.attr.max_sge);
-	attr->inline_size = domain->settings.inline_size;
-	return keel_qp_create(&dgram->qp, attr, &keel_dgram_qp_ops);
+	keel_dgram_rx_close(dgram);
 }
 
 static int enable(struct keel_ep *ep)
 {
 	struct keel_dgram *dgram = keel_dgram_of(ep);
-	int ret = keel_ep_check_av(ep, &dgram->addr);
+	int ret = keel_ep_check_av(ep, &dgram->local.addr);
 
 	if (!ret)
 		ret = dgram->transport->prepare(dgram);
 	if (ret)
 		return ret;
-	dgram->csum = keel_dgram_csum(dgram);
-	dgram->max_payload = keel_dgram_max_payload(dgram);
+	dgram->csum = choose_csum(dgram);
+	dgram->framing = choose_framing(dgram);
+	dgram->max_payload = find_max_payload(dgram);
 	dgram->subscription = ep->eq ? keel_eq_subscription(ep->eq) : NULL;
 	ret = keel_dgram_tx_open(dgram);
 	if (!ret)
 		ret = keel_dgram_rx_open(dgram);
 	if (!ret)
-		ret = create_qp(dgram);
+		ret = keel_dgram_create_qp(dgram);
 	if (!ret)
 		ret = dgram->transport->start(dgram);
 	if (ret) {
-		release_qp(dgram);
+		keel_dgram_destroy_qp(dgram);
 		release_queues(dgram);
 		return ret;
 	}
-	keel_list_append(&ep->av->observers, &dgram->av_observer.node);
-	dgram->running = true;
+	keel_dgram_peers_watch_av(dgram);
 	return 0;
 }
 
 static void end_all_work(struct keel_dgram *dgram, int cause)
 {
 	dgram->transport->stop(dgram);
-	release_qp(dgram);
-	keel_dgram_tx_fail(dgram, &dgram->tx.posted, cause);
-	keel_dgram_tx_fail(dgram, &dgram->tx.ready, cause);
+	keel_dgram_destroy_qp(dgram);
+	keel_dgram_tx_fail(dgram, cause);
 	keel_dgram_peers_cancel(dgram, cause);
 	keel_dgram_rx_fail(dgram, cause);
 }
@@ -147,7 +139,7 @@ static void gids_moved(struct keel_ep *ep)
 
 static int close_ep(struct fid *fid)
 {
-	struct keel_dgram *dgram = keel_dgram_of_fid(fid);
+	struct keel_dgram *dgram = dgram_of_fid(fid);
 	struct keel_domain *domain = dgram->ep.domain;
 
 	keel_domain_lock_slow(domain);
@@ -178,12 +170,77 @@ static int bind_address(struct keel_dgram *dgram, const void *addr, size_t len)
 
 static int set_name(struct fid *fid, void *addr, size_t len)
 {
-	return addr ? bind_address(keel_dgram_of_fid(fid), addr, len) : -FI_EINVAL;
+	return addr ? bind_address(dgram_of_fid(fid), addr, len) : -FI_EINVAL;
 }
 
 static int get_name(struct fid *fid, void *addr, size_t *len)
 {
-	return keel_addr_export(&keel_dgram_of_fid(fid)->addr, addr, len);
+	return keel_addr_export(&dgram_of_fid(fid)->local.addr, addr, len);
+}
+
+static int get_option(struct fid *fid, int level, int name, void *value, size_t *len)
+{
+	const struct keel_dgram *dgram = dgram_of_fid(fid);
+	int number = dgram->csum_wanted;
+
+	if (level != FI_OPT_ENDPOINT)
+		return -FI_ENOPROTOOPT;
+	switch (name) {
+	case FI_KEEL_OPT_MAX_PAYLOAD:
+		return keel_return_size(find_max_payload(dgram), value, len);
+	case FI_KEEL_OPT_IP_CSUM:
+		if (len && *len == sizeof(bool))
+			return keel_return_option(&dgram->csum_wanted, sizeof(bool), value, len);
+		return keel_return_option(&number, sizeof(number), value, len);
+	case FI_KEEL_OPT_TX_CSUM:
+	case FI_KEEL_OPT_RX_CSUM:
+		number = choose_csum(dgram);
+		return keel_return_option(&number, sizeof(number), value, len);
+	default:
+		return -FI_ENOPROTOOPT;
+	}
+}
+
+static int set_csum(struct keel_dgram *dgram, bool wanted)
+{
+	if (wanted == dgram->csum_wanted)
+		return 0;
+	if (dgram->transport->qp_type == IBV_QPT_RAW_PACKET) {
+		keel_warn(EP_CTRL, "FI_KEEL_OPT_IP_CSUM cannot be turned off in a UDP domain");
+		return -FI_EOPNOTSUPP;
+	}
+	if (dgram->ep.enabled) {
+		keel_warn(EP_CTRL, "set FI_KEEL_OPT_IP_CSUM before enabling the endpoint");
+		return -FI_EOPBADSTATE;
+	}
+	dgram->csum_wanted = wanted;
+	return 0;
+}
+
+static int set_option(struct fid *fid, int level, int name, const void *value, size_t len)
+{
+	static const uint64_t off;
+	struct keel_dgram *dgram = dgram_of_fid(fid);
+	int ret;
+
+	if (level != FI_OPT_ENDPOINT || name != FI_KEEL_OPT_IP_CSUM)
+		return -FI_ENOPROTOOPT;
+	if (!value || (len != sizeof(bool) && len != sizeof(int) && len != sizeof(off)))
+		return -FI_EINVAL;
+	keel_domain_lock_slow(dgram->ep.domain);
+	ret = set_csum(dgram, memcmp(value, &off, len) != 0);
+	keel_domain_unlock_slow(dgram->ep.domain);
+	return ret;
+}
+
+static int get_value(struct keel_ep *ep, const struct fi_fid_var *var)
+{
+	if (var->name != FI_KEEL_DGRAM_TOTALS)
+		return -FI_ENOPROTOOPT;
+	if (!var->val)
+		return -FI_EINVAL;
+	memcpy(var->val, &keel_dgram_of(ep)->totals, sizeof(struct fi_keel_dgram_totals));
+	return 0;
 }
 
 static ssize_t no_rma(struct keel_ep *ep, const struct fi_msg_rma *msg, uint64_t flags)
@@ -192,8 +249,7 @@ static ssize_t no_rma(struct keel_ep *ep, const struct fi_msg_rma *msg, uint64_t
 }
 
 static struct fi_ops fid_ops = KEEL_FID_OPS(close_ep, keel_ep_bind, keel_ep_control);
-static struct fi_ops_ep ep_ops =
-	KEEL_EP_OPS(keel_no_cancel, keel_dgram_get_option, keel_dgram_set_option);
+static struct fi_ops_ep ep_ops = KEEL_EP_OPS(keel_no_cancel, get_option, set_option);
 static struct fi_ops_cm cm_ops = KEEL_CONNECTIONLESS_OPS(set_name, get_name);
 
 static const struct keel_ep_class class = {
@@ -203,7 +259,7 @@ static const struct keel_ep_class class = {
 	.enable = enable,
 	.lose_device = lose_device,
 	.gids_moved = gids_moved,
-	.get_value = keel_dgram_get_value,
+	.get_value = get_value,
 };
 
 static int init(struct keel_dgram *dgram, struct keel_domain *domain, const struct fi_info *info,
@@ -239,8 +295,9 @@ int keel_dgram_open(struct keel_domain *domain, const struct fi_info *info,
 	dgram->transport = transport;
 	dgram->csum_wanted = domain->settings.ip_csum || transport->qp_type == IBV_QPT_RAW_PACKET;
 	dgram->iov_limit = iov_limit(&domain->nic.caps);
-	keel_dgram_queues_init(dgram);
-	ret = keel_dgram_peers_init(dgram);
+	keel_dgram_queues_init(dgram, resume);
+	keel_dgram_tx_init(dgram);
+	ret = keel_dgram_peers_init(dgram, keel_dgram_tx_route_done);
 	if (!ret)
 		ret = bind_address(dgram, info->src_addr, info->src_addrlen);
 	if (ret)

@@ -22,74 +22,104 @@
 struct keel_dgram;
 struct keel_dgram_peer;
 
+/* What differs between UD and UDP. */
 struct keel_dgram_transport {
 	enum ibv_qp_type qp_type;
+	enum keel_framing framing; /* used if checksums are on */
 	size_t size, peer_size; /* of the structs that begin with keel_dgram and keel_dgram_peer */
 	size_t grh_size;	/* bytes that the adapter puts in front of a received datagram */
 	bool has_cq_data;
 
-	/* Takes the address, and fills in `addr`, `qp_attr.port`, `mtu` and `can_offload`. */
+	/* These two fill in `local`. `prepare` is called just before the QP is created. */
 	int (*bind)(struct keel_dgram *dgram, const void *addr, size_t len);
-	/* These come before and after the QP is made. The first sets `framing` and `self`. */
 	int (*prepare)(struct keel_dgram *dgram);
+	/* Makes the new QP reachable. */
 	int (*start)(struct keel_dgram *dgram);
-	/* Gives up the address. It may be repeated. */
+	/* Releases the address. It may be called again. */
 	void (*stop)(struct keel_dgram *dgram);
 	/* Frees the rest, after the last completion. */
 	void (*destroy)(struct keel_dgram *dgram);
 	void (*gids_moved)(struct keel_dgram *dgram);
 
-	/* One attempt, which ends in keel_dgram_peer_resolved() or _missed(), or in
-	 * `cancel_resolve`. */
+	/* One attempt, which ends in keel_dgram_peer_resolved() or _unresolved(), or is canceled.
+	 */
 	void (*resolve)(struct keel_dgram_peer *peer);
 	void (*cancel_resolve)(struct keel_dgram_peer *peer);
-	/* Frees what its route holds. */
 	void (*drop_route)(struct keel_dgram_peer *peer);
-	/* Who sent a datagram; false if that is unknown. `frame` is NULL without checksums. */
+	/* Returns false if the source is unknown. `frame` is NULL if checksums are off. */
 	bool (*find_sender)(struct keel_dgram *dgram, const struct ibv_wc *wc, const void *grh,
 			    const struct keel_frame *frame, union keel_addr *sender);
 };
 
-/* Operations are made once, and pass through these lists. */
+/* Where the endpoint is bound. The transport owns it. */
+struct keel_dgram_local {
+	union keel_addr addr;
+	struct keel_frame_end self; /* `addr`, as the IP and UDP headers have it */
+	uint8_t port;		    /* of the adapter */
+	uint16_t pkey_index;	    /* UD only */
+	uint32_t qkey;		    /* UD only */
+	size_t mtu;		    /* the longest datagram, with keel's headers */
+	bool can_offload;	    /* the adapter computes and verifies checksums */
+};
+
+/* The QP and its recovery. queue.c owns it. */
+struct keel_dgram_hw {
+	struct keel_qp qp;
+	struct keel_qp_attr attr; /* kept for a restart */
+	struct keel_hw_cq *cq;
+	bool running;	    /* the QP accepts work */
+	uint64_t halted_at; /* when it last failed */
+	struct keel_timer restart_timer;
+	void (*restarted)(struct keel_dgram *dgram);
+};
+
+/* A fixed set of operations. Each is on one of these lists, or is a send waiting for a route. */
 struct keel_dgram_queue {
 	uint32_t depth;
-	void *operations;
+	void *operations; /* an array of `depth` */
 	struct keel_list free;
-	struct keel_list ready; /* accepted, and not yet given to the adapter */
+	struct keel_list ready; /* accepted, and not yet posted */
 	struct keel_list posted;
 	struct keel_buffers headers; /* one for each operation */
+};
+
+/* `cause` is 0 if the peer now has a route, else why its waiting sends must fail. */
+typedef void keel_dgram_route_fn(struct keel_dgram_peer *peer, int cause);
+
+/* peer.c owns it. */
+struct keel_dgram_peers {
+	struct keel_list all;
+	struct keel_hash by_name;
+	struct keel_peer_cache by_addr;	     /* by fi_addr_t */
+	struct keel_av_observer av_observer; /* invalidates `by_addr` */
+	keel_dgram_route_fn *route_done;
 };
 
 struct keel_dgram {
 	struct keel_ep ep;
 	const struct keel_dgram_transport *transport;
-	struct keel_qp qp;
-	bool running; /* the QP takes work */
-	struct keel_dgram_queue tx, rx;
-	struct keel_task doorbell;
-	struct keel_buffers spill; /* for what does not fit a receive */
-
-	bool csum_wanted, can_offload;
-	enum fi_keel_csum csum;
-	enum keel_framing framing;
-	struct keel_frame_end self;
-	size_t mtu;	    /* bytes that the QP carries in one datagram, keel's headers included */
-	size_t max_payload; /* once enabled */
 	size_t iov_limit;
-	const struct keel_subscription *subscription; /* NULL with no EQ */
+	bool csum_wanted; /* FI_KEEL_OPT_IP_CSUM */
+
+	/* Fixed by fi_enable(). */
+	enum fi_keel_csum csum; /* who computes checksums, if anybody */
+	enum keel_framing framing;
+	size_t max_payload;
+	const struct keel_subscription *subscription; /* to checksum events; NULL with no EQ */
+
+	struct keel_dgram_local local;
+	struct keel_dgram_hw hw;
+	struct keel_dgram_peers peers;
+
+	/* send.c owns these. */
+	struct keel_dgram_queue tx;
+	struct keel_task doorbell; /* posts what FI_MORE has deferred */
+	bool send_failed;	   /* a completion has named the send that halted the QP */
+
+	/* recv.c owns these. */
+	struct keel_dgram_queue rx;
+	struct keel_buffers spill; /* for the bytes that do not fit a receive */
 	struct fi_keel_dgram_totals totals;
-
-	union keel_addr addr;
-	struct keel_peer_cache by_addr;
-	struct keel_hash by_name;
-	struct keel_list peers;
-	struct keel_av_observer av_observer;
-
-	struct keel_qp_attr qp_attr;
-	struct keel_hw_cq *hw_cq;
-	struct keel_timer restart_timer;
-	uint64_t halted_at;
-	bool send_failed; /* the adapter has named the send that stopped the QP */
 };
 
 /* For a kind's `describe` and `open_ep`. */
@@ -102,11 +132,6 @@ int keel_dgram_open(struct keel_domain *domain, const struct fi_info *info,
 static inline struct keel_dgram *keel_dgram_of(struct keel_ep *ep)
 {
 	return keel_container_of(ep, struct keel_dgram, ep);
-}
-
-static inline struct keel_dgram *keel_dgram_of_fid(struct fid *fid)
-{
-	return keel_container_of(fid, struct keel_dgram, ep.fid.fid);
 }
 
 #endif

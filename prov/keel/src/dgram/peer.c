@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 
-#include "dgram/send.h"
 #include "nic/cause.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -32,9 +31,9 @@ static void mark_stale(struct keel_dgram_peer *peer)
 
 static void mark_fresh(struct keel_dgram_peer *peer)
 {
-	set_state(
-		peer, KEEL_ROUTE_FRESH,
-		keel_max(FRESH_FOR, peer->dgram->by_name.count * KEEL_SECOND / CHECKS_PER_SECOND));
+	set_state(peer, KEEL_ROUTE_FRESH,
+		  keel_max(FRESH_FOR,
+			   peer->dgram->peers.by_name.count * KEEL_SECOND / CHECKS_PER_SECOND));
 }
 
 /* Attempts start on the control thread, so that a send makes no call to rdma_cm or rtnetlink. */
@@ -47,13 +46,10 @@ void keel_dgram_peer_resolve(struct keel_dgram_peer *peer)
 
 void keel_dgram_peer_resolved(struct keel_dgram_peer *peer)
 {
-	struct keel_dgram *dgram = peer->dgram;
-
 	peer->routed = true;
 	peer->logged_cause = KEEL_CAUSE_NONE;
 	mark_fresh(peer);
-	keel_list_splice(dgram->tx.ready.next, &peer->waiting);
-	keel_dgram_tx_post(&dgram->doorbell);
+	peer->dgram->peers.route_done(peer, KEEL_CAUSE_NONE);
 }
 
 void keel_dgram_peer_unroute(struct keel_dgram_peer *peer)
@@ -97,7 +93,7 @@ void keel_dgram_peer_unresolved(struct keel_dgram_peer *peer, int cause)
 			keel_warn(EP_DATA, "datagrams for %s fail: %s",
 				  keel_addr_text(&peer->addr).text, keel_cause_text(cause));
 		}
-		keel_dgram_tx_fail(peer->dgram, &peer->waiting, cause);
+		peer->dgram->peers.route_done(peer, cause);
 	}
 }
 
@@ -119,7 +115,7 @@ static void handle_timer(struct keel_timer *timer)
 
 struct keel_dgram_peer *keel_dgram_peer_get(struct keel_dgram *dgram, const struct keel_name *name)
 {
-	struct keel_list *chain = keel_hash_chain(&dgram->by_name, keel_name_hash(name));
+	struct keel_list *chain = keel_hash_chain(&dgram->peers.by_name, keel_name_hash(name));
 	struct keel_dgram_peer *peer;
 
 	keel_list_for_each(peer, chain, by_name.chain) {
@@ -132,12 +128,12 @@ struct keel_dgram_peer *keel_dgram_peer_get(struct keel_dgram *dgram, const stru
 	if (!peer)
 		return NULL;
 	peer->dgram = dgram;
-	peer->addr = dgram->addr;
+	peer->addr = dgram->local.addr;
 	keel_addr_rename(&peer->addr, name);
 	keel_list_init(&peer->waiting);
 	keel_timer_init(&peer->timer, handle_timer);
-	keel_hash_insert(&dgram->by_name, &peer->by_name, keel_name_hash(name));
-	keel_list_append(&dgram->peers, &peer->node);
+	keel_hash_insert(&dgram->peers.by_name, &peer->by_name, keel_name_hash(name));
+	keel_list_append(&dgram->peers.all, &peer->node);
 	return peer;
 }
 
@@ -146,7 +142,7 @@ int keel_dgram_peer_lookup(struct keel_dgram *dgram, fi_addr_t addr, struct keel
 	union keel_addr found;
 	struct keel_name name;
 
-	*peer = keel_peer_cache_get(&dgram->by_addr, addr);
+	*peer = keel_peer_cache_get(&dgram->peers.by_addr, addr);
 	if (likely(*peer))
 		return 0;
 	if (!keel_av_resolve(dgram->ep.av, addr, &found))
@@ -155,7 +151,7 @@ int keel_dgram_peer_lookup(struct keel_dgram *dgram, fi_addr_t addr, struct keel
 	*peer = keel_dgram_peer_get(dgram, &name);
 	if (!*peer)
 		return -FI_ENOMEM;
-	keel_peer_cache_put(&dgram->by_addr, addr, *peer);
+	keel_peer_cache_put(&dgram->peers.by_addr, addr, *peer);
 	return 0;
 }
 
@@ -163,26 +159,32 @@ static void note_av_change(struct keel_av_observer *observer, fi_addr_t index,
 			   const struct keel_name *name)
 {
 	keel_peer_cache_forget(
-		&keel_container_of(observer, struct keel_dgram, av_observer)->by_addr, index);
+		&keel_container_of(observer, struct keel_dgram_peers, av_observer)->by_addr, index);
 }
 
-int keel_dgram_peers_init(struct keel_dgram *dgram)
+int keel_dgram_peers_init(struct keel_dgram *dgram, keel_dgram_route_fn *route_done)
 {
-	dgram->av_observer.changed = note_av_change;
-	keel_list_init(&dgram->av_observer.node);
-	keel_list_init(&dgram->peers);
-	return keel_hash_init(&dgram->by_name);
+	dgram->peers.route_done = route_done;
+	dgram->peers.av_observer.changed = note_av_change;
+	keel_list_init(&dgram->peers.av_observer.node);
+	keel_list_init(&dgram->peers.all);
+	return keel_hash_init(&dgram->peers.by_name);
+}
+
+void keel_dgram_peers_watch_av(struct keel_dgram *dgram)
+{
+	keel_list_append(&dgram->ep.av->observers, &dgram->peers.av_observer.node);
 }
 
 void keel_dgram_peers_cancel(struct keel_dgram *dgram, int cause)
 {
 	struct keel_dgram_peer *peer;
 
-	keel_list_for_each(peer, &dgram->peers, node) {
+	keel_list_for_each(peer, &dgram->peers.all, node) {
 		dgram->transport->cancel_resolve(peer);
 		keel_dgram_peer_unroute(peer);
 		mark_stale(peer);
-		keel_dgram_tx_fail(dgram, &peer->waiting, cause);
+		dgram->peers.route_done(peer, cause);
 	}
 }
 
@@ -190,9 +192,9 @@ void keel_dgram_peers_destroy(struct keel_dgram *dgram)
 {
 	struct keel_dgram_peer *peer, *next;
 
-	keel_list_detach(&dgram->av_observer.node);
-	keel_list_for_each_safe(peer, next, &dgram->peers, node)
+	keel_list_detach(&dgram->peers.av_observer.node);
+	keel_list_for_each_safe(peer, next, &dgram->peers.all, node)
 		free(peer);
-	keel_hash_destroy(&dgram->by_name);
-	keel_peer_cache_destroy(&dgram->by_addr);
+	keel_hash_destroy(&dgram->peers.by_name);
+	keel_peer_cache_destroy(&dgram->peers.by_addr);
 }

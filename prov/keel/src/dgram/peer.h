@@ -10,34 +10,38 @@
 #include "dgram/ep.h"
 
 enum keel_route_state {
-	KEEL_ROUTE_STALE,     /* or there is none: the next send starts a search */
+	KEEL_ROUTE_STALE,     /* old or absent: the next send starts a resolution */
 	KEEL_ROUTE_RESOLVING, /* an attempt is under way */
-	KEEL_ROUTE_BACKOFF,   /* between two attempts */
+	KEEL_ROUTE_BACKOFF,   /* waiting for the next attempt */
 	KEEL_ROUTE_FRESH,
+};
+
+/* The transport owns it. */
+struct keel_dgram_route {
+	struct ibv_ah *ah; /* UD only, as are the next two */
+	uint32_t qp_num, qkey;
+	struct keel_frame_end end; /* the destination, for the headers */
+	size_t max_payload;	   /* that the peer can receive */
 };
 
 struct keel_dgram_peer {
 	struct keel_dgram *dgram;
 	enum keel_route_state state;
-	bool routed;
-	/* The route, which the transport fills in. */
-	struct ibv_ah *ah;
-	uint32_t qp_num, qkey;
-	struct keel_frame_end end;
-	size_t max_payload;
-
-	struct keel_list waiting; /* sends, while it is not routed */
+	bool routed; /* `route` can be used, even while it is resolved again */
+	struct keel_dgram_route route;
+	struct keel_list waiting; /* sends that need a route; send.c fills and empties it */
 	union keel_addr addr;
 	struct keel_hash_node by_name;
-	struct keel_list node;
-	struct keel_timer timer;
-	uint64_t resolve_start;
-	unsigned int attempts;
-	int logged_cause;
+	struct keel_list node;	 /* in `peers.all` */
+	struct keel_timer timer; /* ends the present state */
+	uint64_t resolve_start;	 /* when the present resolution began */
+	unsigned int attempts;	 /* in the present resolution */
+	int logged_cause;	 /* the last failure logged, so that it is not repeated */
 };
 
 /* Success or not, keel_dgram_peers_destroy() is due. */
-int keel_dgram_peers_init(struct keel_dgram *dgram);
+int keel_dgram_peers_init(struct keel_dgram *dgram, keel_dgram_route_fn *route_done);
+void keel_dgram_peers_watch_av(struct keel_dgram *dgram);
 void keel_dgram_peers_destroy(struct keel_dgram *dgram);
 /* Ends every search, and the sends that wait. */
 void keel_dgram_peers_cancel(struct keel_dgram *dgram, int cause);

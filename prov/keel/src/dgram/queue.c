@@ -3,8 +3,6 @@
 
 #include <stdlib.h>
 
-#include "dgram/recv.h"
-#include "dgram/send.h"
 #include "nic/cause.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -13,52 +11,82 @@
 /* A QP that flushes nothing, or will not start, is tried again this often. */
 #define FLUSH_LIMIT (200 * KEEL_MILLISECOND)
 
-static bool is_flushed(const struct keel_dgram *dgram)
-{
-	return keel_list_empty(&dgram->tx.posted) && keel_list_empty(&dgram->rx.posted);
-}
-
 static void restart(struct keel_timer *timer)
 {
-	struct keel_dgram *dgram = keel_container_of(timer, struct keel_dgram, restart_timer);
+	struct keel_dgram *dgram = keel_container_of(timer, struct keel_dgram, hw.restart_timer);
 	struct keel_domain *domain = dgram->ep.domain;
 
 	keel_poller_drain(&domain->poller);
-	if (!is_flushed(dgram) && keel_now() - dgram->halted_at < FLUSH_LIMIT) {
+	if ((!keel_list_empty(&dgram->tx.posted) || !keel_list_empty(&dgram->rx.posted)) &&
+	    keel_now() - dgram->hw.halted_at < FLUSH_LIMIT) {
 		keel_timer_start(timer, &domain->reactor, FLUSH_INTERVAL);
 		return;
 	}
-	if (keel_qp_restart(&dgram->qp, &dgram->qp_attr)) {
+	if (keel_qp_restart(&dgram->hw.qp, &dgram->hw.attr)) {
 		keel_timer_start(timer, &domain->reactor, FLUSH_LIMIT);
 		return;
 	}
-	/* These may have left, and a datagram is sent once at most. */
-	keel_dgram_tx_fail(dgram, &dgram->tx.posted, IBV_WC_WR_FLUSH_ERR);
-	keel_list_splice(&dgram->rx.ready, &dgram->rx.posted);
-	dgram->send_failed = false;
-	dgram->running = true;
-	keel_dgram_rx_post(dgram);
-	keel_dgram_tx_post(&dgram->doorbell);
+	dgram->hw.running = true;
+	dgram->hw.restarted(dgram);
 }
 
 void keel_dgram_halt(struct keel_dgram *dgram, int cause)
 {
-	if (!dgram->running)
+	if (!dgram->hw.running)
 		return;
-	keel_info(EP_DATA, "the QP of %s is started again: %s", keel_addr_text(&dgram->addr).text,
-		  keel_cause_text(cause));
-	dgram->running = false;
-	dgram->halted_at = keel_now();
-	keel_qp_halt(&dgram->qp);
-	keel_timer_start(&dgram->restart_timer, &dgram->ep.domain->reactor, FLUSH_INTERVAL);
+	keel_info(EP_DATA, "the QP of %s is started again: %s",
+		  keel_addr_text(&dgram->local.addr).text, keel_cause_text(cause));
+	dgram->hw.running = false;
+	dgram->hw.halted_at = keel_now();
+	keel_qp_halt(&dgram->hw.qp);
+	keel_timer_start(&dgram->hw.restart_timer, &dgram->ep.domain->reactor, FLUSH_INTERVAL);
 }
 
 static void handle_broken(struct keel_qp *qp, int cause)
 {
-	keel_dgram_halt(keel_container_of(qp, struct keel_dgram, qp), cause);
+	keel_dgram_halt(keel_container_of(qp, struct keel_dgram, hw.qp), cause);
 }
 
-const struct keel_qp_ops keel_dgram_qp_ops = { .broken = handle_broken };
+static size_t cq_entries(const struct keel_dgram *dgram)
+{
+	return dgram->tx.depth + dgram->rx.depth;
+}
+
+int keel_dgram_create_qp(struct keel_dgram *dgram)
+{
+	static const struct keel_qp_ops ops = { .broken = handle_broken };
+	struct keel_domain *domain = dgram->ep.domain;
+	struct keel_dgram_hw *hw = &dgram->hw;
+	int ret = keel_poller_reserve(&domain->poller, &domain->nic, cq_entries(dgram), &hw->cq);
+
+	if (ret)
+		return ret;
+	hw->attr = (struct keel_qp_attr){
+		.type = dgram->transport->qp_type,
+		.cq = hw->cq,
+		.send_depth = dgram->tx.depth,
+		.recv_depth = dgram->rx.depth,
+		.max_sge = keel_min(dgram->iov_limit + KEEL_DGRAM_OWN_SEGMENTS,
+				    domain->nic.caps.attr.max_sge),
+		.inline_size = domain->settings.inline_size,
+		.port = dgram->local.port,
+		.pkey_index = dgram->local.pkey_index,
+		.qkey = dgram->local.qkey,
+	};
+	ret = keel_qp_create(&hw->qp, &hw->attr, &ops);
+	hw->running = !ret;
+	return ret;
+}
+
+void keel_dgram_destroy_qp(struct keel_dgram *dgram)
+{
+	dgram->hw.running = false;
+	keel_qp_destroy(&dgram->hw.qp);
+	keel_timer_stop(&dgram->hw.restart_timer);
+	if (dgram->hw.cq)
+		keel_poller_release(dgram->hw.cq, cq_entries(dgram));
+	dgram->hw.cq = NULL;
+}
 
 static void empty_lists(struct keel_dgram_queue *queue)
 {
@@ -67,12 +95,12 @@ static void empty_lists(struct keel_dgram_queue *queue)
 	keel_list_init(&queue->posted);
 }
 
-void keel_dgram_queues_init(struct keel_dgram *dgram)
+void keel_dgram_queues_init(struct keel_dgram *dgram, void (*restarted)(struct keel_dgram *))
 {
 	empty_lists(&dgram->tx);
 	empty_lists(&dgram->rx);
-	keel_task_init(&dgram->doorbell, keel_dgram_tx_post);
-	keel_timer_init(&dgram->restart_timer, restart);
+	dgram->hw.restarted = restarted;
+	keel_timer_init(&dgram->hw.restart_timer, restart);
 }
 
 int keel_dgram_queue_open(struct keel_dgram *dgram, struct keel_dgram_queue *queue, size_t size,

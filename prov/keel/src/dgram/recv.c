@@ -2,18 +2,24 @@
 #include "dgram/recv.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "core/mr.h"
 #include "dgram/queue.h"
-#include "dgram/verdict.h"
 #include "nic/cause.h"
 #include "nic/datapath.h"
+#include "util/clock.h"
 #include "util/iov.h"
 #include "util/log.h"
 
 enum {
 	SPILL_SLAB = 16,
 	MOST_SEGMENTS = KEEL_IOV_LIMIT + KEEL_DGRAM_OWN_SEGMENTS,
+};
+
+struct sender {
+	union keel_addr addr; /* has no family if the source is unknown */
+	fi_addr_t handle;     /* FI_ADDR_NOTAVAIL if the source is not in the AV */
 };
 
 struct recv {
@@ -26,7 +32,7 @@ struct recv {
 
 static struct recv *first_recv(const struct keel_list *list)
 {
-	return keel_container_of(keel_dgram_first(list), struct recv, op);
+	return keel_container_of(list->next, struct recv, op.node);
 }
 
 static size_t header_room(const struct keel_dgram *dgram)
@@ -40,7 +46,7 @@ static void release(struct recv *recv)
 
 	if (recv->spill)
 		keel_buffers_put(&dgram->spill, recv->spill);
-	keel_dgram_move(&recv->op, &dgram->rx.free);
+	keel_list_move(&dgram->rx.free, &recv->op.node);
 }
 
 static void fail(struct recv *recv, int cause)
@@ -59,14 +65,14 @@ void keel_dgram_rx_fail(struct keel_dgram *dgram, int cause)
 		fail(first_recv(&dgram->rx.posted), cause);
 }
 
-void keel_dgram_rx_post(struct keel_dgram *dgram)
+static void post_ready(struct keel_dgram *dgram)
 {
-	while (dgram->running && !keel_list_empty(&dgram->rx.ready)) {
+	while (dgram->hw.running && !keel_list_empty(&dgram->rx.ready)) {
 		struct recv *recv = first_recv(&dgram->rx.ready);
-		int ret = keel_dp_post_recv(&dgram->ep.domain->poller.dp, &dgram->qp, &recv->wr);
+		int ret = keel_dp_post_recv(&dgram->ep.domain->poller.dp, &dgram->hw.qp, &recv->wr);
 
 		if (likely(!ret)) {
-			keel_dgram_move(&recv->op, &dgram->rx.posted);
+			keel_list_move(&dgram->rx.posted, &recv->op.node);
 			continue;
 		}
 		keel_warn(EP_DATA, "%s refused a receive: %s", dgram->ep.domain->nic.caps.name,
@@ -75,10 +81,16 @@ void keel_dgram_rx_post(struct keel_dgram *dgram)
 	}
 }
 
-static void post_again(struct recv *recv)
+void keel_dgram_rx_resume(struct keel_dgram *dgram)
 {
-	keel_dgram_move(&recv->op, &recv->op.dgram->rx.ready);
-	keel_dgram_rx_post(recv->op.dgram);
+	keel_list_splice(&dgram->rx.ready, &dgram->rx.posted);
+	post_ready(dgram);
+}
+
+static void post(struct recv *recv)
+{
+	keel_list_move(&recv->op.dgram->rx.ready, &recv->op.node);
+	post_ready(recv->op.dgram);
 }
 
 /* IP options have pushed the payload back. Only then is a payload copied. */
@@ -106,15 +118,15 @@ static struct keel_frame read_frame(const struct recv *recv, const struct ibv_wc
 	for (size_t i = 0; i < count; i++, skip = 0)
 		iov[i] = (struct iovec){ (char *)(uintptr_t)recv->sge[i].addr + skip,
 					 recv->sge[i].length - skip };
-	frame = keel_frame_read(dgram->framing, &dgram->self, iov, count,
+	frame = keel_frame_read(dgram->framing, &dgram->local.self, iov, count,
 				wc->byte_len - dgram->transport->grh_size, verified);
 	if (frame.has_options)
 		close_gap(iov, count, keel_frame_header_size(dgram->framing), &frame);
 	return frame;
 }
 
-static void identify(struct keel_dgram_sender *sender, const struct recv *recv,
-		     const struct ibv_wc *wc, const struct keel_frame *frame)
+static void identify(struct sender *sender, const struct recv *recv, const struct ibv_wc *wc,
+		     const struct keel_frame *frame)
 {
 	struct keel_dgram *dgram = recv->op.dgram;
 	struct keel_name name;
@@ -128,7 +140,7 @@ static void identify(struct keel_dgram_sender *sender, const struct recv *recv,
 
 /* With FI_SOURCE_ERR the data is in place, and the entry is an error that names the sender. */
 static bool report_unknown_source(struct keel_ep *ep, const struct fi_cq_tagged_entry *entry,
-				  const struct keel_dgram_sender *sender)
+				  const struct sender *sender)
 {
 	union keel_addr *source;
 
@@ -144,7 +156,7 @@ static bool report_unknown_source(struct keel_ep *ep, const struct fi_cq_tagged_
 }
 
 static void deliver(struct recv *recv, const struct ibv_wc *wc, size_t len,
-		    const struct keel_dgram_sender *sender, int cause)
+		    const struct sender *sender, int cause)
 {
 	bool has_data = wc->wc_flags & IBV_WC_WITH_IMM;
 	struct keel_ep *ep = &recv->op.dgram->ep;
@@ -162,28 +174,87 @@ static void deliver(struct recv *recv, const struct ibv_wc *wc, size_t len,
 	release(recv);
 }
 
+static int count_verdict(struct fi_keel_dgram_totals *totals, enum fi_keel_verdict verdict)
+{
+	switch (verdict) {
+	case FI_KEEL_VERIFIED_BY_ADAPTER:
+		totals->verified_by_adapter++;
+		return KEEL_CAUSE_NONE;
+	case FI_KEEL_VERIFIED_IN_SOFTWARE:
+		totals->verified_in_software++;
+		return KEEL_CAUSE_NONE;
+	case FI_KEEL_NO_SUM_SENT:
+		totals->no_sum_sent++;
+		return KEEL_CAUSE_NONE;
+	case FI_KEEL_BAD_IP_HEADER:
+		totals->bad_ip_header++;
+		return KEEL_CAUSE_BAD_IP_HEADER;
+	default:
+		totals->bad_udp_sum++;
+		return KEEL_CAUSE_BAD_UDP_SUM;
+	}
+}
+
+/* Returns the enum keel_cause with which the receive fails, or 0. */
+static int count_frame(struct keel_dgram *dgram, const struct keel_frame *frame)
+{
+	struct fi_keel_dgram_totals *totals = &dgram->totals;
+	int cause;
+
+	if (unlikely(frame->status != KEEL_FRAME_CHECKED)) {
+		totals->truncated += frame->status == KEEL_FRAME_TRUNCATED;
+		totals->fragments += frame->status == KEEL_FRAME_FRAGMENT;
+		totals->foreign += frame->status == KEEL_FRAME_FOREIGN;
+		return KEEL_CAUSE_NONE;
+	}
+	totals->wrong_length += frame->wrong_length;
+	totals->ip_options += frame->has_options;
+	cause = count_verdict(totals, frame->verdict);
+	if (unlikely(cause) && totals->bad_ip_header + totals->bad_udp_sum == 1)
+		keel_warn(EP_DATA, "%s: %s; later ones are only counted, in FI_KEEL_DGRAM_TOTALS",
+			  keel_addr_text(&dgram->local.addr).text, keel_cause_text(cause));
+	return cause;
+}
+
+static void post_event(struct keel_dgram *dgram, const struct keel_frame *frame,
+		       const struct sender *sender, void *context, uint32_t event)
+{
+	struct fi_keel_csum_entry entry = {
+		.head = { .eq = { .fid = &dgram->ep.fid.fid, .context = context },
+			  .size = sizeof(entry),
+			  .time = keel_wall_clock() },
+		.verdict = frame->verdict,
+		.len = frame->len,
+		.source = sender->handle,
+	};
+
+	memcpy(&entry.source_addr, &sender->addr, sizeof(sender->addr));
+	keel_eq_notify(dgram->ep.eq, event, &entry.head);
+}
+
 static void take_checksummed(struct recv *recv, const struct ibv_wc *wc)
 {
-	struct keel_dgram_sender sender = { .handle = FI_ADDR_NOTAVAIL };
+	struct sender sender = { .handle = FI_ADDR_NOTAVAIL };
 	struct keel_frame frame = read_frame(recv, wc);
 	struct keel_dgram *dgram = recv->op.dgram;
-	int cause = keel_verdict_count(dgram, &frame);
-	bool announced = keel_verdict_is_wanted(dgram, cause);
+	int cause = count_frame(dgram, &frame);
+	uint32_t event = cause ? FI_KEEL_CSUM_FAILED : FI_KEEL_CSUM_PASSED;
+	bool subscribed = dgram->subscription && keel_subscription_has(dgram->subscription, event);
 
 	if (frame.status != KEEL_FRAME_CHECKED) {
-		post_again(recv);
+		post(recv);
 		return;
 	}
-	if (announced || (dgram->ep.caps & (FI_SOURCE | FI_SOURCE_ERR)))
+	if (subscribed || (dgram->ep.caps & (FI_SOURCE | FI_SOURCE_ERR)))
 		identify(&sender, recv, wc, &frame);
-	if (announced)
-		keel_verdict_announce(dgram, &frame, &sender, recv->op.context, cause);
+	if (subscribed)
+		post_event(dgram, &frame, &sender, recv->op.context, event);
 	deliver(recv, wc, frame.len, &sender, cause);
 }
 
 static void take_plain(struct recv *recv, const struct ibv_wc *wc)
 {
-	struct keel_dgram_sender sender = { .handle = FI_ADDR_NOTAVAIL };
+	struct sender sender = { .handle = FI_ADDR_NOTAVAIL };
 	struct keel_dgram *dgram = recv->op.dgram;
 
 	if (dgram->ep.caps & (FI_SOURCE | FI_SOURCE_ERR))
@@ -202,7 +273,7 @@ static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 	}
 	keel_dgram_halt(dgram, (int)wc->status);
 	if (wc->status == IBV_WC_WR_FLUSH_ERR)
-		post_again(recv);
+		post(recv);
 	else
 		fail(recv, (int)wc->status);
 }
@@ -214,12 +285,18 @@ int keel_dgram_rx_open(struct keel_dgram *dgram)
 				     handle_completion);
 }
 
+void keel_dgram_rx_close(struct keel_dgram *dgram)
+{
+	keel_dgram_queue_close(&dgram->rx);
+	keel_buffers_destroy(&dgram->spill);
+}
+
 /* Without one, a datagram that is too long still only fails its receive, but it stops the QP. */
 static struct keel_buffer *take_spill(struct keel_dgram *dgram, const struct recv *recv)
 {
 	struct keel_buffers *spill = &dgram->spill;
 
-	if (recv->capacity == dgram->max_payload || recv->wr.num_sge == (int)dgram->qp_attr.max_sge)
+	if (recv->capacity == dgram->max_payload || recv->wr.num_sge == (int)dgram->hw.attr.max_sge)
 		return NULL;
 	if (!spill->free && !spill->shortage_logged)
 		keel_buffers_grow(spill, SPILL_SLAB);
@@ -251,7 +328,7 @@ static int accept_recv(struct keel_dgram *dgram, const struct fi_msg_tagged *msg
 	recv->spill = take_spill(dgram, recv);
 	if (recv->spill)
 		recv->sge[recv->wr.num_sge++] = recv->spill->sge;
-	post_again(recv);
+	post(recv);
 	return 0;
 }
 

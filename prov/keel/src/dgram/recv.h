@@ -9,12 +9,13 @@
 #include "dgram/ep.h"
 
 int keel_dgram_rx_open(struct keel_dgram *dgram);
+void keel_dgram_rx_close(struct keel_dgram *dgram);
 
 /* The general form, for struct keel_ep_class. */
 ssize_t keel_dgram_recv(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags);
 
-/* Posts what is ready, if the QP takes work. */
-void keel_dgram_rx_post(struct keel_dgram *dgram);
+/* Posts every receive again, after a restart of the QP. */
+void keel_dgram_rx_resume(struct keel_dgram *dgram);
 /* Ends every receive. The QP is gone. */
 void keel_dgram_rx_fail(struct keel_dgram *dgram, int cause);
 

@@ -23,18 +23,18 @@ struct send {
 
 static struct send *first_send(const struct keel_list *list)
 {
-	return keel_container_of(keel_dgram_first(list), struct send, op);
+	return keel_container_of(list->next, struct send, op.node);
 }
 
 static void finish(struct send *send, int cause)
 {
 	struct keel_dgram *dgram = send->op.dgram;
 
-	keel_dgram_move(&send->op, &dgram->tx.free);
+	keel_list_move(&dgram->tx.free, &send->op.node);
 	keel_ep_finish_tx(&dgram->ep, send->op.context, send->op.flags, cause);
 }
 
-void keel_dgram_tx_fail(struct keel_dgram *dgram, struct keel_list *sends, int cause)
+static void fail_all(struct keel_list *sends, int cause)
 {
 	while (!keel_list_empty(sends))
 		finish(first_send(sends), cause);
@@ -47,7 +47,7 @@ void keel_dgram_tx_fail(struct keel_dgram *dgram, struct keel_list *sends, int c
 static void handle_failure(struct keel_dgram *dgram, struct send *send, enum ibv_wc_status status)
 {
 	if (status == IBV_WC_WR_FLUSH_ERR && dgram->send_failed)
-		keel_dgram_move(&send->op, &dgram->tx.ready);
+		keel_list_move(&dgram->tx.ready, &send->op.node);
 	else
 		finish(send, (int)status);
 	dgram->send_failed |= status != IBV_WC_WR_FLUSH_ERR;
@@ -96,13 +96,13 @@ static void write_headers(const struct keel_dgram *dgram, const struct send *sen
 	for (int i = 1; i < send->segments; i++)
 		payload[i] =
 			(struct iovec){ (void *)(uintptr_t)send->sge[i].addr, send->sge[i].length };
-	keel_frame_write(header, dgram->framing, &dgram->self, &send->peer->end,
+	keel_frame_write(header, dgram->framing, &dgram->local.self, &send->peer->route.end,
 			 dgram->csum == FI_KEEL_CSUM_SOFTWARE ? payload : NULL, send->segments,
 			 send->len);
 }
 
 /* As late as this, because the peer's route may change while a send waits. */
-static void address(struct keel_dgram *dgram, struct send *send)
+static void build_wr(struct keel_dgram *dgram, struct send *send)
 {
 	size_t size = keel_frame_header_size(dgram->framing) + send->len;
 	bool uses_own_buffer = send->sge[0].length;
@@ -114,11 +114,11 @@ static void address(struct keel_dgram *dgram, struct send *send)
 	wr->next = NULL;
 	wr->sg_list = send->sge + !uses_own_buffer;
 	wr->num_sge = send->segments - !uses_own_buffer;
-	wr->send_flags = (size && size <= dgram->qp.max_inline ? IBV_SEND_INLINE : 0) |
+	wr->send_flags = (size && size <= dgram->hw.qp.max_inline ? IBV_SEND_INLINE : 0) |
 			 (dgram->csum == FI_KEEL_CSUM_ADAPTER ? IBV_SEND_IP_CSUM : 0);
-	wr->wr.ud.ah = peer->ah;
-	wr->wr.ud.remote_qpn = peer->qp_num;
-	wr->wr.ud.remote_qkey = peer->qkey;
+	wr->wr.ud.ah = peer->route.ah;
+	wr->wr.ud.remote_qpn = peer->route.qp_num;
+	wr->wr.ud.remote_qkey = peer->route.qkey;
 }
 
 /* The first send that is ready and can go, or NULL. */
@@ -129,8 +129,8 @@ static struct send *next_routed(struct keel_dgram *dgram)
 		struct keel_dgram_peer *peer = send->peer;
 
 		if (unlikely(!peer->routed))
-			keel_dgram_move(&send->op, &peer->waiting);
-		else if (unlikely(send->len > peer->max_payload))
+			keel_list_move(&peer->waiting, &send->op.node);
+		else if (unlikely(send->len > peer->route.max_payload))
 			finish(send, KEEL_CAUSE_PEER_MTU);
 		else if (likely(peer->state != KEEL_ROUTE_STALE))
 			return send;
@@ -146,12 +146,12 @@ static void handle_refusal(struct keel_dgram *dgram, struct ibv_send_wr *refused
 	keel_warn(EP_DATA, "%s refused a datagram: %s", dgram->ep.domain->nic.caps.name,
 		  fi_strerror(abs(error)));
 	for (struct ibv_send_wr *wr = refused->next; wr; wr = wr->next)
-		keel_dgram_move(&keel_container_of(wr, struct send, wr)->op, &dgram->tx.ready);
+		keel_list_move(&dgram->tx.ready, &keel_container_of(wr, struct send, wr)->op.node);
 	finish(keel_container_of(refused, struct send, wr), KEEL_CAUSE_DEVICE);
 	keel_dgram_halt(dgram, KEEL_CAUSE_DEVICE);
 }
 
-void keel_dgram_tx_post(struct keel_task *doorbell)
+static void ring_doorbell(struct keel_task *doorbell)
 {
 	struct keel_dgram *dgram = keel_container_of(doorbell, struct keel_dgram, doorbell);
 	struct ibv_send_wr *first = NULL, **link = &first, *last = NULL;
@@ -159,9 +159,9 @@ void keel_dgram_tx_post(struct keel_task *doorbell)
 	struct send *send;
 	int ret;
 
-	while (dgram->running && (send = next_routed(dgram))) {
-		address(dgram, send);
-		keel_dgram_move(&send->op, &dgram->tx.posted);
+	while (dgram->hw.running && (send = next_routed(dgram))) {
+		build_wr(dgram, send);
+		keel_list_move(&dgram->tx.posted, &send->op.node);
 		last = *link = &send->wr;
 		link = &last->next;
 	}
@@ -170,9 +170,39 @@ void keel_dgram_tx_post(struct keel_task *doorbell)
 	/* Nothing else could tell a closing endpoint that its datagrams have left. */
 	last->send_flags |= IBV_SEND_SIGNALED;
 	dp->bad_wr.send = first; /* in case the driver names none */
-	ret = keel_dp_post_send(dp, &dgram->qp, first);
+	ret = keel_dp_post_send(dp, &dgram->hw.qp, first);
 	if (unlikely(ret))
 		handle_refusal(dgram, dp->bad_wr.send, ret);
+}
+
+void keel_dgram_tx_init(struct keel_dgram *dgram)
+{
+	keel_task_init(&dgram->doorbell, ring_doorbell);
+}
+
+void keel_dgram_tx_route_done(struct keel_dgram_peer *peer, int cause)
+{
+	if (cause) {
+		fail_all(&peer->waiting, cause);
+		return;
+	}
+	keel_list_splice(peer->dgram->tx.ready.next, &peer->waiting);
+	ring_doorbell(&peer->dgram->doorbell);
+}
+
+void keel_dgram_tx_resume(struct keel_dgram *dgram)
+{
+	/* These may have been sent, and a datagram is sent at most once. */
+	fail_all(&dgram->tx.posted, IBV_WC_WR_FLUSH_ERR);
+	dgram->send_failed = false;
+	ring_doorbell(&dgram->doorbell);
+}
+
+void keel_dgram_tx_fail(struct keel_dgram *dgram, int cause)
+{
+	keel_task_cancel(&dgram->doorbell);
+	fail_all(&dgram->tx.posted, cause);
+	fail_all(&dgram->tx.ready, cause);
 }
 
 static int check_send(const struct keel_dgram *dgram, size_t len, bool copied, uint64_t flags)
@@ -223,7 +253,7 @@ static int accept_send(struct keel_dgram *dgram, const struct fi_msg_tagged *msg
 	send->wr.wr_id = (uintptr_t)&send->op.work;
 	send->wr.opcode = flags & FI_REMOTE_CQ_DATA ? IBV_WR_SEND_WITH_IMM : IBV_WR_SEND;
 	send->wr.imm_data = htobe32((uint32_t)msg->data);
-	keel_dgram_move(&send->op, &dgram->tx.ready);
+	keel_list_move(&dgram->tx.ready, &send->op.node);
 	return 0;
 }
 
@@ -239,7 +269,7 @@ ssize_t keel_dgram_send(struct keel_ep *ep, const struct fi_msg_tagged *msg, uin
 	if (!ret && (flags & FI_MORE))
 		keel_task_schedule(&dgram->doorbell, &ep->domain->poller);
 	else
-		keel_dgram_tx_post(&dgram->doorbell);
+		ring_doorbell(&dgram->doorbell);
 	keel_domain_unlock(ep->domain);
 	return ret;
 }

@@ -81,13 +81,13 @@ static int write_ud_addr(struct ud *ud, struct ud_addr *ud_addr)
 	const struct keel_dgram *dgram = &ud->dgram;
 	struct ibv_port_attr port = { 0 };
 	/* The subnet manager may have given the port another LID. */
-	int ret = ud->infiniband ? query_port(dgram, dgram->qp_attr.port, &port) : 0;
+	int ret = ud->infiniband ? query_port(dgram, dgram->local.port, &port) : 0;
 
-	*ud_addr = (struct ud_addr){ .qp_num = htole32(dgram->qp.verbs->qp_num),
-				     .qkey = htole32(dgram->qp_attr.qkey),
-				     .mtu = htole16(dgram->mtu),
+	*ud_addr = (struct ud_addr){ .qp_num = htole32(dgram->hw.qp.verbs->qp_num),
+				     .qkey = htole32(dgram->local.qkey),
+				     .mtu = htole16(dgram->local.mtu),
 				     .lid = htole16(port.lid),
-				     .port = htole16(keel_addr_name(&dgram->addr).port),
+				     .port = htole16(keel_addr_name(&dgram->local.addr).port),
 				     .flags = dgram->csum ? UD_ADDR_CSUM : 0 };
 	return ret;
 }
@@ -111,11 +111,11 @@ static bool take_ud_addr(struct ud_peer *ud_peer, const struct ud_addr *ud_addr)
 		keel_hash_remove(senders, &ud_peer->by_qp_num);
 	ud_peer->has_ud_addr = true;
 	ud_peer->lid = le16toh(ud_addr->lid);
-	peer->qp_num = le32toh(ud_addr->qp_num);
-	peer->qkey = le32toh(ud_addr->qkey) & QKEY_BITS;
-	peer->max_payload = le16toh(ud_addr->mtu) - keel_frame_header_size(dgram->framing);
-	peer->end = frame_end_of(&peer->addr);
-	keel_hash_insert(senders, &ud_peer->by_qp_num, peer->qp_num);
+	peer->route.qp_num = le32toh(ud_addr->qp_num);
+	peer->route.qkey = le32toh(ud_addr->qkey) & QKEY_BITS;
+	peer->route.max_payload = le16toh(ud_addr->mtu) - keel_frame_header_size(dgram->framing);
+	peer->route.end = frame_end_of(&peer->addr);
+	keel_hash_insert(senders, &ud_peer->by_qp_num, peer->route.qp_num);
 	return !(ud_addr->flags & UD_ADDR_CSUM) == !dgram->csum;
 }
 
@@ -150,7 +150,7 @@ static void handle_sidr_request(void *owner, struct keel_cm_id *request)
 		return;
 	}
 	apply_sidr_request(ud_peer_of(peer), &theirs);
-	keel_cm_id_accept(request, &ud->dgram.qp, &own, sizeof(own));
+	keel_cm_id_accept(request, &ud->dgram.hw.qp, &own, sizeof(own));
 	keel_cm_id_close(request);
 }
 
@@ -163,7 +163,7 @@ static void destroy_handle(struct ibv_ah **ah)
 
 static void drop_route(struct keel_dgram_peer *peer)
 {
-	destroy_handle(&peer->ah);
+	destroy_handle(&peer->route.ah);
 	destroy_handle(&ud_peer_of(peer)->former_ah);
 }
 
@@ -188,8 +188,8 @@ static int apply_sidr_reply(struct ud_peer *ud_peer, struct keel_cm_id *cm_id)
 	if (!ah)
 		return errno == ENOMEM ? KEEL_CAUSE_NO_MEMORY : KEEL_CAUSE_NO_ROUTE;
 	destroy_handle(&ud_peer->former_ah);
-	ud_peer->former_ah = peer->ah;
-	peer->ah = ah;
+	ud_peer->former_ah = peer->route.ah;
+	peer->route.ah = ah;
 	return KEEL_CAUSE_NONE;
 }
 
@@ -212,7 +212,7 @@ static void resolve(struct keel_dgram_peer *peer)
 	static const struct keel_cm_id_ops cm_id_ops = { NULL, handle_sidr_reply, end_attempt };
 	struct keel_cm_id **sidr_id = &ud_peer_of(peer)->sidr_id;
 	struct keel_dgram *dgram = peer->dgram;
-	union keel_addr source = dgram->addr;
+	union keel_addr source = dgram->local.addr;
 	struct ud_addr ud_addr;
 	int ret = write_ud_addr(ud_of(dgram), &ud_addr);
 
@@ -222,7 +222,7 @@ static void resolve(struct keel_dgram_peer *peer)
 				      &source);
 	if (!ret) {
 		keel_cm_id_own(*sidr_id, &cm_id_ops, peer);
-		ret = keel_cm_id_connect(*sidr_id, &dgram->qp, &peer->addr, &ud_addr,
+		ret = keel_cm_id_connect(*sidr_id, &dgram->hw.qp, &peer->addr, &ud_addr,
 					 sizeof(ud_addr));
 	}
 	if (ret)
@@ -233,7 +233,7 @@ static void resolve(struct keel_dgram_peer *peer)
 static bool is_from_host(const struct keel_dgram *dgram, const struct ibv_grh *grh,
 			 const union keel_addr *host)
 {
-	struct fi_keel_address own = keel_gid_of_addr(&dgram->addr, FI_KEEL_GID_NONE);
+	struct fi_keel_address own = keel_gid_of_addr(&dgram->local.addr, FI_KEEL_GID_NONE);
 	struct iphdr ip;
 
 	if (!memcmp(grh->dgid.raw, own.raw, sizeof(own.raw)))
@@ -271,7 +271,7 @@ static void gids_moved(struct keel_dgram *dgram)
 	if (ud->listener->id && ud->listener->gid_indexes == ud->gid_indexes)
 		return;
 	ud->gid_indexes = ud->listener->gid_indexes;
-	keel_list_for_each(peer, &dgram->peers, node)
+	keel_list_for_each(peer, &dgram->peers.all, node)
 		keel_dgram_peer_unroute(peer);
 }
 
@@ -286,12 +286,12 @@ static int bind_address(struct keel_dgram *dgram, const void *addr, size_t len)
 	if (ret)
 		return ret;
 	ud->infiniband = port.link_layer != IBV_LINK_LAYER_ETHERNET;
-	dgram->addr = ud->listener->local;
+	dgram->local.addr = ud->listener->local;
 	/* AF_IB's service id holds a port space. This gives it the one that peers report. */
-	keel_addr_set_port(&dgram->addr, keel_addr_name(&dgram->addr).port);
-	dgram->qp_attr.port = ud->listener->port;
-	dgram->mtu = keel_port_mtu(&port);
-	dgram->can_offload =
+	keel_addr_set_port(&dgram->local.addr, keel_addr_name(&dgram->local.addr).port);
+	dgram->local.port = ud->listener->port;
+	dgram->local.mtu = keel_port_mtu(&port);
+	dgram->local.can_offload =
 		keel_nic_caps_offload_sums(&dgram->ep.domain->nic.caps, IBV_QPT_UD, &port);
 	return 0;
 }
@@ -306,11 +306,10 @@ static int prepare(struct keel_dgram *dgram)
 		return -FI_EADDRNOTAVAIL;
 	if (rdma_init_qp_attr(ud->listener->id, &attr, &mask))
 		return keel_errno();
-	dgram->qp_attr.pkey_index = attr.pkey_index;
+	dgram->local.pkey_index = attr.pkey_index;
 	/* Its own, so that the adapter drops what was meant for an earlier QP with this number. */
-	dgram->qp_attr.qkey = (uint32_t)keel_random() & QKEY_BITS;
-	dgram->framing = dgram->csum_wanted ? KEEL_FRAMING_IPOIB : KEEL_FRAMING_NONE;
-	dgram->self = frame_end_of(&dgram->addr);
+	dgram->local.qkey = (uint32_t)keel_random() & QKEY_BITS;
+	dgram->local.self = frame_end_of(&dgram->local.addr);
 	ud->gid_indexes = ud->listener->gid_indexes;
 	return ud->senders.buckets ? 0 : keel_hash_init(&ud->senders);
 }
@@ -336,6 +335,7 @@ static void destroy(struct keel_dgram *dgram)
 
 static const struct keel_dgram_transport transport = {
 	.qp_type = IBV_QPT_UD,
+	.framing = KEEL_FRAMING_IPOIB,
 	.size = sizeof(struct ud),
 	.peer_size = sizeof(struct ud_peer),
 	.grh_size = sizeof(struct ibv_grh),

@@ -107,8 +107,8 @@ static int bind_address(struct keel_dgram *dgram, const void *bytes, size_t len)
 	uint8_t port;
 	int ret = keel_ep_choose_address(&dgram->ep, bytes, len, &addr);
 
-	if (ret || (udp->has_socket && keel_addr_same_host(&addr, &dgram->addr) &&
-		    addr.in.sin_port == dgram->addr.in.sin_port))
+	if (ret || (udp->has_socket && keel_addr_same_host(&addr, &dgram->local.addr) &&
+		    addr.in.sin_port == dgram->local.addr.in.sin_port))
 		return ret;
 	if (addr.sa.sa_family != AF_INET || !find_interface(nic->context, &addr, &port, &netdev))
 		ret = -FI_EADDRNOTAVAIL;
@@ -119,10 +119,11 @@ static int bind_address(struct keel_dgram *dgram, const void *bytes, size_t len)
 		return ret;
 	}
 	udp->netdev = netdev;
-	dgram->addr = addr;
-	dgram->qp_attr.port = port;
-	dgram->mtu = ETH_HLEN + ip_mtu(&netdev);
-	dgram->can_offload = keel_nic_caps_offload_sums(&nic->caps, IBV_QPT_RAW_PACKET, &ethernet);
+	dgram->local.addr = addr;
+	dgram->local.port = port;
+	dgram->local.mtu = ETH_HLEN + ip_mtu(&netdev);
+	dgram->local.can_offload =
+		keel_nic_caps_offload_sums(&nic->caps, IBV_QPT_RAW_PACKET, &ethernet);
 	return 0;
 }
 
@@ -133,10 +134,9 @@ static int prepare(struct keel_dgram *dgram)
 
 	if (keel_netdev_query(&netdev, udp->netdev.ifindex))
 		udp->netdev = netdev;
-	dgram->framing = KEEL_FRAMING_ETHERNET;
-	dgram->self.host = dgram->addr.in.sin_addr.s_addr;
-	dgram->self.port = dgram->addr.in.sin_port;
-	memcpy(dgram->self.mac, udp->netdev.mac, ETH_ALEN);
+	dgram->local.self.host = dgram->local.addr.in.sin_addr.s_addr;
+	dgram->local.self.port = dgram->local.addr.in.sin_port;
+	memcpy(dgram->local.self.mac, udp->netdev.mac, ETH_ALEN);
 	return 0;
 }
 
@@ -153,27 +153,27 @@ static int steer(struct keel_dgram *dgram)
 		.attr = { .type = IBV_FLOW_ATTR_NORMAL,
 			  .size = sizeof(rule),
 			  .num_of_specs = 3,
-			  .port = dgram->qp_attr.port },
+			  .port = dgram->local.port },
 		.ethernet = { .type = IBV_FLOW_SPEC_ETH, .size = sizeof(rule.ethernet) },
-		.ip = { IBV_FLOW_SPEC_IPV4, sizeof(rule.ip), .val.dst_ip = dgram->self.host,
+		.ip = { IBV_FLOW_SPEC_IPV4, sizeof(rule.ip), .val.dst_ip = dgram->local.self.host,
 			.mask.dst_ip = UINT32_MAX },
-		.udp = { IBV_FLOW_SPEC_UDP, sizeof(rule.udp), .val.dst_port = dgram->self.port,
-			 .mask.dst_port = UINT16_MAX },
+		.udp = { IBV_FLOW_SPEC_UDP, sizeof(rule.udp),
+			 .val.dst_port = dgram->local.self.port, .mask.dst_port = UINT16_MAX },
 	};
 	struct udp *udp = udp_of(dgram);
 	int ret;
 
-	memcpy(rule.ethernet.val.dst_mac, dgram->self.mac, ETH_ALEN);
+	memcpy(rule.ethernet.val.dst_mac, dgram->local.self.mac, ETH_ALEN);
 	memset(rule.ethernet.mask.dst_mac, 0xff, ETH_ALEN);
 	stop_steering(udp);
-	udp->flow = ibv_create_flow(dgram->qp.verbs, &rule.attr);
+	udp->flow = ibv_create_flow(dgram->hw.qp.verbs, &rule.attr);
 	if (udp->flow)
 		return 0;
 	ret = keel_errno();
 	keel_warn(EP_CTRL,
 		  "%s: cannot steer the frames for %s: %s; check CAP_NET_RAW, and that the "
 		  "driver's flow steering is on",
-		  dgram->ep.domain->nic.caps.name, keel_addr_text(&dgram->addr).text,
+		  dgram->ep.domain->nic.caps.name, keel_addr_text(&dgram->local.addr).text,
 		  fi_strerror(-ret));
 	return ret;
 }
@@ -187,10 +187,10 @@ static void stop(struct keel_dgram *dgram)
 /* A change of MAC always changes a GID too. */
 static void gids_moved(struct keel_dgram *dgram)
 {
-	struct keel_frame_end before = dgram->self;
+	struct keel_frame_end before = dgram->local.self;
 
 	prepare(dgram);
-	if (!udp_of(dgram)->flow || memcmp(before.mac, dgram->self.mac, ETH_ALEN) != 0)
+	if (!udp_of(dgram)->flow || memcmp(before.mac, dgram->local.self.mac, ETH_ALEN) != 0)
 		steer(dgram);
 }
 
@@ -215,13 +215,13 @@ static bool find_mac(struct udp *udp, in_addr_t dest, uint8_t mac[ETH_ALEN])
 	const uint8_t *bytes = (const uint8_t *)&dest;
 	struct keel_route route;
 
-	if (!keel_route_query(&route, udp->netdev.ifindex, udp->dgram.self.host, dest))
+	if (!keel_route_query(&route, udp->netdev.ifindex, udp->dgram.local.self.host, dest))
 		return false;
 	switch (route.type) {
 	case RTN_UNICAST:
 		return find_neighbour(udp, route.next_hop, mac);
 	case RTN_LOCAL:
-		memcpy(mac, udp->dgram.self.mac, ETH_ALEN);
+		memcpy(mac, udp->dgram.local.self.mac, ETH_ALEN);
 		return true;
 	case RTN_BROADCAST:
 		memset(mac, 0xff, ETH_ALEN);
@@ -237,10 +237,10 @@ static bool find_mac(struct udp *udp, in_addr_t dest, uint8_t mac[ETH_ALEN])
 
 static void resolve(struct keel_dgram_peer *peer)
 {
-	peer->end.host = peer->addr.in.sin_addr.s_addr;
-	peer->end.port = peer->addr.in.sin_port;
-	peer->max_payload = peer->dgram->max_payload;
-	if (find_mac(udp_of(peer->dgram), peer->end.host, peer->end.mac))
+	peer->route.end.host = peer->addr.in.sin_addr.s_addr;
+	peer->route.end.port = peer->addr.in.sin_port;
+	peer->route.max_payload = peer->dgram->max_payload;
+	if (find_mac(udp_of(peer->dgram), peer->route.end.host, peer->route.end.mac))
 		keel_dgram_peer_resolved(peer);
 	else
 		keel_dgram_peer_unresolved(peer, KEEL_CAUSE_NO_ROUTE);
@@ -263,6 +263,7 @@ static bool find_sender(struct keel_dgram *dgram, const struct ibv_wc *wc, const
 
 static const struct keel_dgram_transport transport = {
 	.qp_type = IBV_QPT_RAW_PACKET,
+	.framing = KEEL_FRAMING_ETHERNET,
 	.size = sizeof(struct udp),
 	.peer_size = sizeof(struct keel_dgram_peer),
 	.bind = bind_address,
