@@ -82,12 +82,6 @@ static void resume(struct keel_dgram *dgram)
 	keel_dgram_tx_resume(dgram);
 }
 
-static void release_queues(struct keel_dgram *dgram)
-{
-	keel_dgram_queue_close(&dgram->tx);
-	keel_dgram_rx_close(dgram);
-}
-
 static int enable(struct keel_ep *ep)
 {
 	struct keel_dgram *dgram = keel_dgram_of(ep);
@@ -110,7 +104,8 @@ static int enable(struct keel_ep *ep)
 		ret = dgram->transport->start(dgram);
 	if (ret) {
 		keel_dgram_destroy_qp(dgram);
-		release_queues(dgram);
+		keel_dgram_queue_close(&dgram->tx);
+		keel_dgram_rx_close(dgram);
 		return ret;
 	}
 	keel_dgram_peers_watch_av(dgram);
@@ -149,7 +144,8 @@ static int close_ep(struct fid *fid)
 	if (dgram->ep.enabled)
 		keel_linger(&dgram->ep, LINGER_LIMIT, keel_dgram_has_sends);
 	end_all_work(dgram, KEEL_CAUSE_CANCELED);
-	release_queues(dgram);
+	keel_dgram_queue_close(&dgram->tx);
+	keel_dgram_rx_close(dgram);
 	keel_dgram_peers_destroy(dgram);
 	dgram->transport->destroy(dgram);
 	keel_domain_unlock_slow(domain);

@@ -125,17 +125,21 @@ static struct keel_frame read_frame(const struct recv *recv, const struct ibv_wc
 	return frame;
 }
 
-static void identify(struct sender *sender, const struct recv *recv, const struct ibv_wc *wc,
-		     const struct keel_frame *frame)
+/* Looks the source up only if a CQ entry or an event needs it. */
+static struct sender identify(const struct recv *recv, const struct ibv_wc *wc,
+			      const struct keel_frame *frame, bool for_event)
 {
+	struct sender sender = { .handle = FI_ADDR_NOTAVAIL };
 	struct keel_dgram *dgram = recv->op.dgram;
-	struct keel_name name;
 
-	if (!dgram->transport->find_sender(dgram, wc, keel_buffer_data(recv->op.header), frame,
-					   &sender->addr))
-		return;
-	name = keel_addr_name(&sender->addr);
-	sender->handle = keel_addr_table_find(&dgram->ep.av->table, &name);
+	if ((for_event || (dgram->ep.caps & (FI_SOURCE | FI_SOURCE_ERR))) &&
+	    dgram->transport->find_sender(dgram, wc, keel_buffer_data(recv->op.header), frame,
+					  &sender.addr)) {
+		struct keel_name name = keel_addr_name(&sender.addr);
+
+		sender.handle = keel_addr_table_find(&dgram->ep.av->table, &name);
+	}
+	return sender;
 }
 
 /* With FI_SOURCE_ERR the data is in place, and the entry is an error that names the sender. */
@@ -174,27 +178,6 @@ static void deliver(struct recv *recv, const struct ibv_wc *wc, size_t len,
 	release(recv);
 }
 
-static int count_verdict(struct fi_keel_dgram_totals *totals, enum fi_keel_verdict verdict)
-{
-	switch (verdict) {
-	case FI_KEEL_VERIFIED_BY_ADAPTER:
-		totals->verified_by_adapter++;
-		return KEEL_CAUSE_NONE;
-	case FI_KEEL_VERIFIED_IN_SOFTWARE:
-		totals->verified_in_software++;
-		return KEEL_CAUSE_NONE;
-	case FI_KEEL_NO_SUM_SENT:
-		totals->no_sum_sent++;
-		return KEEL_CAUSE_NONE;
-	case FI_KEEL_BAD_IP_HEADER:
-		totals->bad_ip_header++;
-		return KEEL_CAUSE_BAD_IP_HEADER;
-	default:
-		totals->bad_udp_sum++;
-		return KEEL_CAUSE_BAD_UDP_SUM;
-	}
-}
-
 /* Returns the enum keel_cause with which the receive fails, or 0. */
 static int count_frame(struct keel_dgram *dgram, const struct keel_frame *frame)
 {
@@ -209,8 +192,25 @@ static int count_frame(struct keel_dgram *dgram, const struct keel_frame *frame)
 	}
 	totals->wrong_length += frame->wrong_length;
 	totals->ip_options += frame->has_options;
-	cause = count_verdict(totals, frame->verdict);
-	if (unlikely(cause) && totals->bad_ip_header + totals->bad_udp_sum == 1)
+	switch (frame->verdict) {
+	case FI_KEEL_VERIFIED_BY_ADAPTER:
+		totals->verified_by_adapter++;
+		return KEEL_CAUSE_NONE;
+	case FI_KEEL_VERIFIED_IN_SOFTWARE:
+		totals->verified_in_software++;
+		return KEEL_CAUSE_NONE;
+	case FI_KEEL_NO_SUM_SENT:
+		totals->no_sum_sent++;
+		return KEEL_CAUSE_NONE;
+	case FI_KEEL_BAD_IP_HEADER:
+		totals->bad_ip_header++;
+		cause = KEEL_CAUSE_BAD_IP_HEADER;
+		break;
+	default:
+		totals->bad_udp_sum++;
+		cause = KEEL_CAUSE_BAD_UDP_SUM;
+	}
+	if (totals->bad_ip_header + totals->bad_udp_sum == 1)
 		keel_warn(EP_DATA, "%s: %s; later ones are only counted, in FI_KEEL_DGRAM_TOTALS",
 			  keel_addr_text(&dgram->local.addr).text, keel_cause_text(cause));
 	return cause;
@@ -234,19 +234,18 @@ static void post_event(struct keel_dgram *dgram, const struct keel_frame *frame,
 
 static void take_checksummed(struct recv *recv, const struct ibv_wc *wc)
 {
-	struct sender sender = { .handle = FI_ADDR_NOTAVAIL };
 	struct keel_frame frame = read_frame(recv, wc);
 	struct keel_dgram *dgram = recv->op.dgram;
 	int cause = count_frame(dgram, &frame);
 	uint32_t event = cause ? FI_KEEL_CSUM_FAILED : FI_KEEL_CSUM_PASSED;
 	bool subscribed = dgram->subscription && keel_subscription_has(dgram->subscription, event);
+	struct sender sender;
 
 	if (frame.status != KEEL_FRAME_CHECKED) {
 		post(recv);
 		return;
 	}
-	if (subscribed || (dgram->ep.caps & (FI_SOURCE | FI_SOURCE_ERR)))
-		identify(&sender, recv, wc, &frame);
+	sender = identify(recv, wc, &frame, subscribed);
 	if (subscribed)
 		post_event(dgram, &frame, &sender, recv->op.context, event);
 	deliver(recv, wc, frame.len, &sender, cause);
@@ -254,12 +253,10 @@ static void take_checksummed(struct recv *recv, const struct ibv_wc *wc)
 
 static void take_plain(struct recv *recv, const struct ibv_wc *wc)
 {
-	struct sender sender = { .handle = FI_ADDR_NOTAVAIL };
-	struct keel_dgram *dgram = recv->op.dgram;
+	struct sender sender = identify(recv, wc, NULL, false);
 
-	if (dgram->ep.caps & (FI_SOURCE | FI_SOURCE_ERR))
-		identify(&sender, recv, wc, NULL);
-	deliver(recv, wc, wc->byte_len - dgram->transport->grh_size, &sender, KEEL_CAUSE_NONE);
+	deliver(recv, wc, wc->byte_len - recv->op.dgram->transport->grh_size, &sender,
+		KEEL_CAUSE_NONE);
 }
 
 static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)

@@ -7,7 +7,6 @@
 #include "core/hints.h"
 #include "core/linger.h"
 #include "core/unsupported.h"
-#include "msg/atomic.h"
 #include "msg/listener.h"
 #include "msg/recv.h"
 #include "msg/send.h"

@@ -17,20 +17,19 @@
 
 #define KEEL_MSG_REMOTE_LEVELS (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)
 
-/* Beyond the depth: a remote vector's further work requests, and the read that closing awaits. */
+/* Slots beyond the depth: for a remote vector's further segments, and for the read at close. */
 #define KEEL_MSG_SPARE_SLOTS KEEL_IOV_LIMIT
 
-struct keel_msg;
-
+/* One slot of the send ring. */
 struct keel_msg_send {
 	struct keel_work work;
 	struct keel_msg *msg;
 	void *context;
-	uint64_t flags;
-	struct keel_buffer *bounce;
-	void *result;	 /* where an atomic's old value goes from the bounce buffer, or NULL */
-	bool bad_key;	 /* it only holds the place of an operation that is to fail */
-	uint8_t failure; /* in a paced queue: the status with which it has failed */
+	uint64_t flags;		    /* the operation's, or KEEL_MSG_UNREPORTED */
+	struct keel_buffer *bounce; /* or NULL */
+	void *result;		    /* where to copy an atomic's old value from `bounce`, or NULL */
+	bool bad_key;		    /* a placeholder for an operation that is to fail */
+	uint8_t failure;	    /* paced queue: the status with which it has failed */
 	struct ibv_send_wr wr;
 	struct ibv_sge sge[KEEL_IOV_LIMIT];
 };
@@ -40,41 +39,40 @@ struct keel_msg_recv {
 	uint64_t flags;
 };
 
-/* Both queues finish in order, so each is a ring. The counts only grow, and wrap. */
+/* send_queue.[ch] owns it. Work completes in order, so positions only grow, and wrap. */
 struct keel_msg_tx {
-	uint32_t accepted, posted, finished;
-	uint32_t limit; /* `depth` while connected, else 0 */
-	uint32_t mask;
-	uint32_t signal_at, signal_interval;
-	/* Up to here an inline inject is quiet: it has room, no signal and nobody waiting. */
-	uint32_t fast_until;
-	uint32_t cleanup_until; /* from here on, work that succeeds leaves nothing to be done */
-	size_t fast_size;	/* the longest quiet inject */
+	uint32_t accepted, posted, finished; /* the position of the next slot to be each */
+	uint32_t limit;			     /* `depth` while connected, else 0 */
+	uint32_t mask;			     /* the ring's size less 1 */
+	uint32_t signal_at;	  /* the slot that brings `accepted` to this is signalled */
+	uint32_t signal_interval; /* the most slots between two completions */
+	uint32_t fast_until;	  /* injects before this position may take the fast path */
+	uint32_t cleanup_until;	  /* later slots have no CQ entry, counter or bounce buffer */
+	size_t fast_size;	  /* the longest inject on the fast path */
 	uint32_t depth;
-	unsigned int
-		fence; /* IBV_SEND_FENCE once there has been an atomic, which a write could pass */
-	int earlier_cause; /* of a failed work request whose operation has more */
+	int earlier_cause; /* of a failed slot whose operation has further slots */
 	/*
-	 * The adapter keeps no order behind a read, or must not wait for one. So every read is
-	 * signalled, completions are put back in order, and work that has to wait for reads is
-	 * posted after them. A slot keeps IBV_SEND_SIGNALED until it has succeeded.
+	 * The adapter completes later work before a read, or cannot fence. So every read is
+	 * signalled, completions are put back in order, and fenced work is not posted until the
+	 * reads have completed. A slot keeps IBV_SEND_SIGNALED until it has succeeded.
 	 */
 	bool paced;
-	uint32_t reads_in_flight; /* these two in a paced queue */
-	uint32_t completed_until; /* behind the newest work that has succeeded */
+	uint32_t reads_in_flight; /* paced queue only */
+	uint32_t completed_until; /* paced queue: the position after the newest success */
 	struct keel_msg_send *ring;
-	struct keel_buffers bounce;
-	struct keel_task doorbell; /* for what FI_MORE has kept back */
+	struct keel_buffers bounce; /* for injects that are not inline, and atomics' results */
+	struct keel_task doorbell;  /* posts what FI_MORE or pacing has deferred */
 };
 
+/* recv.c owns it. */
 struct keel_msg_rx {
-	struct keel_work work;
-	uint32_t posted, finished;
-	uint32_t limit; /* `depth` while receives may be posted, else 0 */
-	uint32_t mask;
+	struct keel_work work;	   /* shared by all receives, because they complete in order */
+	uint32_t posted, finished; /* the position of the next receive to be each */
+	uint32_t limit;		   /* `depth` while receives may be posted, else 0 */
+	uint32_t mask;		   /* the ring's size less 1 */
 	uint32_t depth;
 	struct keel_msg_recv *ring;
-	struct ibv_recv_wr wr;
+	struct ibv_recv_wr wr; /* reused for every post */
 	struct ibv_sge sge[KEEL_IOV_LIMIT];
 };
 
@@ -83,12 +81,12 @@ struct keel_msg {
 	struct keel_qp qp;
 	struct keel_msg_tx tx;
 	struct keel_msg_rx rx;
-	size_t max_msg_size;
+	unsigned int fence;  /* send.c: IBV_SEND_FENCE after any atomic, which a write could pass */
+	size_t max_msg_size; /* the port's; 0 until enabled */
 	size_t iov_limit, read_iov_limit;
 	struct keel_hw_cq *hw_cq;
-
 	struct keel_connection connection;
-	struct keel_hash_node by_qp_num; /* in its shared receive context, if it has one */
+	struct keel_hash_node by_qp_num; /* srq.c: in the shared receive context, if any */
 };
 
 extern const struct keel_kind keel_msg_kind;

@@ -112,12 +112,10 @@ static KEEL_NOINLINE ssize_t unlock_after_post(struct keel_msg *msg, int answer)
 
 static int check_vector(struct keel_msg *msg, const struct fi_msg_tagged *message)
 {
-	struct keel_msg_rx *rx = &msg->rx;
-
-	if (!has_room(rx) && rx->limit)
+	if (!has_room(&msg->rx) && msg->rx.limit)
 		keel_domain_progress(msg->ep.domain);
-	if (!has_room(rx))
-		return keel_msg_queue_error(msg, rx->limit);
+	if (!has_room(&msg->rx))
+		return keel_msg_queue_error(msg, msg->rx.limit);
 	if (!keel_has_descriptors(msg->ep.domain, message->msg_iov, message->desc,
 				  message->iov_count))
 		return keel_refuse_unregistered();

@@ -2,8 +2,10 @@
 #include "msg/send.h"
 
 #include "core/calls.h"
+#include "core/key.h"
 #include "core/mr.h"
 #include "msg/send_queue.h"
+#include "util/log.h"
 
 /* One operation, as the general path takes it. */
 struct operation {
@@ -69,7 +71,7 @@ static void accept_piece(struct keel_msg *msg, const struct operation *piece, bo
 	struct keel_msg_tx *tx = &msg->tx;
 	struct keel_msg_send *send = keel_msg_next_slot(tx);
 	unsigned int send_flags = (fits_inline(msg, piece) ? IBV_SEND_INLINE : 0) |
-				  (piece->flags & FI_FENCE ? IBV_SEND_FENCE : tx->fence);
+				  (piece->flags & FI_FENCE ? IBV_SEND_FENCE : msg->fence);
 
 	if (must_copy(msg, piece))
 		keel_iov_gather(keel_msg_use_bounce(tx, send, piece->len), piece->iov, piece->count,
@@ -168,6 +170,81 @@ ssize_t keel_msg_rma(struct keel_ep *ep, const struct fi_msg_rma *rma, uint64_t 
 							  rma->data, rma->context, flags });
 }
 
+size_t keel_msg_atomic_count(const struct keel_nic_caps *caps, const struct keel_atomic_op *op)
+{
+	return !(caps->quirks & KEEL_QUIRK_NO_ATOMICS) &&
+	       (op->type == FI_INT64 || op->type == FI_UINT64) &&
+	       (op->op == FI_SUM || op->op == KEEL_ATOMIC_DIFF || op->op == FI_ATOMIC_READ ||
+		op->op == FI_CSWAP);
+}
+
+static uint64_t value_of(const struct keel_vector *vector)
+{
+	uint64_t value = 0;
+
+	keel_iov_gather(&value, vector->iov, vector->count, 0, sizeof(value));
+	return value;
+}
+
+/* A read is an addition of 0. */
+static void describe_atomic(struct ibv_send_wr *wr, const struct keel_atomic_call *call)
+{
+	uint64_t operand = value_of(&call->operands);
+
+	wr->opcode = IBV_WR_ATOMIC_FETCH_AND_ADD;
+	wr->wr.atomic.remote_addr = call->remote->addr;
+	wr->wr.atomic.rkey = (uint32_t)call->remote->key;
+	wr->wr.atomic.compare_add = call->op.op == KEEL_ATOMIC_DIFF ? -operand : operand;
+	wr->wr.atomic.swap = 0;
+	if (call->op.op == FI_CSWAP) {
+		wr->opcode = IBV_WR_ATOMIC_CMP_AND_SWP;
+		wr->wr.atomic.compare_add = value_of(&call->compares);
+		wr->wr.atomic.swap = operand;
+	}
+}
+
+static int transmit_atomic(struct keel_msg *msg, const struct keel_atomic_call *call,
+			   uint64_t flags)
+{
+	struct keel_msg_tx *tx = &msg->tx;
+	int ret = keel_msg_make_room(msg, 1);
+	struct keel_msg_send *send;
+
+	if (!ret)
+		ret = keel_msg_reserve_bounce(tx, 1);
+	if (ret)
+		return ret;
+	if (!keel_key_is_valid(call->remote->key)) {
+		keel_msg_refuse_key(msg, call->context, flags);
+		return 0;
+	}
+	send = keel_msg_next_slot(tx);
+	keel_msg_use_bounce(tx, send, call->len);
+	send->result = keel_iov_at(call->results.iov, call->results.count, 0).iov_base;
+	describe_atomic(&send->wr, call);
+	msg->fence = IBV_SEND_FENCE;
+	keel_msg_accept_slot(msg, send, flags & FI_FENCE ? IBV_SEND_FENCE : 0, call->context,
+			     flags);
+	keel_msg_submit(msg, flags);
+	return 0;
+}
+
+ssize_t keel_msg_atomic(struct keel_ep *ep, const struct keel_atomic_call *call, uint64_t flags)
+{
+	ssize_t ret;
+
+	if (flags & FI_REMOTE_CQ_DATA)
+		return -FI_EOPNOTSUPP;
+	if (call->remote->addr % sizeof(uint64_t)) {
+		keel_warn(EP_DATA, "the adapter's atomics need an address that is a multiple of 8");
+		return -FI_EINVAL;
+	}
+	keel_domain_lock(ep->domain);
+	ret = transmit_atomic(keel_msg_of(ep), call, flags);
+	keel_domain_unlock(ep->domain);
+	return ret;
+}
+
 /* The short way, for one buffer that is inline or registered, with nothing kept back before it. */
 KEEL_INLINE bool try_send_one(struct keel_msg *msg, const void *buf, size_t len, void *desc,
 			      void *context, uint64_t flags)
@@ -190,7 +267,7 @@ KEEL_INLINE bool try_send_one(struct keel_msg *msg, const void *buf, size_t len,
 		send->sge[0].lkey = keel_desc_lkey(desc);
 	send->wr.num_sge = 1;
 	send->wr.opcode = IBV_WR_SEND;
-	keel_msg_accept_slot(msg, send, (goes_inline ? IBV_SEND_INLINE : 0) | tx->fence, context,
+	keel_msg_accept_slot(msg, send, (goes_inline ? IBV_SEND_INLINE : 0) | msg->fence, context,
 			     flags);
 	keel_msg_post(msg, &send->wr, 1);
 	return true;
@@ -239,7 +316,7 @@ ssize_t keel_msg_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr
 	if (unlikely(!keel_ep_try_lock_biased(&msg->ep) || tx->accepted == tx->fast_until ||
 		     len - 1 >= tx->fast_size || !buf))
 		return lock_and_inject(fid, buf, len);
-	keel_dp_prepare_inline(dp, keel_msg_accept_fast_inject(tx), buf, len, tx->fence);
+	keel_dp_prepare_inline(dp, keel_msg_accept_fast_inject(tx), buf, len, msg->fence);
 	ret = keel_dp_post_inline(dp, &msg->qp);
 	if (unlikely(ret))
 		return unlock_after_refusal(msg, ret);

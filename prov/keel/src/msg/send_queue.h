@@ -74,12 +74,6 @@ static inline void *keel_msg_use_bounce(struct keel_msg_tx *tx, struct keel_msg_
 	return keel_buffer_data(send->bounce);
 }
 
-/* A write could pass an atomic, so all work after the first atomic is fenced. */
-static inline void keel_msg_fence_later_work(struct keel_msg_tx *tx)
-{
-	tx->fence = IBV_SEND_FENCE;
-}
-
 /* The caller has filled in the slot's segments, opcode and immediate data. */
 KEEL_INLINE void keel_msg_accept_slot(struct keel_msg *msg, struct keel_msg_send *send,
 				      unsigned int send_flags, void *context, uint64_t flags)
