@@ -24,7 +24,7 @@ static bool any_file_matches(const char *pattern)
 	return true;
 }
 
-/* libibverbs gives an empty list whichever layer is missing, so this looks at each. */
+/* libibverbs gives an empty list whichever layer is missing, so check each layer. */
 static void report_no_device(struct report *report)
 {
 	const struct topic topic = { .check = "device" };
@@ -80,7 +80,7 @@ static bool find_device_file(const char *device, char file[PATH_MAX])
 	return found;
 }
 
-/* rdma-core tries a second path after a refusal, and gives that one's errno. So this asks anew. */
+/* rdma-core tries a second path after a refusal, and reports that errno. So check again here. */
 static bool report_if_forbidden(struct report *report, const char *device, enum level level,
 				const char *file)
 {
@@ -125,7 +125,7 @@ static void check_device(struct report *report, const struct fi_keel_device *dev
 	report_remedy(report, "%s", remedy_for(device));
 }
 
-/* keel's lists do not tell "no address" from "no rdma_cm to find one with". */
+/* keel's lists do not distinguish a port with no address from a missing rdma_cm. */
 static bool check_rdma_cm(struct report *report)
 {
 	struct rdma_event_channel *channel = rdma_create_event_channel();
@@ -160,7 +160,7 @@ bool check_devices(struct report *report, const struct machine *machine)
 		check_device(report, &machine->devices[i], any_works ? LEVEL_WARNING : LEVEL_ERROR);
 	if (any_works)
 		return check_rdma_cm(report);
-	/* librdmacm fails for want of a device, but its file's mode can be told now. */
+	/* librdmacm fails without a device, but its device file's permissions can be checked. */
 	report_if_forbidden(report, NULL, LEVEL_ERROR, CM_FILE);
 	return false;
 }

@@ -12,7 +12,7 @@ enum {
 	AMPLE_LIMIT = 64 << 20
 };
 
-/* It tries, because root in a user namespace shows CAP_IPC_LOCK and is held to the limit. */
+/* Tries it, because root in a user namespace has CAP_IPC_LOCK and is still limited. */
 static bool can_lock(size_t size)
 {
 	void *area = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_LOCKED, -1, 0);

@@ -6,13 +6,13 @@
 #include "machine.h"
 #include "report.h"
 
-/* Opens the fabric if keel can be had at all, even where other programs would not get it. */
+/* Opens the fabric if keel can be loaded at all, even where other programs would not find it. */
 bool check_plugin(struct report *report, struct fid_fabric **fabric);
 /* False if there is no device or no rdma_cm, without which addresses mean nothing. */
 bool check_devices(struct report *report, const struct machine *machine);
 void check_ports(struct report *report, const struct machine *machine);
 void check_locked_memory(struct report *report);
-/* Says nothing if no domain can be opened, which the other checks explain. */
+/* Reports nothing if no domain can be opened, which the other checks explain. */
 void check_registration_cache(struct report *report);
 
 #endif

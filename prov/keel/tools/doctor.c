@@ -24,7 +24,7 @@ static const char *remedy_for(int error)
 	}
 }
 
-/* A failure is an error even beside a port that works: programs are offered both. */
+/* A failure is an error even if another port works: fi_getinfo() returns both. */
 static void check_transfer(struct report *report, const struct fi_keel_port *port,
 			   int64_t timeout_ms)
 {
@@ -65,7 +65,7 @@ static void check_transfers(struct report *report, const struct machine *machine
 	}
 }
 
-/* `machine` is NULL if keel could not be asked. */
+/* `machine` is NULL if keel could not be queried. */
 static void examine(struct report *report, const struct machine *machine,
 		    const struct options *options)
 {
@@ -101,7 +101,7 @@ int run_doctor(const struct options *options)
 	struct fid_fabric *fabric;
 	struct report report;
 
-	/* Or a transfer on a dead port would pass by way of another. */
+	/* Otherwise a transfer on a dead port would pass by failing over to another. */
 	setenv("FI_KEEL_FAILOVER", "no", 1);
 	report_begin(&report, options->json);
 	if (check_plugin(&report, &fabric)) {

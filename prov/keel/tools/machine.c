@@ -9,7 +9,7 @@
 
 #include "util.h"
 
-/* NULL if it fails. A list can grow between two calls, so it asks until one fits. */
+/* Returns NULL on failure. The list can grow between two calls, so this retries until it fits. */
 static void *read_list(struct fid_fabric *fabric, int name, size_t item_size, size_t *count)
 {
 	struct fi_keel_list list = { .item_size = item_size, .count = 1 };

@@ -213,7 +213,7 @@ int main(int argc, char **argv)
 
 	if (!parse(&request, argc, argv))
 		return refuse_usage();
-	/* The output would go to whichever device was opened first. */
+	/* With stdout closed, the first device to be opened would get its descriptor. */
 	if (fcntl(STDOUT_FILENO, F_GETFD) < 0) {
 		say("cannot write the output: it is closed");
 		return STATUS_TROUBLE;

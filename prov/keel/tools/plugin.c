@@ -28,7 +28,7 @@ static bool holds_plugin(const char *candidate, char folder[PATH_MAX])
 	return name_plugin(file, candidate) && !access(file, F_OK) && realpath(candidate, folder);
 }
 
-/* Takes the configured way from bindir to the plug-in, but from `here`: a prefix may be moved. */
+/* Follows the configured path from bindir to the plug-in, from `here`: a prefix may be moved. */
 static bool find_relative_to(char *here, char folder[PATH_MAX])
 {
 	const char *from = KEEL_BINDIR "/", *to = KEEL_PROVIDERDIR "/";
@@ -65,7 +65,7 @@ bool plugin_find_on_path(char folder[PATH_MAX])
 	const char *path = getenv("FI_PROVIDER_PATH");
 	char candidate[PATH_MAX];
 
-	/* libfabric takes a leading @ as a wish about the order. */
+	/* To libfabric a leading @ sets the order of providers, and is no part of the path. */
 	if (path && *path == '@')
 		path++;
 	while (path && *path) {
@@ -102,7 +102,7 @@ bool plugin_is_found(void)
 	pid_t child;
 	int status;
 
-	/* If it came to us ignored, there would be no status to wait for. */
+	/* If SIGCHLD was inherited as ignored, there would be no exit status to wait for. */
 	signal(SIGCHLD, SIG_DFL);
 	fflush(stdout);
 	child = fork();

@@ -15,7 +15,7 @@
 
 /* The folder that holds the plug-in which was installed with this program. */
 bool plugin_find_own(char folder[PATH_MAX]);
-/* The first folder of FI_PROVIDER_PATH that holds one. */
+/* The first folder of FI_PROVIDER_PATH that holds the plug-in. */
 bool plugin_find_on_path(char folder[PATH_MAX]);
 /* Why the dynamic linker refuses the folder's plug-in, or NULL. */
 const char *plugin_load_error(const char *folder);
@@ -26,7 +26,7 @@ bool plugin_passes_filter(const char *filter);
 
 /* Opens a fabric for the whole machine, from the folder unless NULL. Overrides FI_PROVIDER. */
 int plugin_open(const char *folder, struct fid_fabric **fabric);
-/* The same from FI_PROVIDER_PATH, or else from this installation. It says why if it cannot. */
+/* The same from FI_PROVIDER_PATH, or else from this installation. It prints any failure. */
 bool plugin_open_any(struct fid_fabric **fabric);
 
 #endif

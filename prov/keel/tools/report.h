@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The doctor's findings, printed as they are made so that a check which hangs can be told. */
+/* The doctor's findings. Each is printed at once, so that a check which hangs can be identified. */
 #ifndef KEELCTL_REPORT_H
 #define KEELCTL_REPORT_H
 
@@ -32,7 +32,7 @@ void report_begin(struct report *report, bool as_json);
 PRINTF_LIKE(4)
 void report_finding(struct report *report, struct topic topic, enum level level, const char *format,
 		    ...);
-/* For the last finding. Every warning and error has one. */
+/* Adds the fix to the last finding. Every warning and error has one. */
 PRINTF_LIKE(2) void report_remedy(struct report *report, const char *format, ...);
 /* Gives the verdict, and returns the exit code for it. */
 int report_end(struct report *report);

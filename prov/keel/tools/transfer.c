@@ -53,7 +53,7 @@ static int get_offers(const char *device, struct fi_info **offers)
 	return ret;
 }
 
-/* An entry does not name its port, but its address does. */
+/* An fi_info does not name its port, so the port is found by the source address. */
 static struct fi_info *find_offer(struct fi_info *offer, const struct fi_keel_port *port)
 {
 	struct fi_keel_address source;

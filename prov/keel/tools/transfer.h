@@ -6,7 +6,7 @@
 #include "machine.h"
 
 enum {
-	/* One that keel copies, and one that it registers. */
+	/* A size that keel copies, and a size that it registers. */
 	TRANSFER_SMALL = 64,
 	TRANSFER_LARGE = 1 << 20,
 };

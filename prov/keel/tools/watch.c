@@ -72,7 +72,7 @@ static int flush_line(void)
 	if (!fflush(stdout) && !ferror(stdout))
 		return GO_ON;
 	error = errno;
-	/* Or exit() would try the write again. */
+	/* Otherwise exit() would try the write again. */
 	__fpurge(stdout);
 	clearerr(stdout);
 	return error == EPIPE || stopping ? STATUS_YES : give_up("write the output", -error);
@@ -115,7 +115,7 @@ static int poll_timeout(const struct watch *watch)
 
 static int await_entry(struct watch *watch)
 {
-	/* Asked for no events, stdout still tells when its reader has gone. */
+	/* Even with no events requested, poll() reports when stdout's reader has gone. */
 	struct pollfd fds[] = {
 		{ .fd = STDOUT_FILENO },
 		{ .fd = watch->eq_fd, .events = POLLIN },

@@ -34,8 +34,8 @@ enum {
 };
 
 /*
- * Lanes of 64 bits are added as they are, and so are their upper halves. What the lanes' sum has
- * beyond the upper halves' is the sum of the lower halves, so no carry has to be caught.
+ * The 64-bit vector lanes are summed whole, and so are their upper halves. The difference is the
+ * sum of the lower halves, so no carry has to be tracked.
  */
 __attribute__((target("avx2"))) static uint16_t sum_avx2(const char *bytes, size_t len)
 {
@@ -76,7 +76,7 @@ uint16_t keel_sum_vector(const struct iovec *iov, size_t count, size_t offset, s
 		uint16_t part_sum =
 			part ? keel_sum((const char *)iov[i].iov_base + skipped, part) : 0;
 
-		/* After an odd number of bytes, each has changed places within its word. */
+		/* After an odd number of bytes, the two bytes of each word are swapped. */
 		sum += done % 2 ? __builtin_bswap16(part_sum) : part_sum;
 		offset -= skipped;
 		done += part;

@@ -9,9 +9,9 @@
 
 /* The ones'-complement sum of any bytes, with the best instructions that the CPU has. */
 uint16_t keel_sum(const void *bytes, size_t len);
-/* The same, of `len` bytes from `offset` in a vector. */
+/* The sum of `len` bytes from `offset` in a vector. */
 uint16_t keel_sum_vector(const struct iovec *iov, size_t count, size_t offset, size_t len);
-/* What keel_sum() falls back on. */
+/* keel_sum() without vector instructions. */
 uint16_t keel_sum_portable(const void *bytes, size_t len);
 
 static inline uint16_t keel_sum_fold(uint64_t sum)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * FI_EP_DGRAM: one QP, which the caller's registered buffers go straight to. A transport, UD or
- * UDP, gives it its address, its QP's type, and the way to each peer. All of it is inside the gate.
+ * FI_EP_DGRAM: one QP, which uses the caller's registered buffers directly. A transport, UD or UDP,
+ * provides the address, the QP type and the routes. The domain's lock protects all of this.
  */
 #ifndef KEEL_DGRAM_EP_H
 #define KEEL_DGRAM_EP_H
@@ -13,7 +13,7 @@
 #include "mem/buffers.h"
 #include "util/hash.h"
 
-/* keel's headers, and a receive's spill. */
+/* Segments that keel adds to a work request: its headers, and a receive's spill buffer. */
 #define KEEL_DGRAM_OWN_SEGMENTS 2
 
 #define KEEL_DGRAM_INJECT_SIZE 256

@@ -10,14 +10,14 @@
 
 #define GOOD_SUM 0xffff
 
-/* A frame that is being read. */
+/* The state of one keel_frame_read(). */
 struct parser {
 	enum keel_framing framing;
 	const struct iovec *iov;
-	size_t count, len;
-	bool verified;
+	size_t count, len; /* segments in `iov`, and bytes in the frame */
+	bool verified;	   /* by the adapter */
 	struct iphdr ip;
-	struct keel_frame frame;
+	struct keel_frame frame; /* the result so far */
 };
 
 static const uint8_t ipoib_header[KEEL_FRAMING_IPOIB] = { ETHERTYPE_IP >> 8, ETHERTYPE_IP & 0xff };
@@ -44,13 +44,13 @@ void keel_frame_write(void *header, enum keel_framing framing, const struct keel
 			    .daddr = to->host };
 	struct ether_header ethernet = { .ether_type = htons(ETHERTYPE_IP) };
 
-	/* Linux hands an adapter this much of the sum too. */
+	/* An adapter expects the pseudo-header's sum here, as Linux gives it. */
 	udp.check = sum_pseudo_header(&ip, udp.len);
 	if (payload) {
 		ip.check = ~keel_sum(&ip, sizeof(ip));
 		udp.check = ~keel_sum_fold((uint64_t)keel_sum(&udp, sizeof(udp)) +
 					   keel_sum_vector(payload, count, 0, len));
-		/* 0 would say that there is no sum. */
+		/* 0 would mean that there is no checksum. */
 		udp.check = udp.check ? udp.check : GOOD_SUM;
 	}
 	memcpy(ethernet.ether_dhost, to->mac, ETH_ALEN);
@@ -106,7 +106,7 @@ static enum fi_keel_verdict check_udp(const struct parser *parser, const struct 
 {
 	if (parser->frame.wrong_length)
 		return FI_KEEL_BAD_UDP_SUM;
-	/* On UD the sender is keel, which always sends one. */
+	/* On UD the sender is keel, which always sends a checksum. */
 	if (!udp->check)
 		return parser->framing == KEEL_FRAMING_ETHERNET ? FI_KEEL_NO_SUM_SENT
 								: FI_KEEL_BAD_UDP_SUM;
@@ -126,7 +126,7 @@ static void read_udp(struct parser *parser, const struct keel_frame_end *self)
 	struct udphdr udp;
 
 	keel_iov_gather(&udp, parser->iov, parser->count, offset, sizeof(udp));
-	/* An adapter's steering may be wider than was asked for. */
+	/* An adapter may steer more frames here than the flow rule asked for. */
 	if (parser->framing == KEEL_FRAMING_ETHERNET &&
 	    (parser->ip.daddr != self->host || udp.dest != self->port)) {
 		frame->status = KEEL_FRAME_FOREIGN;
@@ -154,7 +154,7 @@ struct keel_frame keel_frame_read(enum keel_framing framing, const struct keel_f
 	parser.frame = (struct keel_frame){ .verdict = FI_KEEL_BAD_IP_HEADER,
 					    .offset = header_size,
 					    .len = len - header_size };
-	/* On UD nothing else is ever sent, so there it is damage. */
+	/* On UD only IPv4 is sent, so any other type is corruption. */
 	if (!is_ipv4(&parser))
 		return framing == KEEL_FRAMING_IPOIB
 			       ? parser.frame

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The headers in front of a checksummed datagram: Ethernet's or IPoIB's, then IPv4 and UDP.
- * This knows no device, and takes any bytes as input.
+ * The headers in front of a checksummed datagram: Ethernet or IPoIB, then IPv4 and UDP. This module
+ * uses no device, and is safe on any input.
  */
 #ifndef KEEL_DGRAM_FRAME_H
 #define KEEL_DGRAM_FRAME_H
@@ -12,7 +12,7 @@
 #include <stdbool.h>
 #include <sys/uio.h>
 
-/* Each is the length of its header. */
+/* Each value is the length of that link header. */
 enum keel_framing {
 	KEEL_FRAMING_NONE = 0,
 	KEEL_FRAMING_IPOIB = 4, /* what mlx4 expects in front of the IP header on UD */
@@ -29,19 +29,19 @@ struct keel_frame_end {
 };
 
 enum keel_frame_status {
-	KEEL_FRAME_CHECKED,
+	KEEL_FRAME_CHECKED, /* it has a verdict, good or bad */
 	KEEL_FRAME_TRUNCATED,
-	KEEL_FRAME_FRAGMENT,
-	KEEL_FRAME_FOREIGN,
+	KEEL_FRAME_FRAGMENT, /* an IP fragment */
+	KEEL_FRAME_FOREIGN,  /* for another protocol, host or port */
 };
 
 struct keel_frame {
 	enum keel_frame_status status;
-	/* The rest is for one that is judged. The payload lies within the frame in any case. */
+	/* The rest is valid for KEEL_FRAME_CHECKED. The payload always lies within the frame. */
 	enum fi_keel_verdict verdict;
-	bool wrong_length, has_options;
-	size_t offset, len;
-	struct keel_frame_end source; /* zeros unless the IP header is good */
+	bool wrong_length, has_options; /* a length field is impossible; it has IP options */
+	size_t offset, len;		/* of the payload */
+	struct keel_frame_end source;	/* zeros unless the IP header is good */
 };
 
 static inline size_t keel_frame_header_size(enum keel_framing framing)
@@ -49,12 +49,12 @@ static inline size_t keel_frame_header_size(enum keel_framing framing)
 	return framing ? framing + KEEL_IP_UDP_HEADERS : 0;
 }
 
-/* With `payload` NULL the sums are left for the adapter. */
+/* With `payload` NULL the checksums are left to the adapter. */
 void keel_frame_write(void *header, enum keel_framing framing, const struct keel_frame_end *from,
 		      const struct keel_frame_end *to, const struct iovec *payload, size_t count,
 		      size_t len);
 
-/* Judges the first `len` bytes of a vector. `verified` is the adapter's word for both sums. */
+/* Parses the first `len` bytes of a vector. `verified`: the adapter has checked both checksums. */
 struct keel_frame keel_frame_read(enum keel_framing framing, const struct keel_frame_end *self,
 				  const struct iovec *iov, size_t count, size_t len, bool verified);
 

@@ -8,11 +8,11 @@
 #include "util/log.h"
 
 #define FRESH_FOR KEEL_SECOND
-/* On InfiniBand each check is a sidr_id to the subnet manager, so many peers share this rate. */
+/* On InfiniBand each check queries the subnet manager, so all peers share this rate. */
 #define CHECKS_PER_SECOND 64
 #define LONGEST_ATTEMPT (2 * KEEL_SECOND)
 #define LONGEST_RESOLUTION (8 * KEEL_SECOND)
-/* A listener is also absent for a moment while its endpoint starts, or its address moves. */
+/* How long to retry a refusal: a listener is briefly absent while it starts or rebinds. */
 #define REFUSAL_LIMIT (2 * KEEL_SECOND)
 #define FIRST_BACKOFF (KEEL_MILLISECOND / 2)
 #define LONGEST_BACKOFF (200 * KEEL_MILLISECOND)
@@ -80,7 +80,7 @@ void keel_dgram_peer_unresolved(struct keel_dgram_peer *peer, int cause)
 	keel_cm_id_suspect_port(cause);
 	if (is_final(cause) || cause == KEEL_CAUSE_NO_LISTENER)
 		keel_dgram_peer_unroute(peer);
-	/* Silence proves nothing against a route. */
+	/* A missing reply does not prove that an existing route is wrong. */
 	if (peer->routed) {
 		mark_fresh(peer);
 	} else if (is_worth_another_attempt(peer, cause)) {

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The peers of a datagram endpoint, and keeping the way to each. A route is found on first use,
- * while the sends wait. Nothing tells a sender that a peer has restarted or moved, so a route that
- * is in use is checked again about once a second, while the sends go on.
+ * The peers of a datagram endpoint, and their routes. A route is resolved on first use, while the
+ * sends wait. Nothing tells a sender that a peer has restarted or moved, so a route in use is
+ * resolved again about once a second, while sends go on. Callers hold the domain's lock.
  */
 #ifndef KEEL_DGRAM_PEER_H
 #define KEEL_DGRAM_PEER_H
@@ -39,19 +39,19 @@ struct keel_dgram_peer {
 	int logged_cause;	 /* the last failure logged, so that it is not repeated */
 };
 
-/* Success or not, keel_dgram_peers_destroy() is due. */
+/* Call keel_dgram_peers_destroy() even if this fails. */
 int keel_dgram_peers_init(struct keel_dgram *dgram, keel_dgram_route_fn *route_done);
 void keel_dgram_peers_watch_av(struct keel_dgram *dgram);
 void keel_dgram_peers_destroy(struct keel_dgram *dgram);
-/* Ends every search, and the sends that wait. */
+/* Cancels every resolution, and fails the sends that wait for one. */
 void keel_dgram_peers_cancel(struct keel_dgram *dgram, int cause);
 
-/* Makes the peer if there is none yet. NULL without memory. */
+/* Finds or creates a peer. Returns NULL if out of memory. */
 struct keel_dgram_peer *keel_dgram_peer_get(struct keel_dgram *dgram, const struct keel_name *name);
-/* The same for a handle. Returns 0, -FI_EINVAL or -FI_ENOMEM. */
+/* The same for an fi_addr_t. Returns 0, -FI_EINVAL or -FI_ENOMEM. */
 int keel_dgram_peer_lookup(struct keel_dgram *dgram, fi_addr_t addr, struct keel_dgram_peer **peer);
 
-/* For a peer that is in doubt. */
+/* Starts to resolve a stale route. */
 void keel_dgram_peer_resolve(struct keel_dgram_peer *peer);
 /* For the transport: how an attempt has ended. */
 void keel_dgram_peer_resolved(struct keel_dgram_peer *peer);

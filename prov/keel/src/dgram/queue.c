@@ -8,7 +8,7 @@
 #include "util/log.h"
 
 #define FLUSH_INTERVAL KEEL_MILLISECOND
-/* A QP that flushes nothing, or will not start, is tried again this often. */
+/* The longest wait for a flush, and the interval between attempts to restart. */
 #define FLUSH_LIMIT (200 * KEEL_MILLISECOND)
 
 static void restart(struct keel_timer *timer)
@@ -136,7 +136,7 @@ int keel_dgram_queue_make_room(struct keel_dgram *dgram, struct keel_dgram_queue
 		return -FI_EOPBADSTATE;
 	if (unlikely(dgram->ep.domain->nic.failed))
 		return -FI_ENODEV;
-	/* A caller that only injects never polls. */
+	/* A caller that only injects never polls, so poll here. */
 	if (unlikely(keel_list_empty(&queue->free)))
 		keel_domain_progress(dgram->ep.domain);
 	return keel_list_empty(&queue->free) ? -FI_EAGAIN : 0;

@@ -24,8 +24,8 @@ struct sender {
 
 struct recv {
 	struct keel_dgram_op op;
-	size_t capacity; /* of the caller's buffers */
-	struct keel_buffer *spill;
+	size_t capacity;	   /* of the caller's buffers */
+	struct keel_buffer *spill; /* or NULL */
 	struct ibv_recv_wr wr;
 	struct ibv_sge sge[MOST_SEGMENTS];
 };
@@ -93,7 +93,7 @@ static void post(struct recv *recv)
 	post_ready(recv->op.dgram);
 }
 
-/* IP options have pushed the payload back. Only then is a payload copied. */
+/* Moves a payload that IP options have displaced. No other payload is copied. */
 static void close_gap(const struct iovec *iov, size_t count, size_t to,
 		      const struct keel_frame *frame)
 {
@@ -142,7 +142,7 @@ static struct sender identify(const struct recv *recv, const struct ibv_wc *wc,
 	return sender;
 }
 
-/* With FI_SOURCE_ERR the data is in place, and the entry is an error that names the sender. */
+/* With FI_SOURCE_ERR, data from a source that is not in the AV completes as an error. */
 static bool report_unknown_source(struct keel_ep *ep, const struct fi_cq_tagged_entry *entry,
 				  const struct sender *sender)
 {
@@ -288,7 +288,7 @@ void keel_dgram_rx_close(struct keel_dgram *dgram)
 	keel_buffers_destroy(&dgram->spill);
 }
 
-/* Without one, a datagram that is too long still only fails its receive, but it stops the QP. */
+/* With no spill buffer, a long datagram still fails only its receive, but halts the QP. */
 static struct keel_buffer *take_spill(struct keel_dgram *dgram, const struct recv *recv)
 {
 	struct keel_buffers *spill = &dgram->spill;

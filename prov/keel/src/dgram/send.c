@@ -18,7 +18,7 @@ struct send {
 	struct ibv_send_wr wr;
 	/* The first is keel's own buffer: any headers, and behind them an injected payload. */
 	struct ibv_sge sge[1 + KEEL_IOV_LIMIT];
-	int segments;
+	int segments; /* in `sge`, with the first even if it is empty */
 };
 
 static struct send *first_send(const struct keel_list *list)
@@ -41,8 +41,8 @@ static void fail_all(struct keel_list *sends, int cause)
 }
 
 /*
- * Only what is flushed behind a send that failed is known to be innocent, and not to have left.
- * rxe flushes the culprit too, and posting that again would stop the QP for ever.
+ * A flushed send is posted again only if an earlier send is known to have caused the failure. rxe
+ * flushes the faulty send too, and posting that again would halt the QP for ever.
  */
 static void handle_failure(struct keel_dgram *dgram, struct send *send, enum ibv_wc_status status)
 {
@@ -54,7 +54,7 @@ static void handle_failure(struct keel_dgram *dgram, struct send *send, enum ibv
 	keel_dgram_halt(dgram, (int)status);
 }
 
-/* Work that fails always has a completion, so what was posted before this one has left. */
+/* Failed work always has a completion, so all earlier sends have succeeded. */
 static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 {
 	struct send *send = keel_container_of(work, struct send, op.work);
@@ -101,7 +101,7 @@ static void write_headers(const struct keel_dgram *dgram, const struct send *sen
 			 send->len);
 }
 
-/* As late as this, because the peer's route may change while a send waits. */
+/* Done just before the post, because the peer's route may change while a send waits. */
 static void build_wr(struct keel_dgram *dgram, struct send *send)
 {
 	size_t size = keel_frame_header_size(dgram->framing) + send->len;
@@ -121,7 +121,7 @@ static void build_wr(struct keel_dgram *dgram, struct send *send)
 	wr->wr.ud.remote_qkey = peer->route.qkey;
 }
 
-/* The first send that is ready and can go, or NULL. */
+/* Returns the first ready send that has a route, or NULL. Those before it wait, or fail. */
 static struct send *next_routed(struct keel_dgram *dgram)
 {
 	while (!keel_list_empty(&dgram->tx.ready)) {
@@ -140,7 +140,7 @@ static struct send *next_routed(struct keel_dgram *dgram)
 	return NULL;
 }
 
-/* What comes behind the refused request was not posted either. */
+/* The work requests after the refused one were not posted either. */
 static void handle_refusal(struct keel_dgram *dgram, struct ibv_send_wr *refused, int error)
 {
 	keel_warn(EP_DATA, "%s refused a datagram: %s", dgram->ep.domain->nic.caps.name,
@@ -167,7 +167,7 @@ static void ring_doorbell(struct keel_task *doorbell)
 	}
 	if (!last)
 		return;
-	/* Nothing else could tell a closing endpoint that its datagrams have left. */
+	/* Only a completion can tell a closing endpoint that its datagrams have been sent. */
 	last->send_flags |= IBV_SEND_SIGNALED;
 	dp->bad_wr.send = first; /* in case the driver names none */
 	ret = keel_dp_post_send(dp, &dgram->hw.qp, first);

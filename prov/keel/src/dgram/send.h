@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A datagram endpoint's send queue. */
+/* A datagram endpoint's send queue. keel_dgram_send() takes the domain's lock; others hold it. */
 #ifndef KEEL_DGRAM_SEND_H
 #define KEEL_DGRAM_SEND_H
 
@@ -17,6 +17,7 @@ void keel_dgram_tx_resume(struct keel_dgram *dgram);
 /* Fails the ready and posted sends. The QP has been destroyed. */
 void keel_dgram_tx_fail(struct keel_dgram *dgram, int cause);
 
+/* Callbacks for the peer table and for keel_linger(). */
 keel_dgram_route_fn keel_dgram_tx_route_done;
 keel_linger_fn keel_dgram_has_sends;
 

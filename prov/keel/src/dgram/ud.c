@@ -23,33 +23,33 @@ enum {
 	UD_ADDR_CSUM = 1 << 0,
 };
 
-/* What each side says of itself. Little-endian. */
+/* The private data of a SIDR request and of its reply. Little-endian. */
 struct ud_addr {
 	uint32_t qp_num;
 	uint32_t qkey;
 	uint16_t mtu;
-	uint16_t lid;
-	uint16_t port;
-	uint8_t flags;
+	uint16_t lid;  /* 0 on RoCE */
+	uint16_t port; /* of the endpoint's socket address */
+	uint8_t flags; /* UD_ADDR_CSUM */
 	uint8_t reserved;
 };
 
 struct ud {
 	struct keel_dgram dgram;
-	struct keel_cm_id *listener;
-	uint64_t gid_indexes; /* for which the address handles were made */
-	bool infiniband;
-	struct keel_hash senders; /* peers, by the QP number on their last ud_addr */
+	struct keel_cm_id *listener; /* holds the address, and receives SIDR requests */
+	uint64_t gid_indexes;	     /* the listener's, when the AHs were created */
+	bool infiniband;	     /* the link layer; else RoCE */
+	struct keel_hash senders;    /* peers, by the QP number in their latest UD address */
 };
 
 struct ud_peer {
 	struct keel_dgram_peer peer;
-	struct keel_cm_id *sidr_id;
-	/* The handle before this one, which a send that is still queued may use. */
+	struct keel_cm_id *sidr_id; /* of the attempt under way, or NULL */
+	/* The previous address handle, which a posted send may still use. */
 	struct ibv_ah *former_ah;
-	struct keel_hash_node by_qp_num;
-	bool has_ud_addr, mismatch_logged;
-	uint16_t lid;
+	struct keel_hash_node by_qp_num;   /* in `senders`, if `has_ud_addr` */
+	bool has_ud_addr, mismatch_logged; /* the mismatch is on checksums */
+	uint16_t lid;			   /* identifies a sender on InfiniBand */
 };
 
 static struct ud *ud_of(struct keel_dgram *dgram)
@@ -133,7 +133,7 @@ static void apply_sidr_request(struct ud_peer *ud_peer, const struct ud_addr *ud
 	ud_peer->mismatch_logged = !agreed;
 }
 
-/* Even one that disagrees is answered, so that it can tell its caller why. */
+/* A peer that disagrees on checksums is answered too, so that it can report the reason. */
 static void handle_sidr_request(void *owner, struct keel_cm_id *request)
 {
 	struct keel_name name = keel_addr_name(&request->peer);
@@ -229,7 +229,7 @@ static void resolve(struct keel_dgram_peer *peer)
 		end_attempt(peer, *sidr_id, KEEL_CAUSE_NO_ROUTE);
 }
 
-/* RoCE v2 over IPv4 has no GRH, and puts the IP header at the end of that room. */
+/* RoCE v2 over IPv4 has no GRH, and puts the IP header at the end of the GRH's 40 bytes. */
 static bool is_from_host(const struct keel_dgram *dgram, const struct ibv_grh *grh,
 			 const union keel_addr *host)
 {
@@ -243,7 +243,7 @@ static bool is_from_host(const struct keel_dgram *dgram, const struct ibv_grh *g
 	return host->sa.sa_family == AF_INET && ip.saddr == host->in.sin_addr.s_addr;
 }
 
-/* Numbers are used again, so the latest ud_addr counts. */
+/* QP numbers are reused, so the last match, which is the newest UD address, wins. */
 static bool find_sender(struct keel_dgram *dgram, const struct ibv_wc *wc, const void *grh,
 			const struct keel_frame *frame, union keel_addr *sender)
 {
@@ -287,7 +287,7 @@ static int bind_address(struct keel_dgram *dgram, const void *addr, size_t len)
 		return ret;
 	ud->infiniband = port.link_layer != IBV_LINK_LAYER_ETHERNET;
 	dgram->local.addr = ud->listener->local;
-	/* AF_IB's service id holds a port space. This gives it the one that peers report. */
+	/* An AF_IB service id includes a port space. Set it to the one that peers report. */
 	keel_addr_set_port(&dgram->local.addr, keel_addr_name(&dgram->local.addr).port);
 	dgram->local.port = ud->listener->port;
 	dgram->local.mtu = keel_port_mtu(&port);
@@ -307,7 +307,7 @@ static int prepare(struct keel_dgram *dgram)
 	if (rdma_init_qp_attr(ud->listener->id, &attr, &mask))
 		return keel_errno();
 	dgram->local.pkey_index = attr.pkey_index;
-	/* Its own, so that the adapter drops what was meant for an earlier QP with this number. */
+	/* Random, so that the adapter drops datagrams for an earlier QP with the same number. */
 	dgram->local.qkey = (uint32_t)keel_random() & QKEY_BITS;
 	dgram->local.self = frame_end_of(&dgram->local.addr);
 	ud->gid_indexes = ud->listener->gid_indexes;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Datagrams on a UD QP. A socket address holds no QP number, so the endpoint listens in rdma_cm's
- * UDP port space, and tells whoever asks. docs/protocol.md has the exchange.
+ * UDP port space, and answers SIDR requests with its UD address. See docs/protocol.md.
  */
 #ifndef KEEL_DGRAM_UD_H
 #define KEEL_DGRAM_UD_H

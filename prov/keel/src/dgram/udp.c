@@ -24,9 +24,9 @@ enum {
 struct udp {
 	struct keel_dgram dgram;
 	bool has_socket;
-	int socket;
-	struct keel_netdev netdev;
-	struct ibv_flow *flow;
+	int socket;		   /* reserves the UDP port, and triggers ARP */
+	struct keel_netdev netdev; /* the port's own interface */
+	struct ibv_flow *flow;	   /* NULL until enabled, or if steering has failed */
 };
 
 struct flow_rule {
@@ -41,7 +41,7 @@ static struct udp *udp_of(struct keel_dgram *dgram)
 	return keel_container_of(dgram, struct udp, dgram);
 }
 
-/* The port whose own interface has the address. Not a VLAN's, whose frames would need a tag. */
+/* Finds the port whose own interface has the address. A VLAN's frames would need a tag. */
 static bool find_interface(struct ibv_context *context, const union keel_addr *addr, uint8_t *port,
 			   struct keel_netdev *netdev)
 {
@@ -77,7 +77,7 @@ static void close_socket(struct udp *udp)
 	udp->has_socket = false;
 }
 
-/* It is never read, so what the kernel does receive for it gets the least room. */
+/* The socket is never read, so it gets the smallest receive buffer. */
 static int reserve_port(struct udp *udp, union keel_addr *addr)
 {
 	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), ret;
@@ -299,7 +299,7 @@ static void describe(struct fi_info *info, const struct keel_port_addr *port_add
 	info->ep_attr->protocol = FI_PROTO_UDP;
 }
 
-/* In a user namespace a process can have the capability and still be refused, so keel tries. */
+/* In a user namespace CAP_NET_RAW may not be enough, so this tries to create a QP. */
 static bool is_offered(const struct keel_port_addr *port_addr, struct keel_refusal *why)
 {
 	struct ibv_context *context;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Ordinary UDP over IPv4, on a raw-packet QP. A socket keeps the port from everybody else, a flow
- * rule steers its frames to the QP, and the kernel's tables give the next hop.
+ * Ordinary UDP over IPv4, on a raw-packet QP. A socket reserves the UDP port, a flow rule steers
+ * its frames to the QP, and the kernel's routing and neighbour tables give the next hop.
  */
 #ifndef KEEL_DGRAM_UDP_H
 #define KEEL_DGRAM_UDP_H

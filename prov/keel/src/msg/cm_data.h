@@ -5,7 +5,7 @@
 
 #include "nic/cm_frame.h"
 
-/* A framed endpoint's terms, which follow the application's data. */
+/* A framed endpoint's connection parameters, which follow the application's data. */
 #define KEEL_FRAMED_PARAMS_SIZE 2
 
 /* Returns 0, or -FI_EINVAL with a log line. */

@@ -232,7 +232,7 @@ static int accept_ep(struct fid_ep *fid, const void *data, size_t len)
 	return ret;
 }
 
-/* Every operation that it cuts short has its completion by the time that it returns. */
+/* Every operation that is canceled has its completion before this returns. */
 static int shut_down(struct fid_ep *fid, uint64_t flags)
 {
 	struct keel_connection *connection = connection_of(&fid->fid);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A MSG endpoint's connection, bare or framed. It is made once, and its end is one event. Callers
- * are inside the domain's gate, unless it says otherwise.
+ * A MSG endpoint's connection, bare or framed. It is never reconnected, and its end is reported by
+ * one EQ event. Callers hold the domain's lock, unless a comment says otherwise.
  */
 #ifndef KEEL_MSG_CONNECTION_H
 #define KEEL_MSG_CONNECTION_H
@@ -11,7 +11,7 @@
 #include "core/ep.h"
 #include "util/clock.h"
 
-/* Accepted data leaves within a round trip, unless the peer has no room for it. */
+/* Accepted sends complete within a round trip, unless the peer has no receive for them. */
 #define KEEL_LINGER_LIMIT KEEL_SECOND
 
 enum keel_connection_state {
@@ -22,38 +22,38 @@ enum keel_connection_state {
 	KEEL_CONNECTION_ENDED,
 };
 
-/* How the connection calls on its endpoint. */
+/* The connection's callbacks into its endpoint. */
 struct keel_connection_ops {
 	enum keel_service service;
-	/* What follows the application's connection data. NULL if the service has no terms. */
+	/* Writes the connection parameters. NULL if the service has none. */
 	void (*write_params)(struct keel_ep *ep, uint8_t *params);
-	/* It may send. Returns an enum keel_cause if the peer's terms cannot be met. */
+	/* The QP can now send. Returns an enum keel_cause if the peer's parameters are unusable. */
 	int (*start)(struct keel_ep *ep, const uint8_t *params);
-	/* Waits, for a limited time, until what was accepted has left. */
+	/* Waits, for a limited time, until the accepted sends have been transmitted. */
 	void (*linger)(struct keel_ep *ep);
-	/* Takes no more work, and retires the QP if there is one. */
+	/* Stops accepting work, and retires the QP if there is one. */
 	void (*stop)(struct keel_ep *ep);
 };
 
 struct keel_connection {
 	struct keel_ep *ep;
-	struct keel_qp *qp;
+	struct keel_qp *qp; /* the endpoint's */
 	const struct keel_connection_ops *ops;
 	enum keel_connection_state state;
 	struct keel_cm_id *cm_id;    /* NULL once the connection has ended */
 	union keel_addr local, peer; /* `peer` has no family until it is known */
 };
 
-/* For a new endpoint, outside the gate. The second takes `info->handle`, or binds an address. */
+/* For a new endpoint, without the lock. The second takes `info->handle`, or binds an address. */
 void keel_connection_init(struct keel_connection *connection, struct keel_ep *ep,
 			  struct keel_qp *qp, const struct keel_connection_ops *ops);
 int keel_connection_find(struct keel_connection *connection, const struct fi_info *info);
-/* For enabling: whether it has an EQ and an address. */
+/* For fi_enable(): fails if the endpoint has no EQ or no address. */
 int keel_connection_check(const struct keel_connection *connection);
 
 /* The connection has failed. Tells the application and the peer. */
 void keel_connection_fail(struct keel_connection *connection, int cause);
-/* Ends the connection from this side, for a borrower. It first lets accepted data out. */
+/* Lingers, then disconnects. The caller has used keel_domain_lock_slow(). */
 void keel_connection_hang_up(struct keel_connection *connection);
 
 /* For struct keel_ep_class and struct fi_ops_ep. */
@@ -70,7 +70,7 @@ static inline int keel_connection_error(const struct keel_connection *connection
 {
 	if (connection->state == KEEL_CONNECTION_ENDED)
 		return connection->ep->domain->nic.failed ? -FI_ENODEV : -FI_ENOTCONN;
-	/* FI_CONNECTED is on its way, and the peer's first message may have come before it. */
+	/* While connecting, the peer's first message may be delivered before FI_CONNECTED. */
 	return connection->state == KEEL_CONNECTION_CONNECTING ? -FI_EAGAIN : -FI_EOPBADSTATE;
 }
 

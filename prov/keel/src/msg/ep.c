@@ -18,7 +18,7 @@
 /* The peer's adapter acknowledges when the data is in the buffer that was posted for it. */
 #define TX_FLAGS (FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | KEEL_MSG_REMOTE_LEVELS)
 
-/* What RC keeps. A write or a send may pass a read. */
+/* The orders that RC keeps. A write or a send may pass a read. */
 #define ORDERS                                                                                     \
 	(FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_RAS | FI_ORDER_WAW | FI_ORDER_WAS | FI_ORDER_SAW | \
 	 FI_ORDER_SAS | FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAW)
@@ -29,7 +29,7 @@ enum {
 	DEFAULT_DEPTH = 256,
 	/* Devices report depths that they grant only to the smallest work requests. */
 	LARGEST_DEPTH = 4096,
-	/* With the retirement marker. */
+	/* With the QP's drain work request. */
 	SPARE_SENDS = KEEL_MSG_SPARE_SLOTS + 1,
 };
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * FI_EP_MSG: one RC QP, with no header and no protocol of keel's. The caller's registered buffers
- * go straight to the adapter. All of it is inside the domain's gate.
+ * Bare FI_EP_MSG: one RC QP, with no header and no protocol of keel's. The caller's registered
+ * buffers go straight to the adapter. The domain's lock protects all of this state.
  */
 #ifndef KEEL_MSG_EP_H
 #define KEEL_MSG_EP_H
@@ -12,7 +12,7 @@
 #include "nic/datapath.h"
 #include "util/iov.h"
 
-/* What does not go inline is copied to a bounce buffer, so this does not depend on the device. */
+/* An inject that is not inline is copied to a bounce buffer, so this holds for every device. */
 #define KEEL_MSG_INJECT_SIZE 256
 
 #define KEEL_MSG_REMOTE_LEVELS (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)
@@ -27,7 +27,7 @@ struct keel_msg_send {
 	void *context;
 	uint64_t flags;		    /* the operation's, or KEEL_MSG_UNREPORTED */
 	struct keel_buffer *bounce; /* or NULL */
-	void *result;		    /* where to copy an atomic's old value from `bounce`, or NULL */
+	void *result;		    /* where an atomic's old value is copied, or NULL */
 	bool bad_key;		    /* a placeholder for an operation that is to fail */
 	uint8_t failure;	    /* paced queue: the status with which it has failed */
 	struct ibv_send_wr wr;
@@ -41,14 +41,14 @@ struct keel_msg_recv {
 
 /* send_queue.[ch] owns it. Work completes in order, so positions only grow, and wrap. */
 struct keel_msg_tx {
-	uint32_t accepted, posted, finished; /* the position of the next slot to be each */
+	uint32_t accepted, posted, finished; /* the next position to reach each state */
 	uint32_t limit;			     /* `depth` while connected, else 0 */
 	uint32_t mask;			     /* the ring's size less 1 */
-	uint32_t signal_at;	  /* the slot that brings `accepted` to this is signalled */
-	uint32_t signal_interval; /* the most slots between two completions */
-	uint32_t fast_until;	  /* injects before this position may take the fast path */
-	uint32_t cleanup_until;	  /* later slots have no CQ entry, counter or bounce buffer */
-	size_t fast_size;	  /* the longest inject on the fast path */
+	uint32_t signal_at;		     /* signal when `accepted` reaches this */
+	uint32_t signal_interval;	     /* the most slots between two completions */
+	uint32_t fast_until;	/* injects before this position may take the fast path */
+	uint32_t cleanup_until; /* later slots need no action on success */
+	size_t fast_size;	/* the longest inject on the fast path */
 	uint32_t depth;
 	int earlier_cause; /* of a failed slot whose operation has further slots */
 	/*
@@ -66,8 +66,8 @@ struct keel_msg_tx {
 
 /* recv.c owns it. */
 struct keel_msg_rx {
-	struct keel_work work;	   /* shared by all receives, because they complete in order */
-	uint32_t posted, finished; /* the position of the next receive to be each */
+	struct keel_work work;	   /* one for all: receives complete in order */
+	uint32_t posted, finished; /* the next position to reach each state */
 	uint32_t limit;		   /* `depth` while receives may be posted, else 0 */
 	uint32_t mask;		   /* the ring's size less 1 */
 	uint32_t depth;
@@ -96,7 +96,7 @@ static inline struct keel_msg *keel_msg_of(struct keel_ep *ep)
 	return keel_container_of(ep, struct keel_msg, ep);
 }
 
-/* What a data call returns when its queue takes nothing: it is full, or the state is wrong. */
+/* What a data call returns when its queue is full, or is not accepting work. */
 static inline int keel_msg_queue_error(const struct keel_msg *msg, uint32_t limit)
 {
 	return limit ? -FI_EAGAIN : keel_connection_error(&msg->connection);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * FI_EP_MSG for a caller that asks for tags or multi-receive buffers: one link of keel's protocol,
- * on a connection that is not made again. Other callers get the bare endpoint, and pay nothing.
+ * FI_EP_MSG for a caller that asks for tags or multi-receive buffers: keel's protocol over one
+ * link, which is never reconnected. Other callers get the bare endpoint, which has no header.
  */
 #ifndef KEEL_MSG_FRAMED_H
 #define KEEL_MSG_FRAMED_H

@@ -19,9 +19,9 @@ struct listener {
 	struct keel_list node; /* in the fabric's list */
 	struct keel_fabric *fabric;
 	struct keel_eq *eq;
-	struct fi_info *info; /* the pattern for each request's */
+	struct fi_info *info; /* copied for each FI_CONNREQ */
 	enum keel_service service;
-	struct keel_cm_id *cm_id;
+	struct keel_cm_id *cm_id; /* NULL while it has no address */
 	int backlog;
 	bool listening;
 };
@@ -42,7 +42,7 @@ static struct fi_info *describe_request(const struct listener *listener, struct 
 
 	if (!info)
 		return NULL;
-	/* A listener on the wildcard address hears all devices. */
+	/* A listener on the wildcard address gets requests through any device. */
 	free(info->domain_attr->name);
 	info->domain_attr->name = strdup(cm_id->device);
 	info->addr_format = keel_family_to_format(cm_id->local.sa.sa_family);
@@ -87,7 +87,7 @@ static int bind_address(struct listener *listener, const void *bytes, size_t len
 		return -FI_EOPBADSTATE;
 	if (!keel_addr_import(&addr, bytes, len))
 		return -FI_EINVAL;
-	/* The old name goes first, because the new one may have the same port. */
+	/* Release the old address first, because the new one may have the same port. */
 	if (listener->cm_id)
 		before = listener->cm_id->local;
 	keel_cm_id_close(listener->cm_id);

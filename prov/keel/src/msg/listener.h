@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Passive endpoints. These are called outside any gate. */
+/* Passive endpoints. Callers hold no lock. */
 #ifndef KEEL_MSG_LISTENER_H
 #define KEEL_MSG_LISTENER_H
 

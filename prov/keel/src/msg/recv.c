@@ -41,7 +41,7 @@ void keel_msg_rx_cancel(struct keel_msg *msg)
 		handle_any(&msg->rx.work, &(struct ibv_wc){ .status = IBV_WC_WR_FLUSH_ERR });
 }
 
-/* A plain message, for a reader that is waiting, needs no call. */
+/* Fast path: a message with no CQ data is written straight to the array of fi_cq_read(). */
 static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 {
 	struct keel_msg *msg = keel_container_of(work, struct keel_msg, rx.work);
@@ -83,7 +83,7 @@ KEEL_INLINE bool has_room(const struct keel_msg_rx *rx)
 	return rx->posted - rx->finished < rx->limit;
 }
 
-/* The caller has filled in the segments. Returns the adapter's answer. */
+/* The caller has filled in the segments. Returns 0 or the driver's error. */
 KEEL_INLINE int post(struct keel_msg *msg, int segments, void *context, uint64_t flags)
 {
 	struct keel_dp *dp = keel_msg_dp(msg);
@@ -95,8 +95,8 @@ KEEL_INLINE int post(struct keel_msg *msg, int segments, void *context, uint64_t
 }
 
 /*
- * Takes back a receive that the adapter refused, leaves the gate, and gives the call's result.
- * One that only came too late is canceled with the rest, as if it had been flushed.
+ * Undoes a receive that the adapter refused, unlocks, and returns the call's result. A receive that
+ * was refused only because the QP had failed stays, and is canceled with the others.
  */
 static KEEL_NOINLINE ssize_t unlock_after_post(struct keel_msg *msg, int answer)
 {
@@ -138,7 +138,7 @@ ssize_t keel_msg_recv(struct keel_ep *ep, const struct fi_msg_tagged *message, u
 		keel_domain_unlock(ep->domain);
 		return ret;
 	}
-	/* No message is longer, and the sum must fit the adapter's 32 bits. */
+	/* No message is longer, and the total length must fit the adapter's 32 bits. */
 	segments = keel_point_at(msg->rx.sge, message->msg_iov, message->desc, message->iov_count,
 				 msg->max_msg_size);
 	segments = keel_nic_pad_recv(&ep->domain->nic, msg->rx.sge, segments);
@@ -148,7 +148,7 @@ ssize_t keel_msg_recv(struct keel_ep *ep, const struct fi_msg_tagged *message, u
 KEEL_INLINE bool can_post_buffer(const struct keel_msg *msg, const void *buf, size_t len,
 				 const void *desc)
 {
-	/* The comparison also turns away a length of 0. */
+	/* `len - 1` wraps, so a length of 0 fails too. */
 	return buf && keel_desc_is_of(desc, msg->ep.domain) && len - 1 < msg->max_msg_size &&
 	       has_room(&msg->rx);
 }

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A MSG endpoint's receive queue. */
+/*
+ * A bare MSG endpoint's receive queue. The data calls take the domain's lock; other callers hold
+ * it.
+ */
 #ifndef KEEL_MSG_RECV_H
 #define KEEL_MSG_RECV_H
 
@@ -8,10 +11,10 @@
 int keel_msg_rx_init(struct keel_msg *msg, uint32_t depth);
 /* Starts or stops accepting receives. */
 void keel_msg_rx_allow(struct keel_msg *msg, bool allowed);
-/* Fails what the QP has left unfinished. */
+/* Fails the receives that a retired QP has left unfinished. */
 void keel_msg_rx_cancel(struct keel_msg *msg);
 
-/* Reports a receive that the adapter has finished, and ends the connection if it has failed. */
+/* Reports a completed receive. A failed receive also fails the connection. */
 void keel_msg_rx_finish(struct keel_msg *msg, struct keel_msg_recv recv, const struct ibv_wc *wc);
 
 /* The general form, for struct keel_ep_class. */

@@ -6,10 +6,10 @@
 #include "core/unsupported.h"
 #include "util/log.h"
 
-/* So many later requests are answered before a handle names another client. */
+/* A handle is reused only after this many later requests, so a stale one names no other client. */
 #define RETIRED_BEFORE_REUSE 1024
 
-/* A handle is looked up, never followed: an info keeps it after the request has been answered. */
+/* A handle is never dereferenced, because an fi_info keeps it after the request is answered. */
 static struct keel_request *find_request(struct keel_fabric *fabric, const struct fid *handle)
 {
 	struct keel_request *request;

@@ -7,15 +7,15 @@
 #include "msg/send_queue.h"
 #include "util/log.h"
 
-/* One operation, as the general path takes it. */
+/* A send, write or read, for the slow path. */
 struct operation {
 	const struct iovec *iov;
 	void **desc;
 	size_t count;
-	size_t len;
+	size_t len;			 /* of all `count` segments */
 	const struct fi_rma_iov *remote; /* NULL for a message */
 	size_t remote_count;
-	uint64_t data;
+	uint64_t data; /* for FI_REMOTE_CQ_DATA */
 	void *context;
 	uint64_t flags;
 };
@@ -33,7 +33,7 @@ static bool fits_inline(const struct keel_msg *msg, const struct operation *oper
 	       operation->len <= msg->qp.max_inline;
 }
 
-/* Inline data is read when it is posted, which with FI_MORE or pacing is after the call. */
+/* Inline data is read at the post, which FI_MORE or pacing can defer until after the call. */
 static bool must_copy(const struct keel_msg *msg, const struct operation *operation)
 {
 	return operation->len && !is_registered(msg, operation) &&
@@ -65,7 +65,7 @@ static int check_operation(struct keel_msg *msg, const struct operation *operati
 		       : 0;
 }
 
-/* One work request, for the first remote segment if there is any. */
+/* Accepts one work request, which covers the first remote segment if there is one. */
 static void accept_piece(struct keel_msg *msg, const struct operation *piece, bool reported)
 {
 	struct keel_msg_tx *tx = &msg->tx;
@@ -186,7 +186,7 @@ static uint64_t value_of(const struct keel_vector *vector)
 	return value;
 }
 
-/* A read is an addition of 0. */
+/* FI_ATOMIC_READ is a fetch-and-add of 0. */
 static void describe_atomic(struct ibv_send_wr *wr, const struct keel_atomic_call *call)
 {
 	uint64_t operand = value_of(&call->operands);
@@ -245,12 +245,12 @@ ssize_t keel_msg_atomic(struct keel_ep *ep, const struct keel_atomic_call *call,
 	return ret;
 }
 
-/* The short way, for one buffer that is inline or registered, with nothing kept back before it. */
+/* Fast path: posts one inline or registered buffer, if no earlier work is waiting to be posted. */
 KEEL_INLINE bool try_send_one(struct keel_msg *msg, const void *buf, size_t len, void *desc,
 			      void *context, uint64_t flags)
 {
 	struct keel_msg_tx *tx = &msg->tx;
-	/* Both comparisons also turn away a length of 0. */
+	/* `len - 1` wraps, here and below, so a length of 0 takes the slow path. */
 	bool goes_inline = len - 1 < msg->qp.max_inline && len <= KEEL_MSG_INJECT_SIZE;
 	struct keel_msg_send *send;
 
@@ -312,7 +312,7 @@ ssize_t keel_msg_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr
 	struct keel_dp *dp = keel_msg_dp(msg);
 	int ret;
 
-	/* The comparison of lengths also turns away 0. */
+	/* `len - 1` wraps, so a length of 0 takes the slow path. */
 	if (unlikely(!keel_ep_try_lock_biased(&msg->ep) || tx->accepted == tx->fast_until ||
 		     len - 1 >= tx->fast_size || !buf))
 		return lock_and_inject(fid, buf, len);

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A MSG endpoint's send queue: messages and RMA. */
+/*
+ * A bare MSG endpoint's transmit calls: messages, RMA, and the adapter's own atomics on one aligned
+ * 64-bit integer. Each takes the domain's lock.
+ */
 #ifndef KEEL_MSG_SEND_H
 #define KEEL_MSG_SEND_H
 

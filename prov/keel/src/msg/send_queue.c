@@ -18,7 +18,7 @@ static struct keel_msg_send *slot_at(const struct keel_msg_tx *tx, uint32_t posi
 static KEEL_NOINLINE void release_bounce(struct keel_msg *msg, struct keel_msg_send *send,
 					 int cause)
 {
-	/* A closing endpoint has given its buffers back. */
+	/* Once the endpoint is closing, the application may have freed the result buffer. */
 	if (send->result && !cause && !keel_ep_is_closing(&msg->ep))
 		memcpy(send->result, keel_buffer_data(send->bounce), sizeof(uint64_t));
 	keel_buffers_put(&msg->tx.bounce, send->bounce);
@@ -57,7 +57,7 @@ static uint32_t position_of(const struct keel_msg_tx *tx, const struct keel_msg_
 	return tx->finished + (((uint32_t)(send - tx->ring) - tx->finished) & tx->mask);
 }
 
-/* Work that fails always has a completion, so what was posted before this one has succeeded. */
+/* Failed work always has a completion, so all earlier slots have succeeded. */
 static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 {
 	struct keel_msg_send *send = keel_container_of(work, struct keel_msg_send, work);
@@ -73,13 +73,13 @@ static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 		keel_connection_fail(&msg->connection, (int)wc->status);
 }
 
-/* In a paced queue: it has failed, or its completion has not come. */
+/* In a paced queue: the slot has failed, or its completion has not come. */
 static bool is_unconfirmed(const struct keel_msg_send *send)
 {
 	return send->failure || (send->wr.send_flags & IBV_SEND_SIGNALED);
 }
 
-/* Failed work, and all behind it, is left to keel_msg_tx_cancel(). siw may flush a read twice. */
+/* Failed work, and all later work, is left to keel_msg_tx_cancel(): siw may flush a read twice. */
 static void handle_paced_completion(struct keel_work *work, const struct ibv_wc *wc)
 {
 	struct keel_msg_send *send = keel_container_of(work, struct keel_msg_send, work);
@@ -107,7 +107,7 @@ void keel_msg_tx_cancel(struct keel_msg *msg)
 {
 	struct keel_msg_tx *tx = &msg->tx;
 
-	/* A flush leaves a completion for all that was not done, so the rest has succeeded. */
+	/* After a flush, posted work that has had no completion has succeeded. */
 	while (msg->qp.flushed && (int32_t)(tx->posted - tx->finished) > 0 &&
 	       !(tx->paced && is_unconfirmed(slot_at(tx, tx->finished))))
 		finish_oldest(msg, KEEL_CAUSE_NONE);
@@ -237,7 +237,7 @@ int keel_msg_reserve_bounce(struct keel_msg_tx *tx, size_t count)
 	return count ? keel_buffers_grow(&tx->bounce, BOUNCE_SLAB) : 0;
 }
 
-/* A caller that only injects never polls. */
+/* A caller that only injects never polls, so poll here. */
 int keel_msg_make_room(struct keel_msg *msg, uint32_t slots)
 {
 	struct keel_msg_tx *tx = &msg->tx;

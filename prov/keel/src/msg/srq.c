@@ -12,21 +12,21 @@
 struct srq {
 	struct keel_ep ep;
 	struct ibv_srq *verbs;
-	struct keel_hw_cq *hw_cq;
+	struct keel_hw_cq *hw_cq;   /* where all its receives complete */
 	struct keel_hash endpoints; /* by QP number */
-	struct keel_pool receives;
+	struct keel_pool receives;  /* of struct receive */
 	struct keel_list posted;
-	uint32_t count, depth;
+	uint32_t count, depth; /* receives that are posted, and the most */
 	size_t iov_limit;
 };
 
-/* They complete out of order, when several QPs fill one each. */
+/* Not a ring: receives complete out of order when several QPs each fill one. */
 struct receive {
-	struct keel_list node;
+	struct keel_list node; /* in `posted` */
 	struct keel_work work;
 	struct srq *srq;
 	struct keel_msg_recv op;
-	int segments;
+	int segments; /* in `sge` */
 	struct ibv_sge sge[KEEL_IOV_LIMIT];
 };
 
@@ -58,7 +58,7 @@ static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 	struct keel_msg *msg = node ? keel_container_of(node, struct keel_msg, by_qp_num) : NULL;
 	struct keel_msg_recv op = receive->op;
 
-	/* The receive is the others' too, so it outlives an endpoint that closes or is cut off. */
+	/* The receive is shared, so it is posted again if its endpoint has closed or failed. */
 	if ((!msg || keel_ep_is_closing(&msg->ep) || wc->status == IBV_WC_WR_FLUSH_ERR) &&
 	    !post(receive))
 		return;
@@ -84,7 +84,7 @@ static int accept_receive(struct srq *srq, const struct fi_msg_tagged *msg, uint
 	*receive = (struct receive){ .work.done = handle_completion,
 				     .srq = srq,
 				     .op = { msg->context, flags } };
-	/* No message is longer, and the sum must fit the adapter's 32 bits. */
+	/* No message is longer, and the total length must fit the adapter's 32 bits. */
 	receive->segments = keel_point_at(receive->sge, msg->msg_iov, msg->desc, msg->iov_count,
 					  2 * KEEL_GIB - 1);
 	receive->segments =
@@ -97,7 +97,7 @@ static int accept_receive(struct srq *srq, const struct fi_msg_tagged *msg, uint
 	return ret;
 }
 
-/* libfabric's verbs provider takes such a receive, and fabtests posts them for empty messages. */
+/* The verbs provider accepts such a receive, and fabtests posts it for an empty message. */
 static bool names_no_memory(const struct fi_msg_tagged *msg)
 {
 	return msg->iov_count == 1 && msg->msg_iov && !msg->msg_iov->iov_base &&
@@ -148,7 +148,7 @@ void keel_srq_leave(struct keel_msg *msg)
 	msg->by_qp_num.key = 0;
 	if (!srq->ep.domain->nic.failed || srq->endpoints.count)
 		return;
-	/* A dead device flushes nothing, and the context has no CQ of its own to say so on. */
+	/* A dead device flushes nothing. The context has no CQ, so the last endpoint reports. */
 	keel_list_for_each_safe(receive, next, &srq->posted, node) {
 		const struct keel_msg_recv op = receive->op;
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * A shared receive context for bare MSG endpoints: the adapter's SRQ, into which the caller's own
- * buffers are posted. Callers are inside the domain's gate, except to open one.
+ * buffers are posted. Callers hold the domain's lock, except for keel_srq_open().
  */
 #ifndef KEEL_MSG_SRQ_H
 #define KEEL_MSG_SRQ_H
@@ -16,7 +16,7 @@ int keel_srq_open(struct keel_domain *domain, const struct fi_rx_attr *attr, uin
 /* Creates the endpoint's QP on the context that it is bound to. */
 int keel_srq_create_qp(struct keel_msg *msg, struct keel_qp_attr *attr,
 		       const struct keel_qp_ops *ops);
-/* For an endpoint whose QP is gone. Does nothing if it had none on a context. */
+/* Removes an endpoint whose QP is gone from its context, if it is in one. */
 void keel_srq_leave(struct keel_msg *msg);
 
 #endif

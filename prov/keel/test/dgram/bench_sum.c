@@ -48,7 +48,7 @@ static double time_round(sum_call *volatile sum, const void *bytes, size_t len)
 	return (double)(keel_now() - start) * 1e9 / (double)KEEL_SECOND / (double)calls;
 }
 
-/* The three take turns, so that a busy moment falls on all alike. */
+/* The three alternate, so that other load affects all alike. */
 static void print_row(const void *bytes, size_t len)
 {
 	sum_call *const sums[] = { sum_scalar, keel_sum_portable, keel_sum };

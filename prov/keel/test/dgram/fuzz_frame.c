@@ -15,7 +15,7 @@
 enum {
 	ON_UD = 1 << 0,
 	VERIFIED = 1 << 1,
-	/* Chance alone would seldom get past these. */
+	/* Random input would seldom pass these checks. */
 	MEND_ADDRESS = 1 << 2,
 	MEND_IP_SUM = 1 << 3,
 	MEND_UDP_SUM = 1 << 4,
@@ -125,7 +125,7 @@ static bool are_equal(struct keel_frame a, struct keel_frame b)
 	       a.source.host == b.source.host && a.source.port == b.source.port;
 }
 
-/* An allocation of its own, so that ASan sees a read beyond it. */
+/* Each segment is a separate allocation, so that ASan sees a read beyond it. */
 static struct iovec copy_of(const uint8_t *bytes, size_t len)
 {
 	struct iovec copy = { len ? malloc(len) : NULL, len };
