@@ -20,9 +20,9 @@
 /* Slots beyond the depth: for a remote vector's further segments, and for the read at close. */
 #define KEEL_MSG_SPARE_SLOTS KEEL_IOV_LIMIT
 
-/* One slot of the send ring. */
+/* One slot of the send ring. The alignment makes it 256 bytes, so that indexing is one shift. */
 struct keel_msg_send {
-	struct keel_work work;
+	_Alignas(max_align_t) struct keel_work work;
 	struct keel_msg *msg;
 	void *context;
 	uint64_t flags;		    /* the operation's, or KEEL_MSG_UNREPORTED */

@@ -310,13 +310,15 @@ ssize_t keel_msg_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr
 	struct keel_msg *msg = keel_msg_of(keel_ep_of(fid));
 	struct keel_msg_tx *tx = &msg->tx;
 	struct keel_dp *dp = keel_msg_dp(msg);
+	struct keel_work *work;
 	int ret;
 
 	/* `len - 1` wraps, so a length of 0 takes the slow path. */
 	if (unlikely(!keel_ep_try_lock_biased(&msg->ep) || tx->accepted == tx->fast_until ||
 		     len - 1 >= tx->fast_size || !buf))
 		return lock_and_inject(fid, buf, len);
-	keel_dp_prepare_inline(dp, keel_msg_accept_fast_inject(tx), buf, len, msg->fence);
+	work = keel_msg_accept_fast_inject(tx);
+	keel_dp_prepare_inline(dp, work, buf, len, msg->fence);
 	ret = keel_dp_post_inline(dp, &msg->qp);
 	if (unlikely(ret))
 		return unlock_after_refusal(msg, ret);
