@@ -21,7 +21,7 @@ static uint16_t sum_on_wire(int wire, struct talk talk)
 	struct udphdr udp;
 
 	do {
-		require_eq(recv(wire, frame, sizeof(frame), MSG_DONTWAIT), sizeof(frame));
+		wire_await(wire, frame);
 		memcpy(&udp, frame + ETH_HLEN + sizeof(struct iphdr), sizeof(udp));
 	} while (udp.dest != inet_of(talk.far.name).sin_port);
 	return udp.check;

@@ -158,3 +158,9 @@ int wire_open(void)
 	must(bind(fd, (struct sockaddr *)&wire, sizeof(wire)));
 	return fd;
 }
+
+void wire_await(int wire, uint8_t frame[ETH_ZLEN])
+{
+	require_eq(poll(&(struct pollfd){ .fd = wire, .events = POLLIN }, 1, PATIENCE_MS), 1);
+	require_eq(recv(wire, frame, ETH_ZLEN, MSG_DONTWAIT), ETH_ZLEN);
+}

@@ -46,5 +46,7 @@ void far_await(struct far_socket far, struct name from, struct buffer message);
 
 /* A packet socket on the wire's far end. It sends whole frames, and sees those that hold IPv4. */
 int wire_open(void);
+/* The start of the next frame. Linux gives a frame to a UDP socket first, so this has to wait. */
+void wire_await(int wire, uint8_t frame[ETH_ZLEN]);
 
 #endif

@@ -88,7 +88,7 @@ static void change_near_mac(struct talk talk, const char *mac)
 	carry_to_linux(talk, 1);
 	require(ether_aton_r(mac, &wanted));
 	/* The kernel's own frames have the new MAC anyway, so every one has to. */
-	require_eq(recv(wire, frame, sizeof(frame), MSG_DONTWAIT), sizeof(frame));
+	wire_await(wire, frame);
 	do
 		must(memcmp(frame + ETH_ALEN, &wanted, ETH_ALEN));
 	while (recv(wire, frame, sizeof(frame), MSG_DONTWAIT) > 0);
