@@ -262,8 +262,11 @@ TEST(msg_qp_error, work_that_comes_too_late_fails_and_earlier_silent_sends_do_no
 
 	for (int i = 0; i < 3; i++) {
 		start_recv(pair.b, .buf = in, .flags = FI_COMPLETION);
+		verbs_track_silent_send();
 		start_send(pair.a, .buf = out);
 		await_received(pair.b, in, out);
+		/* A send that has arrived is still flushed until its acknowledgement is back. */
+		verbs_await_silent_send();
 	}
 	verbs_break_on_post(1, true);
 	start_send(pair.a, .buf = out, .flags = FI_COMPLETION, .context = &pair);

@@ -53,6 +53,8 @@ static enum ibv_qp_state fatal_state;
 static unsigned int states_to_go;
 static unsigned int posts_to_go;
 static bool break_before_post;
+static bool track_next_send;
+static uint64_t tracked_wr_id; /* 0 once it has completed */
 
 static _Thread_local struct ibv_pd *last_registration_pd;
 
@@ -165,6 +167,7 @@ static void count_request(const struct tracked_qp *tracked, const struct ibv_sen
 static int watched_post_send(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_send_wr **bad)
 {
 	struct tracked_qp *tracked;
+	unsigned int send_flags = first->send_flags;
 	bool doomed = false, counted;
 	int ret;
 
@@ -180,11 +183,34 @@ static int watched_post_send(struct ibv_qp *qp, struct ibv_send_wr *first, struc
 	}
 	if (doomed && break_before_post)
 		break_qp(tracked);
+	if (track_next_send) {
+		require(!(send_flags & IBV_SEND_SIGNALED) && first->wr_id);
+		first->send_flags |= IBV_SEND_SIGNALED;
+		tracked_wr_id = first->wr_id;
+		track_next_send = false;
+	}
 	ret = find_driver(qp->context)->post_send(qp, first, bad);
+	first->send_flags = send_flags;
 	if (doomed && !break_before_post)
 		break_qp(tracked);
 	pthread_mutex_unlock(&lock);
 	return ret;
+}
+
+/* Returns how many completions are left. */
+static int hide_tracked_send(struct ibv_wc *wc, int count)
+{
+	int kept = 0;
+
+	pthread_mutex_lock(&lock);
+	for (int i = 0; i < count; i++) {
+		if (tracked_wr_id && wc[i].wr_id == tracked_wr_id && !wc[i].status)
+			tracked_wr_id = 0;
+		else
+			wc[kept++] = wc[i];
+	}
+	pthread_mutex_unlock(&lock);
+	return kept;
 }
 
 static int watched_poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *wc)
@@ -193,7 +219,7 @@ static int watched_poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *wc)
 
 	if (polled > 0 && gettid() != getpid())
 		add(&counts.polled_in_background, polled);
-	return polled;
+	return polled > 0 ? hide_tracked_send(wc, polled) : polled;
 }
 
 static int disguise_port(int ret, struct ibv_port_attr *attr)
@@ -513,6 +539,28 @@ void verbs_break_on_post(unsigned int nth, bool before)
 	posts_to_go = nth;
 	break_before_post = before;
 	pthread_mutex_unlock(&lock);
+}
+
+void verbs_track_silent_send(void)
+{
+	pthread_mutex_lock(&lock);
+	track_next_send = true;
+	pthread_mutex_unlock(&lock);
+}
+
+static bool tracked_send_is_done(void)
+{
+	bool done;
+
+	pthread_mutex_lock(&lock);
+	done = !track_next_send && !tracked_wr_id;
+	pthread_mutex_unlock(&lock);
+	return done;
+}
+
+void verbs_await_silent_send(void)
+{
+	wait_until(tracked_send_is_done());
 }
 
 void verbs_require_replaced(struct verbs_counts before)

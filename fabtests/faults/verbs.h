@@ -74,6 +74,14 @@ void verbs_break_on_reaching(enum ibv_qp_state state, unsigned int nth);
 /* Breaks whichever QP posts the nth send request from now on, just before or after it does. */
 void verbs_break_on_post(unsigned int nth, bool before);
 
+/*
+ * Signals the next send request, which has to be unsignalled, and hides its completion from the
+ * provider. The second call waits for that completion: the adapter will no longer flush the
+ * request.
+ */
+void verbs_track_silent_send(void);
+void verbs_await_silent_send(void);
+
 /* Waits until every broken QP has been destroyed, and checks that new ones were made. */
 void verbs_require_replaced(struct verbs_counts before);
 
