@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A QP is forced into the error state. An RDM peer outlives it; a MSG connection ends cleanly. */
 #include "../common/fixture.h"
+#include "../common/log.h"
 #include "../common/traffic.h"
 #include "verbs.h"
 
@@ -273,4 +274,20 @@ TEST(msg_qp_error, work_that_comes_too_late_fails_and_earlier_silent_sends_do_no
 	await_error(pair.a->tx_cq, &pair, FI_ECANCELED);
 	await_event(pair.a->eq, FI_SHUTDOWN, &pair.a->ep->fid);
 	require_quiet(pair.a->tx_cq);
+}
+
+TEST(msg_qp_error, a_peers_shutdown_is_not_logged_as_a_failure_even_if_the_flush_comes_first)
+{
+	struct pair pair;
+
+	log_capture();
+	pair = open_pair(.type = FI_EP_MSG);
+	start_recv(pair.a, .buf = new_buffer(pair.a, .len = TINY_LEN), .context = &pair);
+	/* Only iWARP flushes the QP of the side that stays before that side has been told. */
+	verbs_delay_cm_events(is_iwarp());
+	must(fi_shutdown(pair.b->ep, 0));
+	await_error(pair.a->rx_cq, &pair, FI_ECANCELED);
+	verbs_delay_cm_events(false);
+	await_event(pair.a->eq, FI_SHUTDOWN, &pair.a->ep->fid);
+	require_eq(log_count("has failed"), 0);
 }

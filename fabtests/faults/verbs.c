@@ -4,6 +4,8 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
+#include <rdma/rdma_cma.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -56,6 +58,7 @@ static bool break_before_post;
 static bool track_next_send;
 static uint64_t tracked_wr_id; /* 0 once it has completed */
 
+static atomic_bool cm_events_delayed;
 static _Thread_local struct ibv_pd *last_registration_pd;
 
 static void *real_symbol(const char *name, const char *version)
@@ -439,6 +442,20 @@ int ibv_dereg_mr(struct ibv_mr *mr)
 	if (!ret)
 		add(&counts.mrs_live, -1);
 	return ret;
+}
+
+int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
+{
+	if (cm_events_delayed) {
+		errno = EAGAIN;
+		return -1;
+	}
+	return REAL_VERSION(rdma_get_cm_event, "RDMACM_1.0")(channel, event);
+}
+
+void verbs_delay_cm_events(bool delayed)
+{
+	cm_events_delayed = delayed;
 }
 
 struct verbs_counts verbs_counts(void)

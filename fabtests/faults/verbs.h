@@ -68,6 +68,9 @@ bool verbs_device_inlines(struct node *node, uint32_t len);
 /* Forces the connected QPs of one node, or of two at once, into the error state. */
 void verbs_break(struct node *node, struct node *also);
 
+/* While `delayed`, the provider finds no event of rdma_cm's. None is lost. */
+void verbs_delay_cm_events(bool delayed);
+
 /* Breaks the nth QP to reach this state from now on, as soon as it does. 1 is the next. */
 void verbs_break_on_reaching(enum ibv_qp_state state, unsigned int nth);
 

@@ -38,6 +38,10 @@ void keel_connection_fail(struct keel_connection *connection, int cause)
 	if (connection->state == KEEL_CONNECTION_ENDED ||
 	    keel_cm_id_will_explain(connection->cm_id, cause))
 		return;
+	/* On iWARP the peer's disconnect flushes the QP, which may be seen before the event. */
+	if (cause == IBV_WC_WR_FLUSH_ERR && ep->domain->nic.caps.iwarp &&
+	    keel_connection_is_up(connection))
+		cause = KEEL_CAUSE_DISCONNECTED;
 	keel_cm_id_suspect_port(cause);
 	if (cause != KEEL_CAUSE_DISCONNECTED && cause != KEEL_CAUSE_REJECTED)
 		keel_warn(EP_CTRL, "the connection to %s has failed: %s",
