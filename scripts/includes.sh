@@ -1,7 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: BSD-2-Clause
 # usage: includes.sh TREE
-# Checks that includes point one way, as docs/architecture.md draws them. Prints what does not.
+# Checks that includes point down the layers of docs/architecture.md, and that no layer uses names
+# that it must not know. Prints each line that breaks a rule.
 set -euo pipefail
 cd "${1:?usage: includes.sh TREE}"
 
@@ -10,13 +11,16 @@ check_directions() { # FILE...
 	awk '
 	BEGIN {
 		src = "prov/keel/src/"
-		split("util nic mem core proto", below)
+		split("util nic mem core transport link proto", below)
 		for (i in below)
 			height[below[i]] = i + 0
-		height["rdm"] = height["msg"] = height["dgram"] = 6
-		height["provider.c"] = 7
+		height["rdm"] = height["msg"] = height["dgram"] = 8
+		height["provider.c"] = 9
 		for (i = 1; i < ARGC; i++)
 			exists[ARGV[i]] = 1
+		verbs = "(^|[^A-Za-z0-9_])(ibv_|IBV_|RDMA_(CM|PS|IB|UDP|MAX|OPTION)_)"
+		verbs = verbs "|(^|[^a-z0-9_.>])rdma_[a-z_]+[(]|(struct|enum|union) rdma_"
+		verbs = verbs "|infiniband/|rdma/(rdma_|rsocket)"
 	}
 
 	function refuse(why) {
@@ -77,6 +81,12 @@ check_directions() { # FILE...
 	}
 	layer ~ /^(util|nic|mem)$/ && /(^|[^a-z_])(struct fid(_[a-z_]+)?[^a-z_]|fid_t)/ {
 		refuse(layer " knows no fid")
+	}
+	layer ~ /^(link|proto)$/ && $0 ~ verbs {
+		refuse(layer " may not name verbs or rdma_cm")
+	}
+	layer != "" && FILENAME != src "nic/datapath.h" && /ibv_(post_|poll_cq)/ {
+		refuse("only nic/datapath.h may post or poll")
 	}
 
 	/^[ \t]*#[ \t]*include[ \t]*["<]/ {

@@ -46,6 +46,11 @@ check_build() {
 	build_mpi_program openmpi "$LINT_BUILD/mpi_ring" examples/mpi_ring.c
 }
 
+# Reads the objects that check_build has made.
+check_cycles() {
+	scripts/cycles.sh . "$KEEL_BUILD"
+}
+
 check_other_headers() {
 	[[ -f $KEEL_FABRIC_HEADERS/rdma/fabric.h ]] || die "$KEEL_FABRIC_HEADERS has no rdma/fabric.h"
 	configure_in "$LINT_BUILD/headers" --enable-werror CPPFLAGS="-I$KEEL_FABRIC_HEADERS"
@@ -95,7 +100,7 @@ fi
 # Each check runs in a shell of its own, where its first failure ends it.
 failed=()
 set +e
-for check in format includes scripts build ${KEEL_FABRIC_HEADERS:+other_headers} tidy; do
+for check in format includes scripts build cycles ${KEEL_FABRIC_HEADERS:+other_headers} tidy; do
 	start=$SECONDS
 	(
 		set -e
