@@ -104,7 +104,7 @@ static void print_verdict(void)
 int main(void)
 {
 	static const char *const texts[] = { "one", "three", "seventeen" };
-	static char inbox[64];
+	static char recv_buf[64];
 	struct sockaddr_storage name;
 	size_t len = sizeof(name);
 	struct fid_mr *mr;
@@ -113,9 +113,10 @@ int main(void)
 	open_endpoint();
 	CHECK(fi_getname(&ep->fid, &name, &len));
 	CHECK(fi_av_insert(av, &name, 1, &self, 0, NULL));
-	CHECK(fi_mr_reg(domain, inbox, sizeof(inbox), FI_RECV, 0, 0, 0, &mr, NULL));
+	CHECK(fi_mr_reg(domain, recv_buf, sizeof(recv_buf), FI_RECV, 0, 0, 0, &mr, NULL));
 	for (size_t i = 0; i < sizeof(texts) / sizeof(*texts); i++) {
-		CHECK(fi_recv(ep, inbox, sizeof(inbox), fi_mr_desc(mr), FI_ADDR_UNSPEC, NULL));
+		CHECK(fi_recv(ep, recv_buf, sizeof(recv_buf), fi_mr_desc(mr), FI_ADDR_UNSPEC,
+			      NULL));
 		CHECK(fi_inject(ep, texts[i], strlen(texts[i]), self));
 		await_receive();
 		print_verdict();

@@ -17,7 +17,7 @@ enum {
 
 static inline void send_and_wait(struct port *from, struct port *to, uint64_t tag)
 {
-	while (!from->stack->send(from, from->outbox, LEN, tag)) {
+	while (!from->stack->send(from, from->send_buf, LEN, tag)) {
 		from->stack->poll(from);
 		to->stack->poll(to);
 	}
@@ -36,7 +36,7 @@ static void pass_expected(struct port *from, struct port *to, uint64_t tag)
 {
 	uint64_t received = to->received + 1;
 
-	to->stack->post_recv(to, to->inbox, LEN, tag);
+	to->stack->post_recv(to, to->recv_buf, LEN, tag);
 	send_and_wait(from, to, tag);
 	poll_for(from, to, received);
 }
@@ -47,7 +47,7 @@ static void pass_unexpected(struct port *from, struct port *to, uint64_t tag)
 
 	send_and_wait(from, to, tag);
 	to->stack->poll(to);
-	to->stack->post_recv(to, to->inbox, LEN, tag);
+	to->stack->post_recv(to, to->recv_buf, LEN, tag);
 	poll_for(from, to, received);
 }
 
@@ -59,11 +59,11 @@ static void count_messages(struct port *ports[2], const char *figure, size_t at,
 
 		if (serial == WARM_UP + 1)
 			begin_count();
-		memcpy(from->outbox, &serial, LEN);
+		memcpy(from->send_buf, &serial, LEN);
 		CALLGRIND_TOGGLE_COLLECT;
 		pass(from, to, serial);
 		CALLGRIND_TOGGLE_COLLECT;
-		if (memcmp(to->inbox, &serial, LEN) != 0)
+		if (memcmp(to->recv_buf, &serial, LEN) != 0)
 			die("a message arrived wrong");
 	}
 	dump_count(figure, at, COUNTED_TIMES);

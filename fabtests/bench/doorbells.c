@@ -11,7 +11,7 @@ static const size_t sizes[] = { 8, 4 * KIB, 16 * KIB, 64 * KIB, MIB };
 
 static void send_in_run(struct fabric_port *port, bool more)
 {
-	const struct iovec iov = { port->port.outbox, sizeof(uint64_t) };
+	const struct iovec iov = { port->port.send_buf, sizeof(uint64_t) };
 	const struct fi_msg_tagged message = { .msg_iov = &iov,
 					       .iov_count = 1,
 					       .context = fabric_context(port) };
@@ -25,7 +25,7 @@ static long count_run(struct port *from, struct port *to)
 	long doorbells;
 
 	for (int i = 0; i < RUN; i++)
-		to->stack->post_recv(to, to->inbox, sizeof(uint64_t), 0);
+		to->stack->post_recv(to, to->recv_buf, sizeof(uint64_t), 0);
 	doorbells = -simulator_count("doorbells");
 	for (int i = 1; i <= RUN; i++)
 		send_in_run(fabric_port_of(from), i < RUN);

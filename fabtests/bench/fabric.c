@@ -206,12 +206,12 @@ static struct fid_mr *register_memory(struct fabric_port *port, void *memory, si
 	return mr;
 }
 
-static void mpi_open_window(struct port *base, struct port *target, size_t size)
+static void mpi_prepare_rma(struct port *base, struct port *target, size_t size)
 {
 	struct fabric_port *port = fabric_port_of(base);
 
-	port->desc = fi_mr_desc(register_memory(port, base->outbox, size, FI_READ | FI_WRITE));
-	port->window_key = fi_mr_key(register_memory(fabric_port_of(target), target->inbox, size,
+	port->desc = fi_mr_desc(register_memory(port, base->send_buf, size, FI_READ | FI_WRITE));
+	port->remote_key = fi_mr_key(register_memory(fabric_port_of(target), target->recv_buf, size,
 						     FI_REMOTE_READ | FI_REMOTE_WRITE));
 }
 
@@ -221,9 +221,9 @@ static bool mpi_put(struct port *base, const void *local, uint64_t remote, bool 
 
 	if (!last)
 		return was_injected(base, fi_inject_write(port->ep, local, WORD, port->peer, remote,
-							  port->window_key));
+							  port->remote_key));
 	return was_accepted(fi_write(port->ep, local, WORD, port->desc, port->peer, remote,
-				     port->window_key, fabric_context(port)));
+				     port->remote_key, fabric_context(port)));
 }
 
 static bool mpi_get(struct port *base, void *local, uint64_t remote)
@@ -231,7 +231,7 @@ static bool mpi_get(struct port *base, void *local, uint64_t remote)
 	struct fabric_port *port = fabric_port_of(base);
 
 	return was_accepted(fi_read(port->ep, local, WORD, port->desc, port->peer, remote,
-				    port->window_key, fabric_context(port)));
+				    port->remote_key, fabric_context(port)));
 }
 
 static bool mpi_fetch_add(struct port *base, const uint64_t *addend, void *local, uint64_t remote)
@@ -239,7 +239,7 @@ static bool mpi_fetch_add(struct port *base, const uint64_t *addend, void *local
 	struct fabric_port *port = fabric_port_of(base);
 
 	return was_accepted(fi_fetch_atomic(port->ep, addend, 1, NULL, local, port->desc,
-					    port->peer, remote, port->window_key, FI_UINT64, FI_SUM,
+					    port->peer, remote, port->remote_key, FI_UINT64, FI_SUM,
 					    fabric_context(port)));
 }
 
@@ -247,7 +247,7 @@ static const struct mpi_calls rdm_mpi_calls = {
 	.post_recv = mpi_post_recv,
 	.send = mpi_send,
 	.has_cache = mpi_has_cache,
-	.open_window = mpi_open_window,
+	.prepare_rma = mpi_prepare_rma,
 	.put = mpi_put,
 	.get = mpi_get,
 	.fetch_add = mpi_fetch_add,
@@ -305,15 +305,15 @@ static bool msg_is_ready(struct port *base)
 	union {
 		struct fi_eq_cm_entry entry;
 		char room[512];
-	} news;
+	} cm_event;
 	uint32_t event;
-	ssize_t len = fi_eq_read(port->eq, &event, &news, sizeof(news), 0);
+	ssize_t len = fi_eq_read(port->eq, &event, &cm_event, sizeof(cm_event), 0);
 
 	if (len == -FI_EAGAIN)
 		return port->connected;
 	fabric_check(len, "connecting");
 	if (event == FI_CONNREQ) {
-		enable_endpoint(port, news.entry.info, &port->eq->fid);
+		enable_endpoint(port, cm_event.entry.info, &port->eq->fid);
 		FABRIC(fi_accept(port->ep, NULL, 0));
 	}
 	port->connected |= event == FI_CONNECTED;

@@ -31,7 +31,7 @@ struct fabric_port {
 
 	/* For FI_EP_RDM. */
 	fi_addr_t peer;
-	uint64_t window_key;
+	uint64_t remote_key;
 
 	/* For FI_EP_MSG. */
 	struct fid_eq *eq;

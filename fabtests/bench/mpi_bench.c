@@ -9,21 +9,21 @@
 #include <string.h>
 
 static int rank, ranks;
-static unsigned char *outbox, *inbox;
+static unsigned char *send_buf, *recv_buf;
 
 static void ping_pong(int size)
 {
 	if (rank == 0)
-		MPI_Send(outbox, size, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+		MPI_Send(send_buf, size, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
 	if (rank < 2)
-		MPI_Recv(inbox, size, MPI_BYTE, !rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+		MPI_Recv(recv_buf, size, MPI_BYTE, !rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 	if (rank == 1)
-		MPI_Send(outbox, size, MPI_BYTE, 0, 0, MPI_COMM_WORLD);
+		MPI_Send(send_buf, size, MPI_BYTE, 0, 0, MPI_COMM_WORLD);
 }
 
 static void allreduce(int size)
 {
-	MPI_Allreduce(outbox, inbox, size, MPI_BYTE, MPI_BOR, MPI_COMM_WORLD);
+	MPI_Allreduce(send_buf, recv_buf, size, MPI_BYTE, MPI_BOR, MPI_COMM_WORLD);
 }
 
 static double time_rounds(void (*run_round)(int size), int size, long rounds)
@@ -46,12 +46,12 @@ static void measure(const char *figure, void (*run_round)(int size), int trips, 
 	double elapsed;
 
 	time_rounds(run_round, size, 1);
-	memset(inbox, 0, size);
+	memset(recv_buf, 0, size);
 	while ((elapsed = time_rounds(run_round, size, rounds)) < seconds / 2)
 		rounds = (long)((double)rounds * seconds / elapsed);
 	if (rank)
 		return;
-	if (memcmp(inbox, outbox, size) != 0) {
+	if (memcmp(recv_buf, send_buf, size) != 0) {
 		fprintf(stderr, "mpi_bench: %s of %d bytes gave wrong data\n", figure, size);
 		MPI_Abort(MPI_COMM_WORLD, 1);
 	}
@@ -71,20 +71,20 @@ int main(int argc, char **argv)
 
 		largest = size > largest ? size : largest;
 	}
-	outbox = malloc(2 * largest);
-	if (argc < 3 || ranks < 2 || !outbox) {
+	send_buf = malloc(2 * largest);
+	if (argc < 3 || ranks < 2 || !send_buf) {
 		fputs("usage: mpi_bench SECONDS SIZE..., on 2 ranks or more\n", stderr);
-		free(outbox);
+		free(send_buf);
 		return MPI_Abort(MPI_COMM_WORLD, 2);
 	}
-	inbox = outbox + largest;
-	memset(outbox, 0x5a, largest);
+	recv_buf = send_buf + largest;
+	memset(send_buf, 0x5a, largest);
 	for (int i = 2; i < argc; i++) {
 		int size = (int)strtol(argv[i], NULL, 10);
 
 		measure("mpi-latency", ping_pong, 2, size, strtod(argv[1], NULL));
 		measure("mpi-allreduce", allreduce, 1, size, strtod(argv[1], NULL));
 	}
-	free(outbox);
+	free(send_buf);
 	return MPI_Finalize();
 }

@@ -34,13 +34,13 @@ static struct addrinfo *resolve(const char *host_and_port)
 	return found;
 }
 
-static int accept_partner(const struct addrinfo *place)
+static int accept_partner(const struct addrinfo *address)
 {
-	int listener = socket(place->ai_family, SOCK_STREAM, 0), fd;
+	int listener = socket(address->ai_family, SOCK_STREAM, 0), fd;
 
 	require(listener >= 0, "socket");
 	setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int));
-	require(!bind(listener, place->ai_addr, place->ai_addrlen) && !listen(listener, 1),
+	require(!bind(listener, address->ai_addr, address->ai_addrlen) && !listen(listener, 1),
 		"listening for the partner");
 	fd = accept(listener, NULL, NULL);
 	require(fd >= 0, "accept");
@@ -49,13 +49,13 @@ static int accept_partner(const struct addrinfo *place)
 }
 
 /* The leader may start later. */
-static int join_leader(const struct addrinfo *place)
+static int join_leader(const struct addrinfo *address)
 {
 	for (int attempt = 0; attempt < JOIN_ATTEMPTS; attempt++) {
-		int fd = socket(place->ai_family, SOCK_STREAM, 0);
+		int fd = socket(address->ai_family, SOCK_STREAM, 0);
 
 		require(fd >= 0, "socket");
-		if (!connect(fd, place->ai_addr, place->ai_addrlen))
+		if (!connect(fd, address->ai_addr, address->ai_addrlen))
 			return fd;
 		close(fd);
 		usleep(JOIN_PAUSE_US);
@@ -80,16 +80,16 @@ static void fork_partner(void)
 
 bool partner_start(void)
 {
-	struct addrinfo *place;
+	struct addrinfo *address;
 
 	if (!options.listen && !options.join) {
 		fork_partner();
 		return leads;
 	}
 	leads = options.listen;
-	place = resolve(leads ? options.listen : options.join);
-	channel = leads ? accept_partner(place) : join_leader(place);
-	freeaddrinfo(place);
+	address = resolve(leads ? options.listen : options.join);
+	channel = leads ? accept_partner(address) : join_leader(address);
+	freeaddrinfo(address);
 	setsockopt(channel, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
 	return leads;
 }

@@ -72,8 +72,8 @@ void port_pass(struct port *from, struct port *to, size_t len)
 {
 	uint64_t sent = from->sent + 1, received = to->received + 1;
 
-	to->stack->post_recv(to, to->inbox, len, 0);
-	port_send(from, to, from->outbox, len, 0);
+	to->stack->post_recv(to, to->recv_buf, len, 0);
+	port_send(from, to, from->send_buf, len, 0);
 	port_await(to, from, 0, received);
 	port_await(from, to, sent, 0);
 }

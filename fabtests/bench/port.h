@@ -15,9 +15,9 @@ struct name {
 /* A stack's own port begins with this. */
 struct port {
 	const struct stack *stack;
-	char *outbox, *inbox;	 /* each of the size that was asked for */
-	char *note;		 /* 8 bytes, for messages that keep the two ends in step */
-	uint64_t sent, received; /* operations that have completed */
+	char *send_buf, *recv_buf; /* each of the size that was asked for */
+	char *note;		   /* 8 bytes, for messages that keep the two ends in step */
+	uint64_t sent, received;   /* operations that have completed */
 };
 
 /*
@@ -31,8 +31,8 @@ struct mpi_calls {
 	bool (*send)(struct port *port, const void *buf, size_t len, uint64_t tag);
 	/* Whether large messages find their buffers registered. NULL if they always do. */
 	bool (*has_cache)(struct port *port);
-	/* Registers the port's outbox and the target's inbox, for the three calls below. */
-	void (*open_window)(struct port *port, struct port *target, size_t size);
+	/* Registers the port's send_buf and the target's recv_buf, for the three calls below. */
+	void (*prepare_rma)(struct port *port, struct port *target, size_t size);
 	/* These move one word. Only the last put of a run is awaited, and it stands for all. */
 	bool (*put)(struct port *port, const void *local, uint64_t remote, bool last);
 	bool (*get)(struct port *port, void *local, uint64_t remote);

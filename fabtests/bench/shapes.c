@@ -9,20 +9,20 @@
 #include "callgrind.h"
 
 enum {
-	WINDOW = 32,
+	BATCH = 32,
 	WARM_UP_ROUNDS = 16,
 	/* A sample is long enough to hold periodic work, such as acks and reposted buffers. */
 	ROUNDS_IN_SAMPLE = 4,
 	/* Their median leaves out any in which a stall let another thread handle completions. */
 	SAMPLES = 7,
-	/* Enough for any stack to take in a window of messages. */
-	POLLS_FOR_WINDOW = 4,
+	/* Enough for any stack to take in a batch of messages. */
+	POLLS_FOR_BATCH = 4,
 	MESSAGES_TO_IDLE_PEER = 8,
 	STAMP_INTERVAL = 256,
 	ALL_TAG_BITS = 0xffff
 };
 
-/* Each operation of a window has a slot of its own in both boxes. */
+/* Each operation of a batch has a slot of its own in both boxes. */
 #define SLOT (64 * KIB)
 
 static const uint64_t addend = 1;
@@ -35,9 +35,9 @@ struct pair {
 struct shape {
 	const char *name;
 	size_t len;
-	/* Posts a window of operations, and waits for them all. */
+	/* Posts a batch of operations, and waits for them all. */
 	void (*run)(struct pair pair, size_t len);
-	bool fetches; /* the data goes from the inbox to the outbox */
+	bool fetches; /* the data goes from the recv_buf to the send_buf */
 	bool adds;
 };
 
@@ -71,15 +71,16 @@ static void await(struct pair pair, uint64_t count)
 
 static void post_receives(struct pair pair, size_t len, uint64_t ignore)
 {
-	for (size_t i = 0; i < WINDOW; i++)
-		pair.mpi->post_recv(pair.to, pair.to->inbox + i * SLOT, len, i & ~ignore, ignore);
+	for (size_t i = 0; i < BATCH; i++)
+		pair.mpi->post_recv(pair.to, pair.to->recv_buf + i * SLOT, len, i & ~ignore,
+				    ignore);
 }
 
 static void post_sends(struct pair pair, size_t len,
 		       bool (*send)(struct port *port, const void *buf, size_t len, uint64_t tag))
 {
-	for (size_t i = 0; i < WINDOW; i++) {
-		while (!send(pair.from, pair.from->outbox + i * SLOT, len, i))
+	for (size_t i = 0; i < BATCH; i++) {
+		while (!send(pair.from, pair.from->send_buf + i * SLOT, len, i))
 			poll_or_wait(pair);
 	}
 }
@@ -88,65 +89,65 @@ static void run_expected(struct pair pair, size_t len)
 {
 	post_receives(pair, len, 0);
 	post_sends(pair, len, pair.mpi->send);
-	await(pair, 2 * WINDOW);
+	await(pair, 2 * BATCH);
 }
 
 static void run_injected(struct pair pair, size_t len)
 {
 	post_receives(pair, len, 0);
 	post_sends(pair, len, pair.from->stack->send);
-	await(pair, 2 * WINDOW);
+	await(pair, 2 * BATCH);
 }
 
 static void run_any_tag(struct pair pair, size_t len)
 {
 	post_receives(pair, len, ALL_TAG_BITS);
 	post_sends(pair, len, pair.mpi->send);
-	await(pair, 2 * WINDOW);
+	await(pair, 2 * BATCH);
 }
 
 static void run_unexpected(struct pair pair, size_t len)
 {
 	post_sends(pair, len, pair.mpi->send);
-	await(pair, WINDOW);
-	for (int i = 0; i < POLLS_FOR_WINDOW; i++)
+	await(pair, BATCH);
+	for (int i = 0; i < POLLS_FOR_BATCH; i++)
 		poll_both(pair);
 	post_receives(pair, len, 0);
-	await(pair, 2 * WINDOW);
+	await(pair, 2 * BATCH);
 }
 
 static uint64_t remote(struct pair pair, size_t slot)
 {
-	return (uintptr_t)pair.to->inbox + slot * SLOT;
+	return (uintptr_t)pair.to->recv_buf + slot * SLOT;
 }
 
 static void run_puts(struct pair pair, size_t len)
 {
-	for (size_t i = 0; i < WINDOW; i++) {
-		while (!pair.mpi->put(pair.from, pair.from->outbox + i * SLOT, remote(pair, i),
-				      i == WINDOW - 1))
+	for (size_t i = 0; i < BATCH; i++) {
+		while (!pair.mpi->put(pair.from, pair.from->send_buf + i * SLOT, remote(pair, i),
+				      i == BATCH - 1))
 			poll_or_wait(pair);
 	}
-	await(pair, WINDOW);
+	await(pair, BATCH);
 }
 
 static void run_gets(struct pair pair, size_t len)
 {
-	for (size_t i = 0; i < WINDOW; i++) {
-		while (!pair.mpi->get(pair.from, pair.from->outbox + i * SLOT, remote(pair, i)))
+	for (size_t i = 0; i < BATCH; i++) {
+		while (!pair.mpi->get(pair.from, pair.from->send_buf + i * SLOT, remote(pair, i)))
 			poll_or_wait(pair);
 	}
-	await(pair, WINDOW);
+	await(pair, BATCH);
 }
 
 static void run_fetch_adds(struct pair pair, size_t len)
 {
-	for (size_t i = 0; i < WINDOW; i++) {
-		while (!pair.mpi->fetch_add(pair.from, &addend, pair.from->outbox + i * SLOT,
+	for (size_t i = 0; i < BATCH; i++) {
+		while (!pair.mpi->fetch_add(pair.from, &addend, pair.from->send_buf + i * SLOT,
 					    remote(pair, i)))
 			poll_or_wait(pair);
 	}
-	await(pair, WINDOW);
+	await(pair, BATCH);
 }
 
 enum {
@@ -179,11 +180,11 @@ static void stamp(char *slot, size_t len)
 
 static void run_round(struct pair pair, const struct shape *shape)
 {
-	char *source = shape->fetches ? pair.to->inbox : pair.from->outbox;
-	char *sink = shape->fetches ? pair.from->outbox : pair.to->inbox;
-	uint64_t first_words[WINDOW];
+	char *source = shape->fetches ? pair.to->recv_buf : pair.from->send_buf;
+	char *sink = shape->fetches ? pair.from->send_buf : pair.to->recv_buf;
+	uint64_t first_words[BATCH];
 
-	for (size_t i = 0; i < WINDOW; i++) {
+	for (size_t i = 0; i < BATCH; i++) {
 		stamp(source + i * SLOT, shape->len);
 		memcpy(&first_words[i], source + i * SLOT, WORD);
 	}
@@ -192,13 +193,13 @@ static void run_round(struct pair pair, const struct shape *shape)
 	CALLGRIND_TOGGLE_COLLECT;
 	shape->run(pair, shape->len);
 	CALLGRIND_TOGGLE_COLLECT;
-	for (size_t i = 0; i < WINDOW; i++) {
+	for (size_t i = 0; i < BATCH; i++) {
 		const uint64_t *original = (uint64_t *)(source + i * SLOT),
 			       *copy = (uint64_t *)(sink + i * SLOT);
 
 		if (*copy != first_words[i] || *original != *copy + (shape->adds ? addend : 0) ||
 		    memcmp(original + 1, copy + 1, shape->len - WORD) != 0)
-			die("%s: operation %zu of a window moved the wrong data", shape->name, i);
+			die("%s: operation %zu of a batch moved the wrong data", shape->name, i);
 	}
 }
 
@@ -215,7 +216,7 @@ static void count_shape(struct pair pair, const struct shape *shape, const char 
 		begin_count();
 		for (int round = 0; round < ROUNDS_IN_SAMPLE; round++)
 			run_round(pair, shape);
-		dump_count(figure, 0, ROUNDS_IN_SAMPLE * WINDOW);
+		dump_count(figure, 0, ROUNDS_IN_SAMPLE * BATCH);
 	}
 }
 
@@ -227,7 +228,7 @@ static struct pair open_pair(unsigned long idle_peers)
 
 	require_callgrind(true);
 	options.for_mpi = true;
-	ports[0] = port_open(WINDOW * SLOT, &names[0]);
+	ports[0] = port_open(BATCH * SLOT, &names[0]);
 	for (unsigned long i = 0; i < idle_peers; i++) {
 		ports[1] = port_open(WORD, &names[1]);
 		port_connect(ports, names);
@@ -235,9 +236,9 @@ static struct pair open_pair(unsigned long idle_peers)
 		for (int message = 1; message < MESSAGES_TO_IDLE_PEER; message++)
 			port_pass(ports[0], ports[1], WORD);
 	}
-	ports[1] = port_open(WINDOW * SLOT, &names[1]);
+	ports[1] = port_open(BATCH * SLOT, &names[1]);
 	port_connect(ports, names);
-	options.stack->mpi->open_window(ports[0], ports[1], WINDOW * SLOT);
+	options.stack->mpi->prepare_rma(ports[0], ports[1], BATCH * SLOT);
 	return (struct pair){ ports[0], ports[1], options.stack->mpi };
 }
 

@@ -55,7 +55,7 @@ static struct books {
 } * books;
 
 /* Every thread writes this, so a method that has stopped seeing writes is found out. */
-static volatile char *witness;
+static volatile char *canary;
 
 static void list_private_ranges(void)
 {
@@ -99,7 +99,7 @@ static void pass_messages(struct port *ports[2])
 		for (size_t i = 0; i < (size_t)MESSAGES >> 2 * size; i++)
 			port_pass(ports[i % 2], ports[!(i % 2)], sizes[size]);
 	}
-	++*witness;
+	++*canary;
 }
 
 /* Not fork(), whose handlers write to the C library's and the provider's locks. */
@@ -175,11 +175,11 @@ static void *run_thread(void *lines)
 
 static void name_shared_page(uintptr_t address)
 {
-	Dl_info place;
+	Dl_info symbol;
 
-	if (dladdr((void *)address, &place))
-		fprintf(stderr, "several threads write to %s + %#lx\n", place.dli_fname,
-			address - (uintptr_t)place.dli_fbase);
+	if (dladdr((void *)address, &symbol))
+		fprintf(stderr, "several threads write to %s + %#lx\n", symbol.dli_fname,
+			address - (uintptr_t)symbol.dli_fbase);
 	else
 		fprintf(stderr, "several threads write to the page at %#lx\n", address);
 }
@@ -197,20 +197,20 @@ static uint64_t lines_with_several_writers(size_t index)
 
 static int count_shared_lines(void)
 {
-	bool witnessed = false;
+	bool canary_seen = false;
 	int shared = 0;
 
 	for (size_t i = 0; i < books->page_count; i++) {
 		uint64_t lines = lines_with_several_writers(i);
 
-		if (books->address[i] == (uintptr_t)witness) {
-			witnessed = lines == 1;
+		if (books->address[i] == (uintptr_t)canary) {
+			canary_seen = lines == 1;
 		} else if (lines) {
 			name_shared_page(books->address[i]);
 			shared += __builtin_popcountll(lines);
 		}
 	}
-	if (!witnessed)
+	if (!canary_seen)
 		die("this kernel's pagemap does not show which pages were written");
 	return shared;
 }
@@ -220,7 +220,7 @@ void measure_threads(void)
 	pthread_t threads[THREADS];
 
 	prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
-	witness = allocate(1);
+	canary = allocate(1);
 	books = mmap(NULL, sizeof(*books), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
 		     0);
 	require(books != MAP_FAILED, "mmap");

@@ -9,11 +9,11 @@ enum {
 	DATA_TAG,
 	NOTE_TAG,
 	MOST_SIZES = 64,
-	MOST_IN_WINDOW = 64,
-	LEAST_IN_WINDOW = 2
+	MAX_BATCH = 64,
+	MIN_BATCH = 2
 };
 
-#define WINDOW_BYTES (8 * MIB)
+#define BATCH_BYTES (8 * MIB)
 
 /* One end's part at one size. Each round posts the receives of the next, so none is ever late. */
 struct side {
@@ -33,13 +33,13 @@ struct pattern {
 static void post_data(struct side *side)
 {
 	for (size_t i = 0; i < side->incoming; i++)
-		side->port->stack->post_recv(side->port, side->port->inbox, side->len, DATA_TAG);
+		side->port->stack->post_recv(side->port, side->port->recv_buf, side->len, DATA_TAG);
 }
 
 static void send_data(struct side *side)
 {
 	for (size_t i = 0; i < side->outgoing; i++)
-		port_send(side->port, NULL, side->port->outbox, side->len, DATA_TAG);
+		port_send(side->port, NULL, side->port->send_buf, side->len, DATA_TAG);
 	side->sent += side->outgoing;
 }
 
@@ -66,51 +66,51 @@ static void ping_pong(struct side *side, bool more)
 		send_data(side);
 }
 
-static size_t window_for(size_t len)
+static size_t batch_size(size_t len)
 {
-	size_t window = WINDOW_BYTES / len;
+	size_t batch = BATCH_BYTES / len;
 
-	if (window > MOST_IN_WINDOW)
-		return MOST_IN_WINDOW;
-	return window < LEAST_IN_WINDOW ? LEAST_IN_WINDOW : window;
+	if (batch > MAX_BATCH)
+		return MAX_BATCH;
+	return batch < MIN_BATCH ? MIN_BATCH : batch;
 }
 
 static void plan_one_way(struct side *side)
 {
-	side->outgoing = side->leads ? window_for(side->len) : 0;
-	side->incoming = side->leads ? 0 : window_for(side->len);
+	side->outgoing = side->leads ? batch_size(side->len) : 0;
+	side->incoming = side->leads ? 0 : batch_size(side->len);
 }
 
 static void plan_both_ways(struct side *side)
 {
-	side->outgoing = window_for(side->len);
+	side->outgoing = batch_size(side->len);
 	side->incoming = side->outgoing;
 }
 
-static void post_window(struct side *side)
+static void post_batch(struct side *side)
 {
 	post_data(side);
 	if (side->outgoing)
 		side->port->stack->post_recv(side->port, side->port->note, 1, NOTE_TAG);
 }
 
-/* A window of messages, and a note from their receiver when it is ready for the next. */
+/* A batch of messages, and a note from their receiver when it is ready for the next. */
 static void stream(struct side *side, bool more)
 {
 	send_data(side);
 	await(side, side->incoming);
 	if (more)
-		post_window(side);
+		post_batch(side);
 	if (side->incoming) {
-		port_send(side->port, NULL, side->port->outbox, 1, NOTE_TAG);
+		port_send(side->port, NULL, side->port->send_buf, 1, NOTE_TAG);
 		side->sent++;
 	}
 	await(side, side->outgoing > 0);
 }
 
 static const struct pattern round_trips = { plan_ping_pong, post_data, ping_pong };
-static const struct pattern one_way = { plan_one_way, post_window, stream };
-static const struct pattern both_ways = { plan_both_ways, post_window, stream };
+static const struct pattern one_way = { plan_one_way, post_batch, stream };
+static const struct pattern both_ways = { plan_both_ways, post_batch, stream };
 
 static double time_rounds(struct side *side, const struct pattern *pattern, uint64_t rounds)
 {
@@ -140,9 +140,9 @@ static double time_size(struct side *side, const struct pattern *pattern)
 
 	pattern->plan(side);
 	for (size_t i = 0; i < side->len; i++)
-		side->port->outbox[i] = byte_at(i, side->len);
+		side->port->send_buf[i] = byte_at(i, side->len);
 	time_rounds(side, pattern, 1);
-	memset(side->port->inbox, 0, side->len);
+	memset(side->port->recv_buf, 0, side->len);
 	while (next) {
 		rounds = next;
 		elapsed = time_rounds(side, pattern, rounds);
@@ -151,7 +151,7 @@ static double time_size(struct side *side, const struct pattern *pattern)
 				? 0
 				: (uint64_t)((double)rounds * options.seconds / elapsed));
 	}
-	if (side->incoming && memcmp(side->port->inbox, side->port->outbox, side->len) != 0)
+	if (side->incoming && memcmp(side->port->recv_buf, side->port->send_buf, side->len) != 0)
 		die("a message of %zu bytes arrived wrong", side->len);
 	return elapsed / (double)rounds;
 }

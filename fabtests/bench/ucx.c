@@ -12,7 +12,7 @@ struct ucx_port {
 	ucp_context_h context;
 	ucp_worker_h worker;
 	ucp_ep_h ep;
-	ucp_rkey_h window_key;
+	ucp_rkey_h remote_key;
 	ucp_request_param_t for_send, for_recv, for_get, for_atomic;
 };
 
@@ -151,20 +151,20 @@ static ucp_mem_h register_memory(ucp_context_h context, void *memory, size_t siz
 	return region;
 }
 
-static void open_window(struct port *base, struct port *target, size_t size)
+static void prepare_rma(struct port *base, struct port *target, size_t size)
 {
 	ucp_context_h far = ucx_port_of(target)->context;
 	struct ucx_port *port = ucx_port_of(base);
 	void *packed;
 	size_t len;
 
-	check(ucp_rkey_pack(far, register_memory(far, target->inbox, size), &packed, &len),
+	check(ucp_rkey_pack(far, register_memory(far, target->recv_buf, size), &packed, &len),
 	      "ucp_rkey_pack");
-	check(ucp_ep_rkey_unpack(port->ep, packed, &port->window_key), "ucp_ep_rkey_unpack");
+	check(ucp_ep_rkey_unpack(port->ep, packed, &port->remote_key), "ucp_ep_rkey_unpack");
 	ucp_rkey_buffer_release(packed);
 	port->for_get = port->for_send;
 	port->for_get.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
-	port->for_get.memh = register_memory(port->context, base->outbox, size);
+	port->for_get.memh = register_memory(port->context, base->send_buf, size);
 	port->for_atomic = port->for_send;
 	port->for_atomic.op_attr_mask |=
 		UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REPLY_BUFFER;
@@ -177,7 +177,7 @@ static bool put(struct port *base, const void *local, uint64_t remote, bool last
 	static const ucp_request_param_t unawaited;
 	struct ucx_port *port = ucx_port_of(base);
 	ucs_status_ptr_t request =
-		ucp_put_nbx(port->ep, local, WORD, remote, port->window_key, &unawaited);
+		ucp_put_nbx(port->ep, local, WORD, remote, port->remote_key, &unawaited);
 
 	if (UCS_PTR_IS_ERR(request))
 		check(UCS_PTR_STATUS(request), "ucp_put_nbx");
@@ -191,7 +191,7 @@ static bool get(struct port *base, void *local, uint64_t remote)
 {
 	struct ucx_port *port = ucx_port_of(base);
 
-	count_if_done(ucp_get_nbx(port->ep, local, WORD, remote, port->window_key, &port->for_get),
+	count_if_done(ucp_get_nbx(port->ep, local, WORD, remote, port->remote_key, &port->for_get),
 		      &base->sent);
 	return true;
 }
@@ -202,7 +202,7 @@ static bool fetch_add(struct port *base, const uint64_t *addend, void *local, ui
 
 	port->for_atomic.reply_buffer = local;
 	count_if_done(ucp_atomic_op_nbx(port->ep, UCP_ATOMIC_OP_ADD, addend, 1, remote,
-					port->window_key, &port->for_atomic),
+					port->remote_key, &port->for_atomic),
 		      &base->sent);
 	return true;
 }
@@ -210,7 +210,7 @@ static bool fetch_add(struct port *base, const uint64_t *addend, void *local, ui
 static const struct mpi_calls ucx_mpi_calls = {
 	.post_recv = post_masked_recv,
 	.send = send_message,
-	.open_window = open_window,
+	.prepare_rma = prepare_rma,
 	.put = put,
 	.get = get,
 	.fetch_add = fetch_add,

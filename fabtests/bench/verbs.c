@@ -99,7 +99,7 @@ static void create_qp(struct verbs_port *port, struct rdma_cm_id *id)
 
 static void handle_event(struct verbs_port *port, const struct rdma_cm_event *event)
 {
-	struct rdma_conn_param terms = { .retry_count = RETRIES, .rnr_retry_count = RETRIES };
+	struct rdma_conn_param param = { .retry_count = RETRIES, .rnr_retry_count = RETRIES };
 
 	switch (event->event) {
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
@@ -107,11 +107,11 @@ static void handle_event(struct verbs_port *port, const struct rdma_cm_event *ev
 		break;
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
 		create_qp(port, event->id);
-		require(!rdma_connect(event->id, &terms), "rdma_connect");
+		require(!rdma_connect(event->id, &param), "rdma_connect");
 		break;
 	case RDMA_CM_EVENT_CONNECT_REQUEST:
 		create_qp(port, event->id);
-		require(!rdma_accept(event->id, &terms), "rdma_accept");
+		require(!rdma_accept(event->id, &param), "rdma_accept");
 		break;
 	case RDMA_CM_EVENT_ESTABLISHED:
 		port->connected = true;

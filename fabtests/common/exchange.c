@@ -4,7 +4,7 @@
 #include "op.h"
 #include "owned.h"
 
-#define MARKER_TAG 0x3a4b5c6d7e
+#define SENTINEL_TAG 0x3a4b5c6d7e
 
 /* Never the same twice, so that a message delivered again cannot pass for the next one. */
 static unsigned int fresh_seed(void)
@@ -56,11 +56,11 @@ void write_and_read(struct node *from, struct node *to, size_t len)
 
 void await_arrival(struct node *from, struct node *to)
 {
-	static char marker;
+	static char sentinel;
 
-	start_recv(to, .tag = MARKER_TAG, .context = &marker, .flags = FI_COMPLETION);
-	start_send(from, .call = CALL_INJECT, .tag = MARKER_TAG);
-	await_success(to->rx_cq, &marker);
+	start_recv(to, .tag = SENTINEL_TAG, .context = &sentinel, .flags = FI_COMPLETION);
+	start_send(from, .call = CALL_INJECT, .tag = SENTINEL_TAG);
+	await_success(to->rx_cq, &sentinel);
 }
 
 struct pair pair_warm(struct pair pair)

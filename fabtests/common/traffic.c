@@ -30,7 +30,7 @@ struct flow {
 	struct buffer sum;
 	uint64_t writes, reads, atomics;
 	size_t count;
-	size_t window;
+	size_t depth;
 	size_t started; /* items below this have been posted, */
 	size_t matched; /* have their receive if they need one, */
 	size_t done;	/* and have completed at both ends */
@@ -67,21 +67,20 @@ static void flow_init(struct flow *flow, struct node *from, struct node *to,
 	static const size_t lens[] = { 1,	  TINY_LEN,    TINY_LEN,	200,
 				       EAGER_LEN, EAGER_LIMIT, EAGER_LIMIT + 1, RENDEZVOUS_LEN };
 	const size_t slot_len = MAX(plan.len, RENDEZVOUS_LEN) + ROOM_FOR_GAPS;
-	size_t window =
-		MIN(TRAFFIC_WINDOW, MIN(from->info->tx_attr->size, to->info->rx_attr->size));
-	struct buffer local = new_buffer(from, .len = MIN(window, plan.count) * slot_len);
+	size_t depth = MIN(TRAFFIC_DEPTH, MIN(from->info->tx_attr->size, to->info->rx_attr->size));
+	struct buffer local = new_buffer(from, .len = MIN(depth, plan.count) * slot_len);
 	struct buffer remote = plan.kinds & ~MESSAGES ? new_region(to, .len = local.len)
 						      : new_buffer(to, .len = local.len);
 	unsigned int state = plan.kinds + plan.seed;
 
-	*flow = (struct flow){ .from = from, .to = to, .count = plan.count, .window = window };
+	*flow = (struct flow){ .from = from, .to = to, .count = plan.count, .depth = depth };
 	flow->items = scratch(plan.count * sizeof(*flow->items));
 	if (plan.kinds & TRAFFIC_ATOMIC)
 		flow->sum = new_region(to, .len = sizeof(uint64_t));
 	for (size_t n = 0; n < plan.count; n++) {
 		struct item *item = &flow->items[n];
 		size_t len = plan.len ? plan.len : lens[rand_r(&state) % ARRAY_SIZE(lens)];
-		size_t offset = n % window * slot_len;
+		size_t offset = n % depth * slot_len;
 
 		item->kind = pick_kind(plan.kinds, &state);
 		item->local = slice(local, offset, len);
@@ -143,7 +142,7 @@ static void start_item(struct flow *flow, size_t number)
 		op.flags |= FI_FENCE;
 
 	/* With tags, every other window's receives come late, so some messages are unexpected. */
-	if (!(flow->to->info->caps & FI_TAGGED) || number / flow->window % 2 == 0)
+	if (!(flow->to->info->caps & FI_TAGGED) || number / flow->depth % 2 == 0)
 		post_receives(flow, number + 1);
 
 	if (is_message(item))
@@ -217,7 +216,7 @@ static void flow_step(struct flow *flow)
 		flow->done++;
 
 	post_receives(flow, flow->started);
-	while (flow->started < MIN(flow->count, flow->done + flow->window))
+	while (flow->started < MIN(flow->count, flow->done + flow->depth))
 		start_item(flow, flow->started++);
 }
 

@@ -9,7 +9,7 @@
 #include "pair.h"
 
 /* The most that are in flight in each direction. */
-#define TRAFFIC_WINDOW 16
+#define TRAFFIC_DEPTH 16
 
 enum traffic_kind {
 	TRAFFIC_SEND = 1 << 0,

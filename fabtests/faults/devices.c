@@ -123,7 +123,7 @@ TEST(msg_max_message, the_ports_limit_is_the_endpoints)
 	require_eq(first_entry(FI_EP_MSG)->ep_attr->max_msg_size, 64 * KIB);
 }
 
-TEST(rdm_no_srq, traffic_is_paced_and_outlives_its_qps)
+TEST(rdm_no_srq, traffic_runs_on_credits_and_outlives_its_qps)
 {
 	struct verbs_counts before;
 	struct traffic *traffic;

@@ -52,7 +52,7 @@ TEST(rdm_memory, unmatched_messages_do_not_use_up_what_a_matched_one_needs)
 	await_successes(pair.a->tx_cq, unmatched);
 }
 
-TEST(rdm_memory, counts_get_through_when_sends_that_wait_for_them_could_hold_every_buffer)
+TEST(rdm_memory, acks_get_through_when_sends_that_wait_for_them_could_hold_every_buffer)
 {
 	const size_t count = 200;
 	struct node *nodes[2];

@@ -73,7 +73,7 @@ TEST(rdm_peer_loss, injects_to_a_peer_that_has_closed_raise_no_error_entry)
 	require_quiet(pair.a->tx_cq);
 }
 
-TEST(rdm_peer_loss, an_announced_message_whose_sender_has_closed_fails_its_receive)
+TEST(rdm_peer_loss, a_rendezvous_whose_sender_has_closed_fails_its_receive)
 {
 	struct buffer out, in;
 	struct pair pair;

@@ -134,7 +134,7 @@ TEST(rdm_qp_error, a_connection_that_stood_longer_than_the_peer_timeout_is_still
 	await_sent(pair.a, out);
 }
 
-TEST(rdm_qp_error, a_rendezvous_announced_before_the_failure_can_be_received_after_it)
+TEST(rdm_qp_error, a_rendezvous_started_before_the_failure_can_be_received_after_it)
 {
 	struct pair pair = open_rdm_pair();
 	struct buffer out = new_buffer(pair.a, .len = 2 * CHUNK_LEN + 1, .seed = 1);

@@ -337,9 +337,9 @@ static struct ibv_qp *create_disguised_qp(struct ibv_pd *pd, struct ibv_qp_init_
 /* Its built-in verbs provider probes every device at start-up, whichever provider is asked for. */
 static bool is_in_libfabric(const void *code)
 {
-	Dl_info place;
+	Dl_info symbol;
 
-	return dladdr(code, &place) && strstr(place.dli_fname, "/libfabric.so");
+	return dladdr(code, &symbol) && strstr(symbol.dli_fname, "/libfabric.so");
 }
 
 struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)

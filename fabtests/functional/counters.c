@@ -69,7 +69,7 @@ TEST(rdm_counters, a_failure_counts_as_an_error_and_values_can_be_changed)
 	require_eq(fi_cntr_readerr(counter), 7);
 }
 
-TEST(rdm_counters, after_a_reset_the_value_that_was_last_read_is_news_again)
+TEST(rdm_counters, after_a_reset_the_value_that_was_last_read_counts_as_a_change)
 {
 	struct node *node = node_open(&(struct config){ .type = FI_EP_RDM });
 	struct fid_cntr *counter = counter_open(node);

@@ -213,24 +213,24 @@ TEST(misuse, nothing_opens_with_wrong_arguments)
 	on_each_kind(open_wrongly);
 }
 
-static void bind_to_strangers(struct subject *subject)
+static void bind_across_domains(struct subject *subject)
 {
-	struct node *node = subject->a, *stranger = node_open(&subject->config);
+	struct node *node = subject->a, *other = node_open(&subject->config);
 	struct fid_mr *mr = new_region(node, .len = TINY_LEN).mr;
 	struct fid_ep *context;
 
-	refused(fi_ep_bind(node->ep, &stranger->tx_cq->fid, FI_TRANSMIT), FI_EDOMAIN);
-	refused(fi_ep_bind(node->ep, &stranger->counter[COUNT_SEND]->fid, FI_SEND), FI_EDOMAIN);
-	refused(fi_mr_bind(mr, &stranger->counter[COUNT_SEND]->fid, FI_REMOTE_WRITE), FI_EDOMAIN);
-	refused(fi_mr_bind(mr, &stranger->ep->fid, 0), FI_EDOMAIN);
+	refused(fi_ep_bind(node->ep, &other->tx_cq->fid, FI_TRANSMIT), FI_EDOMAIN);
+	refused(fi_ep_bind(node->ep, &other->counter[COUNT_SEND]->fid, FI_SEND), FI_EDOMAIN);
+	refused(fi_mr_bind(mr, &other->counter[COUNT_SEND]->fid, FI_REMOTE_WRITE), FI_EDOMAIN);
+	refused(fi_mr_bind(mr, &other->ep->fid, 0), FI_EDOMAIN);
 	if (node->av)
-		refused(fi_ep_bind(node->ep, &stranger->av->fid, 0), FI_EDOMAIN);
+		refused(fi_ep_bind(node->ep, &other->av->fid, 0), FI_EDOMAIN);
 	if (!subject->context)
 		return;
-	must(fi_srx_context(stranger->domain, NULL, &context, NULL));
+	must(fi_srx_context(other->domain, NULL, &context, NULL));
 	own(&context->fid);
 	refused(fi_ep_bind(node->ep, &context->fid, 0), FI_EDOMAIN);
-	refused(fi_ep_bind(subject->context, &stranger->rx_cq->fid, FI_RECV), FI_EDOMAIN);
+	refused(fi_ep_bind(subject->context, &other->rx_cq->fid, FI_RECV), FI_EDOMAIN);
 	refused(fi_ep_bind(subject->context, &node->tx_cq->fid, FI_TRANSMIT), FI_EBADFLAGS);
 	refused(fi_ep_bind(subject->context, &subject->context->fid, 0), FI_EINVAL);
 }
@@ -242,7 +242,7 @@ static void bind_wrongly(struct subject *subject)
 	struct fid_ep *ep = node->ep;
 
 	refused(fi_enable(ep), subject->context ? FI_EOPBADSTATE : FI_ENOCQ);
-	bind_to_strangers(subject);
+	bind_across_domains(subject);
 	refused(fi_ep_bind(ep, &node->domain->fid, 0), FI_EINVAL);
 	refused(fi_ep_bind(ep, &ep->fid, 0), FI_EINVAL);
 	refused(fi_ep_bind(ep, cq, 0), FI_EBADFLAGS);

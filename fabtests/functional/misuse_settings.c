@@ -216,7 +216,7 @@ static struct pair open_unlike_pair(const struct config *config, bool first_is_h
 	return pair;
 }
 
-TEST(settings, peers_that_differ_in_them_agree_on_terms)
+TEST(settings, peers_that_differ_in_them_agree_on_connection_parameters)
 {
 	static const struct config configs[] = { { FI_EP_RDM, .caps = FI_RMA },
 						 { FI_EP_MSG, .caps = FI_RMA },

@@ -52,7 +52,7 @@ static bool try_next(struct flood *flood)
 }
 
 /* Sends most of the limit, and then until nothing has been accepted for a while. */
-static void send_until_held(struct flood *flood)
+static void send_until_paused(struct flood *flood)
 {
 	while (flood->sent - flood->received < flood->limit / LEN * 3 / 4)
 		spin_until(try_next(flood));
@@ -85,7 +85,7 @@ TEST_RDM_AND_FRAMED(limit, memory_stays_near_it_with_one_log_line_and_all_arrive
 	before = heap_in_use();
 	for (int round = 0; round < 3; round++) {
 		in_case("round %d", round);
-		send_until_held(&flood);
+		send_until_paused(&flood);
 		require(heap_in_use() < before + limit + limit / 4);
 		receive_up_to(&flood, flood.received + limit / LEN / 2);
 	}
@@ -94,7 +94,7 @@ TEST_RDM_AND_FRAMED(limit, memory_stays_near_it_with_one_log_line_and_all_arrive
 	require_eq(log_count("FI_KEEL_UNEXPECTED_LIMIT"), 1);
 }
 
-TEST_RDM_AND_FRAMED(limit, a_sender_that_is_held_still_serves_the_other_direction)
+TEST_RDM_AND_FRAMED(limit, a_sender_that_is_paused_still_serves_the_other_direction)
 {
 	const size_t limit = 256 * KIB;
 	struct flood flood;
@@ -103,16 +103,16 @@ TEST_RDM_AND_FRAMED(limit, a_sender_that_is_held_still_serves_the_other_directio
 	set_limit(limit);
 	pair = open_pair(.type = type, .caps = FI_RMA, .queue_size = QUEUE);
 	flood = flood_on(pair, limit);
-	send_until_held(&flood);
+	send_until_paused(&flood);
 	for (size_t n = 0; n < 40; n++)
 		exchange(pair.b, pair.a, mixed_len(n));
 	exchange(pair.b, pair.a, 3 * CHUNK_LEN);
 	write_and_read(pair.b, pair.a, RENDEZVOUS_LEN);
-	send_until_held(&flood);
+	send_until_paused(&flood);
 	receive_up_to(&flood, flood.sent);
 }
 
-TEST_RDM_AND_FRAMED(limit, two_peers_that_hold_each_other_both_go_on)
+TEST_RDM_AND_FRAMED(limit, two_peers_that_pause_each_other_both_go_on)
 {
 	const size_t limit = 64 * KIB;
 	struct flood floods[2];
@@ -123,8 +123,8 @@ TEST_RDM_AND_FRAMED(limit, two_peers_that_hold_each_other_both_go_on)
 	floods[0] = flood_on(pair, limit);
 	floods[1] = flood_on((struct pair){ pair.b, pair.a }, limit);
 	for (int round = 0; round < 6; round++) {
-		send_until_held(&floods[0]);
-		send_until_held(&floods[1]);
+		send_until_paused(&floods[0]);
+		send_until_paused(&floods[1]);
 		receive_up_to(&floods[round % 2], floods[round % 2].sent);
 	}
 	receive_up_to(&floods[0], floods[0].sent);
@@ -140,7 +140,7 @@ TEST(rdm_limit, other_peers_go_on)
 	flood = flood_on(open_pair(.type = FI_EP_RDM, .queue_size = QUEUE), limit);
 	other = node_open(&(struct config){ .type = FI_EP_RDM });
 	node_learn(other, name_of(&flood.pair.b->ep->fid));
-	send_until_held(&flood);
+	send_until_paused(&flood);
 	for (size_t n = 0; n < 200; n++) {
 		struct buffer out = new_buffer(other, .len = mixed_len(n), .seed = 1 + n);
 		struct buffer in = new_buffer(flood.pair.b, .len = out.len);
@@ -164,16 +164,16 @@ TEST_RDM_AND_FRAMED(limit, a_shared_context_has_one_and_an_endpoint_that_closes_
 	hub = open_hub(2, .type = type, .shared_rx = true, .queue_size = QUEUE);
 	first = flood_on(hub[0], limit);
 	second = flood_on(hub[1], 64 * KIB);
-	send_until_held(&first);
-	send_until_held(&second);
+	send_until_paused(&first);
+	send_until_paused(&second);
 	release(&hub[0].b->ep->fid);
 	second.limit = limit;
-	send_until_held(&second);
+	send_until_paused(&second);
 	receive_up_to(&second, second.sent);
 }
 
 /* A cycle has some 50 work requests, so the breaks fall on the hold and its release too. */
-TEST(rdm_limit, it_holds_and_releases_across_a_qp_that_breaks_at_any_point)
+TEST(rdm_limit, it_pauses_and_resumes_across_a_qp_that_breaks_at_any_point)
 {
 	static const char *const ways[] = { "before", "after", "before both", "after both" };
 	const size_t limit = 64 * KIB;
@@ -187,16 +187,16 @@ TEST(rdm_limit, it_holds_and_releases_across_a_qp_that_breaks_at_any_point)
 		in_case("request %d, %s", request, ways[request % 4]);
 		sim("break-qp %d %s", request, ways[request % 4]);
 		while (sim("count broken-qps") == broken) {
-			send_until_held(&flood);
+			send_until_paused(&flood);
 			receive_up_to(&flood, flood.sent);
 		}
 	}
 
-	in_case("while the sender is held");
-	send_until_held(&flood);
+	in_case("while the sender is paused");
+	send_until_paused(&flood);
 	sim("break-qp 1 before both");
 	exchange(flood.pair.b, flood.pair.a, RENDEZVOUS_LEN);
-	send_until_held(&flood);
+	send_until_paused(&flood);
 	sim("break-qp 1 after both");
 	receive_up_to(&flood, flood.sent);
 }

@@ -318,8 +318,7 @@ TEST_EACH_TYPE(idle, threads_that_sleep_in_every_way_use_no_cpu)
 }
 
 /* The receiver polls just before each message, so that keel's thread has to take over each time. */
-TEST_RDM_AND_FRAMED(auto_progress,
-		    a_large_message_is_soon_fetched_for_a_receiver_that_does_not_poll)
+TEST_RDM_AND_FRAMED(auto_progress, a_large_message_is_soon_read_for_a_receiver_that_does_not_poll)
 {
 	struct pair pair = open_warm_pair(.type = type, .auto_progress = true);
 	struct buffer in = new_buffer(pair.b, .len = RENDEZVOUS_LEN);

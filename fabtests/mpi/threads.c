@@ -8,8 +8,8 @@
 enum {
 	THREADS = 4,
 	ROUNDS = 30,
-	WINDOW = 6,
-	PER_THREAD = ROUNDS * WINDOW,
+	BATCH = 6,
+	PER_THREAD = ROUNDS * BATCH,
 };
 
 static int size_of(int tag)
@@ -34,21 +34,21 @@ static void run_threads(void *(*run)(void *))
 }
 
 /* Every other round sends first, so that messages are both expected and unexpected. */
-static void *exchange_windows(void *first_tag)
+static void *exchange_batches(void *first_tag)
 {
-	struct message in[WINDOW], out[WINDOW];
+	struct message in[BATCH], out[BATCH];
 
-	for (int round = 0, tag = *(int *)first_tag; round < ROUNDS; round++, tag += WINDOW) {
-		for (int i = 0; i < WINDOW && round % 2; i++)
+	for (int round = 0, tag = *(int *)first_tag; round < ROUNDS; round++, tag += BATCH) {
+		for (int i = 0; i < BATCH && round % 2; i++)
 			start_receive(&in[i], size_of(tag + i), job.partner, tag + i);
-		for (int i = 0; i < WINDOW; i++)
+		for (int i = 0; i < BATCH; i++)
 			start_send(&out[i], size_of(tag + i), job.partner, tag + i);
-		for (int i = 0; i < WINDOW; i++) {
+		for (int i = 0; i < BATCH; i++) {
 			if (!(round % 2))
 				start_receive(&in[i], size_of(tag + i), job.partner, tag + i);
 			finish_receive(&in[i]);
 		}
-		for (int i = 0; i < WINDOW; i++)
+		for (int i = 0; i < BATCH; i++)
 			finish_send(&out[i]);
 	}
 	return NULL;
@@ -56,7 +56,7 @@ static void *exchange_windows(void *first_tag)
 
 static void four_threads_exchange_messages_both_ways(void)
 {
-	run_threads(exchange_windows);
+	run_threads(exchange_batches);
 }
 
 static _Atomic int times_received[THREADS * PER_THREAD];

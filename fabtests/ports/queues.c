@@ -23,7 +23,7 @@ static struct fid_eq *eq_of_size(struct fid_fabric *fabric, size_t size)
 	return eq;
 }
 
-TEST(queue, an_entry_names_its_fabric_its_place_its_time_and_its_source)
+TEST(queue, an_entry_names_its_fabric_its_sequence_number_its_time_and_its_source)
 {
 	static char context;
 	struct fid_fabric *fabric = bare_fabric(&context);
@@ -69,10 +69,10 @@ TEST(queue, each_eq_gets_what_it_subscribed_to_and_numbers_it_itself)
 TEST(queue, there_is_no_entry_without_a_subscription_nor_from_before_it)
 {
 	struct listener *listener = listener_open(&(struct config){ .type = FI_EP_MSG });
-	struct fid_eq *witness = watch(SUB_LINK);
+	struct fid_eq *observer = watch(SUB_LINK);
 
 	require_eq(value_of(listener->eq, FI_KEEL_EQ_SUBSCRIBE), 0);
-	flap_in_step(witness, 1);
+	flap_in_step(observer, 1);
 	require_no_entry(listener->eq, 50);
 	subscribe(listener->eq, SUB_LINK);
 	require_no_entry(listener->eq, 50);
@@ -160,11 +160,11 @@ TEST(queue, a_full_one_counts_what_it_drops_and_keeps_connection_events)
 {
 	struct listener *listener = listen_with_eq_of_size(4);
 	struct node *early = client_connect(listener, NULL, 0), *late;
-	struct fid_eq *eq = listener->eq, *witness = watch(SUB_LINK);
+	struct fid_eq *eq = listener->eq, *observer = watch(SUB_LINK);
 	struct fi_keel_port_entry entry;
 
 	spin_until((progress_events(), has_entry(eq)));
-	flap_in_step(witness, 5);
+	flap_in_step(observer, 5);
 	spin_until(value_of(eq, FI_KEEL_EQ_DROPPED) == 6);
 	late = client_connect(listener, NULL, 0);
 	/* The request has to arrive while the queue is full. */
@@ -187,11 +187,11 @@ TEST(queue, a_reader_that_has_lost_entries_catches_up_from_the_present_state)
 	struct fid_fabric *fabric = bare_fabric(NULL);
 	struct fi_keel_port port;
 	struct fi_keel_list list = { .items = &port, .item_size = sizeof(port) };
-	struct fid_eq *eq, *witness = watch(SUB_LINK);
+	struct fid_eq *eq, *observer = watch(SUB_LINK);
 
 	own(&fabric->fid);
 	eq = eq_of_size(fabric, 2);
-	flap_in_step(witness, 1);
+	flap_in_step(observer, 1);
 	cable_set_carrier(false);
 	spin_until(value_of(eq, FI_KEEL_EQ_DROPPED) == 1);
 	await_flaps(eq, 1);

@@ -193,7 +193,7 @@ TEST(failover, keys_give_the_same_rights_on_the_spare_path_until_they_are_closed
 	close_and_count_objects();
 }
 
-static struct buffer announce(struct pair pair, uint64_t tag)
+static struct buffer start_rendezvous(struct pair pair, uint64_t tag)
 {
 	struct buffer out =
 		new_buffer(pair.a, .len = 2 * CHUNK_LEN + 1, .pieces = tag, .seed = tag);
@@ -212,15 +212,16 @@ static void match(struct pair pair, struct buffer out)
 	await_sent(pair.a, out);
 }
 
-TEST(failover, a_rendezvous_that_was_announced_on_one_path_is_matched_on_another)
+TEST(failover, a_rendezvous_that_was_started_on_one_path_is_matched_on_another)
 {
 	struct pair pair = open_quick_pair(1, 1);
-	struct buffer whole = announce(pair, 1), in_pieces = announce(pair, 2), on_spare;
+	struct buffer whole = start_rendezvous(pair, 1), in_pieces = start_rendezvous(pair, 2),
+		      on_spare;
 
 	lose_first_port(pair);
 	match(pair, in_pieces);
 	match(pair, whole);
-	on_spare = announce(pair, 3);
+	on_spare = start_rendezvous(pair, 3);
 	regain_first_port(pair);
 	match(pair, on_spare);
 }

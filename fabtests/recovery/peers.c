@@ -58,12 +58,12 @@ struct pair open_pair_on_ports(unsigned int a, unsigned int b)
 	return join(first, open_on_port(b));
 }
 
-int lines_about_peer(struct node *node, const char *news)
+int lines_about_peer(struct node *node, const char *event)
 {
 	struct name peer = name_of_peer(node);
 	char text[64];
 
 	snprintf(text, sizeof(text), ":%u %s", ntohs(((struct sockaddr_in *)&peer.addr)->sin_port),
-		 news);
+		 event);
 	return log_count(text);
 }

@@ -18,6 +18,6 @@ const char *second_port(void);
 bool is_address_of_port(struct fi_keel_address address, unsigned int port);
 
 /* Lines in the captured log that say this of the node's peer, such as "has failed". */
-int lines_about_peer(struct node *node, const char *news);
+int lines_about_peer(struct node *node, const char *event);
 
 #endif

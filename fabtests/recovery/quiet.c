@@ -3,7 +3,7 @@
 #include "peers.h"
 
 /* keel probes a silent peer about every 2 s. */
-#define TWO_PROBES_MS 5000
+#define TWO_KEEPALIVES_MS 5000
 #define NEVER_TAG 9
 
 static struct pair open_waiting_pair(void)
@@ -16,7 +16,7 @@ static struct pair open_waiting_pair(void)
 	return pair;
 }
 
-static uint64_t probes_of(struct pair pair)
+static uint64_t keepalives_of(struct pair pair)
 {
 	return peer_totals(pair.a).probes + peer_totals(pair.b).probes;
 }
@@ -26,16 +26,16 @@ static void keep_busy(bool both_ways)
 	struct pair pair = open_waiting_pair();
 	long posts = sim("count posts"), messages = 0;
 	/* Otherwise counts travel by themselves, whatever the state of the peer. */
-	bool needs_no_count = !is_iwarp() && (both_ways || sim("count srqs"));
+	bool needs_no_ack = !is_iwarp() && (both_ways || sim("count srqs"));
 
-	for (int64_t end = now_ms() + TWO_PROBES_MS; now_ms() < end; sleep_ms(1)) {
+	for (int64_t end = now_ms() + TWO_KEEPALIVES_MS; now_ms() < end; sleep_ms(1)) {
 		await_arrival(pair.a, pair.b);
 		if (both_ways)
 			await_arrival(pair.b, pair.a);
 		messages += 1 + both_ways;
 	}
-	require_eq(probes_of(pair), 0);
-	if (needs_no_count)
+	require_eq(keepalives_of(pair), 0);
+	if (needs_no_ack)
 		require_eq(sim("count posts") - posts, messages);
 }
 
@@ -56,7 +56,7 @@ TEST(quiet, an_idle_connection_posts_nothing_until_a_receive_waits_on_it)
 
 	poll_for(100);
 	posts = sim("count posts");
-	poll_for(TWO_PROBES_MS);
+	poll_for(TWO_KEEPALIVES_MS);
 	require_eq(sim("count posts"), posts);
 
 	start_recv(pair.a, .peer = &pair.a->peer, .context = &pair);

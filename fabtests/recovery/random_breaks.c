@@ -93,7 +93,7 @@ static struct storm new_storm(void)
 	/* On iWARP a write that is first in line at three breaks in a row counts as refused. */
 	return (struct storm){ .seed = seed,
 			       .random = seed,
-			       .lull = is_iwarp() ? TRAFFIC_WINDOW + 1 : 1 };
+			       .lull = is_iwarp() ? TRAFFIC_DEPTH + 1 : 1 };
 }
 
 TEST(random_breaks, nothing_is_lost_doubled_or_reordered)

@@ -109,8 +109,8 @@ TEST(steps, messages_outlive_a_break_at_each_request)
 		{ "eager", TRAFFIC_SEND, INJECT_LIMIT, 0, 1 },
 		{ "delivery-complete", TRAFFIC_DELIVERY_COMPLETE, EAGER_LEN, 0, 1 },
 		{ "rendezvous", TRAFFIC_SEND, RENDEZVOUS_LEN, 0, 3 },
-		{ "rendezvous in parts", TRAFFIC_SEND, LONG_LEN, 0, 3 },
-		{ "three windows", TRAFFIC_VECTOR, RENDEZVOUS_LEN, 0, 9 },
+		{ "rendezvous in fragments", TRAFFIC_SEND, LONG_LEN, 0, 3 },
+		{ "three segments", TRAFFIC_VECTOR, RENDEZVOUS_LEN, 0, 9 },
 	};
 
 	break_each_request(protocols, ARRAY_SIZE(protocols));
@@ -121,10 +121,10 @@ TEST(steps, one_sided_operations_outlive_a_break_at_each_request)
 	static const struct protocol protocols[] = {
 		{ "inline write", TRAFFIC_WRITE, TINY_LEN, 0, 1 },
 		{ "copied write", TRAFFIC_WRITE, EAGER_LEN, 0, 1 },
-		{ "write in parts", TRAFFIC_WRITE, LONG_LEN, 0, 3 },
+		{ "write in fragments", TRAFFIC_WRITE, LONG_LEN, 0, 3 },
 		{ "write with data", TRAFFIC_WRITE_DATA, RENDEZVOUS_LEN, 0, 2 },
 		{ "copied read", TRAFFIC_READ, EAGER_LEN, 0, 1 },
-		{ "read in parts", TRAFFIC_READ, LONG_LEN, 0, 3 },
+		{ "read in fragments", TRAFFIC_READ, LONG_LEN, 0, 3 },
 		{ "atomic", TRAFFIC_ATOMIC, TINY_LEN, 0, 2 },
 		{ "fence", TRAFFIC_FENCE, RENDEZVOUS_LEN, 0, 1 },
 		{ "counted write", TRAFFIC_WRITE, EAGER_LEN, FI_RMA_EVENT, 2 },
@@ -208,7 +208,7 @@ TEST(steps, recovery_outlives_a_second_break_at_each_step_of_its_handshake_and_r
 	printf("%ld breaks\n", breaks_so_far());
 }
 
-#define LAST_WORDS 2
+#define FINAL_SENDS 2
 
 static struct survivor {
 	struct node *node;
@@ -218,14 +218,14 @@ static struct survivor {
 
 static size_t survivor_count;
 
-static bool break_goodbye(const struct protocol *protocol, size_t step, const char *manner)
+static bool break_close(const struct protocol *protocol, size_t step, const char *manner)
 {
 	struct pair pair = open_settled(protocol);
-	struct buffer out[LAST_WORDS], in[LAST_WORDS];
+	struct buffer out[FINAL_SENDS], in[FINAL_SENDS];
 	long before = breaks_so_far();
 
 	sim("break-qp %zu %s", step, manner);
-	for (size_t i = 0; i < LAST_WORDS; i++) {
+	for (size_t i = 0; i < FINAL_SENDS; i++) {
 		out[i] = new_buffer(pair.a, .len = protocol->len, .seed = i + 1);
 		in[i] = new_buffer(pair.b, .len = protocol->len);
 		start_recv(pair.b, .buf = in[i]);
@@ -233,19 +233,19 @@ static bool break_goodbye(const struct protocol *protocol, size_t step, const ch
 	}
 	close_beside_peer(pair);
 	disarm_breaks();
-	for (size_t i = 0; i < LAST_WORDS; i++)
+	for (size_t i = 0; i < FINAL_SENDS; i++)
 		await_received(pair.b, in[i], out[i]);
 	require(survivor_count < ARRAY_SIZE(survivors));
 	survivors[survivor_count++] = (struct survivor){ pair.b, step, manner };
 	return breaks_so_far() > before;
 }
 
-TEST(steps, a_goodbye_outlives_a_break_at_each_request_and_is_no_failure)
+TEST(steps, a_close_outlives_a_break_at_each_request_and_is_no_failure)
 {
-	static const struct protocol goodbye = { "goodbye", TRAFFIC_SEND, EAGER_LEN, 0, 1 };
+	static const struct protocol closing = { "close", TRAFFIC_SEND, EAGER_LEN, 0, 1 };
 
 	for_each_manner(manner)
-		require(try_each_step(break_goodbye, &goodbye, *manner) > LAST_WORDS);
+		require(try_each_step(break_close, &closing, *manner) > FINAL_SENDS);
 	poll_for(PAST_REFUSALS_MS);
 	for (size_t i = 0; i < survivor_count; i++) {
 		struct completion done;

@@ -63,7 +63,7 @@ static bool open_endpoint(struct node *node)
 }
 
 /* An error entry or a shutdown, which is left in the queue. */
-static bool has_bad_news(struct node *node)
+static bool has_failure(struct node *node)
 {
 	uint64_t entry[64];
 	uint32_t type;
@@ -83,7 +83,7 @@ static bool has_event(struct node *node)
 /* A failure may be reported to either side, but it must be reported. */
 static bool got_event(struct node *node, struct node *other, uint32_t type, struct event *event)
 {
-	wait_until(has_event(node) || has_bad_news(other));
+	wait_until(has_event(node) || has_failure(other));
 	if (!has_event(node))
 		return false;
 	*event = next_event(node->eq);

@@ -86,17 +86,17 @@ rail_is_lost() {
 }
 
 # The two pairs that have never talked know only each other's addresses on the rail that is lost.
-strangers_meet() {
+new_pairs_connect() {
 	local asked before after
 
 	before=$(connections_to 192.0.2.2)
 	rail_is_lost
 	asked=$(now_ms)
 	touch "$JOB/mingle"
-	require_resumed "$asked" "the strangers' first sends"
+	require_resumed "$asked" "the new pairs' first sends"
 	after=$(connections_to 198.51.100.2)
 	echo "the first rail had $before connections, and the second has $after"
-	((after == before + 2)) || fail "the strangers did not add one each"
+	((after == before + 2)) || fail "the new pairs did not add one each"
 }
 
 [[ $listing ]] || hurry_scripts
@@ -121,7 +121,7 @@ if full; then
 	unset FI_KEEL_FAILOVER
 
 	next_job openmpi-4-ranks openmpi 4
-	one_sided=yes check_job rail-is-lost strangers_meet
+	one_sided=yes check_job rail-is-lost new_pairs_connect
 	one_sided=yes end_job
 
 	for type in rdm msg; do

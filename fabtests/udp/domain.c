@@ -143,12 +143,12 @@ TEST(source, a_sender_is_known_by_its_address_and_port)
 	require_source(talk, talk.far, first);
 }
 
-TEST(source, a_stranger_is_an_error_whose_data_is_the_address_to_answer)
+TEST(source, an_unknown_source_is_an_error_whose_data_is_the_address_to_answer)
 {
 	struct talk talk = talk_open(FI_SOURCE | FI_SOURCE_ERR);
-	struct name stranger = { 0 };
-	struct fi_cq_err_entry error = { .err_data = &stranger.addr,
-					 .err_data_size = sizeof(stranger.addr) };
+	struct name unknown = { 0 };
+	struct fi_cq_err_entry error = { .err_data = &unknown.addr,
+					 .err_data_size = sizeof(unknown.addr) };
 	struct fi_cq_data_entry entry;
 	struct buffer buf;
 
@@ -160,7 +160,7 @@ TEST(source, a_stranger_is_an_error_whose_data_is_the_address_to_answer)
 	require(error.op_context == buf.data && error.len == buf.len && holds(buf, 1));
 	take_only_verdict(talk.node, buf, good_verdict());
 
-	stranger.len = error.err_data_size;
-	require_source(talk, talk.far, node_learn(talk.node, stranger));
+	unknown.len = error.err_data_size;
+	require_source(talk, talk.far, node_learn(talk.node, unknown));
 	carry_to_linux(talk, 8);
 }

@@ -89,7 +89,7 @@ static int bind_id(struct rdma_cm_id *id, struct sockaddr *address)
 	return rdma_bind_addr(id, address);
 }
 
-static struct rdma_conn_param read_terms(const struct rdma_ucm_conn_param *in)
+static struct rdma_conn_param read_conn_param(const struct rdma_ucm_conn_param *in)
 {
 	return (struct rdma_conn_param){ .private_data = in->private_data,
 					 .private_data_len = in->private_data_len,
@@ -102,19 +102,19 @@ static struct rdma_conn_param read_terms(const struct rdma_ucm_conn_param *in)
 
 static int connect_id(struct rdma_cm_id *id, const struct rdma_ucm_connect *in)
 {
-	struct rdma_conn_param terms = read_terms(&in->conn_param);
+	struct rdma_conn_param params = read_conn_param(&in->conn_param);
 
-	return rdma_connect(id, &terms);
+	return rdma_connect(id, &params);
 }
 
-/* Without terms, it is the connecting side's last message. */
+/* Without params, it is the connecting side's last message. */
 static int accept_id(struct rdma_cm_id *id, const struct rdma_ucm_accept *in)
 {
-	struct rdma_conn_param terms = read_terms(&in->conn_param);
+	struct rdma_conn_param params = read_conn_param(&in->conn_param);
 
 	if (!in->conn_param.valid)
 		return rdma_establish(id);
-	if (rdma_accept(id, &terms))
+	if (rdma_accept(id, &params))
 		return -1;
 	id->context = (void *)(uintptr_t)in->uid;
 	return 0;

@@ -20,27 +20,27 @@ uint32_t cx_ucma_number(struct rdma_cm_id *id)
 	return cm_id_of(id)->id->object.ref;
 }
 
-static void describe_datagram_terms(struct rdma_ucm_ud_param *out,
-				    const struct rdma_ud_param *terms)
+static void describe_ud_param(struct rdma_ucm_ud_param *out, const struct rdma_ud_param *params)
 {
-	out->qp_num = terms->qp_num;
-	out->qkey = terms->qkey;
-	out->ah_attr = cx_path_to_abi(&terms->ah_attr);
-	out->private_data_len = terms->private_data_len;
-	if (terms->private_data)
-		memcpy(out->private_data, terms->private_data, terms->private_data_len);
+	out->qp_num = params->qp_num;
+	out->qkey = params->qkey;
+	out->ah_attr = cx_path_to_abi(&params->ah_attr);
+	out->private_data_len = params->private_data_len;
+	if (params->private_data)
+		memcpy(out->private_data, params->private_data, params->private_data_len);
 }
 
-static void describe_terms(struct rdma_ucm_conn_param *out, const struct rdma_conn_param *terms)
+static void describe_conn_param(struct rdma_ucm_conn_param *out,
+				const struct rdma_conn_param *params)
 {
-	out->qp_num = terms->qp_num;
-	out->responder_resources = terms->responder_resources;
-	out->initiator_depth = terms->initiator_depth;
-	out->retry_count = terms->retry_count;
-	out->rnr_retry_count = terms->rnr_retry_count;
-	out->private_data_len = terms->private_data_len;
-	if (terms->private_data)
-		memcpy(out->private_data, terms->private_data, terms->private_data_len);
+	out->qp_num = params->qp_num;
+	out->responder_resources = params->responder_resources;
+	out->initiator_depth = params->initiator_depth;
+	out->retry_count = params->retry_count;
+	out->rnr_retry_count = params->rnr_retry_count;
+	out->private_data_len = params->private_data_len;
+	if (params->private_data)
+		memcpy(out->private_data, params->private_data, params->private_data_len);
 }
 
 /*
@@ -75,9 +75,9 @@ int cx_ucma_take_event(struct rdma_event_channel *channel, union cx_ucma_reply *
 	if (event->listen_id)
 		event->id->context = NULL;
 	if (event->id->ps == RDMA_PS_UDP)
-		describe_datagram_terms(&out->param.ud, &event->param.ud);
+		describe_ud_param(&out->param.ud, &event->param.ud);
 	else
-		describe_terms(&out->param.conn, &event->param.conn);
+		describe_conn_param(&out->param.conn, &event->param.conn);
 	return rdma_ack_cm_event(event);
 }
 

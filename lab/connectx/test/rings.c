@@ -80,14 +80,14 @@ TEST(rings, a_wide_cqe_holds_64_bytes)
 
 static void send_for_ever(struct peer *parent)
 {
-	struct card card;
+	struct qp_address address;
 	struct end end;
 
 	end_open(&end, (struct shape){ 0 });
-	card = end_card(&end);
-	peer_tell(parent, &card, sizeof(card));
-	peer_hear(parent, &card, sizeof(card));
-	end_connect(&end, card);
+	address = end_address(&end);
+	peer_tell(parent, &address, sizeof(address));
+	peer_hear(parent, &address, sizeof(address));
+	end_connect(&end, address);
 	for (uint32_t number = 0;; number++) {
 		send_numbered(&end, number, MARK_SIZE, 0);
 		expect_success(&end);
@@ -97,14 +97,14 @@ static void send_for_ever(struct peer *parent)
 /* A sender spends most of its time in the trap, where it holds the adapter's lock. */
 static void kill_sender(struct peer *sender, struct end *end, uint32_t messages)
 {
-	struct card card;
+	struct qp_address address;
 	struct ibv_wc wc;
 	uint32_t number = 0;
 
-	peer_hear(sender, &card, sizeof(card));
-	end_connect(end, card);
-	card = end_card(end);
-	peer_tell(sender, &card, sizeof(card));
+	peer_hear(sender, &address, sizeof(address));
+	end_connect(end, address);
+	address = end_address(end);
+	peer_tell(sender, &address, sizeof(address));
 	for (; number < messages; number++) {
 		must(post_receive(end, number));
 		expect_numbered(end, number, MARK_SIZE);

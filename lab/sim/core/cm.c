@@ -41,18 +41,18 @@ static bool is_datagram(const struct sim_id *id)
 }
 
 static void post(const struct sim_id *id, enum rdma_cm_event_type type, int status,
-		 const struct sim_terms *terms)
+		 const struct sim_conn_param *params)
 {
 	sim_channel_post(id->channel, &(struct sim_event){ .type = type,
 							   .status = status,
 							   .kind = SIM_ID,
 							   .about = id->object.ref,
-							   .terms = *terms });
+							   .params = *params });
 }
 
 void sim_cm_post(const struct sim_id *id, enum rdma_cm_event_type type, int status)
 {
-	post(id, type, status, &(struct sim_terms){ 0 });
+	post(id, type, status, &(struct sim_conn_param){ 0 });
 }
 
 int sim_cm_resolve_addr(struct sim_id *id, const struct sim_address *dest)
@@ -86,14 +86,14 @@ int sim_cm_resolve_route(struct sim_id *id)
 	return 0;
 }
 
-/* What the receiver makes of the sender's terms: reads that one issues, the other serves. */
-static struct sim_terms as_received(const struct sim_id *sender, const struct sim_terms *terms,
-				    uint8_t padded_len)
+/* What the receiver makes of the sender's params: reads that one issues, the other serves. */
+static struct sim_conn_param as_received(const struct sim_id *sender,
+					 const struct sim_conn_param *params, uint8_t padded_len)
 {
-	struct sim_terms received = *terms;
+	struct sim_conn_param received = *params;
 
-	received.responder_resources = terms->initiator_depth;
-	received.initiator_depth = terms->responder_resources;
+	received.responder_resources = params->initiator_depth;
+	received.initiator_depth = params->responder_resources;
 	if (!is_iwarp(sender))
 		received.data_len = padded_len;
 	return received;
@@ -136,9 +136,9 @@ static void end(struct sim_id *id)
 	}
 }
 
-static void be_rejected(struct sim_id *id, int reason, const struct sim_terms *terms)
+static void be_rejected(struct sim_id *id, int reason, const struct sim_conn_param *params)
 {
-	const struct sim_terms received = as_received(id, terms, reject_room(id));
+	const struct sim_conn_param received = as_received(id, params, reject_room(id));
 	bool resets = sim_profile_of(&id->object)->resets_rejected;
 	int iwarp_reason = resets ? -ECONNRESET : -ECONNREFUSED;
 
@@ -173,7 +173,7 @@ static bool deliver_request(struct sim_id *id)
 	    (id->dest.family != AF_IB || !id->own.data[0]))
 		request = sim_create(SIM_ID, &listener->object);
 	if (!request) {
-		be_rejected(id, REJECTED_NO_SERVICE, &(struct sim_terms){ 0 });
+		be_rejected(id, REJECTED_NO_SERVICE, &(struct sim_conn_param){ 0 });
 		return true;
 	}
 	request->state = SIM_ID_REQUESTED;
@@ -185,10 +185,10 @@ static bool deliver_request(struct sim_id *id)
 	sim_cm_place(request, &id->dest);
 	request->theirs = as_received(id, &id->own, request_room(id));
 	request->own =
-		(struct sim_terms){ .psn = sim_world->serial++ & SIM_PSN_MASK,
-				    .responder_resources = request->theirs.responder_resources,
-				    .initiator_depth = request->theirs.initiator_depth,
-				    .retry_count = id->own.retry_count };
+		(struct sim_conn_param){ .psn = sim_world->serial++ & SIM_PSN_MASK,
+					 .responder_resources = request->theirs.responder_resources,
+					 .initiator_depth = request->theirs.initiator_depth,
+					 .retry_count = id->own.retry_count };
 	request->peer = id->object.ref;
 	id->peer = request->object.ref;
 	sim_channel_post(listener->channel,
@@ -196,7 +196,7 @@ static bool deliver_request(struct sim_id *id)
 					      .kind = SIM_ID,
 					      .about = listener->object.ref,
 					      .request = request->object.ref,
-					      .terms = request->theirs });
+					      .params = request->theirs });
 	return true;
 }
 
@@ -227,7 +227,7 @@ static bool can_start(const struct sim_id *id)
 static void deliver_reply(struct sim_id *id, struct sim_id *peer)
 {
 	if (!peer || peer->state != SIM_ID_REQUEST_SENT) {
-		be_rejected(id, REJECTED_TIMEOUT, &(struct sim_terms){ 0 });
+		be_rejected(id, REJECTED_TIMEOUT, &(struct sim_conn_param){ 0 });
 		return;
 	}
 	peer->theirs = as_received(id, &id->own, reply_room(id));
@@ -341,13 +341,13 @@ static bool nobody_listens(struct sim_id *id)
 	return sim_cm_has_path(id) && (!listener || listener->state != SIM_ID_LISTENING);
 }
 
-int sim_cm_connect(struct sim_id *id, const struct sim_terms *terms)
+int sim_cm_connect(struct sim_id *id, const struct sim_conn_param *params)
 {
-	if (id->state != SIM_ID_ROUTE_RESOLVED || terms->data_len > request_room(id))
+	if (id->state != SIM_ID_ROUTE_RESOLVED || params->data_len > request_room(id))
 		return EINVAL;
 	if (sim_profile_of(&id->object)->connects_in_call && nobody_listens(id))
 		return ECONNREFUSED;
-	id->own = *terms;
+	id->own = *params;
 	id->own.psn = sim_world->serial++ & SIM_PSN_MASK;
 	send_message(id, SIM_ID_REQUEST_SENT);
 	if (sim_world->faults.hold_requests && !--sim_world->faults.hold_requests)
@@ -355,27 +355,27 @@ int sim_cm_connect(struct sim_id *id, const struct sim_terms *terms)
 	return 0;
 }
 
-int sim_cm_accept(struct sim_id *id, const struct sim_terms *terms)
+int sim_cm_accept(struct sim_id *id, const struct sim_conn_param *params)
 {
-	const struct sim_terms before = id->own;
+	const struct sim_conn_param before = id->own;
 
-	if (id->state != SIM_ID_REQUESTED || terms->data_len > reply_room(id))
+	if (id->state != SIM_ID_REQUESTED || params->data_len > reply_room(id))
 		return EINVAL;
-	id->own = *terms;
+	id->own = *params;
 	id->own.psn = before.psn;
 	id->own.retry_count = before.retry_count;
 	return send_message(id, SIM_ID_REPLY_SENT);
 }
 
-int sim_cm_reject(struct sim_id *id, const struct sim_terms *terms)
+int sim_cm_reject(struct sim_id *id, const struct sim_conn_param *params)
 {
 	struct sim_id *peer = sim_cm_peer_of(id);
 
 	if ((id->state != SIM_ID_REQUESTED && id->state != SIM_ID_REPLIED) ||
-	    terms->data_len > reject_room(id))
+	    params->data_len > reject_room(id))
 		return EINVAL;
 	if (peer && peer->state != SIM_ID_ENDED && sim_cm_has_path(id))
-		be_rejected(peer, REJECTED_BY_CONSUMER, terms);
+		be_rejected(peer, REJECTED_BY_CONSUMER, params);
 	end(id);
 	return 0;
 }
@@ -424,7 +424,7 @@ static void destroy_one(struct sim_id *id)
 	else if (heard && state != SIM_ID_ENDED)
 		be_rejected(peer,
 			    state == SIM_ID_REQUEST_SENT ? REJECTED_TIMEOUT : REJECTED_BY_CONSUMER,
-			    &(struct sim_terms){ 0 });
+			    &(struct sim_conn_param){ 0 });
 	sim_forget(SIM_ID, &id->object);
 }
 

@@ -9,9 +9,9 @@
 int sim_cm_resolve_addr(struct sim_id *id, const struct sim_address *dest);
 int sim_cm_resolve_route(struct sim_id *id);
 
-int sim_cm_connect(struct sim_id *id, const struct sim_terms *terms);
-int sim_cm_accept(struct sim_id *id, const struct sim_terms *terms);
-int sim_cm_reject(struct sim_id *id, const struct sim_terms *terms);
+int sim_cm_connect(struct sim_id *id, const struct sim_conn_param *params);
+int sim_cm_accept(struct sim_id *id, const struct sim_conn_param *params);
+int sim_cm_reject(struct sim_id *id, const struct sim_conn_param *params);
 /* The connecting side's last message. */
 int sim_cm_establish(struct sim_id *id);
 /* The accepting side has seen data, and need not wait for that message. */

@@ -63,7 +63,7 @@ struct sim_context {
 };
 
 /* What one side of a connection tells the other. */
-struct sim_terms {
+struct sim_conn_param {
 	uint32_t qp_num, psn;
 	uint8_t responder_resources, initiator_depth, retry_count, rnr_retry_count;
 	uint8_t data_len;
@@ -76,7 +76,7 @@ struct sim_event {
 	enum sim_kind kind;
 	sim_ref about;
 	sim_ref request; /* the new id, when `about` is a listener */
-	struct sim_terms terms;
+	struct sim_conn_param params;
 };
 
 /* A queue of events, and the owner's pipe, which holds a byte while the queue is not empty. */
@@ -223,7 +223,7 @@ struct sim_id {
 	uint8_t ack_timeout, tos;
 	bool undelivered; /* the message that `state` implies waits for a path */
 	uint64_t sent_at, deadline;
-	struct sim_terms own, theirs;
+	struct sim_conn_param own, theirs;
 };
 
 #endif

@@ -111,7 +111,7 @@ bool sim_path_is_valid(unsigned int device, const struct ibv_ah_attr *path)
 	return path->grh.sgid_index < SIM_GID_SLOTS && port->gids[path->grh.sgid_index].valid;
 }
 
-static void announce(const struct sim_port *port, enum ibv_event_type type)
+static void raise_port_event(const struct sim_port *port, enum ibv_event_type type)
 {
 	struct sim_faults *faults = &sim_world->faults;
 
@@ -168,7 +168,7 @@ static void add_gid(struct sim_port *port, const union ibv_gid *gid, int first, 
 		if (!slot_is_taken(port, slot)) {
 			port->gids[slot].gid = *gid;
 			port->gids[slot].valid = true;
-			announce(port, IBV_EVENT_GID_CHANGE);
+			raise_port_event(port, IBV_EVENT_GID_CHANGE);
 			return;
 		}
 	}
@@ -180,7 +180,7 @@ static void delete_gid(struct sim_port *port, int slot)
 	if (sim_port_link(port) != SIM_ROCE || slot < 0 || !port->gids[slot].valid)
 		return;
 	port->gids[slot].valid = false;
-	announce(port, IBV_EVENT_GID_CHANGE);
+	raise_port_event(port, IBV_EVENT_GID_CHANGE);
 }
 
 static union ibv_gid default_gid(const struct sim_port *port)
@@ -213,7 +213,7 @@ static void set_state(struct sim_port *port, bool *cause, bool up, bool driver_n
 	port->was_down = true;
 	if (driver_notices && !profile->no_port_events &&
 	    !(first_down && profile->loses_first_down))
-		announce(port, up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
+		raise_port_event(port, up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
 	if (up)
 		add_missing_gids(port);
 }
@@ -256,7 +256,7 @@ static void set_value(struct sim_port *port, uint16_t *field, uint16_t value,
 	if (*field == value)
 		return;
 	*field = value;
-	announce(port, type);
+	raise_port_event(port, type);
 }
 
 void sim_port_set_lid(struct sim_port *port, uint16_t lid)

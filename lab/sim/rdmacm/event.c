@@ -45,29 +45,30 @@ void rdma_destroy_event_channel(struct rdma_event_channel *channel)
 	free(channel);
 }
 
-static void copy_terms(struct cm_event *event, const struct sim_id *id)
+static void copy_conn_param(struct cm_event *event, const struct sim_id *id)
 {
-	const struct sim_terms *terms = &event->taken.terms;
-	const void *data = terms->data_len ? terms->data : NULL;
+	const struct sim_conn_param *params = &event->taken.params;
+	const void *data = params->data_len ? params->data : NULL;
 
 	/* Only the answer says where to send. The listener learns nothing of the asker's QP. */
 	if (id->space == RDMA_PS_UDP && event->public.event != RDMA_CM_EVENT_ESTABLISHED)
 		event->public.param.ud =
 			(struct rdma_ud_param){ .private_data = data,
-						.private_data_len = terms->data_len };
+						.private_data_len = params->data_len };
 	else if (id->space == RDMA_PS_UDP)
 		event->public.param.ud =
-			(struct rdma_ud_param){ data, terms->data_len, sim_cm_path(id),
-						terms->qp_num, RDMA_UDP_QKEY };
+			(struct rdma_ud_param){ data, params->data_len, sim_cm_path(id),
+						params->qp_num, RDMA_UDP_QKEY };
 	else
 		event->public.param.conn =
 			(struct rdma_conn_param){ .private_data = data,
-						  .private_data_len = terms->data_len,
-						  .responder_resources = terms->responder_resources,
-						  .initiator_depth = terms->initiator_depth,
-						  .retry_count = terms->retry_count,
-						  .rnr_retry_count = terms->rnr_retry_count,
-						  .qp_num = terms->qp_num };
+						  .private_data_len = params->data_len,
+						  .responder_resources =
+							  params->responder_resources,
+						  .initiator_depth = params->initiator_depth,
+						  .retry_count = params->retry_count,
+						  .rnr_retry_count = params->rnr_retry_count,
+						  .qp_num = params->qp_num };
 }
 
 /* With the lock. False if there is no memory for a request's id, which is then refused. */
@@ -92,7 +93,7 @@ static bool open_event(struct cm_event *event)
 	}
 	event->public.id = &handle->public;
 	event->counted->events_read++;
-	copy_terms(event, handle->id);
+	copy_conn_param(event, handle->id);
 	return true;
 }
 

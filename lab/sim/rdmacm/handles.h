@@ -44,7 +44,7 @@ struct ibv_context *cm_context(unsigned int device);
 struct ibv_pd *cm_default_pd(struct ibv_context *context);
 
 /* Takes the id's own QP, if it has one, to RTS or to the error state. */
-int cm_start_qp(struct cm_id *id, const struct sim_terms *accepted);
+int cm_start_qp(struct cm_id *id, const struct sim_conn_param *accepted);
 void cm_stop_qp(struct cm_id *id);
 
 #endif

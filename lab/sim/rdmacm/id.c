@@ -265,13 +265,13 @@ int rdma_resolve_route(struct rdma_cm_id *id, int timeout_ms)
 	return finish(cm_id_of(id), error ? error : sim_cm_resolve_route(cm_id_of(id)->id));
 }
 
-static int set_data(struct sim_terms *terms, const void *data, size_t len)
+static int set_data(struct sim_conn_param *params, const void *data, size_t len)
 {
-	if (len > sizeof(terms->data))
+	if (len > sizeof(params->data))
 		return EINVAL;
-	terms->data_len = data ? len : 0;
+	params->data_len = data ? len : 0;
 	if (data)
-		memcpy(terms->data, data, len);
+		memcpy(params->data, data, len);
 	return 0;
 }
 
@@ -281,8 +281,9 @@ static uint8_t max_reads(struct rdma_cm_id *id)
 }
 
 /* `defaults` has the read limits for a caller that leaves them to the library. */
-static int read_terms(struct sim_terms *terms, struct rdma_cm_id *id,
-		      const struct rdma_conn_param *param, const struct sim_terms *defaults)
+static int read_conn_param(struct sim_conn_param *out, struct rdma_cm_id *id,
+			   const struct rdma_conn_param *param,
+			   const struct sim_conn_param *defaults)
 {
 	static const struct rdma_conn_param usual = { .responder_resources = RDMA_MAX_RESP_RES,
 						      .initiator_depth = RDMA_MAX_INIT_DEPTH,
@@ -293,7 +294,7 @@ static int read_terms(struct sim_terms *terms, struct rdma_cm_id *id,
 		return EINVAL;
 	if (!param)
 		param = &usual;
-	*terms = (struct sim_terms){
+	*out = (struct sim_conn_param){
 		.qp_num = id->qp ? id->qp->qp_num : param->qp_num,
 		.responder_resources = param->responder_resources == RDMA_MAX_RESP_RES
 					       ? defaults->responder_resources
@@ -304,45 +305,46 @@ static int read_terms(struct sim_terms *terms, struct rdma_cm_id *id,
 		.retry_count = param->retry_count < 7 ? param->retry_count : 7,
 		.rnr_retry_count = param->rnr_retry_count < 7 ? param->rnr_retry_count : 7,
 	};
-	if (terms->responder_resources > max_reads(id) || terms->initiator_depth > max_reads(id))
+	if (out->responder_resources > max_reads(id) || out->initiator_depth > max_reads(id))
 		return EINVAL;
-	return set_data(terms, param->private_data, param->private_data_len);
+	return set_data(out, param->private_data, param->private_data_len);
 }
 
 int rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 {
-	struct sim_terms terms;
+	struct sim_conn_param params;
 	int error = begin(id);
 
 	if (!error)
-		error = read_terms(&terms, id, conn_param,
-				   &(struct sim_terms){ .responder_resources = max_reads(id),
-							.initiator_depth = max_reads(id) });
-	return finish(cm_id_of(id), error ? error : sim_cm_connect(cm_id_of(id)->id, &terms));
+		error = read_conn_param(
+			&params, id, conn_param,
+			&(struct sim_conn_param){ .responder_resources = max_reads(id),
+						  .initiator_depth = max_reads(id) });
+	return finish(cm_id_of(id), error ? error : sim_cm_connect(cm_id_of(id)->id, &params));
 }
 
 int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 {
 	struct cm_id *handle = cm_id_of(id);
-	struct sim_terms terms;
-	int error = read_terms(&terms, id, conn_param, &handle->id->theirs);
+	struct sim_conn_param params;
+	int error = read_conn_param(&params, id, conn_param, &handle->id->theirs);
 
 	if (!error && id->qp_type == IBV_QPT_RC)
-		error = cm_start_qp(handle, &terms);
+		error = cm_start_qp(handle, &params);
 	if (error)
 		return cm_result(error);
 	error = begin(id);
-	return finish(handle, error ? error : sim_cm_accept(handle->id, &terms));
+	return finish(handle, error ? error : sim_cm_accept(handle->id, &params));
 }
 
 int rdma_reject(struct rdma_cm_id *id, const void *private_data, uint8_t private_data_len)
 {
-	struct sim_terms terms = { 0 };
+	struct sim_conn_param params = { 0 };
 	int error = begin(id);
 
 	if (!error)
-		error = set_data(&terms, private_data, private_data_len);
-	return end(error ? error : sim_cm_reject(cm_id_of(id)->id, &terms));
+		error = set_data(&params, private_data, private_data_len);
+	return end(error ? error : sim_cm_reject(cm_id_of(id)->id, &params));
 }
 
 int rdma_establish(struct rdma_cm_id *id)

@@ -77,7 +77,7 @@ int rdma_init_qp_attr(struct rdma_cm_id *id, struct ibv_qp_attr *qp_attr, int *q
 }
 
 static int move_qp(struct rdma_cm_id *id, struct ibv_qp *qp, enum ibv_qp_state state,
-		   const struct sim_terms *accepted)
+		   const struct sim_conn_param *accepted)
 {
 	struct ibv_qp_attr attr = { .qp_state = state };
 	int mask = state == IBV_QPS_RTS ? IBV_QP_STATE | IBV_QP_SQ_PSN : IBV_QP_STATE;
@@ -92,7 +92,7 @@ static int move_qp(struct rdma_cm_id *id, struct ibv_qp *qp, enum ibv_qp_state s
 	return ibv_modify_qp(qp, &attr, mask);
 }
 
-static int start(struct rdma_cm_id *id, struct ibv_qp *qp, const struct sim_terms *accepted)
+static int start(struct rdma_cm_id *id, struct ibv_qp *qp, const struct sim_conn_param *accepted)
 {
 	int error = 0;
 
@@ -101,7 +101,7 @@ static int start(struct rdma_cm_id *id, struct ibv_qp *qp, const struct sim_term
 	return error;
 }
 
-int cm_start_qp(struct cm_id *id, const struct sim_terms *accepted)
+int cm_start_qp(struct cm_id *id, const struct sim_conn_param *accepted)
 {
 	return id->public.qp ? start(&id->public, id->public.qp, accepted) : 0;
 }

@@ -40,9 +40,10 @@ static bool opcode_is_supported(const struct sim_qp *qp, const struct ibv_send_w
 	}
 }
 
-static bool treats_posts_as(const struct sim_qp *qp, enum sim_late_post fate)
+static bool treats_posts_as(const struct sim_qp *qp, enum sim_late_post outcome)
 {
-	return qp->attr.qp_state == IBV_QPS_ERR && sim_profile_of(&qp->object)->late_posts == fate;
+	return qp->attr.qp_state == IBV_QPS_ERR &&
+	       sim_profile_of(&qp->object)->late_posts == outcome;
 }
 
 static int check_send(const struct sim_qp *qp, const struct ibv_send_wr *wr, uint64_t *len)

@@ -177,21 +177,21 @@ void cm_connect(struct connection *connection, int device)
 	connection->server_id = cm_accept(server, connection->listener);
 	expect_notice(connection->client_id, ESTABLISHED);
 	expect_notice(connection->server_id, ESTABLISHED);
-	client->remote = end_card(server);
-	server->remote = end_card(client);
+	client->remote = end_address(server);
+	server->remote = end_address(client);
 }
 
 static void serve(struct peer *parent)
 {
 	struct rdma_cm_id *listener = cm_listen(0), *id;
-	struct card card;
+	struct qp_address address;
 	struct end end;
 
 	peer_tell(parent, &listener->route.addr.src_sin, sizeof(struct sockaddr_in));
 	id = cm_accept(&end, listener);
 	expect_notice(id, ESTABLISHED);
-	card = end_card(&end);
-	peer_tell(parent, &card, sizeof(card));
+	address = end_address(&end);
+	peer_tell(parent, &address, sizeof(address));
 	pause();
 }
 

@@ -113,9 +113,9 @@ void end_close(struct end *end)
 	free(end->buffer);
 }
 
-struct card end_card(const struct end *end)
+struct qp_address end_address(const struct end *end)
 {
-	return (struct card){
+	return (struct qp_address){
 		.gid = gid_at(end->context, is_iwarp(end->context) ? 0 : IPV4_GID),
 		.qpn = end->qp->qp_num,
 		.rkey = end->mr->rkey,
@@ -192,7 +192,7 @@ enum ibv_qp_state end_state(const struct end *end)
 	return attr.qp_state;
 }
 
-void end_connect(struct end *end, struct card remote)
+void end_connect(struct end *end, struct qp_address remote)
 {
 	end->remote = remote;
 	must(end_step(end, IBV_QPS_INIT));

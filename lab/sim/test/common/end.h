@@ -33,7 +33,7 @@ struct shape {
 };
 
 /* What the other end has to know. */
-struct card {
+struct qp_address {
 	union ibv_gid gid;
 	uint32_t qpn;
 	uint32_t rkey;
@@ -51,7 +51,7 @@ struct end {
 	struct ibv_qp_cap cap; /* as granted */
 	struct ibv_mr *mr;
 	uint8_t *buffer;
-	struct card remote;
+	struct qp_address remote;
 };
 
 /* A work request and its SGE. Tests alter the fields between prepare() and posting. */
@@ -69,7 +69,7 @@ struct ibv_qp_init_attr end_qp_request(const struct end *end);
 /* Leaves the QP in RESET. */
 void end_open(struct end *end, struct shape shape);
 void end_close(struct end *end);
-struct card end_card(const struct end *end);
+struct qp_address end_address(const struct end *end);
 struct ibv_mr *end_register(struct end *end, size_t size, int rights);
 struct ibv_ah *end_create_ah(struct end *end, int source_gid, union ibv_gid destination);
 
@@ -77,7 +77,7 @@ struct ibv_ah *end_create_ah(struct end *end, int source_gid, union ibv_gid dest
 int end_step_attributes(const struct end *end, enum ibv_qp_state state, struct ibv_qp_attr *attr);
 int end_step(struct end *end, enum ibv_qp_state state);
 enum ibv_qp_state end_state(const struct end *end);
-void end_connect(struct end *end, struct card remote);
+void end_connect(struct end *end, struct qp_address remote);
 
 /* A signalled request from the start of this end's buffer to the start of the other's. */
 void prepare(struct work *work, const struct end *end, enum ibv_wr_opcode opcode, uint32_t size);

@@ -23,8 +23,8 @@ static void connect_through_cm(struct end *a, struct end *b)
 	must(rdma_accept(accepted, &answer));
 	expect_notice(id, ESTABLISHED);
 	expect_notice(accepted, ESTABLISHED);
-	a->remote = end_card(b);
-	b->remote = end_card(a);
+	a->remote = end_address(b);
+	b->remote = end_address(a);
 }
 
 void pair_connect(struct end *a, struct end *b)
@@ -33,8 +33,8 @@ void pair_connect(struct end *a, struct end *b)
 		connect_through_cm(a, b);
 		return;
 	}
-	end_connect(a, end_card(b));
-	end_connect(b, end_card(a));
+	end_connect(a, end_address(b));
+	end_connect(b, end_address(a));
 }
 
 void pair_open(struct end *a, struct end *b, struct shape shape)

@@ -150,7 +150,7 @@ IB_TEST(gids, a_roce_path_needs_a_grh_and_a_source_that_exists)
 	int mask;
 
 	end_open(&end, (struct shape){ 0 });
-	end.remote = end_card(&end);
+	end.remote = end_address(&end);
 	must(end_step(&end, IBV_QPS_INIT));
 	mask = end_step_attributes(&end, IBV_QPS_RTR, &attr);
 	attr.ah_attr.is_global = 0;

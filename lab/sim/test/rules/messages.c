@@ -106,14 +106,14 @@ IB_TEST(messages, rnr_retries_run_out_and_only_the_sender_fails)
 
 IB_TEST(messages, retries_run_out_when_the_other_qp_is_failed_reset_or_gone)
 {
-	static const enum ibv_qp_state fates[] = { IBV_QPS_ERR, IBV_QPS_RESET, IBV_QPS_UNKNOWN };
+	static const enum ibv_qp_state states[] = { IBV_QPS_ERR, IBV_QPS_RESET, IBV_QPS_UNKNOWN };
 
-	for (size_t i = 0; i < COUNT_OF(fates); i++) {
+	for (size_t i = 0; i < COUNT_OF(states); i++) {
 		struct end a, b;
 
-		in_case("(state %d)", fates[i]);
+		in_case("(state %d)", states[i]);
 		pair_open(&a, &b, (struct shape){ .hasty = true });
-		must(fates[i] == IBV_QPS_UNKNOWN ? ibv_destroy_qp(b.qp) : end_step(&b, fates[i]));
+		must(states[i] == IBV_QPS_UNKNOWN ? ibv_destroy_qp(b.qp) : end_step(&b, states[i]));
 		must(post_simple(&a, IBV_WR_RDMA_WRITE, MESSAGE_SIZE));
 		expect_completion(&a, IBV_WC_RETRY_EXC_ERR);
 		expect_failed(&a);

@@ -50,14 +50,14 @@ static void use_target(struct end *end)
 
 static void meet(struct end *end, struct peer *peer)
 {
-	struct card card;
+	struct qp_address address;
 	char ready;
 
 	end_open(end, (struct shape){ 0 });
-	card = end_card(end);
-	peer_tell(peer, &card, sizeof(card));
-	peer_hear(peer, &card, sizeof(card));
-	end_connect(end, card);
+	address = end_address(end);
+	peer_tell(peer, &address, sizeof(address));
+	peer_hear(peer, &address, sizeof(address));
+	end_connect(end, address);
 	peer_tell(peer, "", 1);
 	peer_hear(peer, &ready, 1);
 }

@@ -7,7 +7,7 @@ static const enum ibv_qp_state steps[] = { IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RT
 static void open_looped(struct end *end, bool datagram)
 {
 	end_open(end, (struct shape){ .datagram = datagram });
-	end->remote = end_card(end);
+	end->remote = end_address(end);
 }
 
 IB_TEST(states, none_can_be_skipped_and_reset_starts_again)

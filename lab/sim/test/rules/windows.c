@@ -120,7 +120,7 @@ IB_TEST(windows, type_2_is_revoked_locally_or_by_a_send)
 
 IB_TEST(windows, type_2_serves_only_its_qp_and_is_not_bound_twice)
 {
-	struct end a, b, stranger, sibling;
+	struct end a, b, outsider, sibling;
 	struct ibv_mw *mw = open_window(&a, &b, IBV_MW_TYPE_2);
 	struct ibv_qp_init_attr request = end_qp_request(&b);
 
@@ -128,10 +128,10 @@ IB_TEST(windows, type_2_serves_only_its_qp_and_is_not_bound_twice)
 	sibling = b;
 	sibling.qp = ibv_create_qp(b.pd, &request);
 	require(sibling.qp);
-	end_open(&stranger, (struct shape){ 0 });
-	pair_connect(&stranger, &sibling);
-	stranger.remote.rkey = a.remote.rkey;
-	expect_denied(&stranger, IBV_WR_RDMA_WRITE);
+	end_open(&outsider, (struct shape){ 0 });
+	pair_connect(&outsider, &sibling);
+	outsider.remote.rkey = a.remote.rkey;
+	expect_denied(&outsider, IBV_WR_RDMA_WRITE);
 
 	post_bind(&b, mw, b.mr, WINDOW_SIZE);
 	expect_completion(&b, outcome(BAD_BIND));
