@@ -22,7 +22,7 @@ enum {
 	ALL_TAG_BITS = 0xffff
 };
 
-/* Each operation of a batch has a slot of its own in both boxes. */
+/* Each operation of a batch has a slot of its own in send_buf and in recv_buf. */
 #define SLOT (64 * KIB)
 
 static const uint64_t addend = 1;

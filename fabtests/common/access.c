@@ -21,7 +21,7 @@ static bool is_msg(const struct node *node)
 	return node->info->ep_attr->type == FI_EP_MSG;
 }
 
-/* Each of an adapter's own atomics both reads and writes. */
+/* A hardware atomic both reads and writes, and so needs both rights. */
 uint64_t rights_needed(const struct node *node, const struct access *access)
 {
 	return access->atomic && is_msg(node) ? BOTH_RIGHTS : access->rights;
@@ -85,7 +85,7 @@ void await_refusal(struct node *node, const void *context)
 	struct completion done = next_completion(node->tx_cq);
 
 	require(done.context == context);
-	/* There the target only ends the connection, and gives no reason. */
+	/* On iWARP the target only ends the connection, and gives no reason. */
 	if (node->info->ep_attr->protocol == FI_PROTO_IWARP && is_msg(node)) {
 		require(done.err);
 		return;

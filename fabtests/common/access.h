@@ -28,15 +28,15 @@ extern const struct access accesses[ACCESSES];
 
 uint64_t rights_needed(const struct node *node, const struct access *access);
 
-/* These give the same bytes under a key of their own, with no other right. */
+/* These return the same buffer under a new key that has exactly these rights. */
 struct buffer region_over(struct node *node, struct buffer buf, uint64_t rights);
 struct buffer window_over(struct node *node, struct buffer buf, uint64_t rights);
 struct buffer viewed_through(struct buffer buf, struct fid_mr *mr);
 
-/* From a, on the target's first word. It has its effect, which is then undone. */
+/* Node a's access to the target's first word must succeed. Its effect is then undone. */
 void require_allowed(struct pair pair, const struct access *access, struct buffer target);
 
-/* From a, on the target's first word. On MSG the connection may not outlive it. */
+/* Node a's access to the target's first word must fail. On MSG that may end the connection. */
 void require_refused(struct pair pair, const struct access *access, struct buffer target);
 
 /* The next completion is this operation's refusal. */

@@ -32,10 +32,10 @@ ssize_t try_atomic(struct node *node, const struct atomic *atomic);
 /* Retries -FI_EAGAIN, and fails the test on any other error. */
 void start_atomic(struct node *node, const struct atomic *atomic);
 
-/* The `valid` call for that form. */
+/* Calls the fi_*atomicvalid() that goes with that form. */
 int atomic_valid(struct node *node, const struct atomic *atomic, size_t *count);
 
-/* On uint64_t. The operation's buffer is the operand, and takes what is fetched. */
+/* Atomics on uint64_t. The operation's buffer is the operand, and receives the fetched value. */
 op_call op_add, op_fetch_add, op_atomic_read;
 
 /* FI_RMA and FI_FENCE, with FI_ATOMIC if that type of endpoint offers it. */

@@ -8,7 +8,7 @@
 
 #define GAP 24
 
-/* Patterns are windows on one ring of noise. Its length is prime, so no chunk size aliases it. */
+/* Patterns are slices of one ring of noise. Its length is prime, so no chunk size aliases it. */
 #define RING_LEN 65521
 
 static uint8_t noise[RING_LEN];

@@ -30,7 +30,7 @@ struct buffer {
 	uint8_t *data;
 	struct fid_mr *mr;
 	void *desc;
-	uint64_t addr; /* what a peer's RMA calls the first byte */
+	uint64_t addr; /* the RMA address of the first byte */
 	uint64_t key;
 };
 

@@ -36,12 +36,12 @@ bool poll_completion(struct fid_cq *cq, struct completion *done);
 #define await_successes(cq, count) await_successes_at(__FILE__, __LINE__, cq, count)
 
 /*
- * Each operation whose context is one of these flags completes once, and sets it. Nothing follows.
- * Returns how many failed, each with a reason.
+ * Each operation whose context is one of these flags must complete once, which sets its flag. No
+ * other completion may follow. Returns how many failed; each failure must give a reason.
  */
 size_t await_each_ending(struct fid_cq *cq, bool *ended, size_t count);
 
-/* Drives everything for a moment, in which this CQ must stay empty. */
+/* Polls every CQ for a moment, during which this CQ must stay empty. */
 #define require_quiet(cq) require_quiet_at(__FILE__, __LINE__, cq)
 
 struct completion next_completion_at(const char *file, int line, struct fid_cq *cq);

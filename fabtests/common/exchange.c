@@ -6,7 +6,7 @@
 
 #define SENTINEL_TAG 0x3a4b5c6d7e
 
-/* Never the same twice, so that a message delivered again cannot pass for the next one. */
+/* Seeds never repeat, so that a duplicate message cannot pass for the next one. */
 static unsigned int fresh_seed(void)
 {
 	static unsigned int seed = 50000;

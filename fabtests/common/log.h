@@ -5,7 +5,7 @@
 
 /* Diverts warnings from stderr. It must come before the test's first libfabric call. */
 void log_capture(void);
-/* How many of keel's lines so far hold the text. */
+/* How many of keel's log lines so far contain the text. */
 int log_count(const char *text);
 
 #endif

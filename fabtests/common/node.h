@@ -16,7 +16,7 @@
 /* In place of a type: a MSG endpoint that is asked for tags, and so speaks RDM's protocol. */
 #define EP_FRAMED ((enum fi_ep_type)100)
 
-/* Zero is the usual choice for every field but the type. */
+/* Zero selects the default for every field but the type. */
 struct config {
 	enum fi_ep_type type;
 	uint64_t caps;		     /* beyond FI_MSG, and FI_TAGGED on RDM */
@@ -71,7 +71,7 @@ struct name {
 /* "keel", unless FABTESTS_PROVIDER names another one to try the tests themselves against. */
 const char *provider_name(void);
 
-/* Hints that hold the provider's name and nothing else. */
+/* Hints with only the provider's name set. */
 struct fi_info *bare_hints(void);
 struct fi_info *hints_for(const struct config *config);
 
@@ -80,7 +80,7 @@ struct fi_info *entries_for(const struct fi_info *hints);
 
 /* Whether any device has that type of endpoint. */
 bool is_offered(enum fi_ep_type type);
-/* Of the first device, so call it before any fault. */
+/* Asks the first device, so call it before injecting any fault. */
 bool is_iwarp(void);
 
 struct fid_fabric *fabric_open(struct fi_info *info);
@@ -102,7 +102,10 @@ static inline bool is_connected_type(enum fi_ep_type type)
 	return type == FI_EP_MSG || type == EP_FRAMED;
 }
 
-/* MSG on iWARP has neither. Without the second, a message that finds no receive is fatal. */
+/*
+ * MSG on iWARP has no CQ data and no resource management. Without resource management, a message
+ * that finds no receive ends the connection.
+ */
 static inline bool has_cq_data(const struct node *node)
 {
 	return node->info->domain_attr->cq_data_size;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What a test has opened or allocated, so that it can all be driven, and closed at the end. */
+/* Tracks what a test opens or allocates, to drive its progress and to close it at the end. */
 #ifndef FABTESTS_OWNED_H
 #define FABTESTS_OWNED_H
 

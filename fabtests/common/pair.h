@@ -7,7 +7,7 @@
 
 #define MAX_CM_DATA 256
 
-/* On MSG, a has connected to b. Otherwise each knows the other and nothing has been sent yet. */
+/* On MSG, a has connected to b. Otherwise each is in the other's AV, and nothing has been sent. */
 struct pair {
 	struct node *a;
 	struct node *b;

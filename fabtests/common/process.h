@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The test's process. Threads inherit its restrictions, so they precede any libfabric call. */
+/* Limits and usage of the process. Set limits before any libfabric call: threads inherit them. */
 #ifndef FABTESTS_PROCESS_H
 #define FABTESTS_PROCESS_H
 
@@ -13,7 +13,7 @@ void refuse_userfaultfd(void);
 
 size_t heap_in_use(void);
 size_t pinned_bytes(void);
-/* It includes a few of its own, so only differences mean anything. */
+/* The count includes a few of this call's own, so compare two counts. */
 size_t count_descriptors(void);
 
 #endif

@@ -141,7 +141,7 @@ static void start_item(struct flow *flow, size_t number)
 	if (item->kind == TRAFFIC_FENCE)
 		op.flags |= FI_FENCE;
 
-	/* With tags, every other window's receives come late, so some messages are unexpected. */
+	/* With tags, every other batch of receives is late, so some messages are unexpected. */
 	if (!(flow->to->info->caps & FI_TAGGED) || number / flow->depth % 2 == 0)
 		post_receives(flow, number + 1);
 
@@ -220,7 +220,7 @@ static void flow_step(struct flow *flow)
 		start_item(flow, flow->started++);
 }
 
-/* Steps every flow, and returns how far this one is. */
+/* Steps every flow, and returns this flow's progress. */
 static size_t step(struct traffic *traffic, const struct flow *watched)
 {
 	for (size_t i = 0; i < traffic->flow_count; i++)
@@ -269,7 +269,7 @@ void traffic_finish(struct traffic *traffic)
 	for (size_t i = 0; i < traffic->flow_count; i++)
 		run_until(traffic, &traffic->flows[i], traffic->flows[i].count);
 
-	/* Anything doubled at the very end would turn up ahead of this last message. */
+	/* A duplicate of the final operations would arrive ahead of this last message. */
 	for (size_t i = 0; i < traffic->flow_count; i++) {
 		exchange(traffic->flows[i].from, traffic->flows[i].to, TINY_LEN);
 		require_totals(&traffic->flows[i]);

@@ -17,9 +17,9 @@ enum traffic_kind {
 	TRAFFIC_WRITE = 1 << 2,
 	TRAFFIC_READ = 1 << 3,
 	TRAFFIC_WRITE_DATA = 1 << 4, /* not on bare MSG */
-	TRAFFIC_ATOMIC = 1 << 5,     /* each must fetch the number of those before it */
+	TRAFFIC_ATOMIC = 1 << 5,     /* each must fetch the number of earlier atomics */
 	TRAFFIC_FENCE = 1 << 6,	     /* a write that must complete after all before it */
-	TRAFFIC_VECTOR = 1 << 7,     /* a message in pieces: in a rendezvous, a window for each */
+	TRAFFIC_VECTOR = 1 << 7,     /* an iovec send: one rendezvous segment for each piece */
 	TRAFFIC_RMA = TRAFFIC_WRITE | TRAFFIC_READ | TRAFFIC_WRITE_DATA,
 	TRAFFIC_ALL = TRAFFIC_SEND | TRAFFIC_DELIVERY_COMPLETE | TRAFFIC_RMA,
 	TRAFFIC_WITH_ORDERING = TRAFFIC_ALL | TRAFFIC_ATOMIC | TRAFFIC_FENCE,
@@ -43,7 +43,7 @@ void traffic_run_until(struct traffic *traffic, size_t done);
 /* Takes what has completed and posts what fits, without waiting. False when all is done. */
 bool traffic_step(struct traffic *traffic);
 
-/* Operations that are done, in the direction that has the fewest. */
+/* The number of completed operations, in the direction that has the fewest. */
 size_t traffic_done(const struct traffic *traffic);
 
 /* Runs to the end, and checks that nothing more arrives, and that FI_RMA_EVENT counts are exact. */

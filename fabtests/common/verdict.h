@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What a datagram endpoint says of its checksums. */
+/* Checks of the checksum verdicts that a datagram endpoint reports. */
 #ifndef FABTESTS_VERDICT_H
 #define FABTESTS_VERDICT_H
 

@@ -97,7 +97,7 @@ TEST_MSG_AND_RDM(posting, sends_with_fi_more_share_one_doorbell)
 	await_received(pair.b, in, out);
 }
 
-/* The receiver polls only once the message is there, so each read finds something. */
+/* The receiver polls only after the message has arrived, so no CQ read is empty. */
 static void send_and_read_late(struct pair pair, struct buffer out, struct buffer in)
 {
 	struct completion done;
@@ -137,7 +137,7 @@ TEST_MSG_AND_RDM(closing, every_qp_and_region_is_given_back)
 	traffic_finish(start_traffic(pair, .kinds = TRAFFIC_SEND | TRAFFIC_WRITE | TRAFFIC_READ,
 				     .count = 40, .both_ways = true));
 
-	/* Work that is unfinished at the close holds registrations too. */
+	/* Operations that are outstanding at the close have registrations to release too. */
 	start_recv(pair.a, .buf = new_buffer(pair.a, .len = RENDEZVOUS_LEN));
 	if (!sends_wait_for_receives(pair.a))
 		start_recv(pair.b, .buf = new_buffer(pair.b, .len = RENDEZVOUS_LEN));

@@ -15,7 +15,7 @@ static struct fi_info *first_entry(enum fi_ep_type type)
 	return entries_for(hints_for(&(struct config){ .type = type }));
 }
 
-/* A provider may remember what it learnt of a device, so a child looks at the undisguised one. */
+/* The provider may cache a device's limits, so a child process queries the undisguised device. */
 static void read_inject_sizes_in_a_child(size_t sizes[ARRAY_SIZE(types)])
 {
 	const size_t len = ARRAY_SIZE(types) * sizeof(*sizes);
@@ -64,10 +64,10 @@ static void check_inline_limit(enum inline_rule rule, uint32_t limit, int refusa
 		use_small_transfers(pair);
 	}
 	require_eq(verbs_posts().inline_overruns, 0);
-	/* A vendor that shows has a limit in the provider's table, which is tried first. */
+	/* If the vendor is not hidden, the provider first tries the limit in its table. */
 	require(verbs_counts().qps_refused <= (verbs_counts().vendors_shown ? 2 : 1));
 
-	/* Giving up on inlining altogether would pass everything above. */
+	/* A provider that never sent inline would pass all the checks above. */
 	require(!limit || (verbs_posts().inlined > 0) == verbs_device_inlines(pair.a, 1));
 }
 

@@ -81,10 +81,10 @@ static void require_receive_fails(struct pair pair, int error)
 	await_error(pair.a->tx_cq, out.data, FI_EREMOTEIO);
 }
 
-/* There a read lands as a write, and keel opens none of its own buffers to a peer's writes. */
+/* On iWARP a read's buffer needs remote write access, which keel never gives its own buffers. */
 TEST(rdm_memory, a_receive_buffer_that_cannot_be_pinned_is_filled_by_copying_except_on_iwarp)
 {
-	/* The first is what Linux says of a shared mapping of a file. */
+	/* EFAULT is what Linux returns for a shared mapping of a file. */
 	static const int errors[] = { EFAULT, ENOMEM };
 	struct pair pair = open_warm_pair(.type = FI_EP_RDM);
 
@@ -103,7 +103,7 @@ TEST(rdm_memory, an_unusable_buffer_fails_its_own_operation_and_no_other)
 	struct buffer good = new_buffer(pair.a, .len = RENDEZVOUS_LEN, .seed = 1);
 	struct buffer bad = { .len = good.len };
 
-	/* Before 6.2, Linux would force its way into a private mapping. */
+	/* Before 6.2, Linux would pin a private mapping in spite of its protection. */
 	bad.data = mmap(NULL, bad.len, PROT_NONE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	require(bad.data != MAP_FAILED);
 	require_eq(try_send(pair.a, .buf = bad, .tag = 1), -FI_EFAULT);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The windows, atomics and fences that keel leaves to the adapter, against what it can do. */
+/* keel uses the adapter's memory windows, atomics and fences exactly where they work. */
 #include "../common/access.h"
 #include "../common/fixture.h"
 #include "verbs.h"
@@ -83,7 +83,7 @@ TEST(rdm_one_sided, a_fence_behind_rma_alone_asks_nothing_of_the_target_except_o
 	struct buffer local = new_buffer(pair.a, .len = 3 * WORD);
 
 	write_and_read(pair.a, pair.b, WORD);
-	/* RMA can finish before the target hears of the connection, and names its rails. */
+	/* RMA can finish before the target sees the connection and sends its list of rails. */
 	verbs_watch_node(pair.a);
 	start_write(pair.a, .buf = fill(slot(local, 0, WORD), 1), .remote = target);
 	start_read(pair.a, .buf = slot(local, 1, WORD), .remote = target, .flags = FI_FENCE);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* RDM peers that close, die or stand still while there is work for them. */
+/* RDM peers that close, die or stop while operations for them are outstanding. */
 #include "../common/access.h"
 #include "../common/fixture.h"
 #include "../common/remote.h"
@@ -56,7 +56,7 @@ TEST(rdm_peer_loss, a_restarted_peer_gets_nothing_that_was_under_way_to_the_old_
 	successor = node_open_at(name);
 	node_learn(successor, name_of(&node->ep->fid));
 
-	/* On a slow machine the refusals may have lasted long enough first. */
+	/* On a slow machine, refused connections may have failed the peer before it restarted. */
 	require(next_completion(node->tx_cq).err != 0);
 	pair_warm((struct pair){ node, successor });
 }
@@ -101,7 +101,7 @@ TEST(rdm_peer_loss, closing_does_not_wait_long_for_a_peer_that_stands_still)
 	out = new_buffer(node, .len = TINY_LEN);
 	remote_freeze(&child);
 
-	/* More than it has buffers for. */
+	/* More messages than the peer has receive buffers. */
 	for (int n = 0; n < 600; n++)
 		start_send(node, .call = CALL_INJECT, .buf = out, .tag = 2);
 	start = now_ms();

@@ -97,7 +97,7 @@ TEST(rdm_qp_error, an_idle_connection_is_replaced_whichever_side_sends_next)
 	}
 }
 
-/* keel gives a failed device two seconds to flush. The quickest of a few shows if it waits here. */
+/* keel waits up to 2 s for a flush. If it waits here, even the quickest round is slow. */
 TEST(rdm_qp_error, replacing_a_qp_waits_for_no_flush_that_never_comes)
 {
 	const int64_t drain_limit_ms = 2000;

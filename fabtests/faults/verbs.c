@@ -76,7 +76,7 @@ static void add(size_t *count, int amount)
 	pthread_mutex_unlock(&lock);
 }
 
-/* With NULL, a free slot. */
+/* Given NULL, returns a free slot. */
 static struct tracked_qp *find_qp(const struct ibv_qp *qp)
 {
 	for (size_t i = 0; i < MAX_QPS; i++)
@@ -232,7 +232,7 @@ static int disguise_port(int ret, struct ibv_port_attr *attr)
 	return ret;
 }
 
-/* Nothing but its vendor tells of siw's habits, which the disguise does not take away. */
+/* Only the vendor id tells keel of siw's quirks, and a disguised siw still has them. */
 static void hide_vendor(struct ibv_device_attr *attr)
 {
 	if (attr->vendor_id == VENDOR_SIW)
@@ -334,7 +334,7 @@ static struct ibv_qp *create_disguised_qp(struct ibv_pd *pd, struct ibv_qp_init_
 	return qp;
 }
 
-/* Its built-in verbs provider probes every device at start-up, whichever provider is asked for. */
+/* libfabric's verbs provider probes every device at start-up, whichever provider is asked for. */
 static bool is_in_libfabric(const void *code)
 {
 	Dl_info symbol;
@@ -397,7 +397,7 @@ int ibv_destroy_qp(struct ibv_qp *qp)
 	bool broken;
 	int ret;
 
-	/* The call waits for the QP's events to be acknowledged, so it cannot hold the lock. */
+	/* The call waits for the QP's events to be acknowledged, so it runs without the lock. */
 	pthread_mutex_lock(&lock);
 	tracked = find_qp(qp);
 	broken = tracked->broken;
@@ -488,7 +488,7 @@ void verbs_watch(struct buffer one, struct buffer other)
 	pthread_mutex_unlock(&lock);
 }
 
-/* A node's QPs are those in its protection domain, which registering a region gives away. */
+/* A node's QPs are those in its protection domain, which is found by registering a region. */
 static struct ibv_pd *pd_of(struct node *node)
 {
 	last_registration_pd = NULL;

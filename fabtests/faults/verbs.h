@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Stands between the provider and libibverbs, to watch it, to break its QPs, and to make the
- * device seem another. The executable defines the library's symbols, so the loader prefers them.
+ * Interposes on libibverbs, to watch the provider's calls, to break its QPs, and to disguise the
+ * device as another. The executable defines the library's symbols, so the loader prefers them.
  */
 #ifndef FABTESTS_VERBS_H
 #define FABTESTS_VERBS_H

@@ -331,7 +331,7 @@ static void refuses_wrong_arguments(struct subject *subject)
 {
 	subject_bind(subject);
 	subject_join(subject);
-	/* The calls take other ways once there is a connection. */
+	/* The calls take other code paths once there is a connection. */
 	for (int round = 0; round < 2; round++) {
 		make_each_mistake(subject, subject->a->ep, ANY_VERB);
 		if (subject->context)

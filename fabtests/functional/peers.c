@@ -97,7 +97,7 @@ TEST(rdm_peers, close_lets_accepted_sends_out_first)
 	struct node *node = remote_meet(&child);
 	struct buffer pending = new_buffer(node, .len = TINY_LEN);
 
-	/* A peer that leaves in good order is no reason to fail this. */
+	/* A peer's orderly close must not fail this. */
 	start_recv(node, .buf = pending, .tag = 2);
 	remote_join(&child);
 	receive_burst(node, BURST);

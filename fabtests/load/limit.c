@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* FI_KEEL_UNEXPECTED_LIMIT: a sender that outruns the receives is held back, and loses nothing. */
+/* FI_KEEL_UNEXPECTED_LIMIT: a sender that outruns the receives is paused, and loses nothing. */
 #include <stdio.h>
 
 #include "../common/fixture.h"
@@ -172,7 +172,7 @@ TEST_RDM_AND_FRAMED(limit, a_shared_context_has_one_and_an_endpoint_that_closes_
 	receive_up_to(&second, second.sent);
 }
 
-/* A cycle has some 50 work requests, so the breaks fall on the hold and its release too. */
+/* A cycle has some 50 work requests, so the breaks also hit the PAUSE and the resumption. */
 TEST(rdm_limit, it_pauses_and_resumes_across_a_qp_that_breaks_at_any_point)
 {
 	static const char *const ways[] = { "before", "after", "before both", "after both" };

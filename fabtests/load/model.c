@@ -51,7 +51,7 @@ static size_t draw(struct model *model, size_t choices)
 	return (rand_r(&model->state) >> 8) % choices;
 }
 
-/* Few enough to meet often, and apart in low, middle and high bits. */
+/* Tags: few enough to match often, and differing in low, middle and high bits. */
 static uint64_t draw_tag(struct model *model)
 {
 	uint64_t bits = draw(model, 10);
@@ -123,7 +123,7 @@ static bool drive_senders(struct model *model)
 	return !outstanding;
 }
 
-/* Only real reads drive the receiver, because only they take the express way. */
+/* The receiver is driven by reads that take entries, because only those use the fast path. */
 static struct completion await_answer(struct model *model, int sender, const void *context, int err)
 {
 	struct fid_cq *cq = model->senders[sender].pair.b->rx_cq;
@@ -155,7 +155,7 @@ static void await_match(struct model *model, const struct message *message, stru
 	require_numbered(buf, model->senders->source, message->number, MIN(message->len, buf.len));
 }
 
-/* The target's CPU takes an atomic in turn, so this proves arrival without posting a receive. */
+/* The target runs an atomic in order, so this proves arrival without posting a receive. */
 static void await_unmatched(struct sender *sender)
 {
 	struct completion done = { 0 };

@@ -5,7 +5,7 @@
 
 #include "../common/buffer.h"
 
-/* Every node's has the same bytes. */
+/* Every node's source buffer has the same bytes. */
 struct buffer numbered_source(struct node *node);
 
 /* At most RENDEZVOUS_LEN long. */

@@ -13,7 +13,7 @@
 
 #define ROUNDS 2000
 #define SLEEPERS 4
-/* keel's own thread makes up for a lost wake-up, but not sooner than this. */
+/* Automatic progress hides a lost wake-up, but not sooner than this. */
 #define RESCUE_MS 100
 
 enum way {
@@ -282,7 +282,7 @@ static void *await_two_messages(void *player)
 	return NULL;
 }
 
-/* The first message rings every bell, which must then fall silent again. */
+/* The first message signals every wait object. None may stay signalled. */
 TEST_EACH_TYPE(idle, threads_that_sleep_in_every_way_use_no_cpu)
 {
 	const int idle_ms = 600;

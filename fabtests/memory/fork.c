@@ -33,7 +33,7 @@ static void run_shell(struct buffer area)
 	must(system("exit 0")); /* NOLINT(cert-env33-c) */
 }
 
-/* The sends are announced, and so pinned, but not read until the child has been and gone. */
+/* Each RTS is sent, and so its buffer pinned, but nothing is read until the child has exited. */
 static void require_transfers_survive(void (*make_child)(struct buffer area))
 {
 	struct rig rig = open_rig(AREA_LEN);

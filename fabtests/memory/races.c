@@ -87,7 +87,7 @@ TEST(races, an_address_that_is_mapped_again_before_the_unmapping_is_reported_get
 	must(pthread_join(thread, NULL));
 }
 
-/* The address is watched before and after, so only the unread event betrays the change. */
+/* The address is watched before and after, so only the unread event shows the change. */
 TEST(races, a_watched_mapping_that_is_moved_over_a_buffer_is_used_before_that_is_reported)
 {
 	struct rig rig = open_rig_with_own_mapping();

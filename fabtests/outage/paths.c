@@ -163,7 +163,7 @@ void receive_fails_when_its_peer_loses_power(void)
 	require(is_near);
 	start = now_ms();
 	done = next_completion(node->rx_cq);
-	/* The next probe is due within a quarter of the timeout. */
+	/* The next keepalive is due within a quarter of the timeout. */
 	require_within(start, timeout_ms / 4 + NOTICE_BOUND_MS + timeout_ms, "the receive failed");
 	require(done.context == in.data);
 	require(done.err);

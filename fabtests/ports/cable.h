@@ -19,7 +19,7 @@ enum mac {
 const char *cable_device(void);
 bool cable_is_seen_by_netlink(void);
 
-/* These return when the change has been announced, so that none is merged with the next. */
+/* These return once the change's event is raised, so that none is merged with the next. */
 void cable_set_carrier(bool up);
 void cable_set_admin(bool up);
 void cable_flap(int times);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Threads that work, open and close while the link flaps. TSan's build is the sharper judge. */
+/* Threads that work, open and close while the link flaps. Most useful under TSan. */
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>

@@ -44,7 +44,7 @@ static void greet(struct crowd *crowd, size_t from, size_t to, size_t len)
 		   .buf = new_buffer(crowd->nodes[from], .len = len, .seed = seed_for(from, to)));
 }
 
-/* Neither request arrives until both are out. */
+/* The simulator delays both connection requests until both have been sent. */
 static void cross(struct crowd *crowd, size_t one, size_t other)
 {
 	const size_t ends[] = { one, other };
@@ -65,7 +65,7 @@ static void cross(struct crowd *crowd, size_t one, size_t other)
 	}
 }
 
-/* Each pair has ended up with one connection, and nothing has come twice. */
+/* Checks that each pair has one connection, and that no message arrived twice. */
 static void require_settled(struct crowd *crowd)
 {
 	struct completion done;

@@ -236,12 +236,12 @@ TEST(spare_adapter, a_rendezvous_outlives_a_first_attempt_on_the_spare_that_fail
 	sim("path sim0:1 sim0:1 down");
 	sim("hold-requests 1000");
 	must(try_send(pair.a, .call = CALL_INJECT, .tag = 9));
-	/* The spare adapter is opened for the first knock. */
+	/* The spare adapter is opened for the first probe request. */
 	pds = sim("count pds");
 	wait_until(sim("count pds") > pds);
 	poll_for(100);
 
-	/* The knock arrives, and the request that follows it is held. */
+	/* The probe request arrives, and the simulator delays the connection request after it. */
 	sim("hold-requests 0");
 	sim("hold-requests 1000");
 	poll_for(200);

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What fails a peer, how soon, and what does not. The world has two ports. */
+/* Which faults make keel declare a peer failed, and how soon. The world has two ports. */
 #include "../common/access.h"
 #include "../common/remote.h"
 #include "peers.h"
 
 #define TIMEOUT "3"
 #define TIMEOUT_MS 3000
-/* For a fault to be noticed, the last attempt to end, and a loaded machine. */
+/* Slack for noticing a fault, for the last attempt to end, and for a loaded machine. */
 #define LATENESS_MS 7000
 
 static void use_short_timeouts(void)
@@ -133,7 +133,7 @@ TEST(failure, attempts_back_off_and_still_find_the_path_soon_after_it_returns)
 	poll_for(outage_ms);
 	attempts = peer_totals(pair.a).attempts - attempts;
 
-	/* Ten take the pause to its longest, which is half a second or more. */
+	/* After ten attempts the back-off is at its longest, half a second or more. */
 	require(attempts >= 5 && attempts <= 12 + (uint64_t)(now_ms() - start) / 500);
 	sim("path sim0:1 sim0:1 up");
 	start = now_ms();
@@ -169,7 +169,7 @@ TEST(failure, an_idle_peer_that_timed_out_loses_nothing_when_the_path_is_back)
 #define OLD_TAG 7
 #define OLD_SEED 3
 
-/* Leaves a message unexpected, and polls no more until it is told to. Then it echoes one. */
+/* Leaves a message unexpected, and stops polling until it is signalled. Then it echoes one. */
 static void be_peer(struct remote *parent)
 {
 	struct node *node = remote_meet(parent);

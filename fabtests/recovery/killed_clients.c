@@ -12,7 +12,7 @@
 #define STREAM_TAG 1
 #define NEVER_TAG 2
 #define CLIENT_DEPTH 4
-/* A dead client keeps its seat until its operations have failed, which takes seconds. */
+/* A dead client keeps its `struct seat` until its operations have failed, which takes seconds. */
 #define SEATS 100
 #define RECEIVES ((size_t)SEATS * CLIENT_DEPTH + 16)
 #define SLACK (256 * KIB)
@@ -66,7 +66,7 @@ static _Noreturn void be_client(int channel, struct ticket ticket)
 	}
 }
 
-/* It opens no device, so it can fork at any time. */
+/* The spawner opens no device, so it can fork at any time. */
 static void spawn_clients(struct remote *server)
 {
 	struct fi_param *params;
@@ -93,7 +93,7 @@ struct seat {
 	pid_t pid;
 	fi_addr_t addr;
 	bool killed;
-	bool waiting[2]; /* a send that it never receives, and a receive that it never serves */
+	bool waiting[2]; /* a send that the client never receives; a receive it never matches */
 };
 
 struct server {
@@ -101,9 +101,9 @@ struct server {
 	struct node *node;
 	struct buffer in, out, region;
 	struct seat seats[SEATS];
-	uint32_t *messages; /* that have come, or failed to, by client */
+	uint32_t *messages; /* for each client: how many arrived or failed */
 	uint32_t clients;
-	size_t cut_short; /* receives that a death failed */
+	size_t cut_short; /* receives that failed because a client died */
 	unsigned int random;
 };
 

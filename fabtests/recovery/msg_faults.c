@@ -47,7 +47,7 @@ static void require_one_ending(struct side *side, size_t sends)
 	require_eq(fi_eq_read(node->eq, &event, entry, sizeof(entry), 0), -FI_EAGAIN);
 }
 
-/* If there is a repair, it follows the end of the connection, and must not revive it. */
+/* Any repair of the fault comes after the connection has ended, and must not revive it. */
 static void suffer(const char *fault, const char *repair)
 {
 	struct pair pair = open_warm_pair(.type = FI_EP_MSG);

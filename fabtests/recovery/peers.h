@@ -9,7 +9,7 @@
 
 /* Ports count from 1, through the whole world. The node has subscribed to every peer entry. */
 struct node *open_on_port(unsigned int port);
-/* It has carried a message each way, and each side has had time to tell of its spare ports. */
+/* The pair has exchanged messages, and each side has had time to send its list of spare ports. */
 struct pair open_pair_on_ports(unsigned int a, unsigned int b);
 struct pair join(struct node *a, struct node *b);
 
@@ -17,7 +17,7 @@ struct pair join(struct node *a, struct node *b);
 const char *second_port(void);
 bool is_address_of_port(struct fi_keel_address address, unsigned int port);
 
-/* Lines in the captured log that say this of the node's peer, such as "has failed". */
+/* Counts the captured log lines that report this event, such as "has failed", for the peer. */
 int lines_about_peer(struct node *node, const char *event);
 
 #endif

@@ -2,7 +2,7 @@
 /* What a healthy connection posts for the sake of recovery: nothing, unless the peer is silent. */
 #include "peers.h"
 
-/* keel probes a silent peer about every 2 s. */
+/* keel sends a keepalive to a silent peer about every 2 s. */
 #define TWO_KEEPALIVES_MS 5000
 #define NEVER_TAG 9
 
@@ -25,7 +25,7 @@ static void keep_busy(bool both_ways)
 {
 	struct pair pair = open_waiting_pair();
 	long posts = sim("count posts"), messages = 0;
-	/* Otherwise counts travel by themselves, whatever the state of the peer. */
+	/* Otherwise acks need packets of their own, however healthy the peer is. */
 	bool needs_no_ack = !is_iwarp() && (both_ways || sim("count srqs"));
 
 	for (int64_t end = now_ms() + TWO_KEEPALIVES_MS; now_ms() < end; sleep_ms(1)) {

@@ -14,7 +14,7 @@ struct storm {
 	struct traffic *traffic;
 	bool armed;
 	long broken;	   /* the simulator's count of QPs when a break was last armed */
-	size_t lull;	   /* operations that are left in peace after a break */
+	size_t lull;	   /* operations that run with no fault after a break */
 	size_t calm_until; /* no break is armed until so many operations are done */
 };
 

@@ -19,12 +19,12 @@
 /* For the domains that are opened afterwards. */
 #define set_keel(name, value) must(setenv("FI_KEEL_" name, value, 1))
 
-/* A QP then gives a dead path up in 34 ms. iWARP takes its own time. */
+/* Makes a QP time out on a dead path in 34 ms. On iWARP, TCP's timeouts apply. */
 void notice_faults_quickly(void);
 
 struct fi_keel_peer_totals peer_totals(struct node *node);
 
-/* QPs that the simulator has broken so far, at work or in a handshake. */
+/* QPs that the simulator has broken so far, at a work request or in a handshake. */
 long breaks_so_far(void);
 void disarm_breaks(void);
 

@@ -20,7 +20,7 @@ struct protocol {
 	size_t requests; /* the fewest that one operation can take */
 };
 
-/* Arms the faults, runs the protocol, and returns whether the fault at this step came to pass. */
+/* Arms the faults, runs the protocol, and returns whether the fault at this step fired. */
 typedef bool trial(const struct protocol *protocol, size_t step, const char *manner);
 
 static size_t try_each_step(trial *try, const struct protocol *protocol, const char *manner)
@@ -38,7 +38,7 @@ static struct pair open_for(const struct protocol *protocol)
 	return open_pair(.type = FI_EP_RDM, .caps = ONE_SIDED | protocol->caps);
 }
 
-/* What follows a handshake is over too, so that the next request is the protocol's first. */
+/* Waits for the control messages after the handshake, so the next post is the protocol's first. */
 static struct pair open_settled(const struct protocol *protocol)
 {
 	struct pair pair = pair_warm(open_for(protocol));
@@ -51,7 +51,7 @@ static struct pair open_settled(const struct protocol *protocol)
 	return pair;
 }
 
-/* The faults are armed. Returns how many of them struck. */
+/* The caller has armed the faults. Returns how many of them fired. */
 static long run(struct pair pair, const struct protocol *protocol, size_t count, bool both_ways,
 		long breaks_before)
 {
@@ -162,7 +162,7 @@ TEST(steps, requests_that_cross_are_settled_without_a_timeout)
 {
 	const int64_t time_out_ms = 10000;
 
-	/* The sides take turns to ask first, since only one of them gives way. */
+	/* The sides take turns to connect first, since only one of them drops its request. */
 	for (int round = 0; round < 16; round++) {
 		struct pair pair = open_for(&mixture);
 		int64_t start = now_ms();

@@ -62,7 +62,7 @@ static bool open_endpoint(struct node *node)
 	       bind_cq(node, &node->rx_cq, FI_RECV) && worked(fi_enable(node->ep));
 }
 
-/* An error entry or a shutdown, which is left in the queue. */
+/* Whether there is an error entry or a shutdown event. It is left in the queue. */
 static bool has_failure(struct node *node)
 {
 	uint64_t entry[64];

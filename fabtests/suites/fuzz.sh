@@ -84,7 +84,7 @@ fuzz_peer() { # WORLD
 		-artifact_prefix="$folder/" "$folder/peer-$1"
 }
 
-# With an SRQ; and iWARP, where senders are paced and work is held for the peer's count.
+# With an SRQ; and iWARP, where senders need credits and operations wait for the peer's ack.
 fuzz_peers() {
 	build_instrumented_plugin
 	build_peer_fuzzer

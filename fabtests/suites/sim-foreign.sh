@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-# Peers that are not keel: those that break its protocol, and one that replays version 1.
+# Peers that are not keel: those that break its protocol, and one that replays recordings of it.
 # shellcheck shell=bash
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/sim.sh"
@@ -9,5 +9,5 @@
 for world in mlx5 irdma cxgb4; do
 	tests_on "$world" foreign keel_foreign
 done
-# The recordings hold a spare port, and neither a window nor iWARP's requests for the count.
+# The recordings hold a spare port, and neither credits nor iWARP's requests for an ack.
 tests_on mlx5,ports=2 recorded keel_recorded

@@ -107,7 +107,7 @@ static int connect_id(struct rdma_cm_id *id, const struct rdma_ucm_connect *in)
 	return rdma_connect(id, &params);
 }
 
-/* Without params, it is the connecting side's last message. */
+/* Without connection parameters, it is the connecting side's last message. */
 static int accept_id(struct rdma_cm_id *id, const struct rdma_ucm_accept *in)
 {
 	struct rdma_conn_param params = read_conn_param(&in->conn_param);

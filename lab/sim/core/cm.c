@@ -86,7 +86,7 @@ int sim_cm_resolve_route(struct sim_id *id)
 	return 0;
 }
 
-/* What the receiver makes of the sender's params: reads that one issues, the other serves. */
+/* The sender's parameters as the receiver sees them: reads that one issues, the other serves. */
 static struct sim_conn_param as_received(const struct sim_id *sender,
 					 const struct sim_conn_param *params, uint8_t padded_len)
 {

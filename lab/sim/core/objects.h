@@ -15,7 +15,7 @@
 #define SIM_PSN_MASK 0xffffff
 #define SIM_PRIVATE_DATA_SIZE 216
 
-/* A generation in 8 bits, and a place in its table in 16. It is also a QP's number. 0 is none. */
+/* A generation in 8 bits, and an index in its table in 16. It is also a QP's number. 0 is none. */
 typedef uint32_t sim_ref;
 
 /* Pages of the world's arena. */
@@ -41,7 +41,7 @@ enum sim_kind {
 
 /* The start of every object. */
 struct sim_object {
-	sim_ref ref; /* 0 while the place is free */
+	sim_ref ref; /* 0 while the slot is free */
 	uint8_t generation;
 	uint8_t device;
 	bool internal; /* the libraries' own, and not counted */
@@ -62,7 +62,7 @@ struct sim_context {
 	sim_ref async_channel;
 };
 
-/* What one side of a connection tells the other. */
+/* The connection parameters that one side sends to the other. */
 struct sim_conn_param {
 	uint32_t qp_num, psn;
 	uint8_t responder_resources, initiator_depth, retry_count, rnr_retry_count;

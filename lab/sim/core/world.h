@@ -90,7 +90,7 @@ struct sim_world {
 	sim_ref executing[2]; /* the QPs at both ends of the request that is being carried out */
 
 	struct {
-		uint32_t end; /* no place from here on has been used */
+		uint32_t end; /* no slot from here on has been used */
 		uint32_t first_free;
 	} tables[SIM_KINDS];
 	uint32_t first_free_page;

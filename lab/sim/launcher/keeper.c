@@ -21,7 +21,7 @@ enum {
 	TICK_MS = 1
 };
 
-/* By place in the table of processes. Place 0 is never used there, and is the duties' here. */
+/* Indexed like the table of processes. That never uses index 0, so here it is for the duties. */
 static struct pollfd watched[SIM_MAX_OBJECTS];
 static sim_ref watched_process[SIM_MAX_OBJECTS];
 static nfds_t watched_count = 1;

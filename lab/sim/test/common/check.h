@@ -20,7 +20,7 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof(*(array)))
 
-/* A shared check takes its caller's place, so that a failure names the line of the test. */
+/* A shared check takes its caller's file and line, so that a failure points at the test. */
 struct place {
 	const char *file;
 	int line;

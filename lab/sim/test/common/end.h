@@ -21,7 +21,7 @@
 
 /* Zero selects a default. */
 struct shape {
-	int device;		     /* its place in the device list */
+	int device;		     /* its index in the device list */
 	struct ibv_context *context; /* or one that is open already */
 	bool datagram;
 	bool raw;
@@ -32,7 +32,7 @@ struct shape {
 	uint32_t inline_size;
 };
 
-/* What the other end has to know. */
+/* What the other end needs to connect to this QP and to reach its memory. */
 struct qp_address {
 	union ibv_gid gid;
 	uint32_t qpn;
