@@ -64,7 +64,9 @@ build_mpi_tests() { # openmpi|mpich
 
 build_everything() {
 	build_provider
-	make_in "$KEEL_BUILD" sim check TESTS=
+	# Not in one call: `check` starts another make, which would link the simulator at the same time.
+	build_simulator
+	make_in "$KEEL_BUILD" check TESTS=
 	build_mpi_tests openmpi
 	[[ $KEEL_NO_CONDA ]] || build_mpi_tests mpich
 }
