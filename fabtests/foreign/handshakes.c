@@ -5,25 +5,25 @@
 #define NOT_KEEL "the peer is not a keel endpoint of this type"
 #define OTHER_VERSION "speaks version 2 of keel's protocol, and this host version 1"
 
-struct wrong_words {
+struct wrong_frame {
 	const char *name;
-	struct words words;
+	struct private_data data;
 	const char *logged;
 };
 
 #define WRONG_FRAMES 8
 
-static struct words with_byte(struct words words, size_t at, uint8_t value)
+static struct private_data with_byte(struct private_data data, size_t at, uint8_t value)
 {
-	words.bytes[at] = value;
-	return words;
+	data.bytes[at] = value;
+	return data;
 }
 
-static void list_wrong_frames(const struct scene *scene, struct wrong_words *list)
+static void list_wrong_frames(const struct scene *scene, struct wrong_frame *list)
 {
-	const struct words good = greeting(scene->mock, scene->service);
-	const struct words newer = with_byte(good, FRAME_VERSION, 2);
-	const struct wrong_words frames[WRONG_FRAMES] = {
+	const struct private_data good = good_frame(scene->mock, scene->service);
+	const struct private_data newer = with_byte(good, FRAME_VERSION, 2);
+	const struct wrong_frame frames[WRONG_FRAMES] = {
 		{ "no data", { 0 }, NOT_KEEL },
 		{ "text", { 14, "GET / HTTP/1.0" }, NOT_KEEL },
 		{ "half a frame", { 3, { 0x00, 0xee, 0x6b } }, NULL },
@@ -54,25 +54,25 @@ static void on_each_service(void (*check)(struct scene *scene))
 }
 
 /* The rejection tells the other side which version this is, so that it can say so too. */
-static void require_rejected(struct scene *scene, struct words words)
+static void require_rejected(struct scene *scene, struct private_data data)
 {
-	const struct words own = frame(scene->service, NULL, 0);
+	const struct private_data own = frame(scene->service, NULL, 0);
 
-	require(!mock_connect(scene->mock, scene->target, words));
-	must(memcmp(scene->mock->heard.bytes, own.bytes, FRAME_LENGTH));
+	require(!mock_connect(scene->mock, scene->target, data));
+	must(memcmp(scene->mock->peer_data.bytes, own.bytes, FRAME_LENGTH));
 	require_unharmed(scene);
 }
 
 static void refuses_requests(struct scene *scene)
 {
-	struct wrong_words wrong[WRONG_FRAMES];
+	struct wrong_frame wrong[WRONG_FRAMES];
 
 	list_wrong_frames(scene, wrong);
 	for (size_t i = 0; i < WRONG_FRAMES; i++) {
 		int before = wrong[i].logged ? log_count(wrong[i].logged) : 0;
 
 		in_case("service %c, %s", scene->service, wrong[i].name);
-		require_rejected(scene, wrong[i].words);
+		require_rejected(scene, wrong[i].data);
 		if (wrong[i].logged)
 			require_eq(log_count(wrong[i].logged), before + 1);
 	}
@@ -117,9 +117,9 @@ static int await_failure(struct scene *scene, struct node *node)
 	return error;
 }
 
-static void refuses_answers(struct scene *scene)
+static void refuses_responses(struct scene *scene)
 {
-	struct wrong_words wrong[WRONG_FRAMES];
+	struct wrong_frame wrong[WRONG_FRAMES];
 	struct node *node;
 	int before;
 
@@ -129,7 +129,7 @@ static void refuses_answers(struct scene *scene)
 		in_case("service %c, accepted with %s", scene->service, wrong[i].name);
 		before = wrong[i].logged ? log_count(wrong[i].logged) : 0;
 		node = call_mock(scene);
-		mock_accept(scene->mock, wrong[i].words);
+		mock_accept(scene->mock, wrong[i].data);
 		require_eq(await_failure(scene, node), FI_ECONNREFUSED);
 		require(!wrong[i].logged || log_count(wrong[i].logged) > before);
 	}
@@ -150,14 +150,14 @@ static void refuses_answers(struct scene *scene)
 
 TEST(handshakes, a_strangers_answer_fails_the_connection_with_a_reason)
 {
-	on_each_service(refuses_answers);
+	on_each_service(refuses_responses);
 }
 
-static void require_verdict(struct scene *scene, const void *data, size_t len, int verdict)
+static void require_reason(struct scene *scene, const void *data, size_t len, int reason)
 {
 	require_rejected(scene, frame('R', data, len));
-	require_eq(scene->mock->heard.bytes[FRAME_LENGTH], 1);
-	require_eq(scene->mock->heard.bytes[FRAME_SIZE], verdict);
+	require_eq(scene->mock->peer_data.bytes[FRAME_LENGTH], 1);
+	require_eq(scene->mock->peer_data.bytes[FRAME_SIZE], reason);
 }
 
 TEST(handshakes, a_hello_that_cannot_work_is_malformed)
@@ -165,7 +165,7 @@ TEST(handshakes, a_hello_that_cannot_work_is_malformed)
 	struct scene *scene = (log_capture(), scene_open('R'));
 	const struct hello good = hello_of(scene->mock);
 	struct hello hellos[] = { good, good, good, good };
-	struct wire_name knock[] = { wire_name_of(scene->mock->name), wire_name_of(scene->target) };
+	struct wire_name probe[] = { wire_name_of(scene->mock->name), wire_name_of(scene->target) };
 
 	hellos[0].session = 0;
 	hellos[1].port = 0;
@@ -173,15 +173,15 @@ TEST(handshakes, a_hello_that_cannot_work_is_malformed)
 	hellos[3].window = 2;
 	for (size_t i = 0; i < ARRAY_SIZE(hellos); i++) {
 		in_case("hello %zu", i);
-		require_verdict(scene, &hellos[i], sizeof(good), VERDICT_MALFORMED);
+		require_reason(scene, &hellos[i], sizeof(good), REJECT_MALFORMED);
 	}
-	require_verdict(scene, &good, sizeof(good) - 1, VERDICT_MALFORMED);
+	require_reason(scene, &good, sizeof(good) - 1, REJECT_MALFORMED);
 	require_eq(log_count("its hello is malformed"), ARRAY_SIZE(hellos) + 1);
 
 	in_case("knocks");
-	require_verdict(scene, knock, sizeof(knock), VERDICT_HERE);
-	knock[1] = knock[0];
-	require_verdict(scene, knock, sizeof(knock), VERDICT_NOT_HERE);
+	require_reason(scene, probe, sizeof(probe), REJECT_HERE);
+	probe[1] = probe[0];
+	require_reason(scene, probe, sizeof(probe), REJECT_NOT_HERE);
 	scene_close(scene);
 }
 

@@ -71,7 +71,7 @@ struct work {
 	uint64_t ids[ITS_ATOMIC + 1];
 };
 
-static struct message message;
+static struct packet message;
 
 static void say(struct mock *mock, struct header header, const uint64_t *body, int len)
 {
@@ -80,10 +80,10 @@ static void say(struct mock *mock, struct header header, const uint64_t *body, i
 	mock_send(mock, &message, sizeof(header) + len);
 }
 
-static const struct message *await_message(struct mock *mock, enum wire_op op)
+static const struct packet *await_packet(struct mock *mock, enum wire_op op)
 {
 	for (uint32_t i = 0;; i++) {
-		const struct message *heard = mock_message(mock, i);
+		const struct packet *heard = mock_packet(mock, i);
 
 		if (heard->header.op == op)
 			return heard;
@@ -104,9 +104,9 @@ static struct work start_work(struct scene *scene)
 	start_send(node, .buf = work.out);
 	op_post(op_fetch_add, node, &(struct op){ .buf = work.word, .remote = work.word });
 	work.ids[NOTHING] = NO_SUCH_ID;
-	work.ids[ITS_SEND] = await_message(scene->mock, OP_ANNOUNCE)->body[SENDERS_ID];
-	work.ids[ITS_RECEIVE] = await_message(scene->mock, OP_REQUEST)->body[RECEIVERS_ID];
-	work.ids[ITS_ATOMIC] = await_message(scene->mock, OP_ATOMIC)->header.tag;
+	work.ids[ITS_SEND] = await_packet(scene->mock, OP_ANNOUNCE)->body[SENDERS_ID];
+	work.ids[ITS_RECEIVE] = await_packet(scene->mock, OP_REQUEST)->body[RECEIVERS_ID];
+	work.ids[ITS_ATOMIC] = await_packet(scene->mock, OP_ATOMIC)->header.tag;
 	return work;
 }
 

@@ -31,17 +31,17 @@ struct mock *mock_open(struct name neighbour, enum rdma_port_space space)
 	mock->channel = rdma_create_event_channel();
 	require(mock->memory && mock->channel);
 	must(fcntl(mock->channel->fd, F_SETFL, O_NONBLOCK));
-	must(rdma_create_id(mock->channel, &mock->door, NULL, space));
-	must(rdma_bind_addr(mock->door, (struct sockaddr *)&mock->name.addr));
-	memcpy(&mock->name.addr, rdma_get_local_addr(mock->door), mock->name.len);
-	mock->pd = ibv_alloc_pd(mock->door->verbs);
+	must(rdma_create_id(mock->channel, &mock->listen_id, NULL, space));
+	must(rdma_bind_addr(mock->listen_id, (struct sockaddr *)&mock->name.addr));
+	memcpy(&mock->name.addr, rdma_get_local_addr(mock->listen_id), mock->name.len);
+	mock->pd = ibv_alloc_pd(mock->listen_id->verbs);
 	require(mock->pd);
 	mock->mr = ibv_reg_mr(mock->pd, mock->memory, sizeof(*mock->memory), RIGHTS);
 	require(mock->mr);
 	return mock;
 }
 
-void mock_hang_up(struct mock *mock)
+void mock_disconnect(struct mock *mock)
 {
 	if (mock->id && mock->id->qp) {
 		rdma_disconnect(mock->id);
@@ -58,10 +58,10 @@ void mock_hang_up(struct mock *mock)
 
 void mock_close(struct mock *mock)
 {
-	mock_hang_up(mock);
+	mock_disconnect(mock);
 	must(ibv_dereg_mr(mock->mr));
 	must(ibv_dealloc_pd(mock->pd));
-	must(rdma_destroy_id(mock->door));
+	must(rdma_destroy_id(mock->listen_id));
 	rdma_destroy_event_channel(mock->channel);
 	free(mock->memory);
 	free(mock);
@@ -81,7 +81,7 @@ static void create_qp(struct mock *mock)
 {
 	struct ibv_qp_init_attr attr = { .cap = { 1, POSTED, 1, 1, 0 }, .qp_type = IBV_QPT_RC };
 
-	if (mock->door->ps == RDMA_PS_UDP)
+	if (mock->listen_id->ps == RDMA_PS_UDP)
 		return;
 	mock->cq = ibv_create_cq(mock->id->verbs, POSTED + 1, NULL, NULL, 0);
 	require(mock->cq);
@@ -91,11 +91,11 @@ static void create_qp(struct mock *mock)
 		post_receive(mock, i);
 }
 
-static void hear(struct mock *mock, const struct rdma_conn_param *param)
+static void save_peer_data(struct mock *mock, const struct rdma_conn_param *param)
 {
-	mock->heard = (struct words){ .len = param->private_data_len };
-	if (mock->heard.len)
-		memcpy(mock->heard.bytes, param->private_data, mock->heard.len);
+	mock->peer_data = (struct private_data){ .len = param->private_data_len };
+	if (mock->peer_data.len)
+		memcpy(mock->peer_data.bytes, param->private_data, mock->peer_data.len);
 }
 
 /* Returns the event's type, or -1 if there is none. */
@@ -111,13 +111,13 @@ static int take_event(struct mock *mock)
 	if (type == RDMA_CM_EVENT_CONNECT_REQUEST) {
 		*(mock->id ? &unwanted : &mock->id) = event->id;
 		if (!unwanted)
-			hear(mock, &event->param.conn);
+			save_peer_data(mock, &event->param.conn);
 	} else if (type == RDMA_CM_EVENT_DISCONNECTED) {
 		mock->ended = true;
 	} else if (type != RDMA_CM_EVENT_ADDR_RESOLVED && type != RDMA_CM_EVENT_ROUTE_RESOLVED &&
 		   type != RDMA_CM_EVENT_TIMEWAIT_EXIT) {
 		*(type == RDMA_CM_EVENT_ESTABLISHED ? &mock->connected : &mock->ended) = true;
-		hear(mock, &event->param.conn);
+		save_peer_data(mock, &event->param.conn);
 	}
 	must(rdma_ack_cm_event(event));
 	if (unwanted)
@@ -151,23 +151,23 @@ void mock_nap(int64_t deadline, const char *awaited)
 	usleep(NAP_US);
 }
 
-static struct rdma_conn_param parameters(const struct words *words)
+static struct rdma_conn_param parameters(const struct private_data *data)
 {
-	return (struct rdma_conn_param){ .private_data = words->len ? words->bytes : NULL,
-					 .private_data_len = words->len,
+	return (struct rdma_conn_param){ .private_data = data->len ? data->bytes : NULL,
+					 .private_data_len = data->len,
 					 .responder_resources = 1,
 					 .initiator_depth = 1,
 					 .retry_count = 7,
 					 .rnr_retry_count = 7 };
 }
 
-void mock_request(struct mock *mock, struct name listener, struct words words)
+void mock_request(struct mock *mock, struct name listener, struct private_data data)
 {
-	struct rdma_conn_param param = parameters(&words);
+	struct rdma_conn_param param = parameters(&data);
 	struct name source = with_any_port(mock->name);
 
-	mock_hang_up(mock);
-	must(rdma_create_id(mock->channel, &mock->id, NULL, mock->door->ps));
+	mock_disconnect(mock);
+	must(rdma_create_id(mock->channel, &mock->id, NULL, mock->listen_id->ps));
 	must(rdma_resolve_addr(mock->id, (struct sockaddr *)&source.addr,
 			       (struct sockaddr *)&listener.addr, PATIENCE_MS));
 	spin_until(take_event(mock) == RDMA_CM_EVENT_ADDR_RESOLVED);
@@ -177,36 +177,36 @@ void mock_request(struct mock *mock, struct name listener, struct words words)
 	must(rdma_connect(mock->id, &param));
 }
 
-bool mock_connect(struct mock *mock, struct name listener, struct words words)
+bool mock_connect(struct mock *mock, struct name listener, struct private_data data)
 {
-	mock_request(mock, listener, words);
+	mock_request(mock, listener, data);
 	poll_until(mock, mock->connected || mock->ended);
 	return mock->connected;
 }
 
 void mock_listen(struct mock *mock)
 {
-	must(rdma_listen(mock->door, 8));
+	must(rdma_listen(mock->listen_id, 8));
 }
 
 void mock_await_request(struct mock *mock)
 {
-	mock_hang_up(mock);
+	mock_disconnect(mock);
 	poll_until(mock, mock->id);
 }
 
-void mock_accept(struct mock *mock, struct words words)
+void mock_accept(struct mock *mock, struct private_data data)
 {
-	struct rdma_conn_param param = parameters(&words);
+	struct rdma_conn_param param = parameters(&data);
 
 	create_qp(mock);
 	mock->ended |= rdma_accept(mock->id, &param) != 0;
 }
 
-void mock_reject(struct mock *mock, struct words words)
+void mock_reject(struct mock *mock, struct private_data data)
 {
-	rdma_reject(mock->id, words.len ? words.bytes : NULL, words.len);
-	mock_hang_up(mock);
+	rdma_reject(mock->id, data.len ? data.bytes : NULL, data.len);
+	mock_disconnect(mock);
 }
 
 void mock_send(struct mock *mock, const void *bytes, size_t len)
@@ -227,7 +227,7 @@ void mock_send(struct mock *mock, const void *bytes, size_t len)
 	poll_until(mock, !mock->sending || mock->ended);
 }
 
-const void *mock_message(struct mock *mock, uint32_t index)
+const void *mock_packet(struct mock *mock, uint32_t index)
 {
 	poll_until(mock, mock->received > index);
 	return mock->memory->in[index % MOCK_RECEIVES];

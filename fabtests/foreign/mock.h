@@ -15,7 +15,7 @@
 #define MOCK_RECEIVES 32
 
 /* Private data. On InfiniBand and RoCE what arrives is padded. */
-struct words {
+struct private_data {
 	uint8_t len;
 	uint8_t bytes[UINT8_MAX];
 };
@@ -23,16 +23,16 @@ struct words {
 struct mock {
 	struct name name; /* bound for as long as it is open, so no other program has it */
 	struct rdma_event_channel *channel;
-	struct rdma_cm_id *door, *id;
+	struct rdma_cm_id *listen_id, *id;
 	struct ibv_pd *pd;
 	struct ibv_cq *cq;
 	struct ibv_mr *mr; /* of `memory`, with every right */
 	struct {
-		uint8_t out[2 * MOCK_BUFFER], window[MOCK_BUFFER], in[MOCK_RECEIVES][MOCK_BUFFER];
+		uint8_t out[2 * MOCK_BUFFER], region[MOCK_BUFFER], in[MOCK_RECEIVES][MOCK_BUFFER];
 	} * memory;
 
 	bool connected, ended, sending;
-	struct words heard;		 /* with the latest request, answer or rejection */
+	struct private_data peer_data;	 /* with the latest request, answer or rejection */
 	uint32_t received;		 /* messages on this connection */
 	uint32_t lengths[MOCK_RECEIVES]; /* of those in `in` */
 };
@@ -41,11 +41,11 @@ struct mock {
 struct mock *mock_open(struct name neighbour, enum rdma_port_space space);
 void mock_close(struct mock *mock);
 
-void mock_request(struct mock *mock, struct name listener, struct words words);
+void mock_request(struct mock *mock, struct name listener, struct private_data data);
 /* Handles events and completions. Then `connected` or `ended` tell how a request has fared. */
 void mock_poll(struct mock *mock);
 /* Those two, until it has. True if it is accepted. */
-bool mock_connect(struct mock *mock, struct name listener, struct words words);
+bool mock_connect(struct mock *mock, struct name listener, struct private_data data);
 
 /* Polls the mock and the test's CQs. It naps, as a thread that yields is slow on a busy host. */
 #define poll_until(mock, condition)                                                      \
@@ -53,17 +53,17 @@ bool mock_connect(struct mock *mock, struct name listener, struct words words);
 	mock_nap(deadline_, #condition)
 void mock_nap(int64_t deadline, const char *awaited);
 
-void mock_hang_up(struct mock *mock);
+void mock_disconnect(struct mock *mock);
 
 void mock_listen(struct mock *mock);
 void mock_await_request(struct mock *mock);
-void mock_accept(struct mock *mock, struct words words);
-void mock_reject(struct mock *mock, struct words words);
+void mock_accept(struct mock *mock, struct private_data data);
+void mock_reject(struct mock *mock, struct private_data data);
 
 /* Returns when the message has arrived, or the connection has ended. */
 void mock_send(struct mock *mock, const void *bytes, size_t len);
 /* The index-th message of the connection, until MOCK_RECEIVES / 2 more have come. */
-const void *mock_message(struct mock *mock, uint32_t index);
+const void *mock_packet(struct mock *mock, uint32_t index);
 void mock_await_end(struct mock *mock);
 
 #endif

@@ -7,8 +7,8 @@
 #include "recording.h"
 
 #define QKEY 0x01020304
-#define KEELS_CARD "00ee6b 44 01 10  {qp:4} {qkey:4} {mtu:2} 0000 {keel_port:2} {sums:1} 00"
-#define MOCKS_CARD "00ee6b 44 01 10  {mock_qp:4} 04030201 0004 0000 {mock_port:2} {sums:1} 00"
+#define KEELS_UD_ADDRESS "00ee6b 44 01 10  {qp:4} {qkey:4} {mtu:2} 0000 {keel_port:2} {sums:1} 00"
+#define MOCKS_UD_ADDRESS "00ee6b 44 01 10  {mock_qp:4} 04030201 0004 0000 {mock_port:2} {sums:1} 00"
 
 static struct ibv_qp *open_ud_qp(struct mock *mock)
 {
@@ -16,7 +16,8 @@ static struct ibv_qp *open_ud_qp(struct mock *mock)
 	struct ibv_qp_init_attr init = {
 		.send_cq = cq, .recv_cq = cq, .cap = { 1, 1, 1, 1, 0 }, .qp_type = IBV_QPT_UD
 	};
-	struct ibv_qp_attr attr = { IBV_QPS_INIT, .qkey = QKEY, .port_num = mock->door->port_num };
+	struct ibv_qp_attr attr = { IBV_QPS_INIT, .qkey = QKEY,
+				    .port_num = mock->listen_id->port_num };
 	struct ibv_qp *qp = cq ? ibv_create_qp(mock->pd, &init) : NULL;
 
 	require(qp);
@@ -49,7 +50,7 @@ static struct ibv_wc await_work(struct mock *mock, struct ibv_qp *qp)
 /* Into the mock's window, behind the GRH. */
 static void expect_datagram(struct mock *mock, struct ibv_qp *qp)
 {
-	struct ibv_sge sge = { (uintptr_t)mock->memory->window, MOCK_BUFFER, mock->mr->lkey };
+	struct ibv_sge sge = { (uintptr_t)mock->memory->region, MOCK_BUFFER, mock->mr->lkey };
 	struct ibv_recv_wr *refused, wr = { .sg_list = &sge, .num_sge = 1 };
 
 	must(ibv_post_recv(qp, &wr, &refused));
@@ -60,8 +61,8 @@ static void reply(struct mock *mock, struct ibv_qp *qp, struct ibv_wc *wc, const
 {
 	struct ibv_sge sge = { (uintptr_t)mock->memory->out,
 			       play(recording, mock->memory->out, MOCK_BUFFER), mock->mr->lkey };
-	struct ibv_ah *ah = ibv_create_ah_from_wc(mock->pd, wc, (void *)mock->memory->window,
-						  mock->door->port_num);
+	struct ibv_ah *ah = ibv_create_ah_from_wc(mock->pd, wc, (void *)mock->memory->region,
+						  mock->listen_id->port_num);
 	struct ibv_send_wr *refused, wr = { .sg_list = &sge,
 					    .num_sge = 1,
 					    .opcode = IBV_WR_SEND,
@@ -101,10 +102,10 @@ static void converse(bool checksums, const char *from_keel, const char *to_keel)
 	play("6b65656c", buf.data, buf.len);
 	start_send(node, .buf = buf);
 	mock_await_request(mock);
-	require_heard(mock, KEELS_CARD);
-	mock_accept(mock, play_words(MOCKS_CARD));
+	require_peer_data(mock, KEELS_UD_ADDRESS);
+	mock_accept(mock, play_private_data(MOCKS_UD_ADDRESS));
 	wc = await_work(mock, qp);
-	require_recorded(from_keel, mock->memory->window + sizeof(struct ibv_grh),
+	require_recorded(from_keel, mock->memory->region + sizeof(struct ibv_grh),
 			 wc.byte_len - sizeof(struct ibv_grh));
 	await_sent(node, buf);
 
@@ -112,8 +113,8 @@ static void converse(bool checksums, const char *from_keel, const char *to_keel)
 	reply(mock, qp, &wc, to_keel);
 	require_recorded("656c6b65", buf.data, await_success(node->rx_cq, buf.data).len);
 
-	require(mock_connect(mock, keel, play_words(MOCKS_CARD)));
-	require_heard(mock, KEELS_CARD);
+	require(mock_connect(mock, keel, play_private_data(MOCKS_UD_ADDRESS)));
+	require_peer_data(mock, KEELS_UD_ADDRESS);
 	close_ud_qp(qp);
 	mock_close(mock);
 }

@@ -33,8 +33,8 @@ static void require_rejection(struct name keel, const char *request, const char 
 {
 	struct mock *mock = mock_open(keel, RDMA_PS_TCP);
 
-	require(!mock_connect(mock, keel, play_words(request)));
-	require_heard(mock, rejection);
+	require(!mock_connect(mock, keel, play_private_data(request)));
+	require_peer_data(mock, rejection);
 	mock_close(mock);
 }
 
@@ -47,11 +47,12 @@ TEST(handshake, rdm_asks)
 	node_learn(node, mock->name);
 	start_send(node, .context = node);
 	mock_await_request(mock);
-	require_heard(mock, "00ee6b 52 01 30  {session:8} 0000000000000000 01000000 00000000 "
-			    "00200000 00 24" KEELS_NAME);
-	mock_accept(mock, play_words("00ee6b 52 01 30  0102030405060708 {session:8} 01000000 "
-				     "00000000 00200000 00 00" MOCKS_NAME));
-	mock_message(mock, 0);
+	require_peer_data(mock, "00ee6b 52 01 30  {session:8} 0000000000000000 01000000 00000000 "
+				"00200000 00 24" KEELS_NAME);
+	mock_accept(mock,
+		    play_private_data("00ee6b 52 01 30  0102030405060708 {session:8} 01000000 "
+				      "00000000 00200000 00 00" MOCKS_NAME));
+	mock_packet(mock, 0);
 	await_success(node->tx_cq, node);
 	mock_close(mock);
 }
@@ -63,9 +64,9 @@ TEST(handshake, rdm_answers_and_resumes_with_its_count)
 	struct mock *mock = mock_beside(keel), *second = mock_open(keel, RDMA_PS_TCP);
 	uint8_t message[sizeof(struct header)];
 
-	require(mock_connect(mock, keel, play_words(MOCKS_HELLO)));
-	require_heard(mock, "00ee6b 52 01 30  {session:8} 0102030405060708 05000000 00000000 "
-			    "00200000 00 26" KEELS_NAME);
+	require(mock_connect(mock, keel, play_private_data(MOCKS_HELLO)));
+	require_peer_data(mock, "00ee6b 52 01 30  {session:8} 0102030405060708 05000000 00000000 "
+				"00200000 00 26" KEELS_NAME);
 	start_recv(node, .context = node);
 	mock_send(mock, message,
 		  play("01 00 0000 00000000 0000000000000000 0000000000000000", message,
@@ -74,11 +75,12 @@ TEST(handshake, rdm_answers_and_resumes_with_its_count)
 
 	require_rejection(keel, MOCKS_HELLO, "00ee6b 52 01 01  02");
 
-	require(mock_connect(second, keel,
-			     play_words("00ee6b 52 01 30  0102030405060708 {session:8} 06010000 "
-					"00000000 00200000 00 00" MOCKS_NAME)));
-	require_heard(second, "00ee6b 52 01 30  {session:8} 0102030405060708 06010000 01000000 "
-			      "00200000 00 26" KEELS_NAME);
+	require(mock_connect(
+		second, keel,
+		play_private_data("00ee6b 52 01 30  0102030405060708 {session:8} 06010000 "
+				  "00000000 00200000 00 00" MOCKS_NAME)));
+	require_peer_data(second, "00ee6b 52 01 30  {session:8} 0102030405060708 06010000 01000000 "
+				  "00200000 00 26" KEELS_NAME);
 	mock_close(second);
 	mock_close(mock);
 }
@@ -111,18 +113,18 @@ static void connect_both_ways(struct config config, const char *recording)
 	mock_listen(mock);
 	must(fi_connect(node->ep, &mock->name.addr, "hi", 2));
 	mock_await_request(mock);
-	require_heard(mock, recording);
-	mock_accept(mock, play_words(recording));
+	require_peer_data(mock, recording);
+	mock_accept(mock, play_private_data(recording));
 	event = await_event(node->eq, FI_CONNECTED, &node->ep->fid);
 	require_recorded("6869", event.data, event.data_len);
 
-	mock_request(mock, keel, play_words(recording));
+	mock_request(mock, keel, play_private_data(recording));
 	event = await_event(listener->eq, FI_CONNREQ, &listener->pep->fid);
 	require_recorded("6869", event.data, event.data_len);
 	node = server_open(listener, &event);
 	must(fi_accept(node->ep, "hi", 2));
 	poll_until(mock, mock->connected);
-	require_heard(mock, recording);
+	require_peer_data(mock, recording);
 	mock_close(mock);
 }
 

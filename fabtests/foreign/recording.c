@@ -103,12 +103,12 @@ size_t play(const char *recording, uint8_t *bytes, size_t room)
 	return expand(recording, bytes, room, NULL);
 }
 
-struct words play_words(const char *recording)
+struct private_data play_private_data(const char *recording)
 {
-	struct words words = { 0 };
+	struct private_data data = { 0 };
 
-	words.len = play(recording, words.bytes, sizeof(words.bytes));
-	return words;
+	data.len = play(recording, data.bytes, sizeof(data.bytes));
+	return data;
 }
 
 /* Returns the recording's length. */
@@ -131,7 +131,7 @@ void require_recorded(const char *recording, const void *bytes, size_t len)
 	require_eq(len, require_beginning(recording, bytes, len));
 }
 
-void require_heard(const struct mock *mock, const char *recording)
+void require_peer_data(const struct mock *mock, const char *recording)
 {
-	require_beginning(recording, mock->heard.bytes, mock->heard.len);
+	require_beginning(recording, mock->peer_data.bytes, mock->peer_data.len);
 }

@@ -16,10 +16,10 @@ void let_name(const char *name, struct name address);
 
 /* Returns the length. */
 size_t play(const char *recording, uint8_t *bytes, size_t room);
-struct words play_words(const char *recording);
+struct private_data play_private_data(const char *recording);
 
 void require_recorded(const char *recording, const void *bytes, size_t len);
 /* The same for private data, which may be padded. */
-void require_heard(const struct mock *mock, const char *recording);
+void require_peer_data(const struct mock *mock, const char *recording);
 
 #endif

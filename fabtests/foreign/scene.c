@@ -87,11 +87,11 @@ struct node *scene_admit_mock(struct scene *scene)
 	struct event request;
 
 	if (!scene->listener) {
-		require(mock_connect(mock, scene->target, greeting(mock, scene->service)));
+		require(mock_connect(mock, scene->target, good_frame(mock, scene->service)));
 		node_learn(node, mock->name);
 		return node;
 	}
-	mock_request(mock, scene->target, greeting(mock, scene->service));
+	mock_request(mock, scene->target, good_frame(mock, scene->service));
 	request = await_event(scene->listener->eq, FI_CONNREQ, &scene->listener->pep->fid);
 	node = server_open(scene->listener, &request);
 	must(fi_accept(node->ep, NULL, 0));

@@ -5,13 +5,13 @@
 
 #include "../common/buffer.h"
 
-struct words frame(char service, const void *data, size_t len)
+struct private_data frame(char service, const void *data, size_t len)
 {
-	struct words words = { FRAME_SIZE + len, { 0x00, 0xee, 0x6b, service, 1, len } };
+	struct private_data framed = { FRAME_SIZE + len, { 0x00, 0xee, 0x6b, service, 1, len } };
 
 	if (len)
-		memcpy(words.bytes + FRAME_SIZE, data, len);
-	return words;
+		memcpy(framed.bytes + FRAME_SIZE, data, len);
+	return framed;
 }
 
 struct wire_name wire_name_of(struct name name)
@@ -39,7 +39,7 @@ struct hello hello_of(const struct mock *mock)
 	return hello;
 }
 
-struct words greeting(const struct mock *mock, char service)
+struct private_data good_frame(const struct mock *mock, char service)
 {
 	static const uint8_t terms[2];
 	struct hello hello = hello_of(mock);

@@ -11,9 +11,9 @@ enum {
 	FRAME_LENGTH,
 	FRAME_SIZE,
 
-	VERDICT_MALFORMED = 4,
-	VERDICT_HERE,
-	VERDICT_NOT_HERE,
+	REJECT_MALFORMED = 4,
+	REJECT_HERE,
+	REJECT_NOT_HERE,
 
 	HELLO_COUNTS_RMA = 1 << 1,
 	HELLO_KNOWS_PATHS = 1 << 2,
@@ -75,16 +75,16 @@ enum {
 #define RENDEZVOUS_SIZE (RENDEZVOUS_WORDS * sizeof(uint64_t))
 #define ATOMIC_HEAD(form, type, op, segments) ((form) | (type) << 8 | (op) << 16 | (segments) << 24)
 
-struct message {
+struct packet {
 	struct header header;
 	uint64_t body[(2 * (size_t)MOCK_BUFFER - sizeof(struct header)) / sizeof(uint64_t)];
 };
 
-struct words frame(char service, const void *data, size_t len);
+struct private_data frame(char service, const void *data, size_t len);
 struct wire_name wire_name_of(struct name name);
 /* A good one, with a session that is new each time. */
 struct hello hello_of(const struct mock *mock);
 /* A good request or answer for that service, but for DGRAM's, which needs a QP. */
-struct words greeting(const struct mock *mock, char service);
+struct private_data good_frame(const struct mock *mock, char service);
 
 #endif

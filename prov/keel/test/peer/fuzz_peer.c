@@ -13,7 +13,7 @@
 /* The first byte. */
 enum {
 	SERVICE = 0x03,
-	ENDPOINT_ASKS = 1 << 2,
+	ENDPOINT_CONNECTS = 1 << 2,
 };
 
 /* A step's first byte. Any lower one is a message's operation, in its low bits. */
@@ -54,7 +54,7 @@ static void take_step(struct trial *trial)
 	else if (step >= FIRST_CALL)
 		fuzz_call(trial, step - FIRST_CALL);
 	else
-		fuzz_message(trial, step & OPERATION);
+		fuzz_packet(trial, step & OPERATION);
 	trial_poll(trial);
 }
 
@@ -63,7 +63,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct trial trial = { .input = data, .left = size };
 	uint8_t first = take_byte(&trial);
 	const struct stage *stage = &stages[first & SERVICE];
-	bool asks = first & ENDPOINT_ASKS;
+	bool asks = first & ENDPOINT_CONNECTS;
 
 	if (!stage->node)
 		return 0;
@@ -74,7 +74,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	trial.hello.session = 1;
 	if (asks || !stage->listener)
 		trial_open_endpoint(&trial, stage->node->info);
-	(asks ? fuzz_answer : fuzz_request)(&trial);
+	(asks ? fuzz_response : fuzz_request)(&trial);
 	while (trial.left)
 		take_step(&trial);
 	trial_end(&trial);

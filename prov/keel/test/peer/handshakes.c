@@ -11,11 +11,11 @@ enum {
 	CHANGES = 0x07,
 	RAW = 1 << 3,
 	OTHER_LENGTH = 1 << 4,
-	KNOCK = 1 << 5,
+	PATH_PROBE = 1 << 5,
 	REJECT = 1 << 6,
 };
 
-static struct words good_words(struct trial *trial, uint8_t choices)
+static struct private_data good_private_data(struct trial *trial, uint8_t choices)
 {
 	const struct stage *stage = trial->stage;
 	const uint8_t card[16] = { 1, [9] = 4, [12] = 1 };
@@ -23,8 +23,8 @@ static struct words good_words(struct trial *trial, uint8_t choices)
 	if (stage->service == 'D')
 		return frame('D', card, sizeof(card));
 	if (stage->service != 'R')
-		return greeting(trial->mock, stage->service);
-	if (choices & KNOCK) {
+		return good_frame(trial->mock, stage->service);
+	if (choices & PATH_PROBE) {
 		const struct wire_name names[] = { wire_name_of(trial->mock->name),
 						   wire_name_of(name_of(&trial->ep->fid)) };
 
@@ -34,26 +34,27 @@ static struct words good_words(struct trial *trial, uint8_t choices)
 	return frame('R', &trial->hello, sizeof(trial->hello));
 }
 
-static struct words take_words(struct trial *trial, uint8_t choices)
+static struct private_data take_private_data(struct trial *trial, uint8_t choices)
 {
-	struct words words = good_words(trial, choices);
+	struct private_data data = good_private_data(trial, choices);
 
 	if (choices & (RAW | OTHER_LENGTH))
-		words.len = take_byte(trial) % (LONGEST + 1);
+		data.len = take_byte(trial) % (LONGEST + 1);
 	if (choices & RAW)
-		take_bytes(trial, words.bytes, words.len);
+		take_bytes(trial, data.bytes, data.len);
 	for (int i = 0; i < (choices & CHANGES); i++) {
 		size_t at = take_byte(trial) % LONGEST;
 
-		words.bytes[at] ^= take_byte(trial);
+		data.bytes[at] ^= take_byte(trial);
 	}
-	return words;
+	return data;
 }
 
 /* So that the mock's next hello takes the session up again. */
 static void learn_session(struct trial *trial)
 {
-	memcpy(&trial->hello.your_session, trial->mock->heard.bytes + FRAME_SIZE, sizeof(uint64_t));
+	memcpy(&trial->hello.your_session, trial->mock->peer_data.bytes + FRAME_SIZE,
+	       sizeof(uint64_t));
 }
 
 static bool has_event(struct fid_eq *eq)
@@ -77,23 +78,23 @@ static void await_outcome(struct trial *trial)
 void fuzz_request(struct trial *trial)
 {
 	const struct listener *listener = trial->stage->listener;
-	struct words words = take_words(trial, take_byte(trial));
+	struct private_data data = take_private_data(trial, take_byte(trial));
 
-	mock_request(trial->mock, name_of(listener ? &listener->pep->fid : &trial->ep->fid), words);
+	mock_request(trial->mock, name_of(listener ? &listener->pep->fid : &trial->ep->fid), data);
 	await_outcome(trial);
 	if (trial->mock->connected)
 		learn_session(trial);
 }
 
-void fuzz_answer(struct trial *trial)
+void fuzz_response(struct trial *trial)
 {
 	uint8_t choices = take_byte(trial);
-	struct words words = take_words(trial, choices);
+	struct private_data data = take_private_data(trial, choices);
 	struct mock *mock = trial->mock;
 
 	/* An endpoint that was rejected may have asked again before it was closed. */
 	do {
-		mock_hang_up(mock);
+		mock_disconnect(mock);
 		mock_poll(mock);
 	} while (mock->id);
 	if (trial->stage->listener)
@@ -103,9 +104,9 @@ void fuzz_answer(struct trial *trial)
 	mock_await_request(mock);
 	learn_session(trial);
 	if (choices & REJECT)
-		mock_reject(mock, words);
+		mock_reject(mock, data);
 	else
-		mock_accept(mock, words);
+		mock_accept(mock, data);
 	if (!(choices & REJECT) && trial->stage->service != 'D')
 		await_outcome(trial);
 	else if (trial->stage->listener)

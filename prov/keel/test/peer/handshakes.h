@@ -8,6 +8,6 @@
 /* The mock drops any connection that it has, and asks for one. */
 void fuzz_request(struct trial *trial);
 /* The endpoint asks, and the mock accepts or rejects. */
-void fuzz_answer(struct trial *trial);
+void fuzz_response(struct trial *trial);
 
 #endif

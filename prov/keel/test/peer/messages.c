@@ -38,7 +38,7 @@ static uint64_t take_word(struct trial *trial)
 		region,
 		region + 1,
 		region + TRIAL_REGION - WORD,
-		(uintptr_t)mock->memory->window,
+		(uintptr_t)mock->memory->region,
 		rkey | WORD,
 		rkey | MOCK_BUFFER,
 		rkey | UINT32_MAX,
@@ -74,9 +74,9 @@ static size_t take_size(struct trial *trial)
 	return first & 0x40 ? size - take_byte(trial) % (sizeof(struct header) + 1) : size;
 }
 
-void fuzz_message(struct trial *trial, uint8_t op)
+void fuzz_packet(struct trial *trial, uint8_t op)
 {
-	static struct message message;
+	static struct packet message;
 	size_t size, told;
 
 	message.header = (struct header){ op, .flags = take_byte(trial) };
@@ -117,7 +117,7 @@ static ssize_t post(struct trial *trial, enum call call, struct operation *opera
 	const struct fi_msg plain = { iov, NULL, count, trial->peer, operation, 0 };
 	const struct fi_msg_tagged tagged = { iov, NULL,	count,	   trial->peer,
 					      tag, choices & 1, operation, 0 };
-	const struct fi_rma_iov remote = { (uintptr_t)trial->mock->memory->window, len,
+	const struct fi_rma_iov remote = { (uintptr_t)trial->mock->memory->region, len,
 					   mock_key(trial->mock) };
 	const struct fi_msg_rma rma = { iov, NULL, count, trial->peer, &remote, 1, operation, 0 };
 

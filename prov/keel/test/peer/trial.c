@@ -141,5 +141,5 @@ void trial_end(struct trial *trial)
 {
 	trial_poll(trial);
 	close_endpoint(trial);
-	mock_hang_up(trial->mock);
+	mock_disconnect(trial->mock);
 }
