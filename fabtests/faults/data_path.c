@@ -5,7 +5,7 @@
 #include "verbs.h"
 
 #define BATCH 8
-#define RDM_HEADER_LEN 24
+#define RDM_HEADER_LEN 16
 
 static void watch_nothing(void)
 {

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Messages that break the protocol, from a peer whose handshake was good. */
+/* Packets that break or extend the protocol, from a peer whose handshake was valid. */
 #include <rdma/fi_atomic.h>
+#include <stdlib.h>
 
 #include "../common/atomic.h"
 #include "scene.h"
@@ -11,7 +12,7 @@
 #define SUM_OF(segments) ATOMIC_HEAD(FORM_PLAIN, FI_UINT64, FI_SUM, segments)
 #define BROKE "the peer broke keel's protocol"
 
-/* What the id in a message names, of the work that keel has under way with the mock. */
+/* Which of keel's unfinished operations a packet's `arg` names. */
 enum subject {
 	NOTHING,
 	ITS_SEND,
@@ -21,48 +22,59 @@ enum subject {
 
 static const struct malformed {
 	const char *name;
-	enum wire_op op;
-	int len; /* of the body */
+	enum packet_type type;
+	int len; /* of all that follows the 16 bytes of header */
 	enum subject subject;
-	uint64_t body[RENDEZVOUS_WORDS];
+	uint8_t flags;
+	uint64_t body[RNDV_WORDS];
 } malformed[] = {
-	{ "no bytes", OP_EAGER, .len = -(int)sizeof(struct header) },
-	{ "a short header", OP_EAGER, .len = -1 },
-	{ "operation 0", 0, .len = RENDEZVOUS_SIZE },
-	{ "an unknown operation", OP_UNKNOWN, .len = 0 },
-	{ "a short ANNOUNCE", OP_ANNOUNCE, .len = RENDEZVOUS_SIZE - 1 },
-	{ "a negative length", OP_ANNOUNCE, RENDEZVOUS_SIZE, .body[POSITION] = UINT64_MAX },
-	{ "a REQUEST for nothing", OP_REQUEST, RENDEZVOUS_SIZE, .body = { NO_SUCH_ID } },
-	{ "a REQUEST past the end",
-	  OP_REQUEST,
-	  RENDEZVOUS_SIZE,
-	  ITS_SEND,
-	  { [POSITION] = RENDEZVOUS_LEN } },
-	{ "a WINDOW for nothing", OP_WINDOW, RENDEZVOUS_SIZE, .body[RECEIVERS_ID] = NO_SUCH_ID },
-	{ "a WINDOW at the wrong place",
-	  OP_WINDOW,
-	  RENDEZVOUS_SIZE,
-	  ITS_RECEIVE,
-	  { [POSITION] = 1 } },
-	{ "a DONE for nothing", OP_DONE, RENDEZVOUS_SIZE, .body = { NO_SUCH_ID } },
-	{ "a long DONE", OP_DONE, RENDEZVOUS_SIZE + 1, .subject = ITS_SEND },
-	{ "half a key", OP_WRITTEN, .len = WORD / 2 },
-	{ "five keys", OP_WAS_READ, .len = 5 * WORD },
-	{ "an ACK with a body", OP_ACK, .len = 1 },
-	{ "a GOODBYE with a body", OP_GOODBYE, .len = 1 },
-	{ "an empty ATOMIC", OP_ATOMIC, .len = 0 },
-	{ "an unknown type", OP_ATOMIC, WORD, .body = { ATOMIC_HEAD(0, 0xff, FI_SUM, 0) } },
-	{ "an unknown form", OP_ATOMIC, WORD,
+	{ "no bytes", PKT_EAGER, .len = -(int)sizeof(struct header) },
+	{ "a short header", PKT_EAGER, .len = -1 },
+	{ "DATA with no CQ data", PKT_EAGER, 0, .flags = HEADER_DATA },
+	{ "DATA with short CQ data", PKT_EAGER, WORD - 1, .flags = HEADER_DATA },
+	{ "type 0", 0, .len = RNDV_SIZE },
+	{ "an unknown type", PKT_UNKNOWN, .len = 0 },
+	{ "a short RTS", PKT_RTS, .len = RNDV_SIZE - 1 },
+	{ "an RTS with no room for its DATA", PKT_RTS, RNDV_SIZE, .flags = HEADER_DATA },
+	{ "a negative length", PKT_RTS, RNDV_SIZE, .body[RNDV_POSITION] = UINT64_MAX },
+	{ "a SEG_REQ for nothing", PKT_SEG_REQ, .len = RNDV_SIZE },
+	{ "a SEG_REQ past the end", PKT_SEG_REQ, RNDV_SIZE, ITS_SEND,
+	  .body[RNDV_POSITION] = RENDEZVOUS_LEN },
+	{ "a SEG_RSP for nothing", PKT_SEG_RSP, .len = RNDV_SIZE },
+	{ "a SEG_RSP at the wrong offset", PKT_SEG_RSP, RNDV_SIZE, ITS_RECEIVE,
+	  .body[RNDV_POSITION] = 1 },
+	{ "a FIN for nothing", PKT_FIN, .len = 0 },
+	{ "a FIN with a body", PKT_FIN, 1, .subject = ITS_SEND },
+	{ "a WRITE_DONE with no key", PKT_WRITE_DONE, .len = 0 },
+	{ "a WRITE_DONE with CQ data and no key", PKT_WRITE_DONE, WORD, .flags = HEADER_DATA },
+	{ "half a key", PKT_WRITE_DONE, .len = WORD / 2 },
+	{ "a READ_DONE with no key", PKT_READ_DONE, .len = 0 },
+	{ "five keys", PKT_READ_DONE, .len = 5 * WORD },
+	{ "an empty ATOMIC_REQ", PKT_ATOMIC_REQ, .len = 0 },
+	{ "an unknown datatype", PKT_ATOMIC_REQ, WORD,
+	  .body = { ATOMIC_HEAD(0, 0xff, FI_SUM, 0) } },
+	{ "an unknown form", PKT_ATOMIC_REQ, WORD,
 	  .body = { ATOMIC_HEAD(FORMS, FI_UINT64, FI_SUM, 0) } },
-	{ "five segments", OP_ATOMIC, 16 * WORD, .body = { SUM_OF(5) } },
-	{ "no operand", OP_ATOMIC, 4 * WORD, .body = { SUM_OF(1), 0, 1 } },
-	{ "a count that overflows", OP_ATOMIC, 4 * WORD, .body = { SUM_OF(1), 0, 1ULL << 61 } },
-	{ "a RESULT for nothing", OP_RESULT, .len = WORD },
-	{ "a long RESULT", OP_RESULT, 2 * WORD, .subject = ITS_ATOMIC },
-	{ "half a name", OP_RAILS, .len = sizeof(struct wire_name) / 2 },
-	{ "an ASK_KEY with a body", OP_ASK_KEY, .len = 1 },
-	{ "a KEY that was not asked for", OP_KEY, .len = 0 },
-	{ "a HOLD with a body", OP_HOLD, .len = 1 },
+	{ "five segments", PKT_ATOMIC_REQ, 16 * WORD, .body = { SUM_OF(5) } },
+	{ "no operand", PKT_ATOMIC_REQ, 4 * WORD, .body = { SUM_OF(1), 0, 1 } },
+	{ "a count that overflows", PKT_ATOMIC_REQ, 4 * WORD,
+	  .body = { SUM_OF(1), 0, 1ULL << 61 } },
+	{ "an ATOMIC_RSP for nothing", PKT_ATOMIC_RSP, .len = WORD },
+	{ "a long ATOMIC_RSP", PKT_ATOMIC_RSP, 2 * WORD, .subject = ITS_ATOMIC },
+	{ "an RKEY_REQ with a body", PKT_RKEY_REQ, .len = 1 },
+	{ "an RKEY_RSP that was not asked for", PKT_RKEY_RSP, .len = WORD },
+	{ "a short SETUP", PKT_SETUP, WORD - 1, .body = { SETUP_BODY(INJECT_LIMIT) } },
+	{ "too small an eager size", PKT_SETUP, WORD, .body = { SETUP_BODY(INJECT_LIMIT - 1) } },
+	{ "type 0x80", PKT_LINK, .len = 0 },
+	{ "an unknown type of the link", PKT_UNKNOWN_LINK, .len = 0 },
+	{ "an ACK with a body", PKT_ACK, .len = 1 },
+	{ "a CLOSE with a body", PKT_CLOSE, .len = 1 },
+	{ "a PAUSE with a body", PKT_PAUSE, .len = 1 },
+	{ "a RESUME with a body", PKT_RESUME, .len = 1 },
+	{ "half a name", PKT_RAILS, .len = sizeof(struct wire_name) / 2 },
+	{ "an ACK with DATA", PKT_ACK, WORD, .flags = HEADER_DATA },
+	{ "an ACK with only the flag DATA", PKT_ACK, 0, .flags = HEADER_DATA },
+	{ "a RAILS with DATA", PKT_RAILS, WORD + sizeof(struct wire_name), .flags = HEADER_DATA },
 };
 
 struct work {
@@ -71,23 +83,21 @@ struct work {
 	uint64_t ids[ITS_ATOMIC + 1];
 };
 
-static struct packet message;
+static struct packet packet;
 
-static void say(struct mock *mock, struct header header, const uint64_t *body, int len)
+/* `body` has RNDV_WORDS words, or is NULL for zeros. Any further bytes are 0. */
+static void send_packet(struct mock *mock, struct header header, const uint64_t *body, int len)
 {
-	message.header = header;
-	memcpy(message.body, body, RENDEZVOUS_SIZE);
-	mock_send(mock, &message, sizeof(header) + len);
+	packet = (struct packet){ .header = header };
+	if (body)
+		memcpy(packet.body, body, RNDV_SIZE);
+	mock_send(mock, &packet, sizeof(header) + len);
 }
 
-static const struct packet *await_packet(struct mock *mock, enum wire_op op)
+static void send_malformed(struct mock *mock, const struct malformed *bad, uint64_t arg)
 {
-	for (uint32_t i = 0;; i++) {
-		const struct packet *heard = mock_packet(mock, i);
-
-		if (heard->header.op == op)
-			return heard;
-	}
+	send_packet(mock, (struct header){ bad->type, bad->flags, .arg = arg }, bad->body,
+		    bad->len);
 }
 
 /* A send, a receive and an atomic, which all wait for the mock. */
@@ -98,15 +108,15 @@ static struct work start_work(struct scene *scene)
 			     new_buffer(node, .len = RENDEZVOUS_LEN),
 			     .word = new_buffer(node, .len = WORD, .seed = 2) };
 
-	say(scene->mock, (struct header){ OP_ANNOUNCE, HEADER_TAGGED, .tag = TAG },
-	    (uint64_t[RENDEZVOUS_WORDS]){ [POSITION] = RENDEZVOUS_LEN }, RENDEZVOUS_SIZE);
+	send_packet(scene->mock, (struct header){ PKT_RTS, HEADER_TAGGED, .arg = TAG },
+		    (uint64_t[RNDV_WORDS]){ [RNDV_POSITION] = RENDEZVOUS_LEN }, RNDV_SIZE);
 	start_recv(node, .buf = work.in, .tag = TAG);
 	start_send(node, .buf = work.out);
 	op_post(op_fetch_add, node, &(struct op){ .buf = work.word, .remote = work.word });
 	work.ids[NOTHING] = NO_SUCH_ID;
-	work.ids[ITS_SEND] = await_packet(scene->mock, OP_ANNOUNCE)->body[SENDERS_ID];
-	work.ids[ITS_RECEIVE] = await_packet(scene->mock, OP_REQUEST)->body[RECEIVERS_ID];
-	work.ids[ITS_ATOMIC] = await_packet(scene->mock, OP_ATOMIC)->header.tag;
+	work.ids[ITS_SEND] = await_packet(scene->mock, PKT_RTS)->body[RNDV_ID];
+	work.ids[ITS_RECEIVE] = await_packet(scene->mock, PKT_SEG_REQ)->body[RNDV_ID];
+	work.ids[ITS_ATOMIC] = await_packet(scene->mock, PKT_ATOMIC_REQ)->header.arg;
 	return work;
 }
 
@@ -133,36 +143,107 @@ static void send_each_malformed(char service)
 	log_capture();
 	scene = scene_open(service);
 	for (size_t i = 0; i < ARRAY_SIZE(malformed); i++) {
-		struct malformed bad = malformed[i];
+		const struct malformed *bad = &malformed[i];
 		struct work work;
 		int logged;
 
-		in_case("%s", bad.name);
+		in_case("%s", bad->name);
 		work = start_work(scene);
 		logged = log_count(BROKE);
-		if (bad.subject == ITS_SEND || bad.subject == ITS_RECEIVE)
-			bad.body[bad.subject == ITS_SEND ? SENDERS_ID : RECEIVERS_ID] =
-				work.ids[bad.subject];
-		say(scene->mock, (struct header){ bad.op, .tag = work.ids[bad.subject] }, bad.body,
-		    bad.len);
+		send_malformed(scene->mock, bad, work.ids[bad->subject]);
 		require_work_failed(scene, &work);
 		require_eq(log_count(BROKE), logged + 1);
 	}
 	scene_close(scene);
 }
 
-TEST(messages, a_malformed_one_ends_only_its_session_on_rdm)
+TEST(packets, a_malformed_one_ends_only_its_session_on_rdm)
 {
 	send_each_malformed('R');
 }
 
-TEST(messages, a_malformed_one_ends_only_its_connection_on_framed_msg)
+TEST(packets, a_malformed_one_ends_only_its_connection_on_framed_msg)
 {
 	send_each_malformed('F');
 }
 
-/* Ids are the endpoint's, so a neighbour's is easy to hit. */
-TEST(messages, a_peer_cannot_finish_the_send_to_another)
+/* The table's packets come second in their session, and SETUP belongs first. */
+static void send_each_malformed_setup_first(struct scene *scene)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(malformed); i++) {
+		struct node *node;
+		int logged;
+
+		if (malformed[i].type != PKT_SETUP)
+			continue;
+		in_case("service %c, %s", scene->service, malformed[i].name);
+		node = scene_admit_mock(scene);
+		logged = log_count(BROKE);
+		send_malformed(scene->mock, &malformed[i], 0);
+		mock_await_end(scene->mock);
+		poll_until(scene->mock, log_count(BROKE) == logged + 1);
+		if (scene->listener) {
+			await_event(node->eq, FI_SHUTDOWN, &node->ep->fid);
+			release(&node->ep->fid);
+		}
+		require_unharmed(scene);
+	}
+}
+
+TEST(packets, a_session_that_begins_with_a_malformed_setup_ends)
+{
+	log_capture();
+	for (const char *service = "RF"; *service; service++) {
+		struct scene *scene = scene_open(*service);
+
+		send_each_malformed_setup_first(scene);
+		scene_close(scene);
+	}
+}
+
+/* Sends a message to the mock, which requires that type of packet, and lets the send complete. */
+static void require_sent_as(struct node *node, struct mock *mock, size_t len, enum packet_type type)
+{
+	struct buffer out = new_buffer(node, .len = len, .seed = 1);
+	struct header reply = { .type = PKT_ACK };
+	const struct packet *sent;
+
+	start_send(node, .buf = out);
+	sent = await_packet(mock, type);
+	if (type == PKT_RTS)
+		reply = (struct header){ PKT_FIN, .arg = sent->body[RNDV_ID] };
+	reply.ack = mock->received;
+	send_packet(mock, reply, NULL, 0);
+	await_sent(node, out);
+}
+
+TEST(packets, a_longer_setup_with_unknown_features_is_accepted_and_sets_the_eager_size)
+{
+	const size_t eager_size = INJECT_LIMIT + 128;
+
+	must(setenv("FI_KEEL_EAGER_SIZE", "16k", 1));
+	for (const char *service = "RF"; *service; service++) {
+		struct scene *scene = scene_open(*service);
+		struct node *node = scene_admit_mock(scene);
+
+		in_case("service %c", *service);
+		send_packet(
+			scene->mock,
+			(struct header){ PKT_SETUP, HEADER_ACK_REQ, .arg = UINT64_MAX },
+			(uint64_t[RNDV_WORDS]){ SETUP_BODY(eager_size), UINT64_MAX, UINT64_MAX },
+			2 * WORD + 3);
+		await_ack(scene->mock, 1);
+		/* The setting promises more than INJECT_LIMIT only on RDM. */
+		require_sent_as(node, scene->mock, *service == 'R' ? eager_size : INJECT_LIMIT,
+				PKT_EAGER);
+		require_sent_as(node, scene->mock, eager_size + 1, PKT_RTS);
+		scene_close(scene);
+	}
+}
+
+/* An endpoint numbers the operations of all its peers together, so another peer's id is easy to
+ * hit. */
+TEST(packets, a_peer_cannot_finish_the_send_to_another)
 {
 	struct scene *scene = scene_open('R');
 	struct node *node = scene->healthy.b;
@@ -172,9 +253,10 @@ TEST(messages, a_peer_cannot_finish_the_send_to_another)
 
 	start_send(node, .buf = out);
 	work = start_work(scene);
-	say(scene->mock, (struct header){ .op = OP_DONE },
-	    (uint64_t[RENDEZVOUS_WORDS]){ MIN(work.ids[ITS_SEND], work.ids[ITS_RECEIVE]) - 1 },
-	    RENDEZVOUS_SIZE);
+	send_packet(scene->mock,
+		    (struct header){ PKT_FIN,
+				     .arg = MIN(work.ids[ITS_SEND], work.ids[ITS_RECEIVE]) - 1 },
+		    NULL, 0);
 	require_work_failed(scene, &work);
 	start_recv(scene->healthy.a, .buf = in);
 	await_received(scene->healthy.a, in, out);
@@ -182,16 +264,16 @@ TEST(messages, a_peer_cannot_finish_the_send_to_another)
 	scene_close(scene);
 }
 
-/* The adapter fails it, in a buffer that on RDM all peers share. */
-TEST(messages, one_that_overflows_its_buffer_ends_only_its_connection)
+/* The adapter fails the receive, in a buffer that on RDM all peers share. */
+TEST(packets, one_that_overflows_its_buffer_ends_only_its_connection)
 {
 	for (const char *service = "RF"; *service; service++) {
 		struct scene *scene = scene_open(*service);
 
 		in_case("service %c", *service);
 		scene_admit_mock(scene);
-		say(scene->mock, (struct header){ .op = OP_EAGER },
-		    (uint64_t[RENDEZVOUS_WORDS]){ 0 }, sizeof(message.body));
+		send_packet(scene->mock, (struct header){ .type = PKT_EAGER }, NULL,
+			    sizeof(packet.body));
 		mock_await_end(scene->mock);
 		scene_close(scene);
 	}

@@ -76,7 +76,7 @@ static void post_receive(struct mock *mock, uint32_t index)
 	mock->ended |= ibv_post_recv(mock->id->qp, &wr, &refused) != 0;
 }
 
-/* In the UDP port space there is only a question and its answer. */
+/* In the UDP port space there is only a request and its response. */
 static void create_qp(struct mock *mock)
 {
 	struct ibv_qp_init_attr attr = { .cap = { 1, POSTED, 1, 1, 0 }, .qp_type = IBV_QPT_RC };

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A peer on plain verbs and rdma_cm, which says whatever a test tells it to. It has one connection
+ * A peer on plain verbs and rdma_cm, which sends whatever a test tells it to. It has one connection
  * at a time. Its waits drive the test's own CQs.
  */
 #ifndef FABTESTS_MOCK_H
@@ -11,7 +11,7 @@
 #include "../common/check.h"
 #include "../common/node.h"
 
-#define MOCK_BUFFER 8448 /* for any message of a keel with default settings */
+#define MOCK_BUFFER 8448 /* for any packet of a keel with default settings */
 #define MOCK_RECEIVES 32
 
 /* Private data. On InfiniBand and RoCE what arrives is padded. */
@@ -32,8 +32,8 @@ struct mock {
 	} * memory;
 
 	bool connected, ended, sending;
-	struct private_data peer_data;	 /* with the latest request, answer or rejection */
-	uint32_t received;		 /* messages on this connection */
+	struct private_data peer_data;	 /* with the latest request, response or rejection */
+	uint32_t received;		 /* packets on this connection */
 	uint32_t lengths[MOCK_RECEIVES]; /* of those in `in` */
 };
 
@@ -42,9 +42,9 @@ struct mock *mock_open(struct name neighbour, enum rdma_port_space space);
 void mock_close(struct mock *mock);
 
 void mock_request(struct mock *mock, struct name listener, struct private_data data);
-/* Handles events and completions. Then `connected` or `ended` tell how a request has fared. */
+/* Handles events and completions. Then `connected` or `ended` give a request's outcome. */
 void mock_poll(struct mock *mock);
-/* Those two, until it has. True if it is accepted. */
+/* Sends a request and waits for its outcome. True if it is accepted. */
 bool mock_connect(struct mock *mock, struct name listener, struct private_data data);
 
 /* Polls the mock and the test's CQs. It naps, as a thread that yields is slow on a busy host. */
@@ -60,9 +60,9 @@ void mock_await_request(struct mock *mock);
 void mock_accept(struct mock *mock, struct private_data data);
 void mock_reject(struct mock *mock, struct private_data data);
 
-/* Returns when the message has arrived, or the connection has ended. */
+/* Returns when the packet has arrived, or the connection has ended. */
 void mock_send(struct mock *mock, const void *bytes, size_t len);
-/* The index-th message of the connection, until MOCK_RECEIVES / 2 more have come. */
+/* The index-th packet of the connection. It is valid until MOCK_RECEIVES / 2 more have come. */
 const void *mock_packet(struct mock *mock, uint32_t index);
 void mock_await_end(struct mock *mock);
 

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The cards and datagrams of version 1, byte for byte, as keel says them and as it takes them.
- * Released keels speak this, so a recording is never changed.
+ * The UD addresses and datagrams of version 2, byte for byte, as keel sends and accepts them.
+ * Once a release speaks this version, a recording is never changed.
  */
 #include "../common/fixture.h"
 #include "recording.h"
 
 #define QKEY 0x01020304
-#define KEELS_UD_ADDRESS "00ee6b 44 01 10  {qp:4} {qkey:4} {mtu:2} 0000 {keel_port:2} {sums:1} 00"
-#define MOCKS_UD_ADDRESS "00ee6b 44 01 10  {mock_qp:4} 04030201 0004 0000 {mock_port:2} {sums:1} 00"
+#define KEELS_UD_ADDRESS "00ee6b 44 02 10  {qp:4} {qkey:4} {mtu:2} 0000 {keel_port:2} {sums:1} 00"
+#define MOCKS_UD_ADDRESS "00ee6b 44 02 10  {mock_qp:4} 04030201 0004 0000 {mock_port:2} {sums:1} 00"
 
 static struct ibv_qp *open_ud_qp(struct mock *mock)
 {
@@ -47,7 +47,7 @@ static struct ibv_wc await_work(struct mock *mock, struct ibv_qp *qp)
 	return wc;
 }
 
-/* Into the mock's window, behind the GRH. */
+/* Into the mock's region, behind the GRH. */
 static void expect_datagram(struct mock *mock, struct ibv_qp *qp)
 {
 	struct ibv_sge sge = { (uintptr_t)mock->memory->region, MOCK_BUFFER, mock->mr->lkey };
@@ -56,7 +56,7 @@ static void expect_datagram(struct mock *mock, struct ibv_qp *qp)
 	must(ibv_post_recv(qp, &wr, &refused));
 }
 
-/* To the QP and the Q_Key on keel's card. */
+/* To the QP and the Q_Key in keel's UD address. */
 static void reply(struct mock *mock, struct ibv_qp *qp, struct ibv_wc *wc, const char *recording)
 {
 	struct ibv_sge sge = { (uintptr_t)mock->memory->out,

@@ -135,3 +135,22 @@ void require_peer_data(const struct mock *mock, const char *recording)
 {
 	require_beginning(recording, mock->peer_data.bytes, mock->peer_data.len);
 }
+
+void require_packet(struct mock *mock, uint32_t index, const char *recording)
+{
+	const void *packet;
+
+	in_case("waiting for %s", recording);
+	packet = mock_packet(mock, index);
+	require_recorded(recording, packet, mock->lengths[index % MOCK_RECEIVES]);
+}
+
+void require_setup(struct mock *mock, uint32_t eager_size)
+{
+	let("eager_size", eager_size);
+	let("ldbl_size", sizeof(long double));
+	let("ldbl_digits", LDBL_MANT_DIG);
+	require_packet(mock, 0,
+		       "0c 00 0000 00000000" ZERO
+		       "{eager_size:4} 00 {ldbl_size:1} {ldbl_digits:1} 00");
+}

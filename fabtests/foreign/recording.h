@@ -8,6 +8,8 @@
 
 #include "wire.h"
 
+#define ZERO " 0000000000000000 "
+
 /* Little-endian. */
 void let(const char *name, uint64_t number);
 uint64_t value_of(const char *name);
@@ -21,5 +23,9 @@ struct private_data play_private_data(const char *recording);
 void require_recorded(const char *recording, const void *bytes, size_t len);
 /* The same for private data, which may be padded. */
 void require_peer_data(const struct mock *mock, const char *recording);
+/* The same for the index-th packet of the mock's connection, which it waits for. */
+void require_packet(struct mock *mock, uint32_t index, const char *recording);
+/* The connection's first packet is SETUP, from a host like this one that has received nothing. */
+void require_setup(struct mock *mock, uint32_t eager_size);
 
 #endif

@@ -11,7 +11,7 @@ static struct config config_for(char service)
 				.caps = service == 'M' ? 0 : FI_TAGGED | FI_RMA | FI_ATOMIC };
 }
 
-/* Where keel matches messages, it waits for its receive, as a rendezvous that is half done. */
+/* Where keel matches messages, a send can wait for its receive, as an unfinished rendezvous. */
 static bool can_wait(const struct scene *scene)
 {
 	return scene->service == 'R' || scene->service == 'F';

@@ -20,8 +20,7 @@ struct scene {
 struct scene *scene_open(char service);
 void scene_close(struct scene *scene);
 
-/* Completes the large healthy message that has been under way since the last call, and starts one.
- */
+/* Completes the healthy message that has been under way since the last call, and starts another. */
 void require_unharmed(struct scene *scene);
 
 /* Connects the mock as a good peer would. Returns the node, whose `peer` is now the mock. */

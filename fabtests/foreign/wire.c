@@ -3,11 +3,10 @@
 
 #include <string.h>
 
-#include "../common/buffer.h"
-
 struct private_data frame(char service, const void *data, size_t len)
 {
-	struct private_data framed = { FRAME_SIZE + len, { 0x00, 0xee, 0x6b, service, 1, len } };
+	struct private_data framed = { FRAME_SIZE + len,
+				       { 0x00, 0xee, 0x6b, service, WIRE_VERSION, len } };
 
 	if (len)
 		memcpy(framed.bytes + FRAME_SIZE, data, len);
@@ -31,9 +30,7 @@ struct hello hello_of(const struct mock *mock)
 {
 	static uint64_t sessions;
 	struct wire_name name = wire_name_of(mock->name);
-	struct hello hello = {
-		.session = ++sessions, .epoch = 1, .eager_size = INJECT_LIMIT, .port = name.port
-	};
+	struct hello hello = { .session = ++sessions, .epoch = 1, .port = name.port };
 
 	memcpy(hello.host, name.host, sizeof(hello.host));
 	return hello;
@@ -41,10 +38,30 @@ struct hello hello_of(const struct mock *mock)
 
 struct private_data good_frame(const struct mock *mock, char service)
 {
-	static const uint8_t terms[2];
+	static const uint8_t params[2];
 	struct hello hello = hello_of(mock);
 
 	if (service == 'R')
 		return frame(service, &hello, sizeof(hello));
-	return frame(service, terms, service == 'F' ? sizeof(terms) : 0);
+	return frame(service, params, service == 'F' ? sizeof(params) : 0);
+}
+
+const struct packet *await_packet(struct mock *mock, enum packet_type type)
+{
+	for (uint32_t i = 0;; i++) {
+		const struct packet *packet = mock_packet(mock, i);
+
+		if (packet->header.type == type)
+			return packet;
+	}
+}
+
+void await_ack(struct mock *mock, uint32_t ack)
+{
+	for (uint32_t i = 0;; i++) {
+		const struct header *header = mock_packet(mock, i);
+
+		if (header->ack >= ack)
+			return;
+	}
 }

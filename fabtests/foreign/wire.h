@@ -3,48 +3,68 @@
 #ifndef FABTESTS_WIRE_H
 #define FABTESTS_WIRE_H
 
+#include <float.h>
+
 #include "mock.h"
 
+#define WIRE_VERSION 2
+
+/* Offsets in private data. */
 enum {
 	FRAME_SERVICE = 3,
 	FRAME_VERSION,
 	FRAME_LENGTH,
 	FRAME_SIZE,
+};
 
+enum {
 	REJECT_MALFORMED = 4,
 	REJECT_HERE,
 	REJECT_NOT_HERE,
+};
 
+enum {
 	HELLO_COUNTS_RMA = 1 << 1,
-	HELLO_KNOWS_PATHS = 1 << 2,
-	HELLO_ON_SPARE_ADAPTER = 1 << 3 | 1 << 4,
-	HELLO_OBEYS_HOLD = 1 << 5,
-	HEADER_TAGGED = 1,
+	HELLO_ON_SPARE_PORT = 1 << 2,
+	HELLO_ON_SPARE_ADAPTER = 1 << 3,
+	HELLO_UNKNOWN_FLAGS = 0xf0,
 };
 
-enum wire_op {
-	OP_EAGER = 1,
-	OP_ANNOUNCE,
-	OP_REQUEST,
-	OP_WINDOW,
-	OP_DONE,
-	OP_WRITTEN,
-	OP_ACK,
-	OP_GOODBYE,
-	OP_WAS_READ,
-	OP_ATOMIC,
-	OP_RESULT,
-	OP_RAILS,
-	OP_ASK_KEY,
-	OP_KEY,
-	OP_HOLD,
-	OP_UNKNOWN,
+enum {
+	HEADER_TAGGED = 1 << 0,
+	HEADER_ACK_REQ = 1 << 1,
+	HEADER_FAILED = 1 << 2,
+	HEADER_DATA = 1 << 3,
 };
 
-struct hello {
+enum packet_type {
+	PKT_EAGER = 1,
+	PKT_RTS,
+	PKT_SEG_REQ,
+	PKT_SEG_RSP,
+	PKT_FIN,
+	PKT_WRITE_DONE,
+	PKT_READ_DONE,
+	PKT_ATOMIC_REQ,
+	PKT_ATOMIC_RSP,
+	PKT_RKEY_REQ,
+	PKT_RKEY_RSP,
+	PKT_SETUP,
+	PKT_UNKNOWN,
+
+	PKT_LINK = 0x80, /* the bit that the link's types have; not a type itself */
+	PKT_ACK,
+	PKT_CLOSE,
+	PKT_PAUSE,
+	PKT_RESUME,
+	PKT_RAILS,
+	PKT_UNKNOWN_LINK,
+};
+
+struct __attribute__((packed)) hello {
 	uint64_t session, your_session;
-	uint32_t epoch, received, eager_size;
-	uint8_t window, flags;
+	uint32_t epoch, ack;
+	uint8_t credits, flags;
 	uint16_t port;
 	uint8_t host[16];
 };
@@ -55,26 +75,29 @@ struct wire_name {
 };
 
 struct header {
-	uint8_t op, flags;
+	uint8_t type, flags;
 	uint16_t reserved;
-	uint32_t received;
-	uint64_t tag, data;
+	uint32_t ack;
+	uint64_t arg;
 };
 
-/* A body's words: those of a rendezvous, and the first of an atomic. */
+/* The 64-bit words of the body of RTS, SEG_REQ and SEG_RSP. */
 enum {
-	SENDERS_ID,
-	RECEIVERS_ID,
-	POSITION,
-	WINDOW_ADDRESS,
-	WINDOW_LEN_AND_KEY,
-	FAILED,
-	RENDEZVOUS_WORDS
+	RNDV_ID,
+	RNDV_POSITION,
+	RNDV_ADDRESS,
+	RNDV_LEN_AND_RKEY,
+	RNDV_WORDS
 };
 
-#define RENDEZVOUS_SIZE (RENDEZVOUS_WORDS * sizeof(uint64_t))
-#define ATOMIC_HEAD(form, type, op, segments) ((form) | (type) << 8 | (op) << 16 | (segments) << 24)
+#define RNDV_SIZE (RNDV_WORDS * sizeof(uint64_t))
 
+/* The first word of the body of ATOMIC_REQ, and of SETUP from a host like this one. */
+#define ATOMIC_HEAD(form, type, op, segments) ((form) | (type) << 8 | (op) << 16 | (segments) << 24)
+#define SETUP_BODY(eager_size) \
+	((eager_size) | sizeof(long double) << 40 | (uint64_t)LDBL_MANT_DIG << 48)
+
+/* With HEADER_DATA, the first word of `body` is the CQ data. */
 struct packet {
 	struct header header;
 	uint64_t body[(2 * (size_t)MOCK_BUFFER - sizeof(struct header)) / sizeof(uint64_t)];
@@ -82,9 +105,14 @@ struct packet {
 
 struct private_data frame(char service, const void *data, size_t len);
 struct wire_name wire_name_of(struct name name);
-/* A good one, with a session that is new each time. */
+/* A valid hello, with a new session each time. */
 struct hello hello_of(const struct mock *mock);
-/* A good request or answer for that service, but for DGRAM's, which needs a QP. */
+/* A valid request or response for the service. DGRAM's lacks its UD address, which needs a QP. */
 struct private_data good_frame(const struct mock *mock, char service);
+
+/* The connection's first packet of that type. */
+const struct packet *await_packet(struct mock *mock, enum packet_type type);
+/* Returns when keel has acknowledged that many packets. */
+void await_ack(struct mock *mock, uint32_t ack);
 
 #endif

@@ -155,7 +155,7 @@ static void ring_doorbell(struct keel_task *doorbell)
 {
 	struct keel_dgram *dgram = keel_container_of(doorbell, struct keel_dgram, doorbell);
 	struct ibv_send_wr *first = NULL, **link = &first, *last = NULL;
-	struct keel_dp *dp = &dgram->ep.domain->poller.dp;
+	struct ibv_send_wr *bad_wr;
 	struct send *send;
 	int ret;
 
@@ -169,10 +169,9 @@ static void ring_doorbell(struct keel_task *doorbell)
 		return;
 	/* Only a completion can tell a closing endpoint that its datagrams have been sent. */
 	last->send_flags |= IBV_SEND_SIGNALED;
-	dp->bad_wr.send = first; /* in case the driver names none */
-	ret = keel_dp_post_send(dp, &dgram->hw.qp, first);
+	ret = keel_dp_post_send_list(&dgram->hw.qp, first, &bad_wr);
 	if (unlikely(ret))
-		handle_refusal(dgram, dp->bad_wr.send, ret);
+		handle_refusal(dgram, bad_wr, ret);
 }
 
 void keel_dgram_tx_init(struct keel_dgram *dgram)

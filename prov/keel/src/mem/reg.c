@@ -161,7 +161,7 @@ void keel_reg_ctx_add_totals(struct keel_reg_ctx *reg_ctx, struct fi_keel_domain
 		keel_cache_report(&reg_ctx->cache, totals);
 }
 
-static int get_region(struct keel_reg_ctx *reg_ctx, struct keel_reg *pin, void *addr, size_t len,
+static int get_region(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, void *addr, size_t len,
 		      int access)
 {
 	struct keel_cache_entry *entry = NULL;
@@ -169,35 +169,38 @@ static int get_region(struct keel_reg_ctx *reg_ctx, struct keel_reg *pin, void *
 
 	if (has_cache(reg_ctx) && !(access & reg_ctx->uncached_access))
 		entry = keel_cache_take(&reg_ctx->cache, addr, len, access);
-	pin->entry = entry;
+	reg->entry = entry;
 	if (entry && entry->mr) {
-		pin->mr = entry->mr;
+		reg->mr = entry->mr;
 		return 0;
 	}
-	ret = keel_register(reg_ctx->nic, addr, len, access, &pin->mr);
+	ret = keel_register(reg_ctx->nic, addr, len, access, &reg->mr);
 	if (ret) {
 		if (entry)
 			keel_cache_give_back(&reg_ctx->cache, entry);
 		return ret;
 	}
 	if (entry)
-		entry->mr = pin->mr;
+		entry->mr = reg->mr;
 	reg_ctx->registrations++;
 	return 0;
 }
 
-int keel_reg_get(struct keel_reg_ctx *reg_ctx, struct keel_reg *pin, enum keel_reg_use use,
-		 void *addr, size_t len, int access)
+int keel_reg_get(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, enum keel_reg_use use,
+		 void *addr, size_t len, uint64_t purpose)
 {
+	int access = purpose == FI_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0;
 	int ret;
 
-	/* Half, so that the next piece can be pinned while this one is on the wire. */
+	if (purpose == FI_READ)
+		access = keel_read_sink_access(reg_ctx->nic);
+	/* Half, so that the next piece can be registered while this one is on the wire. */
 	len = keel_min(len, keel_min(reg_ctx->allowance / 2, reg_ctx->nic->caps.max_region));
 	if (reg_ctx->held[use].bytes + len > reg_ctx->allowance ||
 	    reg_ctx->held[use].regions == REGIONS_PER_USE)
 		return -FI_EAGAIN;
 
-	while ((ret = get_region(reg_ctx, pin, addr, len, access)) == -FI_ENOMEM) {
+	while ((ret = get_region(reg_ctx, reg, addr, len, access)) == -FI_ENOMEM) {
 		if (use == KEEL_REG_ADVANCE || reg_ctx->held[KEEL_REG_POSTED].regions ||
 		    reg_ctx->held[use].regions)
 			return -FI_EAGAIN;
@@ -209,28 +212,28 @@ int keel_reg_get(struct keel_reg_ctx *reg_ctx, struct keel_reg *pin, enum keel_r
 		keel_explain_register(reg_ctx->nic, addr, len, ret);
 		return ret;
 	}
-	pin->reg_ctx = reg_ctx;
-	pin->addr = addr;
-	pin->len = len;
-	pin->use = use;
+	reg->reg_ctx = reg_ctx;
+	reg->addr = addr;
+	reg->len = len;
+	reg->use = use;
 	reg_ctx->held[use].bytes += len;
 	reg_ctx->held[use].regions++;
 	return 0;
 }
 
-void keel_reg_put(struct keel_reg *pin)
+void keel_reg_put(struct keel_reg *reg)
 {
-	struct keel_reg_ctx *reg_ctx = pin->reg_ctx;
+	struct keel_reg_ctx *reg_ctx = reg->reg_ctx;
 
-	if (!pin->mr)
+	if (!reg->mr)
 		return;
-	if (!pin->entry)
-		ibv_dereg_mr(pin->mr);
+	if (!reg->entry)
+		ibv_dereg_mr(reg->mr);
 	else if (has_cache(reg_ctx))
-		keel_cache_give_back(&reg_ctx->cache, pin->entry);
-	pin->mr = NULL;
-	reg_ctx->held[pin->use].bytes -= pin->len;
-	reg_ctx->held[pin->use].regions--;
+		keel_cache_give_back(&reg_ctx->cache, reg->entry);
+	reg->mr = NULL;
+	reg_ctx->held[reg->use].bytes -= reg->len;
+	reg_ctx->held[reg->use].regions--;
 }
 
 int keel_reg_cause(int error)

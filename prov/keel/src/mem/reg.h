@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Registering memory, and sharing the locked-memory limit among transfers so that they cannot
- * starve each other. The accounts are kept inside the domain's gate.
+ * starve each other. The accounts are kept under the domain's lock.
  */
 #ifndef KEEL_MEM_REG_H
 #define KEEL_MEM_REG_H
@@ -12,20 +12,21 @@
 #include "nic/nic.h"
 #include "util/settings.h"
 
-/* Why memory is pinned, which decides what it waits for. Each use has its own allowance. */
+/* Why memory is registered, which decides what it waits for. Each use has its own allowance. */
 enum keel_reg_use {
 	/* For a posted write or read. Only the adapter has to act for it to be released. */
 	KEEL_REG_POSTED,
-	/* Offered to a peer that has asked for it, and is reading. */
+	/* A rendezvous segment that the receiver has asked for, and is reading. */
 	KEEL_REG_REQUESTED,
-	/* Offered with a message that may stay unmatched for any time. */
+	/* A segment that goes with RTS, which may stay unmatched for any time. */
 	KEEL_REG_ADVANCE,
 	KEEL_REG_USES,
 };
 
+/* A domain's registrations on one adapter. */
 struct keel_reg_ctx {
 	struct keel_nic *nic;
-	struct fi_keel_domain_totals totals; /* all of the domain's, inside its gate */
+	struct fi_keel_domain_totals totals; /* all of the domain's, under its lock */
 	size_t allowance;		     /* bytes, for each use */
 	struct {
 		size_t bytes, regions;
@@ -38,13 +39,13 @@ struct keel_reg_ctx {
 struct keel_reg {
 	struct keel_reg_ctx *reg_ctx;
 	struct ibv_mr *mr;
-	struct keel_cache_entry *entry; /* NULL if the region is the pin's own */
+	struct keel_cache_entry *entry; /* NULL if the region is not cached */
 	void *addr;
 	size_t len;
 	enum keel_reg_use use;
 };
 
-/* Called outside any gate. Nothing may be pinned at the close. */
+/* Called with no lock held. No registration may be held at the close. */
 void keel_reg_ctx_open(struct keel_reg_ctx *reg_ctx, struct keel_nic *nic,
 		       const struct keel_settings *settings);
 void keel_reg_ctx_close(struct keel_reg_ctx *reg_ctx);
@@ -52,15 +53,26 @@ void keel_reg_ctx_close(struct keel_reg_ctx *reg_ctx);
 void keel_reg_ctx_add_totals(struct keel_reg_ctx *reg_ctx, struct fi_keel_domain_totals *totals);
 
 /*
- * Pins the start of a buffer: `pin->len` says how much. Returns 0; -FI_EAGAIN if the caller should
- * try again when something has been unpinned; or -FI_ENOMEM or -FI_EFAULT, which are logged.
+ * Registers the start of a buffer for FI_WRITE, FI_READ or FI_REMOTE_READ: `reg->len` says how
+ * much. Returns 0; -FI_EAGAIN if the caller should try again when another registration has been
+ * put back; or -FI_ENOMEM or -FI_EFAULT, which are logged.
  */
-int keel_reg_get(struct keel_reg_ctx *reg_ctx, struct keel_reg *pin, enum keel_reg_use use,
-		 void *addr, size_t len, int access);
-/* Does nothing if nothing is pinned. */
-void keel_reg_put(struct keel_reg *pin);
+int keel_reg_get(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, enum keel_reg_use use,
+		 void *addr, size_t len, uint64_t purpose);
+/* Does nothing if it is not held. */
+void keel_reg_put(struct keel_reg *reg);
 /* The enum keel_cause for an error of keel_reg_get(). */
 int keel_reg_cause(int error);
+
+static inline bool keel_reg_is_held(const struct keel_reg *reg)
+{
+	return reg->mr;
+}
+
+static inline uint32_t keel_reg_rkey(const struct keel_reg *reg)
+{
+	return reg->mr->rkey;
+}
 
 /*
  * Whether the CPU may touch memory that could not be pinned, such as a shared mapping of a file,
@@ -73,7 +85,7 @@ int keel_read_sink_access(const struct keel_nic *nic);
 
 /*
  * A whole region, outside the accounts and the cache, which makes way for it if need be. Needs no
- * gate. Returns 0, -FI_ENOMEM or -FI_EFAULT.
+ * lock. Returns 0, -FI_ENOMEM or -FI_EFAULT.
  */
 int keel_register(struct keel_nic *nic, void *addr, size_t len, int access, struct ibv_mr **mr);
 /* Logs why keel_register() failed, with the figures and the remedy. */

@@ -4,25 +4,25 @@
 #include <stdlib.h>
 
 #include "core/calls.h"
+#include "core/linger.h"
 #include "core/unsupported.h"
 #include "msg/cm_data.h"
 #include "msg/connection.h"
 #include "msg/listener.h"
 #include "nic/cause.h"
 #include "proto/atomic.h"
-#include "proto/offering.h"
+#include "proto/caps.h"
+#include "proto/eager.h"
 #include "proto/recv.h"
 #include "proto/rma.h"
-#include "proto/send.h"
-#include "proto/session.h"
 #include "proto/srx.h"
 #include "proto/submit.h"
 #include "util/lines.h"
 
-/* The bytes of the terms. */
+/* The bytes of the connection parameters. */
 enum {
-	TERM_WINDOW,
-	TERM_FLAGS,
+	PARAM_CREDITS,
+	PARAM_FLAGS,
 };
 
 enum {
@@ -32,11 +32,11 @@ enum {
 struct framed {
 	struct keel_ep ep;
 	struct keel_engine engine;
-	struct keel_link link;
+	struct keel_remote remote;
 	struct keel_connection connection;
-	struct keel_terms terms; /* the peer's */
-	bool heard;		 /* a message has come before the link was up */
-	bool peer_left;		 /* it has said goodbye */
+	struct keel_conn_params params; /* the peer's */
+	bool heard;			/* a packet has come before the link was up */
+	bool peer_closed;		/* it has sent CLOSE */
 };
 
 static struct framed *framed_of(struct keel_ep *ep)
@@ -51,27 +51,31 @@ static struct framed *framed_of_fid(struct fid *fid)
 
 static struct framed *framed_of_link(struct keel_link *link)
 {
-	return keel_container_of(link, struct framed, link);
+	return keel_container_of(link, struct framed, remote.link);
 }
 
 static void describe(struct fi_info *offer, const struct keel_port_addr *site)
 {
-	keel_offering_describe(offer);
+	keel_proto_describe(offer);
 	offer->domain_attr->max_err_data = KEEL_PRIVATE_DATA_SIZE - KEEL_FRAMED_PARAMS_SIZE;
 }
 
-/* The link comes up with the connection, and no other is made. */
-static void handle_needed(struct keel_link *link)
+static int start_link(struct framed *framed)
 {
+	int cause = keel_remote_start(&framed->remote, &framed->params);
+
+	if (!cause)
+		keel_remote_send_setup(&framed->remote);
+	return cause;
 }
 
-static void handle_heard(struct keel_link *link)
+static void handle_early_packet(struct keel_link *link)
 {
 	struct framed *framed = framed_of_link(link);
 
 	framed->heard = true;
 	if (keel_connection_is_up(&framed->connection))
-		keel_session_start(link, &framed->terms);
+		start_link(framed);
 	else if (framed->connection.cm_id)
 		keel_cm_id_note_data(framed->connection.cm_id);
 }
@@ -81,110 +85,105 @@ static void handle_failed(struct keel_link *link, int cause)
 	struct framed *framed = framed_of_link(link);
 
 	keel_connection_fail(&framed->connection,
-			     framed->peer_left ? KEEL_CAUSE_DISCONNECTED : cause);
+			     framed->peer_closed ? KEEL_CAUSE_DISCONNECTED : cause);
 }
 
-/* A peer that has said goodbye disconnects when it knows that all has arrived. */
+/* A peer that has sent CLOSE disconnects when it knows that all has arrived. */
 static void handle_ended(struct keel_link *link, int cause)
 {
 	if (cause == KEEL_CAUSE_PEER_CLOSED) {
-		framed_of_link(link)->peer_left = true;
+		framed_of_link(link)->peer_closed = true;
 		return;
 	}
-	keel_session_deafen(link);
+	keel_rc_stop_rx(&link->rc);
 	keel_connection_fail(&framed_of_link(link)->connection, cause);
 }
 
-static void handle_stopped(struct keel_link *link)
+/* No other connection is made, so the session ends with this one. */
+static void handle_disconnected(struct keel_link *link)
 {
-	struct keel_engine *engine = link->engine;
+	struct framed *framed = framed_of_link(link);
 
-	keel_session_end(link, IBV_WC_WR_FLUSH_ERR, false);
-	if (!engine->ep->shared_rx || engine->ep->domain->nic.failed)
-		keel_recv_shut_down(engine->queue, IBV_WC_WR_FLUSH_ERR);
-}
-
-static bool refuse_rails(struct keel_link *link, const void *body, size_t len)
-{
-	return false;
+	keel_remote_reset(&framed->remote, KEEL_CAUSE_FLUSHED, false);
+	if (!framed->ep.shared_rx || framed->ep.domain->nic.failed)
+		keel_recv_shut_down(framed->engine.queue, KEEL_CAUSE_FLUSHED);
 }
 
 static void write_params(struct keel_ep *ep, uint8_t *bytes)
 {
-	const struct keel_terms terms = keel_session_terms(&framed_of(ep)->link);
+	const struct keel_conn_params params = keel_remote_own_params(&framed_of(ep)->remote);
 
-	bytes[TERM_WINDOW] = terms.window;
-	bytes[TERM_FLAGS] = terms.counts_rma ? FLAG_COUNTS_RMA : 0;
+	bytes[PARAM_CREDITS] = params.credits;
+	bytes[PARAM_FLAGS] = params.counts_rma ? FLAG_COUNTS_RMA : 0;
 }
 
 static int start(struct keel_ep *ep, const uint8_t *bytes)
 {
 	struct framed *framed = framed_of(ep);
 
-	framed->terms = (struct keel_terms){ .window = bytes[TERM_WINDOW],
-					     .buffer_size = KEEL_INJECT_SIZE,
-					     .counts_rma = bytes[TERM_FLAGS] & FLAG_COUNTS_RMA };
-	if (!keel_terms_can_work(&framed->terms))
+	framed->params =
+		(struct keel_conn_params){ .credits = bytes[PARAM_CREDITS],
+					   .counts_rma = bytes[PARAM_FLAGS] & FLAG_COUNTS_RMA };
+	if (!keel_conn_params_are_valid(&framed->params))
 		return KEEL_CAUSE_PROTOCOL;
-	/* On iWARP the side that connected has to send first. */
-	if (ep->domain->nic.caps.iwarp && framed->connection.cm_id->accepted && !framed->heard)
+	if ((framed->remote.link.primary.caps & KEEL_CHANNEL_ACTIVE_SENDS_FIRST) &&
+	    framed->connection.cm_id->accepted && !framed->heard)
 		return KEEL_CAUSE_NONE;
-	return keel_session_start(&framed->link, &framed->terms);
+	return start_link(framed);
+}
+
+static bool has_sends(struct keel_ep *ep, uint64_t *progress)
+{
+	struct framed *framed = framed_of(ep);
+
+	if (!keel_connection_is_up(&framed->connection) || framed->peer_closed ||
+	    (keel_link_is_up(&framed->remote.link) && keel_remote_close(&framed->remote)))
+		return false;
+	keel_poller_run_tasks(&ep->domain->poller);
+	*progress = framed->remote.link.progress_count;
+	return true;
 }
 
 static void linger(struct keel_ep *ep)
 {
-	uint64_t patience = keel_min(KEEL_LINGER_LIMIT, ep->domain->settings.close_timeout);
-	uint64_t began = keel_now(), moved = began;
-	struct framed *framed = framed_of(ep);
-	struct keel_link *link = &framed->link;
-	uint64_t headway = link->headway;
-
-	while (keel_connection_is_up(&framed->connection) && !framed->peer_left &&
-	       !(link->up && keel_session_say_goodbye(link)) && keel_now() - moved < patience &&
-	       keel_now() - began < ep->domain->settings.peer_timeout) {
-		keel_poller_run_tasks(framed->engine.poller);
-		keel_domain_pause(ep->domain);
-		if (headway != link->headway)
-			moved = keel_now();
-		headway = link->headway;
-	}
+	keel_linger(ep, KEEL_LINGER_LIMIT, has_sends);
 }
 
 static void stop(struct keel_ep *ep)
 {
-	keel_session_stop(&framed_of(ep)->link);
+	struct keel_link *link = &framed_of(ep)->remote.link;
+
+	if (link->primary.state != KEEL_CHANNEL_CLOSED)
+		keel_link_disconnect(link);
 }
 
 static int enable(struct keel_ep *ep)
 {
 	struct framed *framed = framed_of(ep);
-	struct keel_rail rail = { .reg_ctx = &ep->domain->reg_ctx };
 	int ret = keel_connection_check(&framed->connection);
+	uint8_t port;
 
 	if (ret)
 		return ret;
-	rail.port = framed->connection.cm_id->port;
-	ret = keel_engine_enable(&framed->engine, rail.port);
+	port = framed->connection.cm_id->port;
+	ret = keel_engine_enable(&framed->engine, port);
 	if (!ret)
-		ret = keel_session_attach(&framed->link, &rail);
+		ret = keel_rc_channel_open(&framed->remote.link.rc, &ep->domain->reg_ctx, port);
 	if (ret) {
-		keel_session_destroy(&framed->link);
+		keel_link_abort(&framed->remote.link);
 		keel_engine_disable(&framed->engine);
-		return ret;
 	}
-	keel_session_agree(&framed->link, &(struct keel_terms){ .holds = true });
-	return 0;
+	return ret;
 }
 
-/* Enters the gate, and makes room. */
+/* Takes the lock, and makes room. */
 static int begin_call(struct framed *framed, uint64_t flags)
 {
 	struct keel_connection *connection = &framed->connection;
 	int ret;
 
 	keel_domain_lock(framed->ep.domain);
-	ret = keel_connection_is_up(connection) ? keel_submit_prepare(&framed->link, flags) : 0;
+	ret = keel_connection_is_up(connection) ? keel_submit_prepare(&framed->remote, flags) : 0;
 	/* Making room may have shown that the connection has ended. */
 	return keel_connection_is_up(connection) ? ret : keel_connection_error(connection);
 }
@@ -194,8 +193,8 @@ static ssize_t send_message(struct keel_ep *ep, const struct fi_msg_tagged *msg,
 	struct framed *framed = framed_of(ep);
 	ssize_t ret = begin_call(framed, flags);
 
-	return keel_submit_finish(&framed->engine,
-				  ret ? ret : keel_send_start(&framed->link, msg, flags), flags);
+	return keel_submit_finish(ep->domain,
+				  ret ? ret : keel_send_start(&framed->remote, msg, flags), flags);
 }
 
 static ssize_t start_rma(struct keel_ep *ep, const struct fi_msg_rma *msg, uint64_t flags)
@@ -203,8 +202,8 @@ static ssize_t start_rma(struct keel_ep *ep, const struct fi_msg_rma *msg, uint6
 	struct framed *framed = framed_of(ep);
 	ssize_t ret = begin_call(framed, flags);
 
-	return keel_submit_finish(&framed->engine,
-				  ret ? ret : keel_rma_start(&framed->link, msg, flags), flags);
+	return keel_submit_finish(ep->domain,
+				  ret ? ret : keel_rma_start(&framed->remote, msg, flags), flags);
 }
 
 static ssize_t start_atomic(struct keel_ep *ep, const struct keel_atomic_call *call, uint64_t flags)
@@ -212,8 +211,8 @@ static ssize_t start_atomic(struct keel_ep *ep, const struct keel_atomic_call *c
 	struct framed *framed = framed_of(ep);
 	ssize_t ret = begin_call(framed, flags);
 
-	return keel_submit_finish(&framed->engine,
-				  ret ? ret : keel_atomic_start(&framed->link, call, flags), flags);
+	return keel_submit_finish(
+		ep->domain, ret ? ret : keel_atomic_start(&framed->remote, call, flags), flags);
 }
 
 static ssize_t recv_message(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
@@ -229,7 +228,7 @@ static ssize_t cancel(struct fid *fid, void *context)
 
 static int get_option(struct fid *fid, int level, int name, void *value, size_t *len)
 {
-	struct keel_recv_queue *queue = keel_srx_queue_for(&framed_of_fid(fid)->engine);
+	struct keel_recv_queue *queue = keel_engine_queue(&framed_of_fid(fid)->engine);
 
 	return name == FI_OPT_CM_DATA_SIZE
 		       ? keel_connection_get_option(fid, level, name, value, len)
@@ -238,7 +237,7 @@ static int get_option(struct fid *fid, int level, int name, void *value, size_t 
 
 static int set_option(struct fid *fid, int level, int name, const void *value, size_t len)
 {
-	return keel_recv_queue_set_option(keel_srx_queue_for(&framed_of_fid(fid)->engine), level,
+	return keel_recv_queue_set_option(keel_engine_queue(&framed_of_fid(fid)->engine), level,
 					  name, value, len);
 }
 
@@ -250,9 +249,9 @@ static int close_ep(struct fid *fid)
 	keel_domain_lock_slow(domain);
 	keel_ep_mark_closing(&framed->ep);
 	if (framed->ep.enabled)
-		keel_recv_queue_withdraw(&framed->engine);
+		keel_engine_stop_receiving(&framed->engine);
 	keel_connection_hang_up(&framed->connection);
-	keel_session_destroy(&framed->link);
+	keel_remote_destroy(&framed->remote);
 	keel_engine_destroy(&framed->engine);
 	keel_domain_unlock_slow(domain);
 
@@ -277,8 +276,12 @@ static const struct keel_ep_class class = {
 
 static const struct keel_connection_ops connection_ops = { KEEL_SERVICE_FRAMED, write_params, start,
 							   linger, stop };
-static const struct keel_link_ops link_ops = { handle_needed, handle_heard,   handle_failed,
-					       handle_ended,  handle_stopped, refuse_rails };
+static const struct keel_link_cm_ops link_ops = {
+	.early_packet = handle_early_packet,
+	.failed = handle_failed,
+	.ended = handle_ended,
+	.disconnected = handle_disconnected,
+};
 
 static int open_ep(struct keel_domain *domain, const struct fi_info *info, struct fid_ep **fid,
 		   void *context)
@@ -288,7 +291,7 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 
 	if (!framed)
 		return -FI_ENOMEM;
-	keel_offering_set_flags(&framed->ep);
+	keel_proto_set_flags(&framed->ep);
 	ret = keel_ep_init(&framed->ep, domain, info, &class, &fid_ops, context);
 	if (ret) {
 		free(framed);
@@ -297,12 +300,10 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 	framed->ep.fid.ops = &ep_ops;
 	framed->ep.fid.msg = &keel_msg_ops;
 	framed->ep.fid.tagged = &keel_tagged_ops;
-	keel_connection_init(&framed->connection, &framed->ep, &framed->link.qp, &connection_ops);
-	ret = keel_engine_init(&framed->engine, &framed->ep, info);
-	/* A server may have thousands of these, so each keeps few buffers, of the least size. */
-	framed->engine.wants_rings = true;
-	framed->engine.buffer_size = KEEL_INJECT_SIZE;
-	keel_session_init(&framed->link, &framed->engine, &link_ops);
+	keel_connection_init(&framed->connection, &framed->ep, &framed->remote.link.rc.qp,
+			     &connection_ops);
+	ret = keel_engine_init(&framed->engine, &framed->ep, info, true);
+	keel_remote_init(&framed->remote, &framed->engine, &link_ops, NULL);
 	if (!ret)
 		ret = keel_connection_find(&framed->connection, info);
 	if (ret)

@@ -11,7 +11,7 @@
 #include "nic/nic.h"
 #include "util/addr.h"
 
-#define KEEL_PROTOCOL_VERSION 1
+#define KEEL_PROTOCOL_VERSION 2
 /* rdma_connect() carries 56 bytes, and the frame takes 6. */
 #define KEEL_PRIVATE_DATA_SIZE 50
 

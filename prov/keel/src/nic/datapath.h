@@ -22,6 +22,14 @@ KEEL_INLINE int keel_dp_post_send(struct keel_dp *dp, struct keel_qp *qp, struct
 	return ibv_post_send(qp->verbs, wr, &dp->bad_wr.send);
 }
 
+/* The same. After an error, `*bad_wr` is the first work request that was not posted. */
+static inline int keel_dp_post_send_list(struct keel_qp *qp, struct ibv_send_wr *wr,
+					 struct ibv_send_wr **bad_wr)
+{
+	*bad_wr = wr; /* in case the driver names none */
+	return ibv_post_send(qp->verbs, wr, bad_wr);
+}
+
 /* Describes the next keel_dp_post_inline(), which reads the buffer. */
 KEEL_INLINE void keel_dp_prepare_inline(struct keel_dp *dp, struct keel_work *work, const void *buf,
 					uint32_t len, unsigned int send_flags)

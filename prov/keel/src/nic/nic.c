@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -153,4 +154,14 @@ void keel_nic_close(struct keel_nic *nic)
 	nic->channel = NULL;
 	nic->pd = NULL;
 	nic->context = NULL;
+}
+
+int keel_nic_max_message(const struct keel_nic *nic, uint8_t port, size_t *size)
+{
+	struct ibv_port_attr attr;
+	int ret = -abs(ibv_query_port(nic->context, port, &attr));
+
+	if (!ret)
+		*size = attr.max_msg_sz;
+	return ret;
 }

@@ -47,6 +47,8 @@ int keel_nic_open(struct keel_nic *nic);
 void keel_nic_close(struct keel_nic *nic);
 /* Registers the scratch byte, unless that is done. Returns 0 or a negative errno. */
 int keel_nic_open_scratch(struct keel_nic *nic);
+/* The longest message, write or read on a port. Returns the same. */
+int keel_nic_max_message(const struct keel_nic *nic, uint8_t port, size_t *size);
 
 static inline void keel_nic_mark_failed(struct keel_nic *nic)
 {

@@ -2,13 +2,26 @@
 #include "proto/atomic.h"
 
 #include "nic/cause.h"
-#include "proto/fence.h"
 
 static_assert(sizeof(struct keel_atomic_head) +
 			      KEEL_IOV_LIMIT * sizeof(struct keel_atomic_segment) +
 			      KEEL_ATOMIC_PAYLOAD <=
 		      KEEL_INJECT_SIZE,
 	      "every peer takes the longest atomic");
+
+struct atomic {
+	struct keel_op op;
+	struct keel_packet *request; /* until it is posted */
+	struct keel_vector results;
+	size_t result_len;
+};
+
+static_assert(sizeof(struct atomic) <= KEEL_OP_SIZE, "it comes from the pool of operations");
+
+static struct atomic *atomic_of(struct keel_op *op)
+{
+	return keel_container_of(op, struct atomic, op);
+}
 
 size_t keel_atomic_count(const struct keel_nic_caps *traits, const struct keel_atomic_op *op)
 {
@@ -42,84 +55,68 @@ static void write_body(struct keel_atomic_head *head, const struct keel_atomic_c
 				call->len);
 }
 
-ssize_t keel_atomic_start(struct keel_link *link, const struct keel_atomic_call *call,
+static bool post_request(struct keel_pending *pending, enum keel_pending_class class)
+{
+	struct keel_op *op = keel_op_of(pending);
+
+	op->started = keel_link_post_packet(keel_op_link(op), atomic_of(op)->request);
+	if (op->started)
+		keel_link_dequeue(keel_op_link(op), pending);
+	return op->started;
+}
+
+static void cancel_atomic(struct keel_op *op, int cause)
+{
+	if (!op->started)
+		keel_packet_free(atomic_of(op)->request);
+	keel_op_complete(op, cause);
+}
+
+static void handle_disconnected(struct keel_op *op)
+{
+	if (!op->started && !keel_packet_release_bounce(atomic_of(op)->request))
+		keel_link_out_of_memory(keel_op_link(op));
+}
+
+static const struct keel_op_ops atomic_ops = { post_request, cancel_atomic, handle_disconnected };
+
+ssize_t keel_atomic_start(struct keel_remote *remote, const struct keel_atomic_call *call,
 			  uint64_t flags)
 {
-	struct keel_engine *engine = link->engine;
-	bool has_data = flags & FI_REMOTE_CQ_DATA;
-	uint64_t id = ++engine->next_id;
-	const struct keel_header header = { .op = KEEL_OP_ATOMIC,
-					    .flags = has_data ? KEEL_HEADER_DATA : 0,
-					    .tag = htole64(id),
-					    .data = has_data ? htole64(call->data) : 0 };
-	struct keel_atomic *atomic = keel_pool_get(&engine->atomics);
-	struct keel_tx *tx =
-		atomic ? keel_tx_create_message(link, KEEL_TX_ATOMIC, &header, body_size(call))
-		       : NULL;
+	struct keel_op *op = keel_op_create(remote, &atomic_ops, call->context, flags);
+	struct keel_header header = { .type = KEEL_PKT_ATOMIC_REQ };
+	struct atomic *atomic;
 
-	if (!tx) {
-		if (atomic)
-			keel_pool_put(&engine->atomics, atomic);
+	if (!op)
+		return -FI_ENOMEM;
+	atomic = atomic_of(op);
+	header.arg = htole64(keel_op_assign_id(op));
+	atomic->request = keel_op_create_packet(remote, &keel_packet_unreported, 0, header, flags,
+						call->data, body_size(call));
+	if (!atomic->request) {
+		keel_op_destroy(op);
 		return -FI_ENOMEM;
 	}
-	write_body((void *)(keel_tx_header(tx) + 1), call);
-	*atomic = (struct keel_atomic){ .id = id,
-					.generation = link->generation,
-					.results = call->results,
-					.result_len =
-						call->op.form == KEEL_ATOMIC_PLAIN ? 0 : call->len,
-					.context = call->context,
-					.flags = flags };
-	keel_list_append(&link->atomics, &atomic->node);
-	link->atomic_count++;
-	keel_link_submit(link, tx);
+	write_body(keel_packet_body(atomic->request), call);
+	atomic->results = call->results;
+	atomic->result_len = call->op.form == KEEL_ATOMIC_PLAIN ? 0 : call->len;
+	keel_op_submit(op);
 	return 0;
 }
 
-static void finish(struct keel_link *link, struct keel_atomic *atomic, int cause)
+bool keel_atomic_handle_response(struct keel_remote *remote, const struct keel_header *header,
+				 size_t len)
 {
-	keel_list_remove(&atomic->node);
-	link->atomic_count--;
-	keel_ep_finish_tx(link->engine->ep, atomic->context, atomic->flags, cause);
-	keel_pool_put(&link->engine->atomics, atomic);
-	keel_fence_note_done(link);
-}
+	struct keel_op *op = keel_op_find(remote, &atomic_ops, header->arg);
+	bool refused = header->flags & KEEL_HEADER_FAILED;
 
-bool keel_atomic_handle_result(struct keel_link *link, const struct keel_header *header, size_t len)
-{
-	struct keel_atomic *atomic =
-		keel_container_of(link->atomics.next, struct keel_atomic, node);
-	bool refused = header->data;
-
-	if (!link->atomic_count || atomic->id != le64toh(header->tag) ||
-	    len != (refused ? 0 : atomic->result_len))
+	if (!op || len != (refused ? 0 : atomic_of(op)->result_len))
 		return false;
 	/* A closing endpoint has given its buffers back. */
-	if (!keel_ep_is_closing(link->engine->ep))
-		keel_iov_scatter(atomic->results.iov, atomic->results.count, 0, header + 1, len);
-	link->headway++;
-	finish(link, atomic, refused ? IBV_WC_REM_ACCESS_ERR : KEEL_CAUSE_NONE);
+	if (!keel_ep_is_closing(remote->engine->ep))
+		keel_iov_scatter(atomic_of(op)->results.iov, atomic_of(op)->results.count, 0,
+				 keel_header_body(header), len);
+	keel_link_note_progress(&remote->link);
+	keel_op_complete(op, refused ? KEEL_CAUSE_REMOTE_ACCESS : KEEL_CAUSE_NONE);
 	return true;
-}
-
-void keel_atomic_carry_over(struct keel_link *link, const struct keel_header *message)
-{
-	struct keel_atomic *atomic;
-
-	keel_list_for_each(atomic, &link->atomics, node) {
-		if (atomic->id == le64toh(message->tag)) {
-			atomic->generation = link->generation;
-			return;
-		}
-	}
-}
-
-void keel_atomic_end_session(struct keel_link *link, int cause)
-{
-	struct keel_atomic *atomic, *next;
-
-	keel_list_for_each_safe(atomic, next, &link->atomics, node) {
-		if (atomic->generation != link->generation)
-			finish(link, atomic, cause);
-	}
 }

@@ -1,36 +1,42 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/directed.h"
 
+struct scan {
+	uint64_t number;
+	bool found_any_source;
+};
+
 struct failure {
-	struct keel_link *source;
-	struct keel_recv_moment before;
+	struct keel_source *source;
+	struct keel_recv_mark before;
 	int cause;
 	bool found;
 };
 
-static void mark_source(struct keel_posted *posted, void *any_source)
+static void note_source(struct keel_posted *posted, void *argument)
 {
-	struct keel_link *source = (struct keel_link *)posted->pattern.source;
+	struct scan *scan = argument;
 
-	if (source)
-		source->awaited = true;
+	if (posted->pattern.source)
+		posted->pattern.source->awaited_in_scan = scan->number;
 	else
-		*(bool *)any_source = true;
+		scan->found_any_source = true;
 }
 
-bool keel_directed_mark_awaited(struct keel_engine *engine)
+bool keel_directed_scan(struct keel_engine *engine, uint64_t scan)
 {
-	bool any_source = false;
+	struct scan state = { scan, false };
 
 	for (int tagged = 0; tagged <= 1; tagged++)
-		keel_match_visit_posted(keel_recv_match(engine, tagged), mark_source, &any_source);
-	return any_source;
+		keel_match_visit_posted(&engine->queue->match[tagged], note_source, &state);
+	return state.found_any_source;
 }
 
-struct keel_recv_moment keel_directed_now(struct keel_engine *engine)
+struct keel_recv_mark keel_directed_mark(const struct keel_engine *engine)
 {
-	return (struct keel_recv_moment){ { keel_recv_match(engine, false)->next_order,
-					    keel_recv_match(engine, true)->next_order } };
+	const struct keel_match *match = engine->queue->match;
+
+	return (struct keel_recv_mark){ { match[0].next_order, match[1].next_order } };
 }
 
 static void fail_if_directed(struct keel_posted *posted, void *argument)
@@ -46,12 +52,12 @@ static void fail_if_directed(struct keel_posted *posted, void *argument)
 	keel_recv_fail(failure->source->engine->queue, recv, failure->cause);
 }
 
-bool keel_directed_fail(struct keel_link *link, struct keel_recv_moment before, int cause)
+bool keel_directed_fail(struct keel_source *source, struct keel_recv_mark before, int cause)
 {
-	struct failure failure = { link, before, cause, false };
+	struct failure failure = { source, before, cause, false };
 
 	for (int tagged = 0; tagged <= 1; tagged++)
-		keel_match_visit_posted(keel_recv_match(link->engine, tagged), fail_if_directed,
+		keel_match_visit_posted(&source->engine->queue->match[tagged], fail_if_directed,
 					&failure);
 	return failure.found;
 }

@@ -1,20 +1,24 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Receives that name their source, for whoever looks after the peers. These visit all receives. */
+/* Receives that name their source, for the keepalive and for failed peers. These visit all
+ * receives. */
 #ifndef KEEL_PROTO_DIRECTED_H
 #define KEEL_PROTO_DIRECTED_H
 
 #include "proto/recv.h"
 
-/* A place in the order in which receives are posted. */
-struct keel_recv_moment {
+/* A position in the order in which receives are posted. */
+struct keel_recv_mark {
 	uint64_t order[2]; /* untagged, tagged */
 };
 
-/* Sets `awaited` in each link that a receive is directed at. True if one takes any source. */
-bool keel_directed_mark_awaited(struct keel_engine *engine);
+/*
+ * Sets `awaited_in_scan` to `scan` in each source that a receive names. Returns true if some
+ * receive takes any source.
+ */
+bool keel_directed_scan(struct keel_engine *engine, uint64_t scan);
 
-struct keel_recv_moment keel_directed_now(struct keel_engine *engine);
-/* Fails those that were directed at the link before that moment. False if there were none. */
-bool keel_directed_fail(struct keel_link *link, struct keel_recv_moment before, int cause);
+struct keel_recv_mark keel_directed_mark(const struct keel_engine *engine);
+/* Fails those that name the source and were posted before the mark. False if there were none. */
+bool keel_directed_fail(struct keel_source *source, struct keel_recv_mark before, int cause);
 
 #endif

@@ -1,59 +1,57 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/fence.h"
 
-#include "proto/atomic.h"
-#include "proto/offer.h"
-#include "proto/rma.h"
+struct fence {
+	struct keel_op op; /* it has started once it has asked for an ack */
+	uint64_t earlier;  /* the count of operations that were submitted before it */
+};
 
-void keel_fence_hold(struct keel_link *link, struct keel_tx *tx)
+static void cancel_fence(struct keel_op *op, int cause)
 {
-	keel_list_append(&link->fenced, &tx->node);
-	link->fenced_count++;
+	keel_op_destroy(op);
 }
 
-int keel_fence_raise(struct keel_link *link)
+static void handle_ack(struct keel_tx *tx, int cause)
 {
-	/* If it has to be sent, it is a message that only asks for the peer's count. */
-	struct keel_tx *fence = keel_tx_create_message(
-		link, KEEL_TX_FENCE | KEEL_TX_INTERNAL | KEEL_TX_SIGNALED | KEEL_TX_HELD,
-		&(struct keel_header){ .op = KEEL_OP_WRITTEN }, 0);
+	struct keel_packet *packet = keel_packet_of(tx);
 
-	if (!fence)
-		return -FI_ENOMEM;
-	fence->op.flags = link->engine->next_id;
-	keel_fence_hold(link, fence);
-	link->express_below = 0;
-	keel_link_wake(link);
-	return 0;
+	keel_op_destroy(packet->context);
+	keel_packet_free(packet);
 }
 
-static bool has_earlier_operations(const struct keel_link *link, uint64_t last_id)
+static bool progress_fence(struct keel_pending *pending, enum keel_pending_class class)
 {
-	return (!keel_list_empty(&link->rmas) &&
-		keel_container_of(link->rmas.next, struct keel_rma, node)->id <= last_id) ||
-	       (!keel_list_empty(&link->atomics) &&
-		keel_container_of(link->atomics.next, struct keel_atomic, node)->id <= last_id) ||
-	       (!keel_list_empty(&link->offers) &&
-		keel_container_of(link->offers.next, struct keel_offer, node)->by_id.key <=
-			last_id);
-}
+	static const struct keel_tx_ops ack_ops = { handle_ack, NULL };
+	const struct keel_header header = { .type = KEEL_PKT_ACK };
+	struct keel_op *op = keel_op_of(pending);
+	struct keel_link *link = keel_op_link(op);
+	struct keel_packet *packet;
 
-void keel_fence_advance(struct keel_link *link)
-{
-	while (link->fenced_count && !link->fence_asked) {
-		struct keel_tx *tx = keel_tx_first(&link->fenced);
-		bool is_fence = tx->traits & KEEL_TX_FENCE;
-
-		if (is_fence && has_earlier_operations(link, tx->op.flags))
-			return;
-		keel_list_remove(&tx->node);
-		link->fenced_count--;
-		/* Between writes and reads alone, the peer's CPU need not take part. */
-		if (is_fence && !link->queued_count && keel_link_is_caught_up(link)) {
-			keel_tx_destroy(tx);
-			continue;
-		}
-		link->fence_asked = is_fence;
-		keel_link_enqueue(link, tx);
+	if (op->started ||
+	    op->remote->ops.completed < keel_container_of(op, struct fence, op)->earlier)
+		return false;
+	/* Between writes and reads alone, the peer's CPU need not take part. */
+	if (keel_link_is_acked(link)) {
+		keel_op_destroy(op);
+		return true;
 	}
+	packet = keel_packet_create(link, &ack_ops, KEEL_TX_NEEDS_ACK | KEEL_TX_SIGNALED, header,
+				    sizeof(header));
+	if (!packet)
+		return keel_link_out_of_memory(link);
+	packet->context = op;
+	op->started = keel_link_post_or_free(link, packet);
+	return op->started;
+}
+
+int keel_fence_start(struct keel_remote *remote)
+{
+	static const struct keel_op_ops fence_ops = { progress_fence, cancel_fence, NULL };
+	struct keel_op *op = keel_op_create(remote, &fence_ops, NULL, 0);
+
+	if (!op)
+		return -FI_ENOMEM;
+	keel_container_of(op, struct fence, op)->earlier = remote->ops.submitted;
+	keel_link_queue(&remote->link, &op->pending, KEEL_PENDING_ORDERED);
+	return 0;
 }

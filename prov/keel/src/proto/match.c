@@ -13,7 +13,7 @@ int keel_match_init(struct keel_match *match)
 	*match = (struct keel_match){ .key_mask = ~0ULL };
 	keel_list_init(&match->wildcards);
 	keel_list_init(&match->arrivals);
-	if (keel_hash_init(&match->posted) || keel_hash_init(&match->waiting)) {
+	if (keel_hash_init(&match->posted) || keel_hash_init(&match->unexpected)) {
 		keel_match_destroy(match);
 		return -FI_ENOMEM;
 	}
@@ -23,24 +23,24 @@ int keel_match_init(struct keel_match *match)
 void keel_match_destroy(struct keel_match *match)
 {
 	keel_hash_destroy(&match->posted);
-	keel_hash_destroy(&match->waiting);
+	keel_hash_destroy(&match->unexpected);
 }
 
 /* Whether the pattern can use the tables, if need be once they have a narrower key. */
 static bool adapt_key(struct keel_match *match, const struct keel_pattern *pattern)
 {
 	uint64_t mask = match->key_mask & pattern->care;
-	struct keel_waiting *waiting;
+	struct keel_unexpected *message;
 
 	if (mask == match->key_mask)
 		return true;
-	/* Chains of receives could not be merged in order. Messages have a list to go by. */
+	/* Posted receives could not be rehashed in order. Messages can, by `arrivals`. */
 	if (match->posted.count || __builtin_popcountll(~mask) > MOST_IGNORED_BITS)
 		return false;
 	match->key_mask = mask;
-	keel_list_for_each(waiting, &match->arrivals, arrival) {
-		keel_hash_remove(&match->waiting, &waiting->node);
-		keel_hash_insert(&match->waiting, &waiting->node, waiting->tag & mask);
+	keel_list_for_each(message, &match->arrivals, arrival) {
+		keel_hash_remove(&match->unexpected, &message->node);
+		keel_hash_insert(&match->unexpected, &message->node, message->tag & mask);
 	}
 	return true;
 }
@@ -53,20 +53,6 @@ void keel_match_post_wildcard(struct keel_match *match, struct keel_posted *post
 				 posted->pattern.tag & match->key_mask);
 	else
 		keel_list_append(&match->wildcards, &posted->node.chain);
-}
-
-struct keel_posted *keel_match_find_wildcard(const struct keel_match *match, uint64_t tag,
-					     const void *source, struct keel_posted *best)
-{
-	struct keel_posted *posted;
-
-	keel_list_for_each(posted, &match->wildcards, node.chain) {
-		if (best && best->order < posted->order)
-			break;
-		if (keel_pattern_fits(&posted->pattern, tag, source))
-			return posted;
-	}
-	return best;
 }
 
 struct keel_posted *keel_match_search_posted(const struct keel_match *match,
@@ -109,38 +95,36 @@ void keel_match_unpost_all(struct keel_match *match, struct keel_list *unposted)
 	keel_list_splice(unposted, &match->wildcards);
 }
 
-void keel_match_add_waiting(struct keel_match *match, struct keel_waiting *waiting)
+void keel_match_add_unexpected(struct keel_match *match, struct keel_unexpected *message)
 {
-	match->obstacles++;
-	keel_list_append(&match->arrivals, &waiting->arrival);
-	keel_hash_insert(&match->waiting, &waiting->node, waiting->tag & match->key_mask);
+	keel_list_append(&match->arrivals, &message->arrival);
+	keel_hash_insert(&match->unexpected, &message->node, message->tag & match->key_mask);
 }
 
-void keel_match_remove_waiting(struct keel_match *match, struct keel_waiting *waiting)
+void keel_match_remove_unexpected(struct keel_match *match, struct keel_unexpected *message)
 {
-	match->obstacles--;
-	keel_list_remove(&waiting->arrival);
-	keel_hash_remove(&match->waiting, &waiting->node);
+	keel_list_remove(&message->arrival);
+	keel_hash_remove(&match->unexpected, &message->node);
 }
 
-struct keel_waiting *keel_match_find_waiting(struct keel_match *match,
-					     const struct keel_pattern *pattern)
+struct keel_unexpected *keel_match_find_unexpected(struct keel_match *match,
+						   const struct keel_pattern *pattern)
 {
-	struct keel_waiting *waiting;
+	struct keel_unexpected *message;
 
 	if (adapt_key(match, pattern)) {
 		struct keel_list *chain =
-			keel_hash_chain(&match->waiting, pattern->tag & match->key_mask);
+			keel_hash_chain(&match->unexpected, pattern->tag & match->key_mask);
 
-		keel_list_for_each(waiting, chain, node.chain) {
-			if (keel_pattern_fits(pattern, waiting->tag, waiting->source))
-				return waiting;
+		keel_list_for_each(message, chain, node.chain) {
+			if (keel_pattern_fits(pattern, message->tag, message->source))
+				return message;
 		}
 		return NULL;
 	}
-	keel_list_for_each(waiting, &match->arrivals, arrival) {
-		if (keel_pattern_fits(pattern, waiting->tag, waiting->source))
-			return waiting;
+	keel_list_for_each(message, &match->arrivals, arrival) {
+		if (keel_pattern_fits(pattern, message->tag, message->source))
+			return message;
 	}
 	return NULL;
 }

@@ -11,10 +11,12 @@
 
 #include "util/hash.h"
 
+struct keel_source;
+
 struct keel_pattern {
 	uint64_t tag;
-	uint64_t care;	    /* the bits that must be equal */
-	const void *source; /* NULL for any */
+	uint64_t care;		    /* the bits that must be equal */
+	struct keel_source *source; /* NULL for any */
 };
 
 struct keel_posted {
@@ -24,30 +26,26 @@ struct keel_posted {
 	bool hashed;
 };
 
-struct keel_waiting {
+struct keel_unexpected {
 	struct keel_hash_node node;
 	struct keel_list arrival;
 	uint64_t tag;
-	const void *source;
+	struct keel_source *source;
 };
 
 struct keel_match {
-	uint64_t key_mask;
-	uint64_t next_order;
-	/* Waiting messages, and one more for good if none can come. With 0, posting is plain. */
-	size_t obstacles;
+	uint64_t key_mask;   /* the bits of a tag that are hashed */
+	uint64_t next_order; /* receives are numbered as they are posted */
 	struct keel_hash posted;
 	struct keel_list wildcards;
-	struct keel_hash waiting;
-	struct keel_list arrivals; /* all that wait, oldest first */
+	struct keel_hash unexpected;
+	struct keel_list arrivals; /* the unexpected messages, oldest first */
 };
 
 int keel_match_init(struct keel_match *match);
 void keel_match_destroy(struct keel_match *match);
 
 void keel_match_post_wildcard(struct keel_match *match, struct keel_posted *posted);
-struct keel_posted *keel_match_find_wildcard(const struct keel_match *match, uint64_t tag,
-					     const void *source, struct keel_posted *best);
 /* Moves every receive, by its `node.chain`, to a list of the caller's. */
 void keel_match_unpost_all(struct keel_match *match, struct keel_list *unposted);
 /* Calls `visit` on every receive, in no order. It may unpost the one that it is given. */
@@ -58,23 +56,17 @@ struct keel_posted *keel_match_search_posted(const struct keel_match *match,
 					     bool (*test)(const struct keel_posted *, const void *),
 					     const void *argument);
 
-void keel_match_add_waiting(struct keel_match *match, struct keel_waiting *waiting);
-void keel_match_remove_waiting(struct keel_match *match, struct keel_waiting *waiting);
+void keel_match_add_unexpected(struct keel_match *match, struct keel_unexpected *message);
+void keel_match_remove_unexpected(struct keel_match *match, struct keel_unexpected *message);
 /* The oldest message that fits. */
-struct keel_waiting *keel_match_find_waiting(struct keel_match *match,
-					     const struct keel_pattern *pattern);
+struct keel_unexpected *keel_match_find_unexpected(struct keel_match *match,
+						   const struct keel_pattern *pattern);
 
 static inline bool keel_pattern_fits(const struct keel_pattern *pattern, uint64_t tag,
-				     const void *source)
+				     const struct keel_source *source)
 {
 	return !((pattern->tag ^ tag) & pattern->care) &&
 	       (!pattern->source || pattern->source == source);
-}
-
-/* Whether no receive is posted, and nothing stands in the way of one. */
-static inline bool keel_match_is_idle(const struct keel_match *match)
-{
-	return !(match->posted.count | match->obstacles) && keel_list_empty(&match->wildcards);
 }
 
 /* The caller has filled in `posted->pattern`. */
@@ -95,28 +87,25 @@ static inline void keel_match_unpost(struct keel_match *match, struct keel_poste
 	match->posted.count -= posted->hashed;
 }
 
-/* The earliest receive that a message fits, leaving the wildcards out. */
-static inline struct keel_posted *keel_match_find_hashed(const struct keel_match *match,
-							 uint64_t tag, const void *source)
+/* The earliest receive that a message fits. It stays posted. */
+KEEL_INLINE struct keel_posted *keel_match_find_posted(const struct keel_match *match, uint64_t tag,
+						       const struct keel_source *source)
 {
 	struct keel_list *chain = keel_hash_chain(&match->posted, tag & match->key_mask);
-	struct keel_posted *posted;
+	struct keel_posted *posted, *best = NULL;
 
 	keel_list_for_each(posted, chain, node.chain) {
-		if (likely(keel_pattern_fits(&posted->pattern, tag, source)))
+		if (likely(keel_pattern_fits(&posted->pattern, tag, source))) {
+			best = posted;
+			break;
+		}
+	}
+	keel_list_for_each(posted, &match->wildcards, node.chain) {
+		if (best && best->order < posted->order)
+			break;
+		if (keel_pattern_fits(&posted->pattern, tag, source))
 			return posted;
 	}
-	return NULL;
-}
-
-/* The earliest receive that a message fits. It stays posted. */
-static inline struct keel_posted *keel_match_find_posted(const struct keel_match *match,
-							 uint64_t tag, const void *source)
-{
-	struct keel_posted *best = keel_match_find_hashed(match, tag, source);
-
-	if (unlikely(!keel_list_empty(&match->wildcards)))
-		return keel_match_find_wildcard(match, tag, source, best);
 	return best;
 }
 

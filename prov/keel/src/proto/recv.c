@@ -1,118 +1,119 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/recv.h"
 
+#include <limits.h>
+
 #include "nic/cause.h"
-#include "proto/fetch.h"
-#include "proto/srx.h"
+#include "proto/rndv_recv.h"
 #include "proto/unexpected.h"
 #include "util/log.h"
 
-static struct keel_match *match_of(struct keel_recv_queue *queue, const struct keel_slot *slot)
+/* The common case: an eager payload that fits the first buffer of a receive for one message. */
+KEEL_INLINE void deliver_plain(struct keel_engine *engine, void *context, uint64_t flags, void *buf,
+			       const struct keel_envelope *envelope, const void *payload)
 {
-	return keel_recv_queue_match(queue, slot->flags & FI_TAGGED);
+	const struct fi_cq_tagged_entry entry = keel_recv_entry(context, flags, buf, envelope);
+
+	/* Nobody can read the entry or the counter before the domain's lock is released. */
+	keel_ep_finish_rx(engine->ep, &entry, envelope->source->addr, flags);
+	keel_engine_count_copy(engine, envelope->len);
+	keel_copy(buf, payload, envelope->len);
 }
 
-static void finish_canceled(struct keel_recv_queue *queue, struct keel_recv *recv)
-{
-	const struct fi_cq_tagged_entry entry = {
-		.op_context = recv->slot.context,
-		.flags = recv->slot.flags & (KEEL_RX_ENTRY_FLAGS | FI_MULTI_RECV),
-		.tag = recv->posted.pattern.tag,
-	};
-
-	keel_ep_fail_rx(keel_recv_queue_reporter(queue), &entry, 0, recv->cause);
-	keel_pool_put(&queue->receives, recv);
-}
-
-void keel_slot_finish(const struct keel_slot *slot, const struct keel_envelope *envelope, int cause)
-{
-	struct fi_cq_tagged_entry entry = keel_slot_entry(slot, envelope);
-	struct keel_recv *buffer = slot->flags & FI_MULTI_RECV ? slot->buffer : NULL;
-	bool last = buffer && !--buffer->pieces && buffer->unposted;
-	struct keel_ep *ep = envelope->origin->engine->ep;
-	uint64_t flags = slot->flags;
-
-	/* The receive is the context's, and has to end even though this endpoint is closing. */
-	if (unlikely(ep->shared_rx && keel_ep_is_closing(ep))) {
-		ep = keel_recv_queue_reporter(keel_srx_queue_for(envelope->origin->engine));
-		cause = KEEL_CAUSE_CANCELED;
-	}
-	if (last && !buffer->cause) {
-		entry.flags |= FI_MULTI_RECV;
-		flags |= FI_COMPLETION;
-	}
-	if (cause) {
-		entry.len = 0;
-		keel_ep_fail_rx(ep, &entry, 0, cause);
-	} else if (envelope->len > slot->capacity) {
-		entry.len = slot->capacity;
-		keel_ep_fail_rx(ep, &entry, envelope->len - entry.len, KEEL_CAUSE_TRUNCATED);
-	} else {
-		keel_ep_finish_rx(ep, &entry, envelope->origin->addr, flags);
-	}
-	if (last && buffer->cause)
-		finish_canceled(buffer->queue, buffer);
-	else if (last)
-		keel_pool_put(&buffer->queue->receives, buffer);
-}
-
-/* Takes room for a message from a posted receive. Returns true if the receive is still posted. */
-static bool take_slot(struct keel_recv_queue *queue, struct keel_recv *recv, size_t len,
-		      struct keel_slot *slot)
-{
-	struct keel_match *match = match_of(queue, &recv->slot);
-	struct keel_slot *room = &recv->slot;
-
-	*slot = *room;
-	if (!(room->flags & FI_MULTI_RECV)) {
-		keel_match_unpost(match, &recv->posted);
-		keel_pool_put(&queue->receives, recv);
-		return false;
-	}
-	slot->buffer = recv;
-	slot->capacity = keel_min(len, room->capacity);
-	room->capacity -= slot->capacity;
-	room->iov[0] = keel_iov_at(room->iov, 1, slot->capacity);
-	recv->pieces++;
-	recv->unposted = !room->capacity || room->capacity < queue->min_multi_recv;
-	if (recv->unposted)
-		keel_match_unpost(match, &recv->posted);
-	return !recv->unposted;
-}
-
-static void fill_slot(const struct keel_slot *slot, const struct keel_envelope *envelope,
-		      const void *payload, bool announced)
+/* Any case. The payload of a rendezvous is a struct keel_rts. */
+static void deliver(const struct keel_slot *slot, const struct keel_envelope *envelope,
+		    const void *payload, bool is_rndv)
 {
 	size_t len = keel_min(envelope->len, slot->capacity);
 
-	if (announced) {
-		keel_fetch_start(payload, slot, envelope);
+	if (is_rndv) {
+		keel_rndv_recv_start(payload, slot, envelope);
 		return;
 	}
 	keel_iov_scatter(slot->iov, slot->iov_count, 0, payload, len);
-	keel_engine_count_copy(envelope->origin->engine, len);
+	keel_engine_count_copy(envelope->source->engine, len);
 	keel_slot_finish(slot, envelope, KEEL_CAUSE_NONE);
 }
 
-static void fill_slot_with(const struct keel_slot *slot, struct keel_message *message)
+static void deliver_unexpected(const struct keel_slot *slot, struct keel_message *message)
 {
 	const struct keel_envelope envelope = keel_message_envelope(message);
 
-	fill_slot(slot, &envelope, message->payload, message->announced);
+	deliver(slot, &envelope, message->payload, message->is_rndv);
 	keel_unexpected_free(message);
 }
 
-bool keel_recv_deliver(struct keel_link *link, const struct keel_header *header,
-		       struct keel_recv *recv, const void *payload, size_t len, bool announced)
+KEEL_INLINE struct keel_envelope envelope_of(const struct keel_remote *remote,
+					     const struct keel_header *header, size_t len)
 {
-	const struct keel_envelope envelope = keel_envelope_of(link, header, len);
+	return (struct keel_envelope){
+		.tag = le64toh(header->arg),
+		.data = keel_header_data(header),
+		.len = len,
+		.flags = header->flags & KEEL_HEADER_DATA ? FI_REMOTE_CQ_DATA : 0,
+		.source = remote->source,
+	};
+}
+
+KEEL_INLINE struct keel_match *match_for(const struct keel_remote *remote,
+					 const struct keel_header *header)
+{
+	return &remote->engine->queue->match[header->flags & KEEL_HEADER_TAGGED];
+}
+
+/* Gives a message that has just come to `recv`, or keeps it if that is NULL. */
+static KEEL_NOINLINE void take_message(struct keel_remote *remote, const struct keel_header *header,
+				       size_t len, struct keel_recv *recv,
+				       const struct keel_rts *rts)
+{
+	const struct keel_envelope envelope = envelope_of(remote, header, len);
+	const void *payload = rts ? (const void *)rts : keel_header_body(header);
 	struct keel_slot slot;
 
-	if (!recv)
-		return keel_unexpected_keep(link, header->flags & KEEL_HEADER_TAGGED, &envelope,
-					    payload, announced);
-	take_slot(link->engine->queue, recv, len, &slot);
-	fill_slot(&slot, &envelope, payload, announced);
+	if (recv) {
+		keel_slot_take(remote->engine->queue, recv, len, &slot);
+		deliver(&slot, &envelope, payload, rts);
+	} else {
+		keel_unexpected_add(remote, match_for(remote, header), &envelope, payload, rts);
+	}
+}
+
+void keel_recv_handle_eager(struct keel_remote *remote, const struct keel_header *header,
+			    size_t len)
+{
+	struct keel_match *match = match_for(remote, header);
+	struct keel_recv *recv =
+		keel_recv_of(keel_match_find_posted(match, le64toh(header->arg), remote->source));
+	struct keel_envelope envelope;
+
+	if (unlikely(!recv || (recv->slot.flags & FI_MULTI_RECV) ||
+		     len > recv->slot.iov[0].iov_len)) {
+		take_message(remote, header, len, recv, NULL);
+		return;
+	}
+	keel_match_unpost(match, &recv->posted);
+	/* The pool overwrites only the list node. */
+	keel_pool_put(&remote->engine->queue->receives, recv);
+	envelope = envelope_of(remote, header, len);
+	deliver_plain(remote->engine, recv->slot.context, recv->slot.flags,
+		      recv->slot.iov[0].iov_base, &envelope, keel_header_body(header));
+}
+
+bool keel_recv_handle_rts(struct keel_remote *remote, const struct keel_header *header, size_t len)
+{
+	struct keel_rts rts = { .remote = remote,
+				.session_id = remote->session_id,
+				.connection_id = remote->connection_id };
+	struct keel_posted *posted;
+
+	if (len != sizeof(rts.body))
+		return false;
+	rts.body = keel_rndv_swap(keel_header_body(header));
+	if (rts.body.position > SSIZE_MAX)
+		return false;
+	posted = keel_match_find_posted(match_for(remote, header), le64toh(header->arg),
+					remote->source);
+	take_message(remote, header, rts.body.position, keel_recv_of(posted), &rts);
 	return true;
 }
 
@@ -121,25 +122,26 @@ static void report_probe(struct keel_recv_queue *queue, const struct keel_slot *
 			 const struct keel_message *message)
 {
 	const struct keel_envelope envelope = keel_message_envelope(message);
-	const struct fi_cq_tagged_entry entry = keel_slot_entry(slot, &envelope);
-	struct keel_cq *cq = envelope.origin->engine->ep->rx.cq;
+	const struct fi_cq_tagged_entry entry =
+		keel_recv_entry(slot->context, slot->flags, NULL, &envelope);
+	struct keel_cq *cq = envelope.source->engine->ep->rx.cq;
 
 	keel_cq_write(cq ? cq : keel_recv_queue_reporter(queue)->rx.cq, &entry,
-		      envelope.origin->addr);
+		      envelope.source->addr);
 }
 
 static void discard(struct keel_message *message)
 {
-	if (message->announced)
-		keel_fetch_discard((const void *)message->payload);
+	if (message->is_rndv)
+		keel_rndv_discard((const void *)message->payload);
 	keel_unexpected_free(message);
 }
 
 static void peek(struct keel_recv_queue *queue, const struct keel_slot *slot,
 		 const struct keel_pattern *pattern)
 {
-	struct keel_match *match = match_of(queue, slot);
-	struct keel_message *message = keel_message_of(keel_match_find_waiting(match, pattern));
+	struct keel_match *match = keel_match_of(queue, slot->flags);
+	struct keel_message *message = keel_message_of(keel_match_find_unexpected(match, pattern));
 
 	if (!message) {
 		const struct fi_cq_tagged_entry miss = { .op_context = slot->context,
@@ -151,11 +153,11 @@ static void peek(struct keel_recv_queue *queue, const struct keel_slot *slot,
 	}
 	report_probe(queue, slot, message);
 	if (slot->flags & (FI_CLAIM | FI_DISCARD))
-		keel_match_remove_waiting(match, &message->waiting);
+		keel_match_remove_unexpected(match, &message->entry);
 	if (slot->flags & FI_DISCARD)
 		discard(message);
 	else if (slot->flags & FI_CLAIM)
-		keel_hash_insert(&queue->claimed, &message->waiting.node, (uintptr_t)slot->context);
+		keel_hash_insert(&queue->claimed, &message->entry.node, (uintptr_t)slot->context);
 }
 
 static int receive_claimed(struct keel_recv_queue *queue, const struct keel_slot *slot)
@@ -169,35 +171,26 @@ static int receive_claimed(struct keel_recv_queue *queue, const struct keel_slot
 		return -FI_EINVAL;
 	}
 	keel_hash_remove(&queue->claimed, node);
-	message = keel_container_of(node, struct keel_message, waiting.node);
+	message = keel_container_of(node, struct keel_message, entry.node);
 	if (slot->flags & FI_DISCARD) {
 		report_probe(queue, slot, message);
 		discard(message);
 	} else {
-		fill_slot_with(slot, message);
+		deliver_unexpected(slot, message);
 	}
 	return 0;
 }
 
-/* For a receive that is no longer posted. A multi-receive buffer waits for its last piece. */
-static void take_back(struct keel_recv_queue *queue, struct keel_recv *recv, int cause)
-{
-	recv->unposted = true;
-	recv->cause = cause;
-	if (!(recv->slot.flags & FI_MULTI_RECV) || !recv->pieces)
-		finish_canceled(queue, recv);
-}
-
 void keel_recv_fail(struct keel_recv_queue *queue, struct keel_recv *recv, int cause)
 {
-	keel_match_unpost(match_of(queue, &recv->slot), &recv->posted);
-	take_back(queue, recv, cause);
+	keel_match_unpost(keel_match_of(queue, recv->slot.flags), &recv->posted);
+	keel_recv_fail_unposted(queue, recv, cause);
 }
 
-static int post(struct keel_recv_queue *queue, const struct keel_slot *whole,
-		const struct keel_pattern *pattern)
+static int post_recv(struct keel_recv_queue *queue, const struct keel_slot *whole,
+		     const struct keel_pattern *pattern)
 {
-	struct keel_match *match = match_of(queue, whole);
+	struct keel_match *match = keel_match_of(queue, whole->flags);
 	struct keel_recv *recv = keel_pool_get(&queue->receives);
 	struct keel_message *message;
 	bool posted = true;
@@ -206,12 +199,12 @@ static int post(struct keel_recv_queue *queue, const struct keel_slot *whole,
 		return -FI_ENOMEM;
 	*recv = (struct keel_recv){ .posted.pattern = *pattern, .slot = *whole, .queue = queue };
 	keel_match_post(match, &recv->posted);
-	while (posted && (message = keel_message_of(keel_match_find_waiting(match, pattern)))) {
+	while (posted && (message = keel_message_of(keel_match_find_unexpected(match, pattern)))) {
 		struct keel_slot slot;
 
-		keel_match_remove_waiting(match, &message->waiting);
-		posted = take_slot(queue, recv, keel_message_envelope(message).len, &slot);
-		fill_slot_with(&slot, message);
+		keel_match_remove_unexpected(match, &message->entry);
+		posted = keel_slot_take(queue, recv, keel_message_envelope(message).len, &slot);
+		deliver_unexpected(&slot, message);
 	}
 	if (posted && queue->end_cause)
 		keel_recv_fail(queue, recv, queue->end_cause);
@@ -219,7 +212,7 @@ static int post(struct keel_recv_queue *queue, const struct keel_slot *whole,
 }
 
 ssize_t keel_recv_post(struct keel_recv_queue *queue, const struct fi_msg_tagged *msg,
-		       const struct keel_link *source, uint64_t flags)
+		       struct keel_source *source, uint64_t flags)
 {
 	const struct keel_pattern pattern = { msg->tag, ~msg->ignore, source };
 	struct keel_slot slot = { .context = msg->context, .flags = flags };
@@ -244,38 +237,30 @@ ssize_t keel_recv_post(struct keel_recv_queue *queue, const struct fi_msg_tagged
 	}
 	if (flags & FI_CLAIM)
 		return receive_claimed(queue, &slot);
-	return flags & FI_DISCARD ? -FI_EBADFLAGS : post(queue, &slot, &pattern);
+	return flags & FI_DISCARD ? -FI_EBADFLAGS : post_recv(queue, &slot, &pattern);
 }
 
-bool keel_recv_post_among_waiting(struct keel_engine *engine, void *buf, size_t len,
-				  const struct keel_pattern *pattern, void *context, uint64_t flags)
+bool keel_recv_match_or_post(struct keel_engine *engine, void *buf, size_t len,
+			     const struct keel_pattern *pattern, void *context, uint64_t flags)
 {
-	struct keel_recv_queue *queue = &engine->recv_queue;
-	struct keel_match *match = &queue->match[!!(flags & FI_TAGGED)];
-	struct keel_message *message = keel_message_of(keel_match_find_waiting(match, pattern));
-	const struct keel_slot slot = { .context = context,
-					.flags = flags,
-					.iov[0] = { buf, len } };
+	struct keel_match *match = keel_match_of(&engine->own_queue, flags);
+	struct keel_message *message = keel_message_of(keel_match_find_unexpected(match, pattern));
+	struct keel_poller *poller = &engine->ep->domain->poller;
 	struct keel_envelope envelope;
-	struct fi_cq_tagged_entry entry;
 
 	if (!message) {
-		if (!queue->end_cause)
-			keel_recv_post_plain(queue, buf, len, pattern, context, flags);
-		return !queue->end_cause;
+		keel_recv_post_fast(&engine->own_queue, buf, len, pattern, context, flags);
+		return true;
 	}
-	if (message->announced || message->len > len)
+	if (message->is_rndv || message->len > len)
 		return false;
-	keel_match_remove_waiting(match, &message->waiting);
-	keel_copy(buf, message->payload, message->len);
-	keel_engine_count_copy(engine, message->len);
+	keel_match_remove_unexpected(match, &message->entry);
 	envelope = keel_message_envelope(message);
-	entry = keel_slot_entry(&slot, &envelope);
-	keel_ep_finish_rx(engine->ep, &entry, envelope.origin->addr, flags);
+	deliver_plain(engine, context, flags, buf, &envelope, message->payload);
 	keel_unexpected_free(message);
-	/* That may have let a sender go on. */
-	if (unlikely(engine->poller->has_extras))
-		keel_poller_run_tasks(engine->poller);
+	/* That may have queued RESUME. */
+	if (unlikely(poller->has_extras))
+		keel_poller_run_tasks(poller);
 	return true;
 }
 
@@ -298,13 +283,9 @@ void keel_recv_shut_down(struct keel_recv_queue *queue, int cause)
 	struct keel_list unposted;
 
 	queue->end_cause = cause;
-	keel_list_init(&unposted);
-	for (int tagged = 0; tagged <= 1; tagged++) {
-		keel_recv_queue_match(queue, tagged)->obstacles++;
-		keel_match_unpost_all(&queue->match[tagged], &unposted);
-	}
+	keel_recv_queue_unpost_all(queue, &unposted);
 	keel_list_for_each_safe(recv, next, &unposted, posted.node.chain)
-		take_back(queue, recv, cause);
+		keel_recv_fail_unposted(queue, recv, cause);
 }
 
 static bool has_context(const struct keel_posted *posted, const void *context)
@@ -318,8 +299,8 @@ ssize_t keel_recv_cancel(struct keel_recv_queue *queue, void *context)
 
 	keel_domain_lock(queue->owner->domain);
 	for (int tagged = 1; tagged >= 0 && !recv; tagged--)
-		recv = keel_recv_of(keel_match_search_posted(keel_recv_queue_match(queue, tagged),
-							     has_context, context));
+		recv = keel_recv_of(
+			keel_match_search_posted(&queue->match[tagged], has_context, context));
 	if (recv)
 		keel_recv_fail(queue, recv, KEEL_CAUSE_CANCELED);
 	keel_domain_unlock(queue->owner->domain);

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "proto/slot.h"
 #include "proto/unexpected.h"
 
 enum {
@@ -14,7 +15,7 @@ int keel_recv_queue_init(struct keel_recv_queue *queue, struct keel_ep *owner)
 	*queue = (struct keel_recv_queue){ .min_multi_recv = DEFAULT_MIN_MULTI_RECV,
 					   .owner = owner };
 	keel_list_init(&queue->sharers);
-	keel_list_init(&queue->held_links);
+	keel_list_init(&queue->paused_sources);
 	keel_pool_init(&queue->receives, sizeof(struct keel_recv));
 	if (keel_match_init(&queue->match[0]) || keel_match_init(&queue->match[1]) ||
 	    keel_hash_init(&queue->claimed))
@@ -31,52 +32,18 @@ void keel_recv_queue_destroy(struct keel_recv_queue *queue)
 	keel_pool_destroy(&queue->receives);
 }
 
-void keel_recv_queue_file_lone(struct keel_recv_queue *queue)
+void keel_recv_queue_unpost_all(struct keel_recv_queue *queue, struct keel_list *unposted)
 {
-	struct keel_lone_recv *lone = &queue->lone;
-	uint64_t kind = lone->takes == keel_eager_kind(true) ? FI_TAGGED : FI_MSG;
-
-	lone->takes = 0;
-	keel_recv_post_plain(queue, lone->buf, lone->len, &lone->pattern, lone->context,
-			     kind | FI_RECV | FI_COMPLETION);
-}
-
-void keel_recv_queue_share(struct keel_recv_queue *queue, struct keel_engine *engine)
-{
-	engine->queue = queue;
-	keel_list_append(&queue->sharers, &engine->sharing);
-}
-
-bool keel_recv_queue_has_live_sharer(const struct keel_recv_queue *queue)
-{
-	const struct keel_engine *engine;
-
-	keel_list_for_each(engine, &queue->sharers, sharing) {
-		if (!engine->stranded)
-			return true;
-	}
-	return false;
-}
-
-void keel_recv_queue_withdraw(struct keel_engine *engine)
-{
-	struct keel_list unposted;
-
-	if (engine->queue != &engine->recv_queue) {
-		keel_unexpected_drop_engine(engine);
-		keel_list_detach(&engine->sharing);
-		engine->queue = &engine->recv_queue;
-	}
-	keel_list_init(&unposted);
-	for (int tagged = 0; tagged <= 1; tagged++)
-		keel_match_unpost_all(keel_recv_queue_match(engine->queue, tagged), &unposted);
+	keel_list_init(unposted);
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(queue->match); i++)
+		keel_match_unpost_all(&queue->match[i], unposted);
 }
 
 struct keel_ep *keel_recv_queue_reporter(const struct keel_recv_queue *queue)
 {
 	if (queue->owner->rx.cq || keel_list_empty(&queue->sharers))
 		return queue->owner;
-	return keel_container_of(queue->sharers.next, struct keel_engine, sharing)->ep;
+	return keel_container_of(queue->sharers.next, struct keel_sharer, node)->ep;
 }
 
 int keel_recv_queue_get_option(const struct keel_recv_queue *queue, int level, int name,

@@ -1,121 +1,177 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/rma.h"
 
+#include <stdlib.h>
+
 #include "core/calls.h"
-#include "proto/fence.h"
+#include "nic/cause.h"
+
+struct rma {
+	struct keel_xfer xfer;
+	struct iovec local[KEEL_IOV_LIMIT];
+	size_t remote_count;
+	uint64_t data;
+	void *heap;	   /* an injected payload is here, */
+	uint8_t bytes[96]; /* or here if it fits */
+};
+
+static_assert(sizeof(struct rma) <= KEEL_OP_SIZE, "it comes from the pool of operations");
+
+static struct rma *rma_of(struct keel_op *op)
+{
+	return keel_container_of(op, struct rma, xfer.op);
+}
 
 /* The target counts by these. A segment that the transfer does not reach is left out. */
-static void write_keys(struct keel_tx *notice, const struct keel_rma *rma)
+static void write_keys(struct keel_packet *packet, const struct rma *rma)
 {
-	uint64_t *keys = (void *)(keel_tx_header(notice) + 1);
+	uint64_t *keys = keel_packet_body(packet);
 
 	for (size_t i = 0; i < rma->remote_count; i++)
-		keys[i] = htole64(rma->bulk.remote[i].key);
+		keys[i] = htole64(rma->xfer.remote[i].key);
 }
 
-/* Only now, because a message may pass a read, and the target may then change the bytes. */
-static void tell_of_read(const struct keel_rma *rma)
+/* Only at the end, because a packet may pass a read, and the target may then change the bytes. */
+static void send_read_done(const struct rma *rma)
 {
-	struct keel_link *link = rma->bulk.link;
-	struct keel_tx *notice = keel_link_create_control(link, KEEL_OP_WAS_READ,
-							  rma->remote_count * sizeof(uint64_t));
+	struct keel_packet *packet = keel_link_send_control(
+		keel_op_link(&rma->xfer.op), (struct keel_header){ .type = KEEL_PKT_READ_DONE },
+		rma->remote_count * sizeof(uint64_t), 0);
 
-	if (notice) {
-		write_keys(notice, rma);
-		keel_link_enqueue(link, notice);
-	}
+	if (packet)
+		write_keys(packet, rma);
 }
 
-static void finish(struct keel_bulk *bulk)
+static void finish_rma(struct keel_op *op, int cause)
 {
-	struct keel_rma *rma = keel_container_of(bulk, struct keel_rma, bulk);
-	struct keel_link *link = bulk->link;
+	struct rma *rma = rma_of(op);
 
-	if (bulk->read && !bulk->cause && link->peer_counts_rma)
-		tell_of_read(rma);
-	keel_list_remove(&rma->node);
-	keel_fence_note_done(link);
-	keel_ep_finish_tx(link->engine->ep, rma->context, rma->flags, bulk->cause);
-	keel_pool_put(&link->engine->rmas, rma);
+	if (rma->xfer.read && !cause && op->remote->params.counts_rma)
+		send_read_done(rma);
+	if (unlikely(rma->heap))
+		free(rma->heap);
+	keel_op_complete(op, cause);
+}
+
+static void handle_xfer_done(struct keel_xfer *xfer)
+{
+	finish_rma(&xfer->op, xfer->cause);
 }
 
 /* CQ data, and a count at the target, travel behind the write, and so happen exactly once. */
-static int start_write(struct keel_rma *rma, uint64_t data)
+static bool post_write_done(struct rma *rma)
 {
-	struct keel_link *link = rma->bulk.link;
-	bool has_data = rma->flags & FI_REMOTE_CQ_DATA;
-	bool needed = has_data || keel_link_holds_all_work(link);
-	const struct keel_header header = {
-		.op = KEEL_OP_WRITTEN,
-		.flags = has_data ? KEEL_HEADER_DATA : 0,
-		.tag = htole64(rma->bulk.end),
-		.data = has_data ? htole64(data) : 0,
-	};
-	uint32_t traits = (needed ? 0 : KEEL_TX_IF_COUNTED) |
-			  (needed && (rma->flags & FI_DELIVERY_COMPLETE) ? KEEL_TX_HELD : 0);
-	struct keel_tx *notice = NULL;
+	struct keel_op *op = &rma->xfer.op;
+	const struct keel_header header = { KEEL_PKT_WRITE_DONE, .arg = htole64(rma->xfer.end) };
+	bool needs_ack = (op->flags & FI_REMOTE_CQ_DATA) && (op->flags & FI_DELIVERY_COMPLETE);
+	struct keel_packet *packet;
 
-	if (needed || link->peer_counts_rma || !link->up) {
-		notice = keel_tx_create_message(link, traits, &header,
-						rma->remote_count * sizeof(uint64_t));
-		if (!notice)
-			return -FI_ENOMEM;
-		write_keys(notice, rma);
-	}
-	return keel_bulk_start(&rma->bulk, true, notice);
+	if (!keel_link_can_post(keel_op_link(op)))
+		return false;
+	packet = keel_op_create_packet(op->remote, &keel_xfer_packet_ops,
+				       KEEL_TX_SIGNALED | (needs_ack ? KEEL_TX_NEEDS_ACK : 0),
+				       header, op->flags, rma->data,
+				       rma->remote_count * sizeof(uint64_t));
+	if (!packet)
+		return keel_link_out_of_memory(keel_op_link(op));
+	write_keys(packet, rma);
+	return keel_xfer_post_packet(&rma->xfer, packet);
 }
 
-static void take_remote(struct keel_rma *rma, const struct fi_msg_rma *msg)
+static bool progress_rma(struct keel_pending *pending, enum keel_pending_class class)
+{
+	struct keel_op *op = keel_op_of(pending);
+	struct keel_xfer *xfer = keel_xfer_of(op);
+
+	/* All that a read has to follow is posted. Nothing but reads has to follow the read. */
+	if (xfer->read && class == KEEL_PENDING_ORDERED) {
+		keel_link_move(keel_op_link(op), pending, KEEL_PENDING_READS);
+		return true;
+	}
+	if (keel_xfer_has_more(xfer)) {
+		if (keel_xfer_is_busy(xfer) || !keel_xfer_post(xfer))
+			return false;
+		if (keel_xfer_has_more(xfer))
+			return true;
+	}
+	if (!xfer->read && !xfer->cause &&
+	    ((op->flags & FI_REMOTE_CQ_DATA) || op->remote->params.counts_rma) &&
+	    !post_write_done(rma_of(op)))
+		return false;
+	keel_xfer_dequeue(xfer);
+	return true;
+}
+
+static void cancel_rma(struct keel_op *op, int cause)
+{
+	finish_rma(op, keel_xfer_of(op)->cause ? keel_xfer_of(op)->cause : cause);
+}
+
+static void copy_remote(struct rma *rma, const struct fi_msg_rma *msg, size_t len)
 {
 	size_t covered = 0;
 
 	rma->remote_count = 0;
-	for (size_t i = 0; i < msg->rma_iov_count && covered < rma->bulk.end; i++) {
+	for (size_t i = 0; i < msg->rma_iov_count && covered < len; i++) {
 		if (msg->rma_iov[i].len)
-			rma->bulk.remote[rma->remote_count++] = msg->rma_iov[i];
+			rma->xfer.remote[rma->remote_count++] = msg->rma_iov[i];
 		covered += msg->rma_iov[i].len;
 	}
 	if (!rma->remote_count)
-		rma->bulk.remote[rma->remote_count++] = *msg->rma_iov;
+		rma->xfer.remote[rma->remote_count++] = *msg->rma_iov;
 }
 
-ssize_t keel_rma_start(struct keel_link *link, const struct fi_msg_rma *msg, uint64_t flags)
+static bool copy_payload(struct rma *rma, const struct fi_msg_rma *msg, size_t len)
 {
+	void *copy = rma->bytes;
+
+	if (len > sizeof(rma->bytes)) {
+		rma->heap = malloc(len);
+		copy = rma->heap;
+	}
+	if (!copy)
+		return false;
+	keel_iov_gather(copy, msg->msg_iov, msg->iov_count, 0, len);
+	keel_engine_count_copy(rma->xfer.op.remote->engine, len);
+	rma->local[0] = (struct iovec){ copy, len };
+	rma->xfer.local_count = 1;
+	return true;
+}
+
+ssize_t keel_rma_start(struct keel_remote *remote, const struct fi_msg_rma *msg, uint64_t flags)
+{
+	static const struct keel_op_ops rma_ops = { progress_rma, cancel_rma, NULL };
 	ssize_t len = keel_rma_check(msg, KEEL_IOV_LIMIT, KEEL_IOV_LIMIT);
-	struct keel_engine *engine = link->engine;
-	struct keel_rma *rma;
-	int ret;
+	struct keel_op *op;
+	struct rma *rma;
 
 	if (len < 0)
 		return len;
 	if ((flags & FI_INJECT) && len > KEEL_INJECT_SIZE)
 		return -FI_EMSGSIZE;
 	if (!keel_rma_has_valid_keys(msg->rma_iov, msg->rma_iov_count)) {
-		keel_ep_finish_tx(engine->ep, msg->context, flags, IBV_WC_REM_ACCESS_ERR);
+		keel_ep_finish_tx(remote->engine->ep, msg->context, flags,
+				  KEEL_CAUSE_REMOTE_ACCESS);
 		return 0;
 	}
-	rma = keel_pool_get(&engine->rmas);
-	if (!rma)
+	op = keel_op_create(remote, &rma_ops, msg->context, flags);
+	if (!op)
 		return -FI_ENOMEM;
-	rma->id = ++engine->next_id;
-	rma->context = msg->context;
-	rma->flags = flags;
-	rma->bulk = (struct keel_bulk){
-		.link = link,
-		.finished = finish,
-		.read = flags & FI_READ,
-		.ordered = true,
-		.local = rma->local,
-		.local_count = msg->iov_count,
-		.end = len,
-	};
+	rma = rma_of(op);
+	rma->data = msg->data;
+	rma->heap = NULL;
+	rma->xfer.done = handle_xfer_done;
+	rma->xfer.local = rma->local;
+	rma->xfer.local_count = msg->iov_count;
+	rma->xfer.read = flags & FI_READ;
+	rma->xfer.is_rndv = false;
 	keel_iov_copy(rma->local, msg->msg_iov, msg->iov_count);
-	take_remote(rma, msg);
-	ret = rma->bulk.read ? keel_bulk_start(&rma->bulk, true, NULL)
-			     : start_write(rma, msg->data);
-	if (ret)
-		keel_pool_put(&engine->rmas, rma);
-	else
-		keel_list_append(&link->rmas, &rma->node);
-	return ret;
+	copy_remote(rma, msg, len);
+	keel_xfer_init(&rma->xfer, 0, len, true);
+	if ((flags & FI_INJECT) && !rma->xfer.read && !copy_payload(rma, msg, len)) {
+		keel_op_destroy(op);
+		return -FI_ENOMEM;
+	}
+	keel_op_submit(op);
+	return 0;
 }

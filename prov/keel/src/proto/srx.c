@@ -4,29 +4,17 @@
 #include <stdlib.h>
 
 #include "core/shared_rx.h"
-#include "proto/offering.h"
+#include "proto/caps.h"
 #include "proto/recv.h"
 
-struct srx {
-	struct keel_ep ep;
-	struct keel_recv_queue queue;
-};
-
-static struct srx *srx_of(struct fid *fid)
+static struct keel_srx *srx_of(struct fid *fid)
 {
-	return keel_container_of(fid, struct srx, ep.fid.fid);
-}
-
-struct keel_recv_queue *keel_srx_queue_for(struct keel_engine *engine)
-{
-	struct keel_ep *shared = engine->ep->shared_rx;
-
-	return shared ? &srx_of(&shared->fid.fid)->queue : &engine->recv_queue;
+	return keel_container_of(fid, struct keel_srx, ep.fid.fid);
 }
 
 static ssize_t recv_shared(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
 {
-	return keel_recv_call(&srx_of(&ep->fid.fid)->queue, msg, flags);
+	return keel_recv_call(keel_srx_queue(ep), msg, flags);
 }
 
 static ssize_t cancel(struct fid *fid, void *context)
@@ -46,7 +34,7 @@ static int set_option(struct fid *fid, int level, int name, const void *value, s
 
 static int close_srx(struct fid *fid)
 {
-	struct srx *srx = srx_of(fid);
+	struct keel_srx *srx = srx_of(fid);
 
 	if (atomic_load(&srx->ep.sharers))
 		return -FI_EBUSY;
@@ -65,12 +53,12 @@ int keel_srx_open(struct keel_domain *domain, const struct fi_rx_attr *attr, str
 	static struct fi_ops fid_ops =
 		KEEL_FID_OPS(close_srx, keel_shared_rx_bind, keel_shared_rx_control);
 	static struct fi_ops_ep ep_ops = KEEL_EP_OPS(cancel, get_option, set_option);
-	struct srx *srx = calloc(1, sizeof(*srx));
+	struct keel_srx *srx = calloc(1, sizeof(*srx));
 	int ret;
 
 	if (!srx)
 		return -FI_ENOMEM;
-	keel_offering_set_flags(&srx->ep);
+	keel_proto_set_flags(&srx->ep);
 	ret = keel_shared_rx_init(&srx->ep, domain, attr, &keel_srx_class, &fid_ops, context);
 	if (ret) {
 		free(srx);

@@ -10,7 +10,4 @@ extern const struct keel_ep_class keel_srx_class;
 int keel_srx_open(struct keel_domain *domain, const struct fi_rx_attr *attr, struct fid_ep **fid,
 		  void *context);
 
-/* The queue that an endpoint's receives go to: its context's, or else its engine's own. */
-struct keel_recv_queue *keel_srx_queue_for(struct keel_engine *engine);
-
 #endif

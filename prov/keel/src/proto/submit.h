@@ -1,32 +1,39 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The steps before and after any of the application's calls queues an operation on a link. */
+/* The steps before and after any call of the application's that queues an operation. */
 #ifndef KEEL_PROTO_SUBMIT_H
 #define KEEL_PROTO_SUBMIT_H
 
 #include "proto/fence.h"
 
-/* Returns 0 or the call's error. A caller that only ever sends must make its own progress. */
-static inline int keel_submit_prepare(struct keel_link *link, uint64_t flags)
+static inline size_t keel_remote_backlog(const struct keel_remote *remote)
 {
-	struct keel_engine *engine = link->engine;
+	return keel_max(remote->link.pending_count, remote->ops.atomics);
+}
 
-	if (link->in_flight == KEEL_LINK_DEPTH || engine->in_flight == KEEL_ENGINE_DEPTH ||
-	    keel_link_backlog(link) >= keel_min(engine->queue_limit, KEEL_LINK_DEPTH))
+/* Returns 0 or the call's error. A caller that only ever sends must make its own progress. */
+static inline int keel_submit_prepare(struct keel_remote *remote, uint64_t flags)
+{
+	const struct keel_channel *channel = &remote->link.primary;
+	struct keel_engine *engine = remote->engine;
+
+	if ((channel->in_flight && !keel_channel_has_room(channel)) ||
+	    channel->iface->in_flight == KEEL_IFACE_DEPTH ||
+	    keel_remote_backlog(remote) >= keel_min(engine->queue_limit, KEEL_RC_DEPTH))
 		keel_domain_progress(engine->ep->domain);
-	if (keel_link_backlog(link) >= engine->queue_limit)
+	if (keel_remote_backlog(remote) >= engine->queue_limit)
 		return -FI_EAGAIN;
-	return flags & FI_FENCE ? keel_fence_raise(link) : 0;
+	return flags & FI_FENCE ? keel_fence_start(remote) : 0;
 }
 
 /*
- * Leaves the gate, and passes the call's result on. With FI_MORE, what was queued waits for a later
- * call or the next poll, and shares a doorbell.
+ * Unlocks the domain, and passes the call's result on. With FI_MORE, what was queued waits for a
+ * later call or the next poll, and shares a doorbell.
  */
-static inline ssize_t keel_submit_finish(struct keel_engine *engine, ssize_t result, uint64_t flags)
+static inline ssize_t keel_submit_finish(struct keel_domain *domain, ssize_t result, uint64_t flags)
 {
-	if (result || !(flags & FI_MORE))
-		keel_poller_run_tasks(engine->poller);
-	keel_domain_unlock(engine->ep->domain);
+	if (domain->poller.has_extras && (result || !(flags & FI_MORE)))
+		keel_poller_run_tasks(&domain->poller);
+	keel_domain_unlock(domain);
 	return result;
 }
 

@@ -39,16 +39,16 @@ static void count_on_regions(struct keel_mr *const *regions, size_t count, uint6
 	}
 }
 
-static void report_data(struct keel_link *link, const struct keel_header *header, size_t len,
+static void report_data(struct keel_remote *remote, const struct keel_header *header, size_t len,
 			uint64_t flags)
 {
 	const struct fi_cq_tagged_entry entry = { .flags = flags | FI_REMOTE_CQ_DATA,
 						  .len = len,
-						  .data = le64toh(header->data) };
-	struct keel_cq *cq = link->engine->ep->rx.cq;
+						  .data = keel_header_data(header) };
+	struct keel_cq *cq = remote->engine->ep->rx.cq;
 
 	if (cq && (header->flags & KEEL_HEADER_DATA))
-		keel_cq_write(cq, &entry, link->origin->addr);
+		keel_cq_write(cq, &entry, remote->source->addr);
 }
 
 static void count_on_ep(struct keel_ep *ep, uint64_t event)
@@ -56,24 +56,24 @@ static void count_on_ep(struct keel_ep *ep, uint64_t event)
 	keel_cntr_count(event == FI_REMOTE_WRITE ? ep->remote_write_cntr : ep->remote_read_cntr);
 }
 
-bool keel_target_handle_notice(struct keel_link *link, const struct keel_header *header, size_t len)
+bool keel_target_handle_rma_done(struct keel_remote *remote, const struct keel_header *header,
+				 size_t len)
 {
-	uint64_t event = header->op == KEEL_OP_WRITTEN ? FI_REMOTE_WRITE : FI_REMOTE_READ;
-	const uint64_t *keys = (const void *)(header + 1);
+	uint64_t event = header->type == KEEL_PKT_WRITE_DONE ? FI_REMOTE_WRITE : FI_REMOTE_READ;
+	const uint64_t *keys = keel_header_body(header);
 	size_t count = len / sizeof(*keys);
 	struct keel_mr *regions[KEEL_IOV_LIMIT];
-	struct keel_ep *ep = link->engine->ep;
+	struct keel_ep *ep = remote->engine->ep;
 
-	if (len % sizeof(*keys) || count > KEEL_IOV_LIMIT)
+	if (len % sizeof(*keys) || !count || count > KEEL_IOV_LIMIT)
 		return false;
-	/* With no key, it only asks for the count. */
-	if (count && (ep->caps & FI_RMA_EVENT)) {
+	if (ep->caps & FI_RMA_EVENT) {
 		for (size_t i = 0; i < count; i++)
 			regions[i] = keel_regions_find(ep->domain, le64toh(keys[i]));
 		count_on_regions(regions, count, event);
 		count_on_ep(ep, event);
 	}
-	report_data(link, header, le64toh(header->tag), FI_RMA | event);
+	report_data(remote, header, le64toh(header->arg), FI_RMA | event);
 	return true;
 }
 
@@ -136,34 +136,32 @@ static void carry_out(const struct request *request, char *results)
 	}
 }
 
-bool keel_target_handle_atomic(struct keel_link *link, const struct keel_header *header, size_t len)
+bool keel_target_handle_atomic(struct keel_remote *remote, const struct keel_header *header,
+			       size_t len)
 {
-	struct keel_ep *ep = link->engine->ep;
+	struct keel_header response = { KEEL_PKT_ATOMIC_RSP, .arg = header->arg };
+	struct keel_ep *ep = remote->engine->ep;
+	struct keel_packet *packet;
 	struct request request;
-	struct keel_tx *answer;
 	bool allowed, fetches;
 	uint64_t event;
 
-	if (!parse(&request, (const void *)(header + 1), len))
+	if (!parse(&request, keel_header_body(header), len))
 		return false;
 	allowed = is_allowed(ep->domain, &request);
 	fetches = request.rights & FI_REMOTE_READ;
-	answer = keel_link_create_control(link, KEEL_OP_RESULT,
-					  allowed && fetches ? request.len : 0);
-	if (!answer)
-		return true;
-	keel_tx_header(answer)->tag = header->tag;
-	keel_tx_header(answer)->data = htole64(!allowed);
-	keel_link_enqueue(link, answer);
-	if (!allowed)
+	response.flags = allowed ? 0 : KEEL_HEADER_FAILED;
+	packet = keel_link_send_control(&remote->link, response,
+					allowed && fetches ? request.len : 0, 0);
+	if (!packet || !allowed)
 		return true;
 
-	carry_out(&request, (char *)(keel_tx_header(answer) + 1));
+	carry_out(&request, keel_packet_body(packet));
 	event = fetches ? FI_REMOTE_READ : FI_REMOTE_WRITE;
 	if (ep->caps & FI_RMA_EVENT) {
 		count_on_regions(request.region, request.segments, request.rights);
 		count_on_ep(ep, event);
 	}
-	report_data(link, header, request.len, FI_ATOMIC | event);
+	report_data(remote, header, request.len, FI_ATOMIC | event);
 	return true;
 }

@@ -6,18 +6,13 @@
 
 #include "util/log.h"
 
-/* A peer with less than this waiting is not held back: the application may need its next. */
+/* A peer with less than this waiting is not paused: the application may need its next message. */
 #define FREE_SHARE (64 * KEEL_KIB)
 
 /* The allocator's share, and the hash table's. */
 enum {
 	BOOKKEEPING = 32
 };
-
-static struct keel_link *origin_of(const struct keel_message *message)
-{
-	return (struct keel_link *)message->waiting.source;
-}
 
 static size_t cost_of(const struct keel_message *message)
 {
@@ -29,101 +24,95 @@ static size_t limit_of(const struct keel_recv_queue *queue)
 	return queue->owner->domain->settings.unexpected_limit;
 }
 
-/* It passes what is queued, and so perhaps the one before it; the count says which is the last. */
-static void tell_sender(struct keel_link *link, bool hold)
+static void pause_sender(struct keel_recv_queue *queue, struct keel_remote *remote)
 {
-	struct keel_tx *tx = keel_link_create_control(link, KEEL_OP_HOLD, 0);
+	struct keel_source *source = remote->source;
 
-	if (!tx)
-		return;
-	keel_tx_header(tx)->tag = htole64(++link->holds_sent);
-	keel_tx_header(tx)->data = htole64(hold);
-	keel_link_enqueue_first(link, tx);
-}
-
-static void hold_sender(struct keel_recv_queue *queue, struct keel_link *link)
-{
-	if (link->origin->kept_bytes < FREE_SHARE || !link->peer_can_hold ||
-	    !keel_list_empty(&link->holding))
+	if (source->unexpected_bytes < FREE_SHARE || source->paused_link)
 		return;
 	if (!queue->limit_logged)
 		keel_warn(EP_DATA,
-			  "%zu KiB of messages wait for receives, so their senders are held "
-			  "back; post the receives sooner, or raise FI_KEEL_UNEXPECTED_LIMIT",
-			  queue->kept_bytes / KEEL_KIB);
+			  "%zu KiB of messages wait for receives, so their senders are "
+			  "paused; post the receives sooner, or raise FI_KEEL_UNEXPECTED_LIMIT",
+			  queue->unexpected_bytes / KEEL_KIB);
 	queue->limit_logged = true;
-	keel_list_append(&queue->held_links, &link->holding);
-	tell_sender(link, true);
+	source->paused_link = &remote->link;
+	keel_list_append(&queue->paused_sources, &source->paused_node);
+	keel_link_send_control(&remote->link, (struct keel_header){ .type = KEEL_PKT_PAUSE }, 0, 0);
 }
 
-/* Those that have nothing left waiting, or all. */
-static void release_senders(struct keel_recv_queue *queue, bool all)
+void keel_unexpected_forget_pause(struct keel_remote *remote)
 {
-	struct keel_link *link, *next;
-
-	keel_list_for_each_safe(link, next, &queue->held_links, holding) {
-		if (all || !link->origin->kept_bytes) {
-			keel_list_detach(&link->holding);
-			tell_sender(link, false);
-		}
-	}
+	if (remote->source->paused_link != &remote->link)
+		return;
+	remote->source->paused_link = NULL;
+	keel_list_remove(&remote->source->paused_node);
 }
 
-bool keel_unexpected_keep(struct keel_link *link, bool tagged, const struct keel_envelope *envelope,
-			  const void *payload, bool announced)
+static void resume_sender(struct keel_source *source)
 {
-	size_t len = announced ? sizeof(struct keel_announcement) : envelope->len;
+	struct keel_link *link = source->paused_link;
+
+	keel_unexpected_forget_pause(keel_remote_of(link));
+	keel_link_send_control(link, (struct keel_header){ .type = KEEL_PKT_RESUME }, 0, 0);
+}
+
+void keel_unexpected_add(struct keel_remote *remote, struct keel_match *match,
+			 const struct keel_envelope *envelope, const void *payload, bool is_rndv)
+{
+	size_t len = is_rndv ? sizeof(struct keel_rts) : envelope->len;
 	struct keel_message *message = malloc(sizeof(*message) + len);
-	struct keel_recv_queue *queue = link->engine->queue;
+	struct keel_recv_queue *queue = remote->engine->queue;
 
-	if (!message)
-		return false;
-	message->waiting.tag = envelope->tag;
-	message->waiting.source = link->origin;
+	if (!message) {
+		keel_link_out_of_memory(&remote->link);
+		return;
+	}
+	message->entry.tag = envelope->tag;
+	message->entry.source = remote->source;
 	message->data = envelope->data;
 	message->len = len;
 	message->has_data = envelope->flags;
-	message->announced = announced;
-	memcpy(message->payload, payload, len);
-	keel_engine_count_copy(link->engine, announced ? 0 : len);
-	keel_match_add_waiting(keel_recv_queue_match(queue, tagged), &message->waiting);
-	link->origin->kept_bytes += cost_of(message);
-	queue->kept_bytes += cost_of(message);
-	if (unlikely(queue->kept_bytes >= limit_of(queue)))
-		hold_sender(queue, link);
-	return true;
+	message->is_rndv = is_rndv;
+	keel_copy(message->payload, payload, len);
+	keel_engine_count_copy(remote->engine, is_rndv ? 0 : len);
+	keel_match_add_unexpected(match, &message->entry);
+	remote->source->unexpected_bytes += cost_of(message);
+	queue->unexpected_bytes += cost_of(message);
+	if (unlikely(queue->unexpected_bytes >= limit_of(queue)))
+		pause_sender(queue, remote);
 }
 
 void keel_unexpected_free(struct keel_message *message)
 {
-	struct keel_link *origin = origin_of(message);
-	struct keel_recv_queue *queue = origin->engine->queue;
-	bool has_room;
+	struct keel_source *source = message->entry.source;
+	struct keel_recv_queue *queue = source->engine->queue;
 
-	origin->kept_bytes -= cost_of(message);
-	queue->kept_bytes -= cost_of(message);
+	source->unexpected_bytes -= cost_of(message);
+	queue->unexpected_bytes -= cost_of(message);
 	free(message);
-	if (likely(keel_list_empty(&queue->held_links)))
-		return;
-	has_room = queue->kept_bytes <= limit_of(queue) / 4 * 3;
-	if (has_room || !origin->kept_bytes)
-		release_senders(queue, has_room);
+	if (unlikely(source->paused_link) && !source->unexpected_bytes)
+		resume_sender(source);
+	while (unlikely(!keel_list_empty(&queue->paused_sources)) &&
+	       queue->unexpected_bytes <= limit_of(queue) / 4 * 3)
+		resume_sender(keel_container_of(queue->paused_sources.next, struct keel_source,
+						paused_node));
 }
 
-/* Those of one link, or with NULL of all of the engine's. */
-static size_t drop_waiting(struct keel_engine *engine, const struct keel_link *link)
+/* Those of one source, or with NULL of all of the engine's. */
+static size_t drop_unclaimed(struct keel_engine *engine, const struct keel_source *source)
 {
 	struct keel_message *message, *next;
 	size_t dropped = 0;
 
 	for (int tagged = 0; tagged <= 1; tagged++) {
-		struct keel_match *match = keel_recv_match(engine, tagged);
+		struct keel_match *match = &engine->queue->match[tagged];
 
-		keel_list_for_each_safe(message, next, &match->arrivals, waiting.arrival) {
-			if (link ? origin_of(message) != link
-				 : origin_of(message)->engine != engine)
+		keel_list_for_each_safe(message, next, &match->arrivals, entry.arrival) {
+			if (source ? message->entry.source != source
+				   : message->entry.source->engine != engine)
 				continue;
-			keel_match_remove_waiting(match, &message->waiting);
+			keel_match_remove_unexpected(match, &message->entry);
 			keel_unexpected_free(message);
 			dropped++;
 		}
@@ -131,9 +120,9 @@ static size_t drop_waiting(struct keel_engine *engine, const struct keel_link *l
 	return dropped;
 }
 
-size_t keel_unexpected_drop_link(struct keel_link *link)
+size_t keel_unexpected_drop_source(struct keel_source *source)
 {
-	return link->kept_bytes ? drop_waiting(link->engine, link) : 0;
+	return source->unexpected_bytes ? drop_unclaimed(source->engine, source) : 0;
 }
 
 void keel_unexpected_drop_engine(struct keel_engine *engine)
@@ -141,12 +130,12 @@ void keel_unexpected_drop_engine(struct keel_engine *engine)
 	struct keel_hash *claimed = &engine->queue->claimed;
 	struct keel_message *message, *next;
 
-	drop_waiting(engine, NULL);
+	drop_unclaimed(engine, NULL);
 	for (size_t i = 0; i < claimed->bucket_count; i++) {
-		keel_list_for_each_safe(message, next, &claimed->buckets[i], waiting.node.chain) {
-			if (origin_of(message)->engine != engine)
+		keel_list_for_each_safe(message, next, &claimed->buckets[i], entry.node.chain) {
+			if (message->entry.source->engine != engine)
 				continue;
-			keel_hash_remove(claimed, &message->waiting.node);
+			keel_hash_remove(claimed, &message->entry.node);
 			keel_unexpected_free(message);
 		}
 	}
@@ -154,33 +143,15 @@ void keel_unexpected_drop_engine(struct keel_engine *engine)
 
 void keel_unexpected_free_all(struct keel_recv_queue *queue)
 {
-	struct keel_hash *tables[] = { &queue->match[0].waiting, &queue->match[1].waiting,
+	struct keel_hash *tables[] = { &queue->match[0].unexpected, &queue->match[1].unexpected,
 				       &queue->claimed };
 	struct keel_message *message, *next;
 
 	for (size_t table = 0; table < KEEL_ARRAY_SIZE(tables); table++) {
 		for (size_t i = 0; i < tables[table]->bucket_count; i++) {
 			keel_list_for_each_safe(message, next, &tables[table]->buckets[i],
-						waiting.node.chain)
+						entry.node.chain)
 				free(message);
 		}
 	}
-}
-
-void keel_unexpected_handle_hold(struct keel_link *link, const struct keel_header *header)
-{
-	if (le64toh(header->tag) <= link->holds_taken)
-		return;
-	link->holds_taken = le64toh(header->tag);
-	link->held_back = header->data;
-	link->express_below = 0;
-	keel_link_wake(link);
-}
-
-void keel_unexpected_forget_holds(struct keel_link *link)
-{
-	keel_list_detach(&link->holding);
-	link->holds_sent = 0;
-	link->holds_taken = 0;
-	link->held_back = false;
 }

@@ -1,55 +1,52 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Messages that wait for their receive. Each is copied out, and takes memory by its size. Above
- * FI_KEEL_UNEXPECTED_LIMIT, the peers that have sent most are asked to hold their messages back.
+ * Messages that came before their receive. Each is copied out, and takes memory by its size. Above
+ * FI_KEEL_UNEXPECTED_LIMIT, the peers that have sent most are told to pause.
  */
 #ifndef KEEL_PROTO_UNEXPECTED_H
 #define KEEL_PROTO_UNEXPECTED_H
 
-#include "proto/recv.h"
+#include "proto/slot.h"
 
 struct keel_message {
-	struct keel_waiting waiting;
+	struct keel_unexpected entry;
 	uint64_t data;
 	uint32_t len; /* of `payload` */
 	bool has_data;
-	bool announced; /* `payload` is a struct keel_announcement */
+	bool is_rndv; /* `payload` is a struct keel_rts */
 	uint64_t payload[];
 };
 
-/* False if there is no memory to keep it. */
-bool keel_unexpected_keep(struct keel_link *link, bool tagged, const struct keel_envelope *envelope,
-			  const void *payload, bool announced);
+/* Without memory for it, the session ends. */
+void keel_unexpected_add(struct keel_remote *remote, struct keel_match *match,
+			 const struct keel_envelope *envelope, const void *payload, bool is_rndv);
 /* For one that is in no table any more. */
 void keel_unexpected_free(struct keel_message *message);
 
-/* Drops the link's messages that wait unclaimed, and returns how many there were. */
-size_t keel_unexpected_drop_link(struct keel_link *link);
+/* Drops the source's messages that are not claimed, and returns how many there were. */
+size_t keel_unexpected_drop_source(struct keel_source *source);
 /* Drops all that came through the engine. */
 void keel_unexpected_drop_engine(struct keel_engine *engine);
-/* For a queue that is destroyed. The links may be gone. */
+/* For a queue that is destroyed. The sources may be gone. */
 void keel_unexpected_free_all(struct keel_recv_queue *queue);
+/* For a session that ends. */
+void keel_unexpected_forget_pause(struct keel_remote *remote);
 
-/* The sender's side: takes a HOLD message. */
-void keel_unexpected_handle_hold(struct keel_link *link, const struct keel_header *header);
-/* For a session that ends, on both sides. */
-void keel_unexpected_forget_holds(struct keel_link *link);
-
-static inline struct keel_message *keel_message_of(struct keel_waiting *waiting)
+static inline struct keel_message *keel_message_of(struct keel_unexpected *entry)
 {
-	return waiting ? keel_container_of(waiting, struct keel_message, waiting) : NULL;
+	return entry ? keel_container_of(entry, struct keel_message, entry) : NULL;
 }
 
 static inline struct keel_envelope keel_message_envelope(const struct keel_message *message)
 {
-	const struct keel_announcement *announcement = (const void *)message->payload;
+	const struct keel_rts *rts = (const void *)message->payload;
 
 	return (struct keel_envelope){
-		.tag = message->waiting.tag,
+		.tag = message->entry.tag,
 		.data = message->data,
-		.len = message->announced ? announcement->body.position : message->len,
+		.len = message->is_rndv ? rts->body.position : message->len,
 		.flags = message->has_data ? FI_REMOTE_CQ_DATA : 0,
-		.origin = message->waiting.source,
+		.source = message->entry.source,
 	};
 }
 

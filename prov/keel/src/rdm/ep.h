@@ -10,29 +10,34 @@
 struct keel_peer;
 struct keel_rdm;
 
-/* Where the endpoint listens on one rail. */
-struct keel_door {
+/* Where the endpoint listens on one rail. rdm/listener.c owns it. */
+struct keel_rdm_listener {
 	struct keel_rdm *rdm;
 	struct keel_rail rail;
-	struct keel_cm_id *listener; /* NULL once its adapter has failed */
+	struct keel_cm_id *cm_id; /* NULL once its adapter has failed */
+};
+
+/* rdm/peer_table.c owns it. */
+struct keel_peer_table {
+	struct keel_peer_cache by_addr; /* empty before fi_enable() */
+	struct keel_hash by_name;
+	struct keel_list list;
+	struct keel_av_observer av_observer;
+	struct keel_timer sweep;
+	uint64_t sweeps;
 };
 
 struct keel_rdm {
 	struct keel_ep ep;
-	struct keel_peer_cache by_addr; /* it is empty before fi_enable() */
+	struct keel_peer_table peers;
 	struct keel_engine engine;
-
-	struct keel_hash by_name;
-	struct keel_list peers;
-	struct keel_av_observer av_observer;
-	struct keel_door doors[KEEL_MAX_RAILS]; /* the first is at `addr` */
-	size_t door_count;
+	struct keel_rdm_listener listeners[KEEL_MAX_RAILS]; /* the first is at `addr` */
+	size_t listener_count;
 	union keel_addr addr;
-	uint64_t random; /* the state from which session names and jitter are drawn */
-	uint32_t incarnation;
-	struct keel_timer patrol;
-	struct fi_keel_peer_totals totals;
-	bool closing;
+	uint64_t random;      /* the state from which session ids and jitter are drawn */
+	uint32_t incarnation; /* tells this endpoint from an earlier one at the same address */
+	struct fi_keel_peer_totals totals; /* each is counted by the module that sees the event */
+	bool destroying;		   /* so no connection is made any more */
 };
 
 extern const struct keel_kind keel_rdm_kind;
@@ -53,6 +58,11 @@ static inline uint64_t keel_rdm_random(struct keel_rdm *rdm)
 static inline uint64_t keel_rdm_jitter(struct keel_rdm *rdm, uint64_t span)
 {
 	return span - keel_rdm_random(rdm) % (span / 2 + 1);
+}
+
+static inline void keel_rdm_run_tasks(struct keel_rdm *rdm)
+{
+	keel_poller_run_tasks(&rdm->ep.domain->poller);
 }
 
 #endif

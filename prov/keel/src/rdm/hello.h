@@ -3,23 +3,24 @@
 #ifndef KEEL_RDM_HELLO_H
 #define KEEL_RDM_HELLO_H
 
-#include "proto/session.h"
+#include "link/session.h"
+#include "nic/cm_frame.h"
 
-/* The upper half of a session's name is the same for as long as its endpoint lives. */
+/* The upper half of a session's id is the same for as long as its endpoint lives. */
 #define KEEL_INCARNATION_SHIFT 32
 
 struct keel_hello {
-	uint64_t session;      /* the sender's name for its side of the session; never 0 */
-	uint64_t your_session; /* the name that it knows for the other side, or 0 */
+	uint64_t session;      /* the sender's id for its side of the session; never 0 */
+	uint64_t your_session; /* the id that it knows for the other side, or 0 */
 	uint32_t epoch;	       /* grows with each attempt to connect */
-	struct keel_terms terms;
+	struct keel_conn_params params;
 	struct keel_name name;
-	bool mirror; /* from the accepting end of an endpoint's link to itself */
+	bool loopback; /* from the accepting end of an endpoint's link to itself */
 	bool from_spare_rail;
 };
 
 /* Asks whether an endpoint is at the end of a path. It is always rejected, and changes nothing. */
-struct keel_knock {
+struct keel_probe_req {
 	struct keel_name from, to;
 };
 
@@ -29,18 +30,18 @@ enum keel_rejection {
 	KEEL_REJECT_STALE,	  /* a later connection stands */
 	KEEL_REJECT_BUSY,	  /* it lacks a resource, or a later request came */
 	KEEL_REJECT_MALFORMED,
-	KEEL_REJECT_HERE,     /* to a knock: a request by this path would be welcome */
-	KEEL_REJECT_NOT_HERE, /* it is another endpoint, or does not move */
+	KEEL_REJECT_HERE,     /* to a probe: a request by this path would be welcome */
+	KEEL_REJECT_NOT_HERE, /* it is another endpoint, or failover is off */
 };
 
 struct keel_private_data keel_hello_encode(const struct keel_hello *hello);
 /* False if the data is not a hello that can be acted on. */
 bool keel_hello_decode(struct keel_hello *hello, const struct keel_private_data *data);
 
-struct keel_private_data keel_knock_encode(const struct keel_knock *knock);
-bool keel_knock_decode(struct keel_knock *knock, const struct keel_private_data *data);
+struct keel_private_data keel_probe_req_encode(const struct keel_probe_req *probe);
+bool keel_probe_req_decode(struct keel_probe_req *probe, const struct keel_private_data *data);
 
-/* A name as a knock has it, and as the body of RAILS has each. */
+/* A name as a probe has it, and as the body of RAILS has each. */
 #define KEEL_WIRE_NAME_SIZE 18
 void keel_name_encode(void *bytes, const struct keel_name *name);
 struct keel_name keel_name_decode(const void *bytes);

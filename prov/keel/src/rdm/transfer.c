@@ -3,79 +3,83 @@
 
 #include "core/calls.h"
 #include "proto/atomic.h"
+#include "proto/eager.h"
 #include "proto/recv.h"
 #include "proto/rma.h"
-#include "proto/send.h"
 #include "proto/submit.h"
-#include "rdm/connect.h"
+#include "rdm/peer_table.h"
 
 #define NOT_PLAIN (FI_MULTI_RECV | FI_PEEK | FI_CLAIM | FI_DISCARD)
 
-/* Finds the link, and room on it. */
-static int prepare_link(struct keel_rdm *rdm, fi_addr_t addr, uint64_t flags,
-			struct keel_link **link)
+/* Finds the peer, and room in its pending queue. */
+static int prepare_remote(struct keel_rdm *rdm, fi_addr_t addr, uint64_t flags,
+			  struct keel_remote **remote)
 {
-	struct keel_peer *peer;
-	int ret = rdm->ep.enabled ? keel_peer_resolve(rdm, addr, &peer) : -FI_EOPBADSTATE;
+	struct keel_peer *peer = keel_peer_cached(rdm, addr);
+	int ret = 0;
 
+	if (unlikely(!peer))
+		ret = rdm->ep.enabled ? keel_peer_resolve(rdm, addr, &peer) : -FI_EOPBADSTATE;
 	if (ret)
 		return ret;
-	if (rdm->engine.stranded)
+	if (keel_engine_has_no_device(&rdm->engine))
 		return -FI_ENODEV;
-	*link = &peer->link;
-	return keel_submit_prepare(*link, flags);
+	*remote = &peer->remote;
+	return keel_submit_prepare(*remote, flags);
 }
 
-/* The link, if the message can go the express way; else NULL. */
-KEEL_INLINE struct keel_link *express_link(struct keel_rdm *rdm, const void *buf, size_t len,
-					   fi_addr_t dest, uint64_t flags)
+/* The peer, if the message can take the fast path; else NULL. */
+KEEL_INLINE struct keel_remote *find_fast_remote(struct keel_rdm *rdm, const void *buf, size_t len,
+						 fi_addr_t dest, uint64_t flags)
 {
 	struct keel_peer *peer = keel_peer_cached(rdm, dest);
 
-	if (unlikely(!peer || !keel_send_can_express(&rdm->engine, &peer->link, buf, len, flags)))
+	if (unlikely(!peer ||
+		     !keel_eager_can_send_fast(&rdm->engine, &peer->remote, buf, len, flags)))
 		return NULL;
-	return &peer->link;
+	return &peer->remote;
 }
 
-static KEEL_NOINLINE ssize_t leave_after_post(struct keel_rdm *rdm, int answer)
+static KEEL_NOINLINE ssize_t unlock_after_post(struct keel_remote *remote, int error)
 {
-	if (unlikely(answer))
-		keel_link_handle_refused_express(&rdm->engine, answer);
-	keel_domain_unlock(rdm->ep.domain);
+	if (unlikely(error))
+		keel_rc_handle_post_error(&remote->link.rc, error);
+	keel_domain_unlock(remote->engine->ep->domain);
 	return 0;
 }
 
-static KEEL_NOINLINE ssize_t copy_post_and_leave(struct keel_rdm *rdm, const void *buf, size_t len,
-						 struct keel_tx *tx)
+static KEEL_NOINLINE ssize_t copy_post_and_unlock(void *payload, const void *buf, size_t len,
+						  struct keel_remote *remote, struct keel_dp *dp)
 {
-	keel_copy(keel_tx_embedded_body(tx), buf, len);
-	return leave_after_post(rdm, keel_link_post_express(&rdm->engine, tx->link));
+	keel_copy(payload, buf, len);
+	return unlock_after_post(remote, keel_rc_post_inline(dp, &remote->link.rc));
 }
 
 ssize_t keel_rdm_send(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
 {
 	const struct iovec *iov = msg->iov_count == 1 ? msg->msg_iov : NULL;
 	struct keel_rdm *rdm = keel_rdm_of(ep);
-	struct keel_link *link;
+	struct keel_remote *remote;
 	ssize_t ret;
 
 	keel_domain_lock(ep->domain);
-	link = iov ? express_link(rdm, iov->iov_base, iov->iov_len, msg->addr, flags) : NULL;
-	if (link) {
-		struct keel_tx *tx = keel_send_prepare_express(
-			&rdm->engine, link, iov->iov_len, msg->tag, msg->data, msg->context, flags,
-			keel_eager_traits(ep, msg->context, flags));
+	remote = iov ? find_fast_remote(rdm, iov->iov_base, iov->iov_len, msg->addr, flags) : NULL;
+	if (remote) {
+		struct keel_dp *dp = &ep->domain->poller.dp;
+		void *payload = keel_eager_prepare_fast(&rdm->engine, dp, remote, iov->iov_len,
+							msg->tag, msg->data, msg->context, flags,
+							keel_eager_tx_flags(ep, flags));
 
-		return copy_post_and_leave(rdm, iov->iov_base, iov->iov_len, tx);
+		return copy_post_and_unlock(payload, iov->iov_base, iov->iov_len, remote, dp);
 	}
-	ret = prepare_link(rdm, msg->addr, flags, &link);
-	return keel_submit_finish(&rdm->engine, ret ? ret : keel_send_start(link, msg, flags),
+	ret = prepare_remote(rdm, msg->addr, flags, &remote);
+	return keel_submit_finish(ep->domain, ret ? ret : keel_send_start(remote, msg, flags),
 				  flags);
 }
 
-static KEEL_FALLBACK ssize_t enter_and_send(struct fid_ep *fid, const void *buf, size_t len,
-					    fi_addr_t dest, uint64_t tag, uint64_t data,
-					    void *context, uint64_t flags)
+static KEEL_FALLBACK ssize_t lock_and_send(struct fid_ep *fid, const void *buf, size_t len,
+					   fi_addr_t dest, uint64_t tag, uint64_t data,
+					   void *context, uint64_t flags)
 {
 	const struct iovec iov = { (void *)buf, len };
 
@@ -84,56 +88,57 @@ static KEEL_FALLBACK ssize_t enter_and_send(struct fid_ep *fid, const void *buf,
 			     flags);
 }
 
-/* With a short payload and a biased gate, it makes no call but the driver's. */
+/* With a short payload and a biased lock, it makes no call but the driver's. */
 KEEL_INLINE ssize_t send_buffer(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t dest,
 				uint64_t tag, uint64_t data, void *context, uint64_t flags)
 {
 	struct keel_rdm *rdm = keel_rdm_of(keel_ep_of(fid));
-	struct keel_link *link;
-	struct keel_tx *tx;
-	uint32_t traits;
-	int answer;
+	struct keel_remote *remote;
+	unsigned int tx_flags;
+	struct keel_dp *dp;
+	void *payload;
+	int error;
 
 	if (unlikely(!keel_ep_try_lock_biased(&rdm->ep)))
-		return enter_and_send(fid, buf, len, dest, tag, data, context, flags);
-	link = express_link(rdm, buf, len, dest, flags);
-	traits = keel_eager_traits(&rdm->ep, context, flags);
-	/* Without counted injects, the compiler can drop all that concerns traits. */
-	if (unlikely(!link || ((flags & FI_INJECT) && traits)))
-		return enter_and_send(fid, buf, len, dest, tag, data, context, flags);
+		return lock_and_send(fid, buf, len, dest, tag, data, context, flags);
+	remote = find_fast_remote(rdm, buf, len, dest, flags);
+	tx_flags = keel_eager_tx_flags(&rdm->ep, flags);
+	/* With counted injects left out, an inject's flags are constant. */
+	if (unlikely(!remote || ((flags & FI_INJECT) && tx_flags != KEEL_TX_MESSAGE)))
+		return lock_and_send(fid, buf, len, dest, tag, data, context, flags);
 	keel_forget_loads();
-	tx = keel_send_prepare_express(&rdm->engine, link, len, tag, data, context, flags, traits);
+	dp = &rdm->ep.domain->poller.dp;
+	payload = keel_eager_prepare_fast(&rdm->engine, dp, remote, len, tag, data, context, flags,
+					  tx_flags);
 	if (!keel_copy_is_short(len))
-		return copy_post_and_leave(rdm, buf, len, tx);
-	keel_copy(keel_tx_embedded_body(tx), buf, len);
-	answer = keel_link_post_express(&rdm->engine, link);
-	if (unlikely(answer))
-		return leave_after_post(rdm, answer);
+		return copy_post_and_unlock(payload, buf, len, remote, dp);
+	keel_copy(payload, buf, len);
+	error = keel_rc_post_inline(dp, &remote->link.rc);
+	if (unlikely(error))
+		return unlock_after_post(remote, error);
 	keel_ep_unlock_biased(&rdm->ep);
 	return 0;
 }
 
 ssize_t keel_rdm_rma(struct keel_ep *ep, const struct fi_msg_rma *msg, uint64_t flags)
 {
-	struct keel_rdm *rdm = keel_rdm_of(ep);
-	struct keel_link *link;
+	struct keel_remote *remote;
 	ssize_t ret;
 
 	keel_domain_lock(ep->domain);
-	ret = prepare_link(rdm, msg->addr, flags, &link);
-	return keel_submit_finish(&rdm->engine, ret ? ret : keel_rma_start(link, msg, flags),
+	ret = prepare_remote(keel_rdm_of(ep), msg->addr, flags, &remote);
+	return keel_submit_finish(ep->domain, ret ? ret : keel_rma_start(remote, msg, flags),
 				  flags);
 }
 
 ssize_t keel_rdm_atomic(struct keel_ep *ep, const struct keel_atomic_call *call, uint64_t flags)
 {
-	struct keel_rdm *rdm = keel_rdm_of(ep);
-	struct keel_link *link;
+	struct keel_remote *remote;
 	ssize_t ret;
 
 	keel_domain_lock(ep->domain);
-	ret = prepare_link(rdm, call->peer, flags, &link);
-	return keel_submit_finish(&rdm->engine, ret ? ret : keel_atomic_start(link, call, flags),
+	ret = prepare_remote(keel_rdm_of(ep), call->peer, flags, &remote);
+	return keel_submit_finish(ep->domain, ret ? ret : keel_atomic_start(remote, call, flags),
 				  flags);
 }
 
@@ -142,7 +147,8 @@ KEEL_INLINE bool is_directed(const struct keel_rdm *rdm, fi_addr_t source)
 	return source != FI_ADDR_UNSPEC && (rdm->ep.caps & FI_DIRECTED_RECV);
 }
 
-static ssize_t recv_inside(struct keel_rdm *rdm, const struct fi_msg_tagged *msg, uint64_t flags)
+/* The general path, under the lock. */
+static ssize_t post_recv(struct keel_rdm *rdm, const struct fi_msg_tagged *msg, uint64_t flags)
 {
 	bool claims = (flags & (FI_CLAIM | FI_PEEK)) == FI_CLAIM;
 	struct keel_peer *source = NULL;
@@ -153,37 +159,38 @@ static ssize_t recv_inside(struct keel_rdm *rdm, const struct fi_msg_tagged *msg
 		ret = keel_peer_resolve(rdm, msg->addr, &source);
 	if (ret)
 		return ret;
-	ret = keel_recv_post(rdm->engine.queue, msg, source ? &source->link : NULL, flags);
+	ret = keel_recv_post(rdm->engine.queue, msg, source ? &source->remote.own_source : NULL,
+			     flags);
 	/* The receive fails, unless the peer is back. */
 	if (!ret && source && !(flags & FI_PEEK) && keel_peer_has_failed(source))
-		keel_connect_seek(source);
-	keel_poller_run_tasks(rdm->engine.poller);
+		keel_cm_want_connection(source);
+	keel_rdm_run_tasks(rdm);
 	return ret;
 }
 
-/* Gives NULL for any source. False if the peer has to be looked up, or is gone. */
-KEEL_INLINE bool find_source(struct keel_rdm *rdm, fi_addr_t addr, const struct keel_link **source)
+/* False, with nothing done, if the receive needs the general path. */
+KEEL_INLINE bool try_post_fast(struct keel_rdm *rdm, void *buf, size_t len, fi_addr_t addr,
+			       uint64_t tag, uint64_t ignore, void *context, uint64_t flags)
 {
-	struct keel_peer *peer;
+	struct keel_recv_queue *queue = &rdm->engine.own_queue;
+	struct keel_source *source = NULL;
 
-	*source = NULL;
-	if (!is_directed(rdm, addr))
-		return true;
-	peer = keel_peer_cached(rdm, addr);
-	if (unlikely(!peer || peer->gone_cause))
+	if (is_directed(rdm, addr)) {
+		struct keel_peer *peer = keel_peer_cached(rdm, addr);
+
+		if (unlikely(!peer || peer->session.gone_cause))
+			return false;
+		source = &peer->remote.own_source;
+	}
+	if (unlikely(!keel_recv_can_post_fast(&rdm->engine, buf, len)))
 		return false;
-	*source = &peer->link;
+	if (unlikely(keel_match_of(queue, flags)->unexpected.count))
+		return keel_recv_match_or_post(&rdm->engine, buf, len,
+					       &(struct keel_pattern){ tag, ~ignore, source },
+					       context, flags);
+	keel_recv_post_fast(queue, buf, len, &(struct keel_pattern){ tag, ~ignore, source },
+			    context, flags);
 	return true;
-}
-
-KEEL_INLINE bool try_express_recv(struct keel_rdm *rdm, void *buf, size_t len, fi_addr_t addr,
-				  uint64_t tag, uint64_t ignore, void *context, uint64_t flags)
-{
-	const struct keel_link *source;
-
-	return find_source(rdm, addr, &source) &&
-	       keel_recv_express(&rdm->engine, buf, len,
-				 &(struct keel_pattern){ tag, ~ignore, source }, context, flags);
 }
 
 ssize_t keel_rdm_recv(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
@@ -193,9 +200,9 @@ ssize_t keel_rdm_recv(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint6
 	ssize_t ret = 0;
 
 	keel_domain_lock(ep->domain);
-	if (!iov || !try_express_recv(rdm, iov->iov_base, iov->iov_len, msg->addr, msg->tag,
-				      msg->ignore, msg->context, flags))
-		ret = recv_inside(rdm, msg, flags);
+	if (!iov || !try_post_fast(rdm, iov->iov_base, iov->iov_len, msg->addr, msg->tag,
+				   msg->ignore, msg->context, flags))
+		ret = post_recv(rdm, msg, flags);
 	keel_domain_unlock(ep->domain);
 	return ret;
 }
@@ -262,43 +269,24 @@ static ssize_t rdm_tinjectdata(struct fid_ep *fid, const void *buf, size_t len, 
 			   FI_SEND | FI_TAGGED | FI_INJECT | FI_REMOTE_CQ_DATA);
 }
 
-static KEEL_FALLBACK ssize_t enter_and_trecv(struct fid_ep *fid, void *buf, size_t len, void *desc,
-					     fi_addr_t source, uint64_t tag, uint64_t ignore,
-					     void *context)
+static ssize_t rdm_trecv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t source,
+			 uint64_t tag, uint64_t ignore, void *context)
 {
 	struct keel_rdm *rdm = keel_rdm_of(keel_ep_of(fid));
 	uint64_t flags = (rdm->ep.rx.flags & FI_COMPLETION) | FI_RECV | FI_TAGGED;
 	ssize_t ret = 0;
 
 	keel_domain_lock(rdm->ep.domain);
-	if (unlikely(!try_express_recv(rdm, buf, len, source, tag, ignore, context, flags))) {
+	if (unlikely(!try_post_fast(rdm, buf, len, source, tag, ignore, context, flags))) {
 		const struct iovec iov = { buf, len };
 
-		ret = recv_inside(
+		ret = post_recv(
 			rdm,
 			&(struct fi_msg_tagged){ &iov, NULL, 1, source, tag, ignore, context, 0 },
 			flags);
 	}
 	keel_domain_unlock(rdm->ep.domain);
 	return ret;
-}
-
-/* With a biased gate, a lone receive makes no call. */
-static ssize_t rdm_trecv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t addr,
-			 uint64_t tag, uint64_t ignore, void *context)
-{
-	struct keel_rdm *rdm = keel_rdm_of(keel_ep_of(fid));
-	struct keel_recv_queue *queue = &rdm->engine.recv_queue;
-	const struct keel_link *source;
-
-	if (!keel_ep_try_lock_biased(&rdm->ep) ||
-	    !keel_recv_would_be_lone(queue, buf, len, rdm->ep.rx.flags | FI_TAGGED) ||
-	    !find_source(rdm, addr, &source))
-		return enter_and_trecv(fid, buf, len, desc, addr, tag, ignore, context);
-	keel_recv_post_lone(queue, buf, len, &(struct keel_pattern){ tag, ~ignore, source },
-			    context, FI_TAGGED);
-	keel_ep_unlock_biased(&rdm->ep);
-	return 0;
 }
 
 struct fi_ops_msg keel_rdm_msg_ops = {

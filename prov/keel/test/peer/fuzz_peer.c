@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A libFuzzer target for all that a peer can say. It is an application of an instrumented plug-in,
+ * A libFuzzer target for all that a peer can send. It is an application of an instrumented plug-in,
  * with a mock for a peer, so each input takes the paths that a real one would. An input is a byte
- * that chooses the service and who asks, a handshake, and steps. fabtests/suites/fuzz.sh builds it.
+ * that chooses the service and who connects, a handshake, and steps. fabtests/suites/fuzz.sh builds
+ * it.
  */
 #include <stdlib.h>
 
@@ -16,9 +17,10 @@ enum {
 	ENDPOINT_CONNECTS = 1 << 2,
 };
 
-/* A step's first byte. Any lower one is a message's operation, in its low bits. */
+/* A step's first byte. Below FIRST_CALL it is a packet, whose type is in the low bits. */
 enum {
-	OPERATION = 0x1f,
+	TYPE = 0x0f,
+	LINK_TYPE = 0x10, /* adds PKT_LINK to the type */
 	FIRST_CALL = 0x80,
 	RECONNECT = 0xf8,
 };
@@ -31,7 +33,7 @@ static struct stage stages[SERVICE + 1];
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
-	/* keel calls on the addresses that an input makes up, which only there lead nowhere. */
+	/* keel connects to made-up addresses. They lead nowhere on the simulator. */
 	require(on_simulator());
 	must(setenv("FI_KEEL_CLOSE_TIMEOUT", "0", 1));
 	must(setenv("FI_KEEL_UNEXPECTED_LIMIT", "64k", 1));
@@ -54,7 +56,7 @@ static void take_step(struct trial *trial)
 	else if (step >= FIRST_CALL)
 		fuzz_call(trial, step - FIRST_CALL);
 	else
-		fuzz_packet(trial, step & OPERATION);
+		fuzz_packet(trial, (step & TYPE) | (step & LINK_TYPE ? PKT_LINK : 0));
 	trial_poll(trial);
 }
 
@@ -63,18 +65,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct trial trial = { .input = data, .left = size };
 	uint8_t first = take_byte(&trial);
 	const struct stage *stage = &stages[first & SERVICE];
-	bool asks = first & ENDPOINT_CONNECTS;
+	bool connects = first & ENDPOINT_CONNECTS;
 
 	if (!stage->node)
 		return 0;
 	trial.stage = stage;
-	trial.mock = asks ? stage->listening_mock : stage->mock;
-	trial.peer = asks ? stage->listening_mock_addr : stage->mock_addr;
+	trial.mock = connects ? stage->listening_mock : stage->mock;
+	trial.peer = connects ? stage->listening_mock_addr : stage->mock_addr;
 	trial.hello = hello_of(trial.mock);
 	trial.hello.session = 1;
-	if (asks || !stage->listener)
+	if (connects || !stage->listener)
 		trial_open_endpoint(&trial, stage->node->info);
-	(asks ? fuzz_response : fuzz_request)(&trial);
+	(connects ? fuzz_response : fuzz_request)(&trial);
 	while (trial.left)
 		take_step(&trial);
 	trial_end(&trial);

@@ -6,7 +6,7 @@
 /* What fits a request on every transport. */
 #define LONGEST 56
 
-/* A handshake's first byte. Each change is two more: a place, and the bits to flip there. */
+/* A handshake's first byte. Each change is two more: an offset, and the bits to flip there. */
 enum {
 	CHANGES = 0x07,
 	RAW = 1 << 3,
@@ -18,10 +18,10 @@ enum {
 static struct private_data good_private_data(struct trial *trial, uint8_t choices)
 {
 	const struct stage *stage = trial->stage;
-	const uint8_t card[16] = { 1, [9] = 4, [12] = 1 };
+	const uint8_t ud_address[16] = { 1, [9] = 4, [12] = 1 };
 
 	if (stage->service == 'D')
-		return frame('D', card, sizeof(card));
+		return frame('D', ud_address, sizeof(ud_address));
 	if (stage->service != 'R')
 		return good_frame(trial->mock, stage->service);
 	if (choices & PATH_PROBE) {
@@ -50,7 +50,7 @@ static struct private_data take_private_data(struct trial *trial, uint8_t choice
 	return data;
 }
 
-/* So that the mock's next hello takes the session up again. */
+/* So that the mock's next hello resumes the session. */
 static void learn_session(struct trial *trial)
 {
 	memcpy(&trial->hello.your_session, trial->mock->peer_data.bytes + FRAME_SIZE,
@@ -65,7 +65,7 @@ static bool has_event(struct fid_eq *eq)
 	return fi_eq_read(eq, &type, raw, sizeof(raw), 0) != -FI_EAGAIN;
 }
 
-/* Whatever is said, the handshake comes to an end. */
+/* Whatever is sent, the handshake comes to an end. */
 static void await_outcome(struct trial *trial)
 {
 	struct mock *mock = trial->mock;
@@ -92,7 +92,7 @@ void fuzz_response(struct trial *trial)
 	struct private_data data = take_private_data(trial, choices);
 	struct mock *mock = trial->mock;
 
-	/* An endpoint that was rejected may have asked again before it was closed. */
+	/* An endpoint that was rejected may have connected again before it was closed. */
 	do {
 		mock_disconnect(mock);
 		mock_poll(mock);

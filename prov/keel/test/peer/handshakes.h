@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Handshakes as an input tells them: good ones with some bytes changed, or any bytes at all. */
+/* Handshakes as an input describes them: valid ones with some bytes changed, or any bytes at all.
+ */
 #ifndef KEEL_TEST_HANDSHAKES_H
 #define KEEL_TEST_HANDSHAKES_H
 
@@ -7,7 +8,7 @@
 
 /* The mock drops any connection that it has, and asks for one. */
 void fuzz_request(struct trial *trial);
-/* The endpoint asks, and the mock accepts or rejects. */
+/* The endpoint connects, and the mock accepts or rejects. */
 void fuzz_response(struct trial *trial);
 
 #endif

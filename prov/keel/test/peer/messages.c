@@ -10,9 +10,9 @@
 #include "core/key.h"
 
 #define WORD sizeof(uint64_t)
-/* How many words of a body the input gives. The rest are 0. */
-#define MOST_TOLD 16
-#define TOLD_IF_LONG 4
+/* How many words the input gives of the CQ data and the body. The rest are 0. */
+#define MAX_INPUT_WORDS 16
+#define INPUT_WORDS_IF_LONG 4
 
 /* A word's first byte. Any lower one is the word itself. */
 enum {
@@ -74,22 +74,22 @@ static size_t take_size(struct trial *trial)
 	return first & 0x40 ? size - take_byte(trial) % (sizeof(struct header) + 1) : size;
 }
 
-void fuzz_packet(struct trial *trial, uint8_t op)
+void fuzz_packet(struct trial *trial, uint8_t type)
 {
-	static struct packet message;
-	size_t size, told;
+	static struct packet packet;
+	size_t size, words;
 
-	message.header = (struct header){ op, .flags = take_byte(trial) };
-	message.header.received = take_word(trial);
-	message.header.tag = take_word(trial);
-	message.header.data = take_word(trial);
+	packet.header = (struct header){ type, .flags = take_byte(trial) };
+	packet.header.ack = take_word(trial);
+	packet.header.arg = take_word(trial);
 	size = take_size(trial);
-	told = size > sizeof(struct header) + MOST_TOLD * WORD ? TOLD_IF_LONG : MOST_TOLD;
-	memset(message.body, 0, MOST_TOLD * WORD);
-	for (size_t i = 0; i < told && sizeof(struct header) + i * WORD < size; i++)
-		message.body[i] = take_word(trial);
+	words = size > sizeof(struct header) + MAX_INPUT_WORDS * WORD ? INPUT_WORDS_IF_LONG
+								      : MAX_INPUT_WORDS;
+	memset(packet.body, 0, MAX_INPUT_WORDS * WORD);
+	for (size_t i = 0; i < words && sizeof(struct header) + i * WORD < size; i++)
+		packet.body[i] = take_word(trial);
 	if (trial->mock->connected)
-		mock_send(trial->mock, &message, size);
+		mock_send(trial->mock, &packet, size);
 }
 
 enum call {

@@ -5,9 +5,9 @@
 
 #include "trial.h"
 
-/* The mock sends one. Its words are mostly picked from those that mean something to keel. */
-void fuzz_packet(struct trial *trial, uint8_t op);
-/* The application makes a valid call, which gives those messages something to refer to. */
+/* The mock sends a packet. Its words are mostly picked from those that mean something to keel. */
+void fuzz_packet(struct trial *trial, uint8_t type);
+/* The application makes a valid call, which gives those packets something to refer to. */
 void fuzz_call(struct trial *trial, uint8_t choice);
 
 #endif

@@ -9,14 +9,19 @@ enum {
 	SEEDS = 40
 };
 
-static const char sources[3];
+/* The matcher only compares the addresses of sources. */
+struct keel_source {
+	char unused;
+};
+
+static struct keel_source sources[3];
 
 /* The model is two arrays in order of arrival, searched from the front. */
 static struct {
 	struct keel_match match;
 	struct keel_posted posted[STEPS];
-	struct keel_waiting waiting[STEPS];
-	bool is_posted[STEPS], is_waiting[STEPS];
+	struct keel_unexpected unexpected[STEPS];
+	bool is_posted[STEPS], is_unexpected[STEPS];
 	uint64_t random;
 } run;
 
@@ -31,7 +36,8 @@ static uint64_t draw_tag(uint64_t tags)
 	return draw(tags) | draw(2) << 60;
 }
 
-static bool model_fits(const struct keel_pattern *pattern, uint64_t tag, const void *source)
+static bool model_fits(const struct keel_pattern *pattern, uint64_t tag,
+		       const struct keel_source *source)
 {
 	return (pattern->tag & pattern->care) == (tag & pattern->care) &&
 	       (pattern->source == NULL || pattern->source == source);
@@ -42,21 +48,21 @@ static void receive(int step, uint64_t tags)
 	/* Exact; an MPI library's protocol bit; a few low bits; a wide field; anything. */
 	static const uint64_t ignored[] = { 0, 0, 0, 1ULL << 60, 1ULL << 60, 3, 0xffffffff, ~0ULL };
 	struct keel_posted *posted = &run.posted[step];
-	struct keel_waiting *expected = NULL, *found;
+	struct keel_unexpected *expected = NULL, *found;
 
 	posted->pattern.tag = draw_tag(tags);
 	posted->pattern.care = ~ignored[draw(step < STEPS / 8 ? 3 : KEEL_ARRAY_SIZE(ignored))];
 	posted->pattern.source = draw(2) ? &sources[draw(3)] : NULL;
 	for (int i = 0; i < step && !expected; i++) {
-		if (run.is_waiting[i] &&
-		    model_fits(&posted->pattern, run.waiting[i].tag, run.waiting[i].source))
-			expected = &run.waiting[i];
+		if (run.is_unexpected[i] &&
+		    model_fits(&posted->pattern, run.unexpected[i].tag, run.unexpected[i].source))
+			expected = &run.unexpected[i];
 	}
-	found = keel_match_find_waiting(&run.match, &posted->pattern);
+	found = keel_match_find_unexpected(&run.match, &posted->pattern);
 	cr_assert_eq(found, expected, "step %d", step);
 	if (found) {
-		keel_match_remove_waiting(&run.match, found);
-		run.is_waiting[found - run.waiting] = false;
+		keel_match_remove_unexpected(&run.match, found);
+		run.is_unexpected[found - run.unexpected] = false;
 	} else {
 		keel_match_post(&run.match, posted);
 		run.is_posted[step] = true;
@@ -71,23 +77,23 @@ static void unpost(struct keel_posted *posted)
 
 static void arrive(int step, uint64_t tags)
 {
-	struct keel_waiting *waiting = &run.waiting[step];
+	struct keel_unexpected *unexpected = &run.unexpected[step];
 	struct keel_posted *expected = NULL, *found;
 
-	waiting->tag = draw_tag(tags);
-	waiting->source = &sources[draw(3)];
+	unexpected->tag = draw_tag(tags);
+	unexpected->source = &sources[draw(3)];
 	for (int i = 0; i < step && !expected; i++) {
 		if (run.is_posted[i] &&
-		    model_fits(&run.posted[i].pattern, waiting->tag, waiting->source))
+		    model_fits(&run.posted[i].pattern, unexpected->tag, unexpected->source))
 			expected = &run.posted[i];
 	}
-	found = keel_match_find_posted(&run.match, waiting->tag, waiting->source);
+	found = keel_match_find_posted(&run.match, unexpected->tag, unexpected->source);
 	cr_assert_eq(found, expected, "step %d", step);
 	if (found) {
 		unpost(found);
 	} else {
-		keel_match_add_waiting(&run.match, waiting);
-		run.is_waiting[step] = true;
+		keel_match_add_unexpected(&run.match, unexpected);
+		run.is_unexpected[step] = true;
 	}
 }
 

@@ -1,24 +1,42 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include <criterion/criterion.h>
+#include <rdma/fi_domain.h>
 
 #include "core/atomic_math.h"
-#include "proto/send.h"
+#include "proto/wire.h"
 
-Test(wire, an_eager_header_has_these_bytes)
+Test(wire, a_header_has_these_bytes_and_its_cq_data_follows)
 {
-	static const uint8_t bytes[] = { 1, 3, 0, 0, 0,	   0,	 0, 0, 8, 7, 6, 5,
-					 4, 3, 2, 1, 0xcd, 0xab, 0, 0, 0, 0, 0, 0 };
-	struct keel_header header = { 0 };
+	static const uint8_t bytes[24] = "\x01\x09\0\0\x04\x01\0\0"
+					 "\x08\x07\x06\x05\x04\x03\x02\x01"
+					 "\xcd\xab";
+	struct {
+		struct keel_header header;
+		uint64_t data;
+	} packet = {
+		{ .type = KEEL_PKT_EAGER,
+		  .flags = KEEL_HEADER_TAGGED | KEEL_HEADER_DATA,
+		  .ack = htole32(0x104),
+		  .arg = htole64(0x0102030405060708) },
+		htole64(0xabcd),
+	};
 
-	keel_eager_header(&header, 0x0102030405060708, 0xabcd, FI_TAGGED | FI_REMOTE_CQ_DATA);
-	cr_expect_arr_eq(&header, bytes, sizeof(bytes));
+	cr_assert_eq(sizeof(packet), sizeof(bytes));
+	cr_expect_arr_eq(&packet, bytes, sizeof(bytes));
+	cr_expect_eq(keel_header_data(&packet.header), 0xabcd);
+	cr_expect_eq(keel_header_body(&packet.header), (char *)&packet + 24);
+
+	packet.header.flags = KEEL_HEADER_TAGGED | KEEL_HEADER_ACK_REQ | KEEL_HEADER_FAILED;
+	cr_expect_eq(packet.header.flags, 0x07);
+	cr_expect_eq(keel_header_data(&packet.header), 0);
+	cr_expect_eq(keel_header_body(&packet.header), (char *)&packet + 16);
 }
 
-Test(wire, a_count_is_widened_across_the_wrap)
+Test(wire, an_ack_is_widened_across_the_wrap)
 {
-	cr_expect_eq(keel_widen_count(5, 7), 5);
-	cr_expect_eq(keel_widen_count(0xfffffffe, 0x100000003), 0xfffffffe);
-	cr_expect_eq(keel_widen_count(2, 0x100000003), 0x100000002);
+	cr_expect_eq(keel_widen_ack(5, 7), 5);
+	cr_expect_eq(keel_widen_ack(0xfffffffe, 0x100000003), 0xfffffffe);
+	cr_expect_eq(keel_widen_ack(2, 0x100000003), 0x100000002);
 }
 
 Test(wire, an_atomics_body_begins_with_these_bytes)
@@ -41,10 +59,16 @@ Test(wire, an_atomics_body_begins_with_these_bytes)
 	cr_expect_arr_eq(&body, bytes, sizeof(bytes));
 }
 
-Test(wire, one_sided_messages_have_these_numbers)
+Test(wire, one_sided_packets_have_these_numbers)
 {
-	cr_expect_eq(KEEL_OP_WRITTEN, 6);
-	cr_expect_eq(KEEL_OP_WAS_READ, 9);
-	cr_expect_eq(KEEL_OP_ATOMIC, 10);
-	cr_expect_eq(KEEL_OP_RESULT, 11);
+	cr_expect_eq(KEEL_PKT_WRITE_DONE, 6);
+	cr_expect_eq(KEEL_PKT_READ_DONE, 7);
+	cr_expect_eq(KEEL_PKT_ATOMIC_REQ, 8);
+	cr_expect_eq(KEEL_PKT_ATOMIC_RSP, 9);
+}
+
+/* fabtests/foreign records the others from a real endpoint. */
+Test(wire, a_region_that_cannot_be_registered_has_this_status)
+{
+	cr_expect_eq(KEEL_RKEY_CANNOT_REGISTER, 2);
 }

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include <criterion/criterion.h>
+#include <string.h>
 
 #include "rdm/hello.h"
 
@@ -7,9 +8,9 @@ static const struct keel_hello sample = {
 	.session = 0x1111111111111101,
 	.your_session = 0x2222222222222202,
 	.epoch = 3,
-	.terms = { .received = 0x104, .window = 7, .buffer_size = 8192 },
+	.params = { .ack = 0x104, .credits = 7 },
 	.name = { .host = { 192, 0, 2, 1 }, .port = 7471 },
-	.mirror = true,
+	.loopback = true,
 };
 
 static bool is_accepted(struct keel_hello hello)
@@ -21,9 +22,9 @@ static bool is_accepted(struct keel_hello hello)
 
 Test(hello, has_these_bytes_and_reads_back)
 {
-	static const uint8_t bytes[48] = "\x01\x11\x11\x11\x11\x11\x11\x11"
+	static const uint8_t bytes[44] = "\x01\x11\x11\x11\x11\x11\x11\x11"
 					 "\x02\x22\x22\x22\x22\x22\x22\x22"
-					 "\x03\0\0\0\x04\x01\0\0\0\x20\0\0\x07\x01\x2f\x1d"
+					 "\x03\0\0\0\x04\x01\0\0\x07\x01\x2f\x1d"
 					 "\xc0\0\x02\x01";
 	struct keel_private_data data = keel_hello_encode(&sample);
 	struct keel_hello read;
@@ -40,57 +41,71 @@ Test(hello, a_peer_that_counts_rma_says_so_in_the_second_flag)
 	struct keel_hello hello = sample, read;
 	struct keel_private_data data;
 
-	hello.terms.counts_rma = true;
+	hello.params.counts_rma = true;
 	data = keel_hello_encode(&hello);
-	cr_expect_eq(data.bytes[29], 3);
+	cr_expect_eq(data.bytes[25], 3);
 	cr_assert(keel_hello_decode(&read, &data));
-	cr_expect(read.terms.counts_rma);
+	cr_expect(read.params.counts_rma);
 }
 
-Test(hello, the_flags_about_paths_are_the_next_three)
+Test(hello, the_flags_about_spare_paths_are_the_next_two)
 {
 	struct keel_hello hello = sample, read;
 	struct keel_private_data data;
 
-	hello.terms.moves = true;
-	cr_expect_eq(keel_hello_encode(&hello).bytes[29], 0x05);
 	hello.from_spare_rail = true;
-	cr_expect_eq(keel_hello_encode(&hello).bytes[29], 0x0d);
-	hello.terms.on_spare_adapter = true;
+	cr_expect_eq(keel_hello_encode(&hello).bytes[25], 0x05);
+	hello.params.on_spare_adapter = true;
 	data = keel_hello_encode(&hello);
-	cr_expect_eq(data.bytes[29], 0x1d);
+	cr_expect_eq(data.bytes[25], 0x0d);
 	cr_assert(keel_hello_decode(&read, &data));
-	cr_expect(read.terms.moves && read.from_spare_rail && read.terms.on_spare_adapter);
+	cr_expect(read.from_spare_rail && read.params.on_spare_adapter);
 }
 
-Test(hello, a_knock_is_two_names_and_is_never_taken_for_a_hello)
+Test(hello, further_bytes_and_unknown_flags_are_ignored)
+{
+	const struct keel_private_data plain = keel_hello_encode(&sample);
+	struct keel_private_data data = plain;
+
+	data.bytes[25] |= 0xf0;
+	while (data.len < KEEL_PRIVATE_DATA_SIZE) {
+		struct keel_hello read;
+
+		data.bytes[data.len++] = 0xff;
+		cr_assert(keel_hello_decode(&read, &data));
+		cr_expect(!memcmp(keel_hello_encode(&read).bytes, plain.bytes, plain.len));
+	}
+}
+
+Test(hello, a_probe_request_is_two_names_and_is_never_taken_for_a_hello)
 {
 	static const uint8_t bytes[36] = {
 		192, 0, 2, 1, [16] = 0x2f, 0x1d, 192, 0, 2, 2, [34] = 7
 	};
-	const struct keel_knock knock = { { { 192, 0, 2, 1 }, 7471 }, { { 192, 0, 2, 2 }, 7 } };
-	struct keel_private_data data = keel_knock_encode(&knock);
+	const struct keel_probe_req request = { { { 192, 0, 2, 1 }, 7471 },
+						{ { 192, 0, 2, 2 }, 7 } };
+	struct keel_private_data data = keel_probe_req_encode(&request);
 	struct keel_hello hello;
-	struct keel_knock read;
+	struct keel_probe_req read;
 
 	cr_assert_eq(data.len, sizeof(bytes));
 	cr_expect_arr_eq(data.bytes, bytes, sizeof(bytes));
-	cr_assert(keel_knock_decode(&read, &data));
-	cr_expect_arr_eq(&read, &knock, sizeof(knock));
+	cr_assert(keel_probe_req_decode(&read, &data));
+	cr_expect_arr_eq(&read, &request, sizeof(request));
 	cr_expect(!keel_hello_decode(&hello, &data));
 	data = keel_hello_encode(&sample);
-	cr_expect(!keel_knock_decode(&read, &data));
+	cr_expect(!keel_probe_req_decode(&read, &data));
 }
 
-Test(hello, terms_that_cannot_work_are_refused)
+Test(hello, values_that_cannot_work_are_refused)
 {
 	struct keel_private_data data = keel_hello_encode(&sample);
 	struct keel_hello hello = sample;
 
-	hello.terms.window = 1;
+	hello.params.credits = 1;
 	cr_expect(!is_accepted(hello));
 	hello = sample;
-	hello.terms.buffer_size = KEEL_INJECT_SIZE - 1;
+	hello.name.port = 0;
 	cr_expect(!is_accepted(hello));
 	hello = sample;
 	hello.session = 0;

@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "link/ack.h"
+
+#include "nic/cause.h"
+
+/* A header's type and flags as one number, so that one test finds all that is unusual. */
+#define TYPE_AND_FLAGS(type, flags) ((type) | (flags) << 8)
+
+void keel_link_update_rx_mask(struct keel_link *link)
+{
+	bool acks_matter = !keel_link_is_up(link) || link->flow.credits || link->primary.rx_depth ||
+			   !keel_list_empty(&link->unacked);
+
+	link->rx_slow_mask =
+		acks_matter ? UINT16_MAX : TYPE_AND_FLAGS(KEEL_PKT_LINK, KEEL_HEADER_ACK_REQ);
+}
+
+void keel_link_complete_acked(struct keel_link *link, uint64_t ack)
+{
+	struct keel_list *node = link->unacked.next;
+
+	while (node != &link->unacked && keel_tx_of(node)->seq <= ack) {
+		struct keel_tx *tx = keel_tx_of(node);
+
+		node = node->next;
+		/* A write is done if a later packet has arrived. A read's response may be lost. */
+		if (tx->wr.opcode == KEEL_WR_READ)
+			continue;
+		keel_list_remove(&tx->wr.node);
+		link->progress_count += !(tx->flags & KEEL_TX_AUXILIARY);
+		tx->ops->complete(tx, KEEL_CAUSE_NONE);
+	}
+	keel_link_update_rx_mask(link);
+}
+
+/* Returns the cause for which the session ends, if it does. */
+static int handle_link_packet(struct keel_link *link, const struct keel_header *header, size_t len)
+{
+	const struct keel_link_cm_ops *cm_ops = link->cm_ops;
+
+	if (header->flags & KEEL_HEADER_DATA)
+		return KEEL_CAUSE_PROTOCOL;
+	if (header->type == KEEL_PKT_RAILS)
+		return cm_ops->rails && cm_ops->rails(link, header + 1, len) ? KEEL_CAUSE_NONE
+									     : KEEL_CAUSE_PROTOCOL;
+	if (len || header->type < KEEL_PKT_ACK || header->type > KEEL_PKT_RESUME)
+		return KEEL_CAUSE_PROTOCOL;
+	if (header->type == KEEL_PKT_PAUSE || header->type == KEEL_PKT_RESUME) {
+		link->flow.paused = header->type == KEEL_PKT_PAUSE;
+		link->fast_limit = 0;
+		keel_link_wake(link);
+	}
+	return header->type == KEEL_PKT_CLOSE ? KEEL_CAUSE_PEER_CLOSED : KEEL_CAUSE_NONE;
+}
+
+/* Whatever this causes to be sent leaves after the poll, when the packet has been handled. */
+static KEEL_NOINLINE void recv_slow(struct keel_link *link, const struct keel_header *header,
+				    size_t size)
+{
+	uint32_t rx_depth = link->primary.rx_depth;
+	int cause = KEEL_CAUSE_NONE;
+
+	if ((header->flags & KEEL_HEADER_ACK_REQ) ||
+	    (rx_depth && link->rx_seq - link->flow.last_ack_sent >= rx_depth / 2))
+		link->flow.due |= KEEL_DUE_ACK;
+	if (!keel_link_is_up(link))
+		link->cm_ops->early_packet(link);
+	keel_link_complete_acked(link, keel_link_acked(link));
+	keel_link_wake_waiters(link->group);
+	if (link->flow.due || link->pending_count)
+		keel_link_wake(link);
+	if (header->type & KEEL_PKT_LINK)
+		cause = handle_link_packet(link, header, size - sizeof(*header));
+	else
+		link->ops->recv(link, header, size);
+	if (cause)
+		link->cm_ops->ended(link, cause);
+}
+
+void keel_link_handle_recv(struct keel_channel *channel, const void *data, size_t len)
+{
+	struct keel_link *link = keel_link_of(channel);
+	const struct keel_header *header = data;
+
+	if (unlikely(len < sizeof(*header))) {
+		link->cm_ops->ended(link, KEEL_CAUSE_PROTOCOL);
+		return;
+	}
+	link->rx_seq++;
+	link->peer_ack = le32toh(header->ack);
+	if (unlikely(TYPE_AND_FLAGS(header->type, header->flags) & link->rx_slow_mask))
+		recv_slow(link, header, len);
+	else
+		link->ops->recv(link, header, len);
+}
+
+/* The ack may need a bounce buffer on either side, so work that waits for it cannot keep all. */
+static KEEL_NOINLINE void await_ack(struct keel_link *link, struct keel_tx *tx)
+{
+	keel_list_append(&link->unacked, &tx->wr.node);
+	if (link->primary.ops->has_spare_bounce(&link->primary))
+		return;
+	if (tx->wr.opcode == KEEL_WR_SEND)
+		keel_packet_release_bounce(keel_packet_of(tx));
+	else if (tx->wr.storage == KEEL_WR_STAGED)
+		keel_wr_release(&tx->wr);
+}
+
+static_assert(offsetof(struct keel_packet, tx.wr.node.next) ==
+		      offsetof(struct keel_pool_link, next),
+	      "a run of packets is a chain for the pool");
+
+void keel_link_handle_sent(struct keel_channel *channel, struct keel_wr *first,
+			   struct keel_wr *last)
+{
+	struct keel_link *link = keel_link_of(channel);
+	struct keel_list *node = &first->node;
+	struct keel_tx *tx;
+
+	link->progress_count +=
+		!(keel_tx_of(&last->node)->flags & (KEEL_TX_NEEDS_ACK | KEEL_TX_AUXILIARY));
+	do {
+		tx = keel_tx_of(node);
+		node = node->next;
+		if (tx->seq > link->plain_after) {
+			keel_pool_put_chain(&link->group->packets, tx, last);
+			break;
+		}
+		if (unlikely(tx->flags & KEEL_TX_NEEDS_ACK))
+			await_ack(link, tx);
+		else
+			tx->ops->complete(tx, KEEL_CAUSE_NONE);
+	} while (&tx->wr != last);
+	if (unlikely(!keel_list_empty(&link->unacked)))
+		keel_link_complete_acked(link, keel_link_acked(link));
+	if (link->pending_count || link->flow.due)
+		keel_link_wake(link);
+	keel_link_wake_waiters(link->group);
+}

@@ -1,0 +1,241 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A link is one reliable, ordered stream of packets to a peer, which outlives the connections that
+ * carry it. It has the sequence numbers, acks, credits and replay, and knows no operation. This
+ * header is for sending; link/session.h starts and stops it. Callers hold the domain's lock.
+ */
+#ifndef KEEL_LINK_LINK_H
+#define KEEL_LINK_LINK_H
+
+#include "link/packet.h"
+#include "transport/rc/channel.h"
+#include "util/pool.h"
+
+struct keel_link;
+
+/* Upcalls to the protocol. */
+struct keel_link_ops {
+	/* A packet whose type is not the link's. `size` is at least that of the header's struct. */
+	void (*recv)(struct keel_link *link, const struct keel_header *header, size_t size);
+	/* The channel has closed. The next may be on another adapter. */
+	void (*disconnected)(struct keel_link *link);
+};
+
+/* Upcalls to the connection manager. */
+struct keel_link_cm_ops {
+	/* Work is pending, and the link is not up. May be NULL. */
+	void (*needs_connection)(struct keel_link *link);
+	/* A packet has come, and the link is not up. */
+	void (*early_packet)(struct keel_link *link);
+	/* The channel has failed. The answer is keel_link_disconnect(). */
+	void (*failed)(struct keel_link *link, int cause);
+	/* The session cannot go on: the peer has closed or broken the protocol, or memory is out.
+	 */
+	void (*ended)(struct keel_link *link, int cause);
+	/* The channel has closed, so `rx_seq` is final. */
+	void (*disconnected)(struct keel_link *link);
+	/* The body of RAILS. False if it is malformed. NULL if the peer must send none. */
+	bool (*rails)(struct keel_link *link, const void *body, size_t len);
+};
+
+/* What all links of one endpoint share. */
+struct keel_link_group {
+	struct keel_pool packets;
+	struct fi_keel_domain_totals *totals;
+	size_t max_fast_payload;
+	uint64_t replayed;	  /* work requests that were posted again */
+	struct keel_list waiters; /* tasks that lack a bounce buffer, a slot or locked memory */
+	struct keel_timer retry;  /* wakes the waiters */
+	struct keel_rc rc;
+};
+
+/* What the link has to post by itself. None of it waits in the pending queue. */
+enum keel_link_due {
+	KEEL_DUE_ACK = 1 << 0,
+	KEEL_DUE_ACK_REQ = 1 << 1, /* behind a write that only a later packet's ack can cover */
+	KEEL_DUE_KEEPALIVE = 1 << 2,
+};
+
+struct keel_flow {
+	uint32_t credits;	/* packets that the peer lets be unacknowledged; 0 for any number */
+	bool paused;		/* by the peer */
+	uint8_t due;		/* enum keel_link_due */
+	uint64_t last_ack_sent; /* kept up only on a channel with an `rx_depth` */
+};
+
+enum keel_link_close_state {
+	KEEL_LINK_OPEN,
+	KEEL_LINK_CLOSE_QUEUED,
+	KEEL_LINK_CLOSE_SENT,
+};
+
+struct keel_link {
+	union {
+		struct keel_channel
+			primary; /* carries every packet; its state is the connection's */
+		struct keel_rc_channel rc;
+	};
+	size_t fast_limit;    /* a shorter payload may take the fast path; 0 if none may */
+	uint64_t tx_seq;      /* of the newest packet that was posted */
+	uint64_t rx_seq;      /* of the newest packet that was received */
+	uint64_t plain_after; /* later packets are fast-path injects, and need no completion call */
+	uint32_t peer_ack;    /* from the peer's newest header */
+	uint16_t rx_slow_mask; /* a header with any of these bits in type and flags needs more work
+				*/
+	const struct keel_link_ops *ops;
+	struct keel_link_group *group;
+
+	struct keel_list pending[KEEL_PENDING_CLASSES];
+	size_t pending_count;
+	struct keel_task task; /* runs keel_link_progress() */
+	/* Work that waits for the peer's ack, and between connections all unfinished work. */
+	struct keel_list unacked;
+	struct keel_flow flow;
+
+	uint64_t fence_exempt_seq;  /* up to here, all unacknowledged packets are auxiliary */
+	uint64_t progress_count;    /* grows whenever work gets done */
+	uint64_t progress_at_start; /* of the present connection */
+	unsigned int retries;	    /* connections in a row that one fragment has led in vain */
+	bool keepalive_out;	    /* due or posted */
+	enum keel_link_close_state close_state;
+	const struct keel_link_cm_ops *cm_ops;
+};
+
+/* For packets whose completion concerns nobody. */
+extern const struct keel_tx_ops keel_packet_unreported;
+void keel_packet_complete_unreported(struct keel_tx *tx, int cause);
+
+/* A packet of `size` bytes that begins with `header`. NULL without memory. */
+struct keel_packet *keel_packet_create(struct keel_link *link, const struct keel_tx_ops *ops,
+				       unsigned int flags, struct keel_header header, size_t size);
+void keel_packet_free(struct keel_packet *packet);
+/* Gives up its bounce buffer, because it may now wait for long. False without memory. */
+bool keel_packet_release_bounce(struct keel_packet *packet);
+/* The fast path leaves this out, so it comes before such a packet is queued. */
+void keel_packet_init_pending(struct keel_packet *packet);
+/* NULL if the entry is an operation's. */
+struct keel_packet *keel_pending_packet(struct keel_pending *pending);
+
+/*
+ * These put an entry at the back or the front of a class, even if it is queued already. It is
+ * posted by a task at the end of the poll, or by keel_link_progress().
+ */
+void keel_link_queue(struct keel_link *link, struct keel_pending *pending,
+		     enum keel_pending_class class);
+void keel_link_queue_first(struct keel_link *link, struct keel_pending *pending,
+			   enum keel_pending_class class);
+/* Queues in the ordered class, and posts at once, unless `more` is to share the doorbell. */
+void keel_link_submit(struct keel_link *link, struct keel_pending *pending, bool more);
+/* Queues a control packet, and returns it so that the body can be filled in. NULL ends the session.
+ */
+struct keel_packet *keel_link_send_control(struct keel_link *link, struct keel_header header,
+					   size_t body_len, unsigned int flags);
+
+/* Posts what can be posted: now, or at the end of the poll. */
+void keel_link_progress(struct keel_link *link);
+void keel_link_wake(struct keel_link *link);
+
+/* For a `progress` callback. False if the packet or fragment must wait, and is still the caller's.
+ */
+bool keel_link_post_packet(struct keel_link *link, struct keel_packet *packet);
+bool keel_link_post_rdma(struct keel_link *link, struct keel_tx *tx);
+/* The same for a packet that can be made again. */
+bool keel_link_post_or_free(struct keel_link *link, struct keel_packet *packet);
+/* Ends the session, because a packet that it needs cannot be made. Returns false. */
+bool keel_link_out_of_memory(struct keel_link *link);
+/* Whether there is room and a credit for a packet. */
+bool keel_link_can_post(const struct keel_link *link);
+
+/* Has the adapter check that the peer's is still there. Does nothing while one is out. */
+void keel_link_keepalive(struct keel_link *link);
+
+/* Runs the task when some resource has been released, in this endpoint or in any other. */
+void keel_link_wait_for_resources(struct keel_link_group *group, struct keel_task *task);
+
+static inline void keel_link_wake_waiters(struct keel_link_group *group)
+{
+	if (unlikely(!keel_list_empty(&group->waiters)))
+		keel_poller_schedule_all(group->rc.poller, &group->waiters);
+}
+
+/* For a `progress` callback: moves its entry to the back of another class. */
+static inline void keel_link_move(struct keel_link *link, struct keel_pending *pending,
+				  enum keel_pending_class class)
+{
+	keel_list_move(&link->pending[class], &pending->node);
+}
+
+/* Does nothing if the entry is not queued. */
+static inline void keel_link_dequeue(struct keel_link *link, struct keel_pending *pending)
+{
+	if (keel_list_empty(&pending->node))
+		return;
+	keel_list_detach(&pending->node);
+	link->pending_count--;
+}
+
+static inline struct keel_link *keel_link_of(struct keel_channel *channel)
+{
+	return keel_container_of(channel, struct keel_link, primary);
+}
+
+static inline bool keel_link_is_up(const struct keel_link *link)
+{
+	return link->primary.state == KEEL_CHANNEL_READY;
+}
+
+/* The sequence number of the newest packet that the peer has acknowledged. */
+static inline uint64_t keel_link_acked(const struct keel_link *link)
+{
+	return keel_widen_ack(link->peer_ack, link->tx_seq);
+}
+
+/* Whether the peer has acknowledged every packet that a fence would have to wait for. */
+static inline bool keel_link_is_acked(const struct keel_link *link)
+{
+	return keel_link_acked(link) == link->tx_seq || link->fence_exempt_seq == link->tx_seq;
+}
+
+/* For work that a packet from the peer has finished. */
+static inline void keel_link_note_progress(struct keel_link *link)
+{
+	link->progress_count++;
+}
+
+/*
+ * The fast path: whether `len` bytes behind the header's struct can be posted at once, inline. A
+ * task may have work that FI_MORE has deferred, which only the general path lets out.
+ */
+static inline bool keel_link_can_send_fast(const struct keel_link_group *group,
+					   const struct keel_link *link, size_t len)
+{
+	return len < link->fast_limit && keel_rc_can_send_inline(&link->rc) &&
+	       group->packets.free && keel_list_empty(&group->rc.poller->tasks);
+}
+
+/* The caller fills in the rest of the packet, and then calls keel_rc_post_inline(). */
+KEEL_INLINE struct keel_packet *keel_link_prepare_fast(struct keel_link_group *group,
+						       struct keel_dp *dp, struct keel_link *link,
+						       const struct keel_tx_ops *ops,
+						       unsigned int flags, size_t size)
+{
+	struct keel_packet *packet = keel_pool_pop(&group->packets);
+	struct keel_wr *wr = &packet->tx.wr;
+
+	wr->channel = &link->primary;
+	wr->data = packet->bytes;
+	wr->len = size;
+	wr->opcode = KEEL_WR_SEND;
+	wr->storage = KEEL_WR_UNREGISTERED;
+	wr->flags = flags & KEEL_WR_SIGNALED;
+	keel_rc_prepare_inline(dp, &link->rc, wr, flags & KEEL_TX_SIGNALED);
+	packet->tx.seq = ++link->tx_seq;
+	packet->tx.ops = ops;
+	packet->tx.flags = flags;
+	packet->header.ack = htole32((uint32_t)link->rx_seq);
+	if (flags & KEEL_TX_SIGNALED)
+		link->plain_after = link->tx_seq;
+	return packet;
+}
+
+#endif

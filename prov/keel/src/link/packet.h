@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What a link posts and queues: packets, RDMA fragments, and operations that wait their turn. */
+#ifndef KEEL_LINK_PACKET_H
+#define KEEL_LINK_PACKET_H
+
+#include "link/wire.h"
+#include "transport/transport.h"
+
+/* Bytes of a packet, header included, that need no storage but the struct. */
+#define KEEL_PACKET_EMBEDDED 256
+
+/* The classes of the pending queue. Each is a FIFO. */
+enum keel_pending_class {
+	KEEL_PENDING_CONTROL, /* keel's own packets, which pass the other classes */
+	KEEL_PENDING_ORDERED, /* the application's operations, in the order of its calls */
+	KEEL_PENDING_READS,   /* these take turns with the ordered class, which may pass them */
+	KEEL_PENDING_CLASSES,
+};
+
+/* An entry of the pending queue. `node` is empty while it is not queued. */
+struct keel_pending {
+	struct keel_list node;
+	/*
+	 * Called at the head of its class, while the channel has room. It posts, or leaves the
+	 * queue, and returns true; or it returns false to wait until the link is woken.
+	 */
+	bool (*progress)(struct keel_pending *pending, enum keel_pending_class class);
+};
+
+enum keel_tx_flag {
+	KEEL_TX_SIGNALED = KEEL_WR_SIGNALED, /* somebody waits for its completion */
+	KEEL_TX_NEEDS_ACK = 1 << 1, /* it completes with the peer's ack, not the adapter's */
+	KEEL_TX_MESSAGE = 1 << 2,   /* the application's payload follows the header */
+	KEEL_TX_CONTROL = 1 << 3,   /* its class in the pending queue */
+	/* It means nothing on another connection, so it is not posted again. */
+	KEEL_TX_THIS_CONNECTION = 1 << 4,
+	/* It only prepares for other work. No fence waits for it, and it is no progress. */
+	KEEL_TX_AUXILIARY = 1 << 5,
+};
+
+struct keel_tx;
+
+/* The link makes exactly one of these calls, which frees the keel_tx. */
+struct keel_tx_ops {
+	/* `cause` is an enum keel_cause. */
+	void (*complete)(struct keel_tx *tx, int cause);
+	/*
+	 * The connection ended and the peer lacks this work. Its operation goes to the front of the
+	 * pending queue, to make it again. NULL for a packet that is posted again as it is.
+	 */
+	void (*rewind)(struct keel_tx *tx);
+};
+
+/* The head of a packet or a fragment. The link keeps it until the peer is known to have it. */
+struct keel_tx {
+	struct keel_wr wr;
+	/* A packet's sequence number, from 1. A fragment has the next packet's. 0 until posted. */
+	uint64_t seq;
+	const struct keel_tx_ops *ops;
+	unsigned int flags; /* enum keel_tx_flag */
+	int refusal;	    /* for a fragment: the cause with which it was refused, or 0 */
+};
+
+struct keel_packet {
+	struct keel_tx tx; /* `tx.wr.data` is `bytes`, a bounce buffer, or on the heap */
+	void *context;	   /* these two are for `tx.ops` */
+	uint64_t op_flags;
+	union {
+		struct keel_header header;
+		uint8_t bytes[KEEL_PACKET_EMBEDDED];
+	};
+	struct keel_pending pending;
+};
+
+static inline struct keel_tx *keel_tx_of(struct keel_list *node)
+{
+	return keel_container_of(node, struct keel_tx, wr.node);
+}
+
+static inline struct keel_packet *keel_packet_of(struct keel_tx *tx)
+{
+	return keel_container_of(tx, struct keel_packet, tx);
+}
+
+static inline struct keel_header *keel_packet_header(const struct keel_packet *packet)
+{
+	return packet->tx.wr.data;
+}
+
+#endif

@@ -1,0 +1,367 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Packets, the pending queue, and posting. */
+#include "link/link.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "nic/cause.h"
+#include "util/clock.h"
+
+/* What another endpoint or domain releases is not announced. */
+#define RETRY_INTERVAL (10 * KEEL_MILLISECOND)
+
+/* The last credit is kept for an ACK, or two sides that have used up theirs could never go on. */
+static bool has_credit(const struct keel_link *link, bool for_ack)
+{
+	return !link->flow.credits ||
+	       link->tx_seq - keel_link_acked(link) + !for_ack < link->flow.credits;
+}
+
+bool keel_link_can_post(const struct keel_link *link)
+{
+	return keel_channel_has_room(&link->primary) && has_credit(link, false);
+}
+
+/* A packet that has to wait takes no bounce buffer, which the work in front of it may need. */
+static bool find_storage(struct keel_link *link, struct keel_wr *wr)
+{
+	if (!link->pending_count && !link->flow.paused && keel_link_can_post(link) &&
+	    link->primary.ops->get_bounce(&link->primary, wr))
+		return true;
+	wr->data = malloc(wr->len);
+	/* So that an idle link does not keep the memory. */
+	wr->flags |= KEEL_WR_SIGNALED;
+	return wr->data;
+}
+
+struct keel_packet *keel_packet_create(struct keel_link *link, const struct keel_tx_ops *ops,
+				       unsigned int flags, struct keel_header header, size_t size)
+{
+	struct keel_packet *packet = keel_pool_get(&link->group->packets);
+	struct keel_wr *wr;
+
+	if (!packet)
+		return NULL;
+	wr = &packet->tx.wr;
+	wr->channel = &link->primary;
+	wr->data = packet->bytes;
+	wr->len = size;
+	wr->opcode = KEEL_WR_SEND;
+	wr->storage = KEEL_WR_UNREGISTERED;
+	wr->flags = flags & KEEL_WR_SIGNALED;
+	packet->tx.seq = 0;
+	packet->tx.ops = ops;
+	packet->tx.flags = flags;
+	keel_packet_init_pending(packet);
+	if (size > KEEL_PACKET_EMBEDDED && !find_storage(link, wr)) {
+		keel_packet_free(packet);
+		return NULL;
+	}
+	*keel_packet_header(packet) = header;
+	return packet;
+}
+
+void keel_packet_free(struct keel_packet *packet)
+{
+	struct keel_wr *wr = &packet->tx.wr;
+
+	if (unlikely(wr->data != packet->bytes && wr->storage != KEEL_WR_IN_BOUNCE))
+		free(wr->data);
+	keel_wr_release(wr);
+	keel_pool_put(&keel_link_of(wr->channel)->group->packets, packet);
+}
+
+void keel_packet_complete_unreported(struct keel_tx *tx, int cause)
+{
+	keel_packet_free(keel_packet_of(tx));
+}
+
+const struct keel_tx_ops keel_packet_unreported = { keel_packet_complete_unreported, NULL };
+
+static void count_copy(const struct keel_link *link, const struct keel_packet *packet)
+{
+	if (packet->tx.flags & KEEL_TX_MESSAGE)
+		link->group->totals->bytes_copied +=
+			packet->tx.wr.len - keel_header_size(keel_packet_header(packet)->flags);
+}
+
+bool keel_packet_release_bounce(struct keel_packet *packet)
+{
+	struct keel_wr *wr = &packet->tx.wr;
+
+	if (wr->storage == KEEL_WR_IN_BOUNCE) {
+		void *copy = malloc(wr->len);
+
+		if (!copy)
+			return false;
+		wr->data = memcpy(copy, wr->data, wr->len);
+		count_copy(keel_link_of(wr->channel), packet);
+	}
+	keel_wr_release(wr);
+	return true;
+}
+
+void keel_link_wait_for_resources(struct keel_link_group *group, struct keel_task *task)
+{
+	if (keel_list_empty(&task->node))
+		keel_list_append(&group->waiters, &task->node);
+	if (!keel_timer_running(&group->retry))
+		keel_timer_start(&group->retry, group->rc.poller->nic->reactor, RETRY_INTERVAL);
+}
+
+static bool post(struct keel_link *link, struct keel_tx *tx)
+{
+	if (!link->primary.ops->post(&link->primary, &tx->wr)) {
+		keel_link_wait_for_resources(link->group, &link->task);
+		return false;
+	}
+	tx->seq = link->tx_seq + 1;
+	return true;
+}
+
+bool keel_link_post_rdma(struct keel_link *link, struct keel_tx *tx)
+{
+	tx->wr.channel = &link->primary;
+	tx->wr.flags = KEEL_WR_SIGNALED;
+	tx->refusal = KEEL_CAUSE_NONE;
+	if (!post(link, tx))
+		return false;
+	if (tx->wr.opcode == KEEL_WR_WRITE && (link->primary.caps & KEEL_CHANNEL_NEEDS_SW_ACK)) {
+		tx->flags |= KEEL_TX_NEEDS_ACK;
+		link->flow.due |= KEEL_DUE_ACK_REQ;
+	}
+	return true;
+}
+
+bool keel_link_post_packet(struct keel_link *link, struct keel_packet *packet)
+{
+	struct keel_header *header = keel_packet_header(packet);
+	struct keel_tx *tx = &packet->tx;
+
+	if (!has_credit(link, header->type == KEEL_PKT_ACK && (link->flow.due & KEEL_DUE_ACK)))
+		return false;
+	if (link->primary.caps & KEEL_CHANNEL_NEEDS_SW_ACK)
+		tx->flags |= KEEL_TX_NEEDS_ACK;
+	if ((link->flow.due & KEEL_DUE_ACK_REQ) ||
+	    ((tx->flags & KEEL_TX_NEEDS_ACK) && (tx->wr.flags & KEEL_WR_SIGNALED)))
+		header->flags |= KEEL_HEADER_ACK_REQ;
+	header->ack = htole32((uint32_t)link->rx_seq);
+	if (!post(link, tx))
+		return false;
+	if (tx->wr.storage == KEEL_WR_STAGED)
+		count_copy(link, packet);
+	if ((tx->flags & KEEL_TX_AUXILIARY) && keel_link_is_acked(link))
+		link->fence_exempt_seq = tx->seq;
+	link->tx_seq = tx->seq;
+	link->flow.last_ack_sent = link->rx_seq;
+	link->flow.due &= ~(KEEL_DUE_ACK | KEEL_DUE_ACK_REQ);
+	return true;
+}
+
+bool keel_link_post_or_free(struct keel_link *link, struct keel_packet *packet)
+{
+	if (keel_link_post_packet(link, packet))
+		return true;
+	keel_packet_free(packet);
+	return false;
+}
+
+bool keel_link_out_of_memory(struct keel_link *link)
+{
+	link->cm_ops->ended(link, KEEL_CAUSE_NO_MEMORY);
+	return false;
+}
+
+static bool progress_packet(struct keel_pending *pending, enum keel_pending_class class)
+{
+	struct keel_packet *packet = keel_container_of(pending, struct keel_packet, pending);
+	struct keel_link *link = keel_link_of(packet->tx.wr.channel);
+
+	if ((link->flow.paused && (packet->tx.flags & KEEL_TX_MESSAGE)) ||
+	    !keel_link_post_packet(link, packet))
+		return false;
+	keel_link_dequeue(link, pending);
+	return true;
+}
+
+void keel_packet_init_pending(struct keel_packet *packet)
+{
+	keel_list_init(&packet->pending.node);
+	packet->pending.progress = progress_packet;
+}
+
+struct keel_packet *keel_pending_packet(struct keel_pending *pending)
+{
+	return pending->progress == progress_packet
+		       ? keel_container_of(pending, struct keel_packet, pending)
+		       : NULL;
+}
+
+void keel_link_wake(struct keel_link *link)
+{
+	/* The task may be among the group's waiters. */
+	keel_task_cancel(&link->task);
+	keel_task_schedule(&link->task, link->group->rc.poller);
+}
+
+static void insert(struct keel_link *link, struct keel_pending *pending, struct keel_list *position)
+{
+	keel_list_append(position, &pending->node);
+	link->pending_count++;
+	link->fast_limit = 0;
+}
+
+void keel_link_queue(struct keel_link *link, struct keel_pending *pending,
+		     enum keel_pending_class class)
+{
+	keel_link_dequeue(link, pending);
+	insert(link, pending, &link->pending[class]);
+	keel_link_wake(link);
+}
+
+void keel_link_queue_first(struct keel_link *link, struct keel_pending *pending,
+			   enum keel_pending_class class)
+{
+	keel_link_dequeue(link, pending);
+	insert(link, pending, link->pending[class].next);
+	keel_link_wake(link);
+}
+
+void keel_link_submit(struct keel_link *link, struct keel_pending *pending, bool more)
+{
+	insert(link, pending, &link->pending[KEEL_PENDING_ORDERED]);
+	if (more)
+		keel_link_wake(link);
+	else
+		keel_link_progress(link);
+}
+
+static struct keel_packet *create_control(struct keel_link *link, struct keel_header header,
+					  size_t body_len, unsigned int flags)
+{
+	struct keel_packet *packet =
+		keel_packet_create(link, &keel_packet_unreported, flags | KEEL_TX_CONTROL, header,
+				   sizeof(header) + body_len);
+
+	if (!packet)
+		keel_link_out_of_memory(link);
+	return packet;
+}
+
+struct keel_packet *keel_link_send_control(struct keel_link *link, struct keel_header header,
+					   size_t body_len, unsigned int flags)
+{
+	struct keel_packet *packet = create_control(link, header, body_len, flags);
+
+	if (packet)
+		keel_link_queue(link, &packet->pending, KEEL_PENDING_CONTROL);
+	return packet;
+}
+
+/* For when no other packet can carry the ack or the request. It is never queued. */
+static bool post_ack(struct keel_link *link)
+{
+	struct keel_packet *packet;
+
+	if (!has_credit(link, link->flow.due & KEEL_DUE_ACK) ||
+	    !keel_channel_has_room(&link->primary))
+		return false;
+	packet = create_control(link, (struct keel_header){ .type = KEEL_PKT_ACK }, 0,
+				KEEL_TX_THIS_CONNECTION |
+					(link->flow.due & KEEL_DUE_ACK_REQ ? KEEL_TX_SIGNALED : 0));
+	return packet && keel_link_post_or_free(link, packet);
+}
+
+static void complete_keepalive(struct keel_tx *tx, int cause)
+{
+	keel_link_of(tx->wr.channel)->keepalive_out = false;
+	free(tx);
+}
+
+static void drop_keepalive(struct keel_tx *tx)
+{
+	complete_keepalive(tx, KEEL_CAUSE_CANCELED);
+}
+
+/* An empty write; or an empty read, where a write's completion proves nothing. */
+static void post_keepalive(struct keel_link *link)
+{
+	static const struct keel_tx_ops ops = { complete_keepalive, drop_keepalive };
+	struct keel_tx *tx = keel_channel_has_room(&link->primary) ? calloc(1, sizeof(*tx)) : NULL;
+
+	if (!tx)
+		return;
+	tx->wr.opcode =
+		link->primary.caps & KEEL_CHANNEL_NEEDS_SW_ACK ? KEEL_WR_READ : KEEL_WR_WRITE;
+	tx->ops = &ops;
+	tx->flags = KEEL_TX_THIS_CONNECTION;
+	link->flow.due &= ~KEEL_DUE_KEEPALIVE;
+	if (!keel_link_post_rdma(link, tx))
+		drop_keepalive(tx);
+}
+
+void keel_link_keepalive(struct keel_link *link)
+{
+	if (!link->keepalive_out)
+		link->flow.due |= KEEL_DUE_KEEPALIVE;
+	link->keepalive_out = true;
+	keel_link_wake(link);
+}
+
+KEEL_INLINE bool progress_class(struct keel_link *link, enum keel_pending_class class)
+{
+	struct keel_pending *head =
+		keel_container_of(link->pending[class].next, struct keel_pending, node);
+
+	return !keel_list_empty(&link->pending[class]) && keel_channel_has_room(&link->primary) &&
+	       head->progress(head, class);
+}
+
+/* Takes one step, or one in each of two classes. False if nothing can go on. */
+static bool progress_pending(struct keel_link *link)
+{
+	bool moved;
+
+	/* If other RDMA came between, its refusal would be blamed on the write before it. */
+	if (unlikely(link->flow.due & KEEL_DUE_ACK_REQ))
+		return post_ack(link);
+	if (!keel_list_empty(&link->pending[KEEL_PENDING_CONTROL]))
+		return progress_class(link, KEEL_PENDING_CONTROL);
+	moved = progress_class(link, KEEL_PENDING_ORDERED);
+	return (link->flow.due & KEEL_DUE_ACK_REQ) || progress_class(link, KEEL_PENDING_READS) ||
+	       moved;
+}
+
+/* The only place that opens the fast path. It keeps no account of credits or acks sent. */
+static void open_fast_path(struct keel_link *link)
+{
+	size_t room = keel_min(link->primary.max_inline, KEEL_PACKET_EMBEDDED);
+
+	if (!link->flow.credits && !link->primary.rx_depth && !link->flow.paused &&
+	    room >= sizeof(struct keel_header))
+		link->fast_limit =
+			keel_min(room - sizeof(struct keel_header), link->group->max_fast_payload) +
+			1;
+}
+
+void keel_link_progress(struct keel_link *link)
+{
+	if (unlikely(link->flow.due & KEEL_DUE_KEEPALIVE))
+		post_keepalive(link);
+	while (link->pending_count && progress_pending(link))
+		;
+	if (link->flow.due & (KEEL_DUE_ACK | KEEL_DUE_ACK_REQ))
+		post_ack(link);
+	link->primary.ops->flush(&link->primary);
+	/* A fragment has the sequence number of the next packet. */
+	link->plain_after = link->tx_seq + 1;
+	if (!keel_link_is_up(link)) {
+		if (link->pending_count && link->cm_ops->needs_connection)
+			link->cm_ops->needs_connection(link);
+	} else if (!link->pending_count && !link->flow.due) {
+		open_fast_path(link);
+	} else if (link->primary.iface->in_flight == KEEL_IFACE_DEPTH) {
+		keel_link_wait_for_resources(link->group, &link->task);
+	}
+}

@@ -1,0 +1,346 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "link/session.h"
+
+#include "link/ack.h"
+#include "nic/cause.h"
+
+enum {
+	RETRIES_FOR_REFUSAL = 3
+};
+
+static void retry_waiters(struct keel_timer *timer)
+{
+	struct keel_link_group *group = keel_container_of(timer, struct keel_link_group, retry);
+
+	keel_link_wake_waiters(group);
+	keel_poller_run_tasks(group->rc.poller);
+}
+
+void keel_link_group_init(struct keel_link_group *group, struct fi_keel_domain_totals *totals,
+			  size_t max_fast_payload)
+{
+	group->totals = totals;
+	group->max_fast_payload = max_fast_payload;
+	keel_pool_init(&group->packets, sizeof(struct keel_packet));
+	keel_list_init(&group->waiters);
+	keel_timer_init(&group->retry, retry_waiters);
+}
+
+void keel_link_group_destroy(struct keel_link_group *group)
+{
+	keel_timer_stop(&group->retry);
+	keel_pool_destroy(&group->packets);
+}
+
+static void complete(struct keel_tx *tx, int cause)
+{
+	keel_list_remove(&tx->wr.node);
+	tx->ops->complete(tx, cause);
+}
+
+/* Fails the pending packets that `should_drop` picks. Their callbacks may change the queue. */
+static void drop_pending(struct keel_link *link, bool (*should_drop)(const struct keel_tx *tx),
+			 int cause)
+{
+	struct keel_pending *pending, *next;
+	struct keel_list dropped;
+
+	keel_list_init(&dropped);
+	for (int class = 0; class < KEEL_PENDING_CLASSES; class ++) {
+		keel_list_for_each_safe(pending, next, &link->pending[class], node) {
+			struct keel_packet *packet = keel_pending_packet(pending);
+
+			if (packet && should_drop(&packet->tx)) {
+				keel_link_dequeue(link, pending);
+				keel_list_append(&dropped, &packet->tx.wr.node);
+			}
+		}
+	}
+	while (!keel_list_empty(&dropped))
+		complete(keel_tx_of(dropped.next), cause);
+}
+
+static bool is_for_this_connection(const struct keel_tx *tx)
+{
+	return tx->flags & KEEL_TX_THIS_CONNECTION;
+}
+
+static void release_packet(struct keel_link *link, struct keel_packet *packet)
+{
+	if (packet && !keel_packet_release_bounce(packet))
+		keel_link_out_of_memory(link);
+}
+
+/*
+ * The next connection may be on another adapter, and a peer that is away must not keep memory that
+ * the others need. Packets stay until the peer's ack says which of them it has counted.
+ */
+static void release_resources(struct keel_link *link)
+{
+	struct keel_pending *pending;
+
+	for (struct keel_list *node = link->unacked.prev; node != &link->unacked;) {
+		struct keel_tx *tx = keel_tx_of(node);
+
+		node = node->prev;
+		if (tx->wr.opcode == KEEL_WR_SEND) {
+			release_packet(link, keel_packet_of(tx));
+		} else if (tx->refusal) {
+			complete(tx, tx->refusal);
+		} else if (is_for_this_connection(tx)) {
+			keel_list_remove(&tx->wr.node);
+			tx->ops->rewind(tx);
+		} else {
+			keel_wr_release(&tx->wr);
+		}
+	}
+	drop_pending(link, is_for_this_connection, KEEL_CAUSE_CANCELED);
+	for (int class = 0; class < KEEL_PENDING_CLASSES; class ++) {
+		keel_list_for_each(pending, &link->pending[class], node)
+			release_packet(link, keel_pending_packet(pending));
+	}
+}
+
+static void handle_closed(struct keel_channel *channel, struct keel_list *unfinished)
+{
+	struct keel_link *link = keel_link_of(channel);
+
+	keel_list_splice(&link->unacked, unfinished);
+	link->flow.due &= KEEL_DUE_ACK;
+	link->keepalive_out = false;
+	link->flow.last_ack_sent = link->rx_seq; /* the next handshake has it */
+	release_resources(link);
+	link->ops->disconnected(link);
+	keel_link_wake_waiters(link->group);
+	link->cm_ops->disconnected(link);
+}
+
+static void handle_failed(struct keel_channel *channel, int cause, struct keel_wr *refused)
+{
+	struct keel_link *link = keel_link_of(channel);
+
+	if (refused && !keel_tx_of(&refused->node)->refusal) {
+		keel_tx_of(&refused->node)->refusal = cause;
+		link->progress_count++;
+	}
+	link->cm_ops->failed(link, cause);
+}
+
+static void run_task(struct keel_task *task)
+{
+	keel_link_progress(keel_container_of(task, struct keel_link, task));
+}
+
+void keel_link_init(struct keel_link *link, struct keel_link_group *group,
+		    const struct keel_link_ops *ops, const struct keel_link_cm_ops *cm_ops)
+{
+	static const struct keel_channel_upcalls upcalls = { keel_link_handle_recv,
+							     keel_link_handle_sent, handle_failed,
+							     handle_closed };
+
+	*link = (struct keel_link){ .ops = ops, .group = group, .cm_ops = cm_ops };
+	keel_rc_channel_init(&link->rc, &group->rc, &upcalls);
+	for (int class = 0; class < KEEL_PENDING_CLASSES; class ++)
+		keel_list_init(&link->pending[class]);
+	keel_list_init(&link->unacked);
+	keel_task_init(&link->task, run_task);
+	keel_link_update_rx_mask(link);
+}
+
+static bool can_replay_from(const struct keel_link *link, uint64_t ack)
+{
+	const struct keel_tx *tx;
+	uint64_t kept = 0;
+
+	keel_list_for_each(tx, &link->unacked, wr.node)
+		kept += tx->wr.opcode == KEEL_WR_SEND && tx->seq > ack;
+	return ack <= link->tx_seq && link->tx_seq - ack == kept;
+}
+
+/*
+ * On iWARP a target refuses access by ending the connection, and no completion says why. So the
+ * blame goes to a fragment that was first in line on several connections, with nothing else done.
+ * Returns whether a read was first: work that passed it would hide its refusal.
+ */
+static bool blame_first_fragment(struct keel_link *link)
+{
+	struct keel_tx *first = keel_tx_of(link->unacked.next);
+	int opcode = keel_list_empty(&link->unacked) ? KEEL_WR_SEND : first->wr.opcode;
+
+	if (opcode == KEEL_WR_SEND || link->progress_count != link->progress_at_start) {
+		link->retries = 0;
+	} else if (++link->retries == RETRIES_FOR_REFUSAL) {
+		link->retries = 0;
+		link->progress_count++;
+		complete(first, KEEL_CAUSE_REMOTE_ACCESS);
+	}
+	link->progress_at_start = link->progress_count;
+	return opcode == KEEL_WR_READ;
+}
+
+/* Puts the unfinished work back in front of the pending queue, newest first. */
+static void replay(struct keel_link *link)
+{
+	/* Reads that had left the ordered class must again follow the writes before them. */
+	keel_list_splice(link->pending[KEEL_PENDING_ORDERED].next,
+			 &link->pending[KEEL_PENDING_READS]);
+	while (!keel_list_empty(&link->unacked)) {
+		struct keel_tx *tx = keel_tx_of(link->unacked.prev);
+
+		keel_list_remove(&tx->wr.node);
+		link->group->replayed += !is_for_this_connection(tx);
+		if (is_for_this_connection(tx)) {
+			tx->ops->complete(tx, KEEL_CAUSE_CANCELED);
+		} else if (tx->ops->rewind) {
+			tx->ops->rewind(tx);
+		} else {
+			keel_packet_init_pending(keel_packet_of(tx));
+			keel_link_queue_first(link, &keel_packet_of(tx)->pending,
+					      tx->flags & KEEL_TX_CONTROL ? KEEL_PENDING_CONTROL
+									  : KEEL_PENDING_ORDERED);
+		}
+	}
+}
+
+int keel_link_start(struct keel_link *link, const struct keel_conn_params *peer)
+{
+	uint64_t ack = keel_widen_ack(peer->ack, link->tx_seq);
+	bool read_goes_alone = false;
+
+	if (!can_replay_from(link, ack))
+		return ack < link->tx_seq ? KEEL_CAUSE_MESSAGES_LOST : KEEL_CAUSE_PROTOCOL;
+	keel_link_complete_acked(link, ack);
+	if (link->primary.caps & KEEL_CHANNEL_NEEDS_SW_ACK)
+		read_goes_alone = blame_first_fragment(link);
+	replay(link);
+	link->tx_seq = ack;
+	link->peer_ack = peer->ack;
+	link->fence_exempt_seq = 0;
+	link->flow.credits = peer->credits;
+	if (link->primary.caps & KEEL_CHANNEL_ACTIVE_SENDS_FIRST)
+		link->flow.due |= KEEL_DUE_ACK;
+	link->primary.ops->start(&link->primary, read_goes_alone);
+	keel_link_update_rx_mask(link);
+	keel_link_wake(link);
+	return KEEL_CAUSE_NONE;
+}
+
+void keel_link_disconnect(struct keel_link *link)
+{
+	link->fast_limit = 0;
+	link->primary.ops->close(&link->primary);
+	keel_link_update_rx_mask(link);
+}
+
+static void ignore_event(struct keel_link *link)
+{
+}
+
+static void ignore_failure(struct keel_link *link, int cause)
+{
+}
+
+void keel_link_abort(struct keel_link *link)
+{
+	static const struct keel_link_cm_ops no_cm = { .failed = ignore_failure,
+						       .ended = ignore_failure,
+						       .disconnected = ignore_event };
+	const struct keel_link_cm_ops *cm_ops = link->cm_ops;
+
+	link->cm_ops = &no_cm;
+	keel_link_disconnect(link);
+	keel_rc_channel_destroy(&link->rc);
+	link->cm_ops = cm_ops;
+}
+
+static bool has_arrived(const struct keel_tx *tx)
+{
+	return (tx->wr.flags & KEEL_WR_ARRIVED) && !(tx->flags & KEEL_TX_NEEDS_ACK);
+}
+
+static bool is_any(const struct keel_tx *tx)
+{
+	return true;
+}
+
+/* The next session's peer may take no more than every endpoint takes. */
+static bool is_for_this_session(const struct keel_tx *tx)
+{
+	return tx->seq || !(tx->flags & KEEL_TX_MESSAGE) ||
+	       tx->wr.len > KEEL_MAX_HEADER_SIZE + KEEL_INJECT_SIZE;
+}
+
+void keel_link_reset(struct keel_link *link, int cause, bool keep_unsent)
+{
+	keel_link_complete_acked(link, keel_link_acked(link));
+	while (!keel_list_empty(&link->unacked)) {
+		struct keel_tx *tx = keel_tx_of(link->unacked.next);
+
+		complete(tx, has_arrived(tx) ? KEEL_CAUSE_NONE : cause);
+	}
+	drop_pending(link, keep_unsent ? is_for_this_session : is_any, cause);
+	link->tx_seq = 0;
+	link->rx_seq = 0;
+	link->peer_ack = 0;
+	link->fence_exempt_seq = 0;
+	link->flow = (struct keel_flow){ 0 };
+	link->close_state = KEEL_LINK_OPEN;
+	keel_link_wake_waiters(link->group);
+}
+
+static void complete_close(struct keel_tx *tx, int cause)
+{
+	keel_link_of(tx->wr.channel)->close_state = KEEL_LINK_CLOSE_SENT;
+	keel_packet_free(keel_packet_of(tx));
+}
+
+static const struct keel_tx_ops close_ops = { complete_close, NULL };
+
+void keel_link_send_close(struct keel_link *link)
+{
+	const struct keel_header header = { .type = KEEL_PKT_CLOSE };
+	struct keel_packet *packet;
+
+	if (link->close_state != KEEL_LINK_OPEN)
+		return;
+	/* Its completion shows that all before it has left too. */
+	packet = keel_packet_create(link, &close_ops, KEEL_TX_SIGNALED, header, sizeof(header));
+	if (!packet)
+		return;
+	link->close_state = KEEL_LINK_CLOSE_QUEUED;
+	keel_link_queue(link, &packet->pending, KEEL_PENDING_ORDERED);
+}
+
+/* A pending ack needs a connection too: the peer that waits for it may not know of the loss. */
+bool keel_link_has_work(const struct keel_link *link)
+{
+	const struct keel_list *lists[] = { &link->unacked, &link->primary.posted };
+	size_t count = link->pending_count;
+	const struct keel_tx *tx;
+
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(lists); i++) {
+		keel_list_for_each(tx, lists[i], wr.node)
+			count += !has_arrived(tx) || tx->ops == &close_ops;
+	}
+	return (link->flow.due & KEEL_DUE_ACK) ||
+	       count > (link->close_state == KEEL_LINK_CLOSE_QUEUED);
+}
+
+static bool has_signaled_work(const struct keel_list *list)
+{
+	const struct keel_wr *wr;
+
+	keel_list_for_each(wr, list, node) {
+		if (wr->flags & KEEL_WR_SIGNALED)
+			return true;
+	}
+	return false;
+}
+
+/* The adapter times posted work out by itself, except on iWARP, where it leaves that to TCP. */
+bool keel_link_awaits_peer(const struct keel_link *link)
+{
+	return link->pending_count || has_signaled_work(&link->unacked) ||
+	       ((link->primary.caps & KEEL_CHANNEL_NEEDS_SW_ACK) &&
+		has_signaled_work(&link->primary.posted));
+}

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/eager.h"
+
+#include "proto/rndv_send.h"
+
+static void complete_eager(struct keel_tx *tx, int cause)
+{
+	struct keel_packet *packet = keel_packet_of(tx);
+	struct keel_ep *ep = keel_remote_of(keel_link_of(tx->wr.channel))->engine->ep;
+	uint64_t flags = packet->op_flags;
+	void *context = packet->context;
+
+	keel_packet_free(packet);
+	keel_ep_finish_tx(ep, context, flags, cause);
+}
+
+const struct keel_tx_ops keel_eager_ops = { complete_eager, NULL };
+
+static int send_eager(struct keel_remote *remote, const struct fi_msg_tagged *msg, size_t len,
+		      uint64_t flags)
+{
+	const struct keel_header header = { KEEL_PKT_EAGER, .arg = htole64(msg->tag) };
+	struct keel_packet *packet = keel_op_create_packet(
+		remote, &keel_eager_ops, keel_eager_tx_flags(remote->engine->ep, flags), header,
+		flags, msg->data, len);
+
+	if (!packet)
+		return -FI_ENOMEM;
+	packet->context = msg->context;
+	packet->op_flags = flags;
+	keel_iov_gather(keel_packet_body(packet), msg->msg_iov, msg->iov_count, 0, len);
+	keel_engine_count_copy(remote->engine, len);
+	keel_link_submit(&remote->link, &packet->pending, flags & FI_MORE);
+	return 0;
+}
+
+ssize_t keel_send_start(struct keel_remote *remote, const struct fi_msg_tagged *msg, uint64_t flags)
+{
+	ssize_t len = keel_iov_check(msg->msg_iov, msg->iov_count, KEEL_IOV_LIMIT);
+	size_t eager_size = remote->eager_size;
+
+	if (len < 0)
+		return len;
+	/* A peer that is away may come back restarted, with a smaller limit. */
+	if (unlikely(!keel_link_is_up(&remote->link)))
+		eager_size = keel_min(eager_size, KEEL_INJECT_SIZE);
+	if (flags & FI_INJECT) {
+		/* To wait for the match, keel would have to keep the buffer. */
+		if (flags & FI_MATCH_COMPLETE)
+			return -FI_EBADFLAGS;
+		if (len > KEEL_INJECT_SIZE)
+			return -FI_EMSGSIZE;
+	} else if ((size_t)len > eager_size || (flags & FI_MATCH_COMPLETE)) {
+		return keel_rndv_send_start(remote, msg, len, flags);
+	}
+	return send_eager(remote, msg, len, flags);
+}

@@ -1,0 +1,162 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/remote.h"
+
+#include <float.h>
+
+#include "nic/cause.h"
+#include "proto/atomic.h"
+#include "proto/recv.h"
+#include "proto/rkey.h"
+#include "proto/rndv_recv.h"
+#include "proto/rndv_send.h"
+#include "proto/target.h"
+#include "proto/unexpected.h"
+
+static void limit_eager_size(struct keel_remote *remote, size_t peer_eager_size)
+{
+	remote->eager_size = keel_min(remote->engine->eager_size, peer_eager_size);
+}
+
+void keel_remote_send_setup(struct keel_remote *remote)
+{
+	struct keel_packet *packet = keel_link_send_control(
+		&remote->link, (struct keel_header){ .type = KEEL_PKT_SETUP },
+		sizeof(struct keel_setup), KEEL_TX_AUXILIARY | KEEL_TX_SIGNALED);
+
+	remote->setup_sent = true;
+	if (!packet)
+		return;
+	*(struct keel_setup *)keel_packet_body(packet) = (struct keel_setup){
+		.eager_size = htole32(remote->engine->rx_eager_size),
+		.big_endian = BYTE_ORDER == BIG_ENDIAN,
+		.long_double_size = sizeof(long double),
+		.long_double_digits = LDBL_MANT_DIG,
+	};
+	keel_link_queue_first(&remote->link, &packet->pending, KEEL_PENDING_CONTROL);
+}
+
+static bool handle_setup(struct keel_remote *remote, const struct keel_header *header, size_t len)
+{
+	const struct keel_setup *setup = keel_header_body(header);
+
+	if (len < sizeof(*setup) || le32toh(setup->eager_size) < KEEL_INJECT_SIZE)
+		return false;
+	limit_eager_size(remote, le32toh(setup->eager_size));
+	return true;
+}
+
+/* Each handler gets the length of the body, and returns false if the packet breaks the protocol. */
+static bool (*const handlers[])(struct keel_remote *, const struct keel_header *, size_t) = {
+	[KEEL_PKT_RTS] = keel_recv_handle_rts,
+	[KEEL_PKT_SEG_REQ] = keel_rndv_handle_seg_req,
+	[KEEL_PKT_SEG_RSP] = keel_rndv_handle_seg_rsp,
+	[KEEL_PKT_FIN] = keel_rndv_handle_fin,
+	[KEEL_PKT_WRITE_DONE] = keel_target_handle_rma_done,
+	[KEEL_PKT_READ_DONE] = keel_target_handle_rma_done,
+	[KEEL_PKT_ATOMIC_REQ] = keel_target_handle_atomic,
+	[KEEL_PKT_ATOMIC_RSP] = keel_atomic_handle_response,
+	[KEEL_PKT_RKEY_REQ] = keel_rkey_handle_request,
+	[KEEL_PKT_RKEY_RSP] = keel_rkey_handle_response,
+	[KEEL_PKT_SETUP] = handle_setup,
+};
+
+static KEEL_NOINLINE void dispatch(struct keel_link *link, const struct keel_header *header,
+				   size_t size)
+{
+	size_t header_size = keel_header_size(header->flags);
+
+	if (size < header_size || header->type >= KEEL_ARRAY_SIZE(handlers) ||
+	    !handlers[header->type] ||
+	    !handlers[header->type](keel_remote_of(link), header, size - header_size))
+		link->cm_ops->ended(link, KEEL_CAUSE_PROTOCOL);
+}
+
+static void handle_packet(struct keel_link *link, const struct keel_header *header, size_t size)
+{
+	size_t len;
+
+	if (likely(header->type == KEEL_PKT_EAGER &&
+		   !__builtin_sub_overflow(size, keel_header_size(header->flags), &len)))
+		keel_recv_handle_eager(keel_remote_of(link), header, len);
+	else
+		dispatch(link, header, size);
+}
+
+static void handle_disconnected(struct keel_link *link)
+{
+	struct keel_remote *remote = keel_remote_of(link);
+	struct keel_op *op, *next;
+
+	remote->connection_id++;
+	keel_rkey_forget(remote);
+	keel_list_for_each_safe(op, next, &remote->ops.list, node) {
+		if (op->ops->disconnected)
+			op->ops->disconnected(op);
+	}
+}
+
+void keel_remote_init(struct keel_remote *remote, struct keel_engine *engine,
+		      const struct keel_link_cm_ops *cm_ops, struct keel_remote *source)
+{
+	static const struct keel_link_ops link_ops = { handle_packet, handle_disconnected };
+
+	*remote = (struct keel_remote){
+		.engine = engine,
+		.source = &(source ? source : remote)->own_source,
+		.own_source = { .engine = engine, .addr = FI_ADDR_NOTAVAIL },
+	};
+	keel_link_init(&remote->link, &engine->links, &link_ops, cm_ops);
+	keel_list_init(&remote->ops.list);
+	limit_eager_size(remote, KEEL_INJECT_SIZE);
+}
+
+struct keel_conn_params keel_remote_own_params(const struct keel_remote *remote)
+{
+	const struct keel_channel *channel = &remote->link.primary;
+	const struct keel_ep *ep = remote->engine->ep;
+
+	return (struct keel_conn_params){
+		.ack = (uint32_t)remote->link.rx_seq,
+		/* An ack may leave before the buffer of its last packet is posted again. */
+		.credits = channel->rx_depth ? channel->rx_depth - 1 : 0,
+		.counts_rma = ep->caps & FI_RMA_EVENT,
+		.on_spare_adapter = channel->iface->reg_ctx != &ep->domain->reg_ctx,
+	};
+}
+
+int keel_remote_start(struct keel_remote *remote, const struct keel_conn_params *params)
+{
+	remote->params = *params;
+	return keel_link_start(&remote->link, params);
+}
+
+void keel_remote_reset(struct keel_remote *remote, int cause, bool keep_unsent)
+{
+	struct keel_op *op, *next;
+
+	remote->session_id++;
+	remote->end_cause = cause;
+	remote->setup_sent = false;
+	limit_eager_size(remote, KEEL_INJECT_SIZE);
+	keel_unexpected_forget_pause(remote);
+	keel_link_reset(&remote->link, cause, keep_unsent);
+	keel_list_for_each_safe(op, next, &remote->ops.list, node) {
+		if (op->started || !keep_unsent)
+			op->ops->cancel(op, cause);
+	}
+}
+
+void keel_remote_destroy(struct keel_remote *remote)
+{
+	keel_link_abort(&remote->link);
+	keel_remote_reset(remote, KEEL_CAUSE_CANCELED, false);
+	keel_link_destroy(&remote->link);
+}
+
+bool keel_remote_close(struct keel_remote *remote)
+{
+	/* The peer ends its side at CLOSE, so no read and no rendezvous may be under way. */
+	if (!remote->link.pending_count && keel_list_empty(&remote->ops.list))
+		keel_link_send_close(&remote->link);
+	return remote->link.close_state == KEEL_LINK_CLOSE_SENT;
+}

@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The protocol's state for one peer: its link, and the operations that are under way with it. */
+#ifndef KEEL_PROTO_REMOTE_H
+#define KEEL_PROTO_REMOTE_H
+
+#include "link/session.h"
+#include "proto/engine.h"
+
+/* Where messages come from. Receives and unexpected messages point here. */
+struct keel_source {
+	struct keel_engine *engine;
+	fi_addr_t addr;
+	uint64_t awaited_in_scan; /* proto/directed.c writes this */
+	/* proto/unexpected.c writes these. */
+	size_t unexpected_bytes;
+	struct keel_link *paused_link; /* that was told to pause, or NULL */
+	struct keel_list paused_node;
+};
+
+/* proto/op.h owns it. */
+struct keel_op_list {
+	struct keel_list list;	       /* oldest first */
+	uint64_t submitted, completed; /* counts of the application's transmit operations */
+	size_t atomics;		       /* in the list */
+};
+
+struct keel_rkeys;
+
+struct keel_remote {
+	struct keel_link link;
+	struct keel_engine *engine;
+	/* `own_source`, except at the accepting end of an endpoint's link to itself. */
+	struct keel_source *source;
+	struct keel_source own_source;
+	struct keel_op_list ops;
+	struct keel_conn_params params; /* the peer's, for the present connection */
+	size_t eager_size;		/* for messages to the peer */
+	struct keel_rkeys *rkeys;	/* proto/rkey.h; NULL until a key is translated */
+	bool setup_sent;		/* in this session */
+	/* These count the ends, so that an unexpected RTS can tell what has become of its own. */
+	uint32_t session_id, connection_id;
+	int end_cause; /* of the last session */
+};
+
+/* `source` is NULL, or the remote to which this one's messages are attributed. */
+void keel_remote_init(struct keel_remote *remote, struct keel_engine *engine,
+		      const struct keel_link_cm_ops *cm_ops, struct keel_remote *source);
+/* Destroys any QP at once, and ends all work. */
+void keel_remote_destroy(struct keel_remote *remote);
+
+/* What to say in the handshake, once the channel is open. */
+struct keel_conn_params keel_remote_own_params(const struct keel_remote *remote);
+/* As keel_link_start(). */
+int keel_remote_start(struct keel_remote *remote, const struct keel_conn_params *params);
+/* After the first start of each session. It goes in front of all that is queued. */
+void keel_remote_send_setup(struct keel_remote *remote);
+/*
+ * Ends the session, and fails its work with `cause`. No work may be on the channel. With
+ * `keep_unsent`, operations of which the peer has seen nothing stay queued for the next session.
+ */
+void keel_remote_reset(struct keel_remote *remote, int cause, bool keep_unsent);
+
+/* For a link that is up, repeatedly: sends CLOSE behind all other work. True once it is sent. */
+bool keel_remote_close(struct keel_remote *remote);
+
+static inline struct keel_remote *keel_remote_of(struct keel_link *link)
+{
+	return keel_container_of(link, struct keel_remote, link);
+}
+
+static inline void keel_remote_set_addr(struct keel_remote *remote, fi_addr_t addr)
+{
+	remote->own_source.addr = addr;
+}
+
+/* As keel_link_has_work() and keel_link_awaits_peer(), with the operations. */
+static inline bool keel_remote_has_work(const struct keel_remote *remote)
+{
+	return !keel_list_empty(&remote->ops.list) || keel_link_has_work(&remote->link);
+}
+
+static inline bool keel_remote_awaits_peer(const struct keel_remote *remote)
+{
+	return !keel_list_empty(&remote->ops.list) || keel_link_awaits_peer(&remote->link);
+}
+
+#endif

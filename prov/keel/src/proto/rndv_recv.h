@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The receiver's side of a rendezvous: it reads the sender's segments into a receive's buffer. */
+#ifndef KEEL_PROTO_RNDV_RECV_H
+#define KEEL_PROTO_RNDV_RECV_H
+
+#include "proto/slot.h"
+
+/* Fills the slot and finishes it, now or later. */
+void keel_rndv_recv_start(const struct keel_rts *rts, const struct keel_slot *slot,
+			  const struct keel_envelope *envelope);
+/* Tells the sender that its message is taken, but will not be read. */
+void keel_rndv_discard(const struct keel_rts *rts);
+
+/* A packet handler, as proto/remote.c calls it. */
+bool keel_rndv_handle_seg_rsp(struct keel_remote *remote, const struct keel_header *header,
+			      size_t len);
+
+#endif

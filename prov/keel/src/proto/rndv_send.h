@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The sender's side of a rendezvous. It sends RTS, and lets the receiver read its buffer one
+ * segment at a time, so that a message of any size fits any locked-memory limit.
+ */
+#ifndef KEEL_PROTO_RNDV_SEND_H
+#define KEEL_PROTO_RNDV_SEND_H
+
+#include "proto/op.h"
+
+int keel_rndv_send_start(struct keel_remote *remote, const struct fi_msg_tagged *msg, size_t len,
+			 uint64_t flags);
+
+/* Packet handlers, as proto/remote.c calls them. */
+bool keel_rndv_handle_seg_req(struct keel_remote *remote, const struct keel_header *header,
+			      size_t len);
+bool keel_rndv_handle_fin(struct keel_remote *remote, const struct keel_header *header, size_t len);
+
+#endif

@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/slot.h"
+
+#include "nic/cause.h"
+
+static void report_canceled(struct keel_recv_queue *queue, struct keel_recv *recv)
+{
+	const struct fi_cq_tagged_entry entry = {
+		.op_context = recv->slot.context,
+		.flags = recv->slot.flags & (KEEL_RX_ENTRY_FLAGS | FI_MULTI_RECV),
+		.tag = recv->posted.pattern.tag,
+	};
+
+	keel_ep_fail_rx(keel_recv_queue_reporter(queue), &entry, 0, recv->cause);
+	keel_pool_put(&queue->receives, recv);
+}
+
+void keel_recv_fail_unposted(struct keel_recv_queue *queue, struct keel_recv *recv, int cause)
+{
+	recv->unposted = true;
+	recv->cause = cause;
+	if (!(recv->slot.flags & FI_MULTI_RECV) || !recv->pieces)
+		report_canceled(queue, recv);
+}
+
+void keel_slot_finish(const struct keel_slot *slot, const struct keel_envelope *envelope, int cause)
+{
+	struct fi_cq_tagged_entry entry =
+		keel_recv_entry(slot->context, slot->flags, slot->iov[0].iov_base, envelope);
+	struct keel_recv *buffer = slot->flags & FI_MULTI_RECV ? slot->buffer : NULL;
+	bool last = buffer && !--buffer->pieces && buffer->unposted;
+	struct keel_ep *ep = envelope->source->engine->ep;
+	uint64_t flags = slot->flags;
+
+	/* The receive is the shared context's, and has to end although this endpoint is closing. */
+	if (unlikely(ep->shared_rx && keel_ep_is_closing(ep))) {
+		ep = keel_recv_queue_reporter(keel_srx_queue(ep->shared_rx));
+		cause = KEEL_CAUSE_CANCELED;
+	}
+	if (last && !buffer->cause) {
+		entry.flags |= FI_MULTI_RECV;
+		flags |= FI_COMPLETION;
+	}
+	if (cause) {
+		entry.len = 0;
+		keel_ep_fail_rx(ep, &entry, 0, cause);
+	} else if (envelope->len > slot->capacity) {
+		entry.len = slot->capacity;
+		keel_ep_fail_rx(ep, &entry, envelope->len - entry.len, KEEL_CAUSE_TRUNCATED);
+	} else {
+		keel_ep_finish_rx(ep, &entry, envelope->source->addr, flags);
+	}
+	if (last && buffer->cause)
+		report_canceled(buffer->queue, buffer);
+	else if (last)
+		keel_pool_put(&buffer->queue->receives, buffer);
+}
+
+bool keel_slot_take(struct keel_recv_queue *queue, struct keel_recv *recv, size_t len,
+		    struct keel_slot *slot)
+{
+	struct keel_match *match = keel_match_of(queue, recv->slot.flags);
+	struct keel_slot *room = &recv->slot;
+
+	*slot = *room;
+	if (!(room->flags & FI_MULTI_RECV)) {
+		keel_match_unpost(match, &recv->posted);
+		keel_pool_put(&queue->receives, recv);
+		return false;
+	}
+	slot->buffer = recv;
+	slot->capacity = keel_min(len, room->capacity);
+	room->capacity -= slot->capacity;
+	room->iov[0] = keel_iov_at(room->iov, 1, slot->capacity);
+	recv->pieces++;
+	recv->unposted = !room->capacity || room->capacity < queue->min_multi_recv;
+	if (recv->unposted)
+		keel_match_unpost(match, &recv->posted);
+	return !recv->unposted;
+}

@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The buffer that one message goes to, and the completion that ends it. */
+#ifndef KEEL_PROTO_SLOT_H
+#define KEEL_PROTO_SLOT_H
+
+#include "proto/op.h"
+#include "util/iov.h"
+
+struct keel_recv;
+
+/* Where one message goes: a whole receive, or a piece of a multi-receive buffer. */
+struct keel_slot {
+	void *context;
+	uint64_t flags;
+	size_t capacity;
+	size_t iov_count;
+	struct iovec iov[KEEL_IOV_LIMIT]; /* the first is valid, if empty, even with no segments */
+	struct keel_recv *buffer; /* with FI_MULTI_RECV, the receive that it is a piece of */
+};
+
+struct keel_recv {
+	struct keel_posted posted;
+	struct keel_slot slot; /* with FI_MULTI_RECV, the room that is left */
+	/* For FI_MULTI_RECV: the buffer is released once it is unposted and has no pieces. */
+	struct keel_recv_queue *queue;
+	size_t pieces;
+	bool unposted;
+	int cause; /* for which it was canceled, if it was */
+};
+
+/* What a completion says about a message. */
+struct keel_envelope {
+	uint64_t tag;
+	uint64_t data;
+	size_t len;
+	uint64_t flags; /* FI_REMOTE_CQ_DATA, or 0 */
+	struct keel_source *source;
+};
+
+/* What a rendezvous message has in place of its payload. */
+struct keel_rts {
+	struct keel_rndv body; /* in host order */
+	struct keel_remote *remote;
+	/* The remote's, when the packet came. The segment holds only on that connection. */
+	uint32_t session_id, connection_id;
+};
+
+/* Takes room for a message from a posted receive. Returns true if the receive is still posted. */
+bool keel_slot_take(struct keel_recv_queue *queue, struct keel_recv *recv, size_t len,
+		    struct keel_slot *slot);
+/* Reports the slot's completion; a message that did not fit, as truncated. */
+void keel_slot_finish(const struct keel_slot *slot, const struct keel_envelope *envelope,
+		      int cause);
+/* Fails a receive that is no longer posted. A multi-receive buffer waits for its last piece. */
+void keel_recv_fail_unposted(struct keel_recv_queue *queue, struct keel_recv *recv, int cause);
+
+static inline struct keel_match *keel_match_of(struct keel_recv_queue *queue, uint64_t flags)
+{
+	return &queue->match[!!(flags & FI_TAGGED)];
+}
+
+static inline struct keel_recv *keel_recv_of(struct keel_posted *posted)
+{
+	return posted ? keel_container_of(posted, struct keel_recv, posted) : NULL;
+}
+
+static inline struct fi_cq_tagged_entry keel_recv_entry(void *context, uint64_t flags, void *buf,
+							const struct keel_envelope *envelope)
+{
+	return (struct fi_cq_tagged_entry){
+		.op_context = context,
+		.flags = (flags & KEEL_RX_ENTRY_FLAGS) | envelope->flags,
+		.len = envelope->len,
+		.buf = buf,
+		.data = envelope->data,
+		.tag = envelope->tag,
+	};
+}
+
+#endif

@@ -1,0 +1,206 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/xfer.h"
+
+#include "nic/cause.h"
+#include "proto/rkey.h"
+
+struct frag {
+	struct keel_tx tx;
+	struct keel_xfer *xfer;
+	size_t offset;
+	bool registered;
+	struct keel_reg reg;
+};
+
+static_assert(sizeof(struct frag) <= KEEL_OP_SIZE, "it comes from the pool of operations");
+
+static bool can_use_bounce(const struct keel_xfer *xfer)
+{
+	return !xfer->read || !xfer->end ||
+	       !(keel_op_link(&xfer->op)->primary.caps & KEEL_CHANNEL_READS_NEED_REG);
+}
+
+void keel_xfer_init(struct keel_xfer *xfer, size_t offset, size_t end, bool prefer_bounce)
+{
+	xfer->offset = offset;
+	xfer->end = end;
+	xfer->use_bounce = prefer_bounce && end <= KEEL_INJECT_SIZE && can_use_bounce(xfer);
+	xfer->all_posted = false;
+	xfer->posted = 0;
+	xfer->cause = KEEL_CAUSE_NONE;
+}
+
+void keel_xfer_dequeue(struct keel_xfer *xfer)
+{
+	keel_link_dequeue(keel_op_link(&xfer->op), &xfer->op.pending);
+	if (!xfer->posted)
+		xfer->done(xfer);
+}
+
+static void complete_posted(struct keel_xfer *xfer, int cause)
+{
+	bool queued = !keel_list_empty(&xfer->op.pending.node);
+
+	xfer->posted--;
+	if (!xfer->cause)
+		xfer->cause = cause;
+	/* A rendezvous leaves the queue while it is busy, so that other reads can pass it. */
+	if (!queued && keel_xfer_has_more(xfer))
+		keel_link_queue(keel_op_link(&xfer->op), &xfer->op.pending, KEEL_PENDING_READS);
+	else if (!queued || xfer->cause)
+		keel_xfer_dequeue(xfer);
+}
+
+static void rewind_posted(struct keel_xfer *xfer)
+{
+	xfer->posted--;
+	keel_link_queue_first(keel_op_link(&xfer->op), &xfer->op.pending, KEEL_PENDING_ORDERED);
+}
+
+static void free_frag(struct frag *frag)
+{
+	keel_wr_release(&frag->tx.wr);
+	keel_pool_put(&frag->xfer->op.remote->engine->ops.pool, frag);
+}
+
+static void complete_frag(struct keel_tx *tx, int cause)
+{
+	struct frag *frag = keel_container_of(tx, struct frag, tx);
+	struct keel_xfer *xfer = frag->xfer;
+
+	if (!cause && frag->registered) {
+		keel_engine_count_zero_copy(xfer->op.remote->engine, tx->wr.len);
+	} else if (!cause) {
+		if (xfer->read)
+			keel_wr_unstage(&tx->wr);
+		keel_engine_count_copy(xfer->op.remote->engine, tx->wr.len);
+	}
+	free_frag(frag);
+	complete_posted(xfer, cause);
+}
+
+/* The link rewinds the newest first, so the transfer ends up at its oldest unfinished byte. */
+static void rewind_frag(struct keel_tx *tx)
+{
+	struct frag *frag = keel_container_of(tx, struct frag, tx);
+	struct keel_xfer *xfer = frag->xfer;
+
+	xfer->offset = frag->offset;
+	xfer->all_posted = false;
+	free_frag(frag);
+	rewind_posted(xfer);
+}
+
+static void complete_packet(struct keel_tx *tx, int cause)
+{
+	struct keel_xfer *xfer = keel_packet_of(tx)->context;
+
+	keel_packet_free(keel_packet_of(tx));
+	complete_posted(xfer, cause);
+}
+
+static void rewind_packet(struct keel_tx *tx)
+{
+	rewind_posted(keel_packet_of(tx)->context);
+	keel_packet_free(keel_packet_of(tx));
+}
+
+const struct keel_tx_ops keel_xfer_packet_ops = { complete_packet, rewind_packet };
+
+bool keel_xfer_post_packet(struct keel_xfer *xfer, struct keel_packet *packet)
+{
+	packet->context = xfer;
+	if (!keel_link_post_or_free(keel_op_link(&xfer->op), packet))
+		return false;
+	xfer->posted++;
+	return true;
+}
+
+static bool is_accessible(const struct keel_xfer *xfer)
+{
+	for (size_t offset = xfer->offset; offset < xfer->end;) {
+		struct iovec piece = keel_iov_at(xfer->local, xfer->local_count, offset);
+		size_t len = keel_min(piece.iov_len, xfer->end - offset);
+
+		if (!keel_memory_is_accessible(piece.iov_base, len, xfer->read))
+			return false;
+		offset += len;
+	}
+	return true;
+}
+
+/* May shorten the fragment. Returns 0, -FI_EAGAIN, or the cause that fails the transfer. */
+static int register_frag(struct keel_xfer *xfer, struct frag *frag, size_t *len)
+{
+	struct keel_link *link = keel_op_link(&xfer->op);
+	size_t chunk = xfer->op.remote->engine->chunk_size;
+	/* The two fragments in flight share one chunk, unless that is the whole transfer. */
+	int ret = keel_reg_get(link->primary.iface->reg_ctx, &frag->reg, KEEL_REG_POSTED,
+			       frag->tx.wr.data,
+			       keel_min(*len, xfer->end <= chunk ? chunk : chunk / 2),
+			       xfer->read ? FI_READ : FI_WRITE);
+
+	if (!ret) {
+		frag->registered = true;
+		frag->tx.wr.storage = KEEL_WR_REGISTERED;
+		frag->tx.wr.reg = &frag->reg;
+		*len = frag->reg.len;
+		return 0;
+	}
+	if (ret == -FI_EAGAIN) {
+		keel_link_wait_for_resources(link->group, &link->task);
+		return ret;
+	}
+	xfer->use_bounce = can_use_bounce(xfer) && (ret == -FI_ENOMEM || is_accessible(xfer));
+	return xfer->use_bounce ? 0 : keel_reg_cause(ret);
+}
+
+/* Describes the next fragment. Returns as register_frag() does. */
+static int make_frag(struct keel_xfer *xfer, struct frag *frag)
+{
+	static const struct keel_tx_ops frag_ops = { complete_frag, rewind_frag };
+	struct iovec local = keel_iov_at(xfer->local, xfer->local_count, xfer->offset);
+	const struct fi_rma_iov *remote = xfer->remote;
+	struct keel_wr *wr = &frag->tx.wr;
+	size_t skip = xfer->offset, len;
+	int ret = 0;
+
+	while (skip && skip >= remote->len)
+		skip -= remote++->len;
+	len = keel_min(keel_min(local.iov_len, remote->len - skip), xfer->end - xfer->offset);
+	frag->xfer = xfer;
+	frag->offset = xfer->offset;
+	frag->registered = false;
+	frag->tx.ops = &frag_ops;
+	frag->tx.flags = xfer->is_rndv ? KEEL_TX_THIS_CONNECTION : 0;
+	wr->data = local.iov_base;
+	wr->opcode = xfer->read ? KEEL_WR_READ : KEEL_WR_WRITE;
+	wr->storage = KEEL_WR_UNREGISTERED;
+	wr->remote_addr = remote->addr + skip;
+	wr->rkey = (uint32_t)remote->key;
+	if (unlikely(xfer->op.remote->params.on_spare_adapter) && len && !xfer->is_rndv)
+		ret = keel_rkey_translate(xfer->op.remote, remote->key, &wr->rkey);
+	if (!ret && !xfer->use_bounce)
+		ret = register_frag(xfer, frag, &len);
+	wr->len = xfer->use_bounce ? keel_min(len, KEEL_INJECT_SIZE) : len;
+	return ret;
+}
+
+bool keel_xfer_post(struct keel_xfer *xfer)
+{
+	struct frag *frag = keel_pool_get(&xfer->op.remote->engine->ops.pool);
+	int ret = frag ? make_frag(xfer, frag) : KEEL_CAUSE_NO_MEMORY;
+
+	if (!ret && keel_link_post_rdma(keel_op_link(&xfer->op), &frag->tx)) {
+		xfer->op.started = true;
+		xfer->posted++;
+		xfer->offset += frag->tx.wr.len;
+		xfer->all_posted = xfer->offset == xfer->end;
+		return true;
+	}
+	if (frag)
+		free_frag(frag);
+	if (ret > 0)
+		xfer->cause = ret;
+	return ret > 0;
+}

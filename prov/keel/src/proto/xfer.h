@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * An RDMA write or read of any size, between two vectors. It makes fragments as they can be posted,
+ * so only a few are registered at a time. After a fault it makes the unfinished ones again.
+ */
+#ifndef KEEL_PROTO_XFER_H
+#define KEEL_PROTO_XFER_H
+
+#include <rdma/fi_rma.h>
+
+#include "proto/op.h"
+#include "util/iov.h"
+
+struct keel_xfer {
+	struct keel_op op;
+	/* The owner fills these in. */
+	void (*done)(struct keel_xfer *xfer); /* nothing of it is queued or posted any more */
+	const struct iovec *local;
+	size_t local_count;
+	struct fi_rma_iov remote[KEEL_IOV_LIMIT]; /* none is empty, unless the transfer is */
+	bool read;
+	bool is_rndv; /* so its keys are the present connection's rkeys, and end with it */
+
+	bool use_bounce; /* in place of registering the local buffer */
+	bool all_posted; /* even an empty transfer has one fragment, so that it reaches the peer */
+	size_t offset, end;  /* the bytes that are yet to be posted, in both vectors */
+	unsigned int posted; /* fragments and packets that the link has */
+	int cause;	     /* the first failure, after which no more is posted */
+};
+
+/* Sets the bytes to move. With `prefer_bounce`, a transfer that fits a buffer is not registered. */
+void keel_xfer_init(struct keel_xfer *xfer, size_t offset, size_t end, bool prefer_bounce);
+
+/* For a `progress` callback: posts the next fragment, or fails the transfer. False to wait. */
+bool keel_xfer_post(struct keel_xfer *xfer);
+/* Posts a packet that the transfer then waits for, like a fragment. It has keel_xfer_packet_ops. */
+bool keel_xfer_post_packet(struct keel_xfer *xfer, struct keel_packet *packet);
+extern const struct keel_tx_ops keel_xfer_packet_ops;
+/* Leaves the pending queue, and calls `done` if nothing is posted. */
+void keel_xfer_dequeue(struct keel_xfer *xfer);
+
+/* Whether it has to wait for one of its own fragments. One is on the wire, and one behind it. */
+static inline bool keel_xfer_is_busy(const struct keel_xfer *xfer)
+{
+	return xfer->posted >= 2 && xfer->end > KEEL_INJECT_SIZE;
+}
+
+static inline bool keel_xfer_has_more(const struct keel_xfer *xfer)
+{
+	return !xfer->all_posted && !xfer->cause;
+}
+
+static inline struct keel_xfer *keel_xfer_of(struct keel_op *op)
+{
+	return keel_container_of(op, struct keel_xfer, op);
+}
+
+#endif

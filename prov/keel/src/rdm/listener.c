@@ -1,0 +1,173 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "rdm/listener.h"
+
+#include "core/ep_address.h"
+#include "rdm/peer_table.h"
+#include "util/log.h"
+
+enum {
+	LISTEN_BACKLOG = 1024
+};
+
+static enum keel_rejection answer_probe(struct keel_rdm_listener *listener,
+					const struct keel_probe_req *probe)
+{
+	struct keel_rdm *rdm = listener->rdm;
+	struct keel_name own = keel_addr_name(&rdm->addr);
+	struct keel_peer *peer;
+
+	if (!rdm->ep.domain->settings.failover || keel_name_compare(&own, &probe->to))
+		return KEEL_REJECT_NOT_HERE;
+	/* A probe of its own is for the other end of the link to itself. */
+	peer = keel_peer_find(rdm, &probe->from, !keel_name_compare(&own, &probe->from));
+	if (peer && listener == rdm->listeners)
+		keel_reconnect_note_probe(&peer->reconnect);
+	return KEEL_REJECT_HERE;
+}
+
+static void handle_request(void *owner, struct keel_cm_id *request)
+{
+	struct keel_rdm_listener *listener = owner;
+	struct keel_rdm *rdm = listener->rdm;
+	struct keel_name own = keel_addr_name(&rdm->addr);
+	struct keel_probe_req probe;
+	struct keel_hello hello;
+	struct keel_peer *peer;
+
+	if (keel_probe_req_decode(&probe, &request->data)) {
+		keel_cm_reject(request, answer_probe(listener, &probe));
+		return;
+	}
+	if (!keel_hello_decode(&hello, &request->data)) {
+		keel_warn(EP_CTRL, "refused a connection from %s: its hello is malformed",
+			  keel_addr_text(&request->peer).text);
+		keel_cm_reject(request, KEEL_REJECT_MALFORMED);
+		return;
+	}
+	/* A request from one end of the link to itself is for the other end. */
+	peer = keel_peer_get(rdm, &hello.name,
+			     !keel_name_compare(&own, &hello.name) && !hello.loopback);
+	if (peer)
+		keel_cm_handle_request(peer, request, &hello,
+				       keel_path_of_request(peer, listener, request, &hello));
+	else
+		keel_cm_reject(request, KEEL_REJECT_BUSY);
+	keel_rdm_run_tasks(rdm);
+}
+
+static int listen_at(struct keel_rdm_listener *listener)
+{
+	static const struct keel_cm_id_ops listener_ops = { .requested = handle_request };
+
+	keel_cm_id_own(listener->cm_id, &listener_ops, listener);
+	return keel_cm_id_listen(listener->cm_id, LISTEN_BACKLOG);
+}
+
+/* On the endpoint's own port number if it can, which is where a peer that has had no RAILS will
+ * look. */
+static int open_spare(struct keel_rdm_listener *listener)
+{
+	struct keel_reactor *reactor = &listener->rdm->ep.domain->reactor;
+	union keel_addr addr = listener->rail.addr;
+	int ret;
+
+	keel_addr_set_port(&addr, keel_addr_name(&listener->rdm->addr).port);
+	ret = keel_cm_id_open(&listener->cm_id, reactor, KEEL_SERVICE_RDM, &addr);
+	if (ret == -FI_EADDRINUSE)
+		ret = keel_cm_id_open(&listener->cm_id, reactor, KEEL_SERVICE_RDM,
+				      &listener->rail.addr);
+	if (ret)
+		return ret;
+	ret = keel_cm_id_is_on(listener->cm_id, keel_rail_nic(&listener->rail))
+		      ? listen_at(listener)
+		      : -FI_EADDRNOTAVAIL;
+	if (ret)
+		keel_cm_id_close(listener->cm_id);
+	return ret;
+}
+
+static void add_listener(struct keel_rdm *rdm, const struct keel_rail *rail)
+{
+	struct keel_rdm_listener *listener = &rdm->listeners[rdm->listener_count];
+	int ret;
+
+	*listener = (struct keel_rdm_listener){ .rdm = rdm, .rail = *rail };
+	ret = open_spare(listener);
+	if (ret)
+		keel_info(EP_CTRL, "traffic cannot move to %s: %s",
+			  keel_addr_text(&rail->addr).text, fi_strerror(-ret));
+	else
+		rdm->listener_count++;
+}
+
+int keel_listeners_bind(struct keel_rdm *rdm, const void *addr, size_t len)
+{
+	rdm->listener_count = 1;
+	return keel_ep_bind_address(&rdm->ep, KEEL_SERVICE_RDM, addr, len, &rdm->listeners->cm_id);
+}
+
+int keel_listeners_open(struct keel_rdm *rdm)
+{
+	struct keel_domain *domain = rdm->ep.domain;
+	struct keel_rdm_listener *first = rdm->listeners;
+	int ret;
+
+	first->rdm = rdm;
+	first->rail = (struct keel_rail){ rdm->addr, 0, first->cm_id->port, &domain->reg_ctx };
+	ret = listen_at(first);
+	if (ret) {
+		keel_warn(EP_CTRL, "cannot listen at %s: %s", keel_addr_text(&rdm->addr).text,
+			  fi_strerror(-ret));
+		return ret;
+	}
+	for (size_t i = 0; i < domain->rails.count; i++) {
+		const struct keel_rail *rail = &domain->rails.rail[i];
+
+		if (rail->reg_ctx == first->rail.reg_ctx && rail->port == first->rail.port)
+			first->rail.prefix_bits = rail->prefix_bits;
+		else if (rdm->listener_count < KEEL_MAX_RAILS && !keel_rail_nic(rail)->failed)
+			add_listener(rdm, rail);
+	}
+	return 0;
+}
+
+static void close_listener(struct keel_rdm_listener *listener)
+{
+	keel_cm_id_close(listener->cm_id);
+	listener->cm_id = NULL;
+}
+
+void keel_listeners_close(struct keel_rdm *rdm)
+{
+	for (size_t i = 0; i < rdm->listener_count; i++)
+		close_listener(&rdm->listeners[i]);
+}
+
+void keel_listeners_leave_down_ports(struct keel_ep *ep)
+{
+	struct keel_rdm *rdm = keel_rdm_of(ep);
+	bool works[KEEL_MAX_RAILS];
+	struct keel_peer *peer;
+
+	/* With nowhere to go, the adapter's retries may carry a connection over a short gap. */
+	if (!keel_path_check_listeners(rdm, works))
+		return;
+	keel_list_for_each(peer, &rdm->peers.list, node) {
+		if (keel_peer_is_up(peer) && !works[peer->cm.path.listener - rdm->listeners] &&
+		    (peer->path.count || keel_peer_is_self(peer)))
+			keel_cm_disconnect(peer, KEEL_CAUSE_PORT_DOWN);
+	}
+}
+
+bool keel_listeners_close_dead(struct keel_rdm *rdm)
+{
+	bool any_left = false;
+
+	for (size_t i = 0; i < rdm->listener_count; i++) {
+		if (keel_rail_nic(&rdm->listeners[i].rail)->failed)
+			close_listener(&rdm->listeners[i]);
+		else
+			any_left = true;
+	}
+	return any_left;
+}

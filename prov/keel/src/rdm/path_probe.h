@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Looking for a better path to a peer: any other while it is not connected, and the first while it
+ * is on a spare one. A probe is a connection request that is always rejected, so it disturbs
+ * neither side's connection or attempt.
+ */
+#ifndef KEEL_RDM_PATH_PROBE_H
+#define KEEL_RDM_PATH_PROBE_H
+
+#include "rdm/path.h"
+
+typedef void keel_path_found_fn(struct keel_peer *peer, const struct keel_path *path);
+
+struct keel_path_probe {
+	struct keel_timer timer;   /* starts the next round */
+	struct keel_list requests; /* of this round */
+	unsigned int rounds;
+	size_t next_path;
+	keel_path_found_fn *found; /* gets the first path that answers */
+};
+
+void keel_path_probe_init(struct keel_path_probe *probe, keel_path_found_fn *found);
+/* Does nothing if it is already running, or failover is off. */
+void keel_path_probe_start(struct keel_peer *peer, uint64_t delay);
+void keel_path_probe_stop(struct keel_path_probe *probe);
+
+#endif

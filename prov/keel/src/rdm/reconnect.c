@@ -1,0 +1,176 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "rdm/reconnect.h"
+
+#include "rdm/peer.h"
+
+/* rdma_cm repeats a request every four or five seconds, for over a minute. */
+#define LONGEST_ATTEMPT (10 * KEEL_SECOND)
+#define SHORTEST_ATTEMPT KEEL_SECOND
+#define SLOW_ATTEMPT KEEL_SECOND
+/* A listener is also absent for a moment while its endpoint starts, or its address moves. */
+#define REFUSAL_LIMIT (4 * KEEL_SECOND)
+/* For a peer that has failed: enough to find it restarted, by any path. */
+#define FAILED_PEER_LIMIT (2 * KEEL_SECOND)
+#define FIRST_BACKOFF (2 * KEEL_MILLISECOND)
+#define LONGEST_BACKOFF KEEL_SECOND
+/* A connection that lasted this long has worked, even if no work got done on it. */
+#define PROVEN_AFTER (30 * KEEL_SECOND)
+
+/* The first leaves time to replace a QP on a path that works. The second is for a job that starts.
+ */
+#define PROBE_DELAY (600 * KEEL_MILLISECOND)
+#define LONG_PROBE_DELAY (3 * KEEL_SECOND)
+#define RETURN_EXPECTED_FOR (2 * KEEL_SECOND)
+/* A first path that fails again soon after the return is left alone for twice as long. */
+#define FIRST_RETURN_DELAY (2 * KEEL_SECOND)
+#define LONGEST_RETURN_DELAY (64 * KEEL_SECOND)
+#define RELAPSE_WITHIN (30 * KEEL_SECOND)
+
+static uint64_t peer_timeout(const struct keel_peer *peer)
+{
+	return peer->rdm->ep.domain->settings.peer_timeout;
+}
+
+static uint64_t time_limit(const struct keel_peer *peer)
+{
+	return keel_peer_has_failed(peer) ? keel_min(FAILED_PEER_LIMIT, peer_timeout(peer))
+					  : peer_timeout(peer);
+}
+
+void keel_reconnect_reset(struct keel_reconnect *reconnect)
+{
+	reconnect->since = 0;
+	reconnect->refused_since = 0;
+	reconnect->attempts = 0;
+}
+
+uint64_t keel_reconnect_begin_attempt(struct keel_peer *peer)
+{
+	struct keel_reconnect *reconnect = &peer->reconnect;
+	uint64_t now = keel_now();
+
+	reconnect->attempts++;
+	reconnect->attempt_began = now;
+	if (!reconnect->since)
+		reconnect->since = now;
+	return keel_min(keel_max(reconnect->since + time_limit(peer), now + SHORTEST_ATTEMPT) - now,
+			LONGEST_ATTEMPT);
+}
+
+void keel_reconnect_note_failure(struct keel_peer *peer, int cause)
+{
+	struct keel_reconnect *reconnect = &peer->reconnect;
+	uint64_t now = keel_now();
+
+	reconnect->cause = cause;
+	if (cause != KEEL_CAUSE_NO_LISTENER)
+		reconnect->refused_since = 0;
+	else if (!reconnect->refused_since)
+		reconnect->refused_since = now;
+	if (!keel_peer_is_up(peer))
+		return;
+	/* Connections that keep failing with nothing done are one outage, so that it ends. */
+	if (peer->remote.link.progress_count != reconnect->progress_when_up ||
+	    now - reconnect->up_since >= keel_min(PROVEN_AFTER, peer_timeout(peer) / 2))
+		keel_reconnect_reset(reconnect);
+	if (!reconnect->since)
+		reconnect->since = now;
+	reconnect->found_lost = !peer->cm.request;
+	reconnect->receives_then = keel_directed_mark(&peer->rdm->engine);
+}
+
+void keel_reconnect_note_connection(struct keel_peer *peer)
+{
+	peer->reconnect.up_since = keel_now();
+	peer->reconnect.progress_when_up = peer->remote.link.progress_count;
+	peer->reconnect.refused_since = 0;
+	if (!peer->remote.link.pending_count)
+		keel_reconnect_reset(&peer->reconnect);
+}
+
+bool keel_reconnect_is_overdue(const struct keel_peer *peer)
+{
+	return peer->reconnect.since && keel_now() - peer->reconnect.since >= time_limit(peer);
+}
+
+bool keel_reconnect_is_recent(const struct keel_reconnect *reconnect)
+{
+	return !reconnect->refused_since &&
+	       (!reconnect->since || keel_now() - reconnect->since < SLOW_ATTEMPT);
+}
+
+/* A peer that only a receive asks for, and that was never heard from, may be yet to start. */
+static bool refusal_shows_exit(const struct keel_peer *peer, bool has_work)
+{
+	const struct keel_reconnect *reconnect = &peer->reconnect;
+
+	if (!reconnect->refused_since)
+		return false;
+	return peer->session.gone_cause || ((has_work || peer->session.peer_id) &&
+					    keel_now() - reconnect->refused_since >= REFUSAL_LIMIT);
+}
+
+int keel_reconnect_verdict(const struct keel_peer *peer)
+{
+	int cause = peer->reconnect.cause;
+
+	if (!peer->reconnect.attempts)
+		return KEEL_CAUSE_NONE;
+	if (cause == KEEL_CAUSE_VERSION || cause == KEEL_CAUSE_FOREIGN)
+		return cause;
+	if (refusal_shows_exit(peer, keel_remote_has_work(&peer->remote)))
+		return peer->session.gone_cause == KEEL_CAUSE_PEER_CLOSED ? KEEL_CAUSE_PEER_CLOSED
+									  : cause;
+	return keel_reconnect_is_overdue(peer) ? cause : KEEL_CAUSE_NONE;
+}
+
+/* The first attempt is at once, and the last is when the time is up. */
+uint64_t keel_reconnect_backoff(struct keel_peer *peer)
+{
+	const struct keel_reconnect *reconnect = &peer->reconnect;
+	uint64_t span =
+		keel_min(FIRST_BACKOFF << keel_min(reconnect->attempts, 16), LONGEST_BACKOFF);
+	uint64_t now = keel_now(), deadline = reconnect->since + time_limit(peer);
+
+	if (!reconnect->attempts)
+		return 0;
+	return keel_min(keel_rdm_jitter(peer->rdm, span), keel_max(deadline, now) - now);
+}
+
+bool keel_reconnect_attempt_is_slow(const struct keel_reconnect *reconnect)
+{
+	return keel_now() - reconnect->attempt_began >= SLOW_ATTEMPT;
+}
+
+bool keel_reconnect_expects_return(const struct keel_reconnect *reconnect)
+{
+	return reconnect->probed_at && keel_now() - reconnect->probed_at < RETURN_EXPECTED_FOR;
+}
+
+uint64_t keel_reconnect_probe_delay(const struct keel_peer *peer)
+{
+	bool first_contact = !peer->session.peer_id && !peer->session.gone_cause;
+	/* It left a spare path for one that had just answered. */
+	bool returning = keel_path_is_first(peer, &peer->cm.path) && !peer->peer_event.state &&
+			 !keel_path_is_first(peer, &peer->peer_event.path);
+
+	return keel_min(first_contact || returning ? LONG_PROBE_DELAY : PROBE_DELAY,
+			peer_timeout(peer) / 2);
+}
+
+uint64_t keel_reconnect_return_delay(struct keel_reconnect *reconnect, bool just_left)
+{
+	uint64_t now = keel_now();
+
+	if (just_left || reconnect->returned_at) {
+		bool relapsed =
+			reconnect->returned_at && now - reconnect->returned_at < RELAPSE_WITHIN;
+
+		reconnect->return_delay =
+			relapsed ? keel_min(2 * reconnect->return_delay, LONGEST_RETURN_DELAY)
+				 : FIRST_RETURN_DELAY;
+		reconnect->return_due = now + reconnect->return_delay;
+		reconnect->returned_at = 0;
+	}
+	return keel_max(reconnect->return_due, now) - now;
+}

@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "rdm/session.h"
+
+#include "proto/unexpected.h"
+#include "rdm/peer.h"
+#include "util/log.h"
+
+void keel_session_init(struct keel_peer *peer)
+{
+	peer->session.own_id = (uint64_t)peer->rdm->incarnation << KEEL_INCARNATION_SHIFT |
+			       keel_rdm_random(peer->rdm) >> KEEL_INCARNATION_SHIFT;
+	peer->session.peer_id = 0;
+}
+
+/* A job that computes right through a long outage need not be harmed by it. */
+static bool can_keep_session(const struct keel_peer *peer, int cause)
+{
+	return (keel_cause_is_path(cause) || cause == KEEL_CAUSE_ADDRESS) &&
+	       !keel_remote_has_work(&peer->remote);
+}
+
+void keel_session_give_up(struct keel_peer *peer, int cause)
+{
+	struct keel_remote *remote = &peer->remote;
+	bool lost_receives = false;
+
+	if (cause == KEEL_CAUSE_PEER_CLOSED) {
+		keel_peer_event_closed(peer);
+	} else {
+		keel_peer_event_failed(peer, cause);
+		lost_receives = keel_directed_fail(&remote->own_source,
+						   keel_directed_mark(remote->engine), cause);
+	}
+	if (lost_receives || !can_keep_session(peer, cause)) {
+		keel_remote_reset(remote, cause, false);
+		/* A new id, so that a peer that comes back cannot resume the old session. */
+		keel_session_init(peer);
+	}
+	peer->session.gone_cause = cause;
+}
+
+/*
+ * Receives that were posted after the connection was found lost may be meant for the new session,
+ * like work that was never posted. So may all receives, if a restart comes as a surprise.
+ */
+static struct keel_recv_mark end_of_old_receives(struct keel_peer *peer, bool restarted)
+{
+	if (peer->reconnect.found_lost)
+		return peer->reconnect.receives_then;
+	return restarted ? (struct keel_recv_mark){ { 0 } }
+			 : keel_directed_mark(peer->remote.engine);
+}
+
+void keel_session_apply_hello(struct keel_peer *peer, const struct keel_hello *hello)
+{
+	struct keel_session *session = &peer->session;
+	struct keel_source *source = &peer->remote.own_source;
+	uint32_t incarnation = hello->session >> KEEL_INCARNATION_SHIFT;
+	bool restarted = session->peer_incarnation && session->peer_incarnation != incarnation;
+	size_t dropped;
+
+	if (session->peer_id && session->peer_id != hello->session) {
+		keel_peer_event_failed(peer, KEEL_CAUSE_PEER_RESTARTED);
+		keel_directed_fail(source, end_of_old_receives(peer, restarted),
+				   KEEL_CAUSE_PEER_RESTARTED);
+		keel_remote_reset(&peer->remote, KEEL_CAUSE_PEER_RESTARTED, true);
+	}
+	session->peer_id = hello->session;
+	session->peer_incarnation = incarnation;
+	if (!restarted)
+		return;
+	keel_path_learn_rails(peer, NULL, 0);
+	dropped = keel_unexpected_drop_source(source);
+	if (dropped)
+		keel_warn(EP_CTRL,
+			  "%zu messages from before the restart of peer %s had no receive, and are "
+			  "dropped",
+			  dropped, keel_peer_text(peer).text);
+}

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Which session a peer is in, how one ends, and what ends with it. No work may be on a QP. */
+#ifndef KEEL_RDM_SESSION_H
+#define KEEL_RDM_SESSION_H
+
+#include "rdm/ep.h"
+#include "rdm/hello.h"
+
+struct keel_session {
+	uint64_t own_id;
+	uint64_t peer_id;	   /* 0 until the peer's hello has come */
+	uint32_t peer_incarnation; /* from its last hello, or 0 */
+	int gone_cause;		   /* why the peer was last given up; 0 once it is back */
+};
+
+void keel_session_init(struct keel_peer *peer);
+/* This side gives the peer up, or the peer has closed. */
+void keel_session_give_up(struct keel_peer *peer, int cause);
+/* Ends what is left of the last session, if the hello begins another. */
+void keel_session_apply_hello(struct keel_peer *peer, const struct keel_hello *hello);
+
+static inline void keel_session_note_connected(struct keel_session *session)
+{
+	session->gone_cause = 0;
+}
+
+#endif

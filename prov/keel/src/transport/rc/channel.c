@@ -1,0 +1,349 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "transport/rc/channel.h"
+
+#include <string.h>
+
+#include "nic/cause.h"
+
+enum {
+	MAX_BOUNCE_UNSIGNALED = 2 * KEEL_RC_SIGNAL_INTERVAL
+};
+
+static struct keel_rc_channel *rc_of(const struct keel_channel *base)
+{
+	return keel_container_of(base, struct keel_rc_channel, base);
+}
+
+/* Work completes in order, so the completion of `last` stands for all that was posted before. */
+static void complete_through(struct keel_channel *base, struct keel_wr *last)
+{
+	struct keel_wr *first = keel_wr_of(base->posted.next);
+
+	base->in_flight -= last->slots;
+	base->iface->in_flight -= last->slots;
+	keel_list_remove_through(&base->posted, &last->node);
+	base->upcalls->sent(base, first, last);
+}
+
+/* For work that was flushed with no completion. A read that is done always has one. */
+static void mark_arrived(struct keel_rc_channel *channel, const struct keel_list *end)
+{
+	for (struct keel_list *node = channel->base.posted.next; node != end; node = node->next) {
+		if (keel_wr_of(node)->opcode != KEEL_WR_READ)
+			keel_wr_of(node)->flags |= KEEL_WR_ARRIVED;
+	}
+}
+
+static KEEL_NOINLINE void handle_error(struct keel_wr *wr, enum ibv_wc_status status)
+{
+	struct keel_rc_channel *channel = rc_of(wr->channel);
+	bool refused = wr->opcode != KEEL_WR_SEND &&
+		       (status == IBV_WC_REM_ACCESS_ERR || status == IBV_WC_REM_INV_REQ_ERR ||
+			status == IBV_WC_LOC_PROT_ERR);
+
+	/* Work that fails always has a completion, so what came before the first has succeeded. */
+	if (!channel->failed)
+		mark_arrived(channel, &wr->node);
+	channel->failed = true;
+	channel->base.upcalls->failed(&channel->base, (int)status, refused ? wr : NULL);
+}
+
+void keel_rc_handle_completion(struct keel_work *work, const struct ibv_wc *wc)
+{
+	struct keel_wr *wr = keel_container_of(work, struct keel_wr, work);
+
+	if (unlikely(wc->status))
+		handle_error(wr, wc->status);
+	else
+		complete_through(wr->channel, wr);
+}
+
+/* The newest work that has completed and has no read before it, or NULL. */
+static struct keel_wr *find_overtaker(struct keel_channel *base, unsigned int *slots)
+{
+	struct keel_wr *wr, *newest = NULL;
+	unsigned int sum = 0;
+
+	keel_list_for_each(wr, &base->posted, node) {
+		if (wr->opcode == KEEL_WR_READ && !(wr->flags & KEEL_WR_OVERTOOK))
+			break;
+		sum += wr->slots;
+		if (wr->flags & KEEL_WR_OVERTOOK) {
+			newest = wr;
+			*slots = sum;
+		}
+	}
+	return newest;
+}
+
+/* For a device on which sends and writes complete before earlier reads. Reads are signalled. */
+static void handle_unordered_completion(struct keel_work *work, const struct ibv_wc *wc)
+{
+	struct keel_wr *wr = keel_container_of(work, struct keel_wr, work);
+	struct keel_channel *base = wr->channel;
+	unsigned int slots = 0;
+
+	if (wc->status) {
+		handle_error(wr, wc->status);
+		return;
+	}
+	if (wr->opcode == KEEL_WR_READ && base->state == KEEL_CHANNEL_READY)
+		base->depth = KEEL_RC_DEPTH;
+	wr->flags |= KEEL_WR_OVERTOOK;
+	wr = find_overtaker(base, &slots);
+	if (wr) {
+		wr->slots = slots;
+		complete_through(base, wr);
+	}
+}
+
+void keel_rc_handle_post_error(struct keel_rc_channel *channel, int error)
+{
+	channel->failed = true;
+	channel->base.upcalls->failed(&channel->base, keel_qp_explain_refusal(&channel->qp, error),
+				      NULL);
+}
+
+static void flush(struct keel_channel *base)
+{
+	struct keel_rc_channel *channel = rc_of(base);
+	int ret = keel_dp_flush(&channel->qp.poller->dp, &channel->qp);
+
+	if (unlikely(ret))
+		keel_rc_handle_post_error(channel, ret);
+}
+
+static bool get_bounce(struct keel_channel *base, struct keel_wr *wr)
+{
+	wr->bounce = keel_rc_iface_get_bounce(keel_rc_iface_of(rc_of(base)));
+	if (!wr->bounce)
+		return false;
+	wr->data = keel_buffer_data(wr->bounce);
+	wr->storage = KEEL_WR_IN_BOUNCE;
+	return true;
+}
+
+static bool has_spare_bounce(const struct keel_channel *base)
+{
+	return keel_rc_iface_can_add_bounce(keel_rc_iface_of(rc_of(base)));
+}
+
+static bool stage(struct keel_rc_channel *channel, struct keel_wr *wr)
+{
+	wr->bounce = keel_rc_iface_get_bounce(keel_rc_iface_of(channel));
+	if (!wr->bounce)
+		return false;
+	if (wr->opcode != KEEL_WR_READ)
+		memcpy(keel_buffer_data(wr->bounce), wr->data, wr->len);
+	wr->storage = KEEL_WR_STAGED;
+	return true;
+}
+
+static void forget_unsignaled_bounce(struct keel_rc_channel *channel)
+{
+	keel_rc_iface_of(channel)->bounce_unsignaled -= channel->bounce_unsignaled;
+	channel->bounce_unsignaled = 0;
+}
+
+/* Unsignalled work also keeps its bounce buffer while the channel is idle, so few may have one. */
+static unsigned int take_slot(struct keel_rc_channel *channel, struct keel_wr *wr, bool has_bounce)
+{
+	struct keel_rc_iface *iface = keel_rc_iface_of(channel);
+	bool signaled =
+		(wr->flags & KEEL_WR_SIGNALED) || !keel_rc_may_skip_signal(channel) ||
+		(has_bounce && iface->bounce_unsignaled >=
+				       keel_min(MAX_BOUNCE_UNSIGNALED, iface->bounce_limit / 4));
+
+	if (keel_rc_take_slot(channel, wr, signaled)) {
+		forget_unsignaled_bounce(channel);
+		return IBV_SEND_SIGNALED;
+	}
+	channel->bounce_unsignaled += has_bounce;
+	iface->bounce_unsignaled += has_bounce;
+	return 0;
+}
+
+static void prepare_rdma(struct keel_rc_channel *channel, const struct keel_wr *wr,
+			 struct ibv_send_wr *verbs_wr)
+{
+	verbs_wr->opcode = wr->opcode == KEEL_WR_READ ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE;
+	verbs_wr->wr.rdma.remote_addr = wr->remote_addr;
+	verbs_wr->wr.rdma.rkey = wr->rkey;
+	if (wr->opcode != KEEL_WR_READ)
+		return;
+	if (!wr->len)
+		keel_qp_prepare_empty_read(&channel->qp, verbs_wr);
+	if (channel->read_goes_alone)
+		channel->base.depth = 0;
+	channel->read_goes_alone = false;
+}
+
+static bool post(struct keel_channel *base, struct keel_wr *wr)
+{
+	struct keel_rc_channel *channel = rc_of(base);
+	struct keel_dp *dp = &channel->qp.poller->dp;
+	bool is_inline = wr->len && wr->len <= base->max_inline && wr->opcode != KEEL_WR_READ;
+	struct ibv_sge sge = { (uintptr_t)wr->data, wr->len, 0 };
+	struct ibv_send_wr *verbs_wr;
+	bool has_bounce;
+
+	if (wr->storage == KEEL_WR_UNREGISTERED && wr->len && !is_inline && !stage(channel, wr))
+		return false;
+	has_bounce = wr->storage == KEEL_WR_STAGED || wr->storage == KEEL_WR_IN_BOUNCE;
+	if (has_bounce)
+		sge = (struct ibv_sge){ wr->bounce->sge.addr, wr->len, wr->bounce->sge.lkey };
+	else if (wr->storage == KEEL_WR_REGISTERED)
+		sge.lkey = wr->reg->mr->lkey;
+	wr->flags &= KEEL_WR_SIGNALED;
+	verbs_wr =
+		keel_dp_add(dp, &wr->work, IBV_WR_SEND, sge,
+			    take_slot(channel, wr, has_bounce) | (is_inline ? IBV_SEND_INLINE : 0));
+	if (wr->opcode != KEEL_WR_SEND)
+		prepare_rdma(channel, wr, verbs_wr);
+	if (unlikely(keel_nic_has_quirk(channel->qp.nic, KEEL_QUIRK_NO_READ_ORDER)))
+		wr->work.done = handle_unordered_completion;
+	if (unlikely(keel_dp_batch_is_full(dp)))
+		flush(base);
+	return true;
+}
+
+static void start(struct keel_channel *base, bool read_goes_alone)
+{
+	struct keel_rc_channel *channel = rc_of(base);
+
+	base->state = KEEL_CHANNEL_READY;
+	base->depth = KEEL_RC_DEPTH;
+	channel->read_goes_alone =
+		read_goes_alone && keel_nic_has_quirk(channel->qp.nic, KEEL_QUIRK_NO_READ_ORDER);
+}
+
+static void close_channel(struct keel_channel *base)
+{
+	base->state = KEEL_CHANNEL_DRAINING;
+	base->depth = 0;
+	keel_qp_retire(&rc_of(base)->qp);
+}
+
+static size_t own_cq_entries(const struct keel_rc_channel *channel)
+{
+	return KEEL_RC_DEPTH + 1 + keel_rc_iface_of(channel)->rx_pool.ring_size;
+}
+
+static void join_iface(struct keel_rc_channel *channel, struct keel_rc_iface *iface)
+{
+	const struct keel_nic *nic = iface->base.reg_ctx->nic;
+
+	channel->base.iface = &iface->base;
+	channel->base.caps =
+		(keel_nic_has_quirk(nic, KEEL_QUIRK_NO_REMOTE_ACK) ? KEEL_CHANNEL_NEEDS_SW_ACK
+								   : 0) |
+		(nic->caps.iwarp ? KEEL_CHANNEL_ACTIVE_SENDS_FIRST : 0) |
+		(keel_nic_has_quirk(nic, KEEL_QUIRK_NO_LOCAL_READ_SINK)
+			 ? KEEL_CHANNEL_READS_NEED_REG
+			 : 0);
+}
+
+static void leave_iface(struct keel_rc_channel *channel)
+{
+	struct keel_rc_iface *iface = keel_rc_iface_of(channel);
+
+	keel_rc_stop_rx(channel);
+	keel_rx_pool_detach(&iface->rx_pool, &channel->ring);
+	if (channel->hw_cq)
+		keel_poller_release(channel->hw_cq, own_cq_entries(channel));
+	forget_unsignaled_bounce(channel);
+	iface->base.in_flight -= channel->base.in_flight;
+	iface->users -= iface != &channel->rc->home;
+}
+
+static void handle_qp_broken(struct keel_qp *qp, int cause)
+{
+	struct keel_channel *base = &keel_container_of(qp, struct keel_rc_channel, qp)->base;
+
+	base->upcalls->failed(base, cause, NULL);
+}
+
+static void finish_closing(struct keel_rc_channel *channel)
+{
+	struct keel_list unfinished;
+
+	if (channel->qp.flushed && !channel->failed)
+		mark_arrived(channel, &channel->base.posted);
+	keel_list_init(&unfinished);
+	keel_list_splice(&unfinished, &channel->base.posted);
+	leave_iface(channel);
+	keel_rc_channel_init(channel, channel->rc, channel->base.upcalls);
+	channel->base.upcalls->closed(&channel->base, &unfinished);
+}
+
+static void handle_qp_retired(struct keel_qp *qp)
+{
+	struct keel_poller *poller = qp->poller;
+
+	finish_closing(keel_container_of(qp, struct keel_rc_channel, qp));
+	keel_poller_run_tasks(poller);
+}
+
+static const struct keel_qp_ops qp_ops = { handle_qp_broken, handle_qp_retired };
+
+void keel_rc_channel_init(struct keel_rc_channel *channel, struct keel_rc *rc,
+			  const struct keel_channel_upcalls *upcalls)
+{
+	static const struct keel_channel_ops ops = { start, get_bounce, has_spare_bounce,
+						     post,  flush,	close_channel };
+
+	*channel =
+		(struct keel_rc_channel){ .base = { .upcalls = upcalls, .ops = &ops }, .rc = rc };
+	keel_list_init(&channel->base.posted);
+	keel_qp_init(&channel->qp, rc->poller, &qp_ops);
+	join_iface(channel, &rc->home);
+}
+
+static int create_qp(struct keel_rc_channel *channel, struct keel_rc_iface *iface, uint8_t port)
+{
+	struct keel_nic *nic = iface->base.reg_ctx->nic;
+	struct keel_qp_attr attr = {
+		.type = IBV_QPT_RC,
+		.srq = iface->rx_pool.srq,
+		.send_depth = KEEL_RC_DEPTH,
+		.recv_depth = iface->rx_pool.ring_size,
+		.max_sge = 1,
+		.inline_size = nic->settings->inline_size,
+		.port = port,
+	};
+	int ret = 0;
+
+	if (!iface->hw_cq)
+		ret = keel_poller_reserve(channel->rc->poller, nic, own_cq_entries(channel),
+					  &channel->hw_cq);
+	attr.cq = iface->hw_cq ? iface->hw_cq : channel->hw_cq;
+	return ret ? ret : keel_qp_create(&channel->qp, &attr, &qp_ops);
+}
+
+int keel_rc_channel_open(struct keel_rc_channel *channel, struct keel_reg_ctx *reg_ctx,
+			 uint8_t port)
+{
+	struct keel_rc_iface *iface;
+	int ret = keel_rc_get_iface(channel->rc, reg_ctx, &iface);
+
+	if (ret)
+		return ret;
+	iface->users += iface != &channel->rc->home;
+	join_iface(channel, iface);
+	channel->base.state = KEEL_CHANNEL_CONNECTING;
+	ret = create_qp(channel, iface, port);
+	if (ret)
+		return ret;
+	channel->base.max_inline = channel->qp.max_inline;
+	channel->base.rx_depth = iface->rx_pool.ring_size;
+	keel_rc_start_rx(channel);
+	return keel_rx_pool_attach(&iface->rx_pool, &channel->qp, &channel->ring);
+}
+
+void keel_rc_channel_destroy(struct keel_rc_channel *channel)
+{
+	close_channel(&channel->base);
+	keel_rc_stop_rx(channel);
+	keel_qp_destroy(&channel->qp);
+	finish_closing(channel);
+}

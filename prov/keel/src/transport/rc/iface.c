@@ -1,0 +1,182 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "transport/rc/iface.h"
+
+#include <stdlib.h>
+
+#include "nic/cause.h"
+#include "transport/rc/channel.h"
+
+enum {
+	BOUNCE_SLAB = 8,
+	/* Each QP that is draining has one more entry in the CQ, for a moment. */
+	DRAIN_ENTRIES = 256,
+	SHARED_CQ_ENTRIES = KEEL_IFACE_DEPTH + KEEL_SRQ_MAX_BUFFERS + DRAIN_ENTRIES,
+};
+
+bool keel_rc_iface_can_add_bounce(const struct keel_rc_iface *iface)
+{
+	return iface->bounce.count + BOUNCE_SLAB <= iface->bounce_limit;
+}
+
+struct keel_buffer *keel_rc_iface_get_bounce(struct keel_rc_iface *iface)
+{
+	struct keel_buffers *bounce = &iface->bounce;
+	struct keel_buffer *buffer;
+
+	/* A registration that failed is too slow to try again for every packet. */
+	if (unlikely(!bounce->free) && keel_rc_iface_can_add_bounce(iface) &&
+	    keel_buffers_grow(bounce, BOUNCE_SLAB))
+		iface->bounce_limit = bounce->count;
+	buffer = keel_buffers_get(bounce);
+	if (buffer)
+		buffer->owner = bounce;
+	return buffer;
+}
+
+void keel_rc_start_rx(struct keel_rc_channel *channel)
+{
+	keel_hash_insert(&keel_rc_iface_of(channel)->channels, &channel->by_qpn,
+			 channel->qp.verbs->qp_num);
+}
+
+void keel_rc_stop_rx(struct keel_rc_channel *channel)
+{
+	struct keel_rc_iface *iface = keel_rc_iface_of(channel);
+	uint32_t qpn = channel->by_qpn.key;
+
+	if (!qpn)
+		return;
+	keel_hash_remove(&iface->channels, &channel->by_qpn);
+	channel->by_qpn.key = 0;
+	if (iface->cached_qpn[qpn % KEEL_QPN_CACHE_SIZE] == qpn)
+		iface->cached_qpn[qpn % KEEL_QPN_CACHE_SIZE] = 0;
+}
+
+static KEEL_NOINLINE void handle_recv_slow(struct keel_buffer *buffer, const struct ibv_wc *wc)
+{
+	struct keel_rc_iface *iface = buffer->owner;
+	struct keel_hash_node *node = keel_hash_find(&iface->channels, wc->qp_num);
+	struct keel_rc_channel *channel =
+		node ? keel_container_of(node, struct keel_rc_channel, by_qpn) : NULL;
+	int cause = (int)wc->status;
+
+	if (channel && !cause) {
+		if (iface->rx_pool.srq) {
+			iface->cached_qpn[wc->qp_num % KEEL_QPN_CACHE_SIZE] = wc->qp_num;
+			iface->cached_channel[wc->qp_num % KEEL_QPN_CACHE_SIZE] = channel;
+		}
+		channel->base.upcalls->recv(&channel->base, keel_buffer_data(buffer), wc->byte_len);
+		if (channel->ring && !channel->qp.retiring &&
+		    keel_rx_ring_repost(&channel->qp, buffer))
+			cause = keel_qp_refuses_late_work(&channel->qp) ? KEEL_CAUSE_FLUSHED
+									: KEEL_CAUSE_DEVICE;
+	}
+	if (channel && cause)
+		channel->base.upcalls->failed(&channel->base, cause, NULL);
+	if (iface->rx_pool.srq)
+		keel_rx_pool_recycle(&iface->rx_pool, buffer);
+}
+
+static void handle_recv(struct keel_work *work, const struct ibv_wc *wc)
+{
+	struct keel_buffer *buffer = keel_container_of(work, struct keel_buffer, work);
+	struct keel_rc_iface *iface = buffer->owner;
+	size_t index = wc->qp_num % KEEL_QPN_CACHE_SIZE;
+	struct keel_channel *channel;
+
+	if (unlikely(wc->status || iface->cached_qpn[index] != wc->qp_num ||
+		     !keel_rx_pool_try_recycle(&iface->rx_pool, buffer))) {
+		handle_recv_slow(buffer, wc);
+		return;
+	}
+	channel = &iface->cached_channel[index]->base;
+	channel->upcalls->recv(channel, keel_buffer_data(buffer), wc->byte_len);
+}
+
+static void close_iface(struct keel_rc_iface *iface)
+{
+	if (iface->hw_cq)
+		keel_poller_release(iface->hw_cq, SHARED_CQ_ENTRIES);
+	keel_rx_pool_close(&iface->rx_pool);
+	keel_buffers_destroy(&iface->bounce);
+	keel_hash_destroy(&iface->channels);
+	*iface = (struct keel_rc_iface){ .base.reg_ctx = iface->base.reg_ctx };
+}
+
+/* The iface is zeroed but for its `reg_ctx`, whose adapter is open. */
+static int open_iface(const struct keel_rc *rc, struct keel_rc_iface *iface)
+{
+	struct keel_reg_ctx *reg_ctx = iface->base.reg_ctx;
+	int ret = keel_hash_init(&iface->channels);
+
+	iface->bounce_limit = keel_min(reg_ctx->allowance / rc->packet_size, KEEL_IFACE_DEPTH);
+	keel_buffers_init(&iface->bounce, reg_ctx->nic, rc->packet_size);
+	/* Some exist from the start, so that sends can always make progress. */
+	if (!ret)
+		ret = keel_buffers_grow(&iface->bounce, BOUNCE_SLAB);
+	if (!ret)
+		ret = keel_rx_pool_open(&iface->rx_pool, reg_ctx, rc->packet_size, rc->use_rings,
+					(struct keel_work){ handle_recv }, iface);
+	if (!ret && iface->rx_pool.srq)
+		ret = keel_poller_reserve(rc->poller, reg_ctx->nic, SHARED_CQ_ENTRIES,
+					  &iface->hw_cq);
+	if (ret)
+		close_iface(iface);
+	return ret;
+}
+
+int keel_rc_get_iface(struct keel_rc *rc, struct keel_reg_ctx *reg_ctx,
+		      struct keel_rc_iface **iface)
+{
+	struct keel_rc_iface *spare;
+	int ret = keel_nic_open(reg_ctx->nic);
+
+	for (*iface = &rc->home; *iface && (*iface)->base.reg_ctx != reg_ctx;)
+		*iface = (*iface)->next;
+	if (ret || *iface)
+		return ret;
+	spare = calloc(1, sizeof(*spare));
+	if (!spare)
+		return -FI_ENOMEM;
+	spare->base.reg_ctx = reg_ctx;
+	ret = open_iface(rc, spare);
+	if (ret) {
+		free(spare);
+		return ret;
+	}
+	spare->next = rc->home.next;
+	rc->home.next = spare;
+	*iface = spare;
+	return 0;
+}
+
+void keel_rc_close_idle_ifaces(struct keel_rc *rc)
+{
+	for (struct keel_rc_iface **slot = &rc->home.next, *iface; (iface = *slot);) {
+		if (iface->users) {
+			slot = &iface->next;
+			continue;
+		}
+		*slot = iface->next;
+		close_iface(iface);
+		free(iface);
+	}
+}
+
+void keel_rc_init(struct keel_rc *rc, struct keel_poller *poller, struct keel_reg_ctx *reg_ctx,
+		  size_t packet_size, bool use_rings)
+{
+	*rc = (struct keel_rc){ poller, keel_round_up(packet_size, KEEL_CACHE_LINE), use_rings,
+				.home.base.reg_ctx = reg_ctx };
+}
+
+int keel_rc_enable(struct keel_rc *rc)
+{
+	return open_iface(rc, &rc->home);
+}
+
+void keel_rc_disable(struct keel_rc *rc)
+{
+	keel_rc_close_idle_ifaces(rc);
+	close_iface(&rc->home);
+}

@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * An endpoint's RC resources. An iface has those on one adapter: buffers to receive into and to
+ * send from, and room in a CQ. A channel is on one iface at a time.
+ */
+#ifndef KEEL_TRANSPORT_RC_IFACE_H
+#define KEEL_TRANSPORT_RC_IFACE_H
+
+#include "transport/rc/rx_pool.h"
+#include "transport/transport.h"
+#include "util/hash.h"
+
+#define KEEL_QPN_CACHE_SIZE 256
+
+struct keel_rc_channel;
+
+struct keel_rc_iface {
+	struct keel_iface base;
+	struct keel_rx_pool rx_pool;
+	struct keel_hash channels; /* those that receive, by QP number */
+	struct keel_hw_cq *hw_cq;  /* NULL with rings: then each channel reserves its own entries */
+	struct keel_buffers bounce;
+	size_t bounce_limit;
+	size_t bounce_unsignaled; /* at most so many are posted with no signalled work behind them
+				   */
+	size_t users;		  /* open channels */
+	struct keel_rc_iface *next;
+	/*
+	 * With an SRQ: channels by the low bits of the QP number, which adapters hand out nearly in
+	 * sequence. No RC QP has the number 0, so that marks an empty entry.
+	 */
+	uint32_t cached_qpn[KEEL_QPN_CACHE_SIZE];
+	struct keel_rc_channel *cached_channel[KEEL_QPN_CACHE_SIZE];
+};
+
+struct keel_rc {
+	struct keel_poller *poller;
+	size_t packet_size;	   /* of each buffer */
+	bool use_rings;		   /* even if the device has an SRQ */
+	struct keel_rc_iface home; /* on the domain's own adapter; spare ifaces follow by `next` */
+};
+
+/* Allocates nothing. */
+void keel_rc_init(struct keel_rc *rc, struct keel_poller *poller, struct keel_reg_ctx *reg_ctx,
+		  size_t packet_size, bool use_rings);
+/* Opens the home iface. After a failure it may be tried again. */
+int keel_rc_enable(struct keel_rc *rc);
+/* No channel may be open. */
+void keel_rc_disable(struct keel_rc *rc);
+/* Frees the spare ifaces that have no channel, so that their CQs are no longer polled. */
+void keel_rc_close_idle_ifaces(struct keel_rc *rc);
+
+/* The rest is for channels. This finds or opens the iface on the adapter of `reg_ctx`. */
+int keel_rc_get_iface(struct keel_rc *rc, struct keel_reg_ctx *reg_ctx,
+		      struct keel_rc_iface **iface);
+/* NULL if none is free, and no more can be made. */
+struct keel_buffer *keel_rc_iface_get_bounce(struct keel_rc_iface *iface);
+bool keel_rc_iface_can_add_bounce(const struct keel_rc_iface *iface);
+/* Starts and stops passing the channel's packets up. Stopping twice does nothing. */
+void keel_rc_start_rx(struct keel_rc_channel *channel);
+void keel_rc_stop_rx(struct keel_rc_channel *channel);
+
+#endif

@@ -1,0 +1,207 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "transport/rc/rx_pool.h"
+
+#include <stdlib.h>
+
+#include "nic/datapath.h"
+#include "util/log.h"
+
+enum {
+	/* Twice what one peer can have in flight. */
+	FIRST_BUFFERS = 128,
+	FEWEST_BUFFERS = 8,
+	/* A repost is one doorbell for 16 buffers, and seven eighths of them stay posted. */
+	BATCHES = 8,
+	/* Room for buffers that replace lost ones, should those turn up after all. */
+	SPARE_SLOTS = 32,
+	SMALL_RING = KEEL_RING_MAX_BUFFERS / 2,
+	/* Rings are small unless this many large ones fit the allowance. */
+	RINGS_PLANNED = 256,
+};
+
+static void post_batch(struct keel_rx_pool *pool)
+{
+	struct ibv_recv_wr *bad_wr = NULL;
+
+	*pool->to_repost_end = NULL;
+	pool->post_at = pool->next_serial + pool->batch - 1;
+	if (pool->to_repost && keel_dp_post_srq_recv(pool->srq, pool->to_repost, &bad_wr) &&
+	    bad_wr) {
+		/* They are tried again with the next buffer that is read. */
+		pool->to_repost = bad_wr;
+		pool->post_at = pool->next_serial;
+		return;
+	}
+	pool->to_repost = NULL;
+	pool->to_repost_end = &pool->to_repost;
+}
+
+void keel_rx_pool_recycle(struct keel_rx_pool *pool, struct keel_buffer *buffer)
+{
+	if (keel_rx_pool_try_recycle(pool, buffer))
+		return;
+	pool->last_filled = buffer->serial;
+	keel_rx_pool_add(pool, buffer);
+	post_batch(pool);
+}
+
+static struct keel_buffer *take_buffer(struct keel_rx_pool *pool, size_t wanted)
+{
+	struct keel_buffer *buffer;
+
+	if (!pool->buffers.free)
+		keel_buffers_grow(&pool->buffers, wanted);
+	buffer = keel_buffers_get(&pool->buffers);
+	if (buffer) {
+		buffer->work = pool->work;
+		buffer->owner = pool->owner;
+	}
+	return buffer;
+}
+
+/* Returns how many it could add. */
+static uint32_t add_buffers(struct keel_rx_pool *pool, uint32_t count)
+{
+	struct keel_buffer *buffer;
+	uint32_t added = 0;
+
+	while (added < count && (buffer = take_buffer(pool, count - added))) {
+		keel_rx_pool_add(pool, buffer);
+		added++;
+	}
+	post_batch(pool);
+	return added;
+}
+
+/* On a device without the limit event, the SRQ just does not grow. */
+static void arm_srq_limit(struct keel_rx_pool *pool)
+{
+	struct ibv_srq_attr attr = { .srq_limit = pool->batch };
+
+	if (pool->target < pool->limit)
+		ibv_modify_srq(pool->srq, &attr, IBV_SRQ_LIMIT);
+}
+
+static void grow_when_low(struct keel_async_sink *sink, enum ibv_event_type type)
+{
+	struct keel_rx_pool *pool = keel_container_of(sink, struct keel_rx_pool, sink);
+	uint32_t added = add_buffers(pool, keel_min(pool->target, pool->limit - pool->target));
+
+	pool->target += added;
+	if (added)
+		arm_srq_limit(pool);
+}
+
+static bool can_use_srq(const struct keel_nic *nic)
+{
+	return !keel_nic_has_quirk(nic, KEEL_QUIRK_NO_SRQ | KEEL_QUIRK_NO_RNR);
+}
+
+bool keel_rx_pool_can_afford(const struct keel_reg_ctx *reg_ctx, size_t buffer_size)
+{
+	return can_use_srq(reg_ctx->nic) && reg_ctx->allowance / buffer_size >= FIRST_BUFFERS;
+}
+
+static void create_srq(struct keel_rx_pool *pool, struct keel_nic *nic, size_t affordable)
+{
+	size_t slots = keel_min(KEEL_SRQ_MAX_BUFFERS - 1, nic->caps.attr.max_srq_wr);
+	struct ibv_srq_init_attr attr = {
+		.srq_context = &pool->sink,
+		.attr = { .max_wr = slots, .max_sge = 1 },
+	};
+
+	if (!can_use_srq(nic) || slots < FEWEST_BUFFERS + SPARE_SLOTS)
+		return;
+	pool->limit = keel_min(keel_max(affordable, FEWEST_BUFFERS), slots - SPARE_SLOTS);
+	pool->target = keel_min(pool->limit, FIRST_BUFFERS);
+	pool->batch = pool->target / BATCHES;
+	pool->srq = ibv_create_srq(nic->pd, &attr);
+	if (!pool->srq)
+		keel_info(EP_CTRL, "%s: no shared receive queue (%s), so each peer gets a ring",
+			  nic->caps.name, fi_strerror(-keel_errno()));
+}
+
+int keel_rx_pool_open(struct keel_rx_pool *pool, const struct keel_reg_ctx *reg_ctx,
+		      size_t buffer_size, bool rings, struct keel_work work, void *owner)
+{
+	size_t affordable = reg_ctx->allowance / buffer_size;
+
+	*pool = (struct keel_rx_pool){
+		.sink.event = grow_when_low, .work = work, .owner = owner, .last_filled = -1
+	};
+	pool->to_repost_end = &pool->to_repost;
+	keel_buffers_init(&pool->buffers, reg_ctx->nic, buffer_size);
+	if (!rings)
+		create_srq(pool, reg_ctx->nic, affordable);
+	if (!pool->srq) {
+		pool->ring_size = affordable / RINGS_PLANNED < KEEL_RING_MAX_BUFFERS
+					  ? SMALL_RING
+					  : KEEL_RING_MAX_BUFFERS;
+		return 0;
+	}
+	while (!add_buffers(pool, pool->target)) {
+		/* Other endpoints, or the application, have used the limit up. */
+		pool->target /= 2;
+		pool->batch = pool->target / BATCHES;
+		if (pool->target < FEWEST_BUFFERS)
+			return -FI_ENOMEM;
+	}
+	arm_srq_limit(pool);
+	return pool->to_repost ? -FI_EIO : 0;
+}
+
+void keel_rx_pool_close(struct keel_rx_pool *pool)
+{
+	if (pool->srq)
+		ibv_destroy_srq(pool->srq);
+	pool->srq = NULL;
+	keel_buffers_destroy(&pool->buffers);
+}
+
+int keel_rx_ring_repost(struct keel_qp *qp, struct keel_buffer *buffer)
+{
+	buffer->wr.next = NULL;
+	return -abs(keel_dp_post_recv(&qp->poller->dp, qp, &buffer->wr));
+}
+
+int keel_rx_pool_attach(struct keel_rx_pool *pool, struct keel_qp *qp, struct keel_rx_ring **ring)
+{
+	int ret = 0;
+
+	if (pool->srq)
+		return 0;
+	*ring = calloc(1, sizeof(**ring));
+	if (!*ring)
+		return -FI_ENOMEM;
+	for (uint32_t i = 0; i < pool->ring_size && !ret; i++) {
+		struct keel_buffer *buffer = take_buffer(pool, pool->ring_size);
+
+		(*ring)->buffer[i] = buffer;
+		ret = buffer ? keel_rx_ring_repost(qp, buffer) : -FI_ENOMEM;
+	}
+	return ret;
+}
+
+/*
+ * rxe never completes a buffer that a QP was filling when it failed. Buffers are taken in order,
+ * so the serials tell how many are really left, once a later one has been filled.
+ */
+static void replace_lost_buffers(struct keel_rx_pool *pool)
+{
+	uint32_t left = pool->next_serial - pool->last_filled - 1;
+
+	if (left < pool->target)
+		add_buffers(pool, pool->target - left);
+}
+
+void keel_rx_pool_detach(struct keel_rx_pool *pool, struct keel_rx_ring **ring)
+{
+	if (pool->srq)
+		replace_lost_buffers(pool);
+	if (!*ring)
+		return;
+	for (uint32_t i = 0; i < pool->ring_size && (*ring)->buffer[i]; i++)
+		keel_buffers_put(&pool->buffers, (*ring)->buffer[i]);
+	free(*ring);
+	*ring = NULL;
+}

@@ -1,0 +1,144 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What a link sees of a transport. A channel is one ordered connection to one peer, which carries
+ * packets and RDMA fragments. It knows no tag and no session. Callers hold the domain's lock.
+ */
+#ifndef KEEL_TRANSPORT_TRANSPORT_H
+#define KEEL_TRANSPORT_TRANSPORT_H
+
+#include <assert.h>
+#include <string.h>
+
+#include "mem/buffers.h"
+#include "mem/reg.h"
+
+/* Work requests that all channels of an iface may have in flight. It bounds the CQ's size. */
+#define KEEL_IFACE_DEPTH 1024
+
+/* What an endpoint's channels on one device share. */
+struct keel_iface {
+	uint32_t in_flight;
+	struct keel_reg_ctx *reg_ctx; /* registers memory for these channels */
+};
+
+enum keel_wr_opcode {
+	KEEL_WR_SEND,
+	KEEL_WR_WRITE,
+	KEEL_WR_READ,
+};
+
+enum keel_wr_storage {
+	KEEL_WR_UNREGISTERED, /* the channel sends `data` inline, or stages it */
+	KEEL_WR_STAGED,	      /* `bounce` has a copy of `data`, or receives a read for it */
+	KEEL_WR_IN_BOUNCE,    /* `data` is in `bounce` */
+	KEEL_WR_REGISTERED,   /* `reg` covers `data` */
+};
+
+enum keel_wr_flag {
+	KEEL_WR_SIGNALED = 1 << 0, /* the caller needs its completion without further posts */
+	/* The channel sets these two. */
+	KEEL_WR_ARRIVED = 1 << 1, /* it was acknowledged, but the channel failed before saying so */
+	KEEL_WR_OVERTOOK = 1 << 2, /* it has completed before an earlier read */
+};
+
+/* A work request. The caller fills it in, and the channel owns it from the post to an upcall. */
+struct keel_wr {
+	struct keel_list node;
+	struct keel_work work;
+	struct keel_channel *channel;
+	void *data;
+	uint32_t len;
+	uint8_t opcode;	 /* enum keel_wr_opcode */
+	uint8_t storage; /* enum keel_wr_storage */
+	uint8_t flags;	 /* enum keel_wr_flag */
+	uint8_t slots;	 /* that its completion frees in the send queue; 0 if it has none */
+	union {
+		struct keel_buffer *bounce;
+		struct keel_reg *reg;
+	};
+	uint64_t remote_addr; /* these two for a write or a read */
+	uint32_t rkey;
+};
+
+enum keel_channel_state {
+	KEEL_CHANNEL_CLOSED,
+	KEEL_CHANNEL_CONNECTING, /* it may receive */
+	KEEL_CHANNEL_READY,	 /* and send */
+	KEEL_CHANNEL_DRAINING,	 /* it delivers what has arrived, and then closes */
+};
+
+enum keel_channel_cap {
+	/* A completion of a send or a write does not prove that the data has arrived. */
+	KEEL_CHANNEL_NEEDS_SW_ACK = 1 << 0,
+	/* The side that accepted may not send until it has received. */
+	KEEL_CHANNEL_ACTIVE_SENDS_FIRST = 1 << 1,
+	/* A read cannot be staged, so its buffer must be registered. */
+	KEEL_CHANNEL_READS_NEED_REG = 1 << 2,
+};
+
+struct keel_channel_ops {
+	/* Makes it READY. With `read_goes_alone`, nothing that could pass the next read follows it.
+	 */
+	void (*start)(struct keel_channel *channel, bool read_goes_alone);
+	/* Points `wr->data` at a bounce buffer, to be filled in. False if none is free. */
+	bool (*get_bounce)(struct keel_channel *channel, struct keel_wr *wr);
+	/* Whether more bounce buffers can be made, so that completed work may keep one. */
+	bool (*has_spare_bounce)(const struct keel_channel *channel);
+	/* For a channel that has room. False if it lacks a bounce buffer. `flush` must follow. */
+	bool (*post)(struct keel_channel *channel, struct keel_wr *wr);
+	void (*flush)(struct keel_channel *channel);
+	/* Makes it DRAINING, from any state. The upcall `closed` follows, on the control thread. */
+	void (*close)(struct keel_channel *channel);
+};
+
+struct keel_channel_upcalls {
+	void (*recv)(struct keel_channel *channel, const void *data, size_t len);
+	/* The run from `first` to `last`, linked by `node.next`, has completed. */
+	void (*sent)(struct keel_channel *channel, struct keel_wr *first, struct keel_wr *last);
+	/* The owner is to close it. `refused` is NULL, or a write or read that would fail again. */
+	void (*failed)(struct keel_channel *channel, int cause, struct keel_wr *refused);
+	/* The callee takes every work request from `unfinished`, oldest first. */
+	void (*closed)(struct keel_channel *channel, struct keel_list *unfinished);
+};
+
+struct keel_channel {
+	const struct keel_channel_upcalls *upcalls;
+	struct keel_iface *iface; /* the endpoint's home iface while it is closed */
+	struct keel_list posted;  /* oldest first */
+	uint32_t in_flight;
+	uint32_t depth; /* the limit of `in_flight`; 0 unless it is READY */
+	enum keel_channel_state state;
+	unsigned int caps; /* enum keel_channel_cap */
+	uint32_t max_inline;
+	uint32_t rx_depth; /* packets that the peer may send unasked; 0 for any number */
+	const struct keel_channel_ops *ops;
+};
+
+static inline bool keel_channel_has_room(const struct keel_channel *channel)
+{
+	return channel->in_flight < channel->depth && channel->iface->in_flight < KEEL_IFACE_DEPTH;
+}
+
+static inline struct keel_wr *keel_wr_of(struct keel_list *node)
+{
+	return keel_container_of(node, struct keel_wr, node);
+}
+
+/* For a read that has completed: brings the data from any bounce buffer to its place. */
+static inline void keel_wr_unstage(const struct keel_wr *wr)
+{
+	if (wr->storage == KEEL_WR_STAGED)
+		memcpy(wr->data, keel_buffer_data(wr->bounce), wr->len);
+}
+
+/* Gives up its bounce buffer or its registration. */
+static inline void keel_wr_release(struct keel_wr *wr)
+{
+	if (wr->storage == KEEL_WR_REGISTERED)
+		keel_reg_put(wr->reg);
+	else if (wr->storage != KEEL_WR_UNREGISTERED)
+		keel_buffers_put(wr->bounce->owner, wr->bounce);
+	wr->storage = KEEL_WR_UNREGISTERED;
+}
+
+#endif
