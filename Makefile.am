@@ -4,6 +4,7 @@ ACLOCAL_AMFLAGS = -I config
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include $(FABRIC_CFLAGS)
 AM_CFLAGS = $(KEEL_CFLAGS)
 
+dist_doc_DATA = NEWS.md README.md
 dist_man3_MANS = man/fi_keel_ext.3
 dist_man7_MANS = man/fi_keel.7
 rdmaincludedir = $(includedir)/rdma
@@ -32,7 +33,8 @@ install-data-hook:
 # Without that description, libtool does not know what else to remove.
 uninstall-hook:
 	rm -f '$(DESTDIR)$(providerdir)/libkeel-fi.so'
-	rmdir '$(DESTDIR)$(providerdir)' '$(DESTDIR)$(rdmaincludedir)' 2>/dev/null || true
+	rmdir '$(DESTDIR)$(providerdir)' '$(DESTDIR)$(rdmaincludedir)' '$(DESTDIR)$(docdir)' \
+		2>/dev/null || true
 
 # The tarball has every file that git tracks. Its MANIFEST stands in for git in the next `make dist`.
 dist-hook:

@@ -36,7 +36,7 @@ events, peer events and checksum verdicts. Other programs need only libfabric.
 %setup -q
 
 %build
-%configure --disable-silent-rules
+%configure --disable-silent-rules --docdir=%{_docdir}/%{name}
 %make_build
 
 %install
@@ -44,7 +44,7 @@ events, peer events and checksum verdicts. Other programs need only libfabric.
 
 %files
 %license COPYING
-%doc README.md
+%doc %{_docdir}/%{name}/
 %{_bindir}/keelctl
 %dir %{_libdir}/libfabric
 %{_libdir}/libfabric/libkeel-fi.so

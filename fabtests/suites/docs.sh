@@ -5,7 +5,7 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/header.sh"
 
 cd "$KEEL_SOURCE" || exit
-readonly PAGES=(README.md CONTRIBUTING.md docs/*.md)
+readonly PAGES=(README.md NEWS.md CONTRIBUTING.md docs/*.md)
 
 # Each line is a name and its default. fi_info fails unless some provider has a device.
 provider_settings() {

@@ -13,7 +13,7 @@ list_files() { # FOLDER
 	find "$1" ! -type d -printf '%P\n' | LC_ALL=C sort
 }
 
-# Nothing of the lab, the tests or libtool. Packages compress the manual, and add documents.
+# Nothing of the lab, the tests or libtool. Packages compress the manual and the news, and add documents.
 require_installed_files() { # PREFIX LIBDIR
 	diff <(list_files "$1" | sed -E '\,^(share/(doc|licenses)|lib/\.build-id)/,d; s/\.gz$//') - <<-FILES
 		bin/keelctl
@@ -24,6 +24,7 @@ require_installed_files() { # PREFIX LIBDIR
 		share/man/man3/fi_keel_ext.3
 		share/man/man7/fi_keel.7
 	FILES
+	compgen -G "$1/share/doc/keel/NEWS.md*"
 }
 
 # Leaves keel-VERSION.tar.gz in the current folder. The lock is the one that ./dev builds under.
