@@ -170,6 +170,9 @@ TEST(packets, a_malformed_one_ends_only_its_connection_on_framed_msg)
 /* The table's packets come second in their session, and SETUP belongs first. */
 static void send_each_malformed_setup_first(struct scene *scene)
 {
+	/* On RDM, the line that says that the peer has resumed repeats the cause. */
+	const char *failed = scene->listener ? "failed: " BROKE : " s: " BROKE;
+
 	for (size_t i = 0; i < ARRAY_SIZE(malformed); i++) {
 		struct node *node;
 		int logged;
@@ -178,10 +181,10 @@ static void send_each_malformed_setup_first(struct scene *scene)
 			continue;
 		in_case("service %c, %s", scene->service, malformed[i].name);
 		node = scene_admit_mock(scene);
-		logged = log_count(BROKE);
+		logged = log_count(failed);
 		send_malformed(scene->mock, &malformed[i], 0);
 		mock_await_end(scene->mock);
-		poll_until(scene->mock, log_count(BROKE) == logged + 1);
+		poll_until(scene->mock, log_count(failed) == logged + 1);
 		if (scene->listener) {
 			await_event(node->eq, FI_SHUTDOWN, &node->ep->fid);
 			release(&node->ep->fid);
