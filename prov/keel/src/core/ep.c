@@ -316,7 +316,7 @@ static bool goes_unreported(const void *context, uint64_t flags, int cause)
 	       (cause == KEEL_CAUSE_PEER_CLOSED || cause == IBV_WC_WR_FLUSH_ERR);
 }
 
-void keel_ep_finish_tx(struct keel_ep *ep, void *context, uint64_t flags, int cause)
+static KEEL_NOINLINE void report_tx(struct keel_ep *ep, void *context, uint64_t flags, int cause)
 {
 	const struct fi_cq_tagged_entry entry = { .op_context = context,
 						  .flags = flags & KEEL_TX_ENTRY_FLAGS };
@@ -331,6 +331,19 @@ void keel_ep_finish_tx(struct keel_ep *ep, void *context, uint64_t flags, int ca
 	if (ep->tx.cq && !goes_unreported(context, flags, cause))
 		keel_cq_queue(ep->tx.cq,
 			      &(struct keel_completion){ .entry = entry, .cause = cause });
+}
+
+void keel_ep_finish_tx(struct keel_ep *ep, void *context, uint64_t flags, int cause)
+{
+	struct keel_cq *cq = ep->tx.cq;
+
+	/* The fast path needs no stack frame: one entry, straight to the caller of fi_cq_read(). */
+	if (cause || !(flags & FI_COMPLETION) || !cq || !cq->direct_room ||
+	    keel_ep_tx_cntr(ep, flags))
+		report_tx(ep, context, flags, cause);
+	else
+		keel_cq_write_direct(cq, &(struct fi_cq_tagged_entry){
+						 context, .flags = flags & KEEL_TX_ENTRY_FLAGS });
 }
 
 void keel_ep_fail_rx(struct keel_ep *ep, const struct fi_cq_tagged_entry *entry, size_t overflow,

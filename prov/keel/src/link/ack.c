@@ -110,10 +110,9 @@ static_assert(offsetof(struct keel_packet, tx.wr.node.next) ==
 		      offsetof(struct keel_pool_link, next),
 	      "a run of packets is a chain for the pool");
 
-void keel_link_handle_sent(struct keel_channel *channel, struct keel_wr *first,
-			   struct keel_wr *last)
+static KEEL_NOINLINE void complete_run(struct keel_link *link, struct keel_wr *first,
+				       struct keel_wr *last)
 {
-	struct keel_link *link = keel_link_of(channel);
 	struct keel_list *node = &first->node;
 	struct keel_tx *tx;
 
@@ -136,4 +135,20 @@ void keel_link_handle_sent(struct keel_channel *channel, struct keel_wr *first,
 	if (link->pending_count || link->flow.due)
 		keel_link_wake(link);
 	keel_link_wake_waiters(link->group);
+}
+
+void keel_link_handle_sent(struct keel_channel *channel, struct keel_wr *first,
+			   struct keel_wr *last)
+{
+	struct keel_link *link = keel_link_of(channel);
+	struct keel_tx *tx = keel_tx_of(&last->node);
+
+	/* The fast path is for one operation whose completion nothing else waits for. */
+	if (first != last || (tx->flags & (KEEL_TX_NEEDS_ACK | KEEL_TX_AUXILIARY)) ||
+	    link->pending_count || link->flow.due || !keel_list_empty(&link->group->waiters)) {
+		complete_run(link, first, last);
+		return;
+	}
+	link->progress_count++;
+	tx->ops->complete(tx, KEEL_CAUSE_NONE);
 }

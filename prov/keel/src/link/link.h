@@ -108,7 +108,7 @@ void keel_packet_complete_unreported(struct keel_tx *tx, int cause);
 /* A packet of `size` bytes that begins with `header`. NULL without memory. */
 struct keel_packet *keel_packet_create(struct keel_link *link, const struct keel_tx_ops *ops,
 				       unsigned int flags, struct keel_header header, size_t size);
-void keel_packet_free(struct keel_packet *packet);
+void keel_packet_free_storage(struct keel_packet *packet);
 /* Gives up its bounce buffer, because it may now wait for long. False without memory. */
 bool keel_packet_release_bounce(struct keel_packet *packet);
 /* The fast path leaves this out, so it comes before such a packet is queued. */
@@ -177,6 +177,13 @@ static inline void keel_link_dequeue(struct keel_link *link, struct keel_pending
 static inline struct keel_link *keel_link_of(struct keel_channel *channel)
 {
 	return keel_container_of(channel, struct keel_link, primary);
+}
+
+static inline void keel_packet_free(struct keel_packet *packet)
+{
+	if (unlikely(packet->tx.wr.storage || packet->tx.wr.data != packet->bytes))
+		keel_packet_free_storage(packet);
+	keel_pool_put(&keel_link_of(packet->tx.wr.channel)->group->packets, packet);
 }
 
 static inline bool keel_link_is_up(const struct keel_link *link)

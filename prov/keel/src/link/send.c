@@ -62,14 +62,13 @@ struct keel_packet *keel_packet_create(struct keel_link *link, const struct keel
 	return packet;
 }
 
-void keel_packet_free(struct keel_packet *packet)
+void keel_packet_free_storage(struct keel_packet *packet)
 {
 	struct keel_wr *wr = &packet->tx.wr;
 
-	if (unlikely(wr->data != packet->bytes && wr->storage != KEEL_WR_IN_BOUNCE))
+	if (wr->data != packet->bytes && wr->storage != KEEL_WR_IN_BOUNCE)
 		free(wr->data);
 	keel_wr_release(wr);
-	keel_pool_put(&keel_link_of(wr->channel)->group->packets, packet);
 }
 
 void keel_packet_complete_unreported(struct keel_tx *tx, int cause)

@@ -69,8 +69,14 @@ static inline bool keel_pattern_fits(const struct keel_pattern *pattern, uint64_
 	       (!pattern->source || pattern->source == source);
 }
 
+/* Whether keel_match_post() would make no call for a receive that compares these bits. */
+static inline bool keel_match_is_plain(const struct keel_match *match, uint64_t care)
+{
+	return !(match->key_mask & ~care) && !keel_hash_is_full(&match->posted);
+}
+
 /* The caller has filled in `posted->pattern`. */
-static inline void keel_match_post(struct keel_match *match, struct keel_posted *posted)
+KEEL_INLINE void keel_match_post(struct keel_match *match, struct keel_posted *posted)
 {
 	posted->order = match->next_order++;
 	if (unlikely(match->key_mask & ~posted->pattern.care)) {

@@ -8,16 +8,15 @@
 #include "proto/unexpected.h"
 #include "util/log.h"
 
-/* The common case: an eager payload that fits the first buffer of a receive for one message. */
+/* An eager payload that fits the first buffer of a receive for one message. */
 KEEL_INLINE void deliver_plain(struct keel_engine *engine, void *context, uint64_t flags, void *buf,
 			       const struct keel_envelope *envelope, const void *payload)
 {
 	const struct fi_cq_tagged_entry entry = keel_recv_entry(context, flags, buf, envelope);
 
-	/* Nobody can read the entry or the counter before the domain's lock is released. */
-	keel_ep_finish_rx(engine->ep, &entry, envelope->source->addr, flags);
-	keel_engine_count_copy(engine, envelope->len);
 	keel_copy(buf, payload, envelope->len);
+	keel_engine_count_copy(engine, envelope->len);
+	keel_ep_finish_rx(engine->ep, &entry, envelope->source->addr, flags);
 }
 
 /* Any case. The payload of a rendezvous is a struct keel_rts. */
@@ -55,12 +54,6 @@ KEEL_INLINE struct keel_envelope envelope_of(const struct keel_remote *remote,
 	};
 }
 
-KEEL_INLINE struct keel_match *match_for(const struct keel_remote *remote,
-					 const struct keel_header *header)
-{
-	return &remote->engine->queue->match[header->flags & KEEL_HEADER_TAGGED];
-}
-
 /* Gives a message that has just come to `recv`, or keeps it if that is NULL. */
 static KEEL_NOINLINE void take_message(struct keel_remote *remote, const struct keel_header *header,
 				       size_t len, struct keel_recv *recv,
@@ -74,29 +67,25 @@ static KEEL_NOINLINE void take_message(struct keel_remote *remote, const struct 
 		keel_slot_take(remote->engine->queue, recv, len, &slot);
 		deliver(&slot, &envelope, payload, rts);
 	} else {
-		keel_unexpected_add(remote, match_for(remote, header), &envelope, payload, rts);
+		keel_unexpected_add(remote, keel_match_for(remote, header), &envelope, payload,
+				    rts);
 	}
 }
 
-void keel_recv_handle_eager(struct keel_remote *remote, const struct keel_header *header,
-			    size_t len)
+void keel_recv_take_eager(struct keel_remote *remote, const struct keel_header *header, size_t len,
+			  struct keel_recv *recv)
 {
-	struct keel_match *match = match_for(remote, header);
-	struct keel_recv *recv =
-		keel_recv_of(keel_match_find_posted(match, le64toh(header->arg), remote->source));
 	struct keel_envelope envelope;
 
-	if (unlikely(!recv || (recv->slot.flags & FI_MULTI_RECV) ||
-		     len > recv->slot.iov[0].iov_len)) {
+	if (!recv || (recv->slot.flags & FI_MULTI_RECV) || len > recv->slot.iov[0].iov_len) {
 		take_message(remote, header, len, recv, NULL);
 		return;
 	}
-	keel_match_unpost(match, &recv->posted);
-	/* The pool overwrites only the list node. */
-	keel_pool_put(&remote->engine->queue->receives, recv);
 	envelope = envelope_of(remote, header, len);
+	keel_match_unpost(keel_match_for(remote, header), &recv->posted);
 	deliver_plain(remote->engine, recv->slot.context, recv->slot.flags,
 		      recv->slot.iov[0].iov_base, &envelope, keel_header_body(header));
+	keel_pool_put(&remote->engine->queue->receives, recv);
 }
 
 bool keel_recv_handle_rts(struct keel_remote *remote, const struct keel_header *header, size_t len)
@@ -111,7 +100,7 @@ bool keel_recv_handle_rts(struct keel_remote *remote, const struct keel_header *
 	rts.body = keel_rndv_swap(keel_header_body(header));
 	if (rts.body.position > SSIZE_MAX)
 		return false;
-	posted = keel_match_find_posted(match_for(remote, header), le64toh(header->arg),
+	posted = keel_match_find_posted(keel_match_for(remote, header), le64toh(header->arg),
 					remote->source);
 	take_message(remote, header, rts.body.position, keel_recv_of(posted), &rts);
 	return true;

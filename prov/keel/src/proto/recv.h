@@ -18,10 +18,56 @@ ssize_t keel_recv_call(struct keel_recv_queue *queue, const struct fi_msg_tagged
 		       uint64_t flags);
 ssize_t keel_recv_cancel(struct keel_recv_queue *queue, void *context);
 
-/* Packet handlers, as proto/remote.c calls them. */
+/* A packet handler, as proto/remote.c calls it. */
 bool keel_recv_handle_rts(struct keel_remote *remote, const struct keel_header *header, size_t len);
-void keel_recv_handle_eager(struct keel_remote *remote, const struct keel_header *header,
-			    size_t len);
+/* Gives an eager message to `recv`, which it matches, or keeps the message if that is NULL. */
+void keel_recv_take_eager(struct keel_remote *remote, const struct keel_header *header, size_t len,
+			  struct keel_recv *recv);
+
+KEEL_INLINE struct keel_match *keel_match_for(const struct keel_remote *remote,
+					      const struct keel_header *header)
+{
+	struct keel_recv_queue *queue = remote->engine->queue;
+
+	return header->flags & KEEL_HEADER_TAGGED ? &queue->match[1] : &queue->match[0];
+}
+
+/*
+ * The fast path for an eager message: it fits the first buffer of a posted receive, and the
+ * completion goes straight to the caller of fi_cq_read(). Its only calls are tail calls.
+ */
+KEEL_INLINE void keel_recv_handle_eager(struct keel_remote *remote,
+					const struct keel_header *header, size_t len)
+{
+	struct keel_match *match = keel_match_for(remote, header);
+	struct keel_recv *recv =
+		keel_recv_of(keel_match_find_posted(match, le64toh(header->arg), remote->source));
+	struct keel_cq *cq = remote->engine->ep->direct_cq;
+	struct fi_cq_tagged_entry *entry;
+
+	if (unlikely(!recv ||
+		     (recv->slot.flags & (FI_COMPLETION | FI_MULTI_RECV)) != FI_COMPLETION ||
+		     len > recv->slot.iov[0].iov_len || !keel_cq_has_direct_tagged(cq))) {
+		keel_recv_take_eager(remote, header, len, recv);
+		return;
+	}
+	keel_forget_loads();
+	keel_match_unpost(match, &recv->posted);
+	entry = keel_cq_take_direct_tagged(cq);
+	entry->op_context = recv->slot.context;
+	entry->flags = recv->slot.flags & KEEL_RX_ENTRY_FLAGS;
+	entry->len = len;
+	entry->buf = recv->slot.iov[0].iov_base;
+	entry->data = 0;
+	entry->tag = le64toh(header->arg);
+	keel_pool_put(&remote->engine->queue->receives, recv);
+	keel_engine_count_copy(remote->engine, len);
+	if (header->flags & KEEL_HEADER_DATA) {
+		entry->flags |= FI_REMOTE_CQ_DATA;
+		entry->data = keel_header_data(header);
+	}
+	keel_copy(entry->buf, keel_header_body(header), len);
+}
 
 /* The rest is the fast path for posting one buffer, with no special flag, on an engine's own queue.
  */

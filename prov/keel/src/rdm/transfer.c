@@ -55,46 +55,58 @@ static KEEL_NOINLINE ssize_t copy_post_and_unlock(void *payload, const void *buf
 	return unlock_after_post(remote, keel_rc_post_inline(dp, &remote->link.rc));
 }
 
-ssize_t keel_rdm_send(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
+/* The general path, which ends by unlocking the domain. */
+static KEEL_NOINLINE ssize_t send_and_unlock(struct keel_rdm *rdm, const struct fi_msg_tagged *msg,
+					     uint64_t flags)
 {
-	const struct iovec *iov = msg->iov_count == 1 ? msg->msg_iov : NULL;
-	struct keel_rdm *rdm = keel_rdm_of(ep);
 	struct keel_remote *remote;
-	ssize_t ret;
+	ssize_t ret = prepare_remote(rdm, msg->addr, flags, &remote);
 
-	keel_domain_lock(ep->domain);
-	remote = iov ? find_fast_remote(rdm, iov->iov_base, iov->iov_len, msg->addr, flags) : NULL;
-	if (remote) {
-		struct keel_dp *dp = &ep->domain->poller.dp;
-		void *payload = keel_eager_prepare_fast(&rdm->engine, dp, remote, iov->iov_len,
-							msg->tag, msg->data, msg->context, flags,
-							keel_eager_tx_flags(ep, flags));
-
-		return copy_post_and_unlock(payload, iov->iov_base, iov->iov_len, remote, dp);
-	}
-	ret = prepare_remote(rdm, msg->addr, flags, &remote);
-	return keel_submit_finish(ep->domain, ret ? ret : keel_send_start(remote, msg, flags),
+	return keel_submit_finish(rdm->ep.domain, ret ? ret : keel_send_start(remote, msg, flags),
 				  flags);
 }
 
+/* For one buffer, with any flags and either kind of lock. */
 static KEEL_FALLBACK ssize_t lock_and_send(struct fid_ep *fid, const void *buf, size_t len,
 					   fi_addr_t dest, uint64_t tag, uint64_t data,
 					   void *context, uint64_t flags)
 {
-	const struct iovec iov = { (void *)buf, len };
+	struct keel_rdm *rdm = keel_rdm_of(keel_ep_of(fid));
+	struct keel_dp *dp = &rdm->ep.domain->poller.dp;
+	struct keel_remote *remote;
+	void *payload;
 
-	return keel_rdm_send(keel_ep_of(fid),
-			     &(struct fi_msg_tagged){ &iov, NULL, 1, dest, tag, 0, context, data },
-			     flags);
+	keel_domain_lock(rdm->ep.domain);
+	remote = find_fast_remote(rdm, buf, len, dest, flags);
+	if (!remote) {
+		const struct iovec iov = { (void *)buf, len };
+
+		return send_and_unlock(
+			rdm, &(struct fi_msg_tagged){ &iov, NULL, 1, dest, tag, 0, context, data },
+			flags);
+	}
+	payload = keel_eager_prepare_fast(&rdm->engine, dp, remote, len, tag, data, context, flags,
+					  keel_eager_tx_flags(&rdm->ep, flags));
+	return copy_post_and_unlock(payload, buf, len, remote, dp);
+}
+
+ssize_t keel_rdm_send(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
+{
+	if (msg->iov_count == 1 && msg->msg_iov)
+		return lock_and_send(&ep->fid, msg->msg_iov->iov_base, msg->msg_iov->iov_len,
+				     msg->addr, msg->tag, msg->data, msg->context, flags);
+	keel_domain_lock(ep->domain);
+	return send_and_unlock(keel_rdm_of(ep), msg, flags);
 }
 
 /* With a short payload and a biased lock, it makes no call but the driver's. */
 KEEL_INLINE ssize_t send_buffer(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t dest,
-				uint64_t tag, uint64_t data, void *context, uint64_t flags)
+				uint64_t tag, uint64_t data, void *context, uint64_t kind)
 {
 	struct keel_rdm *rdm = keel_rdm_of(keel_ep_of(fid));
+	uint64_t flags = FI_SEND | kind | (kind & FI_INJECT ? 0 : rdm->ep.tx.flags);
+	unsigned int tx_flags = KEEL_TX_MESSAGE | (kind & FI_INJECT ? 0 : KEEL_TX_SIGNALED);
 	struct keel_remote *remote;
-	unsigned int tx_flags;
 	struct keel_dp *dp;
 	void *payload;
 	int error;
@@ -102,9 +114,8 @@ KEEL_INLINE ssize_t send_buffer(struct fid_ep *fid, const void *buf, size_t len,
 	if (unlikely(!keel_ep_try_lock_biased(&rdm->ep)))
 		return lock_and_send(fid, buf, len, dest, tag, data, context, flags);
 	remote = find_fast_remote(rdm, buf, len, dest, flags);
-	tx_flags = keel_eager_tx_flags(&rdm->ep, flags);
-	/* With counted injects left out, an inject's flags are constant. */
-	if (unlikely(!remote || ((flags & FI_INJECT) && tx_flags != KEEL_TX_MESSAGE)))
+	/* Only the usual completion is handled here, so that the packet's flags are constant. */
+	if (unlikely(!remote || tx_flags != keel_eager_tx_flags(&rdm->ep, flags)))
 		return lock_and_send(fid, buf, len, dest, tag, data, context, flags);
 	keel_forget_loads();
 	dp = &rdm->ep.domain->poller.dp;
@@ -213,64 +224,58 @@ ssize_t keel_rdm_cancel(struct fid *fid, void *context)
 				context);
 }
 
-static uint64_t send_flags(struct fid_ep *fid, uint64_t kind)
-{
-	return keel_ep_of(fid)->tx.flags | FI_SEND | kind;
-}
-
 static ssize_t rdm_send(struct fid_ep *fid, const void *buf, size_t len, void *desc, fi_addr_t dest,
 			void *context)
 {
-	return send_buffer(fid, buf, len, dest, 0, 0, context, send_flags(fid, FI_MSG));
+	return send_buffer(fid, buf, len, dest, 0, 0, context, FI_MSG);
 }
 
 static ssize_t rdm_senddata(struct fid_ep *fid, const void *buf, size_t len, void *desc,
 			    uint64_t data, fi_addr_t dest, void *context)
 {
-	return send_buffer(fid, buf, len, dest, 0, data, context,
-			   send_flags(fid, FI_MSG | FI_REMOTE_CQ_DATA));
+	return send_buffer(fid, buf, len, dest, 0, data, context, FI_MSG | FI_REMOTE_CQ_DATA);
 }
 
 static ssize_t rdm_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t dest)
 {
-	return send_buffer(fid, buf, len, dest, 0, 0, NULL, FI_SEND | FI_MSG | FI_INJECT);
+	return send_buffer(fid, buf, len, dest, 0, 0, NULL, FI_MSG | FI_INJECT);
 }
 
 static ssize_t rdm_injectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
 			      fi_addr_t dest)
 {
 	return send_buffer(fid, buf, len, dest, 0, data, NULL,
-			   FI_SEND | FI_MSG | FI_INJECT | FI_REMOTE_CQ_DATA);
+			   FI_MSG | FI_INJECT | FI_REMOTE_CQ_DATA);
 }
 
 static ssize_t rdm_tsend(struct fid_ep *fid, const void *buf, size_t len, void *desc,
 			 fi_addr_t dest, uint64_t tag, void *context)
 {
-	return send_buffer(fid, buf, len, dest, tag, 0, context, send_flags(fid, FI_TAGGED));
+	return send_buffer(fid, buf, len, dest, tag, 0, context, FI_TAGGED);
 }
 
 static ssize_t rdm_tsenddata(struct fid_ep *fid, const void *buf, size_t len, void *desc,
 			     uint64_t data, fi_addr_t dest, uint64_t tag, void *context)
 {
-	return send_buffer(fid, buf, len, dest, tag, data, context,
-			   send_flags(fid, FI_TAGGED | FI_REMOTE_CQ_DATA));
+	return send_buffer(fid, buf, len, dest, tag, data, context, FI_TAGGED | FI_REMOTE_CQ_DATA);
 }
 
 static ssize_t rdm_tinject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t dest,
 			   uint64_t tag)
 {
-	return send_buffer(fid, buf, len, dest, tag, 0, NULL, FI_SEND | FI_TAGGED | FI_INJECT);
+	return send_buffer(fid, buf, len, dest, tag, 0, NULL, FI_TAGGED | FI_INJECT);
 }
 
 static ssize_t rdm_tinjectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
 			       fi_addr_t dest, uint64_t tag)
 {
 	return send_buffer(fid, buf, len, dest, tag, data, NULL,
-			   FI_SEND | FI_TAGGED | FI_INJECT | FI_REMOTE_CQ_DATA);
+			   FI_TAGGED | FI_INJECT | FI_REMOTE_CQ_DATA);
 }
 
-static ssize_t rdm_trecv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t source,
-			 uint64_t tag, uint64_t ignore, void *context)
+static KEEL_FALLBACK ssize_t lock_and_trecv(struct fid_ep *fid, void *buf, size_t len, void *desc,
+					    fi_addr_t source, uint64_t tag, uint64_t ignore,
+					    void *context)
 {
 	struct keel_rdm *rdm = keel_rdm_of(keel_ep_of(fid));
 	uint64_t flags = (rdm->ep.rx.flags & FI_COMPLETION) | FI_RECV | FI_TAGGED;
@@ -287,6 +292,22 @@ static ssize_t rdm_trecv(struct fid_ep *fid, void *buf, size_t len, void *desc, 
 	}
 	keel_domain_unlock(rdm->ep.domain);
 	return ret;
+}
+
+/* With a biased lock, and no unexpected message, a hashed receive makes no call. */
+static ssize_t rdm_trecv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t source,
+			 uint64_t tag, uint64_t ignore, void *context)
+{
+	struct keel_rdm *rdm = keel_rdm_of(keel_ep_of(fid));
+	const struct keel_match *match = keel_match_of(&rdm->engine.own_queue, FI_TAGGED);
+
+	if (!keel_ep_try_lock_biased(&rdm->ep) || match->unexpected.count ||
+	    !keel_match_is_plain(match, ~ignore) ||
+	    !try_post_fast(rdm, buf, len, source, tag, ignore, context,
+			   (rdm->ep.rx.flags & FI_COMPLETION) | FI_RECV | FI_TAGGED))
+		return lock_and_trecv(fid, buf, len, desc, source, tag, ignore, context);
+	keel_ep_unlock_biased(&rdm->ep);
+	return 0;
 }
 
 struct fi_ops_msg keel_rdm_msg_ops = {

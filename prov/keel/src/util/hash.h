@@ -38,13 +38,19 @@ static inline struct keel_list *keel_hash_chain(const struct keel_hash *hash, ui
 	return &hash->buckets[keel_hash_mix(key) >> hash->shift];
 }
 
+static inline bool keel_hash_is_full(const struct keel_hash *hash)
+{
+	return hash->count >= hash->bucket_count;
+}
+
 static inline void keel_hash_insert(struct keel_hash *hash, struct keel_hash_node *node,
 				    uint64_t key)
 {
+	if (unlikely(keel_hash_is_full(hash)))
+		keel_hash_grow(hash);
+	hash->count++;
 	node->key = key;
 	keel_list_append(keel_hash_chain(hash, key), &node->chain);
-	if (unlikely(++hash->count > hash->bucket_count))
-		keel_hash_grow(hash);
 }
 
 static inline void keel_hash_remove(struct keel_hash *hash, struct keel_hash_node *node)
