@@ -186,9 +186,8 @@ static int control_domain(struct fid *fid, int command, void *arg)
 	if (var->name != FI_KEEL_DOMAIN_TOTALS)
 		return -FI_ENOPROTOOPT;
 	keel_domain_lock_slow(domain);
-	totals = domain->reg_ctx.totals;
-	totals.windows_bound = domain->regions.windows_bound;
-	totals.windows_registered = domain->regions.windows_registered;
+	totals = domain->totals;
+	totals.cache = domain->reg_ctx.cache_state;
 	keel_reg_ctx_add_totals(&domain->reg_ctx, &totals);
 	keel_rails_add_totals(&domain->rails, &totals);
 	keel_domain_unlock_slow(domain);

@@ -20,7 +20,6 @@ struct keel_eq;
 struct keel_regions {
 	struct keel_hash by_id;
 	uint32_t last_id;
-	uint64_t windows_bound, windows_registered; /* for FI_KEEL_DOMAIN_TOTALS */
 };
 
 struct keel_domain {
@@ -33,6 +32,7 @@ struct keel_domain {
 	struct keel_mw_bind mw_bind;
 	struct keel_rails rails;
 	struct keel_regions regions;
+	struct fi_keel_domain_totals totals; /* but for what each keel_reg_ctx counts itself */
 	/* Of the info that it was opened with, or NULL; for atomics and shared receive contexts. */
 	const struct keel_kind *kind;
 	struct keel_settings settings;

@@ -33,14 +33,14 @@ int keel_mr_verbs_access(const struct keel_nic *nic, uint64_t access)
 uint32_t keel_regions_add(struct keel_mr *mr)
 {
 	struct keel_regions *regions = &mr->domain->regions;
+	struct fi_keel_domain_totals *totals = &mr->domain->totals;
 	uint32_t id;
 
 	if (mr->base)
-		++*(mr->window ? &regions->windows_bound : &regions->windows_registered);
+		++*(mr->window ? &totals->windows_bound : &totals->windows_registered);
 	if (regions->by_id.count == KEEL_REGION_IDS - 1)
 		return 0;
-	/* Ids are used in turn, so that a closed region's key stays invalid for as long as
-	 * possible. */
+	/* Ids are used in turn, to keep a closed region's key invalid for as long as possible. */
 	do {
 		id = ++regions->last_id % KEEL_REGION_IDS;
 	} while (!id || keel_hash_find(&regions->by_id, id));

@@ -136,16 +136,16 @@ void keel_reg_ctx_open(struct keel_reg_ctx *reg_ctx, struct keel_nic *nic,
 				   (settings->revoke_access ? IBV_ACCESS_REMOTE_READ : 0),
 	};
 	if (!settings->cache_size || !settings->cache_count)
-		reg_ctx->totals.cache = FI_KEEL_CACHE_OFF;
+		reg_ctx->cache_state = FI_KEEL_CACHE_OFF;
 	else if (keel_caches_open(&reg_ctx->cache, cache_size, settings->cache_count))
-		reg_ctx->totals.cache = FI_KEEL_CACHE_ON;
+		reg_ctx->cache_state = FI_KEEL_CACHE_ON;
 	else
-		reg_ctx->totals.cache = FI_KEEL_CACHE_UNAVAILABLE;
+		reg_ctx->cache_state = FI_KEEL_CACHE_UNAVAILABLE;
 }
 
 static bool has_cache(const struct keel_reg_ctx *reg_ctx)
 {
-	return reg_ctx->totals.cache == FI_KEEL_CACHE_ON && keel_caches_include(&reg_ctx->cache);
+	return reg_ctx->cache_state == FI_KEEL_CACHE_ON && keel_caches_include(&reg_ctx->cache);
 }
 
 void keel_reg_ctx_close(struct keel_reg_ctx *reg_ctx)

@@ -26,13 +26,13 @@ enum keel_reg_use {
 /* A domain's registrations on one adapter. */
 struct keel_reg_ctx {
 	struct keel_nic *nic;
-	struct fi_keel_domain_totals totals; /* all of the domain's, under its lock */
-	size_t allowance;		     /* bytes, for each use */
+	size_t allowance; /* bytes, for each use */
 	struct {
 		size_t bytes, regions;
 	} held[KEEL_REG_USES];
 	uint64_t registrations;
-	int uncached_access; /* rights that must end with the transfer */
+	int uncached_access;  /* rights that must end with the transfer */
+	uint32_t cache_state; /* FI_KEEL_CACHE_* */
 	struct keel_cache cache;
 };
 

@@ -43,7 +43,7 @@ int keel_engine_init(struct keel_engine *engine, struct keel_ep *ep, const struc
 		.queue_limit = info->tx_attr && info->tx_attr->size ? info->tx_attr->size
 								    : KEEL_DEFAULT_TX_SIZE,
 	};
-	keel_link_group_init(&engine->links, &domain->reg_ctx.totals, eager_size);
+	keel_link_group_init(&engine->links, &domain->totals, eager_size);
 	keel_rc_init(&engine->links.rc, &domain->poller, &domain->reg_ctx,
 		     KEEL_MAX_HEADER_SIZE + engine->rx_eager_size, one_peer);
 	keel_pool_init(&engine->ops.pool, KEEL_OP_SIZE);
