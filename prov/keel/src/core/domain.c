@@ -56,9 +56,15 @@ static void lose_port(struct keel_domain *domain)
 	}
 }
 
-static void apply_change(struct keel_domain *domain, struct keel_nic *nic,
-			 const struct keel_change *change)
+static struct keel_adapter_observer *observer_of(struct keel_observer *base)
 {
+	return keel_container_of(base, struct keel_adapter_observer, base);
+}
+
+static void handle_change(struct keel_observer *observer, const struct keel_change *change)
+{
+	struct keel_domain *domain = observer_of(observer)->domain;
+	struct keel_nic *nic = observer_of(observer)->nic;
 	bool gone =
 		change->event == FI_KEEL_DEVICE_FAILED || change->event == FI_KEEL_DEVICE_REMOVED;
 
@@ -72,10 +78,13 @@ static void apply_change(struct keel_domain *domain, struct keel_nic *nic,
 	keel_domain_unlock_slow(domain);
 }
 
-static void apply_gids_moved(struct keel_domain *domain)
+static void handle_gids_moved(struct keel_observer *observer)
 {
+	struct keel_domain *domain = observer_of(observer)->domain;
 	struct keel_ep *ep;
 
+	if (observer_of(observer)->nic == &domain->nic)
+		keel_mw_bind_release_qp(&domain->mw_bind);
 	keel_domain_lock_slow(domain);
 	keel_cm_rebind_all(&domain->reactor);
 	keel_list_for_each(ep, &domain->endpoints, node) {
@@ -84,23 +93,6 @@ static void apply_gids_moved(struct keel_domain *domain)
 	}
 	keel_poller_run_tasks(&domain->poller);
 	keel_domain_unlock_slow(domain);
-}
-
-static const struct keel_rails_ops rails_ops = { apply_change, apply_gids_moved };
-
-static void handle_change(struct keel_observer *observer, const struct keel_change *change)
-{
-	struct keel_domain *domain = keel_container_of(observer, struct keel_domain, observer);
-
-	apply_change(domain, &domain->nic, change);
-}
-
-static void handle_gids_moved(struct keel_observer *observer)
-{
-	struct keel_domain *domain = keel_container_of(observer, struct keel_domain, observer);
-
-	keel_mw_bind_release_qp(&domain->mw_bind);
-	apply_gids_moved(domain);
 }
 
 static void close_nic(struct keel_domain *domain)
@@ -116,7 +108,7 @@ static int close_domain(struct fid *fid)
 
 	if (atomic_load(&domain->users))
 		return -FI_EBUSY;
-	keel_monitor_forget(&domain->observer);
+	keel_monitor_forget(&domain->observer.base);
 	keel_cm_id_close_rest(&domain->reactor);
 	keel_mw_bind_destroy(&domain->mw_bind);
 	keel_hash_destroy(&domain->regions.by_id);
@@ -308,26 +300,31 @@ static int open_adapter(struct keel_domain *domain, const struct fi_domain_attr 
 		goto close_nic;
 	ret = keel_auto_progress_start(&domain->auto_progress, &domain->poller,
 				       automatic ? AUTO_PROGRESS_TICK : MANUAL_PROGRESS_TICK);
-	if (ret)
-		goto close_poller;
-	keel_reg_ctx_open(&domain->reg_ctx, &domain->nic, &domain->settings);
-	keel_list_init(&domain->endpoints);
-	domain->observer = (struct keel_observer){ domain->nic.caps.name, handle_change,
-						   .gids_moved = handle_gids_moved };
-	ret = keel_monitor_observe(&domain->observer);
 	if (!ret)
 		return 0;
 
-	keel_reg_ctx_close(&domain->reg_ctx);
-	keel_auto_progress_stop(&domain->auto_progress);
-
-close_poller:
 	keel_poller_close(&domain->poller);
 close_nic:
 	close_nic(domain);
 close_reactor:
 	keel_reactor_close(&domain->reactor);
 	return ret;
+}
+
+/* The rest of a domain whose adapter is open. close_domain() undoes it, even after a failure. */
+static int start_domain(struct keel_domain *domain)
+{
+	int ret = keel_hash_init(&domain->regions.by_id);
+
+	pthread_mutex_init(&domain->rails.lock, NULL);
+	keel_mw_bind_init(&domain->mw_bind, &domain->nic, &domain->addr);
+	keel_reg_ctx_open(&domain->reg_ctx, &domain->nic, &domain->settings);
+	keel_list_init(&domain->endpoints);
+	domain->observer = (struct keel_adapter_observer){ { domain->nic.caps.name, handle_change,
+							     .gids_moved = handle_gids_moved },
+							   domain,
+							   &domain->nic };
+	return ret ? ret : keel_monitor_observe(&domain->observer.base);
 }
 
 static bool has_known_models(const struct fi_domain_attr *attr)
@@ -355,17 +352,11 @@ int keel_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 	if (!domain)
 		return -FI_ENOMEM;
 	keel_settings_read(&domain->settings);
-	keel_rails_init(&domain->rails, &rails_ops);
 	domain->on_raw_packets = split_name(info->domain_attr->name, device);
-	ret = keel_hash_init(&domain->regions.by_id);
-	if (!ret)
-		ret = choose_address(domain, info, device);
-	keel_mw_bind_init(&domain->mw_bind, &domain->nic, &domain->addr);
+	ret = choose_address(domain, info, device);
 	if (!ret)
 		ret = open_adapter(domain, info->domain_attr, device);
 	if (ret) {
-		keel_mw_bind_destroy(&domain->mw_bind);
-		keel_hash_destroy(&domain->regions.by_id);
 		free(domain);
 		return ret;
 	}
@@ -375,6 +366,10 @@ int keel_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 	domain->fabric = keel_fabric_of(fabric);
 	domain->kind = keel_kind_find(domain->fabric->kinds, info, domain->on_raw_packets);
 	atomic_fetch_add(&domain->fabric->users, 1);
-	*fid = &domain->fid;
-	return 0;
+	ret = start_domain(domain);
+	if (ret)
+		close_domain(&domain->fid.fid);
+	else
+		*fid = &domain->fid;
+	return ret;
 }

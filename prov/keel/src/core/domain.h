@@ -10,7 +10,6 @@
 #include "core/rails.h"
 #include "mem/mw_bind.h"
 #include "mem/reg.h"
-#include "nic/monitor/monitor.h"
 #include "util/hash.h"
 #include "util/settings.h"
 
@@ -36,8 +35,8 @@ struct keel_domain {
 	/* Of the info that it was opened with, or NULL; for atomics and shared receive contexts. */
 	const struct keel_kind *kind;
 	struct keel_settings settings;
-	struct keel_observer observer; /* of `nic` */
-	struct keel_list endpoints;    /* those that are enabled */
+	struct keel_adapter_observer observer; /* of `nic` */
+	struct keel_list endpoints;	       /* those that are enabled */
 	struct keel_fabric *fabric;
 	struct keel_eq *eq;   /* for endpoints that are bound to none */
 	union keel_addr addr; /* for endpoints whose info names no host */

@@ -10,39 +10,25 @@
 
 struct keel_spare {
 	struct keel_spare *next;
-	struct keel_domain *domain;
 	char name[IBV_SYSFS_NAME_MAX]; /* a copy, for the monitor to read without the lock */
 	struct keel_nic nic;
 	struct keel_reg_ctx reg_ctx;
-	struct keel_observer observer;
+	struct keel_adapter_observer observer;
 };
-
-static void handle_change(struct keel_observer *observer, const struct keel_change *change)
-{
-	struct keel_spare *spare = keel_container_of(observer, struct keel_spare, observer);
-
-	spare->domain->rails.ops->changed(spare->domain, &spare->nic, change);
-}
-
-static void handle_gids_moved(struct keel_observer *observer)
-{
-	struct keel_spare *spare = keel_container_of(observer, struct keel_spare, observer);
-
-	spare->domain->rails.ops->gids_moved(spare->domain);
-}
 
 static struct keel_reg_ctx *add_spare(struct keel_domain *domain, const char *device)
 {
+	const struct keel_observer *own = &domain->observer.base;
 	struct keel_spare *spare = calloc(1, sizeof(*spare));
 
 	if (!spare)
 		return NULL;
-	spare->domain = domain;
 	snprintf(spare->name, sizeof(spare->name), "%s", device);
 	keel_nic_init(&spare->nic, device, &domain->reactor, &domain->settings);
-	spare->observer = (struct keel_observer){ spare->name, handle_change,
-						  .gids_moved = handle_gids_moved };
-	if (keel_monitor_observe(&spare->observer)) {
+	spare->observer = (struct keel_adapter_observer){
+		{ spare->name, own->changed, .gids_moved = own->gids_moved }, domain, &spare->nic
+	};
+	if (keel_monitor_observe(&spare->observer.base)) {
 		free(spare);
 		return NULL;
 	}
@@ -127,11 +113,6 @@ static bool has_other_ports(const struct keel_domain *domain)
 	return count > 1 || domain->nic.caps.attr.phys_port_cnt > 1;
 }
 
-void keel_rails_init(struct keel_rails *rails, const struct keel_rails_ops *ops)
-{
-	*rails = (struct keel_rails){ .ops = ops, .lock = PTHREAD_MUTEX_INITIALIZER };
-}
-
 void keel_rails_list(struct keel_domain *domain)
 {
 	pthread_mutex_lock(&domain->rails.lock);
@@ -144,7 +125,7 @@ void keel_rails_list(struct keel_domain *domain)
 void keel_rails_stop(struct keel_rails *rails)
 {
 	for (struct keel_spare *spare = rails->spares; spare; spare = spare->next) {
-		keel_monitor_forget(&spare->observer);
+		keel_monitor_forget(&spare->observer.base);
 		keel_reg_ctx_close(&spare->reg_ctx);
 	}
 }
@@ -155,9 +136,9 @@ void keel_rails_destroy(struct keel_rails *rails)
 		struct keel_spare *spare = rails->spares;
 
 		rails->spares = spare->next;
-		keel_domain_lock_slow(spare->domain);
+		keel_domain_lock_slow(spare->observer.domain);
 		keel_nic_close(&spare->nic);
-		keel_domain_unlock_slow(spare->domain);
+		keel_domain_unlock_slow(spare->observer.domain);
 		free(spare);
 	}
 	pthread_mutex_destroy(&rails->lock);

@@ -7,19 +7,19 @@
 #define KEEL_CORE_RAILS_H
 
 #include "mem/reg.h"
+#include "nic/monitor/monitor.h"
 #include "util/addr.h"
 
 #define KEEL_MAX_RAILS 8
 
-struct keel_change;
 struct keel_domain;
 struct keel_spare;
 
-/* What the monitor reports about a spare adapter. Called with no domain lock held. */
-struct keel_rails_ops {
-	void (*changed)(struct keel_domain *domain, struct keel_nic *nic,
-			const struct keel_change *change);
-	void (*gids_moved)(struct keel_domain *domain);
+/* Observes one adapter of a domain. A spare's has the same callbacks as the domain's own. */
+struct keel_adapter_observer {
+	struct keel_observer base;
+	struct keel_domain *domain;
+	struct keel_nic *nic;
 };
 
 /* One address on one port. */
@@ -31,7 +31,6 @@ struct keel_rail {
 };
 
 struct keel_rails {
-	const struct keel_rails_ops *ops;
 	pthread_mutex_t lock; /* for listing; `rail` and `count` are constant afterwards */
 	bool listed;
 	size_t count;
@@ -39,8 +38,7 @@ struct keel_rails {
 	struct keel_spare *spares; /* under the domain's lock */
 };
 
-/* Callers of these four hold no domain's lock. A listing that fails leaves fewer rails. */
-void keel_rails_init(struct keel_rails *rails, const struct keel_rails_ops *ops);
+/* Callers of these three hold no domain's lock. A listing that fails leaves fewer rails. */
 void keel_rails_list(struct keel_domain *domain);
 /* The two steps of closing, between which the domain's poller is closed. */
 void keel_rails_stop(struct keel_rails *rails);
