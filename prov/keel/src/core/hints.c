@@ -17,17 +17,8 @@
 	(TRANSFER_CAPS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV | \
 	 FI_SOURCE | FI_SOURCE_ERR | FI_MULTI_RECV | FI_RMA_EVENT)
 
-/* The hints, with missing parts replaced by zeros, which ask for nothing. */
-struct request {
-	struct fi_info info;
-	struct fi_tx_attr tx;
-	struct fi_rx_attr rx;
-	struct fi_ep_attr ep;
-	const struct fi_domain_attr *domain; /* not copied: its size depends on the version */
-	struct fi_fabric_attr fabric;
-	uint64_t mode;
-	int mr_mode;
-};
+/* For a row of a table: a field's name, its value in `hints`, and its value in `offer`. */
+#define FIELD(path) #path, hints->path, offer->path
 
 bool keel_refuse(struct keel_refusal *why, const char *format, ...)
 {
@@ -39,58 +30,54 @@ bool keel_refuse(struct keel_refusal *why, const char *format, ...)
 	return false;
 }
 
-static void read_request(struct request *request, const struct fi_info *hints)
+struct fi_info keel_hints_complete(const struct fi_info *hints)
 {
-	static const struct fi_domain_attr any_domain;
+	static struct fi_tx_attr any_tx;
+	static struct fi_rx_attr any_rx;
+	static struct fi_ep_attr any_ep;
+	static struct fi_domain_attr any_domain = { .mr_mode = ~KEEL_MR_BASIC };
+	static struct fi_fabric_attr any_fabric;
+	struct fi_info whole = hints ? *hints : (struct fi_info){ .mode = ~0ULL };
 
-	*request =
-		(struct request){ .domain = &any_domain, .mode = ~0ULL, .mr_mode = ~KEEL_MR_BASIC };
-	if (!hints)
-		return;
-	request->info = *hints;
-	if (hints->tx_attr)
-		request->tx = *hints->tx_attr;
-	if (hints->rx_attr)
-		request->rx = *hints->rx_attr;
-	if (hints->ep_attr)
-		request->ep = *hints->ep_attr;
-	if (hints->fabric_attr)
-		request->fabric = *hints->fabric_attr;
-	if (hints->domain_attr) {
-		request->domain = hints->domain_attr;
-		request->mr_mode = hints->domain_attr->mr_mode;
-	}
-	request->mode = request->rx.mode ? request->rx.mode : hints->mode;
+	whole.tx_attr = whole.tx_attr ? whole.tx_attr : &any_tx;
+	whole.rx_attr = whole.rx_attr ? whole.rx_attr : &any_rx;
+	whole.ep_attr = whole.ep_attr ? whole.ep_attr : &any_ep;
+	whole.domain_attr = whole.domain_attr ? whole.domain_attr : &any_domain;
+	whole.fabric_attr = whole.fabric_attr ? whole.fabric_attr : &any_fabric;
+	return whole;
 }
 
-static bool check_names(const struct fi_info *offer, const struct request *request,
+static bool check_names(const struct fi_info *offer, const struct fi_info *hints,
 			struct keel_refusal *why)
 {
 	const struct fi_ep_attr *ep = offer->ep_attr;
 	char text[64];
 
-	if (request->ep.type && request->ep.type != ep->type)
+	if (hints->ep_attr->type && hints->ep_attr->type != ep->type)
 		return keel_refuse(
 			why, "ep_attr->type asks for %s",
-			fi_tostr_r(text, sizeof(text), &request->ep.type, FI_TYPE_EP_TYPE));
-	if (request->domain->name && strcmp(request->domain->name, offer->domain_attr->name) != 0)
-		return keel_refuse(why, "domain_attr->name asks for \"%s\"", request->domain->name);
-	if (request->fabric.name && strcmp(request->fabric.name, offer->fabric_attr->name) != 0)
+			fi_tostr_r(text, sizeof(text), &hints->ep_attr->type, FI_TYPE_EP_TYPE));
+	if (hints->domain_attr->name &&
+	    strcmp(hints->domain_attr->name, offer->domain_attr->name) != 0)
+		return keel_refuse(why, "domain_attr->name asks for \"%s\"",
+				   hints->domain_attr->name);
+	if (hints->fabric_attr->name &&
+	    strcmp(hints->fabric_attr->name, offer->fabric_attr->name) != 0)
 		return keel_refuse(why, "fabric_attr->name asks for \"%s\", and this is \"%s\"",
-				   request->fabric.name, offer->fabric_attr->name);
-	if (request->ep.protocol && request->ep.protocol != ep->protocol)
+				   hints->fabric_attr->name, offer->fabric_attr->name);
+	if (hints->ep_attr->protocol && hints->ep_attr->protocol != ep->protocol)
 		return keel_refuse(why, "ep_attr->protocol asks for %#x, and this is %#x",
-				   request->ep.protocol, ep->protocol);
+				   hints->ep_attr->protocol, ep->protocol);
 	return true;
 }
 
 /* A shared receive context has no FI_DIRECTED_RECV: it cannot name one endpoint's peer. */
-static bool apply_sharing(struct fi_info *offer, const struct request *request,
+static bool apply_sharing(struct fi_info *offer, const struct fi_info *hints,
 			  struct keel_refusal *why)
 {
-	if (request->ep.tx_ctx_cnt == FI_SHARED_CONTEXT)
+	if (hints->ep_attr->tx_ctx_cnt == FI_SHARED_CONTEXT)
 		return keel_refuse(why, "ep_attr->tx_ctx_cnt asks for FI_SHARED_CONTEXT");
-	if (request->ep.rx_ctx_cnt != FI_SHARED_CONTEXT)
+	if (hints->ep_attr->rx_ctx_cnt != FI_SHARED_CONTEXT)
 		return true;
 	if (!offer->domain_attr->max_ep_srx_ctx)
 		return keel_refuse(why, "ep_attr->rx_ctx_cnt asks for FI_SHARED_CONTEXT");
@@ -99,28 +86,24 @@ static bool apply_sharing(struct fi_info *offer, const struct request *request,
 	return true;
 }
 
-static bool check_bits(const struct fi_info *offer, const struct request *request,
+static bool check_bits(const struct fi_info *offer, const struct fi_info *hints,
 		       struct keel_refusal *why)
 {
-	const struct fi_tx_attr *tx = offer->tx_attr;
-	const struct fi_rx_attr *rx = offer->rx_attr;
 	const struct {
 		const char *field;
 		uint64_t asked, offered;
 		enum fi_type type;
 	} rows[] = {
-		{ "caps", request->info.caps, offer->caps, FI_TYPE_CAPS },
-		{ "tx_attr->caps", request->tx.caps, offer->caps, FI_TYPE_CAPS },
-		{ "rx_attr->caps", request->rx.caps, offer->caps, FI_TYPE_CAPS },
-		{ "domain_attr->caps", request->domain->caps, REACH_CAPS, FI_TYPE_CAPS },
-		{ "tx_attr->op_flags", request->tx.op_flags, tx->op_flags, FI_TYPE_OP_FLAGS },
-		{ "rx_attr->op_flags", request->rx.op_flags, rx->op_flags, FI_TYPE_OP_FLAGS },
-		{ "tx_attr->msg_order", request->tx.msg_order, tx->msg_order, FI_TYPE_MSG_ORDER },
-		{ "rx_attr->msg_order", request->rx.msg_order, rx->msg_order, FI_TYPE_MSG_ORDER },
-		{ "tx_attr->comp_order", request->tx.comp_order, tx->comp_order,
-		  FI_TYPE_MSG_ORDER },
-		{ "rx_attr->comp_order", request->rx.comp_order, rx->comp_order,
-		  FI_TYPE_MSG_ORDER },
+		{ "caps", hints->caps, offer->caps, FI_TYPE_CAPS },
+		{ "tx_attr->caps", hints->tx_attr->caps, offer->caps, FI_TYPE_CAPS },
+		{ "rx_attr->caps", hints->rx_attr->caps, offer->caps, FI_TYPE_CAPS },
+		{ "domain_attr->caps", hints->domain_attr->caps, REACH_CAPS, FI_TYPE_CAPS },
+		{ FIELD(tx_attr->op_flags), FI_TYPE_OP_FLAGS },
+		{ FIELD(rx_attr->op_flags), FI_TYPE_OP_FLAGS },
+		{ FIELD(tx_attr->msg_order), FI_TYPE_MSG_ORDER },
+		{ FIELD(rx_attr->msg_order), FI_TYPE_MSG_ORDER },
+		{ FIELD(tx_attr->comp_order), FI_TYPE_MSG_ORDER },
+		{ FIELD(rx_attr->comp_order), FI_TYPE_MSG_ORDER },
 	};
 
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(rows); i++) {
@@ -136,50 +119,41 @@ static bool check_bits(const struct fi_info *offer, const struct request *reques
 	return true;
 }
 
-static bool check_limits(const struct fi_info *offer, const struct request *request,
+static bool check_limits(const struct fi_info *offer, const struct fi_info *hints,
 			 struct keel_refusal *why)
 {
-	const struct fi_tx_attr *tx = &request->tx;
-	const struct fi_rx_attr *rx = &request->rx;
-	const struct fi_ep_attr *ep = &request->ep;
-	const struct fi_domain_attr *domain = request->domain;
-#define LIMIT(part, field)                                                       \
-	{                                                                        \
-#part "_attr->" #field, (part)->field, offer->part##_attr->field \
-	}
 	const struct {
 		const char *field;
 		size_t asked, offered;
 	} rows[] = {
-		LIMIT(tx, inject_size),
-		LIMIT(tx, size),
-		LIMIT(tx, iov_limit),
-		LIMIT(tx, rma_iov_limit),
-		LIMIT(rx, size),
-		LIMIT(rx, iov_limit),
-		LIMIT(ep, protocol_version),
-		LIMIT(ep, max_msg_size),
-		LIMIT(ep, max_order_raw_size),
-		LIMIT(ep, max_order_war_size),
-		LIMIT(ep, max_order_waw_size),
-		LIMIT(ep, tx_ctx_cnt),
-		LIMIT(ep, rx_ctx_cnt),
-		LIMIT(ep, auth_key_size),
-		LIMIT(domain, cq_data_size),
-		LIMIT(domain, cq_cnt),
-		LIMIT(domain, ep_cnt),
-		LIMIT(domain, tx_ctx_cnt),
-		LIMIT(domain, rx_ctx_cnt),
-		LIMIT(domain, max_ep_tx_ctx),
-		LIMIT(domain, max_ep_rx_ctx),
-		LIMIT(domain, max_ep_stx_ctx),
-		LIMIT(domain, max_ep_srx_ctx),
-		LIMIT(domain, cntr_cnt),
-		LIMIT(domain, mr_iov_limit),
-		LIMIT(domain, auth_key_size),
-		LIMIT(domain, mr_cnt),
+		{ FIELD(tx_attr->inject_size) },
+		{ FIELD(tx_attr->size) },
+		{ FIELD(tx_attr->iov_limit) },
+		{ FIELD(tx_attr->rma_iov_limit) },
+		{ FIELD(rx_attr->size) },
+		{ FIELD(rx_attr->iov_limit) },
+		{ FIELD(ep_attr->protocol_version) },
+		{ FIELD(ep_attr->max_msg_size) },
+		{ FIELD(ep_attr->max_order_raw_size) },
+		{ FIELD(ep_attr->max_order_war_size) },
+		{ FIELD(ep_attr->max_order_waw_size) },
+		{ FIELD(ep_attr->tx_ctx_cnt) },
+		{ FIELD(ep_attr->rx_ctx_cnt) },
+		{ FIELD(ep_attr->auth_key_size) },
+		{ FIELD(domain_attr->cq_data_size) },
+		{ FIELD(domain_attr->cq_cnt) },
+		{ FIELD(domain_attr->ep_cnt) },
+		{ FIELD(domain_attr->tx_ctx_cnt) },
+		{ FIELD(domain_attr->rx_ctx_cnt) },
+		{ FIELD(domain_attr->max_ep_tx_ctx) },
+		{ FIELD(domain_attr->max_ep_rx_ctx) },
+		{ FIELD(domain_attr->max_ep_stx_ctx) },
+		{ FIELD(domain_attr->max_ep_srx_ctx) },
+		{ FIELD(domain_attr->cntr_cnt) },
+		{ FIELD(domain_attr->mr_iov_limit) },
+		{ FIELD(domain_attr->auth_key_size) },
+		{ FIELD(domain_attr->mr_cnt) },
 	};
-#undef LIMIT
 
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(rows); i++) {
 		if (rows[i].asked > rows[i].offered)
@@ -195,30 +169,24 @@ static bool apply_domain_choices(struct fi_domain_attr *attr, const struct fi_do
 {
 	const struct {
 		const char *field;
-		unsigned int asked, last;
+		unsigned int asked, last, *chosen;
 	} rows[] = {
-		{ "threading", asked->threading, FI_THREAD_ENDPOINT },
-		{ "control_progress", asked->control_progress, KEEL_PROGRESS_CONTROL_UNIFIED },
-		{ "data_progress", asked->data_progress, FI_PROGRESS_MANUAL },
-		{ "resource_mgmt", asked->resource_mgmt, attr->resource_mgmt },
-		{ "av_type", asked->av_type, FI_AV_TABLE },
+		{ "threading", asked->threading, FI_THREAD_ENDPOINT, &attr->threading },
+		{ "control_progress", asked->control_progress, KEEL_PROGRESS_CONTROL_UNIFIED,
+		  &attr->control_progress },
+		{ "data_progress", asked->data_progress, FI_PROGRESS_MANUAL, &attr->data_progress },
+		{ "resource_mgmt", asked->resource_mgmt, attr->resource_mgmt,
+		  &attr->resource_mgmt },
+		{ "av_type", asked->av_type, FI_AV_TABLE, &attr->av_type },
 	};
 
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(rows); i++) {
 		if (rows[i].asked > rows[i].last)
 			return keel_refuse(why, "domain_attr->%s asks for %u, which is not offered",
 					   rows[i].field, rows[i].asked);
+		if (rows[i].asked)
+			*rows[i].chosen = rows[i].asked;
 	}
-	if (asked->threading)
-		attr->threading = asked->threading;
-	if (asked->control_progress)
-		attr->control_progress = asked->control_progress;
-	if (asked->data_progress)
-		attr->data_progress = asked->data_progress;
-	if (asked->resource_mgmt)
-		attr->resource_mgmt = asked->resource_mgmt;
-	if (asked->av_type)
-		attr->av_type = asked->av_type;
 	return true;
 }
 
@@ -242,20 +210,22 @@ static uint64_t choose_caps(uint64_t offered, uint64_t asked)
 }
 
 /* RMA needs modes that messages do not. Without them it is refused if asked for, else dropped. */
-static bool apply_caps_and_modes(struct fi_info *offer, const struct request *request,
+static bool apply_caps_and_modes(struct fi_info *offer, const struct fi_info *hints,
 				 struct keel_refusal *why)
 {
 	struct fi_domain_attr *domain = offer->domain_attr;
-	uint64_t asked = request->info.caps | request->tx.caps | request->rx.caps;
-	bool basic = (request->mr_mode & (KEEL_MR_BASIC | KEEL_MR_FOR_RMA)) == KEEL_MR_BASIC;
-	int missing = domain->mr_mode & ~(request->mr_mode | (basic ? KEEL_MR_FOR_RMA : 0));
+	uint64_t asked = hints->caps | hints->tx_attr->caps | hints->rx_attr->caps;
+	uint64_t mode = hints->rx_attr->mode ? hints->rx_attr->mode : hints->mode;
+	int mr_mode = hints->domain_attr->mr_mode;
+	bool basic = (mr_mode & (KEEL_MR_BASIC | KEEL_MR_FOR_RMA)) == KEEL_MR_BASIC;
+	int missing = domain->mr_mode & ~(mr_mode | (basic ? KEEL_MR_FOR_RMA : 0));
 	/* A write with CQ data takes a posted receive, which the caller must be ready for. */
-	bool lacks_rx_cq_data = offer->mode & FI_RX_CQ_DATA & ~request->mode;
+	bool lacks_rx_cq_data = offer->mode & FI_RX_CQ_DATA & ~mode;
 	char text[128];
 
 	offer->caps = choose_caps(offer->caps, asked);
 	if (!(asked & (ONE_SIDED_CAPS | FI_RMA_EVENT)) &&
-	    ((missing & KEEL_MR_FOR_RMA) || (lacks_rx_cq_data && request->domain->cq_data_size)))
+	    ((missing & KEEL_MR_FOR_RMA) || (lacks_rx_cq_data && hints->domain_attr->cq_data_size)))
 		offer->caps &= ~(ONE_SIDED_CAPS | KEEL_RMA_MODIFIERS);
 	if (!(offer->caps & ONE_SIDED_CAPS))
 		domain->mr_mode &= ~KEEL_MR_FOR_RMA;
@@ -276,34 +246,33 @@ static bool apply_caps_and_modes(struct fi_info *offer, const struct request *re
 }
 
 static void apply_queues(struct fi_info *offer, const struct keel_kind *kind,
-			 const struct request *request)
+			 const struct fi_info *hints)
 {
 	struct fi_tx_attr *tx = offer->tx_attr;
 	struct fi_rx_attr *rx = offer->rx_attr;
 
 	tx->caps = offer->caps & TX_CAPS;
-	tx->op_flags = request->tx.op_flags;
-	tx->size = request->tx.size ? request->tx.size : keel_min(tx->size, kind->default_tx_size);
+	tx->op_flags = hints->tx_attr->op_flags;
+	tx->size = hints->tx_attr->size ? hints->tx_attr->size
+					: keel_min(tx->size, kind->default_tx_size);
 	rx->caps = offer->caps & RX_CAPS;
 	rx->mode = offer->mode;
-	rx->op_flags = request->rx.op_flags;
-	rx->size = request->rx.size ? request->rx.size : keel_min(rx->size, kind->default_rx_size);
+	rx->op_flags = hints->rx_attr->op_flags;
+	rx->size = hints->rx_attr->size ? hints->rx_attr->size
+					: keel_min(rx->size, kind->default_rx_size);
 	/* Every bit of a tag is matched, so any division into fields will do. */
-	if (offer->ep_attr->mem_tag_format && request->ep.mem_tag_format)
-		offer->ep_attr->mem_tag_format = request->ep.mem_tag_format;
+	if (offer->ep_attr->mem_tag_format && hints->ep_attr->mem_tag_format)
+		offer->ep_attr->mem_tag_format = hints->ep_attr->mem_tag_format;
 }
 
 bool keel_hints_apply(struct fi_info *offer, const struct keel_kind *kind,
 		      const struct fi_info *hints, struct keel_refusal *why)
 {
-	struct request request;
-
-	read_request(&request, hints);
-	if (!check_names(offer, &request, why) || !apply_sharing(offer, &request, why) ||
-	    !check_bits(offer, &request, why) || !check_limits(offer, &request, why) ||
-	    !apply_domain_choices(offer->domain_attr, request.domain, why) ||
-	    !apply_caps_and_modes(offer, &request, why))
+	if (!check_names(offer, hints, why) || !apply_sharing(offer, hints, why) ||
+	    !check_bits(offer, hints, why) || !check_limits(offer, hints, why) ||
+	    !apply_domain_choices(offer->domain_attr, hints->domain_attr, why) ||
+	    !apply_caps_and_modes(offer, hints, why))
 		return false;
-	apply_queues(offer, kind, &request);
+	apply_queues(offer, kind, hints);
 	return true;
 }

@@ -26,10 +26,10 @@ struct keel_refusal {
 __attribute__((format(printf, 2, 3))) bool keel_refuse(struct keel_refusal *why, const char *format,
 						       ...);
 
-/*
- * Narrows `offer` to what `hints` asks for, or says which hint it cannot meet. `hints`, and any of
- * its parts, may be NULL. Addresses are not looked at.
- */
+/* A shallow copy of `hints`, which may be NULL. Each missing part is one that asks for nothing. */
+struct fi_info keel_hints_complete(const struct fi_info *hints);
+
+/* Narrows `offer` to complete `hints`, or says which it cannot meet. Addresses are ignored. */
 bool keel_hints_apply(struct fi_info *offer, const struct keel_kind *kind,
 		      const struct fi_info *hints, struct keel_refusal *why);
 

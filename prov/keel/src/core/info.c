@@ -33,7 +33,7 @@ struct route {
 struct query {
 	const char *node, *service;
 	uint64_t flags;
-	const struct fi_info *hints;
+	struct fi_info hints; /* from keel_hints_complete() */
 	struct route routes[FAMILIES];
 };
 
@@ -75,12 +75,11 @@ static bool import_hints(struct route *route, const struct fi_info *hints, bool 
 
 static bool work_out_route(struct route *route, const struct query *query)
 {
-	const struct fi_info *hints = query->hints;
-	bool passive = (query->flags & FI_SOURCE) || (!query->node && !(hints && hints->dest_addr));
+	const struct fi_info *hints = &query->hints;
+	bool passive = (query->flags & FI_SOURCE) || (!query->node && !hints->dest_addr);
 	union keel_addr named, *target = passive ? &route->source : &route->dest;
 
-	if (hints &&
-	    !import_hints(route, hints, !(query->node && passive), !query->node || passive))
+	if (!import_hints(route, hints, !(query->node && passive), !query->node || passive))
 		return false;
 	if (!query->node && !query->service)
 		return true;
@@ -114,8 +113,7 @@ static bool port_addr_fits(const struct keel_port_addr *port_addr, const struct 
 			   const struct fi_info *offer, const struct fi_info *hints,
 			   struct keel_refusal *why)
 {
-	const struct fid_domain *domain =
-		hints && hints->domain_attr ? hints->domain_attr->domain : NULL;
+	const struct fid_domain *domain = hints->domain_attr->domain;
 	bool source_named = route->source.sa.sa_family && !keel_addr_is_wildcard(&route->source);
 
 	if (!route->possible)
@@ -208,12 +206,12 @@ static int make_entry(struct query *query, const struct keel_kind *kind,
 
 	if (!offer)
 		return -FI_ENOMEM;
-	if (keel_hints_apply(offer, kind, query->hints, &why)) {
+	if (keel_hints_apply(offer, kind, &query->hints, &why)) {
 		const struct route *route = find_route(query, port_addr->addr.sa.sa_family);
 
-		if (port_addr_fits(port_addr, route, offer, query->hints, &why) &&
+		if (port_addr_fits(port_addr, route, offer, &query->hints, &why) &&
 		    (!kind->is_offered || kind->is_offered(port_addr, &why))) {
-			offer->handle = query->hints ? query->hints->handle : NULL;
+			offer->handle = query->hints.handle;
 			*entry = offer;
 			return store_addresses(offer, port_addr, route);
 		}
@@ -244,13 +242,11 @@ static bool may_answer(uint32_t version, uint64_t flags, const struct keel_setti
 /* A kind with `only_for_caps` must be asked for by type, so that other callers get RDM. */
 static bool is_asked_for(const struct keel_kind *kind, const struct fi_info *hints)
 {
-	if (!kind->only_for_caps)
-		return true;
-	if (!hints || !hints->ep_attr || hints->ep_attr->type != kind->type)
-		return false;
-	return hints->ep_attr->protocol == kind->protocol ||
-	       (kind->only_for_caps & (hints->caps | (hints->tx_attr ? hints->tx_attr->caps : 0) |
-				       (hints->rx_attr ? hints->rx_attr->caps : 0)));
+	uint64_t caps = hints->caps | hints->tx_attr->caps | hints->rx_attr->caps;
+
+	return !kind->only_for_caps ||
+	       (hints->ep_attr->type == kind->type &&
+		(hints->ep_attr->protocol == kind->protocol || (kind->only_for_caps & caps)));
 }
 
 /* An MPI asks several times as it starts, and one warning is enough. */
@@ -269,7 +265,7 @@ int keel_getinfo(const struct keel_kind *const *kinds, uint32_t version, const c
 		 const char *service, uint64_t flags, const struct fi_info *hints,
 		 struct fi_info **info)
 {
-	struct query query = { .node = node, .service = service, .flags = flags, .hints = hints };
+	struct query query = { node, service, flags, .hints = keel_hints_complete(hints) };
 	struct fi_info *first = NULL, **last = &first;
 	struct keel_port_addrs port_addrs;
 	struct keel_settings settings;
@@ -281,8 +277,9 @@ int keel_getinfo(const struct keel_kind *const *kinds, uint32_t version, const c
 	ret = keel_port_addrs_discover(&port_addrs, NULL);
 	select_port_addrs(&port_addrs, settings.interfaces);
 	for (; *kinds && !ret; kinds++) {
-		for (size_t i = 0; i < port_addrs.count && !ret && is_asked_for(*kinds, hints);
-		     i++) {
+		if (!is_asked_for(*kinds, &query.hints))
+			continue;
+		for (size_t i = 0; i < port_addrs.count && !ret; i++) {
 			ret = make_entry(&query, *kinds, &port_addrs.item[i], last);
 			if (*last)
 				last = &(*last)->next;

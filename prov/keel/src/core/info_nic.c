@@ -18,7 +18,6 @@ struct info_nic {
 	char device_id[12], device_version[12], vendor_id[12];
 	char driver[FI_KEEL_NAME_MAX], firmware[FI_KEEL_NAME_MAX];
 	struct keel_addr_text address;
-	char network_type[12];
 };
 
 static struct fid_nic *duplicate(const struct info_nic *original)
@@ -34,7 +33,6 @@ static struct fid_nic *duplicate(const struct info_nic *original)
 	nic->device = (struct fi_device_attr){ nic->name,      nic->device_id, nic->device_version,
 					       nic->vendor_id, nic->driver,    nic->firmware };
 	nic->link.address = nic->address.text;
-	nic->link.network_type = nic->network_type;
 	return &nic->fid;
 }
 
@@ -96,7 +94,8 @@ static int print_nic(const struct fid *fid, char *buf, size_t len)
 		 "            network_type: %s\n",
 		 nic->name, nic->device_id, nic->device_version, nic->vendor_id, nic->driver,
 		 nic->firmware, bus, nic->address.text, nic->link.mtu, nic->link.speed,
-		 nic->link.state == FI_LINK_UP ? "FI_LINK_UP" : "FI_LINK_DOWN", nic->network_type);
+		 nic->link.state == FI_LINK_UP ? "FI_LINK_UP" : "FI_LINK_DOWN",
+		 nic->link.network_type);
 	return 0;
 }
 
@@ -114,6 +113,7 @@ struct fid_nic *keel_info_nic_create(const struct keel_port_addr *port_addr)
 {
 	const struct ibv_device_attr *attr = &port_addr->caps.attr;
 	const struct ibv_port_attr *port = &port_addr->port_attr;
+	bool infiniband = keel_port_link(&port_addr->caps, port) == FI_KEEL_LINK_INFINIBAND;
 	struct info_nic nic = {
 		.fid.fid = { .fclass = FI_CLASS_NIC, .ops = &fid_ops },
 		.bus = { port_addr->identity.on_pci ? FI_BUS_PCI : FI_BUS_UNKNOWN,
@@ -121,6 +121,7 @@ struct fid_nic *keel_info_nic_create(const struct keel_port_addr *port_addr)
 		.link.mtu = keel_port_mtu(port),
 		.link.speed = keel_port_speed(port),
 		.link.state = port->state == IBV_PORT_ACTIVE ? FI_LINK_UP : FI_LINK_DOWN,
+		.link.network_type = infiniband ? "InfiniBand" : "Ethernet",
 		.address = keel_addr_text(&port_addr->addr),
 	};
 
@@ -130,8 +131,5 @@ struct fid_nic *keel_info_nic_create(const struct keel_port_addr *port_addr)
 	snprintf(nic.device_id, sizeof(nic.device_id), "0x%04x", attr->vendor_part_id);
 	snprintf(nic.device_version, sizeof(nic.device_version), "%u", attr->hw_ver);
 	snprintf(nic.vendor_id, sizeof(nic.vendor_id), "0x%04x", attr->vendor_id);
-	snprintf(nic.network_type, sizeof(nic.network_type), "%s",
-		 keel_port_link(&port_addr->caps, port) == FI_KEEL_LINK_INFINIBAND ? "InfiniBand"
-										   : "Ethernet");
 	return duplicate(&nic);
 }
