@@ -12,29 +12,26 @@ static struct keel_cntr *cntr_of(struct fid_cntr *fid)
 	return keel_container_of(fid, struct keel_cntr, fid);
 }
 
-static uint64_t read_field(struct keel_cntr *cntr, const uint64_t *field)
+static uint64_t read_field(struct keel_cntr *cntr, const uint64_t *field, uint64_t *seen)
 {
 	uint64_t value;
 
 	keel_domain_lock(cntr->domain);
 	keel_domain_progress(cntr->domain);
 	value = *field;
-	if (field == &cntr->successes)
-		cntr->successes_seen = value;
-	else
-		cntr->errors_seen = value;
+	*seen = value;
 	keel_domain_unlock(cntr->domain);
 	return value;
 }
 
 static uint64_t read_successes(struct fid_cntr *fid)
 {
-	return read_field(cntr_of(fid), &cntr_of(fid)->successes);
+	return read_field(cntr_of(fid), &cntr_of(fid)->successes, &cntr_of(fid)->successes_seen);
 }
 
 static uint64_t read_errors(struct fid_cntr *fid)
 {
-	return read_field(cntr_of(fid), &cntr_of(fid)->errors);
+	return read_field(cntr_of(fid), &cntr_of(fid)->errors, &cntr_of(fid)->errors_seen);
 }
 
 /* Takes the slow lock: under any threading model, another thread may end a wait this way. */

@@ -46,10 +46,10 @@ static int revoke(struct keel_mr *mr)
 	return -ret;
 }
 
-static int destroy_mr(struct keel_mr *mr)
+static int close_mr(struct fid *fid)
 {
-	struct keel_cntr *cntrs[] = { mr->read_cntr, mr->write_cntr };
-	int ret = revoke(mr);
+	struct keel_mr *mr = mr_of(fid);
+	int ret = atomic_load(&mr->windows) ? -FI_EBUSY : revoke(mr);
 
 	if (ret)
 		return ret;
@@ -58,20 +58,15 @@ static int destroy_mr(struct keel_mr *mr)
 		keel_regions_remove(mr);
 		keel_domain_unlock_slow(mr->domain);
 	}
-	for (size_t i = 0; i < KEEL_ARRAY_SIZE(cntrs); i++) {
-		if (cntrs[i])
-			atomic_fetch_sub(&cntrs[i]->users, 1);
-	}
+	if (mr->read_cntr)
+		atomic_fetch_sub(&mr->read_cntr->users, 1);
+	if (mr->write_cntr)
+		atomic_fetch_sub(&mr->write_cntr->users, 1);
 	if (mr->base)
 		atomic_fetch_sub(&mr->base->windows, 1);
 	atomic_fetch_sub(&mr->domain->users, 1);
 	free(mr);
 	return 0;
-}
-
-static int close_mr(struct fid *fid)
-{
-	return atomic_load(&mr_of(fid)->windows) ? -FI_EBUSY : destroy_mr(mr_of(fid));
 }
 
 static int bind_cntr(struct keel_mr *mr, struct keel_cntr *cntr, uint64_t flags)
@@ -163,26 +158,6 @@ int keel_mr_domain_control(struct fid *fid, int command, void *arg)
 
 static struct fi_ops fid_ops = KEEL_FID_OPS(close_mr, bind_mr, control_mr);
 
-static int create_mr(struct keel_mr **mr, struct keel_domain *domain, const void *buf, size_t len,
-		     uint64_t access, uint64_t flags, void *context)
-{
-	if ((access & ~(KNOWN_ACCESS | IGNORED_ACCESS)) || len > UINTPTR_MAX - (uintptr_t)buf)
-		return -FI_EINVAL;
-	/* A counter can be bound to any region, at any time. */
-	if (flags & ~(FI_RMA_EVENT | NOT_CACHED))
-		return -FI_EBADFLAGS;
-	*mr = calloc(1, sizeof(**mr));
-	if (!*mr)
-		return -FI_ENOMEM;
-	(*mr)->fid = (struct fid_mr){ .fid = { FI_CLASS_MR, context, &fid_ops }, .mem_desc = *mr };
-	(*mr)->domain = domain;
-	(*mr)->addr = (void *)buf;
-	(*mr)->len = len;
-	(*mr)->access = access & KNOWN_ACCESS;
-	atomic_fetch_add(&domain->users, 1);
-	return 0;
-}
-
 static bool runs_on_spares(struct keel_domain *domain)
 {
 	bool on_spares;
@@ -254,15 +229,36 @@ static int bind_or_register(struct keel_mr *mr)
 	return ret == -FI_EOPNOTSUPP ? register_mr(mr) : ret;
 }
 
-/* Destroys the region if it fails. */
-static int finish_open(struct keel_mr *mr, struct fid_mr **fid)
+/* `base` is NULL for a region. `attr->base` and `attr->ep` are not looked at. */
+static int open_mr(struct keel_domain *domain, struct keel_mr *base,
+		   const struct fi_keel_window_attr *attr, struct fid_mr **fid)
 {
-	int ret = mr->base ? bind_or_register(mr) : register_mr(mr);
+	struct keel_mr *mr;
+	int ret;
 
+	if (!fid || (attr->access & ~(KNOWN_ACCESS | IGNORED_ACCESS)) ||
+	    attr->len > UINTPTR_MAX - (uintptr_t)attr->buf)
+		return -FI_EINVAL;
+	/* A counter can be bound to any region, at any time. */
+	if (attr->flags & ~(FI_RMA_EVENT | NOT_CACHED))
+		return -FI_EBADFLAGS;
+	mr = calloc(1, sizeof(*mr));
+	if (!mr)
+		return -FI_ENOMEM;
+	mr->fid = (struct fid_mr){ { FI_CLASS_MR, attr->context, &fid_ops }, .mem_desc = mr };
+	mr->domain = domain;
+	mr->addr = (void *)attr->buf;
+	mr->len = attr->len;
+	mr->access = attr->access & KNOWN_ACCESS;
+	mr->base = base;
+	atomic_fetch_add(&domain->users, 1);
+	if (base)
+		atomic_fetch_add(&base->windows, 1);
+	ret = base ? bind_or_register(mr) : register_mr(mr);
 	if (!ret)
 		ret = publish_mr(mr, fid);
 	if (ret)
-		destroy_mr(mr);
+		close_mr(&mr->fid.fid);
 	return ret;
 }
 
@@ -271,11 +267,11 @@ static int register_buffer(struct fid *fid, const void *buf, size_t len, uint64_
 			   struct fid_mr **mr_fid, void *context)
 {
 	struct keel_domain *domain = keel_container_of(fid, struct keel_domain, fid.fid);
-	struct keel_mr *mr;
-	int ret = !mr_fid || offset ? -FI_EINVAL
-				    : create_mr(&mr, domain, buf, len, access, flags, context);
+	const struct fi_keel_window_attr attr = {
+		.buf = (void *)buf, .len = len, .access = access, .context = context, .flags = flags
+	};
 
-	return ret ? ret : finish_open(mr, mr_fid);
+	return offset ? -FI_EINVAL : open_mr(domain, NULL, &attr, mr_fid);
 }
 
 static int register_vector(struct fid *fid, const struct iovec *iov, size_t count, uint64_t access,
@@ -314,7 +310,7 @@ int keel_window_open(struct fid_domain *fid, const struct fi_keel_window_attr *a
 		     struct fid_mr **window)
 {
 	struct keel_domain *domain = keel_domain_of(fid);
-	struct keel_mr *base, *mr;
+	struct keel_mr *base;
 	int ret;
 
 	if (!attr || !window || !attr->base || attr->base->fid.fclass != FI_CLASS_MR)
@@ -323,14 +319,7 @@ int keel_window_open(struct fid_domain *fid, const struct fi_keel_window_attr *a
 	ret = check_base(domain, base, attr);
 	if (!ret && attr->ep)
 		ret = check_ep(domain, &attr->ep->fid);
-	if (!ret)
-		ret = create_mr(&mr, domain, attr->buf, attr->len, attr->access, attr->flags,
-				attr->context);
-	if (ret)
-		return ret;
-	mr->base = base;
-	atomic_fetch_add(&base->windows, 1);
-	return finish_open(mr, window);
+	return ret ? ret : open_mr(domain, base, attr, window);
 }
 
 /* The struct of a caller before libfabric 2 ends before `base_mr`. */
@@ -349,21 +338,18 @@ static int register_attr(struct fid *fid, const struct fi_mr_attr *attr, uint64_
 			 struct fid_mr **mr)
 {
 	struct keel_domain *domain = keel_container_of(fid, struct keel_domain, fid.fid);
+	struct fi_keel_window_attr range;
 
 	if (!attr || attr->auth_key_size || attr->offset || !attr->mr_iov || attr->iov_count != 1)
 		return -FI_EINVAL;
-	if (base_of(domain, attr)) {
-		const struct fi_keel_window_attr window = { .base = base_of(domain, attr),
-							    .buf = attr->mr_iov->iov_base,
-							    .len = attr->mr_iov->iov_len,
-							    .access = attr->access,
-							    .context = attr->context,
-							    .flags = flags };
-
-		return keel_window_open(&domain->fid, &window, mr);
-	}
-	return register_vector(fid, attr->mr_iov, attr->iov_count, attr->access, attr->offset,
-			       attr->requested_key, flags, mr, attr->context);
+	range = (struct fi_keel_window_attr){ .base = base_of(domain, attr),
+					      .buf = attr->mr_iov->iov_base,
+					      .len = attr->mr_iov->iov_len,
+					      .access = attr->access,
+					      .context = attr->context,
+					      .flags = flags };
+	return range.base ? keel_window_open(&domain->fid, &range, mr)
+			  : open_mr(domain, NULL, &range, mr);
 }
 
 struct fi_ops_mr keel_mr_ops = {
