@@ -20,7 +20,6 @@ void keel_addr_table_destroy(struct keel_addr_table *table)
 {
 	free(table->addrs);
 	free(table->chain);
-	free(table->buckets);
 }
 
 static char *slot_at(const struct keel_addr_table *table, size_t index)
@@ -52,26 +51,23 @@ static void link_slot(struct keel_addr_table *table, size_t index, const union k
 static bool grow(struct keel_addr_table *table)
 {
 	size_t capacity = keel_max(2 * table->capacity, FIRST_CAPACITY);
-	uint32_t *chain = reallocarray(NULL, capacity, sizeof(*chain));
-	uint32_t *buckets = reallocarray(NULL, capacity, sizeof(*buckets));
+	uint32_t *chain = reallocarray(NULL, capacity, 2 * sizeof(*chain));
 	union keel_addr addr;
 	char *addrs = NULL;
 
-	if (chain && buckets && capacity <= MAX_CAPACITY)
+	if (chain && capacity <= MAX_CAPACITY)
 		addrs = reallocarray(table->addrs, capacity, table->addr_size);
 	if (!addrs) {
 		free(chain);
-		free(buckets);
 		return false;
 	}
 	free(table->chain);
-	free(table->buckets);
 	table->addrs = addrs;
 	table->chain = chain;
-	table->buckets = buckets;
+	table->buckets = chain + capacity;
 	table->capacity = capacity;
 	for (size_t i = 0; i < capacity; i++)
-		buckets[i] = END_OF_CHAIN;
+		table->buckets[i] = END_OF_CHAIN;
 	for (size_t i = 0; i < table->used; i++) {
 		if (keel_addr_table_get(table, i, &addr))
 			link_slot(table, i, &addr);

@@ -15,7 +15,7 @@ struct keel_addr_table {
 	size_t addr_size;
 	char *addrs;	   /* packed; a free slot has no family */
 	uint32_t *chain;   /* for each slot, the next with the same hash */
-	uint32_t *buckets; /* as many as `capacity` */
+	uint32_t *buckets; /* as many as `capacity`, in the allocation of `chain` */
 	size_t capacity;   /* a power of two */
 	size_t used;	   /* slots below this have been handed out */
 	size_t first_free; /* no slot below this is free */

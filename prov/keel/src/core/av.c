@@ -33,16 +33,11 @@ static void tell_observers(struct keel_av *av, fi_addr_t index, const union keel
 		observer->changed(observer, index, &name);
 }
 
-static int begin_insertion(struct insertion *call, struct fid_av *fid, fi_addr_t *handles,
-			   uint64_t flags, void *context)
+static int check_flags(uint64_t flags, const void *context)
 {
 	if (flags & ~(FI_MORE | FI_SYNC_ERR))
 		return -FI_EBADFLAGS;
-	if ((flags & FI_SYNC_ERR) && !context)
-		return -FI_EINVAL;
-	*call = (struct insertion){ av_of(fid), handles, flags & FI_SYNC_ERR ? context : NULL, 0,
-				    0 };
-	return 0;
+	return (flags & FI_SYNC_ERR) && !context ? -FI_EINVAL : 0;
 }
 
 /* `addr` is NULL for an address that could not be parsed. The caller holds the domain's lock. */
@@ -76,9 +71,10 @@ static int insert(struct fid_av *fid, const void *addrs, size_t count, fi_addr_t
 		  uint64_t flags, void *context)
 {
 	size_t stride = av_of(fid)->table.addr_size;
-	struct insertion call;
+	struct insertion call = { av_of(fid), handles,
+				  .errors = flags & FI_SYNC_ERR ? context : NULL };
 	union keel_addr addr;
-	int ret = begin_insertion(&call, fid, handles, flags, context);
+	int ret = check_flags(flags, context);
 
 	if (ret)
 		return ret;
@@ -124,8 +120,9 @@ static bool resolve_nth(union keel_addr *addr, int family, const char *node, siz
 static int insert_range(struct fid_av *fid, const char *node, size_t nodes, const char *service,
 			size_t services, fi_addr_t *handles, uint64_t flags, void *context)
 {
-	struct insertion call;
-	int ret = begin_insertion(&call, fid, handles, flags, context);
+	struct insertion call = { av_of(fid), handles,
+				  .errors = flags & FI_SYNC_ERR ? context : NULL };
+	int ret = check_flags(flags, context);
 
 	if (ret)
 		return ret;

@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "core/inventory.h"
-
 #include "core/unsupported.h"
 #include "core/wait.h"
 #include "nic/cause.h"
@@ -58,7 +57,9 @@ static struct keel_eq *eq_of(struct fid *fid)
 	return keel_container_of(fid, struct keel_eq, fid.fid);
 }
 
-static struct event *make_event(const struct event *header, const void *data, size_t len)
+/* The caller holds the EQ's lock. */
+static struct event *add_event(struct keel_eq *eq, const struct event *header, const void *data,
+			       size_t len)
 {
 	struct event *event = malloc(sizeof(*event) + len);
 
@@ -70,25 +71,19 @@ static struct event *make_event(const struct event *header, const void *data, si
 	event->len = len;
 	if (len)
 		memcpy(event->bytes, data, len);
-	return event;
-}
-
-static void link_event(struct keel_eq *eq, struct event *event)
-{
 	keel_list_append(&eq->events, &event->node);
 	eventfd_write(eq->event_fd, 1);
+	return event;
 }
 
 static int append(struct keel_eq *eq, const struct event *header, const void *data, size_t len)
 {
-	struct event *event = make_event(header, data, len);
+	const struct event *event;
 
-	if (!event)
-		return -FI_ENOMEM;
 	pthread_mutex_lock(&eq->lock);
-	link_event(eq, event);
+	event = add_event(eq, header, data, len);
 	pthread_mutex_unlock(&eq->lock);
-	return 0;
+	return event ? 0 : -FI_ENOMEM;
 }
 
 static size_t *room_for(struct keel_eq *eq, uint32_t type)
@@ -114,10 +109,9 @@ void keel_eq_notify(struct keel_eq *eq, uint32_t type, const struct fi_keel_entr
 	pthread_mutex_lock(&eq->lock);
 	head.sequence = ++eq->sequence;
 	head.dropped = eq->dropped;
-	event = *room_for(eq, type) ? make_event(&header, entry, entry->size) : NULL;
+	event = *room_for(eq, type) ? add_event(eq, &header, entry, entry->size) : NULL;
 	if (event) {
 		memcpy(event->bytes, &head, sizeof(head));
-		link_event(eq, event);
 		--*room_for(eq, type);
 	} else if (!eq->dropped++) {
 		keel_warn(EQ, "an EQ is full, and drops entries; read it more often, or open it "
@@ -305,11 +299,15 @@ static void post_port_change(struct keel_observer *observer, const struct keel_c
 	keel_eq_notify(eq, change->event, &entry.head);
 }
 
-static int subscribe(struct keel_subscription *subscription, uint64_t mask)
+static int set_value(struct keel_eq *eq, const struct fi_fid_var *var)
 {
-	uint64_t before;
+	struct keel_subscription *subscription = &eq->subscription;
+	uint64_t mask, before;
 	int ret = 0;
 
+	if (var->name != FI_KEEL_EQ_SUBSCRIBE)
+		return -FI_ENOPROTOOPT;
+	memcpy(&mask, var->val, sizeof(mask));
 	if (mask != FI_KEEL_SUB_ALL && (mask & ~KNOWN_EVENTS)) {
 		keel_warn(EQ,
 			  "the bits %#" PRIx64
@@ -327,16 +325,6 @@ static int subscribe(struct keel_subscription *subscription, uint64_t mask)
 		atomic_store(&subscription->mask, before);
 	pthread_mutex_unlock(&subscription->lock);
 	return ret;
-}
-
-static int set_value(struct keel_eq *eq, const struct fi_fid_var *var)
-{
-	uint64_t mask;
-
-	if (var->name != FI_KEEL_EQ_SUBSCRIBE)
-		return -FI_ENOPROTOOPT;
-	memcpy(&mask, var->val, sizeof(mask));
-	return subscribe(&eq->subscription, mask);
 }
 
 static int get_value(struct keel_eq *eq, const struct fi_fid_var *var)
@@ -358,12 +346,11 @@ static int control_eq(struct fid *fid, int command, void *arg)
 	struct keel_eq *eq = eq_of(fid);
 	const struct fi_fid_var *var = arg;
 
-	if (command == FI_SET_VAL || command == FI_GET_VAL) {
-		if (!var || !var->val)
-			return -FI_EINVAL;
-		return command == FI_SET_VAL ? set_value(eq, var) : get_value(eq, var);
-	}
-	return keel_wait_fd_control(eq->wait_type, eq->event_fd, command, arg);
+	if (command != FI_SET_VAL && command != FI_GET_VAL)
+		return keel_wait_fd_control(eq->wait_type, eq->event_fd, command, arg);
+	if (!var || !var->val)
+		return -FI_EINVAL;
+	return command == FI_SET_VAL ? set_value(eq, var) : get_value(eq, var);
 }
 
 static int close_eq(struct fid *fid)
