@@ -27,13 +27,10 @@ static bool membarrier(int command)
 
 void keel_lock_init(struct keel_biased_lock *lock, bool biased)
 {
-	lock->biased = biased && !UNDER_THREAD_SANITIZER &&
-		       membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) &&
-		       membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
-	lock->fast_has_mutex = false;
-	atomic_init(&lock->fast_held, 0);
-	atomic_init(&lock->use_mutex, !lock->biased);
-	atomic_init(&lock->slow_waiting, false);
+	biased = biased && !UNDER_THREAD_SANITIZER &&
+		 membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) &&
+		 membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
+	*lock = (struct keel_biased_lock){ .use_mutex = !biased, .biased = biased };
 	pthread_mutex_init(&lock->mutex, NULL);
 	pthread_mutex_init(&lock->turnstile, NULL);
 }

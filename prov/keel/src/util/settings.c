@@ -18,18 +18,20 @@ struct word {
 };
 
 struct setting {
-	const char *name; /* after FI_KEEL_ */
+	const char *name; /* after FI_KEEL_, or in full for a variable of libfabric's core */
 	size_t offset;
 	bool (*parse)(const char *text, uint64_t *value); /* NULL for one that stays text */
 	const char *preset;
 	uint64_t min, max;
 	const char *allowed;
-	const char *help;
+	const char *help; /* NULL for a variable of libfabric's core */
 };
 
 #define FIELD(name) offsetof(struct keel_settings, name)
 #define DAY (86400 * KEEL_SECOND)
 #define A_LIST "a list of up to 255 characters, such as eth2,mlx5_1:2,ib*"
+
+static bool parse_monitor(const char *text, uint64_t *value);
 
 static const struct setting table[] = {
 	{ "INLINE_SIZE", FIELD(inline_size), keel_parse_size, "256", 0, KEEL_GIB,
@@ -73,6 +75,10 @@ static const struct setting table[] = {
 	  "The traffic class of packets; on RoCE and iWARP, the IP header's DSCP and ECN bits" },
 	{ "SERVICE_LEVEL", FIELD(service_level), keel_parse_number_or_auto, "auto", 0, 15,
 	  "a number from 0 to 15, or auto", "The service level of packets" },
+	{ "FI_MR_CACHE_MAX_COUNT", FIELD(cache_count), keel_parse_size, "1024", 0, UINT64_MAX,
+	  .allowed = "a count, such as 4096 or 4k, or 0 for no cache" },
+	{ "FI_MR_CACHE_MONITOR", FIELD(cache_is_monitored), parse_monitor, "userfaultfd", 0, 1,
+	  .allowed = "disabled, or one of libfabric's monitors, such as userfaultfd" },
 };
 
 static const char *skip_spaces(const char *text)
@@ -83,33 +89,25 @@ static const char *skip_spaces(const char *text)
 }
 
 /* Finds `text`, in any case and between any spaces, in a table that ends with NULL. */
-static const struct word *find_word(const struct word *words, const char *text)
+static bool parse_word(const char *text, const struct word *words, uint64_t *value)
 {
 	text = skip_spaces(text);
 	for (; words->text; words++) {
 		size_t len = strlen(words->text);
 
-		if (!strncasecmp(text, words->text, len) && !*skip_spaces(text + len))
-			return words;
+		if (!strncasecmp(text, words->text, len) && !*skip_spaces(text + len)) {
+			*value = words->value;
+			return true;
+		}
 	}
-	return NULL;
-}
-
-static bool parse_word(const char *text, const struct word *words, uint64_t *value)
-{
-	const struct word *word = find_word(words, text);
-
-	if (word)
-		*value = word->value;
-	return word;
+	return false;
 }
 
 /* A decimal number and a unit. strtod() would follow the locale, and take "nan" and "-1". */
 static bool parse_quantity(const char *text, const struct word *units, uint64_t *value)
 {
-	uint64_t digits = 0, divisor = 1, scaled;
+	uint64_t digits = 0, divisor = 1, unit, scaled;
 	bool any_digit = false, in_fraction = false;
-	const struct word *unit;
 
 	for (text = skip_spaces(text);; text++) {
 		if (*text == '.' && !in_fraction) {
@@ -124,11 +122,11 @@ static bool parse_quantity(const char *text, const struct word *units, uint64_t 
 			return false;
 		any_digit = true;
 	}
-	unit = find_word(units, text);
-	if (!any_digit || !unit || __builtin_mul_overflow(digits, unit->value, &scaled))
+	if (!any_digit || !parse_word(text, units, &unit) ||
+	    __builtin_mul_overflow(digits, unit, &scaled))
 		return false;
 	/* 0.1G is rounded down, but 1.5 is no count, and nothing is rounded to 0. */
-	if (scaled % divisor && (unit->value == 1 || scaled < divisor))
+	if (scaled % divisor && (unit == 1 || scaled < divisor))
 		return false;
 	*value = scaled / divisor;
 	return true;
@@ -185,33 +183,34 @@ bool keel_parse_number(const char *text, uint64_t *value)
 
 bool keel_parse_number_or_auto(const char *text, uint64_t *value)
 {
-	static const struct word words[] = { { "auto", 0 }, { "default", 0 }, { NULL, 0 } };
+	static const struct word words[] = { { "auto", KEEL_AUTO },
+					     { "default", KEEL_AUTO },
+					     { NULL, 0 } };
 
-	if (!find_word(words, text))
-		return keel_parse_number(text, value);
-	*value = KEEL_AUTO;
-	return true;
+	return parse_word(text, words, value) || keel_parse_number(text, value);
 }
 
 void keel_settings_define(void)
 {
 	/* All are strings to libfabric, whose own parser reads "64k" as 64 and "many" as 0. */
-	for (size_t i = 0; i < KEEL_ARRAY_SIZE(table); i++)
-		fi_param_define(&keel_provider, table[i].name, FI_PARAM_STRING,
-				"%s. Takes %s. (default: %s)", table[i].help, table[i].allowed,
-				table[i].preset);
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(table); i++) {
+		if (table[i].help)
+			fi_param_define(&keel_provider, table[i].name, FI_PARAM_STRING,
+					"%s. Takes %s. (default: %s)", table[i].help,
+					table[i].allowed, table[i].preset);
+	}
 }
 
-static const char *unless_blank(const char *text)
-{
-	return text && *skip_spaces(text) ? text : NULL;
-}
-
-static const char *given_text(const char *name)
+/* NULL if unset or blank. libfabric does not let a provider ask for the core's variables. */
+static const char *given_text(const struct setting *setting)
 {
 	char *text = NULL;
 
-	return fi_param_get_str(&keel_provider, name, &text) ? NULL : unless_blank(text);
+	if (!setting->help)
+		text = getenv(setting->name);
+	else if (fi_param_get_str(&keel_provider, setting->name, &text))
+		return NULL;
+	return text && *skip_spaces(text) ? text : NULL;
 }
 
 bool keel_setting_is_given(const struct keel_settings *settings, const void *field)
@@ -238,19 +237,6 @@ static bool store(struct keel_settings *settings, const struct setting *setting,
 	       (value == KEEL_AUTO && setting->parse == keel_parse_number_or_auto);
 }
 
-/* False if it stored the default. */
-static bool take_text(struct keel_settings *settings, const struct setting *setting,
-		      const char *prefix, const char *text, atomic_bool *warned)
-{
-	if (text && store(settings, setting, text))
-		return true;
-	if (text && !atomic_exchange(warned, true))
-		keel_warn(CORE, "%s%s=\"%s\" is ignored: it takes %s; using %s", prefix,
-			  setting->name, text, setting->allowed, setting->preset);
-	store(settings, setting, setting->preset);
-	return false;
-}
-
 /* keel has one memory monitor, and uses it whichever monitor is named. */
 static bool parse_monitor(const char *text, uint64_t *value)
 {
@@ -262,35 +248,28 @@ static bool parse_monitor(const char *text, uint64_t *value)
 	return parse_word(text, words, value);
 }
 
-/* These two belong to libfabric's core, which does not let a provider ask for them. */
-static void read_core_settings(struct keel_settings *settings)
-{
-	static const struct setting core[] = {
-		{ "FI_MR_CACHE_MAX_COUNT", FIELD(cache_count), keel_parse_size, "1024", 0,
-		  UINT64_MAX, .allowed = "a count, such as 4096 or 4k, or 0 for no cache" },
-		{ "FI_MR_CACHE_MONITOR", FIELD(cache_is_monitored), parse_monitor, "userfaultfd", 0,
-		  1, .allowed = "disabled, or one of libfabric's monitors, such as userfaultfd" },
-	};
-	static atomic_bool warned[KEEL_ARRAY_SIZE(core)];
-
-	for (size_t i = 0; i < KEEL_ARRAY_SIZE(core); i++)
-		take_text(settings, &core[i], "", unless_blank(getenv(core[i].name)), &warned[i]);
-	if (!settings->cache_is_monitored)
-		settings->cache_count = 0;
-}
-
 void keel_settings_read(struct keel_settings *settings)
 {
 	static atomic_bool warned[KEEL_ARRAY_SIZE(table)];
 
 	settings->given = 0;
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(table); i++) {
-		if (take_text(settings, &table[i], "FI_KEEL_", given_text(table[i].name),
-			      &warned[i]))
+		const struct setting *setting = &table[i];
+		const char *text = given_text(setting);
+
+		if (text && store(settings, setting, text)) {
 			settings->given |= UINT64_C(1) << i;
+			continue;
+		}
+		if (text && !atomic_exchange(&warned[i], true))
+			keel_warn(CORE, "%s%s=\"%s\" is ignored: it takes %s; using %s",
+				  setting->help ? "FI_KEEL_" : "", setting->name, text,
+				  setting->allowed, setting->preset);
+		store(settings, setting, setting->preset);
 	}
 	/* By default, failover must not use an interface that FI_KEEL_INTERFACES excludes. */
 	if (!keel_setting_is_given(settings, settings->failover_interfaces))
 		memcpy(settings->failover_interfaces, settings->interfaces, KEEL_SETTING_TEXT);
-	read_core_settings(settings);
+	if (!settings->cache_is_monitored)
+		settings->cache_count = 0;
 }
