@@ -23,22 +23,15 @@ void keel_buffers_init(struct keel_buffers *buffers, struct keel_nic *nic, size_
 	};
 }
 
-static void free_slab(struct keel_slab *slab)
-{
-	if (slab->mr)
-		ibv_dereg_mr(slab->mr);
-	if (slab->memory != MAP_FAILED)
-		munmap(slab->memory, slab->size);
-	free(slab);
-}
-
 void keel_buffers_destroy(struct keel_buffers *buffers)
 {
 	while (buffers->slabs) {
 		struct keel_slab *slab = buffers->slabs;
 
 		buffers->slabs = slab->next;
-		free_slab(slab);
+		ibv_dereg_mr(slab->mr);
+		munmap(slab->memory, slab->size);
+		free(slab);
 	}
 	buffers->free = NULL;
 	buffers->count = 0;
@@ -60,6 +53,8 @@ static int map_slab(struct keel_buffers *buffers, struct keel_slab *slab)
 		buffers->shortage_logged = true;
 		keel_explain_register(buffers->nic, slab->memory, slab->size, ret);
 	}
+	if (ret)
+		munmap(slab->memory, slab->size);
 	return ret;
 }
 
@@ -71,7 +66,7 @@ int keel_buffers_grow(struct keel_buffers *buffers, size_t count)
 		return -FI_ENOMEM;
 	slab->size = count * buffers->buffer_size;
 	if (map_slab(buffers, slab)) {
-		free_slab(slab);
+		free(slab);
 		return -FI_ENOMEM;
 	}
 	for (size_t i = count; i-- > 0;) {

@@ -213,13 +213,6 @@ void keel_cache_give_back(struct keel_cache *cache, struct keel_cache_entry *ent
 	pthread_mutex_unlock(&cache->lock);
 }
 
-void keel_cache_sweep(struct keel_cache *cache)
-{
-	pthread_mutex_lock(&cache->lock);
-	sweep(cache);
-	pthread_mutex_unlock(&cache->lock);
-}
-
 size_t keel_cache_evict(struct keel_cache *cache, size_t bytes)
 {
 	size_t before, freed;

@@ -59,9 +59,10 @@ struct keel_cache_entry *keel_cache_take(struct keel_cache *cache, void *addr, s
 /* An entry that still has no region is dropped. */
 void keel_cache_give_back(struct keel_cache *cache, struct keel_cache_entry *entry);
 
-/* Any thread may call these. The first drops the entries whose pages have gone. */
-void keel_cache_sweep(struct keel_cache *cache);
-/* Drops idle entries until `bytes` are freed or none is left. Returns how many bytes were. */
+/*
+ * Any thread may call these two. Evicting drops the entries whose pages have gone, and then idle
+ * ones until `bytes` are freed or none is left. It returns how many bytes were freed.
+ */
 size_t keel_cache_evict(struct keel_cache *cache, size_t bytes);
 void keel_cache_report(struct keel_cache *cache, struct fi_keel_domain_totals *totals);
 

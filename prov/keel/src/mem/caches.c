@@ -29,7 +29,7 @@ static void sweep_all(struct keel_watch *watch)
 	eventfd_read(watch->fd, &count);
 	pthread_mutex_lock(&caches.lock);
 	keel_list_for_each(cache, &caches.list, node)
-		keel_cache_sweep(cache);
+		keel_cache_evict(cache, 0);
 	pthread_mutex_unlock(&caches.lock);
 }
 
@@ -79,18 +79,6 @@ static void stop_if_unused(void)
 	keel_watcher_stop();
 }
 
-static void explain(int error)
-{
-	static atomic_bool explained;
-
-	if (!atomic_exchange(&explained, true))
-		keel_info(MR,
-			  "no registration cache (%s), so each large transfer registers its "
-			  "buffer; it needs Linux 5.18, rdma-core 35, /proc, and a seccomp "
-			  "profile that allows userfaultfd",
-			  fi_strerror(-error));
-}
-
 static int add(struct keel_cache *cache, size_t max_bytes, size_t max_entries)
 {
 	int ret = caches.users ? 0 : start();
@@ -113,14 +101,19 @@ static int add(struct keel_cache *cache, size_t max_bytes, size_t max_entries)
 bool keel_caches_open(struct keel_cache *cache, size_t max_bytes, size_t max_entries)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	static atomic_bool explained;
 	int ret;
 
 	pthread_once(&once, prepare_for_fork);
 	pthread_mutex_lock(&caches.lifecycle);
 	ret = add(cache, max_bytes, max_entries);
 	pthread_mutex_unlock(&caches.lifecycle);
-	if (ret)
-		explain(ret);
+	if (ret && !atomic_exchange(&explained, true))
+		keel_info(MR,
+			  "no registration cache (%s), so each large transfer registers its "
+			  "buffer; it needs Linux 5.18, rdma-core 35, /proc, and a seccomp "
+			  "profile that allows userfaultfd",
+			  fi_strerror(-ret));
 	return !ret;
 }
 

@@ -9,27 +9,15 @@ enum {
 	DEFAULT_MAX_MAP_COUNT = 65530
 };
 
-static const char *next_field(const char *text)
-{
-	text += strcspn(text, " ");
-	return text + strspn(text, " ");
-}
-
-static bool starts_with(const char *text, const char *prefix)
-{
-	return !strncmp(text, prefix, strlen(prefix));
-}
-
 /* A line is: start-end rights offset device inode name. */
 static bool is_private_and_anonymous(const char *line)
 {
-	const char *rights = next_field(line);
-	const char *inode = next_field(next_field(next_field(rights)));
-	const char *name = next_field(inode);
+	char rights[5] = "", inode[3] = "", name[7] = ""; /* only the start of the last two */
 
-	return strlen(rights) > 3 && rights[3] == 'p' && starts_with(inode, "0 ") &&
-	       (*name == '\n' || starts_with(name, "[heap]") || starts_with(name, "[stack") ||
-		starts_with(name, "[anon:"));
+	return sscanf(line, "%*s %4s %*s %*s %2s %6s", rights, inode, name) >= 2 &&
+	       rights[3] == 'p' && !strcmp(inode, "0") &&
+	       (!*name || !strcmp(name, "[heap]") || !strcmp(name, "[stack") ||
+		!strcmp(name, "[anon:"));
 }
 
 static struct keel_range range_of(const char *line)
@@ -72,18 +60,20 @@ bool keel_mappings_find(struct keel_range range, struct keel_span *span,
 	return reached >= range.end;
 }
 
-static size_t max_map_count(void)
+size_t keel_proc_number(const char *path, const char *label, size_t fallback)
 {
-	FILE *file = fopen("/proc/sys/vm/max_map_count", "re");
-	size_t count = DEFAULT_MAX_MAP_COUNT;
-	char text[32];
+	FILE *file = fopen(path, "re");
+	size_t number = fallback;
+	char line[128];
 
 	if (!file)
-		return count;
-	if (fgets(text, sizeof(text), file))
-		count = strtoull(text, NULL, 10);
+		return number;
+	while (fgets(line, sizeof(line), file)) {
+		if (!strncmp(line, label, strlen(label)))
+			number = strtoull(line + strlen(label), NULL, 10);
+	}
 	fclose(file);
-	return count;
+	return number;
 }
 
 bool keel_mappings_are_scarce(void)
@@ -98,5 +88,6 @@ bool keel_mappings_are_scarce(void)
 		count++;
 	free(line);
 	fclose(maps);
-	return count > max_map_count() / 2;
+	return count >
+	       keel_proc_number("/proc/sys/vm/max_map_count", "", DEFAULT_MAX_MAP_COUNT) / 2;
 }

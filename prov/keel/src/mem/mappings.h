@@ -32,6 +32,9 @@ static inline bool keel_ranges_overlap(struct keel_range a, struct keel_range b)
 bool keel_mappings_find(struct keel_range range, struct keel_span *span,
 			struct keel_range *uncacheable);
 
+/* The number after `label` at the start of a line in a file of /proc, or else `fallback`. */
+size_t keel_proc_number(const char *path, const char *label, size_t fallback);
+
 /* Whether the process has used half of vm.max_map_count. */
 bool keel_mappings_are_scarce(void);
 

@@ -1,9 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "mem/reg.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -42,19 +39,7 @@ static size_t locked_memory_limit(void)
 
 static size_t pinned_kib(void)
 {
-	static const char field[] = "VmPin:";
-	FILE *status = fopen("/proc/self/status", "re");
-	char line[128];
-	size_t kib = 0;
-
-	if (!status)
-		return 0;
-	while (fgets(line, sizeof(line), status)) {
-		if (!strncmp(line, field, strlen(field)))
-			kib = strtoull(line + strlen(field), NULL, 10);
-	}
-	fclose(status);
-	return kib;
+	return keel_proc_number("/proc/self/status", "VmPin:", 0);
 }
 
 void keel_explain_register(const struct keel_nic *nic, const void *addr, size_t len, int error)
@@ -85,27 +70,20 @@ void keel_explain_register(const struct keel_nic *nic, const void *addr, size_t 
 			  name, kib, pinned_kib());
 }
 
-static int try_register(struct keel_nic *nic, void *addr, size_t len, int access,
-			struct ibv_mr **mr)
-{
-	/* The function, not the macro of the same name, which would need a newer libibverbs. */
-	*mr = (ibv_reg_mr)(nic->pd, addr, len, access);
-	if (*mr)
-		return 0;
-	/* EPERM is the answer to a limit of 0. */
-	return errno == ENOMEM || errno == EPERM || errno == EAGAIN ? -FI_ENOMEM : -FI_EFAULT;
-}
-
 int keel_register(struct keel_nic *nic, void *addr, size_t len, int access, struct ibv_mr **mr)
 {
-	int ret;
-
 	if (len > nic->caps.max_region)
 		return -FI_ENOMEM;
-	do
-		ret = try_register(nic, addr, len, access, mr);
-	while (ret == -FI_ENOMEM && keel_caches_reclaim(len));
-	return ret;
+	do {
+		/* The function, not the macro of that name, which would need a newer libibverbs. */
+		*mr = (ibv_reg_mr)(nic->pd, addr, len, access);
+		if (*mr)
+			return 0;
+		/* EPERM is the answer to a limit of 0. */
+		if (errno != ENOMEM && errno != EPERM && errno != EAGAIN)
+			return -FI_EFAULT;
+	} while (keel_caches_reclaim(len));
+	return -FI_ENOMEM;
 }
 
 bool keel_memory_is_accessible(void *addr, size_t len, bool for_writing)
