@@ -46,7 +46,7 @@ struct keel_cache {
 	unsigned int generation;
 };
 
-/* The watcher must run from init until destroy. No entry may be in use at destroy. */
+/* The watcher must run while the cache is used. No entry may be in use at destroy. */
 int keel_cache_init(struct keel_cache *cache, size_t max_bytes, size_t max_entries);
 void keel_cache_destroy(struct keel_cache *cache);
 

@@ -71,23 +71,14 @@ static int start(void)
 	return ret;
 }
 
-static void stop_if_unused(void)
-{
-	if (caches.users)
-		return;
-	keel_watch_remove(&caches.journal_watch);
-	keel_watcher_stop();
-}
-
 static int add(struct keel_cache *cache, size_t max_bytes, size_t max_entries)
 {
-	int ret = caches.users ? 0 : start();
+	int ret = keel_cache_init(cache, max_bytes, max_entries);
 
-	if (ret)
-		return ret;
-	ret = keel_cache_init(cache, max_bytes, max_entries);
+	if (!ret && !caches.users)
+		ret = start();
 	if (ret) {
-		stop_if_unused();
+		keel_cache_destroy(cache);
 		return ret;
 	}
 	cache->generation = caches.generation;
@@ -124,8 +115,10 @@ void keel_caches_close(struct keel_cache *cache)
 	keel_list_remove(&cache->node);
 	pthread_mutex_unlock(&caches.lock);
 	keel_cache_destroy(cache);
-	caches.users--;
-	stop_if_unused();
+	if (!--caches.users) {
+		keel_watch_remove(&caches.journal_watch);
+		keel_watcher_stop();
+	}
 	pthread_mutex_unlock(&caches.lifecycle);
 }
 

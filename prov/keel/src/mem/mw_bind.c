@@ -67,16 +67,6 @@ bool keel_mw_bind_is_supported(struct keel_mw_bind *mw_bind)
 	return works;
 }
 
-static bool has_qp(struct keel_mw_bind *mw_bind)
-{
-	if (mw_bind->qp)
-		return true;
-	mw_bind->cq = ibv_create_cq(mw_bind->nic->context, 2, NULL, NULL, 0);
-	if (mw_bind->cq)
-		mw_bind->qp = keel_loopback_create(mw_bind->nic, mw_bind->cq, &mw_bind->addr);
-	return mw_bind->qp;
-}
-
 static bool await_success(struct keel_mw_bind *mw_bind)
 {
 	uint64_t deadline = keel_now() + BIND_LIMIT;
@@ -91,7 +81,11 @@ static bool await_success(struct keel_mw_bind *mw_bind)
 static int bind_through_qp(struct keel_mw_bind *mw_bind, struct ibv_mw *window,
 			   struct ibv_mw_bind *request)
 {
-	if (has_qp(mw_bind)) {
+	if (!mw_bind->cq)
+		mw_bind->cq = ibv_create_cq(mw_bind->nic->context, 2, NULL, NULL, 0);
+	if (mw_bind->cq && !mw_bind->qp)
+		mw_bind->qp = keel_loopback_create(mw_bind->nic, mw_bind->cq, &mw_bind->addr);
+	if (mw_bind->qp) {
 		/* libibverbs does not check the QP's PD, and older rxe checks no PD at all. */
 		if (mw_bind->qp->pd != window->pd || window->pd != request->bind_info.mr->pd)
 			return -FI_EDOMAIN;

@@ -31,8 +31,8 @@ struct keel_reg_ctx {
 		size_t bytes, regions;
 	} held[KEEL_REG_USES];
 	uint64_t registrations;
-	int uncached_access;  /* rights that must end with the transfer */
-	uint32_t cache_state; /* FI_KEEL_CACHE_* */
+	int uncached_access; /* rights that must end with the transfer */
+	enum fi_keel_cache cache_state;
 	struct keel_cache cache;
 };
 

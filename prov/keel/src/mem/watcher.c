@@ -19,8 +19,6 @@ enum {
 	CENSUS_INTERVAL = 256,
 };
 
-static const struct keel_range everything = { 0, UINTPTR_MAX };
-
 static struct {
 	pthread_mutex_t lock;
 	/* Both change under the lock. Atomic, so that "no new event" can be seen without it. */
@@ -228,7 +226,7 @@ bool keel_watcher_next(uint64_t *position, struct keel_range *range)
 	pthread_mutex_lock(&journal.lock);
 	found = *position != journal.end;
 	if (journal.end - *position > JOURNAL_SIZE) {
-		*range = everything;
+		*range = (struct keel_range){ 0, UINTPTR_MAX };
 		*position = journal.end;
 	} else if (found) {
 		*range = journal.event[(*position)++ % JOURNAL_SIZE].range;
