@@ -43,13 +43,24 @@ union value {
 	long double complex ldc;
 };
 
-/* How two values relate. With a NaN, or for complex numbers that differ, none of these holds. */
-struct relation {
-	bool less, equal, greater;
+/* How two values relate. */
+enum relation {
+	UNORDERED, /* with a NaN, or for complex numbers that differ */
+	LESS,
+	EQUAL,
+	GREATER,
+};
+
+/* The operations that store their operand, for each relation. */
+static const unsigned int storing_ops[] = {
+	[UNORDERED] = BIT(FI_CSWAP_NE),
+	[LESS] = BIT(FI_CSWAP_NE) | BIT(FI_CSWAP_LE) | BIT(FI_CSWAP_LT) | BIT(FI_MIN),
+	[EQUAL] = BIT(FI_CSWAP) | BIT(FI_CSWAP_LE) | BIT(FI_CSWAP_GE),
+	[GREATER] = BIT(FI_CSWAP_NE) | BIT(FI_CSWAP_GE) | BIT(FI_CSWAP_GT) | BIT(FI_MAX),
 };
 
 /* Updates values[OLD] if the operation is arithmetic, and compares values[other] with it. */
-typedef struct relation compute_fn(unsigned int op, union value *values, int other);
+typedef enum relation compute_fn(unsigned int op, union value *values, int other);
 
 /* Each type computes in its own precision, so the same lines are needed once for each. */
 #define ARITHMETIC_ON(old, operand, op)                           \
@@ -68,20 +79,22 @@ typedef struct relation compute_fn(unsigned int op, union value *values, int oth
 			(old) = ((old) != 0) != ((operand) != 0); \
 	} while (0)
 
-#define DEFINE_REAL(name, field)                                                                  \
-	static struct relation name(unsigned int op, union value *values, int other)              \
-	{                                                                                         \
-		ARITHMETIC_ON(values[OLD].field, values[OPERAND].field, op);                      \
-		return (struct relation){ .less = (values[other].field < values[OLD].field),      \
-					  .equal = (values[other].field == values[OLD].field),    \
-					  .greater = (values[other].field > values[OLD].field) }; \
+#define DEFINE_REAL(name, field)                                                      \
+	static enum relation name(unsigned int op, union value *values, int other)    \
+	{                                                                             \
+		ARITHMETIC_ON(values[OLD].field, values[OPERAND].field, op);          \
+		if (values[other].field == values[OLD].field)                         \
+			return EQUAL;                                                 \
+		if (values[other].field < values[OLD].field)                          \
+			return LESS;                                                  \
+		return values[other].field > values[OLD].field ? GREATER : UNORDERED; \
 	}
 
-#define DEFINE_COMPLEX(name, field)                                                            \
-	static struct relation name(unsigned int op, union value *values, int other)           \
-	{                                                                                      \
-		ARITHMETIC_ON(values[OLD].field, values[OPERAND].field, op);                   \
-		return (struct relation){ .equal = values[other].field == values[OLD].field }; \
+#define DEFINE_COMPLEX(name, field)                                                  \
+	static enum relation name(unsigned int op, union value *values, int other)   \
+	{                                                                            \
+		ARITHMETIC_ON(values[OLD].field, values[OPERAND].field, op);         \
+		return values[other].field == values[OLD].field ? EQUAL : UNORDERED; \
 	}
 
 DEFINE_REAL(compute_unsigned, u128)
@@ -161,19 +174,19 @@ static void narrow(union value *value, uint128 wide, size_t size)
 }
 
 /* Unsigned arithmetic wraps as two's complement does, so a sign changes only comparisons. */
-static struct relation compute_integer(const struct type *type, unsigned int op,
-				       union value *values, int other)
+static enum relation compute_integer(const struct type *type, unsigned int op, union value *values,
+				     int other)
 {
 	uint128 sign = (uint128)type->is_signed << (8 * type->size - 1), *old;
 	union value wide[VALUES];
-	struct relation relation;
+	enum relation relation;
 
 	for (int i = 0; i < VALUES; i++)
 		wide[i].u128 = widen(&values[i], type->size);
 	old = &wide[OLD].u128;
 	relation = compute_unsigned(op, wide, other);
 	if ((wide[other].u128 ^ *old) & sign)
-		relation = (struct relation){ relation.greater, false, relation.less };
+		relation = relation == LESS ? GREATER : LESS;
 	if (op == FI_BOR)
 		*old |= wide[OPERAND].u128;
 	else if (op == FI_BAND)
@@ -186,36 +199,14 @@ static struct relation compute_integer(const struct type *type, unsigned int op,
 	return relation;
 }
 
-static bool takes_operand(unsigned int op, struct relation relation)
-{
-	switch (op) {
-	case FI_MIN:
-	case FI_CSWAP_LT:
-		return relation.less;
-	case FI_MAX:
-	case FI_CSWAP_GT:
-		return relation.greater;
-	case FI_CSWAP_LE:
-		return relation.less || relation.equal;
-	case FI_CSWAP_GE:
-		return relation.greater || relation.equal;
-	case FI_CSWAP:
-		return relation.equal;
-	case FI_CSWAP_NE:
-		return !relation.equal;
-	default:
-		return op == FI_ATOMIC_WRITE;
-	}
-}
-
 static union value new_value(const struct type *type, unsigned int op, const union value *given)
 {
 	union value values[VALUES] = { given[OLD], given[OPERAND], given[COMPARE] };
 	int other = BIT(op) & SWAPS ? COMPARE : OPERAND;
-	struct relation relation = type->compute ? type->compute(op, values, other)
-						 : compute_integer(type, op, values, other);
+	enum relation relation = type->compute ? type->compute(op, values, other)
+					       : compute_integer(type, op, values, other);
 
-	return values[takes_operand(op, relation) ? OPERAND : OLD];
+	return values[op == FI_ATOMIC_WRITE || (BIT(op) & storing_ops[relation]) ? OPERAND : OLD];
 }
 
 static void load_word(union value *value, void *target, size_t size)

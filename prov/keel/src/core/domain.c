@@ -172,7 +172,7 @@ static int control_domain(struct fid *fid, int command, void *arg)
 	struct fi_keel_domain_totals totals;
 
 	if (command != FI_GET_VAL)
-		return keel_mr_domain_control(fid, command, arg);
+		return keel_mr_domain_control(command, arg);
 	if (!var || !var->val)
 		return -FI_EINVAL;
 	if (var->name != FI_KEEL_DOMAIN_TOTALS)

@@ -124,10 +124,15 @@ int keel_refuse_unregistered(void)
 	return -FI_EINVAL;
 }
 
-static int get_raw_key(const struct keel_mr *mr, const struct fi_mr_raw_attr *raw)
+static int control_mr(struct fid *fid, int command, void *arg)
 {
+	const struct fi_mr_raw_attr *raw = arg;
+	const struct keel_mr *mr = mr_of(fid);
 	int ret;
 
+	/* A region is enabled from the start. */
+	if (command != FI_GET_RAW_MR)
+		return command == FI_ENABLE ? 0 : -FI_ENOSYS;
 	if (!raw || !raw->base_addr)
 		return -FI_EINVAL;
 	ret = keel_return_option(&mr->fid.key, sizeof(mr->fid.key), raw->raw_key, raw->key_size);
@@ -136,15 +141,7 @@ static int get_raw_key(const struct keel_mr *mr, const struct fi_mr_raw_attr *ra
 	return ret;
 }
 
-static int control_mr(struct fid *fid, int command, void *arg)
-{
-	if (command == FI_GET_RAW_MR)
-		return get_raw_key(mr_of(fid), arg);
-	/* A region is enabled from the start. */
-	return command == FI_ENABLE ? 0 : -FI_ENOSYS;
-}
-
-int keel_mr_domain_control(struct fid *fid, int command, void *arg)
+int keel_mr_domain_control(int command, void *arg)
 {
 	const struct fi_mr_map_raw *map = arg;
 
@@ -188,23 +185,20 @@ static int register_mr(struct keel_mr *mr)
 }
 
 /* Gives the region its key. One that peers can reach also enters the domain's table. */
-static int publish_mr(struct keel_mr *mr, struct fid_mr **fid)
+static int publish_mr(struct keel_mr *mr)
 {
 	uint32_t rkey = mr->verbs ? mr->verbs->rkey : 0, id;
 
 	if (mr->window)
 		rkey = mr->window->rkey;
 	mr->fid.key = keel_key_make(0, rkey);
-	if ((mr->access & KEEL_REMOTE_RIGHTS) || mr->base) {
-		keel_domain_lock_slow(mr->domain);
-		id = keel_regions_add(mr);
-		mr->fid.key = keel_key_make(id, rkey);
-		keel_domain_unlock_slow(mr->domain);
-		if (!id)
-			return -FI_ENOMEM;
-	}
-	*fid = &mr->fid;
-	return 0;
+	if (!(mr->access & KEEL_REMOTE_RIGHTS) && !mr->base)
+		return 0;
+	keel_domain_lock_slow(mr->domain);
+	id = keel_regions_add(mr);
+	mr->fid.key = keel_key_make(id, rkey);
+	keel_domain_unlock_slow(mr->domain);
+	return id ? 0 : -FI_ENOMEM;
 }
 
 /* A window is bound to the underlying registration, and uses its lkey: it has no local rights. */
@@ -256,9 +250,11 @@ static int open_mr(struct keel_domain *domain, struct keel_mr *base,
 		atomic_fetch_add(&base->windows, 1);
 	ret = base ? bind_or_register(mr) : register_mr(mr);
 	if (!ret)
-		ret = publish_mr(mr, fid);
+		ret = publish_mr(mr);
 	if (ret)
 		close_mr(&mr->fid.fid);
+	else
+		*fid = &mr->fid;
 	return ret;
 }
 

@@ -37,7 +37,7 @@ extern struct fi_ops_mr keel_mr_ops;
 int keel_window_open(struct fid_domain *fid, const struct fi_keel_window_attr *attr,
 		     struct fid_mr **window);
 /* The domain's fi_control() commands that concern keys. */
-int keel_mr_domain_control(struct fid *fid, int command, void *arg);
+int keel_mr_domain_control(int command, void *arg);
 
 static inline uint32_t keel_desc_lkey(const void *desc)
 {
