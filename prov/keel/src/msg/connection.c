@@ -7,7 +7,6 @@
 #include "core/unsupported.h"
 #include "msg/cm_data.h"
 #include "msg/listener.h"
-#include "msg/request.h"
 #include "nic/cause.h"
 #include "util/log.h"
 
@@ -111,7 +110,6 @@ static int bind_address(struct keel_connection *connection, const void *addr, si
 
 int keel_connection_find(struct keel_connection *connection, const struct fi_info *info)
 {
-	struct keel_domain *domain = connection->ep->domain;
 	union keel_addr addr;
 	int ret;
 
@@ -120,14 +118,13 @@ int keel_connection_find(struct keel_connection *connection, const struct fi_inf
 	if (!info->handle)
 		return bind_address(connection, info->src_addr, info->src_addrlen);
 
-	ret = keel_request_take(domain, info->handle, connection->ops->service, &connection->cm_id,
-				&connection->local);
-	if (ret == -FI_ENOENT) {
-		ret = keel_listener_give_up_address(domain->fabric, info->handle, &addr);
-		return ret ? ret : bind_address(connection, &addr, sizeof(addr));
-	}
+	ret = keel_listener_take_handle(connection->ep->domain, info->handle,
+					connection->ops->service, &connection->cm_id, &addr);
 	if (ret)
 		return ret;
+	if (!connection->cm_id)
+		return bind_address(connection, &addr, sizeof(addr));
+	connection->local = connection->cm_id->local;
 	connection->peer = connection->cm_id->peer;
 	connection->state = KEEL_CONNECTION_REQUESTED;
 	return 0;

@@ -7,11 +7,12 @@
 
 #include "core/unsupported.h"
 #include "msg/cm_data.h"
-#include "msg/request.h"
 #include "util/log.h"
 
 enum {
-	DEFAULT_BACKLOG = 1024
+	DEFAULT_BACKLOG = 1024,
+	/* A handle is reused after this many later requests, so a stale one names no new client. */
+	RETIRED_BEFORE_REUSE = 1024,
 };
 
 struct listener {
@@ -34,6 +35,63 @@ static struct listener *listener_of(struct fid *fid)
 static int get_option(struct fid *fid, int level, int name, void *value, size_t *len)
 {
 	return keel_cm_data_get_option(listener_of(fid)->service, level, name, value, len);
+}
+
+/* A handle is never dereferenced, because an fi_info keeps it after the request is answered. */
+static struct keel_request *find_request(struct keel_fabric *fabric, const struct fid *handle)
+{
+	struct keel_request *request;
+
+	keel_list_for_each(request, &fabric->requests, node) {
+		if (&request->fid == handle)
+			return request;
+	}
+	return NULL;
+}
+
+static void retire_request(struct keel_fabric *fabric, struct keel_request *request)
+{
+	keel_list_move(&fabric->spent_requests, &request->node);
+	fabric->spent_count++;
+}
+
+static int reject_request(struct keel_fabric *fabric, struct fid *handle, const void *data,
+			  size_t len)
+{
+	struct keel_request *request = find_request(fabric, handle);
+
+	if (!request)
+		return -FI_EINVAL;
+	keel_cm_id_reject(request->cm_id, data, len);
+	retire_request(fabric, request);
+	return 0;
+}
+
+/* A request ends with fi_endpoint() or fi_reject(). */
+static int no_close(struct fid *fid)
+{
+	return -FI_ENOSYS;
+}
+
+static struct fi_ops request_ops = KEEL_FID_OPS(no_close, keel_no_bind, keel_no_control);
+
+static struct keel_request *open_request(struct keel_fabric *fabric, struct keel_cm_id *cm_id)
+{
+	struct keel_request *request;
+
+	if (fabric->spent_count > RETIRED_BEFORE_REUSE) {
+		fabric->spent_count--;
+		request = keel_container_of(keel_list_pop(&fabric->spent_requests),
+					    struct keel_request, node);
+	} else {
+		request = malloc(sizeof(*request));
+	}
+	if (request) {
+		request->fid = (struct fid){ FI_CLASS_CONNREQ, NULL, &request_ops };
+		request->cm_id = cm_id;
+		keel_list_append(&fabric->requests, &request->node);
+	}
+	return request;
 }
 
 static struct fi_info *describe_request(const struct listener *listener, struct keel_cm_id *cm_id)
@@ -60,7 +118,7 @@ static void handle_request(void *owner, struct keel_cm_id *cm_id)
 	struct listener *listener = owner;
 	size_t params_size = keel_cm_data_params_size(listener->service);
 	struct keel_request *request =
-		cm_id->data.len < params_size ? NULL : keel_request_open(listener->fabric, cm_id);
+		cm_id->data.len < params_size ? NULL : open_request(listener->fabric, cm_id);
 	struct fi_info *info;
 
 	if (!request) {
@@ -72,7 +130,7 @@ static void handle_request(void *owner, struct keel_cm_id *cm_id)
 		info->handle = &request->fid;
 	if (!info || keel_eq_post(listener->eq, FI_CONNREQ, &listener->fid.fid, info,
 				  cm_id->data.bytes, cm_id->data.len - params_size)) {
-		keel_request_reject(listener->fabric, &request->fid, NULL, 0);
+		reject_request(listener->fabric, &request->fid, NULL, 0);
 		fi_freeinfo(info);
 	}
 }
@@ -153,7 +211,7 @@ static int reject(struct fid_pep *fid, struct fid *handle, const void *data, siz
 	if (ret)
 		return ret;
 	keel_lock_slow(&fabric->reactor.lock);
-	ret = keel_request_reject(fabric, handle, data, len);
+	ret = reject_request(fabric, handle, data, len);
 	keel_unlock_slow(&fabric->reactor.lock);
 	return ret;
 }
@@ -179,7 +237,7 @@ static int control(struct fid *fid, int command, void *arg)
 
 static void reject_unread(struct fid *fid, struct fi_info *info)
 {
-	keel_request_reject(listener_of(fid)->fabric, info->handle, NULL, 0);
+	reject_request(listener_of(fid)->fabric, info->handle, NULL, 0);
 }
 
 static int close_listener(struct fid *fid)
@@ -199,25 +257,66 @@ static int close_listener(struct fid *fid)
 	return 0;
 }
 
-int keel_listener_give_up_address(struct keel_fabric *fabric, struct fid *handle,
-				  union keel_addr *addr)
+static int move_request(struct keel_domain *domain, struct keel_request *request,
+			enum keel_service service, struct keel_cm_id **cm_id)
+{
+	int ret;
+
+	if (request->cm_id->service != service) {
+		keel_warn(EP_CTRL,
+			  "the request is for another protocol; open the endpoint with the "
+			  "info of its FI_CONNREQ");
+		return -FI_EINVAL;
+	}
+	if (!keel_cm_id_is_on(request->cm_id, &domain->nic)) {
+		keel_warn(EP_CTRL,
+			  "the request did not come through %s; open the domain that its "
+			  "info names",
+			  domain->nic.caps.name);
+		return -FI_EDOMAIN;
+	}
+	keel_domain_lock_slow(domain);
+	ret = keel_cm_id_move(request->cm_id, &domain->reactor);
+	keel_domain_unlock_slow(domain);
+	if (ret)
+		return ret;
+	*cm_id = request->cm_id;
+	retire_request(domain->fabric, request);
+	return 0;
+}
+
+static int give_up_address(struct keel_fabric *fabric, struct fid *handle, union keel_addr *addr)
 {
 	struct listener *listener;
-	int ret = -FI_EINVAL;
 
-	keel_lock_slow(&fabric->reactor.lock);
 	keel_list_for_each(listener, &fabric->listeners, node) {
 		if (&listener->fid.fid != handle || !listener->cm_id || listener->listening)
 			continue;
 		*addr = listener->cm_id->local;
 		keel_cm_id_close(listener->cm_id);
 		listener->cm_id = NULL;
-		ret = 0;
+		return 0;
 	}
-	keel_unlock_slow(&fabric->reactor.lock);
+	keel_warn(EP_CTRL, "the info's handle is neither an unanswered request nor an idle "
+			   "passive endpoint of this fabric");
+	return -FI_EINVAL;
+}
+
+int keel_listener_take_handle(struct keel_domain *domain, struct fid *handle,
+			      enum keel_service service, struct keel_cm_id **cm_id,
+			      union keel_addr *addr)
+{
+	struct keel_fabric *fabric = domain->fabric;
+	struct keel_request *request;
+	int ret = keel_fabric_open_reactor(fabric);
+
 	if (ret)
-		keel_warn(EP_CTRL, "the info's handle is neither an unanswered request nor an idle "
-				   "passive endpoint of this fabric");
+		return ret;
+	keel_lock_slow(&fabric->reactor.lock);
+	request = find_request(fabric, handle);
+	ret = request ? move_request(domain, request, service, cm_id)
+		      : give_up_address(fabric, handle, addr);
+	keel_unlock_slow(&fabric->reactor.lock);
 	return ret;
 }
 
