@@ -5,14 +5,12 @@
 
 #include "core/calls.h"
 #include "core/hints.h"
-#include "core/linger.h"
 #include "core/unsupported.h"
 #include "msg/listener.h"
 #include "msg/recv.h"
 #include "msg/send.h"
 #include "msg/send_queue.h"
 #include "msg/srq.h"
-#include "nic/cause.h"
 #include "util/lines.h"
 
 /* The peer's adapter acknowledges when the data is in the buffer that was posted for it. */
@@ -121,29 +119,12 @@ static void handle_retired(struct keel_qp *qp)
 	keel_srq_leave(msg_of_qp(qp));
 }
 
-static int start(struct keel_ep *ep, const uint8_t *params)
-{
-	keel_msg_tx_start(keel_msg_of(ep));
-	return KEEL_CAUSE_NONE;
-}
-
-static bool has_sends(struct keel_ep *ep, uint64_t *progress)
-{
-	return keel_connection_is_up(ep->connection) && !keel_msg_tx_is_empty(keel_msg_of(ep));
-}
-
-static void linger(struct keel_ep *ep)
-{
-	if (keel_msg_tx_flush(keel_msg_of(ep)))
-		keel_linger(ep, KEEL_LINGER_LIMIT, has_sends);
-}
-
 static void stop(struct keel_ep *ep)
 {
 	struct keel_msg *msg = keel_msg_of(ep);
 
 	keel_msg_tx_stop(msg);
-	keel_msg_rx_allow(msg, false);
+	msg->rx.limit = 0;
 	if (msg->qp.verbs)
 		keel_qp_retire(&msg->qp);
 }
@@ -160,13 +141,12 @@ static int enable(struct keel_ep *ep)
 		.max_sge = msg->iov_limit,
 		.inline_size = domain->settings.inline_size,
 	};
-	struct ibv_port_attr port;
 	int ret = keel_connection_check(&msg->connection);
 
 	if (ret)
 		return ret;
 	attr.port = msg->connection.cm_id->port;
-	ret = -abs(ibv_query_port(domain->nic.context, attr.port, &port));
+	ret = keel_nic_max_message(&domain->nic, attr.port, &msg->max_msg_size);
 	if (!ret && !msg->hw_cq)
 		ret = keel_poller_reserve(&domain->poller, &domain->nic, cq_entries(msg),
 					  &msg->hw_cq);
@@ -175,11 +155,9 @@ static int enable(struct keel_ep *ep)
 	attr.cq = msg->hw_cq;
 	ret = ep->shared_rx ? keel_srq_create_qp(msg, &attr, &qp_ops)
 			    : keel_qp_create(&msg->qp, &attr, &qp_ops);
-	if (ret)
-		return ret;
-	msg->max_msg_size = port.max_msg_sz;
-	keel_msg_rx_allow(msg, !ep->shared_rx);
-	return 0;
+	if (!ret && !ep->shared_rx)
+		msg->rx.limit = msg->rx.depth;
+	return ret;
 }
 
 static int close_ep(struct fid *fid)
@@ -234,8 +212,8 @@ static const struct keel_ep_class class = {
 
 static const struct keel_connection_ops connection_ops = {
 	.service = KEEL_SERVICE_MSG,
-	.start = start,
-	.linger = linger,
+	.start = keel_msg_tx_start,
+	.linger = keel_msg_tx_linger,
 	.stop = stop,
 };
 

@@ -64,7 +64,7 @@ struct keel_msg_tx {
 	struct keel_task doorbell;  /* posts what FI_MORE or pacing has deferred */
 };
 
-/* recv.c owns it. */
+/* recv.c owns it, but for `limit`, which ep.c sets. */
 struct keel_msg_rx {
 	struct keel_work work;	   /* one for all: receives complete in order */
 	uint32_t posted, finished; /* the next position to reach each state */
@@ -82,7 +82,7 @@ struct keel_msg {
 	struct keel_msg_tx tx;
 	struct keel_msg_rx rx;
 	unsigned int fence;  /* send.c: IBV_SEND_FENCE after any atomic, which a write could pass */
-	size_t max_msg_size; /* the port's; 0 until enabled */
+	size_t max_msg_size; /* the port's; set by fi_enable() */
 	size_t iov_limit, read_iov_limit;
 	struct keel_hw_cq *hw_cq;
 	struct keel_connection connection;

@@ -73,11 +73,6 @@ int keel_msg_rx_init(struct keel_msg *msg, uint32_t depth)
 	return rx->ring ? 0 : -FI_ENOMEM;
 }
 
-void keel_msg_rx_allow(struct keel_msg *msg, bool allowed)
-{
-	msg->rx.limit = allowed ? msg->rx.depth : 0;
-}
-
 KEEL_INLINE bool has_room(const struct keel_msg_rx *rx)
 {
 	return rx->posted - rx->finished < rx->limit;
@@ -110,18 +105,6 @@ static KEEL_NOINLINE ssize_t unlock_after_post(struct keel_msg *msg, int answer)
 	return -abs(answer);
 }
 
-static int check_vector(struct keel_msg *msg, const struct fi_msg_tagged *message)
-{
-	if (!has_room(&msg->rx) && msg->rx.limit)
-		keel_domain_progress(msg->ep.domain);
-	if (!has_room(&msg->rx))
-		return keel_msg_queue_error(msg, msg->rx.limit);
-	if (!keel_has_descriptors(msg->ep.domain, message->msg_iov, message->desc,
-				  message->iov_count))
-		return keel_refuse_unregistered();
-	return 0;
-}
-
 ssize_t keel_msg_recv(struct keel_ep *ep, const struct fi_msg_tagged *message, uint64_t flags)
 {
 	struct keel_msg *msg = keel_msg_of(ep);
@@ -133,8 +116,14 @@ ssize_t keel_msg_recv(struct keel_ep *ep, const struct fi_msg_tagged *message, u
 	if (ret < 0)
 		return ret;
 	keel_domain_lock(ep->domain);
-	ret = check_vector(msg, message);
-	if (ret) {
+	if (!has_room(&msg->rx) && msg->rx.limit)
+		keel_domain_progress(ep->domain);
+	if (!has_room(&msg->rx))
+		ret = keel_msg_queue_error(msg, msg->rx.limit);
+	else if (!keel_has_descriptors(ep->domain, message->msg_iov, message->desc,
+				       message->iov_count))
+		ret = keel_refuse_unregistered();
+	if (ret < 0) {
 		keel_domain_unlock(ep->domain);
 		return ret;
 	}

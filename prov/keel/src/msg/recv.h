@@ -9,8 +9,6 @@
 #include "msg/ep.h"
 
 int keel_msg_rx_init(struct keel_msg *msg, uint32_t depth);
-/* Starts or stops accepting receives. */
-void keel_msg_rx_allow(struct keel_msg *msg, bool allowed);
 /* Fails the receives that a retired QP has left unfinished. */
 void keel_msg_rx_cancel(struct keel_msg *msg);
 

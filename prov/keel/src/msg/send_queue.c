@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "core/linger.h"
 #include "nic/cause.h"
 
 enum {
@@ -111,7 +112,7 @@ void keel_msg_tx_cancel(struct keel_msg *msg)
 	while (msg->qp.flushed && (int32_t)(tx->posted - tx->finished) > 0 &&
 	       !(tx->paced && is_unconfirmed(slot_at(tx, tx->finished))))
 		finish_oldest(msg, KEEL_CAUSE_NONE);
-	while (!keel_msg_tx_is_empty(msg)) {
+	while (tx->finished != tx->accepted) {
 		int failure = slot_at(tx, tx->finished)->failure;
 
 		finish_oldest(msg, failure ? failure : IBV_WC_WR_FLUSH_ERR);
@@ -191,9 +192,10 @@ void keel_msg_tx_destroy(struct keel_msg *msg)
 	free(msg->tx.ring);
 }
 
-void keel_msg_tx_start(struct keel_msg *msg)
+int keel_msg_tx_start(struct keel_ep *ep, const uint8_t *params)
 {
-	msg->tx.limit = msg->tx.depth;
+	keel_msg_of(ep)->tx.limit = keel_msg_of(ep)->tx.depth;
+	return KEEL_CAUSE_NONE;
 }
 
 void keel_msg_tx_stop(struct keel_msg *msg)
@@ -213,19 +215,27 @@ void keel_msg_accept_empty_read(struct keel_msg *msg, unsigned int send_flags, v
 	keel_msg_accept_slot(msg, send, send_flags, context, flags);
 }
 
-bool keel_msg_tx_flush(struct keel_msg *msg)
+static bool has_sends(struct keel_ep *ep, uint64_t *progress)
 {
+	const struct keel_msg_tx *tx = &keel_msg_of(ep)->tx;
+
+	return keel_connection_is_up(ep->connection) && tx->finished != tx->accepted;
+}
+
+void keel_msg_tx_linger(struct keel_ep *ep)
+{
+	struct keel_msg *msg = keel_msg_of(ep);
 	struct keel_msg_tx *tx = &msg->tx;
 	bool unconfirmed = tx->accepted && !keel_msg_has_remote_ack(msg);
 
 	for (uint32_t i = tx->finished; i != tx->accepted; i++)
 		unconfirmed |= !(slot_at(tx, i)->flags & FI_COMPLETION);
 	if (!unconfirmed || !tx->limit)
-		return false;
+		return;
 	keel_msg_accept_empty_read(msg, IBV_SEND_SIGNALED, NULL, KEEL_MSG_UNREPORTED);
 	keel_msg_tx_stop(msg);
 	ring_doorbell(&tx->doorbell);
-	return true;
+	keel_linger(ep, KEEL_LINGER_LIMIT, has_sends);
 }
 
 int keel_msg_reserve_bounce(struct keel_msg_tx *tx, size_t count)

@@ -15,16 +15,13 @@
 /* Call keel_msg_tx_destroy() even if this fails. */
 int keel_msg_tx_init(struct keel_msg *msg, uint32_t depth);
 void keel_msg_tx_destroy(struct keel_msg *msg);
-/* Work is accepted between these two calls. */
-void keel_msg_tx_start(struct keel_msg *msg);
+/* Work is accepted between these two calls. The first is for struct keel_connection_ops. */
+int keel_msg_tx_start(struct keel_ep *ep, const uint8_t *params);
 void keel_msg_tx_stop(struct keel_msg *msg);
 /* Completes the work that a retired QP has left unfinished. */
 void keel_msg_tx_cancel(struct keel_msg *msg);
-/*
- * Returns true if the application cannot know that its sends have arrived. The queue is then
- * stopped, and becomes empty when they have.
- */
-bool keel_msg_tx_flush(struct keel_msg *msg);
+/* If the application cannot know that its sends have arrived, stops the queue and waits. */
+void keel_msg_tx_linger(struct keel_ep *ep);
 
 /* Polls if fewer than `slots` are free. Returns 0, or the data call's error. */
 int keel_msg_make_room(struct keel_msg *msg, uint32_t slots);
@@ -41,11 +38,6 @@ void keel_msg_submit(struct keel_msg *msg, uint64_t flags);
 void keel_msg_handle_refusal(struct keel_msg *msg, int error, uint32_t count);
 /* Sets `fast_until`: checks once for all the injects that fit before the next signalled one. */
 void keel_msg_allow_fast_injects(struct keel_msg *msg);
-
-static inline bool keel_msg_tx_is_empty(const struct keel_msg *msg)
-{
-	return msg->tx.accepted == msg->tx.finished;
-}
 
 KEEL_INLINE bool keel_msg_has_room(const struct keel_msg_tx *tx, uint32_t slots)
 {
