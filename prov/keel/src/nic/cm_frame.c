@@ -19,36 +19,22 @@ struct __attribute__((packed)) trailer {
 };
 
 uint8_t keel_cm_frame_write(struct keel_cm_frame *frame, enum keel_service service,
-			    const void *data, size_t len)
+			    const void *data, size_t len, const struct ibv_mr *scratch)
 {
+	size_t size = FRAME_HEADER_SIZE + len;
+	struct trailer trailer;
+
 	memcpy(frame->magic, frame_magic, sizeof(frame_magic));
 	frame->service = service;
 	frame->version = KEEL_PROTOCOL_VERSION;
 	frame->data.len = len;
 	if (len)
 		memcpy(frame->data.bytes, data, len);
-	return FRAME_HEADER_SIZE + len;
-}
-
-uint8_t keel_cm_frame_add_scratch(struct keel_cm_frame *frame, uint8_t size,
-				  const struct ibv_mr *scratch)
-{
-	const struct trailer trailer = { htole64((uintptr_t)scratch->addr),
-					 htole32(scratch->rkey) };
-
+	if (!scratch)
+		return size;
+	trailer = (struct trailer){ htole64((uintptr_t)scratch->addr), htole32(scratch->rkey) };
 	memcpy((uint8_t *)frame + size, &trailer, sizeof(trailer));
 	return size + sizeof(trailer);
-}
-
-struct keel_remote_scratch keel_cm_frame_find_scratch(const struct rdma_conn_param *param,
-						      const struct keel_private_data *data)
-{
-	size_t start = FRAME_HEADER_SIZE + data->len;
-	struct trailer trailer = { 0 };
-
-	if (param->private_data_len >= start + sizeof(trailer))
-		memcpy(&trailer, (const uint8_t *)param->private_data + start, sizeof(trailer));
-	return (struct keel_remote_scratch){ le64toh(trailer.addr), le32toh(trailer.rkey) };
 }
 
 bool keel_cm_frame_is_in(const struct rdma_conn_param *param)
@@ -57,11 +43,13 @@ bool keel_cm_frame_is_in(const struct rdma_conn_param *param)
 	       !memcmp(param->private_data, frame_magic, sizeof(frame_magic));
 }
 
-int keel_cm_frame_read(struct keel_private_data *data, const struct rdma_conn_param *param,
-		       enum keel_service service, const union keel_addr *peer)
+int keel_cm_frame_read(struct keel_private_data *data, struct keel_remote_scratch *scratch,
+		       const struct rdma_conn_param *param, enum keel_service service,
+		       const union keel_addr *peer)
 {
 	size_t size = keel_min(param->private_data_len, FRAME_HEADER_SIZE + KEEL_PRIVATE_DATA_SIZE);
 	struct keel_cm_frame frame = { 0 };
+	struct trailer trailer = { 0 };
 
 	data->len = 0;
 	if (!keel_cm_frame_is_in(param))
@@ -78,5 +66,9 @@ int keel_cm_frame_read(struct keel_private_data *data, const struct rdma_conn_pa
 	if (frame.service != service || frame.data.len > size - FRAME_HEADER_SIZE)
 		return KEEL_CAUSE_FOREIGN;
 	*data = frame.data;
+	size = FRAME_HEADER_SIZE + data->len;
+	if (param->private_data_len >= size + sizeof(trailer))
+		memcpy(&trailer, (const uint8_t *)param->private_data + size, sizeof(trailer));
+	*scratch = (struct keel_remote_scratch){ le64toh(trailer.addr), le32toh(trailer.rkey) };
 	return KEEL_CAUSE_NONE;
 }

@@ -33,28 +33,20 @@ struct keel_cm_frame {
 	uint8_t service;
 	uint8_t version;
 	struct keel_private_data data;
+	/* On iWARP, whose private data is longer, a scratch byte's address and rkey may follow. */
 	uint8_t trailer_room[sizeof(uint64_t) + sizeof(uint32_t)];
 };
 
-/* Returns the frame's size. `len` is at most KEEL_PRIVATE_DATA_SIZE. */
+/* Returns the frame's size. `len` is at most KEEL_PRIVATE_DATA_SIZE. `scratch` may be NULL. */
 uint8_t keel_cm_frame_write(struct keel_cm_frame *frame, enum keel_service service,
-			    const void *data, size_t len);
-
-/*
- * On iWARP, whose private data is longer, a scratch byte's address and rkey may follow the data.
- * The first call appends them to a frame of `size` bytes, and returns the new size. The second
- * extracts them, after keel_cm_frame_read().
- */
-uint8_t keel_cm_frame_add_scratch(struct keel_cm_frame *frame, uint8_t size,
-				  const struct ibv_mr *scratch);
-struct keel_remote_scratch keel_cm_frame_find_scratch(const struct rdma_conn_param *param,
-						      const struct keel_private_data *data);
+			    const void *data, size_t len, const struct ibv_mr *scratch);
 
 /* Whether the private data is a frame, of any version and service. */
 bool keel_cm_frame_is_in(const struct rdma_conn_param *param);
 
-/* Fills in `data`, or empties it and returns the cause for which `peer` cannot be talked to. */
-int keel_cm_frame_read(struct keel_private_data *data, const struct rdma_conn_param *param,
-		       enum keel_service service, const union keel_addr *peer);
+/* Fills in `data` and `scratch`, or empties `data` and returns why `peer` cannot be talked to. */
+int keel_cm_frame_read(struct keel_private_data *data, struct keel_remote_scratch *scratch,
+		       const struct rdma_conn_param *param, enum keel_service service,
+		       const union keel_addr *peer);
 
 #endif

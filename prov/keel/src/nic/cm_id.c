@@ -26,11 +26,8 @@ enum {
 
 static int read_frame(struct keel_cm_id *cm_id, const struct rdma_conn_param *param)
 {
-	int cause = keel_cm_frame_read(&cm_id->data, param, cm_id->service, &cm_id->peer);
-
-	if (!cause)
-		cm_id->peer_scratch = keel_cm_frame_find_scratch(param, &cm_id->data);
-	return cause;
+	return keel_cm_frame_read(&cm_id->data, &cm_id->peer_scratch, param, cm_id->service,
+				  &cm_id->peer);
 }
 
 static struct rdma_conn_param make_param(const struct keel_cm_id *cm_id,
@@ -39,17 +36,16 @@ static struct rdma_conn_param make_param(const struct keel_cm_id *cm_id,
 	const struct keel_nic *nic = cm_id->qp->nic;
 	int serves = keel_min(nic->caps.max_reads, nic->caps.attr.max_qp_rd_atom);
 	int issues = keel_min(nic->caps.max_reads, nic->caps.attr.max_qp_init_rd_atom);
-	uint8_t frame_size = keel_cm_frame_write(frame, cm_id->service, data, len);
+	const struct ibv_mr *scratch =
+		keel_nic_has_quirk(nic, KEEL_QUIRK_NO_EMPTY_READ) ? nic->scratch : NULL;
 
-	if (keel_nic_has_quirk(nic, KEEL_QUIRK_NO_EMPTY_READ))
-		frame_size = keel_cm_frame_add_scratch(frame, frame_size, nic->scratch);
 	return (struct rdma_conn_param){
 		.private_data = frame,
-		.private_data_len = frame_size,
+		.private_data_len = keel_cm_frame_write(frame, cm_id->service, data, len, scratch),
 		.responder_resources = keel_min(cm_id->max_reads.responder_resources, serves),
 		.initiator_depth = keel_min(cm_id->max_reads.initiator_depth, issues),
 		.flow_control = 1,
-		.retry_count = keel_tuning_retry_count(cm_id->qp->nic),
+		.retry_count = keel_tuning_retry_count(nic),
 		.rnr_retry_count = RNR_RETRY_FOREVER,
 		.srq = cm_id->qp->verbs->srq != NULL,
 		.qp_num = cm_id->qp->verbs->qp_num,
@@ -128,7 +124,6 @@ static int explain_rejection(struct keel_cm_id *cm_id, const struct rdma_cm_even
 }
 
 static void handle_event(struct keel_cm_sink *sink, const struct rdma_cm_event *event);
-
 static void rebind(struct keel_timer *timer);
 
 static struct keel_cm_id *allocate(struct keel_reactor *reactor, enum keel_service service)
@@ -498,7 +493,7 @@ void keel_cm_id_reject(struct keel_cm_id *request, const void *data, size_t len)
 
 	if (request->id && !must_not_send(request))
 		rdma_reject(request->id, &frame,
-			    keel_cm_frame_write(&frame, request->service, data, len));
+			    keel_cm_frame_write(&frame, request->service, data, len, NULL));
 	keel_cm_id_close(request);
 }
 
