@@ -59,21 +59,15 @@ static struct keel_dgram *dgram_of_fid(struct fid *fid)
 	return keel_container_of(fid, struct keel_dgram, ep.fid.fid);
 }
 
-static enum fi_keel_csum choose_csum(const struct keel_dgram *dgram)
+/* Called whenever `local` or `csum_wanted` changes. */
+static void choose_framing(struct keel_dgram *dgram)
 {
-	if (!dgram->csum_wanted)
-		return FI_KEEL_CSUM_OFF;
-	return dgram->local.can_offload ? FI_KEEL_CSUM_ADAPTER : FI_KEEL_CSUM_SOFTWARE;
-}
+	enum fi_keel_csum csum =
+		dgram->local.can_offload ? FI_KEEL_CSUM_ADAPTER : FI_KEEL_CSUM_SOFTWARE;
 
-static enum keel_framing choose_framing(const struct keel_dgram *dgram)
-{
-	return dgram->csum_wanted ? dgram->transport->framing : KEEL_FRAMING_NONE;
-}
-
-static size_t find_max_payload(const struct keel_dgram *dgram)
-{
-	return dgram->local.mtu - keel_frame_header_size(choose_framing(dgram));
+	dgram->csum = dgram->csum_wanted ? csum : FI_KEEL_CSUM_OFF;
+	dgram->framing = dgram->csum_wanted ? dgram->transport->framing : KEEL_FRAMING_NONE;
+	dgram->max_payload = dgram->local.mtu - keel_frame_header_size(dgram->framing);
 }
 
 static void resume(struct keel_dgram *dgram)
@@ -91,9 +85,6 @@ static int enable(struct keel_ep *ep)
 		ret = dgram->transport->prepare(dgram);
 	if (ret)
 		return ret;
-	dgram->csum = choose_csum(dgram);
-	dgram->framing = choose_framing(dgram);
-	dgram->max_payload = find_max_payload(dgram);
 	dgram->subscription = ep->eq ? keel_eq_subscription(ep->eq) : NULL;
 	ret = keel_dgram_tx_open(dgram);
 	if (!ret)
@@ -104,8 +95,7 @@ static int enable(struct keel_ep *ep)
 		ret = dgram->transport->start(dgram);
 	if (ret) {
 		keel_dgram_destroy_qp(dgram);
-		keel_dgram_queue_close(&dgram->tx);
-		keel_dgram_rx_close(dgram);
+		keel_dgram_queues_close(dgram);
 		return ret;
 	}
 	keel_dgram_peers_watch_av(dgram);
@@ -144,10 +134,8 @@ static int close_ep(struct fid *fid)
 	if (dgram->ep.enabled)
 		keel_linger(&dgram->ep, LINGER_LIMIT, keel_dgram_has_sends);
 	end_all_work(dgram, KEEL_CAUSE_CANCELED);
-	keel_dgram_queue_close(&dgram->tx);
-	keel_dgram_rx_close(dgram);
+	keel_dgram_queues_close(dgram);
 	keel_dgram_peers_destroy(dgram);
-	dgram->transport->destroy(dgram);
 	keel_domain_unlock_slow(domain);
 	keel_ep_destroy(&dgram->ep);
 	free(dgram);
@@ -160,6 +148,8 @@ static int bind_address(struct keel_dgram *dgram, const void *addr, size_t len)
 
 	keel_domain_lock_slow(dgram->ep.domain);
 	ret = dgram->ep.enabled ? -FI_EOPBADSTATE : dgram->transport->bind(dgram, addr, len);
+	if (!ret)
+		choose_framing(dgram);
 	keel_domain_unlock_slow(dgram->ep.domain);
 	return ret;
 }
@@ -183,14 +173,14 @@ static int get_option(struct fid *fid, int level, int name, void *value, size_t 
 		return -FI_ENOPROTOOPT;
 	switch (name) {
 	case FI_KEEL_OPT_MAX_PAYLOAD:
-		return keel_return_size(find_max_payload(dgram), value, len);
+		return keel_return_size(dgram->max_payload, value, len);
 	case FI_KEEL_OPT_IP_CSUM:
 		if (len && *len == sizeof(bool))
 			return keel_return_option(&dgram->csum_wanted, sizeof(bool), value, len);
 		return keel_return_option(&number, sizeof(number), value, len);
 	case FI_KEEL_OPT_TX_CSUM:
 	case FI_KEEL_OPT_RX_CSUM:
-		number = choose_csum(dgram);
+		number = dgram->csum;
 		return keel_return_option(&number, sizeof(number), value, len);
 	default:
 		return -FI_ENOPROTOOPT;
@@ -210,6 +200,7 @@ static int set_csum(struct keel_dgram *dgram, bool wanted)
 		return -FI_EOPBADSTATE;
 	}
 	dgram->csum_wanted = wanted;
+	choose_framing(dgram);
 	return 0;
 }
 
@@ -292,8 +283,7 @@ int keel_dgram_open(struct keel_domain *domain, const struct fi_info *info,
 	dgram->csum_wanted = domain->settings.ip_csum || transport->qp_type == IBV_QPT_RAW_PACKET;
 	dgram->iov_limit = iov_limit(&domain->nic.caps);
 	keel_dgram_queues_init(dgram, resume);
-	keel_dgram_tx_init(dgram);
-	ret = keel_dgram_peers_init(dgram, keel_dgram_tx_route_done);
+	ret = keel_dgram_tx_init(dgram);
 	if (!ret)
 		ret = bind_address(dgram, info->src_addr, info->src_addrlen);
 	if (ret)

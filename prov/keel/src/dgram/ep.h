@@ -37,12 +37,9 @@ struct keel_dgram_transport {
 	int (*start)(struct keel_dgram *dgram);
 	/* Releases the address. It may be called again. */
 	void (*stop)(struct keel_dgram *dgram);
-	/* Frees the rest, after the last completion. */
-	void (*destroy)(struct keel_dgram *dgram);
 	void (*gids_moved)(struct keel_dgram *dgram);
 
-	/* One attempt, which ends in keel_dgram_peer_resolved() or _unresolved(), or is canceled.
-	 */
+	/* One attempt: it ends in keel_dgram_peer_resolved() or _unresolved(), or is canceled. */
 	void (*resolve)(struct keel_dgram_peer *peer);
 	void (*cancel_resolve)(struct keel_dgram_peer *peer);
 	void (*drop_route)(struct keel_dgram_peer *peer);
@@ -90,6 +87,7 @@ typedef void keel_dgram_route_fn(struct keel_dgram_peer *peer, int cause);
 struct keel_dgram_peers {
 	struct keel_list all;
 	struct keel_hash by_name;
+	struct keel_hash by_qp_num;	     /* UD only, and ud.c fills it: the latest QP numbers */
 	struct keel_peer_cache by_addr;	     /* by fi_addr_t */
 	struct keel_av_observer av_observer; /* invalidates `by_addr` */
 	keel_dgram_route_fn *route_done;

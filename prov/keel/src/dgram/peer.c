@@ -196,5 +196,6 @@ void keel_dgram_peers_destroy(struct keel_dgram *dgram)
 	keel_list_for_each_safe(peer, next, &dgram->peers.all, node)
 		free(peer);
 	keel_hash_destroy(&dgram->peers.by_name);
+	keel_hash_destroy(&dgram->peers.by_qp_num);
 	keel_peer_cache_destroy(&dgram->peers.by_addr);
 }

@@ -122,12 +122,19 @@ int keel_dgram_queue_open(struct keel_dgram *dgram, struct keel_dgram_queue *que
 	return 0;
 }
 
-void keel_dgram_queue_close(struct keel_dgram_queue *queue)
+static void close_queue(struct keel_dgram_queue *queue)
 {
 	keel_buffers_destroy(&queue->headers);
 	free(queue->operations);
 	queue->operations = NULL;
 	empty_lists(queue);
+}
+
+void keel_dgram_queues_close(struct keel_dgram *dgram)
+{
+	close_queue(&dgram->tx);
+	close_queue(&dgram->rx);
+	keel_buffers_destroy(&dgram->spill);
 }
 
 int keel_dgram_queue_make_room(struct keel_dgram *dgram, struct keel_dgram_queue *queue)

@@ -25,7 +25,7 @@ void keel_dgram_queues_init(struct keel_dgram *dgram, void (*restarted)(struct k
 int keel_dgram_queue_open(struct keel_dgram *dgram, struct keel_dgram_queue *queue, size_t size,
 			  size_t header_size,
 			  void (*done)(struct keel_work *, const struct ibv_wc *));
-void keel_dgram_queue_close(struct keel_dgram_queue *queue);
+void keel_dgram_queues_close(struct keel_dgram *dgram);
 
 /* Polls if the queue has no free operation. Returns 0, or the data call's error. */
 int keel_dgram_queue_make_room(struct keel_dgram *dgram, struct keel_dgram_queue *queue);

@@ -282,12 +282,6 @@ int keel_dgram_rx_open(struct keel_dgram *dgram)
 				     handle_completion);
 }
 
-void keel_dgram_rx_close(struct keel_dgram *dgram)
-{
-	keel_dgram_queue_close(&dgram->rx);
-	keel_buffers_destroy(&dgram->spill);
-}
-
 /* With no spill buffer, a long datagram still fails only its receive, but halts the QP. */
 static struct keel_buffer *take_spill(struct keel_dgram *dgram, const struct recv *recv)
 {

@@ -10,7 +10,6 @@
 #include "dgram/ep.h"
 
 int keel_dgram_rx_open(struct keel_dgram *dgram);
-void keel_dgram_rx_close(struct keel_dgram *dgram);
 
 /* The general form, for struct keel_ep_class. */
 ssize_t keel_dgram_recv(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags);

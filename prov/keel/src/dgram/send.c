@@ -174,12 +174,7 @@ static void ring_doorbell(struct keel_task *doorbell)
 		handle_refusal(dgram, bad_wr, ret);
 }
 
-void keel_dgram_tx_init(struct keel_dgram *dgram)
-{
-	keel_task_init(&dgram->doorbell, ring_doorbell);
-}
-
-void keel_dgram_tx_route_done(struct keel_dgram_peer *peer, int cause)
+static void handle_route_done(struct keel_dgram_peer *peer, int cause)
 {
 	if (cause) {
 		fail_all(&peer->waiting, cause);
@@ -187,6 +182,12 @@ void keel_dgram_tx_route_done(struct keel_dgram_peer *peer, int cause)
 	}
 	keel_list_splice(peer->dgram->tx.ready.next, &peer->waiting);
 	ring_doorbell(&peer->dgram->doorbell);
+}
+
+int keel_dgram_tx_init(struct keel_dgram *dgram)
+{
+	keel_task_init(&dgram->doorbell, ring_doorbell);
+	return keel_dgram_peers_init(dgram, handle_route_done);
 }
 
 void keel_dgram_tx_resume(struct keel_dgram *dgram)

@@ -6,7 +6,8 @@
 #include "core/linger.h"
 #include "dgram/peer.h"
 
-void keel_dgram_tx_init(struct keel_dgram *dgram);
+/* Also initialises the peers. Call keel_dgram_peers_destroy() even if this fails. */
+int keel_dgram_tx_init(struct keel_dgram *dgram);
 int keel_dgram_tx_open(struct keel_dgram *dgram);
 
 /* The general form, for struct keel_ep_class. */
@@ -17,8 +18,6 @@ void keel_dgram_tx_resume(struct keel_dgram *dgram);
 /* Fails the ready and posted sends. The QP has been destroyed. */
 void keel_dgram_tx_fail(struct keel_dgram *dgram, int cause);
 
-/* Callbacks for the peer table and for keel_linger(). */
-keel_dgram_route_fn keel_dgram_tx_route_done;
 keel_linger_fn keel_dgram_has_sends;
 
 #endif

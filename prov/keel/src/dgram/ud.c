@@ -39,7 +39,6 @@ struct ud {
 	struct keel_cm_id *listener; /* holds the address, and receives SIDR requests */
 	uint64_t gid_indexes;	     /* the listener's, when the AHs were created */
 	bool infiniband;	     /* the link layer; else RoCE */
-	struct keel_hash senders;    /* peers, by the QP number in their latest UD address */
 };
 
 struct ud_peer {
@@ -47,7 +46,7 @@ struct ud_peer {
 	struct keel_cm_id *sidr_id; /* of the attempt under way, or NULL */
 	/* The previous address handle, which a posted send may still use. */
 	struct ibv_ah *former_ah;
-	struct keel_hash_node by_qp_num;   /* in `senders`, if `has_ud_addr` */
+	struct keel_hash_node by_qp_num;   /* in the table, if `has_ud_addr` */
 	bool has_ud_addr, mismatch_logged; /* the mismatch is on checksums */
 	uint16_t lid;			   /* identifies a sender on InfiniBand */
 };
@@ -105,7 +104,7 @@ static bool take_ud_addr(struct ud_peer *ud_peer, const struct ud_addr *ud_addr)
 {
 	struct keel_dgram_peer *peer = &ud_peer->peer;
 	struct keel_dgram *dgram = peer->dgram;
-	struct keel_hash *senders = &ud_of(dgram)->senders;
+	struct keel_hash *senders = &dgram->peers.by_qp_num;
 
 	if (ud_peer->has_ud_addr)
 		keel_hash_remove(senders, &ud_peer->by_qp_num);
@@ -248,7 +247,7 @@ static bool find_sender(struct keel_dgram *dgram, const struct ibv_wc *wc, const
 			const struct keel_frame *frame, union keel_addr *sender)
 {
 	struct ud *ud = ud_of(dgram);
-	struct keel_list *chain = keel_hash_chain(&ud->senders, wc->src_qp);
+	struct keel_list *chain = keel_hash_chain(&dgram->peers.by_qp_num, wc->src_qp);
 	struct ud_peer *candidate;
 	bool found = false;
 
@@ -311,7 +310,7 @@ static int prepare(struct keel_dgram *dgram)
 	dgram->local.qkey = (uint32_t)keel_random() & QKEY_BITS;
 	dgram->local.self = frame_end_of(&dgram->local.addr);
 	ud->gid_indexes = ud->listener->gid_indexes;
-	return ud->senders.buckets ? 0 : keel_hash_init(&ud->senders);
+	return dgram->peers.by_qp_num.buckets ? 0 : keel_hash_init(&dgram->peers.by_qp_num);
 }
 
 static int start(struct keel_dgram *dgram)
@@ -328,11 +327,6 @@ static void stop(struct keel_dgram *dgram)
 	ud_of(dgram)->listener = NULL;
 }
 
-static void destroy(struct keel_dgram *dgram)
-{
-	keel_hash_destroy(&ud_of(dgram)->senders);
-}
-
 static const struct keel_dgram_transport transport = {
 	.qp_type = IBV_QPT_UD,
 	.framing = KEEL_FRAMING_IPOIB,
@@ -344,7 +338,6 @@ static const struct keel_dgram_transport transport = {
 	.prepare = prepare,
 	.start = start,
 	.stop = stop,
-	.destroy = destroy,
 	.gids_moved = gids_moved,
 	.resolve = resolve,
 	.cancel_resolve = cancel_resolve,

@@ -270,7 +270,6 @@ static const struct keel_dgram_transport transport = {
 	.prepare = prepare,
 	.start = steer,
 	.stop = stop,
-	.destroy = stop,
 	.gids_moved = gids_moved,
 	.resolve = resolve,
 	.cancel_resolve = release_nothing,
