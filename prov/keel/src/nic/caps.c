@@ -165,12 +165,12 @@ void keel_nic_caps_list_offloads(const struct keel_nic_caps *caps, const struct 
 
 int keel_nic_caps_query(struct keel_nic_caps *caps, struct ibv_context *context)
 {
-	int ret;
+	struct ibv_device_attr attr = { 0 };
+	int ret = ibv_query_device(context, &attr);
 
-	memset(caps, 0, sizeof(*caps));
-	ret = ibv_query_device(context, &caps->attr);
 	if (ret)
 		return -abs(ret);
+	*caps = (struct keel_nic_caps){ .attr = attr };
 	snprintf(caps->name, sizeof(caps->name), "%s", ibv_get_device_name(context->device));
 	caps->iwarp = context->device->transport_type == IBV_TRANSPORT_IWARP;
 	keel_nic_caps_derive(caps);

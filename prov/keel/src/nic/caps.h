@@ -59,6 +59,7 @@ struct keel_nic_caps {
 	size_t max_region;   /* bytes in one registration */
 };
 
+/* A failure leaves `caps` as it was. */
 int keel_nic_caps_query(struct keel_nic_caps *caps, struct ibv_context *context);
 
 /* Fills in the rest from `attr` and `iwarp`. */

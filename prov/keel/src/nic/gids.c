@@ -30,12 +30,20 @@ int keel_gids_add(struct keel_gids *gids, const struct keel_gid *gid)
 	return 0;
 }
 
-static int read_with_room(struct keel_gids *gids, struct ibv_context *context, size_t room)
+int keel_gids_read(struct keel_gids *gids, struct ibv_context *context)
 {
-	struct ibv_gid_entry *entries = calloc(room, sizeof(*entries));
-	ssize_t count = entries ? ibv_query_gid_table(context, entries, room, 0) : -FI_ENOMEM;
-	int ret = count < 0 ? (int)count : 0;
+	struct ibv_gid_entry *entries = NULL;
+	ssize_t count = -FI_EINVAL;
+	int ret;
 
+	*gids = (struct keel_gids){ 0 };
+	/* The call reports an array that is too small only as EINVAL. */
+	for (size_t room = FIRST_ROOM; count == -FI_EINVAL && room <= MOST_ROOM; room *= 4) {
+		free(entries);
+		entries = calloc(room, sizeof(*entries));
+		count = entries ? ibv_query_gid_table(context, entries, room, 0) : -FI_ENOMEM;
+	}
+	ret = count < 0 ? (int)count : 0;
 	for (ssize_t i = 0; i < count && !ret; i++) {
 		struct keel_gid gid = { .address.type = convert_type(entries[i].gid_type),
 					.address.ifindex = entries[i].ndev_ifindex,
@@ -46,17 +54,6 @@ static int read_with_room(struct keel_gids *gids, struct ibv_context *context, s
 		ret = keel_gids_add(gids, &gid);
 	}
 	free(entries);
-	return ret;
-}
-
-int keel_gids_read(struct keel_gids *gids, struct ibv_context *context)
-{
-	int ret = -FI_EINVAL;
-
-	*gids = (struct keel_gids){ 0 };
-	/* The call reports an array that is too small only as EINVAL. */
-	for (size_t room = FIRST_ROOM; ret == -FI_EINVAL && room <= MOST_ROOM; room *= 4)
-		ret = read_with_room(gids, context, room);
 	if (ret)
 		keel_gids_free(gids);
 	return ret;

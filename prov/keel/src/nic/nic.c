@@ -66,12 +66,10 @@ int keel_context_open(struct ibv_context **context, const char *name)
 
 static int open_resources(struct keel_nic *nic)
 {
-	struct keel_nic_caps caps;
-	int ret = keel_nic_caps_query(&caps, nic->context);
+	int ret = keel_nic_caps_query(&nic->caps, nic->context);
 
 	if (ret)
 		return ret;
-	nic->caps = caps;
 	nic->pd = ibv_alloc_pd(nic->context);
 	if (!nic->pd)
 		return keel_errno();

@@ -182,7 +182,6 @@ static int survey_devices(struct survey *survey, struct ibv_device **devices)
 			  "every device is ruled out: rdma_cm cannot be opened: %s; load rdma_ucm, "
 			  "and check access to /dev/infiniband/rdma_cm",
 			  fi_strerror(-ret));
-		keel_ifaddrs_free(&survey->addrs);
 		return 0;
 	}
 	log_unserved(&survey->addrs);
@@ -190,7 +189,6 @@ static int survey_devices(struct survey *survey, struct ibv_device **devices)
 		if (!survey->device || !strcmp(survey->device, ibv_get_device_name(*devices)))
 			ret = survey_device(survey, *devices);
 	}
-	keel_ifaddrs_free(&survey->addrs);
 	return ret;
 }
 
@@ -205,6 +203,7 @@ static int run_survey(struct survey *survey)
 	else
 		keel_info(FABRIC, "there is no RDMA device: check that the adapter's kernel driver "
 				  "is loaded, and that its verbs provider is installed");
+	keel_ifaddrs_free(&survey->addrs);
 	if (devices)
 		ibv_free_device_list(devices);
 	if (ret)

@@ -25,18 +25,16 @@ static int query_ports(struct keel_device *device, struct keel_check *check)
 static int start(struct keel_device *device)
 {
 	struct keel_check check = { .now = keel_now(), .source = FI_KEEL_SOURCE_TIMER };
-	struct keel_nic_caps caps;
-	int ret = keel_nic_caps_query(&caps, device->context);
+	int ret = keel_nic_caps_query(&device->caps, device->context);
 
 	if (ret)
 		return ret;
-	device->caps = caps;
 	if (fcntl(device->context->async_fd, F_SETFL, O_NONBLOCK))
 		return keel_errno();
-	device->ports = calloc(caps.attr.phys_port_cnt, sizeof(*device->ports));
+	device->ports = calloc(device->caps.attr.phys_port_cnt, sizeof(*device->ports));
 	if (!device->ports)
 		return -FI_ENOMEM;
-	device->port_count = caps.attr.phys_port_cnt;
+	device->port_count = device->caps.attr.phys_port_cnt;
 	for (size_t i = 0; i < device->port_count; i++)
 		device->ports[i] =
 			(struct keel_port){ device->context, &device->caps, .number = i + 1 };

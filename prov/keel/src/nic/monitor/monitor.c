@@ -60,7 +60,7 @@ static void handle_addresses(void)
 	struct keel_port *port;
 
 	keel_registry_for_each_port(device, port) {
-		keel_port_note_addresses(port);
+		port->addresses_changed = true;
 		note_source(FI_KEEL_SOURCE_NETLINK);
 	}
 }
@@ -75,7 +75,7 @@ static void read_netlink(void)
 		return;
 	/* Messages were lost, or there is no socket. Carrier counts still reveal flaps. */
 	keel_registry_for_each_port(device, port) {
-		keel_port_note_addresses(port);
+		port->addresses_changed = true;
 		if (port->netdev.ifindex && keel_netdev_query(&netdev, port->netdev.ifindex))
 			keel_port_note_netdev(port, &netdev);
 	}

@@ -57,12 +57,6 @@ bool keel_port_note_netdev(struct keel_port *port, const struct keel_netdev *net
 int keel_port_check(struct keel_port *port, const struct keel_gids *table,
 		    struct keel_check *check);
 
-/* rtnetlink has reported a change to the addresses of some interface, or may have lost one. */
-static inline void keel_port_note_addresses(struct keel_port *port)
-{
-	port->addresses_changed = true;
-}
-
 static inline enum fi_keel_state keel_port_state(const struct keel_port *port)
 {
 	return keel_flaps_up(&port->flaps) ? FI_KEEL_STATE_UP : FI_KEEL_STATE_DOWN;
