@@ -6,8 +6,7 @@
 
 #include "core/fabric.h"
 #include "core/info.h"
-#include "dgram/ud.h"
-#include "dgram/udp.h"
+#include "dgram/ep.h"
 #include "mem/caches.h"
 #include "msg/ep.h"
 #include "msg/framed.h"

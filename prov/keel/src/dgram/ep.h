@@ -120,6 +120,8 @@ struct keel_dgram {
 	struct fi_keel_dgram_totals totals;
 };
 
+extern const struct keel_kind keel_ud_kind, keel_udp_kind;
+
 /* For a kind's `describe` and `open_ep`. */
 void keel_dgram_describe(struct fi_info *info, const struct keel_port_addr *port_addr,
 			 size_t max_payload);

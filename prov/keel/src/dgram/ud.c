@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "dgram/ud.h"
-
+/*
+ * Datagrams on a UD QP. A socket address holds no QP number, so the endpoint listens in rdma_cm's
+ * UDP port space, and answers SIDR requests with its UD address. See docs/protocol.md.
+ */
 #include <netinet/ip.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "dgram/udp.h"
-
+/*
+ * Ordinary UDP over IPv4, on a raw-packet QP. A socket reserves the UDP port, a flow rule steers
+ * its frames to the QP, and the kernel's routing and neighbour tables give the next hop.
+ */
 #include <linux/rtnetlink.h>
 #include <netinet/ip.h>
 #include <stdlib.h>
