@@ -19,19 +19,17 @@ struct locality {
 	bool tried, loaded;
 	hwloc_topology_t topology;
 	hwloc_cpuset_t own_cpus;
-	cpu_set_t allowed; /* empty if it cannot be read, and then nothing is remembered */
 };
 
 /* Loading takes tens of milliseconds, and an MPI library calls fi_getinfo() many times. */
-static struct {
-	pthread_mutex_t lock; /* only trylock, so a forked child cannot deadlock */
-	cpu_set_t allowed;
+struct memo {
+	cpu_set_t allowed; /* the CPUs for which the distances hold */
 	size_t count;
 	struct {
 		char name[IBV_SYSFS_NAME_MAX];
 		int distance;
 	} device[REMEMBERED_DEVICES];
-} memo = { .lock = PTHREAD_MUTEX_INITIALIZER };
+};
 
 /* For a topology from a file, as launchers pass them, hwloc's usual call answers "all CPUs". */
 static int read_own_cpus(struct locality *locality)
@@ -87,56 +85,41 @@ static int measure(const struct locality *locality, const char *device_name)
 	return hwloc_bitmap_weight(object->complete_cpuset);
 }
 
-static bool recall(const struct locality *locality, const char *device_name, int *distance)
+static int find_distance(struct locality *locality, struct memo *memo, const char *device_name)
 {
-	bool found = false;
-
-	if (pthread_mutex_trylock(&memo.lock))
-		return false;
-	for (size_t i = 0; i < memo.count && !found; i++) {
-		found = CPU_EQUAL(&memo.allowed, &locality->allowed) &&
-			!strcmp(memo.device[i].name, device_name);
-		*distance = memo.device[i].distance;
+	for (size_t i = 0; i < memo->count; i++) {
+		if (!strcmp(memo->device[i].name, device_name))
+			return memo->device[i].distance;
 	}
-	pthread_mutex_unlock(&memo.lock);
-	return found;
-}
-
-static void remember(const struct locality *locality, const char *device_name, int distance)
-{
-	if (!CPU_COUNT(&locality->allowed) || pthread_mutex_trylock(&memo.lock))
-		return;
-	if (!CPU_EQUAL(&memo.allowed, &locality->allowed) || memo.count == REMEMBERED_DEVICES)
-		memo.count = 0;
-	memo.allowed = locality->allowed;
-	snprintf(memo.device[memo.count].name, IBV_SYSFS_NAME_MAX, "%s", device_name);
-	memo.device[memo.count++].distance = distance;
-	pthread_mutex_unlock(&memo.lock);
-}
-
-static int find_distance(struct locality *locality, const char *device_name)
-{
-	int distance;
-
-	if (recall(locality, device_name, &distance))
-		return distance;
 	if (!locality->tried)
 		locality->loaded = load(locality);
 	locality->tried = true;
 	if (!locality->loaded)
 		return 0;
-	distance = measure(locality, device_name);
-	remember(locality, device_name, distance);
-	return distance;
+	if (memo->count == REMEMBERED_DEVICES)
+		memo->count = 0;
+	snprintf(memo->device[memo->count].name, IBV_SYSFS_NAME_MAX, "%s", device_name);
+	memo->device[memo->count].distance = measure(locality, device_name);
+	return memo->device[memo->count++].distance;
 }
 
 void keel_locality_measure(struct keel_port_addr *port_addr, size_t count)
 {
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	static struct memo shared;
 	struct locality locality = { 0 };
+	struct memo own = { 0 };
+	/* Only trylock, so that a forked child cannot deadlock. */
+	bool locked = !sched_getaffinity(getpid(), sizeof(own.allowed), &own.allowed) &&
+		      !pthread_mutex_trylock(&lock);
 
-	sched_getaffinity(getpid(), sizeof(locality.allowed), &locality.allowed);
+	if (locked && !CPU_EQUAL(&shared.allowed, &own.allowed))
+		shared = own;
 	for (size_t i = 0; i < count; i++)
-		port_addr[i].distance = find_distance(&locality, port_addr[i].caps.name);
+		port_addr[i].distance =
+			find_distance(&locality, locked ? &shared : &own, port_addr[i].caps.name);
+	if (locked)
+		pthread_mutex_unlock(&lock);
 	hwloc_bitmap_free(locality.own_cpus);
 	if (locality.topology)
 		hwloc_topology_destroy(locality.topology);
