@@ -249,28 +249,25 @@ static const struct keel_ep_class class = {
 	.get_value = get_value,
 };
 
-static int init(struct keel_dgram *dgram, struct keel_domain *domain, const struct fi_info *info,
-		void *context)
-{
-	size_t largest = largest_depth(&domain->nic.caps);
-	int ret = keel_choose_depth(&dgram->tx.depth, info->tx_attr ? info->tx_attr->size : 0,
-				    KEEL_DGRAM_DEFAULT_DEPTH, largest);
-
-	if (!ret)
-		ret = keel_choose_depth(&dgram->rx.depth, info->rx_attr ? info->rx_attr->size : 0,
-					KEEL_DGRAM_DEFAULT_DEPTH, largest);
-	dgram->ep.tx.supported = TX_FLAGS | FI_MORE | FI_REMOTE_CQ_DATA;
-	dgram->ep.rx.supported = FI_COMPLETION;
-	return ret ? ret : keel_ep_init(&dgram->ep, domain, info, &class, &fid_ops, context);
-}
-
 int keel_dgram_open(struct keel_domain *domain, const struct fi_info *info,
 		    const struct keel_dgram_transport *transport, struct fid_ep **fid,
 		    void *context)
 {
 	struct keel_dgram *dgram = keel_calloc_lines(transport->size);
-	int ret = dgram ? init(dgram, domain, info, context) : -FI_ENOMEM;
+	size_t largest = largest_depth(&domain->nic.caps);
+	int ret;
 
+	if (!dgram)
+		return -FI_ENOMEM;
+	dgram->ep.tx.supported = TX_FLAGS | FI_MORE | FI_REMOTE_CQ_DATA;
+	dgram->ep.rx.supported = FI_COMPLETION;
+	ret = keel_choose_depth(&dgram->tx.depth, info->tx_attr ? info->tx_attr->size : 0,
+				KEEL_DGRAM_DEFAULT_DEPTH, largest);
+	if (!ret)
+		ret = keel_choose_depth(&dgram->rx.depth, info->rx_attr ? info->rx_attr->size : 0,
+					KEEL_DGRAM_DEFAULT_DEPTH, largest);
+	if (!ret)
+		ret = keel_ep_init(&dgram->ep, domain, info, &class, &fid_ops, context);
 	if (ret) {
 		free(dgram);
 		return ret;

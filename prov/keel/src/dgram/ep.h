@@ -99,7 +99,7 @@ struct keel_dgram {
 	size_t iov_limit;
 	bool csum_wanted; /* FI_KEEL_OPT_IP_CSUM */
 
-	/* Fixed by fi_enable(). */
+	/* These do not change after fi_enable(). */
 	enum fi_keel_csum csum; /* who computes checksums, if anybody */
 	enum keel_framing framing;
 	size_t max_payload;
