@@ -69,7 +69,9 @@ static KEEL_NOINLINE void recv_slow(struct keel_link *link, const struct keel_he
 	keel_link_wake_waiters(link->group);
 	if (link->flow.due || link->pending_count)
 		keel_link_wake(link);
-	if (header->type & KEEL_PKT_LINK)
+	if (keel_widen_ack(link->peer_ack, link->tx_seq) > link->tx_seq)
+		cause = KEEL_CAUSE_PROTOCOL;
+	else if (header->type & KEEL_PKT_LINK)
 		cause = handle_link_packet(link, header, size - sizeof(*header));
 	else
 		link->ops->recv(link, header, size);
@@ -94,11 +96,16 @@ void keel_link_handle_recv(struct keel_channel *channel, const void *data, size_
 		link->ops->recv(link, header, len);
 }
 
-/* The ack may need a bounce buffer on either side, so work that waits for it cannot keep all. */
+/*
+ * The ack may be long in coming if it was not asked for, and may itself need a bounce buffer on
+ * either side. In those cases the work gives its own buffer up.
+ */
 static KEEL_NOINLINE void await_ack(struct keel_link *link, struct keel_tx *tx)
 {
 	keel_list_append(&link->unacked, &tx->wr.node);
-	if (link->primary.ops->has_spare_bounce(&link->primary))
+	if (tx->seq <= keel_link_acked(link) ||
+	    ((tx->wr.flags & KEEL_WR_SIGNALED) &&
+	     link->primary.ops->has_spare_bounce(&link->primary)))
 		return;
 	if (tx->wr.opcode == KEEL_WR_SEND)
 		keel_packet_release_bounce(keel_packet_of(tx));

@@ -194,7 +194,10 @@ static inline bool keel_link_is_up(const struct keel_link *link)
 /* The sequence number of the newest packet that the peer has acknowledged. */
 static inline uint64_t keel_link_acked(const struct keel_link *link)
 {
-	return keel_widen_ack(link->peer_ack, link->tx_seq);
+	uint64_t acked = keel_widen_ack(link->peer_ack, link->tx_seq);
+
+	/* The fast path stores an ack unchecked. One for a packet never sent covers nothing. */
+	return acked <= link->tx_seq ? acked : 0;
 }
 
 /* Whether the peer has acknowledged every packet that a fence would have to wait for. */

@@ -267,7 +267,7 @@ static bool post_ack(struct keel_link *link)
 	    !keel_channel_has_room(&link->primary))
 		return false;
 	packet = create_control(link, (struct keel_header){ .type = KEEL_PKT_ACK }, 0,
-				KEEL_TX_THIS_CONNECTION |
+				KEEL_TX_THIS_CONNECTION | KEEL_TX_AUXILIARY |
 					(link->flow.due & KEEL_DUE_ACK_REQ ? KEEL_TX_SIGNALED : 0));
 	return packet && keel_link_post_or_free(link, packet);
 }
@@ -320,16 +320,19 @@ KEEL_INLINE bool progress_class(struct keel_link *link, enum keel_pending_class 
 /* Takes one step, or one in each of two classes. False if nothing can go on. */
 static bool progress_pending(struct keel_link *link)
 {
+	struct keel_list *control = &link->pending[KEEL_PENDING_CONTROL];
 	bool moved;
 
-	/* If other RDMA came between, its refusal would be blamed on the write before it. */
+	/* On iWARP ACK_REQ must follow each write at once, or a later refusal is blamed on it. */
 	if (unlikely(link->flow.due & KEEL_DUE_ACK_REQ))
 		return post_ack(link);
-	if (!keel_list_empty(&link->pending[KEEL_PENDING_CONTROL]))
+	if (!keel_list_empty(control))
 		return progress_class(link, KEEL_PENDING_CONTROL);
 	moved = progress_class(link, KEEL_PENDING_ORDERED);
-	return (link->flow.due & KEEL_DUE_ACK_REQ) || progress_class(link, KEEL_PENDING_READS) ||
-	       moved;
+	if (!(link->flow.due & KEEL_DUE_ACK_REQ))
+		moved |= progress_class(link, KEEL_PENDING_READS);
+	/* An operation that has to wait may have queued a request. */
+	return moved || !keel_list_empty(control);
 }
 
 /* The only place that opens the fast path. It keeps no account of credits or acks sent. */

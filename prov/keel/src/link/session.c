@@ -112,7 +112,9 @@ static void handle_closed(struct keel_channel *channel, struct keel_list *unfini
 	release_resources(link);
 	link->ops->disconnected(link);
 	keel_link_wake_waiters(link->group);
-	link->cm_ops->disconnected(link);
+	/* A lack of memory above has closed the channel again, and that close will report. */
+	if (channel->state == KEEL_CHANNEL_CLOSED)
+		link->cm_ops->disconnected(link);
 }
 
 static void handle_failed(struct keel_channel *channel, int cause, struct keel_wr *refused)

@@ -34,12 +34,14 @@ int keel_engine_init(struct keel_engine *engine, struct keel_ep *ep, const struc
 	struct keel_domain *domain = ep->domain;
 	size_t eager_size = choose_eager_size(domain);
 
+	if (one_peer)
+		eager_size = keel_min(eager_size, KEEL_INJECT_SIZE);
 	*engine = (struct keel_engine){
 		.ep = ep,
 		.queue = &engine->own_queue,
 		.sharer.ep = ep,
 		.eager_size = eager_size,
-		.rx_eager_size = keel_max(one_peer ? 0 : eager_size, KEEL_INJECT_SIZE),
+		.rx_eager_size = keel_max(eager_size, KEEL_INJECT_SIZE),
 		.queue_limit = info->tx_attr && info->tx_attr->size ? info->tx_attr->size
 								    : KEEL_DEFAULT_TX_SIZE,
 	};

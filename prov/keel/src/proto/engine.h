@@ -21,7 +21,7 @@ struct keel_engine {
 	struct keel_sharer sharer;
 	struct keel_op_table ops;
 	size_t eager_size;    /* the longest payload that this endpoint would send eagerly */
-	size_t rx_eager_size; /* the longest that it takes */
+	size_t rx_eager_size; /* the longest that it takes, and that its buffers hold */
 	size_t chunk_size;    /* bytes that one transfer has in flight */
 	size_t queue_limit;   /* unposted operations for one peer, before callers get FI_EAGAIN */
 	struct keel_link_group links;

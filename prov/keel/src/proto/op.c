@@ -16,6 +16,7 @@ struct keel_op *keel_op_create(struct keel_remote *remote, const struct keel_op_
 	op->context = context;
 	op->flags = flags;
 	op->started = false;
+	op->reported = false;
 	keel_list_append(&remote->ops.list, &op->node);
 	remote->ops.atomics += !!(flags & FI_ATOMIC);
 	return op;
@@ -39,12 +40,19 @@ void keel_op_submit(struct keel_op *op)
 	keel_link_submit(keel_op_link(op), &op->pending, op->flags & FI_MORE);
 }
 
+void keel_op_report(struct keel_op *op, int cause)
+{
+	if (!op->reported)
+		keel_ep_finish_tx(op->remote->engine->ep, op->context, op->flags, cause);
+	op->reported = true;
+}
+
 void keel_op_complete(struct keel_op *op, int cause)
 {
 	struct keel_remote *remote = op->remote;
 
 	remote->ops.completed++;
-	keel_ep_finish_tx(remote->engine->ep, op->context, op->flags, cause);
+	keel_op_report(op, cause);
 	keel_op_destroy(op);
 	/* A fence may be waiting for it. */
 	if (remote->link.pending_count)

@@ -32,6 +32,7 @@ struct keel_op {
 	void *context;
 	uint64_t flags; /* as core/ep.h has them */
 	bool started;	/* the peer may have seen some of it */
+	bool reported;	/* the application has its completion */
 };
 
 /* The head of an uninitialised object of KEEL_OP_SIZE bytes. NULL without memory. */
@@ -41,7 +42,9 @@ void keel_op_destroy(struct keel_op *op);
 /* Queues a transmit operation behind the application's earlier ones. It may complete in the call.
  */
 void keel_op_submit(struct keel_op *op);
-/* Reports one that was submitted, and destroys it. `cause` is an enum keel_cause. */
+/* Gives the application its completion, once. `cause` is an enum keel_cause. */
+void keel_op_report(struct keel_op *op, int cause);
+/* Reports an operation that was submitted, and destroys it. */
 void keel_op_complete(struct keel_op *op, int cause);
 
 /* Gives it an id by which the peer's packets can name it, and returns that. */

@@ -107,6 +107,13 @@ static void cancel_rma(struct keel_op *op, int cause)
 	finish_rma(op, keel_xfer_of(op)->cause ? keel_xfer_of(op)->cause : cause);
 }
 
+/* The link may keep more of a refused transfer until the next connection, but posts none of it. */
+static void report_refusal(struct keel_op *op)
+{
+	if (keel_xfer_of(op)->cause)
+		keel_op_report(op, keel_xfer_of(op)->cause);
+}
+
 static void copy_remote(struct rma *rma, const struct fi_msg_rma *msg, size_t len)
 {
 	size_t covered = 0;
@@ -140,7 +147,7 @@ static bool copy_payload(struct rma *rma, const struct fi_msg_rma *msg, size_t l
 
 ssize_t keel_rma_start(struct keel_remote *remote, const struct fi_msg_rma *msg, uint64_t flags)
 {
-	static const struct keel_op_ops rma_ops = { progress_rma, cancel_rma, NULL };
+	static const struct keel_op_ops rma_ops = { progress_rma, cancel_rma, report_refusal };
 	ssize_t len = keel_rma_check(msg, KEEL_IOV_LIMIT, KEEL_IOV_LIMIT);
 	struct keel_op *op;
 	struct rma *rma;

@@ -145,14 +145,18 @@ static void forget_unsignaled_bounce(struct keel_rc_channel *channel)
 	channel->bounce_unsignaled = 0;
 }
 
-/* Unsignalled work also keeps its bounce buffer while the channel is idle, so few may have one. */
+/* Unsignalled work keeps its bounce buffer while the channel is idle. The pool may not grow. */
+static bool can_spare_bounce(const struct keel_rc_iface *iface)
+{
+	return iface->bounce.free &&
+	       iface->bounce_unsignaled < keel_min(MAX_BOUNCE_UNSIGNALED, iface->bounce_limit / 4);
+}
+
 static unsigned int take_slot(struct keel_rc_channel *channel, struct keel_wr *wr, bool has_bounce)
 {
 	struct keel_rc_iface *iface = keel_rc_iface_of(channel);
-	bool signaled =
-		(wr->flags & KEEL_WR_SIGNALED) || !keel_rc_may_skip_signal(channel) ||
-		(has_bounce && iface->bounce_unsignaled >=
-				       keel_min(MAX_BOUNCE_UNSIGNALED, iface->bounce_limit / 4));
+	bool signaled = (wr->flags & KEEL_WR_SIGNALED) || !keel_rc_may_skip_signal(channel) ||
+			(has_bounce && !can_spare_bounce(iface));
 
 	if (keel_rc_take_slot(channel, wr, signaled)) {
 		forget_unsignaled_bounce(channel);
