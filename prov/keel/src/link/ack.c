@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "link/ack.h"
 
-#include "nic/cause.h"
-
 /* A header's type and flags as one number, so that one test finds all that is unusual. */
 #define TYPE_AND_FLAGS(type, flags) ((type) | (flags) << 8)
 
@@ -76,7 +74,7 @@ static KEEL_NOINLINE void recv_slow(struct keel_link *link, const struct keel_he
 	else
 		link->ops->recv(link, header, size);
 	if (cause)
-		link->cm_ops->ended(link, cause);
+		keel_link_end(link, cause);
 }
 
 void keel_link_handle_recv(struct keel_channel *channel, const void *data, size_t len)
@@ -85,7 +83,7 @@ void keel_link_handle_recv(struct keel_channel *channel, const void *data, size_
 	const struct keel_header *header = data;
 
 	if (unlikely(len < sizeof(*header))) {
-		link->cm_ops->ended(link, KEEL_CAUSE_PROTOCOL);
+		keel_link_end(link, KEEL_CAUSE_PROTOCOL);
 		return;
 	}
 	link->rx_seq++;
@@ -128,7 +126,7 @@ static KEEL_NOINLINE void complete_run(struct keel_link *link, struct keel_wr *f
 	do {
 		tx = keel_tx_of(node);
 		node = node->next;
-		if (tx->seq > link->plain_after) {
+		if (tx->seq > link->last_callback_seq) {
 			keel_pool_put_chain(&link->group->packets, tx, last);
 			break;
 		}

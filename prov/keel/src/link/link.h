@@ -8,6 +8,7 @@
 #define KEEL_LINK_LINK_H
 
 #include "link/packet.h"
+#include "nic/cause.h"
 #include "transport/rc/channel.h"
 #include "util/pool.h"
 
@@ -75,11 +76,12 @@ struct keel_link {
 			primary; /* carries every packet; its state is the connection's */
 		struct keel_rc_channel rc;
 	};
-	size_t fast_limit;    /* a shorter payload may take the fast path; 0 if none may */
-	uint64_t tx_seq;      /* of the newest packet that was posted */
-	uint64_t rx_seq;      /* of the newest packet that was received */
-	uint64_t plain_after; /* later packets are fast-path injects, and need no completion call */
-	uint32_t peer_ack;    /* from the peer's newest header */
+	size_t fast_limit; /* a shorter payload may take the fast path; 0 if none may */
+	uint64_t tx_seq;   /* of the newest packet that was posted */
+	uint64_t rx_seq;   /* of the newest packet that was received */
+	/* All that was posted after it is a fast-path inject, which is freed in bulk. */
+	uint64_t last_callback_seq;
+	uint32_t peer_ack;     /* from the peer's newest header */
 	uint16_t rx_slow_mask; /* a header with any of these bits in type and flags needs more work
 				*/
 	const struct keel_link_ops *ops;
@@ -95,8 +97,10 @@ struct keel_link {
 	uint64_t fence_exempt_seq;  /* up to here, all unacknowledged packets are auxiliary */
 	uint64_t progress_count;    /* grows whenever work gets done */
 	uint64_t progress_at_start; /* of the present connection */
-	unsigned int retries;	    /* connections in a row that one fragment has led in vain */
-	bool keepalive_out;	    /* due or posted */
+	/* Connections in a row that ended with a fragment first in line, and nothing done. */
+	unsigned int failures_at_head;
+	bool keepalive_out; /* due or posted */
+	bool aborting;	    /* so the connection manager is not called */
 	enum keel_link_close_state close_state;
 	const struct keel_link_cm_ops *cm_ops;
 };
@@ -114,7 +118,7 @@ bool keel_packet_release_bounce(struct keel_packet *packet);
 /* The fast path leaves this out, so it comes before such a packet is queued. */
 void keel_packet_init_pending(struct keel_packet *packet);
 /* NULL if the entry is an operation's. */
-struct keel_packet *keel_pending_packet(struct keel_pending *pending);
+struct keel_packet *keel_pending_as_packet(struct keel_pending *pending);
 
 /*
  * These put an entry at the back or the front of a class, even if it is queued already. It is
@@ -141,8 +145,8 @@ bool keel_link_post_packet(struct keel_link *link, struct keel_packet *packet);
 bool keel_link_post_rdma(struct keel_link *link, struct keel_tx *tx);
 /* The same for a packet that can be made again. */
 bool keel_link_post_or_free(struct keel_link *link, struct keel_packet *packet);
-/* Ends the session, because a packet that it needs cannot be made. Returns false. */
-bool keel_link_out_of_memory(struct keel_link *link);
+/* Has the connection manager end the session. Returns false, for a `progress` callback. */
+bool keel_link_end(struct keel_link *link, int cause);
 /* Whether there is room and a credit for a packet. */
 bool keel_link_can_post(const struct keel_link *link);
 
@@ -184,6 +188,12 @@ static inline void keel_packet_free(struct keel_packet *packet)
 	if (unlikely(packet->tx.wr.storage || packet->tx.wr.data != packet->bytes))
 		keel_packet_free_storage(packet);
 	keel_pool_put(&keel_link_of(packet->tx.wr.channel)->group->packets, packet);
+}
+
+/* Registers memory on the adapter of the present connection. */
+static inline struct keel_reg_ctx *keel_link_reg_ctx(const struct keel_link *link)
+{
+	return link->primary.iface->reg_ctx;
 }
 
 static inline bool keel_link_is_up(const struct keel_link *link)
@@ -244,7 +254,7 @@ KEEL_INLINE struct keel_packet *keel_link_prepare_fast(struct keel_link_group *g
 	packet->tx.flags = flags;
 	packet->header.ack = htole32((uint32_t)link->rx_seq);
 	if (flags & KEEL_TX_SIGNALED)
-		link->plain_after = link->tx_seq;
+		link->last_callback_seq = link->tx_seq;
 	return packet;
 }
 

@@ -32,7 +32,7 @@ enum keel_tx_flag {
 	KEEL_TX_NEEDS_ACK = 1 << 1, /* it completes with the peer's ack, not the adapter's */
 	KEEL_TX_MESSAGE = 1 << 2,   /* the application's payload follows the header */
 	KEEL_TX_CONTROL = 1 << 3,   /* its class in the pending queue */
-	/* It means nothing on another connection, so it is not posted again. */
+	/* It means nothing on another connection, so a packet is canceled and not posted again. */
 	KEEL_TX_THIS_CONNECTION = 1 << 4,
 	/* It only prepares for other work. No fence waits for it, and it is no progress. */
 	KEEL_TX_AUXILIARY = 1 << 5,
@@ -46,7 +46,8 @@ struct keel_tx_ops {
 	void (*complete)(struct keel_tx *tx, int cause);
 	/*
 	 * The connection ended and the peer lacks this work. Its operation goes to the front of the
-	 * pending queue, to make it again. NULL for a packet that is posted again as it is.
+	 * pending queue, to make it again. NULL for a packet that is posted again as it is. It is
+	 * called at the next start, or for a fragment of THIS_CONNECTION when the channel closes.
 	 */
 	void (*rewind)(struct keel_tx *tx);
 };

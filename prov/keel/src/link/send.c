@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "nic/cause.h"
 #include "util/clock.h"
 
 /* What another endpoint or domain releases is not announced. */
@@ -166,9 +165,10 @@ bool keel_link_post_or_free(struct keel_link *link, struct keel_packet *packet)
 	return false;
 }
 
-bool keel_link_out_of_memory(struct keel_link *link)
+bool keel_link_end(struct keel_link *link, int cause)
 {
-	link->cm_ops->ended(link, KEEL_CAUSE_NO_MEMORY);
+	if (!link->aborting)
+		link->cm_ops->ended(link, cause);
 	return false;
 }
 
@@ -190,7 +190,7 @@ void keel_packet_init_pending(struct keel_packet *packet)
 	packet->pending.progress = progress_packet;
 }
 
-struct keel_packet *keel_pending_packet(struct keel_pending *pending)
+struct keel_packet *keel_pending_as_packet(struct keel_pending *pending)
 {
 	return pending->progress == progress_packet
 		       ? keel_container_of(pending, struct keel_packet, pending)
@@ -244,7 +244,7 @@ static struct keel_packet *create_control(struct keel_link *link, struct keel_he
 				   sizeof(header) + body_len);
 
 	if (!packet)
-		keel_link_out_of_memory(link);
+		keel_link_end(link, KEEL_CAUSE_NO_MEMORY);
 	return packet;
 }
 
@@ -357,7 +357,7 @@ void keel_link_progress(struct keel_link *link)
 		post_ack(link);
 	link->primary.ops->flush(&link->primary);
 	/* A fragment has the sequence number of the next packet. */
-	link->plain_after = link->tx_seq + 1;
+	link->last_callback_seq = link->tx_seq + 1;
 	if (!keel_link_is_up(link)) {
 		if (link->pending_count && link->cm_ops->needs_connection)
 			link->cm_ops->needs_connection(link);

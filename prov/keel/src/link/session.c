@@ -2,10 +2,9 @@
 #include "link/session.h"
 
 #include "link/ack.h"
-#include "nic/cause.h"
 
 enum {
-	RETRIES_FOR_REFUSAL = 3
+	FAILURES_FOR_REFUSAL = 3
 };
 
 static void retry_waiters(struct keel_timer *timer)
@@ -48,7 +47,7 @@ static void drop_pending(struct keel_link *link, bool (*should_drop)(const struc
 	keel_list_init(&dropped);
 	for (int class = 0; class < KEEL_PENDING_CLASSES; class ++) {
 		keel_list_for_each_safe(pending, next, &link->pending[class], node) {
-			struct keel_packet *packet = keel_pending_packet(pending);
+			struct keel_packet *packet = keel_pending_as_packet(pending);
 
 			if (packet && should_drop(&packet->tx)) {
 				keel_link_dequeue(link, pending);
@@ -68,7 +67,7 @@ static bool is_for_this_connection(const struct keel_tx *tx)
 static void release_packet(struct keel_link *link, struct keel_packet *packet)
 {
 	if (packet && !keel_packet_release_bounce(packet))
-		keel_link_out_of_memory(link);
+		keel_link_end(link, KEEL_CAUSE_NO_MEMORY);
 }
 
 /*
@@ -97,7 +96,7 @@ static void release_resources(struct keel_link *link)
 	drop_pending(link, is_for_this_connection, KEEL_CAUSE_CANCELED);
 	for (int class = 0; class < KEEL_PENDING_CLASSES; class ++) {
 		keel_list_for_each(pending, &link->pending[class], node)
-			release_packet(link, keel_pending_packet(pending));
+			release_packet(link, keel_pending_as_packet(pending));
 	}
 }
 
@@ -113,7 +112,7 @@ static void handle_closed(struct keel_channel *channel, struct keel_list *unfini
 	link->ops->disconnected(link);
 	keel_link_wake_waiters(link->group);
 	/* A lack of memory above has closed the channel again, and that close will report. */
-	if (channel->state == KEEL_CHANNEL_CLOSED)
+	if (channel->state == KEEL_CHANNEL_CLOSED && !link->aborting)
 		link->cm_ops->disconnected(link);
 }
 
@@ -125,7 +124,8 @@ static void handle_failed(struct keel_channel *channel, int cause, struct keel_w
 		keel_tx_of(&refused->node)->refusal = cause;
 		link->progress_count++;
 	}
-	link->cm_ops->failed(link, cause);
+	if (!link->aborting)
+		link->cm_ops->failed(link, cause);
 }
 
 static void run_task(struct keel_task *task)
@@ -162,22 +162,17 @@ static bool can_replay_from(const struct keel_link *link, uint64_t ack)
 /*
  * On iWARP a target refuses access by ending the connection, and no completion says why. So the
  * blame goes to a fragment that was first in line on several connections, with nothing else done.
- * Returns whether a read was first: work that passed it would hide its refusal.
  */
-static bool blame_first_fragment(struct keel_link *link)
+static void blame_first_fragment(struct keel_link *link, int first_opcode)
 {
-	struct keel_tx *first = keel_tx_of(link->unacked.next);
-	int opcode = keel_list_empty(&link->unacked) ? KEEL_WR_SEND : first->wr.opcode;
-
-	if (opcode == KEEL_WR_SEND || link->progress_count != link->progress_at_start) {
-		link->retries = 0;
-	} else if (++link->retries == RETRIES_FOR_REFUSAL) {
-		link->retries = 0;
+	if (first_opcode == KEEL_WR_SEND || link->progress_count != link->progress_at_start) {
+		link->failures_at_head = 0;
+	} else if (++link->failures_at_head == FAILURES_FOR_REFUSAL) {
+		link->failures_at_head = 0;
 		link->progress_count++;
-		complete(first, KEEL_CAUSE_REMOTE_ACCESS);
+		complete(keel_tx_of(link->unacked.next), KEEL_CAUSE_REMOTE_ACCESS);
 	}
 	link->progress_at_start = link->progress_count;
-	return opcode == KEEL_WR_READ;
 }
 
 /* Puts the unfinished work back in front of the pending queue, newest first. */
@@ -204,24 +199,27 @@ static void replay(struct keel_link *link)
 	}
 }
 
-int keel_link_start(struct keel_link *link, const struct keel_conn_params *peer)
+int keel_link_start(struct keel_link *link, uint32_t peer_ack, uint32_t credits)
 {
-	uint64_t ack = keel_widen_ack(peer->ack, link->tx_seq);
-	bool read_goes_alone = false;
+	uint64_t ack = keel_widen_ack(peer_ack, link->tx_seq);
+	int first_opcode = KEEL_WR_SEND;
 
 	if (!can_replay_from(link, ack))
 		return ack < link->tx_seq ? KEEL_CAUSE_MESSAGES_LOST : KEEL_CAUSE_PROTOCOL;
 	keel_link_complete_acked(link, ack);
+	if (!keel_list_empty(&link->unacked))
+		first_opcode = keel_tx_of(link->unacked.next)->wr.opcode;
 	if (link->primary.caps & KEEL_CHANNEL_NEEDS_SW_ACK)
-		read_goes_alone = blame_first_fragment(link);
+		blame_first_fragment(link, first_opcode);
 	replay(link);
 	link->tx_seq = ack;
-	link->peer_ack = peer->ack;
+	link->peer_ack = peer_ack;
 	link->fence_exempt_seq = 0;
-	link->flow.credits = peer->credits;
+	link->flow.credits = credits;
 	if (link->primary.caps & KEEL_CHANNEL_ACTIVE_SENDS_FIRST)
 		link->flow.due |= KEEL_DUE_ACK;
-	link->primary.ops->start(&link->primary, read_goes_alone);
+	/* Work that passed a suspect read would hide its refusal. */
+	link->primary.ops->start(&link->primary, first_opcode == KEEL_WR_READ);
 	keel_link_update_rx_mask(link);
 	keel_link_wake(link);
 	return KEEL_CAUSE_NONE;
@@ -234,25 +232,12 @@ void keel_link_disconnect(struct keel_link *link)
 	keel_link_update_rx_mask(link);
 }
 
-static void ignore_event(struct keel_link *link)
-{
-}
-
-static void ignore_failure(struct keel_link *link, int cause)
-{
-}
-
 void keel_link_abort(struct keel_link *link)
 {
-	static const struct keel_link_cm_ops no_cm = { .failed = ignore_failure,
-						       .ended = ignore_failure,
-						       .disconnected = ignore_event };
-	const struct keel_link_cm_ops *cm_ops = link->cm_ops;
-
-	link->cm_ops = &no_cm;
+	link->aborting = true;
 	keel_link_disconnect(link);
 	keel_rc_channel_destroy(&link->rc);
-	link->cm_ops = cm_ops;
+	link->aborting = false;
 }
 
 static bool has_arrived(const struct keel_tx *tx)
@@ -265,8 +250,8 @@ static bool is_any(const struct keel_tx *tx)
 	return true;
 }
 
-/* The next session's peer may take no more than every endpoint takes. */
-static bool is_for_this_session(const struct keel_tx *tx)
+/* Only an unposted message that any peer can take survives its session. */
+static bool cannot_outlive_session(const struct keel_tx *tx)
 {
 	return tx->seq || !(tx->flags & KEEL_TX_MESSAGE) ||
 	       tx->wr.len > KEEL_MAX_HEADER_SIZE + KEEL_INJECT_SIZE;
@@ -280,7 +265,7 @@ void keel_link_reset(struct keel_link *link, int cause, bool keep_unsent)
 
 		complete(tx, has_arrived(tx) ? KEEL_CAUSE_NONE : cause);
 	}
-	drop_pending(link, keep_unsent ? is_for_this_session : is_any, cause);
+	drop_pending(link, keep_unsent ? cannot_outlive_session : is_any, cause);
 	link->tx_seq = 0;
 	link->rx_seq = 0;
 	link->peer_ack = 0;

@@ -8,22 +8,6 @@
 
 #include "link/link.h"
 
-/* One packet, one ACK in reserve, and one packet that makes the receiver send its own ack. */
-#define KEEL_MIN_CREDITS 3
-
-/* What each side says in the handshake. The link uses the first two fields. */
-struct keel_conn_params {
-	uint32_t ack;
-	uint32_t credits; /* 0 for no limit */
-	bool counts_rma;
-	bool on_spare_adapter; /* so the rkeys in its keys do not hold */
-};
-
-static inline bool keel_conn_params_are_valid(const struct keel_conn_params *params)
-{
-	return !params->credits || params->credits >= KEEL_MIN_CREDITS;
-}
-
 /* The caller also initialises `group->rc`. */
 void keel_link_group_init(struct keel_link_group *group, struct fi_keel_domain_totals *totals,
 			  size_t max_fast_payload);
@@ -39,7 +23,7 @@ static inline void keel_link_destroy(struct keel_link *link)
 }
 
 /* The channel is connected. Returns an enum keel_cause if the peer's ack cannot be right. */
-int keel_link_start(struct keel_link *link, const struct keel_conn_params *peer);
+int keel_link_start(struct keel_link *link, uint32_t peer_ack, uint32_t credits);
 /* Closes the channel. The upcalls `disconnected` follow. */
 void keel_link_disconnect(struct keel_link *link);
 /* The same at once, for a link that is to be freed. The connection manager is not called. */

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/atomic.h"
 
-#include "nic/cause.h"
-
 static_assert(sizeof(struct keel_atomic_head) +
 			      KEEL_IOV_LIMIT * sizeof(struct keel_atomic_segment) +
 			      KEEL_ATOMIC_PAYLOAD <=
@@ -75,7 +73,7 @@ static void cancel_atomic(struct keel_op *op, int cause)
 static void handle_disconnected(struct keel_op *op)
 {
 	if (!op->started && !keel_packet_release_bounce(atomic_of(op)->request))
-		keel_link_out_of_memory(keel_op_link(op));
+		keel_link_end(keel_op_link(op), KEEL_CAUSE_NO_MEMORY);
 }
 
 static const struct keel_op_ops atomic_ops = { post_request, cancel_atomic, handle_disconnected };

@@ -2,7 +2,6 @@
 #include "proto/engine.h"
 
 #include "link/session.h"
-#include "nic/cause.h"
 #include "proto/caps.h"
 #include "proto/op.h"
 #include "proto/recv.h"

@@ -38,7 +38,7 @@ static bool progress_fence(struct keel_pending *pending, enum keel_pending_class
 	packet = keel_packet_create(link, &ack_ops, KEEL_TX_NEEDS_ACK | KEEL_TX_SIGNALED, header,
 				    sizeof(header));
 	if (!packet)
-		return keel_link_out_of_memory(link);
+		return keel_link_end(link, KEEL_CAUSE_NO_MEMORY);
 	packet->context = op;
 	op->started = keel_link_post_or_free(link, packet);
 	return op->started;

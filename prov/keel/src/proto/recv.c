@@ -3,7 +3,6 @@
 
 #include <limits.h>
 
-#include "nic/cause.h"
 #include "proto/rndv_recv.h"
 #include "proto/unexpected.h"
 #include "util/log.h"
@@ -91,8 +90,8 @@ void keel_recv_take_eager(struct keel_remote *remote, const struct keel_header *
 bool keel_recv_handle_rts(struct keel_remote *remote, const struct keel_header *header, size_t len)
 {
 	struct keel_rts rts = { .remote = remote,
-				.session_id = remote->session_id,
-				.connection_id = remote->connection_id };
+				.sessions_ended = remote->sessions_ended,
+				.connections_ended = remote->connections_ended };
 	struct keel_posted *posted;
 
 	if (len != sizeof(rts.body))

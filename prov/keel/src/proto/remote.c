@@ -3,7 +3,6 @@
 
 #include <float.h>
 
-#include "nic/cause.h"
 #include "proto/atomic.h"
 #include "proto/recv.h"
 #include "proto/rkey.h"
@@ -68,7 +67,7 @@ static KEEL_NOINLINE void dispatch(struct keel_link *link, const struct keel_hea
 	if (size < header_size || header->type >= KEEL_ARRAY_SIZE(handlers) ||
 	    !handlers[header->type] ||
 	    !handlers[header->type](keel_remote_of(link), header, size - header_size))
-		link->cm_ops->ended(link, KEEL_CAUSE_PROTOCOL);
+		keel_link_end(link, KEEL_CAUSE_PROTOCOL);
 }
 
 static void handle_packet(struct keel_link *link, const struct keel_header *header, size_t size)
@@ -87,7 +86,7 @@ static void handle_disconnected(struct keel_link *link)
 	struct keel_remote *remote = keel_remote_of(link);
 	struct keel_op *op, *next;
 
-	remote->connection_id++;
+	remote->connections_ended++;
 	keel_rkey_forget(remote);
 	keel_list_for_each_safe(op, next, &remote->ops.list, node) {
 		if (op->ops->disconnected)
@@ -120,21 +119,21 @@ struct keel_conn_params keel_remote_own_params(const struct keel_remote *remote)
 		/* An ack may leave before the buffer of its last packet is posted again. */
 		.credits = channel->rx_depth ? channel->rx_depth - 1 : 0,
 		.counts_rma = ep->caps & FI_RMA_EVENT,
-		.on_spare_adapter = channel->iface->reg_ctx != &ep->domain->reg_ctx,
+		.on_spare_adapter = keel_link_reg_ctx(&remote->link) != &ep->domain->reg_ctx,
 	};
 }
 
 int keel_remote_start(struct keel_remote *remote, const struct keel_conn_params *params)
 {
 	remote->params = *params;
-	return keel_link_start(&remote->link, params);
+	return keel_link_start(&remote->link, params->ack, params->credits);
 }
 
 void keel_remote_reset(struct keel_remote *remote, int cause, bool keep_unsent)
 {
 	struct keel_op *op, *next;
 
-	remote->session_id++;
+	remote->sessions_ended++;
 	remote->end_cause = cause;
 	remote->setup_sent = false;
 	limit_eager_size(remote, KEEL_INJECT_SIZE);

@@ -6,6 +6,22 @@
 #include "link/session.h"
 #include "proto/engine.h"
 
+/* One packet, one ACK in reserve, and one packet that makes the receiver send its own ack. */
+#define KEEL_MIN_CREDITS 3
+
+/* What each side says in the handshake. */
+struct keel_conn_params {
+	uint32_t ack;
+	uint32_t credits; /* 0 for no limit */
+	bool counts_rma;
+	bool on_spare_adapter; /* so the rkeys in its keys do not hold */
+};
+
+static inline bool keel_conn_params_are_valid(const struct keel_conn_params *params)
+{
+	return !params->credits || params->credits >= KEEL_MIN_CREDITS;
+}
+
 /* Where messages come from. Receives and unexpected messages point here. */
 struct keel_source {
 	struct keel_engine *engine;
@@ -37,8 +53,9 @@ struct keel_remote {
 	size_t eager_size;		/* for messages to the peer */
 	struct keel_rkeys *rkeys;	/* proto/rkey.h; NULL until a key is translated */
 	bool setup_sent;		/* in this session */
-	/* These count the ends, so that an unexpected RTS can tell what has become of its own. */
-	uint32_t session_id, connection_id;
+	/* An unexpected RTS compares these, to learn whether its session and its rkey still hold.
+	 */
+	uint32_t sessions_ended, connections_ended;
 	int end_cause; /* of the last session */
 };
 

@@ -5,7 +5,6 @@
 
 #include "core/key.h"
 #include "core/regions.h"
-#include "nic/cause.h"
 
 #define TX_FLAGS (KEEL_TX_THIS_CONNECTION | KEEL_TX_AUXILIARY)
 
@@ -74,7 +73,7 @@ bool keel_rkey_handle_request(struct keel_remote *remote, const struct keel_head
 		return false;
 	if (!region || !region->len)
 		status = KEEL_RKEY_UNKNOWN;
-	else if (keel_regions_rkey_on(region, remote->link.primary.iface->reg_ctx->nic, &rkey))
+	else if (keel_regions_rkey_on(region, keel_link_reg_ctx(&remote->link)->nic, &rkey))
 		status = KEEL_RKEY_CANNOT_REGISTER;
 	packet = keel_link_send_control(&remote->link, response, sizeof(struct keel_rkey_rsp),
 					TX_FLAGS);

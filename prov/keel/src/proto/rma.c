@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "core/calls.h"
-#include "nic/cause.h"
 
 struct rma {
 	struct keel_xfer xfer;
@@ -73,7 +72,7 @@ static bool post_write_done(struct rma *rma)
 				       header, op->flags, rma->data,
 				       rma->remote_count * sizeof(uint64_t));
 	if (!packet)
-		return keel_link_out_of_memory(keel_op_link(op));
+		return keel_link_end(keel_op_link(op), KEEL_CAUSE_NO_MEMORY);
 	write_keys(packet, rma);
 	return keel_xfer_post_packet(&rma->xfer, packet);
 }
@@ -98,7 +97,7 @@ static bool progress_rma(struct keel_pending *pending, enum keel_pending_class c
 	    ((op->flags & FI_REMOTE_CQ_DATA) || op->remote->params.counts_rma) &&
 	    !post_write_done(rma_of(op)))
 		return false;
-	keel_xfer_dequeue(xfer);
+	keel_xfer_dequeue_and_finish(xfer);
 	return true;
 }
 

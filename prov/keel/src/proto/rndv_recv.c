@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/rndv_recv.h"
 
-#include "nic/cause.h"
 #include "proto/xfer.h"
 
 struct rndv_recv {
@@ -77,14 +76,14 @@ static bool post_read(struct keel_pending *pending, enum keel_pending_class clas
 	if (!keel_xfer_post(xfer))
 		return false;
 	if (!keel_xfer_has_more(xfer) || keel_xfer_is_busy(xfer))
-		keel_xfer_dequeue(xfer);
+		keel_xfer_dequeue_and_finish(xfer);
 	return true;
 }
 
-/* The segment has ended with the connection, and the link has rewound the reads. */
+/* The segment has ended with the connection. This asks for the first byte that is missing. */
 static void handle_disconnected(struct keel_op *op)
 {
-	keel_xfer_dequeue(keel_xfer_of(op));
+	keel_xfer_dequeue_and_finish(keel_xfer_of(op));
 }
 
 static const struct keel_op_ops recv_ops = { post_read, end_recv, handle_disconnected };
@@ -111,7 +110,7 @@ void keel_rndv_recv_start(const struct keel_rts *rts, const struct keel_slot *sl
 	struct rndv_recv *recv;
 	struct keel_op *op;
 
-	if (rts->session_id != remote->session_id) {
+	if (rts->sessions_ended != remote->sessions_ended) {
 		keel_slot_finish(slot, envelope, remote->end_cause);
 		return;
 	}
@@ -132,12 +131,13 @@ void keel_rndv_recv_start(const struct keel_rts *rts, const struct keel_slot *sl
 	recv->xfer.read = true;
 	recv->xfer.is_rndv = true;
 	read_segment(recv, 0,
-		     rts->connection_id == remote->connection_id ? &rts->body : &no_segment);
+		     rts->connections_ended == remote->connections_ended ? &rts->body
+									 : &no_segment);
 }
 
 void keel_rndv_discard(const struct keel_rts *rts)
 {
-	if (rts->session_id == rts->remote->session_id)
+	if (rts->sessions_ended == rts->remote->sessions_ended)
 		send_fin(rts->remote, rts->body.id, KEEL_CAUSE_NONE);
 }
 

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/rndv_send.h"
 
-#include "nic/cause.h"
 #include "util/iov.h"
 
 /* Each further segment costs a round trip, and registering a larger one would stall the caller. */
@@ -40,7 +39,7 @@ static void put_segment(struct keel_op *op)
 /* Returns as keel_reg_get(). A read-only buffer will do. A failed adapter leaves no segment. */
 static int get_segment(struct rndv_send *send, enum keel_reg_use use)
 {
-	struct keel_reg_ctx *reg_ctx = keel_op_link(&send->op)->primary.iface->reg_ctx;
+	struct keel_reg_ctx *reg_ctx = keel_link_reg_ctx(keel_op_link(&send->op));
 	struct iovec piece = keel_iov_at(send->iov, send->iov_count, send->offset);
 
 	if (!piece.iov_len || reg_ctx->nic->failed)
@@ -93,15 +92,14 @@ static bool post_rts(struct keel_pending *pending, enum keel_pending_class class
 	if (link->flow.paused || !keel_link_can_post(link))
 		return false;
 	/* Without a segment, the receiver asks for one when it has matched the message. */
-	if (!keel_reg_is_held(&send->segment) ||
-	    send->segment.reg_ctx != link->primary.iface->reg_ctx) {
+	if (!keel_reg_is_held(&send->segment) || send->segment.reg_ctx != keel_link_reg_ctx(link)) {
 		keel_reg_put(&send->segment);
 		get_segment(send, KEEL_REG_ADVANCE);
 	}
 	packet = keel_op_create_packet(op->remote, &rts_ops, 0, header, op->flags, send->data,
 				       sizeof(struct keel_rndv));
 	if (!packet)
-		return keel_link_out_of_memory(link);
+		return keel_link_end(link, KEEL_CAUSE_NO_MEMORY);
 	write_body(packet, send, op->by_id.key, send->len);
 	if (!keel_link_post_or_free(link, packet))
 		return false;
@@ -157,7 +155,7 @@ int keel_rndv_send_start(struct keel_remote *remote, const struct fi_msg_tagged 
 	send->cause = KEEL_CAUSE_NONE;
 	keel_task_init(&send->respond, send_seg_rsp);
 	/* Now, so that a bad buffer fails the call. A peer that is away gets no memory. */
-	if (remote->link.primary.state != KEEL_CHANNEL_CLOSED || !remote->connection_id)
+	if (remote->link.primary.state != KEEL_CHANNEL_CLOSED || !remote->connections_ended)
 		ret = get_segment(send, KEEL_REG_ADVANCE);
 	if (ret && ret != -FI_EAGAIN) {
 		keel_op_destroy(op);

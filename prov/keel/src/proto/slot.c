@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/slot.h"
 
-#include "nic/cause.h"
-
 static void report_canceled(struct keel_recv_queue *queue, struct keel_recv *recv)
 {
 	const struct fi_cq_tagged_entry entry = {

@@ -42,7 +42,7 @@ struct keel_rts {
 	struct keel_rndv body; /* in host order */
 	struct keel_remote *remote;
 	/* The remote's, when the packet came. The segment holds only on that connection. */
-	uint32_t session_id, connection_id;
+	uint32_t sessions_ended, connections_ended;
 };
 
 /* Takes room for a message from a posted receive. Returns true if the receive is still posted. */

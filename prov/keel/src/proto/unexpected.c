@@ -65,7 +65,7 @@ void keel_unexpected_add(struct keel_remote *remote, struct keel_match *match,
 	struct keel_recv_queue *queue = remote->engine->queue;
 
 	if (!message) {
-		keel_link_out_of_memory(&remote->link);
+		keel_link_end(&remote->link, KEEL_CAUSE_NO_MEMORY);
 		return;
 	}
 	message->entry.tag = envelope->tag;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Messages that came before their receive. Each is copied out, and takes memory by its size. Above
- * FI_KEEL_UNEXPECTED_LIMIT, the peers that have sent most are told to pause.
+ * FI_KEEL_UNEXPECTED_LIMIT, a sender that has 64 KiB or more waiting is told to pause.
  */
 #ifndef KEEL_PROTO_UNEXPECTED_H
 #define KEEL_PROTO_UNEXPECTED_H

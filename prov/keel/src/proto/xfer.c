@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/xfer.h"
 
-#include "nic/cause.h"
 #include "proto/rkey.h"
 
 struct frag {
@@ -30,7 +29,7 @@ void keel_xfer_init(struct keel_xfer *xfer, size_t offset, size_t end, bool pref
 	xfer->cause = KEEL_CAUSE_NONE;
 }
 
-void keel_xfer_dequeue(struct keel_xfer *xfer)
+void keel_xfer_dequeue_and_finish(struct keel_xfer *xfer)
 {
 	keel_link_dequeue(keel_op_link(&xfer->op), &xfer->op.pending);
 	if (!xfer->posted)
@@ -48,7 +47,7 @@ static void complete_posted(struct keel_xfer *xfer, int cause)
 	if (!queued && keel_xfer_has_more(xfer))
 		keel_link_queue(keel_op_link(&xfer->op), &xfer->op.pending, KEEL_PENDING_READS);
 	else if (!queued || xfer->cause)
-		keel_xfer_dequeue(xfer);
+		keel_xfer_dequeue_and_finish(xfer);
 }
 
 static void rewind_posted(struct keel_xfer *xfer)
@@ -135,10 +134,10 @@ static int register_frag(struct keel_xfer *xfer, struct frag *frag, size_t *len)
 	struct keel_link *link = keel_op_link(&xfer->op);
 	size_t chunk = xfer->op.remote->engine->chunk_size;
 	/* The two fragments in flight share one chunk, unless that is the whole transfer. */
-	int ret = keel_reg_get(link->primary.iface->reg_ctx, &frag->reg, KEEL_REG_POSTED,
-			       frag->tx.wr.data,
-			       keel_min(*len, xfer->end <= chunk ? chunk : chunk / 2),
-			       xfer->read ? FI_READ : FI_WRITE);
+	int ret =
+		keel_reg_get(keel_link_reg_ctx(link), &frag->reg, KEEL_REG_POSTED, frag->tx.wr.data,
+			     keel_min(*len, xfer->end <= chunk ? chunk : chunk / 2),
+			     xfer->read ? FI_READ : FI_WRITE);
 
 	if (!ret) {
 		frag->registered = true;

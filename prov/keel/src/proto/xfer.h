@@ -36,8 +36,8 @@ bool keel_xfer_post(struct keel_xfer *xfer);
 /* Posts a packet that the transfer then waits for, like a fragment. It has keel_xfer_packet_ops. */
 bool keel_xfer_post_packet(struct keel_xfer *xfer, struct keel_packet *packet);
 extern const struct keel_tx_ops keel_xfer_packet_ops;
-/* Leaves the pending queue, and calls `done` if nothing is posted. */
-void keel_xfer_dequeue(struct keel_xfer *xfer);
+/* Leaves the pending queue, and calls `done` if nothing is posted. That may free it. */
+void keel_xfer_dequeue_and_finish(struct keel_xfer *xfer);
 
 /* Whether it has to wait for one of its own fragments. One is on the wire, and one behind it. */
 static inline bool keel_xfer_is_busy(const struct keel_xfer *xfer)

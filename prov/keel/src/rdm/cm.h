@@ -7,7 +7,6 @@
 #ifndef KEEL_RDM_CM_H
 #define KEEL_RDM_CM_H
 
-#include "proto/remote.h"
 #include "rdm/path.h"
 
 struct keel_cm {

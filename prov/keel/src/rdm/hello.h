@@ -3,8 +3,7 @@
 #ifndef KEEL_RDM_HELLO_H
 #define KEEL_RDM_HELLO_H
 
-#include "link/session.h"
-#include "nic/cm_frame.h"
+#include "proto/remote.h"
 
 /* The upper half of a session's id is the same for as long as its endpoint lives. */
 #define KEEL_INCARNATION_SHIFT 32

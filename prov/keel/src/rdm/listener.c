@@ -154,7 +154,7 @@ void keel_listeners_leave_down_ports(struct keel_ep *ep)
 		return;
 	keel_list_for_each(peer, &rdm->peers.list, node) {
 		if (keel_peer_is_up(peer) && !works[peer->cm.path.listener - rdm->listeners] &&
-		    (peer->path.count || keel_peer_is_self(peer)))
+		    (peer->spare_names.count || keel_peer_is_self(peer)))
 			keel_cm_disconnect(peer, KEEL_CAUSE_PORT_DOWN);
 	}
 }

@@ -36,9 +36,10 @@ static struct names own_names(const struct keel_rdm *rdm)
 
 static struct names known_names(const struct keel_peer *peer)
 {
-	struct names names = { { peer->name }, 1 + peer->path.count };
+	struct names names = { { peer->name }, 1 + peer->spare_names.count };
 
-	memcpy(&names.name[1], peer->path.name, peer->path.count * sizeof(*names.name));
+	memcpy(&names.name[1], peer->spare_names.name,
+	       peer->spare_names.count * sizeof(*names.name));
 	return names;
 }
 
@@ -78,7 +79,7 @@ static struct names names_of(const struct keel_peer *peer)
 	keel_list_for_each(other, &peer->rdm->peers.list, node) {
 		if (names.count > 1)
 			break;
-		if (other->path.count) {
+		if (other->spare_names.count) {
 			neighbour = known_names(other);
 			guess_names(&names, &neighbour);
 		}
@@ -206,8 +207,10 @@ bool keel_path_learn_rails(struct keel_peer *peer, const void *body, size_t len)
 {
 	if (len % KEEL_WIRE_NAME_SIZE)
 		return false;
-	peer->path.count = keel_min(len / KEEL_WIRE_NAME_SIZE, KEEL_ARRAY_SIZE(peer->path.name));
-	for (size_t i = 0; i < peer->path.count; i++)
-		peer->path.name[i] = keel_name_decode((const char *)body + i * KEEL_WIRE_NAME_SIZE);
+	peer->spare_names.count =
+		keel_min(len / KEEL_WIRE_NAME_SIZE, KEEL_ARRAY_SIZE(peer->spare_names.name));
+	for (size_t i = 0; i < peer->spare_names.count; i++)
+		peer->spare_names.name[i] =
+			keel_name_decode((const char *)body + i * KEEL_WIRE_NAME_SIZE);
 	return true;
 }

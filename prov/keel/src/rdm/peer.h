@@ -25,7 +25,7 @@ struct keel_peer {
 	struct keel_cm cm;
 	struct keel_session session;
 	struct keel_reconnect reconnect;
-	struct keel_spare_names path;
+	struct keel_spare_names spare_names; /* rdm/path.h */
 	struct keel_path_probe path_probe;
 	struct keel_keepalive keepalive;
 	struct keel_peer_event peer_event;

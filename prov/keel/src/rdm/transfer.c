@@ -3,9 +3,9 @@
 
 #include "core/calls.h"
 #include "proto/atomic.h"
-#include "proto/eager.h"
 #include "proto/recv.h"
 #include "proto/rma.h"
+#include "proto/send.h"
 #include "proto/submit.h"
 #include "rdm/peer_table.h"
 

@@ -38,7 +38,7 @@ enum keel_wr_flag {
 	KEEL_WR_SIGNALED = 1 << 0, /* the caller needs its completion without further posts */
 	/* The channel sets these two. */
 	KEEL_WR_ARRIVED = 1 << 1, /* it was acknowledged, but the channel failed before saying so */
-	KEEL_WR_OVERTOOK = 1 << 2, /* it has completed before an earlier read */
+	KEEL_WR_DONE = 1 << 2,	  /* it has completed, and may have passed a read */
 };
 
 /* A work request. The caller fills it in, and the channel owns it from the post to an upcall. */

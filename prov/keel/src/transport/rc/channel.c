@@ -25,7 +25,7 @@ static void complete_through(struct keel_channel *base, struct keel_wr *last)
 	base->upcalls->sent(base, first, last);
 }
 
-/* For work that was flushed with no completion. A read that is done always has one. */
+/* Unsignalled work that was not flushed has succeeded. Reads are always signalled. */
 static void mark_arrived(struct keel_rc_channel *channel, const struct keel_list *end)
 {
 	for (struct keel_list *node = channel->base.posted.next; node != end; node = node->next) {
@@ -65,10 +65,10 @@ static struct keel_wr *find_overtaker(struct keel_channel *base, unsigned int *s
 	unsigned int sum = 0;
 
 	keel_list_for_each(wr, &base->posted, node) {
-		if (wr->opcode == KEEL_WR_READ && !(wr->flags & KEEL_WR_OVERTOOK))
+		if (wr->opcode == KEEL_WR_READ && !(wr->flags & KEEL_WR_DONE))
 			break;
 		sum += wr->slots;
-		if (wr->flags & KEEL_WR_OVERTOOK) {
+		if (wr->flags & KEEL_WR_DONE) {
 			newest = wr;
 			*slots = sum;
 		}
@@ -89,7 +89,7 @@ static void handle_unordered_completion(struct keel_work *work, const struct ibv
 	}
 	if (wr->opcode == KEEL_WR_READ && base->state == KEEL_CHANNEL_READY)
 		base->depth = KEEL_RC_DEPTH;
-	wr->flags |= KEEL_WR_OVERTOOK;
+	wr->flags |= KEEL_WR_DONE;
 	wr = find_overtaker(base, &slots);
 	if (wr) {
 		wr->slots = slots;

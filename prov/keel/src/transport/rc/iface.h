@@ -21,9 +21,8 @@ struct keel_rc_iface {
 	struct keel_hw_cq *hw_cq;  /* NULL with rings: then each channel reserves its own entries */
 	struct keel_buffers bounce;
 	size_t bounce_limit;
-	size_t bounce_unsignaled; /* at most so many are posted with no signalled work behind them
-				   */
-	size_t users;		  /* open channels */
+	size_t bounce_unsignaled; /* an upper bound of those that unsignalled work holds */
+	size_t users;		  /* open channels; not counted on the home iface */
 	struct keel_rc_iface *next;
 	/*
 	 * With an SRQ: channels by the low bits of the QP number, which adapters hand out nearly in

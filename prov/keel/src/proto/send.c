@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "proto/eager.h"
+#include "proto/send.h"
 
 #include "proto/rndv_send.h"
 

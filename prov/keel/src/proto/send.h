@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Sending a message: inline on the fast path, copied, or by rendezvous. */
-#ifndef KEEL_PROTO_EAGER_H
-#define KEEL_PROTO_EAGER_H
+#ifndef KEEL_PROTO_SEND_H
+#define KEEL_PROTO_SEND_H
 
 #include "proto/op.h"
 #include "util/iov.h"
