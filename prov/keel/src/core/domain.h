@@ -15,7 +15,7 @@
 
 struct keel_eq;
 
-/* The regions that peers can name by key. core/regions.c owns this. */
+/* The regions that peers can name by key. core/mr.c owns this. */
 struct keel_regions {
 	struct keel_hash by_id;
 	uint32_t last_id;

@@ -13,11 +13,6 @@
 #define RX_DEFAULTS (FI_COMPLETION | FI_MULTI_RECV)
 #define COUNTED_EVENTS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 
-static struct keel_ep *ep_of(struct fid *fid)
-{
-	return keel_container_of(fid, struct keel_ep, fid.fid);
-}
-
 static int set_op_flags(struct keel_direction *direction, uint64_t op_flags, uint64_t defaults)
 {
 	uint64_t refused = op_flags & ~(defaults & direction->supported);
@@ -187,7 +182,7 @@ static int bind_object(struct keel_ep *ep, struct fid *other, uint64_t flags)
 	if (ep->enabled)
 		return -FI_EOPBADSTATE;
 	if (other->fclass == FI_CLASS_SRX_CTX)
-		return bind_shared_rx(ep, ep_of(other));
+		return bind_shared_rx(ep, keel_ep_of_fid(other));
 	if (keel_cq_of(other))
 		return bind_cq(ep, keel_cq_of(other), flags);
 	if (keel_cntr_of(other))
@@ -199,7 +194,7 @@ static int bind_object(struct keel_ep *ep, struct fid *other, uint64_t flags)
 
 int keel_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
-	struct keel_ep *ep = ep_of(fid);
+	struct keel_ep *ep = keel_ep_of_fid(fid);
 	int ret;
 
 	if (!other)
@@ -270,7 +265,7 @@ static int access_op_flags(struct keel_ep *ep, uint64_t *flags, bool set)
 
 int keel_ep_control(struct fid *fid, int command, void *arg)
 {
-	struct keel_ep *ep = ep_of(fid);
+	struct keel_ep *ep = keel_ep_of_fid(fid);
 	int ret = -FI_ENOSYS;
 
 	keel_domain_lock_slow(ep->domain);
@@ -282,6 +277,66 @@ int keel_ep_control(struct fid *fid, int command, void *arg)
 		ret = arg ? ep->class->get_value(ep, arg) : -FI_EINVAL;
 	keel_domain_unlock_slow(ep->domain);
 	return ret;
+}
+
+int keel_ep_check_av(const struct keel_ep *ep, const union keel_addr *addr)
+{
+	if (!ep->av) {
+		keel_warn(EP_CTRL, "bind an address vector before enabling the endpoint");
+		return -FI_ENOAV;
+	}
+	return addr->sa.sa_family == ep->av->table.family ? 0 : -FI_EINVAL;
+}
+
+int keel_ep_choose_address(const struct keel_ep *ep, const void *bytes, size_t len,
+			   union keel_addr *addr)
+{
+	*addr = ep->domain->addr;
+	if (bytes && !keel_addr_import(addr, bytes, len))
+		return -FI_EINVAL;
+	if (keel_addr_is_wildcard(addr)) {
+		uint16_t port = keel_addr_name(addr).port;
+
+		*addr = ep->domain->addr;
+		keel_addr_set_port(addr, port);
+	}
+	return 0;
+}
+
+void keel_ep_explain_bind(const struct keel_ep *ep, const union keel_addr *addr, int error)
+{
+	keel_warn(EP_CTRL,
+		  "%s: cannot bind to %s: %s; use a source address from fi_getinfo, with a free "
+		  "port or 0",
+		  ep->domain->nic.caps.name, keel_addr_text(addr).text, fi_strerror(-error));
+}
+
+int keel_ep_bind_address(struct keel_ep *ep, enum keel_service service, const void *bytes,
+			 size_t len, struct keel_cm_id **cm_id)
+{
+	struct keel_domain *domain = ep->domain;
+	struct keel_cm_id *bound;
+	union keel_addr addr;
+	int ret = keel_ep_choose_address(ep, bytes, len, &addr);
+
+	if (ret)
+		return ret;
+	/* Setting the address that the endpoint already has must not fail with EADDRINUSE. */
+	if (*cm_id && keel_addr_same_host(&(*cm_id)->local, &addr) &&
+	    keel_addr_name(&(*cm_id)->local).port == keel_addr_name(&addr).port)
+		return 0;
+	ret = keel_cm_id_open(&bound, &domain->reactor, service, &addr);
+	if (!ret && !keel_cm_id_is_on(bound, &domain->nic)) {
+		keel_cm_id_close(bound);
+		ret = -FI_EADDRNOTAVAIL;
+	}
+	if (ret) {
+		keel_ep_explain_bind(ep, &addr, ret);
+		return ret;
+	}
+	keel_cm_id_close(*cm_id);
+	*cm_id = bound;
+	return 0;
 }
 
 int keel_choose_depth(uint32_t *depth, size_t asked, size_t usual, size_t largest)

@@ -26,10 +26,10 @@
 struct keel_atomic_call;
 struct keel_connection;
 struct keel_ep;
+struct keel_recv_queue;
 
 /* An endpoint type's general form of each call. core/calls.h puts the many variants on these. */
 struct keel_ep_class {
-
 	ssize_t (*send)(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags);
 	ssize_t (*recv)(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags);
 	ssize_t (*rma)(struct keel_ep *ep, const struct fi_msg_rma *msg, uint64_t flags);
@@ -75,6 +75,7 @@ struct keel_ep {
 	uint64_t caps;
 	bool enabled;
 	struct keel_list node; /* in the domain's `endpoints`, from enabling until closing */
+	struct keel_recv_queue *recv_queue; /* its own, if it speaks keel's protocol */
 };
 
 /* The caller has set `tx.supported` and `rx.supported`. A failure leaves nothing to undo. */
@@ -88,6 +89,19 @@ int keel_ep_bind(struct fid *fid, struct fid *other, uint64_t flags);
 int keel_ep_control(struct fid *fid, int command, void *arg);
 /* The caller holds the domain's lock. Enabling twice does nothing. */
 int keel_ep_enable(struct keel_ep *ep);
+
+/* Checks that an AV of the family of `addr` is bound, before a connectionless endpoint starts. */
+int keel_ep_check_av(const struct keel_ep *ep, const union keel_addr *addr);
+
+/* Parses a caller's address. NULL or a wildcard host means the domain's address. */
+int keel_ep_choose_address(const struct keel_ep *ep, const void *bytes, size_t len,
+			   union keel_addr *addr);
+
+void keel_ep_explain_bind(const struct keel_ep *ep, const union keel_addr *addr, int error);
+
+/* Chooses an address so, and binds it on the domain's adapter. Under the domain's lock. */
+int keel_ep_bind_address(struct keel_ep *ep, enum keel_service service, const void *bytes,
+			 size_t len, struct keel_cm_id **cm_id);
 
 /* The depth of a hardware queue: what was `asked` for, or `usual` for 0. */
 int keel_choose_depth(uint32_t *depth, size_t asked, size_t usual, size_t largest);
@@ -103,6 +117,11 @@ static inline int keel_return_size(size_t size, void *value, size_t *len)
 static inline struct keel_ep *keel_ep_of(struct fid_ep *fid)
 {
 	return keel_container_of(fid, struct keel_ep, fid);
+}
+
+static inline struct keel_ep *keel_ep_of_fid(struct fid *fid)
+{
+	return keel_container_of(fid, struct keel_ep, fid.fid);
 }
 
 /* keel_lock_try_biased() and its counterpart, on the endpoint's domain. */

@@ -4,7 +4,6 @@
 #include <rdma/fi_cm.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "core/domain.h"

@@ -7,7 +7,6 @@
 #include "core/cntr.h"
 #include "core/ep.h"
 #include "core/key.h"
-#include "core/regions.h"
 #include "core/unsupported.h"
 #include "util/log.h"
 
@@ -24,6 +23,95 @@ struct mr_attr_2 {
 	size_t page_size;
 	struct fid_mr *base_mr;
 };
+
+/* A region's registration on a spare adapter. */
+struct keel_rail_mr {
+	struct keel_rail_mr *next;
+	struct ibv_mr *verbs;
+};
+
+/* The verbs access flags for libfabric's. */
+static int verbs_access(const struct keel_nic *nic, uint64_t access)
+{
+	int rights = 0;
+
+	if (access & FI_RECV)
+		rights |= IBV_ACCESS_LOCAL_WRITE;
+	if (access & FI_READ)
+		rights |= keel_read_sink_access(nic);
+	if (access & FI_REMOTE_READ)
+		rights |= IBV_ACCESS_REMOTE_READ;
+	if (access & FI_REMOTE_WRITE)
+		rights |= IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE;
+	/* The adapter's atomics always return the old value, so they are reads too. */
+	if ((access & KEEL_REMOTE_RIGHTS) == KEEL_REMOTE_RIGHTS &&
+	    !keel_nic_has_quirk(nic, KEEL_QUIRK_NO_ATOMICS))
+		rights |= IBV_ACCESS_REMOTE_ATOMIC;
+	return rights;
+}
+
+/* Under the domain's lock. Returns the id for the region's key, or 0 if the table is full. */
+static uint32_t add_region(struct keel_mr *mr)
+{
+	struct keel_regions *regions = &mr->domain->regions;
+	struct fi_keel_domain_totals *totals = &mr->domain->totals;
+	uint32_t id;
+
+	if (mr->base)
+		++*(mr->window ? &totals->windows_bound : &totals->windows_registered);
+	if (regions->by_id.count == KEEL_REGION_IDS - 1)
+		return 0;
+	/* Ids are used in turn, to keep a closed region's key invalid for as long as possible. */
+	do {
+		id = ++regions->last_id % KEEL_REGION_IDS;
+	} while (!id || keel_hash_find(&regions->by_id, id));
+	keel_hash_insert(&regions->by_id, &mr->by_id, id);
+	return id;
+}
+
+static void remove_region(struct keel_mr *mr)
+{
+	keel_hash_remove(&mr->domain->regions.by_id, &mr->by_id);
+	while (mr->rail_mrs) {
+		struct keel_rail_mr *rail_mr = mr->rail_mrs;
+
+		mr->rail_mrs = rail_mr->next;
+		ibv_dereg_mr(rail_mr->verbs);
+		free(rail_mr);
+	}
+}
+
+int keel_regions_rkey_on(struct keel_mr *mr, struct keel_nic *nic, uint32_t *rkey)
+{
+	int rights = verbs_access(nic, mr->access & KEEL_REMOTE_RIGHTS), ret;
+	struct keel_rail_mr *rail_mr;
+
+	for (rail_mr = mr->rail_mrs; rail_mr; rail_mr = rail_mr->next) {
+		if (rail_mr->verbs->pd == nic->pd) {
+			*rkey = rail_mr->verbs->rkey;
+			return 0;
+		}
+	}
+	rail_mr = malloc(sizeof(*rail_mr));
+	ret = rail_mr ? keel_register(nic, mr->addr, mr->len, rights, &rail_mr->verbs) : -FI_ENOMEM;
+	if (ret) {
+		keel_explain_register(nic, mr->addr, mr->len, ret);
+		free(rail_mr);
+		return ret;
+	}
+	rail_mr->next = mr->rail_mrs;
+	mr->rail_mrs = rail_mr;
+	*rkey = rail_mr->verbs->rkey;
+	return 0;
+}
+
+struct keel_mr *keel_regions_find(struct keel_domain *domain, uint64_t key)
+{
+	struct keel_hash_node *node = keel_hash_find(&domain->regions.by_id, keel_key_id(key));
+	struct keel_mr *mr = node ? keel_container_of(node, struct keel_mr, by_id) : NULL;
+
+	return mr && mr->fid.key == key ? mr : NULL;
+}
 
 static struct keel_mr *mr_of(struct fid *fid)
 {
@@ -55,7 +143,7 @@ static int close_mr(struct fid *fid)
 		return ret;
 	if (mr->by_id.key) {
 		keel_domain_lock_slow(mr->domain);
-		keel_regions_remove(mr);
+		remove_region(mr);
 		keel_domain_unlock_slow(mr->domain);
 	}
 	if (mr->read_cntr)
@@ -168,7 +256,7 @@ static bool runs_on_spares(struct keel_domain *domain)
 static int register_mr(struct keel_mr *mr)
 {
 	struct keel_nic *nic = &mr->domain->nic;
-	int rights = keel_mr_verbs_access(nic, mr->access), ret;
+	int rights = verbs_access(nic, mr->access), ret;
 
 	if (!mr->len)
 		return 0;
@@ -195,7 +283,7 @@ static int publish_mr(struct keel_mr *mr)
 	if (!(mr->access & KEEL_REMOTE_RIGHTS) && !mr->base)
 		return 0;
 	keel_domain_lock_slow(mr->domain);
-	id = keel_regions_add(mr);
+	id = add_region(mr);
 	mr->fid.key = keel_key_make(id, rkey);
 	keel_domain_unlock_slow(mr->domain);
 	return id ? 0 : -FI_ENOMEM;
@@ -208,16 +296,15 @@ static int bind_or_register(struct keel_mr *mr)
 		IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
 	struct keel_domain *domain = mr->domain;
 	const struct keel_mr *region = mr->base;
-	int rights = keel_mr_verbs_access(&domain->nic, mr->access), ret = -FI_EOPNOTSUPP;
+	int rights = verbs_access(&domain->nic, mr->access), ret = -FI_EOPNOTSUPP;
 
 	while (region->window)
 		region = region->base;
 	if (mr->len && region->verbs && (mr->access & KEEL_REMOTE_RIGHTS) &&
-	    !(rights & ~keel_mr_verbs_access(&domain->nic, region->access)))
+	    !(rights & ~verbs_access(&domain->nic, region->access)))
 		ret = keel_mw_bind_window(
 			&domain->mw_bind, region->verbs, mr->addr, mr->len,
-			keel_mr_verbs_access(&domain->nic, mr->access & KEEL_REMOTE_RIGHTS) &
-				remote,
+			verbs_access(&domain->nic, mr->access & KEEL_REMOTE_RIGHTS) & remote,
 			&mr->window);
 	mr->lkey = region->lkey;
 	return ret == -FI_EOPNOTSUPP ? register_mr(mr) : ret;

@@ -22,7 +22,7 @@ struct keel_mr {
 	struct ibv_mw *window;
 	struct keel_mr *base; /* of a window, bound or registered; else NULL */
 	atomic_int windows;   /* open windows that have this as their base */
-	/* Under the domain's lock. core/regions.c owns the first two. */
+	/* Under the domain's lock. */
 	struct keel_hash_node by_id;
 	struct keel_rail_mr *rail_mrs;
 	struct keel_cntr *read_cntr, *write_cntr; /* count peers' accesses */
@@ -38,6 +38,20 @@ int keel_window_open(struct fid_domain *fid, const struct fi_keel_window_attr *a
 		     struct fid_mr **window);
 /* The domain's fi_control() commands that concern keys. */
 int keel_mr_domain_control(int command, void *arg);
+
+/* These two need the domain's lock. NULL if no open region has this key. */
+struct keel_mr *keel_regions_find(struct keel_domain *domain, uint64_t key);
+
+/* The region's rkey on a spare adapter. Registers on first use, and fails as keel_register(). */
+int keel_regions_rkey_on(struct keel_mr *mr, struct keel_nic *nic, uint32_t *rkey);
+
+/* Whether all of a range lies in the region, and it has all of these rights. */
+static inline bool keel_mr_allows(const struct keel_mr *mr, uint64_t addr, uint64_t len,
+				  uint64_t rights)
+{
+	return !(rights & ~mr->access) && addr >= (uintptr_t)mr->addr && len <= mr->len &&
+	       addr - (uintptr_t)mr->addr <= mr->len - len;
+}
 
 static inline uint32_t keel_desc_lkey(const void *desc)
 {

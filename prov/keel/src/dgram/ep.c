@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "core/calls.h"
-#include "core/ep_address.h"
 #include "core/linger.h"
 #include "core/unsupported.h"
 #include "dgram/peer.h"

@@ -3,6 +3,7 @@
 #ifndef KEEL_DGRAM_SEND_H
 #define KEEL_DGRAM_SEND_H
 
+#include "core/ep.h"
 #include "core/linger.h"
 #include "dgram/peer.h"
 

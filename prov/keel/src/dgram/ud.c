@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/ep_address.h"
+#include "core/ep.h"
 #include "core/hints.h"
 #include "dgram/peer.h"
 #include "nic/cause.h"

@@ -5,11 +5,10 @@
  */
 #include <linux/rtnetlink.h>
 #include <netinet/ip.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "core/ep_address.h"
+#include "core/ep.h"
 #include "core/hints.h"
 #include "dgram/peer.h"
 #include "nic/cause.h"

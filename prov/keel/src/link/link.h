@@ -30,8 +30,7 @@ struct keel_link_cm_ops {
 	void (*early_packet)(struct keel_link *link);
 	/* The channel has failed. The answer is keel_link_disconnect(). */
 	void (*failed)(struct keel_link *link, int cause);
-	/* The session cannot go on: the peer has closed or broken the protocol, or memory is out.
-	 */
+	/* The session must end: the peer has closed or broken the protocol, or memory is out. */
 	void (*ended)(struct keel_link *link, int cause);
 	/* The channel has closed, so `rx_seq` is final. */
 	void (*disconnected)(struct keel_link *link);
@@ -82,8 +81,7 @@ struct keel_link {
 	/* All that was posted after it is a fast-path inject, which is freed in bulk. */
 	uint64_t last_callback_seq;
 	uint32_t peer_ack;     /* from the peer's newest header */
-	uint16_t rx_slow_mask; /* a header with any of these bits in type and flags needs more work
-				*/
+	uint16_t rx_slow_mask; /* bits of a header's type and flags that need more work */
 	const struct keel_link_ops *ops;
 	struct keel_link_group *group;
 
@@ -130,8 +128,7 @@ void keel_link_queue_first(struct keel_link *link, struct keel_pending *pending,
 			   enum keel_pending_class class);
 /* Queues in the ordered class, and posts at once, unless `more` is to share the doorbell. */
 void keel_link_submit(struct keel_link *link, struct keel_pending *pending, bool more);
-/* Queues a control packet, and returns it so that the body can be filled in. NULL ends the session.
- */
+/* Queues a control packet, whose body the caller then fills in. NULL ends the session. */
 struct keel_packet *keel_link_send_control(struct keel_link *link, struct keel_header header,
 					   size_t body_len, unsigned int flags);
 
@@ -139,8 +136,7 @@ struct keel_packet *keel_link_send_control(struct keel_link *link, struct keel_h
 void keel_link_progress(struct keel_link *link);
 void keel_link_wake(struct keel_link *link);
 
-/* For a `progress` callback. False if the packet or fragment must wait, and is still the caller's.
- */
+/* For a `progress` callback. False if the work must wait, and is still the caller's. */
 bool keel_link_post_packet(struct keel_link *link, struct keel_packet *packet);
 bool keel_link_post_rdma(struct keel_link *link, struct keel_tx *tx);
 /* The same for a packet that can be made again. */

@@ -31,11 +31,6 @@ void keel_buffers_destroy(struct keel_buffers *buffers);
 /* Adds `count` free buffers, or returns -FI_ENOMEM. The first failure is logged. */
 int keel_buffers_grow(struct keel_buffers *buffers, size_t count);
 
-static inline struct keel_buffer *keel_buffer_of(struct ibv_recv_wr *wr)
-{
-	return keel_container_of(wr, struct keel_buffer, wr);
-}
-
 static inline void *keel_buffer_data(const struct keel_buffer *buffer)
 {
 	return (void *)(uintptr_t)buffer->sge.addr;
@@ -49,7 +44,7 @@ static inline struct keel_buffer *keel_buffers_get(struct keel_buffers *buffers)
 	if (!wr)
 		return NULL;
 	buffers->free = wr->next;
-	return keel_buffer_of(wr);
+	return keel_container_of(wr, struct keel_buffer, wr);
 }
 
 static inline void keel_buffers_put(struct keel_buffers *buffers, struct keel_buffer *buffer)

@@ -69,11 +69,6 @@ static inline bool keel_reg_is_held(const struct keel_reg *reg)
 	return reg->mr;
 }
 
-static inline uint32_t keel_reg_rkey(const struct keel_reg *reg)
-{
-	return reg->mr->rkey;
-}
-
 /*
  * Whether the CPU may touch memory that could not be pinned, such as a shared mapping of a file,
  * which Linux does not pin for writing. False if the kernel is too old to tell.

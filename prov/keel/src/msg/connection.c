@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "core/ep_address.h"
 #include "core/unsupported.h"
 #include "msg/cm_data.h"
 #include "msg/listener.h"
@@ -12,7 +11,7 @@
 
 static struct keel_connection *connection_of(struct fid *fid)
 {
-	return keel_container_of(fid, struct keel_ep, fid.fid)->connection;
+	return keel_ep_of_fid(fid)->connection;
 }
 
 static void end_connection(struct keel_connection *connection)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "core/calls.h"
+#include "core/ep.h"
 #include "core/linger.h"
 #include "core/unsupported.h"
 #include "msg/cm_data.h"
@@ -42,11 +43,6 @@ struct framed {
 static struct framed *framed_of(struct keel_ep *ep)
 {
 	return keel_container_of(ep, struct framed, ep);
-}
-
-static struct framed *framed_of_fid(struct fid *fid)
-{
-	return keel_container_of(fid, struct framed, ep.fid.fid);
 }
 
 static struct framed *framed_of_link(struct keel_link *link)
@@ -217,33 +213,19 @@ static ssize_t start_atomic(struct keel_ep *ep, const struct keel_atomic_call *c
 
 static ssize_t recv_message(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
 {
-	return ep->enabled ? keel_recv_call(framed_of(ep)->engine.queue, msg, flags)
-			   : -FI_EOPBADSTATE;
-}
-
-static ssize_t cancel(struct fid *fid, void *context)
-{
-	return keel_recv_cancel(framed_of_fid(fid)->engine.queue, context);
+	return ep->enabled ? keel_recv_call(ep, msg, flags) : -FI_EOPBADSTATE;
 }
 
 static int get_option(struct fid *fid, int level, int name, void *value, size_t *len)
 {
-	struct keel_recv_queue *queue = keel_engine_queue(&framed_of_fid(fid)->engine);
-
 	return name == FI_OPT_CM_DATA_SIZE
 		       ? keel_connection_get_option(fid, level, name, value, len)
-		       : keel_recv_queue_get_option(queue, level, name, value, len);
-}
-
-static int set_option(struct fid *fid, int level, int name, const void *value, size_t len)
-{
-	return keel_recv_queue_set_option(keel_engine_queue(&framed_of_fid(fid)->engine), level,
-					  name, value, len);
+		       : keel_recv_queue_get_option(fid, level, name, value, len);
 }
 
 static int close_ep(struct fid *fid)
 {
-	struct framed *framed = framed_of_fid(fid);
+	struct framed *framed = framed_of(keel_ep_of_fid(fid));
 	struct keel_domain *domain = framed->ep.domain;
 
 	keel_domain_lock_slow(domain);
@@ -261,7 +243,8 @@ static int close_ep(struct fid *fid)
 }
 
 static struct fi_ops fid_ops = KEEL_FID_OPS(close_ep, keel_ep_bind, keel_ep_control);
-static struct fi_ops_ep ep_ops = KEEL_EP_OPS(cancel, get_option, set_option);
+static struct fi_ops_ep ep_ops =
+	KEEL_EP_OPS(keel_recv_cancel, get_option, keel_recv_queue_set_option);
 
 static const struct keel_ep_class class = {
 	.send = send_message,

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "core/ep.h"
 #include "core/linger.h"
 #include "nic/cause.h"
 

@@ -15,8 +15,6 @@ keel_atomic_count_fn keel_atomic_count;
 ssize_t keel_atomic_start(struct keel_remote *remote, const struct keel_atomic_call *call,
 			  uint64_t flags);
 
-/* A packet handler, as proto/remote.c calls it. */
-bool keel_atomic_handle_response(struct keel_remote *remote, const struct keel_header *header,
-				 size_t len);
+keel_packet_handler_fn keel_atomic_handle_response;
 
 #endif

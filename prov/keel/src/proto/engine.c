@@ -38,7 +38,6 @@ int keel_engine_init(struct keel_engine *engine, struct keel_ep *ep, const struc
 	*engine = (struct keel_engine){
 		.ep = ep,
 		.queue = &engine->own_queue,
-		.sharer.ep = ep,
 		.eager_size = eager_size,
 		.rx_eager_size = keel_max(eager_size, KEEL_INJECT_SIZE),
 		.queue_limit = info->tx_attr && info->tx_attr->size ? info->tx_attr->size
@@ -60,9 +59,9 @@ int keel_engine_enable(struct keel_engine *engine, uint8_t port)
 	if (ret)
 		return ret;
 	engine->chunk_size = keel_min(engine->chunk_size, CHUNK_SIZE);
-	engine->queue = keel_engine_queue(engine);
+	engine->queue = keel_recv_queue_of(engine->ep);
 	if (engine->queue != &engine->own_queue)
-		keel_list_append(&engine->queue->sharers, &engine->sharer.node);
+		keel_list_append(&engine->queue->sharers, &engine->sharer_node);
 	return keel_rc_enable(&engine->links.rc);
 }
 
@@ -71,7 +70,7 @@ static void leave_shared_queue(struct keel_engine *engine)
 	if (engine->queue == &engine->own_queue)
 		return;
 	keel_unexpected_drop_engine(engine);
-	keel_list_remove(&engine->sharer.node);
+	keel_list_remove(&engine->sharer_node);
 	engine->queue = &engine->own_queue;
 }
 
@@ -81,20 +80,26 @@ void keel_engine_disable(struct keel_engine *engine)
 	keel_rc_disable(&engine->links.rc);
 }
 
+static void unpost(struct keel_posted *posted, void *match)
+{
+	keel_match_unpost(match, posted);
+}
+
 void keel_engine_stop_receiving(struct keel_engine *engine)
 {
-	struct keel_list unposted;
+	struct keel_match *match = engine->own_queue.match;
 
 	leave_shared_queue(engine);
-	keel_recv_queue_unpost_all(engine->queue, &unposted);
+	for (int tagged = 0; tagged <= 1; tagged++)
+		keel_match_visit_posted(&match[tagged], unpost, &match[tagged]);
 }
 
 void keel_engine_lose_devices(struct keel_engine *engine)
 {
-	const struct keel_sharer *sharer;
+	const struct keel_engine *sharer;
 
-	engine->sharer.no_device = true;
-	keel_list_for_each(sharer, &engine->queue->sharers, node) {
+	engine->no_device = true;
+	keel_list_for_each(sharer, &engine->queue->sharers, sharer_node) {
 		if (!sharer->no_device)
 			return;
 	}

@@ -18,7 +18,8 @@ struct keel_engine {
 	struct keel_recv_queue *queue; /* its own, or that of a shared receive context */
 	/* With a shared queue it stays empty, which turns the fast path for posting off. */
 	struct keel_recv_queue own_queue;
-	struct keel_sharer sharer;
+	struct keel_list sharer_node; /* in a shared queue's `sharers` */
+	bool no_device;		      /* all of its adapters have failed */
 	struct keel_op_table ops;
 	size_t eager_size;    /* the longest payload that this endpoint would send eagerly */
 	size_t rx_eager_size; /* the longest that it takes, and that its buffers hold */
@@ -43,17 +44,6 @@ void keel_engine_destroy(struct keel_engine *engine);
 void keel_engine_stop_receiving(struct keel_engine *engine);
 /* All of its adapters have failed. Fails the receives, unless another endpoint can fill them. */
 void keel_engine_lose_devices(struct keel_engine *engine);
-
-/* The queue that the endpoint uses once it is enabled. */
-static inline struct keel_recv_queue *keel_engine_queue(struct keel_engine *engine)
-{
-	return engine->ep->shared_rx ? keel_srx_queue(engine->ep->shared_rx) : &engine->own_queue;
-}
-
-static inline bool keel_engine_has_no_device(const struct keel_engine *engine)
-{
-	return engine->sharer.no_device;
-}
 
 static inline void keel_engine_count_copy(struct keel_engine *engine, size_t len)
 {

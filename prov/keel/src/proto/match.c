@@ -13,10 +13,8 @@ int keel_match_init(struct keel_match *match)
 	*match = (struct keel_match){ .key_mask = ~0ULL };
 	keel_list_init(&match->wildcards);
 	keel_list_init(&match->arrivals);
-	if (keel_hash_init(&match->posted) || keel_hash_init(&match->unexpected)) {
-		keel_match_destroy(match);
+	if (keel_hash_init(&match->posted) || keel_hash_init(&match->unexpected))
 		return -FI_ENOMEM;
-	}
 	return 0;
 }
 
@@ -85,14 +83,6 @@ void keel_match_visit_posted(struct keel_match *match, void (*visit)(struct keel
 	}
 	keel_list_for_each_safe(posted, next, &match->wildcards, node.chain)
 		visit(posted, argument);
-}
-
-void keel_match_unpost_all(struct keel_match *match, struct keel_list *unposted)
-{
-	for (size_t i = 0; i < match->posted.bucket_count; i++)
-		keel_list_splice(unposted, &match->posted.buckets[i]);
-	match->posted.count = 0;
-	keel_list_splice(unposted, &match->wildcards);
 }
 
 void keel_match_add_unexpected(struct keel_match *match, struct keel_unexpected *message)

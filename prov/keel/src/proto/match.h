@@ -42,12 +42,11 @@ struct keel_match {
 	struct keel_list arrivals; /* the unexpected messages, oldest first */
 };
 
+/* After a failure too, keel_match_destroy() is due. */
 int keel_match_init(struct keel_match *match);
 void keel_match_destroy(struct keel_match *match);
 
 void keel_match_post_wildcard(struct keel_match *match, struct keel_posted *posted);
-/* Moves every receive, by its `node.chain`, to a list of the caller's. */
-void keel_match_unpost_all(struct keel_match *match, struct keel_list *unposted);
 /* Calls `visit` on every receive, in no order. It may unpost the one that it is given. */
 void keel_match_visit_posted(struct keel_match *match, void (*visit)(struct keel_posted *, void *),
 			     void *argument);

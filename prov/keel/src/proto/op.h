@@ -14,6 +14,10 @@
 
 struct keel_op;
 
+/* proto/remote.c calls these with the body's length. False if the packet breaks the protocol. */
+typedef bool keel_packet_handler_fn(struct keel_remote *remote, const struct keel_header *header,
+				    size_t len);
+
 struct keel_op_ops {
 	/* As in struct keel_pending. */
 	bool (*progress)(struct keel_pending *pending, enum keel_pending_class class);
@@ -39,8 +43,7 @@ struct keel_op {
 struct keel_op *keel_op_create(struct keel_remote *remote, const struct keel_op_ops *ops,
 			       void *context, uint64_t flags);
 void keel_op_destroy(struct keel_op *op);
-/* Queues a transmit operation behind the application's earlier ones. It may complete in the call.
- */
+/* Queues a transmit operation behind the application's earlier ones. It may complete at once. */
 void keel_op_submit(struct keel_op *op);
 /* Gives the application its completion, once. `cause` is an enum keel_cause. */
 void keel_op_report(struct keel_op *op, int cause);

@@ -3,6 +3,7 @@
 
 #include <limits.h>
 
+#include "core/unsupported.h"
 #include "proto/rndv_recv.h"
 #include "proto/unexpected.h"
 #include "util/log.h"
@@ -169,12 +170,6 @@ static int receive_claimed(struct keel_recv_queue *queue, const struct keel_slot
 	return 0;
 }
 
-void keel_recv_fail(struct keel_recv_queue *queue, struct keel_recv *recv, int cause)
-{
-	keel_match_unpost(keel_match_of(queue, recv->slot.flags), &recv->posted);
-	keel_recv_fail_unposted(queue, recv, cause);
-}
-
 static int post_recv(struct keel_recv_queue *queue, const struct keel_slot *whole,
 		     const struct keel_pattern *pattern)
 {
@@ -252,28 +247,35 @@ bool keel_recv_match_or_post(struct keel_engine *engine, void *buf, size_t len,
 	return true;
 }
 
-ssize_t keel_recv_call(struct keel_recv_queue *queue, const struct fi_msg_tagged *msg,
-		       uint64_t flags)
+ssize_t keel_recv_call(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
 {
-	struct keel_domain *domain = queue->owner->domain;
 	ssize_t ret;
 
-	keel_domain_lock(domain);
-	ret = keel_recv_post(queue, msg, NULL, flags);
-	keel_poller_run_tasks(&domain->poller);
-	keel_domain_unlock(domain);
+	keel_domain_lock(ep->domain);
+	ret = keel_recv_post(keel_recv_queue_of(ep), msg, NULL, flags);
+	keel_poller_run_tasks(&ep->domain->poller);
+	keel_domain_unlock(ep->domain);
 	return ret;
+}
+
+static void visit_posted(struct keel_recv_queue *queue, void (*visit)(struct keel_posted *, void *),
+			 void *argument)
+{
+	for (int tagged = 0; tagged <= 1; tagged++)
+		keel_match_visit_posted(&queue->match[tagged], visit, argument);
+}
+
+static void fail_posted(struct keel_posted *posted, void *argument)
+{
+	struct keel_recv_queue *queue = argument;
+
+	keel_recv_fail(queue, keel_recv_of(posted), queue->end_cause);
 }
 
 void keel_recv_shut_down(struct keel_recv_queue *queue, int cause)
 {
-	struct keel_recv *recv, *next;
-	struct keel_list unposted;
-
 	queue->end_cause = cause;
-	keel_recv_queue_unpost_all(queue, &unposted);
-	keel_list_for_each_safe(recv, next, &unposted, posted.node.chain)
-		keel_recv_fail_unposted(queue, recv, cause);
+	visit_posted(queue, fail_posted, queue);
 }
 
 static bool has_context(const struct keel_posted *posted, const void *context)
@@ -281,17 +283,80 @@ static bool has_context(const struct keel_posted *posted, const void *context)
 	return keel_recv_of((struct keel_posted *)posted)->slot.context == context;
 }
 
-ssize_t keel_recv_cancel(struct keel_recv_queue *queue, void *context)
+ssize_t keel_recv_cancel(struct fid *fid, void *context)
 {
+	struct keel_ep *ep = keel_ep_of_fid(fid);
+	struct keel_recv_queue *queue = ep->enabled ? keel_recv_queue_of(ep) : ep->recv_queue;
 	struct keel_recv *recv = NULL;
 
-	keel_domain_lock(queue->owner->domain);
+	keel_domain_lock(ep->domain);
 	for (int tagged = 1; tagged >= 0 && !recv; tagged--)
 		recv = keel_recv_of(
 			keel_match_search_posted(&queue->match[tagged], has_context, context));
 	if (recv)
 		keel_recv_fail(queue, recv, KEEL_CAUSE_CANCELED);
-	keel_domain_unlock(queue->owner->domain);
+	keel_domain_unlock(ep->domain);
 	/* An operation that is past canceling completes as usual, which is no error. */
 	return 0;
+}
+
+struct fi_ops_ep keel_recv_ep_ops =
+	KEEL_EP_OPS(keel_recv_cancel, keel_recv_queue_get_option, keel_recv_queue_set_option);
+
+struct scan {
+	uint64_t number;
+	bool found_any_source;
+};
+
+struct failure {
+	struct keel_source *source;
+	struct keel_recv_mark before;
+	int cause;
+	bool found;
+};
+
+static void note_source(struct keel_posted *posted, void *argument)
+{
+	struct scan *scan = argument;
+
+	if (posted->pattern.source)
+		posted->pattern.source->awaited_in_scan = scan->number;
+	else
+		scan->found_any_source = true;
+}
+
+bool keel_directed_scan(struct keel_engine *engine, uint64_t scan)
+{
+	struct scan state = { scan, false };
+
+	visit_posted(engine->queue, note_source, &state);
+	return state.found_any_source;
+}
+
+struct keel_recv_mark keel_directed_mark(const struct keel_engine *engine)
+{
+	const struct keel_match *match = engine->queue->match;
+
+	return (struct keel_recv_mark){ { match[0].next_order, match[1].next_order } };
+}
+
+static void fail_if_directed(struct keel_posted *posted, void *argument)
+{
+	struct failure *failure = argument;
+	struct keel_recv *recv = keel_recv_of(posted);
+	bool tagged = recv->slot.flags & FI_TAGGED;
+
+	if (posted->pattern.source != failure->source ||
+	    posted->order >= failure->before.order[tagged])
+		return;
+	failure->found = true;
+	keel_recv_fail(failure->source->engine->queue, recv, failure->cause);
+}
+
+bool keel_directed_fail(struct keel_source *source, struct keel_recv_mark before, int cause)
+{
+	struct failure failure = { source, before, cause, false };
+
+	visit_posted(source->engine->queue, fail_if_directed, &failure);
+	return failure.found;
 }

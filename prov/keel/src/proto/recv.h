@@ -8,18 +8,31 @@
 /* Any receive, peek or claim. `source` is NULL for any. `flags` has FI_MSG or FI_TAGGED. */
 ssize_t keel_recv_post(struct keel_recv_queue *queue, const struct fi_msg_tagged *msg,
 		       struct keel_source *source, uint64_t flags);
-/* Cancels a posted receive, with an error. */
-void keel_recv_fail(struct keel_recv_queue *queue, struct keel_recv *recv, int cause);
 /* Fails every posted receive, and each later one that finds no unexpected message. */
 void keel_recv_shut_down(struct keel_recv_queue *queue, int cause);
 
 /* Whole calls, which take the domain's lock: a receive from any source, and fi_cancel(). */
-ssize_t keel_recv_call(struct keel_recv_queue *queue, const struct fi_msg_tagged *msg,
-		       uint64_t flags);
-ssize_t keel_recv_cancel(struct keel_recv_queue *queue, void *context);
+ssize_t keel_recv_call(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags);
+ssize_t keel_recv_cancel(struct fid *fid, void *context);
+/* For an endpoint whose only options are those of its receive queue. */
+extern struct fi_ops_ep keel_recv_ep_ops;
 
-/* A packet handler, as proto/remote.c calls it. */
-bool keel_recv_handle_rts(struct keel_remote *remote, const struct keel_header *header, size_t len);
+/* A position in the order in which receives are posted. */
+struct keel_recv_mark {
+	uint64_t order[2]; /* untagged, tagged */
+};
+
+/*
+ * Sets `awaited_in_scan` to `scan` in each source that a receive names. Returns true if some
+ * receive takes any source. Like keel_directed_fail(), it visits all receives.
+ */
+bool keel_directed_scan(struct keel_engine *engine, uint64_t scan);
+
+struct keel_recv_mark keel_directed_mark(const struct keel_engine *engine);
+/* Fails the receives from the source that were posted before the mark. False if none was. */
+bool keel_directed_fail(struct keel_source *source, struct keel_recv_mark before, int cause);
+
+keel_packet_handler_fn keel_recv_handle_rts;
 /* Gives an eager message to `recv`, which it matches, or keeps the message if that is NULL. */
 void keel_recv_take_eager(struct keel_remote *remote, const struct keel_header *header, size_t len,
 			  struct keel_recv *recv);
@@ -69,8 +82,7 @@ KEEL_INLINE void keel_recv_handle_eager(struct keel_remote *remote,
 	keel_copy(entry->buf, keel_header_body(header), len);
 }
 
-/* The rest is the fast path for posting one buffer, with no special flag, on an engine's own queue.
- */
+/* The rest is the fast path for posting one plain buffer on an engine's own queue. */
 KEEL_INLINE bool keel_recv_can_post_fast(const struct keel_engine *engine, const void *buf,
 					 size_t len)
 {

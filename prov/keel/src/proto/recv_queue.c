@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "proto/slot.h"
 #include "proto/unexpected.h"
 
 enum {
@@ -14,6 +13,7 @@ int keel_recv_queue_init(struct keel_recv_queue *queue, struct keel_ep *owner)
 {
 	*queue = (struct keel_recv_queue){ .min_multi_recv = DEFAULT_MIN_MULTI_RECV,
 					   .owner = owner };
+	owner->recv_queue = queue;
 	keel_list_init(&queue->sharers);
 	keel_list_init(&queue->paused_sources);
 	keel_pool_init(&queue->receives, sizeof(struct keel_recv));
@@ -32,31 +32,25 @@ void keel_recv_queue_destroy(struct keel_recv_queue *queue)
 	keel_pool_destroy(&queue->receives);
 }
 
-void keel_recv_queue_unpost_all(struct keel_recv_queue *queue, struct keel_list *unposted)
-{
-	keel_list_init(unposted);
-	for (size_t i = 0; i < KEEL_ARRAY_SIZE(queue->match); i++)
-		keel_match_unpost_all(&queue->match[i], unposted);
-}
-
 struct keel_ep *keel_recv_queue_reporter(const struct keel_recv_queue *queue)
 {
 	if (queue->owner->rx.cq || keel_list_empty(&queue->sharers))
 		return queue->owner;
-	return keel_container_of(queue->sharers.next, struct keel_sharer, node)->ep;
+	return keel_container_of(queue->sharers.next, struct keel_engine, sharer_node)->ep;
 }
 
-int keel_recv_queue_get_option(const struct keel_recv_queue *queue, int level, int name,
-			       void *value, size_t *len)
+int keel_recv_queue_get_option(struct fid *fid, int level, int name, void *value, size_t *len)
 {
 	if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV)
 		return -FI_ENOPROTOOPT;
-	return keel_return_size(queue->min_multi_recv, value, len);
+	return keel_return_size(keel_recv_queue_of(keel_ep_of_fid(fid))->min_multi_recv, value,
+				len);
 }
 
-int keel_recv_queue_set_option(struct keel_recv_queue *queue, int level, int name,
-			       const void *value, size_t len)
+int keel_recv_queue_set_option(struct fid *fid, int level, int name, const void *value, size_t len)
 {
+	struct keel_recv_queue *queue = keel_recv_queue_of(keel_ep_of_fid(fid));
+
 	if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV)
 		return -FI_ENOPROTOOPT;
 	if (!value || len != sizeof(size_t))

@@ -18,7 +18,7 @@ struct keel_recv_queue {
 	int end_cause; /* set once no more messages can come */
 
 	struct keel_ep *owner;	  /* an endpoint, or a shared receive context */
-	struct keel_list sharers; /* the endpoints that receive from such a context */
+	struct keel_list sharers; /* the engines that receive from such a context */
 
 	/* proto/unexpected.c writes these. */
 	size_t unexpected_bytes;
@@ -26,36 +26,20 @@ struct keel_recv_queue {
 	bool limit_logged;
 };
 
-struct keel_sharer {
-	struct keel_list node;
-	struct keel_ep *ep;
-	bool no_device; /* all of its adapters have failed */
-};
-
-/* A shared receive context. */
-struct keel_srx {
-	struct keel_ep ep;
-	struct keel_recv_queue queue;
-};
-
 int keel_recv_queue_init(struct keel_recv_queue *queue, struct keel_ep *owner);
 void keel_recv_queue_destroy(struct keel_recv_queue *queue);
 
-/* Makes `unposted` a list of all the receives, by their `posted.node.chain`. */
-void keel_recv_queue_unpost_all(struct keel_recv_queue *queue, struct keel_list *unposted);
-
 /* FI_OPT_MIN_MULTI_RECV, for fi_getopt() and fi_setopt(). The caller holds no lock. */
-int keel_recv_queue_get_option(const struct keel_recv_queue *queue, int level, int name,
-			       void *value, size_t *len);
-int keel_recv_queue_set_option(struct keel_recv_queue *queue, int level, int name,
-			       const void *value, size_t len);
+int keel_recv_queue_get_option(struct fid *fid, int level, int name, void *value, size_t *len);
+int keel_recv_queue_set_option(struct fid *fid, int level, int name, const void *value, size_t len);
 
 /* Who reports what concerns no message: a receive that is canceled, or a peek that misses. */
 struct keel_ep *keel_recv_queue_reporter(const struct keel_recv_queue *queue);
 
-static inline struct keel_recv_queue *keel_srx_queue(struct keel_ep *srx)
+/* The queue that an endpoint uses once it is enabled. */
+static inline struct keel_recv_queue *keel_recv_queue_of(const struct keel_ep *ep)
 {
-	return &keel_container_of(srx, struct keel_srx, ep)->queue;
+	return (ep->shared_rx ? ep->shared_rx : ep)->recv_queue;
 }
 
 #endif

@@ -11,11 +11,6 @@
 #include "proto/target.h"
 #include "proto/unexpected.h"
 
-static void limit_eager_size(struct keel_remote *remote, size_t peer_eager_size)
-{
-	remote->eager_size = keel_min(remote->engine->eager_size, peer_eager_size);
-}
-
 void keel_remote_send_setup(struct keel_remote *remote)
 {
 	struct keel_packet *packet = keel_link_send_control(
@@ -40,12 +35,11 @@ static bool handle_setup(struct keel_remote *remote, const struct keel_header *h
 
 	if (len < sizeof(*setup) || le32toh(setup->eager_size) < KEEL_INJECT_SIZE)
 		return false;
-	limit_eager_size(remote, le32toh(setup->eager_size));
+	remote->eager_size = keel_min(remote->engine->eager_size, le32toh(setup->eager_size));
 	return true;
 }
 
-/* Each handler gets the length of the body, and returns false if the packet breaks the protocol. */
-static bool (*const handlers[])(struct keel_remote *, const struct keel_header *, size_t) = {
+static keel_packet_handler_fn *const handlers[] = {
 	[KEEL_PKT_RTS] = keel_recv_handle_rts,
 	[KEEL_PKT_SEG_REQ] = keel_rndv_handle_seg_req,
 	[KEEL_PKT_SEG_RSP] = keel_rndv_handle_seg_rsp,
@@ -106,7 +100,7 @@ void keel_remote_init(struct keel_remote *remote, struct keel_engine *engine,
 	};
 	keel_link_init(&remote->link, &engine->links, &link_ops, cm_ops);
 	keel_list_init(&remote->ops.list);
-	limit_eager_size(remote, KEEL_INJECT_SIZE);
+	remote->eager_size = keel_min(remote->engine->eager_size, KEEL_INJECT_SIZE);
 }
 
 struct keel_conn_params keel_remote_own_params(const struct keel_remote *remote)
@@ -136,7 +130,7 @@ void keel_remote_reset(struct keel_remote *remote, int cause, bool keep_unsent)
 	remote->sessions_ended++;
 	remote->end_cause = cause;
 	remote->setup_sent = false;
-	limit_eager_size(remote, KEEL_INJECT_SIZE);
+	remote->eager_size = keel_min(remote->engine->eager_size, KEEL_INJECT_SIZE);
 	keel_unexpected_forget_pause(remote);
 	keel_link_reset(&remote->link, cause, keep_unsent);
 	keel_list_for_each_safe(op, next, &remote->ops.list, node) {

@@ -26,7 +26,7 @@ static inline bool keel_conn_params_are_valid(const struct keel_conn_params *par
 struct keel_source {
 	struct keel_engine *engine;
 	fi_addr_t addr;
-	uint64_t awaited_in_scan; /* proto/directed.c writes this */
+	uint64_t awaited_in_scan; /* proto/recv.c writes this */
 	/* proto/unexpected.c writes these. */
 	size_t unexpected_bytes;
 	struct keel_link *paused_link; /* that was told to pause, or NULL */
@@ -53,8 +53,7 @@ struct keel_remote {
 	size_t eager_size;		/* for messages to the peer */
 	struct keel_rkeys *rkeys;	/* proto/rkey.h; NULL until a key is translated */
 	bool setup_sent;		/* in this session */
-	/* An unexpected RTS compares these, to learn whether its session and its rkey still hold.
-	 */
+	/* An unexpected RTS compares these, to learn whether its session and rkey still hold. */
 	uint32_t sessions_ended, connections_ended;
 	int end_cause; /* of the last session */
 };
@@ -83,11 +82,6 @@ bool keel_remote_close(struct keel_remote *remote);
 static inline struct keel_remote *keel_remote_of(struct keel_link *link)
 {
 	return keel_container_of(link, struct keel_remote, link);
-}
-
-static inline void keel_remote_set_addr(struct keel_remote *remote, fi_addr_t addr)
-{
-	remote->own_source.addr = addr;
 }
 
 /* As keel_link_has_work() and keel_link_awaits_peer(), with the operations. */

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "core/key.h"
-#include "core/regions.h"
+#include "core/mr.h"
 
 #define TX_FLAGS (KEEL_TX_THIS_CONNECTION | KEEL_TX_AUXILIARY)
 

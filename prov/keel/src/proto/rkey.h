@@ -13,10 +13,7 @@ int keel_rkey_translate(struct keel_remote *remote, uint64_t key, uint32_t *rkey
 /* For a connection that has ended. */
 void keel_rkey_forget(struct keel_remote *remote);
 
-/* Packet handlers, as proto/remote.c calls them. */
-bool keel_rkey_handle_request(struct keel_remote *remote, const struct keel_header *header,
-			      size_t len);
-bool keel_rkey_handle_response(struct keel_remote *remote, const struct keel_header *header,
-			       size_t len);
+keel_packet_handler_fn keel_rkey_handle_request;
+keel_packet_handler_fn keel_rkey_handle_response;
 
 #endif

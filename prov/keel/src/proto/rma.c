@@ -173,7 +173,7 @@ ssize_t keel_rma_start(struct keel_remote *remote, const struct fi_msg_rma *msg,
 	rma->xfer.is_rndv = false;
 	keel_iov_copy(rma->local, msg->msg_iov, msg->iov_count);
 	copy_remote(rma, msg, len);
-	keel_xfer_init(&rma->xfer, 0, len, true);
+	keel_xfer_init(&rma->xfer, 0, len);
 	if ((flags & FI_INJECT) && !rma->xfer.read && !copy_payload(rma, msg, len)) {
 		keel_op_destroy(op);
 		return -FI_ENOMEM;

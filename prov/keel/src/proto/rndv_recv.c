@@ -95,7 +95,7 @@ static void read_segment(struct rndv_recv *recv, size_t offset, const struct kee
 
 	recv->awaits_segment = false;
 	xfer->remote[0] = (struct fi_rma_iov){ body->addr - offset, end, body->rkey };
-	keel_xfer_init(xfer, offset, end, false);
+	keel_xfer_init(xfer, offset, end);
 	if (offset == end)
 		handle_segment_done(xfer);
 	else

@@ -11,8 +11,6 @@ void keel_rndv_recv_start(const struct keel_rts *rts, const struct keel_slot *sl
 /* Tells the sender that its message is taken, but will not be read. */
 void keel_rndv_discard(const struct keel_rts *rts);
 
-/* A packet handler, as proto/remote.c calls it. */
-bool keel_rndv_handle_seg_rsp(struct keel_remote *remote, const struct keel_header *header,
-			      size_t len);
+keel_packet_handler_fn keel_rndv_handle_seg_rsp;
 
 #endif

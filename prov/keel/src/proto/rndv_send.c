@@ -56,7 +56,7 @@ static void write_body(struct keel_packet *packet, const struct rndv_send *send,
 	if (keel_reg_is_held(&send->segment)) {
 		body.addr = (uintptr_t)send->segment.addr;
 		body.len = send->segment.len;
-		body.rkey = keel_reg_rkey(&send->segment);
+		body.rkey = send->segment.mr->rkey;
 	}
 	*(struct keel_rndv *)keel_packet_body(packet) = keel_rndv_swap(&body);
 }

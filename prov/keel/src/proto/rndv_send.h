@@ -11,9 +11,7 @@
 int keel_rndv_send_start(struct keel_remote *remote, const struct fi_msg_tagged *msg, size_t len,
 			 uint64_t flags);
 
-/* Packet handlers, as proto/remote.c calls them. */
-bool keel_rndv_handle_seg_req(struct keel_remote *remote, const struct keel_header *header,
-			      size_t len);
-bool keel_rndv_handle_fin(struct keel_remote *remote, const struct keel_header *header, size_t len);
+keel_packet_handler_fn keel_rndv_handle_seg_req;
+keel_packet_handler_fn keel_rndv_handle_fin;
 
 #endif

@@ -13,8 +13,9 @@ static void report_canceled(struct keel_recv_queue *queue, struct keel_recv *rec
 	keel_pool_put(&queue->receives, recv);
 }
 
-void keel_recv_fail_unposted(struct keel_recv_queue *queue, struct keel_recv *recv, int cause)
+void keel_recv_fail(struct keel_recv_queue *queue, struct keel_recv *recv, int cause)
 {
+	keel_match_unpost(keel_match_of(queue, recv->slot.flags), &recv->posted);
 	recv->unposted = true;
 	recv->cause = cause;
 	if (!(recv->slot.flags & FI_MULTI_RECV) || !recv->pieces)
@@ -32,7 +33,7 @@ void keel_slot_finish(const struct keel_slot *slot, const struct keel_envelope *
 
 	/* The receive is the shared context's, and has to end although this endpoint is closing. */
 	if (unlikely(ep->shared_rx && keel_ep_is_closing(ep))) {
-		ep = keel_recv_queue_reporter(keel_srx_queue(ep->shared_rx));
+		ep = keel_recv_queue_reporter(ep->shared_rx->recv_queue);
 		cause = KEEL_CAUSE_CANCELED;
 	}
 	if (last && !buffer->cause) {

@@ -51,8 +51,8 @@ bool keel_slot_take(struct keel_recv_queue *queue, struct keel_recv *recv, size_
 /* Reports the slot's completion; a message that did not fit, as truncated. */
 void keel_slot_finish(const struct keel_slot *slot, const struct keel_envelope *envelope,
 		      int cause);
-/* Fails a receive that is no longer posted. A multi-receive buffer waits for its last piece. */
-void keel_recv_fail_unposted(struct keel_recv_queue *queue, struct keel_recv *recv, int cause);
+/* Fails a posted receive. A multi-receive buffer waits for its last piece. */
+void keel_recv_fail(struct keel_recv_queue *queue, struct keel_recv *recv, int cause);
 
 static inline struct keel_match *keel_match_of(struct keel_recv_queue *queue, uint64_t flags)
 {

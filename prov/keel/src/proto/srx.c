@@ -7,34 +7,14 @@
 #include "proto/caps.h"
 #include "proto/recv.h"
 
-static struct keel_srx *srx_of(struct fid *fid)
-{
-	return keel_container_of(fid, struct keel_srx, ep.fid.fid);
-}
-
-static ssize_t recv_shared(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
-{
-	return keel_recv_call(keel_srx_queue(ep), msg, flags);
-}
-
-static ssize_t cancel(struct fid *fid, void *context)
-{
-	return keel_recv_cancel(&srx_of(fid)->queue, context);
-}
-
-static int get_option(struct fid *fid, int level, int name, void *value, size_t *len)
-{
-	return keel_recv_queue_get_option(&srx_of(fid)->queue, level, name, value, len);
-}
-
-static int set_option(struct fid *fid, int level, int name, const void *value, size_t len)
-{
-	return keel_recv_queue_set_option(&srx_of(fid)->queue, level, name, value, len);
-}
+struct keel_srx {
+	struct keel_ep ep;
+	struct keel_recv_queue queue;
+};
 
 static int close_srx(struct fid *fid)
 {
-	struct keel_srx *srx = srx_of(fid);
+	struct keel_srx *srx = keel_container_of(fid, struct keel_srx, ep.fid.fid);
 
 	if (atomic_load(&srx->ep.sharers))
 		return -FI_EBUSY;
@@ -45,14 +25,13 @@ static int close_srx(struct fid *fid)
 	return 0;
 }
 
-const struct keel_ep_class keel_srx_class = KEEL_SHARED_RX_CLASS(recv_shared);
+const struct keel_ep_class keel_srx_class = KEEL_SHARED_RX_CLASS(keel_recv_call);
 
 int keel_srx_open(struct keel_domain *domain, const struct fi_rx_attr *attr, struct fid_ep **fid,
 		  void *context)
 {
 	static struct fi_ops fid_ops =
 		KEEL_FID_OPS(close_srx, keel_shared_rx_bind, keel_shared_rx_control);
-	static struct fi_ops_ep ep_ops = KEEL_EP_OPS(cancel, get_option, set_option);
 	struct keel_srx *srx = calloc(1, sizeof(*srx));
 	int ret;
 
@@ -64,7 +43,7 @@ int keel_srx_open(struct keel_domain *domain, const struct fi_rx_attr *attr, str
 		free(srx);
 		return ret;
 	}
-	srx->ep.fid.ops = &ep_ops;
+	srx->ep.fid.ops = &keel_recv_ep_ops;
 	ret = keel_recv_queue_init(&srx->queue, &srx->ep);
 	if (ret)
 		close_srx(&srx->ep.fid.fid);

@@ -3,7 +3,14 @@
 #ifndef KEEL_PROTO_SUBMIT_H
 #define KEEL_PROTO_SUBMIT_H
 
-#include "proto/fence.h"
+#include "proto/op.h"
+
+/*
+ * Puts a fence in front of what is submitted next, in the pending queue's ordered class. It leaves
+ * the head when all earlier operations have completed, and the peer has acknowledged every earlier
+ * message. Returns 0 or -FI_ENOMEM.
+ */
+int keel_fence_start(struct keel_remote *remote);
 
 static inline size_t keel_remote_backlog(const struct keel_remote *remote)
 {

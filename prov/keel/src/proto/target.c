@@ -2,7 +2,7 @@
 #include "proto/target.h"
 
 #include "core/atomic_math.h"
-#include "core/regions.h"
+#include "core/mr.h"
 #include "util/iov.h"
 
 /* An atomic as it came, checked against its own length. */
@@ -16,7 +16,8 @@ struct request {
 };
 
 /* One operation counts once on each counter, however many of its segments lead there. */
-static void count_on_regions(struct keel_mr *const *regions, size_t count, uint64_t rights)
+static void count_access(struct keel_ep *ep, struct keel_mr *const *regions, size_t count,
+			 uint64_t rights)
 {
 	struct keel_cntr *counted[2 * KEEL_IOV_LIMIT];
 	size_t counted_count = 0;
@@ -37,6 +38,7 @@ static void count_on_regions(struct keel_mr *const *regions, size_t count, uint6
 			keel_cntr_count(cntr);
 		}
 	}
+	keel_cntr_count(rights & FI_REMOTE_READ ? ep->remote_read_cntr : ep->remote_write_cntr);
 }
 
 static void report_data(struct keel_remote *remote, const struct keel_header *header, size_t len,
@@ -49,11 +51,6 @@ static void report_data(struct keel_remote *remote, const struct keel_header *he
 
 	if (cq && (header->flags & KEEL_HEADER_DATA))
 		keel_cq_write(cq, &entry, remote->source->addr);
-}
-
-static void count_on_ep(struct keel_ep *ep, uint64_t event)
-{
-	keel_cntr_count(event == FI_REMOTE_WRITE ? ep->remote_write_cntr : ep->remote_read_cntr);
 }
 
 bool keel_target_handle_rma_done(struct keel_remote *remote, const struct keel_header *header,
@@ -70,8 +67,7 @@ bool keel_target_handle_rma_done(struct keel_remote *remote, const struct keel_h
 	if (ep->caps & FI_RMA_EVENT) {
 		for (size_t i = 0; i < count; i++)
 			regions[i] = keel_regions_find(ep->domain, le64toh(keys[i]));
-		count_on_regions(regions, count, event);
-		count_on_ep(ep, event);
+		count_access(ep, regions, count, event);
 	}
 	report_data(remote, header, le64toh(header->arg), FI_RMA | event);
 	return true;
@@ -144,7 +140,6 @@ bool keel_target_handle_atomic(struct keel_remote *remote, const struct keel_hea
 	struct keel_packet *packet;
 	struct request request;
 	bool allowed, fetches;
-	uint64_t event;
 
 	if (!parse(&request, keel_header_body(header), len))
 		return false;
@@ -157,11 +152,9 @@ bool keel_target_handle_atomic(struct keel_remote *remote, const struct keel_hea
 		return true;
 
 	carry_out(&request, keel_packet_body(packet));
-	event = fetches ? FI_REMOTE_READ : FI_REMOTE_WRITE;
-	if (ep->caps & FI_RMA_EVENT) {
-		count_on_regions(request.region, request.segments, request.rights);
-		count_on_ep(ep, event);
-	}
-	report_data(remote, header, request.len, FI_ATOMIC | event);
+	if (ep->caps & FI_RMA_EVENT)
+		count_access(ep, request.region, request.segments, request.rights);
+	report_data(remote, header, request.len,
+		    FI_ATOMIC | (fetches ? FI_REMOTE_READ : FI_REMOTE_WRITE));
 	return true;
 }

@@ -2,7 +2,6 @@
 #include "proto/unexpected.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "util/log.h"
 

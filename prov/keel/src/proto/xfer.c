@@ -19,11 +19,11 @@ static bool can_use_bounce(const struct keel_xfer *xfer)
 	       !(keel_op_link(&xfer->op)->primary.caps & KEEL_CHANNEL_READS_NEED_REG);
 }
 
-void keel_xfer_init(struct keel_xfer *xfer, size_t offset, size_t end, bool prefer_bounce)
+void keel_xfer_init(struct keel_xfer *xfer, size_t offset, size_t end)
 {
 	xfer->offset = offset;
 	xfer->end = end;
-	xfer->use_bounce = prefer_bounce && end <= KEEL_INJECT_SIZE && can_use_bounce(xfer);
+	xfer->use_bounce = !xfer->is_rndv && end <= KEEL_INJECT_SIZE && can_use_bounce(xfer);
 	xfer->all_posted = false;
 	xfer->posted = 0;
 	xfer->cause = KEEL_CAUSE_NONE;

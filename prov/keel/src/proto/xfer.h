@@ -28,8 +28,8 @@ struct keel_xfer {
 	int cause;	     /* the first failure, after which no more is posted */
 };
 
-/* Sets the bytes to move. With `prefer_bounce`, a transfer that fits a buffer is not registered. */
-void keel_xfer_init(struct keel_xfer *xfer, size_t offset, size_t end, bool prefer_bounce);
+/* Sets the bytes to move. An RMA transfer that fits a bounce buffer is not registered. */
+void keel_xfer_init(struct keel_xfer *xfer, size_t offset, size_t end);
 
 /* For a `progress` callback: posts the next fragment, or fails the transfer. False to wait. */
 bool keel_xfer_post(struct keel_xfer *xfer);

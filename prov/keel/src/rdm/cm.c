@@ -32,8 +32,7 @@ static bool is_requesting(const struct keel_peer *peer)
 /* When requests cross, both sides must pick the same one. That side also probes the first path. */
 static bool takes_precedence(const struct keel_peer *peer)
 {
-	struct keel_name own = keel_addr_name(&peer->rdm->addr);
-	int order = keel_name_compare(&own, &peer->name);
+	int order = keel_name_compare(&peer->rdm->name, &peer->name);
 
 	return order ? order > 0 : !peer->loopback;
 }
@@ -143,7 +142,7 @@ static struct keel_private_data own_hello(const struct keel_peer *peer)
 		.your_session = peer->session.peer_id,
 		.epoch = peer->cm.epoch,
 		.params = keel_remote_own_params(&peer->remote),
-		.name = keel_addr_name(&peer->rdm->addr),
+		.name = peer->rdm->name,
 		.loopback = peer->loopback,
 		.from_spare_rail = peer->cm.path.listener != peer->rdm->listeners,
 	});
@@ -384,8 +383,7 @@ static void handle_needs_connection(struct keel_link *link)
 
 void keel_cm_want_connection(struct keel_peer *peer)
 {
-	peer->cm.want_conn =
-		!keel_peer_is_up(peer) && !keel_engine_has_no_device(&peer->rdm->engine);
+	peer->cm.want_conn = !keel_peer_is_up(peer) && !peer->rdm->engine.no_device;
 	handle_needs_connection(&peer->remote.link);
 }
 

@@ -40,8 +40,7 @@ void keel_cm_disconnect(struct keel_peer *peer, int cause);
 /* Ends the session, and fails all work for the peer, as soon as its QP is gone. */
 void keel_cm_give_up(struct keel_peer *peer, int cause);
 
-/* For a closing endpoint, repeatedly: sends CLOSE in due course. True when nothing is left to send.
- */
+/* For a closing endpoint, repeatedly: sends CLOSE in due course. True once all is sent. */
 bool keel_cm_close(struct keel_peer *peer);
 
 #endif

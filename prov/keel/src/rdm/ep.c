@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "core/ep_address.h"
+#include "core/ep.h"
 #include "core/linger.h"
 #include "core/unsupported.h"
 #include "proto/atomic.h"
@@ -16,11 +16,6 @@
 #include "util/log.h"
 #include "util/random.h"
 
-static struct keel_rdm *rdm_of(struct fid *fid)
-{
-	return keel_container_of(fid, struct keel_rdm, ep.fid.fid);
-}
-
 static void describe(struct fi_info *offer, const struct keel_port_addr *site)
 {
 	keel_proto_describe(offer);
@@ -30,9 +25,8 @@ static void describe(struct fi_info *offer, const struct keel_port_addr *site)
 static int enable(struct keel_ep *ep)
 {
 	struct keel_rdm *rdm = keel_rdm_of(ep);
-	int ret;
+	int ret = keel_ep_check_av(ep, &rdm->addr);
 
-	ret = keel_ep_check_av(ep, &rdm->addr);
 	if (ret)
 		return ret;
 	ret = keel_engine_enable(&rdm->engine, rdm->listeners->cm_id->port);
@@ -52,7 +46,7 @@ static void lose_device(struct keel_ep *ep)
 	struct keel_peer *peer;
 	bool has_device;
 
-	if (keel_engine_has_no_device(&rdm->engine))
+	if (rdm->engine.no_device)
 		return;
 	has_device = keel_listeners_close_dead(rdm);
 	keel_list_for_each(peer, &rdm->peers.list, node) {
@@ -85,7 +79,7 @@ static bool has_sends(struct keel_ep *ep, uint64_t *progress)
 	/* A closing endpoint has left the domain's list, and is not told. */
 	if (ep->domain->nic.failed)
 		lose_device(ep);
-	if (keel_engine_has_no_device(&rdm->engine))
+	if (rdm->engine.no_device)
 		return false;
 	/* Finding a path dead takes most of the wait, and the next path may work. */
 	*progress = rdm->totals.suspended;
@@ -101,7 +95,7 @@ static bool has_sends(struct keel_ep *ep, uint64_t *progress)
 
 static int close_ep(struct fid *fid)
 {
-	struct keel_rdm *rdm = rdm_of(fid);
+	struct keel_rdm *rdm = keel_rdm_of(keel_ep_of_fid(fid));
 	struct keel_domain *domain = rdm->ep.domain;
 
 	keel_domain_lock_slow(domain);
@@ -125,18 +119,6 @@ static int close_ep(struct fid *fid)
 	return 0;
 }
 
-static int get_option(struct fid *fid, int level, int name, void *value, size_t *len)
-{
-	return keel_recv_queue_get_option(keel_engine_queue(&rdm_of(fid)->engine), level, name,
-					  value, len);
-}
-
-static int set_option(struct fid *fid, int level, int name, const void *value, size_t len)
-{
-	return keel_recv_queue_set_option(keel_engine_queue(&rdm_of(fid)->engine), level, name,
-					  value, len);
-}
-
 static int bind_address(struct keel_rdm *rdm, const void *addr, size_t len)
 {
 	int ret = -FI_EOPBADSTATE;
@@ -144,25 +126,21 @@ static int bind_address(struct keel_rdm *rdm, const void *addr, size_t len)
 	keel_domain_lock_slow(rdm->ep.domain);
 	if (!rdm->ep.enabled)
 		ret = keel_listeners_bind(rdm, addr, len);
-	if (!ret)
-		rdm->addr = rdm->listeners->cm_id->local;
 	keel_domain_unlock_slow(rdm->ep.domain);
 	return ret;
 }
 
 static int set_name(struct fid *fid, void *addr, size_t len)
 {
-	return addr ? bind_address(rdm_of(fid), addr, len) : -FI_EINVAL;
+	return addr ? bind_address(keel_rdm_of(keel_ep_of_fid(fid)), addr, len) : -FI_EINVAL;
 }
 
 static int get_name(struct fid *fid, void *addr, size_t *len)
 {
-	return keel_addr_export(&rdm_of(fid)->addr, addr, len);
+	return keel_addr_export(&keel_rdm_of(keel_ep_of_fid(fid))->addr, addr, len);
 }
 
 static struct fi_ops fid_ops = KEEL_FID_OPS(close_ep, keel_ep_bind, keel_ep_control);
-static struct fi_ops_ep ep_ops = KEEL_EP_OPS(keel_rdm_cancel, get_option, set_option);
-
 static struct fi_ops_cm cm_ops = KEEL_CONNECTIONLESS_OPS(set_name, get_name);
 
 static const struct keel_ep_class class = {
@@ -193,7 +171,7 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 		free(rdm);
 		return ret;
 	}
-	rdm->ep.fid.ops = &ep_ops;
+	rdm->ep.fid.ops = &keel_recv_ep_ops;
 	rdm->ep.fid.cm = &cm_ops;
 	rdm->ep.fid.msg = &keel_rdm_msg_ops;
 	rdm->ep.fid.tagged = &keel_rdm_tagged_ops;

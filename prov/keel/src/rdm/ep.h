@@ -34,8 +34,9 @@ struct keel_rdm {
 	struct keel_rdm_listener listeners[KEEL_MAX_RAILS]; /* the first is at `addr` */
 	size_t listener_count;
 	union keel_addr addr;
-	uint64_t random;      /* the state from which session ids and jitter are drawn */
-	uint32_t incarnation; /* tells this endpoint from an earlier one at the same address */
+	struct keel_name name; /* of `addr` */
+	uint64_t random;       /* the state from which session ids and jitter are drawn */
+	uint32_t incarnation;  /* tells this endpoint from an earlier one at the same address */
 	struct fi_keel_peer_totals totals; /* each is counted by the module that sees the event */
 	bool destroying;		   /* so no connection is made any more */
 };

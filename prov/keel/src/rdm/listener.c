@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "rdm/listener.h"
 
-#include "core/ep_address.h"
+#include "core/ep.h"
 #include "rdm/peer_table.h"
 #include "util/log.h"
 
@@ -13,13 +13,12 @@ static enum keel_rejection answer_probe(struct keel_rdm_listener *listener,
 					const struct keel_probe_req *probe)
 {
 	struct keel_rdm *rdm = listener->rdm;
-	struct keel_name own = keel_addr_name(&rdm->addr);
 	struct keel_peer *peer;
 
-	if (!rdm->ep.domain->settings.failover || keel_name_compare(&own, &probe->to))
+	if (!rdm->ep.domain->settings.failover || keel_name_compare(&rdm->name, &probe->to))
 		return KEEL_REJECT_NOT_HERE;
 	/* A probe of its own is for the other end of the link to itself. */
-	peer = keel_peer_find(rdm, &probe->from, !keel_name_compare(&own, &probe->from));
+	peer = keel_peer_find(rdm, &probe->from, !keel_name_compare(&rdm->name, &probe->from));
 	if (peer && listener == rdm->listeners)
 		keel_reconnect_note_probe(&peer->reconnect);
 	return KEEL_REJECT_HERE;
@@ -29,7 +28,6 @@ static void handle_request(void *owner, struct keel_cm_id *request)
 {
 	struct keel_rdm_listener *listener = owner;
 	struct keel_rdm *rdm = listener->rdm;
-	struct keel_name own = keel_addr_name(&rdm->addr);
 	struct keel_probe_req probe;
 	struct keel_hello hello;
 	struct keel_peer *peer;
@@ -46,7 +44,7 @@ static void handle_request(void *owner, struct keel_cm_id *request)
 	}
 	/* A request from one end of the link to itself is for the other end. */
 	peer = keel_peer_get(rdm, &hello.name,
-			     !keel_name_compare(&own, &hello.name) && !hello.loopback);
+			     !keel_name_compare(&rdm->name, &hello.name) && !hello.loopback);
 	if (peer)
 		keel_cm_handle_request(peer, request, &hello,
 				       keel_path_of_request(peer, listener, request, &hello));
@@ -71,7 +69,7 @@ static int open_spare(struct keel_rdm_listener *listener)
 	union keel_addr addr = listener->rail.addr;
 	int ret;
 
-	keel_addr_set_port(&addr, keel_addr_name(&listener->rdm->addr).port);
+	keel_addr_set_port(&addr, listener->rdm->name.port);
 	ret = keel_cm_id_open(&listener->cm_id, reactor, KEEL_SERVICE_RDM, &addr);
 	if (ret == -FI_EADDRINUSE)
 		ret = keel_cm_id_open(&listener->cm_id, reactor, KEEL_SERVICE_RDM,
@@ -102,8 +100,15 @@ static void add_listener(struct keel_rdm *rdm, const struct keel_rail *rail)
 
 int keel_listeners_bind(struct keel_rdm *rdm, const void *addr, size_t len)
 {
+	int ret =
+		keel_ep_bind_address(&rdm->ep, KEEL_SERVICE_RDM, addr, len, &rdm->listeners->cm_id);
+
+	if (ret)
+		return ret;
 	rdm->listener_count = 1;
-	return keel_ep_bind_address(&rdm->ep, KEEL_SERVICE_RDM, addr, len, &rdm->listeners->cm_id);
+	rdm->addr = rdm->listeners->cm_id->local;
+	rdm->name = keel_addr_name(&rdm->addr);
+	return 0;
 }
 
 int keel_listeners_open(struct keel_rdm *rdm)

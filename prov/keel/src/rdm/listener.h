@@ -5,7 +5,7 @@
 
 #include "rdm/ep.h"
 
-/* Binds the first, as keel_ep_bind_address() does. */
+/* Binds the first, as keel_ep_bind_address() does. That is the endpoint's address. */
 int keel_listeners_bind(struct keel_rdm *rdm, const void *addr, size_t len);
 /* Listens there, and on each of the domain's other rails that it can. */
 int keel_listeners_open(struct keel_rdm *rdm);

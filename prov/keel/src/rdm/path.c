@@ -25,7 +25,7 @@ static bool same_host(const struct keel_name *a, const struct keel_name *b)
 
 static struct names own_names(const struct keel_rdm *rdm)
 {
-	struct names names = { { keel_addr_name(&rdm->addr) }, 1 };
+	struct names names = { { rdm->name }, 1 };
 
 	for (size_t i = 1; i < rdm->listener_count; i++) {
 		if (rdm->listeners[i].cm_id)

@@ -87,8 +87,8 @@ static void send_request(struct keel_peer *peer, const struct keel_path *path)
 {
 	static const struct keel_cm_id_ops cm_id_ops = { NULL, handle_acceptance,
 							 handle_rejection };
-	const struct keel_private_data data = keel_probe_req_encode(
-		&(struct keel_probe_req){ keel_addr_name(&peer->rdm->addr), peer->name });
+	const struct keel_private_data data =
+		keel_probe_req_encode(&(struct keel_probe_req){ peer->rdm->name, peer->name });
 	const union keel_addr dest = keel_path_dest(path);
 	struct probe_request *request = calloc(1, sizeof(*request));
 

@@ -55,9 +55,7 @@ static inline bool keel_peer_has_failed(const struct keel_peer *peer)
 
 static inline bool keel_peer_is_self(const struct keel_peer *peer)
 {
-	struct keel_name own = keel_addr_name(&peer->rdm->addr);
-
-	return !keel_name_compare(&own, &peer->name);
+	return !keel_name_compare(&peer->rdm->name, &peer->name);
 }
 
 static inline union keel_addr keel_peer_addr(const struct keel_peer *peer)

@@ -77,8 +77,7 @@ static void post_entry(const struct keel_peer *peer, uint32_t event, int cause)
 	keel_eq_notify(peer->rdm->ep.eq, event, &entry.head);
 }
 
-/* False if nothing is to be reported: for example after this side's CLOSE, or for a loopback peer.
- */
+/* False if nothing is to be reported, as after this side's CLOSE, or for a loopback peer. */
 static bool enter_state(struct keel_peer *peer, uint32_t event, int cause)
 {
 	struct keel_peer_event *last = &peer->peer_event;

@@ -14,8 +14,7 @@ static void start_sweep(struct keel_rdm *rdm)
 
 static void look_up_addr(struct keel_peer *peer)
 {
-	keel_remote_set_addr(&peer->remote,
-			     keel_addr_table_find(&peer->rdm->ep.av->table, &peer->name));
+	peer->remote.own_source.addr = keel_addr_table_find(&peer->rdm->ep.av->table, &peer->name);
 }
 
 struct keel_peer *keel_peer_find(const struct keel_rdm *rdm, const struct keel_name *name,
@@ -96,8 +95,7 @@ static void free_peer(struct keel_peer *peer)
 	free(peer);
 }
 
-/* The peer may rely on a live session's sequence numbers. One that was given up is kept by the AV.
- */
+/* The peer may rely on a live session's sequence numbers. The AV keeps one that was given up. */
 static bool can_be_freed(const struct keel_peer *peer)
 {
 	const struct keel_source *source = peer->remote.source;
@@ -110,8 +108,7 @@ static bool can_be_freed(const struct keel_peer *peer)
 static void sweep(struct keel_timer *timer)
 {
 	struct keel_rdm *rdm = keel_container_of(timer, struct keel_rdm, peers.sweep);
-	/* Most programs always have a receive for any source, so only a subscriber makes it count.
-	 */
+	/* Most programs always have a receive for any source, so it counts only if subscribed. */
 	bool all_awaited = keel_directed_scan(&rdm->engine, ++rdm->peers.sweeps) &&
 			   keel_peer_event_is_wanted(rdm, FI_KEEL_PEER_FAILED);
 	struct keel_peer *peer, *next;

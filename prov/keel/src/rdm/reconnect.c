@@ -16,8 +16,7 @@
 /* A connection that lasted this long has worked, even if no work got done on it. */
 #define PROVEN_AFTER (30 * KEEL_SECOND)
 
-/* The first leaves time to replace a QP on a path that works. The second is for a job that starts.
- */
+/* The first leaves time to replace a QP on a path that works. The second is for job start. */
 #define PROBE_DELAY (600 * KEEL_MILLISECOND)
 #define LONG_PROBE_DELAY (3 * KEEL_SECOND)
 #define RETURN_EXPECTED_FOR (2 * KEEL_SECOND)

@@ -7,7 +7,7 @@
 #define KEEL_RDM_RECONNECT_H
 
 #include "nic/cause.h"
-#include "proto/directed.h"
+#include "proto/recv.h"
 #include "util/clock.h"
 
 struct keel_peer;

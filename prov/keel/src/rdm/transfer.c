@@ -22,7 +22,7 @@ static int prepare_remote(struct keel_rdm *rdm, fi_addr_t addr, uint64_t flags,
 		ret = rdm->ep.enabled ? keel_peer_resolve(rdm, addr, &peer) : -FI_EOPBADSTATE;
 	if (ret)
 		return ret;
-	if (keel_engine_has_no_device(&rdm->engine))
+	if (rdm->engine.no_device)
 		return -FI_ENODEV;
 	*remote = &peer->remote;
 	return keel_submit_prepare(*remote, flags);
@@ -216,12 +216,6 @@ ssize_t keel_rdm_recv(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint6
 		ret = post_recv(rdm, msg, flags);
 	keel_domain_unlock(ep->domain);
 	return ret;
-}
-
-ssize_t keel_rdm_cancel(struct fid *fid, void *context)
-{
-	return keel_recv_cancel(keel_container_of(fid, struct keel_rdm, ep.fid.fid)->engine.queue,
-				context);
 }
 
 static ssize_t rdm_send(struct fid_ep *fid, const void *buf, size_t len, void *desc, fi_addr_t dest,

@@ -12,8 +12,6 @@ extern struct fi_ops_tagged keel_rdm_tagged_ops;
 ssize_t keel_rdm_send(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags);
 ssize_t keel_rdm_recv(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags);
 ssize_t keel_rdm_rma(struct keel_ep *ep, const struct fi_msg_rma *msg, uint64_t flags);
-
 ssize_t keel_rdm_atomic(struct keel_ep *ep, const struct keel_atomic_call *call, uint64_t flags);
-ssize_t keel_rdm_cancel(struct fid *fid, void *context);
 
 #endif

@@ -77,8 +77,7 @@ enum keel_channel_cap {
 };
 
 struct keel_channel_ops {
-	/* Makes it READY. With `read_goes_alone`, nothing that could pass the next read follows it.
-	 */
+	/* Makes it READY. With `read_goes_alone`, nothing that may pass the next read follows. */
 	void (*start)(struct keel_channel *channel, bool read_goes_alone);
 	/* Points `wr->data` at a bounce buffer, to be filled in. False if none is free. */
 	bool (*get_bounce)(struct keel_channel *channel, struct keel_wr *wr);

@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-#include "nic/cause.h"
-
 enum {
 	MAX_BOUNCE_UNSIGNALED = 2 * KEEL_RC_SIGNAL_INTERVAL
 };

@@ -154,7 +154,6 @@ void keel_rx_pool_close(struct keel_rx_pool *pool)
 {
 	if (pool->srq)
 		ibv_destroy_srq(pool->srq);
-	pool->srq = NULL;
 	keel_buffers_destroy(&pool->buffers);
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "proto/fence.h"
+#include "proto/submit.h"
 
 struct fence {
 	struct keel_op op; /* it has started once it has asked for an ack */
