@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Buffers that cannot be pinned, and a process that may pin very little. */
 #include <errno.h>
+#include <rdma/fi_ext_keel.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -68,6 +69,55 @@ TEST(rdm_memory, acks_get_through_when_sends_that_wait_for_them_could_hold_every
 			      .tag = 1, .flags = FI_DELIVERY_COMPLETE));
 	await_successes(pair.a->tx_cq, count);
 	await_successes(pair.b->tx_cq, count);
+}
+
+#define INJECTS 48
+
+/* Each message has to arrive before the next is sent, so nothing later can free its buffer. */
+static void inject_without_more_memory(struct node *from, struct node **to, const fi_addr_t *peers,
+				       size_t count)
+{
+	struct buffer out = new_buffer(from, .len = KIB);
+
+	verbs_disguise.writable_region_errno = ENOMEM;
+	for (size_t n = 0; n < INJECTS; n++) {
+		struct buffer in = new_buffer(to[n % count], .len = out.len);
+
+		in_case("message %zu", n);
+		start_recv(to[n % count], .buf = in, .tag = 1);
+		start_send(from, .call = CALL_INJECT, .buf = fill(out, n + 1), .tag = 1,
+			   .peer = &peers[n % count]);
+		await_received(to[n % count], in, fill(out, n + 1));
+	}
+}
+
+TEST_RDM_AND_FRAMED(memory, injects_arrive_when_the_bounce_buffers_cannot_grow)
+{
+	struct pair pair = open_warm_pair(.type = type);
+
+	inject_without_more_memory(pair.a, &pair.b, &pair.a->peer, 1);
+	/* A keepalive would free the buffers too, after a stall of a second or more. */
+	if (type == FI_EP_RDM) {
+		struct fi_keel_peer_totals totals;
+
+		must(fi_get_val(&pair.a->ep->fid, FI_KEEL_PEER_TOTALS, &totals));
+		require_eq(totals.probes, 0);
+	}
+}
+
+/* An RDM endpoint starts with 8 bounce buffers, which all its peers share. */
+TEST(rdm_memory, idle_peers_do_not_keep_the_bounce_buffers_when_those_cannot_grow)
+{
+	const struct config config = { .type = FI_EP_RDM };
+	struct node *from = node_open(&config), *to[12];
+	fi_addr_t peers[ARRAY_SIZE(to)];
+
+	for (size_t i = 0; i < ARRAY_SIZE(to); i++) {
+		to[i] = node_open(&config);
+		pair_warm(pair_introduce(from, to[i]));
+		peers[i] = from->peer;
+	}
+	inject_without_more_memory(from, to, peers, ARRAY_SIZE(to));
 }
 
 static void require_receive_fails(struct pair pair, int error)

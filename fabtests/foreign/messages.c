@@ -244,6 +244,45 @@ TEST(packets, a_longer_setup_with_unknown_features_is_accepted_and_sets_the_eage
 	}
 }
 
+/* Its bounce buffers hold no more than it takes itself, whatever the setting. */
+TEST(packets, framed_msg_keeps_its_own_eager_size_when_the_peers_is_larger)
+{
+	struct scene *scene;
+	struct node *node;
+
+	must(setenv("FI_KEEL_EAGER_SIZE", "16k", 1));
+	scene = scene_open('F');
+	node = scene_admit_mock(scene);
+	send_packet(scene->mock, (struct header){ PKT_SETUP, .flags = HEADER_ACK_REQ },
+		    (uint64_t[RNDV_WORDS]){ SETUP_BODY(16 * KIB) }, WORD);
+	await_ack(scene->mock, 1);
+	require_sent_as(node, scene->mock, 12 * KIB, PKT_RTS);
+	scene_close(scene);
+}
+
+TEST(packets, an_ack_for_one_that_was_never_sent_completes_nothing_and_ends_the_session)
+{
+	log_capture();
+	for (const char *service = "RF"; *service; service++) {
+		struct scene *scene = scene_open(*service);
+		struct node *node = scene_admit_mock(scene);
+		struct buffer out = new_buffer(node, .len = TINY_LEN);
+		int logged = log_count(BROKE);
+
+		in_case("service %c", *service);
+		/* On iWARP the side that connected has to send first. */
+		send_packet(scene->mock, (struct header){ .type = PKT_ACK }, NULL, 0);
+		start_send(node, .buf = out, .flags = FI_DELIVERY_COMPLETE);
+		await_packet(scene->mock, PKT_EAGER);
+		send_packet(scene->mock, (struct header){ PKT_ACK, .ack = 100 }, NULL, 0);
+		await_error(node->tx_cq, out.data,
+			    scene->listener ? FI_ECANCELED : FI_ECONNABORTED);
+		mock_await_end(scene->mock);
+		poll_until(scene->mock, log_count(BROKE) == logged + 1);
+		scene_close(scene);
+	}
+}
+
 /* An endpoint numbers the operations of all its peers together, so another peer's id is easy to
  * hit. */
 TEST(packets, a_peer_cannot_finish_the_send_to_another)

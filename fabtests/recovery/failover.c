@@ -193,6 +193,23 @@ TEST(failover, keys_give_the_same_rights_on_the_spare_path_until_they_are_closed
 	close_and_count_objects();
 }
 
+/* Each new connection asks for the key again, and on iWARP that must not pass for progress. */
+TEST(spare_adapter, a_write_with_a_valid_key_and_out_of_range_is_refused)
+{
+	struct pair pair = open_quick_pair(2, 1);
+	struct buffer base = new_buffer(pair.b, .len = 2 * WORD, .seed = 1);
+	struct buffer inside = region_over(pair.b, slot(base, 0, WORD), BOTH_RIGHTS);
+	struct buffer beyond = slot(base, 1, WORD);
+
+	beyond.key = inside.key;
+	beyond.addr = inside.addr + WORD;
+	sim("fatal sim0");
+	pair_warm(pair);
+	require(peer_totals(pair.b).on_spare_path);
+	require_refused(pair, &accesses[0], beyond);
+	require_allowed(pair, &accesses[0], inside);
+}
+
 static struct buffer start_rendezvous(struct pair pair, uint64_t tag)
 {
 	struct buffer out =

@@ -23,6 +23,9 @@ done
 only=/requests_that_cross recovery_tests siw steps
 recovery_tests "$SIW" random_breaks
 recovery_tests mlx5+mlx5 'failover|spare_adapter|msg_faults'
+full || only=/a_write_with_a_valid_key recovery_tests cxgb4+cxgb4 spare_adapter
+recovery_tests mlx5 writes
+recovery_tests irdma 'writes|writes_with_credits'
 only=$(unless_full '/(the_timeout|a_killed_peer|a_peer_that_restarts|a_peer_whose_process)') \
 	recovery_tests mlx5+mlx5 failure
 
