@@ -12,7 +12,7 @@ guard() { # NAME CONDITION FUNCTION STACK ARGUMENT...
 guard instructions/lone-message 'f("message-own") | about(370)' counted rdm:keel cost
 guard instructions/msg '(f("message-own") | about(167)) and (f("empty-poll-own") | about(31))' counted msg:keel cost
 guard instructions/10000-posted 'f("posted-own"; 10000) | about(372)' counted rdm:keel --crowd 10000 posted
-guard instructions/10000-unexpected 'f("unexpected-own"; 10000) | about(1014)' counted rdm:keel --crowd 10000 unexpected
+guard instructions/10000-unexpected 'f("unexpected-own"; 10000) | about(1016)' counted rdm:keel --crowd 10000 unexpected
 guard instructions/empty-poll-with-100-peers '[f("idle-poll-own"; 1, 100)] | all(about(31))' \
 	counted rdm:keel --crowd 100 peers
 guard doorbells 'f("more-doorbells") == 1 and f("work-requests"; 8) == 1 and f("work-requests"; 4096) == 1

@@ -131,9 +131,10 @@ int keel_rc_get_iface(struct keel_rc *rc, struct keel_reg_ctx *reg_ctx,
 	struct keel_rc_iface *spare;
 	int ret = keel_nic_open(reg_ctx->nic);
 
-	for (*iface = &rc->home; *iface && (*iface)->base.reg_ctx != reg_ctx;)
+	*iface = &rc->home;
+	while ((*iface)->base.reg_ctx != reg_ctx && (*iface)->next)
 		*iface = (*iface)->next;
-	if (ret || *iface)
+	if (ret || (*iface)->base.reg_ctx == reg_ctx)
 		return ret;
 	spare = calloc(1, sizeof(*spare));
 	if (!spare)
