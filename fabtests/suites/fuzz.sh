@@ -50,7 +50,7 @@ build_instrumented_plugin() {
 	read -ra libraries < <(pkg-config --libs "${MODULES[@]}")
 	compile_in "$folder/plug-in" -fsanitize=fuzzer-no-link "$keel"/src/{transport/rc,link,proto,rdm}/*.c \
 		"$keel"/src/{nic/cm_id,dgram/{ud,peer},msg/{connection,framed,listener},util/{iov,pool,hash}}.c \
-		"$keel"/src/{core/{atomic_math,regions},provider}.c
+		"$keel"/src/{core/{atomic_math,mr},provider}.c
 	"${CLANG[@]}" -shared -o "$folder/libkeel-fi.so" "$folder"/plug-in/*.o \
 		"$KEEL_BUILD/prov/keel/.libs/libkeel.a" "${libraries[@]}"
 }
