@@ -245,3 +245,38 @@ TEST(msg_hints, cq_data_and_resource_management_are_offered_except_on_iwarp)
 	hints->domain_attr->cq_data_size = 4;
 	require_eq(!query(hints), iwarp);
 }
+
+static void *copy_of(const void *part, size_t size)
+{
+	void *copy = malloc(size);
+
+	require(copy);
+	return memcpy(copy, part, size);
+}
+
+/* libfabric 2's ofi_rxm copies each part and string by itself, and keeps keel's operations. */
+TEST(hints, a_nic_that_a_utility_provider_has_copied_can_be_printed_duplicated_and_freed)
+{
+	struct fi_info *entry = entries_for(bare_hints()), *layered = fi_dupinfo(entry), *again;
+	struct fid_nic *nic = copy_of(entry->nic, sizeof(*nic));
+	struct fi_device_attr *device = copy_of(nic->device_attr, sizeof(*device));
+	struct fi_link_attr *link = copy_of(nic->link_attr, sizeof(*link));
+	char **strings[] = { &device->name,	 &device->device_id, &device->device_version,
+			     &device->vendor_id, &device->driver,    &device->firmware,
+			     &link->address,	 &link->network_type };
+
+	require(layered);
+	nic->device_attr = device;
+	nic->link_attr = link;
+	nic->bus_attr = copy_of(nic->bus_attr, sizeof(*nic->bus_attr));
+	for (size_t i = 0; i < ARRAY_SIZE(strings); i++)
+		*strings[i] = copy_of(*strings[i], strlen(*strings[i]) + 1);
+	must(fi_close(&layered->nic->fid));
+	layered->nic = nic;
+
+	again = own_info(fi_dupinfo(layered));
+	fi_freeinfo(layered);
+	must(strcmp(again->nic->device_attr->name, entry->nic->device_attr->name));
+	must(strcmp(again->nic->link_attr->address, entry->nic->link_attr->address));
+	require(strstr(fi_tostr(again, FI_TYPE_INFO), entry->nic->link_attr->network_type));
+}

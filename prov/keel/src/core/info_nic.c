@@ -8,43 +8,75 @@
 #include "core/unsupported.h"
 #include "util/compiler.h"
 
-/* One allocation, so that a copy has only to point at its own parts. */
-struct info_nic {
-	struct fid_nic fid;
-	struct fi_device_attr device;
-	struct fi_bus_attr bus;
-	struct fi_link_attr link;
-	char name[IBV_SYSFS_NAME_MAX];
-	char device_id[12], device_version[12], vendor_id[12];
-	char driver[FI_KEEL_NAME_MAX], firmware[FI_KEEL_NAME_MAX];
-	struct keel_addr_text address;
-};
-
-static struct fid_nic *duplicate(const struct info_nic *original)
+/*
+ * Each part and each string is an allocation of its own. ofi_rxm copies a fid_nic that way, and the
+ * copy keeps these operations.
+ */
+static struct fid_nic *nic_of(const struct fid *fid)
 {
-	struct info_nic *nic = malloc(sizeof(*nic));
-
-	if (!nic)
-		return NULL;
-	*nic = *original;
-	nic->fid.device_attr = &nic->device;
-	nic->fid.bus_attr = &nic->bus;
-	nic->fid.link_attr = &nic->link;
-	nic->device = (struct fi_device_attr){ nic->name,      nic->device_id, nic->device_version,
-					       nic->vendor_id, nic->driver,    nic->firmware };
-	nic->link.address = nic->address.text;
-	return &nic->fid;
-}
-
-static struct info_nic *nic_of(const struct fid *fid)
-{
-	return keel_container_of(fid, struct info_nic, fid.fid);
+	return keel_container_of(fid, struct fid_nic, fid);
 }
 
 static int close_nic(struct fid *fid)
 {
-	free(nic_of(fid));
+	struct fid_nic *nic = nic_of(fid);
+
+	if (nic->device_attr) {
+		free(nic->device_attr->name);
+		free(nic->device_attr->device_id);
+		free(nic->device_attr->device_version);
+		free(nic->device_attr->vendor_id);
+		free(nic->device_attr->driver);
+		free(nic->device_attr->firmware);
+	}
+	if (nic->link_attr) {
+		free(nic->link_attr->address);
+		free(nic->link_attr->network_type);
+	}
+	free(nic->device_attr);
+	free(nic->bus_attr);
+	free(nic->link_attr);
+	free(nic);
 	return 0;
+}
+
+/* Returns a copy, or NULL with `*failed` set. */
+static void *copy_part(const void *part, size_t size, bool *failed)
+{
+	void *copy = malloc(size);
+
+	*failed |= !copy;
+	return copy ? memcpy(copy, part, size) : NULL;
+}
+
+static void copy_strings(char **const *strings, size_t count, bool *failed)
+{
+	for (size_t i = 0; i < count; i++)
+		*strings[i] = copy_part(*strings[i], strlen(*strings[i]) + 1, failed);
+}
+
+static struct fid_nic *duplicate(const struct fid_nic *original)
+{
+	bool failed = false;
+	struct fid_nic *nic = copy_part(original, sizeof(*nic), &failed);
+	struct fi_device_attr *device;
+	struct fi_link_attr *link;
+
+	if (!nic)
+		return NULL;
+	nic->device_attr = device = copy_part(original->device_attr, sizeof(*device), &failed);
+	nic->link_attr = link = copy_part(original->link_attr, sizeof(*link), &failed);
+	nic->bus_attr = copy_part(original->bus_attr, sizeof(*nic->bus_attr), &failed);
+	if (device)
+		copy_strings((char **[]){ &device->name, &device->device_id,
+					  &device->device_version, &device->vendor_id,
+					  &device->driver, &device->firmware },
+			     6, &failed);
+	if (link)
+		copy_strings((char **[]){ &link->address, &link->network_type }, 2, &failed);
+	if (failed)
+		close_nic(&nic->fid);
+	return failed ? NULL : nic;
 }
 
 static int control_nic(struct fid *fid, int command, void *arg)
@@ -62,11 +94,13 @@ static int control_nic(struct fid *fid, int command, void *arg)
 /* libfabric passes the text so far, and the room that is left behind it. */
 static int print_nic(const struct fid *fid, char *buf, size_t len)
 {
-	const struct info_nic *nic = nic_of(fid);
-	const struct fi_pci_attr *pci = &nic->bus.attr.pci;
+	const struct fid_nic *nic = nic_of(fid);
+	const struct fi_device_attr *device = nic->device_attr;
+	const struct fi_link_attr *link = nic->link_attr;
+	const struct fi_pci_attr *pci = &nic->bus_attr->attr.pci;
 	char bus[200] = "FI_BUS_UNKNOWN";
 
-	if (nic->bus.bus_type == FI_BUS_PCI)
+	if (nic->bus_attr->bus_type == FI_BUS_PCI)
 		snprintf(bus, sizeof(bus),
 			 "FI_BUS_PCI\n"
 			 "            fi_pci_attr:\n"
@@ -92,10 +126,9 @@ static int print_nic(const struct fid *fid, char *buf, size_t len)
 		 "            speed: %zu\n"
 		 "            state: %s\n"
 		 "            network_type: %s\n",
-		 nic->name, nic->device_id, nic->device_version, nic->vendor_id, nic->driver,
-		 nic->firmware, bus, nic->address.text, nic->link.mtu, nic->link.speed,
-		 nic->link.state == FI_LINK_UP ? "FI_LINK_UP" : "FI_LINK_DOWN",
-		 nic->link.network_type);
+		 device->name, device->device_id, device->device_version, device->vendor_id,
+		 device->driver, device->firmware, bus, link->address, link->mtu, link->speed,
+		 link->state == FI_LINK_UP ? "FI_LINK_UP" : "FI_LINK_DOWN", link->network_type);
 	return 0;
 }
 
@@ -114,22 +147,27 @@ struct fid_nic *keel_info_nic_create(const struct keel_port_addr *port_addr)
 	const struct ibv_device_attr *attr = &port_addr->caps.attr;
 	const struct ibv_port_attr *port = &port_addr->port_attr;
 	bool infiniband = keel_port_link(&port_addr->caps, port) == FI_KEEL_LINK_INFINIBAND;
-	struct info_nic nic = {
-		.fid.fid = { .fclass = FI_CLASS_NIC, .ops = &fid_ops },
-		.bus = { port_addr->identity.on_pci ? FI_BUS_PCI : FI_BUS_UNKNOWN,
-			 .attr.pci = port_addr->identity.pci },
-		.link.mtu = keel_port_mtu(port),
-		.link.speed = keel_port_speed(port),
-		.link.state = port->state == IBV_PORT_ACTIVE ? FI_LINK_UP : FI_LINK_DOWN,
-		.link.network_type = infiniband ? "InfiniBand" : "Ethernet",
-		.address = keel_addr_text(&port_addr->addr),
+	struct keel_addr_text address = keel_addr_text(&port_addr->addr);
+	char device_id[12], version[12], vendor_id[12], firmware[sizeof(attr->fw_ver)];
+	const struct fid_nic nic = {
+		.fid = { .fclass = FI_CLASS_NIC, .ops = &fid_ops },
+		.device_attr =
+			&(struct fi_device_attr){ (char *)port_addr->caps.name, device_id, version,
+						  vendor_id, (char *)port_addr->identity.driver,
+						  firmware },
+		.bus_attr = &(struct fi_bus_attr){ port_addr->identity.on_pci ? FI_BUS_PCI
+									      : FI_BUS_UNKNOWN,
+						   .attr.pci = port_addr->identity.pci },
+		.link_attr = &(struct fi_link_attr){ address.text, keel_port_mtu(port),
+						     keel_port_speed(port),
+						     port->state == IBV_PORT_ACTIVE ? FI_LINK_UP
+										    : FI_LINK_DOWN,
+						     infiniband ? "InfiniBand" : "Ethernet" },
 	};
 
-	memcpy(nic.name, port_addr->caps.name, sizeof(nic.name));
-	memcpy(nic.driver, port_addr->identity.driver, sizeof(nic.driver));
-	snprintf(nic.firmware, sizeof(nic.firmware), "%.63s", attr->fw_ver);
-	snprintf(nic.device_id, sizeof(nic.device_id), "0x%04x", attr->vendor_part_id);
-	snprintf(nic.device_version, sizeof(nic.device_version), "%u", attr->hw_ver);
-	snprintf(nic.vendor_id, sizeof(nic.vendor_id), "0x%04x", attr->vendor_id);
+	snprintf(firmware, sizeof(firmware), "%.63s", attr->fw_ver);
+	snprintf(device_id, sizeof(device_id), "0x%04x", attr->vendor_part_id);
+	snprintf(version, sizeof(version), "%u", attr->hw_ver);
+	snprintf(vendor_id, sizeof(vendor_id), "0x%04x", attr->vendor_id);
 	return duplicate(&nic);
 }
