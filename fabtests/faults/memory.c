@@ -147,6 +147,27 @@ TEST(rdm_memory, a_receive_buffer_that_cannot_be_pinned_is_filled_by_copying_exc
 	}
 }
 
+/* A dying adapter refuses registrations before its event comes, and a spare may take over. */
+TEST(rdm_memory, a_registration_that_the_adapter_fails_does_not_fail_the_message)
+{
+	struct pair pair = open_warm_pair(.type = FI_EP_RDM);
+
+	for (int at_receiver = 0; at_receiver <= 1; at_receiver++) {
+		struct buffer out = new_buffer(pair.a, .len = RENDEZVOUS_LEN, .seed = 1);
+		struct buffer in = new_buffer(pair.b, .len = out.len);
+
+		in_case("at the %s", at_receiver ? "receiver" : "sender");
+		verbs_disguise.next_region_errno = at_receiver ? 0 : EIO;
+		start_send(pair.a, .buf = out, .tag = 1);
+		require_eq(verbs_disguise.next_region_errno, 0);
+		verbs_disguise.next_region_errno = at_receiver ? EIO : 0;
+		start_recv(pair.b, .buf = in, .tag = 1);
+		await_received(pair.b, in, out);
+		await_sent(pair.a, out);
+		require_eq(verbs_disguise.next_region_errno, 0);
+	}
+}
+
 TEST(rdm_memory, an_unusable_buffer_fails_its_own_operation_and_no_other)
 {
 	struct pair pair = open_warm_pair(.type = FI_EP_RDM);

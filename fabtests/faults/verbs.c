@@ -417,6 +417,11 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
 {
 	struct ibv_mr *mr;
 
+	if (verbs_disguise.next_region_errno) {
+		errno = verbs_disguise.next_region_errno;
+		verbs_disguise.next_region_errno = 0;
+		return NULL;
+	}
 	if (verbs_disguise.writable_region_errno && (access & IBV_ACCESS_LOCAL_WRITE)) {
 		errno = verbs_disguise.writable_region_errno;
 		return NULL;

@@ -25,6 +25,7 @@ struct verbs_disguise {
 	bool unopenable;
 	bool no_srq;
 	int writable_region_errno; /* registering for writes fails; may be set at any time */
+	int next_region_errno;	   /* the same for any one registration */
 };
 
 extern struct verbs_disguise verbs_disguise;

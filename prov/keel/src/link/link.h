@@ -141,6 +141,8 @@ bool keel_link_post_packet(struct keel_link *link, struct keel_packet *packet);
 bool keel_link_post_rdma(struct keel_link *link, struct keel_tx *tx);
 /* The same for a packet that can be made again. */
 bool keel_link_post_or_free(struct keel_link *link, struct keel_packet *packet);
+/* Has the connection manager replace the connection. */
+void keel_link_fail(struct keel_link *link, int cause);
 /* Has the connection manager end the session. Returns false, for a `progress` callback. */
 bool keel_link_end(struct keel_link *link, int cause);
 /* Whether there is room and a credit for a packet. */

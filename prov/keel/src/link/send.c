@@ -165,6 +165,12 @@ bool keel_link_post_or_free(struct keel_link *link, struct keel_packet *packet)
 	return false;
 }
 
+void keel_link_fail(struct keel_link *link, int cause)
+{
+	if (!link->aborting)
+		link->cm_ops->failed(link, cause);
+}
+
 bool keel_link_end(struct keel_link *link, int cause)
 {
 	if (!link->aborting)

@@ -124,8 +124,7 @@ static void handle_failed(struct keel_channel *channel, int cause, struct keel_w
 		keel_tx_of(&refused->node)->refusal = cause;
 		link->progress_count++;
 	}
-	if (!link->aborting)
-		link->cm_ops->failed(link, cause);
+	keel_link_fail(link, cause);
 }
 
 static void run_task(struct keel_task *task)

@@ -47,7 +47,12 @@ void keel_explain_register(const struct keel_nic *nic, const void *addr, size_t 
 	size_t limit = locked_memory_limit(), kib = (len + KEEL_KIB - 1) / KEEL_KIB;
 	const char *name = nic->caps.name;
 
-	if (error != -FI_ENOMEM)
+	if (error == -FI_ENODEV)
+		keel_warn(
+			MR,
+			"%s: cannot register memory: the adapter has failed; see the kernel's log",
+			name);
+	else if (error != -FI_ENOMEM)
 		keel_warn(MR,
 			  "%s: cannot register %zu bytes at %p: the memory is not mapped, or is "
 			  "read-only or a shared file and would be written",
@@ -79,6 +84,9 @@ int keel_register(struct keel_nic *nic, void *addr, size_t len, int access, stru
 		*mr = (ibv_reg_mr)(nic->pd, addr, len, access);
 		if (*mr)
 			return 0;
+		/* The event that reports the failure may still be on its way. */
+		if (errno == EIO || errno == ENODEV)
+			return -FI_ENODEV;
 		/* EPERM is the answer to a limit of 0. */
 		if (errno != ENOMEM && errno != EPERM && errno != EAGAIN)
 			return -FI_EFAULT;
@@ -216,5 +224,7 @@ void keel_reg_put(struct keel_reg *reg)
 
 int keel_reg_cause(int error)
 {
+	if (error == -FI_ENODEV)
+		return KEEL_CAUSE_DEVICE;
 	return error == -FI_ENOMEM ? KEEL_CAUSE_PIN_LIMIT : KEEL_CAUSE_BAD_BUFFER;
 }

@@ -55,7 +55,7 @@ void keel_reg_ctx_add_totals(struct keel_reg_ctx *reg_ctx, struct fi_keel_domain
 /*
  * Registers the start of a buffer for FI_WRITE, FI_READ or FI_REMOTE_READ: `reg->len` says how
  * much. Returns 0; -FI_EAGAIN if the caller should try again when another registration has been
- * put back; or -FI_ENOMEM or -FI_EFAULT, which are logged.
+ * put back; or an error of keel_register(), which is logged.
  */
 int keel_reg_get(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, enum keel_reg_use use,
 		 void *addr, size_t len, uint64_t purpose);
@@ -80,7 +80,7 @@ int keel_read_sink_access(const struct keel_nic *nic);
 
 /*
  * A whole region, outside the accounts and the cache, which makes way for it if need be. Needs no
- * lock. Returns 0, -FI_ENOMEM or -FI_EFAULT.
+ * lock. Returns 0, -FI_ENOMEM, -FI_EFAULT, or -FI_ENODEV if the adapter has failed.
  */
 int keel_register(struct keel_nic *nic, void *addr, size_t len, int access, struct ibv_mr **mr);
 /* Logs why keel_register() failed, with the figures and the remedy. */

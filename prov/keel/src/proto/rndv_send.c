@@ -157,7 +157,7 @@ int keel_rndv_send_start(struct keel_remote *remote, const struct fi_msg_tagged 
 	/* Now, so that a bad buffer fails the call. A peer that is away gets no memory. */
 	if (remote->link.primary.state != KEEL_CHANNEL_CLOSED || !remote->connections_ended)
 		ret = get_segment(send, KEEL_REG_ADVANCE);
-	if (ret && ret != -FI_EAGAIN) {
+	if (ret && ret != -FI_EAGAIN && ret != -FI_ENODEV) {
 		keel_op_destroy(op);
 		return ret;
 	}

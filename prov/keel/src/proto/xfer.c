@@ -151,7 +151,13 @@ static int register_frag(struct keel_xfer *xfer, struct frag *frag, size_t *len)
 		return ret;
 	}
 	xfer->use_bounce = can_use_bounce(xfer) && (ret == -FI_ENOMEM || is_accessible(xfer));
-	return xfer->use_bounce ? 0 : keel_reg_cause(ret);
+	if (xfer->use_bounce)
+		return 0;
+	if (ret != -FI_ENODEV)
+		return keel_reg_cause(ret);
+	/* The next connection may be on another adapter. */
+	keel_link_fail(link, KEEL_CAUSE_DEVICE);
+	return -FI_EAGAIN;
 }
 
 /* Describes the next fragment. Returns as register_frag() does. */
