@@ -162,6 +162,7 @@ check_on mlx5+hns,absent=1 an-absent-device-can-be-added appear_late
 check_on mlx4 the-subnet-managers-changes-raise-events obey_subnet_manager
 check sim/mlx5/what-a-command-leaves-running-is-killed kill_what_is_left
 criterion_on mlx5+cxgb4+hns+irdma sim-faults "$KEEL_BUILD/lab/sim/test/sim_faults"
+criterion_on mlx5,late_writes=1 sim-faults "$KEEL_BUILD/lab/sim/test/sim_late_writes"
 
 unshare -Urnmi ip link add name near type veth peer name far 2>/dev/null ||
 	skip="this user may not make namespaces, or a veth in one"

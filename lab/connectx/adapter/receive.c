@@ -70,18 +70,6 @@ bool cx_receive_fetch(struct sim_qp *qp)
 	return count_posted(&qp->object, own) && fetch(&qp->object, own, false, &qp->recvs);
 }
 
-static void keep_first(struct sim_span *span, size_t len)
-{
-	size_t count = 0;
-
-	span->len = len;
-	for (; len; len -= span->iov[count++].iov_len) {
-		if (span->iov[count].iov_len > len)
-			span->iov[count].iov_len = len;
-	}
-	span->count = count;
-}
-
 void cx_scatter_begin(struct cx_scatter *scatter, struct sim_qp *qp, uint64_t len)
 {
 	struct sim_span *buffer = &scatter->buffer;
@@ -93,7 +81,7 @@ void cx_scatter_begin(struct cx_scatter *scatter, struct sim_qp *qp, uint64_t le
 	    !sim_span_local(buffer, qp, pd, recv->sge, recv->num_sge, IBV_ACCESS_LOCAL_WRITE) ||
 	    buffer->len < len)
 		return;
-	keep_first(buffer, len);
+	sim_span_trim(buffer, len);
 	if (!sim_gather(scatter->before, buffer))
 		scatter->len = len;
 }

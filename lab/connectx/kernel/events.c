@@ -18,6 +18,7 @@ static uint64_t element_of(const struct ibv_async_event *event)
 		return cx_qp_of(event->element.qp->handle)->user_handle;
 	case IBV_EVENT_CQ_ERR:
 		return cx_cq_of(event->element.cq->handle)->user_handle;
+	case IBV_EVENT_SRQ_ERR:
 	case IBV_EVENT_SRQ_LIMIT_REACHED:
 		return cx_srq_of(event->element.srq->handle)->user_handle;
 	default:

@@ -22,6 +22,7 @@ enum {
 	ANSWER_DATA = 136,
 	ANSWER_UNSUPPORTED = 1,
 	ANSWER_REJECT = 2,
+	PSNS_BEFORE_WRAP = 64,
 };
 
 /* In microseconds: without a path, and for a peer that has one. A real one gives both a minute. */
@@ -159,6 +160,14 @@ static void be_disconnected(struct sim_id *id)
 	sim_cm_post(id, RDMA_CM_EVENT_DISCONNECTED, 0);
 }
 
+/* Half of them are about to wrap, which a random one would hardly ever be. */
+static uint32_t choose_psn(void)
+{
+	uint32_t mixed = ++sim_world->serial * 2654435761U;
+
+	return mixed >> 31 ? SIM_PSN_MASK - (mixed >> 8) % PSNS_BEFORE_WRAP : mixed & SIM_PSN_MASK;
+}
+
 /* False if the listener's host is silent. */
 static bool deliver_request(struct sim_id *id)
 {
@@ -172,6 +181,8 @@ static bool deliver_request(struct sim_id *id)
 	if (listener && listener->state == SIM_ID_LISTENING &&
 	    (id->dest.family != AF_IB || !id->own.data[0]))
 		request = sim_create(SIM_ID, &listener->object);
+	if (!request && sim_cm_host_is_off(&id->dest))
+		return false;
 	if (!request) {
 		be_rejected(id, REJECTED_NO_SERVICE, &(struct sim_conn_param){ 0 });
 		return true;
@@ -185,7 +196,7 @@ static bool deliver_request(struct sim_id *id)
 	sim_cm_place(request, &id->dest);
 	request->theirs = as_received(id, &id->own, request_room(id));
 	request->own =
-		(struct sim_conn_param){ .psn = sim_world->serial++ & SIM_PSN_MASK,
+		(struct sim_conn_param){ .psn = choose_psn(),
 					 .responder_resources = request->theirs.responder_resources,
 					 .initiator_depth = request->theirs.initiator_depth,
 					 .retry_count = id->own.retry_count };
@@ -338,7 +349,8 @@ static bool nobody_listens(struct sim_id *id)
 {
 	const struct sim_id *listener = sim_cm_find_server(id->space, &id->dest);
 
-	return sim_cm_has_path(id) && (!listener || listener->state != SIM_ID_LISTENING);
+	return sim_cm_has_path(id) && !sim_cm_host_is_off(&id->dest) &&
+	       (!listener || listener->state != SIM_ID_LISTENING);
 }
 
 int sim_cm_connect(struct sim_id *id, const struct sim_conn_param *params)
@@ -348,7 +360,7 @@ int sim_cm_connect(struct sim_id *id, const struct sim_conn_param *params)
 	if (sim_profile_of(&id->object)->connects_in_call && nobody_listens(id))
 		return ECONNREFUSED;
 	id->own = *params;
-	id->own.psn = sim_world->serial++ & SIM_PSN_MASK;
+	id->own.psn = choose_psn();
 	send_message(id, SIM_ID_REQUEST_SENT);
 	if (sim_world->faults.hold_requests && !--sim_world->faults.hold_requests)
 		sim_cm_retry();

@@ -104,13 +104,30 @@ bool sim_cm_choose_source(const struct sim_address *dest, struct sim_address *so
 	return false;
 }
 
+static bool is_on_host(const struct sim_id *id, const struct sim_address *address)
+{
+	return sim_address_is_wildcard(&id->source) || sim_address_is_wildcard(address) ||
+	       sim_address_is_localhost(&id->source) ||
+	       sim_gid_equal(&id->source.host, &address->host);
+}
+
 static bool serves(const struct sim_id *id, enum rdma_port_space space,
 		   const struct sim_address *address)
 {
 	return id->owns_port && id->space == space && id->source.port == address->port &&
-	       (sim_address_is_wildcard(&id->source) || sim_address_is_wildcard(address) ||
-		sim_address_is_localhost(&id->source) ||
-		sim_gid_equal(&id->source.host, &address->host));
+	       is_on_host(id, address);
+}
+
+bool sim_cm_host_is_off(const struct sim_address *address)
+{
+	const struct sim_id *id;
+
+	sim_for_each(SIM_ID, id) {
+		if (id->state == SIM_ID_LISTENING && !sim_pid_of(&id->object) &&
+		    is_on_host(id, address))
+			return true;
+	}
+	return false;
 }
 
 struct sim_id *sim_cm_find_server(enum rdma_port_space space, const struct sim_address *address)

@@ -13,6 +13,8 @@ int sim_cm_place(struct sim_id *id, const struct sim_address *address);
 
 /* The id that holds this address and port, or NULL. */
 struct sim_id *sim_cm_find_server(enum rdma_port_space space, const struct sim_address *address);
+/* Whether a process without power listens on this address, at any port. */
+bool sim_cm_host_is_off(const struct sim_address *address);
 /* NULL unless the two still name each other. */
 struct sim_id *sim_cm_peer_of(const struct sim_id *id);
 

@@ -13,9 +13,10 @@
 #include "core/hotplug.h"
 #include "core/port.h"
 #include "core/release.h"
+#include "core/transport.h"
 
 enum {
-	MAX_WORDS = 4,
+	MAX_WORDS = 7,
 	LAST_UNICAST_LID = 0xbfff
 };
 
@@ -160,15 +161,51 @@ static long repeat_events(const char *const *words)
 	return arm(&sim_world->faults.repeat_events, words[0]);
 }
 
+/* False unless the word is KEY=N, with N from 1 to `most`. */
+static bool read_amount(const char *word, const char *key, long most, uint32_t *amount)
+{
+	long value = strncmp(word, key, strlen(key)) ? 0 : number(word + strlen(key));
+
+	if (value < 1 || value > most)
+		return false;
+	*amount = value;
+	return true;
+}
+
+static bool read_break_word(const char *word, struct sim_break *how)
+{
+	static const char *const moments[] = {
+		[SIM_BREAK_BEFORE] = "before",
+		[SIM_BREAK_WITHIN] = "within",
+		[SIM_BREAK_AFTER] = "after",
+	};
+
+	for (size_t i = 0; i < SIM_COUNT_OF(moments); i++) {
+		if (!strcmp(word, moments[i])) {
+			how->moment = i;
+			return true;
+		}
+	}
+	if (!strcmp(word, "both")) {
+		how->both = true;
+		return true;
+	}
+	return read_amount(word, "requests=", SIM_MAX_UNACKED, &how->requests) ||
+	       read_amount(word, "packets=", SIM_PSN_MASK, &how->packets);
+}
+
 static long break_qp(const char *const *words)
 {
-	int after = *words[1] ? choice(words[1], "after", "before") : 0;
-	int both = choice(words[2], "both", "");
+	struct sim_break how = { .requests = 1, .packets = 1 };
 
-	if (after < 0 || both < 0)
+	if (number(words[0]) < 0)
 		return -EINVAL;
-	sim_world->faults.break_after = after;
-	sim_world->faults.break_both = both;
+	for (size_t i = 1; i < MAX_WORDS - 1 && *words[i]; i++) {
+		if (!read_break_word(words[i], &how))
+			return -EINVAL;
+	}
+	sim_transport_end_break();
+	sim_world->faults.how = how;
 	return arm(&sim_world->faults.break_qp, words[0]);
 }
 
@@ -220,6 +257,16 @@ static long on_device(const char *name, int (*act)(struct sim_device *device))
 static long fail_device(const char *const *words)
 {
 	return on_device(words[0], sim_device_fail);
+}
+
+static long fail_cqs(const char *const *words)
+{
+	return on_device(words[0], sim_device_fail_cqs);
+}
+
+static long fail_srqs(const char *const *words)
+{
+	return on_device(words[0], sim_device_fail_srqs);
 }
 
 static long remove_device(const char *const *words)
@@ -359,6 +406,9 @@ static long count(const char *const *words)
 		{ "posts", counts->posts },
 		{ "doorbells", counts->doorbells },
 		{ "bytes", counts->bytes },
+		{ "reads", counts->reads },
+		{ "registrations", counts->registrations },
+		{ "window-allocations", counts->window_allocations },
 		{ "calls", counts->calls },
 		{ "failed-calls", counts->failed_calls },
 		{ "sums-filled", counts->sums_filled },
@@ -400,6 +450,8 @@ static long run(const char *command)
 		{ "corrupt", corrupt },
 		{ "fail-call", fail_call },
 		{ "fatal", fail_device },
+		{ "cq-error", fail_cqs },
+		{ "srq-error", fail_srqs },
 		{ "remove", remove_device },
 		{ "add", add_device },
 		{ "power-off", power_off },

@@ -6,6 +6,7 @@
 #include "core/channel.h"
 #include "core/cm.h"
 #include "core/port.h"
+#include "core/transport.h"
 
 int sim_device_fail(struct sim_device *device)
 {
@@ -13,6 +14,51 @@ int sim_device_fail(struct sim_device *device)
 		return -ENXIO;
 	device->failed = true;
 	sim_raise_on_device(device->ports[0].device, 0, IBV_EVENT_DEVICE_FATAL);
+	return 0;
+}
+
+static bool is_on(const struct sim_object *object, const struct sim_device *device)
+{
+	return sim_device_of(object) == device && !object->cut_off;
+}
+
+static void fail_qps_of_failed_queues(void)
+{
+	struct sim_qp *qp;
+
+	sim_for_each(SIM_QP, qp)
+		sim_qp_check_queues(qp);
+}
+
+int sim_device_fail_cqs(struct sim_device *device)
+{
+	struct sim_cq *cq;
+
+	if (device->removed)
+		return -ENXIO;
+	sim_for_each(SIM_CQ, cq) {
+		if (!is_on(&cq->object, device) || cq->failed)
+			continue;
+		cq->failed = true;
+		sim_raise(SIM_CQ, &cq->object, IBV_EVENT_CQ_ERR);
+	}
+	fail_qps_of_failed_queues();
+	return 0;
+}
+
+int sim_device_fail_srqs(struct sim_device *device)
+{
+	struct sim_srq *srq;
+
+	if (device->removed)
+		return -ENXIO;
+	sim_for_each(SIM_SRQ, srq) {
+		if (!is_on(&srq->object, device) || srq->failed)
+			continue;
+		srq->failed = true;
+		sim_raise(SIM_SRQ, &srq->object, IBV_EVENT_SRQ_ERR);
+	}
+	fail_qps_of_failed_queues();
 	return 0;
 }
 

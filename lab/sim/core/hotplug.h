@@ -6,6 +6,9 @@
 #include "core/world.h"
 
 int sim_device_fail(struct sim_device *device);
+/* Only the CQs, or the SRQs, that it has now, and with them their QPs. */
+int sim_device_fail_cqs(struct sim_device *device);
+int sim_device_fail_srqs(struct sim_device *device);
 int sim_device_remove(struct sim_device *device);
 int sim_device_restore(struct sim_device *device);
 

@@ -71,6 +71,20 @@ struct sim_span sim_span_own(void *data, size_t len)
 	return (struct sim_span){ .pid = -1, .count = 1, .len = len, .iov = { { data, len } } };
 }
 
+void sim_span_trim(struct sim_span *span, uint64_t len)
+{
+	size_t count = 0;
+
+	if (span->len <= len)
+		return;
+	span->len = len;
+	for (; len; len -= span->iov[count++].iov_len) {
+		if (span->iov[count].iov_len > len)
+			span->iov[count].iov_len = len;
+	}
+	span->count = count;
+}
+
 void sim_span_skip(struct sim_span *span, size_t len)
 {
 	span->len -= len;
@@ -181,7 +195,7 @@ enum ibv_wc_status sim_window_invalidate(const struct sim_qp *qp, uint32_t key)
 {
 	struct sim_mr *window = find_key(key);
 
-	if (!window || window->window_type != IBV_MW_TYPE_2 || window->pd != qp->pd)
+	if (!window || window->window_type != IBV_MW_TYPE_2 || window->qp != qp->object.ref)
 		return IBV_WC_LOC_QP_OP_ERR;
 	sim_window_unbind(window);
 	return IBV_WC_SUCCESS;

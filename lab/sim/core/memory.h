@@ -27,6 +27,8 @@ bool sim_span_remote(struct sim_span *span, const struct sim_qp *target, uint64_
 		     uint64_t len, uint32_t key, unsigned int access);
 /* Memory of the calling process. */
 struct sim_span sim_span_own(void *data, size_t len);
+/* Keeps only the first bytes, if it has more. */
+void sim_span_trim(struct sim_span *span, uint64_t len);
 /* Leaves out the first bytes. */
 void sim_span_skip(struct sim_span *span, size_t len);
 

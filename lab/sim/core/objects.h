@@ -12,6 +12,7 @@
 #include <stdbool.h>
 
 #define SIM_MAX_SGE 32
+#define SIM_MAX_UNACKED 32
 #define SIM_PSN_MASK 0xffffff
 #define SIM_PRIVATE_DATA_SIZE 216
 
@@ -91,6 +92,9 @@ struct sim_pd {
 	struct sim_object object;
 };
 
+/* No QP's number. A window outlives its QP, still bound, and then serves nobody. */
+#define SIM_DESTROYED_QP UINT32_MAX
+
 /* A region or a window. A key is its ref, and 8 more bits. */
 struct sim_mr {
 	struct sim_object object;
@@ -118,6 +122,7 @@ struct sim_cq {
 	struct sim_block entries;
 	sim_ref channel;
 	bool armed, solicited_only, overrun;
+	bool failed; /* by the command cq-error */
 };
 
 struct sim_recv {
@@ -139,6 +144,7 @@ struct sim_srq {
 	sim_ref pd;
 	struct sim_queue queue;
 	uint32_t limit;
+	bool failed;
 };
 
 struct sim_ah {
@@ -170,6 +176,15 @@ struct sim_qp {
 	uint32_t reads_due;
 	int stall;		 /* the status with which the next send will fail, or 0 */
 	uint64_t stall_deadline; /* and when */
+	uint32_t first_rq_psn;
+	/* The ids of requests that have left `sends` and lost their acknowledgements. */
+	uint64_t unacked[SIM_MAX_UNACKED];
+	uint32_t unacked_count;
+	/* A receive that was taken from the SRQ for a message whose last packet never came. */
+	bool has_open_recv;
+	uint64_t open_recv_id;
+	struct sim_block late_writes; /* see core/late_writes.h */
+	size_t late_size;
 };
 
 /* The fields by which frames are steered, in network order. */

@@ -6,6 +6,7 @@
 
 #include "core/address.h"
 #include "core/ethernet.h"
+#include "core/late_writes.h"
 #include "core/memory.h"
 #include "core/offload.h"
 #include "core/port.h"
@@ -101,6 +102,10 @@ static struct sim_outcome do_send(struct sim_qp *qp, const struct sim_send *send
 		outcome = copy(&buffer, payload);
 	if (outcome.status)
 		return outcome;
+	if (payload->len < send->len) {
+		sim_strand_recv(target);
+		return outcome;
+	}
 	if (send->wr.opcode == IBV_WR_SEND_WITH_INV &&
 	    sim_window_invalidate(target, send->wr.invalidate_rkey))
 		return refusal(IBV_WC_REM_INV_REQ_ERR, IBV_EVENT_QP_REQ_ERR);
@@ -197,8 +202,8 @@ static struct sim_outcome do_write(struct sim_qp *qp, const struct sim_send *sen
 	if (!sim_span_remote(&remote, target, send->wr.wr.rdma.remote_addr, send->len,
 			     send->wr.wr.rdma.rkey, IBV_ACCESS_REMOTE_WRITE))
 		return refusal(IBV_WC_REM_ACCESS_ERR, IBV_EVENT_QP_ACCESS_ERR);
-	outcome = copy(&remote, payload);
-	if (!outcome.status && takes_recv)
+	outcome = copied(sim_write_place(target, &remote, payload));
+	if (!outcome.status && takes_recv && payload->len == send->len)
 		sim_complete_recv(target, describe_arrival(qp, send),
 				  send->wr.send_flags & IBV_SEND_SOLICITED);
 	return outcome;
@@ -212,6 +217,12 @@ static struct sim_outcome do_read(const struct sim_send *send, const struct sim_
 	if (!sim_span_remote(&remote, target, send->wr.wr.rdma.remote_addr, send->len,
 			     send->wr.wr.rdma.rkey, IBV_ACCESS_REMOTE_READ))
 		return refusal(IBV_WC_REM_ACCESS_ERR, IBV_EVENT_QP_ACCESS_ERR);
+	/* An empty read need not cross the target's bus. */
+	if (send->len) {
+		sim_world->counts.reads++;
+		sim_writes_push(target);
+	}
+	sim_span_trim(&remote, sink->len);
 	return copy(sink, &remote);
 }
 
@@ -231,6 +242,7 @@ static struct sim_outcome do_atomic(const struct sim_send *send, const struct si
 	if (!sim_span_remote(&remote, target, send->wr.wr.atomic.remote_addr, sizeof(old),
 			     send->wr.wr.atomic.rkey, IBV_ACCESS_REMOTE_ATOMIC))
 		return refusal(IBV_WC_REM_ACCESS_ERR, IBV_EVENT_QP_ACCESS_ERR);
+	sim_writes_push(target);
 	outcome = copy(&before, &remote);
 	if (send->wr.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)
 		new = old + operand;
@@ -270,7 +282,8 @@ static bool target_allows(const struct sim_qp *target, enum ibv_wc_opcode kind)
 		(kind == IBV_WC_RDMA_READ ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_ATOMIC));
 }
 
-struct sim_outcome sim_operate(struct sim_qp *qp, struct sim_send *send, struct sim_qp *target)
+struct sim_outcome sim_operate(struct sim_qp *qp, struct sim_send *send, struct sim_qp *target,
+			       uint64_t arriving)
 {
 	enum ibv_wc_opcode kind = sim_completion_opcode(send);
 	bool fetches = kind != IBV_WC_SEND && kind != IBV_WC_RDMA_WRITE;
@@ -292,6 +305,7 @@ struct sim_outcome sim_operate(struct sim_qp *qp, struct sim_send *send, struct 
 		return result(IBV_WC_RETRY_EXC_ERR);
 	if (!target_allows(target, kind))
 		return refusal(IBV_WC_REM_INV_REQ_ERR, IBV_EVENT_QP_REQ_ERR);
+	sim_span_trim(&local, arriving);
 	if (!fetches)
 		return (kind == IBV_WC_SEND ? do_send : do_write)(qp, send, &local, target);
 	if (!qp->attr.max_rd_atomic)

@@ -14,8 +14,12 @@ struct sim_outcome {
 	struct sim_qp *steered_to; /* a frame names no target, so this is the one that fails */
 };
 
-/* `target` is NULL if nothing answers. */
-struct sim_outcome sim_operate(struct sim_qp *qp, struct sim_send *send, struct sim_qp *target);
+/*
+ * `target` is NULL if nothing answers. If `arriving` is less than the request's length, only that
+ * many bytes are placed, and no receive completes.
+ */
+struct sim_outcome sim_operate(struct sim_qp *qp, struct sim_send *send, struct sim_qp *target,
+			       uint64_t arriving);
 
 /* Whether it concerns only this side. */
 bool sim_is_local(const struct sim_send *send);

@@ -86,6 +86,13 @@ void sim_port_set_path(struct sim_port *one, struct sim_port *other, bool up)
 	other->cut_from[one->device][one->number - 1] = !up;
 }
 
+bool sim_port_is_named_by(const struct sim_port *port, const struct ibv_ah_attr *path)
+{
+	if (sim_port_link(port) == SIM_INFINIBAND)
+		return port->lid == path->dlid;
+	return sim_port_find_gid(port, &path->grh.dgid) >= 0;
+}
+
 struct sim_port *sim_port_reached(const struct sim_port *from, const struct ibv_ah_attr *path)
 {
 	struct sim_port *port;
@@ -93,10 +100,7 @@ struct sim_port *sim_port_reached(const struct sim_port *from, const struct ibv_
 	if (!sim_port_is_up(from) || !sim_path_is_valid(from->device, path))
 		return NULL;
 	sim_for_each_port(port) {
-		if (sim_port_reaches(from, port) &&
-		    (sim_port_link(port) == SIM_INFINIBAND
-			     ? port->lid == path->dlid
-			     : sim_port_find_gid(port, &path->grh.dgid) >= 0))
+		if (sim_port_reaches(from, port) && sim_port_is_named_by(port, path))
 			return port;
 	}
 	return NULL;

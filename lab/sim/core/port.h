@@ -40,6 +40,8 @@ int sim_port_find_gid(const struct sim_port *port, const union ibv_gid *gid);
 bool sim_port_has_address(const struct sim_port *port, const union ibv_gid *address);
 /* The slots whose GID is deleted, and which something still holds. */
 unsigned int sim_port_count_held_gids(const struct sim_port *port);
+/* Whether an address vector has this port as its destination. */
+bool sim_port_is_named_by(const struct sim_port *port, const struct ibv_ah_attr *path);
 /* The port that an address vector leads to from another, or NULL. */
 struct sim_port *sim_port_reached(const struct sim_port *from, const struct ibv_ah_attr *path);
 /* Whether an address vector may be used on its port of a device. */

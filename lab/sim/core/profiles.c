@@ -40,7 +40,7 @@ const struct sim_profile sim_profiles[] = {
 	{ "hns", .vendor_id = 0x19e5, .max_inline = 32, .inline_grant = SIM_GRANT_LOWERED,
 	  .max_sge = 32, .no_windows = 1, .discards_completions = 1 },
 	{ "irdma", .vendor_id = 0x8086, .max_inline = 101, .max_sge = 13, .no_srq = 1,
-	  .no_atomics = 1, .no_type_2_flag = 1, .no_carrier_events = 1 },
+	  .no_atomics = 1, .no_type_2_flag = 1, .no_carrier_events = 1, .stale_psn = 1 },
 	{ "bnxt_re", .vendor_id = 0x14e4, .max_inline = 96, .inline_post_errno = ENOMEM,
 	  .max_sge = 6, .no_windows = 2 },
 	{ "unknown", .vendor_id = 0xabcdef, .max_inline = 100, .inline_errno = ENOMEM,

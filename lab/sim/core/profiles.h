@@ -69,6 +69,8 @@ enum sim_late_post {
 	X(no_empty_recv, "1 if a receive needs a segment")                                    \
 	X(no_fenced_read, "1 if a read with a fence is refused")                              \
 	X(late_reads, "1 if later sends and writes complete before a read")                   \
+	X(late_writes, "1 if a write is acknowledged before the CPU can see it")              \
+	X(stale_psn, "1 if ibv_query_qp gives the first rq_psn for ever")                     \
 	X(flushes_refused, "1 if a read that the target refuses is only flushed")             \
 	X(late_posts, "to a QP in error: 0 flushed, 1 refused, 2 ignored")                    \
 	X(no_last_wqe_event, "1 if a failed QP with an SRQ raises no event")                  \

@@ -2,6 +2,7 @@
 #include "core/queues.h"
 
 #include "core/channel.h"
+#include "core/late_writes.h"
 
 static uint32_t ring_mask(uint32_t size)
 {
@@ -46,7 +47,7 @@ static void push(sim_ref ref, const struct sim_cqe *entry, bool solicited)
 {
 	struct sim_cq *cq = sim_get(SIM_CQ, ref);
 
-	if (!cq || cq->overrun)
+	if (!cq || cq->overrun || cq->failed)
 		return;
 	if (cq->tail - cq->head == cq->size) {
 		cq->overrun = true;
@@ -118,6 +119,23 @@ void sim_complete_send(struct sim_qp *qp, struct sim_queue *queue, struct ibv_wc
 		push(qp->send_cq, &entry, false);
 }
 
+void sim_lose_acknowledgement(struct sim_qp *qp, struct sim_queue *queue)
+{
+	const struct sim_send *send = sim_queue_slot(queue, queue->taken++);
+
+	qp->stall = 0;
+	qp->unacked[qp->unacked_count++] = send->wr.wr_id;
+}
+
+bool sim_qp_has_failed_queue(const struct sim_qp *qp)
+{
+	const struct sim_cq *sends = sim_get(SIM_CQ, qp->send_cq);
+	const struct sim_cq *recvs = sim_get(SIM_CQ, qp->recv_cq);
+	const struct sim_srq *srq = sim_get(SIM_SRQ, qp->srq);
+
+	return (sends && sends->failed) || (recvs && recvs->failed) || (srq && srq->failed);
+}
+
 static struct sim_queue *recv_queue(struct sim_qp *qp)
 {
 	struct sim_srq *srq = sim_get(SIM_SRQ, qp->srq);
@@ -158,12 +176,24 @@ enum ibv_wc_status sim_open_recv(struct sim_qp *qp, uint64_t len, struct sim_spa
 	return failure.status;
 }
 
+void sim_strand_recv(struct sim_qp *qp)
+{
+	struct sim_queue *queue = recv_queue(qp);
+
+	/* One of the QP's own stays first in its queue, which nothing else takes from. */
+	if (!qp->srq)
+		return;
+	qp->has_open_recv = true;
+	qp->open_recv_id = ((const struct sim_recv *)sim_queue_slot(queue, queue->taken++))->wr_id;
+}
+
 void sim_complete_recv(struct sim_qp *qp, struct ibv_wc wc, bool solicited)
 {
 	struct sim_srq *srq = sim_get(SIM_SRQ, qp->srq);
 	struct sim_queue *queue = recv_queue(qp);
 	const struct sim_recv *recv = sim_queue_slot(queue, queue->taken++);
 
+	sim_writes_push(qp);
 	push(qp->recv_cq, &(struct sim_cqe){ .wc = address(wc, qp, recv->wr_id), .srq = qp->srq },
 	     solicited);
 	if (srq && queue->posted - queue->taken < srq->limit) {
@@ -172,20 +202,42 @@ void sim_complete_recv(struct sim_qp *qp, struct ibv_wc wc, bool solicited)
 	}
 }
 
+/* Flushes the work that has left its queue and has no completion yet. */
+static void flush_taken(struct sim_qp *qp)
+{
+	const struct ibv_wc flushed = { .status = IBV_WC_WR_FLUSH_ERR };
+
+	for (uint32_t i = 0; i < qp->unacked_count; i++)
+		push(qp->send_cq,
+		     &(struct sim_cqe){ address(flushed, qp, qp->unacked[i]), 0, true,
+					qp->sends.taken },
+		     false);
+	qp->unacked_count = 0;
+	if (qp->has_open_recv)
+		push(qp->recv_cq,
+		     &(struct sim_cqe){ .wc = address(flushed, qp, qp->open_recv_id),
+					.srq = qp->srq },
+		     false);
+	qp->has_open_recv = false;
+}
+
 void sim_qp_flush(struct sim_qp *qp)
 {
 	const struct ibv_wc flushed = { .status = IBV_WC_WR_FLUSH_ERR };
 	bool entering = qp->attr.qp_state != IBV_QPS_ERR;
 
 	qp->attr.qp_state = IBV_QPS_ERR;
+	sim_writes_push(qp);
 	if (sim_is_dead(&qp->object))
 		return;
+	flush_taken(qp);
 	while (qp->reads.taken != qp->reads.posted)
 		sim_complete_send(qp, &qp->reads, flushed);
 	while (qp->sends.taken != qp->sends.posted)
 		sim_complete_send(qp, &qp->sends, flushed);
 	while (!qp->srq && qp->recvs.taken != qp->recvs.posted)
 		sim_complete_recv(qp, flushed, false);
-	if (entering && qp->srq && !sim_profile_of(&qp->object)->no_last_wqe_event)
+	if (entering && qp->srq && !sim_profile_of(&qp->object)->no_last_wqe_event &&
+	    !sim_qp_has_failed_queue(qp))
 		sim_raise(SIM_QP, &qp->object, IBV_EVENT_QP_LAST_WQE_REACHED);
 }

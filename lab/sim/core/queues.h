@@ -29,6 +29,11 @@ void sim_cq_purge(struct sim_cq *cq, sim_ref qp);
  */
 void sim_complete_send(struct sim_qp *qp, struct sim_queue *queue, struct ibv_wc wc);
 
+/* Takes the oldest of the QP's `sends` or `reads`, and keeps its completion for the flush. */
+void sim_lose_acknowledgement(struct sim_qp *qp, struct sim_queue *queue);
+
+/* Whether a CQ or the SRQ that it uses has failed. */
+bool sim_qp_has_failed_queue(const struct sim_qp *qp);
 /* Whether it takes in what comes. NULL does not. */
 bool sim_qp_listens(const struct sim_qp *qp);
 /* The receive that the next message would take, or NULL; and its protection domain. */
@@ -38,6 +43,8 @@ struct sim_recv *sim_next_recv(struct sim_qp *qp, sim_ref *pd);
  * which the receive has now failed.
  */
 enum ibv_wc_status sim_open_recv(struct sim_qp *qp, uint64_t len, struct sim_span *span);
+/* Takes that receive for a message that will never end. It completes when the QP is flushed. */
+void sim_strand_recv(struct sim_qp *qp);
 /* Takes and ends that receive. */
 void sim_complete_recv(struct sim_qp *qp, struct ibv_wc wc, bool solicited);
 

@@ -25,8 +25,9 @@ static void release_qp(struct sim_qp *qp)
 	}
 	sim_for_each(SIM_MR, window) {
 		if (window->qp == qp->object.ref)
-			sim_window_unbind(window);
+			window->qp = SIM_DESTROYED_QP;
 	}
+	sim_block_free(&qp->late_writes);
 	sim_block_free(&qp->sends.slots);
 	sim_block_free(&qp->reads.slots);
 	sim_block_free(&qp->recvs.slots);
@@ -75,7 +76,13 @@ void sim_release_context(const struct sim_context *context)
 void sim_release_process(struct sim_process *process)
 {
 	struct sim_object *object;
+	struct sim_qp *qp;
 
+	/* Its memory has gone, though after exec() its pid has not. */
+	sim_for_each(SIM_QP, qp) {
+		if (qp->object.process == process->object.ref)
+			qp->late_size = 0;
+	}
 	/* Nothing is to be signalled to it any more: its pid may soon be another's. */
 	sim_for_each(SIM_CHANNEL, object) {
 		if (object->process == process->object.ref)

@@ -2,6 +2,7 @@
 #include "core/transport.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "core/channel.h"
 #include "core/cm.h"
@@ -43,27 +44,37 @@ static struct sim_port *port_of(const struct sim_qp *qp)
 	return sim_port_get(qp->object.device, qp->attr.port_num);
 }
 
-/* The QP that would take the request, and whose answer would come back. */
-static struct sim_qp *find_target(const struct sim_qp *qp, const struct sim_send *send)
+/* The QP at the other end, if it would take a request and its answer would come back. */
+static struct sim_qp *find_peer(const struct sim_qp *qp)
 {
-	bool datagram = qp->type == IBV_QPT_UD;
-	struct sim_qp *target =
-		sim_get(SIM_QP, datagram ? send->wr.wr.ud.remote_qpn : qp->attr.dest_qp_num);
+	struct sim_qp *target = sim_get(SIM_QP, qp->attr.dest_qp_num);
 
-	if (!sim_qp_listens(target) || target->type != qp->type)
-		return NULL;
-	if (datagram)
-		return sim_port_reached(port_of(qp), &send->ah_attr) == port_of(target) ? target
-											: NULL;
-	if (target->attr.dest_qp_num != qp->object.ref)
+	if (!sim_qp_listens(target) || target->type != qp->type ||
+	    target->attr.dest_qp_num != qp->object.ref)
 		return NULL;
 	if (is_iwarp(qp))
 		return sim_cm_has_path(sim_get(SIM_ID, qp->id)) ? target : NULL;
-	if (target->attr.rq_psn != qp->attr.sq_psn ||
-	    sim_port_reached(port_of(qp), &qp->attr.ah_attr) != port_of(target) ||
+	if (target->attr.rq_psn != qp->attr.sq_psn)
+		return NULL;
+	/* What a QP sends to itself does not leave the adapter, so the network plays no part. */
+	if (target == qp)
+		return sim_port_is_named_by(port_of(qp), &qp->attr.ah_attr) ? target : NULL;
+	if (sim_port_reached(port_of(qp), &qp->attr.ah_attr) != port_of(target) ||
 	    sim_port_reached(port_of(target), &target->attr.ah_attr) != port_of(qp))
 		return NULL;
 	return target;
+}
+
+static struct sim_qp *find_target(const struct sim_qp *qp, const struct sim_send *send)
+{
+	struct sim_qp *target;
+
+	if (qp->type != IBV_QPT_UD)
+		return find_peer(qp);
+	target = sim_get(SIM_QP, send->wr.wr.ud.remote_qpn);
+	if (!sim_qp_listens(target) || target->type != qp->type)
+		return NULL;
+	return sim_port_reached(port_of(qp), &send->ah_attr) == port_of(target) ? target : NULL;
 }
 
 /* In microseconds, from the five-bit code. */
@@ -105,9 +116,14 @@ static bool is_late_read(const struct sim_qp *qp, const struct sim_send *send)
 	return qp->reads.depth && send->wr.opcode == IBV_WR_RDMA_READ;
 }
 
+static struct sim_queue *queue_of(struct sim_qp *qp, const struct sim_send *send)
+{
+	return is_late_read(qp, send) ? &qp->reads : &qp->sends;
+}
+
 static void finish(struct sim_qp *qp, const struct sim_send *send, enum ibv_wc_status status)
 {
-	sim_complete_send(qp, is_late_read(qp, send) ? &qp->reads : &qp->sends,
+	sim_complete_send(qp, queue_of(qp, send),
 			  (struct ibv_wc){ .status = status,
 					   .opcode = sim_completion_opcode(send),
 					   .byte_len = send->len });
@@ -135,78 +151,191 @@ static void fail_fatally(struct sim_qp *qp)
 	sim_qp_fail(qp);
 }
 
-static void break_qp(struct sim_qp *qp, const struct sim_send *send, struct sim_qp *target,
-		     bool took_effect)
+static void break_qp(struct sim_qp *qp, struct sim_qp *target)
 {
 	struct sim_faults *faults = &sim_world->faults;
 
 	sim_world->counts.broken_qps++;
+	faults->breaking = 0;
 	faults->break_qp = faults->break_again;
 	faults->break_again = 0;
-	if (!took_effect && completes_unacknowledged(qp, send))
-		finish(qp, send, IBV_WC_SUCCESS);
-	fail_fatally(qp);
-	if (faults->break_both && target && target != qp)
+	if (qp)
+		fail_fatally(qp);
+	if (faults->how.both && target && target != qp)
 		fail_fatally(target);
+}
+
+void sim_transport_end_break(void)
+{
+	struct sim_qp *qp = sim_get(SIM_QP, sim_world->faults.breaking);
+
+	if (!sim_world->faults.breaking)
+		return;
+	if (qp && qp->attr.qp_state == IBV_QPS_RTS)
+		break_qp(qp, find_peer(qp));
+	else
+		break_qp(NULL, NULL);
+}
+
+void sim_transport_end_overdue_break(void)
+{
+	const struct sim_faults *faults = &sim_world->faults;
+	const struct sim_qp *qp = sim_get(SIM_QP, faults->breaking);
+
+	if (!qp || qp->attr.qp_state != IBV_QPS_RTS || sim_now() >= faults->breaking_deadline)
+		sim_transport_end_break();
+}
+
+void sim_qp_check_queues(struct sim_qp *qp)
+{
+	if (qp->attr.qp_state != IBV_QPS_RESET && qp->attr.qp_state != IBV_QPS_ERR &&
+	    sim_qp_has_failed_queue(qp))
+		fail_fatally(qp);
 }
 
 void sim_qp_note_handshake(struct sim_qp *qp)
 {
 	struct sim_faults *faults = &sim_world->faults;
 
-	if (!qp || qp->type != IBV_QPT_RC || qp->attr.qp_state == IBV_QPS_ERR ||
+	if (!qp)
+		return;
+	sim_qp_check_queues(qp);
+	if (qp->type != IBV_QPT_RC || qp->attr.qp_state == IBV_QPS_ERR ||
 	    !faults->break_handshake || --faults->break_handshake)
 		return;
 	sim_world->counts.broken_handshakes++;
 	fail_fatally(qp);
 }
 
+static uint64_t packet_size(const struct sim_qp *qp)
+{
+	return is_iwarp(qp) || qp->type != IBV_QPT_RC ? SIM_MTU : 128U << qp->attr.path_mtu;
+}
+
+static uint64_t count_packets(const struct sim_qp *qp, uint64_t len)
+{
+	return len ? howmany(len, packet_size(qp)) : 1;
+}
+
+/* Carries out the first `len` bytes of a request, and counts the packets that the target took. */
+static struct sim_outcome operate(struct sim_qp *qp, struct sim_send *send, struct sim_qp *target,
+				  uint64_t len)
+{
+	struct sim_outcome outcome = sim_operate(qp, send, target, len);
+
+	if (outcome.status == IBV_WC_RNR_RETRY_EXC_ERR && is_iwarp(qp)) {
+		sim_log("sim%u: a message found no receive, which ends the connection",
+			qp->object.device);
+		return (struct sim_outcome){ IBV_WC_REM_OP_ERR, true, IBV_EVENT_QP_FATAL, NULL };
+	}
+	if (outcome.status || qp->type != IBV_QPT_RC || !target || sim_is_local(send))
+		return outcome;
+	/* A read is one packet, with which the target sets aside the numbers of its whole answer.
+	 */
+	if (send->wr.opcode == IBV_WR_RDMA_READ)
+		len = send->len;
+	qp->attr.sq_psn = (qp->attr.sq_psn + count_packets(qp, len)) & SIM_PSN_MASK;
+	target->attr.rq_psn = qp->attr.sq_psn;
+	return outcome;
+}
+
+static bool must_wait(const struct sim_outcome *outcome)
+{
+	return outcome->status == IBV_WC_RETRY_EXC_ERR ||
+	       outcome->status == IBV_WC_RNR_RETRY_EXC_ERR;
+}
+
+static void fail_target(struct sim_qp *target, const struct sim_outcome *outcome)
+{
+	if (outcome->steered_to)
+		target = outcome->steered_to;
+	if (!outcome->target_fails || !target)
+		return;
+	if (outcome->target_event)
+		sim_raise(SIM_QP, &target->object, outcome->target_event);
+	sim_qp_fail(target);
+}
+
+/* False if the request has to wait. */
+static bool conclude(struct sim_qp *qp, const struct sim_send *send, struct sim_qp *target,
+		     const struct sim_outcome *outcome)
+{
+	if (!outcome->status) {
+		finish(qp, send, IBV_WC_SUCCESS);
+	} else if (must_wait(outcome) && keeps_trying(qp, target, (int)outcome->status)) {
+		return false;
+	} else {
+		finish(qp, send,
+		       outcome->target_fails ? status_of_refusal(qp, send, outcome->status)
+					     : outcome->status);
+		sim_qp_fail(qp);
+	}
+	fail_target(target, outcome);
+	return true;
+}
+
+/* The last request of a break never arrives whole. */
+static void cut_short(struct sim_qp *qp, struct sim_send *send, struct sim_qp *target)
+{
+	const struct sim_break *how = &sim_world->faults.how;
+	uint64_t packets = MIN(how->packets, count_packets(qp, send->len) - 1);
+	struct sim_outcome outcome = { 0 };
+
+	if (how->moment == SIM_BREAK_WITHIN && packets && qp->type == IBV_QPT_RC)
+		outcome = operate(qp, send, target, packets * packet_size(qp));
+	if (completes_unacknowledged(qp, send) && !qp->unacked_count)
+		finish(qp, send, IBV_WC_SUCCESS);
+	break_qp(qp, target);
+	fail_target(target, &outcome);
+}
+
+static void await_next_request(struct sim_qp *qp, const struct sim_send *send)
+{
+	struct sim_faults *faults = &sim_world->faults;
+
+	if (!faults->breaking)
+		faults->breaking_deadline = sim_now() + patience(qp, NULL, IBV_WC_RETRY_EXC_ERR);
+	faults->breaking = qp->object.ref;
+	sim_lose_acknowledgement(qp, queue_of(qp, send));
+}
+
+/* One of the requests that a break covers. False if it has to wait. */
+static bool carry_out_doomed(struct sim_qp *qp, struct sim_send *send, struct sim_qp *target)
+{
+	struct sim_faults *faults = &sim_world->faults;
+	bool is_last = qp->type != IBV_QPT_RC || qp->unacked_count + 1 >= faults->how.requests;
+	struct sim_outcome outcome;
+
+	if (is_last && faults->how.moment != SIM_BREAK_AFTER) {
+		cut_short(qp, send, target);
+		return true;
+	}
+	outcome = operate(qp, send, target, send->len);
+	if (must_wait(&outcome) && !qp->unacked_count) {
+		/* It has had no effect, so the fault is for the next one that has. */
+		faults->break_qp = 1;
+		return conclude(qp, send, target, &outcome);
+	}
+	if (!is_last && !outcome.status) {
+		await_next_request(qp, send);
+		return true;
+	}
+	break_qp(qp, outcome.steered_to ? outcome.steered_to : target);
+	fail_target(target, &outcome);
+	return true;
+}
+
 /* False if the request has to wait. */
 static bool carry_out(struct sim_qp *qp, struct sim_send *send, struct sim_qp *target)
 {
 	struct sim_faults *faults = &sim_world->faults;
-	bool doomed = !qp->stall && faults->break_qp && !--faults->break_qp;
 	struct sim_outcome outcome;
-	bool must_wait;
 
-	if (doomed && !faults->break_after) {
-		break_qp(qp, send, target, false);
-		return true;
-	}
-	outcome = sim_operate(qp, send, target);
-	if (outcome.steered_to)
-		target = outcome.steered_to;
-	if (outcome.status == IBV_WC_RNR_RETRY_EXC_ERR && is_iwarp(qp)) {
-		sim_log("sim%u: a message found no receive, which ends the connection",
-			qp->object.device);
-		outcome = (struct sim_outcome){ IBV_WC_REM_OP_ERR, true, IBV_EVENT_QP_FATAL, NULL };
-	}
-	must_wait = outcome.status == IBV_WC_RETRY_EXC_ERR ||
-		    outcome.status == IBV_WC_RNR_RETRY_EXC_ERR;
-	/* It has had no effect, so the fault is for the next one that has. */
-	if (doomed && must_wait)
-		faults->break_qp = 1;
-	if (doomed && !must_wait) {
-		break_qp(qp, send, target, true);
-	} else if (!outcome.status) {
-		if (qp->type == IBV_QPT_RC && target && !sim_is_local(send))
-			target->attr.rq_psn = qp->attr.sq_psn =
-				(qp->attr.sq_psn + 1) & SIM_PSN_MASK;
-		finish(qp, send, IBV_WC_SUCCESS);
-	} else if (must_wait && keeps_trying(qp, target, (int)outcome.status)) {
-		return false;
-	} else {
-		finish(qp, send,
-		       outcome.target_fails ? status_of_refusal(qp, send, outcome.status)
-					    : outcome.status);
-		sim_qp_fail(qp);
-	}
-	if (outcome.target_fails && target) {
-		if (outcome.target_event)
-			sim_raise(SIM_QP, &target->object, outcome.target_event);
-		sim_qp_fail(target);
-	}
-	return true;
+	if (faults->breaking == qp->object.ref ||
+	    (!qp->stall && faults->break_qp && !--faults->break_qp))
+		return carry_out_doomed(qp, send, target);
+	outcome = operate(qp, send, target, send->len);
+	return conclude(qp, send, target, &outcome);
 }
 
 static bool execute(struct sim_qp *qp, struct sim_send *send, struct sim_qp *target)

@@ -62,7 +62,22 @@ struct sim_device {
 struct sim_counts {
 	uint64_t refused_qps, broken_qps, broken_handshakes, posts, doorbells, bytes, calls,
 		failed_calls;
+	uint64_t reads, registrations, window_allocations;
 	uint64_t sums_filled, sums_verified, frames_steered, corrupted;
+};
+
+enum sim_break_moment {
+	SIM_BREAK_BEFORE,
+	SIM_BREAK_WITHIN,
+	SIM_BREAK_AFTER,
+};
+
+/* How `break_qp` strikes. */
+struct sim_break {
+	enum sim_break_moment moment; /* in the last of its requests */
+	bool both;
+	uint32_t requests; /* all but the last take effect, and lose their acknowledgements */
+	uint32_t packets;  /* the most that arrive of the last, with SIM_BREAK_WITHIN */
 };
 
 /* Each counts down to its moment. */
@@ -71,7 +86,9 @@ struct sim_faults {
 	uint64_t break_handshake, hold_requests;
 	uint64_t break_again; /* becomes `break_qp` when that has struck */
 	uint64_t corrupt_bit;
-	bool break_after, break_both;
+	struct sim_break how;
+	sim_ref breaking;	    /* the QP whose break waits for more requests */
+	uint64_t breaking_deadline; /* and until when */
 	int fail_errno;
 };
 

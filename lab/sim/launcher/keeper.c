@@ -16,6 +16,7 @@
 #include "core/channel.h"
 #include "core/cm.h"
 #include "core/release.h"
+#include "core/transport.h"
 
 enum {
 	TICK_MS = 1
@@ -113,6 +114,7 @@ int sim_keep_world(pid_t command, const struct sim_duties *duties)
 		sim_lock();
 		watch_processes();
 		sim_cm_retry();
+		sim_transport_end_overdue_break();
 		duties->on_tick();
 		sim_channel_ring_owed();
 		sim_unlock();

@@ -46,12 +46,13 @@ static void print_help(void)
 	puts("\nCommands for ctl:\n"
 	     "  carrier|admin PORT up|down    mac PORT MAC            address add|del PORT IP\n"
 	     "  lid PORT N                    sm-lid PORT N           pkey add|del PORT KEY\n"
-	     "  lose-events N                 repeat-events N         break-qp N before|after "
-	     "[both]\n"
-	     "  break-again N                 break-handshake N       path PORT PORT up|down\n"
-	     "  fatal|remove|add DEVICE       power-off PID           fail-call N [ERRNO]\n"
+	     "  lose-events N                 repeat-events N         path PORT PORT up|down\n"
+	     "  break-qp N before|within|after [both] [requests=K] [packets=P]\n"
+	     "  break-again N                 break-handshake N       hold-requests N\n"
+	     "  fatal|remove|add DEVICE       cq-error DEVICE         srq-error DEVICE\n"
+	     "  power-off PID                 fail-call N [ERRNO]     corrupt N BIT\n"
 	     "  count NAME                    count log TEXT          log\n"
-	     "  corrupt N BIT                 hold-requests N         count qps-with ATTRIBUTE N");
+	     "  count qps-with ATTRIBUTE N");
 }
 
 static int control(char **words)

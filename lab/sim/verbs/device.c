@@ -450,6 +450,7 @@ void ibv_ack_async_event(struct ibv_async_event *event)
 	case IBV_EVENT_CQ_ERR:
 		sim_acknowledge(&cq->mutex, &cq->cond, &cq->async_events_completed, 1);
 		break;
+	case IBV_EVENT_SRQ_ERR:
 	case IBV_EVENT_SRQ_LIMIT_REACHED:
 		sim_acknowledge(&srq->mutex, &srq->cond, &srq->events_completed, 1);
 		break;

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "core/address.h"
+#include "core/late_writes.h"
 #include "core/port.h"
 #include "verbs/handles.h"
 
@@ -22,6 +23,9 @@ static int destroy(struct ibv_context *context, enum sim_kind kind, uint32_t ref
 		return sim_end_call(EIO);
 	if (in_use && in_use(ref))
 		return sim_end_call(EBUSY);
+	/* Nothing lands in memory once its key has been taken back. */
+	if (kind == SIM_MR)
+		sim_writes_push_domain(sim_get(SIM_PD, ((struct sim_mr *)sim_get(kind, ref))->pd));
 	sim_destroy(kind, sim_get(kind, ref));
 	free(handle);
 	return sim_end_call(0);
@@ -97,6 +101,7 @@ static struct ibv_mr *register_memory(struct ibv_pd *pd, void *addr, size_t leng
 	struct sim_mr *mr = error || unfit ? NULL : create_mr(pd, sizeof(struct ibv_mr));
 
 	if (mr) {
+		sim_world->counts.registrations++;
 		mr->access = access;
 		mr->addr = (uintptr_t)addr;
 		mr->iova = iova;
@@ -148,6 +153,7 @@ struct ibv_mw *sim_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 	if (!error)
 		window = create_mr(pd, sizeof(struct ibv_mw));
 	if (window) {
+		sim_world->counts.window_allocations++;
 		window->window_type = type;
 		*(struct ibv_mw *)window->object.user =
 			(struct ibv_mw){ pd->context, pd, sim_key_of(window), window->object.ref,

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/late_writes.h"
 #include "core/queues.h"
 #include "verbs/handles.h"
 
@@ -183,6 +184,10 @@ int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
 		return sim_end_call(error);
 	*attr = object->attr;
 	attr->cur_qp_state = qp->state = attr->qp_state;
+	if (profile->link == SIM_IWARP)
+		attr->rq_psn = attr->sq_psn = 0;
+	else if (profile->stale_psn)
+		attr->rq_psn = object->first_rq_psn;
 	if (profile->query_shows_limit)
 		attr->cap.max_inline_data = inline_limit(profile, qp->qp_type);
 	*init_attr =
@@ -201,6 +206,7 @@ int ibv_destroy_qp(struct ibv_qp *qp)
 		if (flow->qp == qp->handle)
 			return sim_end_call(EBUSY);
 	}
+	sim_writes_push(sim_object_of(SIM_QP, qp));
 	sim_destroy(SIM_QP, sim_object_of(SIM_QP, qp));
 	sim_unlock();
 	sim_await_acknowledgement(&qp->mutex, &qp->cond, &qp->events_completed,

@@ -135,6 +135,8 @@ static void store_values(struct sim_qp *qp, const struct ibv_qp_attr *attr, int 
 	}
 	qp->attr.rq_psn &= SIM_PSN_MASK;
 	qp->attr.sq_psn &= SIM_PSN_MASK;
+	if (mask & IBV_QP_RQ_PSN)
+		qp->first_rq_psn = qp->attr.rq_psn;
 	qp->has_path |= (mask & IBV_QP_AV) != 0;
 }
 
@@ -145,6 +147,7 @@ static void reset(struct sim_qp *qp)
 	qp->sends.taken = qp->sends.posted;
 	qp->reads.taken = qp->reads_due = qp->reads.posted;
 	qp->recvs.taken = qp->recvs.posted;
+	qp->unacked_count = 0;
 	qp->attr.qp_state = IBV_QPS_ERR;
 	sim_qp_fail(qp);
 	sim_cq_purge(sim_get(SIM_CQ, qp->send_cq), qp->object.ref);

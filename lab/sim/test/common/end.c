@@ -163,6 +163,8 @@ int end_step_attributes(const struct end *end, enum ibv_qp_state state, struct i
 		.ah_attr = path(IPV4_GID, end->remote.gid),
 		.path_mtu = IBV_MTU_1024,
 		.dest_qp_num = end->remote.qpn,
+		.rq_psn = end->shape.psn,
+		.sq_psn = end->shape.psn,
 		.max_dest_rd_atomic = READS_IN_FLIGHT,
 		.max_rd_atomic = READS_IN_FLIGHT,
 		.min_rnr_timer = 14, /* 1.28 ms */
@@ -183,13 +185,24 @@ int end_step(struct end *end, enum ibv_qp_state state)
 	return ibv_modify_qp(end->qp, &attr, mask);
 }
 
-enum ibv_qp_state end_state(const struct end *end)
+struct ibv_qp_attr end_attributes(const struct end *end)
 {
 	struct ibv_qp_init_attr request;
 	struct ibv_qp_attr attr;
 
-	must(ibv_query_qp(end->qp, &attr, IBV_QP_STATE, &request));
-	return attr.qp_state;
+	must(ibv_query_qp(end->qp, &attr, IBV_QP_STATE | IBV_QP_RQ_PSN | IBV_QP_PATH_MTU,
+			  &request));
+	return attr;
+}
+
+enum ibv_qp_state end_state(const struct end *end)
+{
+	return end_attributes(end).qp_state;
+}
+
+uint32_t end_packets_taken(const struct end *end)
+{
+	return (end_attributes(end).rq_psn - end->shape.psn) & PSN_MASK;
 }
 
 void end_connect(struct end *end, struct qp_address remote)

@@ -15,6 +15,8 @@
 #define QKEY 0x1234
 #define BUFFER_SIZE 16384
 #define MESSAGE_SIZE 64
+#define PATH_MTU ((size_t)1024)
+#define PSN_MASK 0xffffff
 #define READS_IN_FLIGHT 4
 #define REMOTE_RIGHTS (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
 #define ALL_RIGHTS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND | REMOTE_RIGHTS)
@@ -30,6 +32,7 @@ struct shape {
 	bool hasty;   /* retries, of both kinds, run out within milliseconds */
 	int cq_size;
 	uint32_t inline_size;
+	uint32_t psn; /* the first, in both directions */
 };
 
 /* What the other end needs to connect to this QP and to reach its memory. */
@@ -76,7 +79,10 @@ struct ibv_ah *end_create_ah(struct end *end, int source_gid, union ibv_gid dest
 /* Fills in the attributes for the step to `state`, and returns the mask that it requires. */
 int end_step_attributes(const struct end *end, enum ibv_qp_state state, struct ibv_qp_attr *attr);
 int end_step(struct end *end, enum ibv_qp_state state);
+struct ibv_qp_attr end_attributes(const struct end *end);
 enum ibv_qp_state end_state(const struct end *end);
+/* How far the PSN that it expects has moved since end_connect(). */
+uint32_t end_packets_taken(const struct end *end);
 void end_connect(struct end *end, struct qp_address remote);
 
 /* A signalled request from the start of this end's buffer to the start of the other's. */

@@ -140,6 +140,18 @@ FAULT_TEST(counts, a_list_of_requests_is_one_doorbell)
 	require_eq(count("bytes") - bytes, 123);
 }
 
+FAULT_TEST(counts, registrations_and_windows_stay_counted_when_they_have_gone)
+{
+	long registrations = count("registrations"), windows = count("window-allocations");
+	struct end end;
+
+	end_open(&end, (struct shape){ 0 });
+	must(destroy(MRS, create(MRS, &end, NULL)));
+	must(destroy(MWS, create(MWS, &end, NULL)));
+	require_eq(count("registrations") - registrations, 2);
+	require_eq(count("window-allocations") - windows, 1);
+}
+
 static void read_log(char *text, size_t size)
 {
 	int file = memfd_create("log", 0), saved = dup(STDOUT_FILENO);

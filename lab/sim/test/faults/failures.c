@@ -143,6 +143,86 @@ FAULT_TEST(failures, a_listener_without_power_neither_hears_nor_rejects)
 	peer_kill(&peer);
 }
 
+FAULT_TEST(failures, a_host_refuses_port_0_for_a_stopped_process_and_not_without_power)
+{
+	struct peer peer;
+	struct end end;
+	struct rdma_cm_id *id = cm_connect_to_peer(&end, &peer);
+
+	must(control("stop %d", peer.pid));
+	expect_no_notice(cm_request(&end, MLX5, id->route.addr.dst_sin));
+	expect_notice(cm_request(&end, MLX5, device_address(MLX5)), REJECTED);
+
+	must(control("power-off %d", peer.pid));
+	id = cm_request(&end, MLX5, device_address(MLX5));
+	expect_no_notice(id);
+	expect_notice(cm_request(&end, CXGB4, device_address(CXGB4)), REJECTED);
+	peer_kill(&peer);
+	expect_notice(id, REJECTED);
+}
+
+FAULT_TEST(failures, port_0_is_not_refused_across_a_cut_path)
+{
+	struct rdma_conn_param parameters = cm_parameters(NULL, 0);
+	struct rdma_cm_id *id = cm_resolve(MLX5, device_address(HNS));
+	struct end end;
+
+	afterwards("path sim0:1 sim2:1 up");
+	must(control("path sim0:1 sim2:1 down"));
+	cm_open_end(&end, id);
+	must(rdma_connect(id, &parameters));
+	expect_no_notice(id);
+	must(control("path sim0:1 sim2:1 up"));
+	expect_notice(id, REJECTED);
+}
+
+/* A QP that is made for the failed queue afterwards fails too, and new queues work. */
+static void require_only_old_queues_dead(struct end *end)
+{
+	struct ibv_qp_init_attr request = end_qp_request(end);
+	struct end a, b;
+
+	require(expect_event(end->context, IBV_EVENT_QP_FATAL).element.qp == end->qp);
+	expect_no_event(end->context);
+	expect_failed(end);
+	end->qp = ibv_create_qp(end->pd, &request);
+	require(end->qp);
+	must(end_step(end, IBV_QPS_INIT));
+	expect_failed(end);
+
+	pair_open(&a, &b, (struct shape){ .context = end->context, .shared = true });
+	must(post_receive(&b, 0));
+	must(post_simple(&a, IBV_WR_SEND, 1));
+	expect_success(&b);
+}
+
+FAULT_TEST(failures, a_failed_cq_takes_its_qps_along_and_gets_no_completion)
+{
+	struct end a, b, elsewhere;
+
+	pair_open(&a, &b, (struct shape){ 0 });
+	end_open(&elsewhere, (struct shape){ .device = HNS });
+	must(post_receive(&a, 0));
+	must(control("cq-error sim0"));
+	require(expect_event(a.context, IBV_EVENT_CQ_ERR).element.cq == a.cq);
+	expect_no_completion(&a);
+	expect_no_event(elsewhere.context);
+	require_only_old_queues_dead(&a);
+}
+
+FAULT_TEST(failures, a_failed_srq_takes_its_qps_along)
+{
+	struct end a, b;
+
+	end_open(&a, (struct shape){ .shared = true });
+	end_open(&b, (struct shape){ 0 });
+	pair_connect(&a, &b);
+	must(control("srq-error sim0"));
+	require(expect_event(a.context, IBV_EVENT_SRQ_ERR).element.srq == a.srq);
+	expect_no_event(b.context);
+	require_only_old_queues_dead(&a);
+}
+
 FAULT_TEST(failures, only_the_nth_call_fails)
 {
 	struct ibv_context *context = device_open(MLX5);
@@ -215,6 +295,9 @@ FAULT_TEST(failures, a_malformed_command_is_refused)
 		"lose-events many",
 		"break-qp 1 during",
 		"break-qp 1 after all",
+		"break-qp 1 after requests=33",
+		"break-qp 1 within packets=0",
+		"cq-error sim9",
 		"path sim0:1 sim9:1 down",
 		"count qps-with colour 1",
 		"fatal sim9",

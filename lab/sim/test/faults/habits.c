@@ -204,3 +204,56 @@ FAULT_TEST(iwarp, cxgb4_flushes_what_it_has_and_refuses_later_work)
 	require(post_receive(&a, 0) && post_simple(&a, IBV_WR_SEND, MESSAGE_SIZE));
 	expect_no_completion(&a);
 }
+
+static struct ibv_mw *bind_type_2(struct end *end)
+{
+	struct ibv_mw *mw = ibv_alloc_mw(end->pd, IBV_MW_TYPE_2);
+	struct work work;
+
+	require(mw);
+	prepare(&work, end, IBV_WR_BIND_MW, 0);
+	work.wr.bind_mw.mw = mw;
+	work.wr.bind_mw.rkey = mw->rkey;
+	work.wr.bind_mw.bind_info = (struct ibv_mw_bind_info){ end->mr, (uintptr_t)end->buffer, 1,
+							       IBV_ACCESS_REMOTE_READ };
+	must(post(end, &work));
+	expect_success(end);
+	return mw;
+}
+
+FAULT_TEST(habits, a_window_outlives_its_qp_and_no_other_qp_can_invalidate_it)
+{
+	struct ibv_qp_init_attr request;
+	struct ibv_mw *mw;
+	struct work work;
+	struct end end;
+
+	end_open(&end, (struct shape){ 0 });
+	end_connect(&end, end_address(&end));
+	mw = bind_type_2(&end);
+	must(ibv_destroy_qp(end.qp));
+
+	request = end_qp_request(&end);
+	end.qp = ibv_create_qp(end.pd, &request);
+	require(end.qp);
+	end_connect(&end, end_address(&end));
+	prepare(&work, &end, IBV_WR_LOCAL_INV, 0);
+	work.wr.invalidate_rkey = mw->rkey;
+	must(post(&end, &work));
+	expect_completion(&end, IBV_WC_LOC_QP_OP_ERR);
+	require_eq(ibv_dereg_mr(end.mr), EBUSY);
+	must(ibv_dealloc_mw(mw));
+	must(ibv_dereg_mr(end.mr));
+}
+
+FAULT_TEST(habits, a_qp_reaches_itself_without_the_network)
+{
+	struct end end;
+
+	afterwards("path sim0:1 sim0:1 up");
+	must(control("path sim0:1 sim0:1 down"));
+	end_open(&end, (struct shape){ .hasty = true });
+	end_connect(&end, end_address(&end));
+	must(post_simple(&end, IBV_WR_RDMA_WRITE, 1));
+	expect_success(&end);
+}

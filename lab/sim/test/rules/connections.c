@@ -127,21 +127,35 @@ TEST(cm, an_id_can_be_destroyed_before_its_request_is_answered)
 	must(pthread_join(thread, NULL));
 }
 
-TEST(cm, a_port_with_no_listener_rejects)
+static void expect_refusal_by(struct sockaddr_in address)
 {
-	struct rdma_cm_id *listener = cm_listen(0), *id;
-	struct sockaddr_in address = listener->route.addr.src_sin;
 	struct rdma_conn_param parameters = cm_parameters(NULL, 0);
+	struct rdma_cm_id *id = cm_resolve(0, address);
 	struct end client;
 
-	cm_destroy(listener);
-	id = cm_resolve(0, address);
 	cm_open_end(&client, id);
 	require_eq(rdma_connect(id, &parameters) ? errno : 0, outcome(CONNECT_TO_NOBODY));
 	if (outcome(CONNECT_TO_NOBODY))
 		expect_no_notice(id);
 	else
 		require_eq(expect_notice(id, REJECTED).status, INVALID_SERVICE_ID);
+}
+
+TEST(cm, a_port_with_no_listener_rejects)
+{
+	struct rdma_cm_id *listener = cm_listen(0);
+	struct sockaddr_in address = listener->route.addr.src_sin;
+
+	cm_destroy(listener);
+	expect_refusal_by(address);
+}
+
+TEST(cm, port_0_rejects_though_another_has_a_listener)
+{
+	struct rdma_cm_id *listener = cm_listen(0);
+
+	expect_refusal_by(device_address(0));
+	expect_no_notice(listener);
 }
 
 TEST(cm, an_address_is_in_use_until_its_id_is_destroyed)

@@ -118,6 +118,70 @@ IB_TEST(windows, type_2_is_revoked_locally_or_by_a_send)
 	}
 }
 
+/* Binds it without a completion, in one list with the message that would carry its key. */
+static uint32_t bind_and_announce(struct end *owner, struct end *peer, struct ibv_mw *mw,
+				  struct ibv_mr *mr)
+{
+	struct work bind, send;
+
+	prepare(&bind, owner, IBV_WR_BIND_MW, 0);
+	prepare(&send, owner, IBV_WR_SEND, 0);
+	bind.wr.send_flags = 0;
+	bind.wr.next = &send.wr;
+	bind.wr.bind_mw.mw = mw;
+	bind.wr.bind_mw.rkey = ibv_inc_rkey(mw->rkey);
+	bind.wr.bind_mw.bind_info =
+		(struct ibv_mw_bind_info){ mr, (uintptr_t)owner->buffer, WINDOW_SIZE,
+					   IBV_ACCESS_REMOTE_READ };
+	must(post_receive(peer, 0));
+	must(post(owner, &bind));
+	require_eq(expect_success(owner).opcode, IBV_WC_SEND);
+	expect_success(peer);
+	mw->rkey = bind.wr.bind_mw.rkey;
+	return mw->rkey;
+}
+
+IB_TEST(windows, type_2_lends_a_closed_region_again_and_again_and_takes_no_packet)
+{
+	const int rounds = 3;
+	struct end a, b;
+	struct ibv_mw *mw = open_window(&a, &b, IBV_MW_TYPE_2);
+	struct ibv_mr *mr = end_register(&b, WINDOW_SIZE, IBV_ACCESS_MW_BIND);
+
+	for (int round = 1; round <= rounds; round++) {
+		struct work done;
+
+		in_case("(round %d)", round);
+		memset(b.buffer, round, WINDOW_SIZE);
+		a.remote.rkey = bind_and_announce(&b, &a, mw, mr);
+		must(post_simple(&a, IBV_WR_RDMA_READ, WINDOW_SIZE));
+		expect_success(&a);
+		require(is_filled(a.buffer, round, WINDOW_SIZE));
+
+		must(post_receive(&b, 0));
+		prepare(&done, &a, IBV_WR_SEND_WITH_INV, 1);
+		done.wr.invalidate_rkey = a.remote.rkey;
+		must(post(&a, &done));
+		expect_success(&a);
+		require_eq(expect_success(&b).invalidated_rkey, a.remote.rkey);
+	}
+	require_eq(end_packets_taken(&a), rounds);
+	must(ibv_dereg_mr(mr));
+}
+
+IB_TEST(windows, type_2_holds_its_region_and_its_key_until_it_is_deallocated)
+{
+	struct end a, b;
+	struct ibv_mw *mw = open_window(&a, &b, IBV_MW_TYPE_2);
+	struct ibv_mr *mr = end_register(&b, WINDOW_SIZE, IBV_ACCESS_MW_BIND);
+
+	a.remote.rkey = bind_and_announce(&b, &a, mw, mr);
+	require(ibv_dereg_mr(mr));
+	must(ibv_dealloc_mw(mw));
+	expect_denied(&a, IBV_WR_RDMA_READ);
+	must(ibv_dereg_mr(mr));
+}
+
 IB_TEST(windows, type_2_serves_only_its_qp_and_is_not_bound_twice)
 {
 	struct end a, b, outsider, sibling;
