@@ -9,7 +9,11 @@
 #include <stdlib.h>
 #include <time.h>
 
+/* Where long waits are allowed, a wait spins for this long before it begins to sleep. */
+#define SPIN_MS 2
+
 static _Thread_local char current_case[160];
+static int extra_patience_ms;
 
 void in_case(const char *format, ...)
 {
@@ -67,10 +71,20 @@ void sleep_ms(int ms)
 		;
 }
 
+void allow_long_waits(int extra_ms)
+{
+	extra_patience_ms = extra_ms;
+}
+
 /* Soft-RoCE moves packets on the same CPUs, so a loop that never yields starves it. */
 void yield_before(int64_t deadline, const char *file, int line, const char *what)
 {
-	if (now_ms() > deadline)
+	int64_t now = now_ms();
+
+	if (now > deadline + extra_patience_ms)
 		fail_at(file, line, "gave up waiting for %s", what);
-	sched_yield();
+	if (extra_patience_ms && now > deadline - PATIENCE_MS + SPIN_MS)
+		sleep_ms(1);
+	else
+		sched_yield();
 }

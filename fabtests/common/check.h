@@ -27,6 +27,9 @@
 /* Spins until the condition holds, and touches no libfabric object meanwhile. */
 #define spin_until(condition) retry_until(condition, #condition)
 
+/* For a test that outlasts timeouts: each wait may take so much longer, and sleeps as it waits. */
+void allow_long_waits(int extra_ms);
+
 /* Names the case that a test is at. A later failure quotes it. */
 void in_case(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

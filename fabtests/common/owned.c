@@ -72,14 +72,19 @@ void *scratch(size_t len)
 	return push(MEMORY, calloc(1, len));
 }
 
-void release(struct fid *fid)
+int try_release(struct fid *fid)
 {
 	struct item **link = &piles[pile_of(fid)];
 
 	while (*link && (*link)->object != fid)
 		link = &(*link)->next;
 	require(*link);
-	must(fi_close(pop(link)));
+	return fi_close(pop(link));
+}
+
+void release(struct fid *fid)
+{
+	must(try_release(fid));
 }
 
 void release_all(void)

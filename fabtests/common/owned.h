@@ -18,6 +18,8 @@ void *scratch(size_t len);
 
 /* Closes an owned object early. */
 void release(struct fid *fid);
+/* The same for a close that may fail. Returns what fi_close() did. */
+int try_release(struct fid *fid);
 void release_all(void);
 
 /* These drive every open CQ, or every open EQ, and consume no entry. */
