@@ -101,3 +101,52 @@ TEST_RDM_AND_FRAMED(multi_recv, unexpected_messages_are_packed_and_the_release_c
 {
 	check_every_mix(type, true);
 }
+
+#define DEFAULT_MIN_ROOM (16 * KIB)
+
+TEST_RDM_AND_FRAMED(multi_recv, by_default_no_message_of_up_to_16_kib_is_truncated)
+{
+	struct pair pair = open_pair(.type = type, .caps = FI_MULTI_RECV);
+	struct buffer out = new_buffer(pair.a, .len = DEFAULT_MIN_ROOM, .seed = 1);
+	struct buffer first = new_buffer(pair.b, .len = 2 * out.len);
+	struct buffer second = new_buffer(pair.b, .len = out.len);
+	size_t min_room = 0, size = sizeof(min_room);
+
+	must(fi_getopt(&pair.b->ep->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &min_room, &size));
+	require_eq(min_room, DEFAULT_MIN_ROOM);
+	start_recv(pair.b, .buf = first, .flags = FI_MULTI_RECV);
+	start_recv(pair.b, .buf = second, .flags = FI_MULTI_RECV);
+	start_send(pair.a, .buf = out);
+	require_eq(await_received(pair.b, first, out).flags & FI_MULTI_RECV, 0);
+	start_send(pair.a, .buf = slice(out, 0, 1));
+	require_flags(await_success(pair.b->rx_cq, first.data).flags, FI_MULTI_RECV);
+	start_send(pair.a, .buf = out);
+	require_flags(await_received(pair.b, second, out).flags, FI_MULTI_RECV);
+	await_successes(pair.a->tx_cq, 3);
+}
+
+TEST_RDM_AND_FRAMED(multi_recv, a_buffer_below_the_minimum_takes_one_message_and_is_released)
+{
+	struct pair pair = open_pair(.type = type, .caps = FI_MULTI_RECV);
+	struct buffer out = new_buffer(pair.a, .len = TINY_LEN);
+
+	for (int unexpected = 0; unexpected <= 1; unexpected++) {
+		struct landing landings[BUFFERS] = { { .buf = new_buffer(pair.b, .len = KIB) },
+						     { .buf = new_buffer(pair.b, .len = KIB) } };
+
+		if (!unexpected)
+			post_buffers(pair.b, landings);
+		for (int n = 0; n < BUFFERS; n++) {
+			start_send(pair.a, .buf = fill(out, 1 + n));
+			await_sent(pair.a, out);
+		}
+		if (unexpected) {
+			await_arrival(pair.a, pair.b);
+			post_buffers(pair.b, landings);
+		}
+		for (int n = 0; n < BUFFERS; n++)
+			require_flags(
+				await_received(pair.b, landings[n].buf, fill(out, 1 + n)).flags,
+				FI_MULTI_RECV);
+	}
+}

@@ -6,7 +6,8 @@
 #include "proto/unexpected.h"
 
 enum {
-	DEFAULT_MIN_MULTI_RECV = 64
+	/* As in ofi_rxm and tcp. A longer message than this may be truncated at a buffer's end. */
+	DEFAULT_MIN_MULTI_RECV = 16 << 10
 };
 
 int keel_recv_queue_init(struct keel_recv_queue *queue, struct keel_ep *owner)
