@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Opening and closing memory windows. protection.c checks what a peer can do through one. */
+#include <sys/mman.h>
+
 #include "../common/access.h"
 #include "../common/fixture.h"
 
@@ -84,6 +86,51 @@ TEST(rdm_windows, a_window_stays_within_its_base_and_keeps_it_open)
 	require_eq(fi_close(&base.mr->fid), -FI_EBUSY);
 	release(&sibling.mr->fid);
 	require_all_allowed(pair, base);
+}
+
+/* Shared, because Linux before 6.2 would pin a private mapping in spite of its protection. */
+static struct buffer map_read_only(void)
+{
+	struct buffer buf = { .len = BASE_LEN };
+
+	buf.data = mmap(NULL, buf.len, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	require(buf.data != MAP_FAILED);
+	buf = fill(buf, 1);
+	must(mprotect(buf.data, buf.len, PROT_READ));
+	return buf;
+}
+
+static void require_readable(struct pair pair, struct buffer target)
+{
+	struct buffer local = new_buffer(pair.a, .len = target.len);
+
+	start_read(pair.a, .buf = local, .remote = target);
+	await_sent(pair.a, local);
+	must(memcmp(local.data, target.data, target.len));
+}
+
+TEST_EACH_TYPE(windows, read_only_memory_is_read_through_a_region_and_its_windows)
+{
+	static const uint8_t constant[BASE_LEN] = "constant data of the program";
+	const struct buffer memories[] = { { .data = (uint8_t *)constant, .len = BASE_LEN },
+					   map_read_only() };
+	struct pair pair = open_pair(.type = type, .caps = FI_RMA);
+	struct buffer part;
+	struct fid_mr *mr;
+
+	for (size_t i = 0; i < ARRAY_SIZE(memories); i++) {
+		struct buffer base = region_over(pair.b, memories[i], FI_REMOTE_READ);
+
+		require_readable(pair, base);
+		require_readable(pair, window_over(pair.b, base, FI_REMOTE_READ));
+		part = window_over(pair.b, slot(base, 1, WORD), FI_REMOTE_READ);
+		require_readable(pair, part);
+	}
+	require_eq(fi_mr_reg(pair.b->domain, part.data, part.len, BOTH_RIGHTS, 0, 0, 0, &mr, NULL),
+		   -FI_EFAULT);
+	part.data += WORD;
+	part.addr += WORD;
+	require_refused(pair, &accesses[1], part);
 }
 
 /* libfabric 2's struct fi_mr_attr, which older headers do not have. */

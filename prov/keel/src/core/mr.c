@@ -260,9 +260,15 @@ static int register_mr(struct keel_mr *mr)
 
 	if (!mr->len)
 		return 0;
-	if ((mr->access & KEEL_REMOTE_RIGHTS) && keel_mw_bind_is_supported(&mr->domain->mw_bind))
-		rights |= IBV_ACCESS_MW_BIND;
-	ret = keel_register(nic, mr->addr, mr->len, rights, &mr->verbs);
+	mr->allows_binds = (mr->access & KEEL_REMOTE_RIGHTS) &&
+			   keel_mw_bind_is_supported(&mr->domain->mw_bind);
+	ret = keel_register(nic, mr->addr, mr->len,
+			    rights | (mr->allows_binds ? IBV_ACCESS_MW_BIND : 0), &mr->verbs);
+	/* Linux pins for writing if windows may be bound, which read-only memory refuses. */
+	if (ret == -FI_EFAULT && mr->allows_binds && !(rights & IBV_ACCESS_LOCAL_WRITE)) {
+		mr->allows_binds = false;
+		ret = keel_register(nic, mr->addr, mr->len, rights, &mr->verbs);
+	}
 	if (!ret)
 		mr->lkey = mr->verbs->lkey;
 	else if (runs_on_spares(mr->domain))
@@ -300,7 +306,7 @@ static int bind_or_register(struct keel_mr *mr)
 
 	while (region->window)
 		region = region->base;
-	if (mr->len && region->verbs && (mr->access & KEEL_REMOTE_RIGHTS) &&
+	if (mr->len && region->verbs && region->allows_binds && (mr->access & KEEL_REMOTE_RIGHTS) &&
 	    !(rights & ~verbs_access(&domain->nic, region->access)))
 		ret = keel_mw_bind_window(
 			&domain->mw_bind, region->verbs, mr->addr, mr->len,

@@ -20,6 +20,7 @@ struct keel_mr {
 	/* One of these two is set, unless the region is empty or its adapter had failed. */
 	struct ibv_mr *verbs;
 	struct ibv_mw *window;
+	bool allows_binds;    /* `verbs` has IBV_ACCESS_MW_BIND */
 	struct keel_mr *base; /* of a window, bound or registered; else NULL */
 	atomic_int windows;   /* open windows that have this as their base */
 	/* Under the domain's lock. */
