@@ -60,6 +60,25 @@ bool keel_mappings_find(struct keel_range range, struct keel_span *span,
 	return reached >= range.end;
 }
 
+bool keel_mappings_visit(void (*visit)(struct keel_range mapping, void *argument), void *argument)
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	char *line = NULL;
+	size_t room = 0;
+	bool complete;
+
+	if (!maps)
+		return false;
+	while (getline(&line, &room, maps) > 0) {
+		if (is_private_and_anonymous(line))
+			visit(range_of(line), argument);
+	}
+	complete = feof(maps);
+	free(line);
+	fclose(maps);
+	return complete;
+}
+
 size_t keel_proc_number(const char *path, const char *label, size_t fallback)
 {
 	FILE *file = fopen(path, "re");

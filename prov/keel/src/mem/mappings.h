@@ -32,6 +32,9 @@ static inline bool keel_ranges_overlap(struct keel_range a, struct keel_range b)
 bool keel_mappings_find(struct keel_range range, struct keel_span *span,
 			struct keel_range *uncacheable);
 
+/* Calls `visit` for each private anonymous mapping. False if not all could be listed. */
+bool keel_mappings_visit(void (*visit)(struct keel_range mapping, void *argument), void *argument);
+
 /* The number after `label` at the start of a line in a file of /proc, or else `fallback`. */
 size_t keel_proc_number(const char *path, const char *label, size_t fallback);
 

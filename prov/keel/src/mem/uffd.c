@@ -26,6 +26,12 @@ bool keel_uffd_register(int fd, struct keel_range range)
 	return !ioctl(fd, UFFDIO_REGISTER, &request);
 }
 
+bool keel_uffd_unregister(int fd, struct keel_range range)
+{
+	return !ioctl(fd, UFFDIO_UNREGISTER,
+		      &(struct uffdio_range){ range.start, range.end - range.start });
+}
+
 /*
  * UFFDIO_CONTINUE always fails on anonymous memory, and the way it fails gives the state. A no-op
  * UFFDIO_WRITEPROTECT would too, but it visits every page and splits huge pages.
@@ -56,7 +62,7 @@ static bool probe_works(int fd)
 	works = keel_uffd_probe(fd, range) == KEEL_UFFD_UNWATCHED && keel_uffd_register(fd, range);
 	if (works) {
 		works = keel_uffd_probe(fd, range) == KEEL_UFFD_WATCHED;
-		if (ioctl(fd, UFFDIO_UNREGISTER, &(struct uffdio_range){ range.start, size }))
+		if (!keel_uffd_unregister(fd, range))
 			return false;
 	}
 	munmap(page, size);
@@ -108,6 +114,11 @@ int keel_uffd_open(void)
 }
 
 bool keel_uffd_register(int fd, struct keel_range range)
+{
+	return false;
+}
+
+bool keel_uffd_unregister(int fd, struct keel_range range)
 {
 	return false;
 }

@@ -24,6 +24,8 @@ struct keel_uffd_event {
 int keel_uffd_open(void);
 /* Changes nothing if the range is this descriptor's already. Fails if it is another's. */
 bool keel_uffd_register(int fd, struct keel_range range);
+/* Older kernels do this even if the range is another descriptor's. */
+bool keel_uffd_unregister(int fd, struct keel_range range);
 enum keel_uffd_state keel_uffd_probe(int fd, struct keel_range range);
 /* Releases the thread that caused the event. Returns 0 or a negative errno. */
 int keel_uffd_read(int fd, struct keel_uffd_event *event);

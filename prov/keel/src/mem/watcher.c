@@ -3,12 +3,14 @@
 
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "mem/grace.h"
+#include "util/clock.h"
 #include "util/compiler.h"
 #include "util/log.h"
 #include "util/thread.h"
@@ -18,6 +20,9 @@ enum {
 	/* Counting the mappings is slow, so it is done once in so many additions. */
 	CENSUS_INTERVAL = 256,
 };
+
+/* How long stopping competes with threads that keep changing watched mappings. */
+#define UNWATCH_LIMIT KEEL_SECOND
 
 static struct {
 	pthread_mutex_t lock;
@@ -38,7 +43,9 @@ static struct {
 	atomic_int uffd; /* negative once the thread has ended */
 	int stop_fd, event_fd;
 	pthread_t thread;
-	atomic_bool joinable;
+	pid_t process; /* that has the thread, or 0; a raw clone's child finds its parent here */
+	atomic_bool halting;
+	atomic_uint registering; /* threads that may have found `halting` false */
 	_Atomic pid_t thread_id;
 	atomic_uint additions;
 	atomic_bool mappings_are_scarce;
@@ -80,7 +87,7 @@ static void *run(void *unused)
 		if (poll(fds, KEEL_ARRAY_SIZE(fds), -1) < 0 && errno != EINTR)
 			break;
 	} while (!fds[1].revents && record_event(fds[0].fd));
-	/* An exiting thread discards its stack, which may be watched, and would wait for itself. */
+	/* After an error, this is what releases the threads that wait for an event to be read. */
 	close_uffd();
 	return NULL;
 }
@@ -97,8 +104,12 @@ static void close_descriptors(void)
 
 int keel_watcher_start(void)
 {
-	int ret = access("/proc/self/maps", R_OK) ? keel_errno() : keel_uffd_open();
+	int ret;
 
+	watcher.halting = false;
+	if (watcher.process)
+		return watcher.event_fd;
+	ret = access("/proc/self/maps", R_OK) ? keel_errno() : keel_uffd_open();
 	if (ret < 0)
 		return ret;
 	watcher.uffd = ret;
@@ -108,24 +119,90 @@ int keel_watcher_start(void)
 	ret = watcher.stop_fd < 0 || watcher.event_fd < 0
 		      ? keel_errno()
 		      : keel_thread_start(&watcher.thread, "keel-watcher", run);
-	watcher.joinable = !ret;
+	watcher.process = ret ? 0 : getpid();
 	if (ret)
 		close_descriptors();
 	return ret ? ret : watcher.event_fd;
 }
 
+struct unwatching {
+	uint64_t deadline;
+	bool found; /* a mapping that is watched, or may be */
+};
+
+/* Waits until no event is unread, or until the deadline. */
+static enum keel_uffd_state probe_when_quiet(struct keel_range range, uint64_t deadline)
+{
+	enum keel_uffd_state state;
+
+	while ((state = keel_uffd_probe(watcher.uffd, range)) == KEEL_UFFD_CHANGING &&
+	       keel_now() < deadline)
+		sched_yield();
+	return state;
+}
+
+/* Only the first page is probed: the mapping may have been split since it was listed. */
+static void unwatch_mapping(struct keel_range mapping, void *argument)
+{
+	const struct keel_range page = { mapping.start, mapping.start + sysconf(_SC_PAGESIZE) };
+	struct unwatching *unwatching = argument;
+	enum keel_uffd_state state = probe_when_quiet(page, unwatching->deadline);
+
+	if (state == KEEL_UFFD_CHANGING)
+		unwatching->found = true;
+	/* Registering fails if it is the application's userfaultfd that watches. */
+	if (state == KEEL_UFFD_WATCHED && keel_uffd_register(watcher.uffd, mapping)) {
+		keel_uffd_unregister(watcher.uffd, mapping);
+		unwatching->found = true;
+	}
+}
+
+/*
+ * Watched mappings grow with no event, so all mappings are searched. One that moves meanwhile may
+ * be missed, so the search is repeated until it has found nothing and there was no event.
+ */
+static bool unwatch_all(void)
+{
+	const uintptr_t page_size = sysconf(_SC_PAGESIZE);
+	const uintptr_t any_page = (uintptr_t)&watcher / page_size * page_size;
+	struct unwatching unwatching = { .deadline = keel_now() + UNWATCH_LIMIT };
+
+	for (int searches = 0; searches < 2 || keel_now() < unwatching.deadline; searches++) {
+		uint64_t position = keel_watcher_position();
+
+		unwatching.found = watcher.registering;
+		if (!keel_mappings_visit(unwatch_mapping, &unwatching))
+			return false;
+		if (!unwatching.found &&
+		    probe_when_quiet((struct keel_range){ any_page, any_page + page_size },
+				     unwatching.deadline) != KEEL_UFFD_CHANGING &&
+		    keel_watcher_position() == position)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Closing the descriptor does not end the watching while a child has a copy, as one from a raw
+ * clone() does. So the thread stays, to read events, unless every mapping has been unregistered.
+ */
 void keel_watcher_halt(void)
 {
-	if (!atomic_exchange(&watcher.joinable, false))
+	if (watcher.process != getpid())
+		return;
+	watcher.halting = true;
+	if (watcher.uffd >= 0 && !unwatch_all())
 		return;
 	eventfd_write(watcher.stop_fd, 1);
 	pthread_join(watcher.thread, NULL);
+	watcher.process = 0;
 }
 
 void keel_watcher_stop(void)
 {
 	keel_watcher_halt();
-	close_descriptors();
+	if (!watcher.process)
+		close_descriptors();
 	keel_grace_abandon(&discards.grace);
 	discards.awaited = discards.settled;
 }
@@ -134,7 +211,8 @@ void keel_watcher_stop(void)
 void keel_watcher_forget_in_child(void)
 {
 	close_descriptors();
-	watcher.joinable = false;
+	watcher.process = 0;
+	watcher.registering = 0;
 	pthread_mutex_init(&journal.lock, NULL);
 	journal.reading = false;
 	pthread_mutex_init(&discards.lock, NULL);
@@ -175,6 +253,16 @@ static void record_unwatched(const struct keel_span *span)
 	}
 }
 
+static bool register_unless_halting(struct keel_range range)
+{
+	bool registered;
+
+	watcher.registering++;
+	registered = !watcher.halting && keel_uffd_register(watcher.uffd, range);
+	watcher.registering--;
+	return registered;
+}
+
 /* Whole mappings, because watching a part splits one, and the application's mremap() then fails. */
 static int add_mappings(struct keel_range pages, struct keel_span *span,
 			struct keel_range *uncacheable)
@@ -182,8 +270,8 @@ static int add_mappings(struct keel_range pages, struct keel_span *span,
 	if (!may_watch_more() || !keel_mappings_find(pages, span, uncacheable))
 		return -EINVAL;
 	record_unwatched(span);
-	if (!keel_uffd_register(watcher.uffd,
-				(struct keel_range){ span->edge[0], span->edge[span->pieces] }))
+	if (!register_unless_halting(
+		    (struct keel_range){ span->edge[0], span->edge[span->pieces] }))
 		return -EINVAL;
 	span->edge[0] = pages.start;
 	span->edge[span->pieces] = pages.end;
@@ -198,7 +286,7 @@ int keel_watcher_add(struct keel_range pages, struct keel_span *span,
 	switch (keel_watcher_check(span)) {
 	case KEEL_UFFD_WATCHED:
 		/* It may be the application's userfaultfd that watches. */
-		return keel_uffd_register(watcher.uffd, pages) ? 0 : -EINVAL;
+		return register_unless_halting(pages) ? 0 : -EINVAL;
 	case KEEL_UFFD_UNWATCHED:
 		return add_mappings(pages, span, uncacheable);
 	default:

@@ -11,13 +11,14 @@
 
 /*
  * The caller serialises these three, and keeps them apart from the rest. Starting returns a
- * negative errno, or an eventfd that is raised whenever the thread records an event.
+ * negative errno, or an eventfd that is raised whenever the thread records an event. If stopping
+ * cannot unregister every mapping, it leaves the thread running for the next start.
  */
 int keel_watcher_start(void);
 void keel_watcher_stop(void);
 void keel_watcher_forget_in_child(void);
 
-/* Ends the thread while others may still call: the process is exiting. */
+/* Stops while others may still call: the process is exiting. Does nothing in a child. */
 void keel_watcher_halt(void);
 
 /*
