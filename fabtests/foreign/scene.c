@@ -3,6 +3,20 @@
 
 #include <rdma/fi_ext_keel.h>
 
+#include "../../lab/sim/control.h"
+
+#pragma weak keel_sim_control
+
+long simulate(const char *command)
+{
+	long result;
+
+	require(keel_sim_control);
+	result = keel_sim_control(command);
+	require(result >= 0);
+	return result;
+}
+
 static struct config config_for(char service)
 {
 	if (service == 'D')

@@ -26,4 +26,7 @@ void require_unharmed(struct scene *scene);
 /* Connects the mock as a good peer would. Returns the node, whose `peer` is now the mock. */
 struct node *scene_admit_mock(struct scene *scene);
 
+/* Runs a command of docs/simulator.md, and returns its count. */
+long simulate(const char *command);
+
 #endif

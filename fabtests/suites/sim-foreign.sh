@@ -7,7 +7,9 @@
 
 # With an SRQ, without one, and iWARP, which does not pad private data.
 for world in mlx5 irdma cxgb4; do
-	tests_on "$world" foreign keel_foreign
+	tests_on "$world" foreign keel_foreign 'handshakes|packets'
 done
+tests_on mlx5 foreign keel_foreign '(msg|rdm|framed)_queue_error'
+tests_on mlx5+mlx5 foreign keel_foreign spare_queue_error
 # The recordings hold a spare port, and neither credits nor iWARP's requests for an ack.
 tests_on mlx5,ports=2 recorded keel_recorded

@@ -34,8 +34,9 @@ void keel_domain_pause(struct keel_domain *domain)
 	keel_poller_drain(&domain->poller);
 }
 
-static void lose_adapter(struct keel_domain *domain, struct keel_nic *nic)
+static void lose_adapter(struct keel_nic *nic)
 {
+	struct keel_domain *domain = keel_container_of(nic->reactor, struct keel_domain, reactor);
 	struct keel_ep *ep;
 
 	keel_poller_drain(&domain->poller);
@@ -74,7 +75,7 @@ static void handle_change(struct keel_observer *observer, const struct keel_chan
 	if (!gone)
 		lose_port(domain);
 	else if (!nic->failed)
-		lose_adapter(domain, nic);
+		lose_adapter(nic);
 	keel_domain_unlock_slow(domain);
 }
 
@@ -290,6 +291,7 @@ static int open_adapter(struct keel_domain *domain, const struct fi_domain_attr 
 	if (ret)
 		return ret;
 	keel_nic_init(&domain->nic, device, &domain->reactor, &domain->settings);
+	domain->nic.lost = lose_adapter;
 	keel_domain_lock_slow(domain);
 	ret = keel_nic_open(&domain->nic);
 	keel_domain_unlock_slow(domain);

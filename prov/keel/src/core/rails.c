@@ -25,6 +25,7 @@ static struct keel_reg_ctx *add_spare(struct keel_domain *domain, const char *de
 		return NULL;
 	snprintf(spare->name, sizeof(spare->name), "%s", device);
 	keel_nic_init(&spare->nic, device, &domain->reactor, &domain->settings);
+	spare->nic.lost = domain->nic.lost;
 	spare->observer = (struct keel_adapter_observer){
 		{ spare->name, own->changed, .gids_moved = own->gids_moved }, domain, &spare->nic
 	};

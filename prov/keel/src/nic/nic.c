@@ -25,6 +25,18 @@ static struct keel_async_sink *find_sink(const struct ibv_async_event *event)
 	}
 }
 
+/* Completions have been lost, and every QP on the queue is in the error state. */
+static void lose_queue(struct keel_nic *nic, enum ibv_event_type type)
+{
+	if (nic->failed)
+		return;
+	keel_warn(DOMAIN,
+		  "%s reports: %s; this domain no longer uses the adapter; see the kernel's log, "
+		  "and open a new domain",
+		  nic->caps.name, ibv_event_type_str(type));
+	nic->lost(nic);
+}
+
 static void run_async_events(struct keel_watch *watch)
 {
 	struct keel_nic *nic = keel_container_of(watch, struct keel_nic, async_watch);
@@ -38,8 +50,7 @@ static void run_async_events(struct keel_watch *watch)
 		if (sink)
 			sink->event(sink, type);
 		else if (type == IBV_EVENT_CQ_ERR || type == IBV_EVENT_SRQ_ERR)
-			keel_warn(DOMAIN, "%s reports: %s; see the kernel's log", nic->caps.name,
-				  ibv_event_type_str(type));
+			lose_queue(nic, type);
 	}
 	/* The descriptor of a removed device stays readable, and every read fails. */
 	if (errno != EAGAIN && errno != EINTR)

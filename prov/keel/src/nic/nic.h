@@ -32,6 +32,8 @@ struct keel_nic {
 	struct keel_reactor *reactor;
 	const struct keel_settings *settings;
 	struct keel_watch async_watch;
+	/* The owner's. Called under the reactor's lock after an error of a CQ or an SRQ. */
+	void (*lost)(struct keel_nic *nic);
 	struct keel_nic_caps caps;
 	bool failed;	     /* or removed: nothing more will complete */
 	bool refusal_logged; /* a failure to open it was logged */
