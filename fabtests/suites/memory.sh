@@ -42,6 +42,7 @@ mpi_under_the_limit() { # openmpi|mpich TESTS
 }
 
 [[ $listing ]] || make_copies
+[[ $listing ]] || sysctl -q vm.nr_hugepages=1
 with_library=(env)
 tests memory keel_memory "$(unless_full 'zero_copy|pinned|replaced')"
 full || exit 0

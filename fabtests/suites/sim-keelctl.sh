@@ -5,6 +5,7 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/sim.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/pingpong.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/keelctl.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/connectx.sh"
 
 on() { # WORLD NAME COMMAND...
 	check_on "$1" "keelctl/$2" in_scratch "${@:3}"
@@ -184,6 +185,15 @@ cache_turned_off() {
 	finds registration_cache note 'a setting turns' 'unset .*FI_MR_CACHE_MONITOR'
 }
 
+# Under this personality, uname() gives a release that begins with 2.6.
+fork_on_an_old_kernel() { # STATUS MESSAGE_PATTERN
+	exits_with 0 keelctl doctor --json
+	finds fork ok
+	exits_with 0 setarch --uname-2.6 keelctl doctor --json
+	finds fork "$@"
+	finds transfer ok
+}
+
 doctor_passes() { # PORTS
 	exits_with 0 keelctl doctor --json
 	finds transfer ok
@@ -336,6 +346,10 @@ on mlx4+mlx5+qedr+cxgb4 doctor/transfers-on-every-port doctor_passes 5
 on hns+irdma+bnxt_re+unknown,max_inline=0 doctor/transfers-on-every-port doctor_passes 4
 on mlx4,ip=0 doctor/infiniband-needs-no-ip-address doctor_passes 2
 on mlx5 doctor/names-the-settings-that-turn-the-cache-off cache_turned_off
+on mlx5 doctor/fork-is-safe-on-an-old-kernel-that-says-so fork_on_an_old_kernel ok safe
+# The real libibverbs, which finds no RDMA netlink there, and libmlx5, which pins its queues.
+[[ ! -x $KEEL_CONNECTX ]] || check_on_connectx ib keelctl/doctor/an-old-kernel-gets-fork-protection \
+	in_scratch fork_on_an_old_kernel note 'keel turns it on'
 on mlx4 doctor/a-down-port-is-an-error-only-if-all-are doctor_port_down
 ! full || on mlx5+mlx5 doctor/a-spare-does-not-hide-a-dead-port doctor_dead_port_beside_a_spare
 on cxgb4,ip=0 doctor/no-address doctor_no_address

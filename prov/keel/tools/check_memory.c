@@ -1,8 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What limits or slows the registration of memory. */
+#include "config.h"
+
+#include <infiniband/verbs.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/utsname.h>
 
 #include "checks.h"
 #include "plugin.h"
@@ -116,5 +120,47 @@ void check_registration_cache(struct report *report)
 			       "and each large transfer registers its buffer");
 		report_remedy(report, "use Linux 5.18 and rdma-core 35 or later, and allow "
 				      "userfaultfd in any seccomp profile");
+	}
+}
+
+static bool kernel_copies_pinned_pages(void)
+{
+	struct utsname system;
+
+	if (!uname(&system) && strverscmp(system.release, "5.12") >= 0)
+		return true;
+#if HAVE_DECL_IBV_IS_FORK_INITIALIZED
+	return ibv_is_fork_initialized() == IBV_FORK_UNNEEDED;
+#else
+	return false;
+#endif
+}
+
+static bool verbs_guards_forks(void)
+{
+#if HAVE_DECL_IBV_IS_FORK_INITIALIZED
+	return ibv_is_fork_initialized() == IBV_FORK_ENABLED;
+#else
+	return !ibv_fork_init();
+#endif
+}
+
+void check_fork(struct report *report)
+{
+	const struct topic topic = { .check = "fork" };
+
+	if (kernel_copies_pinned_pages()) {
+		report_finding(report, topic, LEVEL_OK, "fork() is safe on this kernel");
+	} else if (verbs_guards_forks()) {
+		report_finding(report, topic, LEVEL_NOTE,
+			       "this kernel needs fork protection, and keel turns it on; a child "
+			       "lacks the pages that are registered");
+		report_remedy(report, "use Linux 5.12 or later; until then set FI_PROVIDER=keel or "
+				      "RDMAV_FORK_SAFE=1, so that it is on in time");
+	} else {
+		report_finding(report, topic, LEVEL_WARNING,
+			       "this kernel needs fork protection, and keel could not turn it on: "
+			       "fork() or system() can corrupt transfers");
+		report_remedy(report, "export RDMAV_FORK_SAFE=1");
 	}
 }

@@ -14,5 +14,7 @@ void check_ports(struct report *report, const struct machine *machine);
 void check_locked_memory(struct report *report);
 /* Reports nothing if no domain can be opened, which the other checks explain. */
 void check_registration_cache(struct report *report);
+/* Call it after a fabric has been opened, which is when keel has done what it can. */
+void check_fork(struct report *report);
 
 #endif

@@ -74,8 +74,10 @@ static void examine(struct report *report, const struct machine *machine,
 	if (reachable)
 		check_ports(report, machine);
 	check_locked_memory(report);
-	if (reachable)
+	if (reachable) {
 		check_registration_cache(report);
+		check_fork(report);
+	}
 	check_transfers(report, reachable ? machine : NULL,
 			options->timeout_ms ? options->timeout_ms : DEFAULT_TIMEOUT_MS);
 }

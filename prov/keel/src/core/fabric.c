@@ -10,6 +10,7 @@
 #include "core/inventory.h"
 #include "core/unsupported.h"
 #include "nic/cm_rebind.h"
+#include "util/log.h"
 
 static int close_fabric(struct fid *fid)
 {
@@ -133,6 +134,20 @@ static struct fi_ops_fabric fabric_ops = {
 	.domain2 = open_domain_with_flags,
 };
 
+static void guard_fork(void)
+{
+	static atomic_bool warned;
+	int ret = keel_fork_guard();
+
+	if (ret && !atomic_exchange(&warned, true))
+		keel_warn(FABRIC,
+			  "fork() or system() can corrupt transfers on this kernel, and fork "
+			  "protection cannot be turned on: %s; set RDMAV_FORK_SAFE=1, or use Linux "
+			  "5.12",
+			  ret == -EINVAL ? "memory has been registered already"
+					 : fi_strerror(-ret));
+}
+
 int keel_fabric_open(const struct keel_kind *const *kinds, struct fi_fabric_attr *attr,
 		     struct fid_fabric **fid, void *context)
 {
@@ -140,6 +155,7 @@ int keel_fabric_open(const struct keel_kind *const *kinds, struct fi_fabric_attr
 
 	if (!fid)
 		return -FI_EINVAL;
+	guard_fork();
 	fabric = calloc(1, sizeof(*fabric));
 	if (!fabric)
 		return -FI_ENOMEM;

@@ -273,6 +273,7 @@ int keel_getinfo(const struct keel_kind *const *kinds, uint32_t version, const c
 	keel_settings_read(&settings);
 	if (!may_answer(version, flags, &settings))
 		return -FI_ENODATA;
+	keel_fork_guard_if_named(query.hints.fabric_attr->prov_name);
 	ret = keel_port_addrs_discover(&port_addrs, NULL);
 	select_port_addrs(&port_addrs, settings.interfaces);
 	for (; *kinds && !ret; kinds++) {

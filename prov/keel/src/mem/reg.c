@@ -80,8 +80,7 @@ int keel_register(struct keel_nic *nic, void *addr, size_t len, int access, stru
 	if (len > nic->caps.max_region)
 		return -FI_ENOMEM;
 	do {
-		/* The function, not the macro of that name, which would need a newer libibverbs. */
-		*mr = (ibv_reg_mr)(nic->pd, addr, len, access);
+		*mr = keel_nic_reg_mr(nic, addr, len, access);
 		if (*mr)
 			return 0;
 		/* The event that reports the failure may still be on its way. */
