@@ -209,6 +209,12 @@ static long break_qp(const char *const *words)
 	return arm(&sim_world->faults.break_qp, words[0]);
 }
 
+static long break_now(const char *const *words)
+{
+	sim_transport_end_break();
+	return 0;
+}
+
 static long break_again(const char *const *words)
 {
 	return arm(&sim_world->faults.break_again, words[0]);
@@ -393,6 +399,23 @@ static long count_qps_with(const char *name, long value)
 	return count;
 }
 
+static long count_devices_with(const char *key, const char *value)
+{
+	char assignment[128];
+	long count = 0;
+
+	snprintf(assignment, sizeof(assignment), "%s=%s", key, value);
+	for (unsigned int i = 0; i < sim_world->device_count; i++) {
+		const struct sim_profile *profile = &sim_world->devices[i].profile;
+		struct sim_profile changed = *profile;
+
+		if (sim_profile_set(&changed, assignment))
+			return -EINVAL;
+		count += !memcmp(&changed, profile, sizeof(changed));
+	}
+	return count;
+}
+
 static long count(const char *const *words)
 {
 	const struct sim_counts *counts = &sim_world->counts;
@@ -421,6 +444,8 @@ static long count(const char *const *words)
 		if (!strcmp(words[0], totals[i].name))
 			return (long)totals[i].value;
 	}
+	if (!strcmp(words[0], "devices-with"))
+		return count_devices_with(words[1], words[2]);
 	if (!strcmp(words[0], "qps-with"))
 		return count_qps_with(words[1], number(words[2]));
 	return strcmp(words[0], "held-gids") ? count_objects(words[0]) : count_held_gids();
@@ -444,6 +469,7 @@ static long run(const char *command)
 		{ "lose-events", lose_events },
 		{ "repeat-events", repeat_events },
 		{ "break-qp", break_qp },
+		{ "break-now", break_now },
 		{ "break-again", break_again },
 		{ "break-handshake", break_handshake },
 		{ "hold-requests", hold_requests },

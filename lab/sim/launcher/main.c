@@ -47,12 +47,12 @@ static void print_help(void)
 	     "  carrier|admin PORT up|down    mac PORT MAC            address add|del PORT IP\n"
 	     "  lid PORT N                    sm-lid PORT N           pkey add|del PORT KEY\n"
 	     "  lose-events N                 repeat-events N         path PORT PORT up|down\n"
-	     "  break-qp N before|within|after [both] [requests=K] [packets=P]\n"
+	     "  break-qp N before|within|after [both] [requests=K] [packets=P]    break-now\n"
 	     "  break-again N                 break-handshake N       hold-requests N\n"
 	     "  fatal|remove|add DEVICE       cq-error DEVICE         srq-error DEVICE\n"
 	     "  power-off PID                 fail-call N [ERRNO]     corrupt N BIT\n"
 	     "  count NAME                    count log TEXT          log\n"
-	     "  count qps-with ATTRIBUTE N");
+	     "  count qps-with ATTRIBUTE N    count devices-with KEY N");
 }
 
 static int control(char **words)

@@ -62,7 +62,7 @@ FAULT_TEST(breaks, the_target_counts_exactly_the_packets_that_it_has_placed)
 	}
 }
 
-FAULT_TEST(breaks, one_that_lacks_requests_strikes_at_the_timeout_or_the_next_command)
+FAULT_TEST(breaks, one_that_lacks_requests_strikes_at_the_timeout_or_on_command)
 {
 	afterwards("break-qp 0");
 	for (int hasty = 0; hasty <= 1; hasty++) {
@@ -74,7 +74,7 @@ FAULT_TEST(breaks, one_that_lacks_requests_strikes_at_the_timeout_or_the_next_co
 		post_nth_write(&a, 0);
 		if (!hasty) {
 			expect_no_completion(&a);
-			must(control("break-qp 0"));
+			must(control("break-now"));
 			require_eq(end_state(&a), IBV_QPS_ERR);
 		}
 		expect_completion(&a, IBV_WC_WR_FLUSH_ERR);
@@ -137,6 +137,7 @@ FAULT_TEST(breaks, irdma_reports_the_first_number_for_ever)
 	post_nth_write(&a, 0);
 	expect_success(&a);
 	require_eq(end_attributes(&b).rq_psn, 77);
+	require_eq(count("devices-with stale_psn 1"), 1);
 }
 
 FAULT_TEST(breaks, some_connections_start_just_before_the_wrap_and_some_do_not)
