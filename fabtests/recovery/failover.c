@@ -35,6 +35,7 @@ static void require_path(struct fi_keel_peer_entry entry, const char *port, unsi
 static struct pair open_quick_pair(unsigned int a, unsigned int b)
 {
 	notice_faults_quickly();
+	repeat_writes_unless_resumed();
 	return open_pair_on_ports(a, b);
 }
 
@@ -76,6 +77,7 @@ TEST(failover, with_no_setting_traffic_moves_and_returns_and_both_sides_are_told
 
 	log_capture();
 	spare = second_port();
+	repeat_writes_unless_resumed();
 	pair = open_pair_on_ports(1, 1);
 	traffic = start_midway(pair);
 	start = now_ms();
@@ -379,9 +381,16 @@ TEST(three_adapters, a_listed_spare_need_not_be_offered)
 	require_move_to_third_port();
 }
 
+/* An adapter that has died cannot tell which writes have landed. */
+static struct pair open_repeating_pair(unsigned int a, unsigned int b)
+{
+	set_keel("REPEAT_WRITES", "yes");
+	return open_quick_pair(a, b);
+}
+
 TEST(three_adapters, a_spare_that_is_lost_in_its_turn_gives_way_to_the_last)
 {
-	struct pair pair = open_quick_pair(1, 1);
+	struct pair pair = open_repeating_pair(1, 1);
 	struct traffic *traffic = start_midway(pair);
 
 	sim("carrier sim0:1 down");
@@ -394,7 +403,7 @@ TEST(three_adapters, a_spare_that_is_lost_in_its_turn_gives_way_to_the_last)
 
 static void outlive_home_device(const char *fault, unsigned int port_of_b)
 {
-	struct pair pair = open_quick_pair(1, port_of_b);
+	struct pair pair = open_repeating_pair(1, port_of_b);
 	struct traffic *traffic = start_midway(pair);
 
 	sim("%s sim0", fault);

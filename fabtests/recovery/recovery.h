@@ -3,7 +3,9 @@
 #ifndef FABTESTS_RECOVERY_H
 #define FABTESTS_RECOVERY_H
 
+#ifndef TEST_TIMEOUT_S
 #define TEST_TIMEOUT_S 400
+#endif
 
 #include <rdma/fi_ext_keel.h>
 
@@ -21,6 +23,14 @@
 
 /* Makes a QP time out on a dead path in 34 ms. On iWARP, TCP's timeouts apply. */
 void notice_faults_quickly(void);
+
+/* Whether keel can learn, on every adapter of the world, how much of a write has landed. */
+bool resumes_writes(void);
+/* For traffic whose targets never poll their memory, and in which no write may fail. */
+void repeat_writes_unless_resumed(void);
+
+/* Waits for the control messages after the handshake, so that the next post is the caller's. */
+struct pair settle(struct pair pair);
 
 struct fi_keel_peer_totals peer_totals(struct node *node);
 

@@ -6,7 +6,7 @@
 
 #define LONG_LEN (2 * CHUNK_LEN + 1)
 
-static const char *const manners[] = { "before", "after", "before both", "after both" };
+static const char *const manners[] = { "before", "after", "within both", "after both" };
 
 #define for_each_manner(manner)                                                               \
 	for (const char *const *(manner) = manners; (manner) < manners + ARRAY_SIZE(manners); \
@@ -35,20 +35,13 @@ static size_t try_each_step(trial *try, const struct protocol *protocol, const c
 
 static struct pair open_for(const struct protocol *protocol)
 {
+	repeat_writes_unless_resumed();
 	return open_pair(.type = FI_EP_RDM, .caps = ONE_SIDED | protocol->caps);
 }
 
-/* Waits for the control messages after the handshake, so the next post is the protocol's first. */
 static struct pair open_settled(const struct protocol *protocol)
 {
-	struct pair pair = pair_warm(open_for(protocol));
-	long posts;
-
-	do {
-		posts = sim("count posts");
-		poll_for(2);
-	} while (sim("count posts") != posts);
-	return pair;
+	return settle(pair_warm(open_for(protocol)));
 }
 
 /* The caller has armed the faults. Returns how many of them fired. */

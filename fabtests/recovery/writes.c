@@ -108,6 +108,32 @@ TEST(writes, a_restarted_target_does_not_get_the_rest_of_one_that_was_partly_don
 	require_write_dies_with_target(&child, node, out);
 }
 
+static void break_one_request(const char *how, size_t landed)
+{
+	struct remote child = remote_fork(be_target);
+	struct node *node = open_on_port(1);
+	struct buffer target = slice(meet_target(&child, node), 0, RENDEZVOUS_LEN);
+	struct buffer out = new_buffer(node, .len = RENDEZVOUS_LEN, .seed = 1);
+	long bytes = sim("count bytes");
+
+	sim("hold-requests 1000");
+	sim("break-qp 1 %s", how);
+	start_write(node, .buf = out, .remote = target, .flags = FI_REMOTE_CQ_DATA);
+	spin_until(breaks_so_far());
+	require_eq(sim("count bytes") - bytes, landed);
+	require_write_dies_with_target(&child, node, out);
+}
+
+TEST(writes, a_restarted_target_does_not_get_the_rest_of_one_that_stopped_between_packets)
+{
+	break_one_request("within packets=2", 8 * KIB);
+}
+
+TEST(writes, a_restarted_target_gets_nothing_of_one_whose_acknowledgement_was_lost)
+{
+	break_one_request("after", RENDEZVOUS_LEN);
+}
+
 /* A stopped target returns no credits. The bytes need none, and the packet with the CQ data does.
  */
 TEST(writes_with_credits, a_restarted_target_does_not_get_the_cq_data_of_bytes_that_went_to_the_old)
