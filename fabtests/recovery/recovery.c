@@ -11,21 +11,6 @@ void notice_faults_quickly(void)
 	set_keel("RETRY_COUNT", "1");
 }
 
-bool resumes_writes(void)
-{
-	const unsigned int iwarp = 2, unknown_vendor = 0xabcdef;
-
-	return !sim("count devices-with stale_psn 1") &&
-	       !sim("count devices-with link %u", iwarp) &&
-	       !sim("count devices-with vendor_id %u", unknown_vendor);
-}
-
-void repeat_writes_unless_resumed(void)
-{
-	if (!resumes_writes())
-		set_keel("REPEAT_WRITES", "yes");
-}
-
 struct pair settle(struct pair pair)
 {
 	long posts;

@@ -24,11 +24,6 @@
 /* Makes a QP time out on a dead path in 34 ms. On iWARP, TCP's timeouts apply. */
 void notice_faults_quickly(void);
 
-/* Whether keel can learn, on every adapter of the world, how much of a write has landed. */
-bool resumes_writes(void);
-/* For traffic whose targets never poll their memory, and in which no write may fail. */
-void repeat_writes_unless_resumed(void);
-
 /* Waits for the control messages after the handshake, so that the next post is the caller's. */
 struct pair settle(struct pair pair);
 

@@ -10,6 +10,7 @@ static const char *const whens[] = { "before", "after" };
 
 static struct traffic *start_mixed_traffic(uint64_t caps, size_t count)
 {
+	repeat_writes_unless_resumed();
 	return start_traffic(open_pair(.type = FI_EP_RDM, .caps = FI_RMA | caps),
 			     .kinds = caps & ORDERING_CAPS ? TRAFFIC_WITH_ORDERING : TRAFFIC_ALL,
 			     .count = count, .both_ways = true);

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "../../lab/sim/control.h"
@@ -30,4 +31,19 @@ long sim(const char *format, ...)
 	if (result < 0)
 		fail("the simulator refused \"%s\": %s", command, strerror((int)-result));
 	return result;
+}
+
+bool resumes_writes(void)
+{
+	const unsigned int iwarp = 2, unknown_vendor = 0xabcdef;
+
+	return !sim("count devices-with stale_psn 1") &&
+	       !sim("count devices-with link %u", iwarp) &&
+	       !sim("count devices-with vendor_id %u", unknown_vendor);
+}
+
+void repeat_writes_unless_resumed(void)
+{
+	if (!resumes_writes())
+		must(setenv("FI_KEEL_REPEAT_WRITES", "yes", 1));
 }
