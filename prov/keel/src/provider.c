@@ -4,6 +4,7 @@
 
 #include <rdma/providers/fi_prov.h>
 
+#include "core/exit.h"
 #include "core/fabric.h"
 #include "core/info.h"
 #include "dgram/ep.h"
@@ -35,6 +36,7 @@ static int open_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, 
 
 static void clean_up(void)
 {
+	keel_exit_run_hooks();
 	keel_control_shutdown();
 	keel_caches_shutdown();
 	keel_inline_forget();

@@ -24,12 +24,13 @@
 #define MANUAL_PROGRESS_TICK (100 * KEEL_MILLISECOND)
 #define AUTO_PROGRESS_TICK (2 * KEEL_MILLISECOND)
 
-#define PAUSE (KEEL_MILLISECOND / 4)
+#define SHORTEST_PAUSE (KEEL_MILLISECOND / 4)
+#define LONGEST_PAUSE (10 * KEEL_MILLISECOND)
 
-void keel_domain_pause(struct keel_domain *domain)
+void keel_domain_pause(struct keel_domain *domain, uint64_t waited)
 {
 	keel_domain_unlock_slow(domain);
-	keel_sleep(PAUSE);
+	keel_sleep(keel_min(SHORTEST_PAUSE + waited / 64, LONGEST_PAUSE));
 	keel_domain_lock_slow(domain);
 	keel_poller_drain(&domain->poller);
 }
@@ -290,6 +291,9 @@ static int open_adapter(struct keel_domain *domain, const struct fi_domain_attr 
 
 	if (ret)
 		return ret;
+	domain->manual_progress = !automatic;
+	keel_list_init(&domain->deferred.items);
+	keel_task_init(&domain->deferred.task, NULL);
 	keel_nic_init(&domain->nic, device, &domain->reactor, &domain->settings);
 	domain->nic.lost = lose_adapter;
 	keel_domain_lock_slow(domain);

@@ -21,6 +21,12 @@ struct keel_regions {
 	uint32_t last_id;
 };
 
+/* Copies and completions that wait for the application's next poll. core/deferred.c owns this. */
+struct keel_deferred {
+	struct keel_list items;
+	struct keel_task task;
+};
+
 struct keel_domain {
 	struct fid_domain fid;
 	struct keel_reactor reactor; /* has the domain's lock */
@@ -31,6 +37,8 @@ struct keel_domain {
 	struct keel_mw_bind mw_bind;
 	struct keel_rails rails;
 	struct keel_regions regions;
+	struct keel_deferred deferred;
+	bool manual_progress;
 	struct fi_keel_domain_totals totals; /* but for what each keel_reg_ctx counts itself */
 	/* Of the info that it was opened with, or NULL; for atomics and shared receive contexts. */
 	const struct keel_kind *kind;
@@ -84,7 +92,10 @@ static inline void keel_domain_progress(struct keel_domain *domain)
 	keel_poller_poll(&domain->poller);
 }
 
-/* Under keel_domain_lock_slow(): unlocks briefly for the control thread, then drains the CQs. */
-void keel_domain_pause(struct keel_domain *domain);
+/*
+ * Under keel_domain_lock_slow(): unlocks for the control thread, then drains the CQs. The pause is
+ * brief, and longer for a caller that has already `waited` long.
+ */
+void keel_domain_pause(struct keel_domain *domain, uint64_t waited);
 
 #endif

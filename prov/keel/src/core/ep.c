@@ -244,8 +244,7 @@ int keel_ep_enable(struct keel_ep *ep)
 	if (ret)
 		return ret;
 	keel_list_append(&ep->domain->endpoints, &ep->node);
-	if (ep->rx.cq && !ep->recv_cntr)
-		ep->direct_cq = ep->rx.cq;
+	keel_ep_allow_direct_cq(ep);
 	return 0;
 }
 
@@ -382,6 +381,9 @@ static KEEL_NOINLINE void report_tx(struct keel_ep *ep, void *context, uint64_t 
 			keel_cq_write(ep->tx.cq, &entry, FI_ADDR_NOTAVAIL);
 		return;
 	}
+	/* A peer that closes also drops what it has taken and not received, and says nothing. */
+	if (!(flags & FI_READ) && cause != KEEL_CAUSE_PEER_CLOSED)
+		keel_ep_note_loss(ep, cause);
 	keel_cntr_count_error(keel_ep_tx_cntr(ep, flags));
 	if (ep->tx.cq && !goes_unreported(context, flags, cause))
 		keel_cq_queue(ep->tx.cq,

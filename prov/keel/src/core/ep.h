@@ -61,7 +61,7 @@ struct keel_ep {
 	struct fid_ep fid; /* the endpoint type sets the tables `ops`, `cm`, `msg` and `tagged` */
 	struct keel_domain *domain;
 	struct keel_direction tx, rx;
-	/* `rx.cq` if enabled with no receive counter; else keel_cq_without_room. */
+	/* `rx.cq` if receives may be reported straight to it; else keel_cq_without_room. */
 	struct keel_cq *direct_cq;
 	struct keel_cntr *send_cntr, *recv_cntr, *read_cntr, *write_cntr;
 	struct keel_cntr *remote_read_cntr, *remote_write_cntr;
@@ -74,6 +74,8 @@ struct keel_ep {
 	atomic_int sharers; /* of a shared receive context: the endpoints bound to it */
 	uint64_t caps;
 	bool enabled;
+	size_t deferred_reads; /* core/deferred.c owns it */
+	int loss; /* the cause with which a send or a write first failed during the close */
 	struct keel_list node; /* in the domain's `endpoints`, from enabling until closing */
 	struct keel_recv_queue *recv_queue; /* its own, if it speaks keel's protocol */
 };
@@ -139,6 +141,19 @@ static inline void keel_ep_unlock_biased(const struct keel_ep *ep)
 static inline bool keel_ep_is_closing(const struct keel_ep *ep)
 {
 	return keel_list_empty(&ep->node);
+}
+
+static inline void keel_ep_allow_direct_cq(struct keel_ep *ep)
+{
+	if (ep->rx.cq && !ep->recv_cntr)
+		ep->direct_cq = ep->rx.cq;
+}
+
+/* For a send or a write that has failed. A closing endpoint has only fi_close() to tell of it. */
+static inline void keel_ep_note_loss(struct keel_ep *ep, int cause)
+{
+	if (!ep->loss && keel_ep_is_closing(ep))
+		ep->loss = cause;
 }
 
 static inline struct keel_cntr *keel_ep_tx_cntr(const struct keel_ep *ep, uint64_t flags)

@@ -1,26 +1,46 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "core/linger.h"
 
+#include "nic/cause.h"
 #include "util/clock.h"
+#include "util/log.h"
+
+/* A turn of the loop takes far less, unless the process was stopped. */
+#define LONGEST_STEP (100 * KEEL_MILLISECOND)
+
+uint64_t keel_linger_step(uint64_t *last)
+{
+	uint64_t before = *last;
+
+	*last = keel_now();
+	return before ? keel_min(*last - before, LONGEST_STEP) : 0;
+}
 
 bool keel_linger(struct keel_ep *ep, uint64_t timeout, keel_linger_fn *has_sends)
 {
-	const struct keel_settings *settings = &ep->domain->settings;
-	uint64_t start = keel_now(), last_moved = start, progress = 0, last_progress = 0;
+	uint64_t last = 0, waited = 0, progress = 0, last_progress = 0;
 
-	timeout = keel_min(timeout, settings->close_timeout);
+	timeout = keel_min(timeout, ep->domain->settings.close_timeout);
 	/* What has arrived decides which peers are owed an ack. */
 	keel_poller_drain(&ep->domain->poller);
 	while (has_sends(ep, &progress)) {
-		uint64_t now = keel_now();
+		uint64_t step = keel_linger_step(&last);
 
-		if (progress != last_progress)
-			last_moved = now;
+		waited = progress == last_progress ? waited + step : 0;
 		last_progress = progress;
-		if (now - last_moved >= timeout ||
-		    now - start >= keel_max(timeout, settings->peer_timeout))
+		if (waited >= timeout)
 			return false;
-		keel_domain_pause(ep->domain);
+		keel_domain_pause(ep->domain, waited);
 	}
 	return true;
+}
+
+int keel_linger_result(const union keel_addr *addr, int cause)
+{
+	if (cause)
+		keel_warn(EP_CTRL,
+			  "%s ends with sends that may not have arrived: %s; FI_KEEL_PEER_TIMEOUT "
+			  "and FI_KEEL_CLOSE_TIMEOUT set how long it waits",
+			  keel_addr_text(addr).text, keel_cause_text(cause));
+	return -keel_cause_errno(cause);
 }

@@ -31,24 +31,48 @@ void keel_link_complete_acked(struct keel_link *link, uint64_t ack)
 	keel_link_update_rx_mask(link);
 }
 
+static void set_pause(struct keel_link *link, enum keel_pause pause)
+{
+	link->flow.pauses_repeated += pause && pause == link->flow.pause;
+	link->flow.pause = pause;
+	link->fast_limit = 0;
+	keel_link_wake(link);
+}
+
 /* Returns the cause for which the session ends, if it does. */
 static int handle_link_packet(struct keel_link *link, const struct keel_header *header, size_t len)
 {
 	const struct keel_link_cm_ops *cm_ops = link->cm_ops;
 
-	if (header->flags & KEEL_HEADER_DATA)
+	if ((header->flags & KEEL_HEADER_DATA) || (len && header->type != KEEL_PKT_RAILS))
 		return KEEL_CAUSE_PROTOCOL;
-	if (header->type == KEEL_PKT_RAILS)
+	switch (header->type) {
+	case KEEL_PKT_ACK:
+		return KEEL_CAUSE_NONE;
+	case KEEL_PKT_CLOSE:
+		return KEEL_CAUSE_PEER_CLOSED;
+	case KEEL_PKT_PAUSE:
+		set_pause(link, KEEL_PAUSE_PAYLOADS);
+		return KEEL_CAUSE_NONE;
+	case KEEL_PKT_STOP:
+		set_pause(link, KEEL_PAUSE_ALL);
+		return KEEL_CAUSE_NONE;
+	case KEEL_PKT_RESUME:
+		set_pause(link, KEEL_PAUSE_NONE);
+		return KEEL_CAUSE_NONE;
+	case KEEL_PKT_RAILS:
 		return cm_ops->rails && cm_ops->rails(link, header + 1, len) ? KEEL_CAUSE_NONE
 									     : KEEL_CAUSE_PROTOCOL;
-	if (len || header->type < KEEL_PKT_ACK || header->type > KEEL_PKT_RESUME)
+	case KEEL_PKT_QUIESCE:
+		if (!cm_ops->quiesced)
+			return KEEL_CAUSE_PROTOCOL;
+		if (link->flow.quiescing)
+			cm_ops->quiesced(link);
+		keel_link_quiesce(link);
+		return KEEL_CAUSE_NONE;
+	default:
 		return KEEL_CAUSE_PROTOCOL;
-	if (header->type == KEEL_PKT_PAUSE || header->type == KEEL_PKT_RESUME) {
-		link->flow.paused = header->type == KEEL_PKT_PAUSE;
-		link->fast_limit = 0;
-		keel_link_wake(link);
 	}
-	return header->type == KEEL_PKT_CLOSE ? KEEL_CAUSE_PEER_CLOSED : KEEL_CAUSE_NONE;
 }
 
 /* Whatever this causes to be sent leaves after the poll, when the packet has been handled. */
@@ -101,6 +125,7 @@ void keel_link_handle_recv(struct keel_channel *channel, const void *data, size_
 static KEEL_NOINLINE void await_ack(struct keel_link *link, struct keel_tx *tx)
 {
 	keel_list_append(&link->unacked, &tx->wr.node);
+	tx->wr.flags |= KEEL_WR_ARRIVED;
 	if (tx->seq <= keel_link_acked(link) ||
 	    ((tx->wr.flags & KEEL_WR_SIGNALED) &&
 	     link->primary.ops->has_spare_bounce(&link->primary)))

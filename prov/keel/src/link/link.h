@@ -20,6 +20,8 @@ struct keel_link_ops {
 	void (*recv)(struct keel_link *link, const struct keel_header *header, size_t size);
 	/* The channel has closed. The next may be on another adapter. */
 	void (*disconnected)(struct keel_link *link);
+	/* The peer takes only the envelope of this queued message. Returns as `progress` does. */
+	bool (*hold)(struct keel_link *link, struct keel_packet *packet);
 };
 
 /* Upcalls to the connection manager. */
@@ -36,6 +38,8 @@ struct keel_link_cm_ops {
 	void (*disconnected)(struct keel_link *link);
 	/* The body of RAILS. False if it is malformed. NULL if the peer must send none. */
 	bool (*rails)(struct keel_link *link, const void *body, size_t len);
+	/* Ends keel_link_quiesce(). NULL if the peer must send no QUIESCE. */
+	void (*quiesced)(struct keel_link *link);
 };
 
 /* What all links of one endpoint share. */
@@ -43,6 +47,7 @@ struct keel_link_group {
 	struct keel_pool packets;
 	struct fi_keel_domain_totals *totals;
 	size_t max_fast_payload;
+	bool repeats_writes;	  /* FI_KEEL_REPEAT_WRITES */
 	uint64_t replayed;	  /* work requests that were posted again */
 	struct keel_list waiters; /* tasks that lack a bounce buffer, a slot or locked memory */
 	struct keel_timer retry;  /* wakes the waiters */
@@ -54,13 +59,47 @@ enum keel_link_due {
 	KEEL_DUE_ACK = 1 << 0,
 	KEEL_DUE_ACK_REQ = 1 << 1, /* behind a write that only a later packet's ack can cover */
 	KEEL_DUE_KEEPALIVE = 1 << 2,
+	KEEL_DUE_FLUSH = 1 << 3, /* a read, behind writes with KEEL_TX_NEEDS_FLUSH */
+};
+
+enum keel_pause {
+	KEEL_PAUSE_NONE,
+	KEEL_PAUSE_PAYLOADS,
+	KEEL_PAUSE_ALL,
+};
+
+/* What a link's connections have taken from the peer. All three wrap, and no session resets them.
+ */
+struct keel_rx_totals {
+	uint32_t wire_packets; /* on the connections that could count them */
+	uint16_t uncounted;    /* connections that could not */
+	uint8_t undrained;     /* connections that may have taken a send and not passed it up */
+};
+
+/* What each side's link says in the handshake. */
+struct keel_link_params {
+	uint32_t ack;
+	uint32_t credits; /* 0 for no limit */
+	struct keel_rx_totals rx_totals;
+	bool repeats_writes; /* that may have landed; it takes both sides */
+};
+
+/* link/writes.c owns it. Packets here are those on the wire. */
+struct keel_psn {
+	uint32_t offset;      /* of the next PSN from `tx_seq` */
+	uint32_t mtu;	      /* of the connection that was last started */
+	uint32_t unconfirmed; /* packets that it had posted and not completed when it closed */
+	struct keel_rx_totals own, peer_at_start;
 };
 
 struct keel_flow {
-	uint32_t credits;	/* packets that the peer lets be unacknowledged; 0 for any number */
-	bool paused;		/* by the peer */
-	uint8_t due;		/* enum keel_link_due */
-	uint64_t last_ack_sent; /* kept up only on a channel with an `rx_depth` */
+	uint32_t credits; /* packets that the peer lets be unacknowledged; 0 for any number */
+	uint8_t pause;	  /* by the peer; enum keel_pause */
+	uint8_t due;	  /* enum keel_link_due */
+	bool flush_out;	  /* the read for KEEL_DUE_FLUSH is posted */
+	bool quiescing;	  /* no more writes are posted on this connection */
+	uint32_t pauses_repeated; /* by the peer, as it works through its backlog */
+	uint64_t last_ack_sent;	  /* kept up only on a channel with an `rx_depth` */
 };
 
 enum keel_link_close_state {
@@ -91,9 +130,11 @@ struct keel_link {
 	/* Work that waits for the peer's ack, and between connections all unfinished work. */
 	struct keel_list unacked;
 	struct keel_flow flow;
+	struct keel_psn psn;
 
 	uint64_t fence_exempt_seq;  /* up to here, all unacknowledged packets are auxiliary */
 	uint64_t progress_count;    /* grows whenever work gets done */
+	uint64_t keepalives;	    /* the part of that which keepalives account for */
 	uint64_t progress_at_start; /* of the present connection */
 	/* Connections in a row that ended with a fragment first in line, and nothing done. */
 	unsigned int failures_at_head;
@@ -148,8 +189,16 @@ bool keel_link_end(struct keel_link *link, int cause);
 /* Whether there is room and a credit for a packet. */
 bool keel_link_can_post(const struct keel_link *link);
 
-/* Has the adapter check that the peer's is still there. Does nothing while one is out. */
+/* Has the adapter check that the peer's is still there, unless `keepalive_out` is set. */
 void keel_link_keepalive(struct keel_link *link);
+
+/* Asks for an ack, unless a request is already due. */
+void keel_link_request_ack(struct keel_link *link);
+/*
+ * Prepares to end a connection that works, with no write in doubt: both sides stop posting writes,
+ * and send a packet behind the last. Does nothing if that is under way.
+ */
+void keel_link_quiesce(struct keel_link *link);
 
 /* Runs the task when some resource has been released, in this endpoint or in any other. */
 void keel_link_wait_for_resources(struct keel_link_group *group, struct keel_task *task);
@@ -194,6 +243,18 @@ static inline struct keel_reg_ctx *keel_link_reg_ctx(const struct keel_link *lin
 	return link->primary.iface->reg_ctx;
 }
 
+/* The packets on the wire that a work request takes. A read takes those of its response. */
+static inline uint32_t keel_link_wire_packets(const struct keel_link *link,
+					      const struct keel_wr *wr)
+{
+	return wr->len > link->psn.mtu ? (wr->len - 1) / link->psn.mtu + 1 : 1;
+}
+
+static inline uint32_t keel_link_next_psn(const struct keel_link *link)
+{
+	return (uint32_t)link->tx_seq + link->psn.offset;
+}
+
 static inline bool keel_link_is_up(const struct keel_link *link)
 {
 	return link->primary.state == KEEL_CHANNEL_READY;
@@ -231,13 +292,9 @@ static inline bool keel_link_can_send_fast(const struct keel_link_group *group,
 	       group->packets.free && keel_list_empty(&group->rc.poller->tasks);
 }
 
-/* The caller fills in the rest of the packet, and then calls keel_rc_post_inline(). */
-KEEL_INLINE struct keel_packet *keel_link_prepare_fast(struct keel_link_group *group,
-						       struct keel_dp *dp, struct keel_link *link,
-						       const struct keel_tx_ops *ops,
-						       unsigned int flags, size_t size)
+KEEL_INLINE void keel_packet_init(struct keel_packet *packet, struct keel_link *link,
+				  const struct keel_tx_ops *ops, unsigned int flags, size_t size)
 {
-	struct keel_packet *packet = keel_pool_pop(&group->packets);
 	struct keel_wr *wr = &packet->tx.wr;
 
 	wr->channel = &link->primary;
@@ -246,10 +303,21 @@ KEEL_INLINE struct keel_packet *keel_link_prepare_fast(struct keel_link_group *g
 	wr->opcode = KEEL_WR_SEND;
 	wr->storage = KEEL_WR_UNREGISTERED;
 	wr->flags = flags & KEEL_WR_SIGNALED;
-	keel_rc_prepare_inline(dp, &link->rc, wr, flags & KEEL_TX_SIGNALED);
-	packet->tx.seq = ++link->tx_seq;
 	packet->tx.ops = ops;
 	packet->tx.flags = flags;
+}
+
+/* The caller fills in the rest of the packet, and then calls keel_rc_post_inline(). */
+KEEL_INLINE struct keel_packet *keel_link_prepare_fast(struct keel_link_group *group,
+						       struct keel_dp *dp, struct keel_link *link,
+						       const struct keel_tx_ops *ops,
+						       unsigned int flags, size_t size)
+{
+	struct keel_packet *packet = keel_pool_pop(&group->packets);
+
+	keel_packet_init(packet, link, ops, flags, size);
+	keel_rc_prepare_inline(dp, &link->rc, &packet->tx.wr, flags & KEEL_TX_SIGNALED);
+	packet->tx.seq = ++link->tx_seq;
 	packet->header.ack = htole32((uint32_t)link->rx_seq);
 	if (flags & KEEL_TX_SIGNALED)
 		link->last_callback_seq = link->tx_seq;

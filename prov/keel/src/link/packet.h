@@ -14,6 +14,7 @@ enum keel_pending_class {
 	KEEL_PENDING_CONTROL, /* keel's own packets, which pass the other classes */
 	KEEL_PENDING_ORDERED, /* the application's operations, in the order of its calls */
 	KEEL_PENDING_READS,   /* these take turns with the ordered class, which may pass them */
+	KEEL_PENDING_COPIES,  /* the bytes of matched messages, which take turns too */
 	KEEL_PENDING_CLASSES,
 };
 
@@ -36,6 +37,10 @@ enum keel_tx_flag {
 	KEEL_TX_THIS_CONNECTION = 1 << 4,
 	/* It only prepares for other work. No fence waits for it, and it is no progress. */
 	KEEL_TX_AUXILIARY = 1 << 5,
+	/* A write that completes when the peer's CPU can see it: after an ack, or a later read. */
+	KEEL_TX_NEEDS_FLUSH = 1 << 6,
+	KEEL_TX_UNEXECUTED = 1 << 7, /* it was posted behind work that the peer refused */
+	KEEL_TX_POSTS_NOW = 1 << 8,  /* a packet that is made to be posted at once, or freed */
 };
 
 struct keel_tx;
@@ -60,6 +65,8 @@ struct keel_tx {
 	const struct keel_tx_ops *ops;
 	unsigned int flags; /* enum keel_tx_flag */
 	int refusal;	    /* for a fragment: the cause with which it was refused, or 0 */
+	uint32_t psn;	    /* of its first packet on the wire, from 0 on each connection */
+	uint32_t landed;    /* bytes of a write that is rewound, which must not be written again */
 };
 
 struct keel_packet {
@@ -86,6 +93,12 @@ static inline struct keel_packet *keel_packet_of(struct keel_tx *tx)
 static inline struct keel_header *keel_packet_header(const struct keel_packet *packet)
 {
 	return packet->tx.wr.data;
+}
+
+/* The bytes behind the header and any CQ data. */
+static inline size_t keel_packet_payload_len(const struct keel_packet *packet)
+{
+	return packet->tx.wr.len - keel_header_size(keel_packet_header(packet)->flags);
 }
 
 #endif

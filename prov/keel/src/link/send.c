@@ -23,9 +23,13 @@ bool keel_link_can_post(const struct keel_link *link)
 }
 
 /* A packet that has to wait takes no bounce buffer, which the work in front of it may need. */
-static bool find_storage(struct keel_link *link, struct keel_wr *wr)
+static bool find_storage(struct keel_link *link, struct keel_tx *tx)
 {
-	if (!link->pending_count && !link->flow.paused && keel_link_can_post(link) &&
+	bool is_next =
+		(tx->flags & KEEL_TX_POSTS_NOW) || (!link->pending_count && !link->flow.pause);
+	struct keel_wr *wr = &tx->wr;
+
+	if (is_next && keel_link_can_post(link) &&
 	    link->primary.ops->get_bounce(&link->primary, wr))
 		return true;
 	wr->data = malloc(wr->len);
@@ -38,22 +42,13 @@ struct keel_packet *keel_packet_create(struct keel_link *link, const struct keel
 				       unsigned int flags, struct keel_header header, size_t size)
 {
 	struct keel_packet *packet = keel_pool_get(&link->group->packets);
-	struct keel_wr *wr;
 
 	if (!packet)
 		return NULL;
-	wr = &packet->tx.wr;
-	wr->channel = &link->primary;
-	wr->data = packet->bytes;
-	wr->len = size;
-	wr->opcode = KEEL_WR_SEND;
-	wr->storage = KEEL_WR_UNREGISTERED;
-	wr->flags = flags & KEEL_WR_SIGNALED;
+	keel_packet_init(packet, link, ops, flags, size);
 	packet->tx.seq = 0;
-	packet->tx.ops = ops;
-	packet->tx.flags = flags;
 	keel_packet_init_pending(packet);
-	if (size > KEEL_PACKET_EMBEDDED && !find_storage(link, wr)) {
+	if (size > KEEL_PACKET_EMBEDDED && !find_storage(link, &packet->tx)) {
 		keel_packet_free(packet);
 		return NULL;
 	}
@@ -80,8 +75,7 @@ const struct keel_tx_ops keel_packet_unreported = { keel_packet_complete_unrepor
 static void count_copy(const struct keel_link *link, const struct keel_packet *packet)
 {
 	if (packet->tx.flags & KEEL_TX_MESSAGE)
-		link->group->totals->bytes_copied +=
-			packet->tx.wr.len - keel_header_size(keel_packet_header(packet)->flags);
+		link->group->totals->bytes_copied += keel_packet_payload_len(packet);
 }
 
 bool keel_packet_release_bounce(struct keel_packet *packet)
@@ -111,23 +105,33 @@ void keel_link_wait_for_resources(struct keel_link_group *group, struct keel_tas
 static bool post(struct keel_link *link, struct keel_tx *tx)
 {
 	if (!link->primary.ops->post(&link->primary, &tx->wr)) {
-		keel_link_wait_for_resources(link->group, &link->task);
+		/* Otherwise the completion wakes it, and it costs the other links nothing. */
+		if (!keel_channel_awaits_completion(&link->primary))
+			keel_link_wait_for_resources(link->group, &link->task);
 		return false;
 	}
 	tx->seq = link->tx_seq + 1;
+	tx->psn = keel_link_next_psn(link);
+	/* A packet's first PSN is counted by `tx_seq`, which is all that the fast path needs. */
+	link->psn.offset += keel_link_wire_packets(link, &tx->wr) - (tx->wr.opcode == KEEL_WR_SEND);
 	return true;
 }
 
 bool keel_link_post_rdma(struct keel_link *link, struct keel_tx *tx)
 {
+	unsigned int caps = link->primary.caps;
+	bool is_write = tx->wr.opcode == KEEL_WR_WRITE;
+
 	tx->wr.channel = &link->primary;
 	tx->wr.flags = KEEL_WR_SIGNALED;
 	tx->refusal = KEEL_CAUSE_NONE;
-	if (!post(link, tx))
+	tx->landed = 0;
+	if (unlikely(link->flow.quiescing && is_write && tx->wr.len) || !post(link, tx))
 		return false;
-	if (tx->wr.opcode == KEEL_WR_WRITE && (link->primary.caps & KEEL_CHANNEL_NEEDS_SW_ACK)) {
+	if (is_write && ((caps & KEEL_CHANNEL_NEEDS_SW_ACK) || (tx->flags & KEEL_TX_NEEDS_FLUSH))) {
 		tx->flags |= KEEL_TX_NEEDS_ACK;
-		link->flow.due |= KEEL_DUE_ACK_REQ;
+		link->flow.due |=
+			caps & KEEL_CHANNEL_READ_FLUSHES ? KEEL_DUE_FLUSH : KEEL_DUE_ACK_REQ;
 	}
 	return true;
 }
@@ -183,8 +187,13 @@ static bool progress_packet(struct keel_pending *pending, enum keel_pending_clas
 	struct keel_packet *packet = keel_container_of(pending, struct keel_packet, pending);
 	struct keel_link *link = keel_link_of(packet->tx.wr.channel);
 
-	if ((link->flow.paused && (packet->tx.flags & KEEL_TX_MESSAGE)) ||
-	    !keel_link_post_packet(link, packet))
+	if (unlikely(link->flow.pause) && (packet->tx.flags & KEEL_TX_MESSAGE)) {
+		if (link->flow.pause == KEEL_PAUSE_ALL)
+			return false;
+		if (keel_packet_payload_len(packet) > KEEL_ENVELOPE_SIZE)
+			return link->ops->hold(link, packet);
+	}
+	if (!keel_link_post_packet(link, packet))
 		return false;
 	keel_link_dequeue(link, pending);
 	return true;
@@ -278,40 +287,92 @@ static bool post_ack(struct keel_link *link)
 	return packet && keel_link_post_or_free(link, packet);
 }
 
-static void complete_keepalive(struct keel_tx *tx, int cause)
+void keel_link_request_ack(struct keel_link *link)
 {
-	keel_link_of(tx->wr.channel)->keepalive_out = false;
-	free(tx);
+	link->flow.due |= KEEL_DUE_ACK_REQ;
+	link->fast_limit = 0;
+	keel_link_wake(link);
 }
 
-static void drop_keepalive(struct keel_tx *tx)
+void keel_link_quiesce(struct keel_link *link)
 {
-	complete_keepalive(tx, KEEL_CAUSE_CANCELED);
+	if (!link->flow.quiescing)
+		keel_link_send_control(link, (struct keel_header){ .type = KEEL_PKT_QUIESCE }, 0,
+				       KEEL_TX_THIS_CONNECTION | KEEL_TX_AUXILIARY);
+	link->flow.quiescing = true;
+}
+
+static void free_empty_rdma(struct keel_tx *tx)
+{
+	keel_pool_put(&keel_link_of(tx->wr.channel)->group->packets, tx);
+}
+
+/* A write or a read of no bytes. False if it has to wait. */
+static bool post_empty_rdma(struct keel_link *link, enum keel_wr_opcode opcode,
+			    const struct keel_tx_ops *ops)
+{
+	struct keel_tx *tx;
+
+	if (!keel_channel_has_room(&link->primary))
+		return false;
+	tx = keel_pool_get(&link->group->packets);
+	if (!tx)
+		return keel_link_end(link, KEEL_CAUSE_NO_MEMORY);
+	*tx = (struct keel_tx){ .wr.opcode = opcode, .ops = ops, .flags = KEEL_TX_THIS_CONNECTION };
+	return keel_link_post_rdma(link, tx);
+}
+
+static void complete_keepalive(struct keel_tx *tx, int cause)
+{
+	struct keel_link *link = keel_link_of(tx->wr.channel);
+
+	link->keepalive_out = false;
+	link->keepalives += !cause;
+	free_empty_rdma(tx);
 }
 
 /* An empty write; or an empty read, where a write's completion proves nothing. */
 static void post_keepalive(struct keel_link *link)
 {
-	static const struct keel_tx_ops ops = { complete_keepalive, drop_keepalive };
-	struct keel_tx *tx = keel_channel_has_room(&link->primary) ? calloc(1, sizeof(*tx)) : NULL;
+	static const struct keel_tx_ops ops = { complete_keepalive, free_empty_rdma };
+	bool needs_read = link->primary.caps & KEEL_CHANNEL_NEEDS_SW_ACK;
 
-	if (!tx)
-		return;
-	tx->wr.opcode =
-		link->primary.caps & KEEL_CHANNEL_NEEDS_SW_ACK ? KEEL_WR_READ : KEEL_WR_WRITE;
-	tx->ops = &ops;
-	tx->flags = KEEL_TX_THIS_CONNECTION;
-	link->flow.due &= ~KEEL_DUE_KEEPALIVE;
-	if (!keel_link_post_rdma(link, tx))
-		drop_keepalive(tx);
+	if (post_empty_rdma(link, needs_read ? KEEL_WR_READ : KEEL_WR_WRITE, &ops))
+		link->flow.due &= ~KEEL_DUE_KEEPALIVE;
 }
 
 void keel_link_keepalive(struct keel_link *link)
 {
-	if (!link->keepalive_out)
-		link->flow.due |= KEEL_DUE_KEEPALIVE;
+	link->flow.due |= KEEL_DUE_KEEPALIVE;
 	link->keepalive_out = true;
 	keel_link_wake(link);
+}
+
+/* Work completes in order, so each write that waits for the peer was posted before this read. */
+static void complete_flush(struct keel_tx *read, int cause)
+{
+	struct keel_link *link = keel_link_of(read->wr.channel);
+	struct keel_tx *tx, *next;
+
+	link->flow.flush_out = false;
+	free_empty_rdma(read);
+	keel_list_for_each_safe(tx, next, &link->unacked, wr.node) {
+		if (!cause && (tx->flags & KEEL_TX_NEEDS_FLUSH)) {
+			keel_list_remove(&tx->wr.node);
+			tx->ops->complete(tx, KEEL_CAUSE_NONE);
+		}
+	}
+}
+
+/* One at a time, so that each serves all the writes that were posted during the last. */
+static void post_flush(struct keel_link *link)
+{
+	static const struct keel_tx_ops ops = { complete_flush, free_empty_rdma };
+
+	if (link->flow.flush_out || !post_empty_rdma(link, KEEL_WR_READ, &ops))
+		return;
+	link->flow.flush_out = true;
+	link->flow.due &= ~KEEL_DUE_FLUSH;
 }
 
 KEEL_INLINE bool progress_class(struct keel_link *link, enum keel_pending_class class)
@@ -323,7 +384,7 @@ KEEL_INLINE bool progress_class(struct keel_link *link, enum keel_pending_class 
 	       head->progress(head, class);
 }
 
-/* Takes one step, or one in each of two classes. False if nothing can go on. */
+/* Takes one step, or one in each class that takes turns. False if nothing can go on. */
 static bool progress_pending(struct keel_link *link)
 {
 	struct keel_list *control = &link->pending[KEEL_PENDING_CONTROL];
@@ -335,8 +396,10 @@ static bool progress_pending(struct keel_link *link)
 	if (!keel_list_empty(control))
 		return progress_class(link, KEEL_PENDING_CONTROL);
 	moved = progress_class(link, KEEL_PENDING_ORDERED);
-	if (!(link->flow.due & KEEL_DUE_ACK_REQ))
+	if (!(link->flow.due & KEEL_DUE_ACK_REQ)) {
 		moved |= progress_class(link, KEEL_PENDING_READS);
+		moved |= progress_class(link, KEEL_PENDING_COPIES);
+	}
 	/* An operation that has to wait may have queued a request. */
 	return moved || !keel_list_empty(control);
 }
@@ -346,7 +409,7 @@ static void open_fast_path(struct keel_link *link)
 {
 	size_t room = keel_min(link->primary.max_inline, KEEL_PACKET_EMBEDDED);
 
-	if (!link->flow.credits && !link->primary.rx_depth && !link->flow.paused &&
+	if (!link->flow.credits && !link->primary.rx_depth && !link->flow.pause &&
 	    room >= sizeof(struct keel_header))
 		link->fast_limit =
 			keel_min(room - sizeof(struct keel_header), link->group->max_fast_payload) +
@@ -357,8 +420,13 @@ void keel_link_progress(struct keel_link *link)
 {
 	if (unlikely(link->flow.due & KEEL_DUE_KEEPALIVE))
 		post_keepalive(link);
+	/* Also first, or a backlog of writes would take all the room. */
+	if (unlikely(link->flow.due & KEEL_DUE_FLUSH))
+		post_flush(link);
 	while (link->pending_count && progress_pending(link))
 		;
+	if (unlikely(link->flow.due & KEEL_DUE_FLUSH))
+		post_flush(link);
 	if (link->flow.due & (KEEL_DUE_ACK | KEEL_DUE_ACK_REQ))
 		post_ack(link);
 	link->primary.ops->flush(&link->primary);
@@ -369,7 +437,5 @@ void keel_link_progress(struct keel_link *link)
 			link->cm_ops->needs_connection(link);
 	} else if (!link->pending_count && !link->flow.due) {
 		open_fast_path(link);
-	} else if (link->primary.iface->in_flight == KEEL_IFACE_DEPTH) {
-		keel_link_wait_for_resources(link->group, &link->task);
 	}
 }

@@ -2,6 +2,7 @@
 #include "link/session.h"
 
 #include "link/ack.h"
+#include "link/writes.h"
 
 enum {
 	FAILURES_FOR_REFUSAL = 3
@@ -45,8 +46,8 @@ static void drop_pending(struct keel_link *link, bool (*should_drop)(const struc
 	struct keel_list dropped;
 
 	keel_list_init(&dropped);
-	for (int class = 0; class < KEEL_PENDING_CLASSES; class ++) {
-		keel_list_for_each_safe(pending, next, &link->pending[class], node) {
+	for (int i = 0; i < KEEL_PENDING_CLASSES; i++) {
+		keel_list_for_each_safe(pending, next, &link->pending[i], node) {
 			struct keel_packet *packet = keel_pending_as_packet(pending);
 
 			if (packet && should_drop(&packet->tx)) {
@@ -66,7 +67,10 @@ static bool is_for_this_connection(const struct keel_tx *tx)
 
 static void release_packet(struct keel_link *link, struct keel_packet *packet)
 {
-	if (packet && !keel_packet_release_bounce(packet))
+	if (!packet)
+		return;
+	packet->tx.wr.flags &= ~KEEL_WR_INVALIDATES;
+	if (!keel_packet_release_bounce(packet))
 		keel_link_end(link, KEEL_CAUSE_NO_MEMORY);
 }
 
@@ -94,18 +98,22 @@ static void release_resources(struct keel_link *link)
 		}
 	}
 	drop_pending(link, is_for_this_connection, KEEL_CAUSE_CANCELED);
-	for (int class = 0; class < KEEL_PENDING_CLASSES; class ++) {
-		keel_list_for_each(pending, &link->pending[class], node)
+	for (int i = 0; i < KEEL_PENDING_CLASSES; i++) {
+		keel_list_for_each(pending, &link->pending[i], node)
 			release_packet(link, keel_pending_as_packet(pending));
 	}
 }
 
-static void handle_closed(struct keel_channel *channel, struct keel_list *unfinished)
+static void handle_closed(struct keel_channel *channel, struct keel_list *unfinished,
+			  struct keel_channel_tally tally)
 {
 	struct keel_link *link = keel_link_of(channel);
 
+	keel_link_count_closed(link, unfinished, tally);
 	keel_list_splice(&link->unacked, unfinished);
 	link->flow.due &= KEEL_DUE_ACK;
+	link->flow.flush_out = false;
+	link->flow.quiescing = false;
 	link->keepalive_out = false;
 	link->flow.last_ack_sent = link->rx_seq; /* the next handshake has it */
 	release_resources(link);
@@ -141,8 +149,8 @@ void keel_link_init(struct keel_link *link, struct keel_link_group *group,
 
 	*link = (struct keel_link){ .ops = ops, .group = group, .cm_ops = cm_ops };
 	keel_rc_channel_init(&link->rc, &group->rc, &upcalls);
-	for (int class = 0; class < KEEL_PENDING_CLASSES; class ++)
-		keel_list_init(&link->pending[class]);
+	for (int i = 0; i < KEEL_PENDING_CLASSES; i++)
+		keel_list_init(&link->pending[i]);
 	keel_list_init(&link->unacked);
 	keel_task_init(&link->task, run_task);
 	keel_link_update_rx_mask(link);
@@ -198,27 +206,40 @@ static void replay(struct keel_link *link)
 	}
 }
 
-int keel_link_start(struct keel_link *link, uint32_t peer_ack, uint32_t credits)
+struct keel_link_params keel_link_own_params(const struct keel_link *link)
 {
-	uint64_t ack = keel_widen_ack(peer_ack, link->tx_seq);
+	return (struct keel_link_params){
+		.ack = (uint32_t)link->rx_seq,
+		/* An ack may leave before the buffer of its last packet is posted again. */
+		.credits = link->primary.rx_depth ? link->primary.rx_depth - 1 : 0,
+		.rx_totals = link->psn.own,
+		.repeats_writes = link->group->repeats_writes,
+	};
+}
+
+int keel_link_start(struct keel_link *link, const struct keel_link_params *peer)
+{
+	uint64_t ack = keel_widen_ack(peer->ack, link->tx_seq);
 	int first_opcode = KEEL_WR_SEND;
 
 	if (!can_replay_from(link, ack))
 		return ack < link->tx_seq ? KEEL_CAUSE_MESSAGES_LOST : KEEL_CAUSE_PROTOCOL;
 	keel_link_complete_acked(link, ack);
+	keel_link_settle_writes(link, peer, ack);
 	if (!keel_list_empty(&link->unacked))
 		first_opcode = keel_tx_of(link->unacked.next)->wr.opcode;
 	if (link->primary.caps & KEEL_CHANNEL_NEEDS_SW_ACK)
 		blame_first_fragment(link, first_opcode);
 	replay(link);
 	link->tx_seq = ack;
-	link->peer_ack = peer_ack;
+	link->peer_ack = peer->ack;
 	link->fence_exempt_seq = 0;
-	link->flow.credits = credits;
+	link->flow.credits = peer->credits;
 	if (link->primary.caps & KEEL_CHANNEL_ACTIVE_SENDS_FIRST)
 		link->flow.due |= KEEL_DUE_ACK;
 	/* Work that passed a suspect read would hide its refusal. */
 	link->primary.ops->start(&link->primary, first_opcode == KEEL_WR_READ);
+	keel_link_restart_psn(link, peer);
 	keel_link_update_rx_mask(link);
 	keel_link_wake(link);
 	return KEEL_CAUSE_NONE;
@@ -310,6 +331,35 @@ bool keel_link_has_work(const struct keel_link *link)
 	}
 	return (link->flow.due & KEEL_DUE_ACK) ||
 	       count > (link->close_state == KEEL_LINK_CLOSE_QUEUED);
+}
+
+static bool is_owed(const struct keel_tx *tx)
+{
+	return tx->wr.opcode != KEEL_WR_READ && tx->ops != &close_ops && !has_arrived(tx) &&
+	       !(tx->flags & (KEEL_TX_THIS_CONNECTION | KEEL_TX_AUXILIARY));
+}
+
+bool keel_link_owes_peer(const struct keel_link *link)
+{
+	const struct keel_list *lists[] = { &link->unacked, &link->primary.posted };
+	struct keel_pending *pending;
+	const struct keel_tx *tx;
+
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(lists); i++) {
+		keel_list_for_each(tx, lists[i], wr.node) {
+			if (is_owed(tx))
+				return true;
+		}
+	}
+	for (int i = 0; i < KEEL_PENDING_CLASSES; i++) {
+		keel_list_for_each(pending, &link->pending[i], node) {
+			const struct keel_packet *packet = keel_pending_as_packet(pending);
+
+			if (packet && is_owed(&packet->tx))
+				return true;
+		}
+	}
+	return false;
 }
 
 static bool has_signaled_work(const struct keel_list *list)

@@ -8,7 +8,7 @@
 
 #include "link/link.h"
 
-/* The caller also initialises `group->rc`. */
+/* The caller also initialises `group->rc` and `group->repeats_writes`. */
 void keel_link_group_init(struct keel_link_group *group, struct fi_keel_domain_totals *totals,
 			  size_t max_fast_payload);
 void keel_link_group_destroy(struct keel_link_group *group);
@@ -22,8 +22,10 @@ static inline void keel_link_destroy(struct keel_link *link)
 	keel_task_cancel(&link->task);
 }
 
+/* What to say in the handshake, once the channel is open. */
+struct keel_link_params keel_link_own_params(const struct keel_link *link);
 /* The channel is connected. Returns an enum keel_cause if the peer's ack cannot be right. */
-int keel_link_start(struct keel_link *link, uint32_t peer_ack, uint32_t credits);
+int keel_link_start(struct keel_link *link, const struct keel_link_params *peer);
 /* Closes the channel. The upcalls `disconnected` follow. */
 void keel_link_disconnect(struct keel_link *link);
 /* The same at once, for a link that is to be freed. The connection manager is not called. */
@@ -38,6 +40,8 @@ void keel_link_reset(struct keel_link *link, int cause, bool keep_unsent);
 
 /* Whether anything needs the peer, so that a lost connection is worth making again. */
 bool keel_link_has_work(const struct keel_link *link);
+/* Whether the peer may lack a message, a write, or an answer that outlives a connection. */
+bool keel_link_owes_peer(const struct keel_link *link);
 /* Whether anything would wait for ever if the peer fell silent. */
 bool keel_link_awaits_peer(const struct keel_link *link);
 

@@ -12,15 +12,20 @@
 /* Every endpoint takes payloads this long, so they can be accepted before the handshake. */
 #define KEEL_INJECT_SIZE 8192
 
+/* A payload this short takes no more room than an envelope, so PAUSE does not hold it back. */
+#define KEEL_ENVELOPE_SIZE 32
+
 /* Types without this bit are in proto/wire.h. */
 #define KEEL_PKT_LINK 0x80
 
 enum keel_link_packet_type {
 	KEEL_PKT_ACK = KEEL_PKT_LINK + 1, /* only the header's ack, and perhaps a request for one */
 	KEEL_PKT_CLOSE,			  /* the endpoint is closing */
-	KEEL_PKT_PAUSE,			  /* send no more of the application's messages */
+	KEEL_PKT_PAUSE,			  /* send only the envelopes of messages */
 	KEEL_PKT_RESUME,
-	KEEL_PKT_RAILS, /* the endpoint's other listeners, for the connection manager */
+	KEEL_PKT_RAILS,	  /* the endpoint's other listeners, for the connection manager */
+	KEEL_PKT_STOP,	  /* send no messages at all */
+	KEEL_PKT_QUIESCE, /* no write follows on this connection; answer in kind */
 };
 
 enum keel_header_flag {
@@ -28,6 +33,7 @@ enum keel_header_flag {
 	KEEL_HEADER_ACK_REQ = 1 << 1, /* the sender waits for this packet's ack */
 	KEEL_HEADER_FAILED = 1 << 2,  /* in a response: the request has failed */
 	KEEL_HEADER_DATA = 1 << 3,    /* 8 bytes of CQ data follow the header */
+	KEEL_HEADER_BY_TYPE = 1 << 4, /* proto/wire.h names it for each type */
 };
 
 /* Little-endian. A packet's sequence number is its position in the session, and is not sent. */

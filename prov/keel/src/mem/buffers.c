@@ -35,6 +35,7 @@ void keel_buffers_destroy(struct keel_buffers *buffers)
 	}
 	buffers->free = NULL;
 	buffers->count = 0;
+	buffers->free_count = 0;
 }
 
 static int map_slab(struct keel_buffers *buffers, struct keel_slab *slab)

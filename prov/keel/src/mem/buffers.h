@@ -22,6 +22,7 @@ struct keel_buffers {
 	struct keel_nic *nic;
 	size_t buffer_size;
 	size_t count; /* free and in use */
+	size_t free_count;
 	bool shortage_logged;
 };
 
@@ -44,6 +45,7 @@ static inline struct keel_buffer *keel_buffers_get(struct keel_buffers *buffers)
 	if (!wr)
 		return NULL;
 	buffers->free = wr->next;
+	buffers->free_count--;
 	return keel_container_of(wr, struct keel_buffer, wr);
 }
 
@@ -51,6 +53,7 @@ static inline void keel_buffers_put(struct keel_buffers *buffers, struct keel_bu
 {
 	buffer->wr.next = buffers->free;
 	buffers->free = &buffer->wr;
+	buffers->free_count++;
 }
 
 #endif

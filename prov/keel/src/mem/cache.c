@@ -84,21 +84,15 @@ static bool shrink(struct keel_cache *cache, size_t max_bytes)
 	return cache->bytes <= max_bytes && cache->by_address.count <= cache->max_entries;
 }
 
-/* With remote rights the length must be exact, or the peer could read beyond this transfer. */
-static bool serves(const struct keel_cache_entry *entry, uintptr_t addr, size_t len, int access)
-{
-	return entry->by_address.key == addr && entry->access == access &&
-	       (access & IBV_ACCESS_REMOTE_READ ? entry->len == len : entry->len >= len);
-}
-
 static struct keel_cache_entry *find(struct keel_cache *cache, uintptr_t addr, size_t len,
-				     int access)
+				     int access, bool exact)
 {
 	struct keel_list *chain = keel_hash_chain(&cache->by_address, addr);
 	struct keel_cache_entry *entry;
 
 	keel_list_for_each(entry, chain, by_address.chain) {
-		if (serves(entry, addr, len, access))
+		if (entry->by_address.key == addr && entry->access == access &&
+		    (exact ? entry->len == len : entry->len >= len))
 			return entry;
 	}
 	return NULL;
@@ -191,13 +185,13 @@ static struct keel_cache_entry *create(struct keel_cache *cache, void *addr, siz
 }
 
 struct keel_cache_entry *keel_cache_take(struct keel_cache *cache, void *addr, size_t len,
-					 int access)
+					 int access, bool exact)
 {
 	struct keel_cache_entry *entry;
 
 	pthread_mutex_lock(&cache->lock);
 	sweep(cache);
-	entry = find(cache, (uintptr_t)addr, len, access);
+	entry = find(cache, (uintptr_t)addr, len, access, exact);
 	if (!entry)
 		entry = create(cache, addr, len, access);
 	else if (!reuse(cache, entry))

@@ -51,11 +51,11 @@ int keel_cache_init(struct keel_cache *cache, size_t max_bytes, size_t max_entri
 void keel_cache_destroy(struct keel_cache *cache);
 
 /*
- * An entry for the buffer, or NULL if it has to be registered for this use alone. With remote
- * rights, the entry is for exactly these bytes.
+ * An entry for the buffer, or NULL if it has to be registered for this use alone. It may be for a
+ * longer buffer, unless it has to be `exact`. It outlives its use, so `access` has no remote right.
  */
 struct keel_cache_entry *keel_cache_take(struct keel_cache *cache, void *addr, size_t len,
-					 int access);
+					 int access, bool exact);
 /* An entry that still has no region is dropped. */
 void keel_cache_give_back(struct keel_cache *cache, struct keel_cache_entry *entry);
 

@@ -79,6 +79,29 @@ bool keel_mappings_visit(void (*visit)(struct keel_range mapping, void *argument
 	return complete;
 }
 
+bool keel_mappings_allow(struct keel_range range, bool for_writing)
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	char *line = NULL, rights[5] = "";
+	size_t room = 0;
+
+	if (!maps)
+		return false;
+	while (range.start < range.end && getline(&line, &room, maps) > 0) {
+		struct keel_range mapping = range_of(line);
+
+		if (mapping.end <= range.start)
+			continue;
+		if (mapping.start > range.start || sscanf(line, "%*s %4s", rights) != 1 ||
+		    rights[for_writing] == '-')
+			break;
+		range.start = mapping.end;
+	}
+	free(line);
+	fclose(maps);
+	return range.start >= range.end;
+}
+
 size_t keel_proc_number(const char *path, const char *label, size_t fallback)
 {
 	FILE *file = fopen(path, "re");

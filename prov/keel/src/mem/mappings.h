@@ -35,6 +35,9 @@ bool keel_mappings_find(struct keel_range range, struct keel_span *span,
 /* Calls `visit` for each private anonymous mapping. False if not all could be listed. */
 bool keel_mappings_visit(void (*visit)(struct keel_range mapping, void *argument), void *argument);
 
+/* Whether all of `range` is mapped for reading, or for writing. */
+bool keel_mappings_allow(struct keel_range range, bool for_writing);
+
 /* The number after `label` at the start of a line in a file of /proc, or else `fallback`. */
 size_t keel_proc_number(const char *path, const char *label, size_t fallback);
 

@@ -1,15 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "mem/mw_bind.h"
 
-#include <sched.h>
-
-#include "nic/datapath.h"
 #include "nic/loopback.h"
-#include "util/clock.h"
 #include "util/log.h"
-
-/* An adapter takes microseconds, unless its port is down. */
-#define BIND_LIMIT (500 * KEEL_MILLISECOND)
 
 void keel_mw_bind_init(struct keel_mw_bind *mw_bind, struct keel_nic *nic,
 		       const union keel_addr *addr)
@@ -67,17 +60,6 @@ bool keel_mw_bind_is_supported(struct keel_mw_bind *mw_bind)
 	return works;
 }
 
-static bool await_success(struct keel_mw_bind *mw_bind)
-{
-	uint64_t deadline = keel_now() + BIND_LIMIT;
-	struct ibv_wc wc;
-	int polled;
-
-	while (!(polled = keel_dp_poll(mw_bind->cq, &wc, 1)) && keel_now() < deadline)
-		sched_yield();
-	return polled > 0 && wc.status == IBV_WC_SUCCESS;
-}
-
 static int bind_through_qp(struct keel_mw_bind *mw_bind, struct ibv_mw *window,
 			   struct ibv_mw_bind *request)
 {
@@ -89,7 +71,8 @@ static int bind_through_qp(struct keel_mw_bind *mw_bind, struct ibv_mw *window,
 		/* libibverbs does not check the QP's PD, and older rxe checks no PD at all. */
 		if (mw_bind->qp->pd != window->pd || window->pd != request->bind_info.mr->pd)
 			return -FI_EDOMAIN;
-		if (!ibv_bind_mw(mw_bind->qp, window, request) && await_success(mw_bind))
+		if (!ibv_bind_mw(mw_bind->qp, window, request) &&
+		    keel_loopback_await_success(mw_bind->qp))
 			return 0;
 	}
 	keel_info(MR, "%s did not bind a window, so its range is registered instead",

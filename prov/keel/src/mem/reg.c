@@ -1,20 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "mem/reg.h"
 
-#include <sys/mman.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include "mem/caches.h"
-#include "nic/cause.h"
+#include "util/clock.h"
 #include "util/log.h"
 #include "util/privilege.h"
 
-/* Linux 5.14 has these, and older C libraries lack the names. */
-#ifndef MADV_POPULATE_READ
-#define MADV_POPULATE_READ 22
-#define MADV_POPULATE_WRITE 23
-#endif
+/* Transfers take far less, unless a peer has stopped in the middle of one. */
+#define LONGEST_WAIT (500 * KEEL_MILLISECOND)
 
 enum {
 	/* Three uses, two buffer pools, the cache, and room for the application. */
@@ -93,14 +88,6 @@ int keel_register(struct keel_nic *nic, void *addr, size_t len, int access, stru
 	return -FI_ENOMEM;
 }
 
-bool keel_memory_is_accessible(void *addr, size_t len, bool for_writing)
-{
-	size_t lead = (uintptr_t)addr % (size_t)sysconf(_SC_PAGESIZE);
-
-	return !madvise((char *)addr - lead, lead + len,
-			for_writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
-}
-
 int keel_read_sink_access(const struct keel_nic *nic)
 {
 	return IBV_ACCESS_LOCAL_WRITE |
@@ -117,8 +104,6 @@ void keel_reg_ctx_open(struct keel_reg_ctx *reg_ctx, struct keel_nic *nic,
 	*reg_ctx = (struct keel_reg_ctx){
 		.nic = nic,
 		.allowance = keel_max(limit / LIMIT_SHARES, SMALLEST_PIECE),
-		.uncached_access = IBV_ACCESS_REMOTE_WRITE |
-				   (settings->revoke_access ? IBV_ACCESS_REMOTE_READ : 0),
 	};
 	if (!settings->cache_size || !settings->cache_count)
 		reg_ctx->cache_state = FI_KEEL_CACHE_OFF;
@@ -135,6 +120,7 @@ static bool has_cache(const struct keel_reg_ctx *reg_ctx)
 
 void keel_reg_ctx_close(struct keel_reg_ctx *reg_ctx)
 {
+	keel_windows_destroy(&reg_ctx->windows);
 	if (has_cache(reg_ctx))
 		keel_caches_close(&reg_ctx->cache);
 }
@@ -146,34 +132,95 @@ void keel_reg_ctx_add_totals(struct keel_reg_ctx *reg_ctx, struct fi_keel_domain
 		keel_cache_report(&reg_ctx->cache, totals);
 }
 
+static int register_counted(struct keel_reg_ctx *reg_ctx, void *addr, size_t len, int access,
+			    struct ibv_mr **mr)
+{
+	int ret = keel_register(reg_ctx->nic, addr, len, access, mr);
+
+	reg_ctx->registrations += !ret;
+	return ret;
+}
+
+/* Returns -FI_ENOENT if the cache cannot hold the buffer. */
+static int get_cached(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, void *addr, size_t len,
+		      int access)
+{
+	bool exact = (access & IBV_ACCESS_MW_BIND) &&
+		     keel_nic_has_quirk(reg_ctx->nic, KEEL_QUIRK_NO_WINDOW_BOUNDS);
+	struct keel_cache_entry *entry =
+		has_cache(reg_ctx) ? keel_cache_take(&reg_ctx->cache, addr, len, access, exact)
+				   : NULL;
+	int ret;
+
+	if (!entry)
+		return -FI_ENOENT;
+	ret = entry->mr ? 0 : register_counted(reg_ctx, addr, len, access, &entry->mr);
+	if (ret) {
+		keel_cache_give_back(&reg_ctx->cache, entry);
+		return ret;
+	}
+	reg->entry = entry;
+	reg->mr = entry->mr;
+	return 0;
+}
+
+/* Returns -FI_ENOENT if the buffer has to be registered for this use alone. */
+static int get_window(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, void *addr, size_t len)
+{
+	struct ibv_mw *window =
+		has_cache(reg_ctx) ? keel_windows_get(&reg_ctx->windows, reg_ctx->nic) : NULL;
+	int ret;
+
+	if (!window)
+		return -FI_ENOENT;
+	ret = get_cached(reg_ctx, reg, addr, len, IBV_ACCESS_MW_BIND);
+	if (ret)
+		keel_windows_put(&reg_ctx->windows, window);
+	else
+		reg->window = window;
+	/* Linux pins for writing what windows can be bound to, so read-only memory is refused. */
+	return ret == -FI_EFAULT ? -FI_ENOENT : ret;
+}
+
+/* A remote right has to end with the transfer, so a region that has one is not cached. */
 static int get_region(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, void *addr, size_t len,
 		      int access)
 {
-	struct keel_cache_entry *entry = NULL;
-	int ret;
+	int ret = -FI_ENOENT;
 
-	if (has_cache(reg_ctx) && !(access & reg_ctx->uncached_access))
-		entry = keel_cache_take(&reg_ctx->cache, addr, len, access);
-	reg->entry = entry;
-	if (entry && entry->mr) {
-		reg->mr = entry->mr;
-		return 0;
-	}
-	ret = keel_register(reg_ctx->nic, addr, len, access, &reg->mr);
-	if (ret) {
-		if (entry)
-			keel_cache_give_back(&reg_ctx->cache, entry);
-		return ret;
-	}
-	if (entry)
-		entry->mr = reg->mr;
-	reg_ctx->registrations++;
-	return 0;
+	reg->entry = NULL;
+	reg->window = NULL;
+	reg->bound = false;
+	if (access & IBV_ACCESS_REMOTE_READ)
+		ret = get_window(reg_ctx, reg, addr, len);
+	else if (!(access & IBV_ACCESS_REMOTE_WRITE))
+		ret = get_cached(reg_ctx, reg, addr, len, access);
+	return ret == -FI_ENOENT ? register_counted(reg_ctx, addr, len, access, &reg->mr) : ret;
+}
+
+static int refuse_for_now(struct keel_reg_ctx *reg_ctx, enum keel_reg_use use, size_t len)
+{
+	struct keel_reg_account *held = &reg_ctx->held[use];
+	uint64_t now = keel_reactor_now(reg_ctx->nic->reactor);
+
+	if (!held->refused_len)
+		held->refused_since = now;
+	held->refused_len = keel_max(held->refused_len, len);
+	return now - held->refused_since < LONGEST_WAIT ? -FI_EAGAIN : -FI_EBUSY;
+}
+
+static int explain_failure(struct keel_reg_ctx *reg_ctx, void *addr, size_t len, int error)
+{
+	if (error == -FI_ENODEV || (error == -FI_ENOMEM && !reg_ctx->shortage_logged))
+		keel_explain_register(reg_ctx->nic, addr, len, error);
+	reg_ctx->shortage_logged |= error == -FI_ENOMEM;
+	return error;
 }
 
 int keel_reg_get(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, enum keel_reg_use use,
 		 void *addr, size_t len, uint64_t purpose)
 {
+	struct keel_reg_account *held = &reg_ctx->held[use];
 	int access = purpose == FI_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0;
 	int ret;
 
@@ -181,28 +228,27 @@ int keel_reg_get(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, enum keel_r
 		access = keel_read_sink_access(reg_ctx->nic);
 	/* Half, so that the next piece can be registered while this one is on the wire. */
 	len = keel_min(len, keel_min(reg_ctx->allowance / 2, reg_ctx->nic->caps.max_region));
-	if (reg_ctx->held[use].bytes + len > reg_ctx->allowance ||
-	    reg_ctx->held[use].regions == REGIONS_PER_USE)
-		return -FI_EAGAIN;
+	if (held->bytes + len > reg_ctx->allowance || held->regions == REGIONS_PER_USE)
+		return refuse_for_now(reg_ctx, use, len);
 
 	while ((ret = get_region(reg_ctx, reg, addr, len, access)) == -FI_ENOMEM) {
 		if (use == KEEL_REG_ADVANCE || reg_ctx->held[KEEL_REG_POSTED].regions ||
-		    reg_ctx->held[use].regions)
-			return -FI_EAGAIN;
+		    held->regions)
+			return refuse_for_now(reg_ctx, use, len);
 		if (len <= SMALLEST_PIECE)
 			break;
 		len /= 2;
 	}
-	if (ret) {
-		keel_explain_register(reg_ctx->nic, addr, len, ret);
-		return ret;
-	}
+	if (ret)
+		return explain_failure(reg_ctx, addr, len, ret);
 	reg->reg_ctx = reg_ctx;
 	reg->addr = addr;
 	reg->len = len;
 	reg->use = use;
-	reg_ctx->held[use].bytes += len;
-	reg_ctx->held[use].regions++;
+	if (len >= held->refused_len || !held->regions)
+		held->refused_len = 0;
+	held->bytes += len;
+	held->regions++;
 	return 0;
 }
 
@@ -212,6 +258,10 @@ void keel_reg_put(struct keel_reg *reg)
 
 	if (!reg->mr)
 		return;
+	if (reg->bound)
+		ibv_dealloc_mw(reg->window);
+	else if (reg->window)
+		keel_windows_put(&reg_ctx->windows, reg->window);
 	if (!reg->entry)
 		ibv_dereg_mr(reg->mr);
 	else if (has_cache(reg_ctx))
@@ -219,11 +269,4 @@ void keel_reg_put(struct keel_reg *reg)
 	reg->mr = NULL;
 	reg_ctx->held[reg->use].bytes -= reg->len;
 	reg_ctx->held[reg->use].regions--;
-}
-
-int keel_reg_cause(int error)
-{
-	if (error == -FI_ENODEV)
-		return KEEL_CAUSE_DEVICE;
-	return error == -FI_ENOMEM ? KEEL_CAUSE_PIN_LIMIT : KEEL_CAUSE_BAD_BUFFER;
 }

@@ -9,7 +9,7 @@
 #include <rdma/fi_ext_keel.h>
 
 #include "mem/cache.h"
-#include "nic/nic.h"
+#include "mem/windows.h"
 #include "util/settings.h"
 
 /* Why memory is registered, which decides what it waits for. Each use has its own allowance. */
@@ -23,15 +23,20 @@ enum keel_reg_use {
 	KEEL_REG_USES,
 };
 
+struct keel_reg_account {
+	size_t bytes, regions;
+	size_t refused_len;	/* the longest request that waits for others; 0 if none does */
+	uint64_t refused_since; /* when the first of them was refused */
+};
+
 /* A domain's registrations on one adapter. */
 struct keel_reg_ctx {
 	struct keel_nic *nic;
 	size_t allowance; /* bytes, for each use */
-	struct {
-		size_t bytes, regions;
-	} held[KEEL_REG_USES];
+	struct keel_reg_account held[KEEL_REG_USES];
 	uint64_t registrations;
-	int uncached_access; /* rights that must end with the transfer */
+	bool shortage_logged;
+	struct keel_windows windows;
 	enum fi_keel_cache cache_state;
 	struct keel_cache cache;
 };
@@ -40,9 +45,12 @@ struct keel_reg {
 	struct keel_reg_ctx *reg_ctx;
 	struct ibv_mr *mr;
 	struct keel_cache_entry *entry; /* NULL if the region is not cached */
+	/* A cached region has no remote right, so a peer reads it through this. Otherwise NULL. */
+	struct ibv_mw *window;
 	void *addr;
 	size_t len;
 	enum keel_reg_use use;
+	bool bound; /* the window's bind has been posted, and it has not been invalidated since */
 };
 
 /* Called with no lock held. No registration may be held at the close. */
@@ -54,26 +62,37 @@ void keel_reg_ctx_add_totals(struct keel_reg_ctx *reg_ctx, struct fi_keel_domain
 
 /*
  * Registers the start of a buffer for FI_WRITE, FI_READ or FI_REMOTE_READ: `reg->len` says how
- * much. Returns 0; -FI_EAGAIN if the caller should try again when another registration has been
- * put back; or an error of keel_register(), which is logged.
+ * much. Returns 0, or:
+ *   -FI_EAGAIN  Try again when another registration has been put back.
+ *   -FI_EBUSY   The same, but that is long in coming, so copy the buffer if that is possible.
+ *   -FI_ENOMEM  Nothing can be pinned, which is logged once.
+ *   -FI_EFAULT  These pages cannot be pinned. The CPU may still be able to copy them.
+ *   -FI_ENODEV  The adapter has failed.
  */
 int keel_reg_get(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, enum keel_reg_use use,
 		 void *addr, size_t len, uint64_t purpose);
-/* Does nothing if it is not held. */
+/* Any peer's access has ended when it returns. Does nothing if it is not held. */
 void keel_reg_put(struct keel_reg *reg);
-/* The enum keel_cause for an error of keel_reg_get(). */
-int keel_reg_cause(int error);
 
 static inline bool keel_reg_is_held(const struct keel_reg *reg)
 {
 	return reg->mr;
 }
 
-/*
- * Whether the CPU may touch memory that could not be pinned, such as a shared mapping of a file,
- * which Linux does not pin for writing. False if the kernel is too old to tell.
- */
-bool keel_memory_is_accessible(void *addr, size_t len, bool for_writing);
+/* For FI_REMOTE_READ. A window's holds from its bind, and only on the QP that binds it. */
+static inline uint32_t keel_reg_rkey(const struct keel_reg *reg)
+{
+	return reg->window ? ibv_inc_rkey(reg->window->rkey) : reg->mr->rkey;
+}
+
+/* The adapter has invalidated this rkey. If it is the window's, that can be used again. */
+static inline void keel_reg_note_invalidated(struct keel_reg *reg, uint32_t rkey)
+{
+	if (!keel_reg_is_held(reg) || !reg->bound || rkey != keel_reg_rkey(reg))
+		return;
+	reg->window->rkey = rkey;
+	reg->bound = false;
+}
 
 /* The access that the local buffer of an RDMA read needs. */
 int keel_read_sink_access(const struct keel_nic *nic);

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "core/linger.h"
 #include "core/unsupported.h"
 #include "msg/cm_data.h"
 #include "msg/listener.h"
@@ -57,14 +58,22 @@ void keel_connection_lose_device(struct keel_ep *ep)
 	keel_connection_fail(ep->connection, KEEL_CAUSE_DEVICE_GONE);
 }
 
-void keel_connection_hang_up(struct keel_connection *connection)
+int keel_connection_hang_up(struct keel_connection *connection)
 {
-	if (keel_connection_is_up(connection))
-		connection->ops->linger(connection->ep);
+	bool gave_up =
+		keel_connection_is_up(connection) && !connection->ops->linger(connection->ep);
+
 	if (keel_connection_is_up(connection))
 		keel_connection_fail(connection, KEEL_CAUSE_DISCONNECTED);
 	else if (connection->state != KEEL_CONNECTION_ENDED)
 		end_connection(connection);
+	return gave_up ? KEEL_CAUSE_NOT_TAKEN : KEEL_CAUSE_NONE;
+}
+
+void keel_connection_await_drain(struct keel_connection *connection)
+{
+	while (connection->qp->verbs)
+		keel_domain_pause(connection->ep->domain, 0);
 }
 
 static void handle_established(void *owner, struct keel_cm_id *cm_id)
@@ -243,10 +252,8 @@ static int shut_down(struct fid_ep *fid, uint64_t flags)
 		return -FI_EBADFLAGS;
 	keel_domain_lock_slow(domain);
 	if (connection->state != KEEL_CONNECTION_NEW) {
-		keel_connection_hang_up(connection);
-		while (connection->qp->verbs)
-			keel_domain_pause(domain);
-		ret = 0;
+		ret = keel_linger_result(&connection->local, keel_connection_hang_up(connection));
+		keel_connection_await_drain(connection);
 	}
 	keel_domain_unlock_slow(domain);
 	return ret;

@@ -29,8 +29,9 @@ struct keel_connection_ops {
 	void (*write_params)(struct keel_ep *ep, uint8_t *params);
 	/* The QP can now send. Returns an enum keel_cause if the peer's parameters are unusable. */
 	int (*start)(struct keel_ep *ep, const uint8_t *params);
-	/* Waits, for a limited time, until the accepted sends have been transmitted. */
-	void (*linger)(struct keel_ep *ep);
+	/* Waits until the accepted sends have been transmitted. False if it gave up on an inject.
+	 */
+	bool (*linger)(struct keel_ep *ep);
 	/* Stops accepting work, and retires the QP if there is one. */
 	void (*stop)(struct keel_ep *ep);
 };
@@ -53,8 +54,13 @@ int keel_connection_check(const struct keel_connection *connection);
 
 /* The connection has failed. Tells the application and the peer. */
 void keel_connection_fail(struct keel_connection *connection, int cause);
-/* Lingers, then disconnects. The caller has used keel_domain_lock_slow(). */
-void keel_connection_hang_up(struct keel_connection *connection);
+/*
+ * Lingers, then disconnects. Returns KEEL_CAUSE_NOT_TAKEN if it gave up on an inject. For both, the
+ * caller has used keel_domain_lock_slow().
+ */
+int keel_connection_hang_up(struct keel_connection *connection);
+/* Waits until the QP of a connection that has ended is gone, and all its work is reported. */
+void keel_connection_await_drain(struct keel_connection *connection);
 
 /* For struct keel_ep_class and struct fi_ops_ep. */
 void keel_connection_lose_device(struct keel_ep *ep);

@@ -5,6 +5,7 @@
 
 #include "core/calls.h"
 #include "core/hints.h"
+#include "core/linger.h"
 #include "core/unsupported.h"
 #include "msg/listener.h"
 #include "msg/recv.h"
@@ -164,10 +165,11 @@ static int close_ep(struct fid *fid)
 {
 	struct keel_msg *msg = keel_container_of(fid, struct keel_msg, ep.fid.fid);
 	struct keel_domain *domain = msg->ep.domain;
+	int ret;
 
 	keel_domain_lock_slow(domain);
 	keel_ep_mark_closing(&msg->ep);
-	keel_connection_hang_up(&msg->connection);
+	ret = keel_linger_result(&msg->connection.local, keel_connection_hang_up(&msg->connection));
 	keel_qp_destroy(&msg->qp);
 	keel_srq_leave(msg);
 	keel_msg_tx_destroy(msg);
@@ -178,7 +180,7 @@ static int close_ep(struct fid *fid)
 	keel_ep_destroy(&msg->ep);
 	free(msg->rx.ring);
 	free(msg);
-	return 0;
+	return ret;
 }
 
 static struct fi_ops fid_ops = KEEL_FID_OPS(close_ep, keel_ep_bind, keel_ep_control);

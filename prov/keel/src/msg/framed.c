@@ -5,6 +5,7 @@
 
 #include "core/calls.h"
 #include "core/ep.h"
+#include "core/exit.h"
 #include "core/linger.h"
 #include "core/unsupported.h"
 #include "msg/cm_data.h"
@@ -13,12 +14,15 @@
 #include "nic/cause.h"
 #include "proto/atomic.h"
 #include "proto/caps.h"
+#include "proto/closing.h"
 #include "proto/recv.h"
 #include "proto/rma.h"
 #include "proto/send.h"
 #include "proto/srx.h"
 #include "proto/submit.h"
 #include "util/lines.h"
+
+#define KEEPALIVE_INTERVAL KEEL_SECOND
 
 /* The bytes of the connection parameters. */
 enum {
@@ -36,8 +40,10 @@ struct framed {
 	struct keel_remote remote;
 	struct keel_connection connection;
 	struct keel_conn_params params; /* the peer's */
-	bool heard;			/* a packet has come before the link was up */
-	bool peer_closed;		/* it has sent CLOSE */
+	struct keel_exit_hook exit_hook;
+	uint64_t keepalive_age, last_step; /* while it lingers */
+	bool heard;			   /* a packet has come before the link was up */
+	bool peer_closed;		   /* it has sent CLOSE */
 };
 
 static struct framed *framed_of(struct keel_ep *ep)
@@ -56,22 +62,13 @@ static void describe(struct fi_info *offer, const struct keel_port_addr *site)
 	offer->domain_attr->max_err_data = KEEL_PRIVATE_DATA_SIZE - KEEL_FRAMED_PARAMS_SIZE;
 }
 
-static int start_link(struct framed *framed)
-{
-	int cause = keel_remote_start(&framed->remote, &framed->params);
-
-	if (!cause)
-		keel_remote_send_setup(&framed->remote);
-	return cause;
-}
-
 static void handle_early_packet(struct keel_link *link)
 {
 	struct framed *framed = framed_of_link(link);
 
 	framed->heard = true;
 	if (keel_connection_is_up(&framed->connection))
-		start_link(framed);
+		keel_remote_start(&framed->remote, &framed->params);
 	else if (framed->connection.cm_id)
 		keel_cm_id_note_data(framed->connection.cm_id);
 }
@@ -100,7 +97,12 @@ static void handle_disconnected(struct keel_link *link)
 {
 	struct framed *framed = framed_of_link(link);
 
-	keel_remote_reset(&framed->remote, KEEL_CAUSE_FLUSHED, false);
+	/* To a closing endpoint the cause decides what counts as a loss. */
+	keel_remote_reset(&framed->remote,
+			  framed->peer_closed && keel_ep_is_closing(&framed->ep)
+				  ? KEEL_CAUSE_PEER_CLOSED
+				  : KEEL_CAUSE_FLUSHED,
+			  false);
 	if (!framed->ep.shared_rx || framed->ep.domain->nic.failed)
 		keel_recv_shut_down(framed->engine.queue, KEEL_CAUSE_FLUSHED);
 }
@@ -109,7 +111,7 @@ static void write_params(struct keel_ep *ep, uint8_t *bytes)
 {
 	const struct keel_conn_params params = keel_remote_own_params(&framed_of(ep)->remote);
 
-	bytes[PARAM_CREDITS] = params.credits;
+	bytes[PARAM_CREDITS] = params.link.credits;
 	bytes[PARAM_FLAGS] = params.counts_rma ? FLAG_COUNTS_RMA : 0;
 }
 
@@ -118,31 +120,87 @@ static int start(struct keel_ep *ep, const uint8_t *bytes)
 	struct framed *framed = framed_of(ep);
 
 	framed->params =
-		(struct keel_conn_params){ .credits = bytes[PARAM_CREDITS],
+		(struct keel_conn_params){ .link.credits = bytes[PARAM_CREDITS],
 					   .counts_rma = bytes[PARAM_FLAGS] & FLAG_COUNTS_RMA };
 	if (!keel_conn_params_are_valid(&framed->params))
 		return KEEL_CAUSE_PROTOCOL;
 	if ((framed->remote.link.primary.caps & KEEL_CHANNEL_ACTIVE_SENDS_FIRST) &&
 	    framed->connection.cm_id->accepted && !framed->heard)
 		return KEEL_CAUSE_NONE;
-	return start_link(framed);
+	return keel_remote_start(&framed->remote, &framed->params);
+}
+
+/* Nothing else would notice a host that has lost power. On iWARP not even the adapter does. */
+static void keep_alive(struct framed *framed)
+{
+	struct keel_link *link = &framed->remote.link;
+
+	framed->keepalive_age += keel_linger_step(&framed->last_step);
+	if (!link->keepalive_out && framed->keepalive_age >= KEEPALIVE_INTERVAL) {
+		framed->keepalive_age = 0;
+		keel_link_keepalive(link);
+	} else if (link->keepalive_out && (link->primary.caps & KEEL_CHANNEL_NEEDS_SW_ACK) &&
+		   framed->keepalive_age >= framed->ep.domain->settings.peer_timeout) {
+		keel_connection_fail(&framed->connection, KEEL_CAUSE_RETRIES_EXCEEDED);
+	}
+}
+
+/* A shutdown cancels what waits for a receive, and so has little patience with a peer that runs. */
+static bool goes_on_waiting(struct framed *framed, bool is_done, uint64_t *progress)
+{
+	struct keel_domain *domain = framed->ep.domain;
+	uint64_t patience =
+		keel_ep_is_closing(&framed->ep) ? domain->settings.peer_timeout : KEEL_LINGER_LIMIT;
+
+	/* A closing endpoint has left the domain's list, and is not told. */
+	if (domain->nic.failed)
+		keel_connection_lose_device(&framed->ep);
+	if (is_done || !keel_connection_is_up(&framed->connection) || framed->peer_closed ||
+	    keel_closing_gives_up(&framed->remote, patience))
+		return false;
+	keep_alive(framed);
+	keel_poller_run_tasks(&domain->poller);
+	*progress = keel_closing_progress(&framed->remote);
+	return true;
 }
 
 static bool has_sends(struct keel_ep *ep, uint64_t *progress)
 {
-	struct framed *framed = framed_of(ep);
+	struct keel_remote *remote = &framed_of(ep)->remote;
 
-	if (!keel_connection_is_up(&framed->connection) || framed->peer_closed ||
-	    (keel_link_is_up(&framed->remote.link) && keel_remote_close(&framed->remote)))
-		return false;
-	keel_poller_run_tasks(&ep->domain->poller);
-	*progress = framed->remote.link.progress_count;
-	return true;
+	return goes_on_waiting(framed_of(ep),
+			       keel_link_is_up(&remote->link) && keel_closing_send_close(remote),
+			       progress);
 }
 
-static void linger(struct keel_ep *ep)
+static bool has_sends_at_exit(struct keel_ep *ep, uint64_t *progress)
 {
-	keel_linger(ep, KEEL_LINGER_LIMIT, has_sends);
+	return goes_on_waiting(framed_of(ep), !keel_closing_owes_copies(&framed_of(ep)->remote),
+			       progress);
+}
+
+static bool has_given_up_on_copies(const struct framed *framed)
+{
+	return keel_connection_is_up(&framed->connection) && !framed->peer_closed &&
+	       keel_closing_owes_copies(&framed->remote);
+}
+
+static bool linger(struct keel_ep *ep)
+{
+	keel_linger(ep, UINT64_MAX, has_sends);
+	return !has_given_up_on_copies(framed_of(ep));
+}
+
+static void stop_receiving(struct keel_ep *ep)
+{
+	keel_closing_begin(&framed_of(ep)->engine);
+}
+
+static void linger_at_exit(struct keel_ep *ep)
+{
+	keel_linger(ep, ep->domain->settings.peer_timeout, has_sends_at_exit);
+	if (has_given_up_on_copies(framed_of(ep)))
+		keel_linger_result(&ep->connection->local, KEEL_CAUSE_NOT_TAKEN);
 }
 
 static void stop(struct keel_ep *ep)
@@ -162,7 +220,7 @@ static int enable(struct keel_ep *ep)
 	if (ret)
 		return ret;
 	port = framed->connection.cm_id->port;
-	ret = keel_engine_enable(&framed->engine, port);
+	ret = keel_engine_enable(&framed->engine, framed->connection.cm_id);
 	if (!ret)
 		ret = keel_rc_channel_open(&framed->remote.link.rc, &ep->domain->reg_ctx, port);
 	if (ret) {
@@ -223,23 +281,37 @@ static int get_option(struct fid *fid, int level, int name, void *value, size_t 
 		       : keel_recv_queue_get_option(fid, level, name, value, len);
 }
 
+/* A connection that had ended before was reported by FI_SHUTDOWN, and what it lost with it. */
+static int hang_up_for_close(struct framed *framed)
+{
+	struct keel_connection *connection = &framed->connection;
+	bool was_up = keel_connection_is_up(connection);
+	int cause = keel_connection_hang_up(connection);
+
+	if (!was_up)
+		return 0;
+	if (keel_closing_owes_peer(&framed->remote))
+		keel_connection_await_drain(connection);
+	return keel_linger_result(&connection->local, cause ? cause : framed->ep.loss);
+}
+
 static int close_ep(struct fid *fid)
 {
 	struct framed *framed = framed_of(keel_ep_of_fid(fid));
 	struct keel_domain *domain = framed->ep.domain;
+	int ret;
 
+	keel_exit_remove(&framed->exit_hook);
 	keel_domain_lock_slow(domain);
-	keel_ep_mark_closing(&framed->ep);
-	if (framed->ep.enabled)
-		keel_engine_stop_receiving(&framed->engine);
-	keel_connection_hang_up(&framed->connection);
+	stop_receiving(&framed->ep);
+	ret = hang_up_for_close(framed);
 	keel_remote_destroy(&framed->remote);
 	keel_engine_destroy(&framed->engine);
 	keel_domain_unlock_slow(domain);
 
 	keel_ep_destroy(&framed->ep);
 	free(framed);
-	return 0;
+	return ret;
 }
 
 static struct fi_ops fid_ops = KEEL_FID_OPS(close_ep, keel_ep_bind, keel_ep_control);
@@ -289,11 +361,13 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 	keel_remote_init(&framed->remote, &framed->engine, &link_ops, NULL);
 	if (!ret)
 		ret = keel_connection_find(&framed->connection, info);
-	if (ret)
+	if (ret) {
 		close_ep(&framed->ep.fid.fid);
-	else
-		*fid = &framed->ep.fid;
-	return ret;
+		return ret;
+	}
+	keel_exit_add(&framed->exit_hook, &framed->ep, stop_receiving, linger_at_exit);
+	*fid = &framed->ep.fid;
+	return 0;
 }
 
 static int open_pep(struct keel_fabric *fabric, const struct fi_info *info, struct fid_pep **pep,

@@ -223,20 +223,27 @@ static bool has_sends(struct keel_ep *ep, uint64_t *progress)
 	return keel_connection_is_up(ep->connection) && tx->finished != tx->accepted;
 }
 
-void keel_msg_tx_linger(struct keel_ep *ep)
+static bool has_unreported_work(struct keel_msg_tx *tx, uint32_t end)
+{
+	for (uint32_t i = tx->finished; (int32_t)(end - i) > 0; i++) {
+		if (!(slot_at(tx, i)->flags & FI_COMPLETION))
+			return true;
+	}
+	return false;
+}
+
+bool keel_msg_tx_linger(struct keel_ep *ep)
 {
 	struct keel_msg *msg = keel_msg_of(ep);
 	struct keel_msg_tx *tx = &msg->tx;
-	bool unconfirmed = tx->accepted && !keel_msg_has_remote_ack(msg);
+	uint32_t end = tx->accepted;
 
-	for (uint32_t i = tx->finished; i != tx->accepted; i++)
-		unconfirmed |= !(slot_at(tx, i)->flags & FI_COMPLETION);
-	if (!unconfirmed || !tx->limit)
-		return;
+	if (!tx->limit || !(has_unreported_work(tx, end) || (end && !keel_msg_has_remote_ack(msg))))
+		return true;
 	keel_msg_accept_empty_read(msg, IBV_SEND_SIGNALED, NULL, KEEL_MSG_UNREPORTED);
 	keel_msg_tx_stop(msg);
 	ring_doorbell(&tx->doorbell);
-	keel_linger(ep, KEEL_LINGER_LIMIT, has_sends);
+	return keel_linger(ep, KEEL_LINGER_LIMIT, has_sends) || !has_unreported_work(tx, end);
 }
 
 int keel_msg_reserve_bounce(struct keel_msg_tx *tx, size_t count)

@@ -21,7 +21,7 @@ void keel_msg_tx_stop(struct keel_msg *msg);
 /* Completes the work that a retired QP has left unfinished. */
 void keel_msg_tx_cancel(struct keel_msg *msg);
 /* If the application cannot know that its sends have arrived, stops the queue and waits. */
-void keel_msg_tx_linger(struct keel_ep *ep);
+bool keel_msg_tx_linger(struct keel_ep *ep);
 
 /* Polls if fewer than `slots` are free. Returns 0, or the data call's error. */
 int keel_msg_make_room(struct keel_msg *msg, uint32_t slots);

@@ -42,20 +42,24 @@ static const struct quirk {
 	size_t max_region;		   /* 0: as reported */
 	bool (*is_part)(uint32_t part_id); /* tells families apart; NULL fits any */
 	bool sums_on_ud;		   /* UD checksums work as advertised, on InfiniBand */
+	bool reports_psn;		   /* as in struct keel_nic_caps */
 } quirks[] = {
 	/* These accept more inline data, but less on deep queues, and it enlarges every WQE. */
-	{ "mlx4", VENDOR_MELLANOX, .is_part = is_mlx4, .max_inline = 256, .sums_on_ud = true },
-	{ "mlx5", VENDOR_MELLANOX, .max_inline = 256 },
-	{ "mlx5", VENDOR_MELLANOX_PCI, .max_inline = 256 },
+	{ "mlx4", VENDOR_MELLANOX, .is_part = is_mlx4, .max_inline = 256, .sums_on_ud = true,
+	  .reports_psn = true },
+	{ "mlx5", VENDOR_MELLANOX, .max_inline = 256, .reports_psn = true },
+	{ "mlx5", VENDOR_MELLANOX_PCI, .max_inline = 256, .reports_psn = true },
 	/* Each refusal is also an error line in the kernel's log. */
 	{ "qedr", VENDOR_QLOGIC, .iwarp_only = true, .max_inline = 128 },
-	{ "qedr", VENDOR_QLOGIC, .max_inline = 256, .quirks = KEEL_QUIRK_NO_UD },
+	{ "qedr", VENDOR_QLOGIC, .max_inline = 256, .quirks = KEEL_QUIRK_NO_UD,
+	  .reports_psn = true },
 	{ "cxgb4", VENDOR_CHELSIO, .max_inline = 280, .quirks = KEEL_QUIRK_NO_LATE_FLUSH },
-	{ "bnxt_re", VENDOR_BROADCOM, .max_inline = 96 },
+	{ "bnxt_re", VENDOR_BROADCOM, .max_inline = 96, .reports_psn = true },
 	/* Older hardware takes 32, and lowers the request without failing. */
-	{ "hns", VENDOR_HUAWEI, .max_inline = 1024 },
+	{ "hns", VENDOR_HUAWEI, .max_inline = 1024, .reports_psn = true },
 	{ "efa", VENDOR_AMAZON, .quirks = KEEL_QUIRK_NO_RC },
 	{ "erdma", VENDOR_ALIBABA, .max_inline = 96 },
+	/* Its rq_psn stays at the value that was set when connecting. */
 	{ "irdma", VENDOR_INTEL, .max_sge = 3, .max_inline = 48 },
 	{ "irdma", VENDOR_INTEL, .max_sge = 13, .max_inline = 101 },
 	{ "irdma", VENDOR_INTEL, .max_sge = 14, .max_inline = 216 },
@@ -66,7 +70,7 @@ static const struct quirk {
 	{ "rxe", VENDOR_SOFT_ROCE, .max_inline = 512,
 	  .quirks = KEEL_QUIRK_NO_WINDOW_BOUNDS | KEEL_QUIRK_RETRY_7_IS_INFINITE |
 		    KEEL_QUIRK_CM_DIES_UNROUTED,
-	  .max_region = KEEL_GIB },
+	  .max_region = KEEL_GIB, .reports_psn = true },
 };
 
 static const struct quirk *find_quirk(const struct keel_nic_caps *caps)
@@ -93,6 +97,7 @@ void keel_nic_caps_derive(struct keel_nic_caps *caps)
 	caps->max_region =
 		keel_min(caps->attr.max_mr_size, quirk->max_region ? quirk->max_region : SIZE_MAX);
 	caps->quirks = quirk->quirks;
+	caps->reports_psn = quirk->reports_psn && !caps->iwarp;
 	caps->max_reads = quirk->quirks & KEEL_QUIRK_NO_FENCE ? KEEL_DEEP_READS : USUAL_READS;
 	if (caps->attr.atomic_cap == IBV_ATOMIC_NONE)
 		caps->quirks |= KEEL_QUIRK_NO_ATOMICS;

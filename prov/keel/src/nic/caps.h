@@ -53,6 +53,7 @@ struct keel_nic_caps {
 	struct ibv_device_attr attr;
 	const char *family; /* of drivers, as the table names it; empty if it has no row */
 	bool iwarp;
+	bool reports_psn;    /* its driver asks the device for rq_psn, also in the error state */
 	unsigned int quirks; /* enum keel_quirk */
 	uint32_t max_inline; /* safe to ask for, or KEEL_INLINE_UNKNOWN */
 	uint8_t max_reads;   /* in flight on a QP, each way */

@@ -68,6 +68,14 @@ static const struct explanation {
 	{ KEEL_CAUSE_QP_FAILED, FI_ECONNRESET, "the connection's QP has failed" },
 	{ KEEL_CAUSE_PORT_DOWN, FI_ENETDOWN,
 	  "this host's port is down: check its cable and its switch" },
+	{ KEEL_CAUSE_WRITE_IN_DOUBT, FI_EINTR,
+	  "the connection broke, and the write may have landed, in whole or in part; see "
+	  "FI_KEEL_REPEAT_WRITES" },
+	{ KEEL_CAUSE_ATOMIC_FORMAT, FI_EOPNOTSUPP,
+	  "the peer stores this type in another byte order or format" },
+	{ KEEL_CAUSE_NOT_TAKEN, FI_ETIMEDOUT, "the peer did not take it in time" },
+	{ KEEL_CAUSE_FLOW_CONTROL, FI_ECONNABORTED,
+	  "the peer went on sending after it was paused" },
 };
 
 static const struct explanation *explain(int cause)

@@ -23,11 +23,21 @@ KEEL_INLINE int keel_dp_post_send(struct keel_dp *dp, struct keel_qp *qp, struct
 }
 
 /* The same. After an error, `*bad_wr` is the first work request that was not posted. */
-static inline int keel_dp_post_send_list(struct keel_qp *qp, struct ibv_send_wr *wr,
+static inline int keel_dp_post_send_list(struct ibv_qp *qp, struct ibv_send_wr *wr,
 					 struct ibv_send_wr **bad_wr)
 {
 	*bad_wr = wr; /* in case the driver names none */
-	return ibv_post_send(qp->verbs, wr, bad_wr);
+	return ibv_post_send(qp, wr, bad_wr);
+}
+
+/* For IBV_WR_BIND_MW: opens the range to remote reads, under the window's next rkey. */
+static inline void keel_dp_describe_bind(struct ibv_send_wr *wr, struct ibv_mw *window,
+					 struct ibv_mr *region, void *addr, size_t len)
+{
+	wr->bind_mw.mw = window;
+	wr->bind_mw.rkey = ibv_inc_rkey(window->rkey);
+	wr->bind_mw.bind_info =
+		(struct ibv_mw_bind_info){ region, (uintptr_t)addr, len, IBV_ACCESS_REMOTE_READ };
 }
 
 /* Describes the next keel_dp_post_inline(), which reads the buffer. */
@@ -67,9 +77,10 @@ static inline struct ibv_send_wr *keel_dp_add(struct keel_dp *dp, struct keel_wo
 	return wr;
 }
 
+/* One that is not full has room for two work requests more. */
 static inline bool keel_dp_batch_is_full(const struct keel_dp *dp)
 {
-	return dp->batch_len == KEEL_POST_BATCH;
+	return dp->batch_len >= KEEL_POST_BATCH;
 }
 
 /* Posts the batch, with one doorbell. */

@@ -1,9 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "nic/loopback.h"
 
+#include <sched.h>
 #include <string.h>
 
+#include "nic/datapath.h"
 #include "nic/gids.h"
+#include "util/clock.h"
+
+/* An adapter takes microseconds, unless its port is down. */
+#define COMPLETION_LIMIT (500 * KEEL_MILLISECOND)
 
 enum {
 	ACK_TIMEOUT = 14
@@ -75,7 +81,8 @@ struct ibv_qp *keel_loopback_create(struct keel_nic *nic, struct ibv_cq *cq,
 	struct ibv_qp_init_attr init = {
 		.send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_RC, .cap = { 1, 1, 1, 1, 0 }
 	};
-	struct ibv_qp_attr attr = { .timeout = ACK_TIMEOUT };
+	struct ibv_qp_attr attr = { .timeout = ACK_TIMEOUT,
+				    .qp_access_flags = IBV_ACCESS_REMOTE_WRITE };
 	struct ibv_qp *qp = find_path(nic, addr, &attr) ? ibv_create_qp(nic->pd, &init) : NULL;
 
 	if (qp && !connect_to_itself(qp, &attr)) {
@@ -83,4 +90,19 @@ struct ibv_qp *keel_loopback_create(struct keel_nic *nic, struct ibv_cq *cq,
 		return NULL;
 	}
 	return qp;
+}
+
+bool keel_loopback_await_success(struct ibv_qp *qp)
+{
+	uint64_t deadline = keel_now() + COMPLETION_LIMIT;
+	struct ibv_wc wc;
+	bool late;
+	int polled;
+
+	/* The last poll follows the deadline, in case the process was stopped before it. */
+	do {
+		late = keel_now() >= deadline;
+		polled = keel_dp_poll(qp->send_cq, &wc, 1);
+	} while (!polled && !late && !sched_yield());
+	return polled > 0 && wc.status == IBV_WC_SUCCESS;
 }

@@ -9,5 +9,7 @@
 /* The QP takes one request at a time. On RoCE it refers to the GID of `addr`. NULL on failure. */
 struct ibv_qp *keel_loopback_create(struct keel_nic *nic, struct ibv_cq *cq,
 				    const union keel_addr *addr);
+/* Waits briefly for the completion of its one request, which is signalled. */
+bool keel_loopback_await_success(struct ibv_qp *qp);
 
 #endif

@@ -16,12 +16,21 @@ struct keel_async_sink {
 };
 
 /*
- * A peer's scratch byte: a registered byte that holds no data. If either end cannot take a read of
- * zero bytes, such a read goes from the target's scratch byte to the initiator's.
+ * A peer's scratch byte: a registered byte that holds no data. A read of no bytes goes from the
+ * target's scratch byte to the initiator's if either end cannot take such a read, or if it has to
+ * push earlier writes to the target's memory.
  */
 struct keel_remote_scratch {
 	uint64_t addr;
-	uint32_t rkey; /* 0 if the peer takes empty reads */
+	uint32_t rkey; /* 0 if the peer has named none */
+};
+
+/* What the adapter has been seen to do. nic/self_test.c owns it. */
+struct keel_self_test {
+	unsigned int runs;
+	bool finished;
+	bool counts_packets; /* a failed QP's rq_psn says how many it took */
+	bool binds_windows;  /* of type 2 */
 };
 
 struct keel_nic {
@@ -35,6 +44,7 @@ struct keel_nic {
 	/* The owner's. Called under the reactor's lock after an error of a CQ or an SRQ. */
 	void (*lost)(struct keel_nic *nic);
 	struct keel_nic_caps caps;
+	struct keel_self_test self_test;
 	bool failed;	     /* or removed: nothing more will complete */
 	bool refusal_logged; /* a failure to open it was logged */
 };

@@ -51,6 +51,7 @@ int keel_poller_open(struct keel_poller *poller, struct keel_nic *nic)
 	if (poller->fd < 0)
 		return keel_errno();
 	keel_list_init(&poller->tasks);
+	keel_list_init(&poller->foreground_tasks);
 	keel_dp_init(&poller->dp);
 	ret = create_queue(poller, nic, &poller->first, FIRST_QUEUE_ENTRIES);
 	if (ret)
@@ -88,6 +89,18 @@ static int add_queue(struct keel_poller *poller, struct keel_nic *nic, size_t en
 	return 0;
 }
 
+bool keel_poller_extend(struct keel_hw_cq *hw_cq, size_t entries)
+{
+	if (hw_cq->unreserved < entries)
+		return false;
+	hw_cq->unreserved -= entries;
+	if (hw_cq != &hw_cq->poller->first) {
+		hw_cq->poller->extra_entries += entries;
+		hw_cq->poller->has_extras = true;
+	}
+	return true;
+}
+
 int keel_poller_reserve(struct keel_poller *poller, struct keel_nic *nic, size_t entries,
 			struct keel_hw_cq **hw_cq)
 {
@@ -106,11 +119,7 @@ int keel_poller_reserve(struct keel_poller *poller, struct keel_nic *nic, size_t
 	ret = queue ? 0 : add_queue(poller, nic, booked_up + entries, &queue);
 	if (ret)
 		return ret;
-	queue->unreserved -= entries;
-	if (queue != &poller->first) {
-		poller->extra_entries += entries;
-		poller->has_extras = true;
-	}
+	keel_poller_extend(queue, entries);
 	*hw_cq = queue;
 	return 0;
 }
@@ -135,6 +144,13 @@ void keel_task_schedule(struct keel_task *task, struct keel_poller *poller)
 	poller->has_extras = true;
 }
 
+void keel_task_schedule_foreground(struct keel_task *task, struct keel_poller *poller)
+{
+	if (keel_list_empty(&task->node))
+		keel_list_append(&poller->foreground_tasks, &task->node);
+	poller->has_extras = true;
+}
+
 static int poll_queue(struct keel_poller *poller, const struct keel_hw_cq *hw_cq)
 {
 	int fetched = keel_dp_poll(hw_cq->cq, poller->batch, KEEL_POLL_BATCH);
@@ -151,13 +167,16 @@ void keel_poller_schedule_all(struct keel_poller *poller, struct keel_list *task
 
 void keel_poller_run_tasks(struct keel_poller *poller)
 {
+	if (unlikely(!keel_list_empty(&poller->foreground_tasks)) &&
+	    !poller->nic->reactor->lock.slow_held)
+		keel_list_splice(&poller->tasks, &poller->foreground_tasks);
 	while (!keel_list_empty(&poller->tasks)) {
 		struct keel_task *task =
 			keel_container_of(keel_list_pop(&poller->tasks), struct keel_task, node);
 
 		task->run(task);
 	}
-	poller->has_extras = poller->extra_entries;
+	poller->has_extras = poller->extra_entries || !keel_list_empty(&poller->foreground_tasks);
 }
 
 int keel_poller_run_extras(struct keel_poller *poller)

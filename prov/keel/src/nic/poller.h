@@ -47,7 +47,7 @@ struct keel_dp {
 	struct {
 		struct ibv_send_wr wr;
 		struct ibv_sge sge;
-	} batch[KEEL_POST_BATCH];
+	} batch[KEEL_POST_BATCH + 1];
 };
 
 struct keel_poller {
@@ -57,6 +57,7 @@ struct keel_poller {
 	bool armed;	 /* notification has been requested, so new queues need it too */
 	size_t capacity; /* of all queues */
 	struct keel_list tasks;
+	struct keel_list foreground_tasks;
 	struct keel_nic *nic; /* the domain's own */
 	size_t extra_entries; /* reserved in other queues than the first */
 	int fd;		      /* readable when a queue that is armed has a completion */
@@ -70,11 +71,16 @@ void keel_poller_close(struct keel_poller *poller);
 /* The adapter is open, and stays so until the poller is closed. */
 int keel_poller_reserve(struct keel_poller *poller, struct keel_nic *nic, size_t entries,
 			struct keel_hw_cq **hw_cq);
+/* Reserves more in that very queue. False if it lacks the room. */
+bool keel_poller_extend(struct keel_hw_cq *hw_cq, size_t entries);
 void keel_poller_release(struct keel_hw_cq *hw_cq, size_t entries);
 
 void keel_task_init(struct keel_task *task, void (*run)(struct keel_task *task));
 /* Scheduling a task that is already waiting does nothing. */
 void keel_task_schedule(struct keel_task *task, struct keel_poller *poller);
+
+/* The same, but it runs only in a data call of the application's, such as a poll. */
+void keel_task_schedule_foreground(struct keel_task *task, struct keel_poller *poller);
 
 static inline void keel_task_cancel(struct keel_task *task)
 {

@@ -72,10 +72,35 @@ static void collect_flushed_work(struct keel_qp *qp, bool receives_are_over)
 		qp->flushed = receives_are_over;
 }
 
+bool keel_qp_query_final_psn(struct ibv_qp *verbs, uint32_t *psn)
+{
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+
+	if (ibv_query_qp(verbs, &attr, IBV_QP_STATE | IBV_QP_RQ_PSN, &init) ||
+	    attr.qp_state != IBV_QPS_ERR)
+		return false;
+	*psn = attr.rq_psn & KEEL_PSN_MASK;
+	return true;
+}
+
+static int32_t count_packets_taken(const struct keel_qp *qp)
+{
+	uint32_t psn;
+
+	/* It never came as far as RTR. */
+	if (!qp->live || (!qp->mtu && !qp->nic->caps.iwarp))
+		return 0;
+	if (!qp->flushed || !qp->nic->self_test.counts_packets ||
+	    !keel_qp_query_final_psn(qp->verbs, &psn))
+		return -1;
+	return (int32_t)((psn - qp->first_psn) & KEEL_PSN_MASK);
+}
+
 static void continue_retiring(struct keel_timer *timer)
 {
 	struct keel_qp *qp = keel_container_of(timer, struct keel_qp, timer);
-	uint64_t waited = keel_now() - qp->retiring_since;
+	uint64_t waited = keel_reactor_now(qp->nic->reactor) - qp->retiring_since;
 
 	if (qp->live && !qp->nic->failed) {
 		collect_flushed_work(qp, !qp->verbs->srq || qp->took_last_receive ||
@@ -85,6 +110,7 @@ static void continue_retiring(struct keel_timer *timer)
 			return;
 		}
 	}
+	qp->packets_taken = count_packets_taken(qp);
 	keel_qp_destroy(qp);
 	qp->ops->retired(qp);
 }
@@ -143,6 +169,10 @@ int keel_qp_connect(struct keel_qp *qp, struct rdma_cm_id *id,
 		ret = ibv_modify_qp(qp->verbs, &attr, mask & public_mask);
 		if (ret)
 			return -abs(ret);
+		if (mask & IBV_QP_PATH_MTU) {
+			qp->mtu = 128U << attr.path_mtu;
+			qp->first_psn = attr.rq_psn;
+		}
 	}
 	return 0;
 }
@@ -255,7 +285,7 @@ void keel_qp_retire(struct keel_qp *qp)
 	if (qp->retiring)
 		return;
 	keel_qp_halt(qp);
-	qp->retiring_since = keel_now();
+	qp->retiring_since = keel_reactor_now(qp->nic->reactor);
 	keel_timer_start(&qp->timer, qp->nic->reactor, 0);
 }
 

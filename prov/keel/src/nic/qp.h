@@ -10,6 +10,8 @@
 
 #include "nic/poller.h"
 
+#define KEEL_PSN_MASK 0xffffff
+
 struct keel_qp;
 
 struct keel_qp_ops {
@@ -40,6 +42,9 @@ struct keel_qp {
 	bool took_last_receive; /* IBV_EVENT_QP_LAST_WQE_REACHED has come */
 	bool drain_wr_posted;
 	bool flushed; /* every completion that it will ever have has been handled */
+	/* Of a connected QP, except on iWARP: the path's MTU in bytes, and the peer's first PSN. */
+	uint32_t mtu, first_psn;
+	int32_t packets_taken; /* from the peer, once it is retired; negative if unknown */
 	const struct keel_qp_ops *ops;
 	struct keel_poller *poller;
 	struct keel_nic *nic;
@@ -80,6 +85,9 @@ int keel_qp_prepare_scratch(struct keel_qp *qp, struct keel_remote_scratch peer)
  * and completes only when all earlier work has been placed. `wr->sg_list` has room for one SGE.
  */
 void keel_qp_prepare_empty_read(const struct keel_qp *qp, struct ibv_send_wr *wr);
+
+/* The next PSN that a QP in the error state expected. False if the driver does not answer. */
+bool keel_qp_query_final_psn(struct ibv_qp *verbs, uint32_t *psn);
 
 /* Whether a post was refused only because the QP had failed, on a device that does so. */
 bool keel_qp_refuses_late_work(const struct keel_qp *qp);

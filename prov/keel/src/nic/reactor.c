@@ -10,6 +10,9 @@
 #include "util/clock.h"
 #include "util/log.h"
 
+/* A timer that is later than this has not just waited for a CPU. */
+#define OVERDUE (100 * KEEL_MILLISECOND)
+
 /* Bounds the time under the lock, so that a storm of connections cannot starve the application. */
 enum {
 	EVENTS_PER_LOCK = 16
@@ -20,13 +23,25 @@ static struct keel_timer *timer_of(struct keel_list *node)
 	return keel_container_of(node, struct keel_timer, node);
 }
 
+uint64_t keel_reactor_now(struct keel_reactor *reactor)
+{
+	uint64_t now = keel_now() - reactor->stalled, latest;
+
+	if (keel_list_empty(&reactor->timers))
+		return now;
+	latest = keel_min(now, timer_of(reactor->timers.next)->deadline + OVERDUE);
+	reactor->stalled += now - latest;
+	return latest;
+}
+
 /* Setting the descriptor also clears it. */
 static void set_alarm(struct keel_reactor *reactor)
 {
 	struct itimerspec alarm = { 0 };
 
 	if (!keel_list_empty(&reactor->timers))
-		alarm.it_value = keel_timespec(timer_of(reactor->timers.next)->deadline);
+		alarm.it_value =
+			keel_timespec(timer_of(reactor->timers.next)->deadline + reactor->stalled);
 	timerfd_settime(reactor->timer_fd, TFD_TIMER_ABSTIME, &alarm, NULL);
 }
 
@@ -40,8 +55,8 @@ void keel_timer_start(struct keel_timer *timer, struct keel_reactor *reactor, ui
 {
 	struct keel_list *earlier;
 
+	timer->deadline = keel_reactor_now(reactor) + delay;
 	keel_timer_stop(timer);
-	timer->deadline = keel_now() + delay;
 	earlier = reactor->timers.prev;
 	while (earlier != &reactor->timers && timer_of(earlier)->deadline > timer->deadline)
 		earlier = earlier->prev;
@@ -56,7 +71,7 @@ static void run_timers(struct keel_watch *watch)
 	uint64_t now;
 
 	keel_lock_slow(&reactor->lock);
-	now = keel_now();
+	now = keel_reactor_now(reactor);
 	while (!keel_list_empty(&reactor->timers) &&
 	       timer_of(reactor->timers.next)->deadline <= now) {
 		struct keel_timer *timer = timer_of(keel_list_pop(&reactor->timers));

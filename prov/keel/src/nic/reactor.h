@@ -30,6 +30,7 @@ struct keel_reactor {
 	struct keel_watch cm_watch;
 	struct keel_list cm_ids; /* every struct keel_cm_id on the channel */
 	struct keel_list timers; /* earliest first */
+	uint64_t stalled;	 /* what keel_reactor_now() has left out */
 	int timer_fd;
 	struct keel_watch timer_watch;
 	int inner_fd; /* an epoll set of the watches that run under the lock */
@@ -44,6 +45,12 @@ void keel_reactor_close(struct keel_reactor *reactor);
 int keel_reactor_watch(struct keel_reactor *reactor, struct keel_watch *watch, int fd,
 		       void (*ready)(struct keel_watch *watch));
 void keel_reactor_unwatch(struct keel_reactor *reactor, struct keel_watch *watch);
+
+/*
+ * The timers' clock, under the reactor's lock. It stands still while a timer is overdue, so it
+ * leaves out nearly all of a time in which the process is stopped.
+ */
+uint64_t keel_reactor_now(struct keel_reactor *reactor);
 
 /* Called under the reactor's lock. Starting a running timer changes its deadline. */
 void keel_timer_init(struct keel_timer *timer, void (*expired)(struct keel_timer *timer));

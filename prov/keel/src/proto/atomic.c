@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/atomic.h"
 
+#include "core/deferred.h"
+
 static_assert(sizeof(struct keel_atomic_head) +
 			      KEEL_IOV_LIMIT * sizeof(struct keel_atomic_segment) +
 			      KEEL_ATOMIC_PAYLOAD <=
@@ -106,15 +108,15 @@ bool keel_atomic_handle_response(struct keel_remote *remote, const struct keel_h
 				 size_t len)
 {
 	struct keel_op *op = keel_op_find(remote, &atomic_ops, header->arg);
+	int refusal = header->flags & KEEL_HEADER_FORMAT ? KEEL_CAUSE_ATOMIC_FORMAT
+							 : KEEL_CAUSE_REMOTE_ACCESS;
 	bool refused = header->flags & KEEL_HEADER_FAILED;
 
 	if (!op || len != (refused ? 0 : atomic_of(op)->result_len))
 		return false;
-	/* A closing endpoint has given its buffers back. */
-	if (!keel_ep_is_closing(remote->engine->ep))
-		keel_iov_scatter(atomic_of(op)->results.iov, atomic_of(op)->results.count, 0,
-				 keel_header_body(header), len);
+	keel_deferred_copy(remote->engine->ep, atomic_of(op)->results.iov,
+			   atomic_of(op)->results.count, 0, keel_header_body(header), len, FI_READ);
 	keel_link_note_progress(&remote->link);
-	keel_op_complete(op, refused ? KEEL_CAUSE_REMOTE_ACCESS : KEEL_CAUSE_NONE);
+	keel_op_complete(op, refused ? refusal : KEEL_CAUSE_NONE);
 	return true;
 }

@@ -2,10 +2,10 @@
 #include "proto/engine.h"
 
 #include "link/session.h"
+#include "nic/self_test.h"
 #include "proto/caps.h"
 #include "proto/op.h"
 #include "proto/recv.h"
-#include "proto/unexpected.h"
 
 /*
  * What one transfer has in flight. That is 20 us of a 400 Gb/s link, several round trips, and it is
@@ -44,6 +44,7 @@ int keel_engine_init(struct keel_engine *engine, struct keel_ep *ep, const struc
 								    : KEEL_DEFAULT_TX_SIZE,
 	};
 	keel_link_group_init(&engine->links, &domain->totals, eager_size);
+	engine->links.repeats_writes = domain->settings.repeat_writes;
 	keel_rc_init(&engine->links.rc, &domain->poller, &domain->reg_ctx,
 		     KEEL_MAX_HEADER_SIZE + engine->rx_eager_size, one_peer);
 	keel_pool_init(&engine->ops.pool, KEEL_OP_SIZE);
@@ -52,9 +53,10 @@ int keel_engine_init(struct keel_engine *engine, struct keel_ep *ep, const struc
 	return 0;
 }
 
-int keel_engine_enable(struct keel_engine *engine, uint8_t port)
+int keel_engine_enable(struct keel_engine *engine, const struct keel_cm_id *bound)
 {
-	int ret = keel_nic_max_message(&engine->ep->domain->nic, port, &engine->chunk_size);
+	struct keel_nic *nic = &engine->ep->domain->nic;
+	int ret = keel_nic_max_message(nic, bound->port, &engine->chunk_size);
 
 	if (ret)
 		return ret;
@@ -62,36 +64,24 @@ int keel_engine_enable(struct keel_engine *engine, uint8_t port)
 	engine->queue = keel_recv_queue_of(engine->ep);
 	if (engine->queue != &engine->own_queue)
 		keel_list_append(&engine->queue->sharers, &engine->sharer_node);
-	return keel_rc_enable(&engine->links.rc);
+	ret = keel_rc_enable(&engine->links.rc);
+	if (!ret)
+		keel_self_test_run(nic, &bound->local);
+	return ret;
 }
 
-static void leave_shared_queue(struct keel_engine *engine)
+void keel_engine_leave_shared_queue(struct keel_engine *engine)
 {
 	if (engine->queue == &engine->own_queue)
 		return;
-	keel_unexpected_drop_engine(engine);
 	keel_list_remove(&engine->sharer_node);
 	engine->queue = &engine->own_queue;
 }
 
 void keel_engine_disable(struct keel_engine *engine)
 {
-	leave_shared_queue(engine);
+	keel_engine_leave_shared_queue(engine);
 	keel_rc_disable(&engine->links.rc);
-}
-
-static void unpost(struct keel_posted *posted, void *match)
-{
-	keel_match_unpost(match, posted);
-}
-
-void keel_engine_stop_receiving(struct keel_engine *engine)
-{
-	struct keel_match *match = engine->own_queue.match;
-
-	leave_shared_queue(engine);
-	for (int tagged = 0; tagged <= 1; tagged++)
-		keel_match_visit_posted(&match[tagged], unpost, &match[tagged]);
 }
 
 void keel_engine_lose_devices(struct keel_engine *engine)

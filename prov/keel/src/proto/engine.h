@@ -35,13 +35,13 @@ struct keel_engine {
 int keel_engine_init(struct keel_engine *engine, struct keel_ep *ep, const struct fi_info *info,
 		     bool one_peer);
 /* Takes the device's resources. After a failure, keel_engine_disable() lets it be tried again. */
-int keel_engine_enable(struct keel_engine *engine, uint8_t port);
+int keel_engine_enable(struct keel_engine *engine, const struct keel_cm_id *bound);
 void keel_engine_disable(struct keel_engine *engine);
 /* Its remotes must have been destroyed. */
 void keel_engine_destroy(struct keel_engine *engine);
 
-/* For a closing endpoint: drops its own receives with no completion, and takes no shared ones. */
-void keel_engine_stop_receiving(struct keel_engine *engine);
+/* The queue must have no message that came through this engine. */
+void keel_engine_leave_shared_queue(struct keel_engine *engine);
 /* All of its adapters have failed. Fails the receives, unless another endpoint can fill them. */
 void keel_engine_lose_devices(struct keel_engine *engine);
 

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/op.h"
 
+#include "core/deferred.h"
+
 struct keel_op *keel_op_create(struct keel_remote *remote, const struct keel_op_ops *ops,
 			       void *context, uint64_t flags)
 {
@@ -42,9 +44,17 @@ void keel_op_submit(struct keel_op *op)
 
 void keel_op_report(struct keel_op *op, int cause)
 {
-	if (!op->reported)
-		keel_ep_finish_tx(op->remote->engine->ep, op->context, op->flags, cause);
+	struct keel_ep *ep = op->remote->engine->ep;
+
+	if (op->reported)
+		return;
 	op->reported = true;
+	if (unlikely(ep->deferred_reads) && (op->flags & FI_READ))
+		keel_deferred_report(ep, &(struct keel_report){ .entry.op_context = op->context,
+								.op_flags = op->flags,
+								.cause = cause });
+	else
+		keel_ep_finish_tx(ep, op->context, op->flags, cause);
 }
 
 void keel_op_complete(struct keel_op *op, int cause)

@@ -3,6 +3,7 @@
 
 #include <limits.h>
 
+#include "core/deferred.h"
 #include "core/unsupported.h"
 #include "proto/rndv_recv.h"
 #include "proto/unexpected.h"
@@ -29,7 +30,8 @@ static void deliver(const struct keel_slot *slot, const struct keel_envelope *en
 		keel_rndv_recv_start(payload, slot, envelope);
 		return;
 	}
-	keel_iov_scatter(slot->iov, slot->iov_count, 0, payload, len);
+	keel_deferred_copy(envelope->source->engine->ep, slot->iov, slot->iov_count, 0, payload,
+			   len, FI_RECV);
 	keel_engine_count_copy(envelope->source->engine, len);
 	keel_slot_finish(slot, envelope, KEEL_CAUSE_NONE);
 }
@@ -66,6 +68,9 @@ static KEEL_NOINLINE void take_message(struct keel_remote *remote, const struct 
 	if (recv) {
 		keel_slot_take(remote->engine->queue, recv, len, &slot);
 		deliver(&slot, &envelope, payload, rts);
+	} else if (unlikely(keel_ep_is_closing(remote->engine->ep))) {
+		if (rts)
+			keel_rndv_discard(rts, KEEL_CAUSE_PEER_CLOSED);
 	} else {
 		keel_unexpected_add(remote, keel_match_for(remote, header), &envelope, payload,
 				    rts);
@@ -75,9 +80,11 @@ static KEEL_NOINLINE void take_message(struct keel_remote *remote, const struct 
 void keel_recv_take_eager(struct keel_remote *remote, const struct keel_header *header, size_t len,
 			  struct keel_recv *recv)
 {
+	const struct keel_domain *domain = remote->engine->ep->domain;
 	struct keel_envelope envelope;
 
-	if (!recv || (recv->slot.flags & FI_MULTI_RECV) || len > recv->slot.iov[0].iov_len) {
+	if (!recv || (recv->slot.flags & FI_MULTI_RECV) || len > recv->slot.iov[0].iov_len ||
+	    keel_deferred_is_needed(domain) || !keel_deferred_is_empty(domain)) {
 		take_message(remote, header, len, recv, NULL);
 		return;
 	}
@@ -91,6 +98,7 @@ void keel_recv_take_eager(struct keel_remote *remote, const struct keel_header *
 bool keel_recv_handle_rts(struct keel_remote *remote, const struct keel_header *header, size_t len)
 {
 	struct keel_rts rts = { .remote = remote,
+				.is_window = header->flags & KEEL_HEADER_WINDOW,
 				.sessions_ended = remote->sessions_ended,
 				.connections_ended = remote->connections_ended };
 	struct keel_posted *posted;
@@ -119,13 +127,6 @@ static void report_probe(struct keel_recv_queue *queue, const struct keel_slot *
 		      envelope.source->addr);
 }
 
-static void discard(struct keel_message *message)
-{
-	if (message->is_rndv)
-		keel_rndv_discard((const void *)message->payload);
-	keel_unexpected_free(message);
-}
-
 static void peek(struct keel_recv_queue *queue, const struct keel_slot *slot,
 		 const struct keel_pattern *pattern)
 {
@@ -144,7 +145,7 @@ static void peek(struct keel_recv_queue *queue, const struct keel_slot *slot,
 	if (slot->flags & (FI_CLAIM | FI_DISCARD))
 		keel_match_remove_unexpected(match, &message->entry);
 	if (slot->flags & FI_DISCARD)
-		discard(message);
+		keel_unexpected_discard(message, KEEL_CAUSE_NONE);
 	else if (slot->flags & FI_CLAIM)
 		keel_hash_insert(&queue->claimed, &message->entry.node, (uintptr_t)slot->context);
 }
@@ -163,7 +164,7 @@ static int receive_claimed(struct keel_recv_queue *queue, const struct keel_slot
 	message = keel_container_of(node, struct keel_message, entry.node);
 	if (slot->flags & FI_DISCARD) {
 		report_probe(queue, slot, message);
-		discard(message);
+		keel_unexpected_discard(message, KEEL_CAUSE_NONE);
 	} else {
 		deliver_unexpected(slot, message);
 	}
@@ -235,7 +236,7 @@ bool keel_recv_match_or_post(struct keel_engine *engine, void *buf, size_t len,
 		keel_recv_post_fast(&engine->own_queue, buf, len, pattern, context, flags);
 		return true;
 	}
-	if (message->is_rndv || message->len > len)
+	if (message->is_rndv || message->len > len || !keel_deferred_is_empty(engine->ep->domain))
 		return false;
 	keel_match_remove_unexpected(match, &message->entry);
 	envelope = keel_message_envelope(message);

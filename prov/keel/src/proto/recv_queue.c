@@ -17,6 +17,7 @@ int keel_recv_queue_init(struct keel_recv_queue *queue, struct keel_ep *owner)
 	owner->recv_queue = queue;
 	keel_list_init(&queue->sharers);
 	keel_list_init(&queue->paused_sources);
+	keel_list_init(&queue->stopped_sources);
 	keel_pool_init(&queue->receives, sizeof(struct keel_recv));
 	if (keel_match_init(&queue->match[0]) || keel_match_init(&queue->match[1]) ||
 	    keel_hash_init(&queue->claimed))

@@ -7,6 +7,7 @@
 #define KEEL_PROTO_RECV_QUEUE_H
 
 #include "core/ep.h"
+#include "link/link.h"
 #include "proto/match.h"
 #include "util/pool.h"
 
@@ -22,8 +23,10 @@ struct keel_recv_queue {
 
 	/* proto/unexpected.c writes these. */
 	size_t unexpected_bytes;
-	struct keel_list paused_sources;
-	bool limit_logged;
+	size_t envelope_bytes; /* the part of that which came from paused sources, in short messages
+				*/
+	struct keel_list paused_sources, stopped_sources;
+	enum keel_pause worst_pause; /* that any source has been told */
 };
 
 int keel_recv_queue_init(struct keel_recv_queue *queue, struct keel_ep *owner);

@@ -1,30 +1,31 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/remote.h"
 
-#include <float.h>
-
 #include "proto/atomic.h"
 #include "proto/recv.h"
 #include "proto/rkey.h"
+#include "proto/rma.h"
 #include "proto/rndv_recv.h"
 #include "proto/rndv_send.h"
+#include "proto/send.h"
 #include "proto/target.h"
 #include "proto/unexpected.h"
 
-void keel_remote_send_setup(struct keel_remote *remote)
+static void send_setup(struct keel_remote *remote)
 {
+	const struct keel_remote_scratch scratch = keel_rc_own_scratch(&remote->link.rc);
 	struct keel_packet *packet = keel_link_send_control(
 		&remote->link, (struct keel_header){ .type = KEEL_PKT_SETUP },
-		sizeof(struct keel_setup), KEEL_TX_AUXILIARY | KEEL_TX_SIGNALED);
+		sizeof(struct keel_setup),
+		KEEL_TX_THIS_CONNECTION | KEEL_TX_AUXILIARY | KEEL_TX_SIGNALED);
 
-	remote->setup_sent = true;
 	if (!packet)
 		return;
 	*(struct keel_setup *)keel_packet_body(packet) = (struct keel_setup){
 		.eager_size = htole32(remote->engine->rx_eager_size),
-		.big_endian = BYTE_ORDER == BIG_ENDIAN,
-		.long_double_size = sizeof(long double),
-		.long_double_digits = LDBL_MANT_DIG,
+		.format = KEEL_OWN_NUMBER_FORMAT,
+		.scratch_addr = htole64(scratch.addr),
+		.scratch_rkey = htole32(scratch.rkey),
 	};
 	keel_link_queue_first(&remote->link, &packet->pending, KEEL_PENDING_CONTROL);
 }
@@ -36,6 +37,10 @@ static bool handle_setup(struct keel_remote *remote, const struct keel_header *h
 	if (len < sizeof(*setup) || le32toh(setup->eager_size) < KEEL_INJECT_SIZE)
 		return false;
 	remote->eager_size = keel_min(remote->engine->eager_size, le32toh(setup->eager_size));
+	remote->format = setup->format;
+	keel_rc_set_peer_scratch(&remote->link.rc,
+				 (struct keel_remote_scratch){ le64toh(setup->scratch_addr),
+							       le32toh(setup->scratch_rkey) });
 	return true;
 }
 
@@ -51,6 +56,9 @@ static keel_packet_handler_fn *const handlers[] = {
 	[KEEL_PKT_RKEY_REQ] = keel_rkey_handle_request,
 	[KEEL_PKT_RKEY_RSP] = keel_rkey_handle_response,
 	[KEEL_PKT_SETUP] = handle_setup,
+	[KEEL_PKT_SEG_DATA] = keel_rndv_handle_seg_data,
+	[KEEL_PKT_ACCESS_REQ] = keel_target_handle_access,
+	[KEEL_PKT_ACCESS_RSP] = keel_rma_handle_access_rsp,
 };
 
 static KEEL_NOINLINE void dispatch(struct keel_link *link, const struct keel_header *header,
@@ -91,12 +99,14 @@ static void handle_disconnected(struct keel_link *link)
 void keel_remote_init(struct keel_remote *remote, struct keel_engine *engine,
 		      const struct keel_link_cm_ops *cm_ops, struct keel_remote *source)
 {
-	static const struct keel_link_ops link_ops = { handle_packet, handle_disconnected };
+	static const struct keel_link_ops link_ops = { handle_packet, handle_disconnected,
+						       keel_send_hold };
 
 	*remote = (struct keel_remote){
 		.engine = engine,
 		.source = &(source ? source : remote)->own_source,
 		.own_source = { .engine = engine, .addr = FI_ADDR_NOTAVAIL },
+		.format = KEEL_OWN_NUMBER_FORMAT,
 	};
 	keel_link_init(&remote->link, &engine->links, &link_ops, cm_ops);
 	keel_list_init(&remote->ops.list);
@@ -105,13 +115,10 @@ void keel_remote_init(struct keel_remote *remote, struct keel_engine *engine,
 
 struct keel_conn_params keel_remote_own_params(const struct keel_remote *remote)
 {
-	const struct keel_channel *channel = &remote->link.primary;
 	const struct keel_ep *ep = remote->engine->ep;
 
 	return (struct keel_conn_params){
-		.ack = (uint32_t)remote->link.rx_seq,
-		/* An ack may leave before the buffer of its last packet is posted again. */
-		.credits = channel->rx_depth ? channel->rx_depth - 1 : 0,
+		.link = keel_link_own_params(&remote->link),
 		.counts_rma = ep->caps & FI_RMA_EVENT,
 		.on_spare_adapter = keel_link_reg_ctx(&remote->link) != &ep->domain->reg_ctx,
 	};
@@ -119,8 +126,13 @@ struct keel_conn_params keel_remote_own_params(const struct keel_remote *remote)
 
 int keel_remote_start(struct keel_remote *remote, const struct keel_conn_params *params)
 {
+	int cause;
+
 	remote->params = *params;
-	return keel_link_start(&remote->link, params->ack, params->credits);
+	cause = keel_link_start(&remote->link, &params->link);
+	if (!cause)
+		send_setup(remote);
+	return cause;
 }
 
 void keel_remote_reset(struct keel_remote *remote, int cause, bool keep_unsent)
@@ -129,9 +141,8 @@ void keel_remote_reset(struct keel_remote *remote, int cause, bool keep_unsent)
 
 	remote->sessions_ended++;
 	remote->end_cause = cause;
-	remote->setup_sent = false;
 	remote->eager_size = keel_min(remote->engine->eager_size, KEEL_INJECT_SIZE);
-	keel_unexpected_forget_pause(remote);
+	keel_unexpected_end_session(remote, cause);
 	keel_link_reset(&remote->link, cause, keep_unsent);
 	keel_list_for_each_safe(op, next, &remote->ops.list, node) {
 		if (op->started || !keep_unsent)
@@ -144,12 +155,4 @@ void keel_remote_destroy(struct keel_remote *remote)
 	keel_link_abort(&remote->link);
 	keel_remote_reset(remote, KEEL_CAUSE_CANCELED, false);
 	keel_link_destroy(&remote->link);
-}
-
-bool keel_remote_close(struct keel_remote *remote)
-{
-	/* The peer ends its side at CLOSE, so no read and no rendezvous may be under way. */
-	if (!remote->link.pending_count && keel_list_empty(&remote->ops.list))
-		keel_link_send_close(&remote->link);
-	return remote->link.close_state == KEEL_LINK_CLOSE_SENT;
 }

@@ -5,21 +5,21 @@
 
 #include "link/session.h"
 #include "proto/engine.h"
+#include "proto/wire.h"
 
 /* One packet, one ACK in reserve, and one packet that makes the receiver send its own ack. */
 #define KEEL_MIN_CREDITS 3
 
 /* What each side says in the handshake. */
 struct keel_conn_params {
-	uint32_t ack;
-	uint32_t credits; /* 0 for no limit */
+	struct keel_link_params link;
 	bool counts_rma;
 	bool on_spare_adapter; /* so the rkeys in its keys do not hold */
 };
 
 static inline bool keel_conn_params_are_valid(const struct keel_conn_params *params)
 {
-	return !params->credits || params->credits >= KEEL_MIN_CREDITS;
+	return !params->link.credits || params->link.credits >= KEEL_MIN_CREDITS;
 }
 
 /* Where messages come from. Receives and unexpected messages point here. */
@@ -28,9 +28,12 @@ struct keel_source {
 	fi_addr_t addr;
 	uint64_t awaited_in_scan; /* proto/recv.c writes this */
 	/* proto/unexpected.c writes these. */
-	size_t unexpected_bytes;
-	struct keel_link *paused_link; /* that was told to pause, or NULL */
+	size_t unexpected_bytes, unexpected_rts;
+	enum keel_pause pause;	       /* that the peer was last told */
+	struct keel_link *paused_link; /* by which it was told */
 	struct keel_list paused_node;
+	size_t overshoot; /* bytes that it has sent against the pause */
+	size_t taken;	  /* bytes of its messages that were received since it was last told */
 };
 
 /* proto/op.h owns it. */
@@ -38,6 +41,24 @@ struct keel_op_list {
 	struct keel_list list;	       /* oldest first */
 	uint64_t submitted, completed; /* counts of the application's transmit operations */
 	size_t atomics;		       /* in the list */
+};
+
+/* Eager messages whose payloads wait here, as the peer takes only envelopes. proto/send.c owns it.
+ */
+struct keel_held {
+	size_t bytes;
+	size_t limit;	/* at which more are refused while the peer works through its backlog */
+	uint32_t taken; /* a count of those that have ended */
+	uint32_t progress_seen; /* the peer's, when the limit was last reached */
+	uint64_t progress_seen_at;
+};
+
+/* proto/closing.c owns it. */
+struct keel_closing {
+	uint64_t progress; /* when the wait last began anew */
+	uint64_t last_step, waited;
+	uint64_t request_seq, requested_at; /* of the last request for an ack */
+	bool gave_up;
 };
 
 struct keel_rkeys;
@@ -49,10 +70,13 @@ struct keel_remote {
 	struct keel_source *source;
 	struct keel_source own_source;
 	struct keel_op_list ops;
-	struct keel_conn_params params; /* the peer's, for the present connection */
-	size_t eager_size;		/* for messages to the peer */
-	struct keel_rkeys *rkeys;	/* proto/rkey.h; NULL until a key is translated */
-	bool setup_sent;		/* in this session */
+	struct keel_conn_params params;	  /* the peer's, for the present connection */
+	size_t eager_size;		  /* for messages to the peer */
+	struct keel_rkeys *rkeys;	  /* proto/rkey.h; NULL until a key is translated */
+	struct keel_number_format format; /* the peer's */
+	struct keel_held held;
+	struct keel_closing closing;
+	bool is_self; /* either end of the endpoint's link to itself */
 	/* An unexpected RTS compares these, to learn whether its session and rkey still hold. */
 	uint32_t sessions_ended, connections_ended;
 	int end_cause; /* of the last session */
@@ -66,18 +90,13 @@ void keel_remote_destroy(struct keel_remote *remote);
 
 /* What to say in the handshake, once the channel is open. */
 struct keel_conn_params keel_remote_own_params(const struct keel_remote *remote);
-/* As keel_link_start(). */
+/* As keel_link_start(). It also puts SETUP in front of all that is queued. */
 int keel_remote_start(struct keel_remote *remote, const struct keel_conn_params *params);
-/* After the first start of each session. It goes in front of all that is queued. */
-void keel_remote_send_setup(struct keel_remote *remote);
 /*
  * Ends the session, and fails its work with `cause`. No work may be on the channel. With
  * `keep_unsent`, operations of which the peer has seen nothing stay queued for the next session.
  */
 void keel_remote_reset(struct keel_remote *remote, int cause, bool keep_unsent);
-
-/* For a link that is up, repeatedly: sends CLOSE behind all other work. True once it is sent. */
-bool keel_remote_close(struct keel_remote *remote);
 
 static inline struct keel_remote *keel_remote_of(struct keel_link *link)
 {

@@ -5,6 +5,8 @@
 
 #include "core/calls.h"
 
+#define DELIVERED (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
+
 struct rma {
 	struct keel_xfer xfer;
 	struct iovec local[KEEL_IOV_LIMIT];
@@ -52,9 +54,41 @@ static void finish_rma(struct keel_op *op, int cause)
 	keel_op_complete(op, cause);
 }
 
+/* On iWARP a refusal only ends the connection, so the target is asked whether that was the cause.
+ */
+static void send_access_req(struct rma *rma)
+{
+	struct keel_op *op = &rma->xfer.op;
+	const struct keel_header header = { KEEL_PKT_ACCESS_REQ,
+					    .arg = htole64(keel_op_assign_id(op)) };
+	struct keel_packet *packet =
+		keel_link_send_control(keel_op_link(op), header,
+				       rma->remote_count * sizeof(struct keel_atomic_segment), 0);
+	struct keel_atomic_segment *segment = packet ? keel_packet_body(packet) : NULL;
+	size_t left = rma->xfer.end;
+
+	for (size_t i = 0; segment && i < rma->remote_count; i++) {
+		const struct fi_rma_iov *remote = &rma->xfer.remote[i];
+		size_t len = keel_min(remote->len, left);
+
+		segment[i] = (struct keel_atomic_segment){ htole64(remote->addr), htole64(len),
+							   htole64(remote->key) };
+		left -= len;
+	}
+}
+
 static void handle_xfer_done(struct keel_xfer *xfer)
 {
-	finish_rma(&xfer->op, xfer->cause);
+	if (unlikely(xfer->cause == KEEL_CAUSE_WRITE_IN_DOUBT))
+		send_access_req(rma_of(&xfer->op));
+	else
+		finish_rma(&xfer->op, xfer->cause);
+}
+
+/* Then the ack of WRITE_DONE shows that the target's CPU has seen the write too. */
+static bool awaits_cq_data(uint64_t flags)
+{
+	return (flags & FI_REMOTE_CQ_DATA) && (flags & DELIVERED);
 }
 
 /* CQ data, and a count at the target, travel behind the write, and so happen exactly once. */
@@ -62,7 +96,7 @@ static bool post_write_done(struct rma *rma)
 {
 	struct keel_op *op = &rma->xfer.op;
 	const struct keel_header header = { KEEL_PKT_WRITE_DONE, .arg = htole64(rma->xfer.end) };
-	bool needs_ack = (op->flags & FI_REMOTE_CQ_DATA) && (op->flags & FI_DELIVERY_COMPLETE);
+	bool needs_ack = awaits_cq_data(op->flags);
 	struct keel_packet *packet;
 
 	if (!keel_link_can_post(keel_op_link(op)))
@@ -109,8 +143,24 @@ static void cancel_rma(struct keel_op *op, int cause)
 /* The link may keep more of a refused transfer until the next connection, but posts none of it. */
 static void report_refusal(struct keel_op *op)
 {
-	if (keel_xfer_of(op)->cause)
-		keel_op_report(op, keel_xfer_of(op)->cause);
+	int cause = keel_xfer_of(op)->cause;
+
+	if (cause && cause != KEEL_CAUSE_WRITE_IN_DOUBT)
+		keel_op_report(op, cause);
+}
+
+static const struct keel_op_ops rma_ops = { progress_rma, cancel_rma, report_refusal };
+
+bool keel_rma_handle_access_rsp(struct keel_remote *remote, const struct keel_header *header,
+				size_t len)
+{
+	struct keel_op *op = keel_op_find(remote, &rma_ops, header->arg);
+
+	if (!op || len)
+		return false;
+	finish_rma(op, header->flags & KEEL_HEADER_FAILED ? KEEL_CAUSE_REMOTE_ACCESS
+							  : KEEL_CAUSE_WRITE_IN_DOUBT);
+	return true;
 }
 
 static void copy_remote(struct rma *rma, const struct fi_msg_rma *msg, size_t len)
@@ -146,7 +196,6 @@ static bool copy_payload(struct rma *rma, const struct fi_msg_rma *msg, size_t l
 
 ssize_t keel_rma_start(struct keel_remote *remote, const struct fi_msg_rma *msg, uint64_t flags)
 {
-	static const struct keel_op_ops rma_ops = { progress_rma, cancel_rma, report_refusal };
 	ssize_t len = keel_rma_check(msg, KEEL_IOV_LIMIT, KEEL_IOV_LIMIT);
 	struct keel_op *op;
 	struct rma *rma;
@@ -171,6 +220,7 @@ ssize_t keel_rma_start(struct keel_remote *remote, const struct fi_msg_rma *msg,
 	rma->xfer.local_count = msg->iov_count;
 	rma->xfer.read = flags & FI_READ;
 	rma->xfer.is_rndv = false;
+	rma->xfer.needs_flush = !rma->xfer.read && (flags & DELIVERED) && !awaits_cq_data(flags);
 	keel_iov_copy(rma->local, msg->msg_iov, msg->iov_count);
 	copy_remote(rma, msg, len);
 	keel_xfer_init(&rma->xfer, 0, len);

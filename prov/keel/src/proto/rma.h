@@ -8,4 +8,6 @@
 /* Queues the operation. `flags` has FI_READ or FI_WRITE. */
 ssize_t keel_rma_start(struct keel_remote *remote, const struct fi_msg_rma *msg, uint64_t flags);
 
+keel_packet_handler_fn keel_rma_handle_access_rsp;
+
 #endif

@@ -1,12 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/rndv_recv.h"
 
+#include "core/deferred.h"
+#include "mem/access.h"
 #include "proto/xfer.h"
 
 struct rndv_recv {
-	struct keel_xfer xfer; /* of the present segment; empty while SEG_RSP is awaited */
+	struct keel_xfer xfer; /* of the present segment; empty while an answer is awaited */
 	uint64_t send_id;
-	bool awaits_segment;
+	uint32_t window;    /* the segment's rkey, if the next packet is to invalidate it; or 0 */
+	uint32_t requested; /* bytes that SEG_DATA may still bring; 0 if no answer is awaited */
+	bool copied;	    /* SEG_DATA has come since the last request */
+	struct keel_task go_on;
 	struct keel_slot slot;
 	struct keel_envelope envelope;
 };
@@ -18,23 +23,36 @@ static struct rndv_recv *recv_of(struct keel_op *op)
 	return keel_container_of(op, struct rndv_recv, xfer.op);
 }
 
-static void send_fin(struct keel_remote *remote, uint64_t send_id, int cause)
+/* Closing the sender's window costs it nothing this way, and a system call otherwise. */
+static void invalidate_with(struct keel_packet *packet, const struct keel_remote *remote,
+			    uint32_t window)
 {
-	const struct keel_header header = { KEEL_PKT_FIN, cause ? KEEL_HEADER_FAILED : 0,
-					    .arg = htole64(send_id) };
+	if (!packet || !window || !keel_link_reg_ctx(&remote->link)->nic->self_test.binds_windows)
+		return;
+	packet->tx.wr.flags |= KEEL_WR_INVALIDATES;
+	packet->tx.wr.rkey = window;
+}
 
-	keel_link_send_control(&remote->link, header, 0, 0);
+static void send_fin(struct keel_remote *remote, uint64_t send_id, uint32_t window, int cause)
+{
+	struct keel_header header = { KEEL_PKT_FIN, cause ? KEEL_HEADER_FAILED : 0,
+				      .arg = htole64(send_id) };
+
+	if (cause == KEEL_CAUSE_PEER_CLOSED)
+		header.flags |= KEEL_HEADER_CLOSING;
+	invalidate_with(keel_link_send_control(&remote->link, header, 0, 0), remote, window);
 }
 
 static void end_recv(struct keel_op *op, int cause)
 {
+	keel_task_cancel(&recv_of(op)->go_on);
 	keel_slot_finish(&recv_of(op)->slot, &recv_of(op)->envelope, cause);
 	keel_op_destroy(op);
 }
 
 static void finish_recv(struct keel_op *op, int cause)
 {
-	send_fin(op->remote, recv_of(op)->send_id, cause);
+	send_fin(op->remote, recv_of(op)->send_id, recv_of(op)->window, cause);
 	end_recv(op, cause);
 }
 
@@ -43,30 +61,60 @@ static size_t wanted(const struct rndv_recv *recv)
 	return keel_min(recv->envelope.len, recv->slot.capacity);
 }
 
-static void send_seg_req(struct rndv_recv *recv)
+static size_t next_request(const struct rndv_recv *recv)
 {
-	const struct keel_header header = { KEEL_PKT_SEG_REQ, .arg = htole64(recv->send_id) };
+	return keel_min(wanted(recv) - recv->xfer.offset, KEEL_COPY_WINDOW);
+}
+
+static void send_seg_req(struct rndv_recv *recv, bool copy)
+{
+	const struct keel_header header = { KEEL_PKT_SEG_REQ, copy ? KEEL_HEADER_COPY : 0,
+					    .arg = htole64(recv->send_id) };
 	struct keel_op *op = &recv->xfer.op;
 	struct keel_packet *packet = keel_link_send_control(
 		keel_op_link(op), header, sizeof(struct keel_rndv), KEEL_TX_THIS_CONNECTION);
 
 	if (!op->by_id.key)
 		keel_op_assign_id(op);
-	recv->awaits_segment = true;
+	invalidate_with(packet, op->remote, recv->window);
+	recv->window = 0;
+	recv->requested = next_request(recv);
+	recv->copied = false;
+	recv->xfer.cause = KEEL_CAUSE_NONE;
 	if (packet)
-		*(struct keel_rndv *)keel_packet_body(packet) = keel_rndv_swap(
-			&(struct keel_rndv){ .id = op->by_id.key, .position = recv->xfer.offset });
+		*(struct keel_rndv *)keel_packet_body(packet) =
+			keel_rndv_swap(&(struct keel_rndv){ .id = op->by_id.key,
+							    .position = recv->xfer.offset,
+							    .len = recv->requested });
 }
 
 /* No read is posted, so the sender may deregister the segment. That may be before its end. */
 static void handle_segment_done(struct keel_xfer *xfer)
 {
+	bool needs_copy =
+		xfer->cause == KEEL_CAUSE_PIN_LIMIT || xfer->cause == KEEL_CAUSE_BAD_BUFFER;
+	struct keel_ep *ep = xfer->op.remote->engine->ep;
 	struct rndv_recv *recv = recv_of(&xfer->op);
 
-	if (xfer->cause || xfer->offset == wanted(recv))
+	recv->requested = 0;
+	if ((xfer->cause && !needs_copy) || xfer->offset == wanted(recv))
 		finish_recv(&xfer->op, xfer->cause);
+	else if (keel_ep_is_closing(ep))
+		finish_recv(&xfer->op, KEEL_CAUSE_PEER_CLOSED);
+	/* The buffer may be protected until the next poll, and copies that wait for it take memory.
+	 */
+	else if ((needs_copy || recv->copied) && keel_deferred_is_needed(ep->domain))
+		keel_deferred_schedule(ep, &recv->go_on);
+	else if (needs_copy && !keel_iov_is_accessible(xfer->local, xfer->local_count, xfer->offset,
+						       next_request(recv), true))
+		finish_recv(&xfer->op, KEEL_CAUSE_BAD_BUFFER);
 	else
-		send_seg_req(recv);
+		send_seg_req(recv, needs_copy);
+}
+
+static void go_on(struct keel_task *task)
+{
+	handle_segment_done(&keel_container_of(task, struct rndv_recv, go_on)->xfer);
 }
 
 static bool post_read(struct keel_pending *pending, enum keel_pending_class class)
@@ -83,17 +131,21 @@ static bool post_read(struct keel_pending *pending, enum keel_pending_class clas
 /* The segment has ended with the connection. This asks for the first byte that is missing. */
 static void handle_disconnected(struct keel_op *op)
 {
+	recv_of(op)->window = 0;
+	keel_task_cancel(&recv_of(op)->go_on);
 	keel_xfer_dequeue_and_finish(keel_xfer_of(op));
 }
 
 static const struct keel_op_ops recv_ops = { post_read, end_recv, handle_disconnected };
 
-static void read_segment(struct rndv_recv *recv, size_t offset, const struct keel_rndv *body)
+static void read_segment(struct rndv_recv *recv, size_t offset, const struct keel_rndv *body,
+			 bool is_window)
 {
 	struct keel_xfer *xfer = &recv->xfer;
 	size_t end = offset + keel_min(body->len, wanted(recv) - offset);
 
-	recv->awaits_segment = false;
+	recv->requested = 0;
+	recv->window = is_window ? body->rkey : 0;
 	xfer->remote[0] = (struct fi_rma_iov){ body->addr - offset, end, body->rkey };
 	keel_xfer_init(xfer, offset, end);
 	if (offset == end)
@@ -102,27 +154,42 @@ static void read_segment(struct rndv_recv *recv, size_t offset, const struct kee
 		keel_link_queue(keel_op_link(&xfer->op), &xfer->op.pending, KEEL_PENDING_READS);
 }
 
+static struct keel_rndv segment_of(const struct keel_rts *rts)
+{
+	return rts->connections_ended == rts->remote->connections_ended ? rts->body
+									: (struct keel_rndv){ 0 };
+}
+
+void keel_rndv_discard(const struct keel_rts *rts, int cause)
+{
+	if (keel_rts_is_live(rts))
+		send_fin(rts->remote, rts->body.id, rts->is_window ? segment_of(rts).rkey : 0,
+			 cause);
+}
+
 void keel_rndv_recv_start(const struct keel_rts *rts, const struct keel_slot *slot,
 			  const struct keel_envelope *envelope)
 {
-	static const struct keel_rndv no_segment;
+	const struct keel_rndv segment = segment_of(rts);
 	struct keel_remote *remote = rts->remote;
 	struct rndv_recv *recv;
 	struct keel_op *op;
 
-	if (rts->sessions_ended != remote->sessions_ended) {
+	if (!keel_rts_is_live(rts)) {
 		keel_slot_finish(slot, envelope, remote->end_cause);
 		return;
 	}
 	op = keel_op_create(remote, &recv_ops, NULL, FI_RECV);
 	if (!op) {
-		send_fin(remote, rts->body.id, KEEL_CAUSE_NO_MEMORY);
+		keel_rndv_discard(rts, KEEL_CAUSE_NO_MEMORY);
 		keel_slot_finish(slot, envelope, KEEL_CAUSE_NO_MEMORY);
 		return;
 	}
 	op->started = true;
 	recv = recv_of(op);
 	recv->send_id = rts->body.id;
+	recv->copied = false;
+	keel_task_init(&recv->go_on, go_on);
 	recv->slot = *slot;
 	recv->envelope = *envelope;
 	recv->xfer.done = handle_segment_done;
@@ -130,15 +197,8 @@ void keel_rndv_recv_start(const struct keel_rts *rts, const struct keel_slot *sl
 	recv->xfer.local_count = slot->iov_count;
 	recv->xfer.read = true;
 	recv->xfer.is_rndv = true;
-	read_segment(recv, 0,
-		     rts->connections_ended == remote->connections_ended ? &rts->body
-									 : &no_segment);
-}
-
-void keel_rndv_discard(const struct keel_rts *rts)
-{
-	if (rts->sessions_ended == rts->remote->sessions_ended)
-		send_fin(rts->remote, rts->body.id, KEEL_CAUSE_NONE);
+	recv->xfer.needs_flush = false;
+	read_segment(recv, 0, &segment, rts->is_window);
 }
 
 bool keel_rndv_handle_seg_rsp(struct keel_remote *remote, const struct keel_header *header,
@@ -150,11 +210,32 @@ bool keel_rndv_handle_seg_rsp(struct keel_remote *remote, const struct keel_head
 	if (!op || len != sizeof(body))
 		return false;
 	body = keel_rndv_swap(keel_header_body(header));
-	if (!recv_of(op)->awaits_segment || body.position != keel_xfer_of(op)->offset)
+	if (!recv_of(op)->requested || body.position != keel_xfer_of(op)->offset)
 		return false;
 	if (header->flags & KEEL_HEADER_FAILED)
 		finish_recv(op, KEEL_CAUSE_PEER_BUFFER);
 	else
-		read_segment(recv_of(op), body.position, &body);
+		read_segment(recv_of(op), body.position, &body, header->flags & KEEL_HEADER_WINDOW);
+	return true;
+}
+
+bool keel_rndv_handle_seg_data(struct keel_remote *remote, const struct keel_header *header,
+			       size_t len)
+{
+	struct keel_op *op = keel_op_find(remote, &recv_ops, header->arg);
+	struct keel_xfer *xfer;
+
+	if (!op || !len || len > recv_of(op)->requested)
+		return false;
+	xfer = keel_xfer_of(op);
+	keel_deferred_copy(remote->engine->ep, xfer->local, xfer->local_count, xfer->offset,
+			   keel_header_body(header), len, FI_RECV);
+	keel_engine_count_copy(remote->engine, len);
+	keel_link_note_progress(&remote->link);
+	xfer->offset += len;
+	recv_of(op)->copied = true;
+	recv_of(op)->requested -= len;
+	if (!recv_of(op)->requested)
+		handle_segment_done(xfer);
 	return true;
 }

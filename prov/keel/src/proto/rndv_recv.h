@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The receiver's side of a rendezvous: it reads the sender's segments into a receive's buffer. */
+/*
+ * The receiver's side of a rendezvous: it reads the sender's segments into a receive's buffer.
+ * Where either side cannot register its buffer, the sender sends the bytes in packets.
+ */
 #ifndef KEEL_PROTO_RNDV_RECV_H
 #define KEEL_PROTO_RNDV_RECV_H
 
@@ -8,9 +11,10 @@
 /* Fills the slot and finishes it, now or later. */
 void keel_rndv_recv_start(const struct keel_rts *rts, const struct keel_slot *slot,
 			  const struct keel_envelope *envelope);
-/* Tells the sender that its message is taken, but will not be read. */
-void keel_rndv_discard(const struct keel_rts *rts);
+/* Tells the sender that its message will not be read. With no cause, the send still succeeds. */
+void keel_rndv_discard(const struct keel_rts *rts, int cause);
 
 keel_packet_handler_fn keel_rndv_handle_seg_rsp;
+keel_packet_handler_fn keel_rndv_handle_seg_data;
 
 #endif

@@ -1,10 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/rndv_send.h"
 
+#include "mem/access.h"
 #include "util/iov.h"
 
 /* Each further segment costs a round trip, and registering a larger one would stall the caller. */
 #define SEGMENT_SIZE (64 * KEEL_MIB)
+
+/* What it posts next, while it is in the pending queue. */
+enum step {
+	STEP_RTS,
+	STEP_SEG_RSP,
+	STEP_SEG_DATA,
+};
 
 struct rndv_send {
 	struct keel_op op;
@@ -12,12 +20,19 @@ struct rndv_send {
 	size_t iov_count;
 	size_t len;
 	uint64_t tag, data;
+	enum step step;
+	bool no_advance;	 /* RTS goes without a segment */
 	struct keel_reg segment; /* what the receiver may read at present */
 	/* The receiver's last SEG_REQ. The task answers it, and may have to wait for memory. */
 	uint64_t recv_id;
-	size_t offset;
+	size_t offset, requested;
+	bool copy_requested;
 	struct keel_task respond;
-	int cause; /* why a segment could not be registered */
+	size_t copied;
+	int cause; /* why the buffer could not be sent */
+	/* For keel_rndv_send_packet(); otherwise NULL. */
+	struct keel_packet *packet;
+	void (*done)(struct keel_packet *packet, int cause);
 };
 
 static_assert(sizeof(struct rndv_send) <= KEEL_OP_SIZE, "it comes from the pool of operations");
@@ -29,11 +44,18 @@ static struct rndv_send *send_of(struct keel_op *op)
 	return keel_container_of(op, struct rndv_send, op);
 }
 
+/* Ends the peer's access, and any answer that is under way. */
 static void put_segment(struct keel_op *op)
 {
-	keel_task_cancel(&send_of(op)->respond);
-	keel_reg_put(&send_of(op)->segment);
-	keel_link_wake_waiters(keel_op_link(op)->group);
+	struct rndv_send *send = send_of(op);
+	struct keel_link *link = keel_op_link(op);
+
+	keel_task_cancel(&send->respond);
+	if (send->step != STEP_RTS)
+		keel_link_dequeue(link, &op->pending);
+	keel_reg_note_invalidated(&send->segment, link->primary.invalidated_rkey);
+	keel_reg_put(&send->segment);
+	keel_link_wake_waiters(link->group);
 }
 
 /* Returns as keel_reg_get(). A read-only buffer will do. A failed adapter leaves no segment. */
@@ -48,23 +70,48 @@ static int get_segment(struct rndv_send *send, enum keel_reg_use use)
 			    keel_min(piece.iov_len, SEGMENT_SIZE), FI_REMOTE_READ);
 }
 
-static void write_body(struct keel_packet *packet, const struct rndv_send *send, uint64_t id,
-		       uint64_t position)
+/* Posts RTS or SEG_RSP, with the segment if there is one, and leaves the pending queue. */
+static bool post_with_segment(struct rndv_send *send, struct keel_packet *packet, uint64_t id,
+			      uint64_t position)
 {
 	struct keel_rndv body = { .id = id, .position = position };
+	struct keel_link *link = keel_op_link(&send->op);
 
+	if (!packet)
+		return keel_link_end(link, KEEL_CAUSE_NO_MEMORY);
 	if (keel_reg_is_held(&send->segment)) {
 		body.addr = (uintptr_t)send->segment.addr;
 		body.len = send->segment.len;
-		body.rkey = send->segment.mr->rkey;
+		body.rkey = keel_reg_rkey(&send->segment);
+	}
+	if (body.len && send->segment.window) {
+		keel_packet_header(packet)->flags |= KEEL_HEADER_WINDOW;
+		packet->tx.wr.flags |= KEEL_WR_BINDS;
+		packet->tx.wr.segment = &send->segment;
 	}
 	*(struct keel_rndv *)keel_packet_body(packet) = keel_rndv_swap(&body);
+	if (!keel_link_post_or_free(link, packet))
+		return false;
+	send->op.started = true;
+	keel_link_dequeue(link, &send->op.pending);
+	return true;
 }
 
 static void finish_send(struct keel_op *op, int cause)
 {
+	struct keel_engine *engine = op->remote->engine;
+	struct rndv_send *send = send_of(op);
+
 	put_segment(op);
-	keel_engine_count_zero_copy(op->remote->engine, cause ? 0 : send_of(op)->len);
+	if (cause && !op->remote->is_self)
+		keel_ep_note_loss(engine->ep, cause);
+	if (send->packet) {
+		send->done(send->packet, cause);
+		keel_op_destroy(op);
+		return;
+	}
+	keel_engine_count_zero_copy(engine,
+				    cause ? 0 : send->len - keel_min(send->copied, send->len));
 	keel_op_complete(op, cause);
 }
 
@@ -75,109 +122,189 @@ static void rewind_rts(struct keel_tx *tx)
 	const struct keel_rndv *body = keel_packet_body(keel_packet_of(tx));
 	struct keel_op *op = keel_op_find(keel_remote_of(link), &send_ops, body->id);
 
-	if (op)
+	if (op && send_of(op)->step == STEP_RTS)
 		keel_link_queue_first(link, &op->pending, KEEL_PENDING_ORDERED);
 	keel_packet_free(keel_packet_of(tx));
 }
 
-static bool post_rts(struct keel_pending *pending, enum keel_pending_class class)
+static bool post_rts(struct rndv_send *send)
 {
 	static const struct keel_tx_ops rts_ops = { keel_packet_complete_unreported, rewind_rts };
-	struct keel_op *op = keel_op_of(pending);
-	struct rndv_send *send = send_of(op);
-	struct keel_link *link = keel_op_link(op);
 	const struct keel_header header = { KEEL_PKT_RTS, .arg = htole64(send->tag) };
-	struct keel_packet *packet;
+	struct keel_op *op = &send->op;
+	struct keel_link *link = keel_op_link(op);
 
-	if (link->flow.paused || !keel_link_can_post(link))
+	if (link->flow.pause == KEEL_PAUSE_ALL)
 		return false;
 	/* Without a segment, the receiver asks for one when it has matched the message. */
-	if (!keel_reg_is_held(&send->segment) || send->segment.reg_ctx != keel_link_reg_ctx(link)) {
+	if (!send->no_advance && (!keel_reg_is_held(&send->segment) ||
+				  send->segment.reg_ctx != keel_link_reg_ctx(link))) {
 		keel_reg_put(&send->segment);
 		get_segment(send, KEEL_REG_ADVANCE);
 	}
-	packet = keel_op_create_packet(op->remote, &rts_ops, 0, header, op->flags, send->data,
-				       sizeof(struct keel_rndv));
+	return post_with_segment(send,
+				 keel_op_create_packet(op->remote, &rts_ops, 0, header, op->flags,
+						       send->data, sizeof(struct keel_rndv)),
+				 op->by_id.key, send->len);
+}
+
+static struct keel_packet *create_answer(struct rndv_send *send, uint8_t type, size_t body_len)
+{
+	const struct keel_header header = { type, send->cause ? KEEL_HEADER_FAILED : 0,
+					    .arg = htole64(send->recv_id) };
+
+	return keel_packet_create(keel_op_link(&send->op), &keel_packet_unreported,
+				  KEEL_TX_THIS_CONNECTION | KEEL_TX_POSTS_NOW, header,
+				  sizeof(header) + body_len);
+}
+
+static bool post_seg_data(struct rndv_send *send)
+{
+	struct keel_link *link = keel_op_link(&send->op);
+	size_t len =
+		keel_min(send->requested, keel_max(send->op.remote->eager_size, KEEL_INJECT_SIZE));
+	struct keel_packet *packet = create_answer(send, KEEL_PKT_SEG_DATA, len);
+
 	if (!packet)
 		return keel_link_end(link, KEEL_CAUSE_NO_MEMORY);
-	write_body(packet, send, op->by_id.key, send->len);
+	keel_iov_gather(keel_packet_body(packet), send->iov, send->iov_count, send->offset, len);
 	if (!keel_link_post_or_free(link, packet))
 		return false;
-	op->started = true;
-	keel_link_dequeue(link, pending);
+	keel_engine_count_copy(send->op.remote->engine, len);
+	send->copied += len;
+	send->offset += len;
+	send->requested -= len;
+	if (!send->requested)
+		keel_link_dequeue(link, &send->op.pending);
 	return true;
 }
 
-static const struct keel_op_ops send_ops = { post_rts, finish_send, put_segment };
+static bool progress_send(struct keel_pending *pending, enum keel_pending_class class)
+{
+	struct rndv_send *send = send_of(keel_op_of(pending));
 
-static void send_seg_rsp(struct keel_task *task)
+	if (!keel_link_can_post(keel_op_link(&send->op)))
+		return false;
+	if (send->step == STEP_RTS)
+		return post_rts(send);
+	if (send->step == STEP_SEG_DATA)
+		return post_seg_data(send);
+	return post_with_segment(send,
+				 create_answer(send, KEEL_PKT_SEG_RSP, sizeof(struct keel_rndv)), 0,
+				 send->offset);
+}
+
+static const struct keel_op_ops send_ops = { progress_send, finish_send, put_segment };
+
+static void respond(struct keel_task *task)
 {
 	struct rndv_send *send = keel_container_of(task, struct rndv_send, respond);
-	struct keel_header header = { KEEL_PKT_SEG_RSP, .arg = htole64(send->recv_id) };
 	struct keel_link *link = keel_op_link(&send->op);
-	struct keel_packet *packet;
-	int ret;
+	bool copy = send->copy_requested || send->packet;
+	int ret = copy ? 0 : get_segment(send, KEEL_REG_REQUESTED);
 
-	keel_reg_put(&send->segment);
-	ret = get_segment(send, KEEL_REG_REQUESTED);
 	/* Not in the pending queue, where it would block the packets that free the memory. */
 	if (ret == -FI_EAGAIN) {
 		keel_link_wait_for_resources(link->group, task);
 		return;
 	}
-	if (ret) {
-		send->cause = keel_reg_cause(ret);
-		header.flags = KEEL_HEADER_FAILED;
-	}
-	packet = keel_link_send_control(link, header, sizeof(struct keel_rndv),
-					KEEL_TX_THIS_CONNECTION);
-	if (packet)
-		write_body(packet, send, 0, send->offset);
+	copy |= ret != 0;
+	if (copy && !send->packet &&
+	    !keel_iov_is_accessible(send->iov, send->iov_count, send->offset, send->requested,
+				    false))
+		send->cause = KEEL_CAUSE_BAD_BUFFER;
+	send->step = copy && !send->cause ? STEP_SEG_DATA : STEP_SEG_RSP;
+	keel_link_queue(link, &send->op.pending,
+			send->step == STEP_SEG_DATA ? KEEL_PENDING_COPIES : KEEL_PENDING_CONTROL);
 }
 
-int keel_rndv_send_start(struct keel_remote *remote, const struct fi_msg_tagged *msg, size_t len,
-			 uint64_t flags)
+static struct rndv_send *create_send(struct keel_remote *remote, const struct fi_msg_tagged *msg,
+				     size_t len, uint64_t flags)
 {
 	struct keel_op *op = keel_op_create(remote, &send_ops, msg->context, flags);
 	struct rndv_send *send;
-	int ret = 0;
 
 	if (!op)
-		return -FI_ENOMEM;
+		return NULL;
 	send = send_of(op);
 	keel_iov_copy(send->iov, msg->msg_iov, msg->iov_count);
 	send->iov_count = msg->iov_count;
 	send->len = len;
 	send->tag = msg->tag;
 	send->data = msg->data;
-	send->segment = (struct keel_reg){ 0 };
+	send->step = STEP_RTS;
+	send->no_advance = false;
+	send->segment.mr = NULL;
 	send->offset = 0;
+	send->copied = 0;
 	send->cause = KEEL_CAUSE_NONE;
-	keel_task_init(&send->respond, send_seg_rsp);
+	send->packet = NULL;
+	keel_task_init(&send->respond, respond);
+	keel_op_assign_id(op);
+	return send;
+}
+
+int keel_rndv_send_start(struct keel_remote *remote, const struct fi_msg_tagged *msg, size_t len,
+			 uint64_t flags)
+{
+	struct rndv_send *send = create_send(remote, msg, len, flags);
+
+	if (!send)
+		return -FI_ENOMEM;
 	/* Now, so that a bad buffer fails the call. A peer that is away gets no memory. */
 	if (remote->link.primary.state != KEEL_CHANNEL_CLOSED || !remote->connections_ended)
-		ret = get_segment(send, KEEL_REG_ADVANCE);
-	if (ret && ret != -FI_EAGAIN && ret != -FI_ENODEV) {
-		keel_op_destroy(op);
-		return ret;
+		send->no_advance = get_segment(send, KEEL_REG_ADVANCE) == -FI_EFAULT;
+	if (unlikely(send->no_advance) &&
+	    !keel_iov_is_accessible(send->iov, send->iov_count, 0, keel_min(len, SEGMENT_SIZE),
+				    false)) {
+		keel_op_destroy(&send->op);
+		return -FI_EFAULT;
 	}
-	keel_op_assign_id(op);
-	keel_op_submit(op);
+	keel_op_submit(&send->op);
 	return 0;
+}
+
+bool keel_rndv_send_packet(struct keel_remote *remote, struct keel_packet *packet,
+			   void (*done)(struct keel_packet *packet, int cause))
+{
+	const struct keel_header *header = keel_packet_header(packet);
+	const struct iovec payload = { keel_header_body(header), keel_packet_payload_len(packet) };
+	const struct fi_msg_tagged msg = { &payload, .iov_count = 1, .tag = le64toh(header->arg),
+					   .data = keel_header_data(header) };
+	struct rndv_send *send = create_send(remote, &msg, payload.iov_len, packet->op_flags);
+
+	if (!send)
+		return false;
+	send->no_advance = true;
+	send->packet = packet;
+	send->done = done;
+	keel_link_dequeue(&remote->link, &packet->pending);
+	keel_link_queue_first(&remote->link, &send->op.pending, KEEL_PENDING_ORDERED);
+	return true;
 }
 
 bool keel_rndv_handle_seg_req(struct keel_remote *remote, const struct keel_header *header,
 			      size_t len)
 {
 	struct keel_op *op = keel_op_find(remote, &send_ops, header->arg);
-	const struct keel_rndv *body = keel_header_body(header);
+	struct rndv_send *send;
+	struct keel_rndv body;
 
-	if (!op || len != sizeof(*body) || le64toh(body->position) >= send_of(op)->len)
+	if (!op || len != sizeof(body))
 		return false;
+	send = send_of(op);
+	body = keel_rndv_swap(keel_header_body(header));
+	if (body.position >= send->len || !body.len || body.len > send->len - body.position)
+		return false;
+	if (body.position > send->offset)
+		keel_link_note_progress(&remote->link);
+	send->step = STEP_SEG_RSP;
 	put_segment(op);
-	send_of(op)->recv_id = le64toh(body->id);
-	send_of(op)->offset = le64toh(body->position);
-	keel_task_schedule(&send_of(op)->respond, &remote->engine->ep->domain->poller);
+	send->recv_id = body.id;
+	send->offset = body.position;
+	send->requested = body.len;
+	send->copy_requested = header->flags & KEEL_HEADER_COPY;
+	keel_task_schedule(&send->respond, &remote->engine->ep->domain->poller);
 	return true;
 }
 
@@ -187,8 +314,11 @@ bool keel_rndv_handle_fin(struct keel_remote *remote, const struct keel_header *
 
 	if (!op || len)
 		return false;
+	keel_link_note_progress(&remote->link);
 	if (!(header->flags & KEEL_HEADER_FAILED))
 		finish_send(op, KEEL_CAUSE_NONE);
+	else if (header->flags & KEEL_HEADER_CLOSING)
+		finish_send(op, KEEL_CAUSE_PEER_CLOSED);
 	else
 		finish_send(op, send_of(op)->cause ? send_of(op)->cause : KEEL_CAUSE_PEER_BUFFER);
 	return true;

@@ -2,6 +2,12 @@
 #include "proto/send.h"
 
 #include "proto/rndv_send.h"
+#include "util/clock.h"
+
+/* What may be held for one peer beyond what was held when it last stood still. */
+#define HELD_STEP (16 * KEEL_MIB)
+/* A peer that has taken nothing for so long may be waiting for a later message. */
+#define STANDSTILL KEEL_SECOND
 
 static void complete_eager(struct keel_tx *tx, int cause)
 {
@@ -15,6 +21,55 @@ static void complete_eager(struct keel_tx *tx, int cause)
 }
 
 const struct keel_tx_ops keel_eager_ops = { complete_eager, NULL };
+
+static size_t cost_of_holding(const struct keel_packet *packet)
+{
+	return sizeof(*packet) + KEEL_OP_SIZE + packet->tx.wr.len;
+}
+
+static void complete_held(struct keel_packet *packet, int cause)
+{
+	struct keel_held *held = &keel_remote_of(keel_link_of(packet->tx.wr.channel))->held;
+
+	held->bytes -= cost_of_holding(packet);
+	held->limit = keel_min(held->limit, held->bytes + HELD_STEP);
+	held->taken++;
+	complete_eager(&packet->tx, cause);
+}
+
+bool keel_send_hold(struct keel_link *link, struct keel_packet *packet)
+{
+	struct keel_remote *remote = keel_remote_of(link);
+
+	if (!keel_packet_release_bounce(packet) ||
+	    !keel_rndv_send_packet(remote, packet, complete_held))
+		return keel_link_end(link, KEEL_CAUSE_NO_MEMORY);
+	remote->held.bytes += cost_of_holding(packet);
+	return true;
+}
+
+/*
+ * A receiver that is only slow holds its sender back, which bounds the memory here. One that has
+ * stood still does not, because what it waits for may be the very next message.
+ */
+static KEEL_NOINLINE bool must_wait_for_receiver(struct keel_remote *remote)
+{
+	struct keel_held *held = &remote->held;
+	uint32_t progress = remote->link.flow.pauses_repeated + held->taken;
+	uint64_t now;
+
+	if (held->bytes < held->limit)
+		return false;
+	now = keel_now();
+	if (progress != held->progress_seen) {
+		held->progress_seen = progress;
+		held->progress_seen_at = now;
+	}
+	if (held->bytes >= HELD_STEP && now - held->progress_seen_at < STANDSTILL)
+		return true;
+	held->limit = held->bytes + HELD_STEP;
+	return false;
+}
 
 static int send_eager(struct keel_remote *remote, const struct fi_msg_tagged *msg, size_t len,
 		      uint64_t flags)
@@ -53,5 +108,7 @@ ssize_t keel_send_start(struct keel_remote *remote, const struct fi_msg_tagged *
 	} else if ((size_t)len > eager_size || (flags & FI_MATCH_COMPLETE)) {
 		return keel_rndv_send_start(remote, msg, len, flags);
 	}
+	if (unlikely(remote->link.flow.pause) && must_wait_for_receiver(remote))
+		return -FI_EAGAIN;
 	return send_eager(remote, msg, len, flags);
 }

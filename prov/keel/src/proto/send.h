@@ -12,6 +12,9 @@ extern const struct keel_tx_ops keel_eager_ops;
 ssize_t keel_send_start(struct keel_remote *remote, const struct fi_msg_tagged *msg,
 			uint64_t flags);
 
+/* For struct keel_link_ops. */
+bool keel_send_hold(struct keel_link *link, struct keel_packet *packet);
+
 /* The enum keel_tx_flag of an eager packet. */
 KEEL_INLINE unsigned int keel_eager_tx_flags(const struct keel_ep *ep, uint64_t flags)
 {

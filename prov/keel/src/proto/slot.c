@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/slot.h"
 
+#include "core/deferred.h"
+
 static void report_canceled(struct keel_recv_queue *queue, struct keel_recv *recv)
 {
 	const struct fi_cq_tagged_entry entry = {
@@ -9,7 +11,8 @@ static void report_canceled(struct keel_recv_queue *queue, struct keel_recv *rec
 		.tag = recv->posted.pattern.tag,
 	};
 
-	keel_ep_fail_rx(keel_recv_queue_reporter(queue), &entry, 0, recv->cause);
+	keel_deferred_report(keel_recv_queue_reporter(queue),
+			     &(struct keel_report){ entry, .cause = recv->cause });
 	keel_pool_put(&queue->receives, recv);
 }
 
@@ -24,31 +27,30 @@ void keel_recv_fail(struct keel_recv_queue *queue, struct keel_recv *recv, int c
 
 void keel_slot_finish(const struct keel_slot *slot, const struct keel_envelope *envelope, int cause)
 {
-	struct fi_cq_tagged_entry entry =
-		keel_recv_entry(slot->context, slot->flags, slot->iov[0].iov_base, envelope);
+	struct keel_report report = { keel_recv_entry(slot->context, slot->flags,
+						      slot->iov[0].iov_base, envelope),
+				      envelope->source->addr, slot->flags, 0, cause };
 	struct keel_recv *buffer = slot->flags & FI_MULTI_RECV ? slot->buffer : NULL;
 	bool last = buffer && !--buffer->pieces && buffer->unposted;
 	struct keel_ep *ep = envelope->source->engine->ep;
-	uint64_t flags = slot->flags;
 
 	/* The receive is the shared context's, and has to end although this endpoint is closing. */
 	if (unlikely(ep->shared_rx && keel_ep_is_closing(ep))) {
 		ep = keel_recv_queue_reporter(ep->shared_rx->recv_queue);
-		cause = KEEL_CAUSE_CANCELED;
+		report.cause = KEEL_CAUSE_CANCELED;
 	}
 	if (last && !buffer->cause) {
-		entry.flags |= FI_MULTI_RECV;
-		flags |= FI_COMPLETION;
+		report.entry.flags |= FI_MULTI_RECV;
+		report.op_flags |= FI_COMPLETION;
 	}
-	if (cause) {
-		entry.len = 0;
-		keel_ep_fail_rx(ep, &entry, 0, cause);
+	if (report.cause) {
+		report.entry.len = 0;
 	} else if (envelope->len > slot->capacity) {
-		entry.len = slot->capacity;
-		keel_ep_fail_rx(ep, &entry, envelope->len - entry.len, KEEL_CAUSE_TRUNCATED);
-	} else {
-		keel_ep_finish_rx(ep, &entry, envelope->source->addr, flags);
+		report.entry.len = slot->capacity;
+		report.overflow = envelope->len - slot->capacity;
+		report.cause = KEEL_CAUSE_TRUNCATED;
 	}
+	keel_deferred_report(ep, &report);
 	if (last && buffer->cause)
 		report_canceled(buffer->queue, buffer);
 	else if (last)

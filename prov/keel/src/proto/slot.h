@@ -41,6 +41,7 @@ struct keel_envelope {
 struct keel_rts {
 	struct keel_rndv body; /* in host order */
 	struct keel_remote *remote;
+	bool is_window; /* KEEL_HEADER_WINDOW */
 	/* The remote's, when the packet came. The segment holds only on that connection. */
 	uint32_t sessions_ended, connections_ended;
 };
@@ -53,6 +54,12 @@ void keel_slot_finish(const struct keel_slot *slot, const struct keel_envelope *
 		      int cause);
 /* Fails a posted receive. A multi-receive buffer waits for its last piece. */
 void keel_recv_fail(struct keel_recv_queue *queue, struct keel_recv *recv, int cause);
+
+/* Whether the sender still has the message, which it drops with the session. */
+static inline bool keel_rts_is_live(const struct keel_rts *rts)
+{
+	return rts->sessions_ended == rts->remote->sessions_ended;
+}
 
 static inline struct keel_match *keel_match_of(struct keel_recv_queue *queue, uint64_t flags)
 {

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "core/deferred.h"
 #include "core/shared_rx.h"
 #include "proto/caps.h"
 #include "proto/recv.h"
@@ -18,7 +19,10 @@ static int close_srx(struct fid *fid)
 
 	if (atomic_load(&srx->ep.sharers))
 		return -FI_EBUSY;
+	keel_domain_lock_slow(srx->ep.domain);
+	keel_deferred_forget(&srx->ep);
 	keel_ep_mark_closing(&srx->ep);
+	keel_domain_unlock_slow(srx->ep.domain);
 	keel_ep_destroy(&srx->ep);
 	keel_recv_queue_destroy(&srx->queue);
 	free(srx);

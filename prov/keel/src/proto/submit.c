@@ -30,6 +30,11 @@ static bool progress_fence(struct keel_pending *pending, enum keel_pending_class
 	if (op->started ||
 	    op->remote->ops.completed < keel_container_of(op, struct fence, op)->earlier)
 		return false;
+	/* What follows may use the bytes of a read, which are not in their place yet. */
+	if (op->remote->engine->ep->deferred_reads) {
+		keel_link_wait_for_resources(link->group, &link->task);
+		return false;
+	}
 	/* Between writes and reads alone, the peer's CPU need not take part. */
 	if (keel_link_is_acked(link)) {
 		keel_op_destroy(op);

@@ -23,8 +23,7 @@ static inline int keel_submit_prepare(struct keel_remote *remote, uint64_t flags
 	const struct keel_channel *channel = &remote->link.primary;
 	struct keel_engine *engine = remote->engine;
 
-	if ((channel->in_flight && !keel_channel_has_room(channel)) ||
-	    channel->iface->in_flight == KEEL_IFACE_DEPTH ||
+	if ((channel->in_flight && !keel_channel_has_room(channel)) || remote->link.flow.pause ||
 	    keel_remote_backlog(remote) >= keel_min(engine->queue_limit, KEEL_RC_DEPTH))
 		keel_domain_progress(engine->ep->domain);
 	if (keel_remote_backlog(remote) >= engine->queue_limit)

@@ -73,19 +73,24 @@ bool keel_target_handle_rma_done(struct keel_remote *remote, const struct keel_h
 	return true;
 }
 
-static bool parse(struct request *request, const struct keel_atomic_head *head, size_t len)
+static bool parse_head(struct request *request, const struct keel_atomic_head *head, size_t len)
 {
-	bool writes, compares;
-	size_t heads;
-
 	if (len < sizeof(*head))
 		return false;
 	*request = (struct request){ .op = { head->form, head->type, head->op },
 				     .segments = head->segments,
 				     .segment = (const void *)(head + 1) };
 	request->size = keel_atomic_size(&request->op);
-	heads = sizeof(*head) + request->segments * sizeof(*request->segment);
-	if (!request->size || request->segments > KEEL_IOV_LIMIT || len < heads)
+	return request->size && request->segments <= KEEL_IOV_LIMIT;
+}
+
+static bool parse_segments(struct request *request, size_t len)
+{
+	size_t heads =
+		sizeof(struct keel_atomic_head) + request->segments * sizeof(*request->segment);
+	bool writes, compares;
+
+	if (len < heads)
 		return false;
 	for (size_t i = 0; i < request->segments; i++) {
 		if (le64toh(request->segment[i].count) > KEEL_ATOMIC_PAYLOAD)
@@ -115,6 +120,17 @@ static bool is_allowed(struct keel_domain *domain, struct request *request)
 	return true;
 }
 
+static bool has_own_format(const struct keel_remote *remote, const struct request *request)
+{
+	const struct keel_number_format own = KEEL_OWN_NUMBER_FORMAT, *peer = &remote->format;
+
+	if (likely(!memcmp(peer, &own, sizeof(own))))
+		return true;
+	if (peer->big_endian != own.big_endian)
+		return request->size == 1;
+	return request->op.type != FI_LONG_DOUBLE && request->op.type != FI_LONG_DOUBLE_COMPLEX;
+}
+
 static void carry_out(const struct request *request, char *results)
 {
 	const char *operands = (const void *)(request->segment + request->segments);
@@ -141,7 +157,15 @@ bool keel_target_handle_atomic(struct keel_remote *remote, const struct keel_hea
 	struct request request;
 	bool allowed, fetches;
 
-	if (!parse(&request, keel_header_body(header), len))
+	if (!parse_head(&request, keel_header_body(header), len))
+		return false;
+	/* Before the rest is parsed, because the type may have another size there. */
+	if (unlikely(!has_own_format(remote, &request))) {
+		response.flags = KEEL_HEADER_FAILED | KEEL_HEADER_FORMAT;
+		keel_link_send_control(&remote->link, response, 0, 0);
+		return true;
+	}
+	if (!parse_segments(&request, len))
 		return false;
 	allowed = is_allowed(ep->domain, &request);
 	fetches = request.rights & FI_REMOTE_READ;
@@ -156,5 +180,22 @@ bool keel_target_handle_atomic(struct keel_remote *remote, const struct keel_hea
 		count_access(ep, request.region, request.segments, request.rights);
 	report_data(remote, header, request.len,
 		    FI_ATOMIC | (fetches ? FI_REMOTE_READ : FI_REMOTE_WRITE));
+	return true;
+}
+
+bool keel_target_handle_access(struct keel_remote *remote, const struct keel_header *header,
+			       size_t len)
+{
+	struct keel_header response = { KEEL_PKT_ACCESS_RSP, .arg = header->arg };
+	struct request request = { .size = 1,
+				   .rights = FI_REMOTE_WRITE,
+				   .segments = len / sizeof(*request.segment),
+				   .segment = keel_header_body(header) };
+
+	if (len % sizeof(*request.segment) || !len || request.segments > KEEL_IOV_LIMIT)
+		return false;
+	if (!is_allowed(remote->engine->ep->domain, &request))
+		response.flags = KEEL_HEADER_FAILED;
+	keel_link_send_control(&remote->link, response, 0, 0);
 	return true;
 }

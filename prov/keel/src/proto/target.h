@@ -10,6 +10,7 @@
 #include "proto/op.h"
 
 keel_packet_handler_fn keel_target_handle_atomic;
+keel_packet_handler_fn keel_target_handle_access;
 /* For WRITE_DONE and READ_DONE. */
 keel_packet_handler_fn keel_target_handle_rma_done;
 

@@ -3,19 +3,27 @@
 
 #include <stdlib.h>
 
+#include "proto/rndv_recv.h"
 #include "util/log.h"
 
 /* A peer with less than this waiting is not paused: the application may need its next message. */
 #define FREE_SHARE (64 * KEEL_KIB)
 
-/* The allocator's share, and the hash table's. */
+/* A paused peer is told each time that so much of its backlog has been received. */
+#define TELL_EVERY (16 * KEEL_KIB)
+#define LEAST_ENVELOPE_LIMIT (128 * KEEL_MIB)
+#define LEAST_OVERSHOOT_LIMIT (16 * KEEL_MIB)
+
 enum {
-	BOOKKEEPING = 32
+	/* The allocator's share, and the hash table's. */
+	BOOKKEEPING = 32,
+	/* More than the receive buffers and a peer's send queue hold together. */
+	MOST_IN_FLIGHT = 1024,
 };
 
-static size_t cost_of(const struct keel_message *message)
+static size_t cost_of(size_t len)
 {
-	return sizeof(*message) + message->len + BOOKKEEPING;
+	return sizeof(struct keel_message) + len + BOOKKEEPING;
 }
 
 static size_t limit_of(const struct keel_recv_queue *queue)
@@ -23,93 +31,171 @@ static size_t limit_of(const struct keel_recv_queue *queue)
 	return queue->owner->domain->settings.unexpected_limit;
 }
 
-static void pause_sender(struct keel_recv_queue *queue, struct keel_remote *remote)
+static size_t envelope_limit_of(const struct keel_recv_queue *queue)
 {
-	struct keel_source *source = remote->source;
-
-	if (source->unexpected_bytes < FREE_SHARE || source->paused_link)
-		return;
-	if (!queue->limit_logged)
-		keel_warn(EP_DATA,
-			  "%zu KiB of messages wait for receives, so their senders are "
-			  "paused; post the receives sooner, or raise FI_KEEL_UNEXPECTED_LIMIT",
-			  queue->unexpected_bytes / KEEL_KIB);
-	queue->limit_logged = true;
-	source->paused_link = &remote->link;
-	keel_list_append(&queue->paused_sources, &source->paused_node);
-	keel_link_send_control(&remote->link, (struct keel_header){ .type = KEEL_PKT_PAUSE }, 0, 0);
+	return keel_max(limit_of(queue) / 8, LEAST_ENVELOPE_LIMIT);
 }
 
-void keel_unexpected_forget_pause(struct keel_remote *remote)
+static void forget_pause(struct keel_source *source)
+{
+	if (source->pause)
+		keel_list_remove(&source->paused_node);
+	source->pause = KEEL_PAUSE_NONE;
+}
+
+static void tell(struct keel_source *source, enum keel_pause pause)
+{
+	static const uint8_t types[] = { KEEL_PKT_RESUME, KEEL_PKT_PAUSE, KEEL_PKT_STOP };
+	struct keel_recv_queue *queue = source->engine->queue;
+
+	if (pause < source->pause)
+		source->overshoot = 0;
+	forget_pause(source);
+	source->pause = pause;
+	source->taken = 0;
+	if (pause)
+		keel_list_append(pause == KEEL_PAUSE_ALL ? &queue->stopped_sources
+							 : &queue->paused_sources,
+				 &source->paused_node);
+	keel_link_send_control(source->paused_link, (struct keel_header){ .type = types[pause] }, 0,
+			       KEEL_TX_AUXILIARY);
+}
+
+static void pause_sender(struct keel_recv_queue *queue, struct keel_remote *remote)
+{
+	enum keel_pause pause = queue->envelope_bytes < envelope_limit_of(queue)
+					? KEEL_PAUSE_PAYLOADS
+					: KEEL_PAUSE_ALL;
+	struct keel_source *source = remote->source;
+
+	if (source->unexpected_bytes < FREE_SHARE || pause <= source->pause)
+		return;
+	if (pause > queue->worst_pause)
+		keel_warn(EP_DATA,
+			  "%zu KiB of messages wait for receives, so their senders are %s; post "
+			  "the receives sooner, or raise FI_KEEL_UNEXPECTED_LIMIT",
+			  queue->unexpected_bytes / KEEL_KIB,
+			  pause == KEEL_PAUSE_ALL ? "stopped" : "paused, and keep the payloads");
+	queue->worst_pause = keel_max(queue->worst_pause, pause);
+	source->paused_link = &remote->link;
+	tell(source, pause);
+}
+
+void keel_unexpected_end_session(struct keel_remote *remote, int cause)
 {
 	if (remote->source->paused_link != &remote->link)
 		return;
-	remote->source->paused_link = NULL;
-	keel_list_remove(&remote->source->paused_node);
+	forget_pause(remote->source);
+	/* Or a peer could go on by starting session after session. */
+	if (cause != KEEL_CAUSE_FLOW_CONTROL)
+		remote->source->overshoot = 0;
 }
 
-static void resume_sender(struct keel_source *source)
+/*
+ * For a message that a pause forbids. The pause may just be held up, as behind a lost packet, so
+ * the first remedy is a new connection, which brings it first. False if the session has ended.
+ */
+static bool tolerate(struct keel_remote *remote, size_t cost)
 {
-	struct keel_link *link = source->paused_link;
+	size_t limit =
+		keel_max(keel_max(limit_of(remote->engine->queue) / 32, LEAST_OVERSHOOT_LIMIT),
+			 MOST_IN_FLIGHT * remote->engine->rx_eager_size);
+	size_t before = remote->source->overshoot;
 
-	keel_unexpected_forget_pause(keel_remote_of(link));
-	keel_link_send_control(link, (struct keel_header){ .type = KEEL_PKT_RESUME }, 0, 0);
+	remote->source->overshoot += cost;
+	if (before >= 2 * limit)
+		return keel_link_end(&remote->link, KEEL_CAUSE_FLOW_CONTROL);
+	if (before < limit && before + cost >= limit)
+		keel_link_fail(&remote->link, KEEL_CAUSE_FLOW_CONTROL);
+	return true;
 }
 
 void keel_unexpected_add(struct keel_remote *remote, struct keel_match *match,
 			 const struct keel_envelope *envelope, const void *payload, bool is_rndv)
 {
 	size_t len = is_rndv ? sizeof(struct keel_rts) : envelope->len;
-	struct keel_message *message = malloc(sizeof(*message) + len);
 	struct keel_recv_queue *queue = remote->engine->queue;
+	struct keel_source *source = remote->source;
+	struct keel_message *message;
+	bool is_envelope = false;
 
+	if (unlikely(source->pause)) {
+		is_envelope = is_rndv || len <= KEEL_ENVELOPE_SIZE;
+		if ((!is_envelope || source->pause == KEEL_PAUSE_ALL) &&
+		    !tolerate(remote, cost_of(len)))
+			return;
+	}
+	message = malloc(sizeof(*message) + len);
 	if (!message) {
 		keel_link_end(&remote->link, KEEL_CAUSE_NO_MEMORY);
 		return;
 	}
 	message->entry.tag = envelope->tag;
-	message->entry.source = remote->source;
+	message->entry.source = source;
 	message->data = envelope->data;
 	message->len = len;
 	message->has_data = envelope->flags;
 	message->is_rndv = is_rndv;
+	message->is_envelope = is_envelope;
 	keel_copy(message->payload, payload, len);
 	keel_engine_count_copy(remote->engine, is_rndv ? 0 : len);
 	keel_match_add_unexpected(match, &message->entry);
-	remote->source->unexpected_bytes += cost_of(message);
-	queue->unexpected_bytes += cost_of(message);
-	if (unlikely(queue->unexpected_bytes >= limit_of(queue)))
+	source->unexpected_bytes += cost_of(len);
+	source->unexpected_rts += is_rndv;
+	queue->unexpected_bytes += cost_of(len);
+	if (is_envelope)
+		queue->envelope_bytes += cost_of(len);
+	if (unlikely(is_envelope || queue->unexpected_bytes >= limit_of(queue)))
 		pause_sender(queue, remote);
+}
+
+static void tell_all(struct keel_list *sources, enum keel_pause pause)
+{
+	while (!keel_list_empty(sources))
+		tell(keel_container_of(sources->next, struct keel_source, paused_node), pause);
+}
+
+static KEEL_NOINLINE void ease_pauses(struct keel_recv_queue *queue, struct keel_source *source,
+				      size_t freed)
+{
+	source->taken += freed;
+	if (source->pause && !source->unexpected_bytes)
+		tell(source, KEEL_PAUSE_NONE);
+	if (queue->envelope_bytes <= envelope_limit_of(queue) / 4 * 3)
+		tell_all(&queue->stopped_sources, KEEL_PAUSE_PAYLOADS);
+	if (queue->unexpected_bytes <= limit_of(queue) / 4 * 3)
+		tell_all(&queue->paused_sources, KEEL_PAUSE_NONE);
+	if (source->pause == KEEL_PAUSE_PAYLOADS && source->taken >= TELL_EVERY &&
+	    keel_list_empty(&source->paused_link->pending[KEEL_PENDING_CONTROL]))
+		tell(source, KEEL_PAUSE_PAYLOADS);
 }
 
 void keel_unexpected_free(struct keel_message *message)
 {
 	struct keel_source *source = message->entry.source;
 	struct keel_recv_queue *queue = source->engine->queue;
+	size_t cost = cost_of(message->len);
 
-	source->unexpected_bytes -= cost_of(message);
-	queue->unexpected_bytes -= cost_of(message);
+	source->unexpected_bytes -= cost;
+	source->unexpected_rts -= message->is_rndv;
+	queue->unexpected_bytes -= cost;
+	if (message->is_envelope)
+		queue->envelope_bytes -= cost;
 	free(message);
-	if (unlikely(source->paused_link) && !source->unexpected_bytes)
-		resume_sender(source);
-	while (unlikely(!keel_list_empty(&queue->paused_sources)) &&
-	       queue->unexpected_bytes <= limit_of(queue) / 4 * 3)
-		resume_sender(keel_container_of(queue->paused_sources.next, struct keel_source,
-						paused_node));
+	if (unlikely(queue->worst_pause))
+		ease_pauses(queue, source, cost);
 }
 
-/* Those of one source, or with NULL of all of the engine's. */
-static size_t drop_unclaimed(struct keel_engine *engine, const struct keel_source *source)
+size_t keel_unexpected_drop_orphans(struct keel_source *source)
 {
 	struct keel_message *message, *next;
 	size_t dropped = 0;
 
-	for (int tagged = 0; tagged <= 1; tagged++) {
-		struct keel_match *match = &engine->queue->match[tagged];
+	for (int tagged = 0; tagged <= 1 && source->unexpected_rts; tagged++) {
+		struct keel_match *match = &source->engine->queue->match[tagged];
 
 		keel_list_for_each_safe(message, next, &match->arrivals, entry.arrival) {
-			if (source ? message->entry.source != source
-				   : message->entry.source->engine != engine)
+			if (message->entry.source != source || !message->is_rndv)
 				continue;
 			keel_match_remove_unexpected(match, &message->entry);
 			keel_unexpected_free(message);
@@ -119,9 +205,11 @@ static size_t drop_unclaimed(struct keel_engine *engine, const struct keel_sourc
 	return dropped;
 }
 
-size_t keel_unexpected_drop_source(struct keel_source *source)
+void keel_unexpected_discard(struct keel_message *message, int cause)
 {
-	return source->unexpected_bytes ? drop_unclaimed(source->engine, source) : 0;
+	if (message->is_rndv)
+		keel_rndv_discard((const void *)message->payload, cause);
+	keel_unexpected_free(message);
 }
 
 void keel_unexpected_drop_engine(struct keel_engine *engine)
@@ -129,13 +217,22 @@ void keel_unexpected_drop_engine(struct keel_engine *engine)
 	struct keel_hash *claimed = &engine->queue->claimed;
 	struct keel_message *message, *next;
 
-	drop_unclaimed(engine, NULL);
+	for (int tagged = 0; tagged <= 1; tagged++) {
+		struct keel_match *match = &engine->queue->match[tagged];
+
+		keel_list_for_each_safe(message, next, &match->arrivals, entry.arrival) {
+			if (message->entry.source->engine != engine)
+				continue;
+			keel_match_remove_unexpected(match, &message->entry);
+			keel_unexpected_discard(message, KEEL_CAUSE_PEER_CLOSED);
+		}
+	}
 	for (size_t i = 0; i < claimed->bucket_count; i++) {
 		keel_list_for_each_safe(message, next, &claimed->buckets[i], entry.node.chain) {
 			if (message->entry.source->engine != engine)
 				continue;
 			keel_hash_remove(claimed, &message->entry.node);
-			keel_unexpected_free(message);
+			keel_unexpected_discard(message, KEEL_CAUSE_PEER_CLOSED);
 		}
 	}
 }

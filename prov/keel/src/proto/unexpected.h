@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Messages that came before their receive. Each is copied out, and takes memory by its size. Above
- * FI_KEEL_UNEXPECTED_LIMIT, a sender that has 64 KiB or more waiting is told to pause.
+ * FI_KEEL_UNEXPECTED_LIMIT, a sender that has 64 KiB or more waiting is told to keep its payloads
+ * and send only envelopes. Those have a limit of their own, at which it is told to stop.
  */
 #ifndef KEEL_PROTO_UNEXPECTED_H
 #define KEEL_PROTO_UNEXPECTED_H
@@ -13,7 +14,8 @@ struct keel_message {
 	uint64_t data;
 	uint32_t len; /* of `payload` */
 	bool has_data;
-	bool is_rndv; /* `payload` is a struct keel_rts */
+	bool is_rndv;	  /* `payload` is a struct keel_rts */
+	bool is_envelope; /* it counts in its queue's `envelope_bytes` */
 	uint64_t payload[];
 };
 
@@ -22,15 +24,16 @@ void keel_unexpected_add(struct keel_remote *remote, struct keel_match *match,
 			 const struct keel_envelope *envelope, const void *payload, bool is_rndv);
 /* For one that is in no table any more. */
 void keel_unexpected_free(struct keel_message *message);
+/* The same if it is not to be received. `cause` is as for keel_rndv_discard(). */
+void keel_unexpected_discard(struct keel_message *message, int cause);
 
-/* Drops the source's messages that are not claimed, and returns how many there were. */
-size_t keel_unexpected_drop_source(struct keel_source *source);
-/* Drops all that came through the engine. */
+/* Drops the source's unclaimed envelopes whose payloads are gone, and returns their number. */
+size_t keel_unexpected_drop_orphans(struct keel_source *source);
+/* For a closing endpoint: drops all that came through the engine, and tells senders that wait. */
 void keel_unexpected_drop_engine(struct keel_engine *engine);
 /* For a queue that is destroyed. The sources may be gone. */
 void keel_unexpected_free_all(struct keel_recv_queue *queue);
-/* For a session that ends. */
-void keel_unexpected_forget_pause(struct keel_remote *remote);
+void keel_unexpected_end_session(struct keel_remote *remote, int cause);
 
 static inline struct keel_message *keel_message_of(struct keel_unexpected *entry)
 {

@@ -3,6 +3,8 @@
 #ifndef KEEL_PROTO_WIRE_H
 #define KEEL_PROTO_WIRE_H
 
+#include <float.h>
+
 #include "link/wire.h"
 
 /* Each comment says what the header's `arg` is. */
@@ -18,17 +20,41 @@ enum keel_packet_type {
 	KEEL_PKT_ATOMIC_RSP, /* the same id; the old values follow, if it fetches */
 	KEEL_PKT_RKEY_REQ,   /* a key, whose rkey on this connection is wanted */
 	KEEL_PKT_RKEY_RSP,   /* the same key */
-	KEEL_PKT_SETUP,	     /* feature bits, of which none is defined; a session's first packet */
+	KEEL_PKT_SETUP,	   /* feature bits, of which none is defined; a connection's first packet */
+	KEEL_PKT_SEG_DATA, /* the receiver's id; the next bytes of a message follow */
+	KEEL_PKT_ACCESS_REQ, /* the initiator's id; the remote segments of a write follow */
+	KEEL_PKT_ACCESS_RSP, /* the same id; it has failed if that write is not allowed */
 };
+
+/* What KEEL_HEADER_BY_TYPE means. */
+enum {
+	KEEL_HEADER_WINDOW =
+		KEEL_HEADER_BY_TYPE, /* RTS, SEG_RSP: the answer may invalidate the rkey */
+	KEEL_HEADER_COPY = KEEL_HEADER_BY_TYPE,	   /* SEG_REQ: answer with SEG_DATA */
+	KEEL_HEADER_CLOSING = KEEL_HEADER_BY_TYPE, /* FIN: it failed as the receiver is closing */
+	KEEL_HEADER_FORMAT = KEEL_HEADER_BY_TYPE,  /* ATOMIC_RSP: it failed for the type's format */
+};
+
+/* How a host stores the operands of atomics. */
+struct keel_number_format {
+	uint8_t big_endian;
+	uint8_t long_double_size;
+	uint8_t long_double_digits; /* bits in the significand */
+};
+
+#define KEEL_OWN_NUMBER_FORMAT                                                       \
+	((struct keel_number_format){ BYTE_ORDER == BIG_ENDIAN, sizeof(long double), \
+				      LDBL_MANT_DIG })
 
 /* The body of SETUP. A longer one is accepted, so that fields can be added. */
 struct keel_setup {
 	uint32_t eager_size; /* the longest payload that the sender takes in EAGER */
-	/* The format of the operands of atomics. */
-	uint8_t big_endian;
-	uint8_t long_double_size;
-	uint8_t long_double_digits; /* bits in the significand */
+	struct keel_number_format format;
 	uint8_t reserved;
+	/* A byte that may be read on this connection, to flush writes. The rkey is 0 for none. */
+	uint64_t scratch_addr;
+	uint32_t scratch_rkey;
+	uint32_t reserved2;
 };
 
 /* The body of RTS, SEG_REQ and SEG_RSP. Fields that a packet does not use are 0. */
@@ -37,9 +63,12 @@ struct keel_rndv {
 	uint64_t position; /* in RTS the message's length, otherwise an offset in the message */
 	/* The segment of the send buffer that the receiver may read, from that offset or from 0. */
 	uint64_t addr;
-	uint32_t len;
+	uint32_t len; /* in SEG_REQ, the bytes that SEG_DATA would have to bring */
 	uint32_t rkey;
 };
+
+/* The most that one SEG_REQ asks for. */
+#define KEEL_COPY_WINDOW (1 << 20)
 
 /* The body of ATOMIC_REQ: this, its segments, the operands, and the values to compare. */
 struct keel_atomic_head {
@@ -48,6 +77,7 @@ struct keel_atomic_head {
 	uint32_t reserved;
 };
 
+/* Also in ACCESS_REQ, where it counts bytes. */
 struct keel_atomic_segment {
 	uint64_t addr, count, key;
 };
@@ -66,7 +96,8 @@ struct keel_rkey_rsp {
 	uint32_t status;
 };
 
-static_assert(sizeof(struct keel_rndv) == 32, "the wire format has no padding");
+static_assert(sizeof(struct keel_rndv) == KEEL_ENVELOPE_SIZE && sizeof(struct keel_setup) == 24,
+	      "the wire format has no padding");
 
 /* Converts between host and wire order, in either direction. */
 static inline struct keel_rndv keel_rndv_swap(const struct keel_rndv *body)

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/xfer.h"
 
+#include "core/deferred.h"
+#include "mem/access.h"
 #include "proto/rkey.h"
 
 struct frag {
@@ -15,15 +17,16 @@ static_assert(sizeof(struct frag) <= KEEL_OP_SIZE, "it comes from the pool of op
 
 static bool can_use_bounce(const struct keel_xfer *xfer)
 {
-	return !xfer->read || !xfer->end ||
-	       !(keel_op_link(&xfer->op)->primary.caps & KEEL_CHANNEL_READS_NEED_REG);
+	return !xfer->is_rndv &&
+	       (!xfer->read || !xfer->end ||
+		!(keel_op_link(&xfer->op)->primary.caps & KEEL_CHANNEL_READS_NEED_REG));
 }
 
 void keel_xfer_init(struct keel_xfer *xfer, size_t offset, size_t end)
 {
 	xfer->offset = offset;
 	xfer->end = end;
-	xfer->use_bounce = !xfer->is_rndv && end <= KEEL_INJECT_SIZE && can_use_bounce(xfer);
+	xfer->use_bounce = end <= KEEL_INJECT_SIZE && can_use_bounce(xfer);
 	xfer->all_posted = false;
 	xfer->posted = 0;
 	xfer->cause = KEEL_CAUSE_NONE;
@@ -62,18 +65,25 @@ static void free_frag(struct frag *frag)
 	keel_pool_put(&frag->xfer->op.remote->engine->ops.pool, frag);
 }
 
+static void count_bytes(const struct frag *frag, size_t len)
+{
+	if (frag->registered)
+		keel_engine_count_zero_copy(frag->xfer->op.remote->engine, len);
+	else
+		keel_engine_count_copy(frag->xfer->op.remote->engine, len);
+}
+
 static void complete_frag(struct keel_tx *tx, int cause)
 {
 	struct frag *frag = keel_container_of(tx, struct frag, tx);
 	struct keel_xfer *xfer = frag->xfer;
 
-	if (!cause && frag->registered) {
-		keel_engine_count_zero_copy(xfer->op.remote->engine, tx->wr.len);
-	} else if (!cause) {
-		if (xfer->read)
-			keel_wr_unstage(&tx->wr);
-		keel_engine_count_copy(xfer->op.remote->engine, tx->wr.len);
-	}
+	if (!cause)
+		count_bytes(frag, tx->wr.len);
+	if (!cause && xfer->read && tx->wr.storage == KEEL_WR_STAGED)
+		keel_deferred_copy(xfer->op.remote->engine->ep, xfer->local, xfer->local_count,
+				   frag->offset, keel_buffer_data(tx->wr.bounce), tx->wr.len,
+				   FI_READ);
 	free_frag(frag);
 	complete_posted(xfer, cause);
 }
@@ -84,7 +94,8 @@ static void rewind_frag(struct keel_tx *tx)
 	struct frag *frag = keel_container_of(tx, struct frag, tx);
 	struct keel_xfer *xfer = frag->xfer;
 
-	xfer->offset = frag->offset;
+	count_bytes(frag, tx->landed);
+	xfer->offset = frag->offset + tx->landed;
 	xfer->all_posted = false;
 	free_frag(frag);
 	rewind_posted(xfer);
@@ -115,17 +126,28 @@ bool keel_xfer_post_packet(struct keel_xfer *xfer, struct keel_packet *packet)
 	return true;
 }
 
-static bool is_accessible(const struct keel_xfer *xfer)
+/* For an error of keel_reg_get(). Returns as register_frag() does. */
+static int do_without_reg(struct keel_xfer *xfer, const struct frag *frag, size_t len, int error)
 {
-	for (size_t offset = xfer->offset; offset < xfer->end;) {
-		struct iovec piece = keel_iov_at(xfer->local, xfer->local_count, offset);
-		size_t len = keel_min(piece.iov_len, xfer->end - offset);
+	struct keel_link *link = keel_op_link(&xfer->op);
+	bool can_copy = xfer->is_rndv || can_use_bounce(xfer);
 
-		if (!keel_memory_is_accessible(piece.iov_base, len, xfer->read))
-			return false;
-		offset += len;
+	if (error == -FI_EAGAIN || (error == -FI_EBUSY && !can_copy)) {
+		keel_link_wait_for_resources(link->group, &link->task);
+		return -FI_EAGAIN;
 	}
-	return true;
+	if (error == -FI_ENODEV) {
+		/* The next connection may be on another adapter. */
+		keel_link_fail(link, KEEL_CAUSE_DEVICE);
+		return -FI_EAGAIN;
+	}
+	if (!can_copy && error == -FI_EFAULT)
+		keel_explain_register(keel_link_reg_ctx(link)->nic, frag->tx.wr.data, len, error);
+	if (!can_use_bounce(xfer))
+		return error == -FI_EFAULT ? KEEL_CAUSE_BAD_BUFFER : KEEL_CAUSE_PIN_LIMIT;
+	xfer->use_bounce = keel_iov_is_accessible(xfer->local, xfer->local_count, xfer->offset,
+						  xfer->end - xfer->offset, xfer->read);
+	return xfer->use_bounce ? 0 : KEEL_CAUSE_BAD_BUFFER;
 }
 
 /* May shorten the fragment. Returns 0, -FI_EAGAIN, or the cause that fails the transfer. */
@@ -139,25 +161,13 @@ static int register_frag(struct keel_xfer *xfer, struct frag *frag, size_t *len)
 			     keel_min(*len, xfer->end <= chunk ? chunk : chunk / 2),
 			     xfer->read ? FI_READ : FI_WRITE);
 
-	if (!ret) {
-		frag->registered = true;
-		frag->tx.wr.storage = KEEL_WR_REGISTERED;
-		frag->tx.wr.reg = &frag->reg;
-		*len = frag->reg.len;
-		return 0;
-	}
-	if (ret == -FI_EAGAIN) {
-		keel_link_wait_for_resources(link->group, &link->task);
-		return ret;
-	}
-	xfer->use_bounce = can_use_bounce(xfer) && (ret == -FI_ENOMEM || is_accessible(xfer));
-	if (xfer->use_bounce)
-		return 0;
-	if (ret != -FI_ENODEV)
-		return keel_reg_cause(ret);
-	/* The next connection may be on another adapter. */
-	keel_link_fail(link, KEEL_CAUSE_DEVICE);
-	return -FI_EAGAIN;
+	if (ret)
+		return do_without_reg(xfer, frag, *len, ret);
+	frag->registered = true;
+	frag->tx.wr.storage = KEEL_WR_REGISTERED;
+	frag->tx.wr.reg = &frag->reg;
+	*len = frag->reg.len;
+	return 0;
 }
 
 /* Describes the next fragment. Returns as register_frag() does. */
@@ -188,6 +198,8 @@ static int make_frag(struct keel_xfer *xfer, struct frag *frag)
 	if (!ret && !xfer->use_bounce)
 		ret = register_frag(xfer, frag, &len);
 	wr->len = xfer->use_bounce ? keel_min(len, KEEL_INJECT_SIZE) : len;
+	if (xfer->needs_flush && xfer->offset + wr->len == xfer->end)
+		frag->tx.flags |= KEEL_TX_NEEDS_FLUSH;
 	return ret;
 }
 

@@ -19,7 +19,8 @@ struct keel_xfer {
 	size_t local_count;
 	struct fi_rma_iov remote[KEEL_IOV_LIMIT]; /* none is empty, unless the transfer is */
 	bool read;
-	bool is_rndv; /* so its keys are the present connection's rkeys, and end with it */
+	bool is_rndv;	  /* so its keys are the present connection's rkeys, and end with it */
+	bool needs_flush; /* a write is done only when the target's CPU can see it */
 
 	bool use_bounce; /* in place of registering the local buffer */
 	bool all_posted; /* even an empty transfer has one fragment, so that it reaches the peer */
@@ -28,7 +29,10 @@ struct keel_xfer {
 	int cause;	     /* the first failure, after which no more is posted */
 };
 
-/* Sets the bytes to move. An RMA transfer that fits a bounce buffer is not registered. */
+/*
+ * Sets the bytes to move. An RMA transfer that fits a bounce buffer, or cannot be registered, is
+ * copied. A rendezvous fails instead, with KEEL_CAUSE_PIN_LIMIT or KEEL_CAUSE_BAD_BUFFER.
+ */
 void keel_xfer_init(struct keel_xfer *xfer, size_t offset, size_t end);
 
 /* For a `progress` callback: posts the next fragment, or fails the transfer. False to wait. */

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "rdm/cm.h"
 
+#include "nic/self_test.h"
+#include "proto/closing.h"
 #include "rdm/peer.h"
 #include "util/clock.h"
 
@@ -41,7 +43,7 @@ static bool takes_precedence(const struct keel_peer *peer)
 static bool owes_close(const struct keel_peer *peer)
 {
 	return peer->session.peer_id && !peer->session.gone_cause &&
-	       keel_reconnect_is_recent(&peer->reconnect) &&
+	       keel_reconnect_is_recent(peer) &&
 	       peer->remote.link.close_state != KEEL_LINK_CLOSE_SENT;
 }
 
@@ -63,11 +65,11 @@ static void reject_waiting_request(struct keel_cm *cm)
 	cm->request = NULL;
 }
 
-/* With no cause, or after the peer has probed the first path, it ends in order to return there. */
-static void note_connection_lost(struct keel_peer *peer, int cause)
+/* One that was quiesced ends in order to return to the first path. */
+static void note_connection_lost(struct keel_peer *peer)
 {
-	bool returns = !keel_path_is_first(peer, &peer->cm.path) &&
-		       (!cause || keel_reconnect_expects_return(&peer->reconnect));
+	bool returns =
+		!keel_path_is_first(peer, &peer->cm.path) && peer->remote.link.flow.quiescing;
 
 	keel_path_probe_stop(&peer->path_probe);
 	peer->cm.report_loss = !returns;
@@ -91,7 +93,7 @@ void keel_cm_disconnect(struct keel_peer *peer, int cause)
 	keel_cm_id_suspect_port(cause);
 	keel_reconnect_note_failure(peer, cause);
 	if (keel_peer_is_up(peer))
-		note_connection_lost(peer, cause);
+		note_connection_lost(peer);
 	else
 		cm->report_loss = keel_cause_is_path(cause) || cause == KEEL_CAUSE_DEVICE_GONE;
 	/* Reconnect even when idle, to detect a failure and to be able to send CLOSE. */
@@ -114,8 +116,12 @@ void keel_cm_give_up(struct keel_peer *peer, int cause)
 static void start_link(struct keel_peer *peer)
 {
 	bool was_on_first = keel_path_is_first(peer, &peer->peer_event.path);
-	int cause = keel_remote_start(&peer->remote, &peer->cm.params);
+	const struct keel_rail *rail = &peer->cm.path.listener->rail;
+	int cause;
 
+	/* For a spare adapter, or one whose port was down at fi_enable(). */
+	keel_self_test_run(keel_rail_nic(rail), &rail->addr);
+	cause = keel_remote_start(&peer->remote, &peer->cm.params);
 	if (cause) {
 		keel_cm_give_up(peer, cause);
 		return;
@@ -127,12 +133,10 @@ static void start_link(struct keel_peer *peer)
 	keel_reconnect_note_connection(peer);
 	keel_path_probe_stop(&peer->path_probe);
 	if (!keel_path_is_first(peer, &peer->cm.path) && takes_precedence(peer))
-		keel_path_probe_start(peer,
-				      keel_reconnect_return_delay(&peer->reconnect, was_on_first));
-	if (!peer->remote.setup_sent) {
-		keel_remote_send_setup(&peer->remote);
+		keel_path_probe_start(peer, keel_reconnect_return_delay(peer, was_on_first));
+	if (!peer->session.rails_sent)
 		keel_path_send_rails(peer);
-	}
+	peer->session.rails_sent = true;
 }
 
 static struct keel_private_data own_hello(const struct keel_peer *peer)
@@ -154,7 +158,7 @@ static void apply_hello(struct keel_peer *peer, const struct keel_hello *hello)
 	peer->cm.params = hello->params;
 	/* An ack counts only if both sides still mean the same session. */
 	if (hello->your_session != peer->session.own_id)
-		peer->cm.params.ack = 0;
+		peer->cm.params.link.ack = 0;
 	if ((int32_t)(hello->epoch - peer->cm.epoch) > 0)
 		peer->cm.epoch = hello->epoch;
 }
@@ -195,7 +199,10 @@ static const struct keel_cm_id_ops cm_id_ops = { NULL, handle_established, handl
 
 static void begin_attempt(struct keel_peer *peer)
 {
-	set_timer(peer, keel_reconnect_begin_attempt(peer));
+	uint64_t limit = keel_reconnect_begin_attempt(peer);
+
+	set_timer(peer, limit);
+	keel_path_probe_host_after(peer, limit / 2);
 	keel_path_probe_start(peer, keel_reconnect_probe_delay(peer));
 }
 
@@ -276,6 +283,11 @@ static void handle_disconnected(struct keel_link *link)
 	struct keel_peer *peer = peer_of(link);
 	struct keel_cm *cm = &peer->cm;
 
+	/* Only a receive asked for this attempt, and the keepalive will ask again. */
+	if (cm->want_conn && !keel_session_has_heard(&peer->session)) {
+		cm->want_conn = false;
+		keel_reconnect_reset(&peer->reconnect);
+	}
 	if (!cm->fatal_cause && !cm->request && needs_connection(peer))
 		cm->fatal_cause = keel_reconnect_verdict(peer);
 	if (cm->fatal_cause) {
@@ -318,7 +330,7 @@ static int check_request(const struct keel_peer *peer, const struct keel_hello *
 
 	/* A request of this side's that is slow on another path has probably been lost. */
 	if (is_requesting(peer) && cm->cm_id->requested && takes_precedence(peer) &&
-	    (keel_path_equal(path, &cm->path) || !keel_reconnect_attempt_is_slow(&peer->reconnect)))
+	    (keel_path_equal(path, &cm->path) || !keel_reconnect_attempt_is_slow(peer)))
 		return KEEL_REJECT_CROSSING;
 	if ((keel_peer_is_up(peer) || is_accepting(peer)) &&
 	    hello->session == peer->session.peer_id && (int32_t)(hello->epoch - cm->epoch) <= 0)
@@ -357,13 +369,13 @@ static void handle_path_found(struct keel_peer *peer, const struct keel_path *pa
 	if (peer->cm.fatal_cause || peer->cm.request)
 		return;
 	if (keel_peer_is_up(peer)) {
-		keel_reconnect_note_return(&peer->reconnect);
+		keel_reconnect_note_return(peer);
 		if (!keel_ep_is_closing(&peer->rdm->ep))
-			keel_cm_disconnect(peer, KEEL_CAUSE_NONE);
+			keel_link_quiesce(&peer->remote.link);
 		return;
 	}
 	if (keel_reconnect_is_overdue(peer) ||
-	    (is_accepting(peer) && !keel_reconnect_attempt_is_slow(&peer->reconnect)))
+	    (is_accepting(peer) && !keel_reconnect_attempt_is_slow(peer)))
 		return;
 	if (keel_peer_state(peer) == KEEL_CHANNEL_CLOSED && !keel_peer_is_idle(peer))
 		set_timer(peer, 0);
@@ -424,6 +436,12 @@ static bool handle_rails(struct keel_link *link, const void *body, size_t len)
 	return keel_path_learn_rails(peer_of(link), body, len);
 }
 
+static void handle_quiesced(struct keel_link *link)
+{
+	if (keel_link_is_up(link))
+		keel_cm_disconnect(peer_of(link), KEEL_CAUSE_NONE);
+}
+
 void keel_cm_init(struct keel_peer *peer, struct keel_remote *source)
 {
 	static const struct keel_link_cm_ops link_ops = {
@@ -433,9 +451,11 @@ void keel_cm_init(struct keel_peer *peer, struct keel_remote *source)
 		.ended = handle_ended,
 		.disconnected = handle_disconnected,
 		.rails = handle_rails,
+		.quiesced = handle_quiesced,
 	};
 
 	keel_remote_init(&peer->remote, &peer->rdm->engine, &link_ops, source);
+	peer->remote.is_self = keel_peer_is_self(peer);
 	keel_timer_init(&peer->cm.timer, handle_timer);
 	peer->cm.path = keel_path_first(peer);
 	keel_path_probe_init(&peer->path_probe, handle_path_found);
@@ -449,12 +469,14 @@ bool keel_cm_close(struct keel_peer *peer)
 	if (keel_peer_is_self(peer))
 		return true;
 	if (keel_peer_is_up(peer))
-		return keel_remote_close(&peer->remote);
+		return keel_closing_send_close(&peer->remote);
 	if (keel_peer_is_idle(peer))
 		return !keel_remote_has_work(&peer->remote);
+	/* What the peer lacks is known once the QP is gone. */
+	if (peer->cm.fatal_cause)
+		return !keel_closing_owes_peer(&peer->remote);
 	/* On iWARP an established connection is not READY until the peer's first packet. */
-	return peer->cm.fatal_cause ||
-	       (!needs_connection(peer) && !(is_accepting(peer) && peer->cm.cm_id->connected));
+	return !needs_connection(peer) && !(is_accepting(peer) && peer->cm.cm_id->connected);
 }
 
 void keel_cm_destroy(struct keel_peer *peer)

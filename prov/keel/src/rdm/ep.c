@@ -8,12 +8,12 @@
 #include "core/unsupported.h"
 #include "proto/atomic.h"
 #include "proto/caps.h"
+#include "proto/closing.h"
 #include "proto/srx.h"
 #include "rdm/listener.h"
 #include "rdm/peer_table.h"
 #include "rdm/transfer.h"
 #include "util/lines.h"
-#include "util/log.h"
 #include "util/random.h"
 
 static void describe(struct fi_info *offer, const struct keel_port_addr *site)
@@ -29,7 +29,7 @@ static int enable(struct keel_ep *ep)
 
 	if (ret)
 		return ret;
-	ret = keel_engine_enable(&rdm->engine, rdm->listeners->cm_id->port);
+	ret = keel_engine_enable(&rdm->engine, rdm->listeners->cm_id);
 	if (!ret)
 		ret = keel_listeners_open(rdm);
 	if (ret) {
@@ -69,44 +69,79 @@ static int get_value(struct keel_ep *ep, const struct fi_fid_var *var)
 	return 0;
 }
 
-/* MPICH closes straight after its last inject, with no barrier. */
-static bool has_sends(struct keel_ep *ep, uint64_t *progress)
+/* No CLOSE is sent: to its peers a process that exits without closing has failed. */
+static bool is_done_at_exit(struct keel_peer *peer)
 {
-	struct keel_rdm *rdm = keel_rdm_of(ep);
+	return keel_peer_is_self(peer) || !keel_closing_owes_copies(&peer->remote);
+}
+
+static bool waits_for_peers(struct keel_rdm *rdm, bool (*is_done)(struct keel_peer *peer),
+			    uint64_t *progress)
+{
+	struct keel_domain *domain = rdm->ep.domain;
 	struct keel_peer *peer;
 	bool busy = false;
 
 	/* A closing endpoint has left the domain's list, and is not told. */
-	if (ep->domain->nic.failed)
-		lose_device(ep);
-	if (rdm->engine.no_device)
-		return false;
-	/* Finding a path dead takes most of the wait, and the next path may work. */
+	if (domain->nic.failed)
+		lose_device(&rdm->ep);
+	/* Finding a path dead takes some seconds, and the next path may work. */
 	*progress = rdm->totals.suspended;
 	keel_list_for_each(peer, &rdm->peers.list, node) {
-		if (keel_cm_close(peer))
-			continue;
-		busy = true;
-		*progress += peer->remote.link.progress_count + peer->remote.link.rx_seq;
+		*progress += keel_closing_progress(&peer->remote);
+		busy |= !is_done(peer) &&
+			!keel_closing_gives_up(&peer->remote, domain->settings.peer_timeout);
 	}
 	keel_rdm_run_tasks(rdm);
 	return busy;
+}
+
+/* MPICH closes straight after its last inject, with no barrier. */
+static bool has_sends_at_close(struct keel_ep *ep, uint64_t *progress)
+{
+	return waits_for_peers(keel_rdm_of(ep), keel_cm_close, progress);
+}
+
+static bool has_sends_at_exit(struct keel_ep *ep, uint64_t *progress)
+{
+	return waits_for_peers(keel_rdm_of(ep), is_done_at_exit, progress);
+}
+
+/* After a wait: 0, or the error for what was lost during it, or is about to be. */
+static int report_loss(struct keel_rdm *rdm, bool (*owes)(const struct keel_remote *remote))
+{
+	struct keel_peer *peer;
+
+	keel_list_for_each(peer, &rdm->peers.list, node) {
+		if (!keel_peer_is_self(peer) && owes(&peer->remote))
+			keel_ep_note_loss(&rdm->ep, KEEL_CAUSE_NOT_TAKEN);
+	}
+	return keel_linger_result(&rdm->addr, rdm->ep.loss);
+}
+
+static void stop_receiving(struct keel_ep *ep)
+{
+	keel_closing_begin(&keel_rdm_of(ep)->engine);
+}
+
+static void linger_at_exit(struct keel_ep *ep)
+{
+	keel_linger(ep, ep->domain->settings.peer_timeout, has_sends_at_exit);
+	report_loss(keel_rdm_of(ep), keel_closing_owes_copies);
 }
 
 static int close_ep(struct fid *fid)
 {
 	struct keel_rdm *rdm = keel_rdm_of(keel_ep_of_fid(fid));
 	struct keel_domain *domain = rdm->ep.domain;
+	int ret = 0;
 
+	keel_exit_remove(&rdm->exit_hook);
 	keel_domain_lock_slow(domain);
-	keel_ep_mark_closing(&rdm->ep);
+	stop_receiving(&rdm->ep);
 	if (rdm->ep.enabled) {
-		keel_engine_stop_receiving(&rdm->engine);
-		if (!keel_linger(&rdm->ep, domain->settings.close_timeout, has_sends))
-			keel_warn(EP_CTRL,
-				  "%s closes with sends that a peer has not taken; "
-				  "FI_KEEL_CLOSE_TIMEOUT sets how long it waits",
-				  keel_addr_text(&rdm->addr).text);
+		keel_linger(&rdm->ep, UINT64_MAX, has_sends_at_close);
+		ret = report_loss(rdm, keel_closing_owes_peer);
 	}
 	rdm->destroying = true;
 	keel_listeners_close(rdm);
@@ -116,7 +151,7 @@ static int close_ep(struct fid *fid)
 
 	keel_ep_destroy(&rdm->ep);
 	free(rdm);
-	return 0;
+	return ret;
 }
 
 static int bind_address(struct keel_rdm *rdm, const void *addr, size_t len)
@@ -184,11 +219,13 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 		ret = -FI_ENOMEM;
 	if (!ret)
 		ret = bind_address(rdm, info->src_addr, info->src_addrlen);
-	if (ret)
+	if (ret) {
 		close_ep(&rdm->ep.fid.fid);
-	else
-		*fid = &rdm->ep.fid;
-	return ret;
+		return ret;
+	}
+	keel_exit_add(&rdm->exit_hook, &rdm->ep, stop_receiving, linger_at_exit);
+	*fid = &rdm->ep.fid;
+	return 0;
 }
 
 const struct keel_kind keel_rdm_kind = {

@@ -3,6 +3,7 @@
 #ifndef KEEL_RDM_EP_H
 #define KEEL_RDM_EP_H
 
+#include "core/exit.h"
 #include "core/kind.h"
 #include "core/peer_cache.h"
 #include "proto/engine.h"
@@ -38,7 +39,8 @@ struct keel_rdm {
 	uint64_t random;       /* the state from which session ids and jitter are drawn */
 	uint32_t incarnation;  /* tells this endpoint from an earlier one at the same address */
 	struct fi_keel_peer_totals totals; /* each is counted by the module that sees the event */
-	bool destroying;		   /* so no connection is made any more */
+	struct keel_exit_hook exit_hook;
+	bool destroying; /* so no connection is made any more */
 };
 
 extern const struct keel_kind keel_rdm_kind;

@@ -3,14 +3,16 @@
 
 #include <string.h>
 
+#define UNDRAINED_SHIFT 24
+
 enum {
 	FLAG_LOOPBACK = 1 << 0,
 	FLAG_COUNTS_RMA = 1 << 1,
 	FLAG_SPARE_RAIL = 1 << 2,
 	FLAG_SPARE_ADAPTER = 1 << 3,
+	FLAG_REPEATS_WRITES = 1 << 4,
 };
 
-/* More bytes may follow, so that fields can be added. */
 struct __attribute__((packed)) wire_hello {
 	uint64_t session;
 	uint64_t your_session;
@@ -20,24 +22,31 @@ struct __attribute__((packed)) wire_hello {
 	uint8_t flags;
 	uint16_t port;
 	uint8_t host[16];
+	uint32_t wire_packets; /* in the low 24 bits; the undrained connections in the rest */
+	uint16_t uncounted;
 };
 
 static_assert(sizeof(struct wire_hello) <= KEEL_PRIVATE_DATA_SIZE, "a hello fits rdma_connect()");
 
 struct keel_private_data keel_hello_encode(const struct keel_hello *hello)
 {
+	const struct keel_link_params *link = &hello->params.link;
 	struct keel_private_data data = { .len = sizeof(struct wire_hello) };
 	struct wire_hello wire = {
 		.session = htole64(hello->session),
 		.your_session = htole64(hello->your_session),
 		.epoch = htole32(hello->epoch),
-		.ack = htole32(hello->params.ack),
-		.credits = hello->params.credits,
+		.ack = htole32(link->ack),
+		.credits = link->credits,
 		.flags = (hello->loopback ? FLAG_LOOPBACK : 0) |
 			 (hello->params.counts_rma ? FLAG_COUNTS_RMA : 0) |
 			 (hello->from_spare_rail ? FLAG_SPARE_RAIL : 0) |
-			 (hello->params.on_spare_adapter ? FLAG_SPARE_ADAPTER : 0),
+			 (hello->params.on_spare_adapter ? FLAG_SPARE_ADAPTER : 0) |
+			 (link->repeats_writes ? FLAG_REPEATS_WRITES : 0),
 		.port = htole16(hello->name.port),
+		.wire_packets = htole32((link->rx_totals.wire_packets & KEEL_PSN_MASK) |
+					(uint32_t)link->rx_totals.undrained << UNDRAINED_SHIFT),
+		.uncounted = htole16(link->rx_totals.uncounted),
 	};
 
 	memcpy(wire.host, hello->name.host, sizeof(wire.host));
@@ -56,8 +65,14 @@ bool keel_hello_decode(struct keel_hello *hello, const struct keel_private_data 
 		.session = le64toh(wire.session),
 		.your_session = le64toh(wire.your_session),
 		.epoch = le32toh(wire.epoch),
-		.params = { le32toh(wire.ack), wire.credits, wire.flags & FLAG_COUNTS_RMA,
-			    wire.flags & FLAG_SPARE_ADAPTER },
+		.params.link = { le32toh(wire.ack),
+				 wire.credits,
+				 { le32toh(wire.wire_packets) & KEEL_PSN_MASK,
+				   le16toh(wire.uncounted),
+				   le32toh(wire.wire_packets) >> UNDRAINED_SHIFT },
+				 wire.flags & FLAG_REPEATS_WRITES },
+		.params.counts_rma = wire.flags & FLAG_COUNTS_RMA,
+		.params.on_spare_adapter = wire.flags & FLAG_SPARE_ADAPTER,
 		.name.port = le16toh(wire.port),
 		.loopback = wire.flags & FLAG_LOOPBACK,
 		.from_spare_rail = wire.flags & FLAG_SPARE_RAIL,

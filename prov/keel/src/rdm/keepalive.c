@@ -22,7 +22,8 @@ uint64_t keel_keepalive_interval(const struct keel_rdm *rdm)
 static uint64_t idle_time(struct keel_peer *peer)
 {
 	const struct keel_link *link = &peer->remote.link;
-	uint64_t activity = link->tx_seq + link->rx_seq + link->progress_count, now = keel_now();
+	uint64_t activity = link->tx_seq + link->rx_seq + link->progress_count,
+		 now = keel_peer_now(peer);
 
 	if (activity != peer->keepalive.activity || !peer->keepalive.idle_since)
 		peer->keepalive = (struct keel_keepalive){ activity, now };

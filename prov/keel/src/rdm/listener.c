@@ -9,19 +9,12 @@ enum {
 	LISTEN_BACKLOG = 1024
 };
 
-static enum keel_rejection answer_probe(struct keel_rdm_listener *listener,
+static enum keel_rejection answer_probe(const struct keel_rdm *rdm,
 					const struct keel_probe_req *probe)
 {
-	struct keel_rdm *rdm = listener->rdm;
-	struct keel_peer *peer;
-
-	if (!rdm->ep.domain->settings.failover || keel_name_compare(&rdm->name, &probe->to))
-		return KEEL_REJECT_NOT_HERE;
-	/* A probe of its own is for the other end of the link to itself. */
-	peer = keel_peer_find(rdm, &probe->from, !keel_name_compare(&rdm->name, &probe->from));
-	if (peer && listener == rdm->listeners)
-		keel_reconnect_note_probe(&peer->reconnect);
-	return KEEL_REJECT_HERE;
+	return rdm->ep.domain->settings.failover && !keel_name_compare(&rdm->name, &probe->to)
+		       ? KEEL_REJECT_HERE
+		       : KEEL_REJECT_NOT_HERE;
 }
 
 static void handle_request(void *owner, struct keel_cm_id *request)
@@ -33,7 +26,7 @@ static void handle_request(void *owner, struct keel_cm_id *request)
 	struct keel_peer *peer;
 
 	if (keel_probe_req_decode(&probe, &request->data)) {
-		keel_cm_reject(request, answer_probe(listener, &probe));
+		keel_cm_reject(request, answer_probe(rdm, &probe));
 		return;
 	}
 	if (!keel_hello_decode(&hello, &request->data)) {

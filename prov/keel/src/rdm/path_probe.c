@@ -34,11 +34,11 @@ static void close_request(struct probe_request *request)
 	free(request);
 }
 
-static void close_requests(struct keel_path_probe *probe)
+static void close_requests(struct keel_list *requests)
 {
-	while (!keel_list_empty(&probe->requests))
-		close_request(keel_container_of(keel_list_pop(&probe->requests),
-						struct probe_request, node));
+	while (!keel_list_empty(requests))
+		close_request(
+			keel_container_of(keel_list_pop(requests), struct probe_request, node));
 }
 
 static void handle_rejection(void *owner, struct keel_cm_id *cm_id, int cause)
@@ -47,12 +47,14 @@ static void handle_rejection(void *owner, struct keel_cm_id *cm_id, int cause)
 	struct keel_peer *peer = request->peer;
 	const struct keel_path path = request->path;
 
+	if (cause == KEEL_CAUSE_NO_LISTENER && !path.remote.port)
+		keel_reconnect_note_stopped(peer);
 	if (cause != KEEL_CAUSE_REJECTED || !cm_id->data.len ||
 	    *cm_id->data.bytes != KEEL_REJECT_HERE) {
 		close_request(request);
 		return;
 	}
-	close_requests(&peer->path_probe);
+	close_requests(&peer->path_probe.requests);
 	peer->path_probe.found(peer, &path);
 	keel_rdm_run_tasks(peer->rdm);
 }
@@ -83,7 +85,8 @@ static int create_qp(struct probe_request *request)
 	return ret ? ret : keel_qp_create(&request->qp, &attr, &qp_ops);
 }
 
-static void send_request(struct keel_peer *peer, const struct keel_path *path)
+static void send_request(struct keel_peer *peer, const struct keel_path *path,
+			 struct keel_list *requests)
 {
 	static const struct keel_cm_id_ops cm_id_ops = { NULL, handle_acceptance,
 							 handle_rejection };
@@ -96,12 +99,50 @@ static void send_request(struct keel_peer *peer, const struct keel_path *path)
 		return;
 	request->peer = peer;
 	request->path = *path;
-	keel_list_append(&peer->path_probe.requests, &request->node);
+	keel_list_append(requests, &request->node);
 	if (keel_path_open(path, &request->cm_id) || create_qp(request) ||
 	    keel_cm_id_connect(request->cm_id, &request->qp, &dest, data.bytes, data.len))
 		close_request(request);
 	else
 		keel_cm_id_own(request->cm_id, &cm_id_ops, request);
+}
+
+/* Each path has one at most, so that those to a silent host do not pile up. */
+static void probe_host_if_unanswered(struct keel_peer *peer, const struct keel_cm_id *cm_id,
+				     struct keel_path path)
+{
+	struct keel_list *requests = &peer->path_probe.host_requests;
+	struct probe_request *request, *next;
+
+	if (!cm_id || !cm_id->requested || cm_id->accepted || keel_peer_is_up(peer))
+		return;
+	keel_list_for_each_safe(request, next, requests, node) {
+		if (keel_path_equal(&request->path, &path))
+			close_request(request);
+	}
+	path.remote.port = 0;
+	send_request(peer, &path, requests);
+}
+
+static void probe_host_of_attempt(struct keel_timer *timer)
+{
+	struct keel_peer *peer = keel_container_of(timer, struct keel_peer, path_probe.host_timer);
+
+	probe_host_if_unanswered(peer, peer->cm.cm_id, peer->cm.path);
+}
+
+/* The peer may be stopped while the path of the attempts is down. */
+static void end_round(struct keel_peer *peer)
+{
+	struct keel_list *requests = &peer->path_probe.requests;
+
+	if (!keel_list_empty(requests)) {
+		const struct probe_request *likeliest =
+			keel_container_of(requests->next, struct probe_request, node);
+
+		probe_host_if_unanswered(peer, likeliest->cm_id, likeliest->path);
+	}
+	close_requests(requests);
 }
 
 static size_t choose_paths(const struct keel_peer *peer, struct keel_path *paths)
@@ -127,12 +168,12 @@ static void run_round(struct keel_timer *timer)
 			       : choose_paths(peer, paths);
 	uint64_t span = keel_min(FIRST_ROUND + probe->rounds++ * KEEL_SECOND, LONGEST_ROUND);
 
-	close_requests(probe);
+	end_round(peer);
 	/* The likeliest is in every round, and the rest take turns. */
 	if (count)
-		send_request(peer, paths);
+		send_request(peer, paths, &probe->requests);
 	for (size_t i = 1; i < keel_min(count, REQUESTS_PER_ROUND); i++)
-		send_request(peer, &paths[1 + probe->next_path++ % (count - 1)]);
+		send_request(peer, &paths[1 + probe->next_path++ % (count - 1)], &probe->requests);
 	keel_timer_start(timer, &peer->rdm->ep.domain->reactor, keel_rdm_jitter(peer->rdm, span));
 }
 
@@ -141,6 +182,8 @@ void keel_path_probe_init(struct keel_path_probe *probe, keel_path_found_fn *fou
 	probe->found = found;
 	keel_timer_init(&probe->timer, run_round);
 	keel_list_init(&probe->requests);
+	keel_timer_init(&probe->host_timer, probe_host_of_attempt);
+	keel_list_init(&probe->host_requests);
 }
 
 void keel_path_probe_start(struct keel_peer *peer, uint64_t delay)
@@ -152,10 +195,17 @@ void keel_path_probe_start(struct keel_peer *peer, uint64_t delay)
 				 keel_rdm_jitter(peer->rdm, delay));
 }
 
+void keel_path_probe_host_after(struct keel_peer *peer, uint64_t delay)
+{
+	keel_timer_start(&peer->path_probe.host_timer, &peer->rdm->ep.domain->reactor, delay);
+}
+
 void keel_path_probe_stop(struct keel_path_probe *probe)
 {
 	keel_timer_stop(&probe->timer);
-	close_requests(probe);
+	keel_timer_stop(&probe->host_timer);
+	close_requests(&probe->requests);
+	close_requests(&probe->host_requests);
 	probe->rounds = 0;
 	probe->next_path = 0;
 }

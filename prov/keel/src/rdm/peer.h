@@ -37,6 +37,11 @@ static inline enum keel_channel_state keel_peer_state(const struct keel_peer *pe
 	return peer->remote.link.primary.state;
 }
 
+static inline uint64_t keel_peer_now(const struct keel_peer *peer)
+{
+	return keel_reactor_now(&peer->rdm->ep.domain->reactor);
+}
+
 static inline bool keel_peer_is_up(const struct keel_peer *peer)
 {
 	return keel_link_is_up(&peer->remote.link);

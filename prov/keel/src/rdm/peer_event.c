@@ -34,14 +34,14 @@ static struct fi_keel_address address_of(const union keel_addr *addr)
 				addr->sa.sa_family == AF_IB ? FI_KEEL_GID_IB : FI_KEEL_GID_IP);
 }
 
-static uint64_t time_away(const struct keel_peer_event *last)
+static uint64_t time_away(const struct keel_peer *peer)
 {
-	return last->state ? keel_now() - last->since : 0;
+	return peer->peer_event.state ? keel_peer_now(peer) - peer->peer_event.since : 0;
 }
 
-static double seconds_away(const struct keel_peer_event *last)
+static double seconds_away(const struct keel_peer *peer)
 {
-	return (double)time_away(last) / KEEL_SECOND;
+	return (double)time_away(peer) / KEEL_SECOND;
 }
 
 bool keel_peer_event_is_wanted(const struct keel_rdm *rdm, uint32_t event)
@@ -63,7 +63,7 @@ static void post_entry(const struct keel_peer *peer, uint32_t event, int cause)
 		.peer = peer->remote.source->addr,
 		.err = keel_cause_errno(cause),
 		.prov_errno = cause,
-		.outage = time_away(&peer->peer_event) * 1000,
+		.outage = time_away(peer) * 1000,
 		.port = rail->port,
 		.flags = keel_path_is_first(peer, path) ? 0 : FI_KEEL_PATH_SPARE,
 		.local = address_of(&rail->addr),
@@ -86,7 +86,7 @@ static bool enter_state(struct keel_peer *peer, uint32_t event, int cause)
 	    last->state == event || last->state == FI_KEEL_PEER_FAILED)
 		return false;
 	if (!last->state)
-		last->since = peer->reconnect.since ? peer->reconnect.since : keel_now();
+		last->since = peer->reconnect.since ? peer->reconnect.since : keel_peer_now(peer);
 	last->state = event;
 	last->cause = cause;
 	post_entry(peer, event, cause);
@@ -123,7 +123,7 @@ void keel_peer_event_failed(struct keel_peer *peer, int cause)
 		return;
 	peer->rdm->totals.failed++;
 	keel_warn(EP_CTRL, "peer %s has failed, after %.1f s: %s", keel_peer_text(peer).text,
-		  seconds_away(&peer->peer_event), keel_cause_text(cause));
+		  seconds_away(peer), keel_cause_text(cause));
 }
 
 static void report_move(struct keel_peer *peer, const struct keel_path *left)
@@ -149,7 +149,7 @@ void keel_peer_event_connected(struct keel_peer *peer)
 		peer->rdm->totals.resumed++;
 		post_entry(peer, FI_KEEL_PEER_RESUMED, last->cause);
 		keel_warn(EP_CTRL, "peer %s has resumed, %.1f s after this: %s",
-			  keel_peer_text(peer).text, seconds_away(last),
+			  keel_peer_text(peer).text, seconds_away(peer),
 			  keel_cause_text(last->cause));
 	}
 	if (!peer->loopback && !keel_path_equal(&left, &last->path))

@@ -2,12 +2,13 @@
 #include "rdm/reconnect.h"
 
 #include "rdm/peer.h"
+#include "util/log.h"
 
 /* rdma_cm repeats a request every four or five seconds, for over a minute. */
 #define LONGEST_ATTEMPT (10 * KEEL_SECOND)
 #define SHORTEST_ATTEMPT KEEL_SECOND
 #define SLOW_ATTEMPT KEEL_SECOND
-/* A listener is also absent for a moment while its endpoint starts, or its address moves. */
+/* A listener is also absent for a moment while its endpoint restarts, or its address moves. */
 #define REFUSAL_LIMIT (4 * KEEL_SECOND)
 /* For a peer that has failed: enough to find it restarted, by any path. */
 #define FAILED_PEER_LIMIT (2 * KEEL_SECOND)
@@ -19,7 +20,6 @@
 /* The first leaves time to replace a QP on a path that works. The second is for job start. */
 #define PROBE_DELAY (600 * KEEL_MILLISECOND)
 #define LONG_PROBE_DELAY (3 * KEEL_SECOND)
-#define RETURN_EXPECTED_FOR (2 * KEEL_SECOND)
 /* A first path that fails again soon after the return is left alone for twice as long. */
 #define FIRST_RETURN_DELAY (2 * KEEL_SECOND)
 #define LONGEST_RETURN_DELAY (64 * KEEL_SECOND)
@@ -36,8 +36,19 @@ static uint64_t time_limit(const struct keel_peer *peer)
 					  : peer_timeout(peer);
 }
 
+static uint64_t deadline_of(const struct keel_peer *peer)
+{
+	return keel_max(peer->reconnect.since, peer->reconnect.host_seen_at) + time_limit(peer);
+}
+
+static bool was_stopped_in_last_attempt(const struct keel_reconnect *reconnect)
+{
+	return reconnect->host_seen_at > reconnect->attempt_began;
+}
+
 void keel_reconnect_reset(struct keel_reconnect *reconnect)
 {
+	reconnect->host_seen_at = 0;
 	reconnect->since = 0;
 	reconnect->refused_since = 0;
 	reconnect->attempts = 0;
@@ -46,23 +57,23 @@ void keel_reconnect_reset(struct keel_reconnect *reconnect)
 uint64_t keel_reconnect_begin_attempt(struct keel_peer *peer)
 {
 	struct keel_reconnect *reconnect = &peer->reconnect;
-	uint64_t now = keel_now();
+	uint64_t now = keel_peer_now(peer);
 
 	reconnect->attempts++;
 	reconnect->attempt_began = now;
 	if (!reconnect->since)
 		reconnect->since = now;
-	return keel_min(keel_max(reconnect->since + time_limit(peer), now + SHORTEST_ATTEMPT) - now,
-			LONGEST_ATTEMPT);
+	return keel_min(keel_max(deadline_of(peer), now + SHORTEST_ATTEMPT) - now, LONGEST_ATTEMPT);
 }
 
 void keel_reconnect_note_failure(struct keel_peer *peer, int cause)
 {
 	struct keel_reconnect *reconnect = &peer->reconnect;
-	uint64_t now = keel_now();
+	uint64_t now = keel_peer_now(peer);
 
 	reconnect->cause = cause;
-	if (cause != KEEL_CAUSE_NO_LISTENER)
+	/* A kernel may end a request that a stopped process has left unanswered for long. */
+	if (cause != KEEL_CAUSE_NO_LISTENER || was_stopped_in_last_attempt(reconnect))
 		reconnect->refused_since = 0;
 	else if (!reconnect->refused_since)
 		reconnect->refused_since = now;
@@ -80,33 +91,50 @@ void keel_reconnect_note_failure(struct keel_peer *peer, int cause)
 
 void keel_reconnect_note_connection(struct keel_peer *peer)
 {
-	peer->reconnect.up_since = keel_now();
+	peer->reconnect.up_since = keel_peer_now(peer);
 	peer->reconnect.progress_when_up = peer->remote.link.progress_count;
 	peer->reconnect.refused_since = 0;
 	if (!peer->remote.link.pending_count)
 		keel_reconnect_reset(&peer->reconnect);
 }
 
+void keel_reconnect_note_return(struct keel_peer *peer)
+{
+	peer->reconnect.returned_at = keel_peer_now(peer);
+}
+
+void keel_reconnect_note_stopped(struct keel_peer *peer)
+{
+	if (!peer->reconnect.host_seen_at && keel_remote_has_work(&peer->remote))
+		keel_warn(
+			EP_CTRL,
+			"peer %s does not answer, although its host does; its work waits until it "
+			"continues or ends",
+			keel_peer_text(peer).text);
+	peer->reconnect.host_seen_at = keel_peer_now(peer);
+}
+
 bool keel_reconnect_is_overdue(const struct keel_peer *peer)
 {
-	return peer->reconnect.since && keel_now() - peer->reconnect.since >= time_limit(peer);
+	return peer->reconnect.since && keel_peer_now(peer) >= deadline_of(peer) &&
+	       !was_stopped_in_last_attempt(&peer->reconnect);
 }
 
-bool keel_reconnect_is_recent(const struct keel_reconnect *reconnect)
-{
-	return !reconnect->refused_since &&
-	       (!reconnect->since || keel_now() - reconnect->since < SLOW_ATTEMPT);
-}
-
-/* A peer that only a receive asks for, and that was never heard from, may be yet to start. */
-static bool refusal_shows_exit(const struct keel_peer *peer, bool has_work)
+bool keel_reconnect_is_recent(const struct keel_peer *peer)
 {
 	const struct keel_reconnect *reconnect = &peer->reconnect;
 
-	if (!reconnect->refused_since)
+	return !reconnect->refused_since &&
+	       (!reconnect->since || keel_peer_now(peer) - reconnect->since < SLOW_ATTEMPT);
+}
+
+static bool refusal_shows_exit(const struct keel_peer *peer)
+{
+	uint64_t since = peer->reconnect.refused_since;
+
+	if (!since || !keel_session_has_heard(&peer->session))
 		return false;
-	return peer->session.gone_cause || ((has_work || peer->session.peer_id) &&
-					    keel_now() - reconnect->refused_since >= REFUSAL_LIMIT);
+	return peer->session.gone_cause || keel_peer_now(peer) - since >= REFUSAL_LIMIT;
 }
 
 int keel_reconnect_verdict(const struct keel_peer *peer)
@@ -117,7 +145,7 @@ int keel_reconnect_verdict(const struct keel_peer *peer)
 		return KEEL_CAUSE_NONE;
 	if (cause == KEEL_CAUSE_VERSION || cause == KEEL_CAUSE_FOREIGN)
 		return cause;
-	if (refusal_shows_exit(peer, keel_remote_has_work(&peer->remote)))
+	if (refusal_shows_exit(peer))
 		return peer->session.gone_cause == KEEL_CAUSE_PEER_CLOSED ? KEEL_CAUSE_PEER_CLOSED
 									  : cause;
 	return keel_reconnect_is_overdue(peer) ? cause : KEEL_CAUSE_NONE;
@@ -129,21 +157,16 @@ uint64_t keel_reconnect_backoff(struct keel_peer *peer)
 	const struct keel_reconnect *reconnect = &peer->reconnect;
 	uint64_t span =
 		keel_min(FIRST_BACKOFF << keel_min(reconnect->attempts, 16), LONGEST_BACKOFF);
-	uint64_t now = keel_now(), deadline = reconnect->since + time_limit(peer);
+	uint64_t now = keel_peer_now(peer), deadline = deadline_of(peer);
 
 	if (!reconnect->attempts)
 		return 0;
 	return keel_min(keel_rdm_jitter(peer->rdm, span), keel_max(deadline, now) - now);
 }
 
-bool keel_reconnect_attempt_is_slow(const struct keel_reconnect *reconnect)
+bool keel_reconnect_attempt_is_slow(const struct keel_peer *peer)
 {
-	return keel_now() - reconnect->attempt_began >= SLOW_ATTEMPT;
-}
-
-bool keel_reconnect_expects_return(const struct keel_reconnect *reconnect)
-{
-	return reconnect->probed_at && keel_now() - reconnect->probed_at < RETURN_EXPECTED_FOR;
+	return keel_peer_now(peer) - peer->reconnect.attempt_began >= SLOW_ATTEMPT;
 }
 
 uint64_t keel_reconnect_probe_delay(const struct keel_peer *peer)
@@ -157,9 +180,10 @@ uint64_t keel_reconnect_probe_delay(const struct keel_peer *peer)
 			peer_timeout(peer) / 2);
 }
 
-uint64_t keel_reconnect_return_delay(struct keel_reconnect *reconnect, bool just_left)
+uint64_t keel_reconnect_return_delay(struct keel_peer *peer, bool just_left)
 {
-	uint64_t now = keel_now();
+	struct keel_reconnect *reconnect = &peer->reconnect;
+	uint64_t now = keel_peer_now(peer);
 
 	if (just_left || reconnect->returned_at) {
 		bool relapsed =

@@ -2,6 +2,7 @@
 /*
  * The policy for a peer that has no connection: when to try again, for how long, and when to give
  * up. An outage lasts from the loss, or the first attempt, until a connection has proved to work.
+ * Times are by keel_peer_now(), which leaves out those in which this process is stopped.
  */
 #ifndef KEEL_RDM_RECONNECT_H
 #define KEEL_RDM_RECONNECT_H
@@ -15,6 +16,7 @@ struct keel_peer;
 struct keel_reconnect {
 	uint64_t since;		/* when the outage began; 0 if there is none */
 	uint64_t refused_since; /* 0 unless the last attempts found no listener */
+	uint64_t host_seen_at;	/* when the peer was last found stopped, on a host that answers */
 	uint64_t attempt_began;
 	unsigned int attempts;
 	int cause; /* of the last failure */
@@ -25,7 +27,6 @@ struct keel_reconnect {
 	struct keel_recv_mark receives_then; /* those that had been posted when it ended */
 
 	/* About the return to the first path. */
-	uint64_t probed_at; /* when the peer last probed that path */
 	uint64_t returned_at, return_delay;
 	uint64_t return_due; /* from then on this side probes it, however often the spare path
 				breaks */
@@ -54,30 +55,22 @@ static inline void keel_reconnect_note_new_path(struct keel_reconnect *reconnect
 	reconnect->refused_since = 0;
 }
 
-/* The first path has answered this side's probe, or the peer's probe has come by it. */
-static inline void keel_reconnect_note_return(struct keel_reconnect *reconnect)
-{
-	reconnect->returned_at = keel_now();
-}
-
-static inline void keel_reconnect_note_probe(struct keel_reconnect *reconnect)
-{
-	reconnect->probed_at = keel_now();
-}
+/* The first path has answered this side's probe. */
+void keel_reconnect_note_return(struct keel_peer *peer);
+/* The peer's host has refused a request for a closed port, while one for the peer is unanswered. */
+void keel_reconnect_note_stopped(struct keel_peer *peer);
 
 /* The cause for which the peer is not worth another attempt, if there is one. */
 int keel_reconnect_verdict(const struct keel_peer *peer);
 bool keel_reconnect_is_overdue(const struct keel_peer *peer);
 /* Whether the connection is so newly lost that it is probably about to be back. */
-bool keel_reconnect_is_recent(const struct keel_reconnect *reconnect);
+bool keel_reconnect_is_recent(const struct keel_peer *peer);
 uint64_t keel_reconnect_backoff(struct keel_peer *peer);
 /* Whether the attempt has had all the time that a working path needs. */
-bool keel_reconnect_attempt_is_slow(const struct keel_reconnect *reconnect);
-/* Whether the peer is about to end the connection, in order to return to the first path. */
-bool keel_reconnect_expects_return(const struct keel_reconnect *reconnect);
+bool keel_reconnect_attempt_is_slow(const struct keel_peer *peer);
 
 /* How long to wait before looking for another path; and, on a spare one, for the first. */
 uint64_t keel_reconnect_probe_delay(const struct keel_peer *peer);
-uint64_t keel_reconnect_return_delay(struct keel_reconnect *reconnect, bool just_left);
+uint64_t keel_reconnect_return_delay(struct keel_peer *peer, bool just_left);
 
 #endif

@@ -10,6 +10,7 @@ void keel_session_init(struct keel_peer *peer)
 	peer->session.own_id = (uint64_t)peer->rdm->incarnation << KEEL_INCARNATION_SHIFT |
 			       keel_rdm_random(peer->rdm) >> KEEL_INCARNATION_SHIFT;
 	peer->session.peer_id = 0;
+	peer->session.rails_sent = false;
 }
 
 /* A job that computes right through a long outage need not be harmed by it. */
@@ -28,7 +29,8 @@ void keel_session_give_up(struct keel_peer *peer, int cause)
 		keel_peer_event_closed(peer);
 	} else {
 		keel_peer_event_failed(peer, cause);
-		lost_receives = keel_directed_fail(&remote->own_source,
+		lost_receives = keel_session_has_heard(&peer->session) &&
+				keel_directed_fail(&remote->own_source,
 						   keel_directed_mark(remote->engine), cause);
 	}
 	if (lost_receives || !can_keep_session(peer, cause)) {
@@ -64,16 +66,18 @@ void keel_session_apply_hello(struct keel_peer *peer, const struct keel_hello *h
 		keel_directed_fail(source, end_of_old_receives(peer, restarted),
 				   KEEL_CAUSE_PEER_RESTARTED);
 		keel_remote_reset(&peer->remote, KEEL_CAUSE_PEER_RESTARTED, true);
+		session->rails_sent = false;
 	}
 	session->peer_id = hello->session;
 	session->peer_incarnation = incarnation;
 	if (!restarted)
 		return;
 	keel_path_learn_rails(peer, NULL, 0);
-	dropped = keel_unexpected_drop_source(source);
+	dropped = keel_unexpected_drop_orphans(source);
 	if (dropped)
-		keel_warn(EP_CTRL,
-			  "%zu messages from before the restart of peer %s had no receive, and are "
-			  "dropped",
-			  dropped, keel_peer_text(peer).text);
+		keel_warn(
+			EP_CTRL,
+			"peer %s has restarted, so %zu earlier messages, whose payloads it had not "
+			"sent, cannot be received",
+			keel_peer_text(peer).text, dropped);
 }

@@ -10,6 +10,7 @@ struct keel_session {
 	uint64_t own_id;
 	uint64_t peer_id;	   /* 0 until the peer's hello has come */
 	uint32_t peer_incarnation; /* from its last hello, or 0 */
+	bool rails_sent;	   /* in this session */
 	int gone_cause;		   /* why the peer was last given up; 0 once it is back */
 };
 
@@ -18,6 +19,12 @@ void keel_session_init(struct keel_peer *peer);
 void keel_session_give_up(struct keel_peer *peer, int cause);
 /* Ends what is left of the last session, if the hello begins another. */
 void keel_session_apply_hello(struct keel_peer *peer, const struct keel_hello *hello);
+
+/* A peer that was never heard from may be yet to start, so nothing shows that it has gone. */
+static inline bool keel_session_has_heard(const struct keel_session *session)
+{
+	return session->peer_incarnation;
+}
 
 static inline void keel_session_note_connected(struct keel_session *session)
 {

@@ -7,13 +7,16 @@
 #define KEEL_TRANSPORT_TRANSPORT_H
 
 #include <assert.h>
-#include <string.h>
 
 #include "mem/buffers.h"
 #include "mem/reg.h"
 
-/* Work requests that all channels of an iface may have in flight. It bounds the CQ's size. */
+/*
+ * Work requests that the channels of an iface share. A channel's share is a fraction of what is
+ * free, so that peers that have stopped leave some. With the reserves, it bounds the CQ's size.
+ */
 #define KEEL_IFACE_DEPTH 1024
+#define KEEL_IFACE_SHARES 8
 
 /* What an endpoint's channels on one device share. */
 struct keel_iface {
@@ -36,9 +39,11 @@ enum keel_wr_storage {
 
 enum keel_wr_flag {
 	KEEL_WR_SIGNALED = 1 << 0, /* the caller needs its completion without further posts */
-	/* The channel sets these two. */
-	KEEL_WR_ARRIVED = 1 << 1, /* it was acknowledged, but the channel failed before saying so */
-	KEEL_WR_DONE = 1 << 2,	  /* it has completed, and may have passed a read */
+	KEEL_WR_ARRIVED = 1 << 1,  /* it has succeeded, as far as a completion would tell */
+	KEEL_WR_DONE = 1 << 2,	   /* it has completed, and may have passed a read */
+	/* For a send, on the present connection only. */
+	KEEL_WR_BINDS = 1 << 3,	      /* the window of `segment` is bound first */
+	KEEL_WR_INVALIDATES = 1 << 4, /* the peer's window `rkey`, as it arrives */
 };
 
 /* A work request. The caller fills it in, and the channel owns it from the post to an upcall. */
@@ -56,7 +61,10 @@ struct keel_wr {
 		struct keel_buffer *bounce;
 		struct keel_reg *reg;
 	};
-	uint64_t remote_addr; /* these two for a write or a read */
+	union {
+		uint64_t remote_addr; /* of a write or a read */
+		struct keel_reg *segment;
+	};
 	uint32_t rkey;
 };
 
@@ -74,6 +82,14 @@ enum keel_channel_cap {
 	KEEL_CHANNEL_ACTIVE_SENDS_FIRST = 1 << 1,
 	/* A read cannot be staged, so its buffer must be registered. */
 	KEEL_CHANNEL_READS_NEED_REG = 1 << 2,
+	/* A read of no bytes completes only when the peer's CPU can see the writes before it. */
+	KEEL_CHANNEL_READ_FLUSHES = 1 << 3,
+};
+
+/* What a channel that has closed took from its peer. */
+struct keel_channel_tally {
+	int32_t packets; /* as they were on the wire, each of up to one MTU; negative if unknown */
+	bool drained;	 /* every send that it took was passed up */
 };
 
 struct keel_channel_ops {
@@ -83,7 +99,7 @@ struct keel_channel_ops {
 	bool (*get_bounce)(struct keel_channel *channel, struct keel_wr *wr);
 	/* Whether more bounce buffers can be made, so that completed work may keep one. */
 	bool (*has_spare_bounce)(const struct keel_channel *channel);
-	/* For a channel that has room. False if it lacks a bounce buffer. `flush` must follow. */
+	/* For a channel that has room. False if it lacks a resource. `flush` must follow. */
 	bool (*post)(struct keel_channel *channel, struct keel_wr *wr);
 	void (*flush)(struct keel_channel *channel);
 	/* Makes it DRAINING, from any state. The upcall `closed` follows, on the control thread. */
@@ -97,7 +113,8 @@ struct keel_channel_upcalls {
 	/* The owner is to close it. `refused` is NULL, or a write or read that would fail again. */
 	void (*failed)(struct keel_channel *channel, int cause, struct keel_wr *refused);
 	/* The callee takes every work request from `unfinished`, oldest first. */
-	void (*closed)(struct keel_channel *channel, struct keel_list *unfinished);
+	void (*closed)(struct keel_channel *channel, struct keel_list *unfinished,
+		       struct keel_channel_tally tally);
 };
 
 struct keel_channel {
@@ -105,29 +122,34 @@ struct keel_channel {
 	struct keel_iface *iface; /* the endpoint's home iface while it is closed */
 	struct keel_list posted;  /* oldest first */
 	uint32_t in_flight;
-	uint32_t depth; /* the limit of `in_flight`; 0 unless it is READY */
+	uint32_t depth;	    /* the limit of `in_flight`; 0 unless it is READY */
+	uint8_t unsignaled; /* work requests since the last signalled one */
 	enum keel_channel_state state;
 	unsigned int caps; /* enum keel_channel_cap */
 	uint32_t max_inline;
-	uint32_t rx_depth; /* packets that the peer may send unasked; 0 for any number */
+	uint32_t rx_depth;	   /* packets that the peer may send unasked; 0 for any number */
+	uint32_t mtu;		   /* once it is READY; 0 if the wire has no such packets */
+	uint32_t invalidated_rkey; /* by the packet that is being passed up, or 0 */
 	const struct keel_channel_ops *ops;
 };
 
+static inline bool keel_channel_awaits_completion(const struct keel_channel *channel)
+{
+	return channel->in_flight > channel->unsignaled;
+}
+
+/* A channel that awaits no completion may post from its reserve, whatever the others hold. */
 static inline bool keel_channel_has_room(const struct keel_channel *channel)
 {
-	return channel->in_flight < channel->depth && channel->iface->in_flight < KEEL_IFACE_DEPTH;
+	return channel->in_flight < channel->depth &&
+	       (channel->iface->in_flight + KEEL_IFACE_SHARES * channel->in_flight <
+			KEEL_IFACE_DEPTH ||
+		!keel_channel_awaits_completion(channel));
 }
 
 static inline struct keel_wr *keel_wr_of(struct keel_list *node)
 {
 	return keel_container_of(node, struct keel_wr, node);
-}
-
-/* For a read that has completed: brings the data from any bounce buffer to its place. */
-static inline void keel_wr_unstage(const struct keel_wr *wr)
-{
-	if (wr->storage == KEEL_WR_STAGED)
-		memcpy(wr->data, keel_buffer_data(wr->bounce), wr->len);
 }
 
 /* Gives up its bounce buffer or its registration. */

@@ -61,17 +61,9 @@ void keel_unlock_mutex(struct keel_biased_lock *lock)
 	pthread_mutex_unlock(&lock->mutex);
 }
 
-void keel_lock_slow(struct keel_biased_lock *lock)
+static void revoke_bias(struct keel_biased_lock *lock)
 {
 	const struct timespec recheck = keel_timespec(RECHECK_INTERVAL);
-
-	pthread_mutex_lock(&lock->turnstile);
-	atomic_store(&lock->slow_waiting, true);
-	pthread_mutex_lock(&lock->mutex);
-	atomic_store(&lock->slow_waiting, false);
-	pthread_mutex_unlock(&lock->turnstile);
-	if (!lock->biased)
-		return;
 
 	atomic_store(&lock->use_mutex, true);
 	/* Only a seccomp filter added since init can refuse. Stores drain during the sleep. */
@@ -81,9 +73,32 @@ void keel_lock_slow(struct keel_biased_lock *lock)
 		syscall(SYS_futex, &lock->fast_held, FUTEX_WAIT_PRIVATE, 1, &recheck, NULL, 0);
 }
 
+void keel_lock_slow(struct keel_biased_lock *lock)
+{
+	pthread_mutex_lock(&lock->turnstile);
+	atomic_store(&lock->slow_waiting, true);
+	pthread_mutex_lock(&lock->mutex);
+	atomic_store(&lock->slow_waiting, false);
+	pthread_mutex_unlock(&lock->turnstile);
+	if (lock->biased)
+		revoke_bias(lock);
+	lock->slow_held = true;
+}
+
 void keel_unlock_slow(struct keel_biased_lock *lock)
 {
+	lock->slow_held = false;
 	if (lock->biased)
 		atomic_store_explicit(&lock->use_mutex, false, memory_order_release);
 	pthread_mutex_unlock(&lock->mutex);
+}
+
+bool keel_lock_comes_free(struct keel_biased_lock *lock)
+{
+	for (uint64_t waited = 0; waited < KEEL_SECOND; waited += RECHECK_INTERVAL) {
+		if (!atomic_load(&lock->fast_held) && !pthread_mutex_trylock(&lock->mutex))
+			return !pthread_mutex_unlock(&lock->mutex);
+		keel_sleep(RECHECK_INTERVAL);
+	}
+	return false;
 }

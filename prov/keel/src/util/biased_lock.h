@@ -22,6 +22,7 @@ struct keel_biased_lock {
 	atomic_bool use_mutex; /* the fast side must take `mutex` */
 	bool fast_has_mutex;
 	bool biased;
+	bool slow_held;		  /* for the holder to see which side it is */
 	atomic_bool slow_waiting; /* the slow side waits for `mutex` */
 	pthread_mutex_t mutex;
 	/* A poller would always win `mutex` back, so it queues here behind the slow side. */
@@ -34,6 +35,8 @@ void keel_lock_destroy(struct keel_biased_lock *lock);
 
 void keel_lock_slow(struct keel_biased_lock *lock);
 void keel_unlock_slow(struct keel_biased_lock *lock);
+/* Whether the lock is seen free within a second, and so is not held by the calling thread. */
+bool keel_lock_comes_free(struct keel_biased_lock *lock);
 
 void keel_lock_mutex(struct keel_biased_lock *lock);
 void keel_unlock_mutex(struct keel_biased_lock *lock);

@@ -31,6 +31,7 @@ struct setting {
 #define DAY (86400 * KEEL_SECOND)
 #define A_LIST "a list of up to 255 characters, such as eth2,mlx5_1:2,ib*"
 
+static bool parse_duration_or_auto(const char *text, uint64_t *value);
 static bool parse_monitor(const char *text, uint64_t *value);
 
 static const struct setting table[] = {
@@ -42,13 +43,14 @@ static const struct setting table[] = {
 	  "Largest message that FI_EP_RDM copies. Larger ones move between the callers' buffers" },
 	{ "UNEXPECTED_LIMIT", FIELD(unexpected_limit), keel_parse_size, "1G", 64 * KEEL_KIB,
 	  UINT64_MAX, "a size of 64k or more, such as 256M",
-	  "Memory for messages that wait for their receive, above which senders are paused" },
+	  "Memory for messages that wait for their receive, above which senders keep the "
+	  "payloads" },
 	{ "PEER_TIMEOUT", FIELD(peer_timeout), keel_parse_duration, "60", KEEL_MILLISECOND,
 	  365 * DAY, "a time from 1ms to a year, such as 30, 500ms or 5min",
 	  "Seconds for which a peer may be unreachable before operations for it fail" },
-	{ "CLOSE_TIMEOUT", FIELD(close_timeout), keel_parse_duration, "5", 0, DAY,
-	  "a time up to a day, such as 10, 500ms or 1min",
-	  "Seconds for which closing an endpoint waits on accepted sends that make no progress" },
+	{ "CLOSE_TIMEOUT", FIELD(close_timeout), parse_duration_or_auto, "auto", 0, DAY,
+	  "a time up to a day, such as 10, 500ms or 1min, or auto",
+	  "Seconds after which closing an endpoint gives up on sends that make no progress" },
 	{ "ALLOW_LAYERING", FIELD(allow_layering), keel_parse_switch, "no", 0, 1, "yes or no",
 	  "Let utility providers such as ofi_rxm run on top of keel" },
 	{ "IP_CSUM", FIELD(ip_csum), keel_parse_switch, "no", 0, 1, "yes or no",
@@ -56,8 +58,9 @@ static const struct setting table[] = {
 	{ "CACHE_SIZE", FIELD(cache_size), keel_parse_size, "1G", 0, UINT64_MAX,
 	  "a size, such as 256M, or 0 for no cache",
 	  "Most memory that each domain keeps registered after transfers, for use again" },
-	{ "REVOKE_ACCESS", FIELD(revoke_access), keel_parse_switch, "no", 0, 1, "yes or no",
-	  "End the peer's access to a large message's buffer when the send completes" },
+	{ "REPEAT_WRITES", FIELD(repeat_writes), keel_parse_switch, "no", 0, 1, "yes or no",
+	  "Repeat an RMA write that may have landed before a connection broke, and do not fail it. "
+	  "Both ends must agree" },
 	{ "INTERFACES", FIELD(interfaces), NULL, "*", 0, KEEL_SETTING_TEXT - 1, A_LIST,
 	  "The interfaces, devices or ports that keel offers" },
 	{ "FAILOVER", FIELD(failover), keel_parse_switch, "yes", 0, 1, "yes or no",
@@ -181,13 +184,23 @@ bool keel_parse_number(const char *text, uint64_t *value)
 	return true;
 }
 
-bool keel_parse_number_or_auto(const char *text, uint64_t *value)
+static bool parse_auto(const char *text, uint64_t *value)
 {
 	static const struct word words[] = { { "auto", KEEL_AUTO },
 					     { "default", KEEL_AUTO },
 					     { NULL, 0 } };
 
-	return parse_word(text, words, value) || keel_parse_number(text, value);
+	return parse_word(text, words, value);
+}
+
+bool keel_parse_number_or_auto(const char *text, uint64_t *value)
+{
+	return parse_auto(text, value) || keel_parse_number(text, value);
+}
+
+static bool parse_duration_or_auto(const char *text, uint64_t *value)
+{
+	return parse_auto(text, value) || keel_parse_duration(text, value);
 }
 
 void keel_settings_define(void)
@@ -233,8 +246,7 @@ static bool store(struct keel_settings *settings, const struct setting *setting,
 	if (!setting->parse(text, &value))
 		return false;
 	memcpy(field, &value, sizeof(value));
-	return (value >= setting->min && value <= setting->max) ||
-	       (value == KEEL_AUTO && setting->parse == keel_parse_number_or_auto);
+	return (value >= setting->min && value <= setting->max) || parse_auto(text, &value);
 }
 
 /* keel has one memory monitor, and uses it whichever monitor is named. */

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A setting that is left to the network's own configuration. */
+/* A setting that is left to keel, or to the network's own configuration. */
 #define KEEL_AUTO UINT64_MAX
 #define KEEL_SETTING_TEXT 256
 
@@ -14,12 +14,12 @@ struct keel_settings {
 	uint64_t inline_size;
 	uint64_t eager_size;
 	uint64_t peer_timeout;	/* microseconds */
-	uint64_t close_timeout; /* microseconds */
+	uint64_t close_timeout; /* microseconds, or KEEL_AUTO for no limit */
 	uint64_t allow_layering;
 	uint64_t ip_csum;
 	uint64_t cache_size;
 	uint64_t cache_count, cache_is_monitored; /* from libfabric's FI_MR_CACHE_* variables */
-	uint64_t revoke_access;
+	uint64_t repeat_writes;
 	uint64_t unexpected_limit;
 	char interfaces[KEEL_SETTING_TEXT];
 	uint64_t failover;

@@ -8,7 +8,7 @@ static const struct keel_hello sample = {
 	.session = 0x1111111111111101,
 	.your_session = 0x2222222222222202,
 	.epoch = 3,
-	.params = { .ack = 0x104, .credits = 7 },
+	.params.link = { .ack = 0x104, .credits = 7 },
 	.name = { .host = { 192, 0, 2, 1 }, .port = 7471 },
 	.loopback = true,
 };
@@ -102,7 +102,7 @@ Test(hello, values_that_cannot_work_are_refused)
 	struct keel_private_data data = keel_hello_encode(&sample);
 	struct keel_hello hello = sample;
 
-	hello.params.credits = 1;
+	hello.params.link.credits = 1;
 	cr_expect(!is_accepted(hello));
 	hello = sample;
 	hello.name.port = 0;

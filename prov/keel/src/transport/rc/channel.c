@@ -4,7 +4,9 @@
 #include <string.h>
 
 enum {
-	MAX_BOUNCE_UNSIGNALED = 2 * KEEL_RC_SIGNAL_INTERVAL
+	MAX_BOUNCE_UNSIGNALED = 2 * KEEL_RC_SIGNAL_INTERVAL,
+	/* What a channel can have in flight beyond its share: one send, and its bind. */
+	RESERVE = 2,
 };
 
 static struct keel_rc_channel *rc_of(const struct keel_channel *base)
@@ -111,9 +113,21 @@ static void flush(struct keel_channel *base)
 		keel_rc_handle_post_error(channel, ret);
 }
 
+/* A busy channel leaves as many buffers as it may hold, in case its peer has stopped. */
+static struct keel_buffer *take_bounce(struct keel_rc_channel *channel)
+{
+	struct keel_rc_iface *iface = keel_rc_iface_of(channel);
+
+	if (unlikely(channel->base.in_flight >= iface->bounce.free_count) &&
+	    keel_channel_awaits_completion(&channel->base) &&
+	    channel->base.in_flight >= keel_rc_iface_bounce_left(iface))
+		return NULL;
+	return keel_rc_iface_get_bounce(iface);
+}
+
 static bool get_bounce(struct keel_channel *base, struct keel_wr *wr)
 {
-	wr->bounce = keel_rc_iface_get_bounce(keel_rc_iface_of(rc_of(base)));
+	wr->bounce = take_bounce(rc_of(base));
 	if (!wr->bounce)
 		return false;
 	wr->data = keel_buffer_data(wr->bounce);
@@ -128,7 +142,7 @@ static bool has_spare_bounce(const struct keel_channel *base)
 
 static bool stage(struct keel_rc_channel *channel, struct keel_wr *wr)
 {
-	wr->bounce = keel_rc_iface_get_bounce(keel_rc_iface_of(channel));
+	wr->bounce = take_bounce(channel);
 	if (!wr->bounce)
 		return false;
 	if (wr->opcode != KEEL_WR_READ)
@@ -180,6 +194,20 @@ static void prepare_rdma(struct keel_rc_channel *channel, const struct keel_wr *
 	channel->read_goes_alone = false;
 }
 
+/* The bind shares the send's completion. If it fails, that is reported as the send's failure. */
+static void add_bind(struct keel_rc_channel *channel, struct keel_wr *wr)
+{
+	struct keel_dp *dp = &channel->qp.poller->dp;
+	struct keel_reg *segment = wr->segment;
+
+	keel_dp_describe_bind(keel_dp_add(dp, &wr->work, IBV_WR_BIND_MW, (struct ibv_sge){ 0 }, 0),
+			      segment->window, segment->mr, segment->addr, segment->len);
+	segment->bound = true;
+	channel->base.in_flight++;
+	channel->base.iface->in_flight++;
+	channel->base.unsignaled++;
+}
+
 static bool post(struct keel_channel *base, struct keel_wr *wr)
 {
 	struct keel_rc_channel *channel = rc_of(base);
@@ -189,19 +217,27 @@ static bool post(struct keel_channel *base, struct keel_wr *wr)
 	struct ibv_send_wr *verbs_wr;
 	bool has_bounce;
 
+	if ((wr->flags & KEEL_WR_BINDS) && base->in_flight + 1 == base->depth)
+		return false;
 	if (wr->storage == KEEL_WR_UNREGISTERED && wr->len && !is_inline && !stage(channel, wr))
 		return false;
+	if (wr->flags & KEEL_WR_BINDS)
+		add_bind(channel, wr);
 	has_bounce = wr->storage == KEEL_WR_STAGED || wr->storage == KEEL_WR_IN_BOUNCE;
 	if (has_bounce)
 		sge = (struct ibv_sge){ wr->bounce->sge.addr, wr->len, wr->bounce->sge.lkey };
 	else if (wr->storage == KEEL_WR_REGISTERED)
 		sge.lkey = wr->reg->mr->lkey;
-	wr->flags &= KEEL_WR_SIGNALED;
 	verbs_wr =
 		keel_dp_add(dp, &wr->work, IBV_WR_SEND, sge,
 			    take_slot(channel, wr, has_bounce) | (is_inline ? IBV_SEND_INLINE : 0));
-	if (wr->opcode != KEEL_WR_SEND)
+	if (wr->opcode != KEEL_WR_SEND) {
 		prepare_rdma(channel, wr, verbs_wr);
+	} else if (wr->flags & KEEL_WR_INVALIDATES) {
+		verbs_wr->opcode = IBV_WR_SEND_WITH_INV;
+		verbs_wr->invalidate_rkey = wr->rkey;
+	}
+	wr->flags &= KEEL_WR_SIGNALED;
 	if (unlikely(keel_nic_has_quirk(channel->qp.nic, KEEL_QUIRK_NO_READ_ORDER)))
 		wr->work.done = handle_unordered_completion;
 	if (unlikely(keel_dp_batch_is_full(dp)))
@@ -215,6 +251,7 @@ static void start(struct keel_channel *base, bool read_goes_alone)
 
 	base->state = KEEL_CHANNEL_READY;
 	base->depth = KEEL_RC_DEPTH;
+	base->mtu = channel->qp.mtu;
 	channel->read_goes_alone =
 		read_goes_alone && keel_nic_has_quirk(channel->qp.nic, KEEL_QUIRK_NO_READ_ORDER);
 }
@@ -224,11 +261,6 @@ static void close_channel(struct keel_channel *base)
 	base->state = KEEL_CHANNEL_DRAINING;
 	base->depth = 0;
 	keel_qp_retire(&rc_of(base)->qp);
-}
-
-static size_t own_cq_entries(const struct keel_rc_channel *channel)
-{
-	return KEEL_RC_DEPTH + 1 + keel_rc_iface_of(channel)->rx_pool.ring_size;
 }
 
 static void join_iface(struct keel_rc_channel *channel, struct keel_rc_iface *iface)
@@ -252,7 +284,7 @@ static void leave_iface(struct keel_rc_channel *channel)
 	keel_rc_stop_rx(channel);
 	keel_rx_pool_detach(&iface->rx_pool, &channel->ring);
 	if (channel->hw_cq)
-		keel_poller_release(channel->hw_cq, own_cq_entries(channel));
+		keel_poller_release(channel->hw_cq, channel->cq_entries);
 	forget_unsignaled_bounce(channel);
 	iface->base.in_flight -= channel->base.in_flight;
 	iface->users -= iface != &channel->rc->home;
@@ -267,6 +299,8 @@ static void handle_qp_broken(struct keel_qp *qp, int cause)
 
 static void finish_closing(struct keel_rc_channel *channel)
 {
+	const struct keel_channel_tally tally = { channel->qp.packets_taken,
+						  channel->qp.flushed || !channel->qp.live };
 	struct keel_list unfinished;
 
 	if (channel->qp.flushed && !channel->failed)
@@ -275,7 +309,7 @@ static void finish_closing(struct keel_rc_channel *channel)
 	keel_list_splice(&unfinished, &channel->base.posted);
 	leave_iface(channel);
 	keel_rc_channel_init(channel, channel->rc, channel->base.upcalls);
-	channel->base.upcalls->closed(&channel->base, &unfinished);
+	channel->base.upcalls->closed(&channel->base, &unfinished, tally);
 }
 
 static void handle_qp_retired(struct keel_qp *qp)
@@ -301,11 +335,25 @@ void keel_rc_channel_init(struct keel_rc_channel *channel, struct keel_rc *rc,
 	join_iface(channel, &rc->home);
 }
 
+/* Beside an iface's own entries it needs only its reserve. Anywhere else it needs its depth. */
+static int reserve_cq_entries(struct keel_rc_channel *channel, struct keel_rc_iface *iface)
+{
+	channel->cq_entries = RESERVE;
+	if (iface->hw_cq && keel_poller_extend(iface->hw_cq, RESERVE)) {
+		channel->hw_cq = iface->hw_cq;
+		return 0;
+	}
+	channel->cq_entries = KEEL_RC_DEPTH + 1 + iface->rx_pool.ring_size;
+	return keel_poller_reserve(channel->rc->poller, iface->base.reg_ctx->nic,
+				   channel->cq_entries, &channel->hw_cq);
+}
+
 static int create_qp(struct keel_rc_channel *channel, struct keel_rc_iface *iface, uint8_t port)
 {
 	struct keel_nic *nic = iface->base.reg_ctx->nic;
 	struct keel_qp_attr attr = {
 		.type = IBV_QPT_RC,
+		.recv_cq = iface->hw_cq,
 		.srq = iface->rx_pool.srq,
 		.send_depth = KEEL_RC_DEPTH,
 		.recv_depth = iface->rx_pool.ring_size,
@@ -313,12 +361,9 @@ static int create_qp(struct keel_rc_channel *channel, struct keel_rc_iface *ifac
 		.inline_size = nic->settings->inline_size,
 		.port = port,
 	};
-	int ret = 0;
+	int ret = reserve_cq_entries(channel, iface);
 
-	if (!iface->hw_cq)
-		ret = keel_poller_reserve(channel->rc->poller, nic, own_cq_entries(channel),
-					  &channel->hw_cq);
-	attr.cq = iface->hw_cq ? iface->hw_cq : channel->hw_cq;
+	attr.cq = channel->hw_cq;
 	return ret ? ret : keel_qp_create(&channel->qp, &attr, &qp_ops);
 }
 
@@ -348,4 +393,22 @@ void keel_rc_channel_destroy(struct keel_rc_channel *channel)
 	keel_rc_stop_rx(channel);
 	keel_qp_destroy(&channel->qp);
 	finish_closing(channel);
+}
+
+/* On iWARP every write waits for the peer's CPU anyway. */
+struct keel_remote_scratch keel_rc_own_scratch(const struct keel_rc_channel *channel)
+{
+	const struct ibv_mr *scratch = channel->qp.nic->scratch;
+
+	if (!scratch || (channel->base.caps & KEEL_CHANNEL_NEEDS_SW_ACK))
+		return (struct keel_remote_scratch){ 0 };
+	return (struct keel_remote_scratch){ (uintptr_t)scratch->addr, scratch->rkey };
+}
+
+void keel_rc_set_peer_scratch(struct keel_rc_channel *channel, struct keel_remote_scratch scratch)
+{
+	if (!scratch.rkey || !keel_rc_own_scratch(channel).rkey)
+		return;
+	channel->qp.peer_scratch = scratch;
+	channel->base.caps |= KEEL_CHANNEL_READ_FLUSHES;
 }

@@ -14,18 +14,20 @@
 static_assert(KEEL_RC_DEPTH <= KEEL_DEEP_READS, "a channel's reads must not wait in the adapter");
 /* So many sends share a completion, and three quarters of the queue stay free. */
 #define KEEL_RC_SIGNAL_INTERVAL 16
+static_assert(KEEL_IFACE_SHARES * KEEL_RC_DEPTH <= KEEL_IFACE_DEPTH / 2,
+	      "a channel has its whole depth for as long as it may skip signals");
 
 struct keel_rc_channel {
 	struct keel_channel base;
-	uint8_t unsignaled;	   /* work requests since the last signalled one */
 	uint8_t bounce_unsignaled; /* its share of the iface's */
 	bool read_goes_alone;
 	bool failed; /* from then on, a flush proves nothing about older work */
 	struct keel_qp qp;
 	struct keel_rc *rc;
 	struct keel_hash_node by_qpn; /* its key is 0 unless packets are passed up */
-	struct keel_rx_ring *ring;    /* these two only with rings */
-	struct keel_hw_cq *hw_cq;
+	struct keel_rx_ring *ring;    /* NULL with an SRQ */
+	struct keel_hw_cq *hw_cq;     /* for its sends, and with a ring its receives */
+	size_t cq_entries;	      /* that it has reserved there */
 };
 
 void keel_rc_channel_init(struct keel_rc_channel *channel, struct keel_rc *rc,
@@ -35,6 +37,10 @@ int keel_rc_channel_open(struct keel_rc_channel *channel, struct keel_reg_ctx *r
 			 uint8_t port);
 /* Destroys any QP at once, and makes the upcall `closed`. It polls, so it is not for handlers. */
 void keel_rc_channel_destroy(struct keel_rc_channel *channel);
+
+/* The scratch byte that this side offers for KEEL_CHANNEL_READ_FLUSHES, and the peer's. */
+struct keel_remote_scratch keel_rc_own_scratch(const struct keel_rc_channel *channel);
+void keel_rc_set_peer_scratch(struct keel_rc_channel *channel, struct keel_remote_scratch scratch);
 
 void keel_rc_handle_completion(struct keel_work *work, const struct ibv_wc *wc);
 void keel_rc_handle_post_error(struct keel_rc_channel *channel, int error);
@@ -59,10 +65,10 @@ KEEL_INLINE unsigned int keel_rc_take_slot(struct keel_rc_channel *channel, stru
 	wr->work.done = keel_rc_handle_completion;
 	wr->slots = 0;
 	keel_list_append(&channel->base.posted, &wr->node);
-	if (++channel->unsignaled < KEEL_RC_SIGNAL_INTERVAL && !signaled)
+	if (++channel->base.unsignaled < KEEL_RC_SIGNAL_INTERVAL && !signaled)
 		return 0;
-	wr->slots = channel->unsignaled;
-	channel->unsignaled = 0;
+	wr->slots = channel->base.unsignaled;
+	channel->base.unsignaled = 0;
 	return IBV_SEND_SIGNALED;
 }
 

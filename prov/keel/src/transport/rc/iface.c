@@ -5,6 +5,12 @@
 
 #include "nic/cause.h"
 #include "transport/rc/channel.h"
+#include "util/clock.h"
+
+/* A peer that is running frees a bounce buffer within a round trip. */
+#define LONGEST_DRY_SPELL (20 * KEEL_MILLISECOND)
+/* rxe sets the kernel's bit for an invalidation, which in verbs means something else on UD. */
+#define INVALIDATED (IBV_WC_WITH_INV | IBV_WC_IP_CSUM_OK)
 
 enum {
 	BOUNCE_SLAB = 8,
@@ -18,18 +24,44 @@ bool keel_rc_iface_can_add_bounce(const struct keel_rc_iface *iface)
 	return iface->bounce.count + BOUNCE_SLAB <= iface->bounce_limit;
 }
 
+size_t keel_rc_iface_bounce_left(const struct keel_rc_iface *iface)
+{
+	return iface->bounce.free_count + (keel_rc_iface_can_add_bounce(iface)
+						   ? iface->bounce_limit - iface->bounce.count
+						   : 0);
+}
+
+/* Peers that have stopped can hold a buffer each, so then the pool may pass its limit. */
+static bool has_run_dry(struct keel_rc_iface *iface)
+{
+	uint64_t now = keel_now();
+
+	if (!iface->bounce_dry_since)
+		iface->bounce_dry_since = now;
+	return now - iface->bounce_dry_since >= LONGEST_DRY_SPELL;
+}
+
+static KEEL_NOINLINE void add_bounce(struct keel_rc_iface *iface)
+{
+	if (!keel_rc_iface_can_add_bounce(iface) && !has_run_dry(iface))
+		return;
+	/* A registration that failed is too slow to try again for every packet. */
+	if (keel_buffers_grow(&iface->bounce, BOUNCE_SLAB))
+		iface->bounce_limit = iface->bounce.count;
+	iface->bounce_dry_since = 0;
+}
+
 struct keel_buffer *keel_rc_iface_get_bounce(struct keel_rc_iface *iface)
 {
-	struct keel_buffers *bounce = &iface->bounce;
 	struct keel_buffer *buffer;
 
-	/* A registration that failed is too slow to try again for every packet. */
-	if (unlikely(!bounce->free) && keel_rc_iface_can_add_bounce(iface) &&
-	    keel_buffers_grow(bounce, BOUNCE_SLAB))
-		iface->bounce_limit = bounce->count;
-	buffer = keel_buffers_get(bounce);
-	if (buffer)
-		buffer->owner = bounce;
+	if (unlikely(!iface->bounce.free))
+		add_bounce(iface);
+	buffer = keel_buffers_get(&iface->bounce);
+	if (buffer) {
+		buffer->owner = &iface->bounce;
+		iface->bounce_dry_since = 0;
+	}
 	return buffer;
 }
 
@@ -65,7 +97,10 @@ static KEEL_NOINLINE void handle_recv_slow(struct keel_buffer *buffer, const str
 			iface->cached_qpn[wc->qp_num % KEEL_QPN_CACHE_SIZE] = wc->qp_num;
 			iface->cached_channel[wc->qp_num % KEEL_QPN_CACHE_SIZE] = channel;
 		}
+		channel->base.invalidated_rkey =
+			wc->wc_flags & INVALIDATED ? wc->invalidated_rkey : 0;
 		channel->base.upcalls->recv(&channel->base, keel_buffer_data(buffer), wc->byte_len);
+		channel->base.invalidated_rkey = 0;
 		if (channel->ring && !channel->qp.retiring &&
 		    keel_rx_ring_repost(&channel->qp, buffer))
 			cause = keel_qp_refuses_late_work(&channel->qp) ? KEEL_CAUSE_FLUSHED
@@ -84,7 +119,8 @@ static void handle_recv(struct keel_work *work, const struct ibv_wc *wc)
 	size_t index = wc->qp_num % KEEL_QPN_CACHE_SIZE;
 	struct keel_channel *channel;
 
-	if (unlikely(wc->status || iface->cached_qpn[index] != wc->qp_num ||
+	if (unlikely(wc->status || (wc->wc_flags & INVALIDATED) ||
+		     iface->cached_qpn[index] != wc->qp_num ||
 		     !keel_rx_pool_try_recycle(&iface->rx_pool, buffer))) {
 		handle_recv_slow(buffer, wc);
 		return;

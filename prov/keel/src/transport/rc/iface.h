@@ -21,8 +21,9 @@ struct keel_rc_iface {
 	struct keel_hw_cq *hw_cq;  /* NULL with rings: then each channel reserves its own entries */
 	struct keel_buffers bounce;
 	size_t bounce_limit;
-	size_t bounce_unsignaled; /* an upper bound of those that unsignalled work holds */
-	size_t users;		  /* open channels; not counted on the home iface */
+	size_t bounce_unsignaled;  /* an upper bound of those that unsignalled work holds */
+	uint64_t bounce_dry_since; /* when a channel first found none; 0 once one has */
+	size_t users;		   /* open channels; not counted on the home iface */
 	struct keel_rc_iface *next;
 	/*
 	 * With an SRQ: channels by the low bits of the QP number, which adapters hand out nearly in
@@ -55,6 +56,8 @@ int keel_rc_get_iface(struct keel_rc *rc, struct keel_reg_ctx *reg_ctx,
 /* NULL if none is free, and no more can be made. */
 struct keel_buffer *keel_rc_iface_get_bounce(struct keel_rc_iface *iface);
 bool keel_rc_iface_can_add_bounce(const struct keel_rc_iface *iface);
+/* Those that are free, or can be made. */
+size_t keel_rc_iface_bounce_left(const struct keel_rc_iface *iface);
 /* Starts and stops passing the channel's packets up. Stopping twice does nothing. */
 void keel_rc_start_rx(struct keel_rc_channel *channel);
 void keel_rc_stop_rx(struct keel_rc_channel *channel);

@@ -1,0 +1,144 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "core/deferred.h"
+
+#include <stdlib.h>
+
+struct item {
+	struct keel_list node;
+	struct keel_ep *ep;
+	uint64_t kind; /* FI_RECV or FI_READ */
+	bool is_report;
+	union {
+		struct keel_report report;
+		struct {
+			struct iovec iov[KEEL_IOV_LIMIT];
+			size_t count, offset, len;
+		} copy;
+	};
+	uint8_t bytes[];
+};
+
+static void report_now(struct keel_ep *ep, const struct keel_report *report)
+{
+	if (!(report->entry.flags & FI_RECV))
+		keel_ep_finish_tx(ep, report->entry.op_context, report->op_flags, report->cause);
+	else if (report->cause)
+		keel_ep_fail_rx(ep, &report->entry, report->overflow, report->cause);
+	else
+		keel_ep_finish_rx(ep, &report->entry, report->source, report->op_flags);
+}
+
+static void free_item(struct item *item)
+{
+	item->ep->deferred_reads -= item->kind == FI_READ;
+	keel_list_remove(&item->node);
+	free(item);
+}
+
+static void carry_out(struct item *item)
+{
+	if (item->is_report)
+		report_now(item->ep, &item->report);
+	else
+		keel_iov_scatter(item->copy.iov, item->copy.count, item->copy.offset, item->bytes,
+				 item->copy.len);
+	keel_ep_allow_direct_cq(item->ep);
+	free_item(item);
+}
+
+static void carry_out_all(struct keel_task *task)
+{
+	struct keel_deferred *deferred = keel_container_of(task, struct keel_deferred, task);
+	struct item *item, *next;
+
+	keel_list_for_each_safe(item, next, &deferred->items, node)
+		carry_out(item);
+}
+
+static void wake_sleepers(struct keel_ep *ep)
+{
+	struct keel_cntr *cntrs[] = { ep->recv_cntr, ep->read_cntr };
+	struct keel_cq *cqs[] = { ep->rx.cq, ep->tx.cq };
+
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(cqs); i++) {
+		if (cqs[i])
+			keel_wait_notify(&cqs[i]->wait);
+		if (cntrs[i])
+			keel_wait_notify(&cntrs[i]->wait);
+	}
+}
+
+void keel_deferred_schedule(struct keel_ep *ep, struct keel_task *task)
+{
+	keel_task_schedule_foreground(task, &ep->domain->poller);
+	wake_sleepers(ep);
+}
+
+/* NULL if the caller is to act at once. All that was deferred has then been done. */
+static struct item *add_item(struct keel_ep *ep, uint64_t kind, size_t len)
+{
+	struct keel_deferred *deferred = &ep->domain->deferred;
+	struct item *item =
+		keel_deferred_is_needed(ep->domain) ? malloc(sizeof(*item) + len) : NULL;
+
+	/* Without memory, writing early is better than losing the message. */
+	if (!item) {
+		carry_out_all(&deferred->task);
+		return NULL;
+	}
+	*item = (struct item){ .ep = ep, .kind = kind };
+	keel_list_append(&deferred->items, &item->node);
+	ep->deferred_reads += kind == FI_READ;
+	/* So that no later message is reported first. */
+	ep->direct_cq = &keel_cq_without_room;
+	deferred->task.run = carry_out_all;
+	keel_deferred_schedule(ep, &deferred->task);
+	return item;
+}
+
+void keel_deferred_copy_slow(struct keel_ep *ep, const struct iovec *iov, size_t count,
+			     size_t offset, const void *from, size_t len, uint64_t kind)
+{
+	struct item *item;
+
+	if (!len || keel_ep_is_closing(ep))
+		return;
+	item = add_item(ep, kind, len);
+	if (!item) {
+		keel_iov_scatter(iov, count, offset, from, len);
+		return;
+	}
+	keel_iov_copy(item->copy.iov, iov, count);
+	item->copy.count = count;
+	item->copy.offset = offset;
+	item->copy.len = len;
+	memcpy(item->bytes, from, len);
+}
+
+void keel_deferred_report(struct keel_ep *ep, const struct keel_report *report)
+{
+	struct item *item = NULL;
+
+	/* A shared receive context is never enabled, and so is never closing in this sense. */
+	if (!keel_deferred_is_empty(ep->domain) && !(ep->enabled && keel_ep_is_closing(ep)))
+		item = add_item(ep, report->entry.flags & FI_RECV ? FI_RECV : FI_READ, 0);
+	if (!item) {
+		report_now(ep, report);
+		return;
+	}
+	item->is_report = true;
+	item->report = *report;
+}
+
+void keel_deferred_forget(struct keel_ep *ep)
+{
+	struct item *item, *next;
+
+	keel_list_for_each_safe(item, next, &ep->domain->deferred.items, node) {
+		/* The buffers of a shared receive context outlive the endpoint. */
+		if (ep->shared_rx && item->kind == FI_RECV && item->ep->shared_rx == ep->shared_rx)
+			carry_out(item);
+		else if (item->ep == ep)
+			free_item(item);
+	}
+}

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Under manual progress only the application's data calls, such as its polls, may write to its
+ * buffers: at any other time it may have protected them, or freed them in order to close. So a copy
+ * that the control thread or a control call would make waits for the next data call, and so do the
+ * completions behind it. Callers hold the domain's lock.
+ */
+#ifndef KEEL_CORE_DEFERRED_H
+#define KEEL_CORE_DEFERRED_H
+
+#include "core/ep.h"
+#include "util/iov.h"
+
+/* What a deferred completion needs. `entry.flags` says whether it is a receive's or a read's. */
+struct keel_report {
+	struct fi_cq_tagged_entry entry;
+	fi_addr_t source;
+	uint64_t op_flags;
+	size_t overflow;
+	int cause;
+};
+
+void keel_deferred_copy_slow(struct keel_ep *ep, const struct iovec *iov, size_t count,
+			     size_t offset, const void *from, size_t len, uint64_t kind);
+
+/* Whether the caller is outside the calls that may write to the application's buffers. */
+static inline bool keel_deferred_is_needed(const struct keel_domain *domain)
+{
+	return unlikely(domain->reactor.lock.slow_held) && domain->manual_progress;
+}
+
+static inline bool keel_deferred_is_empty(const struct keel_domain *domain)
+{
+	return likely(keel_list_empty(&domain->deferred.items));
+}
+
+/* As keel_iov_scatter(), for an operation of kind FI_RECV or FI_READ. */
+static inline void keel_deferred_copy(struct keel_ep *ep, const struct iovec *iov, size_t count,
+				      size_t offset, const void *from, size_t len, uint64_t kind)
+{
+	if (unlikely(ep->domain->reactor.lock.slow_held || !keel_deferred_is_empty(ep->domain) ||
+		     keel_ep_is_closing(ep)))
+		keel_deferred_copy_slow(ep, iov, count, offset, from, len, kind);
+	else
+		keel_iov_scatter(iov, count, offset, from, len);
+}
+
+/* Reports a receive or a read, behind every copy that came before. */
+void keel_deferred_report(struct keel_ep *ep, const struct keel_report *report);
+
+/* Runs the task in the application's next data call, and wakes it if it sleeps. */
+void keel_deferred_schedule(struct keel_ep *ep, struct keel_task *task);
+
+/* Before an endpoint is marked as closing: its buffers may be gone, and are left alone. */
+void keel_deferred_forget(struct keel_ep *ep);
+
+#endif

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "mem/access.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "mem/mappings.h"
+#include "util/iov.h"
+#include "util/log.h"
+
+/* Linux 5.14 has these, and older C libraries lack the names. */
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#define MADV_POPULATE_WRITE 23
+#endif
+
+static bool is_accessible(char *addr, size_t len, bool for_writing)
+{
+	size_t lead = (uintptr_t)addr % (size_t)sysconf(_SC_PAGESIZE);
+
+	if (!madvise(addr - lead, lead + len,
+		     for_writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ))
+		return true;
+	/* The answer for missing rights; but also for secret or device memory, and before 5.14. */
+	return errno == EINVAL &&
+	       keel_mappings_allow((struct keel_range){ (uintptr_t)addr, (uintptr_t)addr + len },
+				   for_writing);
+}
+
+bool keel_iov_is_accessible(const struct iovec *iov, size_t count, size_t offset, size_t len,
+			    bool for_writing)
+{
+	while (len) {
+		struct iovec piece = keel_iov_at(iov, count, offset);
+
+		piece.iov_len = keel_min(piece.iov_len, len);
+		if (!is_accessible(piece.iov_base, piece.iov_len, for_writing)) {
+			keel_warn(MR,
+				  "cannot register or copy %zu bytes at %p: the memory is not "
+				  "mapped, or not %s",
+				  piece.iov_len, piece.iov_base,
+				  for_writing ? "writable" : "readable");
+			return false;
+		}
+		offset += piece.iov_len;
+		len -= piece.iov_len;
+	}
+	return true;
+}

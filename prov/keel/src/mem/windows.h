@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A pool of type 2 memory windows that are not bound, since allocating one is a system call.
+ * Callers hold the domain's lock.
+ */
+#ifndef KEEL_MEM_WINDOWS_H
+#define KEEL_MEM_WINDOWS_H
+
+#include "nic/nic.h"
+
+struct keel_windows {
+	struct ibv_mw **idle;
+	size_t count, room;
+};
+
+/* NULL if the adapter has none. */
+struct ibv_mw *keel_windows_get(struct keel_windows *windows, const struct keel_nic *nic);
+void keel_windows_put(struct keel_windows *windows, struct ibv_mw *window);
+void keel_windows_destroy(struct keel_windows *windows);
+
+#endif

@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "nic/self_test.h"
+
+#include "nic/datapath.h"
+#include "nic/loopback.h"
+#include "util/log.h"
+
+enum {
+	MOST_RUNS = 4
+};
+
+static bool execute(struct ibv_qp *qp, struct ibv_send_wr *wr)
+{
+	struct ibv_send_wr *bad_wr;
+
+	wr->send_flags = IBV_SEND_SIGNALED;
+	return !keel_dp_post_send_list(qp, wr, &bad_wr) && keel_loopback_await_success(qp);
+}
+
+static bool write_one_packet(struct ibv_qp *qp, const struct ibv_mr *scratch)
+{
+	struct ibv_sge sge = { (uintptr_t)scratch->addr, 1, scratch->lkey };
+	struct ibv_send_wr wr = { .sg_list = &sge,
+				  .num_sge = 1,
+				  .opcode = IBV_WR_RDMA_WRITE,
+				  .wr.rdma = { sge.addr, scratch->rkey } };
+
+	return execute(qp, &wr);
+}
+
+static bool has_taken_one_packet(struct ibv_qp *qp)
+{
+	uint32_t psn;
+
+	return !ibv_modify_qp(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE) &&
+	       keel_qp_query_final_psn(qp, &psn) && psn == 1;
+}
+
+/* Some drivers advertise windows and cannot allocate one, and some cannot bind one. */
+static bool bind_window(struct ibv_qp *qp, void *byte)
+{
+	struct ibv_mw *window = ibv_alloc_mw(qp->pd, IBV_MW_TYPE_2);
+	struct ibv_mr *region = window ? (ibv_reg_mr)(qp->pd, byte, 1, IBV_ACCESS_MW_BIND) : NULL;
+	struct ibv_send_wr wr = { .opcode = IBV_WR_BIND_MW };
+	bool bound = false;
+
+	if (region) {
+		keel_dp_describe_bind(&wr, window, region, byte, 1);
+		bound = execute(qp, &wr);
+	}
+	if (window)
+		ibv_dealloc_mw(window);
+	if (region)
+		ibv_dereg_mr(region);
+	return bound;
+}
+
+static void run_on(struct keel_nic *nic, struct ibv_qp *qp)
+{
+	const int has_windows = IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
+	struct keel_self_test *test = &nic->self_test;
+
+	test->finished = write_one_packet(qp, nic->scratch);
+	if (!test->finished)
+		return;
+	test->binds_windows = (nic->caps.attr.device_cap_flags & has_windows) &&
+			      bind_window(qp, nic->scratch->addr);
+	test->counts_packets = nic->caps.reports_psn && has_taken_one_packet(qp);
+	keel_info(DOMAIN, "%s: a write that a broken connection cuts off %s; a large send %s",
+		  nic->caps.name, test->counts_packets ? "is resumed" : "may fail",
+		  test->binds_windows ? "binds a window" : "registers its buffer");
+}
+
+void keel_self_test_run(struct keel_nic *nic, const union keel_addr *addr)
+{
+	struct keel_self_test *test = &nic->self_test;
+	struct ibv_qp *qp;
+	struct ibv_cq *cq;
+
+	/* On iWARP a QP cannot be its own peer. */
+	if (test->finished || test->runs == MOST_RUNS || nic->caps.iwarp)
+		return;
+	test->runs++;
+	cq = keel_nic_open_scratch(nic) ? NULL : ibv_create_cq(nic->context, 2, NULL, NULL, 0);
+	if (!cq)
+		return;
+	qp = keel_loopback_create(nic, cq, addr);
+	if (qp) {
+		run_on(nic, qp);
+		ibv_destroy_qp(qp);
+	}
+	ibv_destroy_cq(cq);
+}

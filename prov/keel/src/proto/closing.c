@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/closing.h"
+
+#include "core/deferred.h"
+#include "core/linger.h"
+#include "proto/unexpected.h"
+#include "util/clock.h"
+
+/* For CLOSE, without which the peer takes this endpoint for failed, and for a receive's data. */
+#define COURTESY (5 * KEEL_SECOND)
+#define REQUEST_INTERVAL (100 * KEEL_MILLISECOND)
+
+static void unpost(struct keel_posted *posted, void *match)
+{
+	keel_match_unpost(match, posted);
+}
+
+void keel_closing_begin(struct keel_engine *engine)
+{
+	struct keel_match *match = engine->own_queue.match;
+
+	keel_deferred_forget(engine->ep);
+	keel_ep_mark_closing(engine->ep);
+	if (!engine->ep->enabled)
+		return;
+	keel_unexpected_drop_engine(engine);
+	keel_engine_leave_shared_queue(engine);
+	for (int tagged = 0; tagged <= 1; tagged++)
+		keel_match_visit_posted(&match[tagged], unpost, &match[tagged]);
+}
+
+bool keel_closing_owes_copies(const struct keel_remote *remote)
+{
+	return remote->held.bytes || keel_link_owes_peer(&remote->link);
+}
+
+bool keel_closing_owes_peer(const struct keel_remote *remote)
+{
+	return remote->ops.completed != remote->ops.submitted || keel_closing_owes_copies(remote);
+}
+
+bool keel_closing_send_close(struct keel_remote *remote)
+{
+	/* The peer ends its side at CLOSE, so no read and no rendezvous may be under way. */
+	if (!remote->link.pending_count && keel_list_empty(&remote->ops.list))
+		keel_link_send_close(&remote->link);
+	return remote->link.close_state == KEEL_LINK_CLOSE_SENT;
+}
+
+/*
+ * Only a peer that runs answers a request for an ack, so each answer adds one interval to the wait.
+ * The request is signalled, and so also shows that the sends before it have left.
+ */
+static void count_time_awake(struct keel_remote *remote)
+{
+	struct keel_closing *closing = &remote->closing;
+	struct keel_link *link = &remote->link;
+
+	if (!keel_link_is_up(link) || link->close_state != KEEL_LINK_OPEN ||
+	    keel_link_acked(link) < closing->request_seq ||
+	    closing->last_step - closing->requested_at < REQUEST_INTERVAL)
+		return;
+	if (closing->request_seq)
+		closing->waited +=
+			keel_min(closing->last_step - closing->requested_at, 2 * REQUEST_INTERVAL);
+	closing->request_seq = link->tx_seq + 1;
+	closing->requested_at = closing->last_step;
+	keel_link_request_ack(link);
+}
+
+bool keel_closing_gives_up(struct keel_remote *remote, uint64_t patience)
+{
+	/* A request ends with its connection. */
+	uint64_t progress = keel_closing_progress(remote) + remote->connections_ended;
+	struct keel_closing *closing = &remote->closing;
+	uint64_t step = keel_linger_step(&closing->last_step);
+
+	if (closing->gave_up)
+		return true;
+	if (progress != closing->progress) {
+		closing->progress = progress;
+		closing->request_seq = 0;
+		closing->waited = 0;
+	}
+	if (keel_closing_owes_peer(remote)) {
+		count_time_awake(remote);
+	} else {
+		closing->waited += step;
+		patience = keel_min(patience, COURTESY);
+	}
+	closing->gave_up = closing->waited >= patience;
+	return closing->gave_up;
+}
