@@ -142,3 +142,11 @@ void keel_deferred_forget(struct keel_ep *ep)
 			free_item(item);
 	}
 }
+
+void keel_deferred_forget_all(struct keel_domain *domain)
+{
+	struct item *item, *next;
+
+	keel_list_for_each_safe(item, next, &domain->deferred.items, node)
+		free_item(item);
+}

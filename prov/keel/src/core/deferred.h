@@ -53,5 +53,7 @@ void keel_deferred_schedule(struct keel_ep *ep, struct keel_task *task);
 
 /* Before an endpoint is marked as closing: its buffers may be gone, and are left alone. */
 void keel_deferred_forget(struct keel_ep *ep);
+/* For a process that exits: every buffer may be gone. */
+void keel_deferred_forget_all(struct keel_domain *domain);
 
 #endif

@@ -4,6 +4,8 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include "core/deferred.h"
+
 static struct {
 	pthread_mutex_t lock; /* taken before a domain's */
 	struct keel_list hooks;
@@ -50,6 +52,7 @@ static bool call_locked(struct keel_ep *ep, void (*call)(struct keel_ep *ep))
 	if (!keel_lock_comes_free(&ep->domain->reactor.lock))
 		return false;
 	keel_domain_lock_slow(ep->domain);
+	keel_deferred_forget_all(ep->domain);
 	if (ep->enabled)
 		call(ep);
 	keel_domain_unlock_slow(ep->domain);

@@ -190,7 +190,7 @@ static int get_region(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, void *
 
 	reg->entry = NULL;
 	reg->window = NULL;
-	reg->bound = false;
+	keel_list_init(&reg->bound);
 	if (access & IBV_ACCESS_REMOTE_READ)
 		ret = get_window(reg_ctx, reg, addr, len);
 	else if (!(access & IBV_ACCESS_REMOTE_WRITE))
@@ -252,14 +252,21 @@ int keel_reg_get(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, enum keel_r
 	return 0;
 }
 
+void keel_reg_unbind(struct keel_reg *reg)
+{
+	ibv_dealloc_mw(reg->window);
+	reg->window = NULL;
+	keel_list_detach(&reg->bound);
+}
+
 void keel_reg_put(struct keel_reg *reg)
 {
 	struct keel_reg_ctx *reg_ctx = reg->reg_ctx;
 
 	if (!reg->mr)
 		return;
-	if (reg->bound)
-		ibv_dealloc_mw(reg->window);
+	if (!keel_list_empty(&reg->bound))
+		keel_reg_unbind(reg);
 	else if (reg->window)
 		keel_windows_put(&reg_ctx->windows, reg->window);
 	if (!reg->entry)

@@ -50,7 +50,7 @@ struct keel_reg {
 	void *addr;
 	size_t len;
 	enum keel_reg_use use;
-	bool bound; /* the window's bind has been posted, and it has not been invalidated since */
+	struct keel_list bound; /* in its QP's list, from the window's bind until it is closed */
 };
 
 /* Called with no lock held. No registration may be held at the close. */
@@ -71,6 +71,8 @@ void keel_reg_ctx_add_totals(struct keel_reg_ctx *reg_ctx, struct fi_keel_domain
  */
 int keel_reg_get(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, enum keel_reg_use use,
 		 void *addr, size_t len, uint64_t purpose);
+/* Closes a bound window, by a system call. The region stays held. */
+void keel_reg_unbind(struct keel_reg *reg);
 /* Any peer's access has ended when it returns. Does nothing if it is not held. */
 void keel_reg_put(struct keel_reg *reg);
 
@@ -88,10 +90,10 @@ static inline uint32_t keel_reg_rkey(const struct keel_reg *reg)
 /* The adapter has invalidated this rkey. If it is the window's, that can be used again. */
 static inline void keel_reg_note_invalidated(struct keel_reg *reg, uint32_t rkey)
 {
-	if (!keel_reg_is_held(reg) || !reg->bound || rkey != keel_reg_rkey(reg))
+	if (!keel_reg_is_held(reg) || keel_list_empty(&reg->bound) || rkey != keel_reg_rkey(reg))
 		return;
 	reg->window->rkey = rkey;
-	reg->bound = false;
+	keel_list_detach(&reg->bound);
 }
 
 /* The access that the local buffer of an RDMA read needs. */

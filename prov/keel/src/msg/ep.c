@@ -132,7 +132,7 @@ static void stop(struct keel_ep *ep)
 
 static int enable(struct keel_ep *ep)
 {
-	static const struct keel_qp_ops qp_ops = { handle_broken, handle_retired };
+	static const struct keel_qp_ops qp_ops = { handle_broken, handle_retired, NULL };
 	struct keel_msg *msg = keel_msg_of(ep);
 	struct keel_domain *domain = ep->domain;
 	struct keel_qp_attr attr = {

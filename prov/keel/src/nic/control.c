@@ -20,6 +20,7 @@ static struct {
 	pthread_mutex_t dispatch;  /* held while a watch runs */
 	pthread_t thread;
 	bool running;
+	pid_t pid; /* of the process that has the thread */
 	unsigned int watches;
 	atomic_uint removals; /* changes when a watch is removed */
 	int epoll_fd;
@@ -93,6 +94,7 @@ static int start(void)
 		return ret;
 	}
 	control.running = true;
+	control.pid = getpid();
 	return 0;
 }
 
@@ -159,7 +161,8 @@ void keel_control_shutdown(void)
 
 	if (pthread_mutex_trylock(&control.lifecycle))
 		return;
-	if (control.running) {
+	/* A child that was made without fork handlers shares `stop_fd` with its parent. */
+	if (control.running && control.pid == getpid()) {
 		/* If exit() interrupted a call of keel's, the thread may wait for ever. */
 		clock_gettime(CLOCK_REALTIME, &deadline);
 		deadline.tv_sec += EXIT_WAIT_SECONDS;

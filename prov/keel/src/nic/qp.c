@@ -317,6 +317,8 @@ void keel_qp_destroy(struct keel_qp *qp)
 	if (!qp->retiring)
 		keel_qp_halt(qp);
 	keel_poller_drain(qp->poller);
+	if (qp->ops->destroying)
+		qp->ops->destroying(qp);
 	destroy_verbs(qp);
 	/* Other drivers leave the QP's completions in the queue, pointing at its owner. */
 	keel_poller_drain(qp->poller);

@@ -19,6 +19,8 @@ struct keel_qp_ops {
 	void (*broken)(struct keel_qp *qp, int cause);
 	/* Every completion has been handled and the QP is gone. */
 	void (*retired)(struct keel_qp *qp);
+	/* The QP has halted, and is about to be destroyed. May be NULL. */
+	void (*destroying)(struct keel_qp *qp);
 };
 
 struct keel_qp_attr {

@@ -202,7 +202,7 @@ static void add_bind(struct keel_rc_channel *channel, struct keel_wr *wr)
 
 	keel_dp_describe_bind(keel_dp_add(dp, &wr->work, IBV_WR_BIND_MW, (struct ibv_sge){ 0 }, 0),
 			      segment->window, segment->mr, segment->addr, segment->len);
-	segment->bound = true;
+	keel_list_append(&channel->windows, &segment->bound);
 	channel->base.in_flight++;
 	channel->base.iface->in_flight++;
 	channel->base.unsignaled++;
@@ -320,7 +320,16 @@ static void handle_qp_retired(struct keel_qp *qp)
 	keel_poller_run_tasks(poller);
 }
 
-static const struct keel_qp_ops qp_ops = { handle_qp_broken, handle_qp_retired };
+/* A QP with a bound window cannot be destroyed on every device: rxe waits for the window. */
+static void close_windows(struct keel_qp *qp)
+{
+	struct keel_list *windows = &keel_container_of(qp, struct keel_rc_channel, qp)->windows;
+
+	while (!keel_list_empty(windows))
+		keel_reg_unbind(keel_container_of(windows->next, struct keel_reg, bound));
+}
+
+static const struct keel_qp_ops qp_ops = { handle_qp_broken, handle_qp_retired, close_windows };
 
 void keel_rc_channel_init(struct keel_rc_channel *channel, struct keel_rc *rc,
 			  const struct keel_channel_upcalls *upcalls)
@@ -331,6 +340,7 @@ void keel_rc_channel_init(struct keel_rc_channel *channel, struct keel_rc *rc,
 	*channel =
 		(struct keel_rc_channel){ .base = { .upcalls = upcalls, .ops = &ops }, .rc = rc };
 	keel_list_init(&channel->base.posted);
+	keel_list_init(&channel->windows);
 	keel_qp_init(&channel->qp, rc->poller, &qp_ops);
 	join_iface(channel, &rc->home);
 }

@@ -24,6 +24,7 @@ struct keel_rc_channel {
 	bool failed; /* from then on, a flush proves nothing about older work */
 	struct keel_qp qp;
 	struct keel_rc *rc;
+	struct keel_list windows;     /* of struct keel_reg, whose windows are bound to the QP */
 	struct keel_hash_node by_qpn; /* its key is 0 unless packets are passed up */
 	struct keel_rx_ring *ring;    /* NULL with an SRQ */
 	struct keel_hw_cq *hw_cq;     /* for its sends, and with a ring its receives */
