@@ -1,12 +1,19 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Thousands of breaks at seeded moments, under every kind of traffic in both directions. */
+
+/* FABTESTS_BREAKS can ask for any length, and each wait has its own deadline. */
+#define TEST_TIMEOUT_S 7200
+
 #include <stdio.h>
 
-#include "recovery.h"
+#include "write_model.h"
 
 #define ROUND_COUNT 4000
 #define LONGEST_FUSE 24
+#define LONGEST_BREAK 12
 #define HANDSHAKE_STEPS 9
+/* After so many steps in which nothing completed, a break stops waiting for more requests. */
+#define IDLE_STEPS 4
 
 struct storm {
 	unsigned int seed, random;
@@ -16,6 +23,7 @@ struct storm {
 	long broken;	   /* the simulator's count of QPs when a break was last armed */
 	size_t lull;	   /* operations that run with no fault after a break */
 	size_t calm_until; /* no break is armed until so many operations are done */
+	size_t done, idle_steps;
 };
 
 static unsigned int draw(struct storm *storm, unsigned int choices)
@@ -26,8 +34,11 @@ static unsigned int draw(struct storm *storm, unsigned int choices)
 /* A quarter of the recoveries break too: in their handshake, or in their replay. */
 static void arm(struct storm *storm)
 {
+	static const char *const moments[] = { "before", "within", "after" };
 	unsigned int sequel = draw(storm, 8), fuse = 1 + draw(storm, LONGEST_FUSE);
-	const char *when = draw(storm, 2) ? "before" : "after";
+	unsigned int requests = draw(storm, 2) ? 1 : 1 + draw(storm, LONGEST_BREAK);
+	unsigned int packets = 1 + draw(storm, draw(storm, 4) ? 8 : 256);
+	const char *when = moments[draw(storm, ARRAY_SIZE(moments))];
 	const char *who = draw(storm, 4) ? "" : "both";
 
 	disarm_breaks();
@@ -37,21 +48,89 @@ static void arm(struct storm *storm)
 		sim("break-handshake %u", 1 + draw(storm, HANDSHAKE_STEPS));
 	if (sequel == 1)
 		sim("break-again %u", 1 + draw(storm, LONGEST_FUSE));
-	sim("break-qp %u %s %s", fuse, when, who);
+	sim("break-qp %u %s requests=%u packets=%u %s", fuse, when, requests, packets, who);
 }
 
-/* False when the traffic has ended. */
-static bool rage(struct storm *storm)
+/* Before each step of the traffic, of which so many operations are done. */
+static void rage(struct storm *storm, size_t done)
 {
-	size_t done = traffic_done(storm->traffic);
-
+	storm->idle_steps = done == storm->done ? storm->idle_steps + 1 : 0;
+	storm->done = done;
+	if (storm->armed && storm->idle_steps >= IDLE_STEPS)
+		sim("break-now");
 	if (storm->armed && sim("count broken-qps") > storm->broken) {
 		storm->armed = false;
 		storm->calm_until = done + storm->lull;
 	}
 	if (!storm->armed && done >= storm->calm_until)
 		arm(storm);
-	return traffic_step(storm->traffic);
+}
+
+static struct storm new_storm(void)
+{
+	unsigned int seed = number_from("FABTESTS_SEED", 1);
+
+	/* On iWARP a request that is first in line at three breaks in a row counts as refused. */
+	return (struct storm){ .seed = seed,
+			       .random = seed,
+			       .lull = is_iwarp() ? MAX(TRAFFIC_DEPTH, WRITE_MODEL_DEPTH) + 1 : 1 };
+}
+
+static void print_breaks(long wanted)
+{
+	printf("%ld breaks at requests, and %ld in handshakes\n", sim("count broken-qps"),
+	       sim("count broken-handshakes"));
+	require(sim("count broken-handshakes") >= wanted / 100);
+}
+
+static void advance_writes(struct storm *storm, struct write_model *model)
+{
+	size_t done = write_model_done(model);
+
+	spin_until((rage(storm, done), write_model_step(model), write_model_done(model) > done));
+}
+
+static struct write_totals run_write_round(struct storm *storm, uint64_t caps, long wanted)
+{
+	const struct config config = { .type = FI_EP_RDM, .caps = ONE_SIDED | caps };
+	struct node *nodes[] = { node_open(&config), node_open(&config), node_open(&config) };
+	struct write_model *model =
+		write_model_start(nodes[0], nodes[1], nodes[2], draw(storm, RAND_MAX));
+	struct write_totals totals;
+
+	storm->armed = false;
+	storm->calm_until = 0;
+	while (breaks_so_far() < wanted && write_model_done(model) < ROUND_COUNT)
+		advance_writes(storm, model);
+	disarm_breaks();
+	totals = write_model_drain(model);
+	for (size_t i = 0; i < ARRAY_SIZE(nodes); i++)
+		require_eq(peer_totals(nodes[i]).failed, 0);
+	close_and_count_objects();
+	return totals;
+}
+
+TEST(random_breaks, no_write_lands_twice_and_one_that_succeeds_lands_once)
+{
+	const long wanted = number_from("FABTESTS_BREAKS", 10000);
+	struct storm storm = new_storm();
+	struct write_totals sum = { 0 };
+
+	for (unsigned int round = 1; breaks_so_far() < wanted; round++) {
+		struct write_totals totals;
+
+		in_case("round %u with FABTESTS_SEED=%u", round, storm.seed);
+		totals = run_write_round(&storm, round % 2 ? 0 : FI_RMA_EVENT, wanted);
+		if (resumes_writes())
+			require_eq(totals.interrupted, 0);
+		sum.writes += totals.writes;
+		sum.interrupted += totals.interrupted;
+		sum.turns += totals.turns;
+	}
+	print_breaks(wanted);
+	printf("%zu writes, %zu of them to the shared word; %zu failed with FI_EINTR\n", sum.writes,
+	       sum.turns, sum.interrupted);
+	require(sum.turns > 1 && sum.interrupted < sum.writes / 2);
 }
 
 static void start_traffic_round(struct storm *storm)
@@ -64,6 +143,7 @@ static void start_traffic_round(struct storm *storm)
 
 static void open_storm_pair(struct storm *storm, uint64_t caps)
 {
+	repeat_writes_unless_resumed();
 	storm->pair = open_pair(.type = FI_EP_RDM, .caps = ONE_SIDED | caps);
 	storm->armed = false;
 }
@@ -74,7 +154,8 @@ static bool advance(struct storm *storm)
 	size_t done = traffic_done(storm->traffic);
 	bool more;
 
-	spin_until(!(more = rage(storm)) || traffic_done(storm->traffic) > done);
+	spin_until((rage(storm, done), !(more = traffic_step(storm->traffic))) ||
+		   traffic_done(storm->traffic) > done);
 	return more;
 }
 
@@ -84,16 +165,6 @@ static void calm_down(struct storm *storm)
 	traffic_finish(storm->traffic);
 	require_eq(peer_totals(storm->pair.a).failed + peer_totals(storm->pair.b).failed, 0);
 	close_and_count_objects();
-}
-
-static struct storm new_storm(void)
-{
-	unsigned int seed = number_from("FABTESTS_SEED", 1);
-
-	/* On iWARP a write that is first in line at three breaks in a row counts as refused. */
-	return (struct storm){ .seed = seed,
-			       .random = seed,
-			       .lull = is_iwarp() ? TRAFFIC_DEPTH + 1 : 1 };
 }
 
 TEST(random_breaks, nothing_is_lost_doubled_or_reordered)
@@ -112,9 +183,7 @@ TEST(random_breaks, nothing_is_lost_doubled_or_reordered)
 		calm_down(&storm);
 		require(breaks_so_far() > before);
 	}
-	printf("%ld breaks at requests, and %ld in handshakes\n", sim("count broken-qps"),
-	       sim("count broken-handshakes"));
-	require(sim("count broken-handshakes") >= wanted / 100);
+	print_breaks(wanted);
 }
 
 static void weather(struct storm *storm)

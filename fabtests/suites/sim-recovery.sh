@@ -23,9 +23,13 @@ done
 only=/requests_that_cross recovery_tests siw steps
 recovery_tests "$SIW" random_breaks
 recovery_tests mlx5+mlx5 'failover|spare_adapter|msg_faults'
-full || only=/a_write_with_a_valid_key recovery_tests cxgb4+cxgb4 spare_adapter
-recovery_tests mlx5 writes
-recovery_tests irdma 'writes|writes_with_credits'
+full || only='/(a_write_with_a_valid_key|the_return)' recovery_tests cxgb4+cxgb4 spare_adapter
+recovery_tests mlx5 'writes|resumed_writes'
+recovery_tests irdma 'writes|writes_with_credits|doubtful_writes'
+recovery_tests cxgb4 doubtful_writes
+full || only=/the_return recovery_tests irdma+irdma spare_adapter
+recovery_tests mlx5,late_writes=1 '.*_visible_writes'
+only=/nothing_is_lost recovery_tests mlx5,late_writes=1 random_breaks
 only=$(unless_full '/(the_timeout|a_killed_peer|a_peer_that_restarts|a_peer_whose_process)') \
 	recovery_tests mlx5+mlx5 failure
 
@@ -39,6 +43,15 @@ for profile in "${KINDS[@]:1}"; do
 	# On iWARP an idle connection does not notice that its address has gone.
 	unfit=$([[ $profile == irdma ]] || echo an_idle_peer_that_timed_out) \
 		recovery_tests "$profile+$profile" 'failover|spare_adapter|failure|quiet|msg_faults'
+done
+for profile in mlx4 qedr hns bnxt_re; do
+	recovery_tests "$profile" resumed_writes
+done
+for profile in unknown "$SIW"; do
+	recovery_tests "$profile" doubtful_writes
+done
+for profile in irdma cxgb4; do
+	recovery_tests "$profile,late_writes=1" '.*_visible_writes'
 done
 recovery_tests mlx5+mlx5+mlx5 three_adapters
 recovery_tests mlx4 'failover|.*_settings'
