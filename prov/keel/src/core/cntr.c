@@ -128,6 +128,7 @@ static int close_cntr(struct fid *fid)
 
 	if (atomic_load(&cntr->users))
 		return -FI_EBUSY;
+	keel_domain_forget_sink(cntr->domain, cntr);
 	keel_wait_close(&cntr->wait);
 	atomic_fetch_sub(&cntr->domain->users, 1);
 	free(cntr);

@@ -67,6 +67,15 @@ void keel_cq_queue(struct keel_cq *cq, const struct keel_completion *completion)
 	keel_wait_notify(&cq->wait);
 }
 
+bool keel_cq_has_error(const struct keel_cq *cq, int cause)
+{
+	for (size_t i = 0; i < cq->queued; i++) {
+		if (ring_at(cq, i)->cause == cause)
+			return true;
+	}
+	return false;
+}
+
 /* 0 if the ring begins with an entry that can be read. */
 static ssize_t check_ring(const struct keel_cq *cq)
 {
@@ -297,6 +306,7 @@ static int close_cq(struct fid *fid)
 
 	if (atomic_load(&cq->users))
 		return -FI_EBUSY;
+	keel_domain_forget_sink(cq->domain, cq);
 	for (size_t i = 0; i < cq->queued; i++)
 		free(ring_at(cq, i)->unknown_src);
 	keel_wait_close(&cq->wait);

@@ -8,6 +8,10 @@ struct item {
 	struct keel_ep *ep;
 	uint64_t kind; /* FI_RECV or FI_READ */
 	bool is_report;
+	/* Of an endpoint that has closed, if `ep` is now its shared receive context. */
+	bool is_orphan;
+	struct keel_cq *cq;
+	struct keel_cntr *cntr;
 	union {
 		struct keel_report report;
 		struct {
@@ -37,7 +41,10 @@ static void free_item(struct item *item)
 
 static void carry_out(struct item *item)
 {
-	if (item->is_report)
+	if (item->is_report && item->is_orphan)
+		report_now(&(struct keel_ep){ .rx.cq = item->cq, .recv_cntr = item->cntr },
+			   &item->report);
+	else if (item->is_report)
 		report_now(item->ep, &item->report);
 	else
 		keel_iov_scatter(item->copy.iov, item->copy.count, item->copy.offset, item->bytes,
@@ -130,14 +137,37 @@ void keel_deferred_report(struct keel_ep *ep, const struct keel_report *report)
 	item->report = *report;
 }
 
+static void forget_sink(struct keel_deferred *deferred, const void *sink)
+{
+	struct item *item;
+
+	keel_list_for_each(item, &deferred->items, node) {
+		if (item->cq == sink)
+			item->cq = NULL;
+		if (item->cntr == sink)
+			item->cntr = NULL;
+	}
+}
+
+/* The buffers of a shared receive context outlive the endpoint, and so do its messages in them. */
+static void pass_to_context(struct item *item, struct keel_ep *ep)
+{
+	item->ep = ep->shared_rx;
+	item->is_orphan = true;
+	item->cq = ep->rx.cq;
+	item->cntr = ep->recv_cntr;
+	if (item->is_report)
+		item->report.op_flags |= ep->rx.implied;
+	ep->domain->deferred.forget_sink = forget_sink;
+}
+
 void keel_deferred_forget(struct keel_ep *ep)
 {
 	struct item *item, *next;
 
 	keel_list_for_each_safe(item, next, &ep->domain->deferred.items, node) {
-		/* The buffers of a shared receive context outlive the endpoint. */
-		if (ep->shared_rx && item->kind == FI_RECV && item->ep->shared_rx == ep->shared_rx)
-			carry_out(item);
+		if (item->ep == ep && ep->shared_rx && item->kind == FI_RECV)
+			pass_to_context(item, ep);
 		else if (item->ep == ep)
 			free_item(item);
 	}

@@ -34,7 +34,7 @@ static inline bool keel_deferred_is_empty(const struct keel_domain *domain)
 	return likely(keel_list_empty(&domain->deferred.items));
 }
 
-/* As keel_iov_scatter(), for an operation of kind FI_RECV or FI_READ. */
+/* As keel_iov_scatter(), for FI_RECV or FI_READ. A closing endpoint's buffers are left alone. */
 static inline void keel_deferred_copy(struct keel_ep *ep, const struct iovec *iov, size_t count,
 				      size_t offset, const void *from, size_t len, uint64_t kind)
 {
@@ -47,6 +47,18 @@ static inline void keel_deferred_copy(struct keel_ep *ep, const struct iovec *io
 
 /* Reports a receive or a read, behind every copy that came before. */
 void keel_deferred_report(struct keel_ep *ep, const struct keel_report *report);
+
+/* As keel_ep_finish_tx(), behind the copies of the endpoint's reads. */
+static inline void keel_deferred_finish_tx(struct keel_ep *ep, void *context, uint64_t flags,
+					   int cause)
+{
+	if (unlikely(ep->deferred_reads))
+		keel_deferred_report(ep, &(struct keel_report){ .entry.op_context = context,
+								.op_flags = flags,
+								.cause = cause });
+	else
+		keel_ep_finish_tx(ep, context, flags, cause);
+}
 
 /* Runs the task in the application's next data call, and wakes it if it sleeps. */
 void keel_deferred_schedule(struct keel_ep *ep, struct keel_task *task);

@@ -25,6 +25,7 @@ struct keel_regions {
 struct keel_deferred {
 	struct keel_list items;
 	struct keel_task task;
+	void (*forget_sink)(struct keel_deferred *deferred, const void *sink); /* may be NULL */
 };
 
 struct keel_domain {
@@ -83,6 +84,15 @@ static inline void keel_domain_lock_slow(struct keel_domain *domain)
 static inline void keel_domain_unlock_slow(struct keel_domain *domain)
 {
 	keel_unlock_slow(&domain->reactor.lock);
+}
+
+/* For a CQ or a counter that is closed, with no lock held. */
+static inline void keel_domain_forget_sink(struct keel_domain *domain, const void *sink)
+{
+	keel_domain_lock_slow(domain);
+	if (domain->deferred.forget_sink)
+		domain->deferred.forget_sink(&domain->deferred, sink);
+	keel_domain_unlock_slow(domain);
 }
 
 /* One poll on the application's behalf. The caller holds the lock. */

@@ -62,6 +62,9 @@ void keel_ep_mark_closing(struct keel_ep *ep)
 				       &ep->remote_read_cntr, &ep->remote_write_cntr };
 	struct keel_cq **cqs[] = { &ep->tx.cq, &ep->rx.cq };
 
+	/* A program that only injects need never read its CQ. */
+	if (ep->lost_inject && ep->tx.cq && keel_cq_has_error(ep->tx.cq, ep->lost_inject))
+		ep->loss = ep->lost_inject;
 	keel_list_detach(&ep->node);
 	ep->direct_cq = &keel_cq_without_room;
 
@@ -382,8 +385,11 @@ static KEEL_NOINLINE void report_tx(struct keel_ep *ep, void *context, uint64_t 
 		return;
 	}
 	/* A peer that closes also drops what it has taken and not received, and says nothing. */
-	if (!(flags & FI_READ) && cause != KEEL_CAUSE_PEER_CLOSED)
+	if (!(flags & FI_READ) && cause != KEEL_CAUSE_PEER_CLOSED) {
 		keel_ep_note_loss(ep, cause);
+		if (!(flags & FI_COMPLETION))
+			ep->lost_inject = cause;
+	}
 	keel_cntr_count_error(keel_ep_tx_cntr(ep, flags));
 	if (ep->tx.cq && !goes_unreported(context, flags, cause))
 		keel_cq_queue(ep->tx.cq,

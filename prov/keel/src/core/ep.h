@@ -75,7 +75,8 @@ struct keel_ep {
 	uint64_t caps;
 	bool enabled;
 	size_t deferred_reads; /* core/deferred.c owns it */
-	int loss; /* the cause with which a send or a write first failed during the close */
+	int lost_inject; /* the cause with which a send or a write with no completion last failed */
+	int loss; /* the cause with which a send or a write failed, if only fi_close() can tell */
 	struct keel_list node; /* in the domain's `endpoints`, from enabling until closing */
 	struct keel_recv_queue *recv_queue; /* its own, if it speaks keel's protocol */
 };

@@ -149,6 +149,18 @@ int keel_eq_post_error(struct keel_eq *eq, struct fid *fid, int cause, const voi
 	return append(eq, &(struct event){ .cause = cause, .fid = fid }, data, len);
 }
 
+bool keel_eq_has_shutdown(struct keel_eq *eq, const struct fid *fid)
+{
+	const struct event *event;
+	bool found = false;
+
+	pthread_mutex_lock(&eq->lock);
+	keel_list_for_each(event, &eq->events, node)
+		found |= event->fid == fid && event->type == FI_SHUTDOWN;
+	pthread_mutex_unlock(&eq->lock);
+	return found;
+}
+
 void keel_eq_forget(struct keel_eq *eq, struct fid *fid,
 		    void (*drop)(struct fid *fid, struct fi_info *info))
 {

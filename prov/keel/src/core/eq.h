@@ -48,5 +48,7 @@ const struct keel_subscription *keel_eq_subscription(const struct keel_eq *eq);
 /* Drops the unread events about an object that is closing. `drop` is given each one's info. */
 void keel_eq_forget(struct keel_eq *eq, struct fid *fid,
 		    void (*drop)(struct fid *fid, struct fi_info *info));
+/* Whether an FI_SHUTDOWN for this endpoint is still unread. */
+bool keel_eq_has_shutdown(struct keel_eq *eq, const struct fid *fid);
 
 #endif

@@ -310,7 +310,6 @@ void keel_link_send_close(struct keel_link *link)
 
 	if (link->close_state != KEEL_LINK_OPEN)
 		return;
-	/* Its completion shows that all before it has left too. */
 	packet = keel_packet_create(link, &close_ops, KEEL_TX_SIGNALED, header, sizeof(header));
 	if (!packet)
 		return;

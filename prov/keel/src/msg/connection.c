@@ -45,11 +45,13 @@ void keel_connection_fail(struct keel_connection *connection, int cause)
 	if (cause != KEEL_CAUSE_DISCONNECTED && cause != KEEL_CAUSE_REJECTED)
 		keel_warn(EP_CTRL, "the connection to %s has failed: %s",
 			  keel_addr_text(&connection->peer).text, keel_cause_text(cause));
-	if (keel_connection_is_up(connection))
+	if (keel_connection_is_up(connection)) {
+		connection->end_cause = cause;
 		keel_eq_post(ep->eq, FI_SHUTDOWN, &ep->fid.fid, NULL, NULL, 0);
-	else
+	} else {
 		keel_eq_post_error(ep->eq, &ep->fid.fid, cause, connection->cm_id->data.bytes,
 				   cause == KEEL_CAUSE_REJECTED ? connection->cm_id->data.len : 0);
+	}
 	end_connection(connection);
 }
 
@@ -58,22 +60,40 @@ void keel_connection_lose_device(struct keel_ep *ep)
 	keel_connection_fail(ep->connection, KEEL_CAUSE_DEVICE_GONE);
 }
 
+void keel_connection_await_drain(struct keel_connection *connection)
+{
+	while (connection->qp->verbs)
+		keel_domain_pause(connection->ep->domain, 0);
+}
+
+/* For a connection that has ended by itself. It is returned once. */
+static int take_untold_loss(struct keel_connection *connection)
+{
+	const struct keel_connection_ops *ops = connection->ops;
+	struct keel_ep *ep = connection->ep;
+	int cause = connection->end_cause;
+
+	connection->end_cause = KEEL_CAUSE_NONE;
+	if (!cause || !keel_eq_has_shutdown(ep->eq, &ep->fid.fid) ||
+	    (ops->peer_has_closed ? ops->peer_has_closed(ep) : cause == KEEL_CAUSE_DISCONNECTED))
+		return KEEL_CAUSE_NONE;
+	keel_connection_await_drain(connection);
+	return ep->lost_inject ? cause : KEEL_CAUSE_NONE;
+}
+
 int keel_connection_hang_up(struct keel_connection *connection)
 {
 	bool gave_up =
 		keel_connection_is_up(connection) && !connection->ops->linger(connection->ep);
 
+	if (connection->state == KEEL_CONNECTION_ENDED)
+		return take_untold_loss(connection);
 	if (keel_connection_is_up(connection))
 		keel_connection_fail(connection, KEEL_CAUSE_DISCONNECTED);
-	else if (connection->state != KEEL_CONNECTION_ENDED)
+	else
 		end_connection(connection);
+	connection->end_cause = KEEL_CAUSE_NONE;
 	return gave_up ? KEEL_CAUSE_NOT_TAKEN : KEEL_CAUSE_NONE;
-}
-
-void keel_connection_await_drain(struct keel_connection *connection)
-{
-	while (connection->qp->verbs)
-		keel_domain_pause(connection->ep->domain, 0);
 }
 
 static void handle_established(void *owner, struct keel_cm_id *cm_id)

@@ -32,6 +32,9 @@ struct keel_connection_ops {
 	/* Waits until the accepted sends have been transmitted. False if it gave up on an inject.
 	 */
 	bool (*linger)(struct keel_ep *ep);
+	/* Whether the peer has ended the connection on purpose. NULL if any disconnect counts so.
+	 */
+	bool (*peer_has_closed)(struct keel_ep *ep);
 	/* Stops accepting work, and retires the QP if there is one. */
 	void (*stop)(struct keel_ep *ep);
 };
@@ -41,6 +44,7 @@ struct keel_connection {
 	struct keel_qp *qp; /* the endpoint's */
 	const struct keel_connection_ops *ops;
 	enum keel_connection_state state;
+	int end_cause;		     /* of a connection that was up */
 	struct keel_cm_id *cm_id;    /* NULL once the connection has ended */
 	union keel_addr local, peer; /* `peer` has no family until it is known */
 };
@@ -55,8 +59,8 @@ int keel_connection_check(const struct keel_connection *connection);
 /* The connection has failed. Tells the application and the peer. */
 void keel_connection_fail(struct keel_connection *connection, int cause);
 /*
- * Lingers, then disconnects. Returns KEEL_CAUSE_NOT_TAKEN if it gave up on an inject. For both, the
- * caller has used keel_domain_lock_slow().
+ * Lingers, then disconnects. Returns the cause for which an inject was lost, unless the application
+ * has read of the connection's end. For both, the caller has used keel_domain_lock_slow().
  */
 int keel_connection_hang_up(struct keel_connection *connection);
 /* Waits until the QP of a connection that has ended is gone, and all its work is reported. */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "core/calls.h"
+#include "core/deferred.h"
 #include "core/hints.h"
 #include "core/linger.h"
 #include "core/unsupported.h"
@@ -168,6 +169,7 @@ static int close_ep(struct fid *fid)
 	int ret;
 
 	keel_domain_lock_slow(domain);
+	keel_deferred_forget(&msg->ep);
 	keel_ep_mark_closing(&msg->ep);
 	ret = keel_linger_result(&msg->connection.local, keel_connection_hang_up(&msg->connection));
 	keel_qp_destroy(&msg->qp);

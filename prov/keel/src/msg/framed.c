@@ -15,14 +15,13 @@
 #include "proto/atomic.h"
 #include "proto/caps.h"
 #include "proto/closing.h"
+#include "proto/keepalive.h"
 #include "proto/recv.h"
 #include "proto/rma.h"
 #include "proto/send.h"
 #include "proto/srx.h"
 #include "proto/submit.h"
 #include "util/lines.h"
-
-#define KEEPALIVE_INTERVAL KEEL_SECOND
 
 /* The bytes of the connection parameters. */
 enum {
@@ -41,7 +40,8 @@ struct framed {
 	struct keel_connection connection;
 	struct keel_conn_params params; /* the peer's */
 	struct keel_exit_hook exit_hook;
-	uint64_t keepalive_age, last_step; /* while it lingers */
+	struct keel_keepalive keepalive;
+	struct keel_timer keepalive_timer; /* runs while anything may wait for the peer */
 	bool heard;			   /* a packet has come before the link was up */
 	bool peer_closed;		   /* it has sent CLOSE */
 };
@@ -130,19 +130,24 @@ static int start(struct keel_ep *ep, const uint8_t *bytes)
 	return keel_remote_start(&framed->remote, &framed->params);
 }
 
-/* Nothing else would notice a host that has lost power. On iWARP not even the adapter does. */
-static void keep_alive(struct framed *framed)
+static void watch_peer(struct framed *framed)
 {
-	struct keel_link *link = &framed->remote.link;
+	struct keel_domain *domain = framed->ep.domain;
 
-	framed->keepalive_age += keel_linger_step(&framed->last_step);
-	if (!link->keepalive_out && framed->keepalive_age >= KEEPALIVE_INTERVAL) {
-		framed->keepalive_age = 0;
-		keel_link_keepalive(link);
-	} else if (link->keepalive_out && (link->primary.caps & KEEL_CHANNEL_NEEDS_SW_ACK) &&
-		   framed->keepalive_age >= framed->ep.domain->settings.peer_timeout) {
-		keel_connection_fail(&framed->connection, KEEL_CAUSE_RETRIES_EXCEEDED);
-	}
+	if (unlikely(!keel_timer_running(&framed->keepalive_timer)))
+		keel_timer_start(&framed->keepalive_timer, &domain->reactor,
+				 keel_keepalive_interval(domain));
+}
+
+static void check_alive(struct keel_timer *timer)
+{
+	struct framed *framed = keel_container_of(timer, struct framed, keepalive_timer);
+
+	if (keel_link_is_up(&framed->remote.link))
+		keel_keepalive_check(&framed->keepalive, &framed->remote, false);
+	keel_poller_run_tasks(&framed->ep.domain->poller);
+	if (keel_connection_is_up(&framed->connection) && keel_remote_awaits_peer(&framed->remote))
+		watch_peer(framed);
 }
 
 /* A shutdown cancels what waits for a receive, and so has little patience with a peer that runs. */
@@ -158,7 +163,7 @@ static bool goes_on_waiting(struct framed *framed, bool is_done, uint64_t *progr
 	if (is_done || !keel_connection_is_up(&framed->connection) || framed->peer_closed ||
 	    keel_closing_gives_up(&framed->remote, patience))
 		return false;
-	keep_alive(framed);
+	watch_peer(framed);
 	keel_poller_run_tasks(&domain->poller);
 	*progress = keel_closing_progress(&framed->remote);
 	return true;
@@ -189,6 +194,11 @@ static bool linger(struct keel_ep *ep)
 {
 	keel_linger(ep, UINT64_MAX, has_sends);
 	return !has_given_up_on_copies(framed_of(ep));
+}
+
+static bool peer_has_closed(struct keel_ep *ep)
+{
+	return framed_of(ep)->peer_closed;
 }
 
 static void stop_receiving(struct keel_ep *ep)
@@ -237,6 +247,7 @@ static int begin_call(struct framed *framed, uint64_t flags)
 	int ret;
 
 	keel_domain_lock(framed->ep.domain);
+	watch_peer(framed);
 	ret = keel_connection_is_up(connection) ? keel_submit_prepare(&framed->remote, flags) : 0;
 	/* Making room may have shown that the connection has ended. */
 	return keel_connection_is_up(connection) ? ret : keel_connection_error(connection);
@@ -281,18 +292,19 @@ static int get_option(struct fid *fid, int level, int name, void *value, size_t 
 		       : keel_recv_queue_get_option(fid, level, name, value, len);
 }
 
-/* A connection that had ended before was reported by FI_SHUTDOWN, and what it lost with it. */
+/* Beyond injects, it reports any send or write that fails while it closes. */
 static int hang_up_for_close(struct framed *framed)
 {
 	struct keel_connection *connection = &framed->connection;
 	bool was_up = keel_connection_is_up(connection);
 	int cause = keel_connection_hang_up(connection);
 
-	if (!was_up)
-		return 0;
-	if (keel_closing_owes_peer(&framed->remote))
-		keel_connection_await_drain(connection);
-	return keel_linger_result(&connection->local, cause ? cause : framed->ep.loss);
+	if (was_up && !cause) {
+		if (keel_closing_owes_peer(&framed->remote))
+			keel_connection_await_drain(connection);
+		cause = framed->ep.loss;
+	}
+	return keel_linger_result(&connection->local, cause);
 }
 
 static int close_ep(struct fid *fid)
@@ -305,6 +317,7 @@ static int close_ep(struct fid *fid)
 	keel_domain_lock_slow(domain);
 	stop_receiving(&framed->ep);
 	ret = hang_up_for_close(framed);
+	keel_timer_stop(&framed->keepalive_timer);
 	keel_remote_destroy(&framed->remote);
 	keel_engine_destroy(&framed->engine);
 	keel_domain_unlock_slow(domain);
@@ -329,8 +342,9 @@ static const struct keel_ep_class class = {
 	.shared_rx = &keel_srx_class,
 };
 
-static const struct keel_connection_ops connection_ops = { KEEL_SERVICE_FRAMED, write_params, start,
-							   linger, stop };
+static const struct keel_connection_ops connection_ops = {
+	KEEL_SERVICE_FRAMED, write_params, start, linger, peer_has_closed, stop
+};
 static const struct keel_link_cm_ops link_ops = {
 	.early_packet = handle_early_packet,
 	.failed = handle_failed,
@@ -352,6 +366,7 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 		free(framed);
 		return ret;
 	}
+	keel_timer_init(&framed->keepalive_timer, check_alive);
 	framed->ep.fid.ops = &ep_ops;
 	framed->ep.fid.msg = &keel_msg_ops;
 	framed->ep.fid.tagged = &keel_tagged_ops;

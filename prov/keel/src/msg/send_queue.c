@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "core/deferred.h"
 #include "core/ep.h"
 #include "core/linger.h"
 #include "nic/cause.h"
@@ -20,9 +21,9 @@ static struct keel_msg_send *slot_at(const struct keel_msg_tx *tx, uint32_t posi
 static KEEL_NOINLINE void release_bounce(struct keel_msg *msg, struct keel_msg_send *send,
 					 int cause)
 {
-	/* Once the endpoint is closing, the application may have freed the result buffer. */
-	if (send->result && !cause && !keel_ep_is_closing(&msg->ep))
-		memcpy(send->result, keel_buffer_data(send->bounce), sizeof(uint64_t));
+	if (send->result && !cause)
+		keel_deferred_copy(&msg->ep, &(struct iovec){ send->result, sizeof(uint64_t) }, 1,
+				   0, keel_buffer_data(send->bounce), sizeof(uint64_t), FI_READ);
 	keel_buffers_put(&msg->tx.bounce, send->bounce);
 	send->bounce = NULL;
 	send->result = NULL;
@@ -38,7 +39,7 @@ static KEEL_NOINLINE void fail_slot(struct keel_msg *msg, struct keel_msg_send *
 	send->bad_key = false;
 	if (send->flags == KEEL_MSG_UNREPORTED)
 		return;
-	keel_ep_finish_tx(&msg->ep, send->context, send->flags, tx->earlier_cause);
+	keel_deferred_finish_tx(&msg->ep, send->context, send->flags, tx->earlier_cause);
 	tx->earlier_cause = KEEL_CAUSE_NONE;
 }
 
@@ -51,7 +52,7 @@ static void finish_oldest(struct keel_msg *msg, int cause)
 	if (unlikely(cause || send->bad_key))
 		fail_slot(msg, send, cause);
 	else if (send->flags != KEEL_MSG_UNREPORTED && keel_ep_tx_is_awaited(&msg->ep, send->flags))
-		keel_ep_finish_tx(&msg->ep, send->context, send->flags, KEEL_CAUSE_NONE);
+		keel_deferred_finish_tx(&msg->ep, send->context, send->flags, KEEL_CAUSE_NONE);
 }
 
 static uint32_t position_of(const struct keel_msg_tx *tx, const struct keel_msg_send *send)

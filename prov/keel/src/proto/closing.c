@@ -41,23 +41,21 @@ bool keel_closing_owes_peer(const struct keel_remote *remote)
 
 bool keel_closing_send_close(struct keel_remote *remote)
 {
-	/* The peer ends its side at CLOSE, so no read and no rendezvous may be under way. */
-	if (!remote->link.pending_count && keel_list_empty(&remote->ops.list))
+	/* The peer ends its side at CLOSE, and can then no longer say what it has. */
+	if (!remote->link.pending_count && keel_list_empty(&remote->ops.list) &&
+	    !keel_link_owes_peer(&remote->link))
 		keel_link_send_close(&remote->link);
 	return remote->link.close_state == KEEL_LINK_CLOSE_SENT;
 }
 
-/*
- * Only a peer that runs answers a request for an ack, so each answer adds one interval to the wait.
- * The request is signalled, and so also shows that the sends before it have left.
+/* Only a peer that runs answers a request for an ack, so each answer adds one interval to the wait.
  */
 static void count_time_awake(struct keel_remote *remote)
 {
 	struct keel_closing *closing = &remote->closing;
 	struct keel_link *link = &remote->link;
 
-	if (!keel_link_is_up(link) || link->close_state != KEEL_LINK_OPEN ||
-	    keel_link_acked(link) < closing->request_seq ||
+	if (!keel_link_is_up(link) || keel_link_acked(link) < closing->request_seq ||
 	    closing->last_step - closing->requested_at < REQUEST_INTERVAL)
 		return;
 	if (closing->request_seq)
@@ -84,6 +82,9 @@ bool keel_closing_gives_up(struct keel_remote *remote, uint64_t patience)
 	}
 	if (keel_closing_owes_peer(remote)) {
 		count_time_awake(remote);
+		/* The request is signalled, and so shows that the sends before it have left. */
+		if (remote->link.primary.unsignaled && !remote->link.pending_count)
+			keel_link_request_ack(&remote->link);
 	} else {
 		closing->waited += step;
 		patience = keel_min(patience, COURTESY);

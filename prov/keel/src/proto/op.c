@@ -49,10 +49,8 @@ void keel_op_report(struct keel_op *op, int cause)
 	if (op->reported)
 		return;
 	op->reported = true;
-	if (unlikely(ep->deferred_reads) && (op->flags & FI_READ))
-		keel_deferred_report(ep, &(struct keel_report){ .entry.op_context = op->context,
-								.op_flags = op->flags,
-								.cause = cause });
+	if (op->flags & FI_READ)
+		keel_deferred_finish_tx(ep, op->context, op->flags, cause);
 	else
 		keel_ep_finish_tx(ep, op->context, op->flags, cause);
 }

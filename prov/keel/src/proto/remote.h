@@ -111,7 +111,8 @@ static inline bool keel_remote_has_work(const struct keel_remote *remote)
 
 static inline bool keel_remote_awaits_peer(const struct keel_remote *remote)
 {
-	return !keel_list_empty(&remote->ops.list) || keel_link_awaits_peer(&remote->link);
+	return !keel_list_empty(&remote->ops.list) || keel_link_awaits_peer(&remote->link) ||
+	       remote->closing.request_seq;
 }
 
 #endif

@@ -283,7 +283,7 @@ static void handle_disconnected(struct keel_link *link)
 	struct keel_peer *peer = peer_of(link);
 	struct keel_cm *cm = &peer->cm;
 
-	/* Only a receive asked for this attempt, and the keepalive will ask again. */
+	/* Only a receive asked for this attempt, and the sweep will ask again. */
 	if (cm->want_conn && !keel_session_has_heard(&peer->session)) {
 		cm->want_conn = false;
 		keel_reconnect_reset(&peer->reconnect);

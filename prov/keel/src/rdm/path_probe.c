@@ -114,7 +114,7 @@ static void probe_host_if_unanswered(struct keel_peer *peer, const struct keel_c
 	struct keel_list *requests = &peer->path_probe.host_requests;
 	struct probe_request *request, *next;
 
-	if (!cm_id || !cm_id->requested || cm_id->accepted || keel_peer_is_up(peer))
+	if (!cm_id || !cm_id->requested || keel_peer_is_up(peer))
 		return;
 	keel_list_for_each_safe(request, next, requests, node) {
 		if (keel_path_equal(&request->path, &path))

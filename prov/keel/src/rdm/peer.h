@@ -7,8 +7,8 @@
 #define KEEL_RDM_PEER_H
 
 #include "nic/cause.h"
+#include "proto/keepalive.h"
 #include "rdm/cm.h"
-#include "rdm/keepalive.h"
 #include "rdm/path_probe.h"
 #include "rdm/peer_event.h"
 #include "rdm/reconnect.h"
@@ -27,7 +27,7 @@ struct keel_peer {
 	struct keel_reconnect reconnect;
 	struct keel_spare_names spare_names; /* rdm/path.h */
 	struct keel_path_probe path_probe;
-	struct keel_keepalive keepalive;
+	struct keel_keepalive keepalive; /* rdm/peer_table.c */
 	struct keel_peer_event peer_event;
 };
 

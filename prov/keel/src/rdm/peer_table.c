@@ -5,11 +5,16 @@
 
 #include "util/lines.h"
 
+/* A peer that a receive waits for usually connects by itself. */
+enum {
+	SWEEPS_BEFORE_FIRST_CONTACT = 5
+};
+
 static void start_sweep(struct keel_rdm *rdm)
 {
 	if (!keel_timer_running(&rdm->peers.sweep))
 		keel_timer_start(&rdm->peers.sweep, &rdm->ep.domain->reactor,
-				 keel_keepalive_interval(rdm));
+				 keel_keepalive_interval(rdm->ep.domain));
 }
 
 static void look_up_addr(struct keel_peer *peer)
@@ -105,6 +110,23 @@ static bool can_be_freed(const struct keel_peer *peer)
 	       !keel_remote_has_work(&peer->remote);
 }
 
+/* `named`: a receive names the peer. `all_awaited`: one counts for all. */
+static void check_alive(struct keel_peer *peer, bool named, bool all_awaited)
+{
+	struct keel_keepalive *keepalive = &peer->keepalive;
+	struct keel_rdm *rdm = peer->rdm;
+
+	if (keel_peer_is_up(peer) && !peer->cm.fatal_cause)
+		rdm->totals.probes +=
+			keel_keepalive_check(keepalive, &peer->remote, named || all_awaited);
+	else if (!named || !keel_peer_is_idle(peer))
+		keepalive->idle_since = 0;
+	else if (!peer->session.gone_cause &&
+		 keel_keepalive_idle_time(keepalive, &peer->remote) >=
+			 SWEEPS_BEFORE_FIRST_CONTACT * keel_keepalive_interval(rdm->ep.domain))
+		keel_cm_want_connection(peer);
+}
+
 static void sweep(struct keel_timer *timer)
 {
 	struct keel_rdm *rdm = keel_container_of(timer, struct keel_rdm, peers.sweep);
@@ -119,7 +141,7 @@ static void sweep(struct keel_timer *timer)
 		if (keel_peer_is_self(peer))
 			continue;
 		if (named || !can_be_freed(peer)) {
-			keel_keepalive_check(peer, named, all_awaited);
+			check_alive(peer, named, all_awaited);
 		} else {
 			keel_cm_destroy(peer);
 			free_peer(peer);
