@@ -58,7 +58,7 @@ void keel_session_apply_hello(struct keel_peer *peer, const struct keel_hello *h
 	struct keel_session *session = &peer->session;
 	struct keel_source *source = &peer->remote.own_source;
 	uint32_t incarnation = hello->session >> KEEL_INCARNATION_SHIFT;
-	bool restarted = session->peer_incarnation && session->peer_incarnation != incarnation;
+	bool restarted = session->heard && session->peer_incarnation != incarnation;
 	size_t dropped;
 
 	if (session->peer_id && session->peer_id != hello->session) {
@@ -70,6 +70,7 @@ void keel_session_apply_hello(struct keel_peer *peer, const struct keel_hello *h
 	}
 	session->peer_id = hello->session;
 	session->peer_incarnation = incarnation;
+	session->heard = true;
 	if (!restarted)
 		return;
 	keel_path_learn_rails(peer, NULL, 0);

@@ -9,7 +9,8 @@
 struct keel_session {
 	uint64_t own_id;
 	uint64_t peer_id;	   /* 0 until the peer's hello has come */
-	uint32_t peer_incarnation; /* from its last hello, or 0 */
+	uint32_t peer_incarnation; /* from its last hello */
+	bool heard;		   /* there has been one, in any session */
 	bool rails_sent;	   /* in this session */
 	int gone_cause;		   /* why the peer was last given up; 0 once it is back */
 };
@@ -23,7 +24,7 @@ void keel_session_apply_hello(struct keel_peer *peer, const struct keel_hello *h
 /* A peer that was never heard from may be yet to start, so nothing shows that it has gone. */
 static inline bool keel_session_has_heard(const struct keel_session *session)
 {
-	return session->peer_incarnation;
+	return session->heard;
 }
 
 static inline void keel_session_note_connected(struct keel_session *session)
