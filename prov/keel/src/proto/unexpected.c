@@ -81,14 +81,11 @@ static void pause_sender(struct keel_recv_queue *queue, struct keel_remote *remo
 	tell(source, pause);
 }
 
-void keel_unexpected_end_session(struct keel_remote *remote, int cause)
+/* The overshoot stays, or a peer could go on by starting session after session. */
+void keel_unexpected_end_session(struct keel_remote *remote)
 {
-	if (remote->source->paused_link != &remote->link)
-		return;
-	forget_pause(remote->source);
-	/* Or a peer could go on by starting session after session. */
-	if (cause != KEEL_CAUSE_FLOW_CONTROL)
-		remote->source->overshoot = 0;
+	if (remote->source->paused_link == &remote->link)
+		forget_pause(remote->source);
 }
 
 /*
@@ -159,6 +156,7 @@ static KEEL_NOINLINE void ease_pauses(struct keel_recv_queue *queue, struct keel
 				      size_t freed)
 {
 	source->taken += freed;
+	source->overshoot = keel_min(source->overshoot, source->unexpected_bytes);
 	if (source->pause && !source->unexpected_bytes)
 		tell(source, KEEL_PAUSE_NONE);
 	if (queue->envelope_bytes <= envelope_limit_of(queue) / 4 * 3)
