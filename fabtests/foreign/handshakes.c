@@ -224,18 +224,13 @@ TEST(handshakes, a_hello_that_cannot_work_is_malformed)
 	scene_close(scene);
 }
 
-/* With unknown flags, and as many further bytes as a frame holds. */
 static struct private_data with_extensions(struct hello hello)
 {
-	uint8_t bytes[sizeof(hello) + 6];
-
 	hello.flags |= HELLO_UNKNOWN_FLAGS;
-	memset(bytes, 0xff, sizeof(bytes));
-	memcpy(bytes, &hello, sizeof(hello));
-	return frame('R', bytes, sizeof(bytes));
+	return frame('R', &hello, sizeof(hello));
 }
 
-TEST(handshakes, a_request_with_a_longer_hello_is_accepted)
+TEST(handshakes, a_request_with_unknown_flags_is_accepted)
 {
 	struct scene *scene = scene_open('R');
 
@@ -246,7 +241,7 @@ TEST(handshakes, a_request_with_a_longer_hello_is_accepted)
 	scene_close(scene);
 }
 
-TEST(handshakes, a_response_with_a_longer_hello_is_accepted)
+TEST(handshakes, a_response_with_unknown_flags_is_accepted)
 {
 	struct scene *scene = scene_open('R');
 	struct mock *mock = scene->mock;

@@ -3,10 +3,11 @@
 #include <rdma/fi_atomic.h>
 #include <stdlib.h>
 
-#include "../common/atomic.h"
+#include "../common/access.h"
+#include "../common/process.h"
 #include "scene.h"
 
-#define WORD sizeof(uint64_t)
+#define ASKED_LEN KIB /* of the message that keel waits for */
 #define TAG 0x7a6
 #define NO_SUCH_ID 0xbad
 #define SUM_OF(segments) ATOMIC_HEAD(FORM_PLAIN, FI_UINT64, FI_SUM, segments)
@@ -37,9 +38,26 @@ static const struct malformed {
 	{ "a short RTS", PKT_RTS, .len = RNDV_SIZE - 1 },
 	{ "an RTS with no room for its DATA", PKT_RTS, RNDV_SIZE, .flags = HEADER_DATA },
 	{ "a negative length", PKT_RTS, RNDV_SIZE, .body[RNDV_POSITION] = UINT64_MAX },
-	{ "a SEG_REQ for nothing", PKT_SEG_REQ, .len = RNDV_SIZE },
+	{ "a SEG_REQ for nothing", PKT_SEG_REQ, RNDV_SIZE, .body[RNDV_LEN_AND_RKEY] = 1 },
+	{ "a short SEG_REQ", PKT_SEG_REQ, RNDV_SIZE - 1, ITS_SEND, .body[RNDV_LEN_AND_RKEY] = 1 },
 	{ "a SEG_REQ past the end", PKT_SEG_REQ, RNDV_SIZE, ITS_SEND,
-	  .body[RNDV_POSITION] = RENDEZVOUS_LEN },
+	  .body = { [RNDV_POSITION] = RENDEZVOUS_LEN, [RNDV_LEN_AND_RKEY] = 1 } },
+	{ "a SEG_REQ for no bytes", PKT_SEG_REQ, RNDV_SIZE, ITS_SEND, .flags = HEADER_COPY },
+	{ "a SEG_REQ for a copy of too much", PKT_SEG_REQ, RNDV_SIZE, ITS_SEND, HEADER_COPY,
+	  .body = { [RNDV_POSITION] = 1, [RNDV_LEN_AND_RKEY] = RENDEZVOUS_LEN } },
+	{ "a SEG_REQ whose end overflows", PKT_SEG_REQ, RNDV_SIZE, ITS_SEND, HEADER_COPY,
+	  .body = { [RNDV_POSITION] = UINT64_MAX, [RNDV_LEN_AND_RKEY] = 2 } },
+	{ "a SEG_DATA for nothing", PKT_SEG_DATA, .len = 1 },
+	{ "a SEG_DATA for a send", PKT_SEG_DATA, 1, .subject = ITS_SEND },
+	{ "an empty SEG_DATA", PKT_SEG_DATA, 0, .subject = ITS_RECEIVE },
+	{ "a SEG_DATA with more than was asked for", PKT_SEG_DATA, ASKED_LEN + 1, ITS_RECEIVE,
+	  .body = { UINT64_MAX } },
+	{ "an empty ACCESS_REQ", PKT_ACCESS_REQ, .len = 0 },
+	{ "an ACCESS_REQ with part of a segment", PKT_ACCESS_REQ, .len = 4 * WORD },
+	{ "an ACCESS_REQ with five segments", PKT_ACCESS_REQ, .len = 15 * WORD },
+	{ "an ACCESS_RSP for nothing", PKT_ACCESS_RSP, .len = 0 },
+	{ "an ACCESS_RSP for a send", PKT_ACCESS_RSP, 0, .subject = ITS_SEND },
+	{ "an ACCESS_RSP for an atomic", PKT_ACCESS_RSP, 0, .subject = ITS_ATOMIC },
 	{ "a SEG_RSP for nothing", PKT_SEG_RSP, .len = RNDV_SIZE },
 	{ "a SEG_RSP at the wrong offset", PKT_SEG_RSP, RNDV_SIZE, ITS_RECEIVE,
 	  .body[RNDV_POSITION] = 1 },
@@ -61,16 +79,23 @@ static const struct malformed {
 	  .body = { SUM_OF(1), 0, 1ULL << 61 } },
 	{ "an ATOMIC_RSP for nothing", PKT_ATOMIC_RSP, .len = WORD },
 	{ "a long ATOMIC_RSP", PKT_ATOMIC_RSP, 2 * WORD, .subject = ITS_ATOMIC },
+	{ "a refusing ATOMIC_RSP with a body", PKT_ATOMIC_RSP, WORD, ITS_ATOMIC,
+	  .flags = HEADER_FAILED | HEADER_FORMAT },
 	{ "an RKEY_REQ with a body", PKT_RKEY_REQ, .len = 1 },
 	{ "an RKEY_RSP that was not asked for", PKT_RKEY_RSP, .len = WORD },
-	{ "a short SETUP", PKT_SETUP, WORD - 1, .body = { SETUP_BODY(INJECT_LIMIT) } },
-	{ "too small an eager size", PKT_SETUP, WORD, .body = { SETUP_BODY(INJECT_LIMIT - 1) } },
+	{ "a short SETUP", PKT_SETUP, SETUP_SIZE - 1, .body = { SETUP_BODY(INJECT_LIMIT) } },
+	{ "too small an eager size", PKT_SETUP, SETUP_SIZE,
+	  .body = { SETUP_BODY(INJECT_LIMIT - 1) } },
 	{ "type 0x80", PKT_LINK, .len = 0 },
 	{ "an unknown type of the link", PKT_UNKNOWN_LINK, .len = 0 },
 	{ "an ACK with a body", PKT_ACK, .len = 1 },
 	{ "a CLOSE with a body", PKT_CLOSE, .len = 1 },
 	{ "a PAUSE with a body", PKT_PAUSE, .len = 1 },
 	{ "a RESUME with a body", PKT_RESUME, .len = 1 },
+	{ "a STOP with a body", PKT_STOP, .len = 1 },
+	{ "a STOP with DATA", PKT_STOP, WORD, .flags = HEADER_DATA },
+	{ "a QUIESCE with a body", PKT_QUIESCE, .len = 1 },
+	{ "a QUIESCE with DATA", PKT_QUIESCE, WORD, .flags = HEADER_DATA },
 	{ "half a name", PKT_RAILS, .len = sizeof(struct wire_name) / 2 },
 	{ "an ACK with DATA", PKT_ACK, WORD, .flags = HEADER_DATA },
 	{ "an ACK with only the flag DATA", PKT_ACK, 0, .flags = HEADER_DATA },
@@ -105,7 +130,7 @@ static struct work start_work(struct scene *scene)
 {
 	struct node *node = scene_admit_mock(scene);
 	struct work work = { node, new_buffer(node, .len = RENDEZVOUS_LEN, .seed = 1),
-			     new_buffer(node, .len = RENDEZVOUS_LEN),
+			     new_buffer(node, .len = ASKED_LEN),
 			     .word = new_buffer(node, .len = WORD, .seed = 2) };
 
 	send_packet(scene->mock, (struct header){ PKT_RTS, HEADER_TAGGED, .arg = TAG },
@@ -230,11 +255,10 @@ TEST(packets, a_longer_setup_with_unknown_features_is_accepted_and_sets_the_eage
 		struct node *node = scene_admit_mock(scene);
 
 		in_case("service %c", *service);
-		send_packet(
-			scene->mock,
-			(struct header){ PKT_SETUP, HEADER_ACK_REQ, .arg = UINT64_MAX },
-			(uint64_t[RNDV_WORDS]){ SETUP_BODY(eager_size), UINT64_MAX, UINT64_MAX },
-			2 * WORD + 3);
+		send_packet(scene->mock,
+			    (struct header){ PKT_SETUP, HEADER_ACK_REQ, .arg = UINT64_MAX },
+			    (uint64_t[RNDV_WORDS]){ SETUP_BODY(eager_size), 0, 0, UINT64_MAX },
+			    SETUP_SIZE + WORD + 3);
 		await_ack(scene->mock, 1);
 		/* The setting promises more than INJECT_LIMIT only on RDM. */
 		require_sent_as(node, scene->mock, *service == 'R' ? eager_size : INJECT_LIMIT,
@@ -254,7 +278,7 @@ TEST(packets, framed_msg_keeps_its_own_eager_size_when_the_peers_is_larger)
 	scene = scene_open('F');
 	node = scene_admit_mock(scene);
 	send_packet(scene->mock, (struct header){ PKT_SETUP, .flags = HEADER_ACK_REQ },
-		    (uint64_t[RNDV_WORDS]){ SETUP_BODY(16 * KIB) }, WORD);
+		    (uint64_t[RNDV_WORDS]){ SETUP_BODY(16 * KIB) }, SETUP_SIZE);
 	await_ack(scene->mock, 1);
 	require_sent_as(node, scene->mock, 12 * KIB, PKT_RTS);
 	scene_close(scene);
@@ -319,4 +343,414 @@ TEST(packets, one_that_overflows_its_buffer_ends_only_its_connection)
 		mock_await_end(scene->mock);
 		scene_close(scene);
 	}
+}
+
+/* Returns the response. The operands are all 1, and keel takes them in as the type's own size. */
+static const struct header *send_sum(struct mock *mock, struct buffer target, enum fi_datatype type,
+				     size_t size)
+{
+	uint32_t first = mock->received;
+
+	packet = (struct packet){ { .type = PKT_ATOMIC_REQ },
+				  { ATOMIC_HEAD(FORM_FETCH, type, FI_SUM, 1), target.addr, 1,
+				    target.key } };
+	memset(&packet.body[4], 1, size);
+	mock_send(mock, &packet, sizeof(struct header) + 4 * WORD + size);
+	for (;; first++) {
+		const struct header *response = mock_packet(mock, first);
+
+		if (response->type == PKT_ATOMIC_RSP)
+			return response;
+	}
+}
+
+static void require_sum_refused(struct mock *mock, struct buffer target, enum fi_datatype type,
+				size_t size)
+{
+	const struct header *response = send_sum(mock, fill(target, 1), type, size);
+
+	require_eq(response->flags, HEADER_FAILED | HEADER_FORMAT);
+	require_eq(mock->lengths[(mock->received - 1) % MOCK_RECEIVES], sizeof(*response));
+	require(holds(target, 1));
+}
+
+static void require_sum_done(struct mock *mock, struct buffer target, enum fi_datatype type,
+			     size_t size)
+{
+	require_eq(send_sum(mock, fill(target, 0), type, size)->flags & HEADER_FAILED, 0);
+	require_eq(target.data[size - 1], 1);
+}
+
+static struct buffer admit_with_format(struct scene *scene, uint64_t format)
+{
+	struct node *node = scene_admit_mock(scene);
+
+	send_packet(scene->mock, (struct header){ .type = PKT_SETUP },
+		    (uint64_t[RNDV_WORDS]){ INJECT_LIMIT | format }, SETUP_SIZE);
+	return new_region(node, .len = 8 * WORD);
+}
+
+TEST(packets, atomics_in_another_byte_order_are_refused_unless_on_single_bytes)
+{
+	for (const char *service = "RF"; *service; service++) {
+		struct scene *scene = scene_open(*service);
+		struct buffer target =
+			admit_with_format(scene, FORMAT(1, sizeof(long double), LDBL_MANT_DIG));
+
+		in_case("service %c", *service);
+		require_sum_refused(scene->mock, target, FI_UINT16, sizeof(uint16_t));
+		require_sum_refused(scene->mock, target, FI_UINT64, WORD);
+		require_sum_refused(scene->mock, target, FI_DOUBLE, sizeof(double));
+		require_sum_done(scene->mock, target, FI_UINT8, 1);
+		scene_close(scene);
+	}
+}
+
+TEST(packets, atomics_on_another_long_double_are_refused_and_other_types_work)
+{
+	/* i386's, and POWER's pair of doubles. */
+	static const struct {
+		size_t size, digits;
+	} formats[] = { { 12, 64 }, { 16, 106 } };
+
+	for (size_t i = 0; i < 2 * ARRAY_SIZE(formats); i++) {
+		const size_t size = formats[i / 2].size;
+		struct scene *scene = scene_open("RF"[i % 2]);
+		struct buffer target =
+			admit_with_format(scene, FORMAT(0, size, formats[i / 2].digits));
+
+		in_case("service %c, %zu bytes", scene->service, size);
+		require_sum_refused(scene->mock, target, FI_LONG_DOUBLE, size);
+		require_sum_refused(scene->mock, target, FI_LONG_DOUBLE_COMPLEX, 2 * size);
+		require_sum_done(scene->mock, target, FI_UINT64, WORD);
+		scene_close(scene);
+	}
+}
+
+/* What an RTS or a SEG_RSP lets the mock read. */
+struct segment {
+	uint64_t id, addr;
+	uint32_t len, rkey;
+	bool is_window;
+};
+
+/* The next packet of that type, which was not sent before this call. */
+static struct segment await_segment(struct mock *mock, uint32_t first, enum packet_type type)
+{
+	const struct packet *sent;
+
+	do
+		sent = mock_packet(mock, first++);
+	while (sent->header.type != type);
+	return (struct segment){ sent->body[RNDV_ID], sent->body[RNDV_ADDRESS],
+				 (uint32_t)sent->body[RNDV_LEN_AND_RKEY],
+				 sent->body[RNDV_LEN_AND_RKEY] >> 32,
+				 sent->header.flags & HEADER_WINDOW };
+}
+
+/* Just above what is sent eagerly to a peer that has sent no SETUP. */
+#define SHORT_LEN (INJECT_LIMIT + WORD)
+
+static void require_readable(struct mock *mock, struct segment segment, struct buffer out)
+{
+	size_t len = MIN(out.len, SHORT_LEN);
+
+	require(segment.addr == (uintptr_t)out.data && segment.len == out.len);
+	must(mock_access(mock, IBV_WR_RDMA_READ, segment.addr, len, segment.rkey));
+	must(memcmp(mock->memory->region, out.data, len));
+}
+
+/* The key is shown to work, so that a refusal later means something. */
+static struct segment start_read_send(struct node *node, struct mock *mock, struct buffer out)
+{
+	uint32_t first = mock->received;
+	struct segment segment;
+
+	start_send(node, .buf = out);
+	segment = await_segment(mock, first, PKT_RTS);
+	require_readable(mock, segment, out);
+	return segment;
+}
+
+enum ending {
+	INVALIDATING_FIN,
+	PLAIN_FIN,
+	FAILED_FIN,
+	ENDINGS
+};
+
+static void end_send(struct node *node, struct mock *mock, struct buffer out,
+		     struct segment segment, enum ending ending)
+{
+	const struct header fin = { PKT_FIN, ending == FAILED_FIN ? HEADER_FAILED : 0,
+				    .ack = mock->received, .arg = segment.id };
+
+	if (ending == INVALIDATING_FIN && segment.is_window)
+		mock_send_invalidating(mock, &fin, sizeof(fin), segment.rkey);
+	else
+		mock_send(mock, &fin, sizeof(fin));
+	await_error(node->tx_cq, out.data, ending == FAILED_FIN ? FI_EREMOTEIO : 0);
+}
+
+/* This ends the connection. */
+static void require_closed(struct mock *mock, enum ibv_wr_opcode opcode, uint64_t addr, size_t len,
+			   uint32_t rkey)
+{
+	const struct buffer region = { sizeof(mock->memory->region), .data = mock->memory->region };
+
+	fill(region, 0);
+	require_eq(mock_access(mock, opcode, addr, len, rkey), IBV_WC_REM_ACCESS_ERR);
+	require(holds(region, 0));
+}
+
+/* A new session, or on MSG a new endpoint. `out` is a send that the old one has left unfinished. */
+static struct node *admit_again(struct scene *scene, struct node *old, const struct buffer *out)
+{
+	struct node *node = scene_admit_mock(scene);
+
+	if (out)
+		await_error(old->tx_cq, out->data, scene->listener ? FI_ECANCELED : FI_ECONNRESET);
+	return node;
+}
+
+static void on_rdm_and_framed(void (*check)(struct scene *scene, struct node *node))
+{
+	for (const char *service = "RF"; *service; service++) {
+		struct scene *scene = scene_open(*service);
+
+		in_case("service %c", *service);
+		check(scene, scene_admit_mock(scene));
+		scene_close(scene);
+	}
+}
+
+static void read_after_each_ending(struct scene *scene, struct node *node)
+{
+	struct buffer out = new_buffer(node, .len = SHORT_LEN, .seed = 1);
+	struct mock *mock = scene->mock;
+
+	for (enum ending ending = 0; ending < ENDINGS; ending++) {
+		struct segment segment = start_read_send(node, mock, out);
+
+		in_case("service %c, ending %d", scene->service, ending);
+		end_send(node, mock, out, segment, ending);
+		require_closed(mock, IBV_WR_RDMA_READ, segment.addr, 1, segment.rkey);
+		node = admit_again(scene, node, NULL);
+		require_closed(mock, IBV_WR_RDMA_READ, segment.addr, 1, segment.rkey);
+		node = admit_again(scene, node, NULL);
+	}
+}
+
+TEST(send_buffers, a_peer_cannot_read_once_the_send_has_completed)
+{
+	on_rdm_and_framed(read_after_each_ending);
+}
+
+static void read_after_the_session(struct scene *scene, struct node *node)
+{
+	struct buffer out = new_buffer(node, .len = SHORT_LEN, .seed = 1);
+	struct segment segment = start_read_send(node, scene->mock, out);
+
+	admit_again(scene, node, &out);
+	require_closed(scene->mock, IBV_WR_RDMA_READ, segment.addr, 1, segment.rkey);
+}
+
+TEST(send_buffers, a_peer_cannot_read_once_the_send_has_failed_with_its_session)
+{
+	on_rdm_and_framed(read_after_the_session);
+}
+
+static void read_with_the_earlier_key(struct scene *scene, struct node *node)
+{
+	struct buffer out = new_buffer(node, .len = SHORT_LEN, .seed = 1);
+	struct buffer next = new_buffer(node, .len = SHORT_LEN, .seed = 2);
+	struct segment earlier = start_read_send(node, scene->mock, out);
+
+	end_send(node, scene->mock, out, earlier, INVALIDATING_FIN);
+	start_read_send(node, scene->mock, next);
+	require_closed(scene->mock, IBV_WR_RDMA_READ, earlier.addr, 1, earlier.rkey);
+	admit_again(scene, node, &next);
+}
+
+TEST(send_buffers, the_next_send_does_not_open_the_earlier_buffer_again)
+{
+	on_rdm_and_framed(read_with_the_earlier_key);
+}
+
+static void read_both_pieces_afterwards(struct scene *scene, struct node *node)
+{
+	struct buffer out = new_buffer(node, .len = 2 * SHORT_LEN, .pieces = 2, .seed = 1);
+	struct mock *mock = scene->mock;
+
+	for (size_t piece = 0; piece < 2; piece++) {
+		uint32_t first = mock->received;
+		struct segment segments[2];
+
+		start_send(node, .buf = out);
+		segments[0] = await_segment(mock, first, PKT_RTS);
+		send_packet(mock, (struct header){ PKT_SEG_REQ, .arg = segments[0].id },
+			    (uint64_t[RNDV_WORDS]){
+				    [RNDV_POSITION] = segments[0].len, [RNDV_LEN_AND_RKEY] = 1 },
+			    RNDV_SIZE);
+		segments[1] = await_segment(mock, first, PKT_SEG_RSP);
+		must(mock_access(mock, IBV_WR_RDMA_READ, segments[1].addr, 1, segments[1].rkey));
+		end_send(node, mock, out, segments[0], PLAIN_FIN);
+		require_closed(mock, IBV_WR_RDMA_READ, segments[piece].addr, 1,
+			       segments[piece].rkey);
+		node = admit_again(scene, node, NULL);
+	}
+}
+
+TEST(send_buffers, each_segment_of_a_vector_is_closed)
+{
+	on_rdm_and_framed(read_both_pieces_afterwards);
+}
+
+/* Each short message lies in a longer buffer that has been sent, and so may be cached. */
+static void reach_beyond_the_message(struct scene *scene, struct node *node)
+{
+	static const struct {
+		size_t start; /* of the message */
+		enum ibv_wr_opcode opcode;
+		ptrdiff_t offset; /* of the access, from there */
+		size_t len;
+	} cases[] = {
+		{ 0, IBV_WR_RDMA_READ, SHORT_LEN, 1 },
+		{ 0, IBV_WR_RDMA_READ, 0, SHORT_LEN + 1 },
+		{ 0, IBV_WR_RDMA_READ, 3 * SHORT_LEN, 1 },
+		{ WORD, IBV_WR_RDMA_READ, -1, 1 },
+		{ 0, IBV_WR_RDMA_WRITE, 0, 1 },
+	};
+	struct buffer whole = new_buffer(node, .len = 4 * SHORT_LEN, .seed = 1);
+	struct mock *mock = scene->mock;
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct buffer part = slice(whole, cases[i].start, SHORT_LEN);
+		struct segment segment;
+
+		in_case("service %c, case %zu", scene->service, i);
+		end_send(node, mock, whole, start_read_send(node, mock, whole), INVALIDATING_FIN);
+		segment = start_read_send(node, mock, part);
+		require_closed(mock, cases[i].opcode, segment.addr + cases[i].offset, cases[i].len,
+			       segment.rkey);
+		require(holds(whole, 1));
+		node = admit_again(scene, node, &part);
+	}
+}
+
+TEST(send_buffers, a_peer_can_only_read_the_message_while_the_send_lasts)
+{
+	on_rdm_and_framed(reach_beyond_the_message);
+}
+
+/* Both are system calls. */
+static long count_registrations_and_windows(void)
+{
+	return simulate("count registrations") + simulate("count window-allocations");
+}
+
+static void pass_message(struct pair pair, struct buffer out, struct buffer in)
+{
+	start_recv(pair.b, .buf = in);
+	start_send(pair.a, .buf = out);
+	await_received(pair.b, in, out);
+	await_sent(pair.a, out);
+}
+
+/* More sends than a window has keys. */
+TEST_RDM_AND_FRAMED(send_windows, repeated_sends_make_no_registration_and_allocate_no_window)
+{
+	struct pair pair = open_warm_pair(.type = type);
+	struct buffer out = new_buffer(pair.a, .len = RENDEZVOUS_LEN, .seed = 1);
+	struct buffer in = new_buffer(pair.b, .len = out.len);
+	long before = count_registrations_and_windows();
+	uint64_t direct;
+
+	if (domain_totals(pair.a).cache == FI_KEEL_CACHE_UNAVAILABLE)
+		skip_test("this system allows no registration cache");
+	pass_message(pair, out, in);
+	require(count_registrations_and_windows() > before);
+	before = count_registrations_and_windows();
+	direct = domain_totals(pair.a).bytes_zero_copy;
+	for (unsigned int n = 0; n < 300; n++)
+		pass_message(pair, fill(out, 2 + n), in);
+	require_eq(count_registrations_and_windows(), before);
+	require_eq(domain_totals(pair.a).bytes_zero_copy - direct, 300 * out.len);
+}
+
+/* What the manual allows a peer to add once it has been told to pause, and then to stop. */
+#define OVERSHOOT (16 * MIB)
+#define ENVELOPES (128 * MIB)
+/* For buffers and hash tables. */
+#define SLACK (4 * MIB)
+#define FLOODED "went on sending after it was paused"
+
+/* Sends until keel ends the connection, which must be before the heap has grown to `most`. */
+static void flood(struct mock *mock, struct header header, int len, size_t most)
+{
+	for (unsigned int n = 0; !mock->ended; n++) {
+		header.ack = mock->received;
+		send_packet(mock, header, (uint64_t[RNDV_WORDS]){ n, RENDEZVOUS_LEN }, len);
+		progress();
+		if (n % 256 == 0)
+			require(heap_in_use() < most);
+	}
+	require(heap_in_use() < most);
+}
+
+static struct scene *open_flooded_scene(char service, size_t *heap)
+{
+	struct scene *scene;
+
+	log_capture();
+	must(setenv("FI_KEEL_UNEXPECTED_LIMIT", "1m", 1));
+	scene = scene_open(service);
+	scene_admit_mock(scene);
+	*heap = heap_in_use() + MIB + SLACK;
+	return scene;
+}
+
+static void require_flood_ends(char service, enum packet_type type, int len, size_t allowed)
+{
+	size_t heap;
+	struct scene *scene = open_flooded_scene(service, &heap);
+
+	flood(scene->mock, (struct header){ type, HEADER_TAGGED, .arg = TAG }, len, heap + allowed);
+	require(heap_in_use() > heap - MIB - SLACK + allowed / 2);
+	poll_until(scene->mock, log_count(FLOODED));
+	scene_close(scene);
+}
+
+TEST(floods, a_peer_that_sends_payloads_in_a_pause_loses_its_connection_on_rdm)
+{
+	require_flood_ends('R', PKT_EAGER, INJECT_LIMIT, OVERSHOOT);
+}
+
+TEST(floods, a_peer_that_sends_payloads_in_a_pause_loses_its_connection_on_framed_msg)
+{
+	require_flood_ends('F', PKT_EAGER, INJECT_LIMIT, OVERSHOOT);
+}
+
+TEST(envelope_floods, a_peer_that_sends_rts_after_stop_loses_its_connection_on_rdm)
+{
+	require_flood_ends('R', PKT_RTS, RNDV_SIZE, ENVELOPES + OVERSHOOT + SLACK);
+}
+
+TEST(envelope_floods, a_peer_that_sends_short_messages_after_stop_loses_its_connection_on_framed)
+{
+	require_flood_ends('F', PKT_EAGER, RNDV_SIZE, ENVELOPES + OVERSHOOT + SLACK);
+}
+
+TEST(floods, a_peer_cannot_go_on_by_starting_new_sessions)
+{
+	size_t heap;
+	struct scene *scene = open_flooded_scene('R', &heap);
+
+	for (int session = 0; session < 6; session++) {
+		in_case("session %d", session);
+		flood(scene->mock, (struct header){ PKT_EAGER, HEADER_TAGGED, .arg = TAG },
+		      INJECT_LIMIT, heap + 2 * OVERSHOOT);
+		scene_admit_mock(scene);
+	}
+	scene_close(scene);
 }

@@ -36,7 +36,8 @@ struct mock *mock_open(struct name neighbour, enum rdma_port_space space)
 	memcpy(&mock->name.addr, rdma_get_local_addr(mock->listen_id), mock->name.len);
 	mock->pd = ibv_alloc_pd(mock->listen_id->verbs);
 	require(mock->pd);
-	mock->mr = ibv_reg_mr(mock->pd, mock->memory, sizeof(*mock->memory), RIGHTS);
+	mock->mr = ibv_reg_mr(mock->pd, mock->memory, sizeof(*mock->memory),
+			      RIGHTS | IBV_ACCESS_MW_BIND);
 	require(mock->mr);
 	return mock;
 }
@@ -59,6 +60,8 @@ void mock_disconnect(struct mock *mock)
 void mock_close(struct mock *mock)
 {
 	mock_disconnect(mock);
+	if (mock->window)
+		must(ibv_dealloc_mw(mock->window));
 	must(ibv_dereg_mr(mock->mr));
 	must(ibv_dealloc_pd(mock->pd));
 	must(rdma_destroy_id(mock->listen_id));
@@ -132,11 +135,13 @@ void mock_poll(struct mock *mock)
 	while (take_event(mock) >= 0)
 		;
 	while (mock->cq && ibv_poll_cq(mock->cq, 1, &wc) == 1) {
-		if (wc.status) {
-			mock->ended = true;
-		} else if (wc.wr_id == SEND_ID) {
+		mock->ended |= wc.status != IBV_WC_SUCCESS;
+		if (wc.wr_id == SEND_ID) {
+			mock->status = wc.status;
 			mock->sending = false;
-		} else {
+		} else if (!wc.status) {
+			mock->invalidated[mock->received % MOCK_RECEIVES] =
+				wc.wc_flags & IBV_WC_WITH_INV ? wc.invalidated_rkey : 0;
 			mock->lengths[mock->received % MOCK_RECEIVES] = wc.byte_len;
 			post_receive(mock, mock->received++ + POSTED);
 		}
@@ -209,22 +214,71 @@ void mock_reject(struct mock *mock, struct private_data data)
 	mock_disconnect(mock);
 }
 
-void mock_send(struct mock *mock, const void *bytes, size_t len)
+static void post(struct mock *mock, struct ibv_send_wr wr, void *local, size_t len)
 {
-	struct ibv_sge sge = { (uintptr_t)mock->memory->out, len, mock->mr->lkey };
-	struct ibv_send_wr *refused, wr = { .wr_id = SEND_ID,
-					    .sg_list = &sge,
-					    .num_sge = len > 0,
-					    .opcode = IBV_WR_SEND,
-					    .send_flags = IBV_SEND_SIGNALED };
+	struct ibv_sge sge = { (uintptr_t)local, len, mock->mr->lkey };
+	struct ibv_send_wr *refused;
 
+	wr.wr_id = SEND_ID;
+	wr.sg_list = &sge;
+	wr.num_sge = len > 0;
+	wr.send_flags = IBV_SEND_SIGNALED;
+	mock->sending = !ibv_post_send(mock->id->qp, &wr, &refused);
+	mock->ended |= !mock->sending;
+}
+
+static void send_as(struct mock *mock, struct ibv_send_wr wr, const void *bytes, size_t len)
+{
 	require(len <= sizeof(mock->memory->out));
 	if (mock->ended)
 		return;
 	memcpy(mock->memory->out, bytes, len);
-	mock->ended = ibv_post_send(mock->id->qp, &wr, &refused);
-	mock->sending = true;
+	post(mock, wr, mock->memory->out, len);
 	poll_until(mock, !mock->sending || mock->ended);
+}
+
+void mock_send(struct mock *mock, const void *bytes, size_t len)
+{
+	send_as(mock, (struct ibv_send_wr){ .opcode = IBV_WR_SEND }, bytes, len);
+}
+
+void mock_send_invalidating(struct mock *mock, const void *bytes, size_t len, uint32_t rkey)
+{
+	send_as(mock,
+		(struct ibv_send_wr){ .opcode = IBV_WR_SEND_WITH_INV, .invalidate_rkey = rkey },
+		bytes, len);
+}
+
+static enum ibv_wc_status execute(struct mock *mock, struct ibv_send_wr wr, size_t len)
+{
+	require(!mock->ended && len <= sizeof(mock->memory->region));
+	post(mock, wr, mock->memory->region, len);
+	require(mock->sending);
+	poll_until(mock, !mock->sending);
+	return mock->status;
+}
+
+enum ibv_wc_status mock_access(struct mock *mock, enum ibv_wr_opcode opcode, uint64_t addr,
+			       size_t len, uint32_t rkey)
+{
+	return execute(mock, (struct ibv_send_wr){ .opcode = opcode, .wr.rdma = { addr, rkey } },
+		       len);
+}
+
+uint32_t mock_bind_window(struct mock *mock)
+{
+	struct ibv_send_wr wr = { .opcode = IBV_WR_BIND_MW };
+
+	if (!mock->window)
+		mock->window = ibv_alloc_mw(mock->pd, IBV_MW_TYPE_2);
+	require(mock->window);
+	wr.bind_mw.mw = mock->window;
+	wr.bind_mw.rkey = ibv_inc_rkey(mock->window->rkey);
+	wr.bind_mw.bind_info =
+		(struct ibv_mw_bind_info){ mock->mr, (uintptr_t)mock->memory->region,
+					   sizeof(mock->memory->region), IBV_ACCESS_REMOTE_READ };
+	must(execute(mock, wr, 0));
+	return mock->window->rkey = wr.bind_mw.rkey;
 }
 
 const void *mock_packet(struct mock *mock, uint32_t index)

@@ -26,15 +26,18 @@ struct mock {
 	struct rdma_cm_id *listen_id, *id;
 	struct ibv_pd *pd;
 	struct ibv_cq *cq;
+	struct ibv_mw *window;
 	struct ibv_mr *mr; /* of `memory`, with every right */
 	struct {
 		uint8_t out[2 * MOCK_BUFFER], region[MOCK_BUFFER], in[MOCK_RECEIVES][MOCK_BUFFER];
 	} * memory;
 
 	bool connected, ended, sending;
-	struct private_data peer_data;	 /* with the latest request, response or rejection */
-	uint32_t received;		 /* packets on this connection */
-	uint32_t lengths[MOCK_RECEIVES]; /* of those in `in` */
+	enum ibv_wc_status status;	     /* of the latest send, read or write */
+	struct private_data peer_data;	     /* with the latest request, response or rejection */
+	uint32_t received;		     /* packets on this connection */
+	uint32_t lengths[MOCK_RECEIVES];     /* of those in `in` */
+	uint32_t invalidated[MOCK_RECEIVES]; /* the rkey that each of them invalidated, or 0 */
 };
 
 /* On the same host address as `neighbour`. */
@@ -62,6 +65,14 @@ void mock_reject(struct mock *mock, struct private_data data);
 
 /* Returns when the packet has arrived, or the connection has ended. */
 void mock_send(struct mock *mock, const void *bytes, size_t len);
+/* The same, and it invalidates this rkey of the peer's. */
+void mock_send_invalidating(struct mock *mock, const void *bytes, size_t len, uint32_t rkey);
+/* An RDMA read into `region`, or write from it. Returns its status; a failure ends the connection.
+ */
+enum ibv_wc_status mock_access(struct mock *mock, enum ibv_wr_opcode opcode, uint64_t addr,
+			       size_t len, uint32_t rkey);
+/* Binds a type 2 window over `region`, for reading. It lasts until the mock is closed. */
+uint32_t mock_bind_window(struct mock *mock);
 /* The index-th packet of the connection. It is valid until MOCK_RECEIVES / 2 more have come. */
 const void *mock_packet(struct mock *mock, uint32_t index);
 void mock_await_end(struct mock *mock);

@@ -6,10 +6,12 @@
 #include "../common/fixture.h"
 #include "recording.h"
 
-/* A hello's last fields. */
+/* A hello's last fields: the name, and then wire_packets, undrained and uncounted. */
+#define NO_COUNTS " 000000 00 0000"
 #define KEELS_NAME " {keel_port:2} {keel_host:16}"
 #define MOCKS_NAME " {mock_port:2} {mock_host:16}"
-#define MOCKS_HELLO "00ee6b 52 02 2c  0102030405060708" ZERO "05000000 00000000 00 00" MOCKS_NAME
+#define MOCKS_HELLO \
+	"00ee6b 52 02 32  0102030405060708" ZERO "05000000 00000000 00 00" MOCKS_NAME NO_COUNTS
 
 /* SETUP states the eager size, and the recordings have this one. */
 static struct node *open_rdm(uint64_t caps)
@@ -25,6 +27,14 @@ static struct mock *mock_beside(struct name keel)
 	let_name("keel", keel);
 	let_name("mock", mock->name);
 	return mock;
+}
+
+/* Without CLOSE, the endpoint would wait some seconds for the mock to come back. */
+static void leave(struct mock *mock)
+{
+	mock_send(mock, &(struct header){ .type = PKT_CLOSE }, sizeof(struct header));
+	mock_await_end(mock);
+	mock_close(mock);
 }
 
 static void require_rejection(struct name keel, const char *request, const char *rejection)
@@ -45,14 +55,14 @@ TEST(handshake, rdm_connects)
 	node_learn(node, mock->name);
 	start_send(node, .context = node);
 	mock_await_request(mock);
-	require_peer_data(mock,
-			  "00ee6b 52 02 2c  {session:8}" ZERO "01000000 00000000 00 00" KEELS_NAME);
-	mock_accept(mock, play_private_data("00ee6b 52 02 2c  0102030405060708 {session:8} "
-					    "01000000 00000000 00 00" MOCKS_NAME));
-	require_setup(mock, INJECT_LIMIT);
+	require_peer_data(mock, "00ee6b 52 02 32  {session:8}" ZERO
+				"01000000 00000000 00 00" KEELS_NAME NO_COUNTS);
+	mock_accept(mock, play_private_data("00ee6b 52 02 32  0102030405060708 {session:8} "
+					    "01000000 00000000 00 00" MOCKS_NAME NO_COUNTS));
+	require_setup(mock, INJECT_LIMIT, 0);
 	await_packet(mock, PKT_EAGER);
 	await_success(node->tx_cq, node);
-	mock_close(mock);
+	leave(mock);
 }
 
 TEST(handshake, rdm_accepts_and_resumes_with_its_ack)
@@ -63,9 +73,9 @@ TEST(handshake, rdm_accepts_and_resumes_with_its_ack)
 	uint8_t packet[sizeof(struct header)];
 
 	require(mock_connect(mock, keel, play_private_data(MOCKS_HELLO)));
-	require_peer_data(mock, "00ee6b 52 02 2c  {session:8} 0102030405060708 "
-				"05000000 00000000 00 02" KEELS_NAME);
-	require_setup(mock, INJECT_LIMIT);
+	require_peer_data(mock, "00ee6b 52 02 32  {session:8} 0102030405060708 "
+				"05000000 00000000 00 02" KEELS_NAME NO_COUNTS);
+	require_setup(mock, INJECT_LIMIT, 0);
 	await_packet(mock, PKT_RAILS);
 	start_recv(node, .context = node);
 	mock_send(mock, packet, play("01 00 0000 02000000" ZERO, packet, sizeof(packet)));
@@ -73,14 +83,29 @@ TEST(handshake, rdm_accepts_and_resumes_with_its_ack)
 
 	require_rejection(keel, MOCKS_HELLO, "00ee6b 52 02 01  02");
 
-	/* The mock acknowledges SETUP and RAILS, and keel the one EAGER. */
+	/* The mock acknowledges SETUP and RAILS, and keel the one EAGER, which took one PSN. */
 	require(mock_connect(second, keel,
-			     play_private_data("00ee6b 52 02 2c  0102030405060708 {session:8} "
-					       "06010000 02000000 00 00" MOCKS_NAME)));
-	require_peer_data(second, "00ee6b 52 02 2c  {session:8} 0102030405060708 "
-				  "06010000 01000000 00 02" KEELS_NAME);
-	mock_close(second);
+			     play_private_data("00ee6b 52 02 32  0102030405060708 {session:8} "
+					       "06010000 02000000 00 00" MOCKS_NAME NO_COUNTS)));
+	require_peer_data(second, "00ee6b 52 02 32  {session:8} 0102030405060708 "
+				  "06010000 01000000 00 02" KEELS_NAME "010000 00 0000");
+	require_setup(second, INJECT_LIMIT, 1);
+	leave(second);
 	mock_close(mock);
+}
+
+TEST(handshake, rdm_offers_to_repeat_writes)
+{
+	struct mock *mock;
+	struct name keel;
+
+	must(setenv("FI_KEEL_REPEAT_WRITES", "yes", 1));
+	keel = name_of(&open_rdm(0)->ep->fid);
+	mock = mock_beside(keel);
+	require(mock_connect(mock, keel, play_private_data(MOCKS_HELLO)));
+	require_peer_data(mock, "00ee6b 52 02 32  {session:8} 0102030405060708 "
+				"05000000 00000000 00 10" KEELS_NAME NO_COUNTS);
+	leave(mock);
 }
 
 TEST(handshake, rdm_rejects_path_probes_and_what_is_malformed)
@@ -117,7 +142,7 @@ static void connect_both_ways(struct config config, const char *recording)
 	event = await_event(node->eq, FI_CONNECTED, &node->ep->fid);
 	require_recorded("6869", event.data, event.data_len);
 	if (framed)
-		require_setup(mock, INJECT_LIMIT);
+		require_setup(mock, INJECT_LIMIT, 0);
 
 	mock_request(mock, keel, play_private_data(recording));
 	event = await_event(listener->eq, FI_CONNREQ, &listener->pep->fid);
@@ -127,7 +152,7 @@ static void connect_both_ways(struct config config, const char *recording)
 	poll_until(mock, mock->connected);
 	require_peer_data(mock, recording);
 	if (framed)
-		require_setup(mock, INJECT_LIMIT);
+		require_setup(mock, INJECT_LIMIT, 0);
 	mock_close(mock);
 }
 

@@ -22,18 +22,22 @@
 /* Each test is a process of its own, with one session. */
 static struct node *node;
 static struct mock *mock;
-static uint32_t checked; /* keel's packets that have been compared with a recording */
+static struct hello hello; /* the mock's */
+static uint32_t checked;   /* keel's packets that have been compared with a recording */
 
 static void keel_sends(const char *recording)
 {
 	require_packet(mock, checked++, recording);
 }
 
+static void require_invalidated(uint32_t rkey)
+{
+	require_eq(mock->invalidated[(checked - 1) % MOCK_RECEIVES], rkey);
+}
+
 /* The mock sends no SETUP unless a test does, as nobody waits for it. */
 static void open_session(uint8_t hello_flags)
 {
-	struct hello hello;
-
 	must(setenv("FI_KEEL_EAGER_SIZE", "16k", 1));
 	node = node_open(&(struct config){ .type = FI_EP_RDM,
 					   .caps = FI_RMA | FI_ATOMIC | FI_RMA_EVENT | FI_FENCE });
@@ -45,7 +49,7 @@ static void open_session(uint8_t hello_flags)
 	let_name("keel", name_of(&node->ep->fid));
 	let("region", (uintptr_t)mock->memory->region);
 	let("rkey", mock->mr->rkey);
-	require_setup(mock, 16 * KIB);
+	require_setup(mock, 16 * KIB, 0);
 	checked = 1;
 	keel_sends("85 00 0000 00000000" ZERO RAILS_BODY);
 }
@@ -151,9 +155,10 @@ TEST(packet, setup_to_keel)
 	out = new_buffer(node, .len = 0x2080, .seed = 1);
 	let("start", (uintptr_t)out.data);
 	start_send(node, .buf = out);
-	keel_sends("02 00 0000 00000000" ZERO
+	keel_sends("02 10 0000 00000000" ZERO
 		   "{id:8} 8020000000000000 {start:8} 80200000 {first_rkey:4}");
-	mock_sends("0c 00 0000 03000000" ZERO "80200000 00 {ldbl_size:1} {ldbl_digits:1} 00");
+	mock_sends("0c 00 0000 03000000" ZERO
+		   "80200000 00 {ldbl_size:1} {ldbl_digits:1} 00" ZERO ZERO);
 	mock_sends("05 00 0000 03000000 {id:8}");
 	await_sent(node, out);
 
@@ -174,16 +179,17 @@ TEST(packet, rendezvous_from_keel)
 	let("start", (uintptr_t)out.data);
 	let("rest", (uintptr_t)out.data + 0x1000);
 	start_send(node, .buf = out, .tag = TAG);
-	keel_sends("02 01 0000 00000000" TAG_BYTES
+	keel_sends("02 11 0000 00000000" TAG_BYTES
 		   "{id:8} 0030000000000000 {start:8} 00300000 {first_rkey:4}");
-	mock_sends("03 00 0000 03000000 {id:8} a1a2a3a4a5a6a7a8 0010000000000000" ZERO ZERO);
-	keel_sends("04 00 0000 01000000 a1a2a3a4a5a6a7a8" ZERO
+	mock_sends("03 00 0000 03000000 {id:8} a1a2a3a4a5a6a7a8 0010000000000000" ZERO
+		   "00200000 00000000");
+	keel_sends("04 10 0000 01000000 a1a2a3a4a5a6a7a8" ZERO
 		   "0010000000000000 {rest:8} 00200000 {next_rkey:4}");
 	mock_sends("05 00 0000 04000000 {id:8}");
 	await_sent(node, out);
 
 	start_send(node, .buf = out, .data = DATA, .flags = FI_REMOTE_CQ_DATA);
-	keel_sends("02 08 0000 02000000" ZERO DATA_BYTES
+	keel_sends("02 18 0000 02000000" ZERO DATA_BYTES
 		   "{second_id:8} 0030000000000000 {start:8} 00300000 {second_rkey:4}");
 	mock_sends("05 04 0000 05000000 {second_id:8}");
 	await_error(node->tx_cq, out.data, FI_EREMOTEIO);
@@ -201,7 +207,9 @@ TEST(packet, rendezvous_to_keel)
 	start_recv(node, .buf = in, .tag = TAG);
 	mock_sends("02 09 0000 02000000" TAG_BYTES DATA_BYTES
 		   "a1a2a3a4a5a6a7a8 0030000000000000 {region:8} 00100000 {rkey:4}");
-	keel_sends("03 00 0000 01000000 a1a2a3a4a5a6a7a8 {id:8} 0010000000000000" ZERO ZERO);
+	keel_sends("03 00 0000 01000000 a1a2a3a4a5a6a7a8 {id:8} 0010000000000000" ZERO
+		   "00200000 00000000");
+	require_invalidated(0);
 	mock_sends("04 00 0000 03000000 {id:8}" ZERO
 		   "0010000000000000 {region:8} 00200000 {rkey:4}");
 	keel_sends("05 00 0000 02000000 a1a2a3a4a5a6a7a8");
@@ -210,6 +218,156 @@ TEST(packet, rendezvous_to_keel)
 	must(memcmp(in.data, region.data, 0x1000));
 	must(memcmp(in.data + 0x1000, region.data, region.len));
 	close_session(2);
+}
+
+TEST(packet, windows_to_keel)
+{
+	struct buffer in;
+
+	open_session(0);
+	in = new_buffer(node, .len = 0x3000);
+	start_recv(node, .buf = in);
+	let("window", mock_bind_window(mock));
+	mock_sends("02 10 0000 02000000" ZERO
+		   "a1a2a3a4a5a6a7a8 0030000000000000 {region:8} 00100000 {window:4}");
+	keel_sends("03 00 0000 01000000 a1a2a3a4a5a6a7a8 {id:8} 0010000000000000" ZERO
+		   "00200000 00000000");
+	require_invalidated(value_of("window"));
+	let("window", mock_bind_window(mock));
+	mock_sends("04 10 0000 03000000 {id:8}" ZERO
+		   "0010000000000000 {region:8} 00200000 {window:4}");
+	keel_sends("05 00 0000 02000000 a1a2a3a4a5a6a7a8");
+	require_invalidated(value_of("window"));
+	await_success(node->rx_cq, in.data);
+	close_session(2);
+}
+
+TEST(packet, seg_data_from_keel)
+{
+	struct buffer out;
+
+	open_session(0);
+	out = new_buffer(node, .len = 0x3000);
+	with_word(slice(out, 0x1000, sizeof(uint64_t)), DATA);
+	start_send(node, .buf = out);
+	keel_sends("02 10 0000 00000000" ZERO
+		   "{id:8} 0030000000000000 {start:8} 00300000 {first_rkey:4}");
+	mock_sends("03 10 0000 03000000 {id:8} a1a2a3a4a5a6a7a8 0010000000000000" ZERO
+		   "05000000 00000000");
+	keel_sends("0d 00 0000 01000000 a1a2a3a4a5a6a7a8 1817161514");
+	mock_sends("05 14 0000 04000000 {id:8}");
+	await_error(node->tx_cq, out.data, FI_ECONNRESET);
+	close_session(2);
+}
+
+TEST(packet, seg_data_to_keel)
+{
+	struct buffer in;
+
+	open_session(0);
+	in = word_of(0);
+	start_recv(node, .buf = in);
+	mock_sends("02 00 0000 02000000" ZERO "a1a2a3a4a5a6a7a8 0800000000000000" ZERO ZERO);
+	keel_sends("03 00 0000 01000000 a1a2a3a4a5a6a7a8 {id:8}" ZERO ZERO "08000000 00000000");
+	mock_sends("0d 00 0000 03000000 {id:8} 181716");
+	mock_sends("0d 00 0000 03000000 {id:8} 1514131211");
+	keel_sends("05 00 0000 03000000 a1a2a3a4a5a6a7a8");
+	require_eq(await_success(node->rx_cq, in.data).len, in.len);
+	require_eq(word_in(in), DATA);
+	close_session(3);
+}
+
+TEST(packet, fin_from_a_closing_keel)
+{
+	open_session(0);
+	mock_sends("02 02 0000 02000000" ZERO "a1a2a3a4a5a6a7a8 0030000000000000" ZERO ZERO);
+	keel_sends("81 00 0000 01000000" ZERO);
+	release(&node->ep->fid);
+	keel_sends("05 14 0000 01000000 a1a2a3a4a5a6a7a8");
+	keel_sends("82 00 0000 01000000" ZERO);
+	mock_close(mock);
+}
+
+TEST(packet, the_scratch_bytes_of_both_sides_can_be_read)
+{
+	struct buffer word;
+
+	open_session(0);
+	must(mock_access(mock, IBV_WR_RDMA_READ, value_of("scratch"), 1, value_of("scratch_rkey")));
+	word = word_of(TAG);
+	start_write(node, .buf = word, .remote = mocks_word(), .flags = FI_DELIVERY_COMPLETE);
+	keel_sends("81 02 0000 00000000" ZERO);
+	require_quiet(node->tx_cq);
+	mock_sends("0c 02 0000 03000000" ZERO "00200000 00 {ldbl_size:1} {ldbl_digits:1} 00 "
+		   "{region:8} {rkey:4} 00000000");
+	keel_sends("81 00 0000 01000000" ZERO);
+	await_sent(node, word);
+
+	start_write(node, .buf = word, .remote = mocks_word(), .flags = FI_DELIVERY_COMPLETE);
+	await_sent(node, word);
+	close_session(1);
+}
+
+/* The write is not acknowledged, and the mock's new hello says that it could not count the PSNs. */
+static void put_write_in_doubt(struct buffer word, uint32_t ack)
+{
+	struct hello response;
+
+	must(ibv_modify_qp(mock->id->qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR },
+			   IBV_QP_STATE));
+	start_write(node, .buf = word, .remote = mocks_word());
+	memcpy(&response, mock->peer_data.bytes + FRAME_SIZE, sizeof(response));
+	hello.your_session = response.session;
+	hello.epoch += 0x100;
+	hello.ack = ack;
+	hello.uncounted++;
+	require(mock_connect(mock, name_of(&node->ep->fid), frame('R', &hello, sizeof(hello))));
+}
+
+TEST(packet, access_from_keel)
+{
+	struct buffer word;
+
+	open_session(0);
+	word = word_of(TAG);
+	put_write_in_doubt(word, 2);
+	require_setup(mock, 16 * KIB, 0);
+	checked = 1;
+	keel_sends("0e 00 0000 00000000 {id:8} {region:8} 0800000000000000 {key:8}");
+	mock_sends("0f 00 0000 04000000 {id:8}");
+	await_error(node->tx_cq, word.data, FI_EINTR);
+
+	put_write_in_doubt(word, 4);
+	require_setup(mock, 16 * KIB, 1);
+	checked = 1;
+	keel_sends("0e 00 0000 01000000 {second_id:8} {region:8} 0800000000000000 {key:8}");
+	mock_sends("0f 04 0000 06000000 {second_id:8}");
+	await_error(node->tx_cq, word.data, FI_EACCES);
+	close_session(2);
+}
+
+TEST(packet, access_to_keel)
+{
+	struct buffer word;
+
+	open_session(0);
+	word = word_of(DATA);
+	let("address", word.addr);
+	let("key", word.key);
+	mock_sends("0e 00 0000 02000000" TAG_BYTES "{address:8} 0800000000000000 {key:8}");
+	keel_sends("0f 00 0000 01000000" TAG_BYTES);
+	mock_sends("0e 00 0000 03000000" TAG_BYTES "{address:8} 0800000000000000 {key:8} "
+		   "{address:8} 0000010000000000 {key:8}");
+	keel_sends("0f 04 0000 02000000" TAG_BYTES);
+	close_session(2);
+}
+
+TEST(packet, quiesce_to_keel)
+{
+	open_session(0);
+	mock_sends("87 00 0000 02000000" ZERO);
+	keel_sends("87 00 0000 01000000" ZERO);
+	close_session(1);
 }
 
 TEST(packet, write_done_and_read_done_from_keel)
@@ -275,7 +433,13 @@ TEST(packet, atomics_from_keel)
 		   "0100000000000000" KEY_BYTES TAG_BYTES);
 	mock_sends("09 04 0000 04000000 {second_id:8}");
 	await_error(node->tx_cq, word.data, FI_EACCES);
-	close_session(2);
+
+	op_post(op_add, node, &(struct op){ .buf = word, .remote = remote });
+	keel_sends("08 00 0000 02000000 {third_id:8} 00 07 02 01 00000000" TAG_BYTES
+		   "0100000000000000" KEY_BYTES TAG_BYTES);
+	mock_sends("09 14 0000 05000000 {third_id:8}");
+	await_error(node->tx_cq, word.data, FI_EOPNOTSUPP);
+	close_session(3);
 }
 
 TEST(packet, atomics_to_keel)
@@ -337,17 +501,50 @@ TEST(packet, pause_and_resume_from_keel)
 	for (size_t i = 0; i < messages; i++)
 		mock_sends_with_zeros("01 00 0000 02000000" ZERO, in.len);
 	keel_sends("83 00 0000 08000000" ZERO);
-	for (size_t i = 0; i < messages; i++)
+	/* PAUSE comes again when 16 KiB have been received, and RESUME below 48 KiB. */
+	for (size_t i = 0; i < messages; i++) {
 		start_recv(node, .buf = in);
-	await_successes(node->rx_cq, messages);
-	keel_sends("84 00 0000 08000000" ZERO);
+		await_success(node->rx_cq, in.data);
+		if (i == 1)
+			keel_sends("83 00 0000 08000000" ZERO);
+		if (i == 2)
+			keel_sends("84 00 0000 08000000" ZERO);
+	}
 	close_session(messages);
 }
 
-TEST(packet, pause_and_resume_to_keel)
+TEST(packet, pause_to_keel)
+{
+	struct buffer out;
+
+	open_session(0);
+	out = new_buffer(node, .len = 33);
+	mock_sends("83 02 0000 02000000" ZERO);
+	keel_sends("81 00 0000 01000000" ZERO);
+	start_send(node, .buf = slice(out, 0, 32));
+	keel_sends("01 00 0000 01000000" ZERO ZERO ZERO ZERO ZERO);
+	await_sent(node, out);
+
+	start_send(node, .buf = out, .tag = TAG);
+	keel_sends("02 01 0000 01000000" TAG_BYTES "{id:8} 2100000000000000" ZERO ZERO);
+	mock_sends("03 00 0000 05000000 {id:8} a1a2a3a4a5a6a7a8" ZERO ZERO "21000000 00000000");
+	keel_sends("0d 00 0000 02000000 a1a2a3a4a5a6a7a8" ZERO ZERO ZERO ZERO "00");
+	require_quiet(node->tx_cq);
+	mock_sends("05 00 0000 06000000 {id:8}");
+	await_sent(node, out);
+
+	mock_sends("84 02 0000 06000000" ZERO);
+	keel_sends("81 00 0000 04000000" ZERO);
+	start_send(node, .buf = out);
+	keel_sends("01 00 0000 04000000" ZERO ZERO ZERO ZERO ZERO "00");
+	await_sent(node, out);
+	close_session(4);
+}
+
+TEST(packet, stop_and_resume_to_keel)
 {
 	open_session(0);
-	mock_sends("83 02 0000 02000000" ZERO);
+	mock_sends("86 02 0000 02000000" ZERO);
 	keel_sends("81 00 0000 01000000" ZERO);
 	start_send(node, .context = node);
 	require_quiet(node->tx_cq);

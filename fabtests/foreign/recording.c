@@ -145,12 +145,17 @@ void require_packet(struct mock *mock, uint32_t index, const char *recording)
 	require_recorded(recording, packet, mock->lengths[index % MOCK_RECEIVES]);
 }
 
-void require_setup(struct mock *mock, uint32_t eager_size)
+void require_setup(struct mock *mock, uint32_t eager_size, uint32_t ack)
 {
 	let("eager_size", eager_size);
+	let("setup_ack", ack);
 	let("ldbl_size", sizeof(long double));
 	let("ldbl_digits", LDBL_MANT_DIG);
+	/* Each domain has its own. */
+	field_named("scratch", strlen("scratch"))->known = false;
+	field_named("scratch_rkey", strlen("scratch_rkey"))->known = false;
 	require_packet(mock, 0,
-		       "0c 00 0000 00000000" ZERO
-		       "{eager_size:4} 00 {ldbl_size:1} {ldbl_digits:1} 00");
+		       "0c 00 0000 {setup_ack:4}" ZERO
+		       "{eager_size:4} 00 {ldbl_size:1} {ldbl_digits:1} 00 "
+		       "{scratch:8} {scratch_rkey:4} 00000000");
 }

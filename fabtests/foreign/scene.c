@@ -77,6 +77,14 @@ void require_unharmed(struct scene *scene)
 	start_healthy_message(scene);
 }
 
+/* Otherwise closing the endpoint would wait some seconds for the mock to come back. */
+static void close_mocks_session(struct scene *scene)
+{
+	require(mock_connect(scene->mock, scene->target, good_frame(scene->mock, 'R')));
+	mock_send(scene->mock, &(struct header){ .type = PKT_CLOSE }, sizeof(struct header));
+	mock_await_end(scene->mock);
+}
+
 void scene_close(struct scene *scene)
 {
 	in_case("service %c, at the end", scene->service);
@@ -90,6 +98,7 @@ void scene_close(struct scene *scene)
 
 		must(fi_get_val(&scene->healthy.a->ep->fid, FI_KEEL_PEER_TOTALS, &totals));
 		require_eq(totals.attempts, 1);
+		close_mocks_session(scene);
 	}
 	mock_close(scene->mock);
 }

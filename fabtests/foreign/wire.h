@@ -27,7 +27,8 @@ enum {
 	HELLO_COUNTS_RMA = 1 << 1,
 	HELLO_ON_SPARE_PORT = 1 << 2,
 	HELLO_ON_SPARE_ADAPTER = 1 << 3,
-	HELLO_UNKNOWN_FLAGS = 0xf0,
+	HELLO_REPEATS_WRITES = 1 << 4,
+	HELLO_UNKNOWN_FLAGS = 0xe0,
 };
 
 enum {
@@ -35,6 +36,10 @@ enum {
 	HEADER_ACK_REQ = 1 << 1,
 	HEADER_FAILED = 1 << 2,
 	HEADER_DATA = 1 << 3,
+	HEADER_WINDOW = 1 << 4,	 /* in RTS and SEG_RSP */
+	HEADER_COPY = 1 << 4,	 /* in SEG_REQ */
+	HEADER_CLOSING = 1 << 4, /* in FIN */
+	HEADER_FORMAT = 1 << 4,	 /* in ATOMIC_RSP */
 };
 
 enum packet_type {
@@ -50,6 +55,9 @@ enum packet_type {
 	PKT_RKEY_REQ,
 	PKT_RKEY_RSP,
 	PKT_SETUP,
+	PKT_SEG_DATA,
+	PKT_ACCESS_REQ,
+	PKT_ACCESS_RSP,
 	PKT_UNKNOWN,
 
 	PKT_LINK = 0x80, /* the bit that the link's types have; not a type itself */
@@ -58,6 +66,8 @@ enum packet_type {
 	PKT_PAUSE,
 	PKT_RESUME,
 	PKT_RAILS,
+	PKT_STOP,
+	PKT_QUIESCE,
 	PKT_UNKNOWN_LINK,
 };
 
@@ -67,6 +77,8 @@ struct __attribute__((packed)) hello {
 	uint8_t credits, flags;
 	uint16_t port;
 	uint8_t host[16];
+	uint8_t wire_packets[3], undrained;
+	uint16_t uncounted;
 };
 
 struct wire_name {
@@ -91,11 +103,13 @@ enum {
 };
 
 #define RNDV_SIZE (RNDV_WORDS * sizeof(uint64_t))
+#define SETUP_SIZE (3 * sizeof(uint64_t))
 
 /* The first word of the body of ATOMIC_REQ, and of SETUP from a host like this one. */
 #define ATOMIC_HEAD(form, type, op, segments) ((form) | (type) << 8 | (op) << 16 | (segments) << 24)
-#define SETUP_BODY(eager_size) \
-	((eager_size) | sizeof(long double) << 40 | (uint64_t)LDBL_MANT_DIG << 48)
+#define SETUP_BODY(eager_size) ((eager_size) | FORMAT(0, sizeof(long double), LDBL_MANT_DIG))
+#define FORMAT(big_endian, size, digits) \
+	((uint64_t)(big_endian) << 32 | (uint64_t)(size) << 40 | (uint64_t)(digits) << 48)
 
 /* With HEADER_DATA, the first word of `body` is the CQ data. */
 struct packet {

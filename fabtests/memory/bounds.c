@@ -1,13 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What the cache saves, how much it keeps, and what it leaves open to a peer. */
+#include <limits.h>
 #include <sched.h>
 #include <stdio.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "../common/process.h"
 #include "spy.h"
 #include "transfer.h"
+
+/* The same on every architecture. Headers before Linux 5.14 lack the name. */
+#define MEMFD_SECRET_CALL 447
 
 static uint64_t sum_registrations(const struct rig *rig)
 {
@@ -185,6 +190,102 @@ TEST(pinned, the_cache_makes_way_for_a_transfer_and_for_a_new_endpoint)
 	require(domain_totals(rig.a).cache_evictions > evictions);
 }
 
+/* Beyond what one request for a copy asks for, and not a whole number of packets. */
+#define COPIED_LEN (MIB + AREA_LEN + 1)
+
+static void send_receive_and_write(struct rig *rig, struct buffer buf)
+{
+	for (enum role role = 0; role < READ_INTO; role++) {
+		in_case("role %d", role);
+		transfer(rig, role, buf);
+	}
+}
+
+TEST(pinned, transfers_are_copied_while_regions_take_the_whole_limit)
+{
+	struct rig rig;
+	uint64_t copied;
+
+	limit_locked_memory(LIMIT);
+	rig = open_rig(COPIED_LEN);
+	register_area(rig.a, LIMIT - pinned_bytes());
+	require_eq(pinned_bytes(), LIMIT);
+	copied = domain_totals(rig.a).bytes_copied;
+	send_receive_and_write(&rig, map_area(NULL, COPIED_LEN, 0));
+	require(domain_totals(rig.a).bytes_copied - copied >= 3 * COPIED_LEN);
+}
+
+static struct buffer map_shared(int fd, int protection)
+{
+	struct buffer buf = { .len = COPIED_LEN };
+
+	buf.data = mmap(NULL, buf.len, protection, MAP_SHARED, fd, 0);
+	require(buf.data != MAP_FAILED);
+	return buf;
+}
+
+static void require_sent_and_written_from(struct rig *rig, struct buffer out)
+{
+	start_recv(rig->b, .buf = fill(rig->far, 0), .tag = 1);
+	start_send(rig->a, .buf = out, .tag = 1);
+	await_received(rig->b, rig->far, out);
+	await_sent(rig->a, out);
+	start_write(rig->a, .buf = out, .remote = fill(rig->far, 0),
+		    .flags = FI_COMPLETION | FI_DELIVERY_COMPLETE);
+	await_sent(rig->a, out);
+	require(holds(rig->far, out.seed));
+}
+
+static void require_file_is_usable(int fd)
+{
+	struct rig rig = open_rig(COPIED_LEN);
+	struct buffer buf, read_only;
+	struct fid_mr *mr;
+
+	require(fd >= 0);
+	must(ftruncate(fd, COPIED_LEN));
+	buf = map_shared(fd, PROT_READ | PROT_WRITE);
+	/* Otherwise this would test nothing. */
+	require_eq(fi_mr_reg(rig.a->domain, buf.data, buf.len, FI_RECV, 0, 0, 0, &mr, NULL),
+		   -FI_EFAULT);
+	send_receive_and_write(&rig, buf);
+
+	in_case("read-only");
+	read_only = map_shared(fd, PROT_READ);
+	read_only.seed = fill(buf, 99).seed;
+	require_sent_and_written_from(&rig, read_only);
+	close(fd);
+}
+
+TEST(pinned, secret_memory_is_sent_received_and_written)
+{
+	require_file_is_usable((int)syscall(MEMFD_SECRET_CALL, 0));
+}
+
+/* Linux does not pin for writing what it has to write back, so the folder must not be in memory. */
+TEST(pinned, a_shared_file_is_sent_received_and_written)
+{
+	char path[PATH_MAX];
+	int fd;
+
+	snprintf(path, sizeof(path), "%s/keel-buffer-XXXXXX",
+		 getenv("FABTESTS_DISK") ? getenv("FABTESTS_DISK") : "/var/tmp");
+	fd = mkstemp(path);
+	require_file_is_usable(fd);
+	must(unlink(path));
+}
+
+TEST(pinned, read_only_memory_is_sent_and_written_with_no_copy)
+{
+	struct rig rig = open_rig(AREA_LEN);
+	struct buffer buf = fill(map_area(NULL, AREA_LEN, 0), 1);
+	uint64_t direct = domain_totals(rig.a).bytes_zero_copy;
+
+	must(mprotect(buf.data, buf.len, PROT_READ));
+	require_sent_and_written_from(&rig, buf);
+	require_eq(domain_totals(rig.a).bytes_zero_copy - direct, 2 * buf.len);
+}
+
 static int enable_endpoint(void)
 {
 	struct fi_info *info = entries_for(hints_for(&(struct config){ .type = FI_EP_RDM }));
@@ -242,40 +343,17 @@ TEST(access, an_unmapped_buffer_is_deregistered_although_the_application_makes_n
 	spin_until(regions_over(buf.data, 0) == 0);
 }
 
-TEST(access, a_peer_keeps_only_the_right_to_read_the_bytes_that_were_sent)
+/* fabtests/foreign tries the keys themselves. */
+TEST(access, no_region_keeps_a_remote_right_after_its_transfer)
 {
 	struct rig rig = open_cached_rig(AREA_LEN);
-	struct buffer area = map_area(NULL, AREA_LEN, 0), sent = slice(area, 100, AREA_LEN / 2);
-
-	for (enum role role = RECEIVED; role < ROLES; role++)
-		transfer(&rig, role, area);
-	transfer(&rig, SENT, sent);
-	require_eq(regions_over(sent.data, IBV_ACCESS_REMOTE_READ), 1);
-	require_eq(regions_over(sent.data - 1, IBV_ACCESS_REMOTE_READ), 0);
-	require_eq(regions_over(sent.data + sent.len, IBV_ACCESS_REMOTE_READ), 0);
-	require_eq(regions_over(sent.data, IBV_ACCESS_REMOTE_WRITE), 0);
-}
-
-TEST(access, a_shorter_message_does_not_get_the_key_of_a_longer_one)
-{
-	struct rig rig = open_cached_rig(AREA_LEN);
-	struct buffer buf = map_area(NULL, AREA_LEN, 0), shorter = slice(buf, 0, AREA_LEN - 1);
-
-	transfer_in_each_role(&rig, buf);
-	require_eq(cost_of(&rig, SENT, shorter), 1);
-	require_eq(cost_of(&rig, WRITTEN_FROM, shorter), 0);
-}
-
-TEST(access, the_setting_revokes_the_peers_access_when_the_send_completes)
-{
 	struct buffer buf = map_area(NULL, AREA_LEN, 0);
-	struct rig rig;
 
-	must(setenv("FI_KEEL_REVOKE_ACCESS", "yes", 1));
-	rig = open_cached_rig(AREA_LEN);
 	transfer_in_each_role(&rig, buf);
 	require_eq(regions_over(buf.data, IBV_ACCESS_REMOTE_READ), 0);
+	require_eq(regions_over(buf.data, IBV_ACCESS_REMOTE_WRITE), 0);
 	require_eq(cost_of(&rig, WRITTEN_FROM, buf), 0);
+	require_eq(cost_of(&rig, WRITTEN_FROM, slice(buf, 0, AREA_LEN - 1)), 0);
 }
 
 TEST(access, closing_the_domain_deregisters_all_and_leaves_unmapping_free)

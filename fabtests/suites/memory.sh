@@ -45,6 +45,8 @@ mpi_under_the_limit() { # openmpi|mpich TESTS
 [[ $listing ]] || sysctl -q vm.nr_hugepages=1
 with_library=(env)
 tests memory keel_memory "$(unless_full 'zero_copy|pinned|replaced')"
+# rxe does not check a window's bounds.
+tests memory keel_foreign send_buffers
 full || exit 0
 check memory/with-jemalloc/heap with_allocator libjemalloc.so.2
 check memory/with-mimalloc/heap with_allocator libmimalloc.so.2

@@ -7,8 +7,13 @@
 
 # With an SRQ, without one, and iWARP, which does not pad private data.
 for world in mlx5 irdma cxgb4; do
-	tests_on "$world" foreign keel_foreign 'handshakes|packets'
+	tests_on "$world" foreign keel_foreign 'handshakes|packets|floods'
 done
+# With windows, and without.
+for world in mlx5 hns; do
+	tests_on "$world" foreign keel_foreign send_buffers
+done
+tests_on mlx5 foreign keel_foreign '.*_send_windows|envelope_floods'
 tests_on mlx5 foreign keel_foreign '(msg|rdm|framed)_queue_error'
 tests_on mlx5+mlx5 foreign keel_foreign spare_queue_error
 # The recordings hold a spare port, and neither credits nor iWARP's requests for an ack.

@@ -8,7 +8,11 @@ static const struct keel_hello sample = {
 	.session = 0x1111111111111101,
 	.your_session = 0x2222222222222202,
 	.epoch = 3,
-	.params.link = { .ack = 0x104, .credits = 7 },
+	.params.link = { .ack = 0x104,
+			 .credits = 7,
+			 .rx_totals = { .wire_packets = 0xa1a2a3,
+					.uncounted = 0xc1c2,
+					.undrained = 0xb1 } },
 	.name = { .host = { 192, 0, 2, 1 }, .port = 7471 },
 	.loopback = true,
 };
@@ -22,10 +26,11 @@ static bool is_accepted(struct keel_hello hello)
 
 Test(hello, has_these_bytes_and_reads_back)
 {
-	static const uint8_t bytes[44] = "\x01\x11\x11\x11\x11\x11\x11\x11"
+	static const uint8_t bytes[50] = "\x01\x11\x11\x11\x11\x11\x11\x11"
 					 "\x02\x22\x22\x22\x22\x22\x22\x22"
 					 "\x03\0\0\0\x04\x01\0\0\x07\x01\x2f\x1d"
-					 "\xc0\0\x02\x01";
+					 "\xc0\0\x02\x01\0\0\0\0\0\0\0\0\0\0\0\0"
+					 "\xa3\xa2\xa1\xb1\xc2\xc1";
 	struct keel_private_data data = keel_hello_encode(&sample);
 	struct keel_hello read;
 
@@ -62,19 +67,36 @@ Test(hello, the_flags_about_spare_paths_are_the_next_two)
 	cr_expect(read.from_spare_rail && read.params.on_spare_adapter);
 }
 
-Test(hello, further_bytes_and_unknown_flags_are_ignored)
+Test(hello, leave_to_repeat_writes_is_the_fifth_flag)
+{
+	struct keel_hello hello = sample, read;
+	struct keel_private_data data;
+
+	hello.params.link.repeats_writes = true;
+	data = keel_hello_encode(&hello);
+	cr_expect_eq(data.bytes[25], 0x11);
+	cr_assert(keel_hello_decode(&read, &data));
+	cr_expect(read.params.link.repeats_writes);
+}
+
+Test(hello, the_count_of_wire_packets_wraps_within_its_three_bytes)
+{
+	const struct keel_private_data plain = keel_hello_encode(&sample);
+	struct keel_hello hello = sample;
+
+	hello.params.link.rx_totals.wire_packets += 0x4e000000;
+	cr_expect(!memcmp(keel_hello_encode(&hello).bytes, plain.bytes, plain.len));
+}
+
+Test(hello, unknown_flags_are_ignored)
 {
 	const struct keel_private_data plain = keel_hello_encode(&sample);
 	struct keel_private_data data = plain;
+	struct keel_hello read;
 
-	data.bytes[25] |= 0xf0;
-	while (data.len < KEEL_PRIVATE_DATA_SIZE) {
-		struct keel_hello read;
-
-		data.bytes[data.len++] = 0xff;
-		cr_assert(keel_hello_decode(&read, &data));
-		cr_expect(!memcmp(keel_hello_encode(&read).bytes, plain.bytes, plain.len));
-	}
+	data.bytes[25] |= 0xe0;
+	cr_assert(keel_hello_decode(&read, &data));
+	cr_expect(!memcmp(keel_hello_encode(&read).bytes, plain.bytes, plain.len));
 }
 
 Test(hello, a_probe_request_is_two_names_and_is_never_taken_for_a_hello)
