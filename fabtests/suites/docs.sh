@@ -34,7 +34,8 @@ names_exist() {
 	local known
 
 	known=$(provider_settings | cut -d ' ' -f 1 && header_names)
-	sed '/^\.TH /d' "${PAGES[@]}" man/* | grep -oE '\bFI_KEEL_\w+' | sort -u | comm -23 - <(sort <<<"$known") |
+	# An upgrade step names the setting that has gone.
+	sed '/^\.TH /d; s/\*\*Remove `FI_KEEL_[A-Z_]*`//' "${PAGES[@]}" man/* | grep -oE '\bFI_KEEL_\w+' | sort -u | comm -23 - <(sort <<<"$known") |
 		none 'neither a setting nor in the header'
 }
 

@@ -16,7 +16,7 @@ guard instructions/10000-unexpected 'f("unexpected-own"; 10000) | about(1016)' c
 guard instructions/empty-poll-with-100-peers '[f("idle-poll-own"; 1, 100)] | all(about(31))' \
 	counted rdm:keel --crowd 100 peers
 guard doorbells 'f("more-doorbells") == 1 and f("work-requests"; 8) == 1 and f("work-requests"; 4096) == 1
-	and f("work-requests"; 65536) == 3 and f("work-requests"; 1048576) == 3' alone rdm:keel doorbells
+	and f("work-requests"; 65536) == 4 and f("work-requests"; 1048576) == 4' alone rdm:keel doorbells
 low_limit='needs a locked-memory limit of 16 MiB'
 if [[ $(ulimit -l) == unlimited ]] || (($(ulimit -l) >= 16384)) ||
 	{ setpriv -d -d | grep '^Effective.*ipc_lock' && grep 4294967295 /proc/self/uid_map; } >/dev/null; then

@@ -103,8 +103,8 @@ static struct item *add_item(struct keel_ep *ep, uint64_t kind, size_t len)
 	return item;
 }
 
-void keel_deferred_copy_slow(struct keel_ep *ep, const struct iovec *iov, size_t count,
-			     size_t offset, const void *from, size_t len, uint64_t kind)
+void keel_deferred_scatter_slow(struct keel_ep *ep, const struct iovec *iov, size_t count,
+				size_t offset, const void *from, size_t len, uint64_t kind)
 {
 	struct item *item;
 

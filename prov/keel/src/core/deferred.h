@@ -20,8 +20,8 @@ struct keel_report {
 	int cause;
 };
 
-void keel_deferred_copy_slow(struct keel_ep *ep, const struct iovec *iov, size_t count,
-			     size_t offset, const void *from, size_t len, uint64_t kind);
+void keel_deferred_scatter_slow(struct keel_ep *ep, const struct iovec *iov, size_t count,
+				size_t offset, const void *from, size_t len, uint64_t kind);
 
 /* Whether the caller is outside the calls that may write to the application's buffers. */
 static inline bool keel_deferred_is_needed(const struct keel_domain *domain)
@@ -34,15 +34,30 @@ static inline bool keel_deferred_is_empty(const struct keel_domain *domain)
 	return likely(keel_list_empty(&domain->deferred.items));
 }
 
-/* As keel_iov_scatter(), for FI_RECV or FI_READ. A closing endpoint's buffers are left alone. */
-static inline void keel_deferred_copy(struct keel_ep *ep, const struct iovec *iov, size_t count,
-				      size_t offset, const void *from, size_t len, uint64_t kind)
+static inline bool keel_deferred_may_copy_now(const struct keel_ep *ep)
 {
-	if (unlikely(ep->domain->reactor.lock.slow_held || !keel_deferred_is_empty(ep->domain) ||
-		     keel_ep_is_closing(ep)))
-		keel_deferred_copy_slow(ep, iov, count, offset, from, len, kind);
-	else
+	return likely(!ep->domain->reactor.lock.slow_held && keel_deferred_is_empty(ep->domain) &&
+		      !keel_ep_is_closing(ep));
+}
+
+/* As keel_iov_scatter(), for FI_RECV or FI_READ. A closing endpoint's buffers are left alone. */
+static inline void keel_deferred_scatter(struct keel_ep *ep, const struct iovec *iov, size_t count,
+					 size_t offset, const void *from, size_t len, uint64_t kind)
+{
+	if (keel_deferred_may_copy_now(ep))
 		keel_iov_scatter(iov, count, offset, from, len);
+	else
+		keel_deferred_scatter_slow(ep, iov, count, offset, from, len, kind);
+}
+
+/* The same for one buffer of a read. */
+static inline void keel_deferred_copy(struct keel_ep *ep, void *to, const void *from, size_t len)
+{
+	if (keel_deferred_may_copy_now(ep))
+		keel_copy(to, from, len);
+	else
+		keel_deferred_scatter_slow(ep, &(struct iovec){ to, len }, 1, 0, from, len,
+					   FI_READ);
 }
 
 /* Reports a receive or a read, behind every copy that came before. */

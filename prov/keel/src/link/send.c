@@ -102,7 +102,7 @@ void keel_link_wait_for_resources(struct keel_link_group *group, struct keel_tas
 		keel_timer_start(&group->retry, group->rc.poller->nic->reactor, RETRY_INTERVAL);
 }
 
-static bool post(struct keel_link *link, struct keel_tx *tx)
+KEEL_INLINE bool post(struct keel_link *link, struct keel_tx *tx)
 {
 	if (!link->primary.ops->post(&link->primary, &tx->wr)) {
 		/* Otherwise the completion wakes it, and it costs the other links nothing. */
@@ -375,6 +375,14 @@ static void post_flush(struct keel_link *link)
 	link->flow.due &= ~KEEL_DUE_FLUSH;
 }
 
+static KEEL_NOINLINE void post_due_rdma(struct keel_link *link)
+{
+	if (link->flow.due & KEEL_DUE_KEEPALIVE)
+		post_keepalive(link);
+	if (link->flow.due & KEEL_DUE_FLUSH)
+		post_flush(link);
+}
+
 KEEL_INLINE bool progress_class(struct keel_link *link, enum keel_pending_class class)
 {
 	struct keel_pending *head =
@@ -396,7 +404,7 @@ static bool progress_pending(struct keel_link *link)
 	if (!keel_list_empty(control))
 		return progress_class(link, KEEL_PENDING_CONTROL);
 	moved = progress_class(link, KEEL_PENDING_ORDERED);
-	if (!(link->flow.due & KEEL_DUE_ACK_REQ)) {
+	if (link->pending_count && !(link->flow.due & KEEL_DUE_ACK_REQ)) {
 		moved |= progress_class(link, KEEL_PENDING_READS);
 		moved |= progress_class(link, KEEL_PENDING_COPIES);
 	}
@@ -418,17 +426,16 @@ static void open_fast_path(struct keel_link *link)
 
 void keel_link_progress(struct keel_link *link)
 {
-	if (unlikely(link->flow.due & KEEL_DUE_KEEPALIVE))
-		post_keepalive(link);
-	/* Also first, or a backlog of writes would take all the room. */
-	if (unlikely(link->flow.due & KEEL_DUE_FLUSH))
-		post_flush(link);
+	/* First, or a backlog would take all the room. */
+	if (unlikely(link->flow.due))
+		post_due_rdma(link);
 	while (link->pending_count && progress_pending(link))
 		;
-	if (unlikely(link->flow.due & KEEL_DUE_FLUSH))
-		post_flush(link);
-	if (link->flow.due & (KEEL_DUE_ACK | KEEL_DUE_ACK_REQ))
-		post_ack(link);
+	if (unlikely(link->flow.due)) {
+		post_due_rdma(link);
+		if (link->flow.due & (KEEL_DUE_ACK | KEEL_DUE_ACK_REQ))
+			post_ack(link);
+	}
 	link->primary.ops->flush(&link->primary);
 	/* A fragment has the sequence number of the next packet. */
 	link->last_callback_seq = link->tx_seq + 1;

@@ -22,8 +22,8 @@ static KEEL_NOINLINE void release_bounce(struct keel_msg *msg, struct keel_msg_s
 					 int cause)
 {
 	if (send->result && !cause)
-		keel_deferred_copy(&msg->ep, &(struct iovec){ send->result, sizeof(uint64_t) }, 1,
-				   0, keel_buffer_data(send->bounce), sizeof(uint64_t), FI_READ);
+		keel_deferred_copy(&msg->ep, send->result, keel_buffer_data(send->bounce),
+				   sizeof(uint64_t));
 	keel_buffers_put(&msg->tx.bounce, send->bounce);
 	send->bounce = NULL;
 	send->result = NULL;

@@ -114,8 +114,9 @@ bool keel_atomic_handle_response(struct keel_remote *remote, const struct keel_h
 
 	if (!op || len != (refused ? 0 : atomic_of(op)->result_len))
 		return false;
-	keel_deferred_copy(remote->engine->ep, atomic_of(op)->results.iov,
-			   atomic_of(op)->results.count, 0, keel_header_body(header), len, FI_READ);
+	keel_deferred_scatter(remote->engine->ep, atomic_of(op)->results.iov,
+			      atomic_of(op)->results.count, 0, keel_header_body(header), len,
+			      FI_READ);
 	keel_link_note_progress(&remote->link);
 	keel_op_complete(op, refused ? refusal : KEEL_CAUSE_NONE);
 	return true;

@@ -30,8 +30,8 @@ static void deliver(const struct keel_slot *slot, const struct keel_envelope *en
 		keel_rndv_recv_start(payload, slot, envelope);
 		return;
 	}
-	keel_deferred_copy(envelope->source->engine->ep, slot->iov, slot->iov_count, 0, payload,
-			   len, FI_RECV);
+	keel_deferred_scatter(envelope->source->engine->ep, slot->iov, slot->iov_count, 0, payload,
+			      len, FI_RECV);
 	keel_engine_count_copy(envelope->source->engine, len);
 	keel_slot_finish(slot, envelope, KEEL_CAUSE_NONE);
 }

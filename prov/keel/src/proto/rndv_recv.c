@@ -228,8 +228,8 @@ bool keel_rndv_handle_seg_data(struct keel_remote *remote, const struct keel_hea
 	if (!op || !len || len > recv_of(op)->requested)
 		return false;
 	xfer = keel_xfer_of(op);
-	keel_deferred_copy(remote->engine->ep, xfer->local, xfer->local_count, xfer->offset,
-			   keel_header_body(header), len, FI_RECV);
+	keel_deferred_scatter(remote->engine->ep, xfer->local, xfer->local_count, xfer->offset,
+			      keel_header_body(header), len, FI_RECV);
 	keel_engine_count_copy(remote->engine, len);
 	keel_link_note_progress(&remote->link);
 	xfer->offset += len;

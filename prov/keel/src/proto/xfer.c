@@ -81,9 +81,8 @@ static void complete_frag(struct keel_tx *tx, int cause)
 	if (!cause)
 		count_bytes(frag, tx->wr.len);
 	if (!cause && xfer->read && tx->wr.storage == KEEL_WR_STAGED)
-		keel_deferred_copy(xfer->op.remote->engine->ep, xfer->local, xfer->local_count,
-				   frag->offset, keel_buffer_data(tx->wr.bounce), tx->wr.len,
-				   FI_READ);
+		keel_deferred_copy(xfer->op.remote->engine->ep, tx->wr.data,
+				   keel_buffer_data(tx->wr.bounce), tx->wr.len);
 	free_frag(frag);
 	complete_posted(xfer, cause);
 }

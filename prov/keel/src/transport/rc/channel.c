@@ -195,7 +195,7 @@ static void prepare_rdma(struct keel_rc_channel *channel, const struct keel_wr *
 }
 
 /* The bind shares the send's completion. If it fails, that is reported as the send's failure. */
-static void add_bind(struct keel_rc_channel *channel, struct keel_wr *wr)
+static KEEL_NOINLINE void add_bind(struct keel_rc_channel *channel, struct keel_wr *wr)
 {
 	struct keel_dp *dp = &channel->qp.poller->dp;
 	struct keel_reg *segment = wr->segment;
@@ -217,11 +217,11 @@ static bool post(struct keel_channel *base, struct keel_wr *wr)
 	struct ibv_send_wr *verbs_wr;
 	bool has_bounce;
 
-	if ((wr->flags & KEEL_WR_BINDS) && base->in_flight + 1 == base->depth)
+	if (unlikely(wr->flags & KEEL_WR_BINDS) && base->in_flight + 1 == base->depth)
 		return false;
 	if (wr->storage == KEEL_WR_UNREGISTERED && wr->len && !is_inline && !stage(channel, wr))
 		return false;
-	if (wr->flags & KEEL_WR_BINDS)
+	if (unlikely(wr->flags & KEEL_WR_BINDS))
 		add_bind(channel, wr);
 	has_bounce = wr->storage == KEEL_WR_STAGED || wr->storage == KEEL_WR_IN_BOUNCE;
 	if (has_bounce)
