@@ -41,6 +41,8 @@ enum keel_tx_flag {
 	KEEL_TX_NEEDS_FLUSH = 1 << 6,
 	KEEL_TX_UNEXECUTED = 1 << 7, /* it was posted behind work that the peer refused */
 	KEEL_TX_POSTS_NOW = 1 << 8,  /* a packet that is made to be posted at once, or freed */
+	/* The first packet of a connection. It is no reason to make another, or to wait for one. */
+	KEEL_TX_GREETING = 1 << 9,
 };
 
 struct keel_tx;

@@ -317,16 +317,28 @@ void keel_link_send_close(struct keel_link *link)
 	keel_link_queue(link, &packet->pending, KEEL_PENDING_ORDERED);
 }
 
+size_t keel_link_backlog(const struct keel_link *link)
+{
+	const struct keel_list *control = &link->pending[KEEL_PENDING_CONTROL];
+	const struct keel_packet *first =
+		keel_list_empty(control) ? NULL
+					 : keel_pending_as_packet(keel_container_of(
+						   control->next, struct keel_pending, node));
+
+	return link->pending_count - (first && (first->tx.flags & KEEL_TX_GREETING));
+}
+
 /* A pending ack needs a connection too: the peer that waits for it may not know of the loss. */
 bool keel_link_has_work(const struct keel_link *link)
 {
 	const struct keel_list *lists[] = { &link->unacked, &link->primary.posted };
-	size_t count = link->pending_count;
+	size_t count = keel_link_backlog(link);
 	const struct keel_tx *tx;
 
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(lists); i++) {
 		keel_list_for_each(tx, lists[i], wr.node)
-			count += !has_arrived(tx) || tx->ops == &close_ops;
+			count += (!has_arrived(tx) && !(tx->flags & KEEL_TX_GREETING)) ||
+				 tx->ops == &close_ops;
 	}
 	return (link->flow.due & KEEL_DUE_ACK) ||
 	       count > (link->close_state == KEEL_LINK_CLOSE_QUEUED);

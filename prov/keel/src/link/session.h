@@ -38,6 +38,8 @@ void keel_link_abort(struct keel_link *link);
  */
 void keel_link_reset(struct keel_link *link, int cause, bool keep_unsent);
 
+/* The entries of the pending queue, but for a greeting. */
+size_t keel_link_backlog(const struct keel_link *link);
 /* Whether anything needs the peer, so that a lost connection is worth making again. */
 bool keel_link_has_work(const struct keel_link *link);
 /* Whether the peer may lack a message, a write, or an answer that outlives a connection. */

@@ -17,7 +17,7 @@ static void send_setup(struct keel_remote *remote)
 	struct keel_packet *packet = keel_link_send_control(
 		&remote->link, (struct keel_header){ .type = KEEL_PKT_SETUP },
 		sizeof(struct keel_setup),
-		KEEL_TX_THIS_CONNECTION | KEEL_TX_AUXILIARY | KEEL_TX_SIGNALED);
+		KEEL_TX_GREETING | KEEL_TX_THIS_CONNECTION | KEEL_TX_AUXILIARY | KEEL_TX_SIGNALED);
 
 	if (!packet)
 		return;

@@ -94,7 +94,7 @@ void keel_reconnect_note_connection(struct keel_peer *peer)
 	peer->reconnect.up_since = keel_peer_now(peer);
 	peer->reconnect.progress_when_up = peer->remote.link.progress_count;
 	peer->reconnect.refused_since = 0;
-	if (!peer->remote.link.pending_count)
+	if (!keel_link_backlog(&peer->remote.link))
 		keel_reconnect_reset(&peer->reconnect);
 }
 
