@@ -83,6 +83,13 @@ static struct config on_first_rail(enum fi_ep_type type, uint64_t caps)
 	return config;
 }
 
+struct node *open_on_first_rail(uint64_t caps)
+{
+	const struct config config = on_first_rail(FI_EP_RDM, caps);
+
+	return node_open(&config);
+}
+
 static struct node *meet_on_rdm(const struct config *config)
 {
 	struct node *node = node_open(config);

@@ -24,6 +24,9 @@ void ask_script(const char *action);
 /* A node on the first rail that has exchanged a message each way with the other side's. */
 struct node *meet(enum fi_ep_type type, uint64_t caps);
 
+/* An RDM node that has no peer yet. */
+struct node *open_on_first_rail(uint64_t caps);
+
 /* A message each way. */
 void trade_messages(struct node *node, size_t len);
 

@@ -10,6 +10,8 @@ void msg_ends_once_on_a_dead_path(void);
 void keys_work_on_either_rail(void);
 void receive_fails_when_its_peer_loses_power(void);
 
+void writes_land_once_though_acks_are_lost(void);
+
 void rdm_packets_carry_the_traffic_class(void);
 void msg_packets_carry_the_traffic_class(void);
 

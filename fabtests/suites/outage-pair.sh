@@ -99,6 +99,16 @@ new_pairs_connect() {
 	((after == before + 2)) || fail "the new pairs did not add one each"
 }
 
+# Each round breaks two connections.
+lose_acks() { # ROUNDS
+	local round actions=()
+
+	for ((round = 1; round <= $1; round++)); do
+		actions+=("drop-acks-$round" "pass-acks-$round")
+	done
+	FABTESTS_ROUNDS=$1 both_sides lost-acks "${actions[@]}"
+}
+
 [[ $listing ]] || hurry_scripts
 
 next_job mpich mpich 2
@@ -133,5 +143,6 @@ if full; then
 	done
 	check outage-pair/rdm/keys both_sides keys silence-first mend
 fi
+check outage-pair/rdm/lost-acks lose_acks "$(full && echo 18 || echo 1)"
 # Last, because guest 2 does not come back.
 check outage-pair/rdm/power-off both_sides power-off power-off

@@ -2,7 +2,7 @@
 # Runs a scenario of fabtests/outage in both guests, and makes the faults that it asks for.
 # shellcheck shell=bash
 
-readonly SIDE_LIMIT=120
+readonly SIDE_LIMIT=300
 
 power_off_guest2() {
 	# It never answers, so the call is given up.
@@ -15,6 +15,8 @@ act() { # ACTION
 	silence-all) silenced=(r0 r1) && silence r0 r1 ;;
 	silence-first) silenced=(r0) && silence r0 ;;
 	mend) end_silence "${silenced[@]}" ;;
+	drop-acks-*) drop_packets 1 r0 ;;
+	pass-acks-*) pass_packets 1 r0 ;;
 	power-off) power_off_guest2 ;;
 	esac
 }
