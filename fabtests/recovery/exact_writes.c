@@ -367,3 +367,23 @@ TEST(spare_adapter, the_return_to_the_first_path_fails_no_write_of_a_stream)
 	run_writes(model, 100);
 	require_eq(write_model_drain(model).interrupted, 0);
 }
+
+/* Each outage is far shorter than the timeout, and all of them together are longer. */
+TEST(resumed_writes, a_target_that_sends_nothing_does_not_add_up_its_outages)
+{
+	const int timeout_ms = 2000;
+	struct write write;
+	struct pair pair;
+
+	set_keel("PEER_TIMEOUT", "2");
+	pair = open_settled_pair();
+	write = new_write(pair, WORD);
+	for (int64_t start = now_ms(); now_ms() - start < timeout_ms * 3 / 2;) {
+		write_until_broken(pair, write, 0, "1 after");
+		poll_for(100);
+		sim("hold-requests 0");
+		await_sent(pair.a, write.out);
+		settle(pair);
+	}
+	require_eq(peer_totals(pair.a).failed + peer_totals(pair.b).failed, 0);
+}
