@@ -19,6 +19,8 @@ struct storm {
 	unsigned int seed, random;
 	struct pair pair;
 	struct traffic *traffic;
+	long wanted;
+	long earlier_qps, earlier_handshakes; /* that other tests broke in this world */
 	bool armed;
 	long broken;	   /* the simulator's count of QPs when a break was last armed */
 	size_t lull;	   /* operations that run with no fault after a break */
@@ -73,14 +75,24 @@ static struct storm new_storm(void)
 	/* On iWARP a request that is first in line at three breaks in a row counts as refused. */
 	return (struct storm){ .seed = seed,
 			       .random = seed,
+			       .wanted = number_from("FABTESTS_BREAKS", 10000),
+			       .earlier_qps = sim("count broken-qps"),
+			       .earlier_handshakes = sim("count broken-handshakes"),
 			       .lull = is_iwarp() ? MAX(TRAFFIC_DEPTH, WRITE_MODEL_DEPTH) + 1 : 1 };
 }
 
-static void print_breaks(long wanted)
+static bool lacks_breaks(const struct storm *storm)
 {
-	printf("%ld breaks at requests, and %ld in handshakes\n", sim("count broken-qps"),
-	       sim("count broken-handshakes"));
-	require(sim("count broken-handshakes") >= wanted / 100);
+	return breaks_so_far() - storm->earlier_qps - storm->earlier_handshakes < storm->wanted;
+}
+
+static void print_breaks(const struct storm *storm)
+{
+	long handshakes = sim("count broken-handshakes") - storm->earlier_handshakes;
+
+	printf("%ld breaks at requests, and %ld in handshakes\n",
+	       sim("count broken-qps") - storm->earlier_qps, handshakes);
+	require(handshakes >= storm->wanted / 100);
 }
 
 static void advance_writes(struct storm *storm, struct write_model *model)
@@ -90,7 +102,7 @@ static void advance_writes(struct storm *storm, struct write_model *model)
 	spin_until((rage(storm, done), write_model_step(model), write_model_done(model) > done));
 }
 
-static struct write_totals run_write_round(struct storm *storm, uint64_t caps, long wanted)
+static struct write_totals run_write_round(struct storm *storm, uint64_t caps)
 {
 	const struct config config = { .type = FI_EP_RDM, .caps = ONE_SIDED | caps };
 	struct node *nodes[] = { node_open(&config), node_open(&config), node_open(&config) };
@@ -100,7 +112,7 @@ static struct write_totals run_write_round(struct storm *storm, uint64_t caps, l
 
 	storm->armed = false;
 	storm->calm_until = 0;
-	while (breaks_so_far() < wanted && write_model_done(model) < ROUND_COUNT)
+	while (lacks_breaks(storm) && write_model_done(model) < ROUND_COUNT)
 		advance_writes(storm, model);
 	disarm_breaks();
 	totals = write_model_drain(model);
@@ -112,22 +124,21 @@ static struct write_totals run_write_round(struct storm *storm, uint64_t caps, l
 
 TEST(random_breaks, no_write_lands_twice_and_one_that_succeeds_lands_once)
 {
-	const long wanted = number_from("FABTESTS_BREAKS", 10000);
 	struct storm storm = new_storm();
 	struct write_totals sum = { 0 };
 
-	for (unsigned int round = 1; breaks_so_far() < wanted; round++) {
+	for (unsigned int round = 1; lacks_breaks(&storm); round++) {
 		struct write_totals totals;
 
 		in_case("round %u with FABTESTS_SEED=%u", round, storm.seed);
-		totals = run_write_round(&storm, round % 2 ? 0 : FI_RMA_EVENT, wanted);
+		totals = run_write_round(&storm, round % 2 ? 0 : FI_RMA_EVENT);
 		if (resumes_writes())
 			require_eq(totals.interrupted, 0);
 		sum.writes += totals.writes;
 		sum.interrupted += totals.interrupted;
 		sum.turns += totals.turns;
 	}
-	print_breaks(wanted);
+	print_breaks(&storm);
 	printf("%zu writes, %zu of them to the shared word; %zu failed with FI_EINTR\n", sum.writes,
 	       sum.turns, sum.interrupted);
 	require(sum.turns > 1 && sum.interrupted < sum.writes / 2);
@@ -169,21 +180,20 @@ static void calm_down(struct storm *storm)
 
 TEST(random_breaks, nothing_is_lost_doubled_or_reordered)
 {
-	const long wanted = number_from("FABTESTS_BREAKS", 10000);
 	struct storm storm = new_storm();
 
-	for (unsigned int round = 1; breaks_so_far() < wanted; round++) {
+	for (unsigned int round = 1; lacks_breaks(&storm); round++) {
 		long before = breaks_so_far();
 
 		in_case("round %u with FABTESTS_SEED=%u", round, storm.seed);
 		open_storm_pair(&storm, round % 2 ? 0 : FI_RMA_EVENT);
 		start_traffic_round(&storm);
-		while (breaks_so_far() < wanted && advance(&storm))
+		while (lacks_breaks(&storm) && advance(&storm))
 			;
 		calm_down(&storm);
 		require(breaks_so_far() > before);
 	}
-	print_breaks(wanted);
+	print_breaks(&storm);
 }
 
 static void weather(struct storm *storm)
@@ -208,7 +218,7 @@ static void weather_move(struct storm *storm, bool to_spare)
 	long until;
 
 	retry_until((weather(storm), both_are_on_spare(storm, to_spare)), "the move");
-	until = breaks_so_far() + number_from("FABTESTS_BREAKS", 10000) / 40;
+	until = breaks_so_far() + storm->wanted / 40;
 	retry_until((weather(storm), breaks_so_far() >= until), "the breaks after the move");
 }
 
