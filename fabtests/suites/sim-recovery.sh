@@ -21,7 +21,7 @@ for profile in "${KINDS[@]}"; do
 	recovery_tests "$profile" random_breaks
 done
 only=/requests_that_cross recovery_tests siw steps
-recovery_tests "$SIW" random_breaks
+only=$(unless_full /nothing_is_lost) recovery_tests "$SIW" random_breaks
 recovery_tests mlx5+mlx5 'failover|spare_adapter|msg_faults'
 full || only='/(a_write_with_a_valid_key|the_return)' recovery_tests cxgb4+cxgb4 spare_adapter
 recovery_tests mlx5 'writes|resumed_writes'
@@ -29,7 +29,6 @@ recovery_tests irdma 'writes|writes_with_credits|doubtful_writes'
 recovery_tests cxgb4 doubtful_writes
 full || only=/the_return recovery_tests irdma+irdma spare_adapter
 recovery_tests mlx5,late_writes=1 '.*_visible_writes'
-only=/nothing_is_lost recovery_tests mlx5,late_writes=1 random_breaks
 only=$(unless_full '/(the_timeout|a_killed_peer|a_peer_that_restarts|a_peer_whose_process)') \
 	recovery_tests mlx5+mlx5 failure
 
@@ -50,6 +49,7 @@ done
 for profile in unknown "$SIW"; do
 	recovery_tests "$profile" doubtful_writes
 done
+only=/nothing_is_lost recovery_tests mlx5,late_writes=1 random_breaks
 for profile in irdma cxgb4; do
 	recovery_tests "$profile,late_writes=1" '.*_visible_writes'
 done
