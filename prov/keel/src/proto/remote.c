@@ -142,7 +142,7 @@ void keel_remote_reset(struct keel_remote *remote, int cause, bool keep_unsent)
 	remote->sessions_ended++;
 	remote->end_cause = cause;
 	remote->eager_size = keel_min(remote->engine->eager_size, KEEL_INJECT_SIZE);
-	keel_unexpected_end_session(remote);
+	keel_unexpected_end_session(remote, cause);
 	keel_link_reset(&remote->link, cause, keep_unsent);
 	keel_list_for_each_safe(op, next, &remote->ops.list, node) {
 		if (op->started || !keep_unsent)

@@ -81,11 +81,15 @@ static void pause_sender(struct keel_recv_queue *queue, struct keel_remote *remo
 	tell(source, pause);
 }
 
-/* The overshoot stays, or a peer could go on by starting session after session. */
-void keel_unexpected_end_session(struct keel_remote *remote)
+void keel_unexpected_end_session(struct keel_remote *remote, int cause)
 {
-	if (remote->source->paused_link == &remote->link)
-		forget_pause(remote->source);
+	if (remote->source->paused_link != &remote->link)
+		return;
+	forget_pause(remote->source);
+	/* A later client may get this address. Otherwise the overshoot stays, for the next session.
+	 */
+	if (cause == KEEL_CAUSE_PEER_CLOSED)
+		remote->source->overshoot = 0;
 }
 
 /*

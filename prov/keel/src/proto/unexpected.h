@@ -33,7 +33,7 @@ size_t keel_unexpected_drop_orphans(struct keel_source *source);
 void keel_unexpected_drop_engine(struct keel_engine *engine);
 /* For a queue that is destroyed. The sources may be gone. */
 void keel_unexpected_free_all(struct keel_recv_queue *queue);
-void keel_unexpected_end_session(struct keel_remote *remote);
+void keel_unexpected_end_session(struct keel_remote *remote, int cause);
 
 static inline struct keel_message *keel_message_of(struct keel_unexpected *entry)
 {
