@@ -62,12 +62,15 @@ static void post_drain_wr(struct keel_qp *qp)
 
 static void collect_flushed_work(struct keel_qp *qp, bool receives_are_over)
 {
-	bool flushes_drain_wr = !keel_nic_has_quirk(qp->nic, KEEL_QUIRK_NO_LATE_FLUSH);
+	/* libmlx5 refuses every send on a QP that has never been in RTS, which has none to flush.
+	 */
+	bool flushes_drain_wr = !keel_nic_has_quirk(qp->nic, KEEL_QUIRK_NO_LATE_FLUSH) &&
+				(qp->reached_rts || qp->nic->caps.iwarp);
 
 	if (flushes_drain_wr && receives_are_over && !qp->drain_wr_posted)
 		post_drain_wr(qp);
 	keel_poller_drain(qp->poller);
-	/* Without late flushes, all was flushed by the time that keel_qp_halt() returned. */
+	/* Then all was flushed by the time that keel_qp_halt() returned. */
 	if (!flushes_drain_wr)
 		qp->flushed = receives_are_over;
 }
@@ -174,6 +177,7 @@ int keel_qp_connect(struct keel_qp *qp, struct rdma_cm_id *id,
 			qp->first_psn = attr.rq_psn;
 		}
 	}
+	qp->reached_rts = true;
 	return 0;
 }
 

@@ -40,6 +40,7 @@ struct keel_qp {
 	struct ibv_qp *verbs; /* NULL before creation and after destruction */
 	uint32_t max_inline;
 	bool live;		/* it was given a peer, so there may be something to drain */
+	bool reached_rts;	/* through keel_qp_connect() */
 	bool retiring;		/* keel has put it in the error state */
 	bool took_last_receive; /* IBV_EVENT_QP_LAST_WQE_REACHED has come */
 	bool drain_wr_posted;
