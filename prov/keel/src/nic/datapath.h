@@ -34,6 +34,8 @@ static inline int keel_dp_post_send_list(struct ibv_qp *qp, struct ibv_send_wr *
 static inline void keel_dp_describe_bind(struct ibv_send_wr *wr, struct ibv_mw *window,
 					 struct ibv_mr *region, void *addr, size_t len)
 {
+	/* librxe refuses a bind if this is left over from an earlier send with invalidate. */
+	wr->imm_data = 0;
 	wr->bind_mw.mw = window;
 	wr->bind_mw.rkey = ibv_inc_rkey(window->rkey);
 	wr->bind_mw.bind_info =
