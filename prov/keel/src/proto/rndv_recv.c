@@ -40,7 +40,11 @@ static void send_fin(struct keel_remote *remote, uint64_t send_id, uint32_t wind
 
 	if (cause == KEEL_CAUSE_PEER_CLOSED)
 		header.flags |= KEEL_HEADER_CLOSING;
-	invalidate_with(keel_link_send_control(&remote->link, header, 0, 0), remote, window);
+	/* If the sender has gone, the closing endpoint has lost nothing by not telling it. */
+	invalidate_with(
+		keel_link_send_control(&remote->link, header, 0,
+				       cause == KEEL_CAUSE_PEER_CLOSED ? KEEL_TX_AUXILIARY : 0),
+		remote, window);
 }
 
 static void end_recv(struct keel_op *op, int cause)
