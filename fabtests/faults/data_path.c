@@ -145,6 +145,7 @@ TEST_MSG_AND_RDM(closing, every_qp_and_region_is_given_back)
 	require_quiet(pair.a->rx_cq);
 	require(verbs_counts().qps_live >= 2 && verbs_counts().mrs_live > 0);
 
+	require_eq(try_release(&pair.a->ep->fid), type == FI_EP_RDM ? -FI_ETIMEDOUT : 0);
 	release_all();
 	require_eq(verbs_counts().qps_live, 0);
 	require_eq(verbs_counts().mrs_live, 0);

@@ -129,6 +129,7 @@ TEST(rdm_no_srq, traffic_runs_on_credits_and_outlives_its_qps)
 	struct traffic *traffic;
 	struct pair pair;
 
+	verbs_repeat_writes_unless_resumed();
 	verbs_disguise.no_srq = true;
 	pair = open_pair(.type = FI_EP_RDM, .caps = FI_RMA);
 	traffic = start_traffic(pair, .kinds = TRAFFIC_ALL, .count = 400, .both_ways = true);

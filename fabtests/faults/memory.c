@@ -120,30 +120,15 @@ TEST(rdm_memory, idle_peers_do_not_keep_the_bounce_buffers_when_those_cannot_gro
 	inject_without_more_memory(from, to, peers, ARRAY_SIZE(to));
 }
 
-static void require_receive_fails(struct pair pair, int error)
-{
-	struct buffer out = new_buffer(pair.a, .len = RENDEZVOUS_LEN);
-	struct buffer in = new_buffer(pair.b, .len = out.len);
-
-	start_send(pair.a, .buf = out, .tag = 1);
-	start_recv(pair.b, .buf = in, .tag = 1);
-	await_error(pair.b->rx_cq, in.data, error);
-	await_error(pair.a->tx_cq, out.data, FI_EREMOTEIO);
-}
-
-/* On iWARP a read's buffer needs remote write access, which keel never gives its own buffers. */
-TEST(rdm_memory, a_receive_buffer_that_cannot_be_pinned_is_filled_by_copying_except_on_iwarp)
+TEST_RDM_AND_FRAMED(memory, a_receive_buffer_that_cannot_be_pinned_is_filled_by_copying)
 {
 	/* EFAULT is what Linux returns for a shared mapping of a file. */
 	static const int errors[] = { EFAULT, ENOMEM };
-	struct pair pair = open_warm_pair(.type = FI_EP_RDM);
+	struct pair pair = open_warm_pair(.type = type);
 
 	for (size_t i = 0; i < ARRAY_SIZE(errors); i++) {
 		verbs_disguise.writable_region_errno = errors[i];
-		if (is_iwarp())
-			require_receive_fails(pair, errors[i]);
-		else
-			exchange(pair.a, pair.b, 5 * RENDEZVOUS_LEN + 1);
+		exchange(pair.a, pair.b, 5 * RENDEZVOUS_LEN + 1);
 	}
 }
 

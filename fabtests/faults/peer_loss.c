@@ -84,12 +84,12 @@ TEST(rdm_peer_loss, a_rendezvous_whose_sender_has_closed_fails_its_receive)
 	in = new_buffer(pair.b, .len = out.len);
 	start_send(pair.a, .buf = out, .tag = 1);
 	await_arrival(pair.a, pair.b);
-	release(&pair.a->ep->fid);
+	require_eq(try_release(&pair.a->ep->fid), -FI_ETIMEDOUT);
 	start_recv(pair.b, .buf = in, .tag = 1);
 	require(next_completion(pair.b->rx_cq).err != 0);
 }
 
-TEST(rdm_peer_loss, closing_does_not_wait_long_for_a_peer_that_stands_still)
+TEST(rdm_peer_loss, the_close_timeout_bounds_the_wait_for_a_stopped_peer_and_the_loss_is_reported)
 {
 	struct remote child = remote_fork(wait_to_be_ended);
 	struct node *node;
@@ -105,7 +105,7 @@ TEST(rdm_peer_loss, closing_does_not_wait_long_for_a_peer_that_stands_still)
 	for (int n = 0; n < 600; n++)
 		start_send(node, .call = CALL_INJECT, .buf = out, .tag = 2);
 	start = now_ms();
-	release(&node->ep->fid);
+	require_eq(try_release(&node->ep->fid), -FI_ETIMEDOUT);
 	require(now_ms() - start >= 1000 && now_ms() - start < 8000);
 	remote_kill(&child);
 }

@@ -9,6 +9,7 @@
 
 static struct pair open_rdm_pair(void)
 {
+	verbs_repeat_writes_unless_resumed();
 	return open_pair(.type = FI_EP_RDM, .caps = FI_RMA);
 }
 
@@ -64,6 +65,7 @@ TEST(rdm_qp_error, atomics_happen_once_fences_hold_and_targets_count_exactly)
 {
 	const struct traffic_plan plan = { .kinds = TRAFFIC_WITH_ORDERING, .both_ways = true };
 
+	verbs_repeat_writes_unless_resumed();
 	for (int both = 0; both < 2; both++) {
 		struct pair pair = open_pair(.type = FI_EP_RDM,
 					     .caps = FI_RMA | FI_ATOMIC | FI_FENCE | FI_RMA_EVENT);
@@ -74,8 +76,10 @@ TEST(rdm_qp_error, atomics_happen_once_fences_hold_and_targets_count_exactly)
 
 TEST(rdm_qp_error, sends_to_self_survive)
 {
-	struct node *node = node_open(&(struct config){ .type = FI_EP_RDM, .caps = FI_RMA });
+	struct node *node;
 
+	verbs_repeat_writes_unless_resumed();
+	node = node_open(&(struct config){ .type = FI_EP_RDM, .caps = FI_RMA });
 	node_learn(node, name_of(&node->ep->fid));
 	break_under_traffic((struct pair){ node, node },
 			    (struct traffic_plan){ .kinds = TRAFFIC_ALL }, node, NULL);

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <rdma/rdma_cma.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -590,4 +591,25 @@ void verbs_require_replaced(struct verbs_counts before)
 	require(verbs_counts().qps_broken > before.qps_broken);
 	wait_until(verbs_counts().broken_qps_live == 0);
 	require(verbs_counts().qps_created > before.qps_created);
+}
+
+void verbs_repeat_writes_unless_resumed(void)
+{
+	/* Mellanox, HiSilicon, Broadcom, QLogic and rxe. */
+	static const uint32_t resuming[] = { 0x02c9, 0x19e5, 0x14e4, 0x1077, 0xffffff };
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	struct ibv_device_attr attr;
+	struct ibv_context *context;
+	bool resumes = false;
+
+	require(devices && devices[0]);
+	context = ibv_open_device(devices[0]);
+	require(context);
+	must(ibv_query_device(context, &attr));
+	for (size_t i = 0; i < ARRAY_SIZE(resuming); i++)
+		resumes |= attr.vendor_id == resuming[i];
+	if (!resumes || devices[0]->transport_type == IBV_TRANSPORT_IWARP)
+		must(setenv("FI_KEEL_REPEAT_WRITES", "yes", 1));
+	must(ibv_close_device(context));
+	ibv_free_device_list(devices);
 }

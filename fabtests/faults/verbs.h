@@ -66,6 +66,12 @@ void verbs_watch_node(struct node *node);
 /* Asks the undisguised device itself whether it takes so much inline data. */
 bool verbs_device_inlines(struct node *node, uint32_t len);
 
+/*
+ * Where keel cannot tell how much of a write has landed, this lets it repeat the write, which would
+ * otherwise fail. The targets of these tests do not poll their memory.
+ */
+void verbs_repeat_writes_unless_resumed(void);
+
 /* Forces the connected QPs of one node, or of two at once, into the error state. */
 void verbs_break(struct node *node, struct node *also);
 

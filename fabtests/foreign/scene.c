@@ -77,10 +77,22 @@ void require_unharmed(struct scene *scene)
 	start_healthy_message(scene);
 }
 
+/* keel may be calling an earlier session of the mock's, and then says to try again. */
+static void start_session(struct scene *scene)
+{
+	const uint8_t *reason = &scene->mock->peer_data.bytes[FRAME_SIZE];
+	int64_t deadline = now_ms() + PATIENCE_MS;
+
+	while (!mock_connect(scene->mock, scene->target, good_frame(scene->mock, 'R'))) {
+		require(*reason == REJECT_CROSSING || *reason == REJECT_BUSY);
+		mock_nap(deadline, "keel to accept a request");
+	}
+}
+
 /* Otherwise closing the endpoint would wait some seconds for the mock to come back. */
 static void close_mocks_session(struct scene *scene)
 {
-	require(mock_connect(scene->mock, scene->target, good_frame(scene->mock, 'R')));
+	start_session(scene);
 	mock_send(scene->mock, &(struct header){ .type = PKT_CLOSE }, sizeof(struct header));
 	mock_await_end(scene->mock);
 }
@@ -110,7 +122,7 @@ struct node *scene_admit_mock(struct scene *scene)
 	struct event request;
 
 	if (!scene->listener) {
-		require(mock_connect(mock, scene->target, good_frame(mock, scene->service)));
+		start_session(scene);
 		node_learn(node, mock->name);
 		return node;
 	}

@@ -192,7 +192,7 @@ static void choose_extremes(bool high)
 	static const char *const extremes[][3] = {
 		{ PREFIX "EAGER_SIZE", "0", "256k" },	    { PREFIX "INLINE_SIZE", "0", "1k" },
 		{ PREFIX "UNEXPECTED_LIMIT", "64k", "4G" }, { PREFIX "CACHE_SIZE", "0", "4G" },
-		{ PREFIX "REVOKE_ACCESS", "yes", "no" },    { PREFIX "FAILOVER", "no", "yes" },
+		{ PREFIX "REPEAT_WRITES", "yes", "no" },    { PREFIX "FAILOVER", "no", "yes" },
 		{ PREFIX "RETRY_COUNT", "5", "7" },	    { PREFIX "ACK_TIMEOUT", "1", "2" },
 	};
 

@@ -47,6 +47,21 @@ TEST(zero_copy, a_mebibyte_is_sent_written_and_read_with_no_copy_and_again_with_
 	require(sum_copied(&rig) >= copied + EAGER_LEN);
 }
 
+/* Recovery would hide a bind or an invalidation that the driver refuses. */
+TEST(zero_copy, large_transfers_in_both_directions_break_no_connection)
+{
+	struct rig rig = open_cached_rig(AREA_LEN);
+	struct buffer buf = map_area(NULL, AREA_LEN, 0);
+	struct fi_keel_peer_totals totals[2];
+
+	for (int round = 0; round < 3; round++)
+		transfer_in_each_role(&rig, buf);
+	must(fi_get_val(&rig.a->ep->fid, FI_KEEL_PEER_TOTALS, &totals[0]));
+	must(fi_get_val(&rig.b->ep->fid, FI_KEEL_PEER_TOTALS, &totals[1]));
+	require_eq(totals[0].suspended + totals[1].suspended, 0);
+	require_eq(totals[0].replayed + totals[1].replayed, 0);
+}
+
 static bool copies(size_t len)
 {
 	struct rig rig = open_cached_rig(len);
@@ -85,15 +100,15 @@ static void require_keeps_the_two_most_recent(void)
 	struct rig rig = open_cached_rig(AREA_LEN);
 	struct buffer area = map_area(NULL, 3 * AREA_LEN, 0);
 
-	transfer(&rig, SENT, slot(area, 0, AREA_LEN));
-	transfer(&rig, SENT, slot(area, 1, AREA_LEN));
-	require_eq(cost_of(&rig, SENT, slot(area, 0, AREA_LEN)), 0);
-	transfer(&rig, SENT, slot(area, 2, AREA_LEN));
+	transfer(&rig, WRITTEN_FROM, slot(area, 0, AREA_LEN));
+	transfer(&rig, WRITTEN_FROM, slot(area, 1, AREA_LEN));
+	require_eq(cost_of(&rig, WRITTEN_FROM, slot(area, 0, AREA_LEN)), 0);
+	transfer(&rig, WRITTEN_FROM, slot(area, 2, AREA_LEN));
 	require_eq(domain_totals(rig.a).cache_evictions, 1);
 	require_eq(domain_totals(rig.a).cached_regions, 2);
 	require_eq(domain_totals(rig.a).cached_bytes, 2 * AREA_LEN);
 	require_eq(regions_over(area.data + AREA_LEN, 0), 0);
-	require_eq(cost_of(&rig, SENT, slot(area, 0, AREA_LEN)), 0);
+	require_eq(cost_of(&rig, WRITTEN_FROM, slot(area, 0, AREA_LEN)), 0);
 }
 
 TEST(bounds, the_least_recently_used_region_goes_at_the_size)
@@ -116,8 +131,9 @@ TEST(bounds, a_region_in_use_is_not_evicted)
 	must(setenv("FI_MR_CACHE_MAX_COUNT", "1", 1));
 	rig = open_cached_rig(AREA_LEN);
 	start_send(rig.a, .buf = waiting, .tag = 2);
-	transfer(&rig, SENT, map_area(NULL, AREA_LEN, 0));
+	transfer(&rig, WRITTEN_FROM, map_area(NULL, AREA_LEN, 0));
 	require_eq(domain_totals(rig.a).cached_regions, 1);
+	require_eq(domain_totals(rig.a).cache_evictions, 0);
 	start_recv(rig.b, .buf = rig.far, .tag = 2);
 	await_received(rig.b, rig.far, waiting);
 	await_sent(rig.a, waiting);

@@ -122,13 +122,15 @@ TEST(fork, buffers_that_are_cached_before_or_after_a_fork_follow_the_parents_wri
 	pid_t child;
 
 	transfer(&rig, SENT, before);
+	transfer(&rig, WRITTEN_FROM, before);
 	child = start_idle_child(fork, &channel);
 	start_recv(rig.b, .buf = rig.far, .tag = 1);
 	start_send(rig.a, .buf = after, .tag = 1);
 	await_received(rig.b, rig.far, after);
 	await_sent(rig.a, after);
-	require_eq(cost_of(&rig, SENT, before), 0);
-	require_eq(cost_of(&rig, SENT, after), 0);
+	require_eq(cost_of(&rig, WRITTEN_FROM, before), 0);
+	require_eq(cost_of(&rig, SENT, before), !is_cacheable(SENT));
+	require_eq(cost_of(&rig, SENT, after), !is_cacheable(SENT));
 	close(channel);
 	join(child);
 }
@@ -140,7 +142,7 @@ TEST(fork, a_child_does_not_keep_the_parents_memory_watched)
 	int channel;
 	pid_t child;
 
-	transfer(&rig, SENT, buf);
+	transfer(&rig, WRITTEN_FROM, buf);
 	child = start_idle_child(fork, &channel);
 	release_all();
 	must(munmap(buf.data, buf.len));
@@ -155,7 +157,7 @@ static struct buffer map_watched_area(struct rig *rig)
 	/* A hole behind it to grow into, and a mapping of another kind on each side. */
 	must(mprotect(area.data, AREA_LEN, PROT_NONE));
 	must(mprotect(area.data + 3 * AREA_LEN, AREA_LEN, PROT_NONE));
-	spin_until(cost_of(rig, SENT, slot(area, 1, AREA_LEN)) == 0);
+	spin_until(cost_of(rig, WRITTEN_FROM, slot(area, 1, AREA_LEN)) == 0);
 	must(munmap(area.data + 2 * AREA_LEN, AREA_LEN));
 	return slot(area, 1, AREA_LEN);
 }
@@ -215,7 +217,7 @@ TEST(raw_clone, a_child_blocks_no_thread_that_moves_a_mapping_while_the_domain_c
 		int channel;
 		pid_t child;
 
-		transfer(&rig, SENT, slot(area, 0, AREA_LEN));
+		transfer(&rig, WRITTEN_FROM, slot(area, 0, AREA_LEN));
 		child = start_idle_child(clone_raw, &channel);
 		moving = true;
 		must(pthread_create(&thread, NULL, move_to_and_fro, area.data));

@@ -209,8 +209,12 @@ TEST(replaced, pages_that_were_sent_untouched_and_read_only_are_sent_with_their_
 	start_send(rig.a, .buf = buf, .tag = 1);
 	await_received(rig.b, rig.far, buf);
 	await_sent(rig.a, buf);
+	start_write(rig.a, .buf = buf, .remote = rig.far);
+	await_sent(rig.a, buf);
 	must(mprotect(buf.data, buf.len, READ_WRITE));
-	require_eq(cost_of(&rig, SENT, buf), 0);
+	/* A window needs writable memory, so only the write has left its region in the cache. */
+	require_eq(cost_of(&rig, WRITTEN_FROM, buf), 0);
+	transfer(&rig, SENT, buf);
 }
 
 TEST(replaced, a_mapping_that_holds_a_cached_buffer_can_still_grow)

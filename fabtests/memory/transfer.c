@@ -70,7 +70,7 @@ uint64_t cost_of(struct rig *rig, enum role role, struct buffer buf)
 
 bool is_cacheable(enum role role)
 {
-	return role == SENT || role == WRITTEN_FROM || !is_iwarp();
+	return role == WRITTEN_FROM || !is_iwarp();
 }
 
 struct buffer map_area(void *addr, size_t len, int flags)

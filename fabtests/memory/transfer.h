@@ -38,7 +38,7 @@ void transfer_in_each_role(struct rig *rig, struct buffer buf);
 
 /* How many registrations one transfer takes on a. */
 uint64_t cost_of(struct rig *rig, enum role role, struct buffer buf);
-/* On iWARP, a buffer that is filled is open to remote writes, and so is never kept. */
+/* On iWARP the other roles need a region with a remote right, which is never kept. */
 bool is_cacheable(enum role role);
 
 /* Private, anonymous and writable. `addr` and `flags` may be 0. */

@@ -41,10 +41,22 @@ mpi_under_the_limit() { # openmpi|mpich TESTS
 	mpi_tests=$2 mpi "$1" 2
 }
 
+# Only the shared folder's pages are written back, and it takes writable mappings only with a cache.
+mount_share() { # CACHE
+	local options
+
+	[[ ! $listing ]] || return 0
+	options=$(findmnt -no OPTIONS "$KEEL_SHARE" | sed -E 's/,cache=[^,]*//')
+	umount "$KEEL_SHARE" && mount -t 9p -o "$options,cache=$1" share "$KEEL_SHARE"
+}
+
 [[ $listing ]] || make_copies
 [[ $listing ]] || sysctl -q vm.nr_hugepages=1
 with_library=(env)
-tests memory keel_memory "$(unless_full 'zero_copy|pinned|replaced')"
+unfit=^pinned/a_shared_file tests memory keel_memory "$(unless_full 'zero_copy|pinned|replaced')"
+mount_share mmap
+FABTESTS_DISK=${KEEL_SHARE:-} only=^pinned/a_shared_file tests memory keel_memory
+mount_share none
 # rxe does not check a window's bounds.
 tests memory keel_foreign send_buffers
 full || exit 0
