@@ -67,7 +67,8 @@ void close_beside_peer(struct pair pair)
 void close_and_count_objects(void)
 {
 	release_all();
-	require_eq(sim("count objects"), 0);
+	/* The real librdmacm keeps its context. */
+	require_eq(sim("count objects"), on_simulator() ? 0 : sim("count contexts"));
 }
 
 void poll_for(int ms)

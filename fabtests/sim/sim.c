@@ -23,6 +23,8 @@ long sim(const char *format, ...)
 	long result;
 
 	if (!control)
+		control = dlsym(RTLD_DEFAULT, "keel_connectx_control");
+	if (!control)
 		fail("this program runs only on the simulator; use ./dev sim");
 	va_start(args, format);
 	vsnprintf(command, sizeof(command), format, args);

@@ -83,6 +83,10 @@ for adapter in "${adapters[@]}"; do
 	skip=$KEEL_NO_CONDA check_on_connectx "$adapter" mpi/mpich/2-ranks mpi mpich 2
 done
 
+# A break at any moment, with the real library's queues. The simulator has the long runs.
+only=^random_breaks/no_write FABTESTS_BREAKS=$(full && echo 2000 || echo 200) \
+	tests_on_connectx ib recovery keel_recovery
+
 conda=yes skip=$KEEL_NO_CONDA
 check_on_connectx ib conda/uses-libmlx5 uses_libmlx5_from "$KEEL_CONDA"
 check_on_connectx ib conda/ucx-rc_mlx5 ucx_sends rc_mlx5

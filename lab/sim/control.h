@@ -9,4 +9,7 @@
  */
 long keel_sim_control(const char *command);
 
+/* The same on the software ConnectX, which is not to be taken for the simulator. */
+long keel_connectx_control(const char *command);
+
 #endif

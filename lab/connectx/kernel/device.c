@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "adapter/state.h"
+#include "control.h"
 #include "kernel/command.h"
 #include "kernel/events.h"
 
@@ -113,4 +114,9 @@ int cx_query_port(struct cx_command *command)
 		.link_layer = attr.link_layer,
 	};
 	return error;
+}
+
+long keel_connectx_control(const char *command)
+{
+	return keel_sim_control(command);
 }
