@@ -168,7 +168,8 @@ struct sim_qp {
 	sim_ref pd, send_cq, recv_cq, srq;
 	sim_ref id; /* on iWARP, the connection that lives and dies with it */
 	bool signal_all;
-	bool has_path; /* and so holds its source GID's slot */
+	bool has_path;	 /* and so holds its source GID's slot */
+	bool was_in_rts; /* since it was last reset */
 	struct ibv_qp_attr attr;
 	struct sim_queue sends, recvs;
 	/* With `late_reads`: reads that have left `sends`, and the count of those due an answer. */

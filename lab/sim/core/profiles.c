@@ -25,7 +25,7 @@ const struct sim_profile sim_profiles[] = {
 	{ "mlx5", .vendor_id = 0x02c9, .vendor_part_id = 4119, .max_inline = 828,
 	  .max_inline_ud = 956, .inline_grant = SIM_GRANT_MULTIPLE, .inline_post_errno = ENOMEM,
 	  .max_sge = 30, .discards_completions = 1, .loses_first_down = 1, .raw_packets = 1,
-	  .csum = SIM_CSUM_RAW },
+	  .csum = SIM_CSUM_RAW, .posts_need_rts = 1 },
 	{ "qedr", .vendor_id = 0x1077, .max_inline = 256, .query_shows_limit = 1, .max_sge = 4,
 	  .no_ud = 1, .no_windows = 1, .negative_post_errno = 1 },
 	{ "cxgb4", .vendor_id = 0x1425, .link = SIM_IWARP, .max_inline = 280,

@@ -73,6 +73,7 @@ enum sim_late_post {
 	X(stale_psn, "1 if ibv_query_qp gives the first rq_psn for ever")                     \
 	X(flushes_refused, "1 if a read that the target refuses is only flushed")             \
 	X(late_posts, "to a QP in error: 0 flushed, 1 refused, 2 ignored")                    \
+	X(posts_need_rts, "1 if a QP that failed before RTS refuses sends")                   \
 	X(no_last_wqe_event, "1 if a failed QP with an SRQ raises no event")                  \
 	X(connects_in_call, "1 if rdma_connect fails at once where nobody listens")           \
 	X(resets_rejected, "1 if a rejection is ECONNRESET, and fails the QP")                \

@@ -53,6 +53,8 @@ static int check_send(const struct sim_qp *qp, const struct ibv_send_wr *wr, uin
 	    treats_posts_as(qp, SIM_LATE_REFUSED) || (qp->type == IBV_QPT_UD && !wr->wr.ud.ah) ||
 	    ((wr->send_flags & IBV_SEND_IP_CSUM) && sim_offload_is_refused(qp)))
 		return EINVAL;
+	if (sim_profile_of(&qp->object)->posts_need_rts && !qp->was_in_rts)
+		return ENOMEM;
 	*len = 0;
 	for (int i = 0; i < wr->num_sge; i++)
 		*len += wr->sg_list[i].length;

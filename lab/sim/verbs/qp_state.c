@@ -174,6 +174,7 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 	else if (to == IBV_QPS_ERR)
 		sim_qp_fail(object);
 	qp->state = object->attr.qp_state = to;
+	object->was_in_rts = to == IBV_QPS_RTS || (object->was_in_rts && to != IBV_QPS_RESET);
 	if (to != IBV_QPS_RESET)
 		sim_qp_note_handshake(object);
 	return sim_end_call(0);

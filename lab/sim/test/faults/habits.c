@@ -257,3 +257,13 @@ FAULT_TEST(habits, a_qp_reaches_itself_without_the_network)
 	must(post_simple(&end, IBV_WR_RDMA_WRITE, 1));
 	expect_success(&end);
 }
+
+FAULT_TEST(habits, mlx5_takes_no_send_for_a_qp_that_failed_before_rts)
+{
+	struct end end;
+
+	end_open(&end, (struct shape){ 0 });
+	must(end_step(&end, IBV_QPS_INIT));
+	must(end_step(&end, IBV_QPS_ERR));
+	require_eq(post_simple(&end, IBV_WR_RDMA_WRITE, 0), ENOMEM);
+}
