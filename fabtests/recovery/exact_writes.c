@@ -345,27 +345,51 @@ TEST(spare_adapter, no_write_lands_twice_when_the_adapter_dies_under_a_stream_of
 	require_eq(peer_totals(target).on_spare_path, 2);
 }
 
+/* A stream has no write in flight at some moments, so one return alone would show little. */
+#define STREAMS 6
+
+struct stream {
+	struct node *target;
+	struct write_model *model;
+};
+
+static bool step_and_find_spare(struct stream *streams)
+{
+	bool on_spare = false;
+
+	for (size_t i = 0; i < STREAMS; i++) {
+		write_model_step(streams[i].model);
+		on_spare |= peer_totals(streams[i].target).on_spare_path;
+	}
+	return on_spare;
+}
+
 TEST(spare_adapter, the_return_to_the_first_path_fails_no_write_of_a_stream)
 {
-	struct write_model *model;
-	struct node *target;
+	struct stream streams[STREAMS];
 
 	notice_faults_quickly();
-	target = open_on_port(1);
-	model = write_model_start(target, open_on_port(1), open_on_port(1), 1);
-	run_writes(model, 100);
-	write_model_drain(model);
+	for (struct stream *each = streams; each < streams + STREAMS; each++) {
+		each->target = open_on_port(1);
+		each->model = write_model_start(each->target, open_on_port(1), open_on_port(1),
+						each - streams);
+		run_writes(each->model, 100);
+		write_model_drain(each->model);
+	}
 
 	/* Only messages are sent while the first path is being lost. */
 	sim("carrier sim0:1 down");
-	write_model_drain(model);
-	require_eq(peer_totals(target).on_spare_path, 2);
+	for (struct stream *each = streams; each < streams + STREAMS; each++) {
+		write_model_drain(each->model);
+		require_eq(peer_totals(each->target).on_spare_path, 2);
+	}
 
-	run_writes(model, 100);
 	sim("carrier sim0:1 up");
-	spin_until((write_model_step(model), !peer_totals(target).on_spare_path));
-	run_writes(model, 100);
-	require_eq(write_model_drain(model).interrupted, 0);
+	spin_until(!step_and_find_spare(streams));
+	for (struct stream *each = streams; each < streams + STREAMS; each++) {
+		run_writes(each->model, 100);
+		require_eq(write_model_drain(each->model).interrupted, 0);
+	}
 }
 
 /* Each outage is far shorter than the timeout, and all of them together are longer. */
