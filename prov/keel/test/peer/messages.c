@@ -13,6 +13,8 @@
 /* How many words the input gives of the CQ data and the body. The rest are 0. */
 #define MAX_INPUT_WORDS 16
 #define INPUT_WORDS_IF_LONG 4
+/* A header flag that the protocol does not define. */
+#define INVALIDATES 0x80
 
 /* A word's first byte. Any lower one is the word itself. */
 enum {
@@ -74,6 +76,19 @@ static size_t take_size(struct trial *trial)
 	return first & 0x40 ? size - take_byte(trial) % (sizeof(struct header) + 1) : size;
 }
 
+static uint32_t latest_rkey(const struct mock *mock)
+{
+	for (uint32_t age = 1; age <= MIN(mock->received, MOCK_RECEIVES / 2); age++) {
+		const struct packet *sent =
+			(const void *)mock->memory->in[(mock->received - age) % MOCK_RECEIVES];
+		size_t data_words = !!(sent->header.flags & HEADER_DATA);
+
+		if (sent->header.type == PKT_RTS || sent->header.type == PKT_SEG_RSP)
+			return sent->body[data_words + RNDV_LEN_AND_RKEY] >> 32;
+	}
+	return 0;
+}
+
 void fuzz_packet(struct trial *trial, uint8_t type)
 {
 	static struct packet packet;
@@ -88,7 +103,11 @@ void fuzz_packet(struct trial *trial, uint8_t type)
 	memset(packet.body, 0, MAX_INPUT_WORDS * WORD);
 	for (size_t i = 0; i < words && sizeof(struct header) + i * WORD < size; i++)
 		packet.body[i] = take_word(trial);
-	if (trial->mock->connected)
+	if (!trial->mock->connected)
+		return;
+	if (packet.header.flags & INVALIDATES)
+		mock_send_invalidating(trial->mock, &packet, size, latest_rkey(trial->mock));
+	else
 		mock_send(trial->mock, &packet, size);
 }
 

@@ -84,8 +84,9 @@ static void read_completions(struct trial *trial)
 
 static void close_endpoint(struct trial *trial)
 {
+	/* It may report that the mock did not take everything, and is closed all the same. */
 	if (trial->ep)
-		must(fi_close(&trial->ep->fid));
+		require(fi_close(&trial->ep->fid) != -FI_EBUSY);
 	trial->ep = NULL;
 	read_completions(trial);
 	for (size_t i = 0; i < trial->operation_count; i++)
