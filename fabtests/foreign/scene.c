@@ -93,6 +93,9 @@ static void start_session(struct scene *scene)
 static void close_mocks_session(struct scene *scene)
 {
 	start_session(scene);
+	mock_send(scene->mock, &(struct header){ PKT_ACK, .flags = HEADER_ACK_REQ },
+		  sizeof(struct header));
+	await_ack(scene->mock, 1);
 	mock_send(scene->mock, &(struct header){ .type = PKT_CLOSE }, sizeof(struct header));
 	mock_await_end(scene->mock);
 }
