@@ -96,10 +96,12 @@ TEST(framed_ending, a_close_with_work_outstanding_ends_everything_once_at_the_pe
 {
 	struct side sides[2];
 
+	must(setenv("FI_KEEL_PEER_TIMEOUT", "2", 1));
 	for (int closer = 0; closer < 2; closer++) {
 		in_case("side %d closes", closer);
 		start_work(sides, pair_open(&framed), closer);
-		release(&sides[closer].node->ep->fid);
+		/* Some of the first side's large messages never have a receive. */
+		require_eq(try_release(&sides[closer].node->ep->fid) < 0, !closer);
 		require_one_ending(&sides[!closer]);
 	}
 }

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* FI_KEEL_UNEXPECTED_LIMIT: a sender that outruns the receives is paused, and loses nothing. */
+/*
+ * FI_KEEL_UNEXPECTED_LIMIT: a sender that outruns the receives is paused, and loses nothing. It
+ * then keeps the payloads, so its sends complete only when they are received.
+ */
 #include <stdio.h>
 
 #include "../common/fixture.h"
@@ -12,14 +15,14 @@
 #define TAG 7
 #define LEN EAGER_LEN
 #define QUEUE 16
-/* Messages that a sender has accepted and the receiver has not yet seen: queued, or in flight. */
+/* Messages that were on their way when the receiver reached the limit. */
 #define SLACK 160
 #define STALL_MS 30
 
 struct flood {
 	struct pair pair;
 	struct buffer source, in;
-	size_t limit, sent, received;
+	size_t limit, sent, completed, received;
 };
 
 static void set_limit(size_t limit)
@@ -38,30 +41,45 @@ static struct flood flood_on(struct pair pair, size_t limit)
 			       .limit = limit };
 }
 
-static bool try_next(struct flood *flood)
+/* Returns the number of sends that have not completed. */
+static size_t count_held(struct flood *flood)
 {
-	ssize_t ret = try_send(flood->pair.a, .call = CALL_INJECT, .tag = TAG,
-			       .buf = numbered(flood->source, flood->sent, LEN));
+	struct completion done;
 
 	progress();
-	if (ret == -FI_EAGAIN)
-		return false;
-	must(ret);
-	require(++flood->sent - flood->received <= flood->limit / LEN + SLACK);
-	return true;
+	for (; poll_completion(flood->pair.a->tx_cq, &done); flood->completed++)
+		must(done.err);
+	require(flood->completed <= flood->received + flood->limit / LEN + SLACK);
+	return flood->sent - flood->completed;
 }
 
-/* Sends most of the limit, and then until nothing has been accepted for a while. */
+static void send_next(struct flood *flood)
+{
+	start_send(flood->pair.a, .tag = TAG, .buf = numbered(flood->source, flood->sent++, LEN));
+}
+
+/* Sends most of the limit, and then until the latest sends have not completed for a while. */
 static void send_until_paused(struct flood *flood)
 {
-	while (flood->sent - flood->received < flood->limit / LEN * 3 / 4)
-		spin_until(try_next(flood));
-	for (int64_t accepted = now_ms(); now_ms() - accepted < STALL_MS;) {
-		if (try_next(flood))
-			accepted = now_ms();
-		else
+	size_t most_held;
+
+	do {
+		most_held = count_held(flood) + QUEUE;
+		send_next(flood);
+	} while (flood->sent - flood->received < flood->limit / LEN * 3 / 4);
+	for (int64_t sent_at = now_ms(); now_ms() - sent_at < STALL_MS;) {
+		if (count_held(flood) < most_held) {
+			send_next(flood);
+			sent_at = now_ms();
+		} else {
 			sleep_ms(1);
+		}
 	}
+}
+
+static void require_mostly_at_receiver(const struct flood *flood)
+{
+	require(flood->completed + SLACK >= flood->received + flood->limit / LEN * 3 / 4);
 }
 
 static void receive_up_to(struct flood *flood, size_t end)
@@ -71,6 +89,8 @@ static void receive_up_to(struct flood *flood, size_t end)
 		require_eq(await_success(flood->pair.b->rx_cq, flood->in.data).len, LEN);
 		require_numbered(flood->in, flood->source, flood->received, LEN);
 	}
+	if (end == flood->sent)
+		spin_until(!count_held(flood));
 }
 
 TEST_RDM_AND_FRAMED(limit, memory_stays_near_it_with_one_log_line_and_all_arrives_in_order)
@@ -86,6 +106,7 @@ TEST_RDM_AND_FRAMED(limit, memory_stays_near_it_with_one_log_line_and_all_arrive
 	for (int round = 0; round < 3; round++) {
 		in_case("round %d", round);
 		send_until_paused(&flood);
+		require_mostly_at_receiver(&flood);
 		require(heap_in_use() < before + limit + limit / 4);
 		receive_up_to(&flood, flood.received + limit / LEN / 2);
 	}
@@ -169,6 +190,7 @@ TEST_RDM_AND_FRAMED(limit, a_shared_context_has_one_and_an_endpoint_that_closes_
 	release(&hub[0].b->ep->fid);
 	second.limit = limit;
 	send_until_paused(&second);
+	require_mostly_at_receiver(&second);
 	receive_up_to(&second, second.sent);
 }
 

@@ -373,6 +373,15 @@ TEST_MSG_AND_RDM(loss, failure_fails_each_waiting_operation_and_everything_close
 	lose_device_with_work_waiting(type, "fatal sim0");
 }
 
+/* Whether any send was still under way depends on the moment. */
+static void close_with_work_lost(struct node *node)
+{
+	int closing = try_release(&node->ep->fid);
+
+	if (closing)
+		require_eq(closing, -FI_ENODEV);
+}
+
 TEST_MSG_AND_RDM(loss, closing_straight_after_a_removal_under_traffic_is_prompt)
 {
 	for (size_t done = 1; done < 100; done += 7) {
@@ -386,6 +395,8 @@ TEST_MSG_AND_RDM(loss, closing_straight_after_a_removal_under_traffic_is_prompt)
 			done);
 		sim("remove sim0");
 		start = now_ms();
+		close_with_work_lost(pair.b);
+		close_with_work_lost(pair.a);
 		release_all();
 		require(now_ms() - start < 3000);
 		require_eq(sim("count objects"), 0);

@@ -13,7 +13,6 @@ static void use_short_timeouts(void)
 {
 	set_keel("FAILOVER", "0");
 	set_keel("PEER_TIMEOUT", TIMEOUT);
-	set_keel("CLOSE_TIMEOUT", "100ms");
 	notice_faults_quickly();
 }
 
@@ -252,9 +251,9 @@ TEST(failure, a_subscriber_hears_of_a_power_off_though_its_receive_is_for_anyone
 	remote_kill(&child);
 }
 
-TEST(failure, a_directed_receive_for_a_peer_that_never_existed_fails)
+TEST(failure, a_peer_that_never_existed_fails_a_send_and_no_directed_receive)
 {
-	bool ended[2] = { false };
+	bool sent = false, ended[2] = { false };
 	struct node *node, *absent;
 
 	use_short_timeouts();
@@ -263,7 +262,14 @@ TEST(failure, a_directed_receive_for_a_peer_that_never_existed_fails)
 	node_learn(node, name_of(&absent->ep->fid));
 	release(&absent->ep->fid);
 	start_directed_receives(node, ended);
-	require_receives_fail_within(node, ended, PATIENCE_MS);
+	start_send(node, .context = &sent);
+	require_eq(await_each_ending(node->tx_cq, &sent, 1), 1);
+	poll_for(PAST_REFUSALS_MS);
+	require_quiet(node->rx_cq);
+	for (size_t i = 0; i < ARRAY_SIZE(ended); i++) {
+		must(fi_cancel(&node->ep->fid, &ended[i]));
+		await_error(node->rx_cq, &ended[i], FI_ECANCELED);
+	}
 }
 
 static void wait_out_idle_peer(bool frozen)
@@ -307,7 +313,6 @@ TEST(failure, a_peer_that_closed_in_good_order_is_no_failure_and_is_forgotten)
 
 	log_capture();
 	use_short_timeouts();
-	set_keel("CLOSE_TIMEOUT", "5");
 	pair = open_pair_on_ports(1, 1);
 	start_recv(pair.b, .context = &pair);
 	close_beside_peer(pair);
@@ -347,18 +352,20 @@ static void restart_peer(bool after_its_failure)
 
 	out = new_buffer(successor, .len = in.len, .seed = OLD_SEED + 1);
 	start_recv(node, .buf = in, .tag = OLD_TAG, .peer = &node->peer);
+	await_received(node, in, ((struct buffer){ .len = in.len, .seed = OLD_SEED }));
+	start_recv(node, .buf = in, .tag = OLD_TAG, .peer = &node->peer);
 	require_quiet(node->rx_cq);
 	start_send(successor, .buf = out, .tag = OLD_TAG);
 	await_received(node, in, out);
 	require_eq(peer_totals(node).failed, 1);
 }
 
-TEST(failure, a_peer_that_restarts_at_once_is_reached_again_and_its_old_data_is_not_matched)
+TEST(failure, a_peer_that_restarts_at_once_is_reached_again_and_its_old_message_is_kept)
 {
 	restart_peer(false);
 }
 
-TEST(failure, a_peer_that_restarts_after_failing_is_reached_again_and_its_old_data_is_not_matched)
+TEST(failure, a_peer_that_restarts_after_failing_is_reached_again_and_its_old_message_is_kept)
 {
 	restart_peer(true);
 }
