@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Memory that is awkward to register: read-only, mapped anew, or in pieces. */
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -36,6 +37,43 @@ static void read_only_buffers_can_be_sent(void)
 		send_from(pages, sizes[i], i);
 		munmap(pages, sizes[i]);
 	}
+}
+
+static void *map_file(int length, int number, int sharing)
+{
+	void *bytes = buffer_alloc(length), *pages;
+	FILE *file = tmpfile();
+
+	fill(bytes, length, number);
+	check(file && fwrite(bytes, length, 1, file) == 1 && !fflush(file), "cannot write a file");
+	pages = mmap(NULL, length, PROT_READ, sharing, fileno(file), 0);
+	check(pages != MAP_FAILED, "cannot map %d bytes of a file", length);
+	fclose(file);
+	buffer_free(bytes, length);
+	return pages;
+}
+
+static void read_only_mappings_of_files_can_be_sent(void)
+{
+	static const int sizes[] = { SIZE_EAGER, SIZE_RENDEZVOUS, CHUNK_SIZE + 1 };
+
+	for (int i = 0; i < 2 * ARRAY_SIZE(sizes); i++) {
+		void *pages = map_file(sizes[i / 2], i, i % 2 ? MAP_SHARED : MAP_PRIVATE);
+
+		send_from(pages, sizes[i / 2], i);
+		munmap(pages, sizes[i / 2]);
+	}
+}
+
+static void the_constants_of_a_program_can_be_sent(void)
+{
+	static const char constants[SIZE_RENDEZVOUS] = { 1, [SIZE_RENDEZVOUS - 1] = 2 };
+	void *in = buffer_alloc(sizeof(constants));
+
+	MPI_Sendrecv(constants, sizeof(constants), MPI_BYTE, job.partner, 0, in, sizeof(constants),
+		     MPI_BYTE, job.partner, 0, job.comm, MPI_STATUS_IGNORE);
+	check(!memcmp(in, constants, sizeof(constants)), "the constants arrived changed");
+	buffer_free(in, sizeof(constants));
 }
 
 /* A registration that outlived its pages would send the old bytes. */
@@ -95,6 +133,8 @@ static void non_contiguous_types_fill_only_their_pieces(void)
 
 const struct test buffer_tests[] = {
 	TEST(read_only_buffers_can_be_sent),
+	TEST(read_only_mappings_of_files_can_be_sent),
+	TEST(the_constants_of_a_program_can_be_sent),
 	TEST(new_pages_at_an_old_address_are_the_ones_sent),
 	TEST(non_contiguous_types_fill_only_their_pieces),
 	{ 0 },
