@@ -24,6 +24,7 @@
 
 /* About the time in which 1 MiB is copied. */
 #define SPIN_MICROSECONDS 200
+#define SLEEP_NANOSECONDS 10000000
 
 static const size_t object_sizes[SIM_KINDS] = {
 	[SIM_ID] = sizeof(struct sim_id),	    [SIM_QP] = sizeof(struct sim_qp),
@@ -114,7 +115,17 @@ static int spin_then_lock(void)
 	for (uint64_t until = ret == EBUSY ? sim_now() + SPIN_MICROSECONDS : 0;
 	     ret == EBUSY && sim_now() < until;)
 		ret = pthread_mutex_trylock(&sim_world->lock);
-	return ret == EBUSY ? pthread_mutex_lock(&sim_world->lock) : ret;
+	/* An unlock wakes one sleeper, and the rest sleep on if that one has been stopped. */
+	while (ret == EBUSY || ret == ETIMEDOUT) {
+		struct timespec until;
+
+		clock_gettime(CLOCK_REALTIME, &until);
+		until.tv_nsec += SLEEP_NANOSECONDS;
+		until.tv_sec += until.tv_nsec / 1000000000;
+		until.tv_nsec %= 1000000000;
+		ret = pthread_mutex_timedlock(&sim_world->lock, &until);
+	}
+	return ret;
 }
 
 void sim_lock(void)
