@@ -75,7 +75,7 @@ static const struct explanation {
 	  "the peer stores this type in another byte order or format" },
 	{ KEEL_CAUSE_NOT_TAKEN, FI_ETIMEDOUT, "the peer did not take it in time" },
 	{ KEEL_CAUSE_FLOW_CONTROL, FI_ECONNABORTED,
-	  "the peer went on sending after it was paused" },
+	  "the peer went on sending after it was paused, or took no answers" },
 };
 
 static const struct explanation *explain(int cause)

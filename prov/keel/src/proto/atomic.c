@@ -59,15 +59,20 @@ static bool post_request(struct keel_pending *pending, enum keel_pending_class c
 {
 	struct keel_op *op = keel_op_of(pending);
 
-	op->started = keel_link_post_packet(keel_op_link(op), atomic_of(op)->request);
-	if (op->started)
-		keel_link_dequeue(keel_op_link(op), pending);
-	return op->started;
+	if (op->remote->ops.open_atomics == KEEL_MAX_OPEN_ATOMICS ||
+	    !keel_link_post_packet(keel_op_link(op), atomic_of(op)->request))
+		return false;
+	op->started = true;
+	op->remote->ops.open_atomics++;
+	keel_link_dequeue(keel_op_link(op), pending);
+	return true;
 }
 
-static void cancel_atomic(struct keel_op *op, int cause)
+static void finish_atomic(struct keel_op *op, int cause)
 {
-	if (!op->started)
+	if (op->started)
+		op->remote->ops.open_atomics--;
+	else
 		keel_packet_free(atomic_of(op)->request);
 	keel_op_complete(op, cause);
 }
@@ -78,7 +83,7 @@ static void handle_disconnected(struct keel_op *op)
 		keel_link_end(keel_op_link(op), KEEL_CAUSE_NO_MEMORY);
 }
 
-static const struct keel_op_ops atomic_ops = { post_request, cancel_atomic, handle_disconnected };
+static const struct keel_op_ops atomic_ops = { post_request, finish_atomic, handle_disconnected };
 
 ssize_t keel_atomic_start(struct keel_remote *remote, const struct keel_atomic_call *call,
 			  uint64_t flags)
@@ -118,6 +123,6 @@ bool keel_atomic_handle_response(struct keel_remote *remote, const struct keel_h
 			      atomic_of(op)->results.count, 0, keel_header_body(header), len,
 			      FI_READ);
 	keel_link_note_progress(&remote->link);
-	keel_op_complete(op, refused ? refusal : KEEL_CAUSE_NONE);
+	finish_atomic(op, refused ? refusal : KEEL_CAUSE_NONE);
 	return true;
 }

@@ -96,3 +96,28 @@ struct keel_packet *keel_op_create_packet(struct keel_remote *remote, const stru
 		*(uint64_t *)(keel_packet_header(packet) + 1) = htole64(data);
 	return packet;
 }
+
+static void complete_answer(struct keel_tx *tx, int cause)
+{
+	keel_remote_of(keel_link_of(tx->wr.channel))->ops.answers--;
+	keel_packet_free(keel_packet_of(tx));
+}
+
+struct keel_packet *keel_op_send_answer(struct keel_remote *remote, struct keel_header header,
+					size_t body_len, unsigned int tx_flags)
+{
+	static const struct keel_tx_ops answer_ops = { complete_answer, NULL };
+	struct keel_packet *packet;
+
+	/* Twice, because the link may still have answers that the peer has seen. */
+	if (remote->ops.answers == 2 * KEEL_MAX_OPEN_ATOMICS) {
+		keel_link_end(&remote->link, KEEL_CAUSE_FLOW_CONTROL);
+		return NULL;
+	}
+	packet = keel_link_send_control(&remote->link, header, body_len, tx_flags);
+	if (packet) {
+		packet->tx.ops = &answer_ops;
+		remote->ops.answers++;
+	}
+	return packet;
+}

@@ -61,6 +61,10 @@ struct keel_packet *keel_op_create_packet(struct keel_remote *remote, const stru
 					  unsigned int tx_flags, struct keel_header header,
 					  uint64_t op_flags, uint64_t data, size_t body_len);
 
+/* As keel_link_send_control(), for a request of the peer's. Too many of those end the session. */
+struct keel_packet *keel_op_send_answer(struct keel_remote *remote, struct keel_header header,
+					size_t body_len, unsigned int tx_flags);
+
 static inline struct keel_op *keel_op_of(struct keel_pending *pending)
 {
 	return keel_container_of(pending, struct keel_op, pending);

@@ -40,6 +40,8 @@ struct keel_source {
 struct keel_op_list {
 	struct keel_list list;	       /* oldest first */
 	uint64_t submitted, completed; /* counts of the application's transmit operations */
+	size_t answers;		       /* to the peer's requests, which the link still has */
+	size_t open_atomics;	       /* proto/atomic.c: posted, and not answered */
 	size_t atomics;		       /* in the list */
 };
 

@@ -75,8 +75,7 @@ bool keel_rkey_handle_request(struct keel_remote *remote, const struct keel_head
 		status = KEEL_RKEY_UNKNOWN;
 	else if (keel_regions_rkey_on(region, keel_link_reg_ctx(&remote->link)->nic, &rkey))
 		status = KEEL_RKEY_CANNOT_REGISTER;
-	packet = keel_link_send_control(&remote->link, response, sizeof(struct keel_rkey_rsp),
-					TX_FLAGS);
+	packet = keel_op_send_answer(remote, response, sizeof(struct keel_rkey_rsp), TX_FLAGS);
 	if (packet)
 		*(struct keel_rkey_rsp *)keel_packet_body(packet) =
 			(struct keel_rkey_rsp){ htole32(rkey), htole32(status) };

@@ -162,7 +162,7 @@ bool keel_target_handle_atomic(struct keel_remote *remote, const struct keel_hea
 	/* Before the rest is parsed, because the type may have another size there. */
 	if (unlikely(!has_own_format(remote, &request))) {
 		response.flags = KEEL_HEADER_FAILED | KEEL_HEADER_FORMAT;
-		keel_link_send_control(&remote->link, response, 0, 0);
+		keel_op_send_answer(remote, response, 0, 0);
 		return true;
 	}
 	if (!parse_segments(&request, len))
@@ -170,8 +170,7 @@ bool keel_target_handle_atomic(struct keel_remote *remote, const struct keel_hea
 	allowed = is_allowed(ep->domain, &request);
 	fetches = request.rights & FI_REMOTE_READ;
 	response.flags = allowed ? 0 : KEEL_HEADER_FAILED;
-	packet = keel_link_send_control(&remote->link, response,
-					allowed && fetches ? request.len : 0, 0);
+	packet = keel_op_send_answer(remote, response, allowed && fetches ? request.len : 0, 0);
 	if (!packet || !allowed)
 		return true;
 
@@ -196,6 +195,6 @@ bool keel_target_handle_access(struct keel_remote *remote, const struct keel_hea
 		return false;
 	if (!is_allowed(remote->engine->ep->domain, &request))
 		response.flags = KEEL_HEADER_FAILED;
-	keel_link_send_control(&remote->link, response, 0, 0);
+	keel_op_send_answer(remote, response, 0, 0);
 	return true;
 }

@@ -85,6 +85,9 @@ struct keel_atomic_segment {
 /* For the operands and the values to compare, together. */
 #define KEEL_ATOMIC_PAYLOAD 8064
 
+/* The ATOMIC_REQs that one peer may have unanswered, which bounds the target's memory. */
+#define KEEL_MAX_OPEN_ATOMICS 1024
+
 enum keel_rkey_status {
 	KEEL_RKEY_OK,
 	KEEL_RKEY_UNKNOWN,
