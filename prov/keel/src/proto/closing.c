@@ -23,15 +23,27 @@ void keel_closing_begin(struct keel_engine *engine)
 	keel_ep_mark_closing(engine->ep);
 	if (!engine->ep->enabled)
 		return;
+	keel_engine_unpark(engine);
 	keel_unexpected_drop_engine(engine);
 	keel_engine_leave_shared_queue(engine);
 	for (int tagged = 0; tagged <= 1; tagged++)
 		keel_match_visit_posted(&match[tagged], unpost, &match[tagged]);
 }
 
+static bool has_copied_write(const struct keel_remote *remote)
+{
+	const struct keel_op *op;
+
+	keel_list_for_each(op, &remote->ops.list, node) {
+		if ((op->flags & FI_WRITE) && (op->flags & (FI_INJECT | FI_ATOMIC)))
+			return true;
+	}
+	return false;
+}
+
 bool keel_closing_owes_copies(const struct keel_remote *remote)
 {
-	return remote->held.bytes || keel_link_owes_peer(&remote->link);
+	return remote->held.bytes || keel_link_owes_peer(&remote->link) || has_copied_write(remote);
 }
 
 bool keel_closing_owes_peer(const struct keel_remote *remote)

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/engine.h"
 
+#include "core/deferred.h"
 #include "link/session.h"
 #include "nic/self_test.h"
 #include "proto/caps.h"
@@ -27,6 +28,23 @@ static size_t choose_eager_size(const struct keel_domain *domain)
 	return KEEL_INJECT_SIZE;
 }
 
+void keel_engine_park(struct keel_engine *engine, struct keel_task *task)
+{
+	keel_list_append(&engine->parked, &task->node);
+	keel_deferred_schedule(engine->ep, &engine->unpark);
+}
+
+void keel_engine_unpark(struct keel_engine *engine)
+{
+	keel_task_cancel(&engine->unpark);
+	keel_poller_schedule_all(&engine->ep->domain->poller, &engine->parked);
+}
+
+static void run_unpark(struct keel_task *task)
+{
+	keel_engine_unpark(keel_container_of(task, struct keel_engine, unpark));
+}
+
 int keel_engine_init(struct keel_engine *engine, struct keel_ep *ep, const struct fi_info *info,
 		     bool one_peer)
 {
@@ -43,6 +61,8 @@ int keel_engine_init(struct keel_engine *engine, struct keel_ep *ep, const struc
 		.queue_limit = info->tx_attr && info->tx_attr->size ? info->tx_attr->size
 								    : KEEL_DEFAULT_TX_SIZE,
 	};
+	keel_list_init(&engine->parked);
+	keel_task_init(&engine->unpark, run_unpark);
 	keel_link_group_init(&engine->links, &domain->totals, eager_size);
 	engine->links.repeats_writes = domain->settings.repeat_writes;
 	keel_rc_init(&engine->links.rc, &domain->poller, &domain->reg_ctx,

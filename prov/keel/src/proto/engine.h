@@ -25,6 +25,8 @@ struct keel_engine {
 	size_t rx_eager_size; /* the longest that it takes, and that its buffers hold */
 	size_t chunk_size;    /* bytes that one transfer has in flight */
 	size_t queue_limit;   /* unposted operations for one peer, before callers get FI_EAGAIN */
+	struct keel_list parked; /* tasks that wait for the application's next data call */
+	struct keel_task unpark;
 	struct keel_link_group links;
 };
 
@@ -44,6 +46,10 @@ void keel_engine_destroy(struct keel_engine *engine);
 void keel_engine_leave_shared_queue(struct keel_engine *engine);
 /* All of its adapters have failed. Fails the receives, unless another endpoint can fill them. */
 void keel_engine_lose_devices(struct keel_engine *engine);
+
+/* Has the task wait in `parked`; and schedules all that do, as for an endpoint that closes. */
+void keel_engine_park(struct keel_engine *engine, struct keel_task *task);
+void keel_engine_unpark(struct keel_engine *engine);
 
 static inline void keel_engine_count_copy(struct keel_engine *engine, size_t len)
 {

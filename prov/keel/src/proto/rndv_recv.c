@@ -108,7 +108,7 @@ static void handle_segment_done(struct keel_xfer *xfer)
 	/* The buffer may be protected until the next poll, and copies that wait for it take memory.
 	 */
 	else if ((needs_copy || recv->copied) && keel_deferred_is_needed(ep->domain))
-		keel_deferred_schedule(ep, &recv->go_on);
+		keel_engine_park(xfer->op.remote->engine, &recv->go_on);
 	else if (needs_copy && !keel_iov_is_accessible(xfer->local, xfer->local_count, xfer->offset,
 						       next_request(recv), true))
 		finish_recv(&xfer->op, KEEL_CAUSE_BAD_BUFFER);

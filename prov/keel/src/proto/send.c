@@ -27,10 +27,19 @@ static size_t cost_of_holding(const struct keel_packet *packet)
 	return sizeof(*packet) + KEEL_OP_SIZE + packet->tx.wr.len;
 }
 
+static bool is_awaited(const struct keel_packet *packet)
+{
+	return packet->tx.flags & KEEL_TX_SIGNALED;
+}
+
 static void complete_held(struct keel_packet *packet, int cause)
 {
-	struct keel_held *held = &keel_remote_of(keel_link_of(packet->tx.wr.channel))->held;
+	struct keel_link *link = keel_link_of(packet->tx.wr.channel);
+	struct keel_held *held = &keel_remote_of(link)->held;
 
+	held->awaited -= is_awaited(packet);
+	if (link->pending_count)
+		keel_link_wake(link);
 	held->bytes -= cost_of_holding(packet);
 	held->limit = keel_min(held->limit, held->bytes + HELD_STEP);
 	held->taken++;
@@ -45,6 +54,7 @@ bool keel_send_hold(struct keel_link *link, struct keel_packet *packet)
 	    !keel_rndv_send_packet(remote, packet, complete_held))
 		return keel_link_end(link, KEEL_CAUSE_NO_MEMORY);
 	remote->held.bytes += cost_of_holding(packet);
+	remote->held.awaited += is_awaited(packet);
 	return true;
 }
 

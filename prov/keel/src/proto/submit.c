@@ -27,7 +27,7 @@ static bool progress_fence(struct keel_pending *pending, enum keel_pending_class
 	struct keel_link *link = keel_op_link(op);
 	struct keel_packet *packet;
 
-	if (op->started ||
+	if (op->started || op->remote->held.awaited ||
 	    op->remote->ops.completed < keel_container_of(op, struct fence, op)->earlier)
 		return false;
 	/* What follows may use the bytes of a read, which are not in their place yet. */

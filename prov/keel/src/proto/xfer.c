@@ -44,7 +44,8 @@ static void complete_posted(struct keel_xfer *xfer, int cause)
 	bool queued = !keel_list_empty(&xfer->op.pending.node);
 
 	xfer->posted--;
-	if (!xfer->cause)
+	/* A rendezvous goes on after a failure to register, and must not pass over this one. */
+	if (!xfer->cause || (cause && xfer->is_rndv))
 		xfer->cause = cause;
 	/* A rendezvous leaves the queue while it is busy, so that other reads can pass it. */
 	if (!queued && keel_xfer_has_more(xfer))

@@ -96,7 +96,9 @@ void keel_unlock_slow(struct keel_biased_lock *lock)
 bool keel_lock_comes_free(struct keel_biased_lock *lock)
 {
 	for (uint64_t waited = 0; waited < KEEL_SECOND; waited += RECHECK_INTERVAL) {
-		if (!atomic_load(&lock->fast_held) && !pthread_mutex_trylock(&lock->mutex))
+		/* Without bias `fast_held` is set by every call, and never cleared. */
+		if (!(lock->biased && atomic_load(&lock->fast_held)) &&
+		    !pthread_mutex_trylock(&lock->mutex))
 			return !pthread_mutex_unlock(&lock->mutex);
 		keel_sleep(RECHECK_INTERVAL);
 	}
