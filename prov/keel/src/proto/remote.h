@@ -50,6 +50,7 @@ struct keel_op_list {
 struct keel_held {
 	size_t bytes;
 	size_t limit;	/* at which more are refused while the peer works through its backlog */
+	size_t awaited; /* those whose completion is reported, which a fence waits for */
 	uint32_t taken; /* a count of those that have ended */
 	uint32_t progress_seen; /* the peer's, when the limit was last reached */
 	uint64_t progress_seen_at;
