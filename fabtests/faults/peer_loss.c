@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* RDM peers that close, die or stop while operations for them are outstanding. */
+#include <rdma/fi_ext_keel.h>
+
 #include "../common/access.h"
 #include "../common/fixture.h"
 #include "../common/remote.h"
@@ -59,6 +61,41 @@ TEST(rdm_peer_loss, a_restarted_peer_gets_nothing_that_was_under_way_to_the_old_
 	/* On a slow machine, refused connections may have failed the peer before it restarted. */
 	require(next_completion(node->tx_cq).err != 0);
 	pair_warm((struct pair){ node, successor });
+}
+
+static void receive_a_large_message(struct remote *parent)
+{
+	struct node *node = remote_meet(parent);
+	struct buffer in = new_buffer(node, .len = RENDEZVOUS_LEN);
+
+	for (int tag = 1; tag <= 2; tag++) {
+		start_recv(node, .buf = in, .tag = tag);
+		await_success(node->rx_cq, in.data);
+		remote_notify(parent);
+	}
+	remote_await(parent);
+}
+
+/* The adapter retransmits from the message that found no buffer, and rxe repeats later binds. */
+TEST(rdm_peer_loss, a_large_send_behind_a_stalled_message_breaks_no_connection)
+{
+	struct remote child = remote_fork(receive_a_large_message);
+	struct node *node = connect_to(&child);
+	struct buffer out = new_buffer(node, .len = RENDEZVOUS_LEN);
+	struct fi_keel_peer_totals totals;
+
+	remote_freeze(&child);
+	/* A few more than the peer has receive buffers. */
+	for (int n = 0; n < 140; n++)
+		start_send(node, .call = CALL_INJECT, .buf = slice(out, 0, TINY_LEN), .tag = 3);
+	start_send(node, .buf = out, .tag = 2);
+	require_quiet(node->tx_cq);
+	remote_thaw(&child);
+	await_sent(node, out);
+	must(fi_get_val(&node->ep->fid, FI_KEEL_PEER_TOTALS, &totals));
+	require_eq(totals.suspended + totals.replayed, 0);
+	remote_notify(&child);
+	remote_join(&child);
 }
 
 TEST(rdm_peer_loss, injects_to_a_peer_that_has_closed_raise_no_error_entry)

@@ -60,6 +60,7 @@ enum keel_link_due {
 	KEEL_DUE_ACK_REQ = 1 << 1, /* behind a write that only a later packet's ack can cover */
 	KEEL_DUE_KEEPALIVE = 1 << 2,
 	KEEL_DUE_FLUSH = 1 << 3, /* a read, behind writes with KEEL_TX_NEEDS_FLUSH */
+	KEEL_DUE_IDLE = 1 << 4,	 /* a completion of all that is in flight; the queue waits for it */
 };
 
 enum keel_pause {

@@ -10,6 +10,9 @@
 /* What another endpoint or domain releases is not announced. */
 #define RETRY_INTERVAL (10 * KEEL_MILLISECOND)
 
+/* What the pending queue waits behind. */
+#define BLOCKING (KEEL_DUE_ACK_REQ | KEEL_DUE_IDLE)
+
 /* The last credit is kept for an ACK, or two sides that have used up theirs could never go on. */
 static bool has_credit(const struct keel_link *link, bool for_ack)
 {
@@ -108,6 +111,8 @@ KEEL_INLINE bool post(struct keel_link *link, struct keel_tx *tx)
 		/* Otherwise the completion wakes it, and it costs the other links nothing. */
 		if (!keel_channel_awaits_completion(&link->primary))
 			keel_link_wait_for_resources(link->group, &link->task);
+		if ((tx->wr.flags & KEEL_WR_BINDS) && link->primary.in_flight)
+			link->flow.due |= KEEL_DUE_IDLE;
 		return false;
 	}
 	tx->seq = link->tx_seq + 1;
@@ -283,7 +288,7 @@ static bool post_ack(struct keel_link *link)
 		return false;
 	packet = create_control(link, (struct keel_header){ .type = KEEL_PKT_ACK }, 0,
 				KEEL_TX_THIS_CONNECTION | KEEL_TX_AUXILIARY |
-					(link->flow.due & KEEL_DUE_ACK_REQ ? KEEL_TX_SIGNALED : 0));
+					(link->flow.due & BLOCKING ? KEEL_TX_SIGNALED : 0));
 	return packet && keel_link_post_or_free(link, packet);
 }
 
@@ -377,6 +382,9 @@ static void post_flush(struct keel_link *link)
 
 static KEEL_NOINLINE void post_due_rdma(struct keel_link *link)
 {
+	/* Its operation may have ended meanwhile. */
+	if (!link->pending_count)
+		link->flow.due &= ~KEEL_DUE_IDLE;
 	if (link->flow.due & KEEL_DUE_KEEPALIVE)
 		post_keepalive(link);
 	if (link->flow.due & KEEL_DUE_FLUSH)
@@ -392,24 +400,35 @@ KEEL_INLINE bool progress_class(struct keel_link *link, enum keel_pending_class 
 	       head->progress(head, class);
 }
 
+static bool progress_blocked(struct keel_link *link)
+{
+	/* On iWARP ACK_REQ must follow each write at once, or a later refusal is blamed on it. */
+	if (link->flow.due & KEEL_DUE_ACK_REQ)
+		return post_ack(link);
+	if (link->primary.in_flight)
+		return link->primary.unsignaled && post_ack(link);
+	link->flow.due &= ~KEEL_DUE_IDLE;
+	return true;
+}
+
 /* Takes one step, or one in each class that takes turns. False if nothing can go on. */
 static bool progress_pending(struct keel_link *link)
 {
 	struct keel_list *control = &link->pending[KEEL_PENDING_CONTROL];
 	bool moved;
 
-	/* On iWARP ACK_REQ must follow each write at once, or a later refusal is blamed on it. */
-	if (unlikely(link->flow.due & KEEL_DUE_ACK_REQ))
-		return post_ack(link);
+	if (unlikely(link->flow.due & BLOCKING))
+		return progress_blocked(link);
 	if (!keel_list_empty(control))
-		return progress_class(link, KEEL_PENDING_CONTROL);
+		return progress_class(link, KEEL_PENDING_CONTROL) ||
+		       (link->flow.due & KEEL_DUE_IDLE);
 	moved = progress_class(link, KEEL_PENDING_ORDERED);
-	if (link->pending_count && !(link->flow.due & KEEL_DUE_ACK_REQ)) {
+	if (link->pending_count && !(link->flow.due & BLOCKING)) {
 		moved |= progress_class(link, KEEL_PENDING_READS);
 		moved |= progress_class(link, KEEL_PENDING_COPIES);
 	}
 	/* An operation that has to wait may have queued a request. */
-	return moved || !keel_list_empty(control);
+	return moved || !keel_list_empty(control) || (link->flow.due & KEEL_DUE_IDLE);
 }
 
 /* The only place that opens the fast path. It keeps no account of credits or acks sent. */

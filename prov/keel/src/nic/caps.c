@@ -69,7 +69,7 @@ static const struct quirk {
 	/* It advertises no limit, and fails a larger region with a kernel warning. */
 	{ "rxe", VENDOR_SOFT_ROCE, .max_inline = 512,
 	  .quirks = KEEL_QUIRK_NO_WINDOW_BOUNDS | KEEL_QUIRK_RETRY_7_IS_INFINITE |
-		    KEEL_QUIRK_CM_DIES_UNROUTED,
+		    KEEL_QUIRK_CM_DIES_UNROUTED | KEEL_QUIRK_RETRY_REPEATS_BINDS,
 	  .max_region = KEEL_GIB, .reports_psn = true },
 };
 
@@ -152,6 +152,7 @@ void keel_nic_caps_list_quirks(const struct keel_nic_caps *caps, char *buf, size
 	list_if(caps->quirks & KEEL_QUIRK_NO_EMPTY_RECV, "no-empty-receive", buf, len);
 	list_if(caps->quirks & KEEL_QUIRK_NO_FENCE, "no-fence", buf, len);
 	list_if(caps->quirks & KEEL_QUIRK_NO_LATE_FLUSH, "no-late-flush", buf, len);
+	list_if(caps->quirks & KEEL_QUIRK_RETRY_REPEATS_BINDS, "binds-go-first", buf, len);
 	list_if(caps->max_inline == KEEL_INLINE_UNKNOWN, "inline-probed", buf, len);
 	list_if(caps->max_region < caps->attr.max_mr_size, "region-capped", buf, len);
 }

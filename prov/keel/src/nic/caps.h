@@ -42,6 +42,8 @@ enum keel_quirk {
 	KEEL_QUIRK_NO_FENCE = 1 << 15,
 	/* It flushes a QP once, as that fails. Work that is posted later is refused or ignored. */
 	KEEL_QUIRK_NO_LATE_FLUSH = 1 << 16,
+	/* When it retransmits, it executes the later binds again, and that fails the QP. */
+	KEEL_QUIRK_RETRY_REPEATS_BINDS = 1 << 17,
 };
 
 #define KEEL_INLINE_UNKNOWN UINT32_MAX

@@ -99,7 +99,10 @@ struct keel_channel_ops {
 	bool (*get_bounce)(struct keel_channel *channel, struct keel_wr *wr);
 	/* Whether more bounce buffers can be made, so that completed work may keep one. */
 	bool (*has_spare_bounce)(const struct keel_channel *channel);
-	/* For a channel that has room. False if it lacks a resource. `flush` must follow. */
+	/*
+	 * For a channel that has room. False if it lacks a bounce buffer, or a bind has to wait for
+	 * the work in flight. `flush` must follow.
+	 */
 	bool (*post)(struct keel_channel *channel, struct keel_wr *wr);
 	void (*flush)(struct keel_channel *channel);
 	/* Makes it DRAINING, from any state. The upcall `closed` follows, on the control thread. */

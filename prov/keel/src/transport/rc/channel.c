@@ -194,6 +194,13 @@ static void prepare_rdma(struct keel_rc_channel *channel, const struct keel_wr *
 	channel->read_goes_alone = false;
 }
 
+static bool can_bind(const struct keel_rc_channel *channel)
+{
+	if (keel_nic_has_quirk(channel->qp.nic, KEEL_QUIRK_RETRY_REPEATS_BINDS))
+		return !channel->base.in_flight;
+	return channel->base.in_flight + 1 < channel->base.depth;
+}
+
 /* The bind shares the send's completion. If it fails, that is reported as the send's failure. */
 static KEEL_NOINLINE void add_bind(struct keel_rc_channel *channel, struct keel_wr *wr)
 {
@@ -217,7 +224,7 @@ static bool post(struct keel_channel *base, struct keel_wr *wr)
 	struct ibv_send_wr *verbs_wr;
 	bool has_bounce;
 
-	if (unlikely(wr->flags & KEEL_WR_BINDS) && base->in_flight + 1 == base->depth)
+	if (unlikely(wr->flags & KEEL_WR_BINDS) && !can_bind(channel))
 		return false;
 	if (wr->storage == KEEL_WR_UNREGISTERED && wr->len && !is_inline && !stage(channel, wr))
 		return false;
