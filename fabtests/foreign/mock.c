@@ -53,7 +53,7 @@ void mock_disconnect(struct mock *mock)
 		must(rdma_destroy_id(mock->id));
 	mock->id = NULL;
 	mock->cq = NULL;
-	mock->connected = mock->ended = mock->sending = false;
+	mock->connected = mock->ended = mock->sending = mock->deaf = false;
 	mock->received = 0;
 }
 
@@ -143,7 +143,9 @@ void mock_poll(struct mock *mock)
 			mock->invalidated[mock->received % MOCK_RECEIVES] =
 				wc.wc_flags & IBV_WC_WITH_INV ? wc.invalidated_rkey : 0;
 			mock->lengths[mock->received % MOCK_RECEIVES] = wc.byte_len;
-			post_receive(mock, mock->received++ + POSTED);
+			if (!mock->deaf)
+				post_receive(mock, mock->received + POSTED);
+			mock->received++;
 		}
 	}
 }

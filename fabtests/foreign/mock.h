@@ -33,6 +33,7 @@ struct mock {
 	} * memory;
 
 	bool connected, ended, sending;
+	bool deaf;			     /* it posts no more receives on this connection */
 	enum ibv_wc_status status;	     /* of the latest send, read or write */
 	struct private_data peer_data;	     /* with the latest request, response or rejection */
 	uint32_t received;		     /* packets on this connection */

@@ -73,6 +73,9 @@ static void close_session(uint32_t keels_ack)
 {
 	let("ack", keels_ack);
 	release(&node->ep->fid);
+	/* If its last packet was not signalled, this shows it that the packet has left. */
+	if (((const struct header *)mock_packet(mock, checked))->type == PKT_ACK)
+		keel_sends("81 02 0000 {ack:4}" ZERO);
 	keel_sends("82 00 0000 {ack:4}" ZERO);
 	mock_close(mock);
 }

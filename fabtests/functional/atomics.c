@@ -224,3 +224,20 @@ TEST_MSG_AND_RDM(atomics, bad_arguments_are_rejected_and_have_no_effect)
 	require_quiet(pair.a->tx_cq);
 	require(holds(good.remote, good.remote.seed) && holds(good.result, 0));
 }
+
+TEST_RDM_AND_FRAMED(atomics, more_than_may_be_unanswered_wait_their_turn_and_succeed_in_order)
+{
+	const size_t count = 4096;
+	struct pair pair =
+		open_warm_pair(.type = type, .caps = FI_RMA | FI_ATOMIC, .queue_size = count);
+	struct buffer words = new_buffer(pair.a, .len = count * WORD);
+	struct buffer target = new_region(pair.b, .len = WORD);
+
+	for (size_t i = 0; i < count; i++)
+		must(op_fetch_add(pair.a, &(struct op){ .buf = with_word(slot(words, i, WORD), 1),
+							.remote = target }));
+	await_successes(pair.a->tx_cq, count);
+	require_eq(word_in(target), count);
+	for (size_t i = 0; i < count; i++)
+		require_eq(word_in(slot(words, i, WORD)), i);
+}

@@ -217,10 +217,15 @@ TEST(rdm_rma, a_read_is_not_blamed_for_the_refused_write_behind_it)
 	struct buffer back = new_buffer(pair.a, .len = source.len);
 	struct buffer out = new_buffer(pair.a, .len = TINY_LEN, .seed = 2);
 	struct buffer forbidden = new_buffer(pair.b, .len = out.len, .access = FI_REMOTE_READ);
+	struct completion done[2]; /* in either order */
 
 	start_read(pair.a, .buf = back, .remote = source, .flags = FI_MORE);
 	start_write(pair.a, .buf = out, .remote = forbidden, .flags = FI_DELIVERY_COMPLETE);
-	await_sent(pair.a, back);
-	await_error(pair.a->tx_cq, out.data, FI_EACCES);
+	for (int i = 0; i < 2; i++) {
+		done[i] = next_completion(pair.a->tx_cq);
+		require(done[i].context == back.data || done[i].context == out.data);
+		require_eq(done[i].err, done[i].context == out.data ? FI_EACCES : 0);
+	}
+	require(done[0].context != done[1].context);
 	require(holds(back, source.seed) && holds(forbidden, 0));
 }

@@ -13,7 +13,7 @@ done
 for world in mlx5 hns; do
 	tests_on "$world" foreign keel_foreign send_buffers
 done
-unfit=$(full || echo short_messages_after_stop) tests_on mlx5 foreign keel_foreign '.*_send_windows|envelope_floods'
+unfit=$(full || echo short_messages_after_stop) tests_on mlx5 foreign keel_foreign '.*_(send_windows|floods)'
 tests_on mlx5 foreign keel_foreign '(msg|rdm|framed)_queue_error'
 tests_on mlx5+mlx5 foreign keel_foreign spare_queue_error
 # The recordings hold a spare port, and neither credits nor iWARP's requests for an ack.
