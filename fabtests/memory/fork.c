@@ -250,6 +250,26 @@ TEST(raw_clone, a_child_blocks_no_unmapping_after_a_close_with_no_descriptor_to_
 	join(child);
 }
 
+/* The child runs libfabric's destructor, with the descriptors that stop the parent's threads. */
+TEST(raw_clone, a_child_that_calls_exit_stops_no_thread_of_the_parents)
+{
+	struct rig rig = open_cached_rig(AREA_LEN);
+	struct buffer buf = map_area(NULL, AREA_LEN, 0);
+	pid_t child;
+
+	transfer(&rig, WRITTEN_FROM, buf);
+	/* So that no thread is at work, and holds a lock of the C library's that exit() needs. */
+	require_quiet(rig.a->tx_cq);
+	child = clone_raw();
+	require(child >= 0);
+	if (!child)
+		exit(0);
+	join(child);
+	must(munmap(buf.data, buf.len));
+	spin_until(regions_over(buf.data, 0) == 0);
+	open_warm_pair(.type = FI_EP_RDM);
+}
+
 /* exit() flushes streams last of all, after libfabric's destructor has cleaned keel up. */
 static ssize_t unmap_on_flush(void *data, const char *text, size_t len)
 {
