@@ -8,9 +8,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
-/* Where long waits are allowed, a wait spins for this long before it begins to sleep. */
-#define SPIN_MS 2
+/* Where long waits are allowed, a wait sleeps briefly between its turns, and longer after this. */
+#define BRISK_MS 10
 
 static _Thread_local char current_case[160];
 static int extra_patience_ms;
@@ -83,8 +84,8 @@ void yield_before(int64_t deadline, const char *file, int line, const char *what
 
 	if (now > deadline + extra_patience_ms)
 		fail_at(file, line, "gave up waiting for %s", what);
-	if (extra_patience_ms && now > deadline - PATIENCE_MS + SPIN_MS)
-		sleep_ms(1);
+	if (extra_patience_ms)
+		usleep(now < deadline - PATIENCE_MS + BRISK_MS ? 20 : 1000);
 	else
 		sched_yield();
 }
