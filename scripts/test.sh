@@ -22,6 +22,7 @@ readonly SUITES='
 	fuzz           host    -    1  600
 	sim-sanitized  host    -    1  900
 	sim-recovery   host    -    1  900
+	sim-loss       host    -    1  900
 	connectx       host    -    1  600
 	counts         host    -    1  900
 	sim-profiles   host    -    1  600

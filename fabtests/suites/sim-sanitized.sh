@@ -4,6 +4,7 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/sim.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/programs.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/together.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/mpi.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/ports.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/udp.sh"
@@ -19,9 +20,9 @@ use_sanitizer() { # asan|tsan
 	export TSAN_OPTIONS=halt_on_error=1
 }
 
-# Runs `tests` or `each_test` of that build, with the prefix sim/WORLD/SANITIZER/NAME.
+# Runs `tests`, `each_test` or `together` of that build, with the prefix sim/WORLD/SANITIZER/NAME.
 # `use` may name another function than use_world to make the world with.
-under() ( # asan|tsan tests|each_test WORLD NAME PROGRAM [SUITES]
+under() ( # asan|tsan tests|each_test|together WORLD NAME PROGRAM [SUITES]
 	# The tests are listed before this build exists.
 	[[ $listing ]] || use_sanitizer "$1"
 	"${use:-use_world}" "$3"
@@ -50,10 +51,12 @@ under asan tests mlx5 functional keel_functional
 unfit=$(full || echo ^rdm_peer_loss/) under asan tests mlx5 faults keel_faults
 unfit=^pinned/ under asan tests mlx5 memory keel_memory
 under asan each_test hns load keel_load 'framed_start|.*_(shared_rx|limit)|rdm_model'
+at_once=12 unfit="_(huge|multitude)/$(full || echo '|slow|each_kind')" \
+	under asan together mlx5 loss keel_loss "$(unless_full 'rdm_(kept|closing|past_limit|manual)')"
 under tsan tests mlx5 functional keel_functional "$(unless_full '.*(threads|atomics|cm|eq|counters|peers)')"
 under tsan tests mlx5 memory keel_memory races
 under tsan each_test hns load keel_load 'rdm_(wakeups|signals)|.*_(shallow|auto_progress)'
-under tsan each_test mlx5 recovery keel_recovery random_breaks
+only=$(unless_full /nothing_is_lost) under tsan each_test mlx5 recovery keel_recovery random_breaks
 ! full || FABTESTS_BREAKS=10000
 under asan each_test mlx5 recovery keel_recovery random_breaks
 

@@ -62,7 +62,8 @@ bytes_carried() {
 	fi
 }
 
-# Each rank runs under the words in `with_runtime`, if that is set. `mpi_tests` selects by name.
+# Each rank runs under the words in `with_runtime`, if that is set. `mpi_tests` selects by name, and
+# `mpi_program` may name another program that reports in the same way.
 mpi() { # openmpi|mpich RANKS [HOSTS]
 	local launcher provider bytes before carried
 
@@ -70,8 +71,8 @@ mpi() { # openmpi|mpich RANKS [HOSTS]
 	trap 'rm -f "$log"' EXIT
 	"$1_launcher" "${@:2}"
 	before=$(bytes_carried)
-	timeout -k 5 "$MPI_LIMIT" "${launcher[@]}" "${with_runtime[@]}" "$KEEL_BUILD/$1/keel_mpi" \
-		"${mpi_tests:-${one_sided:+one_sided}}" 2>&1 | tee "$log"
+	timeout -k 5 "$MPI_LIMIT" "${launcher[@]}" "${with_runtime[@]}" \
+		"$KEEL_BUILD/$1/${mpi_program:-keel_mpi}" "${mpi_tests:-${one_sided:+one_sided}}" 2>&1 | tee "$log"
 
 	bytes=$(sed -n "s/.* tests passed on $2 ranks; rank 0 received \([0-9]*\) bytes/\1/p" "$log")
 	[[ $bytes ]] || fail "the program did not finish on $2 ranks"
