@@ -7,9 +7,11 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/together.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/mpi.sh"
 
-readonly LARGE='_(huge|multitude)/'
 readonly STOPS=(job-stopped-at-first-contact rank-stopped-during-finalize rank-stopped-at-first-contact
 	job-stopped-in-a-reconnection job-stopped-during-finalize)
+# These compute for long, and the first two kinds have a run of their own.
+COSTLY='_(huge|multitude)/'
+full || COSTLY+='|each_kind_of_send|takes_a_few|signal_handler|framed_.*(slow_consumer|middle_of_a_message)'
 
 # Ranks have an ordinary user's locked-memory limit.
 mpi_job() { # openmpi|mpich RANKS JOB [VARIABLE=VALUE]...
@@ -54,13 +56,13 @@ else
 fi
 wait
 
-unfit=$LARGE together_on mlx5 loss keel_loss
+unfit=$COSTLY together_on mlx5 loss keel_loss
 # Each peer has buffers and credits of its own on irdma. On iWARP only the peer's CPU acknowledges.
-unfit=$LARGE together_on irdma loss keel_loss "$(unless_full 'rdm_(kept|past_limit|isolation|exiting)')"
-unfit=$LARGE together_on cxgb4 loss keel_loss "$(unless_full 'rdm_(closing|stopped|manual)|framed_closing')"
+unfit=$COSTLY together_on irdma loss keel_loss "$(unless_full 'rdm_(past_limit|isolation)')"
+unfit=$COSTLY together_on cxgb4 loss keel_loss "$(unless_full 'rdm_(kept|closing|stopped|manual)')"
 
 full || exit 0
-unfit=$LARGE together_on siw loss keel_loss
+unfit=$COSTLY together_on siw loss keel_loss
 for profile in mlx5 irdma cxgb4 siw; do
 	at_once=1 together_on "$profile" loss-at-scale keel_loss '.*_(huge|multitude)'
 done

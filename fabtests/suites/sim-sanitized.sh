@@ -51,7 +51,8 @@ under asan tests mlx5 functional keel_functional
 unfit=$(full || echo ^rdm_peer_loss/) under asan tests mlx5 faults keel_faults
 unfit=^pinned/ under asan tests mlx5 memory keel_memory
 under asan each_test hns load keel_load 'framed_start|.*_(shared_rx|limit)|rdm_model'
-at_once=12 unfit="_(huge|multitude)/$(full || echo '|slow|each_kind')" \
+# Each worker's leak check takes longer than most tests, so CI leaves out those with many workers.
+at_once=24 unfit="_(huge|multitude)/$(full || echo '|slow|each_kind|in_order|every_way|any_|at_once|waits_past')" \
 	under asan together mlx5 loss keel_loss "$(unless_full 'rdm_(kept|closing|past_limit|manual)')"
 under tsan tests mlx5 functional keel_functional "$(unless_full '.*(threads|atomics|cm|eq|counters|peers)')"
 under tsan tests mlx5 memory keel_memory races

@@ -4,7 +4,7 @@
 
 # `at_once` may lower the number of commands that run together.
 in_background() { # COMMAND...
-	while (($(jobs -pr | wc -l) >= ${at_once:-24})); do
+	while (($(jobs -pr | wc -l) >= ${at_once:-40})); do
 		wait -n
 	done
 	"$@" &
