@@ -121,6 +121,7 @@ TEST(failure, attempts_back_off_and_still_find_the_path_soon_after_it_returns)
 	int64_t start;
 
 	set_keel("FAILOVER", "0");
+	repeat_writes_unless_resumed();
 	notice_faults_quickly();
 	pair = open_pair_on_ports(1, 1);
 	attempts = peer_totals(pair.a).attempts;
