@@ -10,6 +10,7 @@
 #include "core/inventory.h"
 #include "core/unsupported.h"
 #include "nic/cm_rebind.h"
+#include "nic/fork.h"
 #include "util/log.h"
 
 static int close_fabric(struct fid *fid)

@@ -9,6 +9,7 @@
 #include "core/domain.h"
 #include "core/hints.h"
 #include "core/info_nic.h"
+#include "nic/fork.h"
 #include "nic/selection.h"
 #include "util/log.h"
 #include "util/settings.h"

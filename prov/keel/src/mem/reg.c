@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "mem/caches.h"
+#include "nic/fork.h"
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/privilege.h"
@@ -75,7 +76,7 @@ int keel_register(struct keel_nic *nic, void *addr, size_t len, int access, stru
 	if (len > nic->caps.max_region)
 		return -FI_ENOMEM;
 	do {
-		*mr = keel_nic_reg_mr(nic, addr, len, access);
+		*mr = keel_fork_reg_mr(nic->pd, addr, len, access);
 		if (*mr)
 			return 0;
 		/* The event that reports the failure may still be on its way. */

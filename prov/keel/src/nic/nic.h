@@ -49,17 +49,6 @@ struct keel_nic {
 	bool refusal_logged; /* a failure to open it was logged */
 };
 
-/*
- * Has libibverbs keep pinned pages from children, if this kernel's fork() would take them from the
- * parent. That changes the whole process, so call it only for a program that has chosen keel.
- * Returns 0, or a negative errno: -EINVAL if memory has been pinned already.
- */
-int keel_fork_guard(void);
-/* The same, silently, if a list of providers such as FI_PROVIDER asks for keel. It may be NULL. */
-void keel_fork_guard_if_named(const char *providers);
-/* ibv_reg_mr(), which under that guard too takes huge pages, and gives EFAULT if none is mapped. */
-struct ibv_mr *keel_nic_reg_mr(struct keel_nic *nic, void *addr, size_t len, int access);
-
 /* A bare context on the device with this name. */
 int keel_context_open(struct ibv_context **context, const char *name);
 

@@ -3,31 +3,22 @@
 
 #include "core/deferred.h"
 #include "core/linger.h"
-#include "proto/unexpected.h"
+#include "proto/recv.h"
 #include "util/clock.h"
 
 /* For CLOSE, without which the peer takes this endpoint for failed, and for a receive's data. */
 #define COURTESY (5 * KEEL_SECOND)
 #define REQUEST_INTERVAL (100 * KEEL_MILLISECOND)
 
-static void unpost(struct keel_posted *posted, void *match)
-{
-	keel_match_unpost(match, posted);
-}
-
 void keel_closing_begin(struct keel_engine *engine)
 {
-	struct keel_match *match = engine->own_queue.match;
-
 	keel_deferred_forget(engine->ep);
 	keel_ep_mark_closing(engine->ep);
 	if (!engine->ep->enabled)
 		return;
 	keel_engine_unpark(engine);
-	keel_unexpected_drop_engine(engine);
+	keel_recv_drop_all(engine);
 	keel_engine_leave_shared_queue(engine);
-	for (int tagged = 0; tagged <= 1; tagged++)
-		keel_match_visit_posted(&match[tagged], unpost, &match[tagged]);
 }
 
 static bool has_copied_write(const struct keel_remote *remote)

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/engine.h"
 
-#include "core/deferred.h"
 #include "link/session.h"
 #include "nic/self_test.h"
 #include "proto/caps.h"
@@ -26,18 +25,6 @@ static size_t choose_eager_size(const struct keel_domain *domain)
 	    keel_rx_pool_can_afford(&domain->reg_ctx, settings->eager_size))
 		return settings->eager_size;
 	return KEEL_INJECT_SIZE;
-}
-
-void keel_engine_park(struct keel_engine *engine, struct keel_task *task)
-{
-	keel_list_append(&engine->parked, &task->node);
-	keel_deferred_schedule(engine->ep, &engine->unpark);
-}
-
-void keel_engine_unpark(struct keel_engine *engine)
-{
-	keel_task_cancel(&engine->unpark);
-	keel_poller_schedule_all(&engine->ep->domain->poller, &engine->parked);
 }
 
 static void run_unpark(struct keel_task *task)

@@ -3,6 +3,7 @@
 #ifndef KEEL_PROTO_ENGINE_H
 #define KEEL_PROTO_ENGINE_H
 
+#include "core/deferred.h"
 #include "link/link.h"
 #include "proto/recv_queue.h"
 
@@ -47,9 +48,18 @@ void keel_engine_leave_shared_queue(struct keel_engine *engine);
 /* All of its adapters have failed. Fails the receives, unless another endpoint can fill them. */
 void keel_engine_lose_devices(struct keel_engine *engine);
 
-/* Has the task wait in `parked`; and schedules all that do, as for an endpoint that closes. */
-void keel_engine_park(struct keel_engine *engine, struct keel_task *task);
-void keel_engine_unpark(struct keel_engine *engine);
+static inline void keel_engine_park(struct keel_engine *engine, struct keel_task *task)
+{
+	keel_list_append(&engine->parked, &task->node);
+	keel_deferred_schedule(engine->ep, &engine->unpark);
+}
+
+/* Also for an endpoint that closes, which will see no further data call. */
+static inline void keel_engine_unpark(struct keel_engine *engine)
+{
+	keel_task_cancel(&engine->unpark);
+	keel_poller_schedule_all(&engine->ep->domain->poller, &engine->parked);
+}
 
 static inline void keel_engine_count_copy(struct keel_engine *engine, size_t len)
 {

@@ -127,6 +127,13 @@ static void report_probe(struct keel_recv_queue *queue, const struct keel_slot *
 		      envelope.source->addr);
 }
 
+static void discard(struct keel_message *message, int cause)
+{
+	if (message->is_rndv)
+		keel_rndv_discard((const void *)message->payload, cause);
+	keel_unexpected_free(message);
+}
+
 static void peek(struct keel_recv_queue *queue, const struct keel_slot *slot,
 		 const struct keel_pattern *pattern)
 {
@@ -145,7 +152,7 @@ static void peek(struct keel_recv_queue *queue, const struct keel_slot *slot,
 	if (slot->flags & (FI_CLAIM | FI_DISCARD))
 		keel_match_remove_unexpected(match, &message->entry);
 	if (slot->flags & FI_DISCARD)
-		keel_unexpected_discard(message, KEEL_CAUSE_NONE);
+		discard(message, KEEL_CAUSE_NONE);
 	else if (slot->flags & FI_CLAIM)
 		keel_hash_insert(&queue->claimed, &message->entry.node, (uintptr_t)slot->context);
 }
@@ -164,7 +171,7 @@ static int receive_claimed(struct keel_recv_queue *queue, const struct keel_slot
 	message = keel_container_of(node, struct keel_message, entry.node);
 	if (slot->flags & FI_DISCARD) {
 		report_probe(queue, slot, message);
-		keel_unexpected_discard(message, KEEL_CAUSE_NONE);
+		discard(message, KEEL_CAUSE_NONE);
 	} else {
 		deliver_unexpected(slot, message);
 	}
@@ -277,6 +284,25 @@ void keel_recv_shut_down(struct keel_recv_queue *queue, int cause)
 {
 	queue->end_cause = cause;
 	visit_posted(queue, fail_posted, queue);
+}
+
+static void refuse(struct keel_message *message)
+{
+	discard(message, KEEL_CAUSE_PEER_CLOSED);
+}
+
+static void unpost(struct keel_posted *posted, void *match)
+{
+	keel_match_unpost(match, posted);
+}
+
+void keel_recv_drop_all(struct keel_engine *engine)
+{
+	struct keel_match *match = engine->own_queue.match;
+
+	keel_unexpected_drop_engine(engine, refuse);
+	for (int tagged = 0; tagged <= 1; tagged++)
+		keel_match_visit_posted(&match[tagged], unpost, &match[tagged]);
 }
 
 static bool has_context(const struct keel_posted *posted, const void *context)

@@ -10,6 +10,11 @@ ssize_t keel_recv_post(struct keel_recv_queue *queue, const struct fi_msg_tagged
 		       struct keel_source *source, uint64_t flags);
 /* Fails every posted receive, and each later one that finds no unexpected message. */
 void keel_recv_shut_down(struct keel_recv_queue *queue, int cause);
+/*
+ * For a closing endpoint: drops its own receives with no completion, and the messages that came to
+ * it. Senders that wait for a receive are told.
+ */
+void keel_recv_drop_all(struct keel_engine *engine);
 
 /* Whole calls, which take the domain's lock: a receive from any source, and fi_cancel(). */
 ssize_t keel_recv_call(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags);

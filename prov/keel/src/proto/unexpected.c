@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 
-#include "proto/rndv_recv.h"
 #include "util/log.h"
 
 /* A peer with less than this waiting is not paused: the application may need its next message. */
@@ -207,14 +206,8 @@ size_t keel_unexpected_drop_orphans(struct keel_source *source)
 	return dropped;
 }
 
-void keel_unexpected_discard(struct keel_message *message, int cause)
-{
-	if (message->is_rndv)
-		keel_rndv_discard((const void *)message->payload, cause);
-	keel_unexpected_free(message);
-}
-
-void keel_unexpected_drop_engine(struct keel_engine *engine)
+void keel_unexpected_drop_engine(struct keel_engine *engine,
+				 void (*drop)(struct keel_message *message))
 {
 	struct keel_hash *claimed = &engine->queue->claimed;
 	struct keel_message *message, *next;
@@ -226,7 +219,7 @@ void keel_unexpected_drop_engine(struct keel_engine *engine)
 			if (message->entry.source->engine != engine)
 				continue;
 			keel_match_remove_unexpected(match, &message->entry);
-			keel_unexpected_discard(message, KEEL_CAUSE_PEER_CLOSED);
+			drop(message);
 		}
 	}
 	for (size_t i = 0; i < claimed->bucket_count; i++) {
@@ -234,7 +227,7 @@ void keel_unexpected_drop_engine(struct keel_engine *engine)
 			if (message->entry.source->engine != engine)
 				continue;
 			keel_hash_remove(claimed, &message->entry.node);
-			keel_unexpected_discard(message, KEEL_CAUSE_PEER_CLOSED);
+			drop(message);
 		}
 	}
 }

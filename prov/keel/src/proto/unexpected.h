@@ -24,13 +24,12 @@ void keel_unexpected_add(struct keel_remote *remote, struct keel_match *match,
 			 const struct keel_envelope *envelope, const void *payload, bool is_rndv);
 /* For one that is in no table any more. */
 void keel_unexpected_free(struct keel_message *message);
-/* The same if it is not to be received. `cause` is as for keel_rndv_discard(). */
-void keel_unexpected_discard(struct keel_message *message, int cause);
 
 /* Drops the source's unclaimed envelopes whose payloads are gone, and returns their number. */
 size_t keel_unexpected_drop_orphans(struct keel_source *source);
-/* For a closing endpoint: drops all that came through the engine, and tells senders that wait. */
-void keel_unexpected_drop_engine(struct keel_engine *engine);
+/* Takes all that came through the engine out of the tables, for `drop` to free. */
+void keel_unexpected_drop_engine(struct keel_engine *engine,
+				 void (*drop)(struct keel_message *message));
 /* For a queue that is destroyed. The sources may be gone. */
 void keel_unexpected_free_all(struct keel_recv_queue *queue);
 void keel_unexpected_end_session(struct keel_remote *remote, int cause);
