@@ -15,7 +15,6 @@
 #include "msg/srq.h"
 #include "util/lines.h"
 
-/* The peer's adapter acknowledges when the data is in the buffer that was posted for it. */
 #define TX_FLAGS (FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | KEEL_MSG_REMOTE_LEVELS)
 
 /* The orders that RC keeps. A write or a send may pass a read. */
@@ -148,6 +147,10 @@ static int enable(struct keel_ep *ep)
 	if (ret)
 		return ret;
 	attr.port = msg->connection.cm_id->port;
+	/* For the peer's FI_DELIVERY_COMPLETE writes. */
+	if ((ep->caps & FI_RMA) && keel_msg_has_remote_ack(msg) &&
+	    keel_nic_open_scratch(&domain->nic))
+		return -FI_ENOMEM;
 	ret = keel_nic_max_message(&domain->nic, attr.port, &msg->max_msg_size);
 	if (!ret && !msg->hw_cq)
 		ret = keel_poller_reserve(&domain->poller, &domain->nic, cq_entries(msg),

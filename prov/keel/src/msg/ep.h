@@ -17,8 +17,9 @@
 
 #define KEEL_MSG_REMOTE_LEVELS (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)
 
-/* Slots beyond the depth: for a remote vector's further segments, and for the read at close. */
-#define KEEL_MSG_SPARE_SLOTS KEEL_IOV_LIMIT
+/* Slots beyond the depth: a remote vector's further segments, a read behind it, and one at close.
+ */
+#define KEEL_MSG_SPARE_SLOTS (KEEL_IOV_LIMIT + 1)
 
 /* One slot of the send ring. The alignment makes it 256 bytes, so that indexing is one shift. */
 struct keel_msg_send {

@@ -119,6 +119,8 @@ static ssize_t transmit(struct keel_msg *msg, const struct operation *operation)
 			 !(operation->flags & FI_READ) && !keel_msg_has_remote_ack(msg);
 	int ret = keel_msg_make_room(msg, 1 + confirmed);
 
+	/* An adapter may acknowledge a write that the target's CPU cannot see yet. */
+	confirmed |= (operation->flags & FI_WRITE) && (operation->flags & FI_DELIVERY_COMPLETE);
 	if (!ret)
 		ret = check_operation(msg, operation);
 	if (ret)

@@ -14,6 +14,8 @@
 #define KEEL_PROTOCOL_VERSION 2
 /* rdma_connect() carries 56 bytes, and the frame takes 6. */
 #define KEEL_PRIVATE_DATA_SIZE 50
+/* A scratch byte's address and rkey, which may follow the data. */
+#define KEEL_CM_TRAILER_SIZE 12
 
 enum keel_service {
 	KEEL_SERVICE_MSG = 'M',
@@ -33,8 +35,7 @@ struct keel_cm_frame {
 	uint8_t service;
 	uint8_t version;
 	struct keel_private_data data;
-	/* On iWARP, whose private data is longer, a scratch byte's address and rkey may follow. */
-	uint8_t trailer_room[sizeof(uint64_t) + sizeof(uint32_t)];
+	uint8_t trailer_room[KEEL_CM_TRAILER_SIZE];
 };
 
 /* Returns the frame's size. `len` is at most KEEL_PRIVATE_DATA_SIZE. `scratch` may be NULL. */

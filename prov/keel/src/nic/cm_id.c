@@ -30,14 +30,24 @@ static int read_frame(struct keel_cm_id *cm_id, const struct rdma_conn_param *pa
 				  &cm_id->peer);
 }
 
+/* Bare MSG has no other way to name it. InfiniBand's response has room, and its request may. */
+static const struct ibv_mr *scratch_to_name(const struct keel_cm_id *cm_id, size_t len)
+{
+	const struct keel_nic *nic = cm_id->qp->nic;
+	bool fits = cm_id->accepted || len + KEEL_CM_TRAILER_SIZE <= KEEL_PRIVATE_DATA_SIZE;
+
+	if (nic->caps.iwarp)
+		return keel_nic_has_quirk(nic, KEEL_QUIRK_NO_EMPTY_READ) ? nic->scratch : NULL;
+	return cm_id->service == KEEL_SERVICE_MSG && fits ? nic->scratch : NULL;
+}
+
 static struct rdma_conn_param make_param(const struct keel_cm_id *cm_id,
 					 struct keel_cm_frame *frame, const void *data, size_t len)
 {
 	const struct keel_nic *nic = cm_id->qp->nic;
 	int serves = keel_min(nic->caps.max_reads, nic->caps.attr.max_qp_rd_atom);
 	int issues = keel_min(nic->caps.max_reads, nic->caps.attr.max_qp_init_rd_atom);
-	const struct ibv_mr *scratch =
-		keel_nic_has_quirk(nic, KEEL_QUIRK_NO_EMPTY_READ) ? nic->scratch : NULL;
+	const struct ibv_mr *scratch = scratch_to_name(cm_id, len);
 
 	return (struct rdma_conn_param){
 		.private_data = frame,
@@ -94,7 +104,8 @@ static int take_response(struct keel_cm_id *cm_id, const struct rdma_conn_param 
 {
 	int cause = read_frame(cm_id, param);
 
-	if (!cause && (keel_qp_connect(cm_id->qp, cm_id->id, NULL) || rdma_establish(cm_id->id)))
+	if (!cause && (keel_qp_prepare_scratch(cm_id->qp, cm_id->peer_scratch) ||
+		       keel_qp_connect(cm_id->qp, cm_id->id, NULL) || rdma_establish(cm_id->id)))
 		cause = KEEL_CAUSE_DEVICE;
 	return cause;
 }

@@ -183,8 +183,7 @@ int keel_qp_connect(struct keel_qp *qp, struct rdma_cm_id *id,
 
 int keel_qp_prepare_scratch(struct keel_qp *qp, struct keel_remote_scratch peer)
 {
-	if (!qp->nic->caps.iwarp ||
-	    (!peer.rkey && !keel_nic_has_quirk(qp->nic, KEEL_QUIRK_NO_EMPTY_READ)))
+	if (!peer.rkey && !keel_nic_has_quirk(qp->nic, KEEL_QUIRK_NO_EMPTY_READ))
 		return 0;
 	qp->peer_scratch = peer;
 	return keel_nic_open_scratch(qp->nic);
