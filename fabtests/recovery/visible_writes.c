@@ -20,7 +20,7 @@ static void *await_alone(struct node *node)
 	return done.context;
 }
 
-TEST_RDM_AND_FRAMED(visible_writes, the_target_sees_one_when_it_completes)
+TEST_EACH_TYPE(visible_writes, the_target_sees_one_when_it_completes)
 {
 	static const size_t lens[] = { 1, EAGER_LEN, RENDEZVOUS_LEN, 2 * CHUNK_LEN + 1 };
 	static const uint64_t flags[] = { 0, FI_INJECT, FI_REMOTE_CQ_DATA };
@@ -31,7 +31,10 @@ TEST_RDM_AND_FRAMED(visible_writes, the_target_sees_one_when_it_completes)
 			struct buffer out = new_buffer(pair.a, .len = lens[i], .seed = i + j + 1);
 			struct buffer target = new_region(pair.b, .len = lens[i]);
 
-			if (flags[j] == FI_INJECT && lens[i] > INJECT_LIMIT)
+			if (flags[j] == FI_INJECT && lens[i] > pair.a->info->tx_attr->inject_size)
+				continue;
+			/* On bare MSG, CQ data takes a receive. */
+			if (flags[j] == FI_REMOTE_CQ_DATA && type == FI_EP_MSG)
 				continue;
 			in_case("%zu bytes, with flags %#llx", lens[i],
 				(unsigned long long)flags[j]);

@@ -17,8 +17,7 @@
 
 #define KEEL_MSG_REMOTE_LEVELS (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)
 
-/* Slots beyond the depth: a remote vector's further segments, a read behind it, and one at close.
- */
+/* Beyond the depth: a remote vector's further segments, a read behind it, and a read at close. */
 #define KEEL_MSG_SPARE_SLOTS (KEEL_IOV_LIMIT + 1)
 
 /* One slot of the send ring. The alignment makes it 256 bytes, so that indexing is one shift. */
