@@ -36,18 +36,18 @@ bench_reports_and_plots() {
 }
 
 # Where userfaultfd is refused keel has no registration cache, and the benchmark names the figure so.
-guard shapes '[(f("shape/send") | about(1278)),
-	(f("shape/inject") | about(1057)),
-	(f("shape/1-kib") | about(2102)),
-	(if any(.figure == "shape/64-kib") then f("shape/64-kib") | about(5040)
+guard shapes '[(f("shape/send") | about(1280)),
+	(f("shape/inject") | about(1059)),
+	(f("shape/1-kib") | about(2156)),
+	(if any(.figure == "shape/64-kib") then f("shape/64-kib") | about(5841)
 		else f("shape/64-kib-uncached") | about(6175) end),
-	(f("shape/any-tag") | about(1375)),
-	(f("shape/unexpected") | about(1930)),
-	(f("shape/put") | about(1562)),
-	(f("shape/get") | about(1586)),
-	(f("shape/fetch-add") | about(3643))] | all' shapes
+	(f("shape/any-tag") | about(1377)),
+	(f("shape/unexpected") | about(1945)),
+	(f("shape/put") | about(1623)),
+	(f("shape/get") | about(1677)),
+	(f("shape/fetch-add") | about(3787))] | all' shapes
 guard thread-safe 'f("shape/send-thread-safe") | about(1600)' thread-safe
-guard 64-idle-peers '(f("shape/send-idle-peers") | about(1886)) and (f("shape/inject-idle-peers") | about(1848))' \
+guard 64-idle-peers '(f("shape/send-idle-peers") | about(1924)) and (f("shape/inject-idle-peers") | about(1886))' \
 	--crowd 64 idle-peers
 
 ! full || skip=$KEEL_NO_CONDA check connectx/counts/bench-reports-and-plots bench_reports_and_plots

@@ -35,7 +35,7 @@ names_exist() {
 
 	known=$(provider_settings | cut -d ' ' -f 1 && header_names)
 	# An upgrade step names the setting that has gone.
-	sed '/^\.TH /d; s/\*\*Remove `FI_KEEL_[A-Z_]*`//' "${PAGES[@]}" man/* | grep -oE '\bFI_KEEL_\w+' | sort -u | comm -23 - <(sort <<<"$known") |
+	sed '/^\.TH /d; s/\*\*Remove .FI_KEEL_[A-Z_]*.//' "${PAGES[@]}" man/* | grep -oE '\bFI_KEEL_\w+' | sort -u | comm -23 - <(sort <<<"$known") |
 		none 'neither a setting nor in the header'
 }
 
