@@ -381,9 +381,23 @@ static long attribute_of(const struct ibv_qp_attr *attr, const char *name)
 		return attr->retry_cnt;
 	if (!strcmp(name, "timeout"))
 		return attr->timeout;
+	if (!strcmp(name, "rnr-timer"))
+		return attr->min_rnr_timer;
 	if (!strcmp(name, "traffic-class"))
 		return attr->ah_attr.grh.traffic_class;
 	return strcmp(name, "service-level") ? -EINVAL : attr->ah_attr.sl;
+}
+
+static long count_deepest_srq(void)
+{
+	const struct sim_srq *srq;
+	long most = 0;
+
+	sim_for_each(SIM_SRQ, srq) {
+		if (srq->queue.posted - srq->queue.taken > most)
+			most = srq->queue.posted - srq->queue.taken;
+	}
+	return most;
 }
 
 static long count_qps_with(const char *name, long value)
@@ -446,6 +460,8 @@ static long count(const char *const *words)
 	}
 	if (!strcmp(words[0], "devices-with"))
 		return count_devices_with(words[1], words[2]);
+	if (!strcmp(words[0], "deepest-srq"))
+		return count_deepest_srq();
 	if (!strcmp(words[0], "qps-with"))
 		return count_qps_with(words[1], number(words[2]));
 	return strcmp(words[0], "held-gids") ? count_objects(words[0]) : count_held_gids();

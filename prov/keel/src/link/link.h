@@ -204,10 +204,13 @@ void keel_link_quiesce(struct keel_link *link);
 /* Runs the task when some resource has been released, in this endpoint or in any other. */
 void keel_link_wait_for_resources(struct keel_link_group *group, struct keel_task *task);
 
+void keel_link_wake_first_waiters(struct keel_link_group *group);
+
+/* After a resource has been released. */
 static inline void keel_link_wake_waiters(struct keel_link_group *group)
 {
 	if (unlikely(!keel_list_empty(&group->waiters)))
-		keel_poller_schedule_all(group->rc.poller, &group->waiters);
+		keel_link_wake_first_waiters(group);
 }
 
 /* For a `progress` callback: moves its entry to the back of another class. */

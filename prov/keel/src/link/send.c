@@ -10,6 +10,10 @@
 /* What another endpoint or domain releases is not announced. */
 #define RETRY_INTERVAL (10 * KEEL_MILLISECOND)
 
+enum {
+	WOKEN_AT_ONCE = 8
+};
+
 /* What the pending queue waits behind. */
 #define BLOCKING (KEEL_DUE_ACK_REQ | KEEL_DUE_IDLE)
 
@@ -103,6 +107,15 @@ void keel_link_wait_for_resources(struct keel_link_group *group, struct keel_tas
 		keel_list_append(&group->waiters, &task->node);
 	if (!keel_timer_running(&group->retry))
 		keel_timer_start(&group->retry, group->rc.poller->nic->reactor, RETRY_INTERVAL);
+}
+
+/* Each that goes on releases something in its turn, and the timer wakes them all. */
+void keel_link_wake_first_waiters(struct keel_link_group *group)
+{
+	for (int i = 0; i < WOKEN_AT_ONCE && !keel_list_empty(&group->waiters); i++)
+		keel_task_schedule(
+			keel_container_of(keel_list_pop(&group->waiters), struct keel_task, node),
+			group->rc.poller);
 }
 
 KEEL_INLINE bool post(struct keel_link *link, struct keel_tx *tx)

@@ -12,7 +12,7 @@ static void retry_waiters(struct keel_timer *timer)
 {
 	struct keel_link_group *group = keel_container_of(timer, struct keel_link_group, retry);
 
-	keel_link_wake_waiters(group);
+	keel_poller_schedule_all(group->rc.poller, &group->waiters);
 	keel_poller_run_tasks(group->rc.poller);
 }
 
@@ -135,6 +135,13 @@ static void handle_failed(struct keel_channel *channel, int cause, struct keel_w
 	keel_link_fail(link, cause);
 }
 
+/* Unlike a packet, a keepalive needs neither a receive buffer nor the CPU of the peer. */
+static void handle_needs_signal(struct keel_channel *channel)
+{
+	if (!keel_link_of(channel)->keepalive_out)
+		keel_link_keepalive(keel_link_of(channel));
+}
+
 static void run_task(struct keel_task *task)
 {
 	keel_link_progress(keel_container_of(task, struct keel_link, task));
@@ -144,7 +151,8 @@ void keel_link_init(struct keel_link *link, struct keel_link_group *group,
 		    const struct keel_link_ops *ops, const struct keel_link_cm_ops *cm_ops)
 {
 	static const struct keel_channel_upcalls upcalls = { keel_link_handle_recv,
-							     keel_link_handle_sent, handle_failed,
+							     keel_link_handle_sent,
+							     handle_needs_signal, handle_failed,
 							     handle_closed };
 
 	*link = (struct keel_link){ .ops = ops, .group = group, .cm_ops = cm_ops };

@@ -2,8 +2,11 @@
 #include "nic/tuning.h"
 
 enum {
-	/* 0.16 ms. rdma_cm's own choice makes a sender wait 655 ms for a receive. */
-	RNR_TIMER = 8,
+	/*
+	 * 0.64 ms, as in the verbs provider. Each retry sends the data again, so a shorter one lets
+	 * many senders flood a receiver that computes. rdma_cm's own choice is 655 ms.
+	 */
+	RNR_TIMER = 12,
 	FINITE_RETRIES = 6,
 	TIMEOUT_UNIT_NS = 4096,
 };

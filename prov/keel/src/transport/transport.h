@@ -113,6 +113,9 @@ struct keel_channel_upcalls {
 	void (*recv)(struct keel_channel *channel, const void *data, size_t len);
 	/* The run from `first` to `last`, linked by `node.next`, has completed. */
 	void (*sent)(struct keel_channel *channel, struct keel_wr *first, struct keel_wr *last);
+	/* It may be idle, and other channels need its slots: the owner is to post signalled work.
+	 */
+	void (*needs_signal)(struct keel_channel *channel);
 	/* The owner is to close it. `refused` is NULL, or a write or read that would fail again. */
 	void (*failed)(struct keel_channel *channel, int cause, struct keel_wr *refused);
 	/* The callee takes every work request from `unfinished`, oldest first. */

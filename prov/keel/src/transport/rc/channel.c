@@ -4,7 +4,8 @@
 #include <string.h>
 
 enum {
-	MAX_BOUNCE_UNSIGNALED = 2 * KEEL_RC_SIGNAL_INTERVAL,
+	/* A channel is busy if it has made one of so many latest posts. */
+	BUSY_WITHIN = 32,
 	/* What a channel can have in flight beyond its share: one send, and its bind. */
 	RESERVE = 2,
 };
@@ -160,19 +161,40 @@ static void forget_unsignaled_bounce(struct keel_rc_channel *channel)
 /* Unsignalled work keeps its bounce buffer while the channel is idle. The pool may not grow. */
 static bool can_spare_bounce(const struct keel_rc_iface *iface)
 {
-	return iface->bounce.free &&
-	       iface->bounce_unsignaled < keel_min(MAX_BOUNCE_UNSIGNALED, iface->bounce_limit / 4);
+	return iface->bounce.free && !keel_rc_iface_lends_no_bounce(iface);
+}
+
+/*
+ * Each post that a busy channel makes off the fast path frees the slots of one idle channel. Posts
+ * that go round many peers free none, because the next channel would only take the slots again.
+ */
+static KEEL_NOINLINE void note_crowded_post(struct keel_rc_channel *channel)
+{
+	struct keel_rc_iface *iface = keel_rc_iface_of(channel);
+	uint32_t last = channel->last_crowded_post;
+
+	channel->last_crowded_post = ++iface->crowded_posts;
+	if (last && iface->crowded_posts - last <= BUSY_WITHIN)
+		keel_rc_iface_signal_oldest(iface);
 }
 
 static unsigned int take_slot(struct keel_rc_channel *channel, struct keel_wr *wr, bool has_bounce)
 {
 	struct keel_rc_iface *iface = keel_rc_iface_of(channel);
-	bool signaled = (wr->flags & KEEL_WR_SIGNALED) || !keel_rc_may_skip_signal(channel) ||
-			(has_bounce && !can_spare_bounce(iface));
+	bool crowded = !keel_rc_may_skip_signal(channel);
+	unsigned int signal = keel_rc_take_slot(channel, wr,
+						(wr->flags & KEEL_WR_SIGNALED) || crowded ||
+							(has_bounce && !can_spare_bounce(iface)));
 
-	if (keel_rc_take_slot(channel, wr, signaled)) {
+	if (unlikely(crowded))
+		note_crowded_post(channel);
+	if (unlikely(!channel->fast_depth)) {
+		keel_list_append(&iface->used, &channel->used_node);
+		channel->fast_depth = KEEL_RC_DEPTH;
+	}
+	if (signal) {
 		forget_unsignaled_bounce(channel);
-		return IBV_SEND_SIGNALED;
+		return signal;
 	}
 	channel->bounce_unsignaled += has_bounce;
 	iface->bounce_unsignaled += has_bounce;
@@ -293,6 +315,7 @@ static void leave_iface(struct keel_rc_channel *channel)
 	if (channel->hw_cq)
 		keel_poller_release(channel->hw_cq, channel->cq_entries);
 	forget_unsignaled_bounce(channel);
+	keel_list_detach(&channel->used_node);
 	iface->base.in_flight -= channel->base.in_flight;
 	iface->users -= iface != &channel->rc->home;
 }
@@ -348,6 +371,7 @@ void keel_rc_channel_init(struct keel_rc_channel *channel, struct keel_rc *rc,
 		(struct keel_rc_channel){ .base = { .upcalls = upcalls, .ops = &ops }, .rc = rc };
 	keel_list_init(&channel->base.posted);
 	keel_list_init(&channel->windows);
+	keel_list_init(&channel->used_node);
 	keel_qp_init(&channel->qp, rc->poller, &qp_ops);
 	join_iface(channel, &rc->home);
 }
@@ -401,7 +425,8 @@ int keel_rc_channel_open(struct keel_rc_channel *channel, struct keel_reg_ctx *r
 	channel->base.max_inline = channel->qp.max_inline;
 	channel->base.rx_depth = iface->rx_pool.ring_size;
 	keel_rc_start_rx(channel);
-	return keel_rx_pool_attach(&iface->rx_pool, &channel->qp, &channel->ring);
+	return keel_rx_pool_attach(&iface->rx_pool, &channel->qp, iface->channels.count,
+				   &channel->ring);
 }
 
 void keel_rc_channel_destroy(struct keel_rc_channel *channel)

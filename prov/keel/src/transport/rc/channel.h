@@ -21,7 +21,12 @@ struct keel_rc_channel {
 	struct keel_channel base;
 	uint8_t bounce_unsignaled; /* its share of the iface's */
 	bool read_goes_alone;
-	bool failed; /* from then on, a flush proves nothing about older work */
+	bool failed;		    /* from then on, a flush proves nothing about older work */
+	uint32_t last_crowded_post; /* by the iface's count */
+	/* The fast path is closed, by a depth of 0, while the channel is not in the iface's `used`.
+	 */
+	uint32_t fast_depth;
+	struct keel_list used_node;
 	struct keel_qp qp;
 	struct keel_rc *rc;
 	struct keel_list windows;     /* of struct keel_reg, whose windows are bound to the QP */
@@ -76,7 +81,7 @@ KEEL_INLINE unsigned int keel_rc_take_slot(struct keel_rc_channel *channel, stru
 /* The fast path, for an inline send on a READY channel whose completions come in order. */
 static inline bool keel_rc_can_send_inline(const struct keel_rc_channel *channel)
 {
-	return channel->base.in_flight < KEEL_RC_DEPTH && keel_rc_may_skip_signal(channel);
+	return channel->base.in_flight < channel->fast_depth && keel_rc_may_skip_signal(channel);
 }
 
 /* The caller may still write the data, and then calls keel_rc_post_inline(). */

@@ -14,14 +14,20 @@
 
 enum {
 	BOUNCE_SLAB = 8,
+	MAX_BOUNCE_UNSIGNALED = 2 * KEEL_RC_SIGNAL_INTERVAL,
 	/* Each QP that is draining has one more entry in the CQ, for a moment. */
 	DRAIN_ENTRIES = 256,
-	SHARED_CQ_ENTRIES = KEEL_IFACE_DEPTH + KEEL_SRQ_MAX_BUFFERS + DRAIN_ENTRIES,
+	SHARED_CQ_ENTRIES = KEEL_IFACE_DEPTH + KEEL_SRQ_CQ_ENTRIES + DRAIN_ENTRIES,
 };
 
 bool keel_rc_iface_can_add_bounce(const struct keel_rc_iface *iface)
 {
 	return iface->bounce.count + BOUNCE_SLAB <= iface->bounce_limit;
+}
+
+bool keel_rc_iface_lends_no_bounce(const struct keel_rc_iface *iface)
+{
+	return iface->bounce_unsignaled >= keel_min(MAX_BOUNCE_UNSIGNALED, iface->bounce_limit / 4);
 }
 
 size_t keel_rc_iface_bounce_left(const struct keel_rc_iface *iface)
@@ -65,6 +71,32 @@ struct keel_buffer *keel_rc_iface_get_bounce(struct keel_rc_iface *iface)
 	return buffer;
 }
 
+bool keel_rc_iface_signal_oldest(struct keel_rc_iface *iface)
+{
+	while (!keel_list_empty(&iface->used)) {
+		struct keel_rc_channel *channel = keel_container_of(
+			keel_list_pop(&iface->used), struct keel_rc_channel, used_node);
+
+		channel->fast_depth = 0;
+		if (channel->base.unsignaled && channel->base.state == KEEL_CHANNEL_READY) {
+			channel->base.upcalls->needs_signal(&channel->base);
+			return true;
+		}
+	}
+	return false;
+}
+
+void keel_rc_signal_idle_channels(struct keel_rc *rc)
+{
+	for (struct keel_rc_iface *iface = &rc->home; iface; iface = iface->next) {
+		if (iface->base.in_flight < KEEL_IFACE_DEPTH / 4 &&
+		    !(iface->bounce_unsignaled && keel_rc_iface_lends_no_bounce(iface)))
+			continue;
+		while (keel_rc_iface_signal_oldest(iface))
+			;
+	}
+}
+
 void keel_rc_start_rx(struct keel_rc_channel *channel)
 {
 	keel_hash_insert(&keel_rc_iface_of(channel)->channels, &channel->by_qpn,
@@ -84,19 +116,20 @@ void keel_rc_stop_rx(struct keel_rc_channel *channel)
 		iface->cached_qpn[qpn % KEEL_QPN_CACHE_SIZE] = 0;
 }
 
+KEEL_INLINE struct keel_rc_channel *find_channel(const struct keel_rc_iface *iface, uint32_t qpn)
+{
+	struct keel_hash_node *node = keel_hash_find(&iface->channels, qpn);
+
+	return node ? keel_container_of(node, struct keel_rc_channel, by_qpn) : NULL;
+}
+
 static KEEL_NOINLINE void handle_recv_slow(struct keel_buffer *buffer, const struct ibv_wc *wc)
 {
 	struct keel_rc_iface *iface = buffer->owner;
-	struct keel_hash_node *node = keel_hash_find(&iface->channels, wc->qp_num);
-	struct keel_rc_channel *channel =
-		node ? keel_container_of(node, struct keel_rc_channel, by_qpn) : NULL;
+	struct keel_rc_channel *channel = find_channel(iface, wc->qp_num);
 	int cause = (int)wc->status;
 
 	if (channel && !cause) {
-		if (iface->rx_pool.srq) {
-			iface->cached_qpn[wc->qp_num % KEEL_QPN_CACHE_SIZE] = wc->qp_num;
-			iface->cached_channel[wc->qp_num % KEEL_QPN_CACHE_SIZE] = channel;
-		}
 		channel->base.invalidated_rkey =
 			wc->wc_flags & INVALIDATED ? wc->invalidated_rkey : 0;
 		channel->base.upcalls->recv(&channel->base, keel_buffer_data(buffer), wc->byte_len);
@@ -112,6 +145,22 @@ static KEEL_NOINLINE void handle_recv_slow(struct keel_buffer *buffer, const str
 		keel_rx_pool_recycle(&iface->rx_pool, buffer);
 }
 
+/* All processes on an adapter draw from one series of QP numbers, so busy peers' may collide. */
+static KEEL_NOINLINE void handle_recv_uncached(struct keel_buffer *buffer, const struct ibv_wc *wc)
+{
+	struct keel_rc_iface *iface = buffer->owner;
+	struct keel_rc_channel *channel =
+		iface->rx_pool.srq ? find_channel(iface, wc->qp_num) : NULL;
+
+	if (unlikely(!channel || !keel_rx_pool_try_recycle(&iface->rx_pool, buffer))) {
+		handle_recv_slow(buffer, wc);
+		return;
+	}
+	iface->cached_qpn[wc->qp_num % KEEL_QPN_CACHE_SIZE] = wc->qp_num;
+	iface->cached_channel[wc->qp_num % KEEL_QPN_CACHE_SIZE] = channel;
+	channel->base.upcalls->recv(&channel->base, keel_buffer_data(buffer), wc->byte_len);
+}
+
 static void handle_recv(struct keel_work *work, const struct ibv_wc *wc)
 {
 	struct keel_buffer *buffer = keel_container_of(work, struct keel_buffer, work);
@@ -119,14 +168,16 @@ static void handle_recv(struct keel_work *work, const struct ibv_wc *wc)
 	size_t index = wc->qp_num % KEEL_QPN_CACHE_SIZE;
 	struct keel_channel *channel;
 
-	if (unlikely(wc->status || (wc->wc_flags & INVALIDATED) ||
-		     iface->cached_qpn[index] != wc->qp_num ||
-		     !keel_rx_pool_try_recycle(&iface->rx_pool, buffer))) {
+	if (unlikely(wc->status || (wc->wc_flags & INVALIDATED))) {
 		handle_recv_slow(buffer, wc);
-		return;
+	} else if (unlikely(iface->cached_qpn[index] != wc->qp_num)) {
+		handle_recv_uncached(buffer, wc);
+	} else if (unlikely(!keel_rx_pool_try_recycle(&iface->rx_pool, buffer))) {
+		handle_recv_slow(buffer, wc);
+	} else {
+		channel = &iface->cached_channel[index]->base;
+		channel->upcalls->recv(channel, keel_buffer_data(buffer), wc->byte_len);
 	}
-	channel = &iface->cached_channel[index]->base;
-	channel->upcalls->recv(channel, keel_buffer_data(buffer), wc->byte_len);
 }
 
 static void close_iface(struct keel_rc_iface *iface)
@@ -146,6 +197,7 @@ static int open_iface(const struct keel_rc *rc, struct keel_rc_iface *iface)
 	int ret = keel_hash_init(&iface->channels);
 
 	iface->bounce_limit = keel_min(reg_ctx->allowance / rc->packet_size, KEEL_IFACE_DEPTH);
+	keel_list_init(&iface->used);
 	keel_buffers_init(&iface->bounce, reg_ctx->nic, rc->packet_size);
 	/* Some exist from the start, so that sends can always make progress. */
 	if (!ret)
@@ -156,6 +208,7 @@ static int open_iface(const struct keel_rc *rc, struct keel_rc_iface *iface)
 	if (!ret && iface->rx_pool.srq)
 		ret = keel_poller_reserve(rc->poller, reg_ctx->nic, SHARED_CQ_ENTRIES,
 					  &iface->hw_cq);
+	iface->rx_pool.hw_cq = iface->hw_cq;
 	if (ret)
 		close_iface(iface);
 	return ret;

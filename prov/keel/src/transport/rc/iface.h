@@ -23,11 +23,14 @@ struct keel_rc_iface {
 	size_t bounce_limit;
 	size_t bounce_unsignaled;  /* an upper bound of those that unsignalled work holds */
 	uint64_t bounce_dry_since; /* when a channel first found none; 0 once one has */
-	size_t users;		   /* open channels; not counted on the home iface */
+	/* Channels that have posted since they were last seen to have no unsignalled work. */
+	struct keel_list used;
+	uint32_t crowded_posts; /* counts the posts that found half of the slots in use */
+	size_t users;		/* open channels; not counted on the home iface */
 	struct keel_rc_iface *next;
 	/*
-	 * With an SRQ: channels by the low bits of the QP number, which adapters hand out nearly in
-	 * sequence. No RC QP has the number 0, so that marks an empty entry.
+	 * With an SRQ: a cache of `channels`, by the low bits of the QP number. No RC QP has the
+	 * number 0, so that marks an empty entry.
 	 */
 	uint32_t cached_qpn[KEEL_QPN_CACHE_SIZE];
 	struct keel_rc_channel *cached_channel[KEEL_QPN_CACHE_SIZE];
@@ -47,6 +50,8 @@ void keel_rc_init(struct keel_rc *rc, struct keel_poller *poller, struct keel_re
 int keel_rc_enable(struct keel_rc *rc);
 /* No channel may be open. */
 void keel_rc_disable(struct keel_rc *rc);
+/* For a periodic timer: gets back what idle channels hold, if that is much. Tasks must follow. */
+void keel_rc_signal_idle_channels(struct keel_rc *rc);
 /* Frees the spare ifaces that have no channel, so that their CQs are no longer polled. */
 void keel_rc_close_idle_ifaces(struct keel_rc *rc);
 
@@ -55,9 +60,13 @@ int keel_rc_get_iface(struct keel_rc *rc, struct keel_reg_ctx *reg_ctx,
 		      struct keel_rc_iface **iface);
 /* NULL if none is free, and no more can be made. */
 struct keel_buffer *keel_rc_iface_get_bounce(struct keel_rc_iface *iface);
+/* Whether unsignalled work has all the bounce buffers that it may keep. */
+bool keel_rc_iface_lends_no_bounce(const struct keel_rc_iface *iface);
 bool keel_rc_iface_can_add_bounce(const struct keel_rc_iface *iface);
 /* Those that are free, or can be made. */
 size_t keel_rc_iface_bounce_left(const struct keel_rc_iface *iface);
+/* Has the channel that first left work unsignalled post a signal. False if none has any. */
+bool keel_rc_iface_signal_oldest(struct keel_rc_iface *iface);
 /* Starts and stops passing the channel's packets up. Stopping twice does nothing. */
 void keel_rc_start_rx(struct keel_rc_channel *channel);
 void keel_rc_stop_rx(struct keel_rc_channel *channel);

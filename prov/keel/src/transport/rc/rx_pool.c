@@ -7,11 +7,21 @@
 #include "util/log.h"
 
 enum {
-	/* Twice what one peer can have in flight. */
-	FIRST_BUFFERS = 128,
+	/* Until the first QP; they are what is left if the application takes all locked memory. */
+	FIRST_BUFFERS = 16,
 	FEWEST_BUFFERS = 8,
-	/* A repost is one doorbell for 16 buffers, and seven eighths of them stay posted. */
-	BATCHES = 8,
+	/* What a peer can have in flight, and two batches. Each further peer adds one buffer. */
+	BUFFERS_FOR_ONE_PEER = 96,
+	PEERS_PER_SLAB = 16,
+	/* An SRQ that runs low may grow by so many more. */
+	BUFFERS_FOR_BURSTS = 384,
+	/* Buffers are small unless so many large ones fit the allowance. */
+	USUAL_BUFFERS = 128,
+	/* 32 MiB of buffers, as in UCX. Drivers round up to a power of two, and keep one slot. */
+	MOST_SLOTS = 2047,
+	/* A repost is one doorbell for so many buffers, if that leaves five sixths posted. */
+	LONGEST_BATCH = 16,
+	BATCHES = 6,
 	/* Room for buffers that replace lost ones, should those turn up after all. */
 	SPARE_SLOTS = 32,
 	SMALL_RING = KEEL_RING_MAX_BUFFERS / 2,
@@ -59,7 +69,7 @@ static struct keel_buffer *take_buffer(struct keel_rx_pool *pool, size_t wanted)
 	return buffer;
 }
 
-/* Returns how many it could add. */
+/* Returns how many it could add. post_batch() must follow. */
 static uint32_t add_buffers(struct keel_rx_pool *pool, uint32_t count)
 {
 	struct keel_buffer *buffer;
@@ -69,27 +79,70 @@ static uint32_t add_buffers(struct keel_rx_pool *pool, uint32_t count)
 		keel_rx_pool_add(pool, buffer);
 		added++;
 	}
-	post_batch(pool);
 	return added;
 }
 
-/* On a device without the limit event, the SRQ just does not grow. */
+/* How many of `count` further buffers the CQ has room for. */
+static uint32_t reserve_cq_entries(struct keel_rx_pool *pool, uint32_t count)
+{
+	uint32_t room = KEEL_SRQ_CQ_ENTRIES + pool->cq_entries - SPARE_SLOTS - pool->target;
+
+	if (count <= room)
+		return count;
+	if (!keel_poller_extend(pool->hw_cq, count - room))
+		return room;
+	pool->cq_entries += count - room;
+	return count;
+}
+
+/* Returns whether it has added any. Others may have used the locked-memory limit up. */
+static bool grow_towards(struct keel_rx_pool *pool, uint32_t target)
+{
+	uint32_t count = keel_min(keel_max(target, pool->target), pool->limit) - pool->target;
+	uint32_t added;
+
+	count = reserve_cq_entries(pool, count);
+	while (!(added = add_buffers(pool, count)) && count >= 2 * FEWEST_BUFFERS)
+		count /= 2;
+	if (!added)
+		return false;
+	pool->target += added;
+	pool->batch = keel_min(pool->target / BATCHES, LONGEST_BATCH);
+	post_batch(pool);
+	return true;
+}
+
+static uint32_t most_for_bursts(const struct keel_rx_pool *pool)
+{
+	return keel_min(pool->for_peers + BUFFERS_FOR_BURSTS, pool->limit);
+}
+
+/* On a device without the limit event, the SRQ grows only with its QPs. */
 static void arm_srq_limit(struct keel_rx_pool *pool)
 {
-	struct ibv_srq_attr attr = { .srq_limit = pool->batch };
+	struct ibv_srq_attr attr = { .srq_limit = pool->target / 8 };
 
-	if (pool->target < pool->limit)
+	if (pool->target < most_for_bursts(pool))
 		ibv_modify_srq(pool->srq, &attr, IBV_SRQ_LIMIT);
 }
 
 static void grow_when_low(struct keel_async_sink *sink, enum ibv_event_type type)
 {
 	struct keel_rx_pool *pool = keel_container_of(sink, struct keel_rx_pool, sink);
-	uint32_t added = add_buffers(pool, keel_min(pool->target, pool->limit - pool->target));
 
-	pool->target += added;
-	if (added)
+	if (grow_towards(pool, keel_min(2 * pool->target, most_for_bursts(pool))))
 		arm_srq_limit(pool);
+}
+
+static void grow_for_peers(struct keel_rx_pool *pool, size_t qps)
+{
+	size_t wanted = BUFFERS_FOR_ONE_PEER + (qps - 1) / PEERS_PER_SLAB * PEERS_PER_SLAB;
+
+	if (wanted <= pool->for_peers)
+		return;
+	pool->for_peers = wanted;
+	grow_towards(pool, wanted);
+	arm_srq_limit(pool);
 }
 
 static bool can_use_srq(const struct keel_nic *nic)
@@ -99,12 +152,14 @@ static bool can_use_srq(const struct keel_nic *nic)
 
 bool keel_rx_pool_can_afford(const struct keel_reg_ctx *reg_ctx, size_t buffer_size)
 {
-	return can_use_srq(reg_ctx->nic) && reg_ctx->allowance / buffer_size >= FIRST_BUFFERS;
+	return can_use_srq(reg_ctx->nic) && reg_ctx->allowance / buffer_size >= USUAL_BUFFERS;
 }
 
 static void create_srq(struct keel_rx_pool *pool, struct keel_nic *nic, size_t affordable)
 {
-	size_t slots = keel_min(KEEL_SRQ_MAX_BUFFERS - 1, nic->caps.attr.max_srq_wr);
+	size_t slots =
+		keel_min(keel_min(keel_max(affordable, FEWEST_BUFFERS) + SPARE_SLOTS, MOST_SLOTS),
+			 nic->caps.attr.max_srq_wr);
 	struct ibv_srq_init_attr attr = {
 		.srq_context = &pool->sink,
 		.attr = { .max_wr = slots, .max_sge = 1 },
@@ -112,9 +167,7 @@ static void create_srq(struct keel_rx_pool *pool, struct keel_nic *nic, size_t a
 
 	if (!can_use_srq(nic) || slots < FEWEST_BUFFERS + SPARE_SLOTS)
 		return;
-	pool->limit = keel_min(keel_max(affordable, FEWEST_BUFFERS), slots - SPARE_SLOTS);
-	pool->target = keel_min(pool->limit, FIRST_BUFFERS);
-	pool->batch = pool->target / BATCHES;
+	pool->limit = slots - SPARE_SLOTS;
 	pool->srq = ibv_create_srq(nic->pd, &attr);
 	if (!pool->srq)
 		keel_info(EP_CTRL, "%s: no shared receive queue (%s), so each peer gets a ring",
@@ -139,14 +192,8 @@ int keel_rx_pool_open(struct keel_rx_pool *pool, const struct keel_reg_ctx *reg_
 					  : KEEL_RING_MAX_BUFFERS;
 		return 0;
 	}
-	while (!add_buffers(pool, pool->target)) {
-		/* Other endpoints, or the application, have used the limit up. */
-		pool->target /= 2;
-		pool->batch = pool->target / BATCHES;
-		if (pool->target < FEWEST_BUFFERS)
-			return -FI_ENOMEM;
-	}
-	arm_srq_limit(pool);
+	if (!grow_towards(pool, FIRST_BUFFERS))
+		return -FI_ENOMEM;
 	return pool->to_repost ? -FI_EIO : 0;
 }
 
@@ -154,6 +201,8 @@ void keel_rx_pool_close(struct keel_rx_pool *pool)
 {
 	if (pool->srq)
 		ibv_destroy_srq(pool->srq);
+	if (pool->cq_entries)
+		keel_poller_release(pool->hw_cq, pool->cq_entries);
 	keel_buffers_destroy(&pool->buffers);
 }
 
@@ -163,12 +212,15 @@ int keel_rx_ring_repost(struct keel_qp *qp, struct keel_buffer *buffer)
 	return -abs(keel_dp_post_recv(&qp->poller->dp, qp, &buffer->wr));
 }
 
-int keel_rx_pool_attach(struct keel_rx_pool *pool, struct keel_qp *qp, struct keel_rx_ring **ring)
+int keel_rx_pool_attach(struct keel_rx_pool *pool, struct keel_qp *qp, size_t qps,
+			struct keel_rx_ring **ring)
 {
 	int ret = 0;
 
-	if (pool->srq)
+	if (pool->srq) {
+		grow_for_peers(pool, qps);
 		return 0;
+	}
 	*ring = calloc(1, sizeof(**ring));
 	if (!*ring)
 		return -FI_ENOMEM;
@@ -189,8 +241,10 @@ static void replace_lost_buffers(struct keel_rx_pool *pool)
 {
 	uint32_t left = pool->next_serial - pool->last_filled - 1;
 
-	if (left < pool->target)
-		add_buffers(pool, pool->target - left);
+	if (left >= pool->target)
+		return;
+	add_buffers(pool, pool->target - left);
+	post_batch(pool);
 }
 
 void keel_rx_pool_detach(struct keel_rx_pool *pool, struct keel_rx_ring **ring)

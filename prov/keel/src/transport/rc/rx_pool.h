@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The receive buffers of an iface. They sit in one SRQ. Where the device has none, or has no RNR
- * retry, each QP has a small ring of them instead, and its peer is limited by credits.
+ * The receive buffers of an iface. They sit in one SRQ, which grows with the number of QPs, and
+ * when it runs low. Where the device has none, or has no RNR retry, each QP has a small ring of
+ * them instead, and its peer is limited by credits.
  */
 #ifndef KEEL_TRANSPORT_RC_RX_POOL_H
 #define KEEL_TRANSPORT_RC_RX_POOL_H
@@ -10,7 +11,8 @@
 #include "mem/reg.h"
 #include "nic/qp.h"
 
-#define KEEL_SRQ_MAX_BUFFERS 512
+/* What the owner of an SRQ reserves in its CQ. The pool reserves any more by itself. */
+#define KEEL_SRQ_CQ_ENTRIES 512
 #define KEEL_RING_MAX_BUFFERS 16
 
 struct keel_rx_pool {
@@ -23,7 +25,10 @@ struct keel_rx_pool {
 	struct ibv_srq *srq; /* NULL with rings */
 
 	uint32_t target, limit; /* buffers in circulation, now and at most */
-	uint32_t ring_size;	/* 0 with an SRQ */
+	uint32_t for_peers; /* the least that the most QPs so far call for; 0 before the first */
+	struct keel_hw_cq *hw_cq; /* of the SRQ's QPs; the owner sets it */
+	uint32_t cq_entries;	  /* that the pool has reserved there */
+	uint32_t ring_size;	  /* 0 with an SRQ */
 	struct keel_buffers buffers;
 	struct keel_async_sink sink;
 	struct keel_work work; /* these two are copied to each buffer */
@@ -42,8 +47,9 @@ int keel_rx_pool_open(struct keel_rx_pool *pool, const struct keel_reg_ctx *reg_
 /* Its QPs must be gone. */
 void keel_rx_pool_close(struct keel_rx_pool *pool);
 
-/* For a new QP, and for one that is gone. With an SRQ, `*ring` stays NULL. */
-int keel_rx_pool_attach(struct keel_rx_pool *pool, struct keel_qp *qp, struct keel_rx_ring **ring);
+/* For a new QP, which makes `qps`, and for one that is gone. With an SRQ, `*ring` stays NULL. */
+int keel_rx_pool_attach(struct keel_rx_pool *pool, struct keel_qp *qp, size_t qps,
+			struct keel_rx_ring **ring);
 void keel_rx_pool_detach(struct keel_rx_pool *pool, struct keel_rx_ring **ring);
 
 /* Gives a buffer that has been read back to the SRQ, or to its QP's ring. */
