@@ -10,6 +10,11 @@
 #define FIRST_CAPACITY 64
 #define MAX_CAPACITY ((size_t)1 << 31)
 
+struct keel_addr_links {
+	uint32_t chain; /* the next with the same hash; only an address's oldest slot has it */
+	uint32_t older, newer; /* in the ring of the slots that have this address */
+};
+
 void keel_addr_table_init(struct keel_addr_table *table, int family)
 {
 	*table =
@@ -19,7 +24,9 @@ void keel_addr_table_init(struct keel_addr_table *table, int family)
 void keel_addr_table_destroy(struct keel_addr_table *table)
 {
 	free(table->addrs);
-	free(table->chain);
+	free(table->links);
+	free(table->buckets);
+	free(table->free);
 }
 
 static char *slot_at(const struct keel_addr_table *table, size_t index)
@@ -39,88 +46,150 @@ static uint32_t *bucket_of(const struct keel_addr_table *table, const struct kee
 	return &table->buckets[(keel_hash_mix(keel_name_hash(name)) >> 32) & (table->capacity - 1)];
 }
 
-static void link_slot(struct keel_addr_table *table, size_t index, const union keel_addr *addr)
+/* For a slot that is in use. */
+static struct keel_name name_at(const struct keel_addr_table *table, size_t index)
 {
-	struct keel_name name = keel_addr_name(addr);
-	uint32_t *bucket = bucket_of(table, &name);
+	union keel_addr addr;
 
-	table->chain[index] = *bucket;
-	*bucket = index;
+	memcpy(&addr, slot_at(table, index), table->addr_size);
+	return keel_addr_name(&addr);
 }
 
+/* The link that leads to the name's oldest slot, or else the one that ends its chain. */
+static uint32_t *find_link(const struct keel_addr_table *table, const struct keel_name *name)
+{
+	uint32_t *link = bucket_of(table, name);
+
+	for (; *link != END_OF_CHAIN; link = &table->links[*link].chain) {
+		struct keel_name candidate = name_at(table, *link);
+
+		if (!keel_name_compare(&candidate, name))
+			break;
+	}
+	return link;
+}
+
+static void rehash(struct keel_addr_table *table, uint32_t *buckets, size_t capacity)
+{
+	size_t old_capacity = table->capacity;
+	uint32_t *old = table->buckets;
+
+	table->buckets = buckets;
+	table->capacity = capacity;
+	for (size_t i = 0; i < capacity; i++)
+		buckets[i] = END_OF_CHAIN;
+	for (size_t i = 0; i < old_capacity; i++) {
+		for (uint32_t index = old[i], next; index != END_OF_CHAIN; index = next) {
+			struct keel_name name = name_at(table, index);
+			uint32_t *bucket = bucket_of(table, &name);
+
+			next = table->links[index].chain;
+			table->links[index].chain = *bucket;
+			*bucket = index;
+		}
+	}
+	free(old);
+}
+
+/* For a table with no free slot. An array that has grown before a failure stays so. */
 static bool grow(struct keel_addr_table *table)
 {
 	size_t capacity = keel_max(2 * table->capacity, FIRST_CAPACITY);
-	uint32_t *chain = reallocarray(NULL, capacity, 2 * sizeof(*chain));
-	union keel_addr addr;
-	char *addrs = NULL;
+	struct keel_addr_links *links;
+	uint32_t *buckets, *heap;
+	char *addrs;
 
-	if (chain && capacity <= MAX_CAPACITY)
-		addrs = reallocarray(table->addrs, capacity, table->addr_size);
-	if (!addrs) {
-		free(chain);
+	addrs = capacity <= MAX_CAPACITY ? reallocarray(table->addrs, capacity, table->addr_size)
+					 : NULL;
+	if (!addrs)
 		return false;
-	}
-	free(table->chain);
 	table->addrs = addrs;
-	table->chain = chain;
-	table->buckets = chain + capacity;
-	table->capacity = capacity;
-	for (size_t i = 0; i < capacity; i++)
-		table->buckets[i] = END_OF_CHAIN;
-	for (size_t i = 0; i < table->used; i++) {
-		if (keel_addr_table_get(table, i, &addr))
-			link_slot(table, i, &addr);
+	links = reallocarray(table->links, capacity, sizeof(*links));
+	if (!links)
+		return false;
+	table->links = links;
+	heap = reallocarray(table->free, capacity, sizeof(*heap));
+	if (!heap)
+		return false;
+	table->free = heap;
+	buckets = reallocarray(NULL, capacity, sizeof(*buckets));
+	if (buckets)
+		rehash(table, buckets, capacity);
+	return buckets;
+}
+
+static void add_free(struct keel_addr_table *table, uint32_t index)
+{
+	size_t at = table->free_count++;
+
+	for (; at && table->free[(at - 1) / 2] > index; at = (at - 1) / 2)
+		table->free[at] = table->free[(at - 1) / 2];
+	table->free[at] = index;
+}
+
+static uint32_t take_lowest_free(struct keel_addr_table *table)
+{
+	uint32_t *heap = table->free, lowest = heap[0], last = heap[--table->free_count];
+	size_t at = 0;
+
+	for (size_t child = 1; child < table->free_count; at = child, child = 2 * at + 1) {
+		child += child + 1 < table->free_count && heap[child + 1] < heap[child];
+		if (last < heap[child])
+			break;
+		heap[at] = heap[child];
 	}
-	return true;
+	heap[at] = last;
+	return lowest;
 }
 
 fi_addr_t keel_addr_table_insert(struct keel_addr_table *table, const union keel_addr *addr)
 {
-	size_t index = table->first_free;
-	union keel_addr taken;
+	const struct keel_name name = keel_addr_name(addr);
+	struct keel_addr_links *links;
+	uint32_t index, *oldest;
 
-	while (keel_addr_table_get(table, index, &taken))
-		index++;
-	if (index == table->capacity && !grow(table))
+	if (!table->free_count && table->used == table->capacity && !grow(table))
 		return FI_ADDR_NOTAVAIL;
+	index = table->free_count ? take_lowest_free(table) : table->used++;
 	memcpy(slot_at(table, index), addr, table->addr_size);
-	link_slot(table, index, addr);
-	table->first_free = index + 1;
-	table->used = keel_max(table->used, index + 1);
+	links = table->links;
+	links[index] = (struct keel_addr_links){ END_OF_CHAIN, index, index };
+	oldest = find_link(table, &name);
+	if (*oldest == END_OF_CHAIN)
+		*oldest = index;
+	links[index].older = links[*oldest].older;
+	links[index].newer = *oldest;
+	links[links[index].older].newer = index;
+	links[*oldest].older = index;
 	return index;
 }
 
 fi_addr_t keel_addr_table_find(const struct keel_addr_table *table, const struct keel_name *name)
 {
-	fi_addr_t lowest = FI_ADDR_NOTAVAIL;
-	union keel_addr addr;
+	uint32_t index = table->capacity ? *find_link(table, name) : END_OF_CHAIN;
 
-	if (!table->capacity)
-		return lowest;
-	for (uint32_t i = *bucket_of(table, name); keel_addr_table_get(table, i, &addr);
-	     i = table->chain[i]) {
-		struct keel_name candidate = keel_addr_name(&addr);
-
-		if (i < lowest && !keel_name_compare(&candidate, name))
-			lowest = i;
-	}
-	return lowest;
+	return index == END_OF_CHAIN ? FI_ADDR_NOTAVAIL : index;
 }
 
 bool keel_addr_table_remove(struct keel_addr_table *table, fi_addr_t index)
 {
+	struct keel_addr_links gone;
 	union keel_addr addr;
 	struct keel_name name;
-	uint32_t *link;
+	uint32_t *oldest;
 
 	if (!keel_addr_table_get(table, index, &addr))
 		return false;
 	name = keel_addr_name(&addr);
-	for (link = bucket_of(table, &name); *link != index;)
-		link = &table->chain[*link];
-	*link = table->chain[index];
+	oldest = find_link(table, &name);
+	gone = table->links[index];
+	table->links[gone.older].newer = gone.newer;
+	table->links[gone.newer].older = gone.older;
+	if (*oldest == index) {
+		table->links[gone.newer].chain = gone.chain;
+		*oldest = gone.newer == index ? gone.chain : gone.newer;
+	}
 	memset(slot_at(table, index), 0, table->addr_size);
-	table->first_free = keel_min(table->first_free, index);
+	add_free(table, index);
 	return true;
 }

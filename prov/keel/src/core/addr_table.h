@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The addresses of an AV. Indices are dense and in insertion order, and the lowest free index is
- * reused. A hash maps an address back to its index. An address may be inserted more than once.
+ * reused. A hash maps an address back to its index. An address may be inserted more than once, and
+ * then maps to the oldest of its insertions that is left.
  */
 #ifndef KEEL_CORE_ADDR_TABLE_H
 #define KEEL_CORE_ADDR_TABLE_H
@@ -10,15 +11,19 @@
 
 #include "util/addr.h"
 
+struct keel_addr_links;
+
 struct keel_addr_table {
 	int family;
 	size_t addr_size;
-	char *addrs;	   /* packed; a free slot has no family */
-	uint32_t *chain;   /* for each slot, the next with the same hash */
-	uint32_t *buckets; /* as many as `capacity`, in the allocation of `chain` */
-	size_t capacity;   /* a power of two */
-	size_t used;	   /* slots below this have been handed out */
-	size_t first_free; /* no slot below this is free */
+	/* Each of these arrays has `capacity` elements. */
+	char *addrs;		       /* packed; a free slot has no family */
+	struct keel_addr_links *links; /* for each slot */
+	uint32_t *buckets;
+	uint32_t *free; /* the free slots below `used`, as a heap with the lowest first */
+	size_t free_count;
+	size_t capacity; /* a power of two */
+	size_t used;	 /* slots below this have been handed out */
 };
 
 void keel_addr_table_init(struct keel_addr_table *table, int family);

@@ -27,10 +27,22 @@ static struct keel_av *av_of(struct fid_av *fid)
 static void tell_observers(struct keel_av *av, fi_addr_t index, const union keel_addr *addr)
 {
 	struct keel_name name = keel_addr_name(addr);
-	struct keel_av_observer *observer;
+	uint64_t key = keel_name_hash(&name);
+	struct keel_list due, *chain = keel_hash_chain(&av->interests, key);
+	struct keel_av_interest *interest;
 
-	keel_list_for_each(observer, &av->observers, node)
+	/* In two passes, because an observer may change its interests. */
+	keel_list_init(&due);
+	keel_list_for_each(interest, chain, by_name.chain) {
+		if (interest->by_name.key == key && keel_list_empty(&interest->observer->node))
+			keel_list_append(&due, &interest->observer->node);
+	}
+	while (!keel_list_empty(&due)) {
+		struct keel_av_observer *observer =
+			keel_container_of(keel_list_pop(&due), struct keel_av_observer, node);
+
 		observer->changed(observer, index, &name);
+	}
 }
 
 static int check_flags(uint64_t flags, const void *context)
@@ -218,6 +230,7 @@ static int close_av(struct fid *fid)
 	if (atomic_load(&av->users))
 		return -FI_EBUSY;
 	keel_addr_table_destroy(&av->table);
+	keel_hash_destroy(&av->interests);
 	atomic_fetch_sub(&av->domain->users, 1);
 	free(av);
 	return 0;
@@ -253,15 +266,16 @@ int keel_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_
 	if (attr->name || attr->rx_ctx_bits || (attr->flags & ~FI_SYMMETRIC))
 		return -FI_ENOSYS;
 	av = calloc(1, sizeof(*av));
-	if (!av)
+	if (!av || keel_hash_init(&av->interests)) {
+		free(av);
 		return -FI_ENOMEM;
+	}
 	if (attr->type == FI_AV_UNSPEC)
 		attr->type = FI_AV_TABLE;
 	av->fid.fid = (struct fid){ FI_CLASS_AV, context, &fid_ops };
 	av->fid.ops = &av_ops;
 	av->domain = keel_domain_of(domain);
 	keel_addr_table_init(&av->table, av->domain->addr.sa.sa_family);
-	keel_list_init(&av->observers);
 	atomic_fetch_add(&av->domain->users, 1);
 	*fid = &av->fid;
 	return 0;

@@ -97,7 +97,6 @@ static int enable(struct keel_ep *ep)
 		keel_dgram_queues_close(dgram);
 		return ret;
 	}
-	keel_dgram_peers_watch_av(dgram);
 	return 0;
 }
 

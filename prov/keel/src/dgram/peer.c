@@ -133,6 +133,7 @@ struct keel_dgram_peer *keel_dgram_peer_get(struct keel_dgram *dgram, const stru
 	keel_list_init(&peer->waiting);
 	keel_timer_init(&peer->timer, handle_timer);
 	keel_hash_insert(&dgram->peers.by_name, &peer->by_name, keel_name_hash(name));
+	keel_av_add_interest(dgram->ep.av, &peer->av_interest, &dgram->peers.av_observer, name);
 	keel_list_append(&dgram->peers.all, &peer->node);
 	return peer;
 }
@@ -171,11 +172,6 @@ int keel_dgram_peers_init(struct keel_dgram *dgram, keel_dgram_route_fn *route_d
 	return keel_hash_init(&dgram->peers.by_name);
 }
 
-void keel_dgram_peers_watch_av(struct keel_dgram *dgram)
-{
-	keel_list_append(&dgram->ep.av->observers, &dgram->peers.av_observer.node);
-}
-
 void keel_dgram_peers_cancel(struct keel_dgram *dgram, int cause)
 {
 	struct keel_dgram_peer *peer;
@@ -192,9 +188,10 @@ void keel_dgram_peers_destroy(struct keel_dgram *dgram)
 {
 	struct keel_dgram_peer *peer, *next;
 
-	keel_list_detach(&dgram->peers.av_observer.node);
-	keel_list_for_each_safe(peer, next, &dgram->peers.all, node)
+	keel_list_for_each_safe(peer, next, &dgram->peers.all, node) {
+		keel_av_remove_interest(dgram->ep.av, &peer->av_interest);
 		free(peer);
+	}
 	keel_hash_destroy(&dgram->peers.by_name);
 	keel_hash_destroy(&dgram->peers.by_qp_num);
 	keel_peer_cache_destroy(&dgram->peers.by_addr);

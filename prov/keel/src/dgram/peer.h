@@ -32,6 +32,7 @@ struct keel_dgram_peer {
 	struct keel_list waiting; /* sends that need a route; send.c fills and empties it */
 	union keel_addr addr;
 	struct keel_hash_node by_name;
+	struct keel_av_interest av_interest;
 	struct keel_list node;	 /* in `peers.all` */
 	struct keel_timer timer; /* ends the present state */
 	uint64_t resolve_start;	 /* when the present resolution began */
@@ -41,7 +42,6 @@ struct keel_dgram_peer {
 
 /* Call keel_dgram_peers_destroy() even if this fails. */
 int keel_dgram_peers_init(struct keel_dgram *dgram, keel_dgram_route_fn *route_done);
-void keel_dgram_peers_watch_av(struct keel_dgram *dgram);
 void keel_dgram_peers_destroy(struct keel_dgram *dgram);
 /* Cancels every resolution, and fails the sends that wait for one. */
 void keel_dgram_peers_cancel(struct keel_dgram *dgram, int cause);

@@ -36,7 +36,6 @@ static int enable(struct keel_ep *ep)
 		keel_engine_disable(&rdm->engine);
 		return ret;
 	}
-	keel_peer_table_enable(rdm);
 	return 0;
 }
 

@@ -18,6 +18,7 @@ struct keel_peer {
 	struct keel_remote remote;
 	struct keel_rdm *rdm;
 	struct keel_hash_node by_name;
+	struct keel_av_interest av_interest;
 	struct keel_list node;
 	struct keel_name name;
 	bool loopback; /* the accepting end of the endpoint's link to itself */

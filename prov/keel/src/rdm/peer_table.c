@@ -52,6 +52,7 @@ static struct keel_peer *find_or_create(struct keel_rdm *rdm, const struct keel_
 	keel_cm_init(peer, self ? &self->remote : NULL);
 	look_up_addr(peer);
 	keel_hash_insert(&rdm->peers.by_name, &peer->by_name, keel_name_hash(name));
+	keel_av_add_interest(rdm->ep.av, &peer->av_interest, &rdm->peers.av_observer, name);
 	keel_list_append(&rdm->peers.list, &peer->node);
 	start_sweep(rdm);
 	return peer;
@@ -96,6 +97,7 @@ static void handle_av_change(struct keel_av_observer *observer, fi_addr_t index,
 static void free_peer(struct keel_peer *peer)
 {
 	keel_hash_remove(&peer->rdm->peers.by_name, &peer->by_name);
+	keel_av_remove_interest(peer->rdm->ep.av, &peer->av_interest);
 	keel_list_remove(&peer->node);
 	free(peer);
 }
@@ -164,18 +166,12 @@ int keel_peer_table_init(struct keel_rdm *rdm)
 	return keel_hash_init(&peers->by_name);
 }
 
-void keel_peer_table_enable(struct keel_rdm *rdm)
-{
-	keel_list_append(&rdm->ep.av->observers, &rdm->peers.av_observer.node);
-}
-
 void keel_peer_table_destroy(struct keel_rdm *rdm)
 {
 	struct keel_peer_table *peers = &rdm->peers;
 	struct keel_peer *peer, *next;
 
 	keel_timer_stop(&peers->sweep);
-	keel_list_detach(&peers->av_observer.node);
 	/* In two passes: destroying a QP polls, and a completion may still name any peer. */
 	keel_list_for_each(peer, &peers->list, node)
 		keel_cm_destroy(peer);

@@ -12,8 +12,6 @@
 /* After a failure too, keel_peer_table_destroy() is due. It destroys the peers. */
 int keel_peer_table_init(struct keel_rdm *rdm);
 void keel_peer_table_destroy(struct keel_rdm *rdm);
-/* Follows the changes of the endpoint's AV. */
-void keel_peer_table_enable(struct keel_rdm *rdm);
 
 struct keel_peer *keel_peer_find(const struct keel_rdm *rdm, const struct keel_name *name,
 				 bool loopback);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include <criterion/criterion.h>
+#include <stdlib.h>
 
 #include "core/addr_table.h"
 
@@ -67,5 +68,42 @@ Test(addr_table, an_address_that_stands_twice_is_found_while_either_is_left)
 	cr_expect_eq(find(&table, 7), 0);
 	keel_addr_table_remove(&table, 0);
 	cr_expect_eq(find(&table, 7), 1);
+	keel_addr_table_destroy(&table);
+}
+
+Test(addr_table, agrees_with_a_naive_model_as_duplicates_come_and_go)
+{
+	enum {
+		SLOTS = 500,
+		NAMES = 150
+	};
+	uint32_t names[SLOTS], inserted_at[SLOTS] = { 0 };
+	struct keel_addr_table table;
+	unsigned int seed = 1;
+
+	keel_addr_table_init(&table, AF_INET);
+	for (uint32_t step = 1; step <= 20000; step++) {
+		uint32_t name = rand_r(&seed) % NAMES, slot = rand_r(&seed) % SLOTS, lowest = 0;
+		fi_addr_t oldest = FI_ADDR_NOTAVAIL;
+
+		while (lowest < SLOTS && inserted_at[lowest])
+			lowest++;
+		/* Spells of either kind, so that many slots are free at times. */
+		if (lowest < SLOTS && rand_r(&seed) % 8 < (step / 2000 % 2 ? 1 : 6)) {
+			cr_assert_eq(insert(&table, name), lowest);
+			names[lowest] = name;
+			inserted_at[lowest] = step;
+		} else {
+			cr_assert_eq(keel_addr_table_remove(&table, slot), inserted_at[slot] != 0);
+			name = inserted_at[slot] ? names[slot] : name;
+			inserted_at[slot] = 0;
+		}
+		for (uint32_t i = 0; i < SLOTS; i++) {
+			if (inserted_at[i] && names[i] == name &&
+			    (oldest == FI_ADDR_NOTAVAIL || inserted_at[i] < inserted_at[oldest]))
+				oldest = i;
+		}
+		cr_assert_eq(find(&table, name), oldest, "step %u", step);
+	}
 	keel_addr_table_destroy(&table);
 }
