@@ -12,7 +12,8 @@
 #include "util/log.h"
 
 enum {
-	FIRST_RING_SIZE = 64
+	FIRST_RING_SIZE = 64,
+	KEPT_RING_SIZE = 256,
 };
 
 struct keel_cq keel_cq_without_room;
@@ -33,9 +34,8 @@ static void ring_pop(struct keel_cq *cq)
 	cq->queued--;
 }
 
-static bool grow_ring(struct keel_cq *cq)
+static bool resize_ring(struct keel_cq *cq, size_t size)
 {
-	size_t size = keel_max(2 * cq->ring_size, FIRST_RING_SIZE);
 	struct keel_completion *ring = reallocarray(NULL, size, sizeof(*ring));
 
 	if (!ring)
@@ -49,12 +49,18 @@ static bool grow_ring(struct keel_cq *cq)
 	return true;
 }
 
+void keel_cq_trim(struct keel_cq *cq)
+{
+	if (cq && !cq->queued && cq->ring_size > KEPT_RING_SIZE)
+		resize_ring(cq, KEPT_RING_SIZE);
+}
+
 void keel_cq_queue(struct keel_cq *cq, const struct keel_completion *completion)
 {
 	cq->direct_size -= cq->direct_room;
 	cq->direct_room = 0;
 	/* The last slot is reserved for the overrun error. */
-	if (unlikely(cq->queued + 1 >= cq->ring_size) && !grow_ring(cq)) {
+	if (unlikely(cq->queued + 1 >= cq->ring_size) && !resize_ring(cq, 2 * cq->ring_size)) {
 		free(completion->unknown_src);
 		if (cq->queued == cq->ring_size)
 			return;
@@ -356,7 +362,9 @@ int keel_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_
 	if (!cq)
 		return -FI_ENOMEM;
 	cq->domain = keel_domain_of(domain);
-	ret = grow_ring(cq) ? keel_wait_open(&cq->wait, cq->domain, attr->wait_obj) : -FI_ENOMEM;
+	ret = resize_ring(cq, FIRST_RING_SIZE)
+		      ? keel_wait_open(&cq->wait, cq->domain, attr->wait_obj)
+		      : -FI_ENOMEM;
 	if (ret) {
 		free(cq->ring);
 		free(cq);

@@ -48,6 +48,8 @@ int keel_cq_trywait(struct fid *fid);
 /* NULL unless `fid` is a CQ of keel's. */
 struct keel_cq *keel_cq_of(struct fid *fid);
 
+/* Shrinks the ring if it is empty. `cq` may be NULL. */
+void keel_cq_trim(struct keel_cq *cq);
 /* Whether an error entry with this cause is still unread. */
 bool keel_cq_has_error(const struct keel_cq *cq, int cause);
 void keel_cq_queue(struct keel_cq *cq, const struct keel_completion *completion);

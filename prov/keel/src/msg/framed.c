@@ -145,6 +145,7 @@ static void check_alive(struct keel_timer *timer)
 
 	if (keel_link_is_up(&framed->remote.link))
 		keel_keepalive_check(&framed->keepalive, &framed->remote, false);
+	keel_engine_trim(&framed->engine);
 	keel_poller_run_tasks(&framed->ep.domain->poller);
 	if (keel_connection_is_up(&framed->connection) && keel_remote_awaits_peer(&framed->remote))
 		watch_peer(framed);

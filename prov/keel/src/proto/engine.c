@@ -32,6 +32,25 @@ static void run_unpark(struct keel_task *task)
 	keel_engine_unpark(keel_container_of(task, struct keel_engine, unpark));
 }
 
+/* It stops at the first task that has to wait again, and keeps that at the front. */
+static void run_pin_waiters(struct keel_task *own)
+{
+	struct keel_list *waiters =
+		&keel_container_of(own, struct keel_engine, run_pin_waiters)->pin_waiters;
+
+	while (!keel_list_empty(waiters)) {
+		struct keel_task *task =
+			keel_container_of(keel_list_pop(waiters), struct keel_task, node);
+
+		task->run(task);
+		if (waiters->prev == &task->node) {
+			keel_list_remove(&task->node);
+			keel_list_append(waiters->next, &task->node);
+			return;
+		}
+	}
+}
+
 int keel_engine_init(struct keel_engine *engine, struct keel_ep *ep, const struct fi_info *info,
 		     bool one_peer)
 {
@@ -48,6 +67,10 @@ int keel_engine_init(struct keel_engine *engine, struct keel_ep *ep, const struc
 		.queue_limit = info->tx_attr && info->tx_attr->size ? info->tx_attr->size
 								    : KEEL_DEFAULT_TX_SIZE,
 	};
+	keel_list_init(&engine->unexpected_sources);
+	keel_list_init(&engine->claimed);
+	keel_list_init(&engine->pin_waiters);
+	keel_task_init(&engine->run_pin_waiters, run_pin_waiters);
 	keel_list_init(&engine->parked);
 	keel_task_init(&engine->unpark, run_unpark);
 	keel_link_group_init(&engine->links, &domain->totals, eager_size);
@@ -75,6 +98,17 @@ int keel_engine_enable(struct keel_engine *engine, const struct keel_cm_id *boun
 	if (!ret)
 		keel_self_test_run(nic, &bound->local);
 	return ret;
+}
+
+void keel_engine_trim(struct keel_engine *engine)
+{
+	keel_rc_signal_idle_channels(&engine->links.rc);
+	keel_pool_trim(&engine->links.packets);
+	keel_pool_trim(&engine->ops.pool);
+	keel_hash_trim(&engine->ops.by_id);
+	keel_recv_queue_trim(engine->queue);
+	keel_cq_trim(engine->ep->tx.cq);
+	keel_cq_trim(engine->ep->rx.cq);
 }
 
 void keel_engine_leave_shared_queue(struct keel_engine *engine)
@@ -105,6 +139,7 @@ void keel_engine_lose_devices(struct keel_engine *engine)
 
 void keel_engine_destroy(struct keel_engine *engine)
 {
+	keel_task_cancel(&engine->run_pin_waiters);
 	keel_engine_disable(engine);
 	keel_recv_queue_destroy(&engine->own_queue);
 	keel_hash_destroy(&engine->ops.by_id);

@@ -21,11 +21,17 @@ struct keel_engine {
 	struct keel_recv_queue own_queue;
 	struct keel_list sharer_node; /* in a shared queue's `sharers` */
 	bool no_device;		      /* all of its adapters have failed */
+	/* proto/unexpected.c writes these two, so that closing visits no other engine's messages.
+	 */
+	struct keel_list unexpected_sources, claimed;
 	struct keel_op_table ops;
 	size_t eager_size;    /* the longest payload that this endpoint would send eagerly */
 	size_t rx_eager_size; /* the longest that it takes, and that its buffers hold */
 	size_t chunk_size;    /* bytes that one transfer has in flight */
 	size_t queue_limit;   /* unposted operations for one peer, before callers get FI_EAGAIN */
+	/* Tasks that wait in line for locked memory. One task waits for resources for them all. */
+	struct keel_list pin_waiters;
+	struct keel_task run_pin_waiters;
 	struct keel_list parked; /* tasks that wait for the application's next data call */
 	struct keel_task unpark;
 	struct keel_link_group links;
@@ -43,10 +49,23 @@ void keel_engine_disable(struct keel_engine *engine);
 /* Its remotes must have been destroyed. */
 void keel_engine_destroy(struct keel_engine *engine);
 
+/*
+ * For a periodic timer, which then runs the poller's tasks: frees the memory and the send slots
+ * that a burst has left unused. It takes bounded time.
+ */
+void keel_engine_trim(struct keel_engine *engine);
+
 /* The queue must have no message that came through this engine. */
 void keel_engine_leave_shared_queue(struct keel_engine *engine);
 /* All of its adapters have failed. Fails the receives, unless another endpoint can fill them. */
 void keel_engine_lose_devices(struct keel_engine *engine);
+
+/* Runs the task when locked memory may be free, after those that began to wait earlier. */
+static inline void keel_engine_wait_to_pin(struct keel_engine *engine, struct keel_task *task)
+{
+	keel_list_append(&engine->pin_waiters, &task->node);
+	keel_link_wait_for_resources(&engine->links, &engine->run_pin_waiters);
+}
 
 static inline void keel_engine_park(struct keel_engine *engine, struct keel_task *task)
 {

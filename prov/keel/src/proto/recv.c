@@ -56,25 +56,30 @@ KEEL_INLINE struct keel_envelope envelope_of(const struct keel_remote *remote,
 	};
 }
 
-/* Gives a message that has just come to `recv`, or keeps it if that is NULL. */
+/* These two are for a message that has just come. `rts` is NULL if it is eager. */
 static KEEL_NOINLINE void take_message(struct keel_remote *remote, const struct keel_header *header,
 				       size_t len, struct keel_recv *recv,
 				       const struct keel_rts *rts)
 {
 	const struct keel_envelope envelope = envelope_of(remote, header, len);
-	const void *payload = rts ? (const void *)rts : keel_header_body(header);
 	struct keel_slot slot;
 
-	if (recv) {
-		keel_slot_take(remote->engine->queue, recv, len, &slot);
-		deliver(&slot, &envelope, payload, rts);
-	} else if (unlikely(keel_ep_is_closing(remote->engine->ep))) {
-		if (rts)
-			keel_rndv_discard(rts, KEEL_CAUSE_PEER_CLOSED);
-	} else {
-		keel_unexpected_add(remote, keel_match_for(remote, header), &envelope, payload,
-				    rts);
-	}
+	keel_slot_take(remote->engine->queue, recv, len, &slot);
+	deliver(&slot, &envelope, rts ? (const void *)rts : keel_header_body(header), rts);
+}
+
+KEEL_INLINE void keep_message(struct keel_remote *remote, const struct keel_header *header,
+			      size_t len, const struct keel_rts *rts)
+{
+	if (likely(!keel_ep_is_closing(remote->engine->ep)))
+		keel_unexpected_add(remote, header, len, rts);
+	else if (rts)
+		keel_rndv_discard(rts, KEEL_CAUSE_PEER_CLOSED);
+}
+
+void keel_recv_keep_eager(struct keel_remote *remote, const struct keel_header *header, size_t len)
+{
+	keep_message(remote, header, len, NULL);
 }
 
 void keel_recv_take_eager(struct keel_remote *remote, const struct keel_header *header, size_t len,
@@ -83,16 +88,25 @@ void keel_recv_take_eager(struct keel_remote *remote, const struct keel_header *
 	const struct keel_domain *domain = remote->engine->ep->domain;
 	struct keel_envelope envelope;
 
-	if (!recv || (recv->slot.flags & FI_MULTI_RECV) || len > recv->slot.iov[0].iov_len ||
+	if ((recv->slot.flags & FI_MULTI_RECV) || len > recv->slot.iov[0].iov_len ||
 	    keel_deferred_is_needed(domain) || !keel_deferred_is_empty(domain)) {
 		take_message(remote, header, len, recv, NULL);
 		return;
 	}
 	envelope = envelope_of(remote, header, len);
-	keel_match_unpost(keel_match_for(remote, header), &recv->posted);
+	keel_posted_unpost(remote->engine->queue, recv);
 	deliver_plain(remote->engine, recv->slot.context, recv->slot.flags,
 		      recv->slot.iov[0].iov_base, &envelope, keel_header_body(header));
-	keel_pool_put(&remote->engine->queue->receives, recv);
+	keel_posted_free(remote->engine->queue, recv);
+}
+
+void keel_recv_handle_mixed(struct keel_remote *remote, const struct keel_header *header,
+			    size_t len)
+{
+	struct keel_posted *posted = keel_match_find_posted(keel_match_for(remote, header),
+							    le64toh(header->arg), remote->source);
+
+	keel_recv_deliver_eager(remote, header, len, keel_recv_of(posted));
 }
 
 bool keel_recv_handle_rts(struct keel_remote *remote, const struct keel_header *header, size_t len)
@@ -110,7 +124,10 @@ bool keel_recv_handle_rts(struct keel_remote *remote, const struct keel_header *
 		return false;
 	posted = keel_match_find_posted(keel_match_for(remote, header), le64toh(header->arg),
 					remote->source);
-	take_message(remote, header, rts.body.position, keel_recv_of(posted), &rts);
+	if (posted)
+		take_message(remote, header, rts.body.position, keel_recv_of(posted), &rts);
+	else
+		keep_message(remote, header, sizeof(rts), &rts);
 	return true;
 }
 
@@ -154,21 +171,18 @@ static void peek(struct keel_recv_queue *queue, const struct keel_slot *slot,
 	if (slot->flags & FI_DISCARD)
 		discard(message, KEEL_CAUSE_NONE);
 	else if (slot->flags & FI_CLAIM)
-		keel_hash_insert(&queue->claimed, &message->entry.node, (uintptr_t)slot->context);
+		keel_unexpected_claim(message, slot->context);
 }
 
 static int receive_claimed(struct keel_recv_queue *queue, const struct keel_slot *slot)
 {
-	struct keel_hash_node *node = keel_hash_find(&queue->claimed, (uintptr_t)slot->context);
-	struct keel_message *message;
+	struct keel_message *message = keel_unexpected_take_claimed(queue, slot->context);
 
-	if (!node) {
+	if (!message) {
 		keel_warn(EP_DATA,
 			  "FI_CLAIM needs the context of the peek that claimed the message");
 		return -FI_EINVAL;
 	}
-	keel_hash_remove(&queue->claimed, node);
-	message = keel_container_of(node, struct keel_message, entry.node);
 	if (slot->flags & FI_DISCARD) {
 		report_probe(queue, slot, message);
 		discard(message, KEEL_CAUSE_NONE);
@@ -182,13 +196,18 @@ static int post_recv(struct keel_recv_queue *queue, const struct keel_slot *whol
 		     const struct keel_pattern *pattern)
 {
 	struct keel_match *match = keel_match_of(queue, whole->flags);
-	struct keel_recv *recv = keel_pool_get(&queue->receives);
 	struct keel_message *message;
+	struct keel_recv *recv;
 	bool posted = true;
 
-	if (!recv)
+	if ((!queue->spare && keel_posted_add_spares(queue)) || keel_match_prepare(match, pattern))
 		return -FI_ENOMEM;
-	*recv = (struct keel_recv){ .posted.pattern = *pattern, .slot = *whole, .queue = queue };
+	recv = keel_posted_take_spare(queue);
+	recv->posted.pattern = *pattern;
+	recv->slot = *whole;
+	recv->queue = queue;
+	recv->pieces = 0;
+	recv->cause = KEEL_CAUSE_NONE;
 	keel_match_post(match, &recv->posted);
 	while (posted && (message = keel_message_of(keel_match_find_unexpected(match, pattern)))) {
 		struct keel_slot slot;
@@ -240,6 +259,8 @@ bool keel_recv_match_or_post(struct keel_engine *engine, void *buf, size_t len,
 	struct keel_envelope envelope;
 
 	if (!message) {
+		if (keel_match_prepare(match, pattern))
+			return false;
 		keel_recv_post_fast(&engine->own_queue, buf, len, pattern, context, flags);
 		return true;
 	}
@@ -291,35 +312,25 @@ static void refuse(struct keel_message *message)
 	discard(message, KEEL_CAUSE_PEER_CLOSED);
 }
 
-static void unpost(struct keel_posted *posted, void *match)
+static void drop_posted(struct keel_posted *posted, void *queue)
 {
-	keel_match_unpost(match, posted);
+	keel_posted_unpost(queue, keel_recv_of(posted));
 }
 
 void keel_recv_drop_all(struct keel_engine *engine)
 {
-	struct keel_match *match = engine->own_queue.match;
-
 	keel_unexpected_drop_engine(engine, refuse);
-	for (int tagged = 0; tagged <= 1; tagged++)
-		keel_match_visit_posted(&match[tagged], unpost, &match[tagged]);
-}
-
-static bool has_context(const struct keel_posted *posted, const void *context)
-{
-	return keel_recv_of((struct keel_posted *)posted)->slot.context == context;
+	visit_posted(&engine->own_queue, drop_posted, &engine->own_queue);
 }
 
 ssize_t keel_recv_cancel(struct fid *fid, void *context)
 {
 	struct keel_ep *ep = keel_ep_of_fid(fid);
 	struct keel_recv_queue *queue = ep->enabled ? keel_recv_queue_of(ep) : ep->recv_queue;
-	struct keel_recv *recv = NULL;
+	struct keel_recv *recv;
 
 	keel_domain_lock(ep->domain);
-	for (int tagged = 1; tagged >= 0 && !recv; tagged--)
-		recv = keel_recv_of(
-			keel_match_search_posted(&queue->match[tagged], has_context, context));
+	recv = keel_posted_find(queue, context);
 	if (recv)
 		keel_recv_fail(queue, recv, KEEL_CAUSE_CANCELED);
 	keel_domain_unlock(ep->domain);
@@ -330,34 +341,11 @@ ssize_t keel_recv_cancel(struct fid *fid, void *context)
 struct fi_ops_ep keel_recv_ep_ops =
 	KEEL_EP_OPS(keel_recv_cancel, keel_recv_queue_get_option, keel_recv_queue_set_option);
 
-struct scan {
-	uint64_t number;
-	bool found_any_source;
-};
-
-struct failure {
-	struct keel_source *source;
-	struct keel_recv_mark before;
-	int cause;
-	bool found;
-};
-
-static void note_source(struct keel_posted *posted, void *argument)
+bool keel_recv_awaits_any(const struct keel_engine *engine)
 {
-	struct scan *scan = argument;
+	const struct keel_match *match = engine->queue->match;
 
-	if (posted->pattern.source)
-		posted->pattern.source->awaited_in_scan = scan->number;
-	else
-		scan->found_any_source = true;
-}
-
-bool keel_directed_scan(struct keel_engine *engine, uint64_t scan)
-{
-	struct scan state = { scan, false };
-
-	visit_posted(engine->queue, note_source, &state);
-	return state.found_any_source;
+	return keel_match_awaits_any(&match[0]) || keel_match_awaits_any(&match[1]);
 }
 
 struct keel_recv_mark keel_directed_mark(const struct keel_engine *engine)
@@ -367,23 +355,19 @@ struct keel_recv_mark keel_directed_mark(const struct keel_engine *engine)
 	return (struct keel_recv_mark){ { match[0].next_order, match[1].next_order } };
 }
 
-static void fail_if_directed(struct keel_posted *posted, void *argument)
-{
-	struct failure *failure = argument;
-	struct keel_recv *recv = keel_recv_of(posted);
-	bool tagged = recv->slot.flags & FI_TAGGED;
-
-	if (posted->pattern.source != failure->source ||
-	    posted->order >= failure->before.order[tagged])
-		return;
-	failure->found = true;
-	keel_recv_fail(failure->source->engine->queue, recv, failure->cause);
-}
-
 bool keel_directed_fail(struct keel_source *source, struct keel_recv_mark before, int cause)
 {
-	struct failure failure = { source, before, cause, false };
+	struct keel_recv_queue *queue = source->engine->queue;
+	struct keel_recv *recv, *next;
+	bool found = false;
 
-	visit_posted(source->engine->queue, fail_if_directed, &failure);
-	return failure.found;
+	if (keel_source_is_awaited(source))
+		keel_posted_index_all(queue);
+	keel_list_for_each_safe(recv, next, &source->receives, node) {
+		if (recv->posted.order < before.order[!!(recv->slot.flags & FI_TAGGED)]) {
+			keel_recv_fail(queue, recv, cause);
+			found = true;
+		}
+	}
+	return found;
 }

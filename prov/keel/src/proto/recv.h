@@ -27,50 +27,49 @@ struct keel_recv_mark {
 	uint64_t order[2]; /* untagged, tagged */
 };
 
-/*
- * Sets `awaited_in_scan` to `scan` in each source that a receive names. Returns true if some
- * receive takes any source. Like keel_directed_fail(), it visits all receives.
- */
-bool keel_directed_scan(struct keel_engine *engine, uint64_t scan);
+/* Whether a posted receive names the source. */
+static inline bool keel_source_is_awaited(const struct keel_source *source)
+{
+	return source->awaited;
+}
+
+/* Whether a receive for any source is posted. */
+bool keel_recv_awaits_any(const struct keel_engine *engine);
 
 struct keel_recv_mark keel_directed_mark(const struct keel_engine *engine);
 /* Fails the receives from the source that were posted before the mark. False if none was. */
 bool keel_directed_fail(struct keel_source *source, struct keel_recv_mark before, int cause);
 
 keel_packet_handler_fn keel_recv_handle_rts;
-/* Gives an eager message to `recv`, which it matches, or keeps the message if that is NULL. */
+/* Keeps an eager message that matches no receive. */
+void keel_recv_keep_eager(struct keel_remote *remote, const struct keel_header *header, size_t len);
+/* Gives an eager message to `recv`, which it matches. */
 void keel_recv_take_eager(struct keel_remote *remote, const struct keel_header *header, size_t len,
 			  struct keel_recv *recv);
 
-KEEL_INLINE struct keel_match *keel_match_for(const struct keel_remote *remote,
-					      const struct keel_header *header)
-{
-	struct keel_recv_queue *queue = remote->engine->queue;
-
-	return header->flags & KEEL_HEADER_TAGGED ? &queue->match[1] : &queue->match[0];
-}
-
 /*
- * The fast path for an eager message: it fits the first buffer of a posted receive, and the
- * completion goes straight to the caller of fi_cq_read(). Its only calls are tail calls.
+ * The fast path for an eager message: it fits the first buffer of `recv`, and the completion goes
+ * straight to the caller of fi_cq_read(). Its only calls are tail calls.
  */
-KEEL_INLINE void keel_recv_handle_eager(struct keel_remote *remote,
-					const struct keel_header *header, size_t len)
+KEEL_INLINE void keel_recv_deliver_eager(struct keel_remote *remote,
+					 const struct keel_header *header, size_t len,
+					 struct keel_recv *recv)
 {
-	struct keel_match *match = keel_match_for(remote, header);
-	struct keel_recv *recv =
-		keel_recv_of(keel_match_find_posted(match, le64toh(header->arg), remote->source));
 	struct keel_cq *cq = remote->engine->ep->direct_cq;
 	struct fi_cq_tagged_entry *entry;
 
-	if (unlikely(!recv ||
-		     (recv->slot.flags & (FI_COMPLETION | FI_MULTI_RECV)) != FI_COMPLETION ||
+	if (unlikely(!recv)) {
+		keel_recv_keep_eager(remote, header, len);
+		return;
+	}
+	if (unlikely((recv->slot.flags & (FI_COMPLETION | FI_MULTI_RECV)) != FI_COMPLETION ||
 		     len > recv->slot.iov[0].iov_len || !keel_cq_has_direct_tagged(cq))) {
 		keel_recv_take_eager(remote, header, len, recv);
 		return;
 	}
 	keel_forget_loads();
-	keel_match_unpost(match, &recv->posted);
+	keel_posted_unpost(remote->engine->queue, recv);
+	keel_posted_free(remote->engine->queue, recv);
 	entry = keel_cq_take_direct_tagged(cq);
 	entry->op_context = recv->slot.context;
 	entry->flags = recv->slot.flags & KEEL_RX_ENTRY_FLAGS;
@@ -78,7 +77,6 @@ KEEL_INLINE void keel_recv_handle_eager(struct keel_remote *remote,
 	entry->buf = recv->slot.iov[0].iov_base;
 	entry->data = 0;
 	entry->tag = le64toh(header->arg);
-	keel_pool_put(&remote->engine->queue->receives, recv);
 	keel_engine_count_copy(remote->engine, len);
 	if (header->flags & KEEL_HEADER_DATA) {
 		entry->flags |= FI_REMOTE_CQ_DATA;
@@ -87,21 +85,30 @@ KEEL_INLINE void keel_recv_handle_eager(struct keel_remote *remote,
 	keel_copy(entry->buf, keel_header_body(header), len);
 }
 
-/* The rest is the fast path for posting one plain buffer on an engine's own queue. */
-KEEL_INLINE bool keel_recv_can_post_fast(const struct keel_engine *engine, const void *buf,
-					 size_t len)
+/* For a message that may match in several classes. */
+void keel_recv_handle_mixed(struct keel_remote *remote, const struct keel_header *header,
+			    size_t len);
+
+KEEL_INLINE void keel_recv_handle_eager(struct keel_remote *remote,
+					const struct keel_header *header, size_t len)
 {
-	/* The pool is empty until the general path has seen the endpoint enabled. */
-	return engine->own_queue.receives.free && !engine->own_queue.end_cause &&
-	       keel_is_surely_buffer(buf, len);
+	const struct keel_match *match = keel_match_for(remote, header);
+	struct keel_posted *posted;
+
+	if (unlikely(match->is_mixed)) {
+		keel_recv_handle_mixed(remote, header, len);
+		return;
+	}
+	posted = keel_match_find_in_class(match->latest, le64toh(header->arg), remote->source);
+	keel_recv_deliver_eager(remote, header, len, keel_recv_of(posted));
 }
 
-/* For when no unexpected message fits. */
+/* The rest is for posting one plain buffer on an engine's own queue. Here no message fits. */
 KEEL_INLINE void keel_recv_post_fast(struct keel_recv_queue *queue, void *buf, size_t len,
 				     const struct keel_pattern *pattern, void *context,
 				     uint64_t flags)
 {
-	struct keel_recv *recv = keel_pool_pop(&queue->receives);
+	struct keel_recv *recv = keel_posted_take_spare(queue);
 
 	recv->posted.pattern = *pattern;
 	recv->slot.context = context;
@@ -112,8 +119,28 @@ KEEL_INLINE void keel_recv_post_fast(struct keel_recv_queue *queue, void *buf, s
 	keel_match_post(keel_match_of(queue, flags), &recv->posted);
 }
 
-/* The same if one may fit. False, with nothing done, if that message needs keel_recv_post(). */
+/* The same in any case. False, with nothing done, if the receive needs keel_recv_post(). */
 bool keel_recv_match_or_post(struct keel_engine *engine, void *buf, size_t len,
 			     const struct keel_pattern *pattern, void *context, uint64_t flags);
+
+/* False, with nothing done, if the receive needs keel_recv_post(); or a call, unless `may_call`. */
+KEEL_INLINE bool keel_recv_try_post_fast(struct keel_engine *engine, void *buf, size_t len,
+					 uint64_t tag, uint64_t ignore, struct keel_source *source,
+					 void *context, uint64_t flags, bool may_call)
+{
+	struct keel_recv_queue *queue = &engine->own_queue;
+
+	/* There is no spare until the general path has seen the endpoint enabled. */
+	if (unlikely(!queue->spare || queue->end_cause || !keel_is_surely_buffer(buf, len)))
+		return false;
+	if (unlikely(!keel_match_can_post_at_once(keel_match_of(queue, flags), ~ignore, source)))
+		return may_call &&
+		       keel_recv_match_or_post(engine, buf, len,
+					       &(struct keel_pattern){ tag, ~ignore, source },
+					       context, flags);
+	keel_recv_post_fast(queue, buf, len, &(struct keel_pattern){ tag, ~ignore, source },
+			    context, flags);
+	return true;
+}
 
 #endif

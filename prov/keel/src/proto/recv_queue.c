@@ -12,15 +12,19 @@ enum {
 
 int keel_recv_queue_init(struct keel_recv_queue *queue, struct keel_ep *owner)
 {
+	bool failed = false;
+
 	*queue = (struct keel_recv_queue){ .min_multi_recv = DEFAULT_MIN_MULTI_RECV,
 					   .owner = owner };
 	owner->recv_queue = queue;
 	keel_list_init(&queue->sharers);
 	keel_list_init(&queue->paused_sources);
 	keel_list_init(&queue->stopped_sources);
+	keel_list_init(&queue->recent);
 	keel_pool_init(&queue->receives, sizeof(struct keel_recv));
-	if (keel_match_init(&queue->match[0]) || keel_match_init(&queue->match[1]) ||
-	    keel_hash_init(&queue->claimed))
+	for (int tagged = 0; tagged <= 1; tagged++)
+		failed |= keel_match_init(&queue->match[tagged], tagged) != 0;
+	if (failed || keel_hash_init(&queue->by_context) || keel_hash_init(&queue->claimed))
 		return -FI_ENOMEM;
 	return 0;
 }
@@ -31,7 +35,21 @@ void keel_recv_queue_destroy(struct keel_recv_queue *queue)
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(queue->match); i++)
 		keel_match_destroy(&queue->match[i]);
 	keel_hash_destroy(&queue->claimed);
+	keel_hash_destroy(&queue->by_context);
 	keel_pool_destroy(&queue->receives);
+}
+
+void keel_recv_queue_trim(struct keel_recv_queue *queue)
+{
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(queue->match); i++)
+		keel_match_trim(&queue->match[i]);
+	keel_hash_trim(&queue->claimed);
+	keel_hash_trim(&queue->by_context);
+	if (!keel_pool_is_large(&queue->receives))
+		return;
+	/* Each spare receive could keep a block. */
+	keel_posted_index_all(queue);
+	keel_pool_trim(&queue->receives);
 }
 
 struct keel_ep *keel_recv_queue_reporter(const struct keel_recv_queue *queue)

@@ -11,9 +11,18 @@
 #include "proto/match.h"
 #include "util/pool.h"
 
+struct keel_recv;
+
 struct keel_recv_queue {
 	struct keel_match match[2]; /* untagged, tagged */
+
+	/* proto/posted.h owns these. */
+	struct keel_recv *spare; /* the recent receives that are not in use */
+	struct keel_list recent;
+	size_t recent_count;
 	struct keel_pool receives;
+	struct keel_hash by_context;
+
 	struct keel_hash claimed; /* messages, by the context of the peek that claimed them */
 	size_t min_multi_recv;
 	int end_cause; /* set once no more messages can come */
@@ -31,6 +40,8 @@ struct keel_recv_queue {
 
 int keel_recv_queue_init(struct keel_recv_queue *queue, struct keel_ep *owner);
 void keel_recv_queue_destroy(struct keel_recv_queue *queue);
+/* Frees memory that a burst has left unused. */
+void keel_recv_queue_trim(struct keel_recv_queue *queue);
 
 /* FI_OPT_MIN_MULTI_RECV, for fi_getopt() and fi_setopt(). The caller holds no lock. */
 int keel_recv_queue_get_option(struct fid *fid, int level, int name, void *value, size_t *len);

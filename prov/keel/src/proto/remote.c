@@ -105,9 +105,9 @@ void keel_remote_init(struct keel_remote *remote, struct keel_engine *engine,
 	*remote = (struct keel_remote){
 		.engine = engine,
 		.source = &(source ? source : remote)->own_source,
-		.own_source = { .engine = engine, .addr = FI_ADDR_NOTAVAIL },
 		.format = KEEL_OWN_NUMBER_FORMAT,
 	};
+	keel_source_init(&remote->own_source, engine);
 	keel_link_init(&remote->link, &engine->links, &link_ops, cm_ops);
 	keel_list_init(&remote->ops.list);
 	remote->eager_size = keel_min(remote->engine->eager_size, KEEL_INJECT_SIZE);

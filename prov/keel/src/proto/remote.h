@@ -22,20 +22,6 @@ static inline bool keel_conn_params_are_valid(const struct keel_conn_params *par
 	return !params->link.credits || params->link.credits >= KEEL_MIN_CREDITS;
 }
 
-/* Where messages come from. Receives and unexpected messages point here. */
-struct keel_source {
-	struct keel_engine *engine;
-	fi_addr_t addr;
-	uint64_t awaited_in_scan; /* proto/recv.c writes this */
-	/* proto/unexpected.c writes these. */
-	size_t unexpected_bytes, unexpected_rts;
-	enum keel_pause pause;	       /* that the peer was last told */
-	struct keel_link *paused_link; /* by which it was told */
-	struct keel_list paused_node;
-	size_t overshoot; /* bytes that it has sent against the pause */
-	size_t taken;	  /* bytes of its messages that were received since it was last told */
-};
-
 /* proto/op.h owns it. */
 struct keel_op_list {
 	struct keel_list list;	       /* oldest first */

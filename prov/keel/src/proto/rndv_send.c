@@ -205,7 +205,7 @@ static void respond(struct keel_task *task)
 
 	/* Not in the pending queue, where it would block the packets that free the memory. */
 	if (ret == -FI_EAGAIN) {
-		keel_link_wait_for_resources(link->group, task);
+		keel_engine_wait_to_pin(send->op.remote->engine, task);
 		return;
 	}
 	copy |= ret != 0;

@@ -13,13 +13,12 @@ static void report_canceled(struct keel_recv_queue *queue, struct keel_recv *rec
 
 	keel_deferred_report(keel_recv_queue_reporter(queue),
 			     &(struct keel_report){ entry, .cause = recv->cause });
-	keel_pool_put(&queue->receives, recv);
+	keel_posted_free(queue, recv);
 }
 
 void keel_recv_fail(struct keel_recv_queue *queue, struct keel_recv *recv, int cause)
 {
-	keel_match_unpost(keel_match_of(queue, recv->slot.flags), &recv->posted);
-	recv->unposted = true;
+	keel_posted_unpost(queue, recv);
 	recv->cause = cause;
 	if (!(recv->slot.flags & FI_MULTI_RECV) || !recv->pieces)
 		report_canceled(queue, recv);
@@ -31,7 +30,7 @@ void keel_slot_finish(const struct keel_slot *slot, const struct keel_envelope *
 						      slot->iov[0].iov_base, envelope),
 				      envelope->source->addr, slot->flags, 0, cause };
 	struct keel_recv *buffer = slot->flags & FI_MULTI_RECV ? slot->buffer : NULL;
-	bool last = buffer && !--buffer->pieces && buffer->unposted;
+	bool last = buffer && !--buffer->pieces && !keel_recv_is_posted(buffer);
 	struct keel_ep *ep = envelope->source->engine->ep;
 
 	/* The receive is the shared context's, and has to end although this endpoint is closing. */
@@ -54,19 +53,18 @@ void keel_slot_finish(const struct keel_slot *slot, const struct keel_envelope *
 	if (last && buffer->cause)
 		report_canceled(buffer->queue, buffer);
 	else if (last)
-		keel_pool_put(&buffer->queue->receives, buffer);
+		keel_posted_free(buffer->queue, buffer);
 }
 
 bool keel_slot_take(struct keel_recv_queue *queue, struct keel_recv *recv, size_t len,
 		    struct keel_slot *slot)
 {
-	struct keel_match *match = keel_match_of(queue, recv->slot.flags);
 	struct keel_slot *room = &recv->slot;
 
 	*slot = *room;
 	if (!(room->flags & FI_MULTI_RECV)) {
-		keel_match_unpost(match, &recv->posted);
-		keel_pool_put(&queue->receives, recv);
+		keel_posted_unpost(queue, recv);
+		keel_posted_free(queue, recv);
 		return false;
 	}
 	slot->buffer = recv;
@@ -74,8 +72,7 @@ bool keel_slot_take(struct keel_recv_queue *queue, struct keel_recv *recv, size_
 	room->capacity -= slot->capacity;
 	room->iov[0] = keel_iov_at(room->iov, 1, slot->capacity);
 	recv->pieces++;
-	recv->unposted = !room->capacity || room->capacity < queue->min_multi_recv;
-	if (recv->unposted)
-		keel_match_unpost(match, &recv->posted);
-	return !recv->unposted;
+	if (!room->capacity || room->capacity < queue->min_multi_recv)
+		keel_posted_unpost(queue, recv);
+	return keel_recv_is_posted(recv);
 }

@@ -4,29 +4,7 @@
 #define KEEL_PROTO_SLOT_H
 
 #include "proto/op.h"
-#include "util/iov.h"
-
-struct keel_recv;
-
-/* Where one message goes: a whole receive, or a piece of a multi-receive buffer. */
-struct keel_slot {
-	void *context;
-	uint64_t flags;
-	size_t capacity;
-	size_t iov_count;
-	struct iovec iov[KEEL_IOV_LIMIT]; /* the first is valid, if empty, even with no segments */
-	struct keel_recv *buffer; /* with FI_MULTI_RECV, the receive that it is a piece of */
-};
-
-struct keel_recv {
-	struct keel_posted posted;
-	struct keel_slot slot; /* with FI_MULTI_RECV, the room that is left */
-	/* For FI_MULTI_RECV: the buffer is released once it is unposted and has no pieces. */
-	struct keel_recv_queue *queue;
-	size_t pieces;
-	bool unposted;
-	int cause; /* for which it was canceled, if it was */
-};
+#include "proto/posted.h"
 
 /* What a completion says about a message. */
 struct keel_envelope {
@@ -66,9 +44,12 @@ static inline struct keel_match *keel_match_of(struct keel_recv_queue *queue, ui
 	return &queue->match[!!(flags & FI_TAGGED)];
 }
 
-static inline struct keel_recv *keel_recv_of(struct keel_posted *posted)
+KEEL_INLINE struct keel_match *keel_match_for(const struct keel_remote *remote,
+					      const struct keel_header *header)
 {
-	return posted ? keel_container_of(posted, struct keel_recv, posted) : NULL;
+	struct keel_recv_queue *queue = remote->engine->queue;
+
+	return header->flags & KEEL_HEADER_TAGGED ? &queue->match[1] : &queue->match[0];
 }
 
 static inline struct fi_cq_tagged_entry keel_recv_entry(void *context, uint64_t flags, void *buf,

@@ -14,7 +14,7 @@
 #define LEAST_OVERSHOOT_LIMIT (16 * KEEL_MIB)
 
 enum {
-	/* The allocator's share, and the hash table's. */
+	/* The allocator's share, and a hash table's. */
 	BOOKKEEPING = 32,
 	/* More than the receive buffers and a peer's send queue hold together. */
 	MOST_IN_FLIGHT = 1024,
@@ -110,38 +110,38 @@ static bool tolerate(struct keel_remote *remote, size_t cost)
 	return true;
 }
 
-void keel_unexpected_add(struct keel_remote *remote, struct keel_match *match,
-			 const struct keel_envelope *envelope, const void *payload, bool is_rndv)
+void keel_unexpected_add(struct keel_remote *remote, const struct keel_header *header, size_t len,
+			 const struct keel_rts *rts)
 {
-	size_t len = is_rndv ? sizeof(struct keel_rts) : envelope->len;
 	struct keel_recv_queue *queue = remote->engine->queue;
 	struct keel_source *source = remote->source;
 	struct keel_message *message;
 	bool is_envelope = false;
 
 	if (unlikely(source->pause)) {
-		is_envelope = is_rndv || len <= KEEL_ENVELOPE_SIZE;
+		is_envelope = rts || len <= KEEL_ENVELOPE_SIZE;
 		if ((!is_envelope || source->pause == KEEL_PAUSE_ALL) &&
 		    !tolerate(remote, cost_of(len)))
 			return;
 	}
 	message = malloc(sizeof(*message) + len);
-	if (!message) {
+	if (!message || keel_match_add_unexpected(keel_match_for(remote, header), &message->entry,
+						  le64toh(header->arg), source)) {
+		free(message);
 		keel_link_end(&remote->link, KEEL_CAUSE_NO_MEMORY);
 		return;
 	}
-	message->entry.tag = envelope->tag;
-	message->entry.source = source;
-	message->data = envelope->data;
+	message->data = keel_header_data(header);
 	message->len = len;
-	message->has_data = envelope->flags;
-	message->is_rndv = is_rndv;
+	message->has_data = header->flags & KEEL_HEADER_DATA;
+	message->is_rndv = rts;
 	message->is_envelope = is_envelope;
-	keel_copy(message->payload, payload, len);
-	keel_engine_count_copy(remote->engine, is_rndv ? 0 : len);
-	keel_match_add_unexpected(match, &message->entry);
+	keel_copy(message->payload, rts ? (const void *)rts : keel_header_body(header), len);
+	keel_engine_count_copy(remote->engine, rts ? 0 : len);
+	if (!source->unexpected_bytes)
+		keel_list_append(&remote->engine->unexpected_sources, &source->engine_node);
 	source->unexpected_bytes += cost_of(len);
-	source->unexpected_rts += is_rndv;
+	source->unexpected_rts += message->is_rndv;
 	queue->unexpected_bytes += cost_of(len);
 	if (is_envelope)
 		queue->envelope_bytes += cost_of(len);
@@ -178,6 +178,8 @@ void keel_unexpected_free(struct keel_message *message)
 	size_t cost = cost_of(message->len);
 
 	source->unexpected_bytes -= cost;
+	if (!source->unexpected_bytes)
+		keel_list_remove(&source->engine_node);
 	source->unexpected_rts -= message->is_rndv;
 	queue->unexpected_bytes -= cost;
 	if (message->is_envelope)
@@ -187,62 +189,84 @@ void keel_unexpected_free(struct keel_message *message)
 		ease_pauses(queue, source, cost);
 }
 
-size_t keel_unexpected_drop_orphans(struct keel_source *source)
+void keel_unexpected_claim(struct keel_message *message, const void *context)
+{
+	struct keel_engine *engine = message->entry.source->engine;
+
+	keel_hash_insert(&engine->queue->claimed, &message->entry.node, (uintptr_t)context);
+	keel_list_append(&engine->claimed, &message->entry.by_source);
+}
+
+static void unclaim(struct keel_recv_queue *queue, struct keel_message *message)
+{
+	keel_hash_remove(&queue->claimed, &message->entry.node);
+	keel_list_remove(&message->entry.by_source);
+}
+
+struct keel_message *keel_unexpected_take_claimed(struct keel_recv_queue *queue,
+						  const void *context)
+{
+	struct keel_hash_node *node = keel_hash_find(&queue->claimed, (uintptr_t)context);
+	struct keel_message *message;
+
+	if (!node)
+		return NULL;
+	message = keel_container_of(node, struct keel_message, entry.node);
+	unclaim(queue, message);
+	return message;
+}
+
+/* Gives the source's unclaimed messages, or only those that are RTS, to `drop`. Counts them. */
+static size_t drop_from(struct keel_source *source, bool only_rts,
+			void (*drop)(struct keel_message *message))
 {
 	struct keel_message *message, *next;
 	size_t dropped = 0;
 
-	for (int tagged = 0; tagged <= 1 && source->unexpected_rts; tagged++) {
+	for (int tagged = 0; tagged <= 1; tagged++) {
 		struct keel_match *match = &source->engine->queue->match[tagged];
 
-		keel_list_for_each_safe(message, next, &match->arrivals, entry.arrival) {
-			if (message->entry.source != source || !message->is_rndv)
+		keel_list_for_each_safe(message, next, &source->unexpected[tagged],
+					entry.by_source) {
+			if (only_rts && !message->is_rndv)
 				continue;
 			keel_match_remove_unexpected(match, &message->entry);
-			keel_unexpected_free(message);
+			drop(message);
 			dropped++;
 		}
 	}
 	return dropped;
 }
 
+size_t keel_unexpected_drop_orphans(struct keel_source *source)
+{
+	return source->unexpected_rts ? drop_from(source, true, keel_unexpected_free) : 0;
+}
+
 void keel_unexpected_drop_engine(struct keel_engine *engine,
 				 void (*drop)(struct keel_message *message))
 {
-	struct keel_hash *claimed = &engine->queue->claimed;
+	struct keel_source *source, *next_source;
 	struct keel_message *message, *next;
 
-	for (int tagged = 0; tagged <= 1; tagged++) {
-		struct keel_match *match = &engine->queue->match[tagged];
-
-		keel_list_for_each_safe(message, next, &match->arrivals, entry.arrival) {
-			if (message->entry.source->engine != engine)
-				continue;
-			keel_match_remove_unexpected(match, &message->entry);
-			drop(message);
-		}
-	}
-	for (size_t i = 0; i < claimed->bucket_count; i++) {
-		keel_list_for_each_safe(message, next, &claimed->buckets[i], entry.node.chain) {
-			if (message->entry.source->engine != engine)
-				continue;
-			keel_hash_remove(claimed, &message->entry.node);
-			drop(message);
-		}
+	keel_list_for_each_safe(source, next_source, &engine->unexpected_sources, engine_node)
+		drop_from(source, false, drop);
+	keel_list_for_each_safe(message, next, &engine->claimed, entry.by_source) {
+		unclaim(engine->queue, message);
+		drop(message);
 	}
 }
 
 void keel_unexpected_free_all(struct keel_recv_queue *queue)
 {
-	struct keel_hash *tables[] = { &queue->match[0].unexpected, &queue->match[1].unexpected,
-				       &queue->claimed };
 	struct keel_message *message, *next;
 
-	for (size_t table = 0; table < KEEL_ARRAY_SIZE(tables); table++) {
-		for (size_t i = 0; i < tables[table]->bucket_count; i++) {
-			keel_list_for_each_safe(message, next, &tables[table]->buckets[i],
-						entry.node.chain)
-				free(message);
-		}
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(queue->match); i++) {
+		keel_list_for_each_safe(message, next, &queue->match[i].arrivals, entry.arrival)
+			free(message);
+	}
+	for (size_t i = 0; i < queue->claimed.bucket_count; i++) {
+		keel_list_for_each_safe(message, next, &queue->claimed.buckets[i], entry.node.chain)
+			free(message);
 	}
 }

@@ -19,11 +19,17 @@ struct keel_message {
 	uint64_t payload[];
 };
 
-/* Without memory for it, the session ends. */
-void keel_unexpected_add(struct keel_remote *remote, struct keel_match *match,
-			 const struct keel_envelope *envelope, const void *payload, bool is_rndv);
+/* Keeps `len` bytes: the eager payload, or `rts` unless that is NULL. Or else the session ends. */
+void keel_unexpected_add(struct keel_remote *remote, const struct keel_header *header, size_t len,
+			 const struct keel_rts *rts);
 /* For one that is in no table any more. */
 void keel_unexpected_free(struct keel_message *message);
+
+/* Sets a message that was removed from its match aside, for the receive with this context. */
+void keel_unexpected_claim(struct keel_message *message, const void *context);
+/* NULL if no message was claimed with this context. */
+struct keel_message *keel_unexpected_take_claimed(struct keel_recv_queue *queue,
+						  const void *context);
 
 /* Drops the source's unclaimed envelopes whose payloads are gone, and returns their number. */
 size_t keel_unexpected_drop_orphans(struct keel_source *source);

@@ -25,7 +25,6 @@ struct keel_peer_table {
 	struct keel_list list;
 	struct keel_av_observer av_observer;
 	struct keel_timer sweep;
-	uint64_t sweeps;
 };
 
 struct keel_rdm {

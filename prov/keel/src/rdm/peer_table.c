@@ -133,12 +133,12 @@ static void sweep(struct keel_timer *timer)
 {
 	struct keel_rdm *rdm = keel_container_of(timer, struct keel_rdm, peers.sweep);
 	/* Most programs always have a receive for any source, so it counts only if subscribed. */
-	bool all_awaited = keel_directed_scan(&rdm->engine, ++rdm->peers.sweeps) &&
+	bool all_awaited = keel_recv_awaits_any(&rdm->engine) &&
 			   keel_peer_event_is_wanted(rdm, FI_KEEL_PEER_FAILED);
 	struct keel_peer *peer, *next;
 
 	keel_list_for_each_safe(peer, next, &rdm->peers.list, node) {
-		bool named = peer->remote.source->awaited_in_scan == rdm->peers.sweeps;
+		bool named = keel_source_is_awaited(peer->remote.source);
 
 		if (keel_peer_is_self(peer))
 			continue;
@@ -149,6 +149,7 @@ static void sweep(struct keel_timer *timer)
 			free_peer(peer);
 		}
 	}
+	keel_engine_trim(&rdm->engine);
 	keel_rc_close_idle_ifaces(&rdm->engine.links.rc);
 	keel_rdm_run_tasks(rdm);
 	if (!keel_list_empty(&rdm->peers.list))

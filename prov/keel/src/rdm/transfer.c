@@ -179,29 +179,20 @@ static ssize_t post_recv(struct keel_rdm *rdm, const struct fi_msg_tagged *msg, 
 	return ret;
 }
 
-/* False, with nothing done, if the receive needs the general path. */
+/* False, with nothing done, if the receive needs the general path; or a call, unless `may_call`. */
 KEEL_INLINE bool try_post_fast(struct keel_rdm *rdm, void *buf, size_t len, fi_addr_t addr,
-			       uint64_t tag, uint64_t ignore, void *context, uint64_t flags)
+			       uint64_t tag, uint64_t ignore, void *context, uint64_t flags,
+			       bool may_call)
 {
-	struct keel_recv_queue *queue = &rdm->engine.own_queue;
-	struct keel_source *source = NULL;
+	struct keel_peer *peer;
 
-	if (is_directed(rdm, addr)) {
-		struct keel_peer *peer = keel_peer_cached(rdm, addr);
-
-		if (unlikely(!peer || peer->session.gone_cause))
-			return false;
-		source = &peer->remote.own_source;
-	}
-	if (unlikely(!keel_recv_can_post_fast(&rdm->engine, buf, len)))
-		return false;
-	if (unlikely(keel_match_of(queue, flags)->unexpected.count))
-		return keel_recv_match_or_post(&rdm->engine, buf, len,
-					       &(struct keel_pattern){ tag, ~ignore, source },
-					       context, flags);
-	keel_recv_post_fast(queue, buf, len, &(struct keel_pattern){ tag, ~ignore, source },
-			    context, flags);
-	return true;
+	if (!is_directed(rdm, addr))
+		return keel_recv_try_post_fast(&rdm->engine, buf, len, tag, ignore, NULL, context,
+					       flags, may_call);
+	peer = keel_peer_cached(rdm, addr);
+	return likely(peer && !peer->session.gone_cause) &&
+	       keel_recv_try_post_fast(&rdm->engine, buf, len, tag, ignore,
+				       &peer->remote.own_source, context, flags, may_call);
 }
 
 ssize_t keel_rdm_recv(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
@@ -212,7 +203,7 @@ ssize_t keel_rdm_recv(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint6
 
 	keel_domain_lock(ep->domain);
 	if (!iov || !try_post_fast(rdm, iov->iov_base, iov->iov_len, msg->addr, msg->tag,
-				   msg->ignore, msg->context, flags))
+				   msg->ignore, msg->context, flags, true))
 		ret = post_recv(rdm, msg, flags);
 	keel_domain_unlock(ep->domain);
 	return ret;
@@ -276,7 +267,7 @@ static KEEL_FALLBACK ssize_t lock_and_trecv(struct fid_ep *fid, void *buf, size_
 	ssize_t ret = 0;
 
 	keel_domain_lock(rdm->ep.domain);
-	if (unlikely(!try_post_fast(rdm, buf, len, source, tag, ignore, context, flags))) {
+	if (unlikely(!try_post_fast(rdm, buf, len, source, tag, ignore, context, flags, true))) {
 		const struct iovec iov = { buf, len };
 
 		ret = post_recv(
@@ -288,17 +279,16 @@ static KEEL_FALLBACK ssize_t lock_and_trecv(struct fid_ep *fid, void *buf, size_
 	return ret;
 }
 
-/* With a biased lock, and no unexpected message, a hashed receive makes no call. */
+/* With a biased lock, and no unexpected message, a receive like the last makes no call. */
 static ssize_t rdm_trecv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t source,
 			 uint64_t tag, uint64_t ignore, void *context)
 {
 	struct keel_rdm *rdm = keel_rdm_of(keel_ep_of(fid));
 	const struct keel_match *match = keel_match_of(&rdm->engine.own_queue, FI_TAGGED);
 
-	if (!keel_ep_try_lock_biased(&rdm->ep) || match->unexpected.count ||
-	    !keel_match_is_plain(match, ~ignore) ||
+	if (!keel_ep_try_lock_biased(&rdm->ep) || match->unexpected_count ||
 	    !try_post_fast(rdm, buf, len, source, tag, ignore, context,
-			   (rdm->ep.rx.flags & FI_COMPLETION) | FI_RECV | FI_TAGGED))
+			   (rdm->ep.rx.flags & FI_COMPLETION) | FI_RECV | FI_TAGGED, false))
 		return lock_and_trecv(fid, buf, len, desc, source, tag, ignore, context);
 	keel_ep_unlock_biased(&rdm->ep);
 	return 0;

@@ -5,7 +5,9 @@
 #include <stdlib.h>
 
 enum {
-	INITIAL_BITS = 6
+	INITIAL_BITS = 6,
+	/* A table shrinks only when it has so many buckets for each node, and for one more. */
+	SPARSE = 256,
 };
 
 static int allocate_buckets(struct keel_hash *hash, unsigned int bits)
@@ -23,10 +25,24 @@ static int allocate_buckets(struct keel_hash *hash, unsigned int bits)
 	return 0;
 }
 
-int keel_hash_init(struct keel_hash *hash)
+static unsigned int bits_for(size_t count)
+{
+	unsigned int bits = INITIAL_BITS;
+
+	while ((size_t)1 << bits <= count)
+		bits++;
+	return bits;
+}
+
+int keel_hash_init_for(struct keel_hash *hash, size_t count)
 {
 	*hash = (struct keel_hash){ 0 };
-	return allocate_buckets(hash, INITIAL_BITS);
+	return allocate_buckets(hash, bits_for(count));
+}
+
+int keel_hash_init(struct keel_hash *hash)
+{
+	return keel_hash_init_for(hash, 0);
 }
 
 void keel_hash_destroy(struct keel_hash *hash)
@@ -35,17 +51,24 @@ void keel_hash_destroy(struct keel_hash *hash)
 	*hash = (struct keel_hash){ 0 };
 }
 
-void keel_hash_grow(struct keel_hash *hash)
+void keel_hash_resize(struct keel_hash *hash, size_t count)
 {
 	struct keel_list *old = hash->buckets;
-	size_t old_count = hash->bucket_count;
 	struct keel_hash_node *node, *next;
 
-	if (allocate_buckets(hash, 64 - hash->shift + 1))
+	if (allocate_buckets(hash, bits_for(count)))
 		return;
-	for (size_t i = 0; i < old_count; i++) {
-		keel_list_for_each_safe(node, next, &old[i], chain)
+	for (size_t i = 0, left = hash->count; left; i++) {
+		keel_list_for_each_safe(node, next, &old[i], chain) {
 			keel_list_append(keel_hash_chain(hash, node->key), &node->chain);
+			left--;
+		}
 	}
 	free(old);
+}
+
+void keel_hash_trim(struct keel_hash *hash)
+{
+	if (hash->count < hash->bucket_count / SPARSE)
+		keel_hash_resize(hash, hash->count);
 }

@@ -23,8 +23,13 @@ struct keel_hash {
 };
 
 int keel_hash_init(struct keel_hash *hash);
+/* The same, with buckets as after keel_hash_resize(). */
+int keel_hash_init_for(struct keel_hash *hash, size_t count);
 void keel_hash_destroy(struct keel_hash *hash);
-void keel_hash_grow(struct keel_hash *hash);
+/* Gives it more than `count` buckets, and up to twice as many. */
+void keel_hash_resize(struct keel_hash *hash, size_t count);
+/* Shrinks a table that is nearly empty. */
+void keel_hash_trim(struct keel_hash *hash);
 
 /* Every bit of the key reaches the top bits of the product. */
 static inline uint64_t keel_hash_mix(uint64_t key)
@@ -43,14 +48,20 @@ static inline bool keel_hash_is_full(const struct keel_hash *hash)
 	return hash->count >= hash->bucket_count;
 }
 
+/* For a caller that grows the table itself. */
+static inline void keel_hash_add(struct keel_hash *hash, struct keel_hash_node *node, uint64_t key)
+{
+	hash->count++;
+	node->key = key;
+	keel_list_append(keel_hash_chain(hash, key), &node->chain);
+}
+
 static inline void keel_hash_insert(struct keel_hash *hash, struct keel_hash_node *node,
 				    uint64_t key)
 {
 	if (unlikely(keel_hash_is_full(hash)))
-		keel_hash_grow(hash);
-	hash->count++;
-	node->key = key;
-	keel_list_append(keel_hash_chain(hash, key), &node->chain);
+		keel_hash_resize(hash, hash->count);
+	keel_hash_add(hash, node, key);
 }
 
 static inline void keel_hash_remove(struct keel_hash *hash, struct keel_hash_node *node)

@@ -3,7 +3,7 @@
 #ifndef KEEL_UTIL_POOL_H
 #define KEEL_UTIL_POOL_H
 
-#include "util/compiler.h"
+#include "util/list.h"
 
 struct keel_pool_link {
 	struct keel_pool_link *next;
@@ -11,15 +11,21 @@ struct keel_pool_link {
 
 struct keel_pool {
 	struct keel_pool_link *free;
-	struct keel_pool_link *blocks;
+	struct keel_list blocks; /* first those that have free objects of their own */
+	size_t block_count;
 	size_t object_size;
 };
 
+/* An object may take up to a few KiB. */
 void keel_pool_init(struct keel_pool *pool, size_t object_size);
 /* Frees every object, whether or not it was put back. */
 void keel_pool_destroy(struct keel_pool *pool);
-/* Adds free objects, or returns -FI_ENOMEM. */
+/* For a pool that has no free object: adds some, or returns -FI_ENOMEM. */
 int keel_pool_grow(struct keel_pool *pool);
+/* Whether it has more memory than keel_pool_trim() always keeps. */
+bool keel_pool_is_large(const struct keel_pool *pool);
+/* Frees blocks that have no object in use. Its time is bounded, so many take several calls. */
+void keel_pool_trim(struct keel_pool *pool);
 
 /* For a caller that has seen that `pool->free` is set. */
 static inline void *keel_pool_pop(struct keel_pool *pool)

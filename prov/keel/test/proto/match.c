@@ -9,11 +9,6 @@ enum {
 	SEEDS = 40
 };
 
-/* The matcher only compares the addresses of sources. */
-struct keel_source {
-	char unused;
-};
-
 static struct keel_source sources[3];
 
 /* The model is two arrays in order of arrival, searched from the front. */
@@ -23,6 +18,7 @@ static struct {
 	struct keel_unexpected unexpected[STEPS];
 	bool is_posted[STEPS], is_unexpected[STEPS];
 	uint64_t random;
+	bool any_mask; /* so there are more masks than classes */
 } run;
 
 static uint64_t draw(uint64_t bound)
@@ -52,6 +48,8 @@ static void receive(int step, uint64_t tags)
 
 	posted->pattern.tag = draw_tag(tags);
 	posted->pattern.care = ~ignored[draw(step < STEPS / 8 ? 3 : KEEL_ARRAY_SIZE(ignored))];
+	if (run.any_mask)
+		posted->pattern.care &= ~draw(1024);
 	posted->pattern.source = draw(2) ? &sources[draw(3)] : NULL;
 	for (int i = 0; i < step && !expected; i++) {
 		if (run.is_unexpected[i] &&
@@ -64,6 +62,7 @@ static void receive(int step, uint64_t tags)
 		keel_match_remove_unexpected(&run.match, found);
 		run.is_unexpected[found - run.unexpected] = false;
 	} else {
+		cr_assert_eq(keel_match_prepare(&run.match, &posted->pattern), 0);
 		keel_match_post(&run.match, posted);
 		run.is_posted[step] = true;
 	}
@@ -71,7 +70,7 @@ static void receive(int step, uint64_t tags)
 
 static void unpost(struct keel_posted *posted)
 {
-	keel_match_unpost(&run.match, posted);
+	keel_match_unpost(posted);
 	run.is_posted[posted - run.posted] = false;
 }
 
@@ -87,29 +86,45 @@ static void arrive(int step, uint64_t tags)
 		    model_fits(&run.posted[i].pattern, unexpected->tag, unexpected->source))
 			expected = &run.posted[i];
 	}
-	found = keel_match_find_posted(&run.match, unexpected->tag, unexpected->source);
+	found = run.match.is_mixed
+			? keel_match_find_posted(&run.match, unexpected->tag, unexpected->source)
+			: keel_match_find_in_class(run.match.latest, unexpected->tag,
+						   unexpected->source);
 	cr_assert_eq(found, expected, "step %d", step);
 	if (found) {
 		unpost(found);
 	} else {
-		keel_match_add_unexpected(&run.match, unexpected);
+		cr_assert_eq(keel_match_add_unexpected(&run.match, unexpected, unexpected->tag,
+						       unexpected->source),
+			     0);
 		run.is_unexpected[step] = true;
 	}
 }
 
-static bool is_that_one(const struct keel_posted *posted, const void *wanted)
+static void require_awaited(int step)
 {
-	return posted == wanted;
+	uint32_t named[KEEL_ARRAY_SIZE(sources)] = { 0 };
+	bool any = false;
+
+	for (int i = 0; i < step; i++) {
+		if (run.is_posted[i] && run.posted[i].pattern.source)
+			named[run.posted[i].pattern.source - sources]++;
+		else
+			any |= run.is_posted[i];
+	}
+	cr_assert_eq(keel_match_awaits_any(&run.match), any, "step %d", step);
+	for (size_t i = 0; i < KEEL_ARRAY_SIZE(sources); i++)
+		cr_assert_eq(sources[i].awaited, named[i], "step %d", step);
 }
 
-static void cancel(int step)
+static void cancel_and_trim(int step)
 {
-	struct keel_posted *target = &run.posted[draw(step + 1)];
-	struct keel_posted *found = keel_match_search_posted(&run.match, is_that_one, target);
+	size_t target = draw(step + 1);
 
-	cr_assert_eq(found, run.is_posted[target - run.posted] ? target : NULL, "step %d", step);
-	if (found)
-		unpost(found);
+	if (run.is_posted[target])
+		unpost(&run.posted[target]);
+	keel_match_trim(&run.match);
+	require_awaited(step);
 }
 
 Test(match, agrees_with_a_naive_model_under_seeded_traffic, .timeout = 60)
@@ -119,13 +134,16 @@ Test(match, agrees_with_a_naive_model_under_seeded_traffic, .timeout = 60)
 
 		memset(&run, 0, sizeof(run));
 		run.random = seed;
-		cr_assert_eq(keel_match_init(&run.match), 0);
+		run.any_mask = seed % 3 == 2;
+		for (size_t i = 0; i < KEEL_ARRAY_SIZE(sources); i++)
+			keel_source_init(&sources[i], NULL);
+		cr_assert_eq(keel_match_init(&run.match, true), 0);
 		for (int step = 0; step < STEPS; step++) {
 			/* Spells of either kind, so that both sides fill up and run empty. */
 			uint64_t receives = (step / 500 + seed) % 2 ? 17 : 1, choice = draw(20);
 
 			if (choice == 19)
-				cancel(step);
+				cancel_and_trim(step);
 			else if (choice < receives)
 				receive(step, tags);
 			else
@@ -135,15 +153,27 @@ Test(match, agrees_with_a_naive_model_under_seeded_traffic, .timeout = 60)
 	}
 }
 
-Test(match, receives_that_ignore_a_protocol_bit_are_still_hashed)
+Test(match, receives_with_more_masks_than_there_are_classes_are_still_hashed)
 {
-	cr_assert_eq(keel_match_init(&run.match), 0);
-	for (uint64_t tag = 0; tag < STEPS; tag++) {
-		run.posted[tag].pattern = (struct keel_pattern){ tag, ~(1ULL << 60), NULL };
-		keel_match_post(&run.match, &run.posted[tag]);
+	size_t longest = 0;
+
+	cr_assert_eq(keel_match_init(&run.match, true), 0);
+	for (uint64_t n = 0; n < STEPS; n++) {
+		run.posted[n].pattern = (struct keel_pattern){ n << 12, ~n, NULL };
+		cr_assert_eq(keel_match_prepare(&run.match, &run.posted[n].pattern), 0);
+		keel_match_post(&run.match, &run.posted[n]);
 	}
-	cr_expect(keel_list_empty(&run.match.wildcards));
-	cr_expect_eq(keel_match_find_posted(&run.match, 3000 | 1ULL << 60, sources),
-		     &run.posted[3000]);
+	cr_expect_lt(run.match.class_count, 100);
+	for (uint64_t n = 0; n < STEPS; n++) {
+		size_t length = 0;
+
+		for (struct keel_list *node = run.posted[n].node.chain.next;
+		     node != &run.posted[n].node.chain; node = node->next)
+			length++;
+		longest = keel_max(longest, length);
+		cr_assert_eq(keel_match_find_posted(&run.match, n << 12 | n, sources),
+			     &run.posted[n]);
+	}
+	cr_expect_leq(longest, 16);
 	keel_match_destroy(&run.match);
 }
