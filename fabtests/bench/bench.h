@@ -26,6 +26,7 @@ struct options {
 	/* A measure sets these before it opens its ports. */
 	bool for_mpi; /* named sources, RMA and atomics */
 	bool thread_safe;
+	uint64_t more_caps; /* libfabric's */
 };
 
 extern struct options options;
@@ -55,6 +56,11 @@ void measure_idle_peers(void);
 void measure_cost(void);
 void measure_posted(void);
 void measure_unexpected(void);
+void measure_matching(void);
+void measure_tables(void);
+void measure_bursts(void);
+void measure_crowd(void);
+void measure_background(void);
 void measure_peers(void);
 void measure_av(void);
 void measure_doorbells(void);

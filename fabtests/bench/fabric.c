@@ -34,7 +34,8 @@ static struct fi_info *make_hints(enum fi_ep_type type)
 		hints->domain_attr->mr_mode |= FI_MR_LOCAL;
 		return hints;
 	}
-	hints->caps = FI_TAGGED | (options.for_mpi ? FI_DIRECTED_RECV | FI_RMA | FI_ATOMIC : 0);
+	hints->caps = FI_TAGGED | (options.for_mpi ? FI_DIRECTED_RECV | FI_RMA | FI_ATOMIC : 0) |
+		      options.more_caps;
 	hints->tx_attr->msg_order = FI_ORDER_SAS;
 	hints->rx_attr->msg_order = FI_ORDER_SAS;
 	hints->domain_attr->resource_mgmt = FI_RM_ENABLED;

@@ -55,7 +55,7 @@ counted() { # STACK ARGUMENT...
 	use_stack "$1"
 	FI_OFI_RXM_CM_PROGRESS_INTERVAL=2000000 FI_OFI_RXM_SAR_LIMIT=32768 UCX_RNDV_THRESH=32768 LD_BIND_NOW=1 \
 		limited "${with_library[@]}" "${valgrind:-valgrind}" -q --tool=callgrind --fair-sched=try \
-		--instr-atstart=no --collect-atstart=no --compress-strings=no --compress-pos=no \
+		--instr-atstart=no --collect-atstart="${all_threads:-no}" --compress-strings=no --compress-pos=no \
 		--callgrind-out-file="$profiles/%p" "${program[@]}" --address "$address" "${@:2}" &&
 		awk -f "$KEEL_SOURCE/fabtests/bench/instructions.awk" "$profiles"/*.* || status=$?
 	rm -r "$profiles"

@@ -5,13 +5,20 @@
 #include "hub.h"
 #include "numbered.h"
 
-#define SENDERS 2
+#define SENDERS 3
 #define ANYONE (-1)
-#define MOST 48
+/* More receives than keel leaves out of its index of contexts. */
+#define MOST 160
 #define ROOM (EAGER_LIMIT + 1)
-#define ROUNDS 4
-#define PHASES 15
+#define ROUNDS 6
+#define PHASES 10
 #define STEPS 150
+
+/* How an MPI library fills a tag. */
+struct layout {
+	int communicator_shift;
+	uint64_t protocol_bit, any_tag;
+};
 
 struct message {
 	size_t number, len;
@@ -44,6 +51,7 @@ struct model {
 	struct buffer rooms[MOST + 1]; /* those from `receive_count` on are free */
 	unsigned int state;
 	uint64_t ignorable;
+	const struct layout *layout; /* NULL for masks of any kind */
 };
 
 static size_t draw(struct model *model, size_t choices)
@@ -54,8 +62,12 @@ static size_t draw(struct model *model, size_t choices)
 /* Tags: few enough to match often, and differing in low, middle and high bits. */
 static uint64_t draw_tag(struct model *model)
 {
+	const struct layout *layout = model->layout;
 	uint64_t bits = draw(model, 10);
 
+	if (layout && bits < 9)
+		return (1 + draw(model, 3)) << layout->communicator_shift | bits % 3 |
+		       (draw(model, 4) ? 0 : layout->protocol_bit);
 	return bits >= 8 ? 0 : 0x100 | (bits & 1) | (bits & 2) << 31 | (bits & 4) << 61;
 }
 
@@ -64,7 +76,10 @@ static struct receive draw_pattern(struct model *model)
 	static const uint64_t masks[] = { 0, 0, 0, 1, 1ULL << 63, 0xffffffff00000000, 0xff, ~0ULL };
 	struct receive receive = { .tag = draw_tag(model), .sender = ANYONE };
 
-	if (receive.tag)
+	if (receive.tag && model->layout && draw(model, 8))
+		receive.ignore =
+			model->layout->protocol_bit | (draw(model, 3) ? 0 : model->layout->any_tag);
+	else if (receive.tag)
 		receive.ignore = masks[draw(model, ARRAY_SIZE(masks))] & model->ignorable;
 	if ((model->poster->info->caps & FI_DIRECTED_RECV) && draw(model, 2))
 		receive.sender = (int)draw(model, SENDERS);
@@ -292,6 +307,19 @@ static void step(struct model *model, size_t most_messages, size_t most_receives
 		send_one(model);
 }
 
+/* Fills one list up, with few matches, so that later steps have to search far in it. */
+static void pile_up(struct model *model, size_t most_messages, size_t most_receives)
+{
+	bool of_receives = draw(model, 2);
+
+	for (size_t n = 0; n < MOST; n++) {
+		if (of_receives && model->receive_count < most_receives)
+			post_receive(model, draw_pattern(model));
+		else if (!of_receives && model->message_count < most_messages)
+			send_one(model);
+	}
+}
+
 static void finish(struct model *model)
 {
 	while (model->message_count)
@@ -319,6 +347,9 @@ static void add_sender(struct model *model, struct pair pair)
 static void compare(void (*open)(struct model *model, struct config config), enum fi_ep_type type)
 {
 	static const uint64_t ignorable[ROUNDS] = { ~0ULL, 1ULL << 63 | 1, 0, ~0ULL };
+	static const struct layout open_mpi = { 34, 1ULL << 32, 0x7fffffff };
+	static const struct layout mpich = { 31, 1ULL << 56, 0x7fffffff };
+	static const struct layout *const layouts[ROUNDS] = { [4] = &open_mpi, [5] = &mpich };
 	static const size_t bounds[] = { 1, 1, 4, MOST };
 	const unsigned int seed = number_from("FABTESTS_SEED", 1);
 
@@ -327,6 +358,7 @@ static void compare(void (*open)(struct model *model, struct config config), enu
 
 		model->state = seed * ROUNDS + round;
 		model->ignorable = ignorable[round];
+		model->layout = layouts[round];
 		open(model, (struct config){ .type = type, .caps = FI_RMA | FI_ATOMIC });
 		for (size_t i = 0; i < ARRAY_SIZE(model->rooms); i++)
 			model->rooms[i] = new_buffer(model->poster, .len = ROOM);
@@ -334,6 +366,8 @@ static void compare(void (*open)(struct model *model, struct config config), enu
 			size_t most_messages = bounds[draw(model, ARRAY_SIZE(bounds))];
 			size_t most_receives = bounds[draw(model, ARRAY_SIZE(bounds))];
 
+			in_case("seed %u, round %u, phase %d", seed, round, phase);
+			pile_up(model, most_messages, most_receives);
 			for (int n = 0; n < STEPS; n++) {
 				in_case("seed %u, round %u, phase %d, step %d", seed, round, phase,
 					n);

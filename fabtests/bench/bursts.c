@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What each operation costs when N of them are outstanding with one peer. */
+#include "growth.h"
+
+#define LARGE_LEN (20 * KIB)
+
+static void send_all(const struct scene *scene, void *buf, size_t len, uint64_t flags)
+{
+	for (size_t i = 0; i < scene->crowd; i++) {
+		const struct fi_msg_tagged msg = { &(struct iovec){ buf, len }, .iov_count = 1,
+						   .addr = scene->talker->peer, .tag = 1 + i,
+						   .context = fabric_context(scene->talker) };
+		ssize_t ret;
+
+		while ((ret = fi_tsendmsg(scene->talker->ep, &msg, flags)) == -FI_EAGAIN)
+			port_poll(&scene->hub->port);
+		FABRIC(ret);
+		/* Fences are to pile up. */
+		if (!(flags & FI_FENCE))
+			port_poll(&scene->hub->port);
+	}
+}
+
+static void count_burst(struct scene *scene, const char *figure, size_t len, uint64_t flags)
+{
+	struct port *hub = &scene->hub->port, *talker = &scene->talker->port;
+	uint64_t sent = talker->sent + scene->crowd, received = hub->received + scene->crowd;
+	void *out = allocate(len), *in = allocate(len);
+
+	begin_count();
+	CALLGRIND_TOGGLE_COLLECT;
+	send_all(scene, out, len, FI_COMPLETION | flags);
+	for (size_t i = 0; i < scene->crowd; i++)
+		hub->stack->post_recv(hub, in, len, 1 + i);
+	port_await(hub, talker, 0, received);
+	port_await(talker, hub, sent, 0);
+	CALLGRIND_TOGGLE_COLLECT;
+	dump_count(figure, scene->crowd, (int)scene->crowd);
+}
+
+void measure_bursts(void)
+{
+	struct scene scenes[] = { growth_open_scene(options.crowd, NULL),
+				  growth_open_scene(options.crowd * GROWTH, NULL) };
+
+	for (size_t i = 0; i < COUNT_OF(scenes); i++) {
+		count_burst(&scenes[i], "rendezvous", LARGE_LEN, 0);
+		count_burst(&scenes[i], "fence", WORD, FI_FENCE);
+	}
+}
