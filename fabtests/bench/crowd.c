@@ -96,7 +96,7 @@ static void touch_peers(struct scene *scene, const struct crowd *crowd)
 
 void measure_crowd(void)
 {
-	struct crowd crowd;
+	struct crowd crowd = { 0 };
 	struct scene scenes[] = { growth_open_scene(0, &crowd),
 				  growth_open_scene(options.crowd, &crowd) };
 

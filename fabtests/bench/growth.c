@@ -4,7 +4,10 @@
 #include <netinet/in.h>
 
 enum {
-	COUNTED_STEPS = 64,
+	WARM_UP_STEPS = 60,
+	STEPS_IN_SAMPLE = 12,
+	/* Their median leaves out one in which a sweep made work for this thread. */
+	SAMPLES = 5,
 	/* Below the ports that an endpoint is given. */
 	STRANGERS_PORTS = 1000
 };
@@ -65,14 +68,15 @@ fi_addr_t growth_insert_stranger(struct fid_av *av, size_t number)
 void growth_count_steps(struct scene *scene, const char *figure,
 			void (*step)(struct scene *scene, size_t number))
 {
-	for (size_t number = 0; number < 2 * COUNTED_STEPS; number++) {
-		if (number % COUNTED_STEPS == 0)
+	for (size_t number = 0; number < WARM_UP_STEPS + SAMPLES * STEPS_IN_SAMPLE; number++) {
+		if (number % STEPS_IN_SAMPLE == 0)
 			begin_count();
 		CALLGRIND_TOGGLE_COLLECT;
 		step(scene, number);
 		CALLGRIND_TOGGLE_COLLECT;
+		if (number >= WARM_UP_STEPS && (number + 1) % STEPS_IN_SAMPLE == 0)
+			dump_count(figure, scene->crowd, STEPS_IN_SAMPLE);
 	}
-	dump_count(figure, scene->crowd, COUNTED_STEPS);
 }
 
 void growth_count_cases(const struct growth_case *cases, size_t count)

@@ -38,7 +38,7 @@ struct scene growth_open_scene(size_t crowd, const void *variant);
 /* Inserts the Nth of a series of addresses at which nothing listens. */
 fi_addr_t growth_insert_stranger(struct fid_av *av, size_t number);
 
-/* Reports the instructions of one step, after as many steps of warm-up. */
+/* Reports the instructions of one step, in several samples. It takes fewer than 128 steps. */
 void growth_count_steps(struct scene *scene, const char *figure,
 			void (*step)(struct scene *scene, size_t number));
 /* Does so for each case, with each of the two crowds. */
