@@ -75,7 +75,10 @@ struct ibv_ah_attr sim_cm_path(const struct sim_id *id)
 	const struct sim_port *to = find_port(&id->dest);
 
 	if (sim_profile_of(&id->object)->link == SIM_INFINIBAND)
-		return (struct ibv_ah_attr){ .dlid = to ? to->lid : 0, .port_num = id->port };
+		return (struct ibv_ah_attr){ .dlid = to ? to->lid : 0,
+					     .src_path_bits =
+						     (1U << sim_profile_of(&id->object)->lmc) - 1,
+					     .port_num = id->port };
 	return (struct ibv_ah_attr){
 		.grh = { .dgid = id->dest.host,
 			 .sgid_index = id->gid_index,

@@ -413,6 +413,16 @@ static long count_qps_with(const char *name, long value)
 	return count;
 }
 
+static long count_cqs_on_vector(long vector)
+{
+	const struct sim_cq *cq;
+	long count = 0;
+
+	sim_for_each(SIM_CQ, cq)
+		count += cq->channel && cq->vector == vector;
+	return vector < 0 ? -EINVAL : count;
+}
+
 static long count_devices_with(const char *key, const char *value)
 {
 	char assignment[128];
@@ -448,6 +458,10 @@ static long count(const char *const *words)
 		{ "window-allocations", counts->window_allocations },
 		{ "calls", counts->calls },
 		{ "failed-calls", counts->failed_calls },
+		{ "port-queries", counts->port_queries },
+		{ "device-queries", counts->device_queries },
+		{ "gid-queries", counts->gid_queries },
+		{ "pkey-queries", counts->pkey_queries },
 		{ "sums-filled", counts->sums_filled },
 		{ "sums-verified", counts->sums_verified },
 		{ "frames-steered", counts->frames_steered },
@@ -462,6 +476,8 @@ static long count(const char *const *words)
 		return count_devices_with(words[1], words[2]);
 	if (!strcmp(words[0], "deepest-srq"))
 		return count_deepest_srq();
+	if (!strcmp(words[0], "cqs-on-vector"))
+		return count_cqs_on_vector(number(words[1]));
 	if (!strcmp(words[0], "qps-with"))
 		return count_qps_with(words[1], number(words[2]));
 	return strcmp(words[0], "held-gids") ? count_objects(words[0]) : count_held_gids();

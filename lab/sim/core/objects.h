@@ -49,7 +49,8 @@ struct sim_object {
 	bool cut_off;  /* its device was removed; it stays dead if that comes back */
 	sim_ref process;
 	sim_ref context;
-	void *user; /* the owner's handle; it means nothing in other processes */
+	uint64_t pinned; /* pages; a process's are the sum of its objects' */
+	void *user;	 /* the owner's handle; it means nothing in other processes */
 };
 
 struct sim_process {
@@ -121,6 +122,7 @@ struct sim_cq {
 	uint32_t size, mask;
 	struct sim_block entries;
 	sim_ref channel;
+	int vector;
 	bool armed, solicited_only, overrun;
 	bool failed; /* by the command cq-error */
 };
@@ -177,6 +179,7 @@ struct sim_qp {
 	uint32_t reads_due;
 	int stall;		 /* the status with which the next send will fail, or 0 */
 	uint64_t stall_deadline; /* and when */
+	uint32_t sends_reported; /* the sends before this one have been covered by a completion */
 	uint32_t first_rq_psn;
 	/* The ids of requests that have left `sends` and lost their acknowledgements. */
 	uint64_t unacked[SIM_MAX_UNACKED];

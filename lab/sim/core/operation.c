@@ -138,7 +138,8 @@ static struct sim_outcome deliver_datagram(struct sim_qp *qp, const struct sim_s
 	if (!outcome.status) {
 		wc.wc_flags |= sim_offload_receive(target, bytes, send->len);
 		wc.byte_len += sizeof(grh);
-		wc.slid = sim_port_link(port) == SIM_INFINIBAND ? port->lid : 0;
+		wc.slid =
+			sim_port_link(port) == SIM_INFINIBAND ? port->lid + path->src_path_bits : 0;
 		sim_complete_recv(target, wc, send->wr.send_flags & IBV_SEND_SOLICITED);
 	}
 	outcome.status = IBV_WC_SUCCESS;

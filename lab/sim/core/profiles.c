@@ -42,7 +42,9 @@ const struct sim_profile sim_profiles[] = {
 	{ "irdma", .vendor_id = 0x8086, .max_inline = 101, .max_sge = 13, .no_srq = 1,
 	  .no_atomics = 1, .no_type_2_flag = 1, .no_carrier_events = 1, .stale_psn = 1 },
 	{ "bnxt_re", .vendor_id = 0x14e4, .max_inline = 96, .inline_post_errno = ENOMEM,
-	  .max_sge = 6, .no_windows = 2 },
+	  .max_sge = 6, .no_windows = 2, .blames_oldest = 1 },
+	{ "mana", .vendor_id = 0x1414, .max_inline = 1024, .ignores_inline = 1, .max_sge = 4,
+	  .no_srq = 1, .no_ud = 1, .no_atomics = 1, .no_windows = 1 },
 	{ "unknown", .vendor_id = 0xabcdef, .max_inline = 100, .inline_errno = ENOMEM,
 	  .max_sge = 2 },
 	{ .name = "" },
@@ -69,6 +71,7 @@ int sim_profile_load(struct sim_profile *profile, const char *name)
 	default_to(&profile->inline_post_errno, EINVAL);
 	default_to(&profile->max_sge_rd, profile->max_sge);
 	default_to(&profile->max_reads, 16);
+	default_to(&profile->vectors, 16);
 	default_to(&profile->max_qp_wr, 16384);
 	default_to(&profile->max_cqe, 1 << 20);
 	default_to(&profile->max_msg_size, 1 << 30);

@@ -56,6 +56,12 @@ enum sim_late_post {
 	X(max_qp_wr, "depth of a queue")                                                      \
 	X(max_cqe, "entries in a CQ")                                                         \
 	X(max_msg_size, "bytes in a message")                                                 \
+	X(max_sq_bytes, "in a send queue, laid out as on mlx5; 0 for any")                    \
+	X(vectors, "completion vectors")                                                      \
+	X(lmc, "a path starts at the last of 2 to this power LIDs")                           \
+	X(pins_memory, "1 if regions count against ulimit -l, 2 if queues do too")            \
+	X(ignores_inline, "1 if it grants inline space, and ignores the flag")                \
+	X(blames_oldest, "1 if errors go to older work, 2 also to signalled work")            \
 	X(frees_slots_early, "1 if a send frees its slot without being polled")               \
 	X(no_srq, "1 if it has no shared receive queues")                                     \
 	X(no_ud, "1 if it has no datagram QPs")                                               \

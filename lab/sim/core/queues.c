@@ -109,14 +109,49 @@ static struct ibv_wc address(struct ibv_wc wc, const struct sim_qp *qp, uint64_t
 	return wc;
 }
 
+/* As if one completion were to stand for them all, and had not been written yet. */
+static void take_back_successes(struct sim_qp *qp)
+{
+	struct sim_cq *cq = sim_get(SIM_CQ, qp->send_cq);
+	uint32_t kept = cq->head;
+
+	for (uint32_t i = cq->head; i != cq->tail; i++) {
+		if (!entry_at(cq, i)->is_send || entry_at(cq, i)->wc.qp_num != qp->object.ref)
+			*entry_at(cq, kept++) = *entry_at(cq, i);
+	}
+	cq->tail = kept;
+	qp->sends_reported = qp->sends.freed;
+}
+
+/* libbnxt_re ignores the index in a failed completion, and takes the next request in its ring. */
+static void blame_oldest(struct sim_qp *qp, struct ibv_wc wc)
+{
+	if (sim_profile_of(&qp->object)->blames_oldest > 1)
+		take_back_successes(qp);
+	while (qp->sends_reported != qp->sends.taken) {
+		const struct sim_send *send = sim_queue_slot(&qp->sends, qp->sends_reported++);
+
+		push(qp->send_cq,
+		     &(struct sim_cqe){ address(wc, qp, send->wr.wr_id), 0, true,
+					qp->sends_reported },
+		     false);
+		wc.status = IBV_WC_WR_FLUSH_ERR;
+	}
+}
+
 void sim_complete_send(struct sim_qp *qp, struct sim_queue *queue, struct ibv_wc wc)
 {
 	const struct sim_send *send = sim_queue_slot(queue, queue->taken++);
 	const struct sim_cqe entry = { address(wc, qp, send->wr.wr_id), 0, true, qp->sends.taken };
 
 	qp->stall = 0;
-	if (wc.status || qp->signal_all || (send->wr.send_flags & IBV_SEND_SIGNALED))
+	if (wc.status && wc.status != IBV_WC_WR_FLUSH_ERR && !qp->unacked_count &&
+	    sim_profile_of(&qp->object)->blames_oldest) {
+		blame_oldest(qp, wc);
+	} else if (wc.status || qp->signal_all || (send->wr.send_flags & IBV_SEND_SIGNALED)) {
 		push(qp->send_cq, &entry, false);
+		qp->sends_reported = qp->sends.taken;
+	}
 }
 
 void sim_lose_acknowledgement(struct sim_qp *qp, struct sim_queue *queue)

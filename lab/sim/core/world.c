@@ -232,8 +232,12 @@ void *sim_create(enum sim_kind kind, const struct sim_object *parent)
 
 void sim_forget(enum sim_kind kind, struct sim_object *object)
 {
+	struct sim_object *process =
+		kind == SIM_PROCESS ? NULL : sim_get(SIM_PROCESS, object->process);
 	uint32_t place = sim_place(object->ref);
 
+	if (process)
+		process->pinned -= object->pinned;
 	object->ref = 0;
 	if (sim_world->tables[kind].first_free > place)
 		sim_world->tables[kind].first_free = place;

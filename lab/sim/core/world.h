@@ -63,6 +63,7 @@ struct sim_counts {
 	uint64_t refused_qps, broken_qps, broken_handshakes, posts, doorbells, bytes, calls,
 		failed_calls;
 	uint64_t reads, registrations, window_allocations;
+	uint64_t port_queries, device_queries, gid_queries, pkey_queries;
 	uint64_t sums_filled, sums_verified, frames_steered, corrupted;
 };
 

@@ -29,7 +29,7 @@ struct rdma_event_channel *rdma_create_event_channel(void)
 	channel = error || !handle ? NULL : sim_channel_create(NULL);
 	if (!channel) {
 		free(handle);
-		sim_end_call(error ? error : ENOMEM);
+		sim_end_call(error ? error : errno);
 		return NULL;
 	}
 	*handle = (struct cm_channel){ { channel->fd }, channel->object.ref };

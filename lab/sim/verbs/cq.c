@@ -7,6 +7,11 @@
 #include "core/queues.h"
 #include "core/transport.h"
 #include "verbs/handles.h"
+#include "verbs/pinning.h"
+
+enum {
+	CQE_SIZE = 64
+};
 
 static sim_ref channel_of(struct ibv_comp_channel *channel)
 {
@@ -22,7 +27,7 @@ struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 
 	if (!channel) {
 		free(handle);
-		sim_end_call(error ? error : ENOMEM);
+		sim_end_call(error ? error : errno);
 		return NULL;
 	}
 	channel->object.user = handle;
@@ -69,7 +74,12 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
 					 .mutex = PTHREAD_MUTEX_INITIALIZER,
 					 .cond = PTHREAD_COND_INITIALIZER };
 		cq->channel = channel_of(channel);
-		error = comp_vector ? EINVAL : set_size(cq, cqe);
+		cq->vector = comp_vector;
+		error = comp_vector < 0 || comp_vector >= context->num_comp_vectors
+				? EINVAL
+				: set_size(cq, cqe);
+		if (!error)
+			error = sim_pin_queue(&cq->object, sim_ring_bytes(cqe + 1, CQE_SIZE));
 		if (!error && channel)
 			channel->refcnt++;
 	}

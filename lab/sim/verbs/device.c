@@ -121,7 +121,7 @@ static int open_context(struct sim_context_handle *handle, struct ibv_device *de
 			 .dealloc_mw = sim_dealloc_mw },
 		.cmd_fd = -1,
 		.async_fd = channel->fd,
-		.num_comp_vectors = 1,
+		.num_comp_vectors = (int)sim_profile_of(&context->object)->vectors,
 		.mutex = PTHREAD_MUTEX_INITIALIZER,
 		.abi_compat = __VERBS_ABI_IS_EXTENDED,
 	};
@@ -195,9 +195,10 @@ static uint16_t pkey_slots(enum sim_link link)
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
 {
 	const struct sim_profile *profile = sim_profile_of(&sim_context_of(context)->object);
-	int error = sim_end_call(sim_begin_on(context));
+	int error = sim_begin_on(context);
 
-	if (error)
+	sim_world->counts.device_queries++;
+	if (sim_end_call(error))
 		return error;
 	*device_attr = (struct ibv_device_attr){
 		.node_guid = ibv_get_device_guid(context->device),
@@ -245,12 +246,14 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device
 	return 0;
 }
 
-/* Copies a port out from under the lock. */
-static int read_port(struct ibv_context *context, unsigned int number, struct sim_port *copy)
+/* Copies a port out from under the lock, and counts the query. */
+static int read_port(struct ibv_context *context, unsigned int number, struct sim_port *copy,
+		     uint64_t *count)
 {
 	int error = sim_begin_on(context);
 	const struct sim_port *port = sim_port_get(sim_context_of(context)->object.device, number);
 
+	++*count;
 	if (!error && !port)
 		error = EINVAL;
 	if (!error)
@@ -270,7 +273,7 @@ int ibv_query_port(struct ibv_context *context, uint8_t port_num,
 	};
 	struct ibv_port_attr attr;
 	struct sim_port port;
-	int error = read_port(context, port_num, &port);
+	int error = read_port(context, port_num, &port, &sim_world->counts.port_queries);
 	bool up, infiniband;
 
 	if (error)
@@ -287,6 +290,7 @@ int ibv_query_port(struct ibv_context *context, uint8_t port_num,
 		.pkey_tbl_len = pkey_slots(sim_port_link(&port)),
 		.lid = infiniband ? port.lid : 0,
 		.sm_lid = infiniband ? port.sm_lid : 0,
+		.lmc = infiniband ? sim_world->devices[port.device].profile.lmc : 0,
 		.max_vl_num = 1,
 		.active_width = WIDTH_4X,
 		.active_speed = SPEED_25G,
@@ -317,7 +321,7 @@ static int query_gid(struct ibv_context *context, uint32_t number, uint32_t inde
 		     struct ibv_gid_entry *entry)
 {
 	struct sim_port port;
-	int error = read_port(context, number, &port);
+	int error = read_port(context, number, &port, &sim_world->counts.gid_queries);
 
 	return error ? error : describe_gid(&port, index, entry);
 }
@@ -337,7 +341,7 @@ ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *
 	     number++) {
 		struct ibv_gid_entry entry;
 		struct sim_port port;
-		int error = read_port(context, number, &port);
+		int error = read_port(context, number, &port, &sim_world->counts.gid_queries);
 
 		if (error)
 			return -error;
@@ -388,7 +392,7 @@ int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __b
 {
 	struct sim_port port;
 
-	if (read_port(context, port_num, &port) || index < 0 ||
+	if (read_port(context, port_num, &port, &sim_world->counts.pkey_queries) || index < 0 ||
 	    index >= pkey_slots(sim_port_link(&port)))
 		return -1;
 	*pkey = htobe16(port.pkeys[index]);

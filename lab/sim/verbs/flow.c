@@ -65,7 +65,7 @@ static int check_request(const struct sim_qp *qp, const struct ibv_flow_attr *at
 {
 	if (!sim_profile_of(&qp->object)->raw_packets)
 		return EOPNOTSUPP;
-	if (!sim_has_net_raw())
+	if (!sim_is_capable(CAP_NET_RAW))
 		return EPERM;
 	if (qp->type == IBV_QPT_RC || attr->comp_mask ||
 	    !sim_port_get(qp->object.device, attr->port))

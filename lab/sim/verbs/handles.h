@@ -3,6 +3,8 @@
 #ifndef KEEL_SIM_VERBS_HANDLES_H
 #define KEEL_SIM_VERBS_HANDLES_H
 
+#include <linux/capability.h>
+
 #include "core/world.h"
 
 /* The header puts inline wrappers in front of these. */
@@ -70,8 +72,8 @@ void sim_acknowledge(pthread_mutex_t *mutex, pthread_cond_t *cond, uint32_t *ack
 void sim_await_acknowledgement(pthread_mutex_t *mutex, pthread_cond_t *cond,
 			       const uint32_t *acknowledged, uint32_t read);
 
-/* Whether the calling thread has CAP_NET_RAW, in whatever user namespace. */
-bool sim_has_net_raw(void);
+/* Whether the calling thread has CAP_NET_RAW, say, in whatever user namespace. */
+bool sim_is_capable(int capability);
 
 /* For struct ibv_context_ops and struct verbs_context. */
 int sim_poll_cq(struct ibv_cq *verbs, int room, struct ibv_wc *wc);

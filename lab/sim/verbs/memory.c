@@ -11,6 +11,7 @@
 #include "core/late_writes.h"
 #include "core/port.h"
 #include "verbs/handles.h"
+#include "verbs/pinning.h"
 
 #define KNOWN_ACCESS                                                                 \
 	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | \
@@ -100,7 +101,9 @@ static struct ibv_mr *register_memory(struct ibv_pd *pd, void *addr, size_t leng
 	int unfit = check_memory(addr, length, access), error = sim_begin_on(pd->context);
 	struct sim_mr *mr = error || unfit ? NULL : create_mr(pd, sizeof(struct ibv_mr));
 
-	if (mr) {
+	if (mr)
+		error = sim_pin_region(&mr->object, addr, length);
+	if (mr && !error) {
 		sim_world->counts.registrations++;
 		mr->access = access;
 		mr->addr = (uintptr_t)addr;

@@ -107,7 +107,11 @@ int sim_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_
 	const struct ibv_send_wr *first = wr;
 
 	while (wr && !error) {
-		error = queue_send(qp, wr);
+		struct ibv_send_wr seen = *wr;
+
+		if (sim_profile_of(&qp->object)->ignores_inline)
+			seen.send_flags &= ~IBV_SEND_INLINE;
+		error = queue_send(qp, &seen);
 		if (!error)
 			wr = wr->next;
 	}

@@ -9,6 +9,7 @@
 #include "core/late_writes.h"
 #include "core/queues.h"
 #include "verbs/handles.h"
+#include "verbs/pinning.h"
 
 static uint32_t inline_limit(const struct sim_profile *profile, enum ibv_qp_type type)
 {
@@ -91,7 +92,7 @@ static int check_request(struct ibv_pd *pd, const struct ibv_qp_init_attr *attr)
 	const struct sim_profile *profile = sim_profile_of(context);
 	const struct ibv_qp_cap *cap = &attr->cap;
 
-	if (attr->qp_type == IBV_QPT_RAW_PACKET && !sim_has_net_raw())
+	if (attr->qp_type == IBV_QPT_RAW_PACKET && !sim_is_capable(CAP_NET_RAW))
 		return refuse(context, "no CAP_NET_RAW for type", attr->qp_type, EPERM);
 	if (!has_type(profile, attr->qp_type))
 		return refuse(context, "type", attr->qp_type, EOPNOTSUPP);
@@ -111,6 +112,8 @@ static int check_request(struct ibv_pd *pd, const struct ibv_qp_init_attr *attr)
 	    profile->inline_grant != SIM_GRANT_LOWERED)
 		return refuse(context, "inline size", cap->max_inline_data,
 			      (int)profile->inline_errno);
+	if (profile->max_sq_bytes && sim_send_queue_bytes(cap) > profile->max_sq_bytes)
+		return refuse(context, "size of a queue of depth", cap->max_send_wr, EINVAL);
 	return 0;
 }
 
@@ -159,6 +162,16 @@ static int init_qp(struct sim_qp *qp, struct ibv_pd *pd, struct ibv_qp_init_attr
 	return 0;
 }
 
+static int pin_qp(struct sim_qp *qp, const struct ibv_qp_init_attr *attr)
+{
+	size_t receives = attr->srq ? 0 : attr->cap.max_recv_wr;
+
+	return sim_pin_queue(
+		&qp->object,
+		sim_send_queue_bytes(&attr->cap) +
+			sim_ring_bytes(receives, attr->cap.max_recv_sge * sizeof(struct ibv_sge)));
+}
+
 struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
 	int error = sim_begin_on(pd->context);
@@ -169,6 +182,8 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
 	if (!error)
 		qp = sim_create_with_handle(SIM_QP, pd->context, sizeof(struct sim_qp_handle));
 	if (qp)
+		error = pin_qp(qp, qp_init_attr);
+	if (qp && !error)
 		error = init_qp(qp, pd, qp_init_attr);
 	return sim_end_create(SIM_QP, qp, error);
 }
@@ -240,6 +255,10 @@ struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_
 					  .cond = PTHREAD_COND_INITIALIZER };
 		error = init_recv_queue(&srq->queue, attr->max_wr, attr->max_sge) ? 0 : ENOMEM;
 	}
+	if (srq && !error)
+		error = sim_pin_queue(&srq->object,
+				      sim_ring_bytes(attr->max_wr + 1,
+						     (attr->max_sge + 1) * sizeof(struct ibv_sge)));
 	return sim_end_create(SIM_SRQ, srq, error);
 }
 

@@ -152,7 +152,7 @@ static void reset(struct sim_qp *qp)
 	sim_qp_fail(qp);
 	sim_cq_purge(sim_get(SIM_CQ, qp->send_cq), qp->object.ref);
 	sim_cq_purge(sim_get(SIM_CQ, qp->recv_cq), qp->object.ref);
-	qp->sends.freed = qp->sends.posted;
+	qp->sends.freed = qp->sends_reported = qp->sends.posted;
 	qp->recvs.freed = qp->recvs.posted;
 	qp->stall = 0;
 }
