@@ -102,7 +102,9 @@ static const char *remedy_for(const struct fi_keel_device *device)
 	if (device->error == FI_EOPNOTSUPP)
 		return "use another adapter: keel needs reliable connections";
 	if (device->error == FI_ENOMEM)
-		return "raise `ulimit -l`, which the adapter's queues count against";
+		return "raise `ulimit -l` if it is finite, since queues count against it; "
+		       "otherwise "
+		       "`rdma resource` shows what has used up the adapter's queues";
 	return "see dmesg, and run again with FI_LOG_LEVEL=info for the cause";
 }
 

@@ -15,7 +15,8 @@ static const char *remedy_for(int error)
 	switch (error) {
 	case FI_ENOMEM:
 	case FI_EPERM:
-		return "raise `ulimit -l`; FI_LOG_LEVEL=warn gives the figures";
+		return "run again with FI_LOG_LEVEL=warn, which names the limit; most often it is "
+		       "`ulimit -l`";
 	case FI_ETIMEDOUT:
 		return "allow more time with --timeout; if that does not help, see dmesg, and "
 		       "run again with FI_LOG_LEVEL=info";

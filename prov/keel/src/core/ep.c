@@ -7,6 +7,7 @@
 #include "core/calls.h"
 #include "core/unsupported.h"
 #include "nic/cause.h"
+#include "nic/self_test.h"
 #include "util/log.h"
 
 #define TX_DEFAULTS (FI_COMPLETION | FI_INJECT | KEEL_COMPLETION_LEVELS)
@@ -241,6 +242,8 @@ int keel_ep_enable(struct keel_ep *ep)
 	if (!ep->eq)
 		keel_eq_share(&ep->eq, ep->domain->eq);
 	ret = ep->domain->nic.failed ? -FI_ENODEV : check_reporting(ep);
+	if (!ret && keel_self_test_decides_inline(&ep->domain->nic))
+		keel_self_test_run(&ep->domain->nic, &ep->domain->addr);
 	if (!ret)
 		ret = ep->class->enable(ep);
 	ep->enabled = !ret;

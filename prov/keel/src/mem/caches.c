@@ -8,6 +8,7 @@
 
 #include "mem/watcher.h"
 #include "nic/control.h"
+#include "nic/limits.h"
 #include "util/log.h"
 
 static struct {
@@ -96,6 +97,7 @@ bool keel_caches_open(struct keel_cache *cache, size_t max_bytes, size_t max_ent
 	int ret;
 
 	pthread_once(&once, prepare_for_fork);
+	keel_limits_set_reclaim(keel_caches_reclaim);
 	pthread_mutex_lock(&caches.lifecycle);
 	ret = add(cache, max_bytes, max_entries);
 	pthread_mutex_unlock(&caches.lifecycle);

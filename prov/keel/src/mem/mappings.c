@@ -5,9 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-	DEFAULT_MAX_MAP_COUNT = 65530
-};
+#include "util/proc.h"
 
 /* A line is: start-end rights offset device inode name. */
 static bool is_private_and_anonymous(const char *line)
@@ -102,34 +100,9 @@ bool keel_mappings_allow(struct keel_range range, bool for_writing)
 	return range.start >= range.end;
 }
 
-size_t keel_proc_number(const char *path, const char *label, size_t fallback)
-{
-	FILE *file = fopen(path, "re");
-	size_t number = fallback;
-	char line[128];
-
-	if (!file)
-		return number;
-	while (fgets(line, sizeof(line), file)) {
-		if (!strncmp(line, label, strlen(label)))
-			number = strtoull(line + strlen(label), NULL, 10);
-	}
-	fclose(file);
-	return number;
-}
-
 bool keel_mappings_are_scarce(void)
 {
-	FILE *maps = fopen("/proc/self/maps", "re");
-	size_t count = 0, room = 0;
-	char *line = NULL;
+	size_t count = keel_mapping_count();
 
-	if (!maps)
-		return true;
-	while (getline(&line, &room, maps) > 0)
-		count++;
-	free(line);
-	fclose(maps);
-	return count >
-	       keel_proc_number("/proc/sys/vm/max_map_count", "", DEFAULT_MAX_MAP_COUNT) / 2;
+	return !count || count > keel_mapping_limit() / 2;
 }

@@ -38,9 +38,6 @@ bool keel_mappings_visit(void (*visit)(struct keel_range mapping, void *argument
 /* Whether all of `range` is mapped for reading, or for writing. */
 bool keel_mappings_allow(struct keel_range range, bool for_writing);
 
-/* The number after `label` at the start of a line in a file of /proc, or else `fallback`. */
-size_t keel_proc_number(const char *path, const char *label, size_t fallback);
-
 /* Whether the process has used half of vm.max_map_count. */
 bool keel_mappings_are_scarce(void);
 

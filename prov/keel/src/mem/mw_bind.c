@@ -2,6 +2,7 @@
 #include "mem/mw_bind.h"
 
 #include "nic/loopback.h"
+#include "nic/queues.h"
 #include "util/log.h"
 
 void keel_mw_bind_init(struct keel_mw_bind *mw_bind, struct keel_nic *nic,
@@ -64,9 +65,9 @@ static int bind_through_qp(struct keel_mw_bind *mw_bind, struct ibv_mw *window,
 			   struct ibv_mw_bind *request)
 {
 	if (!mw_bind->cq)
-		mw_bind->cq = ibv_create_cq(mw_bind->nic->context, 2, NULL, NULL, 0);
+		mw_bind->cq = keel_hw_cq_create(mw_bind->nic, 2, NULL, 0);
 	if (mw_bind->cq && !mw_bind->qp)
-		mw_bind->qp = keel_loopback_create(mw_bind->nic, mw_bind->cq, &mw_bind->addr);
+		mw_bind->qp = keel_loopback_create(mw_bind->nic, mw_bind->cq, &mw_bind->addr, NULL);
 	if (mw_bind->qp) {
 		/* libibverbs does not check the QP's PD, and older rxe checks no PD at all. */
 		if (mw_bind->qp->pd != window->pd || window->pd != request->bind_info.mr->pd)

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "mem/reg.h"
 
-#include <sys/resource.h>
-
 #include "mem/caches.h"
 #include "nic/fork.h"
+#include "nic/limits.h"
+#include "nic/queues.h"
 #include "util/clock.h"
 #include "util/log.h"
-#include "util/privilege.h"
+#include "util/proc.h"
 
 /* Transfers take far less, unless a peer has stopped in the middle of one. */
 #define LONGEST_WAIT (500 * KEEL_MILLISECOND)
@@ -16,31 +16,21 @@ enum {
 	/* Three uses, two buffer pools, the cache, and room for the application. */
 	LIMIT_SHARES = 8,
 	CACHE_SHARES = 2,
+	/* Queues have the cache's shares, and evict it as they need them. */
+	QUEUE_SHARES = CACHE_SHARES,
 	/* Regions are a resource of the adapter too. */
 	REGIONS_PER_USE = 1024,
 	SMALLEST_PIECE = 4096,
-	/* Linux's default. Raising a lower one by just what is missing would only fail later. */
-	USUAL_LIMIT = 8 << 20,
+	/* A channel's QP: its sends with the drain's, and the longest ring of receives. */
+	QP_SENDS = 63,
+	QP_RECEIVES = 16,
+	/* The domain's first CQ, an SRQ, and doorbell pages. */
+	OTHER_QUEUES_BYTES = 320 << 10,
 };
 
-static size_t locked_memory_limit(void)
+void keel_explain_register(struct keel_nic *nic, const void *addr, size_t len, int error)
 {
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_MEMLOCK, &limit) || limit.rlim_cur == RLIM_INFINITY ||
-	    keel_may_lock_beyond(limit.rlim_cur))
-		return SIZE_MAX;
-	return limit.rlim_cur;
-}
-
-static size_t pinned_kib(void)
-{
-	return keel_proc_number("/proc/self/status", "VmPin:", 0);
-}
-
-void keel_explain_register(const struct keel_nic *nic, const void *addr, size_t len, int error)
-{
-	size_t limit = locked_memory_limit(), kib = (len + KEEL_KIB - 1) / KEEL_KIB;
+	size_t kib = (len + KEEL_KIB - 1) / KEEL_KIB;
 	const char *name = nic->caps.name;
 
 	if (error == -FI_ENODEV)
@@ -58,17 +48,8 @@ void keel_explain_register(const struct keel_nic *nic, const void *addr, size_t 
 			  "%s: cannot register %zu KiB: one region holds %zu KiB at most; "
 			  "register it in parts",
 			  name, kib, nic->caps.max_region / KEEL_KIB);
-	else if (limit != SIZE_MAX)
-		keel_warn(MR,
-			  "%s: cannot pin %zu KiB: the locked-memory limit is %zu KiB and %zu KiB "
-			  "is in use; raise `ulimit -l`%s",
-			  name, kib, limit / KEEL_KIB, pinned_kib(),
-			  limit + len < USUAL_LIMIT ? " to 8192 or more" : "");
 	else
-		keel_warn(MR,
-			  "%s: cannot pin %zu KiB with %zu KiB in use: the host is out of memory, "
-			  "or the adapter is out of regions",
-			  name, kib, pinned_kib());
+		keel_limits_explain(nic, KEEL_RESOURCE_MR, len, error);
 }
 
 int keel_register(struct keel_nic *nic, void *addr, size_t len, int access, struct ibv_mr **mr)
@@ -83,7 +64,7 @@ int keel_register(struct keel_nic *nic, void *addr, size_t len, int access, stru
 		if (errno == EIO || errno == ENODEV)
 			return -FI_ENODEV;
 		/* EPERM is the answer to a limit of 0. */
-		if (errno != ENOMEM && errno != EPERM && errno != EAGAIN)
+		if (errno != ENOMEM && errno != EPERM && errno != EAGAIN && errno != ENOSPC)
 			return -FI_EFAULT;
 	} while (keel_caches_reclaim(len));
 	return -FI_ENOMEM;
@@ -99,7 +80,7 @@ int keel_read_sink_access(const struct keel_nic *nic)
 void keel_reg_ctx_open(struct keel_reg_ctx *reg_ctx, struct keel_nic *nic,
 		       const struct keel_settings *settings)
 {
-	size_t limit = locked_memory_limit();
+	size_t limit = keel_memlock_limit();
 	size_t cache_size = keel_min(settings->cache_size, limit / LIMIT_SHARES * CACHE_SHARES);
 
 	*reg_ctx = (struct keel_reg_ctx){
@@ -112,6 +93,20 @@ void keel_reg_ctx_open(struct keel_reg_ctx *reg_ctx, struct keel_nic *nic,
 		reg_ctx->cache_state = FI_KEEL_CACHE_ON;
 	else
 		reg_ctx->cache_state = FI_KEEL_CACHE_UNAVAILABLE;
+}
+
+size_t keel_pin_qp_budget(const struct keel_nic *nic)
+{
+	struct ibv_qp_cap cap = { .max_send_wr = QP_SENDS, .max_send_sge = 1, .max_recv_sge = 1 };
+	size_t limit = nic->caps.pins_queues ? keel_memlock_limit() : SIZE_MAX;
+	size_t share = limit / LIMIT_SHARES * QUEUE_SHARES;
+
+	if (limit == SIZE_MAX)
+		return SIZE_MAX;
+	cap.max_inline_data = keel_min(nic->settings->inline_size, nic->caps.max_inline);
+	if (keel_nic_has_quirk(nic, KEEL_QUIRK_NO_SRQ | KEEL_QUIRK_NO_RNR))
+		cap.max_recv_wr = QP_RECEIVES;
+	return keel_max((share - keel_min(share, OTHER_QUEUES_BYTES)) / keel_qp_bytes(&cap), 1);
 }
 
 static bool has_cache(const struct keel_reg_ctx *reg_ctx)

@@ -96,6 +96,12 @@ static inline void keel_reg_note_invalidated(struct keel_reg *reg, uint32_t rkey
 	keel_list_detach(&reg->bound);
 }
 
+/*
+ * How many of RDM's QPs fit the queues' share of the process's locked-memory limit; at least 1.
+ * SIZE_MAX if there is no limit, or if the adapter's queues do not count against it.
+ */
+size_t keel_pin_qp_budget(const struct keel_nic *nic);
+
 /* The access that the local buffer of an RDMA read needs. */
 int keel_read_sink_access(const struct keel_nic *nic);
 
@@ -105,6 +111,6 @@ int keel_read_sink_access(const struct keel_nic *nic);
  */
 int keel_register(struct keel_nic *nic, void *addr, size_t len, int access, struct ibv_mr **mr);
 /* Logs why keel_register() failed, with the figures and the remedy. */
-void keel_explain_register(const struct keel_nic *nic, const void *addr, size_t len, int error);
+void keel_explain_register(struct keel_nic *nic, const void *addr, size_t len, int error);
 
 #endif

@@ -50,7 +50,8 @@ struct keel_msg_tx {
 	uint32_t cleanup_until; /* later slots need no action on success */
 	size_t fast_size;	/* the longest inject on the fast path */
 	uint32_t depth;
-	int earlier_cause; /* of a failed slot whose operation has further slots */
+	int earlier_cause;   /* of a failed slot whose operation has further slots */
+	bool refusal_is_due; /* a message has been blamed for the next one-sided operation */
 	/*
 	 * The adapter completes later work before a read, or cannot fence. So every read is
 	 * signalled, completions are put back in order, and fenced work is not posted until the

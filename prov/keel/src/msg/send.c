@@ -65,6 +65,12 @@ static int check_operation(struct keel_msg *msg, const struct operation *operati
 		       : 0;
 }
 
+/* Work that has had a completion of its own is not blamed for a later refusal. */
+static unsigned int one_sided_flags(const struct keel_msg *msg)
+{
+	return keel_nic_has_quirk(msg->qp.nic, KEEL_QUIRK_BLAMES_OLDEST) ? IBV_SEND_SIGNALED : 0;
+}
+
 /* Accepts one work request, which covers the first remote segment if there is one. */
 static void accept_piece(struct keel_msg *msg, const struct operation *piece, bool reported)
 {
@@ -83,6 +89,7 @@ static void accept_piece(struct keel_msg *msg, const struct operation *piece, bo
 	send->wr.opcode = choose_opcode(piece->flags);
 	send->wr.imm_data = htobe32((uint32_t)piece->data);
 	if (piece->remote) {
+		send_flags |= one_sided_flags(msg);
 		send->wr.wr.rdma.remote_addr = piece->remote->addr;
 		send->wr.wr.rdma.rkey = (uint32_t)piece->remote->key;
 		if (unlikely(!piece->len) && (piece->flags & FI_READ))
@@ -225,8 +232,9 @@ static int transmit_atomic(struct keel_msg *msg, const struct keel_atomic_call *
 	send->result = keel_iov_at(call->results.iov, call->results.count, 0).iov_base;
 	describe_atomic(&send->wr, call);
 	msg->fence = IBV_SEND_FENCE;
-	keel_msg_accept_slot(msg, send, flags & FI_FENCE ? IBV_SEND_FENCE : 0, call->context,
-			     flags);
+	keel_msg_accept_slot(msg, send,
+			     one_sided_flags(msg) | (flags & FI_FENCE ? IBV_SEND_FENCE : 0),
+			     call->context, flags);
 	keel_msg_submit(msg, flags);
 	return 0;
 }

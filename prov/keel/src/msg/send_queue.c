@@ -60,6 +60,31 @@ static uint32_t position_of(const struct keel_msg_tx *tx, const struct keel_msg_
 	return tx->finished + (((uint32_t)(send - tx->ring) - tx->finished) & tx->mask);
 }
 
+static bool is_message(const struct keel_msg_send *send)
+{
+	/* The fast path for injects leaves the opcode as it was. */
+	return send->flags == KEEL_MSG_INJECT_FLAGS || send->wr.opcode == IBV_WR_SEND ||
+	       send->wr.opcode == IBV_WR_SEND_WITH_IMM;
+}
+
+/* A message is never refused access. So it has arrived, and the refusal is for later work. */
+static int move_refusal(struct keel_msg_tx *tx, const struct keel_msg_send *send, int status)
+{
+	if (status != IBV_WC_REM_ACCESS_ERR && !tx->refusal_is_due)
+		return status;
+	tx->refusal_is_due = is_message(send);
+	return tx->refusal_is_due ? KEEL_CAUSE_NONE : IBV_WC_REM_ACCESS_ERR;
+}
+
+static KEEL_NOINLINE void handle_error(struct keel_msg *msg, const struct keel_msg_send *send,
+				       int status)
+{
+	finish_oldest(msg, keel_nic_has_quirk(msg->qp.nic, KEEL_QUIRK_BLAMES_OLDEST)
+				   ? move_refusal(&msg->tx, send, status)
+				   : status);
+	keel_connection_fail(&msg->connection, status);
+}
+
 /* Failed work always has a completion, so all earlier slots have succeeded. */
 static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 {
@@ -71,9 +96,10 @@ static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 	while (tx->finished != position && (int32_t)(tx->cleanup_until - tx->finished) > 0)
 		finish_oldest(msg, KEEL_CAUSE_NONE);
 	tx->finished = position;
-	finish_oldest(msg, (int)wc->status);
 	if (unlikely(wc->status))
-		keel_connection_fail(&msg->connection, (int)wc->status);
+		handle_error(msg, send, (int)wc->status);
+	else
+		finish_oldest(msg, KEEL_CAUSE_NONE);
 }
 
 /* In a paced queue: the slot has failed, or its completion has not come. */

@@ -6,6 +6,7 @@
 #include "core/mr.h"
 #include "core/shared_rx.h"
 #include "msg/recv.h"
+#include "nic/queues.h"
 #include "util/log.h"
 #include "util/pool.h"
 
@@ -184,14 +185,9 @@ static int create_queues(struct srq *srq)
 						    .max_sge = srq->iov_limit } };
 	int ret;
 
-	srq->verbs = ibv_create_srq(domain->nic.pd, &attr);
-	if (!srq->verbs) {
-		ret = keel_errno();
-		keel_warn(EP_CTRL,
-			  "%s: cannot create a shared queue for %u receives: %s; check `ulimit -l`",
-			  domain->nic.caps.name, srq->depth, fi_strerror(-ret));
-		return ret;
-	}
+	srq->verbs = keel_srq_create(&domain->nic, &attr);
+	if (!srq->verbs)
+		return keel_errno();
 	keel_domain_lock_slow(domain);
 	ret = keel_poller_reserve(&domain->poller, &domain->nic, srq->depth, &srq->hw_cq);
 	keel_domain_unlock_slow(domain);

@@ -11,6 +11,7 @@ enum {
 	VENDOR_MELLANOX = 0x02c9,
 	VENDOR_MELLANOX_PCI = 0x15b3,
 	VENDOR_QLOGIC = 0x1077,
+	VENDOR_MICROSOFT = 0x1414,
 	VENDOR_CHELSIO = 0x1425,
 	VENDOR_BROADCOM = 0x14e4,
 	VENDOR_HUAWEI = 0x19e5,
@@ -43,6 +44,7 @@ static const struct quirk {
 	bool (*is_part)(uint32_t part_id); /* tells families apart; NULL fits any */
 	bool sums_on_ud;		   /* UD checksums work as advertised, on InfiniBand */
 	bool reports_psn;		   /* as in struct keel_nic_caps */
+	bool maps_queues;		   /* the kernel allocates them, so they are not pinned */
 } quirks[] = {
 	/* These accept more inline data, but less on deep queues, and it enlarges every WQE. */
 	{ "mlx4", VENDOR_MELLANOX, .is_part = is_mlx4, .max_inline = 256, .sums_on_ud = true,
@@ -53,8 +55,12 @@ static const struct quirk {
 	{ "qedr", VENDOR_QLOGIC, .iwarp_only = true, .max_inline = 128 },
 	{ "qedr", VENDOR_QLOGIC, .max_inline = 256, .quirks = KEEL_QUIRK_NO_UD,
 	  .reports_psn = true },
-	{ "cxgb4", VENDOR_CHELSIO, .max_inline = 280, .quirks = KEEL_QUIRK_NO_LATE_FLUSH },
-	{ "bnxt_re", VENDOR_BROADCOM, .max_inline = 96, .reports_psn = true },
+	{ "cxgb4", VENDOR_CHELSIO, .max_inline = 280, .quirks = KEEL_QUIRK_NO_LATE_FLUSH,
+	  .maps_queues = true },
+	{ "bnxt_re", VENDOR_BROADCOM, .max_inline = 96, .quirks = KEEL_QUIRK_BLAMES_OLDEST,
+	  .reports_psn = true },
+	/* It grants any inline size, and then ignores IBV_SEND_INLINE. */
+	{ "mana", VENDOR_MICROSOFT, .max_inline = 0, .quirks = KEEL_QUIRK_NO_UD },
 	/* Older hardware takes 32, and lowers the request without failing. */
 	{ "hns", VENDOR_HUAWEI, .max_inline = 1024, .reports_psn = true },
 	{ "efa", VENDOR_AMAZON, .quirks = KEEL_QUIRK_NO_RC },
@@ -65,12 +71,13 @@ static const struct quirk {
 	{ "irdma", VENDOR_INTEL, .max_sge = 14, .max_inline = 216 },
 	{ "siw", VENDOR_SOFT_IWARP, .max_inline = 80,
 	  .quirks = KEEL_QUIRK_NO_READ_ORDER | KEEL_QUIRK_NO_EMPTY_READ | KEEL_QUIRK_NO_EMPTY_RECV |
-		    KEEL_QUIRK_NO_FENCE | KEEL_QUIRK_NO_LATE_FLUSH },
+		    KEEL_QUIRK_NO_FENCE | KEEL_QUIRK_NO_LATE_FLUSH,
+	  .maps_queues = true },
 	/* It advertises no limit, and fails a larger region with a kernel warning. */
 	{ "rxe", VENDOR_SOFT_ROCE, .max_inline = 512,
 	  .quirks = KEEL_QUIRK_NO_WINDOW_BOUNDS | KEEL_QUIRK_RETRY_7_IS_INFINITE |
 		    KEEL_QUIRK_CM_DIES_UNROUTED | KEEL_QUIRK_RETRY_REPEATS_BINDS,
-	  .max_region = KEEL_GIB, .reports_psn = true },
+	  .max_region = KEEL_GIB, .reports_psn = true, .maps_queues = true },
 };
 
 static const struct quirk *find_quirk(const struct keel_nic_caps *caps)
@@ -98,6 +105,7 @@ void keel_nic_caps_derive(struct keel_nic_caps *caps)
 		keel_min(caps->attr.max_mr_size, quirk->max_region ? quirk->max_region : SIZE_MAX);
 	caps->quirks = quirk->quirks;
 	caps->reports_psn = quirk->reports_psn && !caps->iwarp;
+	caps->pins_queues = !quirk->maps_queues;
 	caps->max_reads = quirk->quirks & KEEL_QUIRK_NO_FENCE ? KEEL_DEEP_READS : USUAL_READS;
 	if (caps->attr.atomic_cap == IBV_ATOMIC_NONE)
 		caps->quirks |= KEEL_QUIRK_NO_ATOMICS;
@@ -153,6 +161,7 @@ void keel_nic_caps_list_quirks(const struct keel_nic_caps *caps, char *buf, size
 	list_if(caps->quirks & KEEL_QUIRK_NO_FENCE, "no-fence", buf, len);
 	list_if(caps->quirks & KEEL_QUIRK_NO_LATE_FLUSH, "no-late-flush", buf, len);
 	list_if(caps->quirks & KEEL_QUIRK_RETRY_REPEATS_BINDS, "binds-go-first", buf, len);
+	list_if(caps->quirks & KEEL_QUIRK_BLAMES_OLDEST, "errors-misplaced", buf, len);
 	list_if(caps->max_inline == KEEL_INLINE_UNKNOWN, "inline-probed", buf, len);
 	list_if(caps->max_region < caps->attr.max_mr_size, "region-capped", buf, len);
 }

@@ -44,6 +44,9 @@ enum keel_quirk {
 	KEEL_QUIRK_NO_LATE_FLUSH = 1 << 16,
 	/* When it retransmits, it executes the later binds again, and that fails the QP. */
 	KEEL_QUIRK_RETRY_REPEATS_BINDS = 1 << 17,
+	/* It gives a failure to the oldest work that has had no completion, and flushes the rest.
+	 */
+	KEEL_QUIRK_BLAMES_OLDEST = 1 << 18,
 };
 
 #define KEEL_INLINE_UNKNOWN UINT32_MAX
@@ -56,6 +59,7 @@ struct keel_nic_caps {
 	const char *family; /* of drivers, as the table names it; empty if it has no row */
 	bool iwarp;
 	bool reports_psn;    /* its driver asks the device for rq_psn, also in the error state */
+	bool pins_queues;    /* they count against the locked-memory limit */
 	unsigned int quirks; /* enum keel_quirk */
 	uint32_t max_inline; /* safe to ask for, or KEEL_INLINE_UNKNOWN */
 	uint8_t max_reads;   /* in flight on a QP, each way */

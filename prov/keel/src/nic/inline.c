@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "nic/limits.h"
+#include "nic/queues.h"
 #include "util/compiler.h"
 #include "util/log.h"
 #include "util/settings.h"
@@ -14,11 +16,17 @@ static const uint32_t ladder[] = {
 	16, 32, 48, 64, 80, 96, 128, 160, 208, 256, 384, 512, 768, 1024
 };
 
-/* What the process has learnt about one type of QP on one device. */
+/* A deeper queue may take less inline data than others, so it teaches nothing about them. */
+#define DEEPEST_USUAL_QUEUE 1024
+
+/* What the process has learnt about one shape of QP on one device. */
 struct limit {
 	char device[IBV_SYSFS_NAME_MAX];
 	enum ibv_qp_type type;
-	uint32_t trusted; /* known to work, so asked for directly */
+	uint32_t depth,
+		segments; /* of the send queue; 0 in the record that new shapes start from */
+	uint32_t trusted; /* believed to work, so asked for directly */
+	uint32_t proven;  /* has worked for this very shape */
 	uint32_t ceiling; /* is never exceeded */
 	uint32_t logged;  /* the last requested size whose lowering was logged */
 	struct limit *next;
@@ -44,25 +52,45 @@ static void prepare_for_fork(void)
 	pthread_atfork(NULL, NULL, unlock_in_child);
 }
 
-static struct limit *find_limit(const struct keel_nic_caps *caps, enum ibv_qp_type type)
+/* The record of the shape of `first`, which is copied if there is none. */
+static struct limit *find_limit(const struct limit *first)
 {
-	bool known = caps->max_inline != KEEL_INLINE_UNKNOWN;
 	struct limit *limit;
 
 	for (limit = limits; limit; limit = limit->next) {
-		if (limit->type == type && !strcmp(limit->device, caps->name))
+		if (limit->type == first->type && limit->depth == first->depth &&
+		    limit->segments == first->segments && !strcmp(limit->device, first->device))
 			return limit;
 	}
-	limit = calloc(1, sizeof(*limit));
+	limit = malloc(sizeof(*limit));
 	if (!limit)
 		return NULL;
-	memcpy(limit->device, caps->name, sizeof(limit->device));
-	limit->type = type;
-	limit->trusted = known ? caps->max_inline : 0;
-	limit->ceiling = known ? caps->max_inline : ladder[KEEL_ARRAY_SIZE(ladder) - 1];
+	*limit = *first;
 	limit->next = limits;
 	limits = limit;
 	return limit;
+}
+
+static struct limit *find_usual_limit(const struct keel_nic_caps *caps, enum ibv_qp_type type)
+{
+	bool known = caps->max_inline != KEEL_INLINE_UNKNOWN;
+	struct limit first = {
+		.type = type,
+		.trusted = known ? caps->max_inline : 0,
+		.ceiling = known ? caps->max_inline : ladder[KEEL_ARRAY_SIZE(ladder) - 1],
+	};
+
+	memcpy(first.device, caps->name, sizeof(first.device));
+	return find_limit(&first);
+}
+
+static struct limit *find_shape_limit(const struct limit *usual, const struct ibv_qp_cap *cap)
+{
+	struct limit first = *usual;
+
+	first.depth = cap->max_send_wr;
+	first.segments = cap->max_send_sge;
+	return find_limit(&first);
 }
 
 static struct attempt ask(const struct keel_qp_factory *factory, struct ibv_qp_init_attr attr,
@@ -71,7 +99,10 @@ static struct attempt ask(const struct keel_qp_factory *factory, struct ibv_qp_i
 	struct attempt attempt = { .asked = size };
 
 	attr.cap.max_inline_data = size;
-	attempt.qp = factory->create(factory->pd, &attr);
+	do
+		attempt.qp = factory->create(factory->pd, &attr);
+	while (!attempt.qp && factory->nic &&
+	       keel_limits_make_room(factory->nic, KEEL_RESOURCE_QP, keel_qp_bytes(&attr.cap)));
 	attempt.granted = attr.cap;
 	return attempt;
 }
@@ -110,7 +141,8 @@ static struct attempt negotiate(const struct keel_qp_factory *factory,
 	uint32_t first = keel_min(goal, limit->trusted);
 	struct attempt attempt = ask(factory, *attr, first);
 
-	if (!attempt.qp && first) {
+	/* If this size has worked before, the refusal is for a shortage. */
+	if (!attempt.qp && first > limit->proven) {
 		attempt = ask(factory, *attr, 0);
 		if (!attempt.qp)
 			return attempt;
@@ -146,19 +178,26 @@ struct ibv_qp *keel_inline_create_qp(const struct keel_qp_factory *factory,
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	uint32_t wanted = attr->cap.max_inline_data;
 	struct attempt attempt = { 0 };
-	struct limit *limit;
+	struct limit *usual, *limit;
 
 	pthread_once(&once, prepare_for_fork);
 	pthread_mutex_lock(&limits_lock);
-	limit = find_limit(caps, attr->qp_type);
+	usual = find_usual_limit(caps, attr->qp_type);
+	limit = usual ? find_shape_limit(usual, &attr->cap) : NULL;
 	if (limit)
 		attempt = negotiate(factory, attr, limit);
 	if (attempt.qp) {
+		limit->proven = keel_max(limit->proven, attempt.asked);
+		if (limit->depth <= DEEPEST_USUAL_QUEUE) {
+			usual->ceiling = keel_min(usual->ceiling, limit->ceiling);
+			usual->trusted =
+				keel_min(keel_max(usual->trusted, limit->trusted), usual->ceiling);
+		}
 		/* hns lowers the request without failing, so only the value written back counts. */
 		attr->cap = attempt.granted;
 		attr->cap.max_inline_data = keel_min(attempt.granted.max_inline_data, wanted);
-		if (attr->cap.max_inline_data < wanted && limit->logged != wanted) {
-			limit->logged = wanted;
+		if (attr->cap.max_inline_data < wanted && usual->logged != wanted) {
+			usual->logged = wanted;
 			log_lowering(caps, wanted, attr->cap.max_inline_data);
 		}
 	}
@@ -170,7 +209,7 @@ int keel_inline_probe(struct ibv_context *context, const struct keel_nic_caps *c
 		      enum ibv_qp_type type, uint32_t wanted, uint32_t *granted)
 {
 	const struct keel_qp_factory factory = { ibv_create_qp, ibv_destroy_qp,
-						 ibv_alloc_pd(context) };
+						 ibv_alloc_pd(context), NULL };
 	struct ibv_cq *cq = factory.pd ? ibv_create_cq(context, 2, NULL, NULL, 0) : NULL;
 	struct ibv_qp_init_attr attr = {
 		.send_cq = cq,

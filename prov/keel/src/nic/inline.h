@@ -7,18 +7,19 @@
 #ifndef KEEL_NIC_INLINE_H
 #define KEEL_NIC_INLINE_H
 
-#include "nic/caps.h"
+#include "nic/nic.h"
 
 /* Stands for ibv_create_qp() and ibv_destroy_qp(). */
 struct keel_qp_factory {
 	struct ibv_qp *(*create)(struct ibv_pd *pd, struct ibv_qp_init_attr *attr);
 	int (*destroy)(struct ibv_qp *qp);
 	struct ibv_pd *pd;
+	const struct keel_nic *nic; /* for making room in locked memory; may be NULL */
 };
 
 /*
  * `attr->cap.max_inline_data` is what is wanted, and comes back as what may be used. NULL, with
- * errno, only if the device refuses the QP with no inline space at all.
+ * errno, if the device refuses the QP with no inline space at all, or one that it took before.
  */
 struct ibv_qp *keel_inline_create_qp(const struct keel_qp_factory *factory,
 				     const struct keel_nic_caps *caps,

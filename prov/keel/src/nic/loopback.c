@@ -6,7 +6,11 @@
 
 #include "nic/datapath.h"
 #include "nic/gids.h"
+#include "nic/inline.h"
+#include "nic/limits.h"
+#include "nic/queues.h"
 #include "util/clock.h"
+#include "util/log.h"
 
 /* An adapter takes microseconds, unless its port is down. */
 #define COMPLETION_LIMIT (500 * KEEL_MILLISECOND)
@@ -75,15 +79,29 @@ static bool connect_to_itself(struct ibv_qp *qp, struct ibv_qp_attr *attr)
 	return true;
 }
 
-struct ibv_qp *keel_loopback_create(struct keel_nic *nic, struct ibv_cq *cq,
-				    const union keel_addr *addr)
+static struct ibv_qp *create_qp(struct keel_nic *nic, struct ibv_cq *cq, uint32_t *inline_size)
 {
-	struct ibv_qp_init_attr init = {
-		.send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_RC, .cap = { 1, 1, 1, 1, 0 }
-	};
+	const struct keel_qp_factory factory = { ibv_create_qp, ibv_destroy_qp, nic->pd, nic };
+	struct ibv_qp_init_attr init = { .send_cq = cq,
+					 .recv_cq = cq,
+					 .qp_type = IBV_QPT_RC,
+					 .cap = { 1, 1, 1, 1, inline_size ? *inline_size : 0 } };
+	struct ibv_qp *qp = keel_inline_create_qp(&factory, &nic->caps, &init);
+	int error = keel_errno();
+
+	if (!qp)
+		keel_limits_explain(nic, KEEL_RESOURCE_QP, keel_qp_bytes(&init.cap), error);
+	else if (inline_size)
+		*inline_size = init.cap.max_inline_data;
+	return qp;
+}
+
+struct ibv_qp *keel_loopback_create(struct keel_nic *nic, struct ibv_cq *cq,
+				    const union keel_addr *addr, uint32_t *inline_size)
+{
 	struct ibv_qp_attr attr = { .timeout = ACK_TIMEOUT,
 				    .qp_access_flags = IBV_ACCESS_REMOTE_WRITE };
-	struct ibv_qp *qp = find_path(nic, addr, &attr) ? ibv_create_qp(nic->pd, &init) : NULL;
+	struct ibv_qp *qp = find_path(nic, addr, &attr) ? create_qp(nic, cq, inline_size) : NULL;
 
 	if (qp && !connect_to_itself(qp, &attr)) {
 		ibv_destroy_qp(qp);

@@ -6,9 +6,12 @@
 #include "nic/nic.h"
 #include "util/addr.h"
 
-/* The QP takes one request at a time. On RoCE it refers to the GID of `addr`. NULL on failure. */
+/*
+ * The QP takes one request at a time. On RoCE it refers to the GID of `addr`. NULL on failure.
+ * `inline_size` is NULL, or what is wanted, and comes back as what is granted.
+ */
 struct ibv_qp *keel_loopback_create(struct keel_nic *nic, struct ibv_cq *cq,
-				    const union keel_addr *addr);
+				    const union keel_addr *addr, uint32_t *inline_size);
 /* Waits briefly for the completion of its one request, which is signalled. */
 bool keel_loopback_await_success(struct ibv_qp *qp);
 

@@ -8,7 +8,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "nic/limits.h"
 #include "util/log.h"
+#include "util/proc.h"
 
 static struct keel_async_sink *find_sink(const struct ibv_async_event *event)
 {
@@ -98,6 +100,16 @@ void keel_nic_init(struct keel_nic *nic, const char *name, struct keel_reactor *
 	snprintf(nic->caps.name, sizeof(nic->caps.name), "%s", name);
 }
 
+static const char *advise_on_opening(int error)
+{
+	if (*keel_descriptor_advice(error))
+		return keel_descriptor_advice(error);
+	if (error == -FI_ENOMEM || error == -FI_EAGAIN)
+		return "; the adapter may have no context or protection domain left, which "
+		       "`rdma resource` shows";
+	return "; check `ibv_devinfo`";
+}
+
 int keel_nic_open(struct keel_nic *nic)
 {
 	int ret;
@@ -110,10 +122,8 @@ int keel_nic_open(struct keel_nic *nic)
 	if (!ret)
 		return 0;
 	if (!nic->refusal_logged)
-		keel_warn(
-			DOMAIN,
-			"%s cannot be opened: %s; check `ibv_devinfo`, `ulimit -n` and `ulimit -l`",
-			nic->caps.name, fi_strerror(-ret));
+		keel_warn(DOMAIN, "%s cannot be opened: %s%s", nic->caps.name, fi_strerror(-ret),
+			  advise_on_opening(ret));
 	nic->refusal_logged = true;
 	keel_nic_close(nic);
 	return ret;
@@ -131,14 +141,14 @@ int keel_nic_open_scratch(struct keel_nic *nic)
 	if (page == MAP_FAILED)
 		return keel_errno();
 	/* On iWARP the response to a read is a write. */
-	nic->scratch = ibv_reg_mr(nic->pd, page, 1,
-				  IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ |
-					  IBV_ACCESS_REMOTE_WRITE);
+	do
+		nic->scratch = ibv_reg_mr(nic->pd, page, 1,
+					  IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ |
+						  IBV_ACCESS_REMOTE_WRITE);
+	while (!nic->scratch && keel_limits_make_room(nic, KEEL_RESOURCE_MR, 1));
 	if (nic->scratch)
 		return 0;
-	ret = keel_errno();
-	keel_warn(EP_CTRL, "%s: cannot pin one page: %s; check `ulimit -l`", nic->caps.name,
-		  fi_strerror(-ret));
+	ret = keel_limits_explain(nic, KEEL_RESOURCE_MR, 1, keel_errno());
 	munmap(page, 1);
 	return ret;
 }

@@ -31,6 +31,7 @@ struct keel_self_test {
 	bool finished;
 	bool counts_packets; /* a failed QP's rq_psn says how many it took */
 	bool binds_windows;  /* of type 2 */
+	bool sends_inline;   /* tried only on a device that is not in the table */
 };
 
 struct keel_nic {
@@ -45,8 +46,10 @@ struct keel_nic {
 	void (*lost)(struct keel_nic *nic);
 	struct keel_nic_caps caps;
 	struct keel_self_test self_test;
-	bool failed;	     /* or removed: nothing more will complete */
-	bool refusal_logged; /* a failure to open it was logged */
+	unsigned int lid_changes;  /* of any of its ports */
+	atomic_uint limits_logged; /* nic/limits.c owns it */
+	bool failed;		   /* or removed: nothing more will complete */
+	bool refusal_logged;	   /* a failure to open it was logged */
 };
 
 /* A bare context on the device with this name. */

@@ -1,12 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "nic/poller.h"
 
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
 #include "nic/datapath.h"
+#include "nic/queues.h"
 #include "util/log.h"
+#include "util/proc.h"
 
 /* Room for two RDM endpoints. Drivers round up to a power of two, and keep one entry spare. */
 enum {
@@ -18,20 +21,13 @@ static int create_queue(struct keel_poller *poller, struct keel_nic *nic, struct
 {
 	struct epoll_event readable = { .events = EPOLLIN };
 	size_t entries = keel_min(wanted, nic->caps.attr.max_cqe);
-	int ret;
 
 	if (epoll_ctl(poller->fd, EPOLL_CTL_ADD, nic->channel->fd, &readable) && errno != EEXIST)
 		return keel_errno();
 
-	hw_cq->cq = ibv_create_cq(nic->context, (int)entries, NULL, nic->channel, 0);
-	if (!hw_cq->cq) {
-		ret = keel_errno();
-		keel_warn(CQ,
-			  "%s: cannot create a completion queue of %zu entries: %s; check "
-			  "`ulimit -l`",
-			  nic->caps.name, entries, fi_strerror(-ret));
-		return ret;
-	}
+	hw_cq->cq = keel_hw_cq_create(nic, entries, nic->channel, poller->cpu);
+	if (!hw_cq->cq)
+		return keel_errno();
 	hw_cq->poller = poller;
 	hw_cq->nic = nic;
 	hw_cq->size = entries;
@@ -49,7 +45,8 @@ int keel_poller_open(struct keel_poller *poller, struct keel_nic *nic)
 
 	*poller = (struct keel_poller){ .nic = nic, .fd = epoll_create1(EPOLL_CLOEXEC) };
 	if (poller->fd < 0)
-		return keel_errno();
+		return keel_explain_descriptor("completions");
+	poller->cpu = sched_getcpu();
 	keel_list_init(&poller->tasks);
 	keel_list_init(&poller->foreground_tasks);
 	keel_dp_init(&poller->dp);
@@ -70,6 +67,28 @@ void keel_poller_close(struct keel_poller *poller)
 	}
 	ibv_destroy_cq(poller->first.cq);
 	close(poller->fd);
+}
+
+void keel_poller_set_cpu(struct keel_poller *poller, unsigned int cpu)
+{
+	struct keel_hw_cq *first = &poller->first;
+	struct ibv_cq *cq;
+
+	if (cpu == poller->cpu)
+		return;
+	poller->cpu = cpu;
+	if (first->unreserved < first->size)
+		return;
+	cq = keel_hw_cq_create(first->nic, first->size, first->nic->channel, cpu);
+	if (!cq)
+		return;
+	if (ibv_destroy_cq(first->cq)) {
+		ibv_destroy_cq(cq);
+		return;
+	}
+	first->cq = cq;
+	if (poller->armed)
+		ibv_req_notify_cq(cq, 0);
 }
 
 static int add_queue(struct keel_poller *poller, struct keel_nic *nic, size_t entries,

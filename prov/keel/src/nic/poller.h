@@ -61,12 +61,16 @@ struct keel_poller {
 	struct keel_nic *nic; /* the domain's own */
 	size_t extra_entries; /* reserved in other queues than the first */
 	int fd;		      /* readable when a queue that is armed has a completion */
+	unsigned int cpu;     /* chooses the interrupt vector of new queues */
 	struct ibv_wc batch[KEEL_POLL_BATCH];
 	struct keel_dp dp;
 };
 
 int keel_poller_open(struct keel_poller *poller, struct keel_nic *nic);
 void keel_poller_close(struct keel_poller *poller);
+
+/* For later queues, and for the first if nothing uses it yet: a queue cannot change its vector. */
+void keel_poller_set_cpu(struct keel_poller *poller, unsigned int cpu);
 
 /* The adapter is open, and stays so until the poller is closed. */
 int keel_poller_reserve(struct keel_poller *poller, struct keel_nic *nic, size_t entries,

@@ -6,6 +6,9 @@
 #include "nic/cause.h"
 #include "nic/datapath.h"
 #include "nic/inline.h"
+#include "nic/limits.h"
+#include "nic/queues.h"
+#include "nic/self_test.h"
 #include "nic/tuning.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -252,7 +255,7 @@ int keel_qp_create(struct keel_qp *qp, const struct keel_qp_attr *attr,
 		   const struct keel_qp_ops *ops)
 {
 	struct keel_nic *nic = attr->cq->nic;
-	const struct keel_qp_factory factory = { ibv_create_qp, ibv_destroy_qp, nic->pd };
+	const struct keel_qp_factory factory = { ibv_create_qp, ibv_destroy_qp, nic->pd, nic };
 	struct ibv_qp_init_attr init = {
 		.qp_context = &qp->sink,
 		.send_cq = attr->cq->cq,
@@ -263,7 +266,7 @@ int keel_qp_create(struct keel_qp *qp, const struct keel_qp_attr *attr,
 		.cap.max_recv_wr = attr->srq ? 0 : attr->recv_depth,
 		.cap.max_send_sge = attr->max_sge,
 		.cap.max_recv_sge = attr->srq ? 0 : attr->max_sge,
-		.cap.max_inline_data = attr->inline_size,
+		.cap.max_inline_data = keel_self_test_allows_inline(nic) ? attr->inline_size : 0,
 	};
 	int ret;
 
@@ -272,12 +275,8 @@ int keel_qp_create(struct keel_qp *qp, const struct keel_qp_attr *attr,
 	qp->verbs = keel_inline_create_qp(&factory, &nic->caps, &init);
 	ret = qp->verbs ? start(qp->verbs, attr) : keel_errno();
 	if (ret) {
-		keel_warn(EP_CTRL,
-			  "%s: cannot create a QP for %u sends and %u receives: %s; check "
-			  "`ulimit -l`",
-			  nic->caps.name, attr->send_depth, attr->recv_depth, fi_strerror(-ret));
 		keel_qp_discard(qp);
-		return ret;
+		return keel_limits_explain(nic, KEEL_RESOURCE_QP, keel_qp_bytes(&init.cap), ret);
 	}
 	qp->max_inline = init.cap.max_inline_data;
 	return 0;

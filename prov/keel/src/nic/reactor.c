@@ -9,6 +9,7 @@
 
 #include "util/clock.h"
 #include "util/log.h"
+#include "util/proc.h"
 
 /* A timer that is later than this has not just waited for a CPU. */
 #define OVERDUE (100 * KEEL_MILLISECOND)
@@ -168,10 +169,10 @@ int keel_reactor_open(struct keel_reactor *reactor, bool biased)
 	if (!ret)
 		ret = keel_watch_add(&reactor->inner_watch, reactor->inner_fd, run_inner_watch);
 	if (ret) {
-		keel_warn(DOMAIN,
-			  "cannot open an rdma_cm channel: %s; check `ulimit -n`, and access to "
-			  "/dev/infiniband/rdma_cm",
-			  fi_strerror(-ret));
+		keel_warn(DOMAIN, "cannot open an rdma_cm channel: %s%s", fi_strerror(-ret),
+			  *keel_descriptor_advice(ret)
+				  ? keel_descriptor_advice(ret)
+				  : "; check access to /dev/infiniband/rdma_cm");
 		keel_reactor_close(reactor);
 	}
 	return ret;

@@ -3,6 +3,7 @@
 
 #include "nic/datapath.h"
 #include "nic/loopback.h"
+#include "nic/queues.h"
 #include "util/log.h"
 
 enum {
@@ -13,7 +14,7 @@ static bool execute(struct ibv_qp *qp, struct ibv_send_wr *wr)
 {
 	struct ibv_send_wr *bad_wr;
 
-	wr->send_flags = IBV_SEND_SIGNALED;
+	wr->send_flags |= IBV_SEND_SIGNALED;
 	return !keel_dp_post_send_list(qp, wr, &bad_wr) && keel_loopback_await_success(qp);
 }
 
@@ -24,6 +25,20 @@ static bool write_one_packet(struct ibv_qp *qp, const struct ibv_mr *scratch)
 				  .num_sge = 1,
 				  .opcode = IBV_WR_RDMA_WRITE,
 				  .wr.rdma = { sge.addr, scratch->rkey } };
+
+	return execute(qp, &wr);
+}
+
+/* A driver that ignores the flag takes the key, which is none, and fails the QP. */
+static bool write_inline(struct ibv_qp *qp, const struct ibv_mr *scratch)
+{
+	const uint8_t byte = 0;
+	struct ibv_sge sge = { (uintptr_t)&byte, 1, 0 };
+	struct ibv_send_wr wr = { .sg_list = &sge,
+				  .num_sge = 1,
+				  .opcode = IBV_WR_RDMA_WRITE,
+				  .send_flags = IBV_SEND_INLINE,
+				  .wr.rdma = { (uintptr_t)scratch->addr, scratch->rkey } };
 
 	return execute(qp, &wr);
 }
@@ -55,7 +70,7 @@ static bool bind_window(struct ibv_qp *qp, void *byte)
 	return bound;
 }
 
-static void run_on(struct keel_nic *nic, struct ibv_qp *qp)
+static void run_on(struct keel_nic *nic, struct ibv_qp *qp, uint32_t inline_size)
 {
 	const int has_windows = IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
 	struct keel_self_test *test = &nic->self_test;
@@ -63,6 +78,12 @@ static void run_on(struct keel_nic *nic, struct ibv_qp *qp)
 	test->finished = write_one_packet(qp, nic->scratch);
 	if (!test->finished)
 		return;
+	if (inline_size) {
+		test->sends_inline = write_inline(qp, nic->scratch);
+		if (!test->sends_inline)
+			keel_info(DOMAIN, "%s grants inline space and cannot use it",
+				  nic->caps.name);
+	}
 	test->binds_windows = (nic->caps.attr.device_cap_flags & has_windows) &&
 			      bind_window(qp, nic->scratch->addr);
 	test->counts_packets = nic->caps.reports_psn && has_taken_one_packet(qp);
@@ -74,6 +95,7 @@ static void run_on(struct keel_nic *nic, struct ibv_qp *qp)
 void keel_self_test_run(struct keel_nic *nic, const union keel_addr *addr)
 {
 	struct keel_self_test *test = &nic->self_test;
+	uint32_t inline_size = keel_self_test_decides_inline(nic) ? nic->settings->inline_size : 0;
 	struct ibv_qp *qp;
 	struct ibv_cq *cq;
 
@@ -81,12 +103,12 @@ void keel_self_test_run(struct keel_nic *nic, const union keel_addr *addr)
 	if (test->finished || test->runs == MOST_RUNS || nic->caps.iwarp)
 		return;
 	test->runs++;
-	cq = keel_nic_open_scratch(nic) ? NULL : ibv_create_cq(nic->context, 2, NULL, NULL, 0);
+	cq = keel_nic_open_scratch(nic) ? NULL : keel_hw_cq_create(nic, 2, NULL, 0);
 	if (!cq)
 		return;
-	qp = keel_loopback_create(nic, cq, addr);
+	qp = keel_loopback_create(nic, cq, addr, &inline_size);
 	if (qp) {
-		run_on(nic, qp);
+		run_on(nic, qp, inline_size);
 		ibv_destroy_qp(qp);
 	}
 	ibv_destroy_cq(cq);

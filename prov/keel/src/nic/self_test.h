@@ -15,4 +15,15 @@
  */
 void keel_self_test_run(struct keel_nic *nic, const union keel_addr *addr);
 
+/* Whether only the self-test can tell if the inline space that the device grants is of any use. */
+static inline bool keel_self_test_decides_inline(const struct keel_nic *nic)
+{
+	return nic->caps.max_inline == KEEL_INLINE_UNKNOWN && !nic->caps.iwarp;
+}
+
+static inline bool keel_self_test_allows_inline(const struct keel_nic *nic)
+{
+	return !keel_self_test_decides_inline(nic) || nic->self_test.sends_inline;
+}
+
 #endif

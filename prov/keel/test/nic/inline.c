@@ -50,7 +50,7 @@ static void plug_in(uint32_t vendor, bool iwarp, int max_sge, uint32_t limit)
 /* Returns the grant, or -1. */
 static long negotiate(uint32_t wanted)
 {
-	const struct keel_qp_factory factory = { create, destroy, NULL };
+	const struct keel_qp_factory factory = { .create = create, .destroy = destroy };
 	struct ibv_qp_init_attr attr = { .qp_type = IBV_QPT_RC, .cap.max_inline_data = wanted };
 	struct ibv_qp *qp = keel_inline_create_qp(&factory, &device.caps, &attr);
 
@@ -136,7 +136,7 @@ Test(inline_size, a_small_request_does_not_cap_a_later_one)
 
 static struct ibv_qp *fork_and_create(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
 {
-	const struct keel_qp_factory factory = { create, destroy, NULL };
+	const struct keel_qp_factory factory = { .create = create, .destroy = destroy };
 	pid_t child = fork();
 	int status;
 
@@ -151,7 +151,7 @@ static struct ibv_qp *fork_and_create(struct ibv_pd *pd, struct ibv_qp_init_attr
 
 Test(inline_size, a_child_that_is_forked_while_a_qp_is_created_can_create_its_own)
 {
-	const struct keel_qp_factory factory = { fork_and_create, destroy, NULL };
+	const struct keel_qp_factory factory = { .create = fork_and_create, .destroy = destroy };
 	struct ibv_qp_init_attr attr = { .qp_type = IBV_QPT_RC };
 
 	plug_in(0x1077, false, 4, 256);

@@ -8,6 +8,8 @@ enum {
 	BUSY_WITHIN = 32,
 	/* What a channel can have in flight beyond its share: one send, and its bind. */
 	RESERVE = 2,
+	/* All that was in flight, and the packets that go before it on the next connection. */
+	LONE_POSTS = 2 * KEEL_RC_DEPTH,
 };
 
 static struct keel_rc_channel *rc_of(const struct keel_channel *base)
@@ -35,13 +37,43 @@ static void mark_arrived(struct keel_rc_channel *channel, const struct keel_list
 	}
 }
 
+static bool can_cause(const struct keel_wr *wr, enum ibv_wc_status status)
+{
+	if (status != IBV_WC_REM_ACCESS_ERR)
+		return true;
+	return wr->opcode != KEEL_WR_SEND && wr->len;
+}
+
+/* The only work from `oldest` on that can have been refused so, or NULL if there is a choice. */
+static struct keel_wr *find_only_suspect(struct keel_wr *oldest, enum ibv_wc_status status)
+{
+	struct keel_list *end = &oldest->channel->posted;
+	struct keel_wr *suspect = NULL;
+
+	for (struct keel_list *node = &oldest->node; node != end; node = node->next) {
+		if (!can_cause(keel_wr_of(node), status))
+			continue;
+		if (suspect)
+			return NULL;
+		suspect = keel_wr_of(node);
+	}
+	return suspect;
+}
+
 static KEEL_NOINLINE void handle_error(struct keel_wr *wr, enum ibv_wc_status status)
 {
 	struct keel_rc_channel *channel = rc_of(wr->channel);
-	bool refused = wr->opcode != KEEL_WR_SEND &&
-		       (status == IBV_WC_REM_ACCESS_ERR || status == IBV_WC_REM_INV_REQ_ERR ||
-			status == IBV_WC_LOC_PROT_ERR);
+	bool refused = status == IBV_WC_REM_ACCESS_ERR || status == IBV_WC_REM_INV_REQ_ERR ||
+		       status == IBV_WC_LOC_PROT_ERR;
 
+	if (refused && keel_nic_has_quirk(channel->qp.nic, KEEL_QUIRK_BLAMES_OLDEST)) {
+		struct keel_wr *suspect = find_only_suspect(wr, status);
+
+		channel->lone_posts = suspect ? 0 : LONE_POSTS;
+		refused = suspect;
+		wr = suspect ? suspect : wr;
+	}
+	refused &= wr->opcode != KEEL_WR_SEND;
 	/* Work that fails always has a completion, so what came before the first has succeeded. */
 	if (!channel->failed)
 		mark_arrived(channel, &wr->node);
@@ -220,7 +252,7 @@ static bool can_bind(const struct keel_rc_channel *channel)
 {
 	if (keel_nic_has_quirk(channel->qp.nic, KEEL_QUIRK_RETRY_REPEATS_BINDS))
 		return !channel->base.in_flight;
-	return channel->base.in_flight + 1 < channel->base.depth;
+	return channel->base.in_flight + 1 < KEEL_RC_DEPTH;
 }
 
 /* The bind shares the send's completion. If it fails, that is reported as the send's failure. */
@@ -274,12 +306,43 @@ static bool post(struct keel_channel *base, struct keel_wr *wr)
 	return true;
 }
 
+/* With no inline space the link's fast path, which knows no other depth, stays closed. */
+static void set_depth(struct keel_rc_channel *channel)
+{
+	channel->base.depth = channel->lone_posts ? 1 : KEEL_RC_DEPTH;
+	channel->base.max_inline = channel->lone_posts ? 0 : channel->qp.max_inline;
+}
+
+static void handle_lone_completion(struct keel_work *work, const struct ibv_wc *wc)
+{
+	struct keel_rc_channel *channel =
+		rc_of(keel_container_of(work, struct keel_wr, work)->channel);
+
+	if (!wc->status && channel->base.state == KEEL_CHANNEL_READY) {
+		channel->lone_posts--;
+		set_depth(channel);
+	}
+	keel_rc_handle_completion(work, wc);
+}
+
+/* After a refusal that may have been for any of several requests, each goes alone. */
+static bool post_alone(struct keel_channel *base, struct keel_wr *wr)
+{
+	if (!rc_of(base)->lone_posts)
+		return post(base, wr);
+	wr->flags |= KEEL_WR_SIGNALED;
+	if (!post(base, wr))
+		return false;
+	wr->work.done = handle_lone_completion;
+	return true;
+}
+
 static void start(struct keel_channel *base, bool read_goes_alone)
 {
 	struct keel_rc_channel *channel = rc_of(base);
 
 	base->state = KEEL_CHANNEL_READY;
-	base->depth = KEEL_RC_DEPTH;
+	set_depth(channel);
 	base->mtu = channel->qp.mtu;
 	channel->read_goes_alone =
 		read_goes_alone && keel_nic_has_quirk(channel->qp.nic, KEEL_QUIRK_NO_READ_ORDER);
@@ -291,6 +354,9 @@ static void close_channel(struct keel_channel *base)
 	base->depth = 0;
 	keel_qp_retire(&rc_of(base)->qp);
 }
+
+static const struct keel_channel_ops lone_ops = { start,      get_bounce, has_spare_bounce,
+						  post_alone, flush,	  close_channel };
 
 static void join_iface(struct keel_rc_channel *channel, struct keel_rc_iface *iface)
 {
@@ -331,6 +397,7 @@ static void finish_closing(struct keel_rc_channel *channel)
 {
 	const struct keel_channel_tally tally = { channel->qp.packets_taken,
 						  channel->qp.flushed || !channel->qp.live };
+	uint8_t lone_posts = channel->lone_posts;
 	struct keel_list unfinished;
 
 	if (channel->qp.flushed && !channel->failed)
@@ -339,6 +406,10 @@ static void finish_closing(struct keel_rc_channel *channel)
 	keel_list_splice(&unfinished, &channel->base.posted);
 	leave_iface(channel);
 	keel_rc_channel_init(channel, channel->rc, channel->base.upcalls);
+	if (lone_posts) {
+		channel->lone_posts = lone_posts;
+		channel->base.ops = &lone_ops;
+	}
 	channel->base.upcalls->closed(&channel->base, &unfinished, tally);
 }
 

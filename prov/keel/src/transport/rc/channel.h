@@ -21,7 +21,8 @@ struct keel_rc_channel {
 	struct keel_channel base;
 	uint8_t bounce_unsignaled; /* its share of the iface's */
 	bool read_goes_alone;
-	bool failed;		    /* from then on, a flush proves nothing about older work */
+	uint8_t lone_posts; /* work requests that are yet to go one at a time; it outlasts the QP */
+	bool failed;	    /* from then on, a flush proves nothing about older work */
 	uint32_t last_crowded_post; /* by the iface's count */
 	/* The fast path is closed, by a depth of 0, while the channel is not in the iface's `used`.
 	 */

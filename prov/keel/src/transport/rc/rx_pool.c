@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "nic/datapath.h"
+#include "nic/queues.h"
 #include "util/log.h"
 
 enum {
@@ -168,7 +169,7 @@ static void create_srq(struct keel_rx_pool *pool, struct keel_nic *nic, size_t a
 	if (!can_use_srq(nic) || slots < FEWEST_BUFFERS + SPARE_SLOTS)
 		return;
 	pool->limit = slots - SPARE_SLOTS;
-	pool->srq = ibv_create_srq(nic->pd, &attr);
+	pool->srq = keel_srq_create(nic, &attr);
 	if (!pool->srq)
 		keel_info(EP_CTRL, "%s: no shared receive queue (%s), so each peer gets a ring",
 			  nic->caps.name, fi_strerror(-keel_errno()));
