@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Automatic progress, for a domain whose application is not polling. On each tick the control
- * thread tests one flag, without the lock. If the domain was not polled since the last tick, the
- * thread handles its completions as they come, until the application polls again.
+ * Automatic progress, for a domain whose application is not polling. While it polls, it keeps
+ * postponing a timer, so the control thread sleeps. When the timer expires, the thread handles the
+ * domain's completions as they come, until one comes soon after a poll. Callers hold the domain's
+ * lock, except where noted.
  */
 #ifndef KEEL_CORE_AUTO_PROGRESS_H
 #define KEEL_CORE_AUTO_PROGRESS_H
@@ -10,23 +11,40 @@
 #include "nic/poller.h"
 
 struct keel_auto_progress {
-	atomic_bool polled; /* by the application, since the last tick */
+	int polls_left;	       /* before the next that reads the clock */
+	int stride;	       /* where `polls_left` starts; it grows while polls are frequent */
+	bool serving;	       /* the thread watches the CQs' channel, and the timer is stopped */
+	unsigned int sleepers; /* the application's threads that wait on that channel in a call */
+	uint64_t timeout;      /* the thread takes over after half of this with no poll, or all */
+	uint64_t last_poll;    /* of those that read the clock */
+	uint64_t postpone_at, check_policy_at;
 	struct keel_poller *poller;
-	uint64_t interval; /* between ticks */
 	int timer_fd;
-	struct keel_watch timer_watch;	 /* active while the application polls */
-	struct keel_watch channel_watch; /* active while it does not */
+	struct keel_watch timer_watch, channel_watch;
 };
 
-/* Callers hold no domain's lock. */
+/* Callers of these two hold no domain's lock. */
 int keel_auto_progress_start(struct keel_auto_progress *progress, struct keel_poller *poller,
-			     uint64_t interval);
+			     uint64_t timeout);
 void keel_auto_progress_stop(struct keel_auto_progress *progress);
+
+void keel_auto_progress_read_clock(struct keel_auto_progress *progress);
+
+/* For a fast path that must make no call. After false, keel_auto_progress_note_poll() follows. */
+static inline bool keel_auto_progress_try_note_poll(struct keel_auto_progress *progress)
+{
+	return --progress->polls_left >= 0;
+}
 
 /* Every poll by the application calls this. */
 static inline void keel_auto_progress_note_poll(struct keel_auto_progress *progress)
 {
-	atomic_store_explicit(&progress->polled, true, memory_order_relaxed);
+	if (unlikely(!keel_auto_progress_try_note_poll(progress)))
+		keel_auto_progress_read_clock(progress);
 }
+
+/* Around a sleep that the next completion ends, after which the sleeper polls. */
+void keel_auto_progress_begin_sleep(struct keel_auto_progress *progress);
+void keel_auto_progress_end_sleep(struct keel_auto_progress *progress);
 
 #endif

@@ -133,7 +133,6 @@ KEEL_INLINE int fetch_for(struct keel_cq *cq, struct keel_domain *domain, void *
 	cq->direct_entry = buf;
 	cq->direct_room = count;
 	cq->direct_size = count;
-	keel_auto_progress_note_poll(&domain->auto_progress);
 	return keel_poller_fetch(&domain->poller);
 }
 
@@ -160,8 +159,10 @@ static KEEL_NOINLINE ssize_t lock_and_read(struct keel_cq *cq, void *buf, size_t
 	ssize_t ret;
 
 	keel_domain_lock(cq->domain);
-	if (!cq->queued)
+	if (!cq->queued) {
+		keel_auto_progress_note_poll(&cq->domain->auto_progress);
 		return finish_and_unlock(cq, fetch_for(cq, cq->domain, buf, count));
+	}
 	ret = progress_and_read(cq, buf, count, NULL);
 	keel_domain_unlock(cq->domain);
 	return ret;
@@ -175,7 +176,8 @@ static ssize_t read_entries(struct fid_cq *fid, void *buf, size_t count)
 	ssize_t ret = -FI_EAGAIN;
 	int fetched;
 
-	if (unlikely(!keel_lock_try_biased(&domain->reactor.lock) || cq->queued))
+	if (unlikely(!keel_lock_try_biased(&domain->reactor.lock) || cq->queued ||
+		     !keel_auto_progress_try_note_poll(&domain->auto_progress)))
 		return lock_and_read(cq, buf, count);
 	fetched = fetch_for(cq, domain, buf, count);
 	if (likely(fetched == 1)) {
@@ -369,6 +371,11 @@ int keel_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_
 		free(cq->ring);
 		free(cq);
 		return ret;
+	}
+	if ((attr->flags & FI_AFFINITY) && attr->signaling_vector >= 0) {
+		keel_domain_lock_slow(cq->domain);
+		keel_poller_set_cpu(&cq->domain->poller, attr->signaling_vector);
+		keel_domain_unlock_slow(cq->domain);
 	}
 	if (attr->format == FI_CQ_FORMAT_UNSPEC)
 		attr->format = FI_CQ_FORMAT_CONTEXT;

@@ -20,9 +20,9 @@
 #include "util/lines.h"
 #include "util/log.h"
 
-/* The tick of automatic progress. Each is a wake-up, and so noise for a parallel job. */
-#define MANUAL_PROGRESS_TICK (100 * KEEL_MILLISECOND)
-#define AUTO_PROGRESS_TICK (2 * KEEL_MILLISECOND)
+/* The longest time with no poll before the control thread takes over. */
+#define MANUAL_PROGRESS_TIMEOUT (200 * KEEL_MILLISECOND)
+#define AUTO_PROGRESS_TIMEOUT (4 * KEEL_MILLISECOND)
 
 #define SHORTEST_PAUSE (KEEL_MILLISECOND / 4)
 #define LONGEST_PAUSE (10 * KEEL_MILLISECOND)
@@ -63,23 +63,6 @@ static struct keel_adapter_observer *observer_of(struct keel_observer *base)
 	return keel_container_of(base, struct keel_adapter_observer, base);
 }
 
-static void handle_change(struct keel_observer *observer, const struct keel_change *change)
-{
-	struct keel_domain *domain = observer_of(observer)->domain;
-	struct keel_nic *nic = observer_of(observer)->nic;
-	bool gone =
-		change->event == FI_KEEL_DEVICE_FAILED || change->event == FI_KEEL_DEVICE_REMOVED;
-
-	if (!gone && change->event != FI_KEEL_PORT_DOWN)
-		return;
-	keel_domain_lock_slow(domain);
-	if (!gone)
-		lose_port(domain);
-	else if (!nic->failed)
-		lose_adapter(nic);
-	keel_domain_unlock_slow(domain);
-}
-
 static void handle_gids_moved(struct keel_observer *observer)
 {
 	struct keel_domain *domain = observer_of(observer)->domain;
@@ -94,6 +77,34 @@ static void handle_gids_moved(struct keel_observer *observer)
 			ep->class->gids_moved(ep);
 	}
 	keel_poller_run_tasks(&domain->poller);
+	keel_domain_unlock_slow(domain);
+}
+
+/* What refers to the old LID is replaced, as is what refers to an old GID. */
+static void handle_lid_change(struct keel_observer *observer)
+{
+	keel_domain_lock_slow(observer_of(observer)->domain);
+	observer_of(observer)->nic->lid_changes++;
+	keel_domain_unlock_slow(observer_of(observer)->domain);
+	handle_gids_moved(observer);
+}
+
+static void handle_change(struct keel_observer *observer, const struct keel_change *change)
+{
+	struct keel_domain *domain = observer_of(observer)->domain;
+	struct keel_nic *nic = observer_of(observer)->nic;
+	bool gone =
+		change->event == FI_KEEL_DEVICE_FAILED || change->event == FI_KEEL_DEVICE_REMOVED;
+
+	if (change->event == FI_KEEL_LID_CHANGE)
+		handle_lid_change(observer);
+	if (!gone && change->event != FI_KEEL_PORT_DOWN)
+		return;
+	keel_domain_lock_slow(domain);
+	if (!gone)
+		lose_port(domain);
+	else if (!nic->failed)
+		lose_adapter(nic);
 	keel_domain_unlock_slow(domain);
 }
 
@@ -305,7 +316,7 @@ static int open_adapter(struct keel_domain *domain, const struct fi_domain_attr 
 	if (ret)
 		goto close_nic;
 	ret = keel_auto_progress_start(&domain->auto_progress, &domain->poller,
-				       automatic ? AUTO_PROGRESS_TICK : MANUAL_PROGRESS_TICK);
+				       automatic ? AUTO_PROGRESS_TIMEOUT : MANUAL_PROGRESS_TIMEOUT);
 	if (!ret)
 		return 0;
 

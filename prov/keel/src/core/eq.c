@@ -14,6 +14,7 @@
 #include "nic/cause.h"
 #include "util/clock.h"
 #include "util/log.h"
+#include "util/proc.h"
 
 #define KNOWN_EVENTS (FI_KEEL_SUB_PORTS | FI_KEEL_SUB_CSUM | FI_KEEL_SUB_PEERS)
 
@@ -328,6 +329,7 @@ static int set_value(struct keel_eq *eq, const struct fi_fid_var *var)
 		return -FI_EINVAL;
 	}
 	pthread_mutex_lock(&subscription->lock);
+	keel_monitor_want_pkeys(&subscription->observer, mask & FI_KEEL_SUB(FI_KEEL_PKEY_CHANGE));
 	before = atomic_exchange(&subscription->mask, mask);
 	if (!(mask & FI_KEEL_SUB_PORTS))
 		keel_monitor_forget(&subscription->observer);
@@ -445,7 +447,7 @@ int keel_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_
 		return -FI_ENOMEM;
 	eq->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (eq->event_fd < 0) {
-		ret = keel_errno();
+		ret = keel_explain_descriptor("an EQ");
 		free(eq);
 		return ret;
 	}

@@ -11,6 +11,7 @@
 
 #include "util/clock.h"
 #include "util/log.h"
+#include "util/proc.h"
 
 int keel_wait_check_type(enum fi_wait_obj type)
 {
@@ -34,7 +35,7 @@ int keel_wait_open(struct keel_wait *wait, struct keel_domain *domain, enum fi_w
 	if (wait->epoll_fd < 0 || wait->event_fd < 0 ||
 	    epoll_ctl(wait->epoll_fd, EPOLL_CTL_ADD, wait->event_fd, &readable) ||
 	    epoll_ctl(wait->epoll_fd, EPOLL_CTL_ADD, domain->poller.fd, &readable)) {
-		ret = keel_errno();
+		ret = keel_explain_descriptor("a wait object");
 		keel_wait_close(wait);
 	}
 	/* The application may poll the descriptor from the start, before any fi_trywait(). */
@@ -95,9 +96,11 @@ static int watch(struct keel_wait *wait, struct keel_domain *domain, int timeout
 	int ready;
 
 	wait->watched = true;
+	keel_auto_progress_begin_sleep(&domain->auto_progress);
 	keel_domain_unlock(domain);
 	ready = poll(&readable, 1, timeout);
 	keel_domain_lock(domain);
+	keel_auto_progress_end_sleep(&domain->auto_progress);
 	wait->watched = false;
 	wait->wakeups++;
 	if (wait->followers)

@@ -28,6 +28,7 @@ struct keel_dgram_transport {
 	enum keel_framing framing; /* used if checksums are on */
 	size_t size, peer_size; /* of the structs that begin with keel_dgram and keel_dgram_peer */
 	size_t grh_size;	/* bytes that the adapter puts in front of a received datagram */
+	unsigned int renewals_per_second; /* of the routes of all peers together */
 	bool has_cq_data;
 
 	/* These two fill in `local`. `prepare` is called just before the QP is created. */

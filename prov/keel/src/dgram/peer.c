@@ -7,9 +7,8 @@
 #include "util/clock.h"
 #include "util/log.h"
 
-#define FRESH_FOR KEEL_SECOND
-/* On InfiniBand each check queries the subnet manager, so all peers share this rate. */
-#define CHECKS_PER_SECOND 64
+#define FIRST_FRESH_FOR KEEL_SECOND
+#define MOST_DOUBLINGS 3
 #define LONGEST_ATTEMPT (2 * KEEL_SECOND)
 #define LONGEST_RESOLUTION (8 * KEEL_SECOND)
 /* How long to retry a refusal: a listener is briefly absent while it starts or rebinds. */
@@ -29,11 +28,16 @@ static void mark_stale(struct keel_dgram_peer *peer)
 	keel_timer_stop(&peer->timer);
 }
 
+/* It ends on a whole second, when the process's other timers wake the thread anyway. */
 static void mark_fresh(struct keel_dgram_peer *peer)
 {
+	uint64_t span = keel_max(FIRST_FRESH_FOR << keel_min(peer->renewals, MOST_DOUBLINGS),
+				 peer->dgram->peers.by_name.count * KEEL_SECOND /
+					 peer->dgram->transport->renewals_per_second);
+	uint64_t now = keel_now();
+
 	set_state(peer, KEEL_ROUTE_FRESH,
-		  keel_max(FRESH_FOR,
-			   peer->dgram->peers.by_name.count * KEEL_SECOND / CHECKS_PER_SECOND));
+		  keel_round_up(now + span - KEEL_SECOND / 2, KEEL_SECOND) - now);
 }
 
 /* Attempts start on the control thread, so that a send makes no call to rdma_cm or rtnetlink. */
@@ -55,6 +59,7 @@ void keel_dgram_peer_resolved(struct keel_dgram_peer *peer)
 void keel_dgram_peer_unroute(struct keel_dgram_peer *peer)
 {
 	peer->routed = false;
+	peer->renewals = 0;
 	peer->dgram->transport->drop_route(peer);
 	if (peer->state == KEEL_ROUTE_FRESH)
 		mark_stale(peer);
@@ -78,6 +83,7 @@ static bool is_worth_another_attempt(const struct keel_dgram_peer *peer, int cau
 void keel_dgram_peer_unresolved(struct keel_dgram_peer *peer, int cause)
 {
 	keel_cm_id_suspect_port(cause);
+	peer->renewals = 0;
 	if (is_final(cause) || cause == KEEL_CAUSE_NO_LISTENER)
 		keel_dgram_peer_unroute(peer);
 	/* A missing reply does not prove that an existing route is wrong. */

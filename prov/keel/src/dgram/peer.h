@@ -2,7 +2,7 @@
 /*
  * The peers of a datagram endpoint, and their routes. A route is resolved on first use, while the
  * sends wait. Nothing tells a sender that a peer has restarted or moved, so a route in use is
- * resolved again about once a second, while sends go on. Callers hold the domain's lock.
+ * resolved again while sends go on, on UD less often as it lasts. Callers hold the domain's lock.
  */
 #ifndef KEEL_DGRAM_PEER_H
 #define KEEL_DGRAM_PEER_H
@@ -37,6 +37,7 @@ struct keel_dgram_peer {
 	struct keel_timer timer; /* ends the present state */
 	uint64_t resolve_start;	 /* when the present resolution began */
 	unsigned int attempts;	 /* in the present resolution */
+	unsigned int renewals;	 /* that cost a request, since the route was last new or in doubt */
 	int logged_cause;	 /* the last failure logged, so that it is not repeated */
 };
 

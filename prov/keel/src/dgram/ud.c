@@ -41,6 +41,8 @@ struct ud {
 	struct keel_cm_id *listener; /* holds the address, and receives SIDR requests */
 	uint64_t gid_indexes;	     /* the listener's, when the AHs were created */
 	bool infiniband;	     /* the link layer; else RoCE */
+	uint16_t lid;
+	unsigned int lid_changes; /* the adapter's, when `lid` was read */
 };
 
 struct ud_peer {
@@ -77,17 +79,36 @@ static int query_port(const struct keel_dgram *dgram, uint8_t port, struct ibv_p
 	return -abs(ibv_query_port(dgram->ep.domain->nic.context, port, attr));
 }
 
+static bool has_old_lid(const struct ud *ud)
+{
+	return ud->infiniband && ud->lid_changes != ud->dgram.ep.domain->nic.lid_changes;
+}
+
+static void take_lid(struct ud *ud, const struct ibv_port_attr *port)
+{
+	ud->lid = ud->infiniband ? port->lid : 0;
+	ud->lid_changes = ud->dgram.ep.domain->nic.lid_changes;
+}
+
+static int update_lid(struct ud *ud)
+{
+	struct ibv_port_attr port;
+	int ret = query_port(&ud->dgram, ud->dgram.local.port, &port);
+
+	if (!ret)
+		take_lid(ud, &port);
+	return ret;
+}
+
 static int write_ud_addr(struct ud *ud, struct ud_addr *ud_addr)
 {
 	const struct keel_dgram *dgram = &ud->dgram;
-	struct ibv_port_attr port = { 0 };
-	/* The subnet manager may have given the port another LID. */
-	int ret = ud->infiniband ? query_port(dgram, dgram->local.port, &port) : 0;
+	int ret = has_old_lid(ud) ? update_lid(ud) : 0;
 
 	*ud_addr = (struct ud_addr){ .qp_num = htole32(dgram->hw.qp.verbs->qp_num),
 				     .qkey = htole32(dgram->local.qkey),
 				     .mtu = htole16(dgram->local.mtu),
-				     .lid = htole16(port.lid),
+				     .lid = htole16(ud->lid),
 				     .port = htole16(keel_addr_name(&dgram->local.addr).port),
 				     .flags = dgram->csum ? UD_ADDR_CSUM : 0 };
 	return ret;
@@ -110,6 +131,8 @@ static bool take_ud_addr(struct ud_peer *ud_peer, const struct ud_addr *ud_addr)
 
 	if (ud_peer->has_ud_addr)
 		keel_hash_remove(senders, &ud_peer->by_qp_num);
+	if (peer->route.qkey != (le32toh(ud_addr->qkey) & QKEY_BITS))
+		peer->renewals = 0;
 	ud_peer->has_ud_addr = true;
 	ud_peer->lid = le16toh(ud_addr->lid);
 	peer->route.qp_num = le32toh(ud_addr->qp_num);
@@ -185,6 +208,9 @@ static int apply_sidr_reply(struct ud_peer *ud_peer, struct keel_cm_id *cm_id)
 		return KEEL_CAUSE_PROTOCOL;
 	if (!take_ud_addr(ud_peer, &ud_addr))
 		return KEEL_CAUSE_CSUM_MISMATCH;
+	/* With an LMC a path may start at any of the port's LIDs, but the peer knows only the
+	 * first. */
+	cm_id->path.src_path_bits = 0;
 	ah = ibv_create_ah(peer->dgram->ep.domain->nic.pd, &cm_id->path);
 	if (!ah)
 		return errno == ENOMEM ? KEEL_CAUSE_NO_MEMORY : KEEL_CAUSE_NO_ROUTE;
@@ -205,7 +231,11 @@ static void end_attempt(void *owner, struct keel_cm_id *cm_id, int cause)
 
 static void handle_sidr_reply(void *owner, struct keel_cm_id *cm_id)
 {
-	end_attempt(owner, cm_id, apply_sidr_reply(ud_peer_of(owner), cm_id));
+	struct keel_dgram_peer *peer = owner;
+	int cause = apply_sidr_reply(ud_peer_of(peer), cm_id);
+
+	end_attempt(peer, cm_id, cause);
+	peer->renewals += !cause;
 }
 
 static void resolve(struct keel_dgram_peer *peer)
@@ -269,7 +299,7 @@ static void gids_moved(struct keel_dgram *dgram)
 	struct ud *ud = ud_of(dgram);
 	struct keel_dgram_peer *peer;
 
-	if (ud->listener->id && ud->listener->gid_indexes == ud->gid_indexes)
+	if (ud->listener->id && ud->listener->gid_indexes == ud->gid_indexes && !has_old_lid(ud))
 		return;
 	ud->gid_indexes = ud->listener->gid_indexes;
 	keel_list_for_each(peer, &dgram->peers.all, node)
@@ -287,6 +317,7 @@ static int bind_address(struct keel_dgram *dgram, const void *addr, size_t len)
 	if (ret)
 		return ret;
 	ud->infiniband = port.link_layer != IBV_LINK_LAYER_ETHERNET;
+	take_lid(ud, &port);
 	dgram->local.addr = ud->listener->local;
 	/* An AF_IB service id includes a port space. Set it to the one that peers report. */
 	keel_addr_set_port(&dgram->local.addr, keel_addr_name(&dgram->local.addr).port);
@@ -335,6 +366,8 @@ static const struct keel_dgram_transport transport = {
 	.size = sizeof(struct ud),
 	.peer_size = sizeof(struct ud_peer),
 	.grh_size = sizeof(struct ibv_grh),
+	/* All of a host's requests go through one QP of the kernel's. */
+	.renewals_per_second = 16,
 	.has_cq_data = true,
 	.bind = bind_address,
 	.prepare = prepare,

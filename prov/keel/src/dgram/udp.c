@@ -267,6 +267,7 @@ static const struct keel_dgram_transport transport = {
 	.framing = KEEL_FRAMING_ETHERNET,
 	.size = sizeof(struct udp),
 	.peer_size = sizeof(struct keel_dgram_peer),
+	.renewals_per_second = 64,
 	.bind = bind_address,
 	.prepare = prepare,
 	.start = steer,

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "util/log.h"
+#include "util/proc.h"
 #include "util/thread.h"
 
 enum {
@@ -87,9 +88,9 @@ static int start(void)
 	else
 		ret = keel_thread_start(&control.thread, "keel-control", run);
 	if (ret) {
-		keel_warn(CORE,
-			  "cannot start the control thread: %s; check `ulimit -n` and `ulimit -u`",
-			  fi_strerror(-ret));
+		keel_warn(CORE, "cannot start the control thread: %s%s", fi_strerror(-ret),
+			  ret == -EAGAIN ? "; check `ulimit -u`, and the cgroup's pids.max"
+					 : keel_descriptor_advice(ret));
 		close_descriptors();
 		return ret;
 	}
@@ -153,6 +154,16 @@ void keel_watch_mute(struct keel_watch *watch, bool muted)
 	struct epoll_event event = { .events = muted ? EPOLLONESHOT : EPOLLIN, .data.ptr = watch };
 
 	epoll_ctl(control.epoll_fd, EPOLL_CTL_MOD, watch->fd, &event);
+}
+
+/* The caller may hold a reactor's lock, so it cannot wait for this one. */
+void keel_control_keep_runnable(void)
+{
+	if (pthread_mutex_trylock(&control.lifecycle))
+		return;
+	if (control.running)
+		keel_thread_keep_runnable(control.thread);
+	pthread_mutex_unlock(&control.lifecycle);
 }
 
 void keel_control_shutdown(void)

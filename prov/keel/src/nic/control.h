@@ -23,6 +23,9 @@ void keel_watch_remove(struct keel_watch *watch);
 /* Mutes a watch, or restores it. A watch may call this. */
 void keel_watch_mute(struct keel_watch *watch, bool muted);
 
+/* Calls keel_thread_keep_runnable(), for an application that may have changed its policy. */
+void keel_control_keep_runnable(void);
+
 /* Ends the thread although watches remain: the process is exiting. */
 void keel_control_shutdown(void);
 

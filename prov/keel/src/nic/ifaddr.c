@@ -29,6 +29,7 @@ static bool describe(struct keel_ifaddr *ifaddr, const struct ifaddrs *interface
 		return false;
 	ifaddr->prefix_bits = count_prefix_bits(interface);
 	ifaddr->enabled = interface->ifa_flags & IFF_UP;
+	ifaddr->running = ifaddr->enabled && (interface->ifa_flags & IFF_RUNNING);
 	snprintf(ifaddr->interface, sizeof(ifaddr->interface), "%s", interface->ifa_name);
 	return true;
 }

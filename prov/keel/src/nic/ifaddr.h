@@ -15,6 +15,7 @@ struct keel_ifaddr {
 	unsigned int prefix_bits;
 	char interface[IF_NAMESIZE];
 	bool enabled;			 /* the interface has IFF_UP */
+	bool running;			 /* and IFF_RUNNING */
 	char device[IBV_SYSFS_NAME_MAX]; /* empty if none serves it */
 	uint8_t port;
 };

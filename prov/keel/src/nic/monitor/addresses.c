@@ -33,8 +33,10 @@ static int add_bound_addresses(struct keel_gids *gids, const struct keel_port *p
 }
 
 /* Listing IP addresses is slow, so it waits for a prompt if rtnetlink knows the interface. */
-static bool ip_addresses_are_due(const struct keel_port *port)
+bool keel_port_ip_addresses_are_due(const struct keel_port *port)
 {
+	if (port->link == FI_KEEL_LINK_ROCE)
+		return false;
 	if (!port->started || port->addresses_changed)
 		return true;
 	for (size_t i = 0; i < port->latest.count; i++) {
@@ -51,7 +53,7 @@ static void add_ip_addresses(struct keel_gids *gids, struct keel_port *port)
 {
 	size_t count = gids->count;
 
-	if (ip_addresses_are_due(port)) {
+	if (keel_port_ip_addresses_are_due(port)) {
 		port->addresses_changed = add_bound_addresses(gids, port);
 		if (!port->addresses_changed)
 			return;
@@ -69,8 +71,12 @@ bool keel_port_read_addresses(struct keel_port *port, const struct keel_gids *ta
 	struct keel_gids gids = { 0 };
 	int ret = 0;
 
+	if (table && port->link == FI_KEEL_LINK_ROCE)
+		port->addresses_changed = false;
+	if (!table)
+		table = &port->latest;
 	for (size_t i = 0; i < table->count && !ret; i++) {
-		if (table->gid[i].port == port->number)
+		if (table->gid[i].port == port->number && table->gid[i].index != KEEL_NO_INDEX)
 			ret = keel_gids_add(&gids, &table->gid[i]);
 	}
 	if (port->link != FI_KEEL_LINK_ROCE)

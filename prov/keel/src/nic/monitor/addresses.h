@@ -8,7 +8,10 @@
 
 #include "nic/monitor/port.h"
 
-/* Brings `port->latest` up to date. True if it has changed. */
+/* Whether the IP addresses of a port that has no GIDs for them are to be listed at each check. */
+bool keel_port_ip_addresses_are_due(const struct keel_port *port);
+/* Brings `port->latest` up to date; with no `table`, only those addresses. True if it has changed.
+ */
 bool keel_port_read_addresses(struct keel_port *port, const struct keel_gids *table,
 			      struct keel_check *check);
 /* Brings `port->reported` up to date, or asks for a later check. */

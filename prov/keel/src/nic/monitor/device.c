@@ -5,26 +5,46 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "nic/monitor/polling.h"
 #include "util/clock.h"
 #include "util/log.h"
 
+/* Before Linux 5.10 the table takes a file for each entry, and two queries of the firmware. */
+static bool table_is_due(struct keel_device *device, struct keel_check *check)
+{
+	bool due = check->thorough;
+
+	for (size_t i = 0; i < device->port_count; i++) {
+		struct keel_port *port = &device->ports[i];
+
+		if (check->routine)
+			keel_polling_look(port, check);
+		due |= port->prompt || port->addresses_changed ||
+		       (check->routine && keel_polling_needs_gids(port));
+	}
+	return due;
+}
+
 static int query_ports(struct keel_device *device, struct keel_check *check)
 {
-	struct keel_gids table;
-	int unread = keel_gids_read(&table, device->context), ret = 0;
+	struct keel_gids table = { 0 };
+	bool due = table_is_due(device, check);
+	int unread = due ? keel_gids_read(&table, device->context) : 0, ret = 0;
 
 	/* Without its GIDs at the start, all of them would later seem to be new. */
 	if (unread && device->port_count && !device->ports->started)
 		return unread;
 	for (size_t i = 0; i < device->port_count && !ret; i++)
-		ret = keel_port_check(&device->ports[i], unread ? NULL : &table, check);
+		ret = keel_port_check(&device->ports[i], due && !unread ? &table : NULL, check);
 	keel_gids_free(&table);
-	return ret;
+	return ret ? ret : unread;
 }
 
 static int start(struct keel_device *device)
 {
-	struct keel_check check = { .now = keel_now(), .source = FI_KEEL_SOURCE_TIMER };
+	struct keel_check check = { .now = keel_now(),
+				    .source = FI_KEEL_SOURCE_TIMER,
+				    .thorough = true };
 	int ret = keel_nic_caps_query(&device->caps, device->context);
 
 	if (ret)
@@ -101,10 +121,25 @@ static bool kernel_answers(struct ibv_context *context)
 	return ret != -FI_EIO && ret != -FI_ENODEV;
 }
 
+static bool is_in_trouble(const struct keel_device *device)
+{
+	return device->error || device->got_fatal_event || device->muted;
+}
+
+bool keel_device_needs_routine(const struct keel_device *device)
+{
+	bool needed = is_in_trouble(device);
+
+	for (size_t i = 0; i < device->port_count; i++)
+		needed |= keel_polling_is_needed(&device->ports[i]);
+	return needed;
+}
+
 void keel_device_check(struct keel_device *device, struct keel_check *check)
 {
 	if (!device->context)
 		return;
+	check->thorough |= is_in_trouble(device);
 	device->error = query_ports(device, check);
 	device->context_is_dead = device->error == -FI_ENODEV ||
 				  (device->error == -FI_EIO && !kernel_answers(device->context));

@@ -17,6 +17,7 @@ struct keel_device {
 	struct ibv_context *context; /* NULL if it could not be opened */
 	int error;		     /* from opening it, or from the last check */
 	bool got_fatal_event;
+	bool muted;	      /* no more events can come */
 	bool context_is_dead; /* as after a reset or a removal */
 	bool failed;	      /* FI_KEEL_DEVICE_FAILED was reported; the registry sets this */
 	size_t port_count;
@@ -30,5 +31,7 @@ void keel_device_close(struct keel_device *device);
 /* Passes the driver's events to the ports. False if no more can ever come. */
 bool keel_device_read_events(struct keel_device *device);
 void keel_device_check(struct keel_device *device, struct keel_check *check);
+/* Whether something can change with no event. */
+bool keel_device_needs_routine(const struct keel_device *device);
 
 #endif

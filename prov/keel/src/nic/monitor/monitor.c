@@ -13,8 +13,11 @@
 #include "nic/monitor/registry.h"
 #include "util/clock.h"
 #include "util/log.h"
+#include "util/proc.h"
 
 #define ROUTINE_INTERVAL KEEL_SECOND
+#define RETRY_INTERVAL (500 * KEEL_MILLISECOND)
+#define NEVER UINT64_MAX
 
 static struct {
 	pthread_mutex_t lifecycle; /* starting and stopping; taken before the control thread's */
@@ -28,6 +31,8 @@ static struct {
 	atomic_uint prompt;		   /* enum fi_keel_source, or 0 */
 	enum fi_keel_source source;	   /* what prompted the check in progress, or 0 */
 	uint64_t next_check, next_routine; /* times */
+	uint64_t next_retry;		   /* before which a failed connection prompts no check */
+	bool retry_waits;		   /* one has come too early */
 } monitor = { .lifecycle = PTHREAD_MUTEX_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER };
 
 static int listen_to(int fd)
@@ -89,8 +94,11 @@ static void read_driver_events(void)
 	struct keel_port *port;
 
 	keel_list_for_each(device, &keel_registry.devices, node) {
-		if (device->context && !keel_device_read_events(device))
+		if (device->context && !device->muted && !keel_device_read_events(device)) {
 			keel_registry_stop_listening(device);
+			device->muted = true;
+			note_source(FI_KEEL_SOURCE_VERBS);
+		}
 		if (device->got_fatal_event && !device->failed)
 			note_source(FI_KEEL_SOURCE_VERBS);
 	}
@@ -100,48 +108,97 @@ static void read_driver_events(void)
 	}
 }
 
-static void check_devices(bool scan)
+static bool needs_routine(void)
 {
-	struct keel_check check = { .now = keel_now(), .report = keel_registry_report };
+	const struct keel_device *device;
+	bool needed = !monitor.netlink || keel_registry_is_wanted(NULL);
+
+	keel_list_for_each(device, &keel_registry.devices, node)
+		needed |= keel_device_needs_routine(device);
+	return needed;
+}
+
+static void schedule(uint64_t time)
+{
+	if (needs_routine())
+		time = keel_min(time, monitor.next_routine);
+	if (monitor.retry_waits)
+		time = keel_min(time, monitor.next_retry);
+	monitor.next_check = time;
+	timerfd_settime(monitor.timer_fd, TFD_TIMER_ABSTIME,
+			&(struct itimerspec){ .it_value = keel_timespec(time == NEVER ? 0 : time) },
+			NULL);
+}
+
+/* The ports of the devices that `asker` wants are queried, whether or not anything prompts it. */
+static void check_devices(const struct keel_observer *asker, bool scan)
+{
+	struct keel_check check = { .now = keel_now(),
+				    .report = keel_registry_report,
+				    .next = NEVER };
 	struct keel_device *device;
 
 	check.source = monitor.source ? monitor.source : FI_KEEL_SOURCE_TIMER;
-	if (check.now >= monitor.next_routine) {
-		monitor.next_routine = check.now + ROUTINE_INTERVAL;
+	check.routine = check.now >= monitor.next_routine;
+	if (check.routine) {
+		/* On the whole second, so that the process's periodic timers share a wake-up. */
+		monitor.next_routine = keel_round_up(check.now + 1, ROUTINE_INTERVAL);
 		scan |= keel_registry_is_wanted(NULL);
 	}
-	check.next = monitor.next_routine;
 	keel_list_for_each(device, &keel_registry.devices, node) {
 		check.gids_moved = false;
+		check.thorough = asker && keel_observer_wants(asker, device->caps.name);
+		keel_registry_find_interest(device->caps.name, &check);
 		keel_device_check(device, &check);
 		if (check.gids_moved)
 			keel_registry_report_gids_moved(device->caps.name);
 	}
+	keel_ifaddrs_free(&check.interfaces);
 	keel_registry_review(check.source, scan);
-	monitor.next_check = check.next;
-	timerfd_settime(monitor.timer_fd, TFD_TIMER_ABSTIME,
-			&(struct itimerspec){ .it_value = keel_timespec(check.next) }, NULL);
+	schedule(check.next);
+}
+
+/* Thousands of connections may fail together, and again at each attempt. */
+static enum fi_keel_source take_prompt(void)
+{
+	enum fi_keel_source source;
+	eventfd_t unused;
+
+	eventfd_read(monitor.prompt_fd, &unused);
+	source = atomic_exchange(&monitor.prompt, 0);
+	if (source && source != FI_KEEL_SOURCE_RETRY)
+		return source;
+	if (!source && !monitor.retry_waits)
+		return 0;
+	monitor.retry_waits = keel_now() < monitor.next_retry;
+	if (monitor.retry_waits)
+		return 0;
+	monitor.next_retry = keel_now() + RETRY_INTERVAL;
+	return FI_KEEL_SOURCE_RETRY;
 }
 
 /* Messages about other interfaces wake the thread too, and cost no query. */
-static void catch_up(bool in_any_case)
+static void catch_up(const struct keel_observer *asker)
 {
-	eventfd_t unused;
-	bool removal;
+	static const struct keel_observer of_all;
+	bool scan = asker && keel_registry_is_wanted(NULL);
 
-	eventfd_read(monitor.prompt_fd, &unused);
-	monitor.source = atomic_exchange(&monitor.prompt, 0);
-	removal = monitor.source == FI_KEEL_SOURCE_VERBS;
+	monitor.source = take_prompt();
+	scan |= monitor.source == FI_KEEL_SOURCE_VERBS;
+	if (monitor.source)
+		asker = &of_all;
 	read_driver_events();
 	read_netlink();
-	if (in_any_case || monitor.source || keel_now() >= monitor.next_check)
-		check_devices(removal || (in_any_case && keel_registry_is_wanted(NULL)));
+	if (asker || monitor.source || keel_now() >= monitor.next_check)
+		check_devices(asker, scan);
+	else if (monitor.retry_waits && monitor.next_retry < monitor.next_check)
+		schedule(monitor.next_check);
 }
 
 static void run_watch(struct keel_watch *watch)
 {
 	pthread_mutex_lock(&monitor.lock);
-	catch_up(false);
+	catch_up(NULL);
 	pthread_mutex_unlock(&monitor.lock);
 }
 
@@ -188,6 +245,12 @@ static void stop(void)
 	close_descriptors();
 }
 
+static void explain_failure(int error)
+{
+	keel_warn(FABRIC, "ports cannot be watched: %s%s", fi_strerror(-error),
+		  keel_descriptor_advice(error));
+}
+
 static int start(void)
 {
 	static const struct keel_netlink_ops netlink_ops = { handle_netdev, handle_addresses };
@@ -198,6 +261,7 @@ static int start(void)
 		has_fork_handler = !pthread_atfork(NULL, NULL, forget_in_child);
 	monitor.run++;
 	monitor.next_routine = 0;
+	monitor.retry_waits = false;
 	monitor.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	keel_registry_init(monitor.epoll_fd);
 	monitor.timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
@@ -211,8 +275,7 @@ static int start(void)
 	if (!ret)
 		ret = keel_watch_add(&monitor.watch, monitor.epoll_fd, run_watch);
 	if (ret) {
-		keel_warn(FABRIC, "ports cannot be watched: %s; check `ulimit -n`",
-			  fi_strerror(-ret));
+		explain_failure(ret);
 		stop();
 	}
 	return ret;
@@ -228,9 +291,13 @@ int keel_monitor_observe(struct keel_observer *observer)
 	if (!ret) {
 		monitor.users++;
 		pthread_mutex_lock(&monitor.lock);
-		catch_up(true);
+		catch_up(observer);
 		observer->run = monitor.run;
 		ret = keel_registry_add(observer);
+		if (*keel_descriptor_advice(ret))
+			explain_failure(ret);
+		/* A new device may need the timer, and a new observer the partition tables. */
+		check_devices(NULL, false);
 		pthread_mutex_unlock(&monitor.lock);
 	}
 	pthread_mutex_unlock(&monitor.lifecycle);
@@ -250,6 +317,19 @@ void keel_monitor_forget(struct keel_observer *observer)
 			stop();
 	}
 	observer->run = 0;
+	pthread_mutex_unlock(&monitor.lifecycle);
+}
+
+void keel_monitor_want_pkeys(struct keel_observer *observer, bool wanted)
+{
+	if (atomic_exchange(&observer->wants_pkeys, wanted) || !wanted)
+		return;
+	pthread_mutex_lock(&monitor.lifecycle);
+	if (observer->run && observer->run == monitor.run) {
+		pthread_mutex_lock(&monitor.lock);
+		catch_up(observer);
+		pthread_mutex_unlock(&monitor.lock);
+	}
 	pthread_mutex_unlock(&monitor.lifecycle);
 }
 

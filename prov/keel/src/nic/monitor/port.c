@@ -9,6 +9,7 @@
 #include "nic/monitor/addresses.h"
 #include "util/clock.h"
 #include "util/compiler.h"
+#include "util/log.h"
 
 #define SHORTEST_RECHECK (2 * KEEL_MILLISECOND)
 #define PARTITION_BITS 0x7fff
@@ -31,6 +32,9 @@ void keel_port_note_driver_event(struct keel_port *port, enum ibv_event_type typ
 {
 	note_prompt(port, FI_KEEL_SOURCE_VERBS);
 	port->pkeys_changed |= type == IBV_EVENT_PKEY_CHANGE;
+	if (type == IBV_EVENT_PKEY_CHANGE && !port->pkeys)
+		keel_warn(FABRIC, "%s port %u has changed its partition keys", port->caps->name,
+			  port->number);
 	if (type == IBV_EVENT_PORT_ACTIVE || type == IBV_EVENT_PORT_ERR)
 		keel_flaps_note_event(&port->flaps, KEEL_EVENT_SOURCE_DRIVER,
 				      type == IBV_EVENT_PORT_ACTIVE, keel_now());
@@ -165,7 +169,7 @@ static uint16_t next_unshared(const uint16_t *keys, const uint16_t *others, size
 	return 0;
 }
 
-/* Each key is a file to read, so without a prompt the table is followed only to its first gap. */
+/* Each key is a command for the firmware, so with no event the table is read to its first gap. */
 static bool read_pkeys(const struct keel_port *port, uint16_t *keys)
 {
 	for (size_t i = 0; i < port->pkey_count; i++) {
@@ -206,8 +210,18 @@ static void compare_subnet(struct keel_port *port, const struct keel_check *chec
 	report_value(port, check, FI_KEEL_SM_CHANGE, port->sm_lid, port->attr.sm_lid);
 	port->lid = port->attr.lid;
 	port->sm_lid = port->attr.sm_lid;
+}
+
+static void follow_pkeys(struct keel_port *port, const struct keel_check *check)
+{
+	if (!check->wants_pkeys) {
+		free(port->pkeys);
+		port->pkeys = NULL;
+		return;
+	}
 	port->pkeys_changed |= !port->pkeys;
-	compare_pkeys(port, check);
+	if (!port->pkeys || (is_up(port) && (port->pkeys_changed || check->thorough)))
+		compare_pkeys(port, check);
 }
 
 static void start(struct keel_port *port)
@@ -219,7 +233,7 @@ static void start(struct keel_port *port)
 					netdev_is_up(&port->netdev));
 }
 
-int keel_port_check(struct keel_port *port, const struct keel_gids *table, struct keel_check *check)
+static int query(struct keel_port *port)
 {
 	struct ibv_port_attr attr;
 	int ret = -abs(ibv_query_port(port->context, port->number, &attr));
@@ -228,8 +242,17 @@ int keel_port_check(struct keel_port *port, const struct keel_gids *table, struc
 		return ret;
 	port->attr = attr;
 	port->link = keel_port_link(port->caps, &attr);
+	return 0;
+}
+
+int keel_port_check(struct keel_port *port, const struct keel_gids *table, struct keel_check *check)
+{
+	int ret = port->prompt || check->thorough ? query(port) : 0;
+
+	if (ret)
+		return ret;
 	note_prompt(port, check->source);
-	if (table && keel_port_read_addresses(port, table, check))
+	if (keel_port_read_addresses(port, table, check))
 		find_netdev(port);
 	if (!port->started)
 		start(port);
@@ -237,6 +260,8 @@ int keel_port_check(struct keel_port *port, const struct keel_gids *table, struc
 	compare_state(port, check);
 	if (port->link == FI_KEEL_LINK_INFINIBAND && (is_up(port) || !port->started))
 		compare_subnet(port, check);
+	if (port->link == FI_KEEL_LINK_INFINIBAND)
+		follow_pkeys(port, check);
 	keel_port_compare_addresses(port, check);
 	port->started = true;
 

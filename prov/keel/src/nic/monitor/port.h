@@ -8,6 +8,7 @@
 
 #include "nic/caps.h"
 #include "nic/gids.h"
+#include "nic/ifaddr.h"
 #include "nic/monitor/change.h"
 #include "nic/monitor/flaps.h"
 #include "nic/netlink.h"
@@ -26,7 +27,7 @@ struct keel_port {
 
 	/* InfiniBand's, as they were when the port was last up. */
 	uint16_t lid, sm_lid;
-	uint16_t *pkeys; /* by index; 0 in an empty entry */
+	uint16_t *pkeys; /* by index; 0 in an empty entry; NULL unless somebody wants them */
 	size_t pkey_count;
 	bool pkeys_changed; /* so the whole table must be read */
 
@@ -41,7 +42,11 @@ struct keel_port {
 /* The inputs and results of one check of a device's ports. */
 struct keel_check {
 	uint64_t now;
-	enum fi_keel_source source; /* for a port that had no prompt of its own */
+	enum fi_keel_source source;	 /* for a port that had no prompt of its own */
+	bool thorough;			 /* even a port that had no prompt is queried */
+	bool routine;			 /* it is the one in each second */
+	bool wants_changes, wants_pkeys; /* some observer of the device does */
+	struct keel_ifaddrs interfaces;	 /* listed by the first port that needs them */
 	keel_change_fn *report;
 	bool gids_moved; /* a GID table has changed */
 	uint64_t next;	 /* time of the next check; a port may bring it forward */
@@ -53,7 +58,7 @@ void keel_port_note_driver_event(struct keel_port *port, enum ibv_event_type typ
 /* False if the interface is not the port's. */
 bool keel_port_note_netdev(struct keel_port *port, const struct keel_netdev *netdev);
 
-/* `table` is the device's, or NULL if it could not be read. Returns the error of a query. */
+/* `table` is the device's, or NULL if it was not read. Returns the error of a query. */
 int keel_port_check(struct keel_port *port, const struct keel_gids *table,
 		    struct keel_check *check);
 

@@ -21,10 +21,18 @@ void keel_registry_stop_listening(const struct keel_device *device)
 		epoll_ctl(keel_registry.epoll_fd, EPOLL_CTL_DEL, device->context->async_fd, NULL);
 }
 
-/* For NULL, whether the observer wants all devices. */
-static bool wants(const struct keel_observer *observer, const char *device)
+void keel_registry_find_interest(const char *device, struct keel_check *check)
 {
-	return !observer->device || (device && !strcmp(observer->device, device));
+	const struct keel_observer *observer;
+
+	check->wants_changes = false;
+	check->wants_pkeys = false;
+	keel_list_for_each(observer, &keel_registry.observers, node) {
+		if (!observer->changed || !keel_observer_wants(observer, device))
+			continue;
+		check->wants_changes = true;
+		check->wants_pkeys |= observer->wants_pkeys;
+	}
 }
 
 bool keel_registry_is_wanted(const char *device)
@@ -32,7 +40,7 @@ bool keel_registry_is_wanted(const char *device)
 	struct keel_observer *observer;
 
 	keel_list_for_each(observer, &keel_registry.observers, node) {
-		if (wants(observer, device))
+		if (keel_observer_wants(observer, device))
 			return true;
 	}
 	return false;
@@ -44,7 +52,7 @@ void keel_registry_report(const struct keel_change *change)
 
 	keel_change_log(change);
 	keel_list_for_each(observer, &keel_registry.observers, node) {
-		if (observer->changed && wants(observer, change->entry.device))
+		if (observer->changed && keel_observer_wants(observer, change->entry.device))
 			observer->changed(observer, change);
 	}
 }
@@ -54,7 +62,7 @@ void keel_registry_report_gids_moved(const char *device)
 	struct keel_observer *observer;
 
 	keel_list_for_each(observer, &keel_registry.observers, node) {
-		if (observer->gids_moved && wants(observer, device))
+		if (observer->gids_moved && keel_observer_wants(observer, device))
 			observer->gids_moved(observer);
 	}
 }
