@@ -22,6 +22,7 @@ include prov/keel/Makefile.include
 include prov/keel/tools/Makefile.include
 include fabtests/Makefile.include
 include fabtests/bench/Makefile.include
+include fabtests/dense/Makefile.include
 include fabtests/loss/Makefile.include
 include lab/sim/Makefile.include
 include lab/sim/test/Makefile.include

@@ -32,6 +32,7 @@ readonly SUITES='
 	sim-counts     host    -    1  900
 	sim-rules      host    -    1  300
 	unit           host    -    1  300
+	sim-dense      host    -    1  300
 	sim-ports      host    -    1  300
 	sim-dgram      host    -    1  300
 	sim-udp        host    -    1  300

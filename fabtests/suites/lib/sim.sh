@@ -3,7 +3,7 @@
 # by +, each with its settings after commas, as in mlx5+unknown,max_inline=0.
 # shellcheck shell=bash disable=SC2034,SC2154 # variables are shared with the suites
 
-readonly KNOWN_PROFILES=(mlx4 mlx4-roce mlx5 qedr cxgb4 siw hns irdma bnxt_re)
+readonly KNOWN_PROFILES=(mlx4 mlx4-roce mlx5 qedr cxgb4 siw hns irdma bnxt_re mana)
 readonly WORLD_LIMIT=600
 
 # Sets `with_library` to the words that run a command in a new world.
