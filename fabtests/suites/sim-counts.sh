@@ -21,10 +21,10 @@ as_ordinary_user() { # FUNCTION ARGUMENT...
 }
 
 guard instructions/lone-message 'f("message-own") | about(370)' counted rdm:keel cost
-guard instructions/msg '(f("message-own") | about(167)) and (f("empty-poll-own") | about(31))' counted msg:keel cost
+guard instructions/msg '(f("message-own") | about(172)) and (f("empty-poll-own") | about(33))' counted msg:keel cost
 guard instructions/10000-posted 'f("posted-own"; 10000) | about(372)' counted rdm:keel --crowd 10000 posted
 guard instructions/10000-unexpected 'f("unexpected-own"; 10000) | about(1016)' counted rdm:keel --crowd 10000 unexpected
-guard instructions/empty-poll-with-100-peers '[f("idle-poll-own"; 1, 100)] | all(about(31))' \
+guard instructions/empty-poll-with-100-peers '[f("idle-poll-own"; 1, 100)] | all(about(33))' \
 	counted rdm:keel --crowd 100 peers
 guard growth/matching '[flat("open-mpi-posted", "open-mpi-unexpected", "mpich-posted", "mpich-unexpected", "claim",
 	"masks", "untagged", "cancel")] | all' counted rdm:keel --crowd 256 matching

@@ -7,6 +7,9 @@
 #include "util/clock.h"
 #include "util/proc.h"
 
+/* The short sleep that some applications put between polls. */
+#define NAP (KEEL_MILLISECOND / 2)
+
 enum {
 	/* Reading the clock then costs less than one instruction for each poll. */
 	LONGEST_STRIDE = 255,
@@ -29,18 +32,24 @@ static void postpone(struct keel_auto_progress *progress, uint64_t now)
 }
 
 /*
- * The stride grows slowly, so that a short burst of polls does not leave it long. If polls slow
- * down all at once, the thread takes over needlessly, which does no harm and resets the stride.
+ * If polls slow down all at once, the thread takes over needlessly. That does no harm, but a stride
+ * that a napping application could not finish in time grows slowly, so that it is rare.
  */
+static size_t next_stride(const struct keel_auto_progress *progress, uint64_t elapsed)
+{
+	size_t stride = progress->stride;
+
+	if (elapsed > progress->timeout / STRIDES_IN_TIMEOUT)
+		return 0;
+	stride += 1 + (stride * NAP < progress->timeout / 2 ? stride : stride / 8);
+	return keel_min(stride, LONGEST_STRIDE);
+}
+
 void keel_auto_progress_read_clock(struct keel_auto_progress *progress)
 {
 	uint64_t now = keel_now();
 
-	if (now - progress->last_poll > progress->timeout / STRIDES_IN_TIMEOUT)
-		progress->stride = 0;
-	else
-		progress->stride =
-			(int)keel_min(progress->stride + progress->stride / 8 + 1, LONGEST_STRIDE);
+	progress->stride = (int)next_stride(progress, now - progress->last_poll);
 	progress->polls_left = progress->stride;
 	progress->last_poll = now;
 	if (now >= progress->postpone_at && !progress->serving && !progress->sleepers)
