@@ -23,8 +23,12 @@ TEST(driver, a_change_whose_event_is_lost_is_found_by_the_timer)
 TEST(driver, a_change_whose_event_is_lost_is_found_early_when_a_peer_cannot_be_reached)
 {
 	struct fid_eq *eq = watch(SUB_LINK);
-	struct node *node = node_open(&(struct config){ .type = FI_EP_RDM });
-	struct name nobody = name_of(&node->ep->fid);
+	struct name nobody;
+	struct node *node;
+
+	must(setenv("FI_KEEL_CLOSE_TIMEOUT", "100ms", 1));
+	node = node_open(&(struct config){ .type = FI_EP_RDM });
+	nobody = name_of(&node->ep->fid);
 
 	/* The next host of the simulated network, which no port has. */
 	require_eq(nobody.addr.ss_family, AF_INET);
@@ -39,6 +43,7 @@ TEST(driver, a_change_whose_event_is_lost_is_found_early_when_a_peer_cannot_be_r
 	start_send(node, .buf = new_buffer(node, .len = TINY_LEN));
 	require_eq(await_entry(eq, FI_KEEL_PORT_UP).head.source, FI_KEEL_SOURCE_RETRY);
 	require_no_entry(eq, SETTLE_MS);
+	require(try_release(&node->ep->fid) < 0);
 }
 
 TEST(driver, repeated_events_add_no_entries)
