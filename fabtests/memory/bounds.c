@@ -201,6 +201,9 @@ TEST(pinned, the_cache_makes_way_for_a_transfer_and_for_a_new_endpoint)
 	evictions = domain_totals(rig.a).cache_evictions;
 	transfer(&rig, RECEIVED, map_area(NULL, AREA_LEN, 0));
 	require(domain_totals(rig.a).cache_evictions > evictions);
+	/* Whole entries were evicted, which may have left room for an endpoint's first buffers. */
+	if (pinned_bytes() < LIMIT)
+		register_area(rig.a, LIMIT - pinned_bytes());
 	evictions = domain_totals(rig.a).cache_evictions;
 	node_open(&(struct config){ .type = FI_EP_RDM });
 	require(domain_totals(rig.a).cache_evictions > evictions);
