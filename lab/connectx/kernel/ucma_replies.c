@@ -98,7 +98,7 @@ static struct sim_address as_gid(const struct sim_address *address)
 	bool is_gid = address->family == AF_IB || sim_port_link(port) == SIM_ROCE;
 
 	return (struct sim_address){ is_gid ? address->host : port->gids[0].gid, AF_IB,
-				     address->port };
+				     .port = address->port };
 }
 
 static void describe_addresses(struct rdma_ucm_query_addr_resp *out, const struct rdma_cm_id *id,

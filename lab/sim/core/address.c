@@ -34,6 +34,7 @@ bool sim_address_read(struct sim_address *address, const struct sockaddr *from)
 	case AF_IB:
 		memcpy(&address->host, &ib->sib_addr, sizeof(address->host));
 		address->port = (uint16_t)be64toh(ib->sib_sid);
+		address->pkey = be16toh(ib->sib_pkey);
 		return true;
 	default:
 		return false;
@@ -60,7 +61,7 @@ socklen_t sim_address_write(struct sockaddr_storage *to, const struct sim_addres
 		return sizeof(*in6);
 	case AF_IB:
 		memcpy(&ib->sib_addr, &address->host, sizeof(address->host));
-		ib->sib_pkey = 0xffff;
+		ib->sib_pkey = address->pkey ? htobe16(address->pkey) : 0xffff;
 		ib->sib_sid = htobe64((uint64_t)space << 16 | address->port);
 		ib->sib_sid_mask = ~0ULL;
 		return sizeof(*ib);

@@ -178,7 +178,7 @@ static bool deliver_request(struct sim_id *id)
 	if (listener && !sim_pid_of(&listener->object))
 		return false;
 	/* Linux reads the first byte as the version of its own header, even if there is none. */
-	if (listener && listener->state == SIM_ID_LISTENING &&
+	if (listener && listener->state == SIM_ID_LISTENING && !listener->hidden &&
 	    (id->dest.family != AF_IB || !id->own.data[0]))
 		request = sim_create(SIM_ID, &listener->object);
 	if (!request && sim_cm_host_is_off(&id->dest))
@@ -192,6 +192,7 @@ static bool deliver_request(struct sim_id *id)
 	request->tos = id->tos;
 	request->channel = listener->channel;
 	request->source = id->dest;
+	request->source.pkey = id->source.pkey;
 	request->dest = id->source;
 	sim_cm_place(request, &id->dest);
 	request->theirs = as_received(id, &id->own, request_room(id));

@@ -58,15 +58,25 @@ int sim_cm_place(struct sim_id *id, const struct sim_address *address)
 	return 0;
 }
 
+/* Only the source's key counts. */
+static bool share_partition(const struct sim_id *id, const struct sim_port *from,
+			    const struct sim_port *to)
+{
+	uint16_t pkey = id->source.pkey ? id->source.pkey : from->pkeys[0];
+
+	return sim_port_pkeys_match(from, sim_port_find_pkey(from, pkey), to,
+				    sim_port_find_pkey(to, pkey));
+}
+
 bool sim_cm_has_path(const struct sim_id *id)
 {
 	const struct sim_port *from = id ? port_of(id) : NULL,
 			      *to = id ? find_port(&id->dest) : NULL;
 	const struct sim_id *peer = id ? sim_cm_peer_of(id) : NULL;
 
-	return to && from && sim_port_reaches(from, to) && find_port(&id->source) == from &&
-	       from->gids[id->gid_index].valid && find_gid_index(to, &id->dest) >= 0 &&
-	       sim_pid_of(&id->object) &&
+	return to && from && sim_port_reaches(from, to) && share_partition(id, from, to) &&
+	       find_port(&id->source) == from && from->gids[id->gid_index].valid &&
+	       find_gid_index(to, &id->dest) >= 0 && sim_pid_of(&id->object) &&
 	       (!peer || (sim_pid_of(&peer->object) && !peer->object.cut_off));
 }
 
@@ -93,7 +103,7 @@ bool sim_cm_choose_source(const struct sim_address *dest, struct sim_address *so
 {
 	const struct sim_port *port;
 
-	*source = (struct sim_address){ dest->host, dest->family, 0 };
+	*source = (struct sim_address){ dest->host, dest->family, .pkey = dest->pkey };
 	if (find_port(dest))
 		return true;
 	sim_for_each_port(port) {
@@ -184,6 +194,7 @@ int sim_cm_listen(struct sim_id *id)
 		sim_cm_bind(id, &(struct sim_address){ .family = AF_INET });
 	if (id->state != SIM_ID_BOUND && id->state != SIM_ID_LISTENING)
 		return EINVAL;
+	id->hidden = id->source.family == AF_IB && sim_net_namespace() != sim_world->net_namespace;
 	id->state = SIM_ID_LISTENING;
 	return 0;
 }

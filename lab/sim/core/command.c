@@ -80,6 +80,17 @@ static long set_path(const char *const *words)
 	return 0;
 }
 
+static long set_speed(const char *const *words)
+{
+	struct sim_port *port = sim_port_named(words[0]);
+	long speed = number(words[1]);
+
+	if (!port || speed < 1 || speed > INT32_MAX)
+		return -EINVAL;
+	port->speed = speed;
+	return 0;
+}
+
 static long set_mac(const char *const *words)
 {
 	struct sim_port *port = own_port(words[0]);
@@ -440,6 +451,19 @@ static long count_devices_with(const char *key, const char *value)
 	return count;
 }
 
+static long count_on_port(const char *name, const struct sim_port *port)
+{
+	const struct sim_id *id;
+	long count = 0;
+
+	if (!strcmp(name, "bytes"))
+		return (long)port->bytes;
+	sim_for_each(SIM_ID, id)
+		count += id->state == SIM_ID_LISTENING && id->object.device == port->device &&
+			 id->port == port->number;
+	return strcmp(name, "listeners") ? -EINVAL : count;
+}
+
 static long count(const char *const *words)
 {
 	const struct sim_counts *counts = &sim_world->counts;
@@ -456,6 +480,7 @@ static long count(const char *const *words)
 		{ "reads", counts->reads },
 		{ "registrations", counts->registrations },
 		{ "window-allocations", counts->window_allocations },
+		{ "device-opens", counts->device_opens },
 		{ "calls", counts->calls },
 		{ "failed-calls", counts->failed_calls },
 		{ "port-queries", counts->port_queries },
@@ -468,6 +493,8 @@ static long count(const char *const *words)
 		{ "corrupted", counts->corrupted },
 	};
 
+	if (sim_port_named(words[1]))
+		return count_on_port(words[0], sim_port_named(words[1]));
 	for (size_t i = 0; i < SIM_COUNT_OF(totals); i++) {
 		if (!strcmp(words[0], totals[i].name))
 			return (long)totals[i].value;
@@ -493,6 +520,7 @@ static long run(const char *command)
 		{ "carrier", set_carrier },
 		{ "admin", set_admin },
 		{ "path", set_path },
+		{ "speed", set_speed },
 		{ "mac", set_mac },
 		{ "address", change_address },
 		{ "lid", set_lid },

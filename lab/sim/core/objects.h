@@ -227,6 +227,7 @@ enum sim_id_state {
 struct sim_address {
 	union ibv_gid host;
 	uint16_t family, port;
+	uint16_t pkey; /* 0 unless it is AF_IB */
 };
 
 struct sim_id {
@@ -236,6 +237,7 @@ struct sim_id {
 	sim_ref channel, peer;
 	struct sim_address source, dest;
 	bool owns_port;
+	bool hidden;	   /* it listens on AF_IB outside the first network namespace */
 	bool misaddressed; /* `dest` is a service id of another port space */
 	uint8_t port;	   /* of `object.device`; 0 while it is on none */
 	uint8_t gid_index;

@@ -73,9 +73,41 @@ bool sim_port_has_address(const struct sim_port *port, const union ibv_gid *addr
 	return find_address(port, address) >= 0;
 }
 
+static uint32_t subnet_of(const struct sim_port *port)
+{
+	return sim_port_link(port) == SIM_INFINIBAND
+		       ? sim_world->devices[port->device].profile.subnet
+		       : 0;
+}
+
+int sim_port_find_pkey(const struct sim_port *port, uint16_t pkey)
+{
+	int limited = -1;
+
+	if (!pkey || sim_port_link(port) != SIM_INFINIBAND)
+		return 0;
+	for (int slot = 0; slot < SIM_PKEY_SLOTS; slot++) {
+		if (port->pkeys[slot] == (pkey | SIM_FULL_MEMBER))
+			return slot;
+		if (port->pkeys[slot] && port->pkeys[slot] == (pkey & ~SIM_FULL_MEMBER))
+			limited = slot;
+	}
+	return limited;
+}
+
+bool sim_port_pkeys_match(const struct sim_port *one, int slot, const struct sim_port *other,
+			  int other_slot)
+{
+	if (!one || !other || sim_port_link(one) != SIM_INFINIBAND)
+		return true;
+	return slot >= 0 && other_slot >= 0 &&
+	       !((one->pkeys[slot] ^ other->pkeys[other_slot]) & ~SIM_FULL_MEMBER) &&
+	       ((one->pkeys[slot] | other->pkeys[other_slot]) & SIM_FULL_MEMBER);
+}
+
 bool sim_port_reaches(const struct sim_port *from, const struct sim_port *to)
 {
-	return sim_port_is_up(from) && sim_port_is_up(to) &&
+	return sim_port_is_up(from) && sim_port_is_up(to) && subnet_of(from) == subnet_of(to) &&
 	       sim_port_link(from) == sim_port_link(to) &&
 	       !from->cut_from[to->device][to->number - 1];
 }
@@ -300,7 +332,7 @@ int sim_port_delete_pkey(struct sim_port *port, uint16_t pkey)
 
 	if (!slot)
 		return -ENOENT;
-	/* Every QP is in the default partition. */
+	/* IPoIB is in that partition. */
 	if (slot == port->pkeys)
 		return -EBUSY;
 	set_value(port, slot, 0, IBV_EVENT_PKEY_CHANGE);
@@ -363,7 +395,8 @@ void sim_device_create(const struct sim_profile *profile)
 					   .ip_mtu = ETH_DATA_LEN,
 					   .lid = nth,
 					   .sm_lid = 1,
-					   .pkeys = { 0xffff },
+					   .speed = profile->speed,
+					   .pkeys = { profile->pkey },
 					   .mac = { 0x02, 0x42, 0, 0, index, number } };
 		snprintf(port->interface, sizeof(port->interface), "sim%up%u", port->device,
 			 port->number);

@@ -33,6 +33,11 @@ static inline bool sim_port_is_present(const struct sim_port *port)
 /* Takes NULL, which is not up. */
 bool sim_port_is_up(const struct sim_port *port);
 bool sim_port_reaches(const struct sim_port *from, const struct sim_port *to);
+/* The slot that Linux takes for a key's partition, or -1. The key 0 is IPoIB's, in slot 0. */
+int sim_port_find_pkey(const struct sim_port *port, uint16_t pkey);
+/* Whether packets pass between those slots: one partition, and a full member at either end. */
+bool sim_port_pkeys_match(const struct sim_port *one, int slot, const struct sim_port *other,
+			  int other_slot);
 /* A fault in the network between two ports, of which neither hears. */
 void sim_port_set_path(struct sim_port *one, struct sim_port *other, bool up);
 /* The slot of a GID, or -1. */

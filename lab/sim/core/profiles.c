@@ -67,6 +67,8 @@ int sim_profile_load(struct sim_profile *profile, const char *name)
 	*profile = *row;
 	default_to(&profile->ports, 1);
 	default_to(&profile->ip, 1);
+	default_to(&profile->speed, 100);
+	default_to(&profile->pkey, SIM_DEFAULT_PKEY);
 	default_to(&profile->inline_errno, EINVAL);
 	default_to(&profile->inline_post_errno, EINVAL);
 	default_to(&profile->max_sge_rd, profile->max_sge);
@@ -103,7 +105,9 @@ int sim_profile_set(struct sim_profile *profile, const char *assignment)
 		    changed.ports > SIM_MAX_PORTS || changed.link > SIM_IWARP ||
 		    changed.csum > SIM_CSUM_RAW_AND_IPOIB || changed.max_sge > SIM_MAX_SGE ||
 		    changed.late_posts > SIM_LATE_IGNORED || changed.max_reads > UINT8_MAX ||
-		    changed.inline_grant > SIM_GRANT_POWER_OF_TWO)
+		    changed.inline_grant > SIM_GRANT_POWER_OF_TWO || !changed.speed ||
+		    changed.pci > UINT8_MAX || changed.numa >= SIM_MAX_SOCKETS ||
+		    changed.pkey > UINT16_MAX)
 			return -EINVAL;
 		*profile = changed;
 		return 0;

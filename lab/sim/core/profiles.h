@@ -43,6 +43,11 @@ enum sim_late_post {
 	X(ports, "1 or 2")                                                                    \
 	X(absent, "1 if it is missing until the command add")                                 \
 	X(ip, "1 if the ports start with IP addresses")                                       \
+	X(speed, "of the ports, in Gb/s")                                                     \
+	X(pci, "its PCI bus, or 0 for none")                                                  \
+	X(numa, "the socket that its PCI bus is on, from 0")                                  \
+	X(subnet, "InfiniBand ports reach only those with the same number")                   \
+	X(pkey, "the first partition key of an InfiniBand port")                              \
 	X(max_inline, "inline bytes on RC")                                                   \
 	X(max_inline_ud, "the same on UD; 0 for max_inline")                                  \
 	X(inline_grant, "0 as asked, 1 the limit, 2 lowered, 3 and 4 rounded up")             \

@@ -44,6 +44,12 @@ static struct sim_port *port_of(const struct sim_qp *qp)
 	return sim_port_get(qp->object.device, qp->attr.port_num);
 }
 
+static bool pkeys_match(const struct sim_qp *qp, const struct sim_qp *target)
+{
+	return sim_port_pkeys_match(port_of(qp), qp->attr.pkey_index, port_of(target),
+				    target->attr.pkey_index);
+}
+
 /* The QP at the other end, if it would take a request and its answer would come back. */
 static struct sim_qp *find_peer(const struct sim_qp *qp)
 {
@@ -54,7 +60,7 @@ static struct sim_qp *find_peer(const struct sim_qp *qp)
 		return NULL;
 	if (is_iwarp(qp))
 		return sim_cm_has_path(sim_get(SIM_ID, qp->id)) ? target : NULL;
-	if (target->attr.rq_psn != qp->attr.sq_psn)
+	if (target->attr.rq_psn != qp->attr.sq_psn || !pkeys_match(qp, target))
 		return NULL;
 	/* What a QP sends to itself does not leave the adapter, so the network plays no part. */
 	if (target == qp)
@@ -72,7 +78,7 @@ static struct sim_qp *find_target(const struct sim_qp *qp, const struct sim_send
 	if (qp->type != IBV_QPT_UD)
 		return find_peer(qp);
 	target = sim_get(SIM_QP, send->wr.wr.ud.remote_qpn);
-	if (!sim_qp_listens(target) || target->type != qp->type)
+	if (!sim_qp_listens(target) || target->type != qp->type || !pkeys_match(qp, target))
 		return NULL;
 	return sim_port_reached(port_of(qp), &send->ah_attr) == port_of(target) ? target : NULL;
 }
@@ -227,6 +233,10 @@ static struct sim_outcome operate(struct sim_qp *qp, struct sim_send *send, stru
 		sim_log("sim%u: a message found no receive, which ends the connection",
 			qp->object.device);
 		return (struct sim_outcome){ IBV_WC_REM_OP_ERR, true, IBV_EVENT_QP_FATAL, NULL };
+	}
+	if (!outcome.status && target && target != qp && !sim_is_local(send)) {
+		port_of(qp)->bytes += MIN(len, send->len);
+		port_of(target)->bytes += MIN(len, send->len);
 	}
 	if (outcome.status || qp->type != IBV_QPT_RC || !target || sim_is_local(send))
 		return outcome;

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -54,6 +55,13 @@ static int map_world(int fd)
 	return 0;
 }
 
+uint64_t sim_net_namespace(void)
+{
+	struct stat status;
+
+	return stat("/proc/thread-self/ns/net", &status) ? 0 : status.st_ino;
+}
+
 int sim_world_create(void)
 {
 	int fd = memfd_create("keel-sim", MFD_CLOEXEC), ret;
@@ -66,6 +74,7 @@ int sim_world_create(void)
 		close(fd);
 		return ret;
 	}
+	sim_world->net_namespace = sim_net_namespace();
 	pthread_mutexattr_init(&attr);
 	pthread_mutexattr_setpshared(&attr, PTHREAD_PROCESS_SHARED);
 	pthread_mutexattr_setrobust(&attr, PTHREAD_MUTEX_ROBUST);

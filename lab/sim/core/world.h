@@ -19,10 +19,13 @@
 /* A device that comes back has a new index, as in the kernel: the last plus SIM_MAX_DEVICES. */
 #define SIM_DEVICE_INDEXES (16 * SIM_MAX_DEVICES)
 #define SIM_MAX_PORTS 2
+#define SIM_MAX_SOCKETS 8
 #define SIM_MAX_QPS 16384
 #define SIM_MAX_OBJECTS 65536
 #define SIM_GID_SLOTS 16
 #define SIM_PKEY_SLOTS 8
+#define SIM_DEFAULT_PKEY 0xffff
+#define SIM_FULL_MEMBER 0x8000
 #define SIM_MAX_ADDRESSES 8
 #define SIM_PAGE_SIZE 4096
 #define SIM_ARENA_PAGES (1 << 20)
@@ -38,6 +41,8 @@ struct sim_port {
 	bool cut_from[SIM_MAX_DEVICES][SIM_MAX_PORTS];
 	char interface[IF_NAMESIZE];
 	unsigned int ifindex;
+	uint32_t speed; /* in Gb/s */
+	uint64_t bytes; /* that it has sent and received */
 	uint16_t lid, sm_lid;
 	uint16_t pkeys[SIM_PKEY_SLOTS];
 	uint8_t mac[6];
@@ -63,7 +68,7 @@ struct sim_counts {
 	uint64_t refused_qps, broken_qps, broken_handshakes, posts, doorbells, bytes, calls,
 		failed_calls;
 	uint64_t reads, registrations, window_allocations;
-	uint64_t port_queries, device_queries, gid_queries, pkey_queries;
+	uint64_t device_opens, port_queries, device_queries, gid_queries, pkey_queries;
 	uint64_t sums_filled, sums_verified, frames_steered, corrupted;
 };
 
@@ -95,6 +100,8 @@ struct sim_faults {
 
 struct sim_world {
 	pthread_mutex_t lock;
+	char folder[192];	/* see launcher/machine.h */
+	uint64_t net_namespace; /* the launcher's, which stands for the first */
 	unsigned int device_count;
 	struct sim_device devices[SIM_MAX_DEVICES];
 	struct sim_counts counts;
@@ -177,6 +184,9 @@ void *sim_block_data(const struct sim_block *block);
 
 /* A line for the kernel's log. */
 __attribute__((format(printf, 1, 2))) void sim_log(const char *format, ...);
+
+/* The number of the calling thread's network namespace. Needs no lock. */
+uint64_t sim_net_namespace(void);
 
 /* Microseconds. Needs no lock. */
 uint64_t sim_now(void);

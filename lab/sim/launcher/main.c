@@ -12,6 +12,7 @@
 #include "core/transport.h"
 #include "launcher/child.h"
 #include "launcher/keeper.h"
+#include "launcher/machine.h"
 #include "launcher/netdev.h"
 #include "launcher/tap.h"
 
@@ -46,6 +47,7 @@ static void print_help(void)
 	puts("\nCommands for ctl:\n"
 	     "  carrier|admin PORT up|down    mac PORT MAC            address add|del PORT IP\n"
 	     "  lid PORT N                    sm-lid PORT N           pkey add|del PORT KEY\n"
+	     "  speed PORT N                  count bytes|listeners PORT\n"
 	     "  lose-events N                 repeat-events N         path PORT PORT up|down\n"
 	     "  break-qp N before|within|after [both] [requests=K] [packets=P]    break-now\n"
 	     "  break-again N                 break-handshake N       hold-requests N\n"
@@ -207,6 +209,7 @@ int main(int argc, char **argv)
 	if (world < 0)
 		errx(EXIT_FAILURE, "cannot make the world's memory: %s", strerror(-world));
 	duties.fd = populate_world(&plan);
+	sim_machine_describe();
 	prepare_environment(world);
 	return sim_keep_world(sim_start_command(argv + optind), &duties);
 }

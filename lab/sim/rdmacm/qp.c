@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "core/cm_route.h"
+#include "core/port.h"
 #include "rdmacm/handles.h"
 
 /* 67 ms for each try, so that tests of a dead path are short. */
@@ -10,10 +11,15 @@ enum {
 	DEFAULT_ACK_TIMEOUT = 14
 };
 
+static int pkey_slot(const struct sim_id *id)
+{
+	return sim_port_find_pkey(sim_port_get(id->object.device, id->port), id->source.pkey);
+}
+
 static int describe_init(const struct sim_id *id, struct ibv_qp_attr *attr)
 {
 	attr->port_num = id->port;
-	attr->pkey_index = 0;
+	attr->pkey_index = pkey_slot(id);
 	if (id->space == RDMA_PS_UDP) {
 		attr->qkey = RDMA_UDP_QKEY;
 		return IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY;
@@ -54,6 +60,8 @@ static int describe(const struct sim_id *id, struct ibv_qp_attr *attr, int *mask
 	*mask = IBV_QP_STATE;
 	if (!id->port)
 		return EINVAL;
+	if (pkey_slot(id) < 0)
+		return ENOENT;
 	if (attr->qp_state == IBV_QPS_INIT || id->space == RDMA_PS_UDP)
 		*mask |= describe_init(id, attr);
 	else if (sim_profile_of(&id->object)->link == SIM_IWARP)

@@ -10,6 +10,7 @@
 #include "core/channel.h"
 #include "core/port.h"
 #include "core/release.h"
+#include "core/speed.h"
 #include "verbs/handles.h"
 
 /* In ibv_query_gid_type()'s numbering. */
@@ -39,6 +40,9 @@ static void describe_devices(void)
 		devices[i].transport_type = iwarp ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB;
 		snprintf(devices[i].name, sizeof(devices[i].name), "sim%u", number);
 		snprintf(devices[i].dev_name, sizeof(devices[i].dev_name), "uverbs%u", number);
+		if (sim_world->devices[number].profile.pci)
+			snprintf(devices[i].ibdev_path, sizeof(devices[i].ibdev_path), "%s/sim%u",
+				 sim_world->folder, number);
 	}
 }
 
@@ -88,6 +92,9 @@ __be64 ibv_get_device_guid(struct ibv_device *device)
 	return htobe64(0x0242000000000001ULL + number_of(device));
 }
 
+static int query_port(struct ibv_context *context, uint8_t port_num,
+		      struct ibv_port_attr *port_attr, size_t size);
+
 static int open_context(struct sim_context_handle *handle, struct ibv_device *device)
 {
 	struct sim_context *context = sim_create(SIM_CONTEXT, NULL);
@@ -105,8 +112,10 @@ static int open_context(struct sim_context_handle *handle, struct ibv_device *de
 	channel->object.internal = true;
 	context->async_channel = channel->object.ref;
 	handle->context = context;
+	sim_world->counts.device_opens++;
 	/* For what is not here, the header's inline functions use the oldest calls. */
 	handle->verbs = (struct verbs_context){ .sz = sizeof(handle->verbs),
+						.query_port = query_port,
 						.ibv_create_flow = sim_create_flow,
 						.ibv_destroy_flow = sim_destroy_flow };
 	handle->verbs.context = (struct ibv_context){
@@ -262,16 +271,27 @@ static int read_port(struct ibv_context *context, unsigned int number, struct si
 	return error;
 }
 
-int ibv_query_port(struct ibv_context *context, uint8_t port_num,
-		   struct _compat_ibv_port_attr *port_attr)
+/* With the field for XDR, which older headers lack. */
+union port_attr {
+	struct ibv_port_attr attr;
+	struct {
+		char older_fields[offsetof(struct ibv_port_attr, port_cap_flags2) + 2];
+		uint32_t active_speed_ex;
+	};
+};
+
+static int query_port(struct ibv_context *context, uint8_t port_num,
+		      struct ibv_port_attr *port_attr, size_t size)
 {
 	enum {
 		PHYSICAL_DISABLED = 3,
 		PHYSICAL_UP = 5,
-		WIDTH_4X = 2,
-		SPEED_25G = 32
+		SPEED_NDR = 128,
+		/* What mlx5 reports of an Ethernet port that has no link. */
+		GIGABITS_WHEN_DOWN = 40
 	};
-	struct ibv_port_attr attr;
+	struct sim_lanes lanes;
+	union port_attr wide;
 	struct sim_port port;
 	int error = read_port(context, port_num, &port, &sim_world->counts.port_queries);
 	bool up, infiniband;
@@ -280,7 +300,9 @@ int ibv_query_port(struct ibv_context *context, uint8_t port_num,
 		return error;
 	up = sim_port_is_up(&port);
 	infiniband = sim_port_link(&port) == SIM_INFINIBAND;
-	attr = (struct ibv_port_attr){
+	lanes = sim_lanes_for(up ? port.speed : GIGABITS_WHEN_DOWN);
+	memset(&wide, 0, sizeof(wide));
+	wide.attr = (struct ibv_port_attr){
 		.state = up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
 		.max_mtu = IBV_MTU_4096,
 		.active_mtu = IBV_MTU_4096,
@@ -292,14 +314,22 @@ int ibv_query_port(struct ibv_context *context, uint8_t port_num,
 		.sm_lid = infiniband ? port.sm_lid : 0,
 		.lmc = infiniband ? sim_world->devices[port.device].profile.lmc : 0,
 		.max_vl_num = 1,
-		.active_width = WIDTH_4X,
-		.active_speed = SPEED_25G,
+		.active_width = lanes.width,
+		.active_speed = MIN(lanes.speed, SPEED_NDR),
 		.phys_state = up ? PHYSICAL_UP : PHYSICAL_DISABLED,
 		.link_layer = infiniband ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET,
 	};
-	/* This call's struct ends before the newer fields. */
-	memcpy(port_attr, &attr, offsetof(struct ibv_port_attr, flags));
+	wide.active_speed_ex = lanes.speed;
+	memcpy(port_attr, &wide, MIN(size, sizeof(wide)));
 	return 0;
+}
+
+/* This call's struct ends before the newer fields. */
+int ibv_query_port(struct ibv_context *context, uint8_t port_num,
+		   struct _compat_ibv_port_attr *port_attr)
+{
+	return query_port(context, port_num, (struct ibv_port_attr *)port_attr,
+			  offsetof(struct ibv_port_attr, flags));
 }
 
 static int describe_gid(const struct sim_port *port, uint32_t index, struct ibv_gid_entry *entry)

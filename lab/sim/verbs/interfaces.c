@@ -26,7 +26,7 @@ struct list {
 static void describe(struct interface *interface, const struct sim_port *port,
 		     const union ibv_gid *host)
 {
-	struct sim_address address = { *host, sim_ip_family(host), 0 }, netmask = address;
+	struct sim_address address = { *host, .family = sim_ip_family(host) }, netmask = address;
 
 	/* A /24 or a /64. */
 	memset(&netmask.host, 0, sizeof(netmask.host));

@@ -78,7 +78,10 @@ static bool values_are_valid(const struct sim_qp *qp, const struct ibv_qp_attr *
 		bool valid;
 	} checks[] = {
 		{ IBV_QP_CUR_STATE, attr->cur_qp_state == qp->attr.qp_state },
-		{ IBV_QP_PKEY_INDEX, !attr->pkey_index },
+		{ IBV_QP_PKEY_INDEX,
+		  attr->pkey_index < (sim_profile_of(&qp->object)->link == SIM_INFINIBAND
+					      ? SIM_PKEY_SLOTS
+					      : 1) },
 		{ IBV_QP_PORT, sim_port_get(qp->object.device, attr->port_num) != NULL },
 		{ IBV_QP_PORT, qp->type != IBV_QPT_RAW_PACKET ||
 				       sim_profile_of(&qp->object)->link != SIM_INFINIBAND },
@@ -113,6 +116,7 @@ static void store_values(struct sim_qp *qp, const struct ibv_qp_attr *attr, int 
 	} fields[] = {
 		FIELD(IBV_QP_ACCESS_FLAGS, qp_access_flags),
 		FIELD(IBV_QP_PORT, port_num),
+		FIELD(IBV_QP_PKEY_INDEX, pkey_index),
 		FIELD(IBV_QP_QKEY, qkey),
 		FIELD(IBV_QP_AV, ah_attr),
 		FIELD(IBV_QP_PATH_MTU, path_mtu),
