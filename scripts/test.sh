@@ -34,6 +34,7 @@ readonly SUITES='
 	unit           host    -    1  300
 	sim-dense      host    -    1  300
 	sim-ports      host    -    1  300
+	sim-choice     host    -    1  300
 	sim-dgram      host    -    1  300
 	sim-udp        host    -    1  300
 	sim-pingpong   host    -    1  300

@@ -32,12 +32,13 @@ TEST_PLAIN_AND_SUMMED(peers, fi_source_names_each_sender_in_a_table_and_in_a_map
 
 TEST_PLAIN_AND_SUMMED(ipv6, its_addresses_carry_datagrams_and_name_their_senders)
 {
-	struct fi_info *info = dgram_entries(.caps = FI_SOURCE);
+	struct fi_info *hints = hints_for(&(struct config){ FI_EP_DGRAM, .caps = FI_SOURCE }),
+		       *info;
 
-	while (info && info->addr_format != FI_SOCKADDR_IN6)
-		info = info->next;
-	if (!info)
+	hints->addr_format = FI_SOCKADDR_IN6;
+	if (fi_getinfo(API_VERSION, NULL, NULL, 0, hints, &info) == -FI_ENODATA)
 		skip_test("no adapter has an IPv6 address");
+	own_info(info);
 	tell_senders_apart((struct config){ FI_EP_DGRAM, .info = info, .checksums = checksums });
 }
 

@@ -206,12 +206,12 @@ TEST(entries, ipv4_is_selected_by_format_node_and_service)
 
 TEST(entries, ipv6_is_selected_by_format_node_and_service)
 {
-	struct fi_info *info = entries_for(bare_hints());
+	struct fi_info *hints = bare_hints(), *info;
 
-	while (info && info->addr_format != FI_SOCKADDR_IN6)
-		info = info->next;
-	if (!info)
+	hints->addr_format = FI_SOCKADDR_IN6;
+	if (fi_getinfo(API_VERSION, NULL, NULL, 0, hints, &info) == -FI_ENODATA)
 		skip_test("no adapter has an IPv6 address");
+	fi_freeinfo(info);
 	check_family(FI_SOCKADDR_IN6, AF_INET6);
 }
 

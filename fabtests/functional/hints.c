@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* fi_getinfo's matching of hints, field by field, and what it logs when a hint cannot be met. */
+#include <dlfcn.h>
 #include <stddef.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -154,6 +155,51 @@ TEST(hints, any_attribute_structure_may_be_missing)
 	struct fi_info hints = { .caps = FI_TAGGED, .fabric_attr = bare_hints()->fabric_attr };
 
 	require_flags(entries_for(&hints)->caps, FI_TAGGED);
+}
+
+/* In libfabric 2 the field is named progress, and this is FI_PROGRESS_CONTROL_UNIFIED. */
+TEST_MSG_AND_RDM(hints, unified_progress_is_echoed_and_works)
+{
+	struct fi_info *hints = hints_for(&(struct config){ .type = type }), *info;
+
+	hints->domain_attr->data_progress = 3;
+	info = entries_for(hints);
+	require_eq(info->domain_attr->data_progress, 3);
+	open_warm_pair(.type = type, .info = info);
+	hints->domain_attr->data_progress = 4;
+	require(!query(hints));
+}
+
+/* As a program that was built with libfabric 2 asks: its calls take a longer fi_domain_attr. */
+static int query_with_newer_fields(size_t auth_keys, uint32_t group_id)
+{
+	__typeof__(&fi_getinfo) getinfo = dlsym(RTLD_DEFAULT, "fi_getinfo");
+	struct fi_info *hints = own_info(fi_dupinfo(bare_hints())), *info = NULL;
+	struct {
+		char up_to_tclass[offsetof(struct fi_domain_attr, tclass) + sizeof(uint32_t)];
+		size_t max_ep_auth_key;
+		uint32_t max_group_id;
+	} *attr = (void *)hints->domain_attr;
+	int ret;
+
+	attr->max_ep_auth_key = auth_keys;
+	attr->max_group_id = group_id;
+	ret = getinfo(FI_VERSION(2, 0), NULL, NULL, 0, hints, &info);
+	fi_freeinfo(info);
+	return ret;
+}
+
+TEST(hints, peer_groups_and_authorization_keys_are_refused)
+{
+	/* An older library has neither field, and no provider for such a caller. */
+	if (fi_version() < FI_VERSION(2, 0)) {
+		require(fi_getinfo(FI_VERSION(2, 0), NULL, NULL, 0, NULL,
+				   &(struct fi_info *){ NULL }));
+		return;
+	}
+	must(query_with_newer_fields(0, 0));
+	require_eq(query_with_newer_fields(1, 0), -FI_ENODATA);
+	require_eq(query_with_newer_fields(0, 1), -FI_ENODATA);
 }
 
 static int log_fd;

@@ -24,7 +24,7 @@ static void check_nic(const struct fid_nic *nic)
 	require(*nic->device_attr->driver);
 	require(nic->device_attr->vendor_id);
 	require_eq(strtoul(nic->device_attr->vendor_id, NULL, 16), device.vendor_id);
-	/* Neither rxe nor the simulator is on a bus. */
+	/* rxe is on no bus, nor is a simulated device unless it is given one. */
 	require_eq(nic->bus_attr->bus_type, FI_BUS_UNKNOWN);
 	require_eq(nic->link_attr->state, FI_LINK_UP);
 	require_eq(nic->link_attr->mtu, 128 << port.active_mtu);

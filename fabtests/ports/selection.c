@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* FI_KEEL_INTERFACES, in a world whose ports are sim0:1, sim0:2 and sim1:1. */
+/* FI_KEEL_INTERFACES, in a world whose ports are sim0:1 and sim0:2, on InfiniBand, and sim1:1. */
 #include <arpa/inet.h>
 
 #include "../common/log.h"
@@ -42,8 +42,8 @@ TEST(selection, only_the_named_ports_are_offered)
 		      { " sim1 , sim0:1\n", 5 },
 		      { "*:1", 5 },
 		      { "sim?", 7 },
-		      { "", 7 },
-		      { " , ", 7 } };
+		      { "", 3 },
+		      { " , ", 3 } };
 
 	log_capture();
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {

@@ -23,14 +23,13 @@ bool is_address_of_port(struct fi_keel_address address, unsigned int port)
 
 static struct fi_info *entry_of_port(unsigned int port)
 {
-	for (struct fi_info *info = entries_for(hints_for(&usual)); info; info = info->next) {
-		const struct sockaddr_in *source = info->src_addr;
+	struct fi_info *info;
+	char host[32];
 
-		if (source->sin_family == AF_INET &&
-		    source->sin_addr.s_addr == address_of_port(port))
-			return info;
-	}
-	fail("this test needs a world with %u ports", port);
+	snprintf(host, sizeof(host), "127.42.%u.1", port);
+	if (fi_getinfo(API_VERSION, host, NULL, FI_SOURCE, hints_for(&usual), &info))
+		fail("this test needs a world with %u ports", port);
+	return own_info(info);
 }
 
 const char *second_port(void)

@@ -32,6 +32,8 @@ enum {
 	FI_KEEL_DOMAIN_TOTALS,
 	/* Get, on an RDM endpoint: a struct fi_keel_peer_totals. */
 	FI_KEEL_PEER_TOTALS,
+	/* Get, on an EQ or a fabric: a struct fi_keel_list of fi_keel_choice. */
+	FI_KEEL_CHOICES,
 };
 
 /* Options of a datagram endpoint, at the level FI_OPT_ENDPOINT. */
@@ -83,6 +85,7 @@ enum {
 #define FI_KEEL_ENTRY_MAX 512
 #define FI_KEEL_NAME_MAX 64
 #define FI_KEEL_INTERFACE_MAX 16
+#define FI_KEEL_FABRIC_MAX 96
 
 enum fi_keel_state {
 	FI_KEEL_STATE_ABSENT,
@@ -184,7 +187,7 @@ struct fi_keel_port {
 	uint32_t reserved;
 	uint64_t speed;			       /* bits a second */
 	char interface[FI_KEEL_INTERFACE_MAX]; /* empty if unknown */
-	/* The address that comes first in fi_getinfo(), and its GID. Either may be none. */
+	/* Its address in the family that keel prefers, and its GID. Either may be none. */
 	struct fi_keel_address address, gid;
 };
 
@@ -194,6 +197,40 @@ struct fi_keel_gid {
 	int32_t index; /* where it stands at present; -1 for FI_KEEL_GID_IP */
 	struct fi_keel_address address;
 };
+
+/* Whether fi_getinfo() offers a port, or why not. A port has the first that fits an address. */
+enum fi_keel_offer {
+	FI_KEEL_OFFERED,
+	FI_KEEL_OFFER_OTHER_SUBNET, /* a separate InfiniBand subnet with the same prefix */
+	FI_KEEL_OFFER_OTHER_FAMILY, /* it lacks the family of the addresses that are offered */
+	FI_KEEL_OFFER_OTHER_LINK,   /* as fast, with another kind of link */
+	FI_KEEL_OFFER_SLOWER,
+	FI_KEEL_OFFER_NAMESPACE,     /* AF_IB accepts no connection in this network namespace */
+	FI_KEEL_OFFER_LINK_LOCAL,    /* it has only a link-local address */
+	FI_KEEL_OFFER_NOT_ASKED_FOR, /* by the hints, of which FI_KEEL_CHOICES has none */
+	FI_KEEL_OFFER_DOWN,
+	FI_KEEL_OFFER_NOT_NAMED, /* by FI_KEEL_INTERFACES */
+};
+
+/* What this process gets of a port that has an address. The offered ones come first, in order. */
+struct fi_keel_choice {
+	char device[FI_KEEL_NAME_MAX];
+	uint32_t port;
+	uint32_t offer; /* enum fi_keel_offer */
+	uint32_t flags; /* FI_KEEL_CHOICE_* */
+	uint32_t link;	/* enum fi_keel_link */
+	uint64_t speed; /* bits a second; 0 if unknown */
+	/* Among the offered ports, a smaller one is nearer to the process's CPUs. */
+	uint32_t distance;
+	uint32_t pkey; /* of an AF_IB address, or 0 */
+	/* Its type is FI_KEEL_GID_IB for AF_IB, and otherwise FI_KEEL_GID_IP. */
+	struct fi_keel_address address;
+	char interface[FI_KEEL_INTERFACE_MAX]; /* empty for AF_IB */
+	char fabric[FI_KEEL_FABRIC_MAX];       /* as in fi_fabric_attr */
+};
+
+/* Traffic may fail over to it from the first port. */
+#define FI_KEEL_CHOICE_SPARE (1U << 0)
 
 enum fi_keel_csum {
 	FI_KEEL_CSUM_OFF,

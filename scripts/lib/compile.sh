@@ -60,6 +60,7 @@ build_mpi_program() { # openmpi|mpich OUTPUT ARGUMENT...
 build_mpi_tests() { # openmpi|mpich
 	build_mpi_program "$1" "$KEEL_BUILD/$1/keel_mpi" "$KEEL_SOURCE"/fabtests/mpi/*.c
 	build_mpi_program "$1" "$KEEL_BUILD/$1/mpi_rounds" "$KEEL_SOURCE"/fabtests/{outage/mpi_rounds,mpi/harness}.c
+	build_mpi_program "$1" "$KEEL_BUILD/$1/mpi_ports" "$KEEL_SOURCE"/fabtests/{outage/mpi_ports,mpi/harness}.c
 	build_mpi_program "$1" "$KEEL_BUILD/$1/mpi_loss" "$KEEL_SOURCE"/fabtests/{loss/mpi_loss,loss/warden,mpi/harness}.c -ldl
 }
 

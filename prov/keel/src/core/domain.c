@@ -14,8 +14,8 @@
 #include "core/hints.h"
 #include "core/mr.h"
 #include "core/unsupported.h"
+#include "nic/choice.h"
 #include "nic/cm_rebind.h"
-#include "nic/selection.h"
 #include "util/clock.h"
 #include "util/lines.h"
 #include "util/log.h"
@@ -134,6 +134,7 @@ static int close_domain(struct fid *fid)
 	keel_reactor_close(&domain->reactor);
 	keel_eq_unbind(&domain->eq);
 	atomic_fetch_sub(&domain->fabric->users, 1);
+	keel_choice_count_domain(&domain->addr, -1);
 	free(domain);
 	return 0;
 }
@@ -258,6 +259,12 @@ static bool split_name(const char *name, char device[IBV_SYSFS_NAME_MAX])
 	return raw;
 }
 
+const union keel_addr *keel_domain_addr(const struct fid_domain *fid)
+{
+	return fid && fid->ops == &domain_ops ? &keel_domain_of((struct fid_domain *)fid)->addr
+					      : NULL;
+}
+
 bool keel_domain_has_name(const struct fid_domain *fid, const char *name)
 {
 	const struct keel_domain *domain = keel_domain_of((struct fid_domain *)fid);
@@ -271,8 +278,6 @@ static int choose_address(struct keel_domain *domain, const struct fi_info *info
 			  const char *device)
 {
 	union keel_addr *addr = &domain->addr;
-	const struct keel_port_addr *port_addr;
-	struct keel_port_addrs port_addrs;
 	int ret;
 
 	if (!keel_addr_import(addr, info->src_addr, info->src_addrlen))
@@ -281,17 +286,10 @@ static int choose_address(struct keel_domain *domain, const struct fi_info *info
 		keel_addr_set_port(addr, 0);
 		return 0;
 	}
-	ret = keel_port_addrs_discover(&port_addrs, device);
-	if (ret)
-		return ret;
-	keel_selection_apply(domain->settings.interfaces, "FI_KEEL_INTERFACES", &port_addrs);
-	port_addr = keel_port_addrs_find(&port_addrs, addr->sa.sa_family ? addr : NULL);
-	if (port_addr)
-		*addr = port_addr->addr;
-	else
+	ret = keel_choice_for_device(addr, device, addr->sa.sa_family, &domain->settings);
+	if (ret == -FI_ENODEV)
 		keel_warn(DOMAIN, "%s has no usable address; FI_LOG_LEVEL=info says why", device);
-	keel_port_addrs_free(&port_addrs);
-	return port_addr ? 0 : -FI_ENODEV;
+	return ret;
 }
 
 static int open_adapter(struct keel_domain *domain, const struct fi_domain_attr *attr,
@@ -383,10 +381,14 @@ int keel_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 	domain->fabric = keel_fabric_of(fabric);
 	domain->kind = keel_kind_find(domain->fabric->kinds, info, domain->on_raw_packets);
 	atomic_fetch_add(&domain->fabric->users, 1);
+	keel_choice_count_domain(&domain->addr, 1);
 	ret = start_domain(domain);
-	if (ret)
+	if (ret) {
 		close_domain(&domain->fid.fid);
-	else
-		*fid = &domain->fid;
-	return ret;
+		return ret;
+	}
+	keel_info(DOMAIN, "opened a domain on %s, at %s", device,
+		  keel_addr_text(&domain->addr).text);
+	*fid = &domain->fid;
+	return 0;
 }

@@ -56,6 +56,8 @@ struct keel_domain {
 int keel_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **fid,
 		     void *context);
 
+/* NULL unless `fid` is a domain of keel's. */
+const union keel_addr *keel_domain_addr(const struct fid_domain *fid);
 /* Whether `fid` is a domain of keel's, and the one that an info with this name opens. */
 bool keel_domain_has_name(const struct fid_domain *fid, const char *name);
 

@@ -174,7 +174,8 @@ static bool apply_domain_choices(struct fi_domain_attr *attr, const struct fi_do
 		{ "threading", asked->threading, FI_THREAD_ENDPOINT, &attr->threading },
 		{ "control_progress", asked->control_progress, KEEL_PROGRESS_CONTROL_UNIFIED,
 		  &attr->control_progress },
-		{ "data_progress", asked->data_progress, FI_PROGRESS_MANUAL, &attr->data_progress },
+		{ "data_progress", asked->data_progress, KEEL_PROGRESS_CONTROL_UNIFIED,
+		  &attr->data_progress },
 		{ "resource_mgmt", asked->resource_mgmt, attr->resource_mgmt,
 		  &attr->resource_mgmt },
 		{ "av_type", asked->av_type, FI_AV_TABLE, &attr->av_type },
@@ -263,6 +264,29 @@ static void apply_queues(struct fi_info *offer, const struct keel_kind *kind,
 	/* Every bit of a tag is matched, so any division into fields will do. */
 	if (offer->ep_attr->mem_tag_format && hints->ep_attr->mem_tag_format)
 		offer->ep_attr->mem_tag_format = hints->ep_attr->mem_tag_format;
+}
+
+/*
+ * These follow tclass, from API 1.20 and 2.0. libfabric widens an older caller's hints, so they are
+ * there whenever it accepts the version. keel's counters have all 64 bits, which meets any hint.
+ */
+bool keel_hints_check_newer(const struct fi_info *hints, uint32_t version, struct keel_refusal *why)
+{
+	const struct {
+		char older_fields[offsetof(struct fi_domain_attr, tclass) + sizeof(uint32_t)];
+		size_t max_ep_auth_key;
+		uint32_t max_group_id;
+	} *asked = hints ? (const void *)hints->domain_attr : NULL;
+
+	version = keel_min(version, fi_version());
+	if (asked && version >= FI_VERSION(1, 20) && asked->max_ep_auth_key)
+		return keel_refuse(why,
+				   "domain_attr->max_ep_auth_key asks for %zu, and the most is 0",
+				   asked->max_ep_auth_key);
+	if (asked && version >= FI_VERSION(2, 0) && asked->max_group_id)
+		return keel_refuse(why, "domain_attr->max_group_id asks for %u, and the most is 0",
+				   asked->max_group_id);
+	return true;
 }
 
 bool keel_hints_apply(struct fi_info *offer, const struct keel_kind *kind,

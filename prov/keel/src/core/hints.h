@@ -29,6 +29,10 @@ __attribute__((format(printf, 2, 3))) bool keel_refuse(struct keel_refusal *why,
 /* A shallow copy of `hints`, which may be NULL. Each missing part is one that asks for nothing. */
 struct fi_info keel_hints_complete(const struct fi_info *hints);
 
+/* Checks the fields that libfabric 1.17's headers lack, in the caller's own `hints` or NULL. */
+bool keel_hints_check_newer(const struct fi_info *hints, uint32_t version,
+			    struct keel_refusal *why);
+
 /* Narrows `offer` to complete `hints`, or says which it cannot meet. Addresses are ignored. */
 bool keel_hints_apply(struct fi_info *offer, const struct keel_kind *kind,
 		      const struct fi_info *hints, struct keel_refusal *why);

@@ -1,15 +1,22 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "core/info.h"
 
+#include <endian.h>
+#include <limits.h>
 #include <rdma/fi_cm.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "core/domain.h"
 #include "core/hints.h"
 #include "core/info_nic.h"
+#include "nic/af_ib.h"
+#include "nic/choice_log.h"
 #include "nic/fork.h"
+#include "nic/launcher.h"
+#include "nic/pkey.h"
 #include "nic/selection.h"
 #include "util/log.h"
 #include "util/settings.h"
@@ -35,6 +42,9 @@ struct query {
 	uint64_t flags;
 	struct fi_info hints; /* from keel_hints_complete() */
 	struct route routes[FAMILIES];
+	struct keel_settings settings;
+	struct keel_port_addrs port_addrs;
+	struct fi_info *first, **last; /* the answer so far */
 };
 
 static bool format_fits(uint32_t format, int family)
@@ -88,6 +98,9 @@ static bool work_out_route(struct route *route, const struct query *query)
 		return keel_refuse(
 			&route->why, "node \"%s\" and service \"%s\" do not resolve in this family",
 			query->node ? query->node : "", query->service ? query->service : "");
+	/* A node names no partition. */
+	if (route->family == AF_IB)
+		named.ib.sib_pkey = 0;
 	if (query->node || !target->sa.sa_family)
 		*target = named;
 	else
@@ -109,12 +122,34 @@ static const struct route *find_route(struct query *query, int family)
 	return route;
 }
 
+/* The default partition in a destination says nothing: rdma_getaddrinfo() always puts it there. */
+static uint16_t asked_pkey(const struct route *route)
+{
+	uint16_t of_dest = route->dest.ib.sib_pkey;
+
+	if (route->family != AF_IB)
+		return 0;
+	if (route->source.ib.sib_pkey)
+		return route->source.ib.sib_pkey;
+	return (be16toh(of_dest) & KEEL_PKEY_PARTITION) == KEEL_PKEY_PARTITION ? 0 : of_dest;
+}
+
+/* False if the port is not in the partition that the request names. */
+static bool make_source(union keel_addr *source, const struct keel_port_addr *port_addr,
+			const struct route *route)
+{
+	*source = port_addr->addr;
+	keel_addr_set_port(source, keel_addr_name(&route->source).port);
+	return !asked_pkey(route) || keel_port_addr_join(port_addr, asked_pkey(route), source);
+}
+
 static bool port_addr_fits(const struct keel_port_addr *port_addr, const struct route *route,
 			   const struct fi_info *offer, const struct fi_info *hints,
 			   struct keel_refusal *why)
 {
 	const struct fid_domain *domain = hints->domain_attr->domain;
 	bool source_named = route->source.sa.sa_family && !keel_addr_is_wildcard(&route->source);
+	union keel_addr source;
 
 	if (!route->possible)
 		return keel_refuse(why, "%s", route->why.text);
@@ -128,6 +163,10 @@ static bool port_addr_fits(const struct keel_port_addr *port_addr, const struct 
 	    !keel_port_addr_reaches(port_addr, &route->dest))
 		return keel_refuse(why, "the destination (node or dest_addr) %s is not routed here",
 				   keel_addr_text(&route->dest).text);
+	if (!make_source(&source, port_addr, route))
+		return keel_refuse(why,
+				   "the port is not in the partition %#x (src_addr or dest_addr)",
+				   be16toh(asked_pkey(route)));
 	return true;
 }
 
@@ -183,19 +222,6 @@ static struct fi_info *make_offer(const struct keel_kind *kind,
 	return offer;
 }
 
-static int store_addresses(struct fi_info *entry, const struct keel_port_addr *port_addr,
-			   const struct route *route)
-{
-	union keel_addr source = port_addr->addr;
-	int ret;
-
-	keel_addr_set_port(&source, keel_addr_name(&route->source).port);
-	ret = keel_addr_store(&source, &entry->src_addr, &entry->src_addrlen);
-	if (!ret && route->dest.sa.sa_family)
-		ret = keel_addr_store(&route->dest, &entry->dest_addr, &entry->dest_addrlen);
-	return ret;
-}
-
 /* Leaves `*entry` NULL if the request rules the port address out. */
 static int make_entry(struct query *query, const struct keel_kind *kind,
 		      const struct keel_port_addr *port_addr, struct fi_info **entry)
@@ -206,15 +232,12 @@ static int make_entry(struct query *query, const struct keel_kind *kind,
 
 	if (!offer)
 		return -FI_ENOMEM;
-	if (keel_hints_apply(offer, kind, &query->hints, &why)) {
-		const struct route *route = find_route(query, port_addr->addr.sa.sa_family);
-
-		if (port_addr_fits(port_addr, route, offer, &query->hints, &why) &&
-		    (!kind->is_offered || kind->is_offered(port_addr, &why))) {
-			offer->handle = query->hints.handle;
-			*entry = offer;
-			return store_addresses(offer, port_addr, route);
-		}
+	if (keel_hints_apply(offer, kind, &query->hints, &why) &&
+	    port_addr_fits(port_addr, find_route(query, port_addr->addr.sa.sa_family), offer,
+			   &query->hints, &why) &&
+	    (!kind->is_offered || kind->is_offered(port_addr, &why))) {
+		*entry = offer;
+		return 0;
 	}
 	keel_info(FABRIC, "%s port %u at %s is ruled out for %s: %s", offer->domain_attr->name,
 		  port_addr->port, keel_addr_text(&port_addr->addr).text,
@@ -223,8 +246,110 @@ static int make_entry(struct query *query, const struct keel_kind *kind,
 	return 0;
 }
 
-static bool may_answer(uint32_t version, uint64_t flags, const struct keel_settings *settings)
+/* The answer takes the entry, even after a failure. */
+static int append_entry(struct query *query, struct fi_info *entry,
+			const struct keel_port_addr *port_addr)
 {
+	const struct route *route = find_route(query, port_addr->addr.sa.sa_family);
+	union keel_addr source, dest = route->dest;
+	int ret;
+
+	*query->last = entry;
+	query->last = &entry->next;
+	entry->handle = query->hints.handle;
+	/* The choice may have found the port to be on a subnet of its own. */
+	free(entry->fabric_attr->name);
+	entry->fabric_attr->name = strdup(port_addr->network);
+	if (!entry->fabric_attr->name)
+		return -FI_ENOMEM;
+	make_source(&source, port_addr, route);
+	ret = keel_addr_store(&source, &entry->src_addr, &entry->src_addrlen);
+	if (dest.sa.sa_family == AF_IB && !dest.ib.sib_pkey)
+		dest.ib.sib_pkey = source.ib.sib_pkey;
+	if (!ret && dest.sa.sa_family)
+		ret = keel_addr_store(&dest, &entry->dest_addr, &entry->dest_addrlen);
+	return ret;
+}
+
+static struct keel_wishes read_wishes(const struct query *query)
+{
+	struct keel_wishes wishes = {
+		.like = keel_domain_addr(query->hints.domain_attr->domain),
+		.by_host_name = query->service && !query->node && !query->hints.dest_addr,
+	};
+
+	for (size_t i = 0; i < FAMILIES; i++) {
+		const struct route *route = &query->routes[i];
+
+		if (route->possible && route->dest.sa.sa_family == AF_IB)
+			wishes.dest = &route->dest;
+	}
+	return wishes;
+}
+
+/*
+ * Open MPI counts on from the first entry, among those with its network and its attributes. That
+ * would undo the rotation by local rank: added to it, it puts all ranks on the first of two ports.
+ * So the later entries understate a limit that no message can reach.
+ */
+static void set_apart_from_first(struct fi_info *entry, const struct fi_info *hints)
+{
+	if (keel_local_rank() >= 0 && entry->ep_attr->max_msg_size == SSIZE_MAX &&
+	    hints->ep_attr->max_msg_size < SSIZE_MAX)
+		entry->ep_attr->max_msg_size--;
+}
+
+/* `entries` has a place for each port address. Those that go into the answer become NULL. */
+static int append_chosen(struct query *query, struct fi_info **entries)
+{
+	const struct keel_wishes wishes = read_wishes(query);
+	struct keel_choice choice;
+	int ret = keel_choice_make(&choice, &query->port_addrs, &query->settings, &wishes);
+
+	if (!ret && !query->first)
+		keel_choice_log(&choice, &query->port_addrs);
+	for (size_t i = 0; i < choice.count && !ret; i++) {
+		struct fi_info **entry = &entries[choice.offered[i] - query->port_addrs.item];
+
+		if (i)
+			set_apart_from_first(*entry, &query->hints);
+		ret = append_entry(query, *entry, choice.offered[i]);
+		*entry = NULL;
+	}
+	free(choice.offered);
+	return ret;
+}
+
+/* The hints come first and the choice second, so a hint can name any port, in any way. */
+static int append_kind(struct query *query, const struct keel_kind *kind)
+{
+	struct keel_port_addrs *port_addrs = &query->port_addrs;
+	struct fi_info **entries = calloc(port_addrs->count, sizeof(struct fi_info *));
+	int ret = 0;
+
+	if (!entries)
+		return -FI_ENOMEM;
+	keel_choice_begin(port_addrs, &query->settings);
+	for (size_t i = 0; i < port_addrs->count && !ret; i++) {
+		if (port_addrs->item[i].offer != FI_KEEL_OFFERED)
+			continue;
+		ret = make_entry(query, kind, &port_addrs->item[i], &entries[i]);
+		if (!entries[i])
+			port_addrs->item[i].offer = FI_KEEL_OFFER_NOT_ASKED_FOR;
+	}
+	if (!ret)
+		ret = append_chosen(query, entries);
+	for (size_t i = 0; i < port_addrs->count; i++)
+		fi_freeinfo(entries[i]);
+	free(entries);
+	return ret;
+}
+
+static bool may_answer(uint32_t version, uint64_t flags, const struct fi_info *hints,
+		       const struct keel_settings *settings)
+{
+	struct keel_refusal why;
+
 	if (version < FI_VERSION(1, 5)) {
 		keel_info(FABRIC,
 			  "every device is ruled out: the API version asked for is below 1.5");
@@ -234,6 +359,10 @@ static bool may_answer(uint32_t version, uint64_t flags, const struct keel_setti
 	if ((flags & ASKED_BY_UTILITY_PROVIDER) && !settings->allow_layering) {
 		keel_info(FABRIC,
 			  "not offered to a utility provider: FI_KEEL_ALLOW_LAYERING is off");
+		return false;
+	}
+	if (!keel_hints_check_newer(hints, version, &why)) {
+		keel_info(FABRIC, "every device is ruled out: %s", why.text);
 		return false;
 	}
 	return true;
@@ -250,15 +379,26 @@ static bool is_asked_for(const struct keel_kind *kind, const struct fi_info *hin
 }
 
 /* An MPI asks several times as it starts, and one warning is enough. */
-static void select_port_addrs(struct keel_port_addrs *port_addrs, const char *interfaces)
+static void log_selection(const struct keel_port_addrs *port_addrs, const char *interfaces)
 {
-	static const char variable[] = "FI_KEEL_INTERFACES";
+	const struct keel_port_addr *port_addr;
 	static atomic_bool warned;
 
 	if (!atomic_load(&warned) &&
-	    keel_selection_warn_of_misses(interfaces, variable, port_addrs))
+	    keel_selection_warn_of_misses(interfaces, "FI_KEEL_INTERFACES", port_addrs))
 		atomic_store(&warned, true);
-	keel_selection_apply(interfaces, variable, port_addrs);
+	keel_port_addrs_for_each(port_addr, port_addrs) {
+		if (!keel_selection_admits(interfaces, port_addr))
+			keel_info(FABRIC,
+				  "%s port %u at %s is left out by FI_KEEL_INTERFACES=\"%s\"",
+				  port_addr->caps.name, port_addr->port,
+				  keel_addr_text(&port_addr->addr).text, interfaces);
+	}
+}
+
+static bool names_ib_subnet(const struct fi_fabric_attr *attr)
+{
+	return attr->name && !strncmp(attr->name, KEEL_IB_NETWORK, strlen(KEEL_IB_NETWORK));
 }
 
 int keel_getinfo(const struct keel_kind *const *kinds, uint32_t version, const char *node,
@@ -266,31 +406,26 @@ int keel_getinfo(const struct keel_kind *const *kinds, uint32_t version, const c
 		 struct fi_info **info)
 {
 	struct query query = { node, service, flags, .hints = keel_hints_complete(hints) };
-	struct fi_info *first = NULL, **last = &first;
-	struct keel_port_addrs port_addrs;
-	struct keel_settings settings;
 	int ret;
 
-	keel_settings_read(&settings);
-	if (!may_answer(version, flags, &settings))
+	query.last = &query.first;
+	keel_settings_read(&query.settings);
+	if (!may_answer(version, flags, hints, &query.settings))
 		return -FI_ENODATA;
 	keel_fork_guard_if_named(query.hints.fabric_attr->prov_name);
-	ret = keel_port_addrs_discover(&port_addrs, NULL);
-	select_port_addrs(&port_addrs, settings.interfaces);
-	for (; *kinds && !ret; kinds++) {
-		if (!is_asked_for(*kinds, &query.hints))
-			continue;
-		for (size_t i = 0; i < port_addrs.count && !ret; i++) {
-			ret = make_entry(&query, *kinds, &port_addrs.item[i], last);
-			if (*last)
-				last = &(*last)->next;
-		}
+	ret = keel_port_addrs_survey(&query.port_addrs, &query.settings);
+	log_selection(&query.port_addrs, query.settings.interfaces);
+	if (names_ib_subnet(query.hints.fabric_attr))
+		keel_af_ib_number_subnets(&query.port_addrs);
+	for (; *kinds && query.port_addrs.count && !ret; kinds++) {
+		if (is_asked_for(*kinds, &query.hints))
+			ret = append_kind(&query, *kinds);
 	}
-	keel_port_addrs_free(&port_addrs);
+	keel_port_addrs_free(&query.port_addrs);
 	if (ret) {
-		fi_freeinfo(first);
+		fi_freeinfo(query.first);
 		return ret;
 	}
-	*info = first;
-	return first ? 0 : -FI_ENODATA;
+	*info = query.first;
+	return query.first ? 0 : -FI_ENODATA;
 }

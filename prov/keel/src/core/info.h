@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* fi_getinfo(): one entry for each endpoint type at each port address that fits the request. */
+/* fi_getinfo(): one entry for each endpoint type at each port address that is chosen. */
 #ifndef KEEL_CORE_INFO_H
 #define KEEL_CORE_INFO_H
 

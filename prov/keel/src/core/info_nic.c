@@ -158,11 +158,11 @@ struct fid_nic *keel_info_nic_create(const struct keel_port_addr *port_addr)
 		.bus_attr = &(struct fi_bus_attr){ port_addr->identity.on_pci ? FI_BUS_PCI
 									      : FI_BUS_UNKNOWN,
 						   .attr.pci = port_addr->identity.pci },
-		.link_attr = &(struct fi_link_attr){ address.text, keel_port_mtu(port),
-						     keel_port_speed(port),
-						     port->state == IBV_PORT_ACTIVE ? FI_LINK_UP
-										    : FI_LINK_DOWN,
-						     infiniband ? "InfiniBand" : "Ethernet" },
+		.link_attr =
+			&(struct fi_link_attr){ address.text, keel_port_mtu(port), port_addr->speed,
+						port->state == IBV_PORT_ACTIVE ? FI_LINK_UP
+									       : FI_LINK_DOWN,
+						infiniband ? "InfiniBand" : "Ethernet" },
 	};
 
 	snprintf(firmware, sizeof(firmware), "%.63s", attr->fw_ver);

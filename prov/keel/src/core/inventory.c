@@ -1,13 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "core/inventory.h"
 
+#include <endian.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "nic/choice.h"
 #include "nic/ifaddr.h"
 #include "nic/inline.h"
 #include "nic/monitor/device.h"
 #include "nic/monitor/monitor.h"
+#include "nic/spares.h"
 #include "util/log.h"
 #include "util/settings.h"
 
@@ -133,9 +137,12 @@ static void list_ports(struct listing *listing, const struct keel_device *device
 			.mtu = keel_port_mtu(&port->attr),
 			.lid = port->lid,
 			.sm_lid = port->sm_lid,
-			.speed = keel_port_speed(&port->attr),
 		};
+		struct ibv_port_attr attr;
 
+		/* The monitor's copy of the attributes ends before the newer speeds. */
+		if (device->context)
+			keel_port_query(device->context, port->number, &attr, &item.speed);
 		memcpy(item.device, device->caps.name, sizeof(item.device));
 		choose_address(&item, port);
 		if (!if_indextoname(item.address.ifindex, item.interface))
@@ -172,18 +179,91 @@ static const struct keel_device *next_device(struct keel_list *devices, const ch
 	return next;
 }
 
+static int finish_list(const struct listing *listing)
+{
+	struct fi_keel_list *list = listing->list;
+	size_t room = list->count;
+
+	list->count = listing->count;
+	list->sequence = listing->sequence ? atomic_load(listing->sequence) : 0;
+	return listing->count > room ? -FI_ETOOSMALL : 0;
+}
+
 static int fill_list(struct keel_list *devices, void *argument)
 {
 	struct listing *listing = argument;
-	struct fi_keel_list *list = listing->list;
-	size_t room = list->count;
 
 	for (const struct keel_device *device = next_device(devices, ""); device;
 	     device = next_device(devices, device->caps.name))
 		listing->list_device(listing, device);
-	list->count = listing->count;
-	list->sequence = listing->sequence ? atomic_load(listing->sequence) : 0;
-	return listing->count > room ? -FI_ETOOSMALL : 0;
+	return finish_list(listing);
+}
+
+static void list_choice(struct listing *listing, const struct keel_port_addr *port_addr,
+			const struct keel_spares *spares)
+{
+	bool native = keel_port_addr_is_native(port_addr);
+	struct fi_keel_choice item = {
+		.port = port_addr->port,
+		.offer = port_addr->offer,
+		.link = keel_port_addr_link(port_addr),
+		.speed = port_addr->speed,
+		.distance = port_addr->distance,
+		.pkey = native ? be16toh(port_addr->addr.ib.sib_pkey) : 0,
+		.address = keel_gid_of_addr(&port_addr->addr,
+					    native ? FI_KEEL_GID_IB : FI_KEEL_GID_IP),
+	};
+
+	for (size_t i = 0; i < spares->count && listing->count; i++) {
+		if (keel_port_addr_same_port(spares->rail[i], port_addr))
+			item.flags |= FI_KEEL_CHOICE_SPARE;
+	}
+	memcpy(item.device, port_addr->caps.name, sizeof(item.device));
+	memcpy(item.interface, port_addr->interface, sizeof(item.interface));
+	memcpy(item.fabric, port_addr->network, sizeof(item.fabric));
+	add_item(listing, &item, sizeof(item));
+}
+
+static int list_chosen(struct listing *listing, struct keel_port_addrs *port_addrs,
+		       const struct keel_choice *choice, const struct keel_settings *settings)
+{
+	const struct keel_port_addr *port_addr = choice->offered[0];
+	struct keel_spares spares = { 0 };
+
+	if (choice->count && settings->failover &&
+	    keel_spares_choose(&spares, port_addrs, port_addr->caps.name, &port_addr->addr,
+			       settings))
+		return -FI_ENOMEM;
+	for (size_t i = 0; i < choice->count; i++) {
+		if (choice->offered[i] == keel_choice_of_port(port_addrs, choice->offered[i]))
+			list_choice(listing, choice->offered[i], &spares);
+	}
+	keel_port_addrs_for_each(port_addr, port_addrs) {
+		if (port_addr->offer != FI_KEEL_OFFERED &&
+		    port_addr == keel_choice_of_port(port_addrs, port_addr))
+			list_choice(listing, port_addr, &spares);
+	}
+	return finish_list(listing);
+}
+
+static int list_choices(struct listing *listing)
+{
+	struct keel_port_addrs port_addrs;
+	struct keel_settings settings;
+	struct keel_choice choice;
+	int ret;
+
+	keel_settings_read(&settings);
+	ret = keel_port_addrs_survey(&port_addrs, &settings);
+	if (ret)
+		return ret;
+	keel_choice_begin(&port_addrs, &settings);
+	ret = keel_choice_make(&choice, &port_addrs, &settings, &(struct keel_wishes){ 0 });
+	if (!ret)
+		ret = list_chosen(listing, &port_addrs, &choice, &settings);
+	free(choice.offered);
+	keel_port_addrs_free(&port_addrs);
+	return ret;
 }
 
 int keel_inventory_get(const struct fi_fid_var *var, const atomic_uint_least64_t *sequence)
@@ -198,11 +278,12 @@ int keel_inventory_get(const struct fi_fid_var *var, const atomic_uint_least64_t
 		listing.list_device = list_ports;
 	else if (var->name == FI_KEEL_GIDS)
 		listing.list_device = list_gids;
-	else
+	else if (var->name != FI_KEEL_CHOICES)
 		return -FI_ENOPROTOOPT;
 	listing.list = var->val;
 	if (!listing.list ||
 	    (listing.list->count && (!listing.list->items || !listing.list->item_size)))
 		return -FI_EINVAL;
-	return keel_monitor_inspect(fill_list, &listing);
+	return listing.list_device ? keel_monitor_inspect(fill_list, &listing)
+				   : list_choices(&listing);
 }

@@ -51,59 +51,45 @@ static struct keel_reg_ctx *find_adapter(struct keel_domain *domain, const char 
 	return strcmp(domain->nic.caps.name, device) ? NULL : &domain->reg_ctx;
 }
 
-static void select_port_addrs(struct keel_port_addrs *port_addrs,
-			      const struct keel_settings *settings)
+static void add_rail(struct keel_domain *domain, const struct keel_port_addr *port_addr,
+		     uint64_t min_speed)
 {
-	bool given = keel_setting_is_given(settings, settings->failover_interfaces);
-	const char *variable = given ? "FI_KEEL_FAILOVER_INTERFACES" : "FI_KEEL_INTERFACES";
+	struct keel_rail rail = { port_addr->addr, port_addr->prefix_bits, port_addr->port,
+				  find_adapter(domain, port_addr->caps.name),
+				  keel_port_addr_is_up(port_addr) ? 0 : min_speed };
 
-	if (given)
-		keel_selection_warn_of_misses(settings->failover_interfaces, variable, port_addrs);
-	keel_selection_apply(settings->failover_interfaces, variable, port_addrs);
-}
-
-/* Operations in flight cannot move between iWARP and InfiniBand or RoCE, whose rules differ. */
-static bool suits(const struct keel_domain *domain, const struct keel_port_addr *port_addr)
-{
-	return port_addr->addr.sa.sa_family == domain->addr.sa.sa_family &&
-	       keel_addr_is_link_local(&port_addr->addr) ==
-		       keel_addr_is_link_local(&domain->addr) &&
-	       port_addr->caps.iwarp == domain->nic.caps.iwarp;
-}
-
-/* One rail for each port: a second address on a port would fail along with the first. */
-static void add_rail(struct keel_domain *domain, const struct keel_port_addr *port_addr)
-{
-	struct keel_reg_ctx *reg_ctx = find_adapter(domain, port_addr->caps.name);
-	struct keel_rails *rails = &domain->rails;
-
-	for (size_t i = 0; i < rails->count; i++) {
-		if (rails->rail[i].reg_ctx == reg_ctx && rails->rail[i].port == port_addr->port)
-			return;
+	/* Traffic stays in its partition where it can. A port that is down does not know its own
+	 * yet. */
+	if (keel_port_addr_is_native(port_addr)) {
+		rail.addr.ib.sib_pkey = domain->addr.ib.sib_pkey;
+		if (keel_port_addr_is_up(port_addr) &&
+		    !keel_port_addr_join(port_addr, domain->addr.ib.sib_pkey, &rail.addr))
+			rail.addr = port_addr->addr;
 	}
-	if (!reg_ctx)
-		reg_ctx = add_spare(domain, port_addr->caps.name);
-	if (reg_ctx)
-		rails->rail[rails->count++] =
-			(struct keel_rail){ port_addr->addr, port_addr->prefix_bits,
-					    port_addr->port, reg_ctx };
+	if (!rail.reg_ctx)
+		rail.reg_ctx = add_spare(domain, port_addr->caps.name);
+	if (rail.reg_ctx)
+		domain->rails.rail[domain->rails.count++] = rail;
 }
 
 static void list_rails(struct keel_domain *domain)
 {
+	const struct keel_settings *settings = &domain->settings;
 	struct keel_port_addrs port_addrs;
+	struct keel_spares spares;
 
-	if (keel_port_addrs_list_all(&port_addrs))
+	if (keel_port_addrs_survey(&port_addrs, settings))
 		return;
-	select_port_addrs(&port_addrs, &domain->settings);
-	for (size_t i = 0; i < port_addrs.count && domain->rails.count < KEEL_MAX_RAILS; i++) {
-		if (suits(domain, &port_addrs.item[i]))
-			add_rail(domain, &port_addrs.item[i]);
-	}
+	if (keel_setting_is_given(settings, settings->failover_interfaces))
+		keel_selection_warn_of_misses(settings->failover_interfaces,
+					      "FI_KEEL_FAILOVER_INTERFACES", &port_addrs);
+	keel_spares_choose(&spares, &port_addrs, domain->nic.caps.name, &domain->addr, settings);
+	for (size_t i = 0; i < spares.count; i++)
+		add_rail(domain, spares.rail[i], spares.min_speed);
 	keel_port_addrs_free(&port_addrs);
 }
 
-/* Listing opens every device, which is needless on a host with one port. */
+/* Listing queries every device, which is needless on a host with one port. */
 static bool has_other_ports(const struct keel_domain *domain)
 {
 	int count = 0;
@@ -158,4 +144,13 @@ void keel_rails_add_totals(struct keel_rails *rails, struct fi_keel_domain_total
 {
 	for (struct keel_spare *spare = rails->spares; spare; spare = spare->next)
 		keel_reg_ctx_add_totals(&spare->reg_ctx, totals);
+}
+
+bool keel_rail_is_too_slow(const struct keel_rail *rail, struct ibv_context *context)
+{
+	struct ibv_port_attr attr;
+	uint64_t speed;
+
+	return rail->min_speed && !keel_port_query(context, rail->port, &attr, &speed) &&
+	       speed < rail->min_speed;
 }

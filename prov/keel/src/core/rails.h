@@ -8,9 +8,8 @@
 
 #include "mem/reg.h"
 #include "nic/monitor/monitor.h"
+#include "nic/spares.h"
 #include "util/addr.h"
-
-#define KEEL_MAX_RAILS 8
 
 struct keel_domain;
 struct keel_spare;
@@ -28,6 +27,7 @@ struct keel_rail {
 	unsigned int prefix_bits; /* 0 if unknown */
 	uint8_t port;
 	struct keel_reg_ctx *reg_ctx; /* of the port's adapter */
+	uint64_t min_speed;	      /* 0 unless the port was down when it was listed */
 };
 
 struct keel_rails {
@@ -47,6 +47,9 @@ void keel_rails_destroy(struct keel_rails *rails);
 /* Callers of these two hold the domain's lock. */
 bool keel_rails_have_spare(const struct keel_rails *rails);
 void keel_rails_add_totals(struct keel_rails *rails, struct fi_keel_domain_totals *totals);
+
+/* Whether a port that was down when it was listed has come up too slow. Any context will do. */
+bool keel_rail_is_too_slow(const struct keel_rail *rail, struct ibv_context *context);
 
 static inline struct keel_nic *keel_rail_nic(const struct keel_rail *rail)
 {

@@ -67,16 +67,47 @@ void keel_identity_read(struct keel_identity *identity, const struct ibv_device 
 		 *driver ? driver : caps->family);
 }
 
-/* Both fields have one bit set. */
-uint64_t keel_port_speed(const struct ibv_port_attr *attr)
+uint64_t keel_port_speed(unsigned int width_bit, unsigned int speed_bit)
 {
 	static const uint8_t lanes[] = { 1, 4, 8, 12, 2 };
-	static const uint32_t megabits[] = {
-		2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000
-	};
-	size_t width = ffs(attr->active_width), speed = ffs(attr->active_speed);
+	static const uint32_t megabits[] = { 2500,  5000,  10000,  10000,  14000,
+					     25000, 50000, 100000, 200000, 400000 };
+	size_t width = ffs((int)width_bit), speed = ffs((int)speed_bit);
 
 	if (!width || width > KEEL_ARRAY_SIZE(lanes) || !speed)
 		return 0;
+	/* A speed that is newer than this table is no slower than its last. */
+	speed = keel_min(speed, KEEL_ARRAY_SIZE(megabits));
 	return 1000000ULL * megabits[speed - 1] * lanes[width - 1];
+}
+
+/*
+ * XDR shows as NDR except in active_speed_ex, which older headers lack. libibverbs fills in as much
+ * of the struct as it knows, so the field is read at its offset, whatever keel was built with.
+ */
+int keel_port_query(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr,
+		    uint64_t *speed)
+{
+	struct verbs_context *verbs = verbs_get_ctx_op(context, query_port);
+	union {
+		struct ibv_port_attr attr;
+		struct {
+			char older_fields[offsetof(struct ibv_port_attr, port_cap_flags2) + 2];
+			uint32_t active_speed_ex;
+		};
+	} wide;
+	int ret;
+
+	memset(&wide, 0, sizeof(wide));
+	ret = verbs ? verbs->query_port(context, port, &wide.attr, sizeof(wide))
+		    : ibv_query_port(context, port, &wide.attr);
+	if (ret)
+		return -abs(ret);
+	*attr = wide.attr;
+	*speed = keel_port_speed(attr->active_width,
+				 wide.active_speed_ex ? wide.active_speed_ex : attr->active_speed);
+	/* Drivers make a speed up for a port that is down. */
+	if (attr->state == IBV_PORT_DOWN)
+		*speed = 0;
+	return 0;
 }

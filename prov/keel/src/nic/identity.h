@@ -17,8 +17,19 @@ struct keel_identity {
 void keel_identity_read(struct keel_identity *identity, const struct ibv_device *device,
 			const struct keel_nic_caps *caps);
 
-/* Bits a second, or 0 if unknown. */
-uint64_t keel_port_speed(const struct ibv_port_attr *attr);
+/*
+ * As ibv_query_port(), with a negative errno. `speed` is in bits a second, and is 0 if unknown, as
+ * it is for a port that has no link.
+ */
+int keel_port_query(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr,
+		    uint64_t *speed);
+/* From active_width, and active_speed or active_speed_ex. */
+uint64_t keel_port_speed(unsigned int width_bit, unsigned int speed_bit);
+
+static inline bool keel_port_is_sdr(const struct ibv_port_attr *attr)
+{
+	return attr->active_speed == 1;
+}
 
 static inline uint32_t keel_port_mtu(const struct ibv_port_attr *attr)
 {

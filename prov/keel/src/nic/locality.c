@@ -68,13 +68,26 @@ static bool load(struct locality *locality)
 	       !hwloc_topology_load(locality->topology) && !read_own_cpus(locality);
 }
 
-static int measure(const struct locality *locality, const char *device_name)
+/* A topology that was saved without OS devices, or in a container, has only the PCI function. */
+static hwloc_obj_t find_device(hwloc_topology_t topology, const struct keel_port_addr *port_addr)
 {
-	hwloc_obj_t object = NULL, root = hwloc_get_root_obj(locality->topology);
+	const struct fi_pci_attr *pci = &port_addr->identity.pci;
+	hwloc_obj_t object = NULL;
 
 	do {
-		object = hwloc_get_next_osdev(locality->topology, object);
-	} while (object && (!object->name || strcmp(object->name, device_name) != 0));
+		object = hwloc_get_next_osdev(topology, object);
+	} while (object && (!object->name || strcmp(object->name, port_addr->caps.name) != 0));
+	if (object || !port_addr->identity.on_pci)
+		return object;
+	return hwloc_get_pcidev_by_busid(topology, pci->domain_id, pci->bus_id, pci->device_id,
+					 pci->function_id);
+}
+
+static int measure(const struct locality *locality, const struct keel_port_addr *port_addr)
+{
+	hwloc_obj_t object = find_device(locality->topology, port_addr);
+	hwloc_obj_t root = hwloc_get_root_obj(locality->topology);
+
 	if (!object)
 		return hwloc_bitmap_weight(root->complete_cpuset) + 1;
 	object = hwloc_get_non_io_ancestor_obj(locality->topology, object);
@@ -85,8 +98,11 @@ static int measure(const struct locality *locality, const char *device_name)
 	return hwloc_bitmap_weight(object->complete_cpuset);
 }
 
-static int find_distance(struct locality *locality, struct memo *memo, const char *device_name)
+static int find_distance(struct locality *locality, struct memo *memo,
+			 const struct keel_port_addr *port_addr)
 {
+	const char *device_name = port_addr->caps.name;
+
 	for (size_t i = 0; i < memo->count; i++) {
 		if (!strcmp(memo->device[i].name, device_name))
 			return memo->device[i].distance;
@@ -99,11 +115,11 @@ static int find_distance(struct locality *locality, struct memo *memo, const cha
 	if (memo->count == REMEMBERED_DEVICES)
 		memo->count = 0;
 	snprintf(memo->device[memo->count].name, IBV_SYSFS_NAME_MAX, "%s", device_name);
-	memo->device[memo->count].distance = measure(locality, device_name);
+	memo->device[memo->count].distance = measure(locality, port_addr);
 	return memo->device[memo->count++].distance;
 }
 
-void keel_locality_measure(struct keel_port_addr *port_addr, size_t count)
+static void measure_all(struct keel_port_addr *const *port_addr, size_t count)
 {
 	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 	static struct memo shared;
@@ -116,11 +132,22 @@ void keel_locality_measure(struct keel_port_addr *port_addr, size_t count)
 	if (locked && !CPU_EQUAL(&shared.allowed, &own.allowed))
 		shared = own;
 	for (size_t i = 0; i < count; i++)
-		port_addr[i].distance =
-			find_distance(&locality, locked ? &shared : &own, port_addr[i].caps.name);
+		port_addr[i]->distance =
+			find_distance(&locality, locked ? &shared : &own, port_addr[i]);
 	if (locked)
 		pthread_mutex_unlock(&lock);
 	hwloc_bitmap_free(locality.own_cpus);
 	if (locality.topology)
 		hwloc_topology_destroy(locality.topology);
+}
+
+void keel_locality_measure(struct keel_port_addr *const *port_addr, size_t count)
+{
+	/* The topology takes long to load, and matters only if there is a choice of device. */
+	for (size_t i = 1; i < count; i++) {
+		if (strcmp(port_addr[i]->caps.name, port_addr[0]->caps.name) != 0) {
+			measure_all(port_addr, count);
+			return;
+		}
+	}
 }

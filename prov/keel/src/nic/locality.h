@@ -6,10 +6,11 @@
 #include "nic/port_addr.h"
 
 /*
- * Fills in each `distance`: 0 if one of the process's CPUs is next to the device, or if hwloc
- * cannot load the topology. Otherwise the size, in CPUs, of the smallest part of the machine that
- * holds both. A device on no bus is furthest. Results are cached until the CPU affinity changes.
+ * Fills in each `distance`: 0 if one of the process's CPUs is next to the device, if all are on one
+ * device, or if hwloc cannot load the topology. Otherwise the size, in CPUs, of the smallest part
+ * of the machine that holds both. A device on no bus is furthest. Results are cached until the CPU
+ * affinity changes.
  */
-void keel_locality_measure(struct keel_port_addr *port_addr, size_t count);
+void keel_locality_measure(struct keel_port_addr *const *port_addr, size_t count);
 
 #endif

@@ -8,6 +8,7 @@
 #include "nic/gids.h"
 #include "nic/inline.h"
 #include "nic/limits.h"
+#include "nic/pkey.h"
 #include "nic/queues.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -48,6 +49,7 @@ static bool find_path(struct keel_nic *nic, const union keel_addr *addr, struct 
 		if (ibv_query_port(nic->context, number, &port) || port.state != IBV_PORT_ACTIVE)
 			continue;
 		attr->port_num = number;
+		attr->pkey_index = keel_pkey_find(nic->context, number, &port, 0).index;
 		attr->path_mtu = port.active_mtu;
 		attr->ah_attr = (struct ibv_ah_attr){ .dlid = port.lid, .port_num = number };
 		if (port.link_layer != IBV_LINK_LAYER_ETHERNET ||

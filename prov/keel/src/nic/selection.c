@@ -30,34 +30,25 @@ static bool goes_by(const struct keel_port_addr *port_addr, const char *pattern)
 	       !fnmatch(pattern, port_addr->caps.name, 0) || !fnmatch(pattern, port, 0);
 }
 
-static bool admits(const char *list, const struct keel_port_addr *port_addr)
+bool keel_selection_is_given(const char *list)
 {
 	char pattern[KEEL_SETTING_TEXT];
-	bool empty = true;
 
-	for (; take_pattern(&list, pattern); empty = false) {
+	return take_pattern(&list, pattern) &&
+	       (strcasecmp(pattern, "auto") != 0 || take_pattern(&list, pattern));
+}
+
+bool keel_selection_admits(const char *list, const struct keel_port_addr *port_addr)
+{
+	char pattern[KEEL_SETTING_TEXT];
+
+	if (!keel_selection_is_given(list))
+		return true;
+	while (take_pattern(&list, pattern)) {
 		if (goes_by(port_addr, pattern))
 			return true;
 	}
-	return empty;
-}
-
-void keel_selection_apply(const char *list, const char *variable,
-			  struct keel_port_addrs *port_addrs)
-{
-	size_t kept = 0;
-
-	for (size_t i = 0; i < port_addrs->count; i++) {
-		const struct keel_port_addr *port_addr = &port_addrs->item[i];
-
-		if (admits(list, port_addr))
-			port_addrs->item[kept++] = *port_addr;
-		else
-			keel_info(FABRIC, "%s port %u at %s is left out by %s=\"%s\"",
-				  port_addr->caps.name, port_addr->port,
-				  keel_addr_text(&port_addr->addr).text, variable, list);
-	}
-	port_addrs->count = kept;
+	return false;
 }
 
 static bool fits_any(const struct keel_port_addrs *port_addrs, const char *pattern)
@@ -76,7 +67,9 @@ bool keel_selection_warn_of_misses(const char *list, const char *variable,
 	bool missed = false;
 
 	/* With no port address at all, the list is not to blame. */
-	while (port_addrs->count && take_pattern(&list, pattern)) {
+	if (!port_addrs->count || !keel_selection_is_given(list))
+		return false;
+	while (take_pattern(&list, pattern)) {
 		if (fits_any(port_addrs, pattern))
 			continue;
 		keel_warn(FABRIC,

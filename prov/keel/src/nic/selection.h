@@ -8,9 +8,11 @@
 
 #include "nic/port_addr.h"
 
-/* Keeps the entries that the list names, in their order. A list with no pattern keeps all. */
-void keel_selection_apply(const char *list, const char *variable,
-			  struct keel_port_addrs *port_addrs);
+/* False for "auto", and for a list with no pattern. Either leaves the choice to keel. */
+bool keel_selection_is_given(const char *list);
+
+/* Whether the list names the entry, or is not given. */
+bool keel_selection_admits(const char *list, const struct keel_port_addr *port_addr);
 
 /* Warns of each pattern that matches no entry. True if there was such a pattern. */
 bool keel_selection_warn_of_misses(const char *list, const char *variable,

@@ -25,6 +25,10 @@ static void handle_request(void *owner, struct keel_cm_id *request)
 	struct keel_hello hello;
 	struct keel_peer *peer;
 
+	if (keel_rail_is_too_slow(&listener->rail, request->id->verbs)) {
+		keel_cm_reject(request, KEEL_REJECT_NOT_HERE);
+		return;
+	}
 	if (keel_probe_req_decode(&probe, &request->data)) {
 		keel_cm_reject(request, answer_probe(rdm, &probe));
 		return;
@@ -111,7 +115,7 @@ int keel_listeners_open(struct keel_rdm *rdm)
 	int ret;
 
 	first->rdm = rdm;
-	first->rail = (struct keel_rail){ rdm->addr, 0, first->cm_id->port, &domain->reg_ctx };
+	first->rail = (struct keel_rail){ rdm->addr, 0, first->cm_id->port, &domain->reg_ctx, 0 };
 	ret = listen_at(first);
 	if (ret) {
 		keel_warn(EP_CTRL, "cannot listen at %s: %s", keel_addr_text(&rdm->addr).text,

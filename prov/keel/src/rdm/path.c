@@ -105,7 +105,9 @@ bool keel_path_check_listeners(const struct keel_rdm *rdm, bool works[KEEL_MAX_R
 
 	for (size_t i = 0; i < KEEL_MAX_RAILS; i++) {
 		works[i] = i < rdm->listener_count && rdm->listeners[i].cm_id &&
-			   keel_cm_id_has_port(rdm->listeners[i].cm_id);
+			   keel_cm_id_has_port(rdm->listeners[i].cm_id) &&
+			   !keel_rail_is_too_slow(&rdm->listeners[i].rail,
+						  rdm->listeners[i].cm_id->id->verbs);
 		any |= works[i];
 	}
 	return any;

@@ -58,6 +58,7 @@ bool keel_addr_same_host(const union keel_addr *a, const union keel_addr *b);
 bool keel_addr_is_routed(const union keel_addr *from, const union keel_addr *to);
 
 /* Lower is preferred. A fixed order, because callers take the first fi_info on every host. */
+#define KEEL_ADDR_RANKS 4
 int keel_addr_rank(const union keel_addr *addr);
 
 int keel_name_compare(const struct keel_name *a, const struct keel_name *b);

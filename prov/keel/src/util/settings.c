@@ -61,8 +61,11 @@ static const struct setting table[] = {
 	{ "REPEAT_WRITES", FIELD(repeat_writes), keel_parse_switch, "no", 0, 1, "yes or no",
 	  "Repeat an RMA write that may have landed before a connection broke, and do not fail it. "
 	  "Both ends must agree" },
-	{ "INTERFACES", FIELD(interfaces), NULL, "*", 0, KEEL_SETTING_TEXT - 1, A_LIST,
-	  "The interfaces, devices or ports that keel offers" },
+	{ "INTERFACES", FIELD(interfaces), NULL, "auto", 0, KEEL_SETTING_TEXT - 1, A_LIST,
+	  "The interfaces, devices or ports that keel offers. With auto, the fastest" },
+	{ "PKEY", FIELD(pkey), keel_parse_number_or_auto, "auto", 1, UINT16_MAX,
+	  "a number from 1 to 0xffff, such as 0x8001, or auto",
+	  "The InfiniBand partition to use, with AF_IB addresses" },
 	{ "FAILOVER", FIELD(failover), keel_parse_switch, "yes", 0, 1, "yes or no",
 	  "Move FI_EP_RDM traffic to another adapter or port while its own path is down" },
 	{ "FAILOVER_INTERFACES", FIELD(failover_interfaces), NULL, "FI_KEEL_INTERFACES", 0,

@@ -22,6 +22,7 @@ struct keel_settings {
 	uint64_t repeat_writes;
 	uint64_t unexpected_limit;
 	char interfaces[KEEL_SETTING_TEXT];
+	uint64_t pkey; /* or KEEL_AUTO */
 	uint64_t failover;
 	char failover_interfaces[KEEL_SETTING_TEXT];
 	uint64_t retry_count;

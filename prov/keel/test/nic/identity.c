@@ -41,11 +41,9 @@ Test(identity, a_device_on_no_bus_has_its_familys_name)
 
 Test(identity, speed_is_that_of_all_lanes)
 {
-	cr_assert_eq(
-		keel_port_speed(&(struct ibv_port_attr){ .active_width = 2, .active_speed = 32 }),
-		100000000000);
-	cr_assert_eq(
-		keel_port_speed(&(struct ibv_port_attr){ .active_width = 16, .active_speed = 128 }),
-		200000000000);
-	cr_assert_eq(keel_port_speed(&(struct ibv_port_attr){ 0 }), 0);
+	cr_assert_eq(keel_port_speed(2, 32), 100000000000);
+	cr_assert_eq(keel_port_speed(16, 128), 200000000000);
+	cr_assert_eq(keel_port_speed(2, 256), 800000000000);
+	cr_assert_geq(keel_port_speed(2, 1U << 20), 800000000000);
+	cr_assert_eq(keel_port_speed(0, 0), 0);
 }
