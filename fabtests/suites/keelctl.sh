@@ -4,6 +4,7 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/pingpong.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/keelctl.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/rxe.sh"
 
 # Each test gets a device of its own, so that none depends on what another left.
 fresh_device() {
@@ -147,6 +148,49 @@ no_device() {
 	finds device error 'no RDMA device$' 'rdma link add'
 }
 
+# A second port on the same subnet.
+two_ports() {
+	exits_with 0 keelctl doctor --json
+	holds 'all(.findings[]; .check != "accept_local" and .check != "arp_ignore")'
+	ip address add 192.0.2.2/24 dev w0
+	rdma link add rxe1 type rxe netdev w0
+	eventually grep -q c000:0202 /sys/class/infiniband/rxe1/ports/1/gids/1
+	exits_with 0 keelctl doctor --json
+	finds accept_local warning 'off for r0' 'accept_local=1$'
+	finds arp_ignore warning 'w0 is on the same subnet as r0' 'arp_ignore=2$'
+	sysctl -w net.ipv4.conf.{r0,w0}.{accept_local=1,arp_ignore=2}
+	exits_with 0 keelctl doctor --json
+	finds accept_local ok
+	finds arp_ignore ok
+	holds '.warnings == 0'
+	rdma link delete rxe1
+}
+
+# Once the interface is down, a disconnection is a message that cannot be sent.
+dead_rdma_cm() {
+	timeout 60 rping -s -a 192.0.2.1 -P &
+	holder=$!
+	eventually has_cm_id LISTEN
+	timeout 60 rping -c -a 192.0.2.1 &
+	watcher=$!
+	eventually has_cm_id CONNECT
+	ip link set r0 down
+	kill "$watcher" "$holder"
+	eventually rdma_cm_is_dead
+	ip link set r0 up
+	port_becomes ACTIVE
+	as_nobody 1 doctor --json
+	finds rdma_cm error 'GSI QP' 'rdma link delete rxe0; rdma link add rxe0 type rxe netdev r0$'
+	holds '.errors == 1'
+	eval "$(jq -r '.findings[] | select(.status == "error").remedy | sub(".*root: "; "")' out)"
+	port_becomes ACTIVE
+	exits_with 0 keelctl doctor --json
+}
+
+has_cm_id() { # STATE
+	[[ $(rdma resource show cm_id) == *"state $1 "* ]]
+}
+
 full || exit 0
 on_rxe devices/shows-the-port-to-any-user devices
 on_rxe watch/gives-each-flap-and-a-new-mac watch
@@ -155,6 +199,8 @@ on_rxe doctor/no-permission no_permission
 on_rxe doctor/port-down port_down
 on_rxe doctor/no-address no_address
 on_rxe doctor/a-gid-that-the-kernel-lost lost_gid
+on_rxe doctor/two-ports-need-accept_local-and-arp_ignore two_ports
+on_rxe doctor/a-dead-rdma_cm dead_rdma_cm
 on_rxe doctor/low-locked-memory low_locked_memory
 on_rxe doctor/no-device no_device
 on_rxe doctor/a-full-gid-table full_gid_table

@@ -279,6 +279,32 @@ doctor_interfaces() {
 	finds transfer ok
 }
 
+doctor_choice() {
+	exits_with 0 keelctl doctor --json
+	finds choice ok 'a job gets this port .roce, 400 Gb/s., at 127.42.2.1 .*: it is the fastest'
+	finds choice note 'not offered .25 Gb/s.: it is slower; traffic does not fail over'
+	holds '.choice | [.device, .port] == ["sim1", 1] and (.reason | test("fastest"))'
+	holds '[.choice.ports[] | [.device, .offer, .spare]] ==
+		[["sim1", "offered", false], ["sim0", "slower", false], ["sim2", "slower", true]]'
+	holds '[.findings[] | select(.check == "transfer").device] == ["sim0", "sim1", "sim2"]'
+	keel-sim ctl speed sim2:1 400
+	SLURM_LOCALID=1 exits_with 0 keelctl doctor
+	says out '^ok +sim2 port 1: a job gets this port .* take in turn$'
+}
+
+doctor_namespace() {
+	exits_with 1 unshare -n keelctl doctor --json
+	finds af_ib error 'first network namespace' "host's network"
+	holds '.errors == 1 and .choice.device == null and .choice.ports[0].offer == "namespace"'
+	exits_with 0 keelctl doctor --json
+	holds '.choice.ports[0] | .offer == "offered" and .pkey == 65535'
+}
+
+in_user_namespace() { # WORLD FUNCTION
+	use_world "$1"
+	unshare -Ur "${with_library[@]}" bash -c "$(function_runner)" "$1" in_scratch "$2"
+}
+
 moved_prefix() {
 	cp -r "$KEEL_PREFIX" moved
 	unset FI_PROVIDER_PATH FI_PROVIDER
@@ -360,5 +386,9 @@ LD_PRELOAD=$KEEL_BUILD/prov/keel/test/tools/.libs/flip_bit.so \
 on mlx5 doctor/the-transfer-has-a-time-limit doctor_timeout
 ! full || on mlx5 doctor/reads-FI_PROVIDER-as-libfabric-does doctor_selection
 on mlx5+hns doctor/says-what-FI_KEEL_INTERFACES-leaves doctor_interfaces
+on mlx5,speed=25+mlx5,speed=400+mlx5,speed=200 doctor/says-which-port-a-job-gets doctor_choice
+skip=$(unshare -Urn true 2>/dev/null || echo 'this user may not make namespaces') \
+	check sim/mlx5,link=1,ip=0/keelctl/doctor/af_ib-in-another-namespace \
+	in_user_namespace mlx5,link=1,ip=0 doctor_namespace
 
 on mlx5 example-builds-and-watches example

@@ -28,7 +28,6 @@ static void check_selection(struct report *report)
 	report_remedy(report, "export FI_PROVIDER=keel");
 }
 
-/* The other checks are of the whole machine, so the variable is dropped after this one. */
 static void check_interfaces(struct report *report)
 {
 	const char *list = getenv(INTERFACES);
@@ -46,7 +45,6 @@ static void check_interfaces(struct report *report)
 			       INTERFACES " is '%s', and names no port that can be used", list);
 		report_remedy(report, "take a name from `keelctl devices`, or unset " INTERFACES);
 	}
-	unsetenv(INTERFACES);
 }
 
 static void report_unloadable(struct report *report, const char *folder)

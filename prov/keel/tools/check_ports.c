@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Whether each port is up, has an address, and has the GIDs that it should. */
+/* Whether each port is up, has an address and a live rdma_cm, and has the GIDs that it should. */
 #include <ifaddrs.h>
 #include <string.h>
 
@@ -25,6 +25,18 @@ static void report_down(struct report *report, const struct fi_keel_port *port, 
 	else
 		report_remedy(report, "check the cable and the switch, and: ip link set %s up",
 			      interface_of(port));
+}
+
+/* An error even beside a port that works, because fi_getinfo() still offers this one. */
+static void report_dead_cm(struct report *report, const struct fi_keel_port *port)
+{
+	report_finding(report, about(port, "rdma_cm"), LEVEL_ERROR,
+		       "rdma_cm is dead on this port, so nothing can connect: its GSI QP is in the "
+		       "error state, as happens on rxe after a message that could not be sent");
+	report_remedy(report,
+		      "end the programs that use the device, then as root: rdma link delete %s; "
+		      "rdma link add %s type rxe netdev %s",
+		      port->device, port->device, interface_of(port));
 }
 
 static void check_address(struct report *report, const struct fi_keel_port *port,
@@ -120,6 +132,8 @@ void check_ports(struct report *report, const struct machine *machine)
 	for (size_t i = 0; i < machine->port_count; i++) {
 		const struct fi_keel_port *port = &machine->ports[i];
 
+		if (port_has_dead_cm(machine, port))
+			report_dead_cm(report, port);
 		if (port->state == FI_KEEL_STATE_DOWN)
 			report_down(report, port, if_unusable);
 		if (port->state != FI_KEEL_STATE_UP)

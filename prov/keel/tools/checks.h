@@ -11,6 +11,10 @@ bool check_plugin(struct report *report, struct fid_fabric **fabric);
 /* False if there is no device or no rdma_cm, without which addresses mean nothing. */
 bool check_devices(struct report *report, const struct machine *machine);
 void check_ports(struct report *report, const struct machine *machine);
+void check_choice(struct report *report, const struct machine *machine);
+/* The same as a key of the report's JSON. */
+void write_choice(struct json *json, const struct machine *machine);
+void check_arp(struct report *report, const struct machine *machine);
 void check_locked_memory(struct report *report);
 /* Reports nothing if no domain can be opened, which the other checks explain. */
 void check_registration_cache(struct report *report);

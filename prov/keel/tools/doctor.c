@@ -25,21 +25,30 @@ static const char *remedy_for(int error)
 	}
 }
 
-/* A failure is an error even if another port works: fi_getinfo() returns both. */
-static void check_transfer(struct report *report, const struct fi_keel_port *port,
-			   int64_t timeout_ms)
+/* A failure is an error even if another port works: a job can get either. False if none is tried.
+ */
+static bool check_transfer(struct report *report, const struct fi_keel_port *port,
+			   const struct fi_keel_address *address, int64_t timeout_ms)
 {
 	const struct topic topic = { "transfer", port->device, port->port };
 	struct transfer_failure failure;
 
-	if (transfer_try(port, timeout_ms, &failure)) {
+	if (transfer_try(port->device, address, timeout_ms, &failure)) {
 		report_finding(report, topic, LEVEL_OK,
 			       "a transfer to itself works: %d bytes and %d MiB arrived intact",
 			       TRANSFER_SMALL, TRANSFER_LARGE >> 20);
-		return;
+		return true;
+	}
+	if (failure.error == FI_ENODATA && address->type == FI_KEEL_GID_IB) {
+		report_finding(
+			report, topic, LEVEL_NOTE,
+			"no transfer was tried: its AF_IB address cannot be used, because of "
+			"the network namespace or the partition");
+		return false;
 	}
 	report_finding(report, topic, LEVEL_ERROR, "a transfer to itself failed: %s", failure.text);
 	report_remedy(report, "%s", remedy_for(failure.error));
+	return true;
 }
 
 static void check_transfers(struct report *report, const struct machine *machine,
@@ -49,10 +58,11 @@ static void check_transfers(struct report *report, const struct machine *machine
 	bool tried = false;
 
 	for (size_t i = 0; machine && i < machine->port_count; i++) {
-		if (port_is_usable(machine, &machine->ports[i])) {
-			check_transfer(report, &machine->ports[i], timeout_ms);
-			tried = true;
-		}
+		const struct fi_keel_port *port = &machine->ports[i];
+
+		if (port_is_usable(machine, port) && !port_has_dead_cm(machine, port))
+			tried |= check_transfer(report, port, port_address(machine, port),
+						timeout_ms);
 	}
 	if (tried)
 		return;
@@ -72,8 +82,11 @@ static void examine(struct report *report, const struct machine *machine,
 {
 	bool reachable = machine && check_devices(report, machine);
 
-	if (reachable)
+	if (reachable) {
 		check_ports(report, machine);
+		check_choice(report, machine);
+		check_arp(report, machine);
+	}
 	check_locked_memory(report);
 	if (reachable) {
 		check_registration_cache(report);
@@ -83,14 +96,17 @@ static void examine(struct report *report, const struct machine *machine,
 			options->timeout_ms ? options->timeout_ms : DEFAULT_TIMEOUT_MS);
 }
 
-static void examine_fabric(struct report *report, struct fid_fabric *fabric,
-			   const struct options *options)
+static void examine_fabric(struct report *report, struct machine *machine,
+			   struct fid_fabric *fabric, const struct options *options)
 {
-	struct machine machine;
-
-	if (machine_read(&machine, fabric)) {
-		examine(report, &machine, options);
-		machine_free(&machine);
+	if (machine_read(machine, fabric)) {
+		machine_read_choices(machine, fabric);
+		/* The rest is of every port, and a dead one must not pass by failing over. */
+		unsetenv("FI_KEEL_INTERFACES");
+		setenv("FI_KEEL_FAILOVER", "no", 1);
+		/* After a transfer that has failed, closing would wait for the peer. */
+		setenv("FI_KEEL_CLOSE_TIMEOUT", "1", 0);
+		examine(report, machine, options);
 		return;
 	}
 	report_finding(report, (struct topic){ .check = "plugin" }, LEVEL_ERROR,
@@ -101,17 +117,20 @@ static void examine_fabric(struct report *report, struct fid_fabric *fabric,
 
 int run_doctor(const struct options *options)
 {
+	struct machine machine = { 0 };
 	struct fid_fabric *fabric;
 	struct report report;
 
-	/* Otherwise a transfer on a dead port would pass by failing over to another. */
-	setenv("FI_KEEL_FAILOVER", "no", 1);
 	report_begin(&report, options->json);
 	if (check_plugin(&report, &fabric)) {
-		examine_fabric(&report, fabric, options);
+		examine_fabric(&report, &machine, fabric, options);
 		fi_close(&fabric->fid);
 	} else {
 		examine(&report, NULL, options);
 	}
+	report_end_findings(&report);
+	if (options->json)
+		write_choice(&report.json, &machine);
+	machine_free(&machine);
 	return report_end(&report);
 }

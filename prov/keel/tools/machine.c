@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "machine.h"
 
-#include <infiniband/ib.h>
 #include <netinet/in.h>
 #include <rdma/fi_errno.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "gsi.h"
 #include "util.h"
 
 /* Returns NULL on failure. The list can grow between two calls, so this retries until it fits. */
@@ -49,11 +49,26 @@ bool machine_read(struct machine *machine, struct fid_fabric *fabric)
 	return false;
 }
 
+void machine_read_choices(struct machine *machine, struct fid_fabric *fabric)
+{
+	machine->choices = read_list(fabric, FI_KEEL_CHOICES, sizeof(*machine->choices),
+				     &machine->choice_count);
+}
+
 void machine_free(struct machine *machine)
 {
+	free(machine->choices);
 	free(machine->gids);
 	free(machine->ports);
 	free(machine->devices);
+	*machine = (struct machine){ 0 };
+}
+
+const struct fi_keel_choice *machine_first_choice(const struct machine *machine)
+{
+	return machine->choice_count && machine->choices->offer == FI_KEEL_OFFERED
+		       ? machine->choices
+		       : NULL;
 }
 
 bool device_works(const struct fi_keel_device *device)
@@ -71,15 +86,43 @@ bool gid_is_of(const struct fi_keel_gid *gid, const struct fi_keel_port *port)
 	return gid->port == port->port && !strcmp(gid->device, port->device);
 }
 
-bool port_is_usable(const struct machine *machine, const struct fi_keel_port *port)
+static const struct fi_keel_device *device_of(const struct machine *machine,
+					      const struct fi_keel_port *port)
 {
-	if (port->state != FI_KEEL_STATE_UP || port->address.type == FI_KEEL_GID_NONE)
-		return false;
 	for (size_t i = 0; i < machine->device_count; i++) {
 		if (port_is_of(port, &machine->devices[i]))
-			return device_works(&machine->devices[i]);
+			return &machine->devices[i];
 	}
-	return false;
+	return NULL;
+}
+
+bool port_is_usable(const struct machine *machine, const struct fi_keel_port *port)
+{
+	const struct fi_keel_device *device = device_of(machine, port);
+
+	return port->state == FI_KEEL_STATE_UP && port->address.type != FI_KEEL_GID_NONE &&
+	       device && device_works(device);
+}
+
+const struct fi_keel_address *port_address(const struct machine *machine,
+					   const struct fi_keel_port *port)
+{
+	for (size_t i = 0; i < machine->choice_count; i++) {
+		const struct fi_keel_choice *choice = &machine->choices[i];
+
+		if (choice->offer == FI_KEEL_OFFERED && choice->port == port->port &&
+		    !strcmp(choice->device, port->device))
+			return &choice->address;
+	}
+	return &port->address;
+}
+
+bool port_has_dead_cm(const struct machine *machine, const struct fi_keel_port *port)
+{
+	const struct fi_keel_device *device = device_of(machine, port);
+
+	return device && strstr(device->quirks, "cm-needs-route") &&
+	       gsi_has_failed(port->device, port->port);
 }
 
 bool address_import(struct fi_keel_address *address, const struct sockaddr *from)
@@ -92,9 +135,6 @@ bool address_import(struct fi_keel_address *address, const struct sockaddr *from
 		return true;
 	case AF_INET6:
 		memcpy(address->raw, &((const struct sockaddr_in6 *)from)->sin6_addr, 16);
-		return true;
-	case AF_IB:
-		memcpy(address->raw, &((const struct sockaddr_ib *)from)->sib_addr, 16);
 		return true;
 	default:
 		return false;

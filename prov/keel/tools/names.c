@@ -28,6 +28,23 @@ const char *event_name(uint32_t event)
 	return look_up(names, COUNT_OF(names), event - FI_PROV_SPECIFIC_KEEL);
 }
 
+const char *offer_name(uint32_t offer)
+{
+	static const char *const names[] = {
+		[FI_KEEL_OFFERED] = "offered",
+		[FI_KEEL_OFFER_OTHER_SUBNET] = "other_subnet",
+		[FI_KEEL_OFFER_OTHER_FAMILY] = "other_family",
+		[FI_KEEL_OFFER_OTHER_LINK] = "other_link",
+		[FI_KEEL_OFFER_SLOWER] = "slower",
+		[FI_KEEL_OFFER_NAMESPACE] = "namespace",
+		[FI_KEEL_OFFER_LINK_LOCAL] = "link_local",
+		[FI_KEEL_OFFER_DOWN] = "down",
+		[FI_KEEL_OFFER_NOT_NAMED] = "not_named",
+	};
+
+	return look_up(names, COUNT_OF(names), offer);
+}
+
 const char *state_name(uint32_t state)
 {
 	static const char *const names[] = {

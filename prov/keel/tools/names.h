@@ -14,6 +14,7 @@ const char *event_name(uint32_t event);
 const char *state_name(uint32_t state);
 const char *source_name(uint32_t source);
 const char *link_name(uint32_t link);
+const char *offer_name(uint32_t offer);
 /* These three give "" if there is no address. */
 const char *gid_type_name(uint32_t type);
 /* IPv4 as 192.0.2.1. */

@@ -90,13 +90,19 @@ void report_remedy(struct report *report, const char *format, ...)
 	}
 }
 
+void report_end_findings(struct report *report)
+{
+	if (!report->as_json)
+		return;
+	close_finding(report);
+	json_close(&report->json, ']');
+}
+
 int report_end(struct report *report)
 {
 	unsigned int errors = report->count[LEVEL_ERROR], warnings = report->count[LEVEL_WARNING];
 
 	if (report->as_json) {
-		close_finding(report);
-		json_close(&report->json, ']');
 		json_number(&report->json, "errors", errors);
 		json_number(&report->json, "warnings", warnings);
 		json_bool(&report->json, "ok", !errors);

@@ -34,6 +34,8 @@ void report_finding(struct report *report, struct topic topic, enum level level,
 		    ...);
 /* Adds the fix to the last finding. Every warning and error has one. */
 PRINTF_LIKE(2) void report_remedy(struct report *report, const char *format, ...);
+/* Other keys may then be added to `json`. */
+void report_end_findings(struct report *report);
 /* Gives the verdict, and returns the exit code for it. */
 int report_end(struct report *report);
 

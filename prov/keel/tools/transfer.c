@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "names.h"
 #include "plugin.h"
 #include "util.h"
 
@@ -36,7 +37,9 @@ static bool succeeds(struct loop *loop, const char *call, ssize_t ret)
 	return ret >= 0 || fail(loop, call, (int)-ret, fi_strerror((int)-ret));
 }
 
-static int get_offers(const char *device, struct fi_info **offers)
+/* An fi_info does not name its port, so the port is asked for by its address. */
+static int get_offers(const char *device, const struct fi_keel_address *address,
+		      struct fi_info **offers)
 {
 	struct fi_info *hints = fi_allocinfo();
 	int ret = -FI_ENOMEM;
@@ -44,26 +47,16 @@ static int get_offers(const char *device, struct fi_info **offers)
 	if (!hints)
 		return ret;
 	hints->caps = FI_MSG;
+	if (address->type == FI_KEEL_GID_IB)
+		hints->addr_format = FI_SOCKADDR_IB;
 	hints->ep_attr->type = FI_EP_RDM;
 	hints->fabric_attr->prov_name = strdup("keel");
 	hints->domain_attr->name = strdup(device);
 	if (hints->fabric_attr->prov_name && hints->domain_attr->name)
-		ret = fi_getinfo(API_VERSION, NULL, NULL, 0, hints, offers);
+		ret = fi_getinfo(API_VERSION, address_text(address).text, NULL,
+				 FI_SOURCE | FI_NUMERICHOST, hints, offers);
 	fi_freeinfo(hints);
 	return ret;
-}
-
-/* An fi_info does not name its port, so the port is found by the source address. */
-static struct fi_info *find_offer(struct fi_info *offer, const struct fi_keel_port *port)
-{
-	struct fi_keel_address source;
-
-	for (; offer; offer = offer->next) {
-		if (address_import(&source, offer->src_addr) &&
-		    address_same_host(&source, &port->address))
-			break;
-	}
-	return offer;
 }
 
 static bool open_endpoint(struct loop *loop, struct fi_info *info, struct fid_ep **ep)
@@ -182,21 +175,17 @@ static bool exchange(struct loop *loop, size_t size)
 	return true;
 }
 
-bool transfer_try(const struct fi_keel_port *port, int64_t timeout_ms,
+bool transfer_try(const char *device, const struct fi_keel_address *address, int64_t timeout_ms,
 		  struct transfer_failure *failure)
 {
 	struct loop loop = { .deadline = now_ms() + timeout_ms, .failure = failure };
-	struct fi_info *offers = NULL, *offer;
+	struct fi_info *offers = NULL;
 	bool passed;
 
-	if (!succeeds(&loop, "fi_getinfo", get_offers(port->device, &offers)))
+	if (!succeeds(&loop, "fi_getinfo", get_offers(device, address, &offers)))
 		return false;
-	offer = find_offer(offers, port);
-	if (offer)
-		passed = open_loop(&loop, offer) && exchange(&loop, TRANSFER_SMALL) &&
-			 exchange(&loop, TRANSFER_LARGE);
-	else
-		passed = fail(&loop, "fi_getinfo", FI_ENODATA, "the port's address is not offered");
+	passed = open_loop(&loop, offers) && exchange(&loop, TRANSFER_SMALL) &&
+		 exchange(&loop, TRANSFER_LARGE);
 	close_loop(&loop);
 	fi_freeinfo(offers);
 	return passed;

@@ -16,7 +16,7 @@ struct transfer_failure {
 	char text[512];
 };
 
-bool transfer_try(const struct fi_keel_port *port, int64_t timeout_ms,
+bool transfer_try(const char *device, const struct fi_keel_address *address, int64_t timeout_ms,
 		  struct transfer_failure *failure);
 
 #endif
