@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include "../common/atomic.h"
 #include "../common/fixture.h"
 
 #define WINDOW_MS 2000
@@ -53,8 +54,7 @@ static void require_switches(long before, long most)
 {
 	long switches = count_switches() - before;
 
-	fprintf(stderr, "%ld context switches in %d ms, of %ld allowed\n", switches, WINDOW_MS,
-		most);
+	fprintf(stderr, "%ld context switches, of %ld allowed\n", switches, most);
 	require(switches <= most);
 }
 
@@ -144,6 +144,56 @@ TEST(wakeups, the_timers_of_idle_endpoints_share_one)
 	before = count_switches();
 	sleep_ms(WINDOW_MS);
 	require_switches(before, USUAL_SWITCHES);
+}
+
+/* The target polls so often that the timer of manual progress never expires. */
+TEST(requests, atomics_are_answered_between_the_polls_of_a_target_that_computes)
+{
+	const int rounds = 10, poll_interval_ms = 60;
+	struct pair pair = open_warm_pair(.type = FI_EP_RDM, .caps = FI_RMA | FI_ATOMIC);
+	struct buffer local = new_buffer(pair.a, .len = sizeof(uint64_t));
+	struct buffer target = new_region(pair.b, .len = sizeof(uint64_t));
+	struct completion done;
+	int answered = 0;
+
+	for (int round = 0; round < rounds; round++) {
+		int64_t end = now_ms() + poll_interval_ms;
+		bool is_done = false;
+
+		require(!poll_completion(pair.b->rx_cq, &done));
+		/* At once after a poll, and later. */
+		sleep_ms(round % 2 * 5);
+		must(op_fetch_add(pair.a,
+				  &(struct op){ .buf = with_word(local, 1), .remote = target }));
+		while (!is_done && now_ms() < end) {
+			sleep_ms(1);
+			is_done = poll_completion(pair.a->tx_cq, &done);
+		}
+		answered += is_done;
+		if (!is_done)
+			await_sent(pair.a, local);
+	}
+	/* A busy machine may hold up a few. */
+	require(answered > rounds / 2);
+	require_eq(word_in(target), rounds);
+}
+
+TEST(wakeups, none_for_atomics_on_a_target_that_polls)
+{
+	struct pair pair = open_warm_pair(.type = FI_EP_RDM, .caps = FI_RMA | FI_ATOMIC);
+	struct buffer local = new_buffer(pair.a, .len = sizeof(uint64_t));
+	struct buffer target = new_region(pair.b, .len = sizeof(uint64_t));
+	long before = count_switches(), gaps = 0;
+	int64_t last = now_ms();
+
+	setpriority(PRIO_PROCESS, 0, -20);
+	for (int64_t end = last + WINDOW_MS / 4; last < end; last = now_ms()) {
+		op_post(op_fetch_add, pair.a, &(struct op){ .buf = local, .remote = target });
+		await_sent(pair.a, local);
+		progress();
+		gaps += now_ms() - last >= 2;
+	}
+	require_switches(before, USUAL_SWITCHES + gaps * SWITCHES_FOR_A_GAP);
 }
 
 static void drop_capability(int capability)

@@ -9,7 +9,7 @@ on() { # WORLD SUITES
 	each_test_on "$1" dense keel_dense "$2"
 }
 
-on mlx5 'wakeups|real_time|firmware|shortage|vectors'
+on mlx5 'wakeups|requests|real_time|firmware|shortage|vectors'
 on mlx5,pins_memory=2 memlock
 on mlx5,max_sq_bytes=2097152 deep_queue
 only=/an_idle_rank on mlx4+mlx4 firmware

@@ -7,6 +7,11 @@
 #include "util/clock.h"
 #include "util/proc.h"
 
+/* The longest time with no poll before the control thread takes over. */
+#define LONG_TIMEOUT (200 * KEEL_MILLISECOND)
+#define SHORT_TIMEOUT (4 * KEEL_MILLISECOND)
+/* Steady requests to an application that polls wake the thread once in this time. */
+#define SHORT_SPELL (4 * KEEL_SECOND)
 /* The short sleep that some applications put between polls. */
 #define NAP (KEEL_MILLISECOND / 2)
 
@@ -31,6 +36,31 @@ static void postpone(struct keel_auto_progress *progress, uint64_t now)
 	progress->postpone_at = now + progress->timeout / 2;
 }
 
+static void set_state(struct keel_auto_progress *progress, enum keel_progress_state state)
+{
+	bool muted = state == KEEL_PROGRESS_ASIDE;
+
+	if (muted != (progress->state == KEEL_PROGRESS_ASIDE))
+		keel_watch_mute(&progress->channel_watch, muted);
+	progress->state = state;
+	progress->polls_left = 0;
+}
+
+/* Returns true if the thread is on call, and a poll must follow. */
+static bool stand_aside(struct keel_auto_progress *progress)
+{
+	bool on_call = progress->manual && !progress->has_waiters;
+
+	progress->timeout = progress->manual ? LONG_TIMEOUT : SHORT_TIMEOUT;
+	progress->short_until = 0;
+	set_state(progress, on_call ? KEEL_PROGRESS_ON_CALL : KEEL_PROGRESS_ASIDE);
+	set_timer(progress, progress->timeout / 2);
+	progress->postpone_at = 0;
+	if (on_call)
+		keel_poller_request_events(progress->poller, true);
+	return on_call;
+}
+
 /*
  * If polls slow down all at once, the thread takes over needlessly. That does no harm, but a stride
  * that a napping application could not finish in time grows slowly, so that it is rare.
@@ -49,10 +79,13 @@ void keel_auto_progress_read_clock(struct keel_auto_progress *progress)
 {
 	uint64_t now = keel_now();
 
+	if (progress->short_until && now >= progress->short_until && !progress->sleepers)
+		stand_aside(progress);
 	progress->stride = (int)next_stride(progress, now - progress->last_poll);
 	progress->polls_left = progress->stride;
 	progress->last_poll = now;
-	if (now >= progress->postpone_at && !progress->serving && !progress->sleepers)
+	if (now >= progress->postpone_at && progress->state != KEEL_PROGRESS_SERVING &&
+	    !progress->sleepers)
 		postpone(progress, now);
 	if (now >= progress->check_policy_at) {
 		progress->check_policy_at = now + KEEL_SECOND;
@@ -60,18 +93,16 @@ void keel_auto_progress_read_clock(struct keel_auto_progress *progress)
 	}
 }
 
-static void set_serving(struct keel_auto_progress *progress, bool serving)
-{
-	if (progress->serving != serving)
-		keel_watch_mute(&progress->channel_watch, !serving);
-	progress->serving = serving;
-	progress->polls_left = 0;
-}
-
 static void serve(struct keel_auto_progress *progress)
 {
-	set_serving(progress, true);
+	set_state(progress, KEEL_PROGRESS_SERVING);
 	keel_poller_arm(progress->poller);
+}
+
+static void stand_aside_and_poll(struct keel_auto_progress *progress)
+{
+	if (stand_aside(progress))
+		keel_poller_drain(progress->poller);
 }
 
 static void handle_timeout(struct keel_watch *watch)
@@ -80,19 +111,32 @@ static void handle_timeout(struct keel_watch *watch)
 		keel_container_of(watch, struct keel_auto_progress, timer_watch);
 	struct keel_biased_lock *lock = &progress->poller->nic->reactor->lock;
 	uint64_t expirations;
+	bool expired;
 
 	keel_lock_slow(lock);
 	/* The read fails if the application has set the timer meanwhile. */
-	if (read(progress->timer_fd, &expirations, sizeof(expirations)) > 0)
+	expired = read(progress->timer_fd, &expirations, sizeof(expirations)) > 0;
+	if (expired && progress->short_until)
+		stand_aside_and_poll(progress);
+	else if (expired)
 		serve(progress);
 	keel_unlock_slow(lock);
 }
 
-static void stand_aside(struct keel_auto_progress *progress)
+static void answer_call(struct keel_auto_progress *progress, uint64_t now)
 {
-	set_serving(progress, false);
-	set_timer(progress, progress->timeout / 2);
-	progress->postpone_at = 0;
+	if (progress->has_waiters) {
+		stand_aside(progress);
+	} else if (now - progress->last_poll < SHORT_TIMEOUT / 2) {
+		progress->timeout = SHORT_TIMEOUT;
+		progress->short_until = now + SHORT_SPELL;
+		set_state(progress, KEEL_PROGRESS_ASIDE);
+		set_timer(progress, SHORT_TIMEOUT / 2);
+		progress->postpone_at = 0;
+	} else {
+		keel_poller_request_events(progress->poller, true);
+		keel_poller_drain(progress->poller);
+	}
 }
 
 static void handle_completions(struct keel_watch *watch)
@@ -100,11 +144,16 @@ static void handle_completions(struct keel_watch *watch)
 	struct keel_auto_progress *progress =
 		keel_container_of(watch, struct keel_auto_progress, channel_watch);
 	struct keel_biased_lock *lock = &progress->poller->nic->reactor->lock;
+	uint64_t now;
 
 	keel_lock_slow(lock);
-	if (progress->serving && keel_now() - progress->last_poll < progress->timeout / 2)
-		stand_aside(progress);
-	else if (progress->serving)
+	now = keel_now();
+	if (progress->state == KEEL_PROGRESS_ON_CALL)
+		answer_call(progress, now);
+	else if (progress->state == KEEL_PROGRESS_SERVING &&
+		 now - progress->last_poll < progress->timeout / 2)
+		stand_aside_and_poll(progress);
+	else if (progress->state == KEEL_PROGRESS_SERVING)
 		serve(progress);
 	keel_unlock_slow(lock);
 }
@@ -113,7 +162,7 @@ void keel_auto_progress_begin_sleep(struct keel_auto_progress *progress)
 {
 	if (progress->sleepers++)
 		return;
-	set_serving(progress, false);
+	set_state(progress, KEEL_PROGRESS_ASIDE);
 	set_timer(progress, 0);
 }
 
@@ -124,12 +173,12 @@ void keel_auto_progress_end_sleep(struct keel_auto_progress *progress)
 }
 
 int keel_auto_progress_start(struct keel_auto_progress *progress, struct keel_poller *poller,
-			     uint64_t timeout)
+			     bool manual)
 {
 	struct keel_biased_lock *lock = &poller->nic->reactor->lock;
 	int ret;
 
-	*progress = (struct keel_auto_progress){ .poller = poller, .timeout = timeout };
+	*progress = (struct keel_auto_progress){ .poller = poller, .manual = manual };
 	progress->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
 	if (progress->timer_fd < 0)
 		return keel_explain_descriptor("automatic progress");
@@ -141,7 +190,7 @@ int keel_auto_progress_start(struct keel_auto_progress *progress, struct keel_po
 		return ret;
 	}
 	keel_lock_slow(lock);
-	progress->serving = true;
+	progress->state = KEEL_PROGRESS_SERVING;
 	stand_aside(progress);
 	keel_unlock_slow(lock);
 	return 0;

@@ -20,10 +20,6 @@
 #include "util/lines.h"
 #include "util/log.h"
 
-/* The longest time with no poll before the control thread takes over. */
-#define MANUAL_PROGRESS_TIMEOUT (200 * KEEL_MILLISECOND)
-#define AUTO_PROGRESS_TIMEOUT (4 * KEEL_MILLISECOND)
-
 #define SHORTEST_PAUSE (KEEL_MILLISECOND / 4)
 #define LONGEST_PAUSE (10 * KEEL_MILLISECOND)
 
@@ -313,8 +309,7 @@ static int open_adapter(struct keel_domain *domain, const struct fi_domain_attr 
 	ret = keel_poller_open(&domain->poller, &domain->nic);
 	if (ret)
 		goto close_nic;
-	ret = keel_auto_progress_start(&domain->auto_progress, &domain->poller,
-				       automatic ? AUTO_PROGRESS_TIMEOUT : MANUAL_PROGRESS_TIMEOUT);
+	ret = keel_auto_progress_start(&domain->auto_progress, &domain->poller, !automatic);
 	if (!ret)
 		return 0;
 

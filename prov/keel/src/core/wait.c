@@ -81,6 +81,7 @@ void keel_wait_arm(struct keel_wait *wait, struct keel_domain *domain)
 {
 	eventfd_t unused;
 
+	keel_auto_progress_note_waiter(&domain->auto_progress);
 	keel_auto_progress_note_poll(&domain->auto_progress);
 	keel_poller_arm(&domain->poller);
 	/* Do not clear the eventfd while a thread sleeps on it, perhaps for another threshold. */

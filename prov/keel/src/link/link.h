@@ -306,7 +306,7 @@ KEEL_INLINE void keel_packet_init(struct keel_packet *packet, struct keel_link *
 	wr->len = size;
 	wr->opcode = KEEL_WR_SEND;
 	wr->storage = KEEL_WR_UNREGISTERED;
-	wr->flags = flags & KEEL_WR_SIGNALED;
+	wr->flags = flags & (KEEL_WR_SIGNALED | KEEL_WR_SOLICITED);
 	packet->tx.ops = ops;
 	packet->tx.flags = flags;
 }

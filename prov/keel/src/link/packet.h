@@ -35,14 +35,16 @@ enum keel_tx_flag {
 	KEEL_TX_CONTROL = 1 << 3,   /* its class in the pending queue */
 	/* It means nothing on another connection, so a packet is canceled and not posted again. */
 	KEEL_TX_THIS_CONNECTION = 1 << 4,
-	/* It only prepares for other work. No fence waits for it, and it is no progress. */
-	KEEL_TX_AUXILIARY = 1 << 5,
+	/* A request that the peer's CPU has to answer, whether or not its application polls. */
+	KEEL_TX_URGENT = KEEL_WR_SOLICITED,
 	/* A write that completes when the peer's CPU can see it: after an ack, or a later read. */
 	KEEL_TX_NEEDS_FLUSH = 1 << 6,
 	KEEL_TX_UNEXECUTED = 1 << 7, /* it was posted behind work that the peer refused */
 	KEEL_TX_POSTS_NOW = 1 << 8,  /* a packet that is made to be posted at once, or freed */
 	/* The first packet of a connection. It is no reason to make another, or to wait for one. */
 	KEEL_TX_GREETING = 1 << 9,
+	/* It only prepares for other work. No fence waits for it, and it is no progress. */
+	KEEL_TX_AUXILIARY = 1 << 10,
 };
 
 struct keel_tx;

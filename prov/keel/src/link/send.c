@@ -316,7 +316,8 @@ void keel_link_quiesce(struct keel_link *link)
 {
 	if (!link->flow.quiescing)
 		keel_link_send_control(link, (struct keel_header){ .type = KEEL_PKT_QUIESCE }, 0,
-				       KEEL_TX_THIS_CONNECTION | KEEL_TX_AUXILIARY);
+				       KEEL_TX_THIS_CONNECTION | KEEL_TX_AUXILIARY |
+					       KEEL_TX_URGENT);
 	link->flow.quiescing = true;
 }
 

@@ -35,7 +35,7 @@ static int create_queue(struct keel_poller *poller, struct keel_nic *nic, struct
 	poller->capacity += entries;
 	/* Somebody may already be asleep on the channel. */
 	if (poller->armed)
-		ibv_req_notify_cq(hw_cq->cq, 0);
+		ibv_req_notify_cq(hw_cq->cq, poller->solicited_only);
 	return 0;
 }
 
@@ -88,7 +88,7 @@ void keel_poller_set_cpu(struct keel_poller *poller, unsigned int cpu)
 	}
 	first->cq = cq;
 	if (poller->armed)
-		ibv_req_notify_cq(cq, 0);
+		ibv_req_notify_cq(cq, poller->solicited_only);
 }
 
 static int add_queue(struct keel_poller *poller, struct keel_nic *nic, size_t entries,
@@ -236,20 +236,26 @@ static void arm_queue(const struct keel_hw_cq *hw_cq)
 	while (!ibv_get_cq_event(channel, &cq, &unused)) {
 		ibv_ack_cq_events(cq, 1);
 		if (cq != hw_cq->cq)
-			ibv_req_notify_cq(cq, 0);
+			ibv_req_notify_cq(cq, hw_cq->poller->solicited_only);
 	}
 	/* The channel of a removed device stays readable, which would make sleepers spin. */
 	if (errno != EAGAIN && errno != EINTR)
 		epoll_ctl(hw_cq->poller->fd, EPOLL_CTL_DEL, channel->fd, NULL);
-	ibv_req_notify_cq(hw_cq->cq, 0);
+	ibv_req_notify_cq(hw_cq->cq, hw_cq->poller->solicited_only);
 }
 
-void keel_poller_arm(struct keel_poller *poller)
+void keel_poller_request_events(struct keel_poller *poller, bool solicited_only)
 {
+	poller->solicited_only = solicited_only;
 	arm_queue(&poller->first);
 	for (struct keel_hw_cq *hw_cq = poller->first.next; hw_cq; hw_cq = hw_cq->next)
 		arm_queue(hw_cq);
 	poller->armed = true;
+}
+
+void keel_poller_arm(struct keel_poller *poller)
+{
+	keel_poller_request_events(poller, false);
 	/* Any completion that the drain leaves came after the rearming, and has raised an event. */
 	keel_poller_drain(poller);
 }

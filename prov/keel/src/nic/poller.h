@@ -54,8 +54,9 @@ struct keel_poller {
 	struct keel_hw_cq first;
 	/* A poll must also handle other queues than the first, or tasks. */
 	bool has_extras;
-	bool armed;	 /* notification has been requested, so new queues need it too */
-	size_t capacity; /* of all queues */
+	bool armed;	     /* notification has been requested, so new queues need it too */
+	bool solicited_only; /* the last request was for solicited completions and errors */
+	size_t capacity;     /* of all queues */
 	struct keel_list tasks;
 	struct keel_list foreground_tasks;
 	struct keel_nic *nic; /* the domain's own */
@@ -115,6 +116,8 @@ int keel_poller_poll(struct keel_poller *poller);
 /* Handles at least all that was in the queues at the call. False if more keeps coming. */
 bool keel_poller_drain(struct keel_poller *poller);
 
+/* Has the next completion of that kind make `poller->fd` readable. A poll must follow. */
+void keel_poller_request_events(struct keel_poller *poller, bool solicited_only);
 /* Drains, and has the next completion make `poller->fd` readable. */
 void keel_poller_arm(struct keel_poller *poller);
 

@@ -96,8 +96,8 @@ ssize_t keel_atomic_start(struct keel_remote *remote, const struct keel_atomic_c
 		return -FI_ENOMEM;
 	atomic = atomic_of(op);
 	header.arg = htole64(keel_op_assign_id(op));
-	atomic->request = keel_op_create_packet(remote, &keel_packet_unreported, 0, header, flags,
-						call->data, body_size(call));
+	atomic->request = keel_op_create_packet(remote, &keel_packet_unreported, KEEL_TX_URGENT,
+						header, flags, call->data, body_size(call));
 	if (!atomic->request) {
 		keel_op_destroy(op);
 		return -FI_ENOMEM;

@@ -49,7 +49,7 @@ int keel_rkey_translate(struct keel_remote *remote, uint64_t key, uint32_t *rkey
 	if (!remote->rkeys->request_out) {
 		remote->rkeys->request_out = true;
 		remote->rkeys->requested_key = key;
-		keel_link_send_control(&remote->link, request, 0, TX_FLAGS);
+		keel_link_send_control(&remote->link, request, 0, TX_FLAGS | KEEL_TX_URGENT);
 	}
 	return -FI_EAGAIN;
 }

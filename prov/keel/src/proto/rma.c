@@ -61,9 +61,9 @@ static void send_access_req(struct rma *rma)
 	struct keel_op *op = &rma->xfer.op;
 	const struct keel_header header = { KEEL_PKT_ACCESS_REQ,
 					    .arg = htole64(keel_op_assign_id(op)) };
-	struct keel_packet *packet =
-		keel_link_send_control(keel_op_link(op), header,
-				       rma->remote_count * sizeof(struct keel_atomic_segment), 0);
+	struct keel_packet *packet = keel_link_send_control(
+		keel_op_link(op), header, rma->remote_count * sizeof(struct keel_atomic_segment),
+		KEEL_TX_URGENT);
 	struct keel_atomic_segment *segment = packet ? keel_packet_body(packet) : NULL;
 	size_t left = rma->xfer.end;
 

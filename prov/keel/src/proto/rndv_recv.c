@@ -75,8 +75,9 @@ static void send_seg_req(struct rndv_recv *recv, bool copy)
 	const struct keel_header header = { KEEL_PKT_SEG_REQ, copy ? KEEL_HEADER_COPY : 0,
 					    .arg = htole64(recv->send_id) };
 	struct keel_op *op = &recv->xfer.op;
-	struct keel_packet *packet = keel_link_send_control(
-		keel_op_link(op), header, sizeof(struct keel_rndv), KEEL_TX_THIS_CONNECTION);
+	struct keel_packet *packet =
+		keel_link_send_control(keel_op_link(op), header, sizeof(struct keel_rndv),
+				       KEEL_TX_THIS_CONNECTION | KEEL_TX_URGENT);
 
 	if (!op->by_id.key)
 		keel_op_assign_id(op);

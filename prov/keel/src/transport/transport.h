@@ -44,6 +44,7 @@ enum keel_wr_flag {
 	/* For a send, on the present connection only. */
 	KEEL_WR_BINDS = 1 << 3,	      /* the window of `segment` is bound first */
 	KEEL_WR_INVALIDATES = 1 << 4, /* the peer's window `rkey`, as it arrives */
+	KEEL_WR_SOLICITED = 1 << 5,   /* for a send: it wakes the peer's control thread */
 };
 
 /* A work request. The caller fills it in, and the channel owns it from the post to an upcall. */

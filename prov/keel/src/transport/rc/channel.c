@@ -248,6 +248,16 @@ static void prepare_rdma(struct keel_rc_channel *channel, const struct keel_wr *
 	channel->read_goes_alone = false;
 }
 
+static void prepare_special_send(const struct keel_wr *wr, struct ibv_send_wr *verbs_wr)
+{
+	if (wr->flags & KEEL_WR_SOLICITED)
+		verbs_wr->send_flags |= IBV_SEND_SOLICITED;
+	if (wr->flags & KEEL_WR_INVALIDATES) {
+		verbs_wr->opcode = IBV_WR_SEND_WITH_INV;
+		verbs_wr->invalidate_rkey = wr->rkey;
+	}
+}
+
 static bool can_bind(const struct keel_rc_channel *channel)
 {
 	if (keel_nic_has_quirk(channel->qp.nic, KEEL_QUIRK_RETRY_REPEATS_BINDS))
@@ -292,13 +302,11 @@ static bool post(struct keel_channel *base, struct keel_wr *wr)
 	verbs_wr =
 		keel_dp_add(dp, &wr->work, IBV_WR_SEND, sge,
 			    take_slot(channel, wr, has_bounce) | (is_inline ? IBV_SEND_INLINE : 0));
-	if (wr->opcode != KEEL_WR_SEND) {
+	if (wr->opcode != KEEL_WR_SEND)
 		prepare_rdma(channel, wr, verbs_wr);
-	} else if (wr->flags & KEEL_WR_INVALIDATES) {
-		verbs_wr->opcode = IBV_WR_SEND_WITH_INV;
-		verbs_wr->invalidate_rkey = wr->rkey;
-	}
-	wr->flags &= KEEL_WR_SIGNALED;
+	else if (wr->flags & (KEEL_WR_INVALIDATES | KEEL_WR_SOLICITED))
+		prepare_special_send(wr, verbs_wr);
+	wr->flags &= KEEL_WR_SIGNALED | KEEL_WR_SOLICITED;
 	if (unlikely(keel_nic_has_quirk(channel->qp.nic, KEEL_QUIRK_NO_READ_ORDER)))
 		wr->work.done = handle_unordered_completion;
 	if (unlikely(keel_dp_batch_is_full(dp)))
