@@ -78,13 +78,33 @@ int sim_cm_resolve_addr(struct sim_id *id, const struct sim_address *dest)
 	return 0;
 }
 
-int sim_cm_resolve_route(struct sim_id *id)
+int sim_cm_set_route(struct sim_id *id, uint16_t dlid, enum ibv_mtu mtu)
 {
 	if (id->state != SIM_ID_ADDR_RESOLVED)
 		return EINVAL;
 	id->state = SIM_ID_ROUTE_RESOLVED;
+	id->dlid = dlid;
+	id->mtu = mtu;
 	sim_cm_post(id, RDMA_CM_EVENT_ROUTE_RESOLVED, 0);
 	return 0;
+}
+
+int sim_cm_resolve_route(struct sim_id *id)
+{
+	int error = sim_cm_set_route(id, sim_cm_remote_lid(id), sim_cm_path_mtu(id));
+
+	sim_world->counts.path_queries += !error && id->dlid;
+	return error;
+}
+
+void sim_cm_announce_move(const union ibv_gid *address)
+{
+	const struct sim_id *id;
+
+	sim_for_each(SIM_ID, id) {
+		if (id->port && sim_gid_equal(&id->source.host, address))
+			sim_cm_post(id, RDMA_CM_EVENT_ADDR_CHANGE, 0);
+	}
 }
 
 /* The sender's parameters as the receiver sees them: reads that one issues, the other serves. */
@@ -175,11 +195,11 @@ static bool deliver_request(struct sim_id *id)
 		id->misaddressed ? NULL : sim_cm_find_server(id->space, &id->dest);
 	struct sim_id *request = NULL;
 
-	if (listener && !sim_pid_of(&listener->object))
+	if ((listener && !sim_pid_of(&listener->object)) || id->dlid != sim_cm_remote_lid(id))
 		return false;
 	/* Linux reads the first byte as the version of its own header, even if there is none. */
 	if (listener && listener->state == SIM_ID_LISTENING && !listener->hidden &&
-	    (id->dest.family != AF_IB || !id->own.data[0]))
+	    !sim_cm_is_left_behind(listener) && (id->dest.family != AF_IB || !id->own.data[0]))
 		request = sim_create(SIM_ID, &listener->object);
 	if (!request && sim_cm_host_is_off(&id->dest))
 		return false;
@@ -190,6 +210,7 @@ static bool deliver_request(struct sim_id *id)
 	request->state = SIM_ID_REQUESTED;
 	request->space = id->space;
 	request->tos = id->tos;
+	request->mtu = id->mtu;
 	request->channel = listener->channel;
 	request->source = id->dest;
 	request->source.pkey = id->source.pkey;
@@ -299,6 +320,7 @@ static bool awaits_answer(const struct sim_id *id)
 
 static void pursue(struct sim_id *id)
 {
+	uint32_t place = sim_place(id->object.ref);
 	uint64_t now = sim_now();
 
 	if (id->undelivered)
@@ -308,7 +330,7 @@ static void pursue(struct sim_id *id)
 	if (!id->undelivered && sim_cm_has_path(id) && now - id->sent_at < ANSWER_PATIENCE)
 		id->deadline = now + PATH_PATIENCE;
 	if (now < id->deadline) {
-		sim_world->cm_is_stalled = true;
+		sim_world->stalled_ids[place / 64] |= 1ULL << place % 64;
 	} else if (id->state == SIM_ID_DISCONNECTING) {
 		be_disconnected(id);
 	} else if (id->state == SIM_ID_CONNECTED) {
@@ -335,14 +357,14 @@ static int send_message(struct sim_id *id, enum sim_id_state state)
 
 void sim_cm_retry(void)
 {
-	struct sim_id *id;
+	for (uint32_t word = 0; word * 64 < sim_world->tables[SIM_ID].end; word++) {
+		for (uint64_t rest = sim_world->stalled_ids[word]; rest; rest &= rest - 1) {
+			struct sim_id *id = sim_at(SIM_ID, word * 64 + __builtin_ctzll(rest));
 
-	if (!sim_world->cm_is_stalled)
-		return;
-	sim_world->cm_is_stalled = false;
-	sim_for_each(SIM_ID, id) {
-		if (id->undelivered || awaits_answer(id))
-			pursue(id);
+			sim_world->stalled_ids[word] &= ~(rest & -rest);
+			if (id->object.ref && (id->undelivered || awaits_answer(id)))
+				pursue(id);
+		}
 	}
 }
 
@@ -362,6 +384,8 @@ int sim_cm_connect(struct sim_id *id, const struct sim_conn_param *params)
 		return ECONNREFUSED;
 	id->own = *params;
 	id->own.psn = choose_psn();
+	id->own.ece = id->ece;
+	sim_world->counts.requests++;
 	send_message(id, SIM_ID_REQUEST_SENT);
 	if (sim_world->faults.hold_requests && !--sim_world->faults.hold_requests)
 		sim_cm_retry();
@@ -376,6 +400,8 @@ int sim_cm_accept(struct sim_id *id, const struct sim_conn_param *params)
 		return EINVAL;
 	id->own = *params;
 	id->own.psn = before.psn;
+	/* librdmacm answers under the vendor of the request. */
+	id->own.ece = (struct ibv_ece){ id->theirs.ece.vendor_id, id->ece.options, 0 };
 	id->own.retry_count = before.retry_count;
 	return send_message(id, SIM_ID_REPLY_SENT);
 }
@@ -438,6 +464,7 @@ static void destroy_one(struct sim_id *id)
 		be_rejected(peer,
 			    state == SIM_ID_REQUEST_SENT ? REJECTED_TIMEOUT : REJECTED_BY_CONSUMER,
 			    &(struct sim_conn_param){ 0 });
+	sim_cm_unbind(id);
 	sim_forget(SIM_ID, &id->object);
 }
 

@@ -8,6 +8,10 @@
 /* The outcome of these is an event. */
 int sim_cm_resolve_addr(struct sim_id *id, const struct sim_address *dest);
 int sim_cm_resolve_route(struct sim_id *id);
+/* The same from a path record of the caller's. */
+int sim_cm_set_route(struct sim_id *id, uint16_t dlid, enum ibv_mtu mtu);
+/* Tells the ids on an address that a bond has moved it. */
+void sim_cm_announce_move(const union ibv_gid *address);
 
 int sim_cm_connect(struct sim_id *id, const struct sim_conn_param *params);
 int sim_cm_accept(struct sim_id *id, const struct sim_conn_param *params);

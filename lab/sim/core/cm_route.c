@@ -2,6 +2,7 @@
 #include "core/cm_route.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
 #include "core/address.h"
 #include "core/port.h"
@@ -80,12 +81,38 @@ bool sim_cm_has_path(const struct sim_id *id)
 	       (!peer || (sim_pid_of(&peer->object) && !peer->object.cut_off));
 }
 
-struct ibv_ah_attr sim_cm_path(const struct sim_id *id)
+uint16_t sim_cm_remote_lid(const struct sim_id *id)
 {
 	const struct sim_port *to = find_port(&id->dest);
 
+	return to && sim_port_link(to) == SIM_INFINIBAND ? to->lid : 0;
+}
+
+union ibv_gid sim_cm_remote_gid(const struct sim_id *id)
+{
+	const struct sim_port *to = find_port(&id->dest);
+
+	return to && sim_port_link(to) == SIM_INFINIBAND ? to->gids[0].gid : id->dest.host;
+}
+
+/* A subnet administrator knows both ports. On RoCE the kernel sees only its own. */
+enum ibv_mtu sim_cm_path_mtu(const struct sim_id *id)
+{
+	const struct sim_port *to = find_port(&id->dest);
+	enum ibv_mtu own = sim_mtu_of(id->object.device);
+
+	return to && sim_port_link(to) == SIM_INFINIBAND ? MIN(own, sim_mtu_of(to->device)) : own;
+}
+
+bool sim_cm_is_left_behind(const struct sim_id *listener)
+{
+	return listener->port && find_port(&listener->source) != port_of(listener);
+}
+
+struct ibv_ah_attr sim_cm_path(const struct sim_id *id)
+{
 	if (sim_profile_of(&id->object)->link == SIM_INFINIBAND)
-		return (struct ibv_ah_attr){ .dlid = to ? to->lid : 0,
+		return (struct ibv_ah_attr){ .dlid = id->dlid ? id->dlid : sim_cm_remote_lid(id),
 					     .src_path_bits =
 						     (1U << sim_profile_of(&id->object)->lmc) - 1,
 					     .port_num = id->port };
@@ -135,6 +162,8 @@ bool sim_cm_host_is_off(const struct sim_address *address)
 {
 	const struct sim_id *id;
 
+	if (!sim_world->any_powered_off)
+		return false;
 	sim_for_each(SIM_ID, id) {
 		if (id->state == SIM_ID_LISTENING && !sim_pid_of(&id->object) &&
 		    is_on_host(id, address))
@@ -143,20 +172,49 @@ bool sim_cm_host_is_off(const struct sim_address *address)
 	return false;
 }
 
+static struct sim_id *id_at(uint16_t place)
+{
+	return place ? sim_at(SIM_ID, place) : NULL;
+}
+
+#define for_each_on_port(id, port) \
+	for ((id) = id_at(sim_world->first_on_port[port]); (id); (id) = id_at((id)->next_on_port))
+
 struct sim_id *sim_cm_find_server(enum rdma_port_space space, const struct sim_address *address)
 {
 	struct sim_id *id;
 
-	sim_for_each(SIM_ID, id) {
+	for_each_on_port(id, address->port)
+	{
 		if (serves(id, space, address))
 			return id;
 	}
 	return NULL;
 }
 
-static int choose_port(enum rdma_port_space space, struct sim_address *address)
+static bool are_different(const struct sim_address *a, const struct sim_address *b)
 {
-	const struct sim_id *holder = sim_cm_find_server(space, address);
+	return a->family && b->family &&
+	       ((a->port && b->port && a->port != b->port) || !sim_gid_equal(&a->host, &b->host));
+}
+
+/* Linux lets ids share a number if each had its destination when it was given the number. */
+static bool can_take(const struct sim_id *id, const struct sim_address *address)
+{
+	const struct sim_id *owner;
+
+	for_each_on_port(owner, address->port)
+	{
+		if (serves(owner, id->space, address) && !are_different(&owner->dest, &id->dest))
+			return false;
+	}
+	return true;
+}
+
+static int choose_port(const struct sim_id *id, struct sim_address *address)
+{
+	const struct sim_id *holder = sim_cm_find_server(id->space, address);
+	uint32_t range = sim_world->port_range ? sim_world->port_range : FREE_PORTS;
 
 	/* Linux has another error for a clash that is only through the wildcard. */
 	if (address->port && holder)
@@ -165,18 +223,26 @@ static int choose_port(enum rdma_port_space space, struct sim_address *address)
 			       : EADDRINUSE;
 	if (address->port)
 		return 0;
-	for (int tries = 0; tries < FREE_PORTS; tries++) {
-		address->port = FIRST_FREE_PORT + sim_world->serial++ % FREE_PORTS;
-		if (!sim_cm_find_server(space, address))
+	for (uint32_t tries = 0; tries < range; tries++) {
+		address->port = FIRST_FREE_PORT + sim_world->serial++ % range;
+		if (can_take(id, address))
 			return 0;
 	}
 	return EADDRNOTAVAIL;
 }
 
+int sim_cm_set_port_range(long count)
+{
+	if (count < 0 || count > FREE_PORTS)
+		return -EINVAL;
+	sim_world->port_range = count;
+	return 0;
+}
+
 int sim_cm_bind(struct sim_id *id, const struct sim_address *address)
 {
 	struct sim_address bound = *address;
-	int ret = id->state == SIM_ID_NEW ? choose_port(id->space, &bound) : EINVAL;
+	int ret = id->state == SIM_ID_NEW ? choose_port(id, &bound) : EINVAL;
 
 	if (!ret && !sim_address_is_wildcard(address) && !sim_address_is_localhost(address))
 		ret = sim_cm_place(id, address);
@@ -185,7 +251,19 @@ int sim_cm_bind(struct sim_id *id, const struct sim_address *address)
 	id->source = bound;
 	id->owns_port = true;
 	id->state = SIM_ID_BOUND;
+	id->next_on_port = sim_world->first_on_port[bound.port];
+	sim_world->first_on_port[bound.port] = sim_place(id->object.ref);
 	return 0;
+}
+
+void sim_cm_unbind(struct sim_id *id)
+{
+	uint16_t *link = &sim_world->first_on_port[id->source.port];
+
+	while (*link && id_at(*link) != id)
+		link = &id_at(*link)->next_on_port;
+	if (*link)
+		*link = id->next_on_port;
 }
 
 int sim_cm_listen(struct sim_id *id)

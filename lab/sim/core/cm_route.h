@@ -25,4 +25,16 @@ struct ibv_ah_attr sim_cm_path(const struct sim_id *id);
 /* The source address that a connection to `dest` would get. False if there is none. */
 bool sim_cm_choose_source(const struct sim_address *dest, struct sim_address *source);
 
+/* Gives its port number back. */
+void sim_cm_unbind(struct sim_id *id);
+/* As ip_local_port_range does; 0 for the usual. Returns 0 or -EINVAL. */
+int sim_cm_set_port_range(long count);
+
+/* Of the port that has its destination at present. The LID is 0 except on InfiniBand. */
+uint16_t sim_cm_remote_lid(const struct sim_id *id);
+union ibv_gid sim_cm_remote_gid(const struct sim_id *id);
+enum ibv_mtu sim_cm_path_mtu(const struct sim_id *id);
+/* Whether its address has moved to another port, whose requests it does not get. */
+bool sim_cm_is_left_behind(const struct sim_id *listener);
+
 #endif

@@ -102,14 +102,35 @@ static long set_mac(const char *const *words)
 	return 0;
 }
 
+static long move_address(struct sim_port *to, const union ibv_gid *address)
+{
+	struct sim_port *port;
+	long ret;
+
+	sim_for_each_port(port) {
+		if (sim_port_has_address(port, address))
+			sim_port_delete_address(port, address);
+	}
+	ret = sim_port_add_address(to, address);
+	sim_cm_announce_move(address);
+	return ret;
+}
+
+static long set_port_range(const char *const *words)
+{
+	return sim_cm_set_port_range(number(words[0]));
+}
+
 static long change_address(const char *const *words)
 {
 	struct sim_port *port = own_port(words[1]);
 	int add = choice(words[0], "add", "del");
 	union ibv_gid address;
 
-	if (!port || add < 0 || !sim_address_parse(&address, words[2]))
+	if (!port || !sim_address_parse(&address, words[2]))
 		return -EINVAL;
+	if (add < 0)
+		return strcmp(words[0], "move") ? -EINVAL : move_address(port, &address);
 	return (add ? sim_port_add_address : sim_port_delete_address)(port, &address);
 }
 
@@ -303,6 +324,7 @@ static long power_off(const char *const *words)
 	sim_for_each(SIM_PROCESS, process) {
 		if (process->pid == number(words[0])) {
 			process->powered_off = true;
+			sim_world->any_powered_off = true;
 			return 0;
 		}
 	}
@@ -386,8 +408,14 @@ static long count_held_gids(void)
 }
 
 /* -EINVAL if there is none of that name. */
-static long attribute_of(const struct ibv_qp_attr *attr, const char *name)
+static long attribute_of(const struct sim_qp *qp, const char *name)
 {
+	const struct ibv_qp_attr *attr = &qp->attr;
+
+	if (!strcmp(name, "ece"))
+		return qp->ece;
+	if (!strcmp(name, "mtu"))
+		return 128L << attr->path_mtu;
 	if (!strcmp(name, "retry-count"))
 		return attr->retry_cnt;
 	if (!strcmp(name, "timeout"))
@@ -416,11 +444,11 @@ static long count_qps_with(const char *name, long value)
 	const struct sim_qp *qp;
 	long count = 0;
 
-	if (value < 0 || attribute_of(&(struct ibv_qp_attr){ 0 }, name) < 0)
+	if (value < 0 || attribute_of(&(struct sim_qp){ 0 }, name) < 0)
 		return -EINVAL;
 	sim_for_each(SIM_QP, qp)
 		count += qp->type == IBV_QPT_RC && qp->attr.qp_state == IBV_QPS_RTS &&
-			 attribute_of(&qp->attr, name) == value;
+			 attribute_of(qp, name) == value;
 	return count;
 }
 
@@ -481,6 +509,8 @@ static long count(const char *const *words)
 		{ "registrations", counts->registrations },
 		{ "window-allocations", counts->window_allocations },
 		{ "device-opens", counts->device_opens },
+		{ "path-queries", counts->path_queries },
+		{ "requests", counts->requests },
 		{ "calls", counts->calls },
 		{ "failed-calls", counts->failed_calls },
 		{ "port-queries", counts->port_queries },
@@ -523,6 +553,7 @@ static long run(const char *command)
 		{ "speed", set_speed },
 		{ "mac", set_mac },
 		{ "address", change_address },
+		{ "port-range", set_port_range },
 		{ "lid", set_lid },
 		{ "sm-lid", set_sm_lid },
 		{ "pkey", change_pkey },

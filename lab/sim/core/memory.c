@@ -169,7 +169,7 @@ static bool may_bind(const struct sim_qp *qp, const struct sim_mr *window,
 				  (region->access & IBV_ACCESS_LOCAL_WRITE)));
 }
 
-enum ibv_wc_status sim_window_bind(const struct sim_qp *qp, const struct sim_send *send)
+enum ibv_wc_status sim_window_bind(struct sim_qp *qp, const struct sim_send *send)
 {
 	const struct ibv_mw_bind_info *info = &send->wr.bind_mw.bind_info;
 	struct sim_mr *window = sim_get(SIM_MR, send->window);
@@ -184,6 +184,7 @@ enum ibv_wc_status sim_window_bind(const struct sim_qp *qp, const struct sim_sen
 	region->windows++;
 	window->region = send->region;
 	window->qp = window->window_type == IBV_MW_TYPE_2 ? qp->object.ref : 0;
+	qp->has_bound |= window->qp != 0;
 	window->access = info->mw_access_flags;
 	window->addr = region->addr + info->addr - region->iova;
 	window->iova = info->mw_access_flags & IBV_ACCESS_ZERO_BASED ? 0 : info->addr;

@@ -38,7 +38,7 @@ int sim_copy(const struct sim_span *to, const struct sim_span *from);
 int sim_gather(void *to, const struct sim_span *from);
 
 /* These give a work completion's status. */
-enum ibv_wc_status sim_window_bind(const struct sim_qp *qp, const struct sim_send *send);
+enum ibv_wc_status sim_window_bind(struct sim_qp *qp, const struct sim_send *send);
 enum ibv_wc_status sim_window_invalidate(const struct sim_qp *qp, uint32_t key);
 void sim_window_unbind(struct sim_mr *window);
 

@@ -67,6 +67,7 @@ struct sim_context {
 /* The connection parameters that one side sends to the other. */
 struct sim_conn_param {
 	uint32_t qp_num, psn;
+	struct ibv_ece ece;
 	uint8_t responder_resources, initiator_depth, retry_count, rnr_retry_count;
 	uint8_t data_len;
 	uint8_t data[SIM_PRIVATE_DATA_SIZE];
@@ -171,6 +172,8 @@ struct sim_qp {
 	sim_ref id; /* on iWARP, the connection that lives and dies with it */
 	bool signal_all;
 	bool has_path;	 /* and so holds its source GID's slot */
+	bool has_bound;	 /* a window of type 2, ever */
+	uint32_t ece;	 /* the options that were set */
 	bool was_in_rts; /* since it was last reset */
 	struct ibv_qp_attr attr;
 	struct sim_queue sends, recvs;
@@ -237,9 +240,13 @@ struct sim_id {
 	sim_ref channel, peer;
 	struct sim_address source, dest;
 	bool owns_port;
-	bool hidden;	   /* it listens on AF_IB outside the first network namespace */
-	bool misaddressed; /* `dest` is a service id of another port space */
-	uint8_t port;	   /* of `object.device`; 0 while it is on none */
+	uint16_t next_on_port; /* the place of the next owner of that number */
+	uint16_t dlid;	       /* from its path record, on InfiniBand */
+	uint8_t mtu;	       /* of the path; enum ibv_mtu */
+	struct ibv_ece ece;    /* for its next message */
+	bool hidden;	       /* it listens on AF_IB outside the first network namespace */
+	bool misaddressed;     /* `dest` is a service id of another port space */
+	uint8_t port;	       /* of `object.device`; 0 while it is on none */
 	uint8_t gid_index;
 	uint8_t ack_timeout, tos;
 	bool undelivered; /* the message that `state` implies waits for a path */

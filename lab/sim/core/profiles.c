@@ -25,7 +25,7 @@ const struct sim_profile sim_profiles[] = {
 	{ "mlx5", .vendor_id = 0x02c9, .vendor_part_id = 4119, .max_inline = 828,
 	  .max_inline_ud = 956, .inline_grant = SIM_GRANT_MULTIPLE, .inline_post_errno = ENOMEM,
 	  .max_sge = 30, .discards_completions = 1, .loses_first_down = 1, .raw_packets = 1,
-	  .csum = SIM_CSUM_RAW, .posts_need_rts = 1 },
+	  .csum = SIM_CSUM_RAW, .posts_need_rts = 1, .ece = 0x6 },
 	{ "qedr", .vendor_id = 0x1077, .max_inline = 256, .query_shows_limit = 1, .max_sge = 4,
 	  .no_ud = 1, .no_windows = 1, .negative_post_errno = 1 },
 	{ "cxgb4", .vendor_id = 0x1425, .link = SIM_IWARP, .max_inline = 280,
@@ -74,6 +74,8 @@ int sim_profile_load(struct sim_profile *profile, const char *name)
 	default_to(&profile->max_sge_rd, profile->max_sge);
 	default_to(&profile->max_reads, 16);
 	default_to(&profile->vectors, 16);
+	default_to(&profile->max_qp, SIM_MAX_QPS - 1);
+	default_to(&profile->mtu, SIM_MTU);
 	default_to(&profile->max_qp_wr, 16384);
 	default_to(&profile->max_cqe, 1 << 20);
 	default_to(&profile->max_msg_size, 1 << 30);
@@ -107,7 +109,8 @@ int sim_profile_set(struct sim_profile *profile, const char *assignment)
 		    changed.late_posts > SIM_LATE_IGNORED || changed.max_reads > UINT8_MAX ||
 		    changed.inline_grant > SIM_GRANT_POWER_OF_TWO || !changed.speed ||
 		    changed.pci > UINT8_MAX || changed.numa >= SIM_MAX_SOCKETS ||
-		    changed.pkey > UINT16_MAX)
+		    changed.pkey > UINT16_MAX || changed.max_qp >= SIM_MAX_QPS ||
+		    changed.mtu < 256 || changed.mtu > SIM_MTU || (changed.mtu & (changed.mtu - 1)))
 			return -EINVAL;
 		*profile = changed;
 		return 0;

@@ -58,6 +58,10 @@ enum sim_late_post {
 	X(max_sge, "segments in a work request")                                              \
 	X(max_sge_rd, "segments in a read")                                                   \
 	X(max_reads, "reads in flight on a QP")                                               \
+	X(max_qp, "QPs on the device, of all processes together")                             \
+	X(qp_delay, "milliseconds that creating a QP takes")                                  \
+	X(mtu, "of its ports, in bytes")                                                      \
+	X(ece, "the options that it can agree on in a handshake, as bits")                    \
 	X(max_qp_wr, "depth of a queue")                                                      \
 	X(max_cqe, "entries in a CQ")                                                         \
 	X(max_msg_size, "bytes in a message")                                                 \

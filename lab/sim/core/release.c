@@ -8,11 +8,20 @@
 #include "core/memory.h"
 #include "core/queues.h"
 
+static void orphan_windows(const struct sim_qp *qp)
+{
+	struct sim_mr *window;
+
+	sim_for_each(SIM_MR, window) {
+		if (window->qp == qp->object.ref)
+			window->qp = SIM_DESTROYED_QP;
+	}
+}
+
 static void release_qp(struct sim_qp *qp)
 {
 	const sim_ref cqs[] = { qp->send_cq, qp->recv_cq };
 	struct sim_id *id = sim_get(SIM_ID, qp->id);
-	struct sim_mr *window;
 
 	qp->id = 0;
 	if (id)
@@ -23,10 +32,9 @@ static void release_qp(struct sim_qp *qp)
 		if (cq && sim_profile_of(&qp->object)->discards_completions)
 			sim_cq_purge(cq, qp->object.ref);
 	}
-	sim_for_each(SIM_MR, window) {
-		if (window->qp == qp->object.ref)
-			window->qp = SIM_DESTROYED_QP;
-	}
+	if (qp->has_bound)
+		orphan_windows(qp);
+	sim_device_of(&qp->object)->qp_count--;
 	sim_block_free(&qp->late_writes);
 	sim_block_free(&qp->sends.slots);
 	sim_block_free(&qp->reads.slots);

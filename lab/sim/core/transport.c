@@ -60,7 +60,8 @@ static struct sim_qp *find_peer(const struct sim_qp *qp)
 		return NULL;
 	if (is_iwarp(qp))
 		return sim_cm_has_path(sim_get(SIM_ID, qp->id)) ? target : NULL;
-	if (target->attr.rq_psn != qp->attr.sq_psn || !pkeys_match(qp, target))
+	if (target->attr.rq_psn != qp->attr.sq_psn || target->ece != qp->ece ||
+	    !pkeys_match(qp, target))
 		return NULL;
 	/* What a QP sends to itself does not leave the adapter, so the network plays no part. */
 	if (target == qp)
@@ -71,12 +72,24 @@ static struct sim_qp *find_peer(const struct sim_qp *qp)
 	return target;
 }
 
+/* A packet is lost if it is too long for either port, or the two QPs cut a message differently. */
+static bool is_lost_for_its_size(const struct sim_qp *qp, const struct sim_qp *target, uint64_t len)
+{
+	enum ibv_mtu own = qp->attr.path_mtu, theirs = target->attr.path_mtu;
+	enum ibv_mtu least = MIN(MIN(own, theirs), MIN(sim_mtu_of(qp->object.device),
+						       sim_mtu_of(target->object.device)));
+
+	return !is_iwarp(qp) && len > 128U << least && MAX(own, theirs) > least;
+}
+
 static struct sim_qp *find_target(const struct sim_qp *qp, const struct sim_send *send)
 {
 	struct sim_qp *target;
 
-	if (qp->type != IBV_QPT_UD)
-		return find_peer(qp);
+	if (qp->type != IBV_QPT_UD) {
+		target = find_peer(qp);
+		return target && is_lost_for_its_size(qp, target, send->len) ? NULL : target;
+	}
 	target = sim_get(SIM_QP, send->wr.wr.ud.remote_qpn);
 	if (!sim_qp_listens(target) || target->type != qp->type || !pkeys_match(qp, target))
 		return NULL;

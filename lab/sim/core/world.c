@@ -182,13 +182,12 @@ static struct sim_object *take_place(enum sim_kind kind)
 {
 	uint32_t place =
 		sim_world->tables[kind].first_free ? sim_world->tables[kind].first_free : 1;
-	uint32_t limit = kind == SIM_QP ? SIM_MAX_QPS : SIM_MAX_OBJECTS;
 	struct sim_object *object;
 	uint8_t generation;
 
-	while (place < limit && ((struct sim_object *)sim_at(kind, place))->ref)
+	while (place < SIM_MAX_OBJECTS && ((struct sim_object *)sim_at(kind, place))->ref)
 		place++;
-	if (place == limit)
+	if (place == SIM_MAX_OBJECTS)
 		return NULL;
 	object = sim_at(kind, place);
 	/* Never 0, which keeps QP numbers clear of the special ones. */

@@ -20,8 +20,8 @@
 #define SIM_DEVICE_INDEXES (16 * SIM_MAX_DEVICES)
 #define SIM_MAX_PORTS 2
 #define SIM_MAX_SOCKETS 8
-#define SIM_MAX_QPS 16384
 #define SIM_MAX_OBJECTS 65536
+#define SIM_MAX_QPS SIM_MAX_OBJECTS
 #define SIM_GID_SLOTS 16
 #define SIM_PKEY_SLOTS 8
 #define SIM_DEFAULT_PKEY 0xffff
@@ -61,6 +61,7 @@ struct sim_device {
 	unsigned int index;
 	bool failed;
 	bool removed; /* and so failed too */
+	uint32_t qp_count;
 	struct sim_port ports[SIM_MAX_PORTS];
 };
 
@@ -69,6 +70,7 @@ struct sim_counts {
 		failed_calls;
 	uint64_t reads, registrations, window_allocations;
 	uint64_t device_opens, port_queries, device_queries, gid_queries, pkey_queries;
+	uint64_t path_queries, requests;
 	uint64_t sums_filled, sums_verified, frames_steered, corrupted;
 };
 
@@ -110,7 +112,10 @@ struct sim_world {
 
 	atomic_bool work_is_due; /* read without the lock */
 	uint64_t due[SIM_MAX_QPS / 64], stalled[SIM_MAX_QPS / 64];
-	bool cm_is_stalled;
+	uint64_t stalled_ids[SIM_MAX_OBJECTS / 64];
+	uint16_t first_on_port[UINT16_MAX + 1]; /* the place of an id that owns the port number */
+	uint32_t port_range; /* how many there are to pick from; 0 for the usual */
+	bool any_powered_off;
 	bool ring_is_owed;    /* some channel may have events and an empty pipe */
 	sim_ref executing[2]; /* the QPs at both ends of the request that is being carried out */
 
@@ -168,6 +173,11 @@ static inline struct sim_device *sim_device_of(const struct sim_object *object)
 static inline const struct sim_profile *sim_profile_of(const struct sim_object *object)
 {
 	return &sim_device_of(object)->profile;
+}
+
+static inline enum ibv_mtu sim_mtu_of(unsigned int device)
+{
+	return __builtin_ctz(sim_world->devices[device].profile.mtu / 128);
 }
 
 static inline bool sim_is_dead(const struct sim_object *object)

@@ -53,6 +53,7 @@ static void print_help(void)
 	     "  break-again N                 break-handshake N       hold-requests N\n"
 	     "  fatal|remove|add DEVICE       cq-error DEVICE         srq-error DEVICE\n"
 	     "  power-off PID                 fail-call N [ERRNO]     corrupt N BIT\n"
+	     "  address move PORT IP          port-range N\n"
 	     "  count NAME                    count log TEXT          log\n"
 	     "  count qps-with ATTRIBUTE N    count devices-with KEY N");
 }

@@ -55,19 +55,20 @@ int cm_refresh(struct cm_id *id)
 
 	sim_lock();
 	now = *id->id;
+	route->addr.addr.ibaddr.dgid = sim_cm_remote_gid(&now);
 	if (now.port)
 		route->addr.addr.ibaddr.sgid =
 			sim_port_get(now.object.device, now.port)->gids[now.gid_index].gid;
 	sim_unlock();
 	sim_address_write(&route->addr.src_storage, &now.source, now.space);
 	sim_address_write(&route->addr.dst_storage, &now.dest, now.space);
-	route->addr.addr.ibaddr.dgid = now.dest.host;
-	route->addr.addr.ibaddr.pkey = 0xffff;
+	route->addr.addr.ibaddr.pkey = now.source.pkey ? htons(now.source.pkey) : 0xffff;
 	if (now.state >= SIM_ID_ROUTE_RESOLVED) {
 		id->path = (struct ibv_sa_path_rec){ .sgid = route->addr.addr.ibaddr.sgid,
-						     .dgid = now.dest.host,
-						     .pkey = 0xffff,
-						     .mtu = IBV_MTU_4096 };
+						     .dgid = route->addr.addr.ibaddr.dgid,
+						     .dlid = htons(now.dlid),
+						     .pkey = route->addr.addr.ibaddr.pkey,
+						     .mtu = now.mtu };
 		route->path_rec = &id->path;
 		route->num_paths = 1;
 	}
@@ -200,10 +201,36 @@ int rdma_migrate_id(struct rdma_cm_id *id, struct rdma_event_channel *channel)
 	return 0;
 }
 
+static int set_path(struct sim_id *id, const struct ibv_path_data *data, size_t len)
+{
+	if (len != sizeof(*data) || !id->port ||
+	    sim_profile_of(&id->object)->link != SIM_INFINIBAND ||
+	    data->flags !=
+		    (IBV_PATH_FLAG_GMP | IBV_PATH_FLAG_PRIMARY | IBV_PATH_FLAG_BIDIRECTIONAL))
+		return EINVAL;
+	return sim_cm_set_route(id, ntohs(data->path.dlid), data->path.mtu & 0x3f);
+}
+
+int rdma_set_local_ece(struct rdma_cm_id *id, struct ibv_ece *ece)
+{
+	if (id->qp || !ece->vendor_id || ece->comp_mask)
+		return cm_result(EINVAL);
+	cm_id_of(id)->id->ece = *ece;
+	return 0;
+}
+
+int rdma_get_remote_ece(struct rdma_cm_id *id, struct ibv_ece *ece)
+{
+	*ece = cm_id_of(id)->id->theirs.ece;
+	return cm_result(id->qp ? EINVAL : 0);
+}
+
 int rdma_set_option(struct rdma_cm_id *id, int level, int optname, void *optval, size_t optlen)
 {
 	int error = begin(id);
 
+	if (!error && level == RDMA_OPTION_IB && optname == RDMA_OPTION_IB_PATH)
+		return end(set_path(cm_id_of(id)->id, optval, optlen));
 	if (!error && level != RDMA_OPTION_ID)
 		error = ENOSYS;
 	if (!error && optname == RDMA_OPTION_ID_ACK_TIMEOUT)
@@ -249,6 +276,8 @@ int rdma_resolve_addr(struct rdma_cm_id *id, struct sockaddr *src_addr, struct s
 
 	if (!error && !sim_address_read(&dest, dst_addr))
 		error = EINVAL;
+	if (!error && object->state == SIM_ID_NEW)
+		object->dest = dest;
 	if (!error && object->state == SIM_ID_NEW && sim_address_read(&source, src_addr))
 		error = sim_address_is_in_space(src_addr, id->ps, true)
 				? sim_cm_bind(object, &source)

@@ -33,7 +33,7 @@ static int describe_init(const struct sim_id *id, struct ibv_qp_attr *attr)
 static int describe_rtr(const struct sim_id *id, struct ibv_qp_attr *attr)
 {
 	attr->ah_attr = sim_cm_path(id);
-	attr->path_mtu = IBV_MTU_4096;
+	attr->path_mtu = id->mtu;
 	attr->dest_qp_num = id->theirs.qp_num;
 	attr->rq_psn = id->own.psn;
 	attr->max_dest_rd_atomic = id->own.responder_resources;

@@ -5,6 +5,7 @@
 #include <execinfo.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "core/late_writes.h"
 #include "core/queues.h"
@@ -114,7 +115,7 @@ static int check_request(struct ibv_pd *pd, const struct ibv_qp_init_attr *attr)
 			      (int)profile->inline_errno);
 	if (profile->max_sq_bytes && sim_send_queue_bytes(cap) > profile->max_sq_bytes)
 		return refuse(context, "size of a queue of depth", cap->max_send_wr, EINVAL);
-	return 0;
+	return sim_device_of(context)->qp_count < profile->max_qp ? 0 : ENOMEM;
 }
 
 static bool init_recv_queue(struct sim_queue *queue, uint32_t depth, uint32_t max_sge)
@@ -174,18 +175,49 @@ static int pin_qp(struct sim_qp *qp, const struct ibv_qp_init_attr *attr)
 
 struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
-	int error = sim_begin_on(pd->context);
+	uint32_t delay = sim_profile_of(&sim_context_of(pd->context)->object)->qp_delay;
 	struct sim_qp *qp = NULL;
+	int error;
 
+	if (delay)
+		usleep(delay * 1000);
+	error = sim_begin_on(pd->context);
 	if (!error)
 		error = check_request(pd, qp_init_attr);
 	if (!error)
 		qp = sim_create_with_handle(SIM_QP, pd->context, sizeof(struct sim_qp_handle));
-	if (qp)
+	if (qp) {
+		sim_device_of(&qp->object)->qp_count++;
 		error = pin_qp(qp, qp_init_attr);
+	}
 	if (qp && !error)
 		error = init_qp(qp, pd, qp_init_attr);
 	return sim_end_create(SIM_QP, qp, error);
+}
+
+/* As in libmlx5: the device's options until the QP is connected, and then those that it got. */
+int ibv_query_ece(struct ibv_qp *qp, struct ibv_ece *ece)
+{
+	const struct sim_qp *object = sim_object_of(SIM_QP, qp);
+	const struct sim_profile *profile = sim_profile_of(&object->object);
+
+	*ece = (struct ibv_ece){ profile->vendor_id,
+				 qp->state >= IBV_QPS_RTR ? object->ece : profile->ece, 0 };
+	return profile->ece ? 0 : EOPNOTSUPP;
+}
+
+int ibv_set_ece(struct ibv_qp *qp, struct ibv_ece *ece)
+{
+	struct sim_qp *object = sim_object_of(SIM_QP, qp);
+	const struct sim_profile *profile = sim_profile_of(&object->object);
+
+	if (!profile->ece)
+		return EOPNOTSUPP;
+	if (ece->comp_mask || ece->vendor_id != profile->vendor_id)
+		return EINVAL;
+	if (qp->state < IBV_QPS_RTR)
+		object->ece = ece->options & profile->ece;
+	return 0;
 }
 
 int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
