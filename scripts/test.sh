@@ -23,6 +23,7 @@ readonly SUITES='
 	sim-sanitized  host    -    1  900
 	sim-recovery   host    -    1  900
 	sim-loss       host    -    1  900
+	sim-scale      host    -    1  900
 	connectx       host    -    1  600
 	counts         host    -    1  900
 	sim-profiles   host    -    1  600

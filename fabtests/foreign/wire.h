@@ -71,6 +71,7 @@ enum packet_type {
 	PKT_RAILS,
 	PKT_STOP,
 	PKT_QUIESCE,
+	PKT_PARK,
 	PKT_UNKNOWN_LINK,
 };
 

@@ -39,6 +39,14 @@ static struct pair open_quick_pair(unsigned int a, unsigned int b)
 	return open_pair_on_ports(a, b);
 }
 
+/* A network of the second port that no spare is on, so a path to it starts on the first port. */
+#define ROUTED 9
+
+static void add_routed_address(void)
+{
+	sim("address add %s 127.42.%d.1", second_port(), ROUTED);
+}
+
 static void lose_first_port(struct pair pair)
 {
 	sim("carrier sim0:1 down");
@@ -107,20 +115,22 @@ TEST(failover, the_side_that_lost_its_port_is_reached_whichever_side_sends)
 {
 	const char *spare = second_port();
 
+	add_routed_address();
 	for (int loser_sends = 0; loser_sends < 2; loser_sends++) {
-		struct pair pair = open_quick_pair(1, 2);
+		struct pair pair = open_quick_pair(1, ROUTED);
 
 		in_case(loser_sends ? "it sends" : "it receives");
 		sim("carrier sim0:1 down");
 		exchange(loser_sends ? pair.a : pair.b, loser_sends ? pair.b : pair.a,
 			 RENDEZVOUS_LEN);
-		require_path(await_peer_outcome(pair.a, FI_KEEL_PEER_MOVED), spare, 2, 2,
+		require_path(await_peer_outcome(pair.a, FI_KEEL_PEER_MOVED), spare, 2, ROUTED,
 			     FI_KEEL_PATH_SPARE);
-		require_path(await_peer_outcome(pair.b, FI_KEEL_PEER_MOVED), spare, 2, 2,
+		require_path(await_peer_outcome(pair.b, FI_KEEL_PEER_MOVED), spare, ROUTED, 2,
 			     FI_KEEL_PATH_SPARE);
 		traffic_finish(start_midway(pair));
 		regain_first_port(pair);
-		require_path(await_peer_outcome(pair.a, FI_KEEL_PEER_MOVED), "sim0:1", 1, 2, 0);
+		require_path(await_peer_outcome(pair.a, FI_KEEL_PEER_MOVED), "sim0:1", 1, ROUTED,
+			     0);
 		close_and_count_objects();
 	}
 }
@@ -408,8 +418,8 @@ static void outlive_home_device(const char *fault, unsigned int port_of_b)
 
 	sim("%s sim0", fault);
 	traffic_finish(traffic);
-	require_path(await_peer_outcome(pair.a, FI_KEEL_PEER_MOVED), "sim1:1", 2, 2,
-		     FI_KEEL_PATH_SPARE);
+	require_path(await_peer_outcome(pair.a, FI_KEEL_PEER_MOVED), "sim1:1", 2,
+		     port_of_b == ROUTED ? ROUTED : 2, FI_KEEL_PATH_SPARE);
 
 	in_case("with regions that are registered afterwards");
 	traffic_finish(start_midway(pair));
@@ -446,5 +456,6 @@ TEST(spare_adapter, traffic_outlives_the_removal_of_both_sides_device)
 
 TEST(spare_adapter, traffic_outlives_the_removal_of_one_sides_device)
 {
-	outlive_home_device("remove", 2);
+	add_routed_address();
+	outlive_home_device("remove", ROUTED);
 }

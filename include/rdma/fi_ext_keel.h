@@ -296,7 +296,8 @@ struct fi_keel_peer_totals {
 	uint64_t probes;   /* of peers that were silent */
 	/* At present: peers that take memory; those with a connection; those on a spare path. */
 	uint64_t peers, connected, on_spare_path;
-	uint64_t reserved[14];
+	uint64_t parked; /* at present: peers whose idle connection has given up its QP */
+	uint64_t reserved[13];
 };
 
 /* Whether keel keeps its own registrations for use again, and why not. */

@@ -309,6 +309,7 @@ static int open_adapter(struct keel_domain *domain, const struct fi_domain_attr 
 	ret = keel_poller_open(&domain->poller, &domain->nic);
 	if (ret)
 		goto close_nic;
+	keel_admission_init(&domain->admission, &domain->poller);
 	ret = keel_auto_progress_start(&domain->auto_progress, &domain->poller, !automatic);
 	if (!ret)
 		return 0;

@@ -5,6 +5,7 @@
 
 #include <rdma/fi_domain.h>
 
+#include "core/admission.h"
 #include "core/auto_progress.h"
 #include "core/fabric.h"
 #include "core/rails.h"
@@ -37,6 +38,7 @@ struct keel_domain {
 	struct keel_reg_ctx reg_ctx; /* registrations on `nic` */
 	struct keel_mw_bind mw_bind;
 	struct keel_rails rails;
+	struct keel_admission admission;
 	struct keel_regions regions;
 	struct keel_deferred deferred;
 	bool manual_progress;

@@ -11,12 +11,13 @@
 struct keel_spare {
 	struct keel_spare *next;
 	char name[IBV_SYSFS_NAME_MAX]; /* a copy, for the monitor to read without the lock */
+	bool backup; /* it has no rail, and is opened only if an address moves there */
 	struct keel_nic nic;
 	struct keel_reg_ctx reg_ctx;
 	struct keel_adapter_observer observer;
 };
 
-static struct keel_reg_ctx *add_spare(struct keel_domain *domain, const char *device)
+static struct keel_reg_ctx *add_spare(struct keel_domain *domain, const char *device, bool backup)
 {
 	const struct keel_observer *own = &domain->observer.base;
 	struct keel_spare *spare = calloc(1, sizeof(*spare));
@@ -24,6 +25,7 @@ static struct keel_reg_ctx *add_spare(struct keel_domain *domain, const char *de
 	if (!spare)
 		return NULL;
 	snprintf(spare->name, sizeof(spare->name), "%s", device);
+	spare->backup = backup;
 	keel_nic_init(&spare->nic, device, &domain->reactor, &domain->settings);
 	spare->nic.lost = domain->nic.lost;
 	spare->observer = (struct keel_adapter_observer){
@@ -41,8 +43,7 @@ static struct keel_reg_ctx *add_spare(struct keel_domain *domain, const char *de
 	return &spare->reg_ctx;
 }
 
-/* NULL if the device is neither the domain's own nor a spare yet. */
-static struct keel_reg_ctx *find_adapter(struct keel_domain *domain, const char *device)
+struct keel_reg_ctx *keel_rails_find_adapter(struct keel_domain *domain, const char *device)
 {
 	for (struct keel_spare *spare = domain->rails.spares; spare; spare = spare->next) {
 		if (!strcmp(spare->name, device))
@@ -55,7 +56,7 @@ static void add_rail(struct keel_domain *domain, const struct keel_port_addr *po
 		     uint64_t min_speed)
 {
 	struct keel_rail rail = { port_addr->addr, port_addr->prefix_bits, port_addr->port,
-				  find_adapter(domain, port_addr->caps.name),
+				  keel_rails_find_adapter(domain, port_addr->caps.name),
 				  keel_port_addr_is_up(port_addr) ? 0 : min_speed };
 
 	/* Traffic stays in its partition where it can. A port that is down does not know its own
@@ -67,9 +68,39 @@ static void add_rail(struct keel_domain *domain, const struct keel_port_addr *po
 			rail.addr = port_addr->addr;
 	}
 	if (!rail.reg_ctx)
-		rail.reg_ctx = add_spare(domain, port_addr->caps.name);
+		rail.reg_ctx = add_spare(domain, port_addr->caps.name, false);
 	if (rail.reg_ctx)
 		domain->rails.rail[domain->rails.count++] = rail;
+}
+
+static bool has_address_like(const struct keel_port_addrs *port_addrs, const char *device,
+			     const union keel_addr *addr)
+{
+	const struct keel_port_addr *port_addr;
+
+	keel_port_addrs_for_each(port_addr, port_addrs) {
+		if (!strcmp(port_addr->caps.name, device) &&
+		    keel_addr_rank(&port_addr->addr) == keel_addr_rank(addr))
+			return true;
+	}
+	return false;
+}
+
+/* An adapter with no address may be a bond's backup, and get the domain's own address later. */
+static void add_backups(struct keel_domain *domain, const struct keel_port_addrs *port_addrs)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+
+	for (struct ibv_device **device = devices; device && *device; device++) {
+		const char *name = ibv_get_device_name(*device);
+
+		if (((*device)->transport_type == IBV_TRANSPORT_IWARP) == domain->nic.caps.iwarp &&
+		    !has_address_like(port_addrs, name, &domain->addr) &&
+		    !keel_rails_find_adapter(domain, name))
+			add_spare(domain, name, true);
+	}
+	if (devices)
+		ibv_free_device_list(devices);
 }
 
 static void list_rails(struct keel_domain *domain)
@@ -86,6 +117,8 @@ static void list_rails(struct keel_domain *domain)
 	keel_spares_choose(&spares, &port_addrs, domain->nic.caps.name, &domain->addr, settings);
 	for (size_t i = 0; i < spares.count; i++)
 		add_rail(domain, spares.rail[i], spares.min_speed);
+	if (domain->addr.sa.sa_family != AF_IB)
+		add_backups(domain, &port_addrs);
 	keel_port_addrs_free(&port_addrs);
 }
 
@@ -135,7 +168,7 @@ bool keel_rails_have_spare(const struct keel_rails *rails)
 {
 	const struct keel_spare *spare = rails->spares;
 
-	while (spare && spare->nic.failed)
+	while (spare && (spare->nic.failed || (spare->backup && !spare->nic.context)))
 		spare = spare->next;
 	return spare;
 }

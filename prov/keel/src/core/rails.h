@@ -44,7 +44,8 @@ void keel_rails_list(struct keel_domain *domain);
 void keel_rails_stop(struct keel_rails *rails);
 void keel_rails_destroy(struct keel_rails *rails);
 
-/* Callers of these two hold the domain's lock. */
+/* Callers of these three hold the domain's lock. The first gives NULL for an unlisted device. */
+struct keel_reg_ctx *keel_rails_find_adapter(struct keel_domain *domain, const char *device);
 bool keel_rails_have_spare(const struct keel_rails *rails);
 void keel_rails_add_totals(struct keel_rails *rails, struct fi_keel_domain_totals *totals);
 

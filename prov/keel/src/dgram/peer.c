@@ -82,7 +82,7 @@ static bool is_worth_another_attempt(const struct keel_dgram_peer *peer, int cau
 
 void keel_dgram_peer_unresolved(struct keel_dgram_peer *peer, int cause)
 {
-	keel_cm_id_suspect_port(cause);
+	keel_cm_id_suspect_path(NULL, cause);
 	peer->renewals = 0;
 	if (is_final(cause) || cause == KEEL_CAUSE_NO_LISTENER)
 		keel_dgram_peer_unroute(peer);

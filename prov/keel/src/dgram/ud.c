@@ -240,7 +240,8 @@ static void handle_sidr_reply(void *owner, struct keel_cm_id *cm_id)
 
 static void resolve(struct keel_dgram_peer *peer)
 {
-	static const struct keel_cm_id_ops cm_id_ops = { NULL, handle_sidr_reply, end_attempt };
+	static const struct keel_cm_id_ops cm_id_ops = { .established = handle_sidr_reply,
+							 .ended = end_attempt };
 	struct keel_cm_id **sidr_id = &ud_peer_of(peer)->sidr_id;
 	struct keel_dgram *dgram = peer->dgram;
 	union keel_addr source = dgram->local.addr;

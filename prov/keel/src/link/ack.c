@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "link/ack.h"
 
+#include "link/park.h"
+
 /* A header's type and flags as one number, so that one test finds all that is unusual. */
 #define TYPE_AND_FLAGS(type, flags) ((type) | (flags) << 8)
 
@@ -69,6 +71,11 @@ static int handle_link_packet(struct keel_link *link, const struct keel_header *
 		if (link->flow.quiescing)
 			cm_ops->quiesced(link);
 		keel_link_quiesce(link);
+		return KEEL_CAUSE_NONE;
+	case KEEL_PKT_PARK:
+		if (!cm_ops->quiesced)
+			return KEEL_CAUSE_PROTOCOL;
+		keel_link_handle_park(link, header);
 		return KEEL_CAUSE_NONE;
 	default:
 		return KEEL_CAUSE_PROTOCOL;

@@ -38,8 +38,11 @@ struct keel_link_cm_ops {
 	void (*disconnected)(struct keel_link *link);
 	/* The body of RAILS. False if it is malformed. NULL if the peer must send none. */
 	bool (*rails)(struct keel_link *link, const void *body, size_t len);
-	/* Ends keel_link_quiesce(). NULL if the peer must send no QUIESCE. */
+	/* Ends keel_link_quiesce() or keel_link_park(). NULL if the peer must send neither. */
 	void (*quiesced)(struct keel_link *link);
+	/* These two are called only if `quiesced` is set. */
+	bool (*may_park)(struct keel_link *link);
+	void (*park_called_off)(struct keel_link *link);
 };
 
 /* What all links of one endpoint share. */
@@ -94,11 +97,14 @@ struct keel_psn {
 };
 
 struct keel_flow {
-	uint32_t credits; /* packets that the peer lets be unacknowledged; 0 for any number */
-	uint8_t pause;	  /* by the peer; enum keel_pause */
-	uint8_t due;	  /* enum keel_link_due */
-	bool flush_out;	  /* the read for KEEL_DUE_FLUSH is posted */
-	bool quiescing;	  /* no more writes are posted on this connection */
+	uint32_t credits;  /* packets that the peer lets be unacknowledged; 0 for any number */
+	uint8_t pause;	   /* by the peer; enum keel_pause */
+	uint8_t due;	   /* enum keel_link_due */
+	bool flush_out;	   /* the read for KEEL_DUE_FLUSH is posted */
+	bool quiescing;	   /* QUIESCE is sent */
+	bool park_asked;   /* and not yet answered */
+	bool park_agreed;  /* so the end of the connection is no loss */
+	bool holds_writes; /* for one of those: no more are posted on this connection */
 	uint32_t pauses_repeated; /* by the peer, as it works through its backlog */
 	uint64_t last_ack_sent;	  /* kept up only on a channel with an `rx_depth` */
 };
@@ -139,8 +145,9 @@ struct keel_link {
 	uint64_t progress_at_start; /* of the present connection */
 	/* Connections in a row that ended with a fragment first in line, and nothing done. */
 	unsigned int failures_at_head;
-	bool keepalive_out; /* due or posted */
-	bool aborting;	    /* so the connection manager is not called */
+	unsigned int discarded; /* the newest packets, which were freed as the link was parked */
+	bool keepalive_out;	/* due or posted */
+	bool aborting;		/* so the connection manager is not called */
 	enum keel_link_close_state close_state;
 	const struct keel_link_cm_ops *cm_ops;
 };

@@ -144,7 +144,7 @@ bool keel_link_post_rdma(struct keel_link *link, struct keel_tx *tx)
 	tx->wr.flags = KEEL_WR_SIGNALED;
 	tx->refusal = KEEL_CAUSE_NONE;
 	tx->landed = 0;
-	if (unlikely(link->flow.quiescing && is_write && tx->wr.len) || !post(link, tx))
+	if (unlikely(link->flow.holds_writes && is_write && tx->wr.len) || !post(link, tx))
 		return false;
 	if (is_write && ((caps & KEEL_CHANNEL_NEEDS_SW_ACK) || (tx->flags & KEEL_TX_NEEDS_FLUSH))) {
 		tx->flags |= KEEL_TX_NEEDS_ACK;
@@ -319,6 +319,7 @@ void keel_link_quiesce(struct keel_link *link)
 				       KEEL_TX_THIS_CONNECTION | KEEL_TX_AUXILIARY |
 					       KEEL_TX_URGENT);
 	link->flow.quiescing = true;
+	link->flow.holds_writes = true;
 }
 
 static void free_empty_rdma(struct keel_tx *tx)

@@ -2,6 +2,7 @@
 #include "link/session.h"
 
 #include "link/ack.h"
+#include "link/park.h"
 #include "link/writes.h"
 
 enum {
@@ -108,15 +109,23 @@ static void handle_closed(struct keel_channel *channel, struct keel_list *unfini
 			  struct keel_channel_tally tally)
 {
 	struct keel_link *link = keel_link_of(channel);
+	bool parked = link->flow.park_agreed;
 
 	keel_link_count_closed(link, unfinished, tally);
 	keel_list_splice(&link->unacked, unfinished);
 	link->flow.due &= KEEL_DUE_ACK;
 	link->flow.flush_out = false;
 	link->flow.quiescing = false;
+	link->flow.park_asked = false;
+	link->flow.park_agreed = false;
+	link->flow.holds_writes = false;
 	link->keepalive_out = false;
 	link->flow.last_ack_sent = link->rx_seq; /* the next handshake has it */
 	release_resources(link);
+	if (parked) {
+		keel_link_complete_acked(link, keel_link_acked(link));
+		keel_link_discard_tail(link);
+	}
 	link->ops->disconnected(link);
 	keel_link_wake_waiters(link->group);
 	/* A lack of memory above has closed the channel again, and that close will report. */
@@ -167,7 +176,7 @@ void keel_link_init(struct keel_link *link, struct keel_link_group *group,
 static bool can_replay_from(const struct keel_link *link, uint64_t ack)
 {
 	const struct keel_tx *tx;
-	uint64_t kept = 0;
+	uint64_t kept = keel_min(link->discarded, link->tx_seq - ack);
 
 	keel_list_for_each(tx, &link->unacked, wr.node)
 		kept += tx->wr.opcode == KEEL_WR_SEND && tx->seq > ack;
@@ -240,6 +249,7 @@ int keel_link_start(struct keel_link *link, const struct keel_link_params *peer)
 		blame_first_fragment(link, first_opcode);
 	replay(link);
 	link->tx_seq = ack;
+	link->discarded = 0;
 	link->peer_ack = peer->ack;
 	link->fence_exempt_seq = 0;
 	link->flow.credits = peer->credits;
@@ -295,6 +305,7 @@ void keel_link_reset(struct keel_link *link, int cause, bool keep_unsent)
 	}
 	drop_pending(link, keep_unsent ? cannot_outlive_session : is_any, cause);
 	link->tx_seq = 0;
+	link->discarded = 0;
 	link->rx_seq = 0;
 	link->peer_ack = 0;
 	link->fence_exempt_seq = 0;

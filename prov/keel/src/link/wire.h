@@ -26,6 +26,7 @@ enum keel_link_packet_type {
 	KEEL_PKT_RAILS,	  /* the endpoint's other listeners, for the connection manager */
 	KEEL_PKT_STOP,	  /* send no messages at all */
 	KEEL_PKT_QUIESCE, /* no write follows on this connection; answer in kind */
+	KEEL_PKT_PARK,	  /* the steps by which an idle connection ends */
 };
 
 enum keel_header_flag {

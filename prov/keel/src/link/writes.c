@@ -15,7 +15,7 @@ void keel_link_count_closed(struct keel_link *link, struct keel_list *unfinished
 	bool blocked = false;
 	struct keel_tx *tx;
 
-	own->wire_packets += keel_max(tally.packets, 0);
+	own->wire_packets += tally.packets > 0 ? tally.packets : 0;
 	own->uncounted += tally.packets < 0;
 	own->undrained += !tally.drained;
 	keel_list_for_each(tx, unfinished, wr.node) {

@@ -41,7 +41,7 @@ void keel_connection_fail(struct keel_connection *connection, int cause)
 	if (cause == IBV_WC_WR_FLUSH_ERR && ep->domain->nic.caps.iwarp &&
 	    keel_connection_is_up(connection))
 		cause = KEEL_CAUSE_DISCONNECTED;
-	keel_cm_id_suspect_port(cause);
+	keel_cm_id_suspect_path(connection->cm_id, cause);
 	if (cause != KEEL_CAUSE_DISCONNECTED && cause != KEEL_CAUSE_REJECTED)
 		keel_warn(EP_CTRL, "the connection to %s has failed: %s",
 			  keel_addr_text(&connection->peer).text, keel_cause_text(cause));
@@ -213,7 +213,8 @@ static int prepare(struct keel_connection *connection, enum keel_connection_stat
 
 static void await_connection(struct keel_connection *connection)
 {
-	static const struct keel_cm_id_ops cm_id_ops = { NULL, handle_established, handle_ended };
+	static const struct keel_cm_id_ops cm_id_ops = { .established = handle_established,
+							 .ended = handle_ended };
 
 	connection->state = KEEL_CONNECTION_CONNECTING;
 	keel_cm_id_own(connection->cm_id, &cm_id_ops, connection);

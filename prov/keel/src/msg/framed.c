@@ -37,6 +37,7 @@ struct framed {
 	struct keel_ep ep;
 	struct keel_engine engine;
 	struct keel_remote remote;
+	struct keel_source source;
 	struct keel_connection connection;
 	struct keel_conn_params params; /* the peer's */
 	struct keel_exit_hook exit_hook;
@@ -135,8 +136,8 @@ static void watch_peer(struct framed *framed)
 	struct keel_domain *domain = framed->ep.domain;
 
 	if (unlikely(!keel_timer_running(&framed->keepalive_timer)))
-		keel_timer_start(&framed->keepalive_timer, &domain->reactor,
-				 keel_keepalive_interval(domain));
+		keel_timer_start_aligned(&framed->keepalive_timer, &domain->reactor,
+					 keel_keepalive_interval(domain));
 }
 
 static void check_alive(struct keel_timer *timer)
@@ -374,7 +375,8 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 	keel_connection_init(&framed->connection, &framed->ep, &framed->remote.link.rc.qp,
 			     &connection_ops);
 	ret = keel_engine_init(&framed->engine, &framed->ep, info, true);
-	keel_remote_init(&framed->remote, &framed->engine, &link_ops, NULL);
+	keel_source_init(&framed->source, &framed->engine);
+	keel_remote_init(&framed->remote, &framed->engine, &link_ops, &framed->source);
 	if (!ret)
 		ret = keel_connection_find(&framed->connection, info);
 	if (ret) {

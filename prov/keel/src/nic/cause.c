@@ -77,6 +77,12 @@ static const struct explanation {
 	{ KEEL_CAUSE_NOT_TAKEN, FI_ETIMEDOUT, "the peer did not take it in time" },
 	{ KEEL_CAUSE_FLOW_CONTROL, FI_ECONNABORTED,
 	  "the peer went on sending after it was paused, or took no answers" },
+	{ KEEL_CAUSE_NO_QP, FI_ENOMEM,
+	  "no QP can be made for the peer: the log names the limit that was reached" },
+	{ KEEL_CAUSE_PEER_HAS_NO_QP, FI_ECONNREFUSED,
+	  "the peer cannot make another QP: its log names the limit that was reached" },
+	{ KEEL_CAUSE_NO_PORT_NUMBER, FI_EADDRINUSE,
+	  "this host's address has no port number left: widen net.ipv4.ip_local_port_range" },
 };
 
 static const struct explanation *explain(int cause)

@@ -48,6 +48,9 @@ enum keel_cause {
 	KEEL_CAUSE_ATOMIC_FORMAT,
 	KEEL_CAUSE_NOT_TAKEN,
 	KEEL_CAUSE_FLOW_CONTROL,
+	KEEL_CAUSE_NO_QP,
+	KEEL_CAUSE_PEER_HAS_NO_QP,
+	KEEL_CAUSE_NO_PORT_NUMBER,
 };
 
 /* The positive FI_E* code that goes with a cause. */

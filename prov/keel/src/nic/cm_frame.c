@@ -37,6 +37,29 @@ uint8_t keel_cm_frame_write(struct keel_cm_frame *frame, enum keel_service servi
 	return size + sizeof(trailer);
 }
 
+static size_t mtu_offset(const struct keel_private_data *data)
+{
+	return FRAME_HEADER_SIZE + data->len + sizeof(struct trailer);
+}
+
+uint8_t keel_cm_frame_write_mtu(struct keel_cm_frame *frame, size_t size, uint8_t mtu)
+{
+	size_t offset = mtu_offset(&frame->data);
+
+	memset((uint8_t *)frame + size, 0, offset - size);
+	((uint8_t *)frame)[offset] = mtu;
+	return offset + 1;
+}
+
+uint8_t keel_cm_frame_read_mtu(const struct rdma_conn_param *param,
+			       const struct keel_private_data *data)
+{
+	size_t offset = mtu_offset(data);
+
+	return offset < param->private_data_len ? ((const uint8_t *)param->private_data)[offset]
+						: 0;
+}
+
 bool keel_cm_frame_is_in(const struct rdma_conn_param *param)
 {
 	return param->private_data_len >= FRAME_HEADER_SIZE &&

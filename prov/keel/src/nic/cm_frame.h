@@ -35,12 +35,18 @@ struct keel_cm_frame {
 	uint8_t service;
 	uint8_t version;
 	struct keel_private_data data;
-	uint8_t trailer_room[KEEL_CM_TRAILER_SIZE];
+	uint8_t trailer_room[KEEL_CM_TRAILER_SIZE + 1];
 };
 
 /* Returns the frame's size. `len` is at most KEEL_PRIVATE_DATA_SIZE. `scratch` may be NULL. */
 uint8_t keel_cm_frame_write(struct keel_cm_frame *frame, enum keel_service service,
 			    const void *data, size_t len, const struct ibv_mr *scratch);
+
+/* Adds an enum ibv_mtu to a response of `size` bytes, and returns its new size. */
+uint8_t keel_cm_frame_write_mtu(struct keel_cm_frame *frame, size_t size, uint8_t mtu);
+/* That of a response whose data has been read, or 0. */
+uint8_t keel_cm_frame_read_mtu(const struct rdma_conn_param *param,
+			       const struct keel_private_data *data);
 
 /* Whether the private data is a frame, of any version and service. */
 bool keel_cm_frame_is_in(const struct rdma_conn_param *param);

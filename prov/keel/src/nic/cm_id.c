@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "nic/cause.h"
+#include "nic/ece.h"
 #include "nic/gids.h"
 #include "nic/ifaddr.h"
 #include "nic/monitor/monitor.h"
@@ -16,13 +17,18 @@
 /* The monitor says when an address is back, but not when a port number is free again. */
 #define REBIND_INTERVAL KEEL_SECOND
 #define ROUTE_CHECK_INTERVAL (100 * KEEL_MILLISECOND)
+#define MTU_MAX_AGE KEEL_SECOND
 
 enum {
-	RESOLVE_TIMEOUT_MS = 5000,
 	RNR_RETRY_FOREVER = 7,
 	/* InfiniBand's reason for a rejection by the application. */
 	REJECTED_BY_CONSUMER = 28,
 };
+
+static struct keel_cm_port port_of(const struct keel_cm_id *cm_id, uint64_t max_age)
+{
+	return keel_cm_port_of(&cm_id->reactor->cm_ports, cm_id->id, max_age);
+}
 
 static int read_frame(struct keel_cm_id *cm_id, const struct rdma_conn_param *param)
 {
@@ -97,6 +103,8 @@ static int send_request(struct keel_cm_id *cm_id)
 	param = make_param(cm_id, &frame, cm_id->data.bytes, cm_id->data.len);
 	cm_id->requested = true;
 	keel_qp_note_request(cm_id->qp);
+	if (cm_id->service != KEEL_SERVICE_DGRAM)
+		keel_ece_offer(cm_id->id, cm_id->qp->verbs);
 	return rdma_connect(cm_id->id, &param) ? explain_failed_connect(errno) : KEEL_CAUSE_NONE;
 }
 
@@ -105,7 +113,9 @@ static int take_response(struct keel_cm_id *cm_id, const struct rdma_conn_param 
 	int cause = read_frame(cm_id, param);
 
 	if (!cause && (keel_qp_prepare_scratch(cm_id->qp, cm_id->peer_scratch) ||
-		       keel_qp_connect(cm_id->qp, cm_id->id, NULL) || rdma_establish(cm_id->id)))
+		       keel_qp_connect(cm_id->qp, cm_id->id, NULL,
+				       keel_cm_frame_read_mtu(param, &cm_id->data)) ||
+		       rdma_establish(cm_id->id)))
 		cause = KEEL_CAUSE_DEVICE;
 	return cause;
 }
@@ -136,6 +146,7 @@ static int explain_rejection(struct keel_cm_id *cm_id, const struct rdma_cm_even
 
 static void handle_event(struct keel_cm_sink *sink, const struct rdma_cm_event *event);
 static void rebind(struct keel_timer *timer);
+static void wake_for_path(struct keel_path_query *query);
 
 static struct keel_cm_id *allocate(struct keel_reactor *reactor, enum keel_service service)
 {
@@ -146,6 +157,7 @@ static struct keel_cm_id *allocate(struct keel_reactor *reactor, enum keel_servi
 		keel_list_append(&reactor->cm_ids, &cm_id->node);
 		keel_timer_init(&cm_id->timer, rebind);
 		cm_id->sink.event = handle_event;
+		cm_id->path_query.wake = wake_for_path;
 		cm_id->service = service;
 		cm_id->max_reads.responder_resources = UINT8_MAX;
 		cm_id->max_reads.initiator_depth = UINT8_MAX;
@@ -173,12 +185,30 @@ static int note_binding(struct keel_cm_id *cm_id)
 	return ret;
 }
 
-/* Queries the device, because a request may be rejected before it has a QP. */
-static bool device_needs_route(struct ibv_context *context)
+/* `bound` holds the same GID, and is bound again when that moves, so the table need not be read. */
+static void copy_binding(struct keel_cm_id *cm_id, const struct keel_cm_id *bound)
 {
-	struct keel_nic_caps caps;
+	cm_id->local = bound->local;
+	memcpy(cm_id->device, bound->device, sizeof(cm_id->device));
+	cm_id->port = bound->port;
+	cm_id->gid_indexes = bound->gid_indexes;
+}
 
-	return !keel_nic_caps_query(&caps, context) && (caps.quirks & KEEL_QUIRK_CM_DIES_UNROUTED);
+static bool is_on_another_device(const struct keel_cm_id *cm_id)
+{
+	return *cm_id->device &&
+	       (!cm_id->id->verbs ||
+		strcmp(cm_id->device, ibv_get_device_name(cm_id->id->verbs->device)) != 0);
+}
+
+static int note_request_binding(struct keel_cm_id *request, const struct keel_cm_id *listener)
+{
+	copy_binding(request, listener);
+	if (*request->device && request->port == request->id->port_num &&
+	    !is_on_another_device(request))
+		return 0;
+	request->gid_indexes = 0;
+	return note_binding(request);
 }
 
 static void take_request(struct keel_cm_id *listener, const struct rdma_cm_event *event)
@@ -194,12 +224,13 @@ static void take_request(struct keel_cm_id *listener, const struct rdma_cm_event
 	request->id = event->id;
 	request->id->context = &request->sink;
 	request->requested = true;
-	request->needs_route = device_needs_route(event->id->verbs);
+	request->needs_route = port_of(request, UINT64_MAX).needs_route;
 	request->max_reads.responder_resources = param->responder_resources;
 	request->max_reads.initiator_depth = param->initiator_depth;
 	keel_addr_import(&request->peer, &event->id->route.addr.dst_storage,
 			 sizeof(struct sockaddr_storage));
-	cause = note_binding(request) ? KEEL_CAUSE_DEVICE : read_frame(request, param);
+	cause = note_request_binding(request, listener) ? KEEL_CAUSE_DEVICE
+							: read_frame(request, param);
 	if (cause == KEEL_CAUSE_FOREIGN)
 		keel_warn(EP_CTRL, "refused a connection from %s: %s",
 			  keel_addr_text(&request->peer).text, keel_cause_text(cause));
@@ -209,13 +240,53 @@ static void take_request(struct keel_cm_id *listener, const struct rdma_cm_event
 		listener->ops->requested(listener->owner, request);
 }
 
+static int resolve_route(struct keel_cm_id *cm_id)
+{
+	int ret;
+
+	if (is_on_another_device(cm_id))
+		return KEEL_CAUSE_NO_ROUTE;
+	if (port_of(cm_id, UINT64_MAX).infiniband)
+		ret = keel_path_cache_resolve(&cm_id->reactor->paths, &cm_id->path_query,
+					      cm_id->id);
+	else
+		ret = rdma_resolve_route(cm_id->id, KEEL_RESOLVE_TIMEOUT_MS);
+	return ret ? KEEL_CAUSE_NO_ROUTE : KEEL_CAUSE_NONE;
+}
+
+static void end(struct keel_cm_id *cm_id, int cause)
+{
+	keel_path_cache_finish(&cm_id->reactor->paths, &cm_id->path_query, NULL);
+	cm_id->ended = cause;
+	if (cm_id->ops && cm_id->ops->ended)
+		cm_id->ops->ended(cm_id->owner, cm_id, cause);
+}
+
+static void resolve_route_again(struct keel_timer *timer)
+{
+	struct keel_cm_id *cm_id = keel_container_of(timer, struct keel_cm_id, timer);
+	int cause = cm_id->ended ? KEEL_CAUSE_NONE : resolve_route(cm_id);
+
+	if (cause)
+		end(cm_id, cause);
+}
+
+static void wake_for_path(struct keel_path_query *query)
+{
+	struct keel_cm_id *cm_id = keel_container_of(query, struct keel_cm_id, path_query);
+
+	cm_id->timer.expired = resolve_route_again;
+	keel_timer_start(&cm_id->timer, cm_id->reactor, 0);
+}
+
 /* Advances the connection by one event. Returns the cause, if the event ends the connection. */
 static int advance(struct keel_cm_id *cm_id, const struct rdma_cm_event *event)
 {
 	switch (event->event) {
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
-		return rdma_resolve_route(cm_id->id, RESOLVE_TIMEOUT_MS) ? KEEL_CAUSE_NO_ROUTE : 0;
+		return resolve_route(cm_id);
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
+		keel_path_cache_finish(&cm_id->reactor->paths, &cm_id->path_query, cm_id->id);
 		return send_request(cm_id);
 	case RDMA_CM_EVENT_CONNECT_RESPONSE:
 		cm_id->connected = true;
@@ -251,6 +322,7 @@ static void handle_event(struct keel_cm_sink *sink, const struct rdma_cm_event *
 {
 	struct keel_cm_id *cm_id = keel_container_of(sink, struct keel_cm_id, sink);
 	bool was_connected = cm_id->connected;
+	int cause;
 
 	if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST) {
 		take_request(cm_id, event);
@@ -261,30 +333,26 @@ static void handle_event(struct keel_cm_sink *sink, const struct rdma_cm_event *
 		keel_cm_id_release_id(cm_id, KEEL_CAUSE_DEVICE_GONE);
 		return;
 	}
+	/* A bond has failed over. If it is one device, as with LAG, connections go on working. */
+	if (event->event == RDMA_CM_EVENT_ADDR_CHANGE && cm_id->listening.on) {
+		keel_cm_id_release_id(cm_id, KEEL_CAUSE_ADDRESS);
+		return;
+	}
 	if (cm_id->ended)
 		return;
-	cm_id->ended = advance(cm_id, event);
-	if (!cm_id->ops)
-		return;
-	if (cm_id->ended && cm_id->ops->ended)
-		cm_id->ops->ended(cm_id->owner, cm_id, cm_id->ended);
-	else if (cm_id->connected && !was_connected)
+	cause = advance(cm_id, event);
+	if (cause)
+		end(cm_id, cause);
+	else if (cm_id->ops && cm_id->connected && !was_connected)
 		cm_id->ops->established(cm_id->owner, cm_id);
 }
 
 static void destroy_id(struct keel_cm_id *cm_id)
 {
+	keel_path_cache_finish(&cm_id->reactor->paths, &cm_id->path_query, NULL);
 	if (cm_id->id)
 		rdma_destroy_id(cm_id->id);
 	cm_id->id = NULL;
-}
-
-/* A rebind must stay on the same device, because the owner's resources are there. */
-static bool is_on_another_device(const struct keel_cm_id *cm_id)
-{
-	return *cm_id->device &&
-	       (!cm_id->id->verbs ||
-		strcmp(cm_id->device, ibv_get_device_name(cm_id->id->verbs->device)) != 0);
 }
 
 static enum rdma_port_space port_space(const struct keel_cm_id *cm_id)
@@ -311,6 +379,17 @@ static int start_listening(struct keel_cm_id *cm_id)
 	return rdma_listen(cm_id->id, cm_id->listening.backlog) ? keel_errno() : 0;
 }
 
+/* The owner's resources are on the device that it was first bound to, unless it can follow. */
+static bool can_stay(const struct keel_cm_id *cm_id)
+{
+	const struct rdma_cm_id *id = cm_id->id;
+
+	if (cm_id->ops && cm_id->ops->follow && id->verbs)
+		return cm_id->ops->follow(cm_id->owner, ibv_get_device_name(id->verbs->device),
+					  id->port_num);
+	return !is_on_another_device(cm_id);
+}
+
 static int bind_id(struct keel_cm_id *cm_id)
 {
 	union keel_addr local = in_own_space(cm_id, cm_id->local);
@@ -327,7 +406,7 @@ static int bind_id(struct keel_cm_id *cm_id)
 	if (rdma_bind_addr(id, &local.sa))
 		ret = keel_errno();
 	else
-		ret = is_on_another_device(cm_id) ? -FI_EADDRNOTAVAIL : note_binding(cm_id);
+		ret = can_stay(cm_id) ? note_binding(cm_id) : -FI_EADDRNOTAVAIL;
 	if (!ret && cm_id->listening.on)
 		ret = start_listening(cm_id);
 	if (ret)
@@ -356,25 +435,39 @@ void keel_cm_id_release_id(struct keel_cm_id *cm_id, int cause)
 		else
 			rebind(&cm_id->timer);
 	} else if (!cm_id->ended) {
-		cm_id->ended = cause;
-		if (cm_id->ops && cm_id->ops->ended)
-			cm_id->ops->ended(cm_id->owner, cm_id, cause);
+		end(cm_id, cause);
 	}
 }
 
-void keel_cm_id_suspect_port(int cause)
+void keel_cm_id_suspect_path(const struct keel_cm_id *cm_id, int cause)
 {
-	if (keel_cause_is_path(cause) || cause == KEEL_CAUSE_DEVICE)
-		keel_monitor_prompt(FI_KEEL_SOURCE_RETRY);
+	if (!keel_cause_is_path(cause) && cause != KEEL_CAUSE_DEVICE)
+		return;
+	keel_monitor_prompt(FI_KEEL_SOURCE_RETRY);
+	if (cm_id && cm_id->id)
+		keel_path_cache_suspect(&cm_id->reactor->paths, cm_id->id);
 }
 
-bool keel_cm_id_has_port(const struct keel_cm_id *cm_id)
+bool keel_cm_id_has_port(const struct keel_cm_id *cm_id, uint64_t max_age)
 {
-	struct ibv_port_attr attr;
+	return port_of(cm_id, max_age).active;
+}
 
-	return cm_id->id && cm_id->id->verbs &&
-	       !ibv_query_port(cm_id->id->verbs, cm_id->port, &attr) &&
-	       attr.state == IBV_PORT_ACTIVE;
+int keel_cm_id_open_from(struct keel_cm_id **cm_id, const struct keel_cm_id *bound)
+{
+	union keel_addr local = bound->local;
+
+	keel_addr_set_port(&local, 0);
+	/* It waits for its address, or only for its port number. */
+	if (!bound->id)
+		return keel_cm_id_open(cm_id, bound->reactor, bound->service, &local);
+	*cm_id = allocate(bound->reactor, bound->service);
+	if (!*cm_id)
+		return -FI_ENOMEM;
+	copy_binding(*cm_id, bound);
+	(*cm_id)->local = local;
+	(*cm_id)->unbound = true;
+	return 0;
 }
 
 int keel_cm_id_open(struct keel_cm_id **cm_id, struct keel_reactor *reactor,
@@ -396,6 +489,8 @@ int keel_cm_id_open(struct keel_cm_id **cm_id, struct keel_reactor *reactor,
 
 static void destroy(struct keel_cm_id *cm_id)
 {
+	if (cm_id->id && keel_cause_is_path(cm_id->ended))
+		keel_path_cache_suspect(&cm_id->reactor->paths, cm_id->id);
 	destroy_id(cm_id);
 	keel_timer_stop(&cm_id->timer);
 	keel_list_remove(&cm_id->node);
@@ -451,11 +546,24 @@ int keel_cm_id_listen(struct keel_cm_id *cm_id, int backlog)
 	return ret;
 }
 
+/* rdma_cm has one error for an address that is not here, and for one with no port number left. */
+static int explain_failed_resolve(const struct keel_cm_id *cm_id, int error)
+{
+	return error == -FI_EADDRNOTAVAIL && cm_id->unbound &&
+			       keel_addr_is_routed(&cm_id->local, &cm_id->local)
+		       ? -FI_EADDRINUSE
+		       : error;
+}
+
 int keel_cm_id_connect(struct keel_cm_id *cm_id, struct keel_qp *qp, const union keel_addr *dest,
 		       const void *data, size_t len)
 {
 	union keel_addr remote = in_own_space(cm_id, *dest);
+	union keel_addr local = in_own_space(cm_id, cm_id->local);
 
+	if (cm_id->unbound &&
+	    rdma_create_id(cm_id->reactor->channel, &cm_id->id, &cm_id->sink, port_space(cm_id)))
+		return keel_errno();
 	if (!cm_id->id)
 		rebind(&cm_id->timer);
 	if (!cm_id->id)
@@ -464,14 +572,30 @@ int keel_cm_id_connect(struct keel_cm_id *cm_id, struct keel_qp *qp, const union
 	if (keel_addr_is_link_local(&remote) && keel_addr_is_link_local(&cm_id->local))
 		remote.in6.sin6_scope_id = cm_id->local.in6.sin6_scope_id;
 	keel_tuning_apply_to_id(qp->nic->settings, cm_id->id);
-	if (rdma_resolve_addr(cm_id->id, NULL, &remote.sa, RESOLVE_TIMEOUT_MS))
-		return keel_errno();
+	if (rdma_resolve_addr(cm_id->id, cm_id->unbound ? &local.sa : NULL, &remote.sa,
+			      KEEL_RESOLVE_TIMEOUT_MS))
+		return explain_failed_resolve(cm_id, keel_errno());
 	cm_id->peer = remote;
 	take_qp(cm_id, qp);
 	cm_id->data.len = len;
 	if (len)
 		memcpy(cm_id->data.bytes, data, len);
 	return 0;
+}
+
+/* On RoCE the path has the MTU of the port that asks, so the response names a smaller one. */
+static int start_accepted_qp(struct keel_cm_id *request, struct rdma_conn_param *param,
+			     struct keel_cm_frame *frame)
+{
+	uint8_t mtu = request->qp->nic->caps.iwarp ? 0 : port_of(request, MTU_MAX_AGE).mtu;
+	int ret = keel_qp_connect(request->qp, request->id, param, mtu);
+
+	if (mtu && mtu < IBV_MTU_4096)
+		param->private_data_len =
+			keel_cm_frame_write_mtu(frame, param->private_data_len, mtu);
+	if (!ret)
+		keel_ece_offer(request->id, request->qp->verbs);
+	return ret;
 }
 
 int keel_cm_id_accept(struct keel_cm_id *request, struct keel_qp *qp, const void *data, size_t len)
@@ -490,9 +614,8 @@ int keel_cm_id_accept(struct keel_cm_id *request, struct keel_qp *qp, const void
 		return ret;
 	request->accepted = true;
 	param = make_param(request, &frame, data, len);
-	ret = request->service == KEEL_SERVICE_DGRAM
-		      ? 0
-		      : keel_qp_connect(request->qp, request->id, &param);
+	if (request->service != KEEL_SERVICE_DGRAM)
+		ret = start_accepted_qp(request, &param, &frame);
 	if (!ret && rdma_accept(request->id, &param))
 		ret = keel_errno();
 	return ret;

@@ -21,6 +21,8 @@ struct keel_cm_id_ops {
 	void (*established)(void *owner, struct keel_cm_id *cm_id);
 	/* The last callback. After KEEL_CAUSE_REJECTED, `cm_id->data` is the peer's reply. */
 	void (*ended)(void *owner, struct keel_cm_id *cm_id, int cause);
+	/* For a listener that is bound again: whether it can work on this port. May be NULL. */
+	bool (*follow)(void *owner, const char *device, uint8_t port);
 };
 
 struct keel_cm_id {
@@ -31,8 +33,10 @@ struct keel_cm_id {
 	union keel_addr local, peer;
 	char device[IBV_SYSFS_NAME_MAX]; /* empty on the wildcard address */
 	uint8_t port;
-	uint64_t gid_indexes;	 /* keel_gids_indexes(), before and after it was bound */
-	struct keel_timer timer; /* to bind again, or to finish a close that waits for a route */
+	uint64_t gid_indexes; /* keel_gids_indexes(), before and after it was bound */
+	/* To bind again, to take a path record, or to finish a close that waits for a route. */
+	struct keel_timer timer;
+	struct keel_path_query path_query;
 	struct {
 		bool on;
 		int backlog;
@@ -41,6 +45,7 @@ struct keel_cm_id {
 	const struct keel_cm_id_ops *ops; /* NULL while nobody owns it */
 	void *owner;
 	enum keel_service service;
+	bool unbound;	  /* it gets its port number as its destination is resolved */
 	bool requested;	  /* a connection request was sent or received */
 	bool accepted;	  /* the passive side has accepted */
 	bool connected;	  /* the reply has come, or rdma_cm says ESTABLISHED */
@@ -57,6 +62,11 @@ struct keel_cm_id {
 /* Binds to `addr`; port 0 picks one. */
 int keel_cm_id_open(struct keel_cm_id **cm_id, struct keel_reactor *reactor,
 		    enum keel_service service, const union keel_addr *addr);
+/*
+ * For one request from the address of `bound`. Requests to different destinations can share a port
+ * number, which ids that are bound beforehand cannot.
+ */
+int keel_cm_id_open_from(struct keel_cm_id **cm_id, const struct keel_cm_id *bound);
 void keel_cm_id_close(struct keel_cm_id *cm_id);
 /* Destroys the ids whose close was deferred. Call it unlocked, before closing the reactor. */
 void keel_cm_id_close_rest(struct keel_reactor *reactor);
@@ -73,7 +83,10 @@ int keel_cm_id_move(struct keel_cm_id *cm_id, struct keel_reactor *reactor);
 
 int keel_cm_id_listen(struct keel_cm_id *cm_id, int backlog);
 
-/* In these three, `len` is at most KEEL_PRIVATE_DATA_SIZE. */
+/*
+ * In these three, `len` is at most KEEL_PRIVATE_DATA_SIZE. The first gives -FI_EADDRINUSE if no
+ * port number is left.
+ */
 int keel_cm_id_connect(struct keel_cm_id *cm_id, struct keel_qp *qp, const union keel_addr *dest,
 		       const void *data, size_t len);
 int keel_cm_id_accept(struct keel_cm_id *request, struct keel_qp *qp, const void *data, size_t len);
@@ -100,10 +113,10 @@ void keel_cm_id_disconnect(struct keel_cm_id *cm_id);
 /* Destroys the rdma_cm id. A connection or request ends with `cause`; others bind again. */
 void keel_cm_id_release_id(struct keel_cm_id *cm_id, int cause);
 
-/* Whether the id is bound at present, on a port that is active. */
-bool keel_cm_id_has_port(const struct keel_cm_id *cm_id);
-/* Has the monitor check the ports, if a connection ended for a cause that suggests a port fault. */
-void keel_cm_id_suspect_port(int cause);
+/* Whether the id is bound at present, on a port that was active no longer than `max_age` ago. */
+bool keel_cm_id_has_port(const struct keel_cm_id *cm_id, uint64_t max_age);
+/* Has the port and the path record checked, if the cause suggests a fault of theirs. Takes NULL. */
+void keel_cm_id_suspect_path(const struct keel_cm_id *cm_id, int cause);
 /* Whether rdma_cm has bound the id to this adapter. */
 bool keel_cm_id_is_on(const struct keel_cm_id *cm_id, const struct keel_nic *nic);
 

@@ -29,10 +29,19 @@ void keel_cm_rebind_all(struct keel_reactor *reactor)
 	struct snapshot snapshot = { 0 };
 	struct keel_cm_id *cm_id, *next;
 	struct keel_list affected;
+	bool any_lost = false;
 
 	keel_list_init(&affected);
 	keel_list_for_each_safe(cm_id, next, &reactor->cm_ids, node) {
-		if (!cm_id->id || has_lost_gid_index(cm_id, &snapshot))
+		bool lost = cm_id->id && has_lost_gid_index(cm_id, &snapshot);
+
+		if (lost || !cm_id->id)
+			keel_list_move(&affected, &cm_id->node);
+		any_lost |= lost;
+	}
+	/* These hold a GID too, but have no device to ask until their address is resolved. */
+	keel_list_for_each_safe(cm_id, next, &reactor->cm_ids, node) {
+		if (any_lost && cm_id->unbound && !cm_id->id->verbs)
 			keel_list_move(&affected, &cm_id->node);
 	}
 	keel_gids_free(&snapshot.gids);

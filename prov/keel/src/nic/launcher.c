@@ -48,5 +48,5 @@ int keel_local_ranks(void)
 
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(variables) && ranks <= 0; i++)
 		ranks = read_number(variables[i].ranks);
-	return keel_max(ranks, 0);
+	return ranks > 0 ? ranks : 0;
 }

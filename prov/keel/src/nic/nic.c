@@ -39,6 +39,12 @@ static void lose_queue(struct keel_nic *nic, enum ibv_event_type type)
 	nic->lost(nic);
 }
 
+static bool changes_paths(enum ibv_event_type type)
+{
+	return type == IBV_EVENT_LID_CHANGE || type == IBV_EVENT_SM_CHANGE ||
+	       type == IBV_EVENT_PKEY_CHANGE || type == IBV_EVENT_CLIENT_REREGISTER;
+}
+
 static void run_async_events(struct keel_watch *watch)
 {
 	struct keel_nic *nic = keel_container_of(watch, struct keel_nic, async_watch);
@@ -53,6 +59,8 @@ static void run_async_events(struct keel_watch *watch)
 			sink->event(sink, type);
 		else if (type == IBV_EVENT_CQ_ERR || type == IBV_EVENT_SRQ_ERR)
 			lose_queue(nic, type);
+		else if (changes_paths(type))
+			keel_path_cache_invalidate(&nic->reactor->paths);
 	}
 	/* The descriptor of a removed device stays readable, and every read fails. */
 	if (errno != EAGAIN && errno != EINTR)

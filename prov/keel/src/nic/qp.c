@@ -5,6 +5,7 @@
 
 #include "nic/cause.h"
 #include "nic/datapath.h"
+#include "nic/ece.h"
 #include "nic/inline.h"
 #include "nic/limits.h"
 #include "nic/queues.h"
@@ -154,13 +155,14 @@ static int start(struct ibv_qp *verbs, const struct keel_qp_attr *attr)
 }
 
 int keel_qp_connect(struct keel_qp *qp, struct rdma_cm_id *id,
-		    const struct rdma_conn_param *accepted)
+		    const struct rdma_conn_param *accepted, uint8_t max_mtu)
 {
 	static const enum ibv_qp_state states[] = { IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS };
 	/* Older kernels set bits of their own above these, which they then refuse. */
 	const int public_mask = (IBV_QP_DEST_QPN << 1) - 1;
 
 	qp->live = true;
+	keel_ece_adopt(id, qp->verbs);
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(states); i++) {
 		struct ibv_qp_attr attr = { .qp_state = states[i] };
 		int mask, ret;
@@ -168,6 +170,8 @@ int keel_qp_connect(struct keel_qp *qp, struct rdma_cm_id *id,
 		if (rdma_init_qp_attr(id, &attr, &mask))
 			return keel_errno();
 		keel_tuning_apply_to_qp(qp->nic, &attr);
+		if (max_mtu && attr.path_mtu > max_mtu)
+			attr.path_mtu = max_mtu;
 		if (accepted) {
 			attr.max_dest_rd_atomic = accepted->responder_resources;
 			attr.max_rd_atomic = accepted->initiator_depth;

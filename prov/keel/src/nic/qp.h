@@ -70,10 +70,11 @@ int keel_qp_create(struct keel_qp *qp, const struct keel_qp_attr *attr,
 
 /*
  * Moves an RC QP to RTS, on the path that rdma_cm has found for `id`. `accepted` has the read
- * limits that the passive side is about to reply with, and is NULL on the active side.
+ * limits that the passive side is about to reply with, and is NULL on the active side. `max_mtu` is
+ * the enum ibv_mtu of the passive side's port, or 0.
  */
 int keel_qp_connect(struct keel_qp *qp, struct rdma_cm_id *id,
-		    const struct rdma_conn_param *accepted);
+		    const struct rdma_conn_param *accepted, uint8_t max_mtu);
 
 /* Before rdma_connect(). On iWARP the kernel then starts the QP, without keel_qp_connect(). */
 static inline void keel_qp_note_request(struct keel_qp *qp)

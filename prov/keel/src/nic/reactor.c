@@ -7,7 +7,6 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "util/clock.h"
 #include "util/log.h"
 #include "util/proc.h"
 
@@ -19,18 +18,13 @@ enum {
 	EVENTS_PER_LOCK = 16
 };
 
-static struct keel_timer *timer_of(struct keel_list *node)
-{
-	return keel_container_of(node, struct keel_timer, node);
-}
-
 uint64_t keel_reactor_now(struct keel_reactor *reactor)
 {
 	uint64_t now = keel_now() - reactor->stalled, latest;
 
-	if (keel_list_empty(&reactor->timers))
+	if (!reactor->timers.first)
 		return now;
-	latest = keel_min(now, timer_of(reactor->timers.next)->deadline + OVERDUE);
+	latest = keel_min(now, reactor->timers.first->key + OVERDUE);
 	reactor->stalled += now - latest;
 	return latest;
 }
@@ -40,45 +34,58 @@ static void set_alarm(struct keel_reactor *reactor)
 {
 	struct itimerspec alarm = { 0 };
 
-	if (!keel_list_empty(&reactor->timers))
-		alarm.it_value =
-			keel_timespec(timer_of(reactor->timers.next)->deadline + reactor->stalled);
+	if (reactor->timers.first)
+		alarm.it_value = keel_timespec(reactor->timers.first->key + reactor->stalled);
 	timerfd_settime(reactor->timer_fd, TFD_TIMER_ABSTIME, &alarm, NULL);
 }
 
 void keel_timer_init(struct keel_timer *timer, void (*expired)(struct keel_timer *timer))
 {
-	keel_list_init(&timer->node);
-	timer->expired = expired;
+	*timer = (struct keel_timer){ .expired = expired };
+}
+
+static void start_at(struct keel_timer *timer, struct keel_reactor *reactor, uint64_t deadline)
+{
+	keel_timer_stop(timer);
+	keel_heap_insert(&reactor->timers, &timer->node, deadline);
+	if (reactor->timers.first == &timer->node && !reactor->running_timers)
+		set_alarm(reactor);
 }
 
 void keel_timer_start(struct keel_timer *timer, struct keel_reactor *reactor, uint64_t delay)
 {
-	struct keel_list *earlier;
-
-	timer->deadline = keel_reactor_now(reactor) + delay;
-	keel_timer_stop(timer);
-	earlier = reactor->timers.prev;
-	while (earlier != &reactor->timers && timer_of(earlier)->deadline > timer->deadline)
-		earlier = earlier->prev;
-	keel_list_append(earlier->next, &timer->node);
-	if (earlier == &reactor->timers)
-		set_alarm(reactor);
+	start_at(timer, reactor, keel_reactor_now(reactor) + delay);
 }
 
+void keel_timer_start_aligned(struct keel_timer *timer, struct keel_reactor *reactor,
+			      uint64_t period)
+{
+	/* At least half of a period, so that two expiries are never close together. */
+	uint64_t earliest = keel_reactor_now(reactor) + period / 2;
+
+	start_at(timer, reactor, earliest + period - (earliest + reactor->stalled) % period);
+}
+
+/* In slices, so that a timeout does not pass the answer that waits among rdma_cm's events. */
 static void run_timers(struct keel_watch *watch)
 {
 	struct keel_reactor *reactor = keel_container_of(watch, struct keel_reactor, timer_watch);
-	uint64_t now;
+	uint64_t now, slice_end;
 
 	keel_lock_slow(&reactor->lock);
 	now = keel_reactor_now(reactor);
-	while (!keel_list_empty(&reactor->timers) &&
-	       timer_of(reactor->timers.next)->deadline <= now) {
-		struct keel_timer *timer = timer_of(keel_list_pop(&reactor->timers));
+	slice_end = keel_now() + KEEL_REACTOR_SLICE;
+	reactor->running_timers = true;
+	while (reactor->timers.first && reactor->timers.first->key <= now) {
+		struct keel_timer *timer =
+			keel_container_of(reactor->timers.first, struct keel_timer, node);
 
+		keel_timer_stop(timer);
 		timer->expired(timer);
+		if (keel_now() >= slice_end)
+			break;
 	}
+	reactor->running_timers = false;
 	set_alarm(reactor);
 	keel_unlock_slow(&reactor->lock);
 }
@@ -155,7 +162,6 @@ int keel_reactor_open(struct keel_reactor *reactor, bool biased)
 
 	memset(reactor, 0, sizeof(*reactor));
 	keel_lock_init(&reactor->lock, biased);
-	keel_list_init(&reactor->timers);
 	keel_list_init(&reactor->cm_ids);
 	reactor->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
 	reactor->inner_fd = epoll_create1(EPOLL_CLOEXEC);
@@ -189,5 +195,6 @@ void keel_reactor_close(struct keel_reactor *reactor)
 		close(reactor->timer_fd);
 	if (reactor->inner_fd >= 0)
 		close(reactor->inner_fd);
+	keel_path_cache_destroy(&reactor->paths);
 	keel_lock_destroy(&reactor->lock);
 }

@@ -9,9 +9,16 @@
 #include <rdma/rdma_cma.h>
 #include <stdint.h>
 
+#include "nic/cm_ports.h"
 #include "nic/control.h"
+#include "nic/path_cache.h"
 #include "util/biased_lock.h"
+#include "util/clock.h"
+#include "util/heap.h"
 #include "util/list.h"
+
+/* How long the control thread goes on with work that can wait, before it lets go of the lock. */
+#define KEEL_REACTOR_SLICE KEEL_MILLISECOND
 
 /* The context of an rdma_cm id. The event is a copy, so the handler may destroy the id. */
 struct keel_cm_sink {
@@ -19,8 +26,7 @@ struct keel_cm_sink {
 };
 
 struct keel_timer {
-	struct keel_list node;
-	uint64_t deadline;
+	struct keel_heap_node node; /* its key is the deadline */
 	void (*expired)(struct keel_timer *timer);
 };
 
@@ -29,8 +35,11 @@ struct keel_reactor {
 	struct rdma_event_channel *channel;
 	struct keel_watch cm_watch;
 	struct keel_list cm_ids; /* every struct keel_cm_id on the channel */
-	struct keel_list timers; /* earliest first */
-	uint64_t stalled;	 /* what keel_reactor_now() has left out */
+	struct keel_cm_ports cm_ports;
+	struct keel_path_cache paths;
+	struct keel_heap timers;
+	bool running_timers;
+	uint64_t stalled; /* what keel_reactor_now() has left out */
 	int timer_fd;
 	struct keel_watch timer_watch;
 	int inner_fd; /* an epoll set of the watches that run under the lock */
@@ -55,15 +64,19 @@ uint64_t keel_reactor_now(struct keel_reactor *reactor);
 /* Called under the reactor's lock. Starting a running timer changes its deadline. */
 void keel_timer_init(struct keel_timer *timer, void (*expired)(struct keel_timer *timer));
 void keel_timer_start(struct keel_timer *timer, struct keel_reactor *reactor, uint64_t delay);
+/* Until the next multiple of `period` on the system's clock, so that such timers share a wake-up.
+ */
+void keel_timer_start_aligned(struct keel_timer *timer, struct keel_reactor *reactor,
+			      uint64_t period);
 
 static inline void keel_timer_stop(struct keel_timer *timer)
 {
-	keel_list_detach(&timer->node);
+	keel_heap_remove(&timer->node);
 }
 
 static inline bool keel_timer_running(const struct keel_timer *timer)
 {
-	return !keel_list_empty(&timer->node);
+	return keel_heap_holds(&timer->node);
 }
 
 #endif

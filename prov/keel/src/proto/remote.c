@@ -97,20 +97,33 @@ static void handle_disconnected(struct keel_link *link)
 }
 
 void keel_remote_init(struct keel_remote *remote, struct keel_engine *engine,
-		      const struct keel_link_cm_ops *cm_ops, struct keel_remote *source)
+		      const struct keel_link_cm_ops *cm_ops, struct keel_source *source)
 {
 	static const struct keel_link_ops link_ops = { handle_packet, handle_disconnected,
 						       keel_send_hold };
 
 	*remote = (struct keel_remote){
 		.engine = engine,
-		.source = &(source ? source : remote)->own_source,
+		.source = source,
 		.format = KEEL_OWN_NUMBER_FORMAT,
 	};
-	keel_source_init(&remote->own_source, engine);
 	keel_link_init(&remote->link, &engine->links, &link_ops, cm_ops);
 	keel_list_init(&remote->ops.list);
 	remote->eager_size = keel_min(remote->engine->eager_size, KEEL_INJECT_SIZE);
+}
+
+/* An unexpected RTS and a pause point to the remote. */
+bool keel_remote_save(const struct keel_remote *remote, struct keel_remote_state *state)
+{
+	state->eager_size = remote->eager_size;
+	return keel_link_save(&remote->link, &state->link) && keel_list_empty(&remote->ops.list) &&
+	       !remote->source->unexpected_rts && !remote->source->pause;
+}
+
+void keel_remote_restore(struct keel_remote *remote, const struct keel_remote_state *state)
+{
+	keel_link_restore(&remote->link, &state->link);
+	remote->eager_size = state->eager_size;
 }
 
 struct keel_conn_params keel_remote_own_params(const struct keel_remote *remote)

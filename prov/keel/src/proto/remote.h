@@ -3,6 +3,7 @@
 #ifndef KEEL_PROTO_REMOTE_H
 #define KEEL_PROTO_REMOTE_H
 
+#include "link/park.h"
 #include "link/session.h"
 #include "proto/engine.h"
 #include "proto/wire.h"
@@ -55,9 +56,7 @@ struct keel_rkeys;
 struct keel_remote {
 	struct keel_link link;
 	struct keel_engine *engine;
-	/* `own_source`, except at the accepting end of an endpoint's link to itself. */
-	struct keel_source *source;
-	struct keel_source own_source;
+	struct keel_source *source; /* its owner's; it outlives the remote */
 	struct keel_op_list ops;
 	struct keel_conn_params params;	  /* the peer's, for the present connection */
 	size_t eager_size;		  /* for messages to the peer */
@@ -71,11 +70,20 @@ struct keel_remote {
 	int end_cause; /* of the last session */
 };
 
-/* `source` is NULL, or the remote to which this one's messages are attributed. */
+/* All that is left of a remote whose link is parked, or has no session. */
+struct keel_remote_state {
+	struct keel_link_state link;
+	size_t eager_size;
+};
+
 void keel_remote_init(struct keel_remote *remote, struct keel_engine *engine,
-		      const struct keel_link_cm_ops *cm_ops, struct keel_remote *source);
+		      const struct keel_link_cm_ops *cm_ops, struct keel_source *source);
 /* Destroys any QP at once, and ends all work. */
 void keel_remote_destroy(struct keel_remote *remote);
+
+/* As keel_link_save() and keel_link_restore(). A remote that was saved may be destroyed. */
+bool keel_remote_save(const struct keel_remote *remote, struct keel_remote_state *state);
+void keel_remote_restore(struct keel_remote *remote, const struct keel_remote_state *state);
 
 /* What to say in the handshake, once the channel is open. */
 struct keel_conn_params keel_remote_own_params(const struct keel_remote *remote);

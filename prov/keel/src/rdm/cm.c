@@ -42,15 +42,18 @@ static bool takes_precedence(const struct keel_peer *peer)
 /* Without CLOSE the peer would take this endpoint for failed. That is worth a short wait. */
 static bool owes_close(const struct keel_peer *peer)
 {
-	return peer->session.peer_id && !peer->session.gone_cause &&
+	return peer->session->peer_id && !peer->session->gone_cause &&
 	       keel_reconnect_is_recent(peer) &&
 	       peer->remote.link.close_state != KEEL_LINK_CLOSE_SENT;
 }
 
 static bool needs_connection(const struct keel_peer *peer)
 {
-	return keel_remote_has_work(&peer->remote) ||
-	       (keel_ep_is_closing(&peer->rdm->ep) ? owes_close(peer) : peer->cm.want_conn);
+	if (keel_ep_is_closing(&peer->rdm->ep))
+		return keel_remote_has_work(&peer->remote) || owes_close(peer);
+	/* An operation that only waits for a parked peer goes on when that connects. */
+	return peer->cm.want_conn || (peer->cm.parked ? keel_link_has_work(&peer->remote.link)
+						      : keel_remote_has_work(&peer->remote));
 }
 
 void keel_cm_reject(struct keel_cm_id *request, enum keel_rejection rejection)
@@ -79,29 +82,58 @@ static void note_connection_lost(struct keel_peer *peer)
 	}
 }
 
-/* Any state -> DRAINING. */
-void keel_cm_disconnect(struct keel_peer *peer, int cause)
+static void note_parked(struct keel_peer *peer)
+{
+	keel_path_probe_stop(&peer->path_probe);
+	keel_reconnect_note_parked(&peer->reconnect);
+	/* A peer that was removed from the AV may yet come back for a large message. */
+	if (keel_list_empty(&peer->remote.ops.list))
+		keel_parking_want(peer, false);
+	peer->cm.parked = true;
+	/* The peer may forget them. */
+	peer->session->rails_sent = false;
+}
+
+static void note_failure(struct keel_peer *peer, int cause)
 {
 	struct keel_cm *cm = &peer->cm;
 
+	keel_cm_id_suspect_path(cm->cm_id, cause);
+	keel_reconnect_note_failure(peer, cause);
+	if (keel_peer_is_up(peer))
+		note_connection_lost(peer);
+	else
+		cm->report_loss = keel_cause_is_path(cause) || cause == KEEL_CAUSE_DEVICE_GONE ||
+				  cause == KEEL_CAUSE_NO_PORT_NUMBER;
+	/* Reconnect even when idle, to detect a failure and to be able to send CLOSE. */
+	cm->want_conn |= peer->session->peer_id != 0;
+}
+
+/* Any state -> DRAINING. */
+static void drain(struct keel_peer *peer, bool answered)
+{
+	struct keel_cm *cm = &peer->cm;
+
+	keel_timer_stop(&cm->timer);
+	keel_turn_end(&cm->turn, answered);
+	keel_link_disconnect(&peer->remote.link);
+	keel_cm_id_close(cm->cm_id);
+	cm->cm_id = NULL;
+}
+
+void keel_cm_disconnect(struct keel_peer *peer, int cause)
+{
 	if (cause == KEEL_CAUSE_FLUSHED)
 		cause = KEEL_CAUSE_QP_FAILED;
 	if (keel_peer_state(peer) == KEEL_CHANNEL_DRAINING || peer->rdm->destroying) {
 		keel_reconnect_refine_cause(&peer->reconnect, cause);
 		return;
 	}
-	keel_cm_id_suspect_port(cause);
-	keel_reconnect_note_failure(peer, cause);
-	if (keel_peer_is_up(peer))
-		note_connection_lost(peer);
+	if (peer->remote.link.flow.park_agreed)
+		note_parked(peer);
 	else
-		cm->report_loss = keel_cause_is_path(cause) || cause == KEEL_CAUSE_DEVICE_GONE;
-	/* Reconnect even when idle, to detect a failure and to be able to send CLOSE. */
-	cm->want_conn |= peer->session.peer_id != 0;
-	keel_timer_stop(&cm->timer);
-	keel_link_disconnect(&peer->remote.link);
-	keel_cm_id_close(cm->cm_id);
-	cm->cm_id = NULL;
+		note_failure(peer, cause);
+	drain(peer, cause == KEEL_CAUSE_REJECTED || cause == KEEL_CAUSE_NO_LISTENER);
 }
 
 void keel_cm_give_up(struct keel_peer *peer, int cause)
@@ -117,6 +149,7 @@ static void start_link(struct keel_peer *peer)
 {
 	bool was_on_first = keel_path_is_first(peer, &peer->peer_event.path);
 	const struct keel_rail *rail = &peer->cm.path.listener->rail;
+	bool had_worked = peer->first.has_worked;
 	int cause;
 
 	/* For a spare adapter, or one whose port was down at fi_enable(). */
@@ -127,23 +160,29 @@ static void start_link(struct keel_peer *peer)
 		return;
 	}
 	keel_timer_stop(&peer->cm.timer);
+	keel_turn_end(&peer->cm.turn, true);
 	peer->cm.want_conn = false;
-	keel_session_note_connected(&peer->session);
+	keel_session_note_connected(peer->session);
+	keel_path_note_connected(peer, &peer->cm.path);
+	/* The peer's choice of a first path is no move. */
+	if (!had_worked && peer->first.has_worked && !peer->peer_event.state)
+		keel_peer_event_init(peer);
 	keel_peer_event_connected(peer);
 	keel_reconnect_note_connection(peer);
 	keel_path_probe_stop(&peer->path_probe);
-	if (!keel_path_is_first(peer, &peer->cm.path) && takes_precedence(peer))
+	if (peer->first.has_worked && !keel_path_is_first(peer, &peer->cm.path) &&
+	    takes_precedence(peer))
 		keel_path_probe_start(peer, keel_reconnect_return_delay(peer, was_on_first));
-	if (!peer->session.rails_sent)
+	if (!peer->session->rails_sent)
 		keel_path_send_rails(peer);
-	peer->session.rails_sent = true;
+	peer->session->rails_sent = true;
 }
 
 static struct keel_private_data own_hello(const struct keel_peer *peer)
 {
 	return keel_hello_encode(&(struct keel_hello){
-		.session = peer->session.own_id,
-		.your_session = peer->session.peer_id,
+		.session = peer->session->own_id,
+		.your_session = peer->session->peer_id,
 		.epoch = peer->cm.epoch,
 		.params = keel_remote_own_params(&peer->remote),
 		.name = peer->rdm->name,
@@ -157,7 +196,7 @@ static void apply_hello(struct keel_peer *peer, const struct keel_hello *hello)
 	keel_session_apply_hello(peer, hello);
 	peer->cm.params = hello->params;
 	/* An ack counts only if both sides still mean the same session. */
-	if (hello->your_session != peer->session.own_id)
+	if (hello->your_session != peer->session->own_id)
 		peer->cm.params.link.ack = 0;
 	if ((int32_t)(hello->epoch - peer->cm.epoch) > 0)
 		peer->cm.epoch = hello->epoch;
@@ -192,15 +231,28 @@ static void handle_established(void *owner, struct keel_cm_id *cm_id)
 
 static void handle_cm_id_ended(void *owner, struct keel_cm_id *cm_id, int cause)
 {
-	keel_cm_disconnect(owner, cause);
+	struct keel_peer *peer = owner;
+
+	if (cause == KEEL_CAUSE_REJECTED && cm_id->data.len &&
+	    *cm_id->data.bytes == KEEL_REJECT_NO_QP) {
+		cause = KEEL_CAUSE_PEER_HAS_NO_QP;
+		/* Then the adapter that has run out is this side's too. */
+		if (keel_addr_same_host(&cm_id->local, &cm_id->peer))
+			keel_qp_budget_lower(&keel_rdm_admission(peer->rdm)->budget);
+	}
+	keel_cm_disconnect(peer, cause);
+	keel_rdm_run_tasks(peer->rdm);
 }
 
-static const struct keel_cm_id_ops cm_id_ops = { NULL, handle_established, handle_cm_id_ended };
+static const struct keel_cm_id_ops cm_id_ops = { .established = handle_established,
+						 .ended = handle_cm_id_ended };
 
 static void begin_attempt(struct keel_peer *peer)
 {
 	uint64_t limit = keel_reconnect_begin_attempt(peer);
 
+	keel_qp_budget_take(&keel_rdm_admission(peer->rdm)->budget, &peer->parking.qp_user);
+	peer->cm.turn.protected_for = keel_reconnect_protection(peer);
 	set_timer(peer, limit);
 	keel_path_probe_host_after(peer, limit / 2);
 	keel_path_probe_start(peer, keel_reconnect_probe_delay(peer));
@@ -209,8 +261,11 @@ static void begin_attempt(struct keel_peer *peer)
 static int open_channel(struct keel_peer *peer)
 {
 	const struct keel_rail *rail = &peer->cm.path.listener->rail;
+	int ret = keel_rc_channel_open(&peer->remote.link.rc, rail->reg_ctx, rail->port);
 
-	return keel_rc_channel_open(&peer->remote.link.rc, rail->reg_ctx, rail->port);
+	if (ret == -FI_ENOMEM)
+		keel_qp_budget_lower(&keel_rdm_admission(peer->rdm)->budget);
+	return ret;
 }
 
 static int cause_of(const struct keel_peer *peer, int error)
@@ -220,7 +275,7 @@ static int cause_of(const struct keel_peer *peer, int error)
 	/* rdma_cm gives the second for an address whose GID is missing. */
 	if (error == -FI_EADDRNOTAVAIL || error == -FI_ENODEV)
 		return KEEL_CAUSE_NO_ROUTE;
-	return error == -FI_ENOMEM ? KEEL_CAUSE_NO_MEMORY : KEEL_CAUSE_DEVICE;
+	return error == -FI_ENOMEM ? KEEL_CAUSE_NO_QP : KEEL_CAUSE_DEVICE;
 }
 
 /* CLOSED -> CONNECTING, by a request of this side's. */
@@ -244,8 +299,11 @@ static void send_request(struct keel_peer *peer)
 		return;
 	}
 	hello = own_hello(peer);
-	if (keel_cm_id_connect(cm->cm_id, &peer->remote.link.rc.qp, &dest, hello.bytes, hello.len))
-		keel_cm_disconnect(peer, KEEL_CAUSE_NO_ROUTE);
+	ret = keel_cm_id_connect(cm->cm_id, &peer->remote.link.rc.qp, &dest, hello.bytes,
+				 hello.len);
+	if (ret)
+		keel_cm_disconnect(peer, ret == -FI_EADDRINUSE ? KEEL_CAUSE_NO_PORT_NUMBER
+							       : KEEL_CAUSE_NO_ROUTE);
 }
 
 /* CLOSED -> CONNECTING, by the peer's request. */
@@ -260,10 +318,10 @@ static void accept_request(struct keel_peer *peer)
 	cm->request = NULL;
 	cm->path = cm->request_path;
 	begin_attempt(peer);
-	/* The peer may have withdrawn it while the old QP drained. */
+	/* The peer may have withdrawn it while the old QP drained, or it waited for its turn. */
 	ret = request->ended ? -FI_ECONNABORTED : open_channel(peer);
 	if (ret) {
-		keel_cm_reject(request, KEEL_REJECT_BUSY);
+		keel_cm_reject(request, ret == -FI_ENOMEM ? KEEL_REJECT_NO_QP : KEEL_REJECT_BUSY);
 		keel_cm_disconnect(peer, ret == -FI_ECONNABORTED ? KEEL_CAUSE_REJECTED
 								 : cause_of(peer, ret));
 		return;
@@ -277,14 +335,66 @@ static void accept_request(struct keel_peer *peer)
 		keel_cm_disconnect(peer, KEEL_CAUSE_DISCONNECTED);
 }
 
+static void make_attempt(struct keel_peer *peer)
+{
+	if (peer->cm.request)
+		accept_request(peer);
+	else
+		send_request(peer);
+}
+
+static void begin_turn(struct keel_turn *turn, uint64_t excused)
+{
+	struct keel_peer *peer = keel_container_of(turn, struct keel_peer, cm.turn);
+
+	keel_reconnect_note_wait(peer, excused);
+	make_attempt(peer);
+}
+
+/* An accept costs nothing more as it waits, and on iWARP a request cannot be withdrawn. */
+static void lose_turn(struct keel_turn *turn)
+{
+	struct keel_peer *peer = keel_container_of(turn, struct keel_peer, cm.turn);
+
+	if (!is_requesting(peer) || keel_cm_id_is_tied_to_request(peer->cm.cm_id))
+		return;
+	keel_reconnect_note_preempted(&peer->reconnect);
+	drain(peer, false);
+}
+
+/* While CLOSED: makes the next attempt, now or in its turn. */
+static void ask_for_turn(struct keel_peer *peer)
+{
+	struct keel_admission *admission = keel_rdm_admission(peer->rdm);
+	struct keel_cm *cm = &peer->cm;
+	struct keel_turn_queue *queue = cm->request ? &admission->accepts : &admission->requests;
+
+	/* A request that replaces another keeps its place. */
+	if (cm->request && cm->turn.queue == queue)
+		return;
+	/* The peer's operations need the connection again, even if this attempt fails. */
+	cm->parked = false;
+	keel_timer_stop(&cm->timer);
+	keel_turn_end(&cm->turn, false);
+	if (keel_turn_ask(&cm->turn, queue, cm->request || keel_reconnect_is_urgent(peer))) {
+		make_attempt(peer);
+		return;
+	}
+	keel_path_probe_forget_host(&peer->path_probe);
+	/* The attempts in front of it may all be on a path that has failed. */
+	if (peer->reconnect.since && !cm->request)
+		keel_path_probe_start(peer, keel_reconnect_probe_delay(peer));
+}
+
 /* DRAINING -> CLOSED. This is the one place that decides what comes next. */
 static void handle_disconnected(struct keel_link *link)
 {
 	struct keel_peer *peer = peer_of(link);
 	struct keel_cm *cm = &peer->cm;
 
+	keel_admission_put_qp(keel_rdm_admission(peer->rdm), &peer->parking.qp_user);
 	/* Only a receive asked for this attempt, and the sweep will ask again. */
-	if (cm->want_conn && !keel_session_has_heard(&peer->session)) {
+	if (cm->want_conn && !keel_session_has_heard(peer->session)) {
 		cm->want_conn = false;
 		keel_reconnect_reset(&peer->reconnect);
 	}
@@ -293,16 +403,18 @@ static void handle_disconnected(struct keel_link *link)
 	if (cm->fatal_cause) {
 		keel_session_give_up(peer, cm->fatal_cause);
 		keel_reconnect_reset(&peer->reconnect);
+		keel_path_choose_first(peer);
 		cm->path = keel_path_first(peer);
 		cm->fatal_cause = KEEL_CAUSE_NONE;
 		cm->want_conn = false;
+		cm->parked = false;
 	} else if (cm->report_loss && needs_connection(peer)) {
 		keel_peer_event_suspended(peer, peer->reconnect.cause);
 	}
 	cm->report_loss = false;
 
 	if (cm->request) {
-		accept_request(peer);
+		ask_for_turn(peer);
 	} else if (needs_connection(peer)) {
 		set_timer(peer, keel_reconnect_backoff(peer));
 	} else {
@@ -316,7 +428,7 @@ static void handle_timer(struct keel_timer *timer)
 	struct keel_peer *peer = keel_container_of(timer, struct keel_peer, cm.timer);
 
 	if (keel_peer_state(peer) == KEEL_CHANNEL_CLOSED)
-		send_request(peer);
+		ask_for_turn(peer);
 	else
 		keel_cm_disconnect(peer, KEEL_CAUSE_NO_ANSWER);
 	keel_rdm_run_tasks(peer->rdm);
@@ -333,7 +445,7 @@ static int check_request(const struct keel_peer *peer, const struct keel_hello *
 	    (keel_path_equal(path, &cm->path) || !keel_reconnect_attempt_is_slow(peer)))
 		return KEEL_REJECT_CROSSING;
 	if ((keel_peer_is_up(peer) || is_accepting(peer)) &&
-	    hello->session == peer->session.peer_id && (int32_t)(hello->epoch - cm->epoch) <= 0)
+	    hello->session == peer->session->peer_id && (int32_t)(hello->epoch - cm->epoch) <= 0)
 		return KEEL_REJECT_STALE;
 	return 0;
 }
@@ -342,7 +454,9 @@ static int check_request(const struct keel_peer *peer, const struct keel_hello *
 static bool awaits_rejection(const struct keel_peer *peer)
 {
 	return is_requesting(peer) && keel_cm_id_is_tied_to_request(peer->cm.cm_id) &&
-	       !takes_precedence(peer) && keel_path_equal(&peer->cm.request_path, &peer->cm.path);
+	       !takes_precedence(peer) &&
+	       (keel_path_equal(&peer->cm.request_path, &peer->cm.path) ||
+		!keel_reconnect_attempt_is_slow(peer));
 }
 
 void keel_cm_handle_request(struct keel_peer *peer, struct keel_cm_id *request,
@@ -358,7 +472,7 @@ void keel_cm_handle_request(struct keel_peer *peer, struct keel_cm_id *request,
 	peer->cm.request = request;
 	peer->cm.request_path = path;
 	if (keel_peer_state(peer) == KEEL_CHANNEL_CLOSED)
-		accept_request(peer);
+		ask_for_turn(peer);
 	else if (!awaits_rejection(peer))
 		keel_cm_disconnect(peer, KEEL_CAUSE_DISCONNECTED);
 }
@@ -390,7 +504,7 @@ static void handle_needs_connection(struct keel_link *link)
 	struct keel_peer *peer = peer_of(link);
 
 	if (keel_peer_is_idle(peer) && !peer->rdm->destroying && needs_connection(peer))
-		send_request(peer);
+		ask_for_turn(peer);
 }
 
 void keel_cm_want_connection(struct keel_peer *peer)
@@ -442,8 +556,46 @@ static void handle_quiesced(struct keel_link *link)
 		keel_cm_disconnect(peer_of(link), KEEL_CAUSE_NONE);
 }
 
-void keel_cm_init(struct keel_peer *peer, struct keel_remote *source)
+static bool handle_may_park(struct keel_link *link)
 {
+	return keel_parking_is_allowed(peer_of(link));
+}
+
+static void handle_park_called_off(struct keel_link *link)
+{
+	struct keel_peer *peer = peer_of(link);
+
+	keel_qp_budget_keep(&keel_rdm_admission(peer->rdm)->budget, &peer->parking.qp_user);
+}
+
+bool keel_cm_save(struct keel_peer *peer)
+{
+	struct keel_saved_peer *saved = &peer->entry->saved;
+
+	if (!keel_peer_is_idle(peer) || (peer->session->peer_id && !peer->cm.parked))
+		return false;
+	*saved = (struct keel_saved_peer){ .parked = peer->cm.parked,
+					   .epoch = peer->cm.epoch,
+					   .first = peer->first,
+					   .peer_event = peer->peer_event };
+	saved->valid = keel_remote_save(&peer->remote, &saved->remote);
+	return saved->valid;
+}
+
+static void restore(struct keel_peer *peer, const struct keel_saved_peer *saved)
+{
+	keel_remote_restore(&peer->remote, &saved->remote);
+	peer->cm.parked = saved->parked;
+	peer->cm.epoch = saved->epoch;
+	peer->peer_event = saved->peer_event;
+	/* That of its last connection, which may have left a first path that is still down. */
+	if (saved->parked)
+		peer->cm.path = saved->peer_event.path;
+}
+
+void keel_cm_init(struct keel_peer *peer, struct keel_source *source)
+{
+	static const struct keel_turn_ops turn_ops = { begin_turn, lose_turn };
 	static const struct keel_link_cm_ops link_ops = {
 		.needs_connection = handle_needs_connection,
 		.early_packet = handle_early_packet,
@@ -452,15 +604,23 @@ void keel_cm_init(struct keel_peer *peer, struct keel_remote *source)
 		.disconnected = handle_disconnected,
 		.rails = handle_rails,
 		.quiesced = handle_quiesced,
+		.may_park = handle_may_park,
+		.park_called_off = handle_park_called_off,
 	};
+	const struct keel_saved_peer *saved = &peer->entry->saved;
 
 	keel_remote_init(&peer->remote, &peer->rdm->engine, &link_ops, source);
 	peer->remote.is_self = keel_peer_is_self(peer);
 	keel_timer_init(&peer->cm.timer, handle_timer);
+	peer->cm.turn.ops = &turn_ops;
+	peer->first = saved->first;
+	keel_path_choose_first(peer);
 	peer->cm.path = keel_path_first(peer);
 	keel_path_probe_init(&peer->path_probe, handle_path_found);
-	keel_session_init(peer);
+	keel_parking_init(peer);
 	keel_peer_event_init(peer);
+	if (saved->valid)
+		restore(peer, saved);
 }
 
 bool keel_cm_close(struct keel_peer *peer)
@@ -470,6 +630,8 @@ bool keel_cm_close(struct keel_peer *peer)
 		return true;
 	if (keel_peer_is_up(peer))
 		return keel_closing_send_close(&peer->remote);
+	if (peer->cm.parked)
+		handle_needs_connection(&peer->remote.link);
 	if (keel_peer_is_idle(peer))
 		return !keel_remote_has_work(&peer->remote);
 	/* What the peer lacks is known once the QP is gone. */
@@ -482,10 +644,12 @@ bool keel_cm_close(struct keel_peer *peer)
 void keel_cm_destroy(struct keel_peer *peer)
 {
 	keel_timer_stop(&peer->cm.timer);
+	keel_turn_end(&peer->cm.turn, false);
 	keel_path_probe_stop(&peer->path_probe);
 	keel_cm_id_close(peer->cm.request);
 	keel_cm_id_close(peer->cm.cm_id);
 	peer->cm.request = NULL;
 	peer->cm.cm_id = NULL;
 	keel_remote_destroy(&peer->remote);
+	keel_admission_put_qp(keel_rdm_admission(peer->rdm), &peer->parking.qp_user);
 }

@@ -17,14 +17,21 @@ struct keel_cm {
 	struct keel_conn_params params; /* from the peer's hello */
 	/* While CLOSED it starts the next attempt. Otherwise it ends the present one. */
 	struct keel_timer timer;
+	struct keel_turn turn; /* of the attempt, or for which the next one waits */
 	uint32_t epoch;
+	bool parked;	  /* the last connection ended by agreement, and no attempt has followed */
 	int fatal_cause;  /* ends the session when the QP is gone */
 	bool want_conn;	  /* even with no work: to connect, or to find that the peer has failed */
 	bool report_loss; /* once the QP is gone, unless the drain turns up the peer's CLOSE */
 };
 
-/* Initialises all of a zeroed peer but its name. `source` is as for keel_remote_init(). */
-void keel_cm_init(struct keel_peer *peer, struct keel_remote *source);
+/*
+ * Initialises the rest of a zeroed peer that has its entry and its name, from what the entry has
+ * saved, if anything.
+ */
+void keel_cm_init(struct keel_peer *peer, struct keel_source *source);
+/* False if the peer has more than its entry can save. Otherwise it may be destroyed. */
+bool keel_cm_save(struct keel_peer *peer);
 /* Drops the connection and all work, at once. */
 void keel_cm_destroy(struct keel_peer *peer);
 

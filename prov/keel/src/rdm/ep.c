@@ -12,6 +12,7 @@
 #include "proto/srx.h"
 #include "rdm/listener.h"
 #include "rdm/peer_table.h"
+#include "rdm/sweep.h"
 #include "rdm/transfer.h"
 #include "util/lines.h"
 #include "util/random.h"
@@ -139,6 +140,8 @@ static int close_ep(struct fid *fid)
 	keel_domain_lock_slow(domain);
 	stop_receiving(&rdm->ep);
 	if (rdm->ep.enabled) {
+		if (!rdm->engine.no_device)
+			keel_sweep_wake_parked(rdm);
 		keel_linger(&rdm->ep, UINT64_MAX, has_sends_at_close);
 		ret = report_loss(rdm, keel_closing_owes_peer);
 	}
@@ -214,7 +217,7 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 	keel_rails_list(domain);
 
 	ret = keel_engine_init(&rdm->engine, &rdm->ep, info, false);
-	if (keel_peer_table_init(rdm))
+	if (keel_peer_table_init(rdm, keel_sweep))
 		ret = -FI_ENOMEM;
 	if (!ret)
 		ret = bind_address(rdm, info->src_addr, info->src_addrlen);

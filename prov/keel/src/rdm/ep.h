@@ -20,17 +20,21 @@ struct keel_rdm_listener {
 
 /* rdm/peer_table.c owns it. */
 struct keel_peer_table {
-	struct keel_peer_cache by_addr; /* empty before fi_enable() */
-	struct keel_hash by_name;
-	struct keel_list list;
+	struct keel_peer_cache by_addr;		/* of struct keel_peer; empty before fi_enable() */
+	struct keel_peer_cache entries_by_addr; /* of struct keel_peer_entry */
+	struct keel_hash by_name;		/* every entry */
+	struct keel_list list;			/* every peer */
+	struct keel_list dormant;		/* the entries that have no peer */
+	size_t dormant_count;
 	struct keel_av_observer av_observer;
-	struct keel_timer sweep;
+	struct keel_timer sweep; /* rdm/sweep.c has its callback */
 };
 
 struct keel_rdm {
 	struct keel_ep ep;
 	struct keel_peer_table peers;
 	struct keel_engine engine;
+	struct keel_hash hosts;				    /* rdm/hosts.h */
 	struct keel_rdm_listener listeners[KEEL_MAX_RAILS]; /* the first is at `addr` */
 	size_t listener_count;
 	union keel_addr addr;
@@ -60,6 +64,11 @@ static inline uint64_t keel_rdm_random(struct keel_rdm *rdm)
 static inline uint64_t keel_rdm_jitter(struct keel_rdm *rdm, uint64_t span)
 {
 	return span - keel_rdm_random(rdm) % (span / 2 + 1);
+}
+
+static inline struct keel_admission *keel_rdm_admission(const struct keel_rdm *rdm)
+{
+	return &rdm->ep.domain->admission;
 }
 
 static inline void keel_rdm_run_tasks(struct keel_rdm *rdm)

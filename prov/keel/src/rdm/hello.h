@@ -31,6 +31,7 @@ enum keel_rejection {
 	KEEL_REJECT_MALFORMED,
 	KEEL_REJECT_HERE,     /* to a probe: a request by this path would be welcome */
 	KEEL_REJECT_NOT_HERE, /* it is another endpoint, or failover is off */
+	KEEL_REJECT_NO_QP,    /* as BUSY, because it cannot make a QP */
 };
 
 struct keel_private_data keel_hello_encode(const struct keel_hello *hello);

@@ -50,9 +50,33 @@ static void handle_request(void *owner, struct keel_cm_id *request)
 	keel_rdm_run_tasks(rdm);
 }
 
+/* A bond has failed over. Connections on the port that it left have lost their address. */
+static bool follow_address(void *owner, const char *device, uint8_t port)
+{
+	struct keel_rdm_listener *listener = owner;
+	struct keel_rdm *rdm = listener->rdm;
+	struct keel_reg_ctx *reg_ctx = keel_rails_find_adapter(rdm->ep.domain, device);
+	struct keel_peer *peer;
+
+	if (!reg_ctx || reg_ctx->nic->failed)
+		return false;
+	if (reg_ctx == listener->rail.reg_ctx && port == listener->rail.port)
+		return true;
+	keel_warn(EP_CTRL, "%s has moved to %s port %u, and its connections follow",
+		  keel_addr_text(&listener->rail.addr).text, device, port);
+	keel_list_for_each(peer, &rdm->peers.list, node) {
+		if (peer->cm.cm_id && peer->cm.path.listener == listener)
+			keel_cm_disconnect(peer, KEEL_CAUSE_ADDRESS);
+	}
+	listener->rail.reg_ctx = reg_ctx;
+	listener->rail.port = port;
+	return true;
+}
+
 static int listen_at(struct keel_rdm_listener *listener)
 {
-	static const struct keel_cm_id_ops listener_ops = { .requested = handle_request };
+	static const struct keel_cm_id_ops listener_ops = { .requested = handle_request,
+							    .follow = follow_address };
 
 	keel_cm_id_own(listener->cm_id, &listener_ops, listener);
 	return keel_cm_id_listen(listener->cm_id, LISTEN_BACKLOG);
@@ -152,7 +176,7 @@ void keel_listeners_leave_down_ports(struct keel_ep *ep)
 	struct keel_peer *peer;
 
 	/* With nowhere to go, the adapter's retries may carry a connection over a short gap. */
-	if (!keel_path_check_listeners(rdm, works))
+	if (!keel_path_check_listeners(rdm, works, 0))
 		return;
 	keel_list_for_each(peer, &rdm->peers.list, node) {
 		if (keel_peer_is_up(peer) && !works[peer->cm.path.listener - rdm->listeners] &&

@@ -12,20 +12,12 @@ enum {
 	RANKS = 1 << 2,
 };
 
-/* An endpoint's listeners, as far as they are known. The first is the endpoint's own name. */
-struct names {
-	struct keel_name name[KEEL_MAX_RAILS];
-	size_t count;
-};
+/* Thousands of peers may look for a path at once. */
+#define PORT_STATE_MAX_AGE (100 * KEEL_MILLISECOND)
 
-static bool same_host(const struct keel_name *a, const struct keel_name *b)
+static struct keel_names own_names(const struct keel_rdm *rdm)
 {
-	return !memcmp(a->host, b->host, sizeof(a->host));
-}
-
-static struct names own_names(const struct keel_rdm *rdm)
-{
-	struct names names = { { rdm->name }, 1 };
+	struct keel_names names = { { rdm->name }, 1 };
 
 	for (size_t i = 1; i < rdm->listener_count; i++) {
 		if (rdm->listeners[i].cm_id)
@@ -34,80 +26,75 @@ static struct names own_names(const struct keel_rdm *rdm)
 	return names;
 }
 
-static struct names known_names(const struct keel_peer *peer)
+static struct keel_names known_names(const struct keel_peer *peer)
 {
-	struct names names = { { peer->name }, 1 + peer->spare_names.count };
+	struct keel_names names = { { peer->name }, 1 + peer->spare_names.count };
 
 	memcpy(&names.name[1], peer->spare_names.name,
 	       peer->spare_names.count * sizeof(*names.name));
 	return names;
 }
 
-static const struct keel_name *find_host(const struct names *names, const struct keel_name *name)
-{
-	for (size_t i = 0; i < names->count; i++) {
-		if (same_host(&names->name[i], name))
-			return &names->name[i];
-	}
-	return NULL;
-}
-
 /* Endpoints of one host have the same addresses, and each has one port number on all of them. */
-static void guess_names(struct names *names, const struct names *neighbour)
+static void guess_names(struct keel_names *names, const struct keel_names *neighbour)
 {
 	const struct keel_name name = names->name[0];
 
-	if (!find_host(neighbour, &name))
+	if (!keel_names_find_host(neighbour, &name))
 		return;
 	for (size_t i = 0; i < neighbour->count && names->count < KEEL_MAX_RAILS; i++) {
-		if (same_host(&neighbour->name[i], &name))
+		if (keel_name_same_host(&neighbour->name[i], &name))
 			continue;
 		names->name[names->count] = neighbour->name[i];
 		names->name[names->count++].port = name.port;
 	}
 }
 
-static struct names names_of(const struct keel_peer *peer)
+static struct keel_names names_of(const struct keel_peer *peer)
 {
-	struct names names = known_names(peer), neighbour = own_names(peer->rdm);
-	const struct keel_peer *other;
+	struct keel_names names = known_names(peer), neighbour = own_names(peer->rdm);
 
 	if (keel_peer_is_self(peer))
 		return neighbour;
 	if (names.count == 1)
 		guess_names(&names, &neighbour);
-	keel_list_for_each(other, &peer->rdm->peers.list, node) {
-		if (names.count > 1)
-			break;
-		if (other->spare_names.count) {
-			neighbour = known_names(other);
-			guess_names(&names, &neighbour);
-		}
+	if (names.count == 1) {
+		neighbour = keel_hosts_find(&peer->rdm->hosts, &peer->name);
+		guess_names(&names, &neighbour);
 	}
 	return names;
 }
 
-static unsigned int rank_of(const struct keel_path *path, size_t near, size_t far)
+static bool is_on_one_network(const struct keel_path *path)
 {
 	const struct keel_rail *rail = &path->listener->rail;
 	union keel_addr dest = keel_path_dest(path);
 
-	if (!near && !far)
-		return 0;
-	return (near == far ? 0 : RANK_OTHER_INDEX) |
-	       (keel_addr_same_prefix(&rail->addr, &dest, rail->prefix_bits) ? 0
-									     : RANK_OTHER_NETWORK);
+	return keel_addr_same_prefix(&rail->addr, &dest, rail->prefix_bits);
 }
 
-bool keel_path_check_listeners(const struct keel_rdm *rdm, bool works[KEEL_MAX_RAILS])
+static unsigned int rank_of(const struct keel_peer *peer, const struct keel_path *path, size_t near,
+			    size_t far)
+{
+	if (keel_path_is_first(peer, path))
+		return 0;
+	return (near == far ? 0 : RANK_OTHER_INDEX) |
+	       (is_on_one_network(path) ? 0 : RANK_OTHER_NETWORK);
+}
+
+static bool can_be_used(const struct keel_rdm_listener *listener, uint64_t max_age)
+{
+	return listener->cm_id && keel_cm_id_has_port(listener->cm_id, max_age) &&
+	       !keel_rail_is_too_slow(&listener->rail, listener->cm_id->id->verbs);
+}
+
+bool keel_path_check_listeners(const struct keel_rdm *rdm, bool works[KEEL_MAX_RAILS],
+			       uint64_t max_age)
 {
 	bool any = false;
 
 	for (size_t i = 0; i < KEEL_MAX_RAILS; i++) {
-		works[i] = i < rdm->listener_count && rdm->listeners[i].cm_id &&
-			   keel_cm_id_has_port(rdm->listeners[i].cm_id) &&
-			   !keel_rail_is_too_slow(&rdm->listeners[i].rail,
-						  rdm->listeners[i].cm_id->id->verbs);
+		works[i] = i < rdm->listener_count && can_be_used(&rdm->listeners[i], max_age);
 		any |= works[i];
 	}
 	return any;
@@ -115,27 +102,74 @@ bool keel_path_check_listeners(const struct keel_rdm *rdm, bool works[KEEL_MAX_R
 
 size_t keel_path_list(const struct keel_peer *peer, struct keel_path paths[KEEL_MAX_PATHS])
 {
-	const struct names remote = names_of(peer);
+	const struct keel_names remote = names_of(peer);
 	struct keel_rdm *rdm = peer->rdm;
 	bool works[KEEL_MAX_RAILS];
 	size_t count = 0;
 
-	keel_path_check_listeners(rdm, works);
+	keel_path_check_listeners(rdm, works, PORT_STATE_MAX_AGE);
 	for (unsigned int level = 0; level < RANKS; level++) {
 		for (size_t i = 0; i < rdm->listener_count * remote.count; i++) {
 			size_t near = i / remote.count, far = i % remote.count;
 			const struct keel_path path = { &rdm->listeners[near], remote.name[far] };
 
-			if (works[near] && rank_of(&path, near, far) == level)
+			if (works[near] && rank_of(peer, &path, near, far) == level)
 				paths[count++] = path;
 		}
 	}
 	return count;
 }
 
+/* By Linux's defaults, two ports of one host do not reach each other over IP. */
+static bool is_loopback(const struct keel_path *path)
+{
+	union keel_addr dest = keel_path_dest(path);
+
+	return dest.sa.sa_family != AF_IB && keel_addr_same_host(&path->listener->rail.addr, &dest);
+}
+
+/* The endpoint's own listener is tried first. NULL if none fits. */
+static struct keel_rdm_listener *find_listener(const struct keel_peer *peer,
+					       bool (*fits)(const struct keel_path *path))
+{
+	struct keel_rdm *rdm = peer->rdm;
+
+	for (size_t i = 0; i < rdm->listener_count; i++) {
+		struct keel_rdm_listener *listener = &rdm->listeners[i];
+
+		if (fits(&(struct keel_path){ listener, peer->name }) &&
+		    (!i || can_be_used(listener, KEEL_SECOND)))
+			return listener;
+	}
+	return NULL;
+}
+
+void keel_path_choose_first(struct keel_peer *peer)
+{
+	struct keel_rdm_listener *listener;
+
+	if (peer->first.has_worked)
+		return;
+	listener = find_listener(peer, is_loopback);
+	if (!listener)
+		listener = find_listener(peer, is_on_one_network);
+	peer->first.path =
+		(struct keel_path){ listener ? listener : peer->rdm->listeners, peer->name };
+}
+
+void keel_path_note_connected(struct keel_peer *peer, const struct keel_path *path)
+{
+	bool could_be_peers_first =
+		path->listener == peer->rdm->listeners &&
+		(keel_name_same_host(&path->remote, &peer->name) || is_on_one_network(path));
+
+	if (!peer->first.has_worked && (could_be_peers_first || keel_path_is_first(peer, path)))
+		peer->first = (struct keel_first_path){ *path, true };
+}
+
 struct keel_path keel_path_first(const struct keel_peer *peer)
 {
-	return (struct keel_path){ peer->rdm->listeners, peer->name };
+	return peer->first.path;
 }
 
 struct keel_path keel_path_of_request(const struct keel_peer *peer,
@@ -145,7 +179,7 @@ struct keel_path keel_path_of_request(const struct keel_peer *peer,
 {
 	const struct keel_name *known;
 	struct keel_name source;
-	struct names names;
+	struct keel_names names;
 
 	if (!hello->from_spare_rail)
 		return (struct keel_path){ listener, peer->name };
@@ -153,20 +187,18 @@ struct keel_path keel_path_of_request(const struct keel_peer *peer,
 	source = keel_addr_name(&request->peer);
 	source.port = peer->name.port;
 	names = names_of(peer);
-	known = find_host(&names, &source);
+	known = keel_names_find_host(&names, &source);
 	return (struct keel_path){ listener, known ? *known : source };
 }
 
 bool keel_path_equal(const struct keel_path *a, const struct keel_path *b)
 {
-	return a->listener == b->listener && same_host(&a->remote, &b->remote);
+	return a->listener == b->listener && keel_name_same_host(&a->remote, &b->remote);
 }
 
 bool keel_path_is_first(const struct keel_peer *peer, const struct keel_path *path)
 {
-	const struct keel_path first = keel_path_first(peer);
-
-	return keel_path_equal(path, &first);
+	return keel_path_equal(path, &peer->first.path);
 }
 
 union keel_addr keel_path_dest(const struct keel_path *path)
@@ -179,17 +211,14 @@ union keel_addr keel_path_dest(const struct keel_path *path)
 
 int keel_path_open(const struct keel_path *path, struct keel_cm_id **cm_id)
 {
-	union keel_addr source = path->listener->rail.addr;
-
-	keel_addr_set_port(&source, 0);
-	return keel_cm_id_open(cm_id, &path->listener->rdm->ep.domain->reactor, KEEL_SERVICE_RDM,
-			       &source);
+	return path->listener->cm_id ? keel_cm_id_open_from(cm_id, path->listener->cm_id)
+				     : -FI_ENODEV;
 }
 
 void keel_path_send_rails(struct keel_peer *peer)
 {
 	const struct keel_header header = { .type = KEEL_PKT_RAILS };
-	const struct names names = own_names(peer->rdm);
+	const struct keel_names names = own_names(peer->rdm);
 	struct keel_packet *packet;
 	char *body;
 
@@ -207,6 +236,8 @@ void keel_path_send_rails(struct keel_peer *peer)
 
 bool keel_path_learn_rails(struct keel_peer *peer, const void *body, size_t len)
 {
+	struct keel_names names;
+
 	if (len % KEEL_WIRE_NAME_SIZE)
 		return false;
 	peer->spare_names.count =
@@ -214,5 +245,8 @@ bool keel_path_learn_rails(struct keel_peer *peer, const void *body, size_t len)
 	for (size_t i = 0; i < peer->spare_names.count; i++)
 		peer->spare_names.name[i] =
 			keel_name_decode((const char *)body + i * KEEL_WIRE_NAME_SIZE);
+	names = known_names(peer);
+	if (names.count > 1)
+		keel_hosts_learn(&peer->rdm->hosts, &peer->entry->host, &names);
 	return true;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The ways to a peer. A path joins one of the endpoint's listeners to one of the peer's. The first
- * path joins their own addresses, and the rest are known once the peer has sent RAILS.
+ * path has both ends on one network if it can, and the rest are known once the peer has sent RAILS.
  */
 #ifndef KEEL_RDM_PATH_H
 #define KEEL_RDM_PATH_H
@@ -16,26 +16,36 @@ struct keel_path {
 	struct keel_name remote;
 };
 
+struct keel_first_path {
+	struct keel_path path;
+	bool has_worked; /* only then is it fixed, and returned to */
+};
+
 /* The peer's listeners on its spare rails. */
 struct keel_spare_names {
 	size_t count;
 	struct keel_name name[KEEL_MAX_RAILS - 1];
 };
 
+/* Chooses the first path anew, unless it has worked. */
+void keel_path_choose_first(struct keel_peer *peer);
+/* A connection has been made on `path`. The peer may have chosen that as its first. */
+void keel_path_note_connected(struct keel_peer *peer, const struct keel_path *path);
 struct keel_path keel_path_first(const struct keel_peer *peer);
 struct keel_path keel_path_of_request(const struct keel_peer *peer,
 				      struct keel_rdm_listener *listener,
 				      const struct keel_cm_id *request,
 				      const struct keel_hello *hello);
-/* Says for each listener whether it can be used at present. False if none can. */
-bool keel_path_check_listeners(const struct keel_rdm *rdm, bool works[KEEL_MAX_RAILS]);
+/* Says for each listener whether it could be used within `max_age`. False if none could. */
+bool keel_path_check_listeners(const struct keel_rdm *rdm, bool works[KEEL_MAX_RAILS],
+			       uint64_t max_age);
 /* The paths whose local end works at present, the likeliest first. Returns how many there are. */
 size_t keel_path_list(const struct keel_peer *peer, struct keel_path paths[KEEL_MAX_PATHS]);
 
 bool keel_path_equal(const struct keel_path *a, const struct keel_path *b);
 bool keel_path_is_first(const struct keel_peer *peer, const struct keel_path *path);
 union keel_addr keel_path_dest(const struct keel_path *path);
-/* An rdma_cm id that is bound to its local end. */
+/* An rdma_cm id for a request from its local end. */
 int keel_path_open(const struct keel_path *path, struct keel_cm_id **cm_id);
 
 /* The two ends of a RAILS packet. The second gives false if it is malformed. */

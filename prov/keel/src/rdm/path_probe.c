@@ -9,6 +9,7 @@
 /* A round is also how long its requests may take. With jitter they last up to half less. */
 #define FIRST_ROUND (2 * KEEL_SECOND)
 #define LONGEST_ROUND (5 * KEEL_SECOND)
+#define POSTPONEMENT (500 * KEEL_MILLISECOND)
 
 enum {
 	REQUESTS_PER_ROUND = 4
@@ -31,6 +32,7 @@ static void close_request(struct probe_request *request)
 	if (request->hw_cq)
 		keel_poller_release(request->hw_cq, 1);
 	keel_list_remove(&request->node);
+	keel_rdm_admission(request->peer->rdm)->probes--;
 	free(request);
 }
 
@@ -88,8 +90,8 @@ static int create_qp(struct probe_request *request)
 static void send_request(struct keel_peer *peer, const struct keel_path *path,
 			 struct keel_list *requests)
 {
-	static const struct keel_cm_id_ops cm_id_ops = { NULL, handle_acceptance,
-							 handle_rejection };
+	static const struct keel_cm_id_ops cm_id_ops = { .established = handle_acceptance,
+							 .ended = handle_rejection };
 	const struct keel_private_data data =
 		keel_probe_req_encode(&(struct keel_probe_req){ peer->rdm->name, peer->name });
 	const union keel_addr dest = keel_path_dest(path);
@@ -100,6 +102,7 @@ static void send_request(struct keel_peer *peer, const struct keel_path *path,
 	request->peer = peer;
 	request->path = *path;
 	keel_list_append(requests, &request->node);
+	keel_rdm_admission(peer->rdm)->probes++;
 	if (keel_path_open(path, &request->cm_id) || create_qp(request) ||
 	    keel_cm_id_connect(request->cm_id, &request->qp, &dest, data.bytes, data.len))
 		close_request(request);
@@ -114,7 +117,8 @@ static void probe_host_if_unanswered(struct keel_peer *peer, const struct keel_c
 	struct keel_list *requests = &peer->path_probe.host_requests;
 	struct probe_request *request, *next;
 
-	if (!cm_id || !cm_id->requested || keel_peer_is_up(peer))
+	if (!cm_id || !cm_id->requested || keel_peer_is_up(peer) ||
+	    keel_turn_is_waiting(&peer->cm.turn))
 		return;
 	keel_list_for_each_safe(request, next, requests, node) {
 		if (keel_path_equal(&request->path, &path))
@@ -157,24 +161,43 @@ static size_t choose_paths(const struct keel_peer *peer, struct keel_path *paths
 	return count;
 }
 
+/* At the start of a job an attempt may be slow only because so many others are being answered. */
+static bool must_wait(const struct keel_peer *peer)
+{
+	const struct keel_admission *admission = keel_rdm_admission(peer->rdm);
+
+	return admission->probes >= admission->limit ||
+	       (!keel_session_has_heard(peer->session) && admission->requests.running_count > 1 &&
+		keel_turn_queue_is_flowing(&admission->requests));
+}
+
+static void schedule_round(struct keel_peer *peer, uint64_t delay)
+{
+	keel_timer_start(&peer->path_probe.timer, &peer->rdm->ep.domain->reactor,
+			 keel_rdm_jitter(peer->rdm, delay));
+}
+
 static void run_round(struct keel_timer *timer)
 {
 	struct keel_peer *peer = keel_container_of(timer, struct keel_peer, path_probe.timer);
 	struct keel_path paths[KEEL_MAX_PATHS];
 	struct keel_path_probe *probe = &peer->path_probe;
 	/* An endpoint that is not listening yet is no reason to open another adapter. */
-	size_t count = peer->reconnect.refused_since && !peer->session.peer_id
+	size_t count = peer->reconnect.refused_since && !peer->session->peer_id
 			       ? 0
 			       : choose_paths(peer, paths);
-	uint64_t span = keel_min(FIRST_ROUND + probe->rounds++ * KEEL_SECOND, LONGEST_ROUND);
 
 	end_round(peer);
+	if (count && must_wait(peer)) {
+		schedule_round(peer, POSTPONEMENT);
+		return;
+	}
 	/* The likeliest is in every round, and the rest take turns. */
 	if (count)
 		send_request(peer, paths, &probe->requests);
 	for (size_t i = 1; i < keel_min(count, REQUESTS_PER_ROUND); i++)
 		send_request(peer, &paths[1 + probe->next_path++ % (count - 1)], &probe->requests);
-	keel_timer_start(timer, &peer->rdm->ep.domain->reactor, keel_rdm_jitter(peer->rdm, span));
+	schedule_round(peer, keel_min(FIRST_ROUND + probe->rounds++ * KEEL_SECOND, LONGEST_ROUND));
 }
 
 void keel_path_probe_init(struct keel_path_probe *probe, keel_path_found_fn *found)
@@ -188,11 +211,8 @@ void keel_path_probe_init(struct keel_path_probe *probe, keel_path_found_fn *fou
 
 void keel_path_probe_start(struct keel_peer *peer, uint64_t delay)
 {
-	struct keel_domain *domain = peer->rdm->ep.domain;
-
-	if (domain->settings.failover && !keel_timer_running(&peer->path_probe.timer))
-		keel_timer_start(&peer->path_probe.timer, &domain->reactor,
-				 keel_rdm_jitter(peer->rdm, delay));
+	if (peer->rdm->ep.domain->settings.failover && !keel_timer_running(&peer->path_probe.timer))
+		schedule_round(peer, delay);
 }
 
 void keel_path_probe_host_after(struct keel_peer *peer, uint64_t delay)
@@ -200,12 +220,17 @@ void keel_path_probe_host_after(struct keel_peer *peer, uint64_t delay)
 	keel_timer_start(&peer->path_probe.host_timer, &peer->rdm->ep.domain->reactor, delay);
 }
 
+void keel_path_probe_forget_host(struct keel_path_probe *probe)
+{
+	keel_timer_stop(&probe->host_timer);
+	close_requests(&probe->host_requests);
+}
+
 void keel_path_probe_stop(struct keel_path_probe *probe)
 {
 	keel_timer_stop(&probe->timer);
-	keel_timer_stop(&probe->host_timer);
 	close_requests(&probe->requests);
-	close_requests(&probe->host_requests);
+	keel_path_probe_forget_host(probe);
 	probe->rounds = 0;
 	probe->next_path = 0;
 }

@@ -29,6 +29,8 @@ void keel_path_probe_init(struct keel_path_probe *probe, keel_path_found_fn *fou
 void keel_path_probe_start(struct keel_peer *peer, uint64_t delay);
 /* For an attempt that begins: probes the host after `delay`, if there is no answer by then. */
 void keel_path_probe_host_after(struct keel_peer *peer, uint64_t delay);
+/* Ends the host probes, whose QPs a peer may not hold while it waits for a turn. */
+void keel_path_probe_forget_host(struct keel_path_probe *probe);
 void keel_path_probe_stop(struct keel_path_probe *probe);
 
 #endif

@@ -2,6 +2,9 @@
 /*
  * An endpoint that an RDM endpoint talks to. Each part belongs to the module of the same name, and
  * the others only read it. Callers hold the domain's lock.
+ *
+ * Its entry in the table is small, and lasts for as long as anything names the peer. The rest is
+ * freed while the peer has no connection and no work, and the entry is then dormant.
  */
 #ifndef KEEL_RDM_PEER_H
 #define KEEL_RDM_PEER_H
@@ -9,26 +12,55 @@
 #include "nic/cause.h"
 #include "proto/keepalive.h"
 #include "rdm/cm.h"
+#include "rdm/hosts.h"
+#include "rdm/parking.h"
 #include "rdm/path_probe.h"
 #include "rdm/peer_event.h"
 #include "rdm/reconnect.h"
 #include "rdm/session.h"
 
+/* What a peer is made again from. rdm/cm.c owns it. */
+struct keel_saved_peer {
+	bool valid;
+	bool parked;
+	uint32_t epoch;
+	struct keel_remote_state remote;
+	struct keel_first_path first;
+	struct keel_peer_event peer_event;
+};
+
+/* rdm/peer_table.c owns it. */
+struct keel_peer_entry {
+	struct keel_source source;
+	struct keel_session session;
+	struct keel_peer *peer; /* NULL while it is dormant */
+	struct keel_hash_node by_name;
+	struct keel_av_interest av_interest;
+	struct keel_list dormant_node;
+	struct keel_name name;
+	bool loopback;
+	struct keel_host *host; /* rdm/path.c; NULL until the peer has sent RAILS */
+	uint64_t visit_due;	/* rdm/sweep.c */
+	struct keel_saved_peer saved;
+};
+
 struct keel_peer {
 	struct keel_remote remote;
 	struct keel_rdm *rdm;
-	struct keel_hash_node by_name;
-	struct keel_av_interest av_interest;
+	struct keel_peer_entry *entry;
+	struct keel_session *session; /* the entry's */
 	struct keel_list node;
 	struct keel_name name;
-	bool loopback; /* the accepting end of the endpoint's link to itself */
+	bool loopback;	     /* the accepting end of the endpoint's link to itself */
+	fi_addr_t cached_as; /* one address at most, so that freeing the peer needs no search */
 
 	struct keel_cm cm;
-	struct keel_session session;
 	struct keel_reconnect reconnect;
+	struct keel_parking parking;
+	struct keel_first_path first;	     /* rdm/path.h */
 	struct keel_spare_names spare_names; /* rdm/path.h */
 	struct keel_path_probe path_probe;
-	struct keel_keepalive keepalive; /* rdm/peer_table.c */
+	struct keel_keepalive keepalive; /* rdm/sweep.c */
 	struct keel_peer_event peer_event;
 };
 
@@ -51,12 +83,13 @@ static inline bool keel_peer_is_up(const struct keel_peer *peer)
 /* It has no QP, and no attempt is planned. */
 static inline bool keel_peer_is_idle(const struct keel_peer *peer)
 {
-	return keel_peer_state(peer) == KEEL_CHANNEL_CLOSED && !keel_timer_running(&peer->cm.timer);
+	return keel_peer_state(peer) == KEEL_CHANNEL_CLOSED &&
+	       !keel_timer_running(&peer->cm.timer) && !keel_turn_is_waiting(&peer->cm.turn);
 }
 
 static inline bool keel_peer_has_failed(const struct keel_peer *peer)
 {
-	return peer->session.gone_cause && peer->session.gone_cause != KEEL_CAUSE_PEER_CLOSED;
+	return keel_session_has_failed(peer->session);
 }
 
 static inline bool keel_peer_is_self(const struct keel_peer *peer)

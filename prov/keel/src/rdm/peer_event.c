@@ -160,15 +160,20 @@ void keel_peer_event_connected(struct keel_peer *peer)
 
 void keel_peer_event_get_totals(const struct keel_rdm *rdm, struct fi_keel_peer_totals *totals)
 {
+	const struct keel_peer_entry *entry;
 	const struct keel_peer *peer;
 
 	*totals = rdm->totals;
 	totals->replayed = rdm->engine.links.replayed;
+	totals->peers = rdm->peers.dormant_count;
+	keel_list_for_each(entry, &rdm->peers.dormant, dormant_node)
+		totals->parked += entry->saved.parked;
 	keel_list_for_each(peer, &rdm->peers.list, node) {
 		bool connected = !peer->loopback && keel_peer_is_up(peer);
 
 		totals->peers += !peer->loopback;
 		totals->connected += connected;
+		totals->parked += peer->cm.parked;
 		totals->on_spare_path += connected && !keel_path_is_first(peer, &peer->cm.path);
 	}
 }

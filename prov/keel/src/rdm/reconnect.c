@@ -52,6 +52,36 @@ void keel_reconnect_reset(struct keel_reconnect *reconnect)
 	reconnect->since = 0;
 	reconnect->refused_since = 0;
 	reconnect->attempts = 0;
+	reconnect->had_turn = false;
+}
+
+bool keel_reconnect_is_urgent(const struct keel_peer *peer)
+{
+	return !peer->reconnect.attempts ||
+	       (peer->reconnect.cause == KEEL_CAUSE_REJECTED && !peer->reconnect.preempted);
+}
+
+/* The peer's clock starts at its first turn, and runs later only while no peer answers. */
+void keel_reconnect_note_wait(struct keel_peer *peer, uint64_t excused)
+{
+	struct keel_reconnect *reconnect = &peer->reconnect;
+	uint64_t now = keel_peer_now(peer);
+
+	if (!reconnect->had_turn) {
+		reconnect->since = now;
+		return;
+	}
+	reconnect->since = keel_min(reconnect->since + excused, now);
+	if (reconnect->host_seen_at)
+		reconnect->host_seen_at = keel_min(reconnect->host_seen_at + excused, now - 1);
+}
+
+/* It doubles, so that attempts still finish on a network that answers all of them slowly. */
+uint64_t keel_reconnect_protection(const struct keel_peer *peer)
+{
+	if (keel_peer_now(peer) + SHORTEST_ATTEMPT >= deadline_of(peer))
+		return UINT64_MAX;
+	return SLOW_ATTEMPT / 8 << keel_min(peer->reconnect.attempts, 8);
 }
 
 uint64_t keel_reconnect_begin_attempt(struct keel_peer *peer)
@@ -60,6 +90,8 @@ uint64_t keel_reconnect_begin_attempt(struct keel_peer *peer)
 	uint64_t now = keel_peer_now(peer);
 
 	reconnect->attempts++;
+	reconnect->had_turn = true;
+	reconnect->preempted = false;
 	reconnect->attempt_began = now;
 	if (!reconnect->since)
 		reconnect->since = now;
@@ -132,22 +164,22 @@ static bool refusal_shows_exit(const struct keel_peer *peer)
 {
 	uint64_t since = peer->reconnect.refused_since;
 
-	if (!since || !keel_session_has_heard(&peer->session))
+	if (!since || !keel_session_has_heard(peer->session))
 		return false;
-	return peer->session.gone_cause || keel_peer_now(peer) - since >= REFUSAL_LIMIT;
+	return peer->session->gone_cause || keel_peer_now(peer) - since >= REFUSAL_LIMIT;
 }
 
 int keel_reconnect_verdict(const struct keel_peer *peer)
 {
 	int cause = peer->reconnect.cause;
 
-	if (!peer->reconnect.attempts)
+	if (!peer->reconnect.attempts || peer->reconnect.preempted)
 		return KEEL_CAUSE_NONE;
 	if (cause == KEEL_CAUSE_VERSION || cause == KEEL_CAUSE_FOREIGN)
 		return cause;
 	if (refusal_shows_exit(peer))
-		return peer->session.gone_cause == KEEL_CAUSE_PEER_CLOSED ? KEEL_CAUSE_PEER_CLOSED
-									  : cause;
+		return peer->session->gone_cause == KEEL_CAUSE_PEER_CLOSED ? KEEL_CAUSE_PEER_CLOSED
+									   : cause;
 	return keel_reconnect_is_overdue(peer) ? cause : KEEL_CAUSE_NONE;
 }
 
@@ -171,7 +203,7 @@ bool keel_reconnect_attempt_is_slow(const struct keel_peer *peer)
 
 uint64_t keel_reconnect_probe_delay(const struct keel_peer *peer)
 {
-	bool first_contact = !peer->session.peer_id && !peer->session.gone_cause;
+	bool first_contact = !peer->session->peer_id && !peer->session->gone_cause;
 	/* It left a spare path for one that had just answered. */
 	bool returning = keel_path_is_first(peer, &peer->cm.path) && !peer->peer_event.state &&
 			 !keel_path_is_first(peer, &peer->peer_event.path);

@@ -19,7 +19,9 @@ struct keel_reconnect {
 	uint64_t host_seen_at;	/* when the peer was last found stopped, on a host that answers */
 	uint64_t attempt_began;
 	unsigned int attempts;
-	int cause; /* of the last failure */
+	bool had_turn;	/* in this outage */
+	bool preempted; /* the last attempt was, and so proves nothing */
+	int cause;	/* of the last failure */
 
 	/* About the last connection. */
 	uint64_t up_since, progress_when_up;
@@ -34,6 +36,24 @@ struct keel_reconnect {
 
 /* Ends the outage. */
 void keel_reconnect_reset(struct keel_reconnect *reconnect);
+
+/* Whether the next attempt is likely to be answered, so that it passes others that wait. */
+bool keel_reconnect_is_urgent(const struct keel_peer *peer);
+/* An attempt has had to wait for its turn. `excused` is as in struct keel_turn_ops. */
+void keel_reconnect_note_wait(struct keel_peer *peer, uint64_t excused);
+/* For an attempt that has begun: how long it need not give way to others that are repeated. */
+uint64_t keel_reconnect_protection(const struct keel_peer *peer);
+
+static inline void keel_reconnect_note_preempted(struct keel_reconnect *reconnect)
+{
+	reconnect->preempted = true;
+}
+
+/* The connection has ended by agreement. */
+static inline void keel_reconnect_note_parked(struct keel_reconnect *reconnect)
+{
+	*reconnect = (struct keel_reconnect){ 0 };
+}
 
 /* An attempt begins. Returns how long it may take. */
 uint64_t keel_reconnect_begin_attempt(struct keel_peer *peer);

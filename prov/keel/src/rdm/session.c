@@ -5,12 +5,12 @@
 #include "rdm/peer.h"
 #include "util/log.h"
 
-void keel_session_init(struct keel_peer *peer)
+void keel_session_init(struct keel_session *session, struct keel_rdm *rdm)
 {
-	peer->session.own_id = (uint64_t)peer->rdm->incarnation << KEEL_INCARNATION_SHIFT |
-			       keel_rdm_random(peer->rdm) >> KEEL_INCARNATION_SHIFT;
-	peer->session.peer_id = 0;
-	peer->session.rails_sent = false;
+	session->own_id = (uint64_t)rdm->incarnation << KEEL_INCARNATION_SHIFT |
+			  keel_rdm_random(rdm) >> KEEL_INCARNATION_SHIFT;
+	session->peer_id = 0;
+	session->rails_sent = false;
 }
 
 /* A job that computes right through a long outage need not be harmed by it. */
@@ -29,16 +29,16 @@ void keel_session_give_up(struct keel_peer *peer, int cause)
 		keel_peer_event_closed(peer);
 	} else {
 		keel_peer_event_failed(peer, cause);
-		lost_receives = keel_session_has_heard(&peer->session) &&
-				keel_directed_fail(&remote->own_source,
+		lost_receives = keel_session_has_heard(peer->session) &&
+				keel_directed_fail(remote->source,
 						   keel_directed_mark(remote->engine), cause);
 	}
 	if (lost_receives || !can_keep_session(peer, cause)) {
 		keel_remote_reset(remote, cause, false);
 		/* A new id, so that a peer that comes back cannot resume the old session. */
-		keel_session_init(peer);
+		keel_session_init(peer->session, peer->rdm);
 	}
-	peer->session.gone_cause = cause;
+	peer->session->gone_cause = cause;
 }
 
 /*
@@ -55,8 +55,8 @@ static struct keel_recv_mark end_of_old_receives(struct keel_peer *peer, bool re
 
 void keel_session_apply_hello(struct keel_peer *peer, const struct keel_hello *hello)
 {
-	struct keel_session *session = &peer->session;
-	struct keel_source *source = &peer->remote.own_source;
+	struct keel_session *session = peer->session;
+	struct keel_source *source = peer->remote.source;
 	uint32_t incarnation = hello->session >> KEEL_INCARNATION_SHIFT;
 	bool restarted = session->heard && session->peer_incarnation != incarnation;
 	size_t dropped;

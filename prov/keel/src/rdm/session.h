@@ -11,11 +11,11 @@ struct keel_session {
 	uint64_t peer_id;	   /* 0 until the peer's hello has come */
 	uint32_t peer_incarnation; /* from its last hello */
 	bool heard;		   /* there has been one, in any session */
-	bool rails_sent;	   /* in this session */
+	bool rails_sent;	   /* in this session, and since it was last parked */
 	int gone_cause;		   /* why the peer was last given up; 0 once it is back */
 };
 
-void keel_session_init(struct keel_peer *peer);
+void keel_session_init(struct keel_session *session, struct keel_rdm *rdm);
 /* This side gives the peer up, or the peer has closed. */
 void keel_session_give_up(struct keel_peer *peer, int cause);
 /* Ends what is left of the last session, if the hello begins another. */
@@ -25,6 +25,11 @@ void keel_session_apply_hello(struct keel_peer *peer, const struct keel_hello *h
 static inline bool keel_session_has_heard(const struct keel_session *session)
 {
 	return session->heard;
+}
+
+static inline bool keel_session_has_failed(const struct keel_session *session)
+{
+	return session->gone_cause && session->gone_cause != KEEL_CAUSE_PEER_CLOSED;
 }
 
 static inline void keel_session_note_connected(struct keel_session *session)

@@ -162,19 +162,19 @@ KEEL_INLINE bool is_directed(const struct keel_rdm *rdm, fi_addr_t source)
 static ssize_t post_recv(struct keel_rdm *rdm, const struct fi_msg_tagged *msg, uint64_t flags)
 {
 	bool claims = (flags & (FI_CLAIM | FI_PEEK)) == FI_CLAIM;
-	struct keel_peer *source = NULL;
+	struct keel_peer_entry *entry = NULL;
 	ssize_t ret = rdm->ep.enabled ? 0 : -FI_EOPBADSTATE;
 
 	/* A claim goes by its context alone: Open MPI passes the address of some other peer. */
 	if (!ret && !claims && is_directed(rdm, msg->addr))
-		ret = keel_peer_resolve(rdm, msg->addr, &source);
+		ret = keel_peer_entry_resolve(rdm, msg->addr, &entry);
 	if (ret)
 		return ret;
-	ret = keel_recv_post(rdm->engine.queue, msg, source ? &source->remote.own_source : NULL,
-			     flags);
+	ret = keel_recv_post(rdm->engine.queue, msg, entry ? &entry->source : NULL, flags);
 	/* The receive fails, unless the peer is back. */
-	if (!ret && source && !(flags & FI_PEEK) && keel_peer_has_failed(source))
-		keel_cm_want_connection(source);
+	if (!ret && entry && !(flags & FI_PEEK) && keel_session_has_failed(&entry->session) &&
+	    keel_peer_wake(rdm, entry))
+		keel_cm_want_connection(entry->peer);
 	keel_rdm_run_tasks(rdm);
 	return ret;
 }
@@ -184,15 +184,15 @@ KEEL_INLINE bool try_post_fast(struct keel_rdm *rdm, void *buf, size_t len, fi_a
 			       uint64_t tag, uint64_t ignore, void *context, uint64_t flags,
 			       bool may_call)
 {
-	struct keel_peer *peer;
+	struct keel_peer_entry *entry;
 
 	if (!is_directed(rdm, addr))
 		return keel_recv_try_post_fast(&rdm->engine, buf, len, tag, ignore, NULL, context,
 					       flags, may_call);
-	peer = keel_peer_cached(rdm, addr);
-	return likely(peer && !peer->session.gone_cause) &&
-	       keel_recv_try_post_fast(&rdm->engine, buf, len, tag, ignore,
-				       &peer->remote.own_source, context, flags, may_call);
+	entry = keel_peer_entry_cached(rdm, addr);
+	return likely(entry && !entry->session.gone_cause) &&
+	       keel_recv_try_post_fast(&rdm->engine, buf, len, tag, ignore, &entry->source, context,
+				       flags, may_call);
 }
 
 ssize_t keel_rdm_recv(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)

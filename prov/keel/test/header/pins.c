@@ -239,7 +239,8 @@ static const struct layout {
 	FIELD(peer_totals, peers, 56, 8),
 	FIELD(peer_totals, connected, 64, 8),
 	FIELD(peer_totals, on_spare_path, 72, 8),
-	FIELD(peer_totals, reserved, 80, 112),
+	FIELD(peer_totals, parked, 80, 8),
+	FIELD(peer_totals, reserved, 88, 104),
 
 	STRUCT(domain_totals, 192),
 	FIELD(domain_totals, bytes_copied, 0, 8),
