@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What a rank asks of the adapter's firmware, which serves every rank on the host. */
+#include <limits.h>
 #include <rdma/fi_ext_keel.h>
 
 #include "../common/fixture.h"
 #include "../sim/sim.h"
 
 #define TWO_CHECKS_MS 2100
+/* Fewer than a renewal makes, and more than keel's timers do. */
+#define RENEWAL_CALLS 4
 
 static long count_queries(void)
 {
@@ -86,6 +89,27 @@ TEST(datagrams, a_route_is_renewed_with_no_query_of_the_port)
 	/* A renewal makes a second handle. */
 	spin_until((exchange(pair.a, pair.b, TINY_LEN), sleep_ms(10), sim("count ahs") > handles));
 	require_eq(sim("count port-queries"), queries);
+}
+
+/* A new handle replaces one of the two that a route has, so only the calls show a renewal. */
+TEST(lasting_route, is_renewed_less_and_less_often)
+{
+	struct pair pair = open_pair(.type = FI_EP_DGRAM);
+	long usual = LONG_MAX, calls[70];
+	int renewals = 0;
+
+	exchange(pair.a, pair.b, TINY_LEN);
+	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
+		calls[i] = -sim("count calls");
+		exchange(pair.a, pair.b, TINY_LEN);
+		sleep_ms(100);
+		calls[i] += sim("count calls");
+		usual = MIN(usual, calls[i]);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(calls); i++)
+		renewals += calls[i] > usual + RENEWAL_CALLS;
+	/* After 1, 3 and 7 s; a busy machine may make it as far as 15 s. */
+	require(renewals >= 2 && renewals <= 4);
 }
 
 TEST(datagrams, a_sender_is_known_on_a_port_with_several_lids_and_after_a_new_lid)

@@ -37,15 +37,22 @@ static long switches_of(const char *task)
 	return count;
 }
 
-static long count_switches(void)
+static long sum_over_threads(long (*figure_of)(const char *task))
 {
 	DIR *tasks = opendir("/proc/self/task");
 	long count = 0;
 
 	require(tasks);
 	for (const struct dirent *task; (task = readdir(tasks));)
-		count += switches_of(task->d_name);
+		count += figure_of(task->d_name);
 	closedir(tasks);
+	return count;
+}
+
+static long count_switches(void)
+{
+	long count = sum_over_threads(switches_of);
+
 	require(count > 0);
 	return count;
 }
@@ -226,25 +233,29 @@ static void become_real_time(void)
 }
 
 /* The fixture's waits yield the CPU, which would let a thread of the same priority run. */
-static long count_polls_to_connect(struct pair pair)
+static void connect_and_never_yield(struct pair pair)
 {
-	struct buffer out = new_buffer(pair.a, .len = TINY_LEN);
 	struct completion done;
-	long polls = 0;
 
-	start_send(pair.a, .buf = out);
+	start_send(pair.a, .buf = new_buffer(pair.a, .len = TINY_LEN));
 	while (!poll_completion(pair.a->tx_cq, &done))
-		polls++;
+		;
 	must(done.err);
 	must(sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){ 0 }));
-	return polls;
+}
+
+static long priority_of(const char *task)
+{
+	struct sched_param param;
+
+	return sched_getparam((pid_t)strtol(task, NULL, 10), &param) ? 0 : param.sched_priority;
 }
 
 TEST(real_time, a_rank_that_spins_on_one_core_connects)
 {
 	bind_to_this_cpu();
 	become_real_time();
-	count_polls_to_connect(open_pair(.type = FI_EP_RDM));
+	connect_and_never_yield(open_pair(.type = FI_EP_RDM));
 }
 
 TEST(real_time, so_does_one_that_may_not_raise_a_priority)
@@ -258,7 +269,7 @@ TEST(real_time, so_does_one_that_may_not_raise_a_priority)
 	become_real_time();
 	must(setrlimit(RLIMIT_RTPRIO, &(struct rlimit){ 0, 0 }));
 	drop_capability(CAP_SYS_NICE);
-	count_polls_to_connect(open_pair(.type = FI_EP_RDM));
+	connect_and_never_yield(open_pair(.type = FI_EP_RDM));
 }
 
 TEST(real_time, so_does_one_that_changes_its_policy_after_it_has_opened_a_domain)
@@ -268,6 +279,7 @@ TEST(real_time, so_does_one_that_changes_its_policy_after_it_has_opened_a_domain
 	bind_to_this_cpu();
 	pair = open_pair(.type = FI_EP_RDM);
 	become_real_time();
-	/* An ordinary thread would wait for most of a second, which is millions of polls. */
-	require(count_polls_to_connect(pair) < 100000);
+	connect_and_never_yield(pair);
+	/* An ordinary thread would run too, but only after most of a second. */
+	require_eq(sum_over_threads(priority_of), 2);
 }

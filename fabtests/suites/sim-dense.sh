@@ -22,3 +22,4 @@ on bnxt_re,blames_oldest=2 merged_blame
 
 full || exit 0
 on irdma 'wakeups|firmware'
+on mlx4 lasting_route
