@@ -38,10 +38,12 @@ TEST(firmware, an_idle_rank_asks_nothing_and_still_learns_of_the_first_down)
 {
 	struct pair pair = open_warm_pair(.type = FI_EP_RDM);
 	struct fid_eq *eq = subscribe_beside(pair.a, FI_KEEL_SUB_PORTS);
-	long before = count_queries();
+	long before = count_queries(), calls = sim("count calls");
 
 	sleep_ms(TWO_CHECKS_MS);
 	require_eq(count_queries(), before);
+	/* For the subscriber, devices are listed each second. */
+	require(sim("count calls") - calls < 10);
 	sim("carrier sim0:1 down");
 	require_eq(next_entry(eq), FI_KEEL_PORT_DOWN);
 	sim("carrier sim0:1 up");

@@ -11,11 +11,34 @@
 /* The longest wait for a burst to end, or for a GID that ought to come back. */
 #define LONGEST_BURST KEEL_SECOND
 
-static int add_bound_addresses(struct keel_gids *gids, const struct keel_port *port)
+static uint64_t digest_of(const struct keel_ifaddrs *addrs)
+{
+	uint64_t digest = 0;
+
+	for (size_t i = 0; i < addrs->count; i++) {
+		struct keel_name name = keel_addr_name(&addrs->item[i].addr);
+
+		digest += keel_name_hash(&name);
+	}
+	return digest;
+}
+
+/* Finding an address's port takes an rdma_cm id, so a check with no prompt looks at this first. */
+static bool host_addresses_differ(const struct keel_port *port)
+{
+	struct keel_ifaddrs addrs;
+	bool differ = keel_ifaddrs_list(&addrs) || digest_of(&addrs) != port->host_digest;
+
+	keel_ifaddrs_free(&addrs);
+	return differ;
+}
+
+static int add_bound_addresses(struct keel_gids *gids, struct keel_port *port)
 {
 	struct keel_ifaddrs addrs;
 	int ret = keel_ifaddrs_list(&addrs);
 
+	port->host_digest = digest_of(&addrs);
 	if (!ret)
 		ret = keel_ifaddrs_find_ports(&addrs);
 	for (size_t i = 0; i < addrs.count && !ret; i++) {
@@ -37,7 +60,7 @@ bool keel_port_ip_addresses_are_due(const struct keel_port *port)
 {
 	if (port->link == FI_KEEL_LINK_ROCE)
 		return false;
-	if (!port->started || port->addresses_changed)
+	if (port->addresses_changed)
 		return true;
 	for (size_t i = 0; i < port->latest.count; i++) {
 		const struct fi_keel_address *address = &port->latest.gid[i].address;
@@ -53,7 +76,8 @@ static void add_ip_addresses(struct keel_gids *gids, struct keel_port *port)
 {
 	size_t count = gids->count;
 
-	if (keel_port_ip_addresses_are_due(port)) {
+	if (!port->started || port->addresses_changed ||
+	    (keel_port_ip_addresses_are_due(port) && host_addresses_differ(port))) {
 		port->addresses_changed = add_bound_addresses(gids, port);
 		if (!port->addresses_changed)
 			return;

@@ -36,6 +36,7 @@ struct keel_port {
 	uint64_t burst_began, burst_moved; /* times of a burst of GID changes, or 0 */
 	enum fi_keel_source burst_source;
 	bool addresses_changed; /* the IP addresses must be read again */
+	uint64_t host_digest;	/* of all the host's IP addresses, when they were last read */
 	uint32_t flags;		/* FI_KEEL_PORT_* */
 };
 
