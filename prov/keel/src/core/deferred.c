@@ -5,6 +5,7 @@
 
 struct item {
 	struct keel_list node;
+	struct keel_list ep_node; /* in the endpoint's `deferred_items` */
 	struct keel_ep *ep;
 	uint64_t kind; /* FI_RECV or FI_READ */
 	bool is_report;
@@ -36,6 +37,7 @@ static void free_item(struct item *item)
 {
 	item->ep->deferred_reads -= item->kind == FI_READ;
 	keel_list_remove(&item->node);
+	keel_list_remove(&item->ep_node);
 	free(item);
 }
 
@@ -95,6 +97,7 @@ static struct item *add_item(struct keel_ep *ep, uint64_t kind, size_t len)
 	}
 	*item = (struct item){ .ep = ep, .kind = kind };
 	keel_list_append(&deferred->items, &item->node);
+	keel_list_append(&ep->deferred_items, &item->ep_node);
 	ep->deferred_reads += kind == FI_READ;
 	/* So that no later message is reported first. */
 	ep->direct_cq = &keel_cq_without_room;
@@ -153,6 +156,7 @@ static void forget_sink(struct keel_deferred *deferred, const void *sink)
 static void pass_to_context(struct item *item, struct keel_ep *ep)
 {
 	item->ep = ep->shared_rx;
+	keel_list_move(&item->ep->deferred_items, &item->ep_node);
 	item->is_orphan = true;
 	item->cq = ep->rx.cq;
 	item->cntr = ep->recv_cntr;
@@ -165,10 +169,10 @@ void keel_deferred_forget(struct keel_ep *ep)
 {
 	struct item *item, *next;
 
-	keel_list_for_each_safe(item, next, &ep->domain->deferred.items, node) {
-		if (item->ep == ep && ep->shared_rx && item->kind == FI_RECV)
+	keel_list_for_each_safe(item, next, &ep->deferred_items, ep_node) {
+		if (ep->shared_rx && item->kind == FI_RECV)
 			pass_to_context(item, ep);
-		else if (item->ep == ep)
+		else
 			free_item(item);
 	}
 }

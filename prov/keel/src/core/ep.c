@@ -51,6 +51,7 @@ int keel_ep_init(struct keel_ep *ep, struct keel_domain *domain, const struct fi
 	ep->direct_cq = &keel_cq_without_room;
 	ep->class = class;
 	ep->caps = info->caps;
+	keel_list_init(&ep->deferred_items);
 	keel_list_init(&ep->node);
 	atomic_fetch_add(&domain->users, 1);
 	return 0;

@@ -74,7 +74,9 @@ struct keel_ep {
 	atomic_int sharers; /* of a shared receive context: the endpoints bound to it */
 	uint64_t caps;
 	bool enabled;
-	size_t deferred_reads; /* core/deferred.c owns it */
+	/* core/deferred.c owns these two. */
+	struct keel_list deferred_items;
+	size_t deferred_reads;
 	int lost_inject; /* the cause with which a send or a write with no completion last failed */
 	int loss; /* the cause with which a send or a write failed, if only fi_close() can tell */
 	struct keel_list node; /* in the domain's `endpoints`, from enabling until closing */
