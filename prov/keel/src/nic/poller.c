@@ -11,9 +11,15 @@
 #include "util/log.h"
 #include "util/proc.h"
 
-/* Room for two RDM endpoints. Drivers round up to a power of two, and keep one entry spare. */
+/* Under a lower limit the QPs that need a large first queue do not fit anyway. */
+#define AMPLE_LOCKED_MEMORY (256 * KEEL_MIB)
+
+/* Drivers round up to a power of two, and keep one entry spare. */
 enum {
-	FIRST_QUEUE_ENTRIES = 4095
+	/* Room for two RDM endpoints, or for one with 800 peers. */
+	SMALL_FIRST_QUEUE = 4095,
+	/* For one with 6,000 peers, since a further queue would slow every poll. It takes 1 MiB. */
+	LARGE_FIRST_QUEUE = 16383,
 };
 
 static int create_queue(struct keel_poller *poller, struct keel_nic *nic, struct keel_hw_cq *hw_cq,
@@ -50,7 +56,9 @@ int keel_poller_open(struct keel_poller *poller, struct keel_nic *nic)
 	keel_list_init(&poller->tasks);
 	keel_list_init(&poller->foreground_tasks);
 	keel_dp_init(&poller->dp);
-	ret = create_queue(poller, nic, &poller->first, FIRST_QUEUE_ENTRIES);
+	ret = create_queue(poller, nic, &poller->first,
+			   keel_memlock_limit() < AMPLE_LOCKED_MEMORY ? SMALL_FIRST_QUEUE
+								      : LARGE_FIRST_QUEUE);
 	if (ret)
 		close(poller->fd);
 	return ret;
