@@ -13,7 +13,7 @@ enum {
 static int allocate_buckets(struct keel_hash *hash, unsigned int bits)
 {
 	size_t count = (size_t)1 << bits;
-	struct keel_list *buckets = calloc(count, sizeof(*buckets));
+	struct keel_list *buckets = reallocarray(NULL, count, sizeof(*buckets));
 
 	if (!buckets)
 		return -FI_ENOMEM;

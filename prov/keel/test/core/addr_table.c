@@ -77,7 +77,7 @@ Test(addr_table, agrees_with_a_naive_model_as_duplicates_come_and_go)
 		SLOTS = 500,
 		NAMES = 150
 	};
-	uint32_t names[SLOTS], inserted_at[SLOTS] = { 0 };
+	uint32_t names[SLOTS] = { 0 }, inserted_at[SLOTS] = { 0 };
 	struct keel_addr_table table;
 	unsigned int seed = 1;
 

@@ -145,12 +145,17 @@ static KEEL_NOINLINE void handle_recv_slow(struct keel_buffer *buffer, const str
 		keel_rx_pool_recycle(&iface->rx_pool, buffer);
 }
 
+static inline bool is_plain(const struct ibv_wc *wc)
+{
+	return !wc->status && !(wc->wc_flags & INVALIDATED);
+}
+
 /* All processes on an adapter draw from one series of QP numbers, so busy peers' may collide. */
 static KEEL_NOINLINE void handle_recv_uncached(struct keel_buffer *buffer, const struct ibv_wc *wc)
 {
 	struct keel_rc_iface *iface = buffer->owner;
 	struct keel_rc_channel *channel =
-		iface->rx_pool.srq ? find_channel(iface, wc->qp_num) : NULL;
+		iface->rx_pool.srq && is_plain(wc) ? find_channel(iface, wc->qp_num) : NULL;
 
 	if (unlikely(!channel || !keel_rx_pool_try_recycle(&iface->rx_pool, buffer))) {
 		handle_recv_slow(buffer, wc);
@@ -168,16 +173,16 @@ static void handle_recv(struct keel_work *work, const struct ibv_wc *wc)
 	size_t index = wc->qp_num % KEEL_QPN_CACHE_SIZE;
 	struct keel_channel *channel;
 
-	if (unlikely(wc->status || (wc->wc_flags & INVALIDATED))) {
-		handle_recv_slow(buffer, wc);
-	} else if (unlikely(iface->cached_qpn[index] != wc->qp_num)) {
+	if (unlikely(iface->cached_qpn[index] != wc->qp_num)) {
 		handle_recv_uncached(buffer, wc);
-	} else if (unlikely(!keel_rx_pool_try_recycle(&iface->rx_pool, buffer))) {
-		handle_recv_slow(buffer, wc);
-	} else {
-		channel = &iface->cached_channel[index]->base;
-		channel->upcalls->recv(channel, keel_buffer_data(buffer), wc->byte_len);
+		return;
 	}
+	if (unlikely(!is_plain(wc) || !keel_rx_pool_try_recycle(&iface->rx_pool, buffer))) {
+		handle_recv_slow(buffer, wc);
+		return;
+	}
+	channel = &iface->cached_channel[index]->base;
+	channel->upcalls->recv(channel, keel_buffer_data(buffer), wc->byte_len);
 }
 
 static void close_iface(struct keel_rc_iface *iface)
