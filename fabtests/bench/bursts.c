@@ -2,8 +2,6 @@
 /* What each operation costs when N of them are outstanding with one peer. */
 #include "growth.h"
 
-#define LARGE_LEN (20 * KIB)
-
 static void send_all(const struct scene *scene, void *buf, size_t len, uint64_t flags)
 {
 	for (size_t i = 0; i < scene->crowd; i++) {
@@ -38,13 +36,36 @@ static void count_burst(struct scene *scene, const char *figure, size_t len, uin
 	dump_count(figure, scene->crowd, (int)scene->crowd);
 }
 
+/* All receives are posted first, so in a long burst they are indexed. */
+static void count_window(const struct scene *scene)
+{
+	struct port *hub = &scene->hub->port;
+	uint64_t received = hub->received + scene->crowd;
+	static uint64_t word;
+
+	begin_count();
+	CALLGRIND_TOGGLE_COLLECT;
+	for (size_t i = 0; i < scene->crowd; i++)
+		hub->stack->post_recv(hub, &word, WORD, 1 + i);
+	for (size_t i = 0; i < scene->crowd; i++) {
+		port_send(&scene->talker->port, hub, &word, WORD, 1 + i);
+		port_poll(&scene->talker->port);
+		port_poll(hub);
+	}
+	port_await(hub, NULL, 0, received);
+	CALLGRIND_TOGGLE_COLLECT;
+	dump_count("window", scene->crowd, (int)scene->crowd);
+}
+
 void measure_bursts(void)
 {
 	struct scene scenes[] = { growth_open_scene(options.crowd, NULL),
 				  growth_open_scene(options.crowd * GROWTH, NULL) };
 
 	for (size_t i = 0; i < COUNT_OF(scenes); i++) {
-		count_burst(&scenes[i], "rendezvous", LARGE_LEN, 0);
+		/* Short, since callgrind may stall them for so long that keel copies them. */
+		count_burst(&scenes[i], "rendezvous", KIB, FI_MATCH_COMPLETE);
 		count_burst(&scenes[i], "fence", WORD, FI_FENCE);
+		count_window(&scenes[i]);
 	}
 }

@@ -35,7 +35,7 @@ static const struct measure {
 	  "under callgrind: one of N unexpected messages" },
 	{ "matching", measure_matching, true, "under callgrind: beside N and 8 N that wait" },
 	{ "tables", measure_tables, true, "the same, beside N and 8 N addresses or regions" },
-	{ "bursts", measure_bursts, true, "the same, for N and 8 N rendezvous or fences" },
+	{ "bursts", measure_bursts, true, "the same, for N and 8 N operations at once" },
 	{ "crowd", measure_crowd, true, "the same, for 16 messages beside no peers and N" },
 	{ "background", measure_background, true, "the same, for all threads, while N wait" },
 	{ "peers", measure_peers, true, "KiB and ns for an empty poll, with one peer and with N" },

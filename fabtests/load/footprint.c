@@ -38,8 +38,7 @@ static struct node *open_peer(struct node *hub, struct node *first)
 	return peer;
 }
 
-/* Under a low limit on locked memory they do not. */
-TEST(rdm_footprint, receive_buffers_grow_by_one_for_each_peer)
+TEST(rdm_many_peers, receive_buffers_grow_by_one_for_each_peer)
 {
 	struct node *hub = node_open(&(struct config){ .type = FI_EP_RDM });
 	long with_one = 0;
@@ -64,7 +63,7 @@ TEST(rdm_footprint, a_sender_that_finds_no_receive_buffer_waits_0_64_ms)
 	require_eq(sim("count qps-with rnr-timer 12"), 2);
 }
 
-TEST(rdm_footprint, the_unsignaled_sends_of_idle_peers_are_retired_with_no_further_call)
+TEST(rdm_many_peers, the_unsignaled_sends_of_idle_peers_are_retired_with_no_further_call)
 {
 	struct node *hub = node_open(&(struct config){ .type = FI_EP_RDM });
 	struct buffer word = new_buffer(hub, .len = sizeof(uint64_t));

@@ -36,18 +36,18 @@ bench_reports_and_plots() {
 }
 
 # Where userfaultfd is refused keel has no registration cache, and the benchmark names the figure so.
-guard shapes '[(f("shape/send") | about(1280)),
+guard shapes '[(f("shape/send") | about(1262)),
 	(f("shape/inject") | about(1059)),
 	(f("shape/1-kib") | about(2156)),
 	(if any(.figure == "shape/64-kib") then f("shape/64-kib") | about(5841)
 		else f("shape/64-kib-uncached") | about(6175) end),
-	(f("shape/any-tag") | about(1377)),
-	(f("shape/unexpected") | about(1945)),
+	(f("shape/any-tag") | about(1286)),
+	(f("shape/unexpected") | about(1843)),
 	(f("shape/put") | about(1623)),
 	(f("shape/get") | about(1677)),
 	(f("shape/fetch-add") | about(3787))] | all' shapes
-guard thread-safe 'f("shape/send-thread-safe") | about(1600)' thread-safe
-guard 64-idle-peers '(f("shape/send-idle-peers") | about(1924)) and (f("shape/inject-idle-peers") | about(1886))' \
+guard thread-safe 'f("shape/send-thread-safe") | about(1571)' thread-safe
+guard 64-idle-peers '(f("shape/send-idle-peers") | about(1279)) and (f("shape/inject-idle-peers") | about(1084))' \
 	--crowd 64 idle-peers
 
 ! full || skip=$KEEL_NO_CONDA check connectx/counts/bench-reports-and-plots bench_reports_and_plots

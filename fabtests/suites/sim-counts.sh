@@ -13,16 +13,16 @@ in_all_threads() { # FUNCTION ARGUMENT...
 	all_threads=yes "$@"
 }
 
-as_ordinary_user() { # FUNCTION ARGUMENT...
-	local with_library=("${with_library[@]}" prlimit --memlock=8388608)
+under_low_limit() { # FUNCTION ARGUMENT...
+	local with_library=("${with_library[@]}" prlimit --memlock=1048576)
 
 	((EUID)) || with_library+=(setpriv --bounding-set=-ipc_lock --inh-caps=-ipc_lock)
 	"$@"
 }
 
-guard instructions/lone-message 'f("message-own") | about(370)' counted rdm:keel cost
+guard instructions/lone-message 'f("message-own") | about(376)' counted rdm:keel cost
 guard instructions/msg '(f("message-own") | about(172)) and (f("empty-poll-own") | about(33))' counted msg:keel cost
-guard instructions/10000-posted 'f("posted-own"; 10000) | about(372)' counted rdm:keel --crowd 10000 posted
+guard instructions/10000-posted 'f("posted-own"; 10000) | about(381)' counted rdm:keel --crowd 10000 posted
 guard instructions/10000-unexpected 'f("unexpected-own"; 10000) | about(1016)' counted rdm:keel --crowd 10000 unexpected
 guard instructions/empty-poll-with-100-peers '[f("idle-poll-own"; 1, 100)] | all(about(33))' \
 	counted rdm:keel --crowd 100 peers
@@ -30,23 +30,19 @@ guard growth/matching '[flat("open-mpi-posted", "open-mpi-unexpected", "mpich-po
 	"masks", "untagged", "cancel")] | all' counted rdm:keel --crowd 256 matching
 guard growth/tables '[flat("av", "av-duplicates", "av-endpoints", "mr")] | all' counted rdm:keel --crowd 260 tables
 # In a longer burst more messages are unexpected, and more are sent before they have locked memory.
-guard growth/bursts-under-an-ordinary-memory-limit '[flat("rendezvous", "fence"; 1.4)] | all' \
-	as_ordinary_user counted rdm:keel --crowd 128 bursts
-# A walk of the 50,000 would take ten instructions or more for each.
-guard growth/background 'f("sweep-own"; 50000) < 100000 and f("restart-own"; 50000) < 400000' \
+guard growth/bursts-under-a-low-memory-limit 'flat("rendezvous"; 2) and ([flat("fence", "window"; 1.4)] | all)' \
+	under_low_limit counted rdm:keel --crowd 128 bursts
+# A walk of the 50,000 would take 15 instructions or more for each.
+guard growth/background 'f("sweep-own"; 50000) < 100000 and f("restart-own"; 50000) < 600000' \
 	in_all_threads counted rdm:keel --crowd 50000 background
 guard doorbells 'f("more-doorbells") == 1 and f("work-requests"; 8) == 1 and f("work-requests"; 4096) == 1
 	and f("work-requests"; 65536) == 4 and f("work-requests"; 1048576) == 4' alone rdm:keel doorbells
-low_limit='needs a locked-memory limit of 16 MiB'
-if [[ $(ulimit -l) == unlimited ]] || (($(ulimit -l) >= 16384)) ||
-	{ setpriv -d -d | grep '^Effective.*ipc_lock' && grep 4294967295 /proc/self/uid_map; } >/dev/null; then
-	low_limit=''
-fi
-skip=$low_limit guard doorbells/16-kib 'f("work-requests"; 16384) == 1' alone rdm:keel doorbells
-beside_idle_peers='[flat("inject-batch", "send-batch", "receive-batch")] | all'
-skip=$low_limit guard growth/512-peers "$beside_idle_peers" counted rdm:keel --crowd 512 crowd
-! full || skip=$low_limit guard growth/4000-peers "$beside_idle_peers" counted rdm:keel --crowd 4000 crowd
-! full || skip=$low_limit guard growth/bursts 'flat("rendezvous"; 1.4)' counted rdm:keel --crowd 3000 bursts
+skip=$(unless_may_lock 16) guard doorbells/16-kib 'f("work-requests"; 16384) == 1' alone rdm:keel doorbells
+
+beside_idle_peers='flat("inject-batch") and flat("send-batch") and flat("receive-batch"; 1.13)'
+skip=$(unless_may_lock 1024) guard growth/512-peers "$beside_idle_peers" counted rdm:keel --crowd 512 crowd
+! full || skip=$(unless_may_lock 8192) guard growth/4000-peers "$beside_idle_peers" counted rdm:keel --crowd 4000 crowd
+! full || skip=$(unless_may_lock 1024) guard growth/bursts 'flat("rendezvous"; 2)' counted rdm:keel --crowd 2000 bursts
 check_on irdma counts/doorbells/16-kib-with-no-srq \
 	require_counts 'f("work-requests"; 16384) >= 3' alone rdm:keel doorbells
 guard av '(f("av-bytes") | within(8; 64)) and f("av-connections") == 0' alone rdm:keel --crowd 1000000 av

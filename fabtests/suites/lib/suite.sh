@@ -25,6 +25,13 @@ unless_full() { # REGULAR_EXPRESSION
 	full && echo '.*' || echo "$1"
 }
 
+# Prints a reason to skip a test that needs so much locked memory.
+unless_may_lock() { # MIB
+	[[ $(ulimit -l) == unlimited ]] || (($(ulimit -l) >= $1 * 1024)) ||
+		{ setpriv -d -d | grep '^Effective.*ipc_lock' && grep 4294967295 /proc/self/uid_map; } >/dev/null ||
+		echo "needs a locked-memory limit of $1 MiB"
+}
+
 # Prints a reason to skip a test that holds the kernel itself to something.
 unless_recent_kernel() {
 	printf '6.12\n%s\n' "$(uname -r)" | sort -VC ||
