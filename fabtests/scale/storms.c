@@ -71,11 +71,13 @@ static void run_round(const struct mesh *mesh, unsigned int round)
 	finish_round(mesh, round);
 }
 
+/* On a real kernel the suite narrows ip_local_port_range. */
 TEST(storms, there_can_be_more_connections_than_port_numbers)
 {
 	struct mesh mesh;
 
-	sim("port-range 40");
+	if (on_simulator())
+		sim("port-range 40");
 	mesh = open_mesh(12, false);
 	run_round(&mesh, 1);
 	for (size_t i = 0; i < mesh.sides[0].size; i++)
@@ -96,6 +98,29 @@ TEST(storms, a_lack_of_port_numbers_is_named)
 	start_send(pair.a, .buf = out);
 	await_error(pair.a->tx_cq, out.data, FI_EADDRINUSE);
 	require(log_count("ip_local_port_range"));
+}
+
+static long count_queries(void)
+{
+	return sim("count device-queries") + sim("count port-queries") + sim("count gid-queries") +
+	       sim("count pkey-queries");
+}
+
+TEST(storms, no_request_asks_the_device_anything)
+{
+	struct far_crowd crowd = fork_crowd(200);
+	struct node *hub = open_hub();
+	int64_t start;
+	long queries;
+
+	meet_crowd(&crowd, hub);
+	queries = count_queries();
+	start = now_ms();
+	start_echoes(&crowd, hub);
+	await_echoes(&crowd, hub);
+	/* Each side asks once for the device and its port, and for the MTU once a second. */
+	require(count_queries() - queries <= 6 + (now_ms() - start) / 500);
+	end_crowd(&crowd);
 }
 
 /* The cable is out until every connection has timed out. */

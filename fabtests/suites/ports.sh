@@ -27,6 +27,18 @@ sparing_rdma_cm() { # COMMAND...
 	return 1
 }
 
+with_40_port_numbers() ( # COMMAND...
+	local -r range=/proc/sys/net/ipv4/ip_local_port_range
+	local -r usual=$(<"$range")
+
+	trap 'echo "$usual" >"$range"' EXIT
+	echo 40000 40039 >"$range"
+	"$@"
+)
+
+with_library=(with_40_port_numbers)
+only=/there_can_be_more each_test ports/scale keel_scale storms
+
 with_library=(sparing_rdma_cm)
 if ! full; then
 	unfit=twenty_changes each_test ports keel_ports 'link|address|rdm_address'

@@ -54,6 +54,8 @@ under asan each_test hns load keel_load 'framed_start|.*_(shared_rx|limit)|rdm_m
 # Each worker's leak check takes longer than most tests, so CI leaves out those with many workers.
 at_once=24 unfit="_(huge|multitude)/$(full || echo '|slow|each_kind|in_order|every_way|any_|at_once|waits_past')" \
 	under asan together mlx5 loss keel_loss "$(unless_full 'rdm_(kept|closing|past_limit|manual)')"
+only=$(unless_full '/(every_kind|work_that|large_sends|a_parked_peer_that_dies)') \
+	under asan each_test mlx5,max_qp=64 scale keel_scale parking
 under tsan tests mlx5 functional keel_functional "$(unless_full '.*(threads|atomics|cm|eq|counters|peers)')"
 under tsan tests mlx5 memory keel_memory races
 under tsan each_test hns load keel_load 'rdm_(wakeups|signals)|.*_(shallow|auto_progress)'
@@ -64,6 +66,8 @@ under asan each_test mlx5 recovery keel_recovery random_breaks
 full || exit 0
 under asan each_test mlx5 recovery keel_recovery 'steps|killed_clients'
 under asan each_test hns load keel_load framed_ending
+under asan each_test mlx5 scale keel_scale storms
+under asan each_test mlx4,ports=1+mlx4,ports=1 scale keel_scale 'infiniband|bond'
 under tsan tests mlx5 faults keel_faults
 unfit='^(pinned|races)/' under tsan tests mlx5 memory keel_memory
 FABTESTS_BREAKS=2000

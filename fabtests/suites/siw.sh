@@ -15,6 +15,7 @@ if full; then
 	check siw/pingpong/rdm-tagged pingpong 127.0.0.1 -e rdm -m tagged
 	tests siw/functional keel_functional
 	tests siw/faults keel_faults
+	only=/work_that_meets each_test siw/scale keel_scale parking
 	skip=$(unless_recent_kernel) unfit='^ib_' criterion siw/verbs-rules "$RULES"
 	exit
 fi

@@ -11,7 +11,8 @@ static void send_step(struct keel_link *link, uint8_t flags, uint64_t request_se
 					    .flags = flags,
 					    .arg = htole64(request_seq) };
 
-	keel_link_send_control(link, header, 0, KEEL_TX_THIS_CONNECTION | KEEL_TX_AUXILIARY);
+	keel_link_send_control(link, header, 0,
+			       KEEL_TX_THIS_CONNECTION | KEEL_TX_AUXILIARY | KEEL_TX_URGENT);
 }
 
 /* Unsignalled sends may be left, which the peer's next header acknowledges. */
