@@ -114,8 +114,10 @@ TEST(parking, every_kind_of_operation_goes_on_while_connections_come_and_go)
 				start_traffic(pairs[(round + i) * 5 % PAIRS],
 					      .count = 1 + round % 7, .kinds = TRAFFIC_EVERYTHING,
 					      .seed = round + i, .both_ways = round % 3);
-		while (traffic_step(traffic[0]) | traffic_step(traffic[1]))
-			progress();
+		for (bool busy = true; busy; progress()) {
+			busy = traffic_step(traffic[0]);
+			busy |= traffic_step(traffic[1]);
+		}
 		traffic_finish(traffic[0]);
 		traffic_finish(traffic[1]);
 	}

@@ -19,8 +19,9 @@ struct mesh {
 static struct mesh open_mesh(size_t size, bool two_sides)
 {
 	const struct config config = { .caps = FI_DIRECTED_RECV };
-	struct mesh mesh = { .sides[0] = open_crowd(size, config) };
+	struct mesh mesh = { 0 };
 
+	mesh.sides[0] = open_crowd(size, config);
 	mesh.sides[1] = two_sides ? open_crowd(size, config) : mesh.sides[0];
 	for (size_t side = 0; side <= two_sides; side++) {
 		struct node *first = mesh.sides[side].nodes[0];

@@ -24,6 +24,12 @@ static bool has_lost_gid_index(struct keel_cm_id *cm_id, struct snapshot *snapsh
 				   ~keel_gids_indexes(&snapshot->gids, cm_id->port, &cm_id->local));
 }
 
+/* An unbound id holds a GID too, but has no device to ask until its address is resolved. */
+static bool may_hold_lost_gid(const struct keel_cm_id *cm_id, struct snapshot *snapshot)
+{
+	return (cm_id->unbound && !cm_id->id->verbs) || has_lost_gid_index(cm_id, snapshot);
+}
+
 void keel_cm_rebind_all(struct keel_reactor *reactor)
 {
 	struct snapshot snapshot = { 0 };
@@ -31,17 +37,11 @@ void keel_cm_rebind_all(struct keel_reactor *reactor)
 	struct keel_list affected;
 	bool any_lost = false;
 
+	keel_list_for_each(cm_id, &reactor->cm_ids, node)
+		any_lost |= cm_id->id && has_lost_gid_index(cm_id, &snapshot);
 	keel_list_init(&affected);
 	keel_list_for_each_safe(cm_id, next, &reactor->cm_ids, node) {
-		bool lost = cm_id->id && has_lost_gid_index(cm_id, &snapshot);
-
-		if (lost || !cm_id->id)
-			keel_list_move(&affected, &cm_id->node);
-		any_lost |= lost;
-	}
-	/* These hold a GID too, but have no device to ask until their address is resolved. */
-	keel_list_for_each_safe(cm_id, next, &reactor->cm_ids, node) {
-		if (any_lost && cm_id->unbound && !cm_id->id->verbs)
+		if (!cm_id->id || (any_lost && may_hold_lost_gid(cm_id, &snapshot)))
 			keel_list_move(&affected, &cm_id->node);
 	}
 	keel_gids_free(&snapshot.gids);
