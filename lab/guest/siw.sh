@@ -40,7 +40,7 @@ siw_build() (
 	version=$(<"$image/version") revision=$(<"$image/revision") source=$(siw_source_package)
 	abi=${version%-"$debian_arch"}
 	headers=("linux-headers-$version" "linux-headers-$abi-common"
-		"$(LC_ALL=C apt-cache depends "linux-headers-$version" | grep -om1 'linux-kbuild-.*')")
+		"$(LC_ALL=C apt-cache depends "linux-headers-$version" | awk '$2 ~ /^linux-kbuild-/ && !found++ { print $2 }')")
 	echo "lab/guest: building siw for Linux $revision into $image" >&2
 
 	work=$(mktemp -d "$image.XXXXXX")
