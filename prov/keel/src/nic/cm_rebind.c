@@ -11,7 +11,7 @@ struct snapshot {
 	bool valid;
 };
 
-static bool has_lost_gid_index(struct keel_cm_id *cm_id, struct snapshot *snapshot)
+static bool has_lost_gid_index(const struct keel_cm_id *cm_id, struct snapshot *snapshot)
 {
 	if (!cm_id->id->verbs)
 		return false;
