@@ -97,6 +97,7 @@ static const struct malformed {
 	{ "a QUIESCE with a body", PKT_QUIESCE, .len = 1 },
 	{ "a QUIESCE with DATA", PKT_QUIESCE, WORD, .flags = HEADER_DATA },
 	{ "a PARK with a body", PKT_PARK, .len = 1 },
+	{ "a PARK that answers no request", PKT_PARK, .flags = HEADER_FAILED },
 	{ "half a name", PKT_RAILS, .len = sizeof(struct wire_name) / 2 },
 	{ "an ACK with DATA", PKT_ACK, WORD, .flags = HEADER_DATA },
 	{ "an ACK with only the flag DATA", PKT_ACK, 0, .flags = HEADER_DATA },

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What two different adapters agree on, and which ports a connection starts on. */
+#include <arpa/inet.h>
+
 #include "../common/exchange.h"
 #include "crowd.h"
 
@@ -79,6 +81,33 @@ TEST(first_path, requests_that_cross_on_different_rails_make_one_connection)
 	traffic_finish(
 		start_traffic(pair, .kinds = TRAFFIC_EVERYTHING, .count = 50, .both_ways = true));
 	wait_until(sim("count qps") == 2);
+	require_untroubled(a);
+	require_untroubled(b);
+}
+
+/* The other endpoint has a's port number on the second rail, so a listens there under another. */
+TEST(first_path, one_that_leads_to_a_spare_listener_has_that_listener_s_port_number)
+{
+	struct node *other, *a, *b;
+	struct name name;
+
+	set_keel("FAILOVER", "no");
+	other = open_on_port(2);
+	set_keel("FAILOVER", "yes");
+	name = name_of(&other->ep->fid);
+	((struct sockaddr_in *)&name.addr)->sin_addr.s_addr = inet_addr("127.42.1.1");
+	a = node_open_at(name);
+	b = open_on_port(2);
+	join(a, b);
+	/* The second time, b has been freed down to its entry for a. */
+	for (int pause = 0; pause <= 1200; pause += 1200) {
+		must(fi_av_remove(a->av, &a->peer, 1, 0));
+		wait_until(!sim("count qps"));
+		poll_for(pause);
+		node_learn(a, name_of(&b->ep->fid));
+		exchange(b, a, TINY_LEN);
+	}
+	require_eq(peer_totals(other).peers, 0);
 	require_untroubled(a);
 	require_untroubled(b);
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Idle connections give up their QPs. The world's max_qp is 64, or 512 for the suite `hub`. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "../common/exchange.h"
 #include "../common/process.h"
@@ -152,6 +153,158 @@ TEST(parking, work_that_meets_the_exchange_is_neither_lost_nor_failed)
 	require(peer_totals(pair.a).attempts + peer_totals(pair.b).attempts > 10);
 	require_untroubled(pair.a);
 	require_untroubled(pair.b);
+}
+
+static void ask_to_park(struct node *node)
+{
+	struct name peer = name_of_peer(node);
+
+	must(fi_av_remove(node->av, &node->peer, 1, 0));
+	node_learn(node, peer);
+}
+
+TEST(parking, breaks_that_meet_the_exchange_lose_and_repeat_nothing)
+{
+	static const char *const when[] = { "before", "after", "within" };
+	struct pair pair;
+	unsigned int seed = 1;
+
+	notice_faults_quickly();
+	pair = open_warm_pair(.type = FI_EP_RDM, .caps = ONE_SIDED);
+	for (unsigned int round = 0; round < 300; round++) {
+		if (round % 4 == 1)
+			sim("break-qp %d %s", 1 + rand_r(&seed) % 5, when[rand_r(&seed) % 3]);
+		else if (round % 8 == 3)
+			sim("break-handshake %d", 1 + rand_r(&seed) % 9);
+		for (int steps = rand_r(&seed) % 8; steps; steps--) {
+			struct node *node = rand_r(&seed) % 2 ? pair.a : pair.b;
+
+			if (rand_r(&seed) % 2)
+				ask_to_park(node);
+			else
+				fi_cq_read(node->rx_cq, NULL, 0);
+		}
+		traffic_finish(start_traffic(pair, .kinds = TRAFFIC_EVERYTHING, .count = 2,
+					     .both_ways = round % 2, .seed = round));
+	}
+	disarm_breaks();
+	require(breaks_so_far() > 50);
+	require_eq(peer_totals(pair.a).failed + peer_totals(pair.b).failed, 0);
+}
+
+static void poll_alone(struct node *node)
+{
+	for (int i = 0; i < 10; i++)
+		fi_cq_read(node->rx_cq, NULL, 0);
+}
+
+/* These nodes have wait objects, so keel's thread leaves the packets to the polls. */
+TEST(parking, the_end_of_one_exchange_is_not_taken_for_a_step_of_the_next)
+{
+	struct pair pair = settle(open_pair_on_ports(1, 1));
+	struct buffer local = new_buffer(pair.a, .len = TINY_LEN);
+	struct buffer remote = new_region(pair.b, .len = TINY_LEN);
+
+	/* Requests cross. b agrees, and a declines because of its read. */
+	ask_to_park(pair.b);
+	ask_to_park(pair.a);
+	sleep_ms(5);
+	start_read(pair.a, .buf = local, .remote = remote);
+	poll_alone(pair.a);
+	poll_alone(pair.b);
+	/* Each asks again before it has seen the other's last packet. */
+	ask_to_park(pair.a);
+	poll_alone(pair.a);
+	ask_to_park(pair.b);
+	poll_alone(pair.b);
+	poll_alone(pair.a);
+
+	await_sent(pair.a, local);
+	poll_for(200);
+	pair_warm(pair);
+	require_untroubled(pair.a);
+	require_untroubled(pair.b);
+}
+
+/* Otherwise each new connection could be parked before the sender has answered on it. */
+TEST(parking, a_receiver_that_has_asked_for_a_segment_keeps_its_connection)
+{
+	struct pair pair = open_pair_on_ports(1, 1);
+	struct buffer out = new_buffer(pair.a, .len = 4 * RENDEZVOUS_LEN, .pieces = 2, .seed = 1);
+	struct buffer in = new_buffer(pair.b, .len = out.len);
+	long requests = sim("count requests");
+
+	start_send(pair.a, .buf = out);
+	settle(pair);
+	start_recv(pair.b, .buf = in);
+	poll_alone(pair.b);
+	ask_to_park(pair.b);
+	await_received(pair.b, in, out);
+	require_eq(sim("count requests"), requests);
+	await_sent(pair.a, out);
+}
+
+static struct node *meet_one(struct far_crowd *crowd)
+{
+	struct node *hub;
+
+	*crowd = fork_crowd(1);
+	hub = open_hub();
+	meet_crowd(crowd, hub);
+	start_echoes(crowd, hub);
+	await_echoes(crowd, hub);
+	return hub;
+}
+
+TEST(parking, a_peer_that_loses_power_before_it_has_answered_is_freed)
+{
+	struct far_crowd crowd;
+	struct node *hub;
+
+	notice_faults_quickly();
+	set_keel("PEER_TIMEOUT", "1");
+	hub = meet_one(&crowd);
+	poll_for(50);
+	remote_freeze(&crowd.remote);
+	must(fi_av_remove(hub->av, crowd.handles, 1, 0));
+	poll_for(50);
+	sim("power-off %d", crowd.remote.pid);
+	wait_until(!peer_totals(hub).peers);
+	remote_kill(&crowd.remote);
+}
+
+/* To connect back would be to find the endpoint gone, and to report that it has failed. */
+TEST(parking, a_peer_that_closes_while_this_side_is_stopped_stays_parked)
+{
+	struct far_crowd crowd;
+	struct node *hub = meet_one(&crowd);
+	long requests;
+
+	must(fi_av_remove(hub->av, crowd.handles, 1, 0));
+	await_parked(hub, 1);
+	remote_freeze(&crowd.remote);
+	release(&hub->ep->fid);
+	requests = sim("count requests");
+	remote_thaw(&crowd.remote);
+	poll_for(500);
+	require_eq(sim("count requests"), requests);
+	end_crowd(&crowd);
+}
+
+TEST(parking, connections_of_endpoints_to_themselves_are_parked_too)
+{
+	struct crowd crowd = open_crowd(MAX_QP, (struct config){ 0 });
+
+	for (int round = 0; round < 2; round++) {
+		for (size_t i = 0; i < crowd.size; i++) {
+			struct node *node = crowd.nodes[i];
+
+			if (!round)
+				node_learn(node, name_of(&node->ep->fid));
+			exchange(node, node, round ? RENDEZVOUS_LEN : TINY_LEN);
+			require_untroubled(node);
+		}
+	}
 }
 
 TEST(parking, large_sends_that_nobody_has_matched_hold_no_qp)

@@ -255,3 +255,20 @@ TEST(infiniband, a_path_record_is_dropped_when_the_peer_gets_another_lid)
 	require(sim("count path-queries") > 1);
 	require_eq(peer_totals(pair.a).failed, 0);
 }
+
+/* Then no connection fails, and the first attempt may take the whole timeout. */
+TEST(infiniband, a_peer_that_gets_another_lid_while_it_is_parked_does_not_fail)
+{
+	struct pair pair;
+
+	set_keel("PEER_TIMEOUT", "1");
+	set_keel("FAILOVER", "no");
+	pair = open_pair_on_ports(1, 2);
+	must(fi_av_remove(pair.b->av, &pair.b->peer, 1, 0));
+	wait_until(!sim("count qps"));
+	node_learn(pair.b, name_of(&pair.a->ep->fid));
+	poll_for(1000);
+	sim("lid sim1:1 77");
+	pair_warm(pair);
+	require_eq(peer_totals(pair.a).failed, 0);
+}

@@ -114,6 +114,6 @@ is_carried_by() { # DEVICE OTHER_DEVICE
 	await_rounds_after "$(now_ms)"
 	here=$(($(packets_received "$1") - here)) other=$(($(packets_received "$2") - other))
 	echo "$1 received $here packets, and $2 $other"
-	# Between the ranks of one guest, packets stay within the first device.
+	# With two ranks in a guest, the second starts on the second device, so both carry traffic.
 	((here >= least_packets && (job_ranks > 2 || other < here / 10)))
 }

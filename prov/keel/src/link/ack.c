@@ -73,10 +73,9 @@ static int handle_link_packet(struct keel_link *link, const struct keel_header *
 		keel_link_quiesce(link);
 		return KEEL_CAUSE_NONE;
 	case KEEL_PKT_PARK:
-		if (!cm_ops->quiesced)
-			return KEEL_CAUSE_PROTOCOL;
-		keel_link_handle_park(link, header);
-		return KEEL_CAUSE_NONE;
+		return cm_ops->quiesced && keel_link_handle_park(link, header)
+			       ? KEEL_CAUSE_NONE
+			       : KEEL_CAUSE_PROTOCOL;
 	default:
 		return KEEL_CAUSE_PROTOCOL;
 	}

@@ -1,14 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "link/park.h"
 
-/* A request has neither flag. */
-#define AGREES KEEL_HEADER_BY_TYPE
-#define DECLINES KEEL_HEADER_FAILED
+/* A header's flags. Each direction has an exchange of its own, and each request one answer. */
+enum step {
+	STEP_REQUEST = 0,
+	STEP_AGREE = KEEL_HEADER_BY_TYPE,
+	STEP_DECLINE = KEEL_HEADER_FAILED,
+	STEP_WITHDRAW = STEP_AGREE | STEP_DECLINE,
+};
 
-static void send_step(struct keel_link *link, uint8_t flags, uint64_t request_seq)
+static void send_step(struct keel_link *link, enum step step, uint64_t request_seq)
 {
 	const struct keel_header header = { .type = KEEL_PKT_PARK,
-					    .flags = flags,
+					    .flags = step,
 					    .arg = htole64(request_seq) };
 
 	keel_link_send_control(link, header, 0,
@@ -33,49 +37,59 @@ bool keel_link_park(struct keel_link *link)
 	if (link->flow.park_asked || link->flow.park_agreed || !is_idle(link))
 		return false;
 	link->flow.park_asked = true;
-	send_step(link, 0, 0);
+	send_step(link, STEP_REQUEST, 0);
 	return true;
 }
 
-static void call_off(struct keel_link *link)
+static void set_agreed(struct keel_link *link, bool agreed)
+{
+	link->flow.park_agreed = agreed;
+	link->flow.holds_writes = agreed || link->flow.quiescing;
+	keel_link_wake(link);
+}
+
+static bool may_park(struct keel_link *link)
+{
+	return is_idle(link) && link->cm_ops->may_park(link);
+}
+
+static void handle_request(struct keel_link *link)
+{
+	/* A request of this side's may have crossed the peer's. */
+	bool peer_has_all = keel_link_is_acked(link) ||
+			    keel_link_acked(link) + link->flow.park_asked == link->tx_seq;
+
+	set_agreed(link, peer_has_all && may_park(link));
+	send_step(link, link->flow.park_agreed ? STEP_AGREE : STEP_DECLINE, link->rx_seq);
+}
+
+static void handle_answer(struct keel_link *link, bool agrees, uint64_t request_seq)
 {
 	link->flow.park_asked = false;
-	link->flow.park_agreed = false;
-	link->flow.holds_writes = link->flow.quiescing;
-	keel_link_wake(link);
+	/* Either nothing has been sent since the request, or both sides hold their writes. */
+	if (agrees && (link->flow.park_agreed || (request_seq == link->tx_seq && may_park(link)))) {
+		set_agreed(link, true);
+		link->cm_ops->quiesced(link);
+		return;
+	}
+	if (agrees)
+		send_step(link, STEP_WITHDRAW, 0);
 	link->cm_ops->park_called_off(link);
 }
 
-/* A request of this side's may have crossed the peer's. */
-static bool peer_has_all(const struct keel_link *link)
+bool keel_link_handle_park(struct keel_link *link, const struct keel_header *header)
 {
-	return keel_link_is_acked(link) ||
-	       keel_link_acked(link) + link->flow.park_asked == link->tx_seq;
-}
+	enum step step = header->flags & STEP_WITHDRAW;
 
-void keel_link_handle_park(struct keel_link *link, const struct keel_header *header)
-{
-	bool is_answer = header->flags & AGREES;
-	/* An answer holds only if nothing has been sent since its request. */
-	bool is_current = is_answer ? link->flow.park_asked && le64toh(header->arg) == link->tx_seq
-				    : peer_has_all(link);
-
-	if (header->flags & DECLINES) {
-		call_off(link);
-	} else if (is_answer && link->flow.park_agreed) {
-		/* Requests have crossed, and both sides hold their writes. */
-		link->cm_ops->quiesced(link);
-	} else if (!is_current || !is_idle(link) || !link->cm_ops->may_park(link)) {
-		call_off(link);
-		send_step(link, DECLINES, 0);
-	} else {
-		link->flow.park_agreed = true;
-		link->flow.holds_writes = true;
-		if (is_answer)
-			link->cm_ops->quiesced(link);
-		else
-			send_step(link, AGREES, link->rx_seq);
-	}
+	if (step == STEP_REQUEST)
+		handle_request(link);
+	else if (step == STEP_WITHDRAW)
+		set_agreed(link, false);
+	else if (link->flow.park_asked)
+		handle_answer(link, step == STEP_AGREE, le64toh(header->arg));
+	else
+		return false;
+	return true;
 }
 
 void keel_link_discard_tail(struct keel_link *link)

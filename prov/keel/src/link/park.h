@@ -17,7 +17,8 @@ struct keel_link_state {
 
 /* Asks the peer, if the link is up and idle. If the peer agrees, the upcall `quiesced` follows. */
 bool keel_link_park(struct keel_link *link);
-void keel_link_handle_park(struct keel_link *link, const struct keel_header *header);
+/* False for an answer to no request. */
+bool keel_link_handle_park(struct keel_link *link, const struct keel_header *header);
 /* For a connection that has ended as agreed: frees the last packets, which need no replay. */
 void keel_link_discard_tail(struct keel_link *link);
 

@@ -406,7 +406,8 @@ static bool has_signaled_work(const struct keel_list *list)
 /* The adapter times posted work out by itself, except on iWARP, where it leaves that to TCP. */
 bool keel_link_awaits_peer(const struct keel_link *link)
 {
-	return link->pending_count || has_signaled_work(&link->unacked) ||
+	return link->pending_count || link->flow.park_asked || link->flow.park_agreed ||
+	       has_signaled_work(&link->unacked) ||
 	       ((link->primary.caps & KEEL_CHANNEL_NEEDS_SW_ACK) &&
 		has_signaled_work(&link->primary.posted));
 }

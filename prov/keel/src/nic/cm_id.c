@@ -439,13 +439,15 @@ void keel_cm_id_release_id(struct keel_cm_id *cm_id, int cause)
 	}
 }
 
-void keel_cm_id_suspect_path(const struct keel_cm_id *cm_id, int cause)
+bool keel_cm_id_suspect_path(const struct keel_cm_id *cm_id, int cause)
 {
 	if (!keel_cause_is_path(cause) && cause != KEEL_CAUSE_DEVICE)
-		return;
+		return false;
 	keel_monitor_prompt(FI_KEEL_SOURCE_RETRY);
-	if (cm_id && cm_id->id)
-		keel_path_cache_suspect(&cm_id->reactor->paths, cm_id->id);
+	if (!cm_id || !cm_id->id)
+		return false;
+	keel_path_cache_suspect(&cm_id->reactor->paths, cm_id->id);
+	return cm_id->path_query.record_was_old;
 }
 
 bool keel_cm_id_has_port(const struct keel_cm_id *cm_id, uint64_t max_age)

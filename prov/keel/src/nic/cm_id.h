@@ -115,8 +115,11 @@ void keel_cm_id_release_id(struct keel_cm_id *cm_id, int cause);
 
 /* Whether the id is bound at present, on a port that was active no longer than `max_age` ago. */
 bool keel_cm_id_has_port(const struct keel_cm_id *cm_id, uint64_t max_age);
-/* Has the port and the path record checked, if the cause suggests a fault of theirs. Takes NULL. */
-void keel_cm_id_suspect_path(const struct keel_cm_id *cm_id, int cause);
+/*
+ * Has the port and the path record checked, if the cause suggests a fault of theirs. Takes NULL.
+ * True if an old record may be to blame.
+ */
+bool keel_cm_id_suspect_path(const struct keel_cm_id *cm_id, int cause);
 /* Whether rdma_cm has bound the id to this adapter. */
 bool keel_cm_id_is_on(const struct keel_cm_id *cm_id, const struct keel_nic *nic);
 

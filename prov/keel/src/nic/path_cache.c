@@ -99,6 +99,11 @@ static struct ibv_path_data pack(const struct ibv_sa_path_rec *path)
 	};
 }
 
+static bool is_old(const struct keel_path_record *record)
+{
+	return keel_now() - record->resolved_at >= TRUSTED_FOR;
+}
+
 int keel_path_cache_resolve(struct keel_path_cache *cache, struct keel_path_query *query,
 			    struct rdma_cm_id *id)
 {
@@ -106,8 +111,10 @@ int keel_path_cache_resolve(struct keel_path_cache *cache, struct keel_path_quer
 
 	if (record && record->resolved_at && record->epoch == cache->epoch &&
 	    !rdma_set_option(id, RDMA_OPTION_IB, RDMA_OPTION_IB_PATH, &record->data,
-			     sizeof(record->data)))
+			     sizeof(record->data))) {
+		query->record_was_old = is_old(record);
 		return 0;
+	}
 	/* Only once, or a queue of ids would each wait out the failures of all before it. */
 	if (record && record->asker && !query->has_waited) {
 		query->has_waited = true;
@@ -154,6 +161,6 @@ void keel_path_cache_suspect(struct keel_path_cache *cache, const struct rdma_cm
 {
 	struct keel_path_record *record = find(cache, &id->route.addr.addr.ibaddr);
 
-	if (record && keel_now() - record->resolved_at >= TRUSTED_FOR)
+	if (record && is_old(record))
 		record->resolved_at = 0;
 }

@@ -26,6 +26,7 @@ struct keel_path_query {
 		*record; /* while it asks for that, or waits for another that does */
 	struct keel_list node;
 	bool has_waited;
+	bool record_was_old; /* when the id took it from the cache */
 	/* The other has finished. keel_path_cache_resolve() is due again, but not from this call.
 	 */
 	void (*wake)(struct keel_path_query *query);

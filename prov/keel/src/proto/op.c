@@ -21,6 +21,7 @@ struct keel_op *keel_op_create(struct keel_remote *remote, const struct keel_op_
 	op->reported = false;
 	keel_list_append(&remote->ops.list, &op->node);
 	remote->ops.atomics += !!(flags & FI_ATOMIC);
+	remote->ops.receives += !!(flags & FI_RECV);
 	return op;
 }
 
@@ -33,6 +34,7 @@ void keel_op_destroy(struct keel_op *op)
 		keel_hash_remove(&remote->engine->ops.by_id, &op->by_id);
 	keel_list_remove(&op->node);
 	remote->ops.atomics -= !!(op->flags & FI_ATOMIC);
+	remote->ops.receives -= !!(op->flags & FI_RECV);
 	keel_pool_put(&remote->engine->ops.pool, op);
 }
 

@@ -29,7 +29,7 @@ struct keel_op_list {
 	uint64_t submitted, completed; /* counts of the application's transmit operations */
 	size_t answers;		       /* to the peer's requests, which the link still has */
 	size_t open_atomics;	       /* proto/atomic.c: posted, and not answered */
-	size_t atomics;		       /* in the list */
+	size_t atomics, receives;      /* in the list */
 };
 
 /* Eager messages whose payloads wait here, as the peer takes only envelopes. proto/send.c owns it.

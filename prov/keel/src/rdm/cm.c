@@ -98,15 +98,18 @@ static void note_failure(struct keel_peer *peer, int cause)
 {
 	struct keel_cm *cm = &peer->cm;
 
-	keel_cm_id_suspect_path(cm->cm_id, cause);
 	keel_reconnect_note_failure(peer, cause);
+	/* The next attempt gets a new path record. */
+	if (keel_cm_id_suspect_path(cm->cm_id, cause) && !keel_peer_is_up(peer) &&
+	    peer->reconnect.attempts == 1)
+		keel_reconnect_note_inconclusive(&peer->reconnect);
 	if (keel_peer_is_up(peer))
 		note_connection_lost(peer);
 	else
 		cm->report_loss = keel_cause_is_path(cause) || cause == KEEL_CAUSE_DEVICE_GONE ||
 				  cause == KEEL_CAUSE_NO_PORT_NUMBER;
 	/* Reconnect even when idle, to detect a failure and to be able to send CLOSE. */
-	cm->want_conn |= peer->session->peer_id != 0;
+	cm->want_conn |= peer->session->peer_id && !cm->parked;
 }
 
 /* Any state -> DRAINING. */
@@ -162,6 +165,7 @@ static void start_link(struct keel_peer *peer)
 	keel_timer_stop(&peer->cm.timer);
 	keel_turn_end(&peer->cm.turn, true);
 	peer->cm.want_conn = false;
+	peer->cm.parked = false;
 	keel_session_note_connected(peer->session);
 	keel_path_note_connected(peer, &peer->cm.path);
 	/* The peer's choice of a first path is no move. */
@@ -213,7 +217,7 @@ static void handle_established(void *owner, struct keel_cm_id *cm_id)
 			return;
 		}
 		/* A spare listener's port number may have gone to another endpoint since. */
-		if (!keel_path_is_first(peer, &peer->cm.path) &&
+		if (keel_name_compare(&peer->cm.path.remote, &peer->name) &&
 		    keel_name_compare(&hello.name, &peer->name)) {
 			keel_cm_disconnect(peer, KEEL_CAUSE_NO_LISTENER);
 			return;
@@ -358,7 +362,7 @@ static void lose_turn(struct keel_turn *turn)
 
 	if (!is_requesting(peer) || keel_cm_id_is_tied_to_request(peer->cm.cm_id))
 		return;
-	keel_reconnect_note_preempted(&peer->reconnect);
+	keel_reconnect_note_inconclusive(&peer->reconnect);
 	drain(peer, false);
 }
 
@@ -372,8 +376,9 @@ static void ask_for_turn(struct keel_peer *peer)
 	/* A request that replaces another keeps its place. */
 	if (cm->request && cm->turn.queue == queue)
 		return;
-	/* The peer's operations need the connection again, even if this attempt fails. */
-	cm->parked = false;
+	/* Even if this attempt fails, another must follow; but the peer repeats its own request. */
+	if (!cm->request)
+		cm->parked = false;
 	keel_timer_stop(&cm->timer);
 	keel_turn_end(&cm->turn, false);
 	if (keel_turn_ask(&cm->turn, queue, cm->request || keel_reconnect_is_urgent(peer))) {
@@ -547,7 +552,12 @@ static void handle_ended(struct keel_link *link, int cause)
 
 static bool handle_rails(struct keel_link *link, const void *body, size_t len)
 {
-	return keel_path_learn_rails(peer_of(link), body, len);
+	struct keel_peer *peer = peer_of(link);
+
+	if (!keel_path_learn_rails(peer, body, len))
+		return false;
+	keel_path_correct(peer, &peer->cm.path);
+	return true;
 }
 
 static void handle_quiesced(struct keel_link *link)
@@ -576,6 +586,7 @@ bool keel_cm_save(struct keel_peer *peer)
 		return false;
 	*saved = (struct keel_saved_peer){ .parked = peer->cm.parked,
 					   .epoch = peer->cm.epoch,
+					   .path = peer->cm.path,
 					   .first = peer->first,
 					   .peer_event = peer->peer_event };
 	saved->valid = keel_remote_save(&peer->remote, &saved->remote);
@@ -590,7 +601,7 @@ static void restore(struct keel_peer *peer, const struct keel_saved_peer *saved)
 	peer->peer_event = saved->peer_event;
 	/* That of its last connection, which may have left a first path that is still down. */
 	if (saved->parked)
-		peer->cm.path = saved->peer_event.path;
+		peer->cm.path = saved->path;
 }
 
 void keel_cm_init(struct keel_peer *peer, struct keel_source *source)

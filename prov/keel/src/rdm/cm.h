@@ -19,7 +19,7 @@ struct keel_cm {
 	struct keel_timer timer;
 	struct keel_turn turn; /* of the attempt, or for which the next one waits */
 	uint32_t epoch;
-	bool parked;	  /* the last connection ended by agreement, and no attempt has followed */
+	bool parked;	  /* the last connection ended by agreement, and this side asks for none */
 	int fatal_cause;  /* ends the session when the QP is gone */
 	bool want_conn;	  /* even with no work: to connect, or to find that the peer has failed */
 	bool report_loss; /* once the QP is gone, unless the drain turns up the peer's CLOSE */

@@ -3,11 +3,11 @@
 
 #include "rdm/peer.h"
 
-/* A closing endpoint needs its connections for CLOSE. */
+/* A closing endpoint needs its connections for CLOSE, and a receive that on which it has asked. */
 bool keel_parking_is_allowed(const struct keel_peer *peer)
 {
-	return !keel_peer_is_self(peer) && !keel_ep_is_closing(&peer->rdm->ep) &&
-	       !peer->cm.fatal_cause;
+	return !keel_ep_is_closing(&peer->rdm->ep) && !peer->cm.fatal_cause &&
+	       !peer->remote.ops.receives;
 }
 
 static bool park(struct keel_peer *peer)

@@ -234,6 +234,15 @@ void keel_path_send_rails(struct keel_peer *peer)
 		keel_name_encode(body, &names.name[i]);
 }
 
+void keel_path_correct(const struct keel_peer *peer, struct keel_path *path)
+{
+	const struct keel_names names = known_names(peer);
+	const struct keel_name *known = keel_names_find_host(&names, &path->remote);
+
+	if (known)
+		path->remote = *known;
+}
+
 bool keel_path_learn_rails(struct keel_peer *peer, const void *body, size_t len)
 {
 	struct keel_names names;
@@ -248,5 +257,6 @@ bool keel_path_learn_rails(struct keel_peer *peer, const void *body, size_t len)
 	names = known_names(peer);
 	if (names.count > 1)
 		keel_hosts_learn(&peer->rdm->hosts, &peer->entry->host, &names);
+	keel_path_correct(peer, &peer->first.path);
 	return true;
 }

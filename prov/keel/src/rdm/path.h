@@ -51,5 +51,7 @@ int keel_path_open(const struct keel_path *path, struct keel_cm_id **cm_id);
 /* The two ends of a RAILS packet. The second gives false if it is malformed. */
 void keel_path_send_rails(struct keel_peer *peer);
 bool keel_path_learn_rails(struct keel_peer *peer, const void *body, size_t len);
+/* Until RAILS has come, the port number of a spare listener is a guess. */
+void keel_path_correct(const struct keel_peer *peer, struct keel_path *path);
 
 #endif

@@ -25,6 +25,7 @@ struct keel_saved_peer {
 	bool parked;
 	uint32_t epoch;
 	struct keel_remote_state remote;
+	struct keel_path path;
 	struct keel_first_path first;
 	struct keel_peer_event peer_event;
 };

@@ -173,7 +173,7 @@ void keel_peer_event_get_totals(const struct keel_rdm *rdm, struct fi_keel_peer_
 
 		totals->peers += !peer->loopback;
 		totals->connected += connected;
-		totals->parked += peer->cm.parked;
+		totals->parked += !peer->loopback && peer->cm.parked;
 		totals->on_spare_path += connected && !keel_path_is_first(peer, &peer->cm.path);
 	}
 }

@@ -58,7 +58,7 @@ void keel_reconnect_reset(struct keel_reconnect *reconnect)
 bool keel_reconnect_is_urgent(const struct keel_peer *peer)
 {
 	return !peer->reconnect.attempts ||
-	       (peer->reconnect.cause == KEEL_CAUSE_REJECTED && !peer->reconnect.preempted);
+	       (peer->reconnect.cause == KEEL_CAUSE_REJECTED && !peer->reconnect.inconclusive);
 }
 
 /* The peer's clock starts at its first turn, and runs later only while no peer answers. */
@@ -91,7 +91,7 @@ uint64_t keel_reconnect_begin_attempt(struct keel_peer *peer)
 
 	reconnect->attempts++;
 	reconnect->had_turn = true;
-	reconnect->preempted = false;
+	reconnect->inconclusive = false;
 	reconnect->attempt_began = now;
 	if (!reconnect->since)
 		reconnect->since = now;
@@ -173,7 +173,7 @@ int keel_reconnect_verdict(const struct keel_peer *peer)
 {
 	int cause = peer->reconnect.cause;
 
-	if (!peer->reconnect.attempts || peer->reconnect.preempted)
+	if (!peer->reconnect.attempts || peer->reconnect.inconclusive)
 		return KEEL_CAUSE_NONE;
 	if (cause == KEEL_CAUSE_VERSION || cause == KEEL_CAUSE_FOREIGN)
 		return cause;

@@ -19,9 +19,9 @@ struct keel_reconnect {
 	uint64_t host_seen_at;	/* when the peer was last found stopped, on a host that answers */
 	uint64_t attempt_began;
 	unsigned int attempts;
-	bool had_turn;	/* in this outage */
-	bool preempted; /* the last attempt was, and so proves nothing */
-	int cause;	/* of the last failure */
+	bool had_turn;	   /* in this outage */
+	bool inconclusive; /* the last attempt was preempted, or had an old path record */
+	int cause;	   /* of the last failure */
 
 	/* About the last connection. */
 	uint64_t up_since, progress_when_up;
@@ -44,9 +44,9 @@ void keel_reconnect_note_wait(struct keel_peer *peer, uint64_t excused);
 /* For an attempt that has begun: how long it need not give way to others that are repeated. */
 uint64_t keel_reconnect_protection(const struct keel_peer *peer);
 
-static inline void keel_reconnect_note_preempted(struct keel_reconnect *reconnect)
+static inline void keel_reconnect_note_inconclusive(struct keel_reconnect *reconnect)
 {
-	reconnect->preempted = true;
+	reconnect->inconclusive = true;
 }
 
 /* The connection has ended by agreement. */
