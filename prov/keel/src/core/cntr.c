@@ -113,6 +113,7 @@ int keel_cntr_trywait(struct fid *fid)
 	changed = cntr->successes != cntr->successes_seen || cntr->errors != cntr->errors_seen;
 	cntr->successes_seen = cntr->successes;
 	cntr->errors_seen = cntr->errors;
+	keel_auto_progress_note_trywait(&cntr->domain->auto_progress, !changed);
 	keel_domain_unlock(cntr->domain);
 	return changed ? -FI_EAGAIN : 0;
 }

@@ -159,11 +159,12 @@ static KEEL_NOINLINE ssize_t lock_and_read(struct keel_cq *cq, void *buf, size_t
 	ssize_t ret;
 
 	keel_domain_lock(cq->domain);
-	if (!cq->queued) {
-		keel_auto_progress_note_poll(&cq->domain->auto_progress);
+	keel_auto_progress_note_poll(&cq->domain->auto_progress);
+	if (!cq->queued)
 		return finish_and_unlock(cq, fetch_for(cq, cq->domain, buf, count));
-	}
-	ret = progress_and_read(cq, buf, count, NULL);
+	if (!count)
+		keel_poller_poll(&cq->domain->poller);
+	ret = read_ring(cq, buf, count, NULL);
 	keel_domain_unlock(cq->domain);
 	return ret;
 }
@@ -293,6 +294,7 @@ int keel_cq_trywait(struct fid *fid)
 	keel_wait_arm(&cq->wait, cq->domain);
 	ret = cq->queued || cq->signaled ? -FI_EAGAIN : 0;
 	cq->signaled = false;
+	keel_auto_progress_note_trywait(&cq->domain->auto_progress, !ret);
 	keel_domain_unlock(cq->domain);
 	return ret;
 }

@@ -68,6 +68,11 @@ static inline struct keel_domain *keel_domain_of(struct fid_domain *fid)
 	return keel_container_of(fid, struct keel_domain, fid);
 }
 
+static inline struct keel_auto_progress *keel_auto_progress_of(struct keel_poller *poller)
+{
+	return &keel_container_of(poller, struct keel_domain, poller)->auto_progress;
+}
+
 /* Around a data-path call, which the threading model covers. */
 static inline void keel_domain_lock(struct keel_domain *domain)
 {

@@ -81,7 +81,6 @@ void keel_wait_arm(struct keel_wait *wait, struct keel_domain *domain)
 {
 	eventfd_t unused;
 
-	keel_auto_progress_note_waiter(&domain->auto_progress);
 	keel_auto_progress_note_poll(&domain->auto_progress);
 	keel_poller_arm(&domain->poller);
 	/* Do not clear the eventfd while a thread sleeps on it, perhaps for another threshold. */
@@ -101,8 +100,8 @@ static int watch(struct keel_wait *wait, struct keel_domain *domain, int timeout
 	keel_domain_unlock(domain);
 	ready = poll(&readable, 1, timeout);
 	keel_domain_lock(domain);
-	keel_auto_progress_end_sleep(&domain->auto_progress);
 	wait->watched = false;
+	keel_auto_progress_end_sleep(&domain->auto_progress);
 	wait->wakeups++;
 	if (wait->followers)
 		syscall(SYS_futex, &wait->wakeups, FUTEX_WAKE_PRIVATE, INT_MAX);

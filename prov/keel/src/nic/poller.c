@@ -55,6 +55,7 @@ int keel_poller_open(struct keel_poller *poller, struct keel_nic *nic)
 	poller->cpu = sched_getcpu();
 	keel_list_init(&poller->tasks);
 	keel_list_init(&poller->foreground_tasks);
+	keel_list_init(&poller->arming_tasks);
 	keel_dp_init(&poller->dp);
 	ret = create_queue(poller, nic, &poller->first,
 			   keel_memlock_limit() < AMPLE_LOCKED_MEMORY ? SMALL_FIRST_QUEUE
@@ -178,6 +179,12 @@ void keel_task_schedule_foreground(struct keel_task *task, struct keel_poller *p
 	poller->has_extras = true;
 }
 
+void keel_task_schedule_at_arming(struct keel_task *task, struct keel_poller *poller)
+{
+	if (keel_list_empty(&task->node))
+		keel_list_append(&poller->arming_tasks, &task->node);
+}
+
 static int poll_queue(struct keel_poller *poller, const struct keel_hw_cq *hw_cq)
 {
 	int fetched = keel_dp_poll(hw_cq->cq, poller->batch, KEEL_POLL_BATCH);
@@ -259,6 +266,8 @@ void keel_poller_request_events(struct keel_poller *poller, bool solicited_only)
 	for (struct keel_hw_cq *hw_cq = poller->first.next; hw_cq; hw_cq = hw_cq->next)
 		arm_queue(hw_cq);
 	poller->armed = true;
+	if (solicited_only && !keel_list_empty(&poller->arming_tasks))
+		keel_poller_schedule_all(poller, &poller->arming_tasks);
 }
 
 void keel_poller_arm(struct keel_poller *poller)

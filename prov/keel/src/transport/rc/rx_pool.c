@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "core/domain.h"
 #include "nic/datapath.h"
 #include "nic/queues.h"
 #include "util/log.h"
@@ -123,16 +124,27 @@ static void arm_srq_limit(struct keel_rx_pool *pool)
 {
 	struct ibv_srq_attr attr = { .srq_limit = pool->target / 8 };
 
-	if (pool->target < most_for_bursts(pool))
-		ibv_modify_srq(pool->srq, &attr, IBV_SRQ_LIMIT);
+	ibv_modify_srq(pool->srq, &attr, IBV_SRQ_LIMIT);
 }
 
-static void grow_when_low(struct keel_async_sink *sink, enum ibv_event_type type)
+static void rearm(struct keel_task *task)
+{
+	arm_srq_limit(keel_container_of(task, struct keel_rx_pool, rearm));
+}
+
+/*
+ * An empty SRQ stops every peer, even one with a solicited packet. A flood would raise the event
+ * again and again, so a full-grown pool does without it for as long as the timer is short.
+ */
+static void handle_srq_limit(struct keel_async_sink *sink, enum ibv_event_type type)
 {
 	struct keel_rx_pool *pool = keel_container_of(sink, struct keel_rx_pool, sink);
 
 	if (grow_towards(pool, keel_min(2 * pool->target, most_for_bursts(pool))))
 		arm_srq_limit(pool);
+	else
+		keel_task_schedule_at_arming(&pool->rearm, pool->hw_cq->poller);
+	keel_auto_progress_hurry(keel_auto_progress_of(pool->hw_cq->poller));
 }
 
 static void grow_for_peers(struct keel_rx_pool *pool, size_t qps)
@@ -181,9 +193,10 @@ int keel_rx_pool_open(struct keel_rx_pool *pool, const struct keel_reg_ctx *reg_
 	size_t affordable = reg_ctx->allowance / buffer_size;
 
 	*pool = (struct keel_rx_pool){
-		.sink.event = grow_when_low, .work = work, .owner = owner, .last_filled = -1
+		.sink.event = handle_srq_limit, .work = work, .owner = owner, .last_filled = -1
 	};
 	pool->to_repost_end = &pool->to_repost;
+	keel_task_init(&pool->rearm, rearm);
 	keel_buffers_init(&pool->buffers, reg_ctx->nic, buffer_size);
 	if (!rings)
 		create_srq(pool, reg_ctx->nic, affordable);
@@ -200,8 +213,10 @@ int keel_rx_pool_open(struct keel_rx_pool *pool, const struct keel_reg_ctx *reg_
 
 void keel_rx_pool_close(struct keel_rx_pool *pool)
 {
-	if (pool->srq)
+	if (pool->srq) {
+		keel_task_cancel(&pool->rearm);
 		ibv_destroy_srq(pool->srq);
+	}
 	if (pool->cq_entries)
 		keel_poller_release(pool->hw_cq, pool->cq_entries);
 	keel_buffers_destroy(&pool->buffers);
