@@ -121,6 +121,7 @@ static int close_domain(struct fid *fid)
 	keel_cm_id_close_rest(&domain->reactor);
 	keel_mw_bind_destroy(&domain->mw_bind);
 	keel_hash_destroy(&domain->regions.by_id);
+	keel_hash_destroy(&domain->regions.by_desc);
 	keel_auto_progress_stop(&domain->auto_progress);
 	keel_rails_stop(&domain->rails);
 	keel_reg_ctx_close(&domain->reg_ctx);
@@ -327,9 +328,12 @@ static int start_domain(struct keel_domain *domain)
 {
 	int ret = keel_hash_init(&domain->regions.by_id);
 
+	if (!ret)
+		ret = keel_hash_init(&domain->regions.by_desc);
 	pthread_mutex_init(&domain->rails.lock, NULL);
 	keel_mw_bind_init(&domain->mw_bind, &domain->nic, &domain->addr);
-	keel_reg_ctx_open(&domain->reg_ctx, &domain->nic, &domain->settings);
+	keel_reg_ctx_open(&domain->reg_ctx, &domain->nic, &domain->regions.by_desc,
+			  &domain->settings);
 	keel_list_init(&domain->endpoints);
 	domain->observer = (struct keel_adapter_observer){ { domain->nic.caps.name, handle_change,
 							     .gids_moved = handle_gids_moved },

@@ -16,9 +16,10 @@
 
 struct keel_eq;
 
-/* The regions that peers can name by key. core/mr.c owns this. */
+/* The application's regions. core/mr.c owns this. */
 struct keel_regions {
-	struct keel_hash by_id;
+	struct keel_hash by_desc; /* each a struct keel_region */
+	struct keel_hash by_id;	  /* those that peers can name by key */
 	uint32_t last_id;
 };
 

@@ -8,6 +8,7 @@
 #include "core/ep.h"
 #include "core/key.h"
 #include "core/unsupported.h"
+#include "util/clock.h"
 #include "util/log.h"
 
 #define KNOWN_ACCESS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
@@ -134,11 +135,62 @@ static int revoke(struct keel_mr *mr)
 	return -ret;
 }
 
+static bool has_posted_users(const struct keel_region *region)
+{
+	const struct keel_reg *reg;
+
+	keel_list_for_each(reg, &region->users, in_region) {
+		if (reg->mr == region->mr && !reg->window)
+			return true;
+	}
+	return false;
+}
+
+/* Posted work needs only the adapter, and is waited for. A segment may be open for any time. */
+static void end_transfers_use(struct keel_mr *mr)
+{
+	struct keel_region *region = mr->region;
+	uint64_t start = keel_now();
+	struct keel_reg *reg, *next;
+
+	do
+		keel_domain_pause(mr->domain, keel_now() - start);
+	while (has_posted_users(region));
+	keel_list_for_each_safe(reg, next, &region->users, in_region) {
+		if (reg->mr == region->mr)
+			keel_reg_put(reg);
+	}
+}
+
+/* Transfers that use the registration inherit it, unless peers can reach it. */
+static void withdraw_descriptor(struct keel_mr *mr)
+{
+	struct keel_region *region = mr->region;
+
+	keel_domain_lock_slow(mr->domain);
+	keel_region_unlist(&mr->domain->regions.by_desc, region);
+	if (!keel_list_empty(&region->users) &&
+	    (mr->verbs_access & (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)))
+		end_transfers_use(mr);
+	else if (!keel_list_empty(&region->users))
+		mr->verbs = NULL;
+	if (mr->verbs)
+		region->mr = NULL;
+	keel_region_abandon(region);
+	mr->region = NULL;
+	keel_domain_unlock_slow(mr->domain);
+}
+
 static int close_mr(struct fid *fid)
 {
 	struct keel_mr *mr = mr_of(fid);
-	int ret = atomic_load(&mr->windows) ? -FI_EBUSY : revoke(mr);
+	int ret;
 
+	if (atomic_load(&mr->windows))
+		return -FI_EBUSY;
+	if (mr->region)
+		withdraw_descriptor(mr);
+	ret = revoke(mr);
 	if (ret)
 		return ret;
 	if (mr->by_id.key) {
@@ -253,22 +305,25 @@ static bool runs_on_spares(struct keel_domain *domain)
 	return on_spares;
 }
 
+/* The application may open windows on it, and a rendezvous send opens one on its buffer. */
+static bool needs_windows(struct keel_mr *mr)
+{
+	return ((mr->access & FI_SEND) && mr->domain->nic.self_test.binds_windows) ||
+	       ((mr->access & KEEL_REMOTE_RIGHTS) &&
+		keel_mw_bind_is_supported(&mr->domain->mw_bind));
+}
+
 static int register_mr(struct keel_mr *mr)
 {
 	struct keel_nic *nic = &mr->domain->nic;
-	int rights = verbs_access(nic, mr->access), ret;
+	int ret;
 
 	if (!mr->len)
 		return 0;
-	mr->allows_binds = (mr->access & KEEL_REMOTE_RIGHTS) &&
-			   keel_mw_bind_is_supported(&mr->domain->mw_bind);
-	ret = keel_register(nic, mr->addr, mr->len,
-			    rights | (mr->allows_binds ? IBV_ACCESS_MW_BIND : 0), &mr->verbs);
-	/* Linux pins for writing if windows may be bound, which read-only memory refuses. */
-	if (ret == -FI_EFAULT && mr->allows_binds && !(rights & IBV_ACCESS_LOCAL_WRITE)) {
-		mr->allows_binds = false;
-		ret = keel_register(nic, mr->addr, mr->len, rights, &mr->verbs);
-	}
+	mr->verbs_access = verbs_access(nic, mr->access);
+	if (needs_windows(mr))
+		mr->verbs_access |= IBV_ACCESS_MW_BIND;
+	ret = keel_register_try_binds(nic, mr->addr, mr->len, &mr->verbs_access, &mr->verbs);
 	if (!ret)
 		mr->lkey = mr->verbs->lkey;
 	else if (runs_on_spares(mr->domain))
@@ -278,21 +333,38 @@ static int register_mr(struct keel_mr *mr)
 	return ret;
 }
 
-/* Gives the region its key. One that peers can reach also enters the domain's table. */
+/* Under the domain's lock. Lets transfers find it. False without memory. */
+static bool list_descriptor(struct keel_mr *mr)
+{
+	const struct keel_region model = {
+		.addr = mr->addr,
+		.len = mr->len,
+		.is_writable = mr->access & (FI_RECV | FI_READ | FI_REMOTE_WRITE),
+		.is_sent = mr->access & FI_SEND,
+		.mr = mr->verbs,
+		.access = mr->verbs_access,
+	};
+
+	if (!mr->len || mr->window)
+		return true;
+	mr->region = keel_region_open(&mr->domain->regions.by_desc, mr->fid.mem_desc, &model);
+	return mr->region;
+}
+
+/* Gives the region its key, and enters it in the domain's tables. */
 static int publish_mr(struct keel_mr *mr)
 {
+	bool needs_id = (mr->access & KEEL_REMOTE_RIGHTS) || mr->base, listed;
 	uint32_t rkey = mr->verbs ? mr->verbs->rkey : 0, id;
 
 	if (mr->window)
 		rkey = mr->window->rkey;
-	mr->fid.key = keel_key_make(0, rkey);
-	if (!(mr->access & KEEL_REMOTE_RIGHTS) && !mr->base)
-		return 0;
 	keel_domain_lock_slow(mr->domain);
-	id = add_region(mr);
+	id = needs_id ? add_region(mr) : 0;
 	mr->fid.key = keel_key_make(id, rkey);
+	listed = list_descriptor(mr);
 	keel_domain_unlock_slow(mr->domain);
-	return id ? 0 : -FI_ENOMEM;
+	return listed && (id || !needs_id) ? 0 : -FI_ENOMEM;
 }
 
 /* A window is bound to the underlying registration, and uses its lkey: it has no local rights. */
@@ -306,7 +378,8 @@ static int bind_or_register(struct keel_mr *mr)
 
 	while (region->window)
 		region = region->base;
-	if (mr->len && region->verbs && region->allows_binds && (mr->access & KEEL_REMOTE_RIGHTS) &&
+	if (mr->len && region->verbs && (region->verbs_access & IBV_ACCESS_MW_BIND) &&
+	    (mr->access & KEEL_REMOTE_RIGHTS) &&
 	    !(rights & ~verbs_access(&domain->nic, region->access)))
 		ret = keel_mw_bind_window(
 			&domain->mw_bind, region->verbs, mr->addr, mr->len,

@@ -20,10 +20,11 @@ struct keel_mr {
 	/* One of these two is set, unless the region is empty or its adapter had failed. */
 	struct ibv_mr *verbs;
 	struct ibv_mw *window;
-	bool allows_binds;    /* `verbs` has IBV_ACCESS_MW_BIND */
+	int verbs_access;     /* of `verbs` */
 	struct keel_mr *base; /* of a window, bound or registered; else NULL */
 	atomic_int windows;   /* open windows that have this as their base */
 	/* Under the domain's lock. */
+	struct keel_region *region; /* for transfers; NULL if it is empty or a bound window */
 	struct keel_hash_node by_id;
 	struct keel_rail_mr *rail_mrs;
 	struct keel_cntr *read_cntr, *write_cntr; /* count peers' accesses */

@@ -35,7 +35,8 @@ static struct keel_reg_ctx *add_spare(struct keel_domain *domain, const char *de
 		free(spare);
 		return NULL;
 	}
-	keel_reg_ctx_open(&spare->reg_ctx, &spare->nic, &domain->settings);
+	keel_reg_ctx_open(&spare->reg_ctx, &spare->nic, &domain->regions.by_desc,
+			  &domain->settings);
 	keel_domain_lock_slow(domain);
 	spare->next = domain->rails.spares;
 	domain->rails.spares = spare;

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "mem/reg.h"
 
+#include <stdlib.h>
+
 #include "mem/caches.h"
-#include "nic/fork.h"
 #include "nic/limits.h"
 #include "nic/queues.h"
 #include "util/clock.h"
@@ -28,65 +29,40 @@ enum {
 	OTHER_QUEUES_BYTES = 320 << 10,
 };
 
-void keel_explain_register(struct keel_nic *nic, const void *addr, size_t len, int error)
-{
-	size_t kib = (len + KEEL_KIB - 1) / KEEL_KIB;
-	const char *name = nic->caps.name;
+struct keel_pin {
+	struct keel_reg_ctx *reg_ctx;
+	struct ibv_mr *mr;
+	struct keel_cache_entry *entry; /* NULL if `mr` is not cached */
+	char *addr;
+	size_t len;
+	enum keel_reg_use use;
+	unsigned int users;	 /* each a struct keel_reg */
+	struct keel_pins *owner; /* NULL once it ends with its last user */
+	struct keel_pin *next;	 /* of the owner's */
+	struct keel_list idle;	 /* in `idle_pins` while it has no user */
+};
 
-	if (error == -FI_ENODEV)
-		keel_warn(
-			MR,
-			"%s: cannot register memory: the adapter has failed; see the kernel's log",
-			name);
-	else if (error != -FI_ENOMEM)
-		keel_warn(MR,
-			  "%s: cannot register %zu bytes at %p: the memory is not mapped, or is "
-			  "read-only or a shared file and would be written",
-			  name, len, addr);
-	else if (len > nic->caps.max_region)
-		keel_warn(MR,
-			  "%s: cannot register %zu KiB: one region holds %zu KiB at most; "
-			  "register it in parts",
-			  name, kib, nic->caps.max_region / KEEL_KIB);
-	else
-		keel_limits_explain(nic, KEEL_RESOURCE_MR, len, error);
-}
-
-int keel_register(struct keel_nic *nic, void *addr, size_t len, int access, struct ibv_mr **mr)
-{
-	if (len > nic->caps.max_region)
-		return -FI_ENOMEM;
-	do {
-		*mr = keel_fork_reg_mr(nic->pd, addr, len, access);
-		if (*mr)
-			return 0;
-		/* The event that reports the failure may still be on its way. */
-		if (errno == EIO || errno == ENODEV)
-			return -FI_ENODEV;
-		/* EPERM is the answer to a limit of 0. */
-		if (errno != ENOMEM && errno != EPERM && errno != EAGAIN && errno != ENOSPC)
-			return -FI_EFAULT;
-	} while (keel_caches_reclaim(len));
-	return -FI_ENOMEM;
-}
-
-int keel_read_sink_access(const struct keel_nic *nic)
-{
-	return IBV_ACCESS_LOCAL_WRITE |
-	       (keel_nic_has_quirk(nic, KEEL_QUIRK_NO_LOCAL_READ_SINK) ? IBV_ACCESS_REMOTE_WRITE
-								       : 0);
-}
+/* The arguments of keel_reg_get(). */
+struct request {
+	enum keel_reg_use use;
+	const struct keel_extent *extent;
+	char *addr;
+	size_t len;
+	int access; /* that the adapter needs; a window stands in for IBV_ACCESS_REMOTE_READ */
+};
 
 void keel_reg_ctx_open(struct keel_reg_ctx *reg_ctx, struct keel_nic *nic,
-		       const struct keel_settings *settings)
+		       const struct keel_hash *regions, const struct keel_settings *settings)
 {
 	size_t limit = keel_memlock_limit();
 	size_t cache_size = keel_min(settings->cache_size, limit / LIMIT_SHARES * CACHE_SHARES);
 
 	*reg_ctx = (struct keel_reg_ctx){
 		.nic = nic,
+		.regions = regions,
 		.allowance = keel_max(limit / LIMIT_SHARES, SMALLEST_PIECE),
 	};
+	keel_list_init(&reg_ctx->idle_pins);
 	if (!settings->cache_size || !settings->cache_count)
 		reg_ctx->cache_state = FI_KEEL_CACHE_OFF;
 	else if (keel_caches_open(&reg_ctx->cache, cache_size, settings->cache_count))
@@ -128,48 +104,53 @@ void keel_reg_ctx_add_totals(struct keel_reg_ctx *reg_ctx, struct fi_keel_domain
 		keel_cache_report(&reg_ctx->cache, totals);
 }
 
-static int register_counted(struct keel_reg_ctx *reg_ctx, void *addr, size_t len, int access,
-			    struct ibv_mr **mr)
+static int register_pin(struct keel_pin *pin, int access, struct ibv_mr **mr)
 {
-	int ret = keel_register(reg_ctx->nic, addr, len, access, mr);
+	int ret = keel_register(pin->reg_ctx->nic, pin->addr, pin->len, access, mr);
 
-	reg_ctx->registrations += !ret;
+	pin->reg_ctx->registrations += !ret;
 	return ret;
 }
 
-/* Returns -FI_ENOENT if the cache cannot hold the buffer. */
-static int get_cached(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, void *addr, size_t len,
-		      int access)
+static bool needs_exact_region(const struct keel_reg_ctx *reg_ctx, int access)
 {
-	bool exact = (access & IBV_ACCESS_MW_BIND) &&
-		     keel_nic_has_quirk(reg_ctx->nic, KEEL_QUIRK_NO_WINDOW_BOUNDS);
+	return (access & IBV_ACCESS_MW_BIND) &&
+	       keel_nic_has_quirk(reg_ctx->nic, KEEL_QUIRK_NO_WINDOW_BOUNDS);
+}
+
+/* Returns -FI_ENOENT if the cache cannot hold the range. */
+static int pin_cached(struct keel_pin *pin, int access)
+{
+	struct keel_reg_ctx *reg_ctx = pin->reg_ctx;
 	struct keel_cache_entry *entry =
-		has_cache(reg_ctx) ? keel_cache_take(&reg_ctx->cache, addr, len, access, exact)
+		has_cache(reg_ctx) ? keel_cache_take(&reg_ctx->cache, pin->addr, pin->len, access,
+						     needs_exact_region(reg_ctx, access))
 				   : NULL;
 	int ret;
 
 	if (!entry)
 		return -FI_ENOENT;
-	ret = entry->mr ? 0 : register_counted(reg_ctx, addr, len, access, &entry->mr);
+	ret = entry->mr ? 0 : register_pin(pin, access, &entry->mr);
 	if (ret) {
 		keel_cache_give_back(&reg_ctx->cache, entry);
 		return ret;
 	}
-	reg->entry = entry;
-	reg->mr = entry->mr;
+	pin->entry = entry;
+	pin->mr = entry->mr;
 	return 0;
 }
 
-/* Returns -FI_ENOENT if the buffer has to be registered for this use alone. */
-static int get_window(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, void *addr, size_t len)
+/* Returns -FI_ENOENT if the segment has to be registered for this use alone. */
+static int pin_for_window(struct keel_pin *pin, struct keel_reg *reg)
 {
+	struct keel_reg_ctx *reg_ctx = pin->reg_ctx;
 	struct ibv_mw *window =
 		has_cache(reg_ctx) ? keel_windows_get(&reg_ctx->windows, reg_ctx->nic) : NULL;
 	int ret;
 
 	if (!window)
 		return -FI_ENOENT;
-	ret = get_cached(reg_ctx, reg, addr, len, IBV_ACCESS_MW_BIND);
+	ret = pin_cached(pin, IBV_ACCESS_MW_BIND);
 	if (ret)
 		keel_windows_put(&reg_ctx->windows, window);
 	else
@@ -178,20 +159,87 @@ static int get_window(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, void *
 	return ret == -FI_EFAULT ? -FI_ENOENT : ret;
 }
 
+/* Narrows a pin to the bytes that were asked for. */
+static void narrow(struct keel_pin *pin, const struct request *request)
+{
+	pin->len = keel_min(request->len, pin->addr + pin->len - request->addr);
+	pin->addr = request->addr;
+}
+
 /* A remote right has to end with the transfer, so a region that has one is not cached. */
-static int get_region(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, void *addr, size_t len,
-		      int access)
+static int fill_pin(struct keel_pin *pin, struct keel_reg *reg, const struct request *request)
 {
 	int ret = -FI_ENOENT;
 
-	reg->entry = NULL;
-	reg->window = NULL;
-	keel_list_init(&reg->bound);
-	if (access & IBV_ACCESS_REMOTE_READ)
-		ret = get_window(reg_ctx, reg, addr, len);
-	else if (!(access & IBV_ACCESS_REMOTE_WRITE))
-		ret = get_cached(reg_ctx, reg, addr, len, access);
-	return ret == -FI_ENOENT ? register_counted(reg_ctx, addr, len, access, &reg->mr) : ret;
+	if (request->access & IBV_ACCESS_REMOTE_READ) {
+		if (needs_exact_region(pin->reg_ctx, IBV_ACCESS_MW_BIND))
+			narrow(pin, request);
+		ret = pin_for_window(pin, reg);
+		if (ret == -FI_ENOENT)
+			narrow(pin, request);
+	} else if (!(request->access & IBV_ACCESS_REMOTE_WRITE)) {
+		ret = pin_cached(pin, request->access);
+	}
+	return ret == -FI_ENOENT ? register_pin(pin, request->access, &pin->mr) : ret;
+}
+
+static void free_pin(struct keel_pin *pin)
+{
+	struct keel_reg_ctx *reg_ctx = pin->reg_ctx;
+
+	if (!pin->entry)
+		ibv_dereg_mr(pin->mr);
+	else if (has_cache(reg_ctx))
+		keel_cache_give_back(&reg_ctx->cache, pin->entry);
+	reg_ctx->held[pin->use].bytes -= pin->len;
+	reg_ctx->held[pin->use].regions--;
+	free(pin);
+}
+
+static void disown(struct keel_pin *pin)
+{
+	struct keel_pin **link = &pin->owner->first;
+
+	while (*link != pin)
+		link = &(*link)->next;
+	*link = pin->next;
+	pin->owner = NULL;
+	if (!pin->users) {
+		keel_list_remove(&pin->idle);
+		free_pin(pin);
+	}
+}
+
+void keel_pins_release(struct keel_pins *pins)
+{
+	for (struct keel_pin *pin = pins->first, *next; pin; pin = next) {
+		next = pin->next;
+		disown(pin);
+	}
+}
+
+/* An idle pin's transfer may be queued behind the one that needs the memory. */
+static bool release_idle_pin(struct keel_reg_ctx *reg_ctx)
+{
+	if (keel_list_empty(&reg_ctx->idle_pins))
+		return false;
+	disown(keel_container_of(reg_ctx->idle_pins.next, struct keel_pin, idle));
+	return true;
+}
+
+/* A transfer goes forward, so its other pins on the adapter are released on the way. */
+static struct keel_pin *find_pin(struct keel_pins *pins, const struct keel_reg_ctx *reg_ctx,
+				 const char *addr)
+{
+	for (struct keel_pin *pin = pins->first, *next; pin; pin = next) {
+		next = pin->next;
+		if (pin->reg_ctx != reg_ctx)
+			continue;
+		if ((uintptr_t)addr - (uintptr_t)pin->addr < pin->len)
+			return pin;
+		disown(pin);
+	}
+	return NULL;
 }
 
 static int refuse_for_now(struct keel_reg_ctx *reg_ctx, enum keel_reg_use use, size_t len)
@@ -213,39 +261,151 @@ static int explain_failure(struct keel_reg_ctx *reg_ctx, void *addr, size_t len,
 	return error;
 }
 
-int keel_reg_get(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, enum keel_reg_use use,
-		 void *addr, size_t len, uint64_t purpose)
+/* The piece of the extent that holds the first byte. Pieces are the same for each transfer. */
+static void choose_piece(struct keel_pin *pin, const struct request *request, size_t size)
 {
-	struct keel_reg_account *held = &reg_ctx->held[use];
-	int access = purpose == FI_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0;
+	const struct keel_extent *extent = request->extent;
+	size_t start = (size_t)(request->addr - (char *)extent->addr) / size * size;
+
+	pin->addr = (char *)extent->addr + start;
+	pin->len = keel_min(size, extent->len - start);
+}
+
+static bool is_affordable(const struct keel_pin *pin)
+{
+	const struct keel_reg_account *held = &pin->reg_ctx->held[pin->use];
+
+	return held->bytes + pin->len <= pin->reg_ctx->allowance && held->regions < REGIONS_PER_USE;
+}
+
+/* Returns as keel_reg_get(). */
+static int acquire(struct keel_pin *pin, struct keel_reg *reg, const struct request *request)
+{
+	struct keel_reg_ctx *reg_ctx = pin->reg_ctx;
+	int ret;
+
+	/* Half, so that the next piece can be registered while this one is on the wire. */
+	choose_piece(pin, request, keel_min(reg_ctx->allowance / 2, reg_ctx->nic->caps.max_region));
+	while (!is_affordable(pin)) {
+		if (pin->use != KEEL_REG_POSTED || !release_idle_pin(reg_ctx))
+			return refuse_for_now(reg_ctx, pin->use, pin->len);
+	}
+	while ((ret = fill_pin(pin, reg, request))) {
+		bool is_wider = pin->addr != request->addr || pin->len > request->len;
+
+		if (ret == -FI_ENOMEM && release_idle_pin(reg_ctx))
+			continue;
+		if (ret != -FI_ENODEV && is_wider) {
+			narrow(pin, request);
+			continue;
+		}
+		if (ret != -FI_ENOMEM)
+			break;
+		if (pin->use == KEEL_REG_ADVANCE || reg_ctx->held[KEEL_REG_POSTED].regions ||
+		    reg_ctx->held[pin->use].regions)
+			return refuse_for_now(reg_ctx, pin->use, pin->len);
+		if (pin->len <= SMALLEST_PIECE)
+			break;
+		pin->len /= 2;
+	}
+	return ret ? explain_failure(reg_ctx, pin->addr, pin->len, ret) : 0;
+}
+
+static int create_pin(struct keel_reg *reg, struct keel_pins *owner, const struct request *request)
+{
+	struct keel_reg_account *held = &reg->reg_ctx->held[request->use];
+	struct keel_pin *pin = malloc(sizeof(*pin));
+	int ret;
+
+	if (!pin)
+		return -FI_ENOMEM;
+	*pin = (struct keel_pin){ .reg_ctx = reg->reg_ctx, .use = request->use, .owner = owner };
+	ret = acquire(pin, reg, request);
+	if (ret) {
+		free(pin);
+		return ret;
+	}
+	if (pin->len >= held->refused_len || !held->regions)
+		held->refused_len = 0;
+	held->bytes += pin->len;
+	held->regions++;
+	keel_list_init(&pin->idle);
+	if (owner) {
+		pin->next = owner->first;
+		owner->first = pin;
+	}
+	reg->pin = pin;
+	return 0;
+}
+
+static bool use_descriptor(struct keel_reg *reg, const struct request *request)
+{
+	struct keel_reg_ctx *reg_ctx = reg->reg_ctx;
+	bool is_segment = request->access & IBV_ACCESS_REMOTE_READ;
+	int access = is_segment ? IBV_ACCESS_MW_BIND : request->access;
+	struct keel_region *region = keel_region_find(reg_ctx->regions, request->extent->desc,
+						      request->addr, request->len);
+	struct ibv_mr *mr;
+
+	if (!region || (is_segment && !reg_ctx->nic->self_test.binds_windows) ||
+	    (needs_exact_region(reg_ctx, access) && region->len != request->len))
+		return false;
+	mr = keel_region_mr_on(region, reg_ctx->nic, access, reg_ctx->allowance,
+			       &reg_ctx->registrations);
+	if (mr && is_segment)
+		reg->window = keel_windows_get(&reg_ctx->windows, reg_ctx->nic);
+	if (!mr || (is_segment && !reg->window))
+		return false;
+	reg->mr = mr;
+	reg->len = request->len;
+	reg->region = region;
+	keel_list_append(&region->users, &reg->in_region);
+	return true;
+}
+
+int keel_reg_get(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, enum keel_reg_use use,
+		 struct keel_pins *pins, const struct keel_extent *extent, void *addr, size_t len,
+		 uint64_t purpose)
+{
+	struct request request = { use, extent, addr, len,
+				   purpose == FI_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0 };
 	int ret;
 
 	if (purpose == FI_READ)
-		access = keel_read_sink_access(reg_ctx->nic);
-	/* Half, so that the next piece can be registered while this one is on the wire. */
-	len = keel_min(len, keel_min(reg_ctx->allowance / 2, reg_ctx->nic->caps.max_region));
-	if (held->bytes + len > reg_ctx->allowance || held->regions == REGIONS_PER_USE)
-		return refuse_for_now(reg_ctx, use, len);
-
-	while ((ret = get_region(reg_ctx, reg, addr, len, access)) == -FI_ENOMEM) {
-		if (use == KEEL_REG_ADVANCE || reg_ctx->held[KEEL_REG_POSTED].regions ||
-		    held->regions)
-			return refuse_for_now(reg_ctx, use, len);
-		if (len <= SMALLEST_PIECE)
-			break;
-		len /= 2;
-	}
+		request.access = keel_read_sink_access(reg_ctx->nic);
+	*reg = (struct keel_reg){ .reg_ctx = reg_ctx, .addr = addr };
+	keel_list_init(&reg->bound);
+	if (use_descriptor(reg, &request))
+		return 0;
+	reg->pin = pins ? find_pin(pins, reg_ctx, addr) : NULL;
+	ret = reg->pin ? 0 : create_pin(reg, pins, &request);
 	if (ret)
-		return explain_failure(reg_ctx, addr, len, ret);
-	reg->reg_ctx = reg_ctx;
-	reg->addr = addr;
-	reg->len = len;
-	reg->use = use;
-	if (len >= held->refused_len || !held->regions)
-		held->refused_len = 0;
-	held->bytes += len;
-	held->regions++;
+		return ret;
+	reg->pin->users++;
+	keel_list_detach(&reg->pin->idle);
+	reg->mr = reg->pin->mr;
+	reg->len = keel_min(len, reg->pin->addr + reg->pin->len - request.addr);
 	return 0;
+}
+
+struct keel_extent keel_extent_at(const struct iovec *iov, void *const *desc, size_t count,
+				  size_t offset)
+{
+	for (size_t i = 0; i < count; offset -= iov[i++].iov_len) {
+		if (offset < iov[i].iov_len)
+			return (struct keel_extent){ iov[i].iov_base, iov[i].iov_len, desc[i] };
+	}
+	return (struct keel_extent){ 0 };
+}
+
+static void put_pin(struct keel_pin *pin)
+{
+	if (--pin->users)
+		return;
+	if (pin->owner)
+		keel_list_append(&pin->reg_ctx->idle_pins, &pin->idle);
+	else
+		free_pin(pin);
 }
 
 void keel_reg_unbind(struct keel_reg *reg)
@@ -265,11 +425,9 @@ void keel_reg_put(struct keel_reg *reg)
 		keel_reg_unbind(reg);
 	else if (reg->window)
 		keel_windows_put(&reg_ctx->windows, reg->window);
-	if (!reg->entry)
-		ibv_dereg_mr(reg->mr);
-	else if (has_cache(reg_ctx))
-		keel_cache_give_back(&reg_ctx->cache, reg->entry);
+	if (reg->pin)
+		put_pin(reg->pin);
+	else
+		keel_region_remove_user(reg->region, &reg->in_region);
 	reg->mr = NULL;
-	reg_ctx->held[reg->use].bytes -= reg->len;
-	reg_ctx->held[reg->use].regions--;
 }

@@ -9,6 +9,8 @@
 #include <rdma/fi_ext_keel.h>
 
 #include "mem/cache.h"
+#include "mem/region.h"
+#include "mem/register.h"
 #include "mem/windows.h"
 #include "util/settings.h"
 
@@ -32,7 +34,9 @@ struct keel_reg_account {
 /* A domain's registrations on one adapter. */
 struct keel_reg_ctx {
 	struct keel_nic *nic;
-	size_t allowance; /* bytes, for each use */
+	const struct keel_hash *regions; /* the domain's, by descriptor */
+	size_t allowance;		 /* bytes, for each use */
+	struct keel_list idle_pins;	 /* that no fragment uses; they make way for any request */
 	struct keel_reg_account held[KEEL_REG_USES];
 	uint64_t registrations;
 	bool shortage_logged;
@@ -41,28 +45,48 @@ struct keel_reg_ctx {
 	struct keel_cache cache;
 };
 
+/* A registration that keel has made, or taken from the cache, for one transfer. */
+struct keel_pin;
+
+/* The pins that a transfer's fragments share, on any adapters. It starts zeroed. */
+struct keel_pins {
+	struct keel_pin *first;
+};
+
+/* One element of a transfer's vector, as far as the transfer uses it. */
+struct keel_extent {
+	void *addr;
+	size_t len;
+	const void *desc; /* the caller's, which may be any value */
+};
+
+/* The use of registered memory by one fragment or segment. */
 struct keel_reg {
 	struct keel_reg_ctx *reg_ctx;
 	struct ibv_mr *mr;
-	struct keel_cache_entry *entry; /* NULL if the region is not cached */
-	/* A cached region has no remote right, so a peer reads it through this. Otherwise NULL. */
+	/* `mr` belongs to one of these two, and the other is NULL. */
+	struct keel_pin *pin;
+	struct keel_region *region;
+	struct keel_list in_region;
+	/* If `mr` outlasts the transfer, a peer reads it through this. Otherwise NULL. */
 	struct ibv_mw *window;
 	void *addr;
 	size_t len;
-	enum keel_reg_use use;
 	struct keel_list bound; /* in its QP's list, from the window's bind until it is closed */
 };
 
 /* Called with no lock held. No registration may be held at the close. */
 void keel_reg_ctx_open(struct keel_reg_ctx *reg_ctx, struct keel_nic *nic,
-		       const struct keel_settings *settings);
+		       const struct keel_hash *regions, const struct keel_settings *settings);
 void keel_reg_ctx_close(struct keel_reg_ctx *reg_ctx);
 /* Adds its registrations, and its cache's figures, to the totals. */
 void keel_reg_ctx_add_totals(struct keel_reg_ctx *reg_ctx, struct fi_keel_domain_totals *totals);
 
 /*
- * Registers the start of a buffer for FI_WRITE, FI_READ or FI_REMOTE_READ: `reg->len` says how
- * much. Returns 0, or:
+ * Gives access to `len` bytes at `addr`, within `extent`, for FI_WRITE, FI_READ or FI_REMOTE_READ.
+ * `reg->len` says how many it covers. It uses the descriptor's region if it can. Otherwise it pins
+ * as much of the extent as the allowance permits, and later calls with the same `pins` find that
+ * with no system call. `pins` is NULL for FI_REMOTE_READ. Returns 0, or:
  *   -FI_EAGAIN  Try again when another registration has been put back.
  *   -FI_EBUSY   The same, but that is long in coming, so copy the buffer if that is possible.
  *   -FI_ENOMEM  Nothing can be pinned, which is logged once.
@@ -70,7 +94,13 @@ void keel_reg_ctx_add_totals(struct keel_reg_ctx *reg_ctx, struct fi_keel_domain
  *   -FI_ENODEV  The adapter has failed.
  */
 int keel_reg_get(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, enum keel_reg_use use,
-		 void *addr, size_t len, uint64_t purpose);
+		 struct keel_pins *pins, const struct keel_extent *extent, void *addr, size_t len,
+		 uint64_t purpose);
+/* Before a transfer is reported. A pin that fragments still use ends with the last of them. */
+void keel_pins_release(struct keel_pins *pins);
+/* The element that holds the byte at `offset`. Empty if the vector is not that long. */
+struct keel_extent keel_extent_at(const struct iovec *iov, void *const *desc, size_t count,
+				  size_t offset);
 /* Closes a bound window, by a system call. The region stays held. */
 void keel_reg_unbind(struct keel_reg *reg);
 /* Any peer's access has ended when it returns. Does nothing if it is not held. */
@@ -101,16 +131,5 @@ static inline void keel_reg_note_invalidated(struct keel_reg *reg, uint32_t rkey
  * SIZE_MAX if there is no limit, or if the adapter's queues do not count against it.
  */
 size_t keel_pin_qp_budget(const struct keel_nic *nic);
-
-/* The access that the local buffer of an RDMA read needs. */
-int keel_read_sink_access(const struct keel_nic *nic);
-
-/*
- * A whole region, outside the accounts and the cache, which makes way for it if need be. Needs no
- * lock. Returns 0, -FI_ENOMEM, -FI_EFAULT, or -FI_ENODEV if the adapter has failed.
- */
-int keel_register(struct keel_nic *nic, void *addr, size_t len, int access, struct ibv_mr **mr);
-/* Logs why keel_register() failed, with the figures and the remedy. */
-void keel_explain_register(struct keel_nic *nic, const void *addr, size_t len, int error);
 
 #endif

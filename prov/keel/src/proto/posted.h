@@ -19,6 +19,7 @@ struct keel_slot {
 	size_t capacity;
 	size_t iov_count;
 	struct iovec iov[KEEL_IOV_LIMIT]; /* the first is valid, if empty, even with no segments */
+	void *desc[KEEL_IOV_LIMIT];
 	struct keel_recv *buffer; /* with FI_MULTI_RECV, the receive that it is a piece of */
 };
 

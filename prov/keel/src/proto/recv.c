@@ -236,6 +236,8 @@ ssize_t keel_recv_post(struct keel_recv_queue *queue, const struct fi_msg_tagged
 		slot.capacity = len;
 		slot.iov_count = msg->iov_count;
 		keel_iov_copy(slot.iov, msg->msg_iov, msg->iov_count);
+		keel_desc_copy(&queue->owner->domain->regions.by_desc, slot.desc, msg->desc,
+			       msg->iov_count);
 	} else if (!keel_recv_queue_reporter(queue)->rx.cq) {
 		return -FI_ENOCQ;
 	}
@@ -250,7 +252,7 @@ ssize_t keel_recv_post(struct keel_recv_queue *queue, const struct fi_msg_tagged
 	return flags & FI_DISCARD ? -FI_EBADFLAGS : post_recv(queue, &slot, &pattern);
 }
 
-bool keel_recv_match_or_post(struct keel_engine *engine, void *buf, size_t len,
+bool keel_recv_match_or_post(struct keel_engine *engine, void *buf, size_t len, void *desc,
 			     const struct keel_pattern *pattern, void *context, uint64_t flags)
 {
 	struct keel_match *match = keel_match_of(&engine->own_queue, flags);
@@ -261,7 +263,7 @@ bool keel_recv_match_or_post(struct keel_engine *engine, void *buf, size_t len,
 	if (!message) {
 		if (keel_match_prepare(match, pattern))
 			return false;
-		keel_recv_post_fast(&engine->own_queue, buf, len, pattern, context, flags);
+		keel_recv_post_fast(&engine->own_queue, buf, len, desc, pattern, context, flags);
 		return true;
 	}
 	if (message->is_rndv || message->len > len || !keel_deferred_is_empty(engine->ep->domain))

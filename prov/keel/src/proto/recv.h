@@ -105,7 +105,7 @@ KEEL_INLINE void keel_recv_handle_eager(struct keel_remote *remote,
 
 /* The rest is for posting one plain buffer on an engine's own queue. Here no message fits. */
 KEEL_INLINE void keel_recv_post_fast(struct keel_recv_queue *queue, void *buf, size_t len,
-				     const struct keel_pattern *pattern, void *context,
+				     void *desc, const struct keel_pattern *pattern, void *context,
 				     uint64_t flags)
 {
 	struct keel_recv *recv = keel_posted_take_spare(queue);
@@ -116,17 +116,19 @@ KEEL_INLINE void keel_recv_post_fast(struct keel_recv_queue *queue, void *buf, s
 	recv->slot.capacity = len;
 	recv->slot.iov_count = 1;
 	recv->slot.iov[0] = (struct iovec){ buf, len };
+	recv->slot.desc[0] = desc;
 	keel_match_post(keel_match_of(queue, flags), &recv->posted);
 }
 
 /* The same in any case. False, with nothing done, if the receive needs keel_recv_post(). */
-bool keel_recv_match_or_post(struct keel_engine *engine, void *buf, size_t len,
+bool keel_recv_match_or_post(struct keel_engine *engine, void *buf, size_t len, void *desc,
 			     const struct keel_pattern *pattern, void *context, uint64_t flags);
 
 /* False, with nothing done, if the receive needs keel_recv_post(); or a call, unless `may_call`. */
 KEEL_INLINE bool keel_recv_try_post_fast(struct keel_engine *engine, void *buf, size_t len,
-					 uint64_t tag, uint64_t ignore, struct keel_source *source,
-					 void *context, uint64_t flags, bool may_call)
+					 void *desc, uint64_t tag, uint64_t ignore,
+					 struct keel_source *source, void *context, uint64_t flags,
+					 bool may_call)
 {
 	struct keel_recv_queue *queue = &engine->own_queue;
 
@@ -135,10 +137,10 @@ KEEL_INLINE bool keel_recv_try_post_fast(struct keel_engine *engine, void *buf, 
 		return false;
 	if (unlikely(!keel_match_can_post_at_once(keel_match_of(queue, flags), ~ignore, source)))
 		return may_call &&
-		       keel_recv_match_or_post(engine, buf, len,
+		       keel_recv_match_or_post(engine, buf, len, desc,
 					       &(struct keel_pattern){ tag, ~ignore, source },
 					       context, flags);
-	keel_recv_post_fast(queue, buf, len, &(struct keel_pattern){ tag, ~ignore, source },
+	keel_recv_post_fast(queue, buf, len, desc, &(struct keel_pattern){ tag, ~ignore, source },
 			    context, flags);
 	return true;
 }

@@ -10,6 +10,7 @@
 struct rma {
 	struct keel_xfer xfer;
 	struct iovec local[KEEL_IOV_LIMIT];
+	void *desc[KEEL_IOV_LIMIT];
 	size_t remote_count;
 	uint64_t data;
 	void *heap;	   /* an injected payload is here, */
@@ -49,6 +50,7 @@ static void finish_rma(struct keel_op *op, int cause)
 
 	if (rma->xfer.read && !cause && op->remote->params.counts_rma)
 		send_read_done(rma);
+	keel_pins_release(&rma->xfer.pins);
 	if (unlikely(rma->heap))
 		free(rma->heap);
 	keel_op_complete(op, cause);
@@ -145,6 +147,7 @@ static void report_refusal(struct keel_op *op)
 {
 	int cause = keel_xfer_of(op)->cause;
 
+	keel_pins_release(&keel_xfer_of(op)->pins);
 	if (cause && cause != KEEL_CAUSE_WRITE_IN_DOUBT)
 		keel_op_report(op, cause);
 }
@@ -217,11 +220,16 @@ ssize_t keel_rma_start(struct keel_remote *remote, const struct fi_msg_rma *msg,
 	rma->heap = NULL;
 	rma->xfer.done = handle_xfer_done;
 	rma->xfer.local = rma->local;
+	rma->xfer.desc = rma->desc;
+	rma->xfer.pins = (struct keel_pins){ 0 };
 	rma->xfer.local_count = msg->iov_count;
 	rma->xfer.read = flags & FI_READ;
 	rma->xfer.is_rndv = false;
 	rma->xfer.needs_flush = !rma->xfer.read && (flags & DELIVERED) && !awaits_cq_data(flags);
 	keel_iov_copy(rma->local, msg->msg_iov, msg->iov_count);
+	if (len > KEEL_INJECT_SIZE || rma->xfer.read)
+		keel_desc_copy(&remote->engine->ep->domain->regions.by_desc, rma->desc, msg->desc,
+			       msg->iov_count);
 	copy_remote(rma, msg, len);
 	keel_xfer_init(&rma->xfer, 0, len);
 	if ((flags & FI_INJECT) && !rma->xfer.read && !copy_payload(rma, msg, len)) {

@@ -50,6 +50,7 @@ static void send_fin(struct keel_remote *remote, uint64_t send_id, uint32_t wind
 static void end_recv(struct keel_op *op, int cause)
 {
 	keel_task_cancel(&recv_of(op)->go_on);
+	keel_pins_release(&recv_of(op)->xfer.pins);
 	keel_slot_finish(&recv_of(op)->slot, &recv_of(op)->envelope, cause);
 	keel_op_destroy(op);
 }
@@ -137,6 +138,7 @@ static bool post_read(struct keel_pending *pending, enum keel_pending_class clas
 static void handle_disconnected(struct keel_op *op)
 {
 	recv_of(op)->window = 0;
+	keel_pins_release(&recv_of(op)->xfer.pins);
 	keel_task_cancel(&recv_of(op)->go_on);
 	keel_xfer_dequeue_and_finish(keel_xfer_of(op));
 }
@@ -198,7 +200,10 @@ void keel_rndv_recv_start(const struct keel_rts *rts, const struct keel_slot *sl
 	recv->slot = *slot;
 	recv->envelope = *envelope;
 	recv->xfer.done = handle_segment_done;
+	keel_iov_truncate(recv->slot.iov, slot->iov_count, wanted(recv));
 	recv->xfer.local = recv->slot.iov;
+	recv->xfer.desc = recv->slot.desc;
+	recv->xfer.pins = (struct keel_pins){ 0 };
 	recv->xfer.local_count = slot->iov_count;
 	recv->xfer.read = true;
 	recv->xfer.is_rndv = true;

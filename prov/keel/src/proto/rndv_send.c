@@ -17,6 +17,7 @@ enum step {
 struct rndv_send {
 	struct keel_op op;
 	struct iovec iov[KEEL_IOV_LIMIT];
+	void *desc[KEEL_IOV_LIMIT];
 	size_t iov_count;
 	size_t len;
 	uint64_t tag, data;
@@ -63,10 +64,12 @@ static int get_segment(struct rndv_send *send, enum keel_reg_use use)
 {
 	struct keel_reg_ctx *reg_ctx = keel_link_reg_ctx(keel_op_link(&send->op));
 	struct iovec piece = keel_iov_at(send->iov, send->iov_count, send->offset);
+	const struct keel_extent extent =
+		keel_extent_at(send->iov, send->desc, send->iov_count, send->offset);
 
 	if (!piece.iov_len || reg_ctx->nic->failed)
 		return 0;
-	return keel_reg_get(reg_ctx, &send->segment, use, piece.iov_base,
+	return keel_reg_get(reg_ctx, &send->segment, use, NULL, &extent, piece.iov_base,
 			    keel_min(piece.iov_len, SEGMENT_SIZE), FI_REMOTE_READ);
 }
 
@@ -228,6 +231,8 @@ static struct rndv_send *create_send(struct keel_remote *remote, const struct fi
 		return NULL;
 	send = send_of(op);
 	keel_iov_copy(send->iov, msg->msg_iov, msg->iov_count);
+	keel_desc_copy(&remote->engine->ep->domain->regions.by_desc, send->desc, msg->desc,
+		       msg->iov_count);
 	send->iov_count = msg->iov_count;
 	send->len = len;
 	send->tag = msg->tag;

@@ -155,11 +155,13 @@ static int register_frag(struct keel_xfer *xfer, struct frag *frag, size_t *len)
 {
 	struct keel_link *link = keel_op_link(&xfer->op);
 	size_t chunk = xfer->op.remote->engine->chunk_size;
+	const struct keel_extent extent =
+		keel_extent_at(xfer->local, xfer->desc, xfer->local_count, xfer->offset);
 	/* The two fragments in flight share one chunk, unless that is the whole transfer. */
-	int ret =
-		keel_reg_get(keel_link_reg_ctx(link), &frag->reg, KEEL_REG_POSTED, frag->tx.wr.data,
-			     keel_min(*len, xfer->end <= chunk ? chunk : chunk / 2),
-			     xfer->read ? FI_READ : FI_WRITE);
+	int ret = keel_reg_get(keel_link_reg_ctx(link), &frag->reg, KEEL_REG_POSTED, &xfer->pins,
+			       &extent, frag->tx.wr.data,
+			       keel_min(*len, xfer->end <= chunk ? chunk : chunk / 2),
+			       xfer->read ? FI_READ : FI_WRITE);
 
 	if (ret)
 		return do_without_reg(xfer, frag, *len, ret);

@@ -16,7 +16,9 @@ struct keel_xfer {
 	/* The owner fills these in. */
 	void (*done)(struct keel_xfer *xfer); /* nothing of it is queued or posted any more */
 	const struct iovec *local;
+	void *const *desc; /* one for each element of `local` */
 	size_t local_count;
+	struct keel_pins pins; /* zeroed; the owner releases them before it reports the transfer */
 	struct fi_rma_iov remote[KEEL_IOV_LIMIT]; /* none is empty, unless the transfer is */
 	bool read;
 	bool is_rndv;	  /* so its keys are the present connection's rkeys, and end with it */

@@ -68,7 +68,7 @@ static KEEL_NOINLINE ssize_t send_and_unlock(struct keel_rdm *rdm, const struct 
 
 /* For one buffer, with any flags and either kind of lock. */
 static KEEL_FALLBACK ssize_t lock_and_send(struct fid_ep *fid, const void *buf, size_t len,
-					   fi_addr_t dest, uint64_t tag, uint64_t data,
+					   void **desc, fi_addr_t dest, uint64_t tag, uint64_t data,
 					   void *context, uint64_t flags)
 {
 	struct keel_rdm *rdm = keel_rdm_of(keel_ep_of(fid));
@@ -82,7 +82,7 @@ static KEEL_FALLBACK ssize_t lock_and_send(struct fid_ep *fid, const void *buf, 
 		const struct iovec iov = { (void *)buf, len };
 
 		return send_and_unlock(
-			rdm, &(struct fi_msg_tagged){ &iov, NULL, 1, dest, tag, 0, context, data },
+			rdm, &(struct fi_msg_tagged){ &iov, desc, 1, dest, tag, 0, context, data },
 			flags);
 	}
 	payload = keel_eager_prepare_fast(&rdm->engine, dp, remote, len, tag, data, context, flags,
@@ -94,14 +94,16 @@ ssize_t keel_rdm_send(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint6
 {
 	if (msg->iov_count == 1 && msg->msg_iov)
 		return lock_and_send(&ep->fid, msg->msg_iov->iov_base, msg->msg_iov->iov_len,
-				     msg->addr, msg->tag, msg->data, msg->context, flags);
+				     msg->desc, msg->addr, msg->tag, msg->data, msg->context,
+				     flags);
 	keel_domain_lock(ep->domain);
 	return send_and_unlock(keel_rdm_of(ep), msg, flags);
 }
 
 /* With a short payload and a biased lock, it makes no call but the driver's. */
-KEEL_INLINE ssize_t send_buffer(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t dest,
-				uint64_t tag, uint64_t data, void *context, uint64_t kind)
+KEEL_INLINE ssize_t send_buffer(struct fid_ep *fid, const void *buf, size_t len, void *desc,
+				fi_addr_t dest, uint64_t tag, uint64_t data, void *context,
+				uint64_t kind)
 {
 	struct keel_rdm *rdm = keel_rdm_of(keel_ep_of(fid));
 	uint64_t flags = FI_SEND | kind | (kind & FI_INJECT ? 0 : rdm->ep.tx.flags);
@@ -112,11 +114,13 @@ KEEL_INLINE ssize_t send_buffer(struct fid_ep *fid, const void *buf, size_t len,
 	int error;
 
 	if (unlikely(!keel_ep_try_lock_biased(&rdm->ep)))
-		return lock_and_send(fid, buf, len, dest, tag, data, context, flags);
+		return lock_and_send(fid, buf, len, kind & FI_INJECT ? NULL : &(void *){ desc },
+				     dest, tag, data, context, flags);
 	remote = find_fast_remote(rdm, buf, len, dest, flags);
 	/* Only the usual completion is handled here, so that the packet's flags are constant. */
 	if (unlikely(!remote || tx_flags != keel_eager_tx_flags(&rdm->ep, flags)))
-		return lock_and_send(fid, buf, len, dest, tag, data, context, flags);
+		return lock_and_send(fid, buf, len, kind & FI_INJECT ? NULL : &(void *){ desc },
+				     dest, tag, data, context, flags);
 	keel_forget_loads();
 	dp = &rdm->ep.domain->poller.dp;
 	payload = keel_eager_prepare_fast(&rdm->engine, dp, remote, len, tag, data, context, flags,
@@ -180,19 +184,19 @@ static ssize_t post_recv(struct keel_rdm *rdm, const struct fi_msg_tagged *msg, 
 }
 
 /* False, with nothing done, if the receive needs the general path; or a call, unless `may_call`. */
-KEEL_INLINE bool try_post_fast(struct keel_rdm *rdm, void *buf, size_t len, fi_addr_t addr,
-			       uint64_t tag, uint64_t ignore, void *context, uint64_t flags,
-			       bool may_call)
+KEEL_INLINE bool try_post_fast(struct keel_rdm *rdm, void *buf, size_t len, void *desc,
+			       fi_addr_t addr, uint64_t tag, uint64_t ignore, void *context,
+			       uint64_t flags, bool may_call)
 {
 	struct keel_peer_entry *entry;
 
 	if (!is_directed(rdm, addr))
-		return keel_recv_try_post_fast(&rdm->engine, buf, len, tag, ignore, NULL, context,
-					       flags, may_call);
+		return keel_recv_try_post_fast(&rdm->engine, buf, len, desc, tag, ignore, NULL,
+					       context, flags, may_call);
 	entry = keel_peer_entry_cached(rdm, addr);
 	return likely(entry && !entry->session.gone_cause) &&
-	       keel_recv_try_post_fast(&rdm->engine, buf, len, tag, ignore, &entry->source, context,
-				       flags, may_call);
+	       keel_recv_try_post_fast(&rdm->engine, buf, len, desc, tag, ignore, &entry->source,
+				       context, flags, may_call);
 }
 
 ssize_t keel_rdm_recv(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
@@ -202,8 +206,9 @@ ssize_t keel_rdm_recv(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint6
 	ssize_t ret = 0;
 
 	keel_domain_lock(ep->domain);
-	if (!iov || !try_post_fast(rdm, iov->iov_base, iov->iov_len, msg->addr, msg->tag,
-				   msg->ignore, msg->context, flags, true))
+	if (!iov || !try_post_fast(rdm, iov->iov_base, iov->iov_len,
+				   keel_desc_at(&ep->domain->regions.by_desc, msg->desc, 0),
+				   msg->addr, msg->tag, msg->ignore, msg->context, flags, true))
 		ret = post_recv(rdm, msg, flags);
 	keel_domain_unlock(ep->domain);
 	return ret;
@@ -212,49 +217,50 @@ ssize_t keel_rdm_recv(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint6
 static ssize_t rdm_send(struct fid_ep *fid, const void *buf, size_t len, void *desc, fi_addr_t dest,
 			void *context)
 {
-	return send_buffer(fid, buf, len, dest, 0, 0, context, FI_MSG);
+	return send_buffer(fid, buf, len, desc, dest, 0, 0, context, FI_MSG);
 }
 
 static ssize_t rdm_senddata(struct fid_ep *fid, const void *buf, size_t len, void *desc,
 			    uint64_t data, fi_addr_t dest, void *context)
 {
-	return send_buffer(fid, buf, len, dest, 0, data, context, FI_MSG | FI_REMOTE_CQ_DATA);
+	return send_buffer(fid, buf, len, desc, dest, 0, data, context, FI_MSG | FI_REMOTE_CQ_DATA);
 }
 
 static ssize_t rdm_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t dest)
 {
-	return send_buffer(fid, buf, len, dest, 0, 0, NULL, FI_MSG | FI_INJECT);
+	return send_buffer(fid, buf, len, NULL, dest, 0, 0, NULL, FI_MSG | FI_INJECT);
 }
 
 static ssize_t rdm_injectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
 			      fi_addr_t dest)
 {
-	return send_buffer(fid, buf, len, dest, 0, data, NULL,
+	return send_buffer(fid, buf, len, NULL, dest, 0, data, NULL,
 			   FI_MSG | FI_INJECT | FI_REMOTE_CQ_DATA);
 }
 
 static ssize_t rdm_tsend(struct fid_ep *fid, const void *buf, size_t len, void *desc,
 			 fi_addr_t dest, uint64_t tag, void *context)
 {
-	return send_buffer(fid, buf, len, dest, tag, 0, context, FI_TAGGED);
+	return send_buffer(fid, buf, len, desc, dest, tag, 0, context, FI_TAGGED);
 }
 
 static ssize_t rdm_tsenddata(struct fid_ep *fid, const void *buf, size_t len, void *desc,
 			     uint64_t data, fi_addr_t dest, uint64_t tag, void *context)
 {
-	return send_buffer(fid, buf, len, dest, tag, data, context, FI_TAGGED | FI_REMOTE_CQ_DATA);
+	return send_buffer(fid, buf, len, desc, dest, tag, data, context,
+			   FI_TAGGED | FI_REMOTE_CQ_DATA);
 }
 
 static ssize_t rdm_tinject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t dest,
 			   uint64_t tag)
 {
-	return send_buffer(fid, buf, len, dest, tag, 0, NULL, FI_TAGGED | FI_INJECT);
+	return send_buffer(fid, buf, len, NULL, dest, tag, 0, NULL, FI_TAGGED | FI_INJECT);
 }
 
 static ssize_t rdm_tinjectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
 			       fi_addr_t dest, uint64_t tag)
 {
-	return send_buffer(fid, buf, len, dest, tag, data, NULL,
+	return send_buffer(fid, buf, len, NULL, dest, tag, data, NULL,
 			   FI_TAGGED | FI_INJECT | FI_REMOTE_CQ_DATA);
 }
 
@@ -267,13 +273,14 @@ static KEEL_FALLBACK ssize_t lock_and_trecv(struct fid_ep *fid, void *buf, size_
 	ssize_t ret = 0;
 
 	keel_domain_lock(rdm->ep.domain);
-	if (unlikely(!try_post_fast(rdm, buf, len, source, tag, ignore, context, flags, true))) {
+	if (unlikely(!try_post_fast(rdm, buf, len, desc, source, tag, ignore, context, flags,
+				    true))) {
 		const struct iovec iov = { buf, len };
 
-		ret = post_recv(
-			rdm,
-			&(struct fi_msg_tagged){ &iov, NULL, 1, source, tag, ignore, context, 0 },
-			flags);
+		ret = post_recv(rdm,
+				&(struct fi_msg_tagged){ &iov, &(void *){ desc }, 1, source, tag,
+							 ignore, context, 0 },
+				flags);
 	}
 	keel_domain_unlock(rdm->ep.domain);
 	return ret;
@@ -287,7 +294,7 @@ static ssize_t rdm_trecv(struct fid_ep *fid, void *buf, size_t len, void *desc, 
 	const struct keel_match *match = keel_match_of(&rdm->engine.own_queue, FI_TAGGED);
 
 	if (!keel_ep_try_lock_biased(&rdm->ep) || match->unexpected_count ||
-	    !try_post_fast(rdm, buf, len, source, tag, ignore, context,
+	    !try_post_fast(rdm, buf, len, desc, source, tag, ignore, context,
 			   (rdm->ep.rx.flags & FI_COMPLETION) | FI_RECV | FI_TAGGED, false))
 		return lock_and_trecv(fid, buf, len, desc, source, tag, ignore, context);
 	keel_ep_unlock_biased(&rdm->ep);

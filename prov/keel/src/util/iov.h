@@ -28,6 +28,15 @@ void keel_iov_scatter(const struct iovec *iov, size_t count, size_t offset, cons
 /* Takes `len` bytes off the front. Segments that are used up stay, empty. */
 void keel_iov_advance(struct iovec *iov, size_t count, size_t len);
 
+/* Shortens the segments to `len` bytes in all. */
+static inline void keel_iov_truncate(struct iovec *iov, size_t count, size_t len)
+{
+	for (size_t i = 0; i < count; i++) {
+		iov[i].iov_len = keel_min(iov[i].iov_len, len);
+		len -= iov[i].iov_len;
+	}
+}
+
 /* Copies the vector itself. With no segments, `from` may be NULL. */
 static inline void keel_iov_copy(struct iovec *to, const struct iovec *from, size_t count)
 {

@@ -1,0 +1,106 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "mem/region.h"
+
+#include <stdlib.h>
+
+#include "mem/register.h"
+
+/* A registration on a spare adapter. It has no remote right. */
+struct keel_region_spare {
+	struct keel_region_spare *next;
+	const struct keel_nic *nic;
+	struct ibv_mr *mr; /* NULL if registering failed, which is not tried again */
+	int access;
+};
+
+struct keel_region *keel_region_open(struct keel_hash *table, const void *desc,
+				     const struct keel_region *model)
+{
+	struct keel_region *region = malloc(sizeof(*region));
+
+	if (!region)
+		return NULL;
+	*region = *model;
+	keel_list_init(&region->users);
+	keel_hash_insert(table, &region->by_desc, (uintptr_t)desc);
+	return region;
+}
+
+void keel_region_unlist(struct keel_hash *table, struct keel_region *region)
+{
+	keel_hash_remove(table, &region->by_desc);
+}
+
+static void free_if_unused(struct keel_region *region)
+{
+	if (!region->abandoned || !keel_list_empty(&region->users))
+		return;
+	while (region->spares) {
+		struct keel_region_spare *spare = region->spares;
+
+		region->spares = spare->next;
+		if (spare->mr)
+			ibv_dereg_mr(spare->mr);
+		free(spare);
+	}
+	if (region->mr)
+		ibv_dereg_mr(region->mr);
+	free(region);
+}
+
+void keel_region_abandon(struct keel_region *region)
+{
+	region->abandoned = true;
+	free_if_unused(region);
+}
+
+void keel_region_remove_user(struct keel_region *region, struct keel_list *user)
+{
+	keel_list_remove(user);
+	free_if_unused(region);
+}
+
+struct keel_region *keel_region_find(const struct keel_hash *table, const void *desc,
+				     const void *addr, size_t len)
+{
+	struct keel_hash_node *node = desc ? keel_hash_find(table, (uintptr_t)desc) : NULL;
+	struct keel_region *region;
+
+	if (!node)
+		return NULL;
+	region = keel_container_of(node, struct keel_region, by_desc);
+	if (len > region->len || (uintptr_t)addr - (uintptr_t)region->addr > region->len - len)
+		return NULL;
+	return region;
+}
+
+static struct keel_region_spare *add_spare(struct keel_region *region, struct keel_nic *nic)
+{
+	struct keel_region_spare *spare = malloc(sizeof(*spare));
+	int access = region->is_writable ? IBV_ACCESS_LOCAL_WRITE : 0;
+
+	if (!spare)
+		return NULL;
+	if (region->is_sent && nic->self_test.binds_windows)
+		access |= IBV_ACCESS_MW_BIND;
+	*spare = (struct keel_region_spare){ region->spares, nic, NULL, access };
+	keel_register_try_binds(nic, region->addr, region->len, &spare->access, &spare->mr);
+	region->spares = spare;
+	return spare;
+}
+
+struct ibv_mr *keel_region_mr_on(struct keel_region *region, struct keel_nic *nic, int access,
+				 size_t limit, uint64_t *registrations)
+{
+	struct keel_region_spare *spare = region->spares;
+
+	if (region->mr && region->mr->pd == nic->pd)
+		return access & ~region->access ? NULL : region->mr;
+	while (spare && spare->nic != nic)
+		spare = spare->next;
+	if (!spare && region->len <= limit && !(access & IBV_ACCESS_REMOTE_WRITE)) {
+		spare = add_spare(region, nic);
+		*registrations += spare && spare->mr;
+	}
+	return spare && !(access & ~spare->access) ? spare->mr : NULL;
+}

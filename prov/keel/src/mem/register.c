@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "mem/register.h"
+
+#include "mem/caches.h"
+#include "nic/fork.h"
+#include "nic/limits.h"
+#include "util/log.h"
+
+void keel_explain_register(struct keel_nic *nic, const void *addr, size_t len, int error)
+{
+	size_t kib = (len + KEEL_KIB - 1) / KEEL_KIB;
+	const char *name = nic->caps.name;
+
+	if (error == -FI_ENODEV)
+		keel_warn(
+			MR,
+			"%s: cannot register memory: the adapter has failed; see the kernel's log",
+			name);
+	else if (error != -FI_ENOMEM)
+		keel_warn(MR,
+			  "%s: cannot register %zu bytes at %p: the memory is not mapped, or is "
+			  "read-only or a shared file and would be written",
+			  name, len, addr);
+	else if (len > nic->caps.max_region)
+		keel_warn(MR,
+			  "%s: cannot register %zu KiB: one region holds %zu KiB at most; "
+			  "register it in parts",
+			  name, kib, nic->caps.max_region / KEEL_KIB);
+	else
+		keel_limits_explain(nic, KEEL_RESOURCE_MR, len, error);
+}
+
+int keel_register(struct keel_nic *nic, void *addr, size_t len, int access, struct ibv_mr **mr)
+{
+	if (len > nic->caps.max_region)
+		return -FI_ENOMEM;
+	do {
+		*mr = keel_fork_reg_mr(nic->pd, addr, len, access);
+		if (*mr)
+			return 0;
+		/* The event that reports the failure may still be on its way. */
+		if (errno == EIO || errno == ENODEV)
+			return -FI_ENODEV;
+		/* EPERM is the answer to a limit of 0. */
+		if (errno != ENOMEM && errno != EPERM && errno != EAGAIN && errno != ENOSPC)
+			return -FI_EFAULT;
+	} while (keel_caches_reclaim(len));
+	return -FI_ENOMEM;
+}
+
+/* Linux pins for writing what windows can be bound to. */
+int keel_register_try_binds(struct keel_nic *nic, void *addr, size_t len, int *access,
+			    struct ibv_mr **mr)
+{
+	int ret = keel_register(nic, addr, len, *access, mr);
+
+	if (ret != -FI_EFAULT ||
+	    (*access & (IBV_ACCESS_MW_BIND | IBV_ACCESS_LOCAL_WRITE)) != IBV_ACCESS_MW_BIND)
+		return ret;
+	*access &= ~IBV_ACCESS_MW_BIND;
+	return keel_register(nic, addr, len, *access, mr);
+}
+
+int keel_read_sink_access(const struct keel_nic *nic)
+{
+	return IBV_ACCESS_LOCAL_WRITE |
+	       (keel_nic_has_quirk(nic, KEEL_QUIRK_NO_LOCAL_READ_SINK) ? IBV_ACCESS_REMOTE_WRITE
+								       : 0);
+}

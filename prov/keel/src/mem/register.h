@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Registering one region with the adapter. Any thread may. */
+#ifndef KEEL_MEM_REGISTER_H
+#define KEEL_MEM_REGISTER_H
+
+#include "nic/nic.h"
+
+/* The access that the local buffer of an RDMA read needs. */
+int keel_read_sink_access(const struct keel_nic *nic);
+
+/*
+ * A whole region, outside the accounts and the cache, which makes way for it if need be. Needs no
+ * lock. Returns 0, -FI_ENOMEM, -FI_EFAULT, or -FI_ENODEV if the adapter has failed.
+ */
+int keel_register(struct keel_nic *nic, void *addr, size_t len, int access, struct ibv_mr **mr);
+/* The same, but it takes IBV_ACCESS_MW_BIND out of `*access` if the memory is read-only. */
+int keel_register_try_binds(struct keel_nic *nic, void *addr, size_t len, int *access,
+			    struct ibv_mr **mr);
+/* Logs why keel_register() failed, with the figures and the remedy. */
+void keel_explain_register(struct keel_nic *nic, const void *addr, size_t len, int error);
+
+#endif
