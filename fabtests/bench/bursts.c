@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What each operation costs when N of them are outstanding with one peer. */
 #include "growth.h"
+#include "hold.h"
 
 static void send_all(const struct scene *scene, void *buf, size_t len, uint64_t flags)
 {
@@ -25,6 +26,7 @@ static void count_burst(struct scene *scene, const char *figure, size_t len, uin
 	uint64_t sent = talker->sent + scene->crowd, received = hub->received + scene->crowd;
 	void *out = allocate(len), *in = allocate(len);
 
+	hold_control_thread();
 	begin_count();
 	CALLGRIND_TOGGLE_COLLECT;
 	send_all(scene, out, len, FI_COMPLETION | flags);
@@ -34,6 +36,7 @@ static void count_burst(struct scene *scene, const char *figure, size_t len, uin
 	port_await(talker, hub, sent, 0);
 	CALLGRIND_TOGGLE_COLLECT;
 	dump_count(figure, scene->crowd, (int)scene->crowd);
+	release_control_thread();
 }
 
 /* All receives are posted first, so in a long burst they are indexed. */

@@ -7,13 +7,14 @@
 #include <string.h>
 
 #include "callgrind.h"
+#include "hold.h"
 
 enum {
 	BATCH = 32,
 	WARM_UP_ROUNDS = 16,
 	/* A sample is long enough to hold periodic work, such as acks and reposted buffers. */
 	ROUNDS_IN_SAMPLE = 4,
-	/* Their median leaves out any in which a stall let another thread handle completions. */
+	/* Their median leaves out any in which a stall or a timer made more work. */
 	SAMPLES = 7,
 	/* Enough for any stack to take in a batch of messages. */
 	POLLS_FOR_BATCH = 4,
@@ -208,6 +209,7 @@ static void count_shape(struct pair pair, const struct shape *shape, const char 
 	char figure[48];
 
 	snprintf(figure, sizeof(figure), "shape/%s%s", shape->name, suffix);
+	hold_control_thread();
 	/* The first rounds under instrumentation are slow, so they belong to the warm-up. */
 	begin_count();
 	for (int round = 0; round < WARM_UP_ROUNDS; round++)
@@ -218,6 +220,7 @@ static void count_shape(struct pair pair, const struct shape *shape, const char 
 			run_round(pair, shape);
 		dump_count(figure, 0, ROUNDS_IN_SAMPLE * BATCH);
 	}
+	release_control_thread();
 }
 
 /* The sender first talks to `idle_peers` others, which then stay connected and silent. */

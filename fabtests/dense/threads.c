@@ -2,6 +2,7 @@
 /* keel's threads leave the application's core alone, and get it when they need it. */
 #include <dirent.h>
 #include <linux/capability.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/resource.h>
@@ -66,14 +67,15 @@ static void require_switches(long before, long most)
 }
 
 /* A busy machine may keep this thread from polling, and keel's is then right to wake. */
-static void require_quiet_traffic(struct pair pair, int shortest_gap_ms, int pause_ms)
+static void require_quiet_traffic(struct pair pair, int shortest_gap_ms, int pause_ms,
+				  int window_ms)
 {
 	struct buffer out = new_buffer(pair.a, .len = TINY_LEN);
 	struct buffer in = new_buffer(pair.b, .len = TINY_LEN);
 	long before = count_switches(), gaps = 0;
 	int64_t last = now_ms();
 
-	for (int64_t end = last + WINDOW_MS; last < end;) {
+	for (int64_t end = last + window_ms; last < end;) {
 		start_recv(pair.b, .buf = in);
 		start_send(pair.a, .buf = out);
 		await_sent(pair.a, out);
@@ -89,14 +91,31 @@ static void require_quiet_traffic(struct pair pair, int shortest_gap_ms, int pau
 
 TEST(wakeups, none_for_small_messages_under_manual_progress)
 {
-	require_quiet_traffic(open_warm_pair(.type = FI_EP_RDM), 100, 5);
+	require_quiet_traffic(open_warm_pair(.type = FI_EP_RDM), 100, 5, WINDOW_MS);
 }
 
 TEST(wakeups, none_for_small_messages_under_automatic_progress)
 {
 	/* Where that is allowed, it makes gaps rare. */
 	setpriority(PRIO_PROCESS, 0, -20);
-	require_quiet_traffic(open_warm_pair(.type = FI_EP_RDM, .auto_progress = true), 2, 0);
+	require_quiet_traffic(open_warm_pair(.type = FI_EP_RDM, .auto_progress = true), 2, 0,
+			      WINDOW_MS);
+}
+
+TEST(wakeups, none_for_small_messages_after_urgent_work_and_sleeps)
+{
+	struct pair pair = open_warm_pair(.type = FI_EP_RDM, .cq_wait = FI_WAIT_FD);
+	struct fid *idle_cq = &pair.b->tx_cq->fid;
+	struct fi_cq_tagged_entry entry;
+
+	exchange(pair.a, pair.b, RENDEZVOUS_LEN);
+	require_eq(fi_cq_sread(pair.b->rx_cq, &entry, 1, NULL, 1), -FI_EAGAIN);
+	must(fi_trywait(pair.b->fabric, &idle_cq, 1));
+	for (int i = 0; i < 3; i++) {
+		exchange(pair.a, pair.b, TINY_LEN);
+		sleep_ms(10);
+	}
+	require_quiet_traffic(pair, 100, 5, WINDOW_MS / 4);
 }
 
 static void *read_until_last(void *argument)
@@ -109,11 +128,26 @@ static void *read_until_last(void *argument)
 	return NULL;
 }
 
-TEST(wakeups, none_for_messages_to_a_reader_that_sleeps)
+static void *watch_until_last(void *argument)
 {
-	const int count = 50;
+	struct pollfd watched = { .events = POLLIN };
+	struct completion done = { 0 };
+	struct node *node = argument;
+	struct fid *cq = &node->rx_cq->fid;
+
+	must(fi_control(cq, FI_GETWAIT, &watched.fd));
+	while (done.context != node) {
+		if (!poll_completion(node->rx_cq, &done) && !fi_trywait(node->fabric, &cq, 1))
+			require_eq(poll(&watched, 1, PATIENCE_MS), 1);
+	}
+	return NULL;
+}
+
+static void require_quiet_sleeper(void *(*sleeper)(void *node), bool auto_progress)
+{
+	const int count = 100;
 	struct node *reader = node_open(&(struct config){ .type = FI_EP_RDM,
-							  .auto_progress = true,
+							  .auto_progress = auto_progress,
 							  .cq_wait = FI_WAIT_UNSPEC,
 							  .threading = FI_THREAD_SAFE });
 	struct pair pair =
@@ -125,15 +159,25 @@ TEST(wakeups, none_for_messages_to_a_reader_that_sleeps)
 
 	for (int i = 1; i <= count; i++)
 		start_recv(reader, .buf = in, .context = i == count ? reader : NULL);
-	must(pthread_create(&thread, NULL, read_until_last, reader));
+	must(pthread_create(&thread, NULL, sleeper, reader));
 	before = count_switches();
 	for (int i = 0; i < count; i++) {
 		start_send(pair.a, .call = CALL_INJECT, .buf = out);
 		require(!poll_completion(pair.a->tx_cq, &(struct completion){ 0 }));
-		sleep_ms(WINDOW_MS / count);
+		sleep_ms(8);
 	}
 	must(pthread_join(thread, NULL));
 	require_switches(before, count / 2);
+}
+
+TEST(wakeups, none_for_messages_to_a_reader_that_sleeps)
+{
+	require_quiet_sleeper(read_until_last, true);
+}
+
+TEST(wakeups, none_for_messages_to_a_reader_that_sleeps_on_a_descriptor)
+{
+	require_quiet_sleeper(watch_until_last, false);
 }
 
 TEST(wakeups, the_timers_of_idle_endpoints_share_one)

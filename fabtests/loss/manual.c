@@ -13,6 +13,8 @@
 #define COUNT ((size_t)7)
 #define AREA_LEN (COUNT * INJECT_LIMIT)
 #define UNMATCHED_TAG 99
+/* More than keel's thread takes in for the next poll to copy. */
+#define PAST_DEFERRED (18 * MIB)
 /* keel's thread takes over after 200 ms at most. */
 #define TAKEOVER_MS 500
 
@@ -375,7 +377,8 @@ TEST_RDM_AND_FRAMED(manual, a_large_message_that_has_to_be_copied_waits_for_poll
 	struct pair pair = open_warm_pair(.type = type);
 
 	for (int source_is_unfit = 0; source_is_unfit < 2; source_is_unfit++) {
-		struct buffer out = fill(map_pages(3 * CHUNK_LEN), 1), in;
+		struct buffer out = fill(map_pages(source_is_unfit ? PAST_DEFERRED : 3 * MIB), 1),
+			      in;
 
 		in_case("the %s cannot be pinned", source_is_unfit ? "source" : "destination");
 		in = start_copied_message(pair, out, source_is_unfit);
@@ -389,7 +392,7 @@ TEST_RDM_AND_FRAMED(manual, a_close_ends_a_copied_message_that_waits_for_a_poll_
 {
 	for (int source_is_unfit = 0; source_is_unfit < 2; source_is_unfit++) {
 		struct pair pair = open_warm_pair(.type = type);
-		struct buffer out = fill(map_pages(3 * CHUNK_LEN), 1);
+		struct buffer out = fill(map_pages(source_is_unfit ? PAST_DEFERRED : 3 * MIB), 1);
 		struct buffer in = start_copied_message(pair, out, source_is_unfit);
 		int64_t start = now_ms();
 

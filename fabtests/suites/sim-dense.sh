@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-# A rank on a dense node: wake-ups, the firmware's load, limits, and single drivers' habits.
+# A rank on a dense node: wake-ups, progress, the firmware's load, limits, and single drivers' habits.
 # shellcheck shell=bash
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/sim.sh"
@@ -10,6 +10,9 @@ on() { # WORLD SUITES
 }
 
 on mlx5 'wakeups|requests|real_time|firmware|shortage|vectors'
+tests_on mlx5 dense keel_dense '(rdm|framed)_progress|rdm_backlog'
+only='/(no_work|nor_does)' tests_on irdma dense keel_dense rdm_progress
+only='/(no_work|nor_does)' tests_on cxgb4 dense keel_dense rdm_progress
 on mlx5,pins_memory=2 memlock
 on mlx5,max_sq_bytes=2097152 deep_queue
 only=/an_idle_rank on mlx4+mlx4 firmware
@@ -22,4 +25,5 @@ on bnxt_re,blames_oldest=2 merged_blame
 
 full || exit 0
 on irdma 'wakeups|firmware'
+tests_on siw dense keel_dense '(rdm|framed)_progress'
 on mlx4 lasting_route

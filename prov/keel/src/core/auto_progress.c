@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "core/auto_progress.h"
 
-#include <poll.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -12,9 +11,7 @@
 #define LONG_TIMEOUT (200 * KEEL_MILLISECOND)
 #define SHORT_TIMEOUT (4 * KEEL_MILLISECOND)
 /* Steady requests to an application that polls wake the thread once in this time. */
-#define SHORT_SPELL (4 * KEEL_SECOND)
-/* Longer than the fragments of a slow link take. */
-#define HURRY_SPELL (250 * KEEL_MILLISECOND)
+#define SPELL (4 * KEEL_SECOND)
 /* The short sleep that some applications put between polls. */
 #define NAP (KEEL_MILLISECOND / 2)
 
@@ -23,8 +20,12 @@ enum {
 	LONGEST_STRIDE = 255,
 	/* A stride may take this part of the timeout. */
 	STRIDES_IN_TIMEOUT = 8,
+	/* Enough for what an SRQ and the send queues hold, and no more, so that a flood ends it. */
+	CATCH_UP_POLLS = 64,
 	/* An application that computes may poll just after an event once, by chance. */
 	PROMPT_WAKEUPS = 3,
+	/* After so many, going on call for each pause costs more than one wake-up at the end. */
+	QUICK_SLEEPS = 16,
 };
 
 /* Setting the timer also clears its descriptor; a delay of 0 stops it. */
@@ -35,191 +36,73 @@ static void set_timer(struct keel_auto_progress *progress, uint64_t delay)
 	timerfd_settime(progress->timer_fd, 0, &alarm, NULL);
 }
 
-static void postpone(struct keel_auto_progress *progress, uint64_t now)
+static uint64_t timeout_of(const struct keel_auto_progress *progress)
 {
-	set_timer(progress, progress->timeout);
-	progress->postpone_at = now + progress->timeout / 2;
+	return progress->urgent || progress->state == KEEL_PROGRESS_ASIDE ? SHORT_TIMEOUT
+									  : LONG_TIMEOUT;
 }
 
-static void set_state(struct keel_auto_progress *progress, enum keel_progress_state state)
+static bool awaits_events(enum keel_progress_state state)
 {
-	bool muted = state == KEEL_PROGRESS_ASIDE;
+	return state == KEEL_PROGRESS_ON_CALL || state == KEEL_PROGRESS_SERVING;
+}
 
-	if (muted != (progress->state == KEEL_PROGRESS_ASIDE))
-		keel_watch_mute(&progress->channel_watch, muted);
+/* The application's next poll reads the clock, and postpones the timer. */
+static void set_state(struct keel_auto_progress *progress, enum keel_progress_state state,
+		      uint64_t delay)
+{
+	if (awaits_events(state) != awaits_events(progress->state))
+		keel_watch_mute(&progress->channel_watch, !awaits_events(state));
+	if (state != KEEL_PROGRESS_SERVING || state != progress->state)
+		set_timer(progress, delay);
 	progress->state = state;
 	progress->polls_left = 0;
-}
-
-/* The application's next poll postpones the timer. */
-static void start_waiting(struct keel_auto_progress *progress, enum keel_progress_state state,
-			  uint64_t timeout)
-{
-	set_state(progress, state);
-	progress->timeout = timeout;
-	set_timer(progress, timeout / 2);
 	progress->postpone_at = 0;
 }
 
-static void stand_aside(struct keel_auto_progress *progress)
+/* Changing the state takes system calls, so it stays for a spell, or until polls stop. */
+void keel_auto_progress_stand_aside(struct keel_auto_progress *progress)
 {
-	start_waiting(progress, KEEL_PROGRESS_ASIDE, SHORT_TIMEOUT);
+	progress->aside_until = keel_now() + SPELL;
+	set_state(progress, KEEL_PROGRESS_ASIDE, SHORT_TIMEOUT / 2);
 }
 
-static bool may_go_on_call(const struct keel_auto_progress *progress)
+void keel_auto_progress_go_off_call(struct keel_auto_progress *progress)
 {
-	return !progress->hurry_until && !progress->waiter.exists;
+	if (!progress->sleeps.blocked)
+		set_state(progress, KEEL_PROGRESS_OFF_CALL, LONG_TIMEOUT);
 }
 
-static uint64_t usual_timeout(const struct keel_auto_progress *progress)
+/* An event that descriptors wait for is passed on to them, and then they wait for no other. */
+static void go_on_call(struct keel_auto_progress *progress, uint64_t idle)
 {
-	return progress->manual && may_go_on_call(progress) ? LONG_TIMEOUT : SHORT_TIMEOUT;
+	struct keel_list *descriptors = &progress->sleeps.descriptors;
+	struct keel_poller *poller = progress->poller;
+
+	progress->aside_until = 0;
+	set_state(progress, KEEL_PROGRESS_ON_CALL, LONG_TIMEOUT - idle);
+	progress->postpone_at = progress->last_poll + LONG_TIMEOUT / 2;
+	if (!keel_list_empty(descriptors) && keel_poller_has_event(poller))
+		keel_poller_schedule_all(poller, descriptors);
+	keel_poller_request_events(poller, keel_list_empty(descriptors));
+	keel_poller_drain(poller);
 }
 
-static void await_request(struct keel_auto_progress *progress)
-{
-	keel_poller_request_events(progress->poller, true);
-	keel_poller_drain(progress->poller);
-}
-
-static void go_on_call(struct keel_auto_progress *progress)
-{
-	progress->short_until = 0;
-	start_waiting(progress, KEEL_PROGRESS_ON_CALL, usual_timeout(progress));
-	await_request(progress);
-}
-
-static void update_hurry(struct keel_auto_progress *progress, uint64_t now)
-{
-	if (progress->hurry_renewed) {
-		progress->hurry_until = now + HURRY_SPELL;
-		progress->short_until = now + SHORT_SPELL;
-	} else if (now >= progress->hurry_until) {
-		progress->hurry_until = 0;
-	}
-	progress->hurry_renewed = false;
-}
-
-void keel_auto_progress_begin_hurry(struct keel_auto_progress *progress)
-{
-	progress->hurry_renewed = true;
-	update_hurry(progress, keel_now());
-	progress->timeout = SHORT_TIMEOUT;
-	if (progress->state == KEEL_PROGRESS_ON_CALL)
-		stand_aside(progress);
-}
-
-/* At the first poll after fi_trywait(). If the event is still there, the thread has not yet run. */
-static void judge_waiter(struct keel_auto_progress *progress, uint64_t now)
-{
-	struct pollfd event = { .fd = progress->poller->fd, .events = POLLIN };
-	struct keel_waiter *waiter = &progress->waiter;
-
-	waiter->may_sleep = false;
-	if (progress->state != KEEL_PROGRESS_SERVING ||
-	    (!waiter->first_event && poll(&event, 1, 0) <= 0))
-		return;
-	if (waiter->first_event && now - waiter->first_event >= SHORT_TIMEOUT / 2)
-		waiter->prompt_wakeups = 0;
-	else if (++waiter->prompt_wakeups >= PROMPT_WAKEUPS)
-		waiter->trusted_until = now + SHORT_SPELL;
-}
-
-/*
- * Every completion now raises an event, so the thread cannot wait for requests alone. It keeps the
- * short timer, unless the application has lately been woken by its descriptor.
- */
-void keel_auto_progress_note_trywait(struct keel_auto_progress *progress, bool may_sleep)
-{
-	struct keel_waiter *waiter = &progress->waiter;
-
-	waiter->exists = true;
-	waiter->may_sleep = may_sleep;
-	waiter->first_event = 0;
-	progress->timeout = SHORT_TIMEOUT;
-	progress->polls_left = 0;
-	if (may_sleep && !progress->sleepers && keel_now() < waiter->trusted_until) {
-		set_state(progress, KEEL_PROGRESS_ASIDE);
-		set_timer(progress, LONG_TIMEOUT);
-		progress->postpone_at = 0;
-	} else if (progress->state == KEEL_PROGRESS_ON_CALL) {
-		stand_aside(progress);
-	}
-}
-
-/*
- * If polls slow down all at once, the thread takes over needlessly. That does no harm, but a stride
- * that a napping application could not finish in time grows slowly, so that it is rare.
- */
-static size_t next_stride(const struct keel_auto_progress *progress, uint64_t elapsed)
-{
-	size_t stride = progress->stride;
-
-	if (elapsed > progress->timeout / STRIDES_IN_TIMEOUT)
-		return 0;
-	stride += 1 + (stride * NAP < progress->timeout / 2 ? stride : stride / 8);
-	return keel_min(stride, LONGEST_STRIDE);
-}
-
-static void keep_thread_asleep(struct keel_auto_progress *progress, uint64_t now)
-{
-	bool is_aside = progress->state == KEEL_PROGRESS_ASIDE;
-
-	if (is_aside && now >= progress->short_until && may_go_on_call(progress)) {
-		go_on_call(progress);
-		return;
-	}
-	postpone(progress, now);
-	/* An application that works through a backlog of completions would not reach a request. */
-	if (is_aside)
-		keel_poller_drain(progress->poller);
-}
-
-void keel_auto_progress_read_clock(struct keel_auto_progress *progress)
-{
-	uint64_t now = keel_now();
-
-	progress->stride = (int)next_stride(progress, now - progress->last_poll);
-	progress->polls_left = progress->stride;
-	progress->last_poll = now;
-	update_hurry(progress, now);
-	if (progress->waiter.may_sleep)
-		judge_waiter(progress, now);
-	if (now >= progress->postpone_at && progress->state != KEEL_PROGRESS_SERVING &&
-	    !progress->sleepers)
-		keep_thread_asleep(progress, now);
-	if (now >= progress->check_policy_at) {
-		progress->check_policy_at = now + KEEL_SECOND;
-		keel_control_keep_runnable();
-	}
-}
-
-static void serve(struct keel_auto_progress *progress)
-{
-	set_state(progress, KEEL_PROGRESS_SERVING);
-	keel_poller_arm(progress->poller);
-	update_hurry(progress, keel_now());
-	progress->timeout = usual_timeout(progress);
-}
-
-/* The application is not polling, and what the thread has just handled may have started work. */
-static void serve_if_hurried(struct keel_auto_progress *progress)
-{
-	if (!progress->hurry_until)
-		return;
-	set_timer(progress, 0);
-	serve(progress);
-}
-
+/* For the control thread, when the application has not just polled. */
 static void take_over(struct keel_auto_progress *progress)
 {
-	update_hurry(progress, keel_now());
-	if (progress->state == KEEL_PROGRESS_ASIDE && usual_timeout(progress) == LONG_TIMEOUT) {
-		go_on_call(progress);
-		serve_if_hurried(progress);
-	} else {
-		serve(progress);
+	uint64_t idle = keel_now() - progress->last_poll;
+
+	/* First, since that may begin or end urgent work. */
+	keel_poller_drain(progress->poller);
+	/* The application may be polling after all, in strides that take too long. */
+	progress->stride = 0;
+	if (!progress->urgent && idle < LONG_TIMEOUT) {
+		go_on_call(progress, idle);
+		return;
 	}
+	set_state(progress, KEEL_PROGRESS_SERVING, 0);
+	keel_poller_arm(progress->poller);
 }
 
 static void handle_timeout(struct keel_watch *watch)
@@ -236,30 +119,18 @@ static void handle_timeout(struct keel_watch *watch)
 	keel_unlock_slow(lock);
 }
 
-static void answer_call(struct keel_auto_progress *progress, uint64_t now)
+static void handle_event(struct keel_auto_progress *progress)
 {
-	if (now - progress->last_poll < SHORT_TIMEOUT / 2) {
-		progress->short_until = now + SHORT_SPELL;
-		stand_aside(progress);
-		return;
-	}
-	/* The application may be polling, in strides that take longer than that. */
-	progress->stride = 0;
-	progress->polls_left = 0;
-	await_request(progress);
-	serve_if_hurried(progress);
-}
+	uint64_t now = keel_now();
 
-static void serve_or_hand_back(struct keel_auto_progress *progress, uint64_t now)
-{
-	if (!progress->waiter.first_event)
-		progress->waiter.first_event = now;
-	if (now - progress->last_poll >= progress->timeout / 2)
-		serve(progress);
-	else if (may_go_on_call(progress))
-		go_on_call(progress);
+	if (!progress->sleeps.first_event)
+		progress->sleeps.first_event = now;
+	if (now - progress->last_poll >= SHORT_TIMEOUT / 2)
+		take_over(progress);
+	else if (progress->state == KEEL_PROGRESS_ON_CALL || progress->urgent)
+		keel_auto_progress_stand_aside(progress);
 	else
-		stand_aside(progress);
+		go_on_call(progress, 0);
 }
 
 static void handle_completions(struct keel_watch *watch)
@@ -269,27 +140,123 @@ static void handle_completions(struct keel_watch *watch)
 	struct keel_biased_lock *lock = &progress->poller->nic->reactor->lock;
 
 	keel_lock_slow(lock);
-	if (progress->state == KEEL_PROGRESS_ON_CALL)
-		answer_call(progress, keel_now());
-	else if (progress->state == KEEL_PROGRESS_SERVING)
-		serve_or_hand_back(progress, keel_now());
+	if (awaits_events(progress->state))
+		handle_event(progress);
 	keel_unlock_slow(lock);
+}
+
+/*
+ * If polls slow down all at once, the thread takes over needlessly. That does no harm, but a stride
+ * that a napping application could not finish in time grows slowly, so that it is rare.
+ */
+static size_t next_stride(const struct keel_auto_progress *progress, uint64_t elapsed)
+{
+	uint64_t timeout = timeout_of(progress);
+	size_t stride = progress->stride;
+
+	if (elapsed > timeout / STRIDES_IN_TIMEOUT)
+		return 0;
+	stride += 1 + (stride * NAP < timeout / 2 ? stride : stride / 8);
+	return keel_min(stride, LONGEST_STRIDE);
+}
+
+/* An application that works through a backlog of completions would not reach a request. */
+static void catch_up(struct keel_poller *poller)
+{
+	for (int i = 0; i < CATCH_UP_POLLS && keel_poller_poll(poller) >= KEEL_POLL_BATCH; i++)
+		;
+}
+
+static void postpone(struct keel_auto_progress *progress, uint64_t now)
+{
+	if (progress->state == KEEL_PROGRESS_ON_CALL) {
+		set_timer(progress, LONG_TIMEOUT);
+		progress->postpone_at = now + LONG_TIMEOUT / 2;
+	} else if (progress->urgent || now < progress->aside_until) {
+		set_state(progress, KEEL_PROGRESS_ASIDE, SHORT_TIMEOUT);
+		progress->postpone_at = now + SHORT_TIMEOUT / 2;
+		catch_up(progress->poller);
+	} else {
+		go_on_call(progress, 0);
+	}
+}
+
+/* At the first poll after fi_trywait(). An event that is still there has only just come. */
+static void check_wakeup(struct keel_auto_progress *progress, uint64_t now)
+{
+	struct keel_sleeps *sleeps = &progress->sleeps;
+
+	sleeps->after_trywait = false;
+	if (!sleeps->first_event &&
+	    !(awaits_events(progress->state) && keel_poller_has_event(progress->poller)))
+		return;
+	if (sleeps->first_event && now - sleeps->first_event > NAP)
+		sleeps->prompt_wakeups = 0;
+	else if (++sleeps->prompt_wakeups >= PROMPT_WAKEUPS)
+		sleeps->trusted_until = now + SPELL;
+}
+
+void keel_auto_progress_read_clock(struct keel_auto_progress *progress)
+{
+	uint64_t now = keel_now();
+
+	progress->stride = (int)next_stride(progress, now - progress->last_poll);
+	progress->polls_left = progress->stride;
+	progress->last_poll = now;
+	if (progress->sleeps.after_trywait)
+		check_wakeup(progress, now);
+	if (now >= progress->postpone_at && progress->state != KEEL_PROGRESS_SERVING &&
+	    !progress->sleeps.blocked)
+		postpone(progress, now);
+	if (now >= progress->check_policy_at) {
+		progress->check_policy_at = now + KEEL_SECOND;
+		keel_control_keep_runnable();
+	}
+}
+
+static void count_sleep(struct keel_auto_progress *progress)
+{
+	struct keel_sleeps *sleeps = &progress->sleeps;
+	uint64_t now = keel_now();
+
+	sleeps->quick = now - sleeps->last < NAP ? sleeps->quick + 1 : 0;
+	sleeps->last = now;
+	if (sleeps->quick >= QUICK_SLEEPS)
+		progress->aside_until = now + SPELL;
+}
+
+/*
+ * The application may sleep on the descriptor, or compute. So each completion wakes the thread too,
+ * unless the application has lately been seen to wake by itself.
+ */
+void keel_auto_progress_note_trywait(struct keel_auto_progress *progress, struct keel_task *signal)
+{
+	struct keel_sleeps *sleeps = &progress->sleeps;
+
+	keel_list_move(&sleeps->descriptors, &signal->node);
+	sleeps->first_event = 0;
+	progress->polls_left = 0;
+	/* One call may be for several descriptors. */
+	if (sleeps->after_trywait)
+		return;
+	sleeps->after_trywait = true;
+	count_sleep(progress);
+	if (sleeps->last < sleeps->trusted_until)
+		keel_auto_progress_go_off_call(progress);
 }
 
 void keel_auto_progress_begin_sleep(struct keel_auto_progress *progress)
 {
-	if (progress->sleepers++)
+	if (progress->sleeps.blocked++)
 		return;
-	set_state(progress, KEEL_PROGRESS_ASIDE);
-	set_timer(progress, 0);
+	count_sleep(progress);
+	set_state(progress, KEEL_PROGRESS_OFF_CALL, 0);
 }
 
 void keel_auto_progress_end_sleep(struct keel_auto_progress *progress)
 {
-	if (--progress->sleepers)
-		return;
-	progress->timeout = SHORT_TIMEOUT;
-	keep_thread_asleep(progress, keel_now());
+	if (!--progress->sleeps.blocked)
+		keel_auto_progress_read_clock(progress);
 }
 
 int keel_auto_progress_start(struct keel_auto_progress *progress, struct keel_poller *poller,
@@ -298,7 +265,11 @@ int keel_auto_progress_start(struct keel_auto_progress *progress, struct keel_po
 	struct keel_biased_lock *lock = &poller->nic->reactor->lock;
 	int ret;
 
-	*progress = (struct keel_auto_progress){ .poller = poller, .manual = manual };
+	*progress = (struct keel_auto_progress){ .state = KEEL_PROGRESS_SERVING,
+						 .urgent = !manual,
+						 .last_poll = keel_now(),
+						 .poller = poller };
+	keel_list_init(&progress->sleeps.descriptors);
 	progress->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
 	if (progress->timer_fd < 0)
 		return keel_explain_descriptor("automatic progress");
@@ -310,8 +281,10 @@ int keel_auto_progress_start(struct keel_auto_progress *progress, struct keel_po
 		return ret;
 	}
 	keel_lock_slow(lock);
-	progress->state = KEEL_PROGRESS_SERVING;
-	go_on_call(progress);
+	if (manual)
+		go_on_call(progress, 0);
+	else
+		keel_auto_progress_stand_aside(progress);
 	keel_unlock_slow(lock);
 	return 0;
 }

@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Automatic progress, for a domain whose application is not polling. While it polls, it keeps
- * postponing a timer, so the control thread sleeps. When the timer expires, the thread handles the
- * domain's completions as they come, until one comes soon after a poll.
+ * Progress for a domain whose application is not polling. While it polls, it keeps postponing a
+ * timer, so the control thread sleeps. When the timer expires, the thread handles the domain's
+ * completions as they come, until one comes soon after a poll.
  *
- * Two things cannot wait for the long timer of manual progress. A peer's request is solicited, and
- * wakes the thread, which answers it. This side's own unfinished work is announced with
- * keel_auto_progress_hurry(). If the application is polling, the thread leaves both to it for a
- * spell, under the short timer of automatic progress.
+ * The timer is long, and two things cannot wait for it. A peer's request is solicited, and wakes
+ * the thread. This side's own urgent work, which needs a CPU when something completes, makes the
+ * timer short. Under FI_PROGRESS_AUTO all work is urgent.
  *
  * Callers hold the domain's lock, except where noted.
  */
@@ -16,35 +15,36 @@
 
 #include "nic/poller.h"
 
+/* What the control thread waits for. */
 enum keel_progress_state {
-	KEEL_PROGRESS_ASIDE,   /* the thread waits for the short timer */
-	KEEL_PROGRESS_ON_CALL, /* it waits for the domain's usual timer, and solicited completions
-				*/
-	KEEL_PROGRESS_SERVING, /* it waits for any completion, and the timer is stopped */
+	KEEL_PROGRESS_ON_CALL,	/* the long timer, and solicited completions; no work is urgent */
+	KEEL_PROGRESS_ASIDE,	/* the short timer */
+	KEEL_PROGRESS_SERVING,	/* any completion */
+	KEEL_PROGRESS_OFF_CALL, /* the long timer, or none during a blocking call */
 };
 
-/* Whether the application really sleeps on its descriptor after fi_trywait(). */
-struct keel_waiter {
-	bool exists;		     /* so any completion must raise an event */
-	bool may_sleep;		     /* fi_trywait() has succeeded, and no poll has followed */
-	unsigned int prompt_wakeups; /* in a row */
+/* How the application sleeps. */
+struct keel_sleeps {
+	unsigned int blocked; /* threads that sleep in a call */
+	unsigned int quick;   /* sleeps in a row that began soon after the one before */
+	uint64_t last;	      /* when one last began */
+	/* Tasks that signal the descriptors which fi_trywait() has let it sleep on. */
+	struct keel_list descriptors;
+	bool after_trywait;	     /* no poll has followed that call */
 	uint64_t first_event;	     /* that the thread has seen since that call, or 0 */
-	uint64_t trusted_until;
+	unsigned int prompt_wakeups; /* in a row */
+	uint64_t trusted_until;	     /* it is taken to watch its descriptors */
 };
 
 struct keel_auto_progress {
 	int polls_left; /* before the next that reads the clock */
 	int stride;	/* where `polls_left` starts; it grows while polls are frequent */
 	enum keel_progress_state state;
-	bool manual;
-	bool hurry_renewed;    /* since the clock was last read */
-	unsigned int sleepers; /* the application's threads that wait on that channel in a call */
-	uint64_t timeout;      /* the thread takes over after half of this with no poll, or all */
-	uint64_t last_poll;    /* of those that read the clock */
-	uint64_t short_until;  /* the end of the spell, or 0 */
-	uint64_t hurry_until;  /* 0 once the hurry has lapsed */
+	unsigned int urgent;  /* pieces of work */
+	uint64_t last_poll;   /* of those that read the clock */
+	uint64_t aside_until; /* if the application polls for so long */
 	uint64_t postpone_at, check_policy_at;
-	struct keel_waiter waiter;
+	struct keel_sleeps sleeps;
 	struct keel_poller *poller;
 	int timer_fd;
 	struct keel_watch timer_watch, channel_watch;
@@ -70,27 +70,38 @@ static inline void keel_auto_progress_note_poll(struct keel_auto_progress *progr
 		keel_auto_progress_read_clock(progress);
 }
 
-void keel_auto_progress_begin_hurry(struct keel_auto_progress *progress);
+/* In place of that: until the next poll, only the long timer has completions handled. */
+void keel_auto_progress_go_off_call(struct keel_auto_progress *progress);
 
-/* Such work is still going on: a fragment has completed. It starts no hurry. */
-static inline void keel_auto_progress_renew_hurry(struct keel_auto_progress *progress)
+void keel_auto_progress_stand_aside(struct keel_auto_progress *progress);
+
+/*
+ * Between these two, completions are handled within 4 ms of a poll, and after that as they come.
+ * The work has a flag of its own, at first false, so that either call may be repeated.
+ */
+static inline void keel_auto_progress_begin_urgent(struct keel_auto_progress *progress, bool *flag)
 {
-	progress->hurry_renewed = progress->hurry_until;
+	if (*flag)
+		return;
+	*flag = true;
+	progress->urgent++;
+	if (unlikely(progress->state == KEEL_PROGRESS_ON_CALL))
+		keel_auto_progress_stand_aside(progress);
+}
+
+static inline void keel_auto_progress_end_urgent(struct keel_auto_progress *progress, bool *flag)
+{
+	if (likely(!*flag))
+		return;
+	*flag = false;
+	progress->urgent--;
 }
 
 /*
- * Work has been posted whose completions need this side's CPU to go on. The thread takes over
- * within 4 ms of the last poll, until neither this nor a renewal has come for a quarter second.
+ * After fi_trywait() has succeeded. Any completion raises an event until `signal` has run, which
+ * makes the descriptor readable, or is canceled.
  */
-static inline void keel_auto_progress_hurry(struct keel_auto_progress *progress)
-{
-	if (unlikely(!progress->hurry_until))
-		keel_auto_progress_begin_hurry(progress);
-	progress->hurry_renewed = true;
-}
-
-/* After fi_trywait(). The thread must then leave every event to the application's descriptor. */
-void keel_auto_progress_note_trywait(struct keel_auto_progress *progress, bool may_sleep);
+void keel_auto_progress_note_trywait(struct keel_auto_progress *progress, struct keel_task *signal);
 
 /* Around a sleep that the next completion ends. The second may handle completions. */
 void keel_auto_progress_begin_sleep(struct keel_auto_progress *progress);

@@ -113,7 +113,8 @@ int keel_cntr_trywait(struct fid *fid)
 	changed = cntr->successes != cntr->successes_seen || cntr->errors != cntr->errors_seen;
 	cntr->successes_seen = cntr->successes;
 	cntr->errors_seen = cntr->errors;
-	keel_auto_progress_note_trywait(&cntr->domain->auto_progress, !changed);
+	if (!changed)
+		keel_auto_progress_note_trywait(&cntr->domain->auto_progress, &cntr->wait.signal);
 	keel_domain_unlock(cntr->domain);
 	return changed ? -FI_EAGAIN : 0;
 }
@@ -130,7 +131,7 @@ static int close_cntr(struct fid *fid)
 	if (atomic_load(&cntr->users))
 		return -FI_EBUSY;
 	keel_domain_forget_sink(cntr->domain, cntr);
-	keel_wait_close(&cntr->wait);
+	keel_wait_close(&cntr->wait, cntr->domain);
 	atomic_fetch_sub(&cntr->domain->users, 1);
 	free(cntr);
 	return 0;

@@ -14,6 +14,9 @@
 enum {
 	FIRST_RING_SIZE = 64,
 	KEPT_RING_SIZE = 256,
+	/* Peers can cause any number of entries, with CQ data, unless a slow reader holds them up.
+	 */
+	LONGEST_BACKLOG = 65536,
 };
 
 struct keel_cq keel_cq_without_room;
@@ -106,11 +109,19 @@ static ssize_t read_ring(struct keel_cq *cq, char *buf, size_t count, fi_addr_t 
 	return (ssize_t)done;
 }
 
+/* Even for a read that does not poll, or automatic progress would go on filling the ring. */
+KEEL_INLINE void note_read(struct keel_cq *cq)
+{
+	if (likely(cq->queued < LONGEST_BACKLOG))
+		keel_auto_progress_note_poll(&cq->domain->auto_progress);
+	else
+		keel_auto_progress_go_off_call(&cq->domain->auto_progress);
+}
+
 /* The general read, through the ring. A count of 0 asks for progress. */
 static ssize_t progress_and_read(struct keel_cq *cq, void *buf, size_t count, fi_addr_t *sources)
 {
-	/* Note it even without a poll, or automatic progress would go on filling the ring. */
-	keel_auto_progress_note_poll(&cq->domain->auto_progress);
+	note_read(cq);
 	if (!cq->queued || !count)
 		keel_poller_poll(&cq->domain->poller);
 	return read_ring(cq, buf, count, sources);
@@ -159,12 +170,13 @@ static KEEL_NOINLINE ssize_t lock_and_read(struct keel_cq *cq, void *buf, size_t
 	ssize_t ret;
 
 	keel_domain_lock(cq->domain);
-	keel_auto_progress_note_poll(&cq->domain->auto_progress);
-	if (!cq->queued)
-		return finish_and_unlock(cq, fetch_for(cq, cq->domain, buf, count));
-	if (!count)
-		keel_poller_poll(&cq->domain->poller);
-	ret = read_ring(cq, buf, count, NULL);
+	if (!cq->queued) {
+		keel_auto_progress_note_poll(&cq->domain->auto_progress);
+		/* That may have handled completions. */
+		if (!cq->queued)
+			return finish_and_unlock(cq, fetch_for(cq, cq->domain, buf, count));
+	}
+	ret = progress_and_read(cq, buf, count, NULL);
 	keel_domain_unlock(cq->domain);
 	return ret;
 }
@@ -294,7 +306,8 @@ int keel_cq_trywait(struct fid *fid)
 	keel_wait_arm(&cq->wait, cq->domain);
 	ret = cq->queued || cq->signaled ? -FI_EAGAIN : 0;
 	cq->signaled = false;
-	keel_auto_progress_note_trywait(&cq->domain->auto_progress, !ret);
+	if (!ret)
+		keel_auto_progress_note_trywait(&cq->domain->auto_progress, &cq->wait.signal);
 	keel_domain_unlock(cq->domain);
 	return ret;
 }
@@ -319,7 +332,7 @@ static int close_cq(struct fid *fid)
 	keel_domain_forget_sink(cq->domain, cq);
 	for (size_t i = 0; i < cq->queued; i++)
 		free(ring_at(cq, i)->unknown_src);
-	keel_wait_close(&cq->wait);
+	keel_wait_close(&cq->wait, cq->domain);
 	atomic_fetch_sub(&cq->domain->users, 1);
 	free(cq->ring);
 	free(cq);

@@ -36,6 +36,8 @@ static void report_now(struct keel_ep *ep, const struct keel_report *report)
 static void free_item(struct item *item)
 {
 	item->ep->deferred_reads -= item->kind == FI_READ;
+	if (!item->is_report)
+		item->ep->domain->deferred.bytes -= item->copy.len;
 	keel_list_remove(&item->node);
 	keel_list_remove(&item->ep_node);
 	free(item);
@@ -122,6 +124,7 @@ void keel_deferred_scatter_slow(struct keel_ep *ep, const struct iovec *iov, siz
 	item->copy.count = count;
 	item->copy.offset = offset;
 	item->copy.len = len;
+	ep->domain->deferred.bytes += len;
 	memcpy(item->bytes, from, len);
 }
 

@@ -34,6 +34,12 @@ static inline bool keel_deferred_is_empty(const struct keel_domain *domain)
 	return likely(keel_list_empty(&domain->deferred.items));
 }
 
+/* Whether the caller is to ask peers for no more bytes that would have to wait here. */
+static inline bool keel_deferred_is_full(const struct keel_domain *domain)
+{
+	return keel_deferred_is_needed(domain) && domain->deferred.bytes >= 16 * KEEL_MIB;
+}
+
 static inline bool keel_deferred_may_copy_now(const struct keel_ep *ep)
 {
 	return likely(!ep->domain->reactor.lock.slow_held && keel_deferred_is_empty(ep->domain) &&

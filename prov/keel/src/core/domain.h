@@ -26,6 +26,7 @@ struct keel_regions {
 /* Copies and completions that wait for the application's next poll. core/deferred.c owns this. */
 struct keel_deferred {
 	struct keel_list items;
+	size_t bytes; /* of those copies */
 	struct keel_task task;
 	void (*forget_sink)(struct keel_deferred *deferred, const void *sink); /* may be NULL */
 };

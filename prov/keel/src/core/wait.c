@@ -22,12 +22,18 @@ int keel_wait_check_type(enum fi_wait_obj type)
 	return (unsigned int)type <= FI_WAIT_POLLFD ? -FI_ENOSYS : -FI_EINVAL;
 }
 
+static void run_signal(struct keel_task *task)
+{
+	keel_wait_signal(keel_container_of(task, struct keel_wait, signal));
+}
+
 int keel_wait_open(struct keel_wait *wait, struct keel_domain *domain, enum fi_wait_obj type)
 {
 	struct epoll_event readable = { .events = EPOLLIN };
 	int ret = keel_wait_check_type(type);
 
 	*wait = (struct keel_wait){ .type = type, .epoll_fd = -1, .event_fd = -1 };
+	keel_task_init(&wait->signal, run_signal);
 	if (ret || type == FI_WAIT_NONE)
 		return ret;
 	wait->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
@@ -36,15 +42,18 @@ int keel_wait_open(struct keel_wait *wait, struct keel_domain *domain, enum fi_w
 	    epoll_ctl(wait->epoll_fd, EPOLL_CTL_ADD, wait->event_fd, &readable) ||
 	    epoll_ctl(wait->epoll_fd, EPOLL_CTL_ADD, domain->poller.fd, &readable)) {
 		ret = keel_explain_descriptor("a wait object");
-		keel_wait_close(wait);
+		keel_wait_close(wait, domain);
 	}
 	/* The application may poll the descriptor from the start, before any fi_trywait(). */
 	wait->armed = type == FI_WAIT_FD;
 	return ret;
 }
 
-void keel_wait_close(struct keel_wait *wait)
+void keel_wait_close(struct keel_wait *wait, struct keel_domain *domain)
 {
+	keel_domain_lock_slow(domain);
+	keel_task_cancel(&wait->signal);
+	keel_domain_unlock_slow(domain);
 	if (wait->epoll_fd >= 0)
 		close(wait->epoll_fd);
 	if (wait->event_fd >= 0)
@@ -74,6 +83,7 @@ int keel_wait_control(const struct keel_wait *wait, int command, void *arg)
 void keel_wait_signal(struct keel_wait *wait)
 {
 	wait->armed = false;
+	keel_task_cancel(&wait->signal);
 	eventfd_write(wait->event_fd, 1);
 }
 
@@ -81,7 +91,6 @@ void keel_wait_arm(struct keel_wait *wait, struct keel_domain *domain)
 {
 	eventfd_t unused;
 
-	keel_auto_progress_note_poll(&domain->auto_progress);
 	keel_poller_arm(&domain->poller);
 	/* Do not clear the eventfd while a thread sleeps on it, perhaps for another threshold. */
 	if (!wait->armed && !wait->watched) {

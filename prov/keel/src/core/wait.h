@@ -13,6 +13,7 @@ struct keel_wait {
 	enum fi_wait_obj type;
 	int epoll_fd; /* holds `event_fd` and the poller's descriptor */
 	int event_fd;
+	struct keel_task signal; /* waits from fi_trywait() until `event_fd` is signalled */
 	/* One thread sleeps on `epoll_fd`. Any others follow: they sleep until that one wakes. */
 	bool watched;
 	unsigned int followers;
@@ -21,7 +22,7 @@ struct keel_wait {
 
 /* These three are called without the lock. */
 int keel_wait_open(struct keel_wait *wait, struct keel_domain *domain, enum fi_wait_obj type);
-void keel_wait_close(struct keel_wait *wait);
+void keel_wait_close(struct keel_wait *wait, struct keel_domain *domain);
 int keel_wait_control(const struct keel_wait *wait, int command, void *arg);
 
 void keel_wait_signal(struct keel_wait *wait);

@@ -7,6 +7,7 @@
 #ifndef KEEL_LINK_LINK_H
 #define KEEL_LINK_LINK_H
 
+#include "core/domain.h"
 #include "link/packet.h"
 #include "nic/cause.h"
 #include "transport/rc/channel.h"
@@ -54,6 +55,7 @@ struct keel_link_group {
 	uint64_t replayed;	  /* work requests that were posted again */
 	struct keel_list waiters; /* tasks that lack a bounce buffer, a slot or locked memory */
 	struct keel_timer retry;  /* wakes the waiters */
+	bool urgent;		  /* while that timer runs */
 	struct keel_rc rc;
 };
 
@@ -147,6 +149,7 @@ struct keel_link {
 	unsigned int failures_at_head;
 	unsigned int discarded; /* the newest packets, which were freed as the link was parked */
 	bool keepalive_out;	/* due or posted */
+	bool urgent;		/* it is up, and has work that could not be posted */
 	bool aborting;		/* so the connection manager is not called */
 	enum keel_link_close_state close_state;
 	const struct keel_link_cm_ops *cm_ops;
@@ -241,6 +244,11 @@ static inline struct keel_link *keel_link_of(struct keel_channel *channel)
 	return keel_container_of(channel, struct keel_link, primary);
 }
 
+static inline struct keel_auto_progress *keel_link_auto_progress(const struct keel_link *link)
+{
+	return keel_auto_progress_of(link->group->rc.poller);
+}
+
 static inline void keel_packet_free(struct keel_packet *packet)
 {
 	if (unlikely(packet->tx.wr.storage || packet->tx.wr.data != packet->bytes))
@@ -327,7 +335,8 @@ KEEL_INLINE struct keel_packet *keel_link_prepare_fast(struct keel_link_group *g
 	struct keel_packet *packet = keel_pool_pop(&group->packets);
 
 	keel_packet_init(packet, link, ops, flags, size);
-	keel_rc_prepare_inline(dp, &link->rc, &packet->tx.wr, flags & KEEL_TX_SIGNALED);
+	keel_rc_prepare_inline(dp, &link->rc, &packet->tx.wr, flags & KEEL_TX_SIGNALED,
+			       flags & KEEL_TX_URGENT);
 	packet->tx.seq = ++link->tx_seq;
 	packet->header.ack = htole32((uint32_t)link->rx_seq);
 	if (flags & KEEL_TX_SIGNALED)

@@ -18,15 +18,15 @@ enum {
 #define BLOCKING (KEEL_DUE_ACK_REQ | KEEL_DUE_IDLE)
 
 /* The last credit is kept for an ACK, or two sides that have used up theirs could never go on. */
-static bool has_credit(const struct keel_link *link, bool for_ack)
+static bool has_credits(const struct keel_link *link, unsigned int count, bool for_ack)
 {
 	return !link->flow.credits ||
-	       link->tx_seq - keel_link_acked(link) + !for_ack < link->flow.credits;
+	       link->tx_seq - keel_link_acked(link) + count + !for_ack <= link->flow.credits;
 }
 
 bool keel_link_can_post(const struct keel_link *link)
 {
-	return keel_channel_has_room(&link->primary) && has_credit(link, false);
+	return keel_channel_has_room(&link->primary) && has_credits(link, 1, false);
 }
 
 /* A packet that has to wait takes no bounce buffer, which the work in front of it may need. */
@@ -107,6 +107,7 @@ void keel_link_wait_for_resources(struct keel_link_group *group, struct keel_tas
 		keel_list_append(&group->waiters, &task->node);
 	if (!keel_timer_running(&group->retry))
 		keel_timer_start(&group->retry, group->rc.poller->nic->reactor, RETRY_INTERVAL);
+	keel_auto_progress_begin_urgent(keel_auto_progress_of(group->rc.poller), &group->urgent);
 }
 
 /* Each that goes on releases something in its turn, and the timer wakes them all. */
@@ -159,13 +160,20 @@ bool keel_link_post_packet(struct keel_link *link, struct keel_packet *packet)
 	struct keel_header *header = keel_packet_header(packet);
 	struct keel_tx *tx = &packet->tx;
 
-	if (!has_credit(link, header->type == KEEL_PKT_ACK && (link->flow.due & KEEL_DUE_ACK)))
-		return false;
+	if (!has_credits(link, 2, false)) {
+		if (!has_credits(link, 1,
+				 header->type == KEEL_PKT_ACK && (link->flow.due & KEEL_DUE_ACK)))
+			return false;
+		/* No further packet could wake the peer, whose ack brings the next credits. */
+		tx->wr.flags |= KEEL_WR_SOLICITED;
+	}
 	if (link->primary.caps & KEEL_CHANNEL_NEEDS_SW_ACK)
 		tx->flags |= KEEL_TX_NEEDS_ACK;
 	if ((link->flow.due & KEEL_DUE_ACK_REQ) ||
-	    ((tx->flags & KEEL_TX_NEEDS_ACK) && (tx->wr.flags & KEEL_WR_SIGNALED)))
+	    ((tx->flags & KEEL_TX_NEEDS_ACK) && (tx->wr.flags & KEEL_WR_SIGNALED))) {
 		header->flags |= KEEL_HEADER_ACK_REQ;
+		tx->wr.flags |= KEEL_WR_SOLICITED;
+	}
 	header->ack = htole32((uint32_t)link->rx_seq);
 	if (!post(link, tx))
 		return false;
@@ -296,7 +304,7 @@ static bool post_ack(struct keel_link *link)
 {
 	struct keel_packet *packet;
 
-	if (!has_credit(link, link->flow.due & KEEL_DUE_ACK) ||
+	if (!has_credits(link, 1, link->flow.due & KEEL_DUE_ACK) ||
 	    !keel_channel_has_room(&link->primary))
 		return false;
 	packet = create_control(link, (struct keel_header){ .type = KEEL_PKT_ACK }, 0,
@@ -476,7 +484,10 @@ void keel_link_progress(struct keel_link *link)
 	if (!keel_link_is_up(link)) {
 		if (link->pending_count && link->cm_ops->needs_connection)
 			link->cm_ops->needs_connection(link);
-	} else if (!link->pending_count && !link->flow.due) {
+	} else if (link->pending_count || link->flow.due) {
+		keel_auto_progress_begin_urgent(keel_link_auto_progress(link), &link->urgent);
+	} else {
+		keel_auto_progress_end_urgent(keel_link_auto_progress(link), &link->urgent);
 		open_fast_path(link);
 	}
 }

@@ -13,6 +13,7 @@ static void retry_waiters(struct keel_timer *timer)
 {
 	struct keel_link_group *group = keel_container_of(timer, struct keel_link_group, retry);
 
+	keel_auto_progress_end_urgent(keel_auto_progress_of(group->rc.poller), &group->urgent);
 	keel_poller_schedule_all(group->rc.poller, &group->waiters);
 	keel_poller_run_tasks(group->rc.poller);
 }
@@ -30,6 +31,7 @@ void keel_link_group_init(struct keel_link_group *group, struct fi_keel_domain_t
 void keel_link_group_destroy(struct keel_link_group *group)
 {
 	keel_timer_stop(&group->retry);
+	keel_auto_progress_end_urgent(keel_auto_progress_of(group->rc.poller), &group->urgent);
 	keel_pool_destroy(&group->packets);
 }
 
@@ -266,6 +268,7 @@ int keel_link_start(struct keel_link *link, const struct keel_link_params *peer)
 void keel_link_disconnect(struct keel_link *link)
 {
 	link->fast_limit = 0;
+	keel_auto_progress_end_urgent(keel_link_auto_progress(link), &link->urgent);
 	link->primary.ops->close(&link->primary);
 	keel_link_update_rx_mask(link);
 }

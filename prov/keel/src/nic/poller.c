@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "nic/poller.h"
 
+#include <poll.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -55,7 +56,6 @@ int keel_poller_open(struct keel_poller *poller, struct keel_nic *nic)
 	poller->cpu = sched_getcpu();
 	keel_list_init(&poller->tasks);
 	keel_list_init(&poller->foreground_tasks);
-	keel_list_init(&poller->arming_tasks);
 	keel_dp_init(&poller->dp);
 	ret = create_queue(poller, nic, &poller->first,
 			   keel_memlock_limit() < AMPLE_LOCKED_MEMORY ? SMALL_FIRST_QUEUE
@@ -179,12 +179,6 @@ void keel_task_schedule_foreground(struct keel_task *task, struct keel_poller *p
 	poller->has_extras = true;
 }
 
-void keel_task_schedule_at_arming(struct keel_task *task, struct keel_poller *poller)
-{
-	if (keel_list_empty(&task->node))
-		keel_list_append(&poller->arming_tasks, &task->node);
-}
-
 static int poll_queue(struct keel_poller *poller, const struct keel_hw_cq *hw_cq)
 {
 	int fetched = keel_dp_poll(hw_cq->cq, poller->batch, KEEL_POLL_BATCH);
@@ -266,8 +260,11 @@ void keel_poller_request_events(struct keel_poller *poller, bool solicited_only)
 	for (struct keel_hw_cq *hw_cq = poller->first.next; hw_cq; hw_cq = hw_cq->next)
 		arm_queue(hw_cq);
 	poller->armed = true;
-	if (solicited_only && !keel_list_empty(&poller->arming_tasks))
-		keel_poller_schedule_all(poller, &poller->arming_tasks);
+}
+
+bool keel_poller_has_event(const struct keel_poller *poller)
+{
+	return poll(&(struct pollfd){ .fd = poller->fd, .events = POLLIN }, 1, 0) > 0;
 }
 
 void keel_poller_arm(struct keel_poller *poller)

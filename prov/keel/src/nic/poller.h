@@ -59,7 +59,6 @@ struct keel_poller {
 	size_t capacity;     /* of all queues */
 	struct keel_list tasks;
 	struct keel_list foreground_tasks;
-	struct keel_list arming_tasks;
 	struct keel_nic *nic; /* the domain's own */
 	size_t extra_entries; /* reserved in other queues than the first */
 	int fd;		      /* readable when a queue that is armed has a completion */
@@ -87,9 +86,6 @@ void keel_task_schedule(struct keel_task *task, struct keel_poller *poller);
 
 /* The same, but it runs only in a data call of the application's, such as a poll. */
 void keel_task_schedule_foreground(struct keel_task *task, struct keel_poller *poller);
-
-/* The same, but it waits until events are next requested for solicited completions only. */
-void keel_task_schedule_at_arming(struct keel_task *task, struct keel_poller *poller);
 
 static inline void keel_task_cancel(struct keel_task *task)
 {
@@ -122,6 +118,8 @@ bool keel_poller_drain(struct keel_poller *poller);
 
 /* Has the next completion of that kind make `poller->fd` readable. A poll must follow. */
 void keel_poller_request_events(struct keel_poller *poller, bool solicited_only);
+/* Whether `poller->fd` is readable. */
+bool keel_poller_has_event(const struct keel_poller *poller);
 /* Drains, and has the next completion make `poller->fd` readable. */
 void keel_poller_arm(struct keel_poller *poller);
 

@@ -19,6 +19,7 @@ struct keel_op *keel_op_create(struct keel_remote *remote, const struct keel_op_
 	op->flags = flags;
 	op->started = false;
 	op->reported = false;
+	op->urgent = false;
 	keel_list_append(&remote->ops.list, &op->node);
 	remote->ops.atomics += !!(flags & FI_ATOMIC);
 	remote->ops.receives += !!(flags & FI_RECV);
@@ -32,6 +33,7 @@ void keel_op_destroy(struct keel_op *op)
 	keel_link_dequeue(&remote->link, &op->pending);
 	if (op->by_id.key)
 		keel_hash_remove(&remote->engine->ops.by_id, &op->by_id);
+	keel_auto_progress_end_urgent(keel_link_auto_progress(&remote->link), &op->urgent);
 	keel_list_remove(&op->node);
 	remote->ops.atomics -= !!(op->flags & FI_ATOMIC);
 	remote->ops.receives -= !!(op->flags & FI_RECV);

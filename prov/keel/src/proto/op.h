@@ -37,6 +37,7 @@ struct keel_op {
 	uint64_t flags; /* as core/ep.h has them */
 	bool started;	/* the peer may have seen some of it */
 	bool reported;	/* the application has its completion */
+	bool urgent;
 };
 
 /* The head of an uninitialised object of KEEL_OP_SIZE bytes. NULL without memory. */
@@ -73,6 +74,12 @@ static inline struct keel_op *keel_op_of(struct keel_pending *pending)
 static inline struct keel_link *keel_op_link(const struct keel_op *op)
 {
 	return &op->remote->link;
+}
+
+/* For one that needs this side's CPU outside the pending queue. It stays so until it ends. */
+static inline void keel_op_set_urgent(struct keel_op *op)
+{
+	keel_auto_progress_begin_urgent(keel_link_auto_progress(keel_op_link(op)), &op->urgent);
 }
 
 static inline void *keel_packet_body(const struct keel_packet *packet)

@@ -236,6 +236,8 @@ ssize_t keel_rma_start(struct keel_remote *remote, const struct fi_msg_rma *msg,
 		keel_op_destroy(op);
 		return -FI_ENOMEM;
 	}
+	if (len > KEEL_INJECT_SIZE || (remote->params.counts_rma && rma->xfer.read))
+		keel_op_set_urgent(op);
 	keel_op_submit(op);
 	return 0;
 }

@@ -107,15 +107,15 @@ static void handle_segment_done(struct keel_xfer *xfer)
 		finish_recv(&xfer->op, xfer->cause);
 	else if (keel_ep_is_closing(ep))
 		finish_recv(&xfer->op, KEEL_CAUSE_PEER_CLOSED);
-	/* The buffer may be protected until the next poll, and copies that wait for it take memory.
-	 */
-	else if ((needs_copy || recv->copied) && keel_deferred_is_needed(ep->domain))
-		keel_engine_park(xfer->op.remote->engine, &recv->go_on);
-	else if (needs_copy && !keel_iov_is_accessible(xfer->local, xfer->local_count, xfer->offset,
-						       next_request(recv), true))
-		finish_recv(&xfer->op, KEEL_CAUSE_BAD_BUFFER);
-	else
+	else if (!((needs_copy || recv->copied) && keel_deferred_is_full(ep->domain)) &&
+		 (!needs_copy || keel_iov_is_accessible(xfer->local, xfer->local_count,
+							xfer->offset, next_request(recv), true)))
 		send_seg_req(recv, needs_copy);
+	/* The next poll makes room for copies, and the buffer may be protected until then. */
+	else if (keel_deferred_is_needed(ep->domain))
+		keel_engine_park(xfer->op.remote->engine, &recv->go_on);
+	else
+		finish_recv(&xfer->op, KEEL_CAUSE_BAD_BUFFER);
 }
 
 static void go_on(struct keel_task *task)
@@ -193,6 +193,7 @@ void keel_rndv_recv_start(const struct keel_rts *rts, const struct keel_slot *sl
 		return;
 	}
 	op->started = true;
+	keel_op_set_urgent(op);
 	recv = recv_of(op);
 	recv->send_id = rts->body.id;
 	recv->copied = false;

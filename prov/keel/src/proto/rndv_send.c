@@ -146,8 +146,9 @@ static bool post_rts(struct rndv_send *send)
 		get_segment(send, KEEL_REG_ADVANCE);
 	}
 	return post_with_segment(send,
-				 keel_op_create_packet(op->remote, &rts_ops, 0, header, op->flags,
-						       send->data, sizeof(struct keel_rndv)),
+				 keel_op_create_packet(op->remote, &rts_ops, KEEL_TX_URGENT, header,
+						       op->flags, send->data,
+						       sizeof(struct keel_rndv)),
 				 op->by_id.key, send->len);
 }
 

@@ -21,7 +21,7 @@ KEEL_INLINE unsigned int keel_eager_tx_flags(const struct keel_ep *ep, uint64_t 
 	if (!keel_ep_tx_is_awaited(ep, flags))
 		return KEEL_TX_MESSAGE;
 	return KEEL_TX_MESSAGE | KEEL_TX_SIGNALED |
-	       (flags & FI_DELIVERY_COMPLETE ? KEEL_TX_NEEDS_ACK : 0);
+	       (flags & FI_DELIVERY_COMPLETE ? KEEL_TX_NEEDS_ACK | KEEL_TX_URGENT : 0);
 }
 
 /* Whether a message can be posted at once, inline. If not, it needs keel_send_start(). */

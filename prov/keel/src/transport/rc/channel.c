@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-#include "core/domain.h"
-
 enum {
 	/* A channel is busy if it has made one of so many latest posts. */
 	BUSY_WITHIN = 32,
@@ -93,18 +91,6 @@ void keel_rc_handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 		complete_through(wr->channel, wr);
 }
 
-/* On a slow link, fragments that were posted together complete over a long time. */
-static void renew_hurry(const struct keel_wr *wr)
-{
-	keel_auto_progress_renew_hurry(keel_auto_progress_of(rc_of(wr->channel)->qp.poller));
-}
-
-static void handle_fragment_completion(struct keel_work *work, const struct ibv_wc *wc)
-{
-	renew_hurry(keel_container_of(work, struct keel_wr, work));
-	keel_rc_handle_completion(work, wc);
-}
-
 /* The newest work that has completed and has no read before it, or NULL. */
 static struct keel_wr *find_overtaker(struct keel_channel *base, unsigned int *slots)
 {
@@ -134,8 +120,6 @@ static void handle_unordered_completion(struct keel_work *work, const struct ibv
 		handle_error(wr, wc->status);
 		return;
 	}
-	if (wr->len > rc_of(base)->rc->packet_size)
-		renew_hurry(wr);
 	if (wr->opcode == KEEL_WR_READ && base->state == KEEL_CHANNEL_READY)
 		base->depth = KEEL_RC_DEPTH;
 	wr->flags |= KEEL_WR_DONE;
@@ -249,14 +233,12 @@ static unsigned int take_slot(struct keel_rc_channel *channel, struct keel_wr *w
 	return 0;
 }
 
-static void prepare_rdma(struct keel_rc_channel *channel, struct keel_wr *wr,
+static void prepare_rdma(struct keel_rc_channel *channel, const struct keel_wr *wr,
 			 struct ibv_send_wr *verbs_wr)
 {
 	verbs_wr->opcode = wr->opcode == KEEL_WR_READ ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE;
 	verbs_wr->wr.rdma.remote_addr = wr->remote_addr;
 	verbs_wr->wr.rdma.rkey = wr->rkey;
-	if (wr->len > channel->rc->packet_size)
-		wr->work.done = handle_fragment_completion;
 	if (wr->opcode != KEEL_WR_READ)
 		return;
 	if (!wr->len)

@@ -87,10 +87,11 @@ static inline bool keel_rc_can_send_inline(const struct keel_rc_channel *channel
 
 /* The caller may still write the data, and then calls keel_rc_post_inline(). */
 KEEL_INLINE void keel_rc_prepare_inline(struct keel_dp *dp, struct keel_rc_channel *channel,
-					struct keel_wr *wr, bool signaled)
+					struct keel_wr *wr, bool signaled, bool solicited)
 {
 	keel_dp_prepare_inline(dp, &wr->work, wr->data, wr->len,
-			       keel_rc_take_slot(channel, wr, signaled));
+			       keel_rc_take_slot(channel, wr, signaled) |
+				       (solicited ? IBV_SEND_SOLICITED : 0));
 }
 
 /* A result other than 0 goes to keel_rc_handle_post_error(). */

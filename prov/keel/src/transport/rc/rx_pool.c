@@ -127,24 +127,37 @@ static void arm_srq_limit(struct keel_rx_pool *pool)
 	ibv_modify_srq(pool->srq, &attr, IBV_SRQ_LIMIT);
 }
 
-static void rearm(struct keel_task *task)
+static void stop_rearming(struct keel_rx_pool *pool)
 {
-	arm_srq_limit(keel_container_of(task, struct keel_rx_pool, rearm));
+	keel_timer_stop(&pool->rearm);
+	if (pool->urgent)
+		keel_auto_progress_end_urgent(keel_auto_progress_of(pool->hw_cq->poller),
+					      &pool->urgent);
+}
+
+static void rearm(struct keel_timer *timer)
+{
+	struct keel_rx_pool *pool = keel_container_of(timer, struct keel_rx_pool, rearm);
+
+	arm_srq_limit(pool);
+	stop_rearming(pool);
 }
 
 /*
  * An empty SRQ stops every peer, even one with a solicited packet. A flood would raise the event
- * again and again, so a full-grown pool does without it for as long as the timer is short.
+ * again and again, so for the next second a full-grown pool counts as urgent work instead.
  */
 static void handle_srq_limit(struct keel_async_sink *sink, enum ibv_event_type type)
 {
 	struct keel_rx_pool *pool = keel_container_of(sink, struct keel_rx_pool, sink);
+	struct keel_poller *poller = pool->hw_cq->poller;
 
-	if (grow_towards(pool, keel_min(2 * pool->target, most_for_bursts(pool))))
+	if (grow_towards(pool, keel_min(2 * pool->target, most_for_bursts(pool)))) {
 		arm_srq_limit(pool);
-	else
-		keel_task_schedule_at_arming(&pool->rearm, pool->hw_cq->poller);
-	keel_auto_progress_hurry(keel_auto_progress_of(pool->hw_cq->poller));
+		return;
+	}
+	keel_auto_progress_begin_urgent(keel_auto_progress_of(poller), &pool->urgent);
+	keel_timer_start_aligned(&pool->rearm, poller->nic->reactor, KEEL_SECOND);
 }
 
 static void grow_for_peers(struct keel_rx_pool *pool, size_t qps)
@@ -196,7 +209,7 @@ int keel_rx_pool_open(struct keel_rx_pool *pool, const struct keel_reg_ctx *reg_
 		.sink.event = handle_srq_limit, .work = work, .owner = owner, .last_filled = -1
 	};
 	pool->to_repost_end = &pool->to_repost;
-	keel_task_init(&pool->rearm, rearm);
+	keel_timer_init(&pool->rearm, rearm);
 	keel_buffers_init(&pool->buffers, reg_ctx->nic, buffer_size);
 	if (!rings)
 		create_srq(pool, reg_ctx->nic, affordable);
@@ -213,10 +226,9 @@ int keel_rx_pool_open(struct keel_rx_pool *pool, const struct keel_reg_ctx *reg_
 
 void keel_rx_pool_close(struct keel_rx_pool *pool)
 {
-	if (pool->srq) {
-		keel_task_cancel(&pool->rearm);
+	stop_rearming(pool);
+	if (pool->srq)
 		ibv_destroy_srq(pool->srq);
-	}
 	if (pool->cq_entries)
 		keel_poller_release(pool->hw_cq, pool->cq_entries);
 	keel_buffers_destroy(&pool->buffers);

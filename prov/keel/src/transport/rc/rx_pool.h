@@ -31,8 +31,9 @@ struct keel_rx_pool {
 	uint32_t ring_size;	  /* 0 with an SRQ */
 	struct keel_buffers buffers;
 	struct keel_async_sink sink;
-	struct keel_task rearm; /* the limit of an SRQ that can grow no more */
-	struct keel_work work;	/* these two are copied to each buffer */
+	struct keel_timer rearm; /* the limit of an SRQ that can grow no more */
+	bool urgent;		 /* until then */
+	struct keel_work work;	 /* these two are copied to each buffer */
 	void *owner;
 };
 
