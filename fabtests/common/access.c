@@ -44,6 +44,13 @@ struct buffer region_over(struct node *node, struct buffer buf, uint64_t rights)
 	return viewed_through(buf, mr);
 }
 
+struct buffer described(struct node *node, struct buffer buf, uint64_t rights)
+{
+	buf = region_over(node, buf, rights);
+	buf.desc = fi_mr_desc(buf.mr);
+	return buf;
+}
+
 struct buffer window_over(struct node *node, struct buffer buf, uint64_t rights)
 {
 	const struct fi_keel_window_attr attr = {

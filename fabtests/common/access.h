@@ -31,6 +31,8 @@ uint64_t rights_needed(const struct node *node, const struct access *access);
 /* These return the same buffer under a new key that has exactly these rights. */
 struct buffer region_over(struct node *node, struct buffer buf, uint64_t rights);
 struct buffer window_over(struct node *node, struct buffer buf, uint64_t rights);
+/* The same as region_over(), and transfers of the buffer pass the region's descriptor. */
+struct buffer described(struct node *node, struct buffer buf, uint64_t rights);
 struct buffer viewed_through(struct buffer buf, struct fid_mr *mr);
 
 /* Node a's access to the target's first word must succeed. Its effect is then undone. */

@@ -526,13 +526,15 @@ static void on_rdm_and_framed(void (*check)(struct scene *scene, struct node *no
 	}
 }
 
-static void read_after_each_ending(struct scene *scene, struct node *node)
+/* With `rights`, the send has the descriptor of a region that has them. */
+static void try_each_ending(struct scene *scene, struct node *node, uint64_t rights)
 {
 	struct buffer out = new_buffer(node, .len = SHORT_LEN, .seed = 1);
 	struct mock *mock = scene->mock;
 
 	for (enum ending ending = 0; ending < ENDINGS; ending++) {
-		struct segment segment = start_read_send(node, mock, out);
+		struct segment segment =
+			start_read_send(node, mock, rights ? described(node, out, rights) : out);
 
 		in_case("service %c, ending %d", scene->service, ending);
 		end_send(node, mock, out, segment, ending);
@@ -541,6 +543,21 @@ static void read_after_each_ending(struct scene *scene, struct node *node)
 		require_closed(mock, IBV_WR_RDMA_READ, segment.addr, 1, segment.rkey);
 		node = admit_again(scene, node, NULL);
 	}
+}
+
+static void read_after_each_ending(struct scene *scene, struct node *node)
+{
+	try_each_ending(scene, node, 0);
+}
+
+static void read_a_region_after_each_ending(struct scene *scene, struct node *node)
+{
+	try_each_ending(scene, node, FI_SEND | FI_REMOTE_READ);
+}
+
+TEST(send_buffers, a_descriptor_leaves_nothing_open_either)
+{
+	on_rdm_and_framed(read_a_region_after_each_ending);
 }
 
 TEST(send_buffers, a_peer_cannot_read_once_the_send_has_completed)
@@ -645,6 +662,21 @@ TEST(send_buffers, a_peer_can_only_read_the_message_while_the_send_lasts)
 	on_rdm_and_framed(reach_beyond_the_message);
 }
 
+static void reach_the_rest_of_the_region(struct scene *scene, struct node *node)
+{
+	struct buffer whole = described(node, new_buffer(node, .len = 4 * SHORT_LEN), FI_SEND);
+	struct buffer part = fill(slice(whole, WORD, SHORT_LEN), 1);
+	struct segment segment = start_read_send(node, scene->mock, part);
+
+	require_closed(scene->mock, IBV_WR_RDMA_READ, segment.addr + SHORT_LEN, 1, segment.rkey);
+	admit_again(scene, node, &part);
+}
+
+TEST(send_buffers, a_descriptor_opens_only_the_message)
+{
+	on_rdm_and_framed(reach_the_rest_of_the_region);
+}
+
 /* Both are system calls. */
 static long count_registrations_and_windows(void)
 {
@@ -678,6 +710,26 @@ TEST_RDM_AND_FRAMED(send_windows, repeated_sends_make_no_registration_and_alloca
 		pass_message(pair, fill(out, 2 + n), in);
 	require_eq(count_registrations_and_windows(), before);
 	require_eq(domain_totals(pair.a).bytes_zero_copy - direct, 300 * out.len);
+}
+
+TEST(send_windows, unmatched_sends_with_a_descriptor_take_a_bounded_number)
+{
+	const long sends = 1100;
+	struct pair pair = open_warm_pair(.type = FI_EP_RDM);
+	struct buffer out =
+		described(pair.a, new_buffer(pair.a, .len = RENDEZVOUS_LEN, .seed = 1), FI_SEND);
+	struct buffer in = described(pair.b, new_buffer(pair.b, .len = out.len), FI_RECV);
+	long before = simulate("count window-allocations");
+
+	for (long i = 0; i < sends; i++)
+		start_send(pair.a, .buf = out, .tag = 2);
+	await_arrival(pair.a, pair.b);
+	require(simulate("count window-allocations") - before < sends);
+	for (long i = 0; i < sends; i++) {
+		start_recv(pair.b, .buf = in, .tag = 2);
+		await_received(pair.b, in, out);
+	}
+	await_successes(pair.a->tx_cq, sends);
 }
 
 /* What the manual allows a peer to add once it has been told to pause, and then to stop. */

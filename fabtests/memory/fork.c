@@ -15,6 +15,7 @@
 #include <sys/wait.h>
 
 #include "../common/log.h"
+#include "old_kernel.h"
 #include "spy.h"
 #include "transfer.h"
 
@@ -133,6 +134,19 @@ TEST(fork, buffers_that_are_cached_before_or_after_a_fork_follow_the_parents_wri
 	require_eq(cost_of(&rig, SENT, after), !is_cacheable(SENT));
 	close(channel);
 	join(child);
+}
+
+TEST(fork, on_rhel_8_it_empties_the_cache)
+{
+	struct buffer buf = map_area(NULL, AREA_LEN, 0);
+	struct rig rig;
+
+	old_kernel.is_rhel_8 = true;
+	rig = open_cached_rig(AREA_LEN);
+	spin_until(cost_of(&rig, WRITTEN_FROM, buf) == 0);
+	fork_child_that_scribbles(buf);
+	require_eq(domain_totals(rig.a).cached_regions, 0);
+	spin_until(cost_of(&rig, WRITTEN_FROM, buf) == 0);
 }
 
 TEST(fork, a_child_does_not_keep_the_parents_memory_watched)

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "old_kernel.h"
 #include "spy.h"
 #include "transfer.h"
 
@@ -103,6 +104,32 @@ TEST(races, a_watched_mapping_that_is_moved_over_a_buffer_is_used_before_that_is
 	require_eq(pthread_tryjoin_np(thread, NULL), EBUSY);
 	hold_watcher(false);
 	must(pthread_join(thread, NULL));
+}
+
+/* Growing raises no event, and leaves the address watched. The discard is the event that hides. */
+TEST(races, on_rhel_8_a_mapping_that_grows_over_a_buffer_is_used_while_one_event_hides_another)
+{
+	struct buffer area = map_area(NULL, 2 * AREA_LEN, 0);
+	struct race race = { .buf = slot(area, 1, AREA_LEN) };
+	pthread_t thread;
+	struct rig rig;
+
+	old_kernel.is_rhel_8 = true;
+	rig = open_rig_with_own_mapping();
+	spin_until(cost_of(&rig, WRITTEN_FROM, race.buf) == 0);
+	must(madvise(area.data, AREA_LEN, MADV_DONTNEED));
+	hold_watcher(true);
+	old_kernel.hides_events = true;
+	thread = start(unmap, &race);
+	spin_until(!is_mapped(race.buf));
+	require_eq(syscall(SYS_mremap, area.data, AREA_LEN, area.len, 0), (uintptr_t)area.data);
+	for (int i = 0; i < 3; i++)
+		require_eq(cost_of(&rig, WRITTEN_FROM, race.buf), 1);
+	require_eq(pthread_tryjoin_np(thread, NULL), EBUSY);
+	old_kernel.hides_events = false;
+	hold_watcher(false);
+	must(pthread_join(thread, NULL));
+	spin_until(cost_of(&rig, WRITTEN_FROM, race.buf) == 0);
 }
 
 /* CLONE_VFORK makes the thread wait uninterruptibly, as a stalled madvise() does. */

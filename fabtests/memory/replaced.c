@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include "../common/process.h"
+#include "old_kernel.h"
 #include "transfer.h"
 
 #define READ_WRITE (PROT_READ | PROT_WRITE)
@@ -124,12 +125,55 @@ TEST_REPLACEMENT(shmat_over_the_buffer, attach_and_detach_over)
 TEST(replaced, an_unreported_replacement_stays_known_when_the_address_is_watched_again)
 {
 	struct rig rig = open_cached_rig(AREA_LEN);
-	struct buffer buf = map_area(NULL, AREA_LEN, 0);
+	struct buffer area = map_area(NULL, 2 * AREA_LEN, 0), buf = slot(area, 0, AREA_LEN);
 
 	spin_until(cost_of(&rig, SENT, buf) == 0);
-	attach_and_detach_over(buf);
-	transfer(&rig, SENT, slice(buf, 1, buf.len - 1));
+	attach_and_detach_over(area);
+	transfer(&rig, SENT, slot(area, 1, AREA_LEN));
 	require_eq(cost_of(&rig, SENT, buf), 1);
+}
+
+TEST(replaced, new_pages_are_used_on_rhel_8)
+{
+	static replacement *const replacements[] = {
+		unmap_and_map, map_over_last_page,     move_away,
+		move_over,     shrink_and_grow,	       discard,
+		free_lazily,   attach_and_detach_over,
+	};
+	struct buffer buf = map_area(NULL, AREA_LEN, 0);
+	struct rig rig;
+
+	old_kernel.is_rhel_8 = true;
+	rig = open_cached_rig(AREA_LEN);
+	for (size_t i = 0; i < ARRAY_SIZE(replacements); i++) {
+		in_case("replacement %zu", i);
+		spin_until(cost_of(&rig, WRITTEN_FROM, buf) == 0);
+		replacements[i](buf);
+		require_eq(cost_of(&rig, WRITTEN_FROM, buf), 1);
+	}
+}
+
+static void require_no_cache(void)
+{
+	require_eq(domain_totals(node_open(&(struct config){ .type = FI_EP_RDM })).cache,
+		   FI_KEEL_CACHE_UNAVAILABLE);
+	release_all();
+}
+
+TEST(replaced, an_old_kernel_that_may_replace_a_pinned_page_gets_no_cache)
+{
+	old_kernel.is_rhel_8 = true;
+	open_cached_rig(AREA_LEN);
+	release_all();
+	in_case("at a write fault");
+	old_kernel.lost_pin = 1;
+	require_no_cache();
+	in_case("after MADV_FREE");
+	old_kernel.lost_pin = 2;
+	require_no_cache();
+	in_case("by swapping");
+	old_kernel.has_swap = true;
+	require_no_cache();
 }
 
 TEST(replaced, new_pages_are_used_where_userfaultfd_is_refused)

@@ -52,16 +52,22 @@ int ibv_dereg_mr(struct ibv_mr *mr)
 	return REAL(ibv_dereg_mr)(mr);
 }
 
+/* `byte` is NULL for any. */
 size_t regions_over(const void *byte, int access)
 {
 	size_t count = 0;
 
 	pthread_mutex_lock(&lock);
 	for (size_t i = 0; i < region_count; i++)
-		count += (uintptr_t)byte - regions[i].start < regions[i].len &&
+		count += (!byte || (uintptr_t)byte - regions[i].start < regions[i].len) &&
 			 (regions[i].access & access) == access;
 	pthread_mutex_unlock(&lock);
 	return count;
+}
+
+size_t regions_with(int access)
+{
+	return regions_over(NULL, access);
 }
 
 static bool is_watcher(void)

@@ -12,6 +12,8 @@
 
 /* The live regions that hold this byte, and have all of these IBV_ACCESS_* rights. */
 size_t regions_over(const void *byte, int access);
+/* The same, wherever they are. */
+size_t regions_with(int access);
 
 /* While it is held, the watcher reads no event, and so whoever causes one waits. */
 void hold_watcher(bool held);

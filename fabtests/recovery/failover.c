@@ -255,6 +255,36 @@ TEST(failover, a_rendezvous_that_was_started_on_one_path_is_matched_on_another)
 	match(pair, on_spare);
 }
 
+TEST(spare_adapter, a_descriptor_is_registered_there_once_and_closed_with_its_region)
+{
+	struct pair pair = open_quick_pair(1, 1);
+	struct buffer out = new_buffer(pair.a, .len = CHUNK_LEN, .seed = 1);
+	struct buffer in = new_buffer(pair.b, .len = CHUNK_LEN);
+	bool on_iwarp = is_iwarp();
+	long regions;
+
+	out = described(pair_warm(pair).a, out, FI_SEND);
+	in = described(pair.b, in, FI_RECV);
+	start_send(pair.a, .buf = out, .tag = 2);
+	await_arrival(pair.a, pair.b);
+	lose_first_port(pair);
+	for (unsigned int seed = 1; seed <= 3; seed++) {
+		if (seed > 1)
+			start_send(pair.a, .buf = (out = fill(out, seed)), .tag = 2);
+		start_recv(pair.b, .buf = in, .tag = 2);
+		await_received(pair.b, in, out);
+		await_sent(pair.a, out);
+	}
+	/* iWARP has no windows, and a receive needs a remote right there. */
+	if (on_iwarp)
+		return;
+	require_eq(domain_totals(pair.a).registrations + domain_totals(pair.b).registrations, 2);
+	require_eq(domain_totals(pair.a).cached_regions + domain_totals(pair.b).cached_regions, 0);
+	regions = sim("count mrs");
+	release(&out.mr->fid);
+	require_eq(sim("count mrs"), regions - 2);
+}
+
 TEST(spare_adapter, a_rendezvous_outlives_a_first_attempt_on_the_spare_that_fails)
 {
 	struct pair pair = pair_introduce(open_on_port(1), open_on_port(1));

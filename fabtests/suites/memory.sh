@@ -53,7 +53,7 @@ mount_share() { # CACHE
 [[ $listing ]] || make_copies
 [[ $listing ]] || sysctl -q vm.nr_hugepages=1
 with_library=(env)
-unfit=^pinned/a_shared_file tests memory keel_memory "$(unless_full 'zero_copy|pinned|replaced')"
+unfit=^pinned/a_shared_file tests memory keel_memory "$(unless_full 'zero_copy|pinned|replaced|rdm_descriptors')"
 mount_share mmap
 FABTESTS_DISK=${KEEL_SHARE:-} only=^pinned/a_shared_file tests memory keel_memory
 mount_share none

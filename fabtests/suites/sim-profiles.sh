@@ -7,7 +7,7 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/mpi.sh"
 
 # The simulator pins no page, but iWARP's receive buffers must not be cached.
-unfit='^(pinned|heap|races|replaced)/' tests_on cxgb4 memory keel_memory
+unfit='^(pinned|heap|races|replaced|misses)/' tests_on cxgb4 memory keel_memory
 # Little inline space, under the other libfabric.
 conda_tests_on hns functional keel_functional
 

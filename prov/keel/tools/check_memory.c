@@ -110,16 +110,17 @@ void check_registration_cache(struct report *report)
 	case FI_KEEL_CACHE_OFF:
 		report_finding(report, topic, LEVEL_NOTE,
 			       "a setting turns the registration cache off, so each large transfer "
-			       "registers its buffer");
+			       "copies or registers its buffer");
 		report_remedy(report, "unset FI_KEEL_CACHE_SIZE FI_MR_CACHE_MAX_COUNT "
 				      "FI_MR_CACHE_MONITOR");
 		break;
 	default:
 		report_finding(report, topic, LEVEL_NOTE,
 			       "keel cannot watch mappings here, so there is no registration cache "
-			       "and each large transfer registers its buffer");
-		report_remedy(report, "use Linux 5.18 and rdma-core 35 or later, and allow "
-				      "userfaultfd in any seccomp profile");
+			       "and each large transfer copies or registers its buffer");
+		report_remedy(report, "use Linux 5.19 (6.10 on arm64) or later, RHEL 9.2, or RHEL "
+				      "8.10 with no swap; "
+				      "and allow userfaultfd in any seccomp profile");
 	}
 }
 

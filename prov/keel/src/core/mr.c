@@ -153,9 +153,8 @@ static void end_transfers_use(struct keel_mr *mr)
 	uint64_t start = keel_now();
 	struct keel_reg *reg, *next;
 
-	do
+	while (has_posted_users(region))
 		keel_domain_pause(mr->domain, keel_now() - start);
-	while (has_posted_users(region));
 	keel_list_for_each_safe(reg, next, &region->users, in_region) {
 		if (reg->mr == region->mr)
 			keel_reg_put(reg);
@@ -305,12 +304,15 @@ static bool runs_on_spares(struct keel_domain *domain)
 	return on_spares;
 }
 
-/* The application may open windows on it, and a rendezvous send opens one on its buffer. */
-static bool needs_windows(struct keel_mr *mr)
+/* What the registration has beyond the rights that were asked for. None lets a peer in. */
+static int extra_access(struct keel_mr *mr)
 {
-	return ((mr->access & FI_SEND) && mr->domain->nic.self_test.binds_windows) ||
-	       ((mr->access & KEEL_REMOTE_RIGHTS) &&
-		keel_mw_bind_is_supported(&mr->domain->mw_bind));
+	const struct keel_nic *nic = &mr->domain->nic;
+	int access = mr->access & FI_SEND ? keel_send_source_access(nic) : 0;
+
+	if (!(mr->access & KEEL_REMOTE_RIGHTS))
+		return access | keel_relaxed_access(nic);
+	return keel_mw_bind_is_supported(&mr->domain->mw_bind) ? IBV_ACCESS_MW_BIND : access;
 }
 
 static int register_mr(struct keel_mr *mr)
@@ -320,9 +322,7 @@ static int register_mr(struct keel_mr *mr)
 
 	if (!mr->len)
 		return 0;
-	mr->verbs_access = verbs_access(nic, mr->access);
-	if (needs_windows(mr))
-		mr->verbs_access |= IBV_ACCESS_MW_BIND;
+	mr->verbs_access = verbs_access(nic, mr->access) | extra_access(mr);
 	ret = keel_register_try_binds(nic, mr->addr, mr->len, &mr->verbs_access, &mr->verbs);
 	if (!ret)
 		mr->lkey = mr->verbs->lkey;
@@ -341,6 +341,7 @@ static bool list_descriptor(struct keel_mr *mr)
 		.len = mr->len,
 		.is_writable = mr->access & (FI_RECV | FI_READ | FI_REMOTE_WRITE),
 		.is_sent = mr->access & FI_SEND,
+		.is_shared = mr->access & KEEL_REMOTE_RIGHTS,
 		.mr = mr->verbs,
 		.access = mr->verbs_access,
 	};
@@ -379,7 +380,7 @@ static int bind_or_register(struct keel_mr *mr)
 	while (region->window)
 		region = region->base;
 	if (mr->len && region->verbs && (region->verbs_access & IBV_ACCESS_MW_BIND) &&
-	    (mr->access & KEEL_REMOTE_RIGHTS) &&
+	    (mr->access & KEEL_REMOTE_RIGHTS) && keel_mw_bind_is_supported(&domain->mw_bind) &&
 	    !(rights & ~verbs_access(&domain->nic, region->access)))
 		ret = keel_mw_bind_window(
 			&domain->mw_bind, region->verbs, mr->addr, mr->len,

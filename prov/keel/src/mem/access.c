@@ -14,6 +14,37 @@
 #define MADV_POPULATE_WRITE 23
 #endif
 
+enum {
+	PAGES_PER_CALL = 64
+};
+
+/* Has the kernel read a byte of each page, and perhaps write it back. False proves nothing. */
+static bool touch_pages(char *addr, size_t len, bool for_writing)
+{
+	size_t page = (size_t)sysconf(_SC_PAGESIZE);
+	pid_t self = getpid();
+
+	while (len) {
+		struct iovec bytes[PAGES_PER_CALL];
+		char copies[PAGES_PER_CALL];
+		struct iovec all = { copies, 0 };
+
+		while (len && all.iov_len < PAGES_PER_CALL) {
+			size_t step = keel_min(len, page - (uintptr_t)addr % page);
+
+			bytes[all.iov_len++] = (struct iovec){ addr, 1 };
+			addr += step;
+			len -= step;
+		}
+		if (process_vm_writev(self, bytes, all.iov_len, &all, 1, 0) !=
+			    (ssize_t)all.iov_len ||
+		    (for_writing && process_vm_readv(self, bytes, all.iov_len, &all, 1, 0) !=
+					    (ssize_t)all.iov_len))
+			return false;
+	}
+	return true;
+}
+
 static bool is_accessible(char *addr, size_t len, bool for_writing)
 {
 	size_t lead = (uintptr_t)addr % (size_t)sysconf(_SC_PAGESIZE);
@@ -22,7 +53,9 @@ static bool is_accessible(char *addr, size_t len, bool for_writing)
 		     for_writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ))
 		return true;
 	/* The answer for missing rights; but also for secret or device memory, and before 5.14. */
-	return errno == EINVAL &&
+	if (errno != EINVAL)
+		return false;
+	return touch_pages(addr, len, for_writing) ||
 	       keel_mappings_allow((struct keel_range){ (uintptr_t)addr, (uintptr_t)addr + len },
 				   for_writing);
 }

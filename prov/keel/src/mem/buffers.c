@@ -48,8 +48,8 @@ static int map_slab(struct keel_buffers *buffers, struct keel_slab *slab)
 		return -FI_ENOMEM;
 	/* After a fork, older kernels would give the parent copies that the adapter cannot see. */
 	madvise(slab->memory, slab->size, MADV_DONTFORK);
-	ret = keel_register(buffers->nic, slab->memory, slab->size, IBV_ACCESS_LOCAL_WRITE,
-			    &slab->mr);
+	ret = keel_register(buffers->nic, slab->memory, slab->size,
+			    IBV_ACCESS_LOCAL_WRITE | keel_relaxed_access(buffers->nic), &slab->mr);
 	if (ret && !buffers->shortage_logged) {
 		buffers->shortage_logged = true;
 		keel_explain_register(buffers->nic, slab->memory, slab->size, ret);

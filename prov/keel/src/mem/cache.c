@@ -17,12 +17,11 @@ static size_t size_of(struct keel_range range)
 	return range.end - range.start;
 }
 
-static struct keel_range pages_of(const void *addr, size_t len)
+static struct keel_range pages_of(struct keel_range bytes)
 {
 	size_t page = (size_t)sysconf(_SC_PAGESIZE);
 
-	return (struct keel_range){ (uintptr_t)addr / page * page,
-				    keel_round_up((uintptr_t)addr + len, page) };
+	return (struct keel_range){ bytes.start / page * page, keel_round_up(bytes.end, page) };
 }
 
 static bool is_dropped(const struct keel_cache_entry *entry)
@@ -42,7 +41,7 @@ static void free_if_unused(struct keel_cache_entry *entry)
 /* Its pages stay watched: other entries may lie in the same mapping. */
 static void unlist(struct keel_cache *cache, struct keel_cache_entry *entry)
 {
-	keel_hash_remove(&cache->by_address, &entry->by_address);
+	keel_ranges_remove(&cache->by_pages, entry->pages, entry);
 	keel_list_detach(&entry->node);
 	cache->bytes -= size_of(entry->pages);
 }
@@ -55,15 +54,15 @@ static void drop(struct keel_cache *cache, struct keel_cache_entry *entry)
 
 static void sweep(struct keel_cache *cache)
 {
-	struct keel_cache_entry *entry, *next;
+	struct keel_cache_entry *entry;
 	struct keel_range gone;
 
 	while (keel_watcher_next(&cache->position, &gone)) {
-		keel_list_for_each_safe(entry, next, &cache->entries, node) {
-			if (keel_ranges_overlap(entry->pages, gone)) {
-				cache->invalidations++;
-				drop(cache, entry);
-			}
+		size_t cursor = SIZE_MAX;
+
+		while ((entry = keel_ranges_next(&cache->by_pages, gone, &cursor))) {
+			cache->invalidations++;
+			drop(cache, entry);
 		}
 	}
 }
@@ -74,28 +73,46 @@ static bool shrink(struct keel_cache *cache, size_t max_bytes)
 	struct keel_cache_entry *entry, *next;
 
 	keel_list_for_each_safe(entry, next, &cache->entries, node) {
-		if (cache->bytes <= max_bytes && cache->by_address.count <= cache->max_entries)
+		if (cache->bytes <= max_bytes && cache->by_pages.count <= cache->max_entries)
 			break;
 		if (!entry->users) {
 			cache->evictions++;
 			drop(cache, entry);
 		}
 	}
-	return cache->bytes <= max_bytes && cache->by_address.count <= cache->max_entries;
+	return cache->bytes <= max_bytes && cache->by_pages.count <= cache->max_entries;
 }
 
-static struct keel_cache_entry *find(struct keel_cache *cache, uintptr_t addr, size_t len,
-				     int access, bool exact)
+/* Whether `entry` can be used in place of `other`. */
+static bool serves(const struct keel_cache_entry *entry, const struct keel_cache_entry *other)
 {
-	struct keel_list *chain = keel_hash_chain(&cache->by_address, addr);
-	struct keel_cache_entry *entry;
+	return !(other->access & ~entry->access) && keel_range_holds(entry->bytes, other->bytes) &&
+	       (!other->is_exact || size_of(entry->bytes) == size_of(other->bytes));
+}
 
-	keel_list_for_each(entry, chain, by_address.chain) {
-		if (entry->by_address.key == addr && entry->access == access &&
-		    (exact ? entry->len == len : entry->len >= len))
-			return entry;
+static struct keel_cache_entry *find(struct keel_cache *cache,
+				     const struct keel_cache_entry *wanted)
+{
+	const struct keel_range first_byte = { wanted->bytes.start, wanted->bytes.start + 1 };
+	struct keel_cache_entry *entry;
+	size_t cursor = SIZE_MAX;
+
+	do
+		entry = keel_ranges_next(&cache->by_pages, first_byte, &cursor);
+	while (entry && !serves(entry, wanted));
+	return entry;
+}
+
+/* They would count the same pages against the limits again. */
+static void drop_superseded(struct keel_cache *cache, const struct keel_cache_entry *by)
+{
+	struct keel_cache_entry *entry;
+	size_t cursor = SIZE_MAX;
+
+	while ((entry = keel_ranges_next(&cache->by_pages, by->pages, &cursor))) {
+		if (!entry->users && serves(by, entry))
+			drop(cache, entry);
 	}
-	return NULL;
 }
 
 static void release(struct keel_cache *cache, struct keel_cache_entry *entry)
@@ -157,25 +174,28 @@ static bool watch(struct keel_cache *cache, struct keel_range pages, struct keel
 	if (ret)
 		return false;
 	sweep(cache);
-	return keel_watcher_check(span) == KEEL_UFFD_WATCHED && keel_watcher_is_settled(pages);
+	return keel_watcher_covers(span) && keel_watcher_is_settled(pages);
 }
 
-static struct keel_cache_entry *create(struct keel_cache *cache, void *addr, size_t len, int access)
+static struct keel_cache_entry *create(struct keel_cache *cache, struct keel_cache_entry *wanted)
 {
-	struct keel_range pages = pages_of(addr, len);
+	struct keel_range pages = pages_of(wanted->bytes);
 	struct keel_cache_entry *entry;
-	struct keel_span span;
 
 	if (pages.end <= pages.start || size_of(pages) > cache->max_bytes ||
-	    is_uncacheable(cache, pages) || !watch(cache, pages, &span))
+	    is_uncacheable(cache, pages) || !watch(cache, pages, &wanted->span))
 		return NULL;
+	wanted->pages = pages;
+	if (!wanted->is_exact)
+		wanted->bytes = pages;
+	drop_superseded(cache, wanted);
 	entry = malloc(sizeof(*entry));
-	if (!entry)
+	if (!entry || !keel_ranges_add(&cache->by_pages, pages, entry)) {
+		free(entry);
 		return NULL;
-	*entry = (struct keel_cache_entry){
-		.len = len, .access = access, .users = 1, .pages = pages, .span = span
-	};
-	keel_hash_insert(&cache->by_address, &entry->by_address, (uintptr_t)addr);
+	}
+	*entry = *wanted;
+	entry->users = 1;
 	keel_list_append(&cache->entries, &entry->node);
 	cache->bytes += size_of(pages);
 	if (shrink(cache, cache->max_bytes))
@@ -187,13 +207,19 @@ static struct keel_cache_entry *create(struct keel_cache *cache, void *addr, siz
 struct keel_cache_entry *keel_cache_take(struct keel_cache *cache, void *addr, size_t len,
 					 int access, bool exact)
 {
-	struct keel_cache_entry *entry;
+	struct keel_cache_entry *entry, wanted = {
+		.bytes = { (uintptr_t)addr, (uintptr_t)addr + len },
+		.access = access,
+		.is_exact = exact,
+	};
 
+	if (wanted.bytes.end <= wanted.bytes.start)
+		return NULL;
 	pthread_mutex_lock(&cache->lock);
 	sweep(cache);
-	entry = find(cache, (uintptr_t)addr, len, access, exact);
+	entry = find(cache, &wanted);
 	if (!entry)
-		entry = create(cache, addr, len, access);
+		entry = create(cache, &wanted);
 	else if (!reuse(cache, entry))
 		entry = NULL;
 	pthread_mutex_unlock(&cache->lock);
@@ -227,24 +253,23 @@ void keel_cache_report(struct keel_cache *cache, struct fi_keel_domain_totals *t
 	totals->cache_hits += cache->hits;
 	totals->cache_evictions += cache->evictions;
 	totals->cache_invalidations += cache->invalidations;
-	totals->cached_regions += cache->by_address.count;
+	totals->cached_regions += cache->by_pages.count;
 	totals->cached_bytes += cache->bytes;
 	pthread_mutex_unlock(&cache->lock);
 }
 
-int keel_cache_init(struct keel_cache *cache, size_t max_bytes, size_t max_entries)
+void keel_cache_init(struct keel_cache *cache, size_t max_bytes, size_t max_entries)
 {
 	*cache = (struct keel_cache){ .lock = PTHREAD_MUTEX_INITIALIZER,
 				      .max_bytes = max_bytes,
 				      .max_entries = max_entries,
 				      .position = keel_watcher_position() };
 	keel_list_init(&cache->entries);
-	return keel_hash_init(&cache->by_address);
 }
 
 void keel_cache_destroy(struct keel_cache *cache)
 {
 	shrink(cache, 0);
-	keel_hash_destroy(&cache->by_address);
+	keel_ranges_destroy(&cache->by_pages);
 	pthread_mutex_destroy(&cache->lock);
 }

@@ -12,17 +12,17 @@
 #include <rdma/fi_ext_keel.h>
 
 #include "mem/mappings.h"
-#include "util/hash.h"
+#include "util/list.h"
 
 #define KEEL_CACHE_UNCACHEABLE_RANGES 8
 
 struct keel_cache_entry {
-	struct ibv_mr *mr; /* NULL in a new entry, for the caller to set */
+	struct ibv_mr *mr;	 /* NULL in a new entry, for the caller to set */
+	struct keel_range bytes; /* that `mr` covers: whole pages, unless it is exact */
 
-	struct keel_hash_node by_address;
 	struct keel_list node; /* in the cache's list; on none once it has been dropped */
-	size_t len;
 	int access;
+	bool is_exact;
 	unsigned int users; /* transfers that have taken it */
 	struct keel_range pages;
 	struct keel_span span; /* `pages`, split at the edges of mappings */
@@ -30,7 +30,7 @@ struct keel_cache_entry {
 
 struct keel_cache {
 	pthread_mutex_t lock;
-	struct keel_hash by_address;
+	struct keel_ranges by_pages;
 	struct keel_list entries; /* the least recently used first */
 	size_t bytes, max_bytes, max_entries;
 	uint64_t position; /* in the watcher's journal */
@@ -47,12 +47,13 @@ struct keel_cache {
 };
 
 /* The watcher must run while the cache is used. No entry may be in use at destroy. */
-int keel_cache_init(struct keel_cache *cache, size_t max_bytes, size_t max_entries);
+void keel_cache_init(struct keel_cache *cache, size_t max_bytes, size_t max_entries);
 void keel_cache_destroy(struct keel_cache *cache);
 
 /*
- * An entry for the buffer, or NULL if it has to be registered for this use alone. It may be for a
- * longer buffer, unless it has to be `exact`. It outlives its use, so `access` has no remote right.
+ * An entry for the buffer, or NULL if it has to be registered for this use alone. It may have more
+ * rights, and more bytes unless it has to be `exact`. It outlives its use, so `access` has no
+ * remote right.
  */
 struct keel_cache_entry *keel_cache_take(struct keel_cache *cache, void *addr, size_t len,
 					 int access, bool exact);

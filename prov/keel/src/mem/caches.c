@@ -1,6 +1,4 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "config.h"
-
 #include "mem/caches.h"
 
 #include <stdatomic.h>
@@ -8,6 +6,7 @@
 
 #include "mem/watcher.h"
 #include "nic/control.h"
+#include "nic/fork.h"
 #include "nic/limits.h"
 #include "util/log.h"
 
@@ -18,6 +17,7 @@ static struct {
 	unsigned int users;
 	unsigned int generation; /* of the process: a child's is one more */
 	struct keel_watch journal_watch;
+	atomic_int failure; /* of the last start: a negative errno */
 } caches = { .lifecycle = PTHREAD_MUTEX_INITIALIZER,
 	     .lock = PTHREAD_MUTEX_INITIALIZER,
 	     .list = { &caches.list, &caches.list } };
@@ -47,22 +47,12 @@ static void forget_in_child(void)
 
 static void prepare_for_fork(void)
 {
-	pthread_atfork(NULL, NULL, forget_in_child);
-}
-
-/* If so, libibverbs marks registered pages MADV_DONTFORK, which would outlast a cached buffer. */
-static bool verbs_guards_forks(void)
-{
-#if HAVE_DECL_IBV_IS_FORK_INITIALIZED
-	return ibv_is_fork_initialized() == IBV_FORK_ENABLED;
-#else
-	return true;
-#endif
+	pthread_atfork(NULL, keel_watcher_note_fork, forget_in_child);
 }
 
 static int start(void)
 {
-	int ret = verbs_guards_forks() ? -EOPNOTSUPP : keel_watcher_start();
+	int ret = keel_fork_allows_lasting_pins() ? keel_watcher_start() : -ECHILD;
 
 	if (ret < 0)
 		return ret;
@@ -74,14 +64,11 @@ static int start(void)
 
 static int add(struct keel_cache *cache, size_t max_bytes, size_t max_entries)
 {
-	int ret = keel_cache_init(cache, max_bytes, max_entries);
+	int ret = caches.users ? 0 : start();
 
-	if (!ret && !caches.users)
-		ret = start();
-	if (ret) {
-		keel_cache_destroy(cache);
+	if (ret)
 		return ret;
-	}
+	keel_cache_init(cache, max_bytes, max_entries);
 	cache->generation = caches.generation;
 	caches.users++;
 	pthread_mutex_lock(&caches.lock);
@@ -93,7 +80,6 @@ static int add(struct keel_cache *cache, size_t max_bytes, size_t max_entries)
 bool keel_caches_open(struct keel_cache *cache, size_t max_bytes, size_t max_entries)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	static atomic_bool explained;
 	int ret;
 
 	pthread_once(&once, prepare_for_fork);
@@ -101,13 +87,39 @@ bool keel_caches_open(struct keel_cache *cache, size_t max_bytes, size_t max_ent
 	pthread_mutex_lock(&caches.lifecycle);
 	ret = add(cache, max_bytes, max_entries);
 	pthread_mutex_unlock(&caches.lifecycle);
-	if (ret && !atomic_exchange(&explained, true))
-		keel_info(MR,
-			  "no registration cache (%s), so each large transfer registers its "
-			  "buffer; it needs Linux 5.18, rdma-core 35, /proc, and a seccomp "
-			  "profile that allows userfaultfd",
-			  fi_strerror(-ret));
+	if (ret)
+		caches.failure = ret;
 	return !ret;
+}
+
+static const char *describe_failure(int error)
+{
+	switch (error) {
+	case -ECHILD:
+		return "libibverbs has to guard forks here, or cannot tell; use rdma-core 35 and "
+		       "Linux 5.19 or later, and unset RDMAV_FORK_SAFE";
+	case -EOPNOTSUPP:
+		return "this kernel can replace a pinned page unreported; use Linux 5.19 (6.10 on "
+		       "arm64) or later, RHEL 9.2, or RHEL 8.10 with no swap";
+	case -EPERM:
+	case -ENOSYS:
+		return "userfaultfd is refused; allow it in the seccomp profile";
+	case -ENOENT:
+		return "/proc is missing; mount it";
+	default:
+		return fi_strerror(-error);
+	}
+}
+
+void keel_caches_explain_absence(void)
+{
+	static atomic_bool explained;
+
+	if (!explained && !atomic_exchange(&explained, true))
+		keel_warn(MR,
+			  "no registration cache, so each large transfer with no descriptor is "
+			  "copied or registered: %s",
+			  describe_failure(caches.failure));
 }
 
 void keel_caches_close(struct keel_cache *cache)

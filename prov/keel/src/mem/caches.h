@@ -8,9 +8,12 @@
 
 #include "mem/cache.h"
 
-/* Callers hold no domain's lock. If the system allows no cache, opening logs why and fails. */
+/* Callers hold no domain's lock. If the system allows no cache, opening fails. */
 bool keel_caches_open(struct keel_cache *cache, size_t max_bytes, size_t max_entries);
 void keel_caches_close(struct keel_cache *cache);
+
+/* Logs why opening failed, once for the process. It is for when a transfer lacks the cache. */
+void keel_caches_explain_absence(void);
 
 /* False in a child of the process that opened the cache, which must leave it alone. */
 bool keel_caches_include(const struct keel_cache *cache);

@@ -62,6 +62,7 @@ void keel_reg_ctx_open(struct keel_reg_ctx *reg_ctx, struct keel_nic *nic,
 		.regions = regions,
 		.allowance = keel_max(limit / LIMIT_SHARES, SMALLEST_PIECE),
 	};
+	reg_ctx->spare_regions.limit = reg_ctx->allowance;
 	keel_list_init(&reg_ctx->idle_pins);
 	if (!settings->cache_size || !settings->cache_count)
 		reg_ctx->cache_state = FI_KEEL_CACHE_OFF;
@@ -99,16 +100,18 @@ void keel_reg_ctx_close(struct keel_reg_ctx *reg_ctx)
 
 void keel_reg_ctx_add_totals(struct keel_reg_ctx *reg_ctx, struct fi_keel_domain_totals *totals)
 {
-	totals->registrations += reg_ctx->registrations;
+	totals->registrations += reg_ctx->registrations + reg_ctx->spare_regions.registrations;
 	if (has_cache(reg_ctx))
 		keel_cache_report(&reg_ctx->cache, totals);
 }
 
-static int register_pin(struct keel_pin *pin, int access, struct ibv_mr **mr)
+static int register_counted(struct keel_reg_ctx *reg_ctx, void *addr, size_t len, int access,
+			    struct ibv_mr **mr)
 {
-	int ret = keel_register(pin->reg_ctx->nic, pin->addr, pin->len, access, mr);
+	struct keel_nic *nic = reg_ctx->nic;
+	int ret = keel_register(nic, addr, len, access | keel_relaxed_access(nic), mr);
 
-	pin->reg_ctx->registrations += !ret;
+	reg_ctx->registrations += !ret;
 	return ret;
 }
 
@@ -118,19 +121,36 @@ static bool needs_exact_region(const struct keel_reg_ctx *reg_ctx, int access)
 	       keel_nic_has_quirk(reg_ctx->nic, KEEL_QUIRK_NO_WINDOW_BOUNDS);
 }
 
+/* Both rights pin for writing, so one region can have both, and serve sends and receives. */
+static int access_to_cache(const struct keel_reg_ctx *reg_ctx, int access)
+{
+	if (!access)
+		return 0;
+	if (reg_ctx->nic->self_test.binds_windows &&
+	    !needs_exact_region(reg_ctx, IBV_ACCESS_MW_BIND))
+		access |= IBV_ACCESS_MW_BIND;
+	return access | IBV_ACCESS_LOCAL_WRITE;
+}
+
 /* Returns -FI_ENOENT if the cache cannot hold the range. */
 static int pin_cached(struct keel_pin *pin, int access)
 {
 	struct keel_reg_ctx *reg_ctx = pin->reg_ctx;
-	struct keel_cache_entry *entry =
-		has_cache(reg_ctx) ? keel_cache_take(&reg_ctx->cache, pin->addr, pin->len, access,
-						     needs_exact_region(reg_ctx, access))
-				   : NULL;
-	int ret;
+	/* Its whole pages could be more than one region holds. */
+	bool exact =
+		needs_exact_region(reg_ctx, access) || pin->len > reg_ctx->nic->caps.max_region / 2;
+	struct keel_cache_entry *entry = NULL;
+	int ret = 0;
 
+	if (has_cache(reg_ctx))
+		entry = keel_cache_take(&reg_ctx->cache, pin->addr, pin->len,
+					access_to_cache(reg_ctx, access), exact);
 	if (!entry)
 		return -FI_ENOENT;
-	ret = entry->mr ? 0 : register_pin(pin, access, &entry->mr);
+	if (!entry->mr)
+		ret = register_counted(reg_ctx, (void *)entry->bytes.start,
+				       entry->bytes.end - entry->bytes.start, entry->access,
+				       &entry->mr);
 	if (ret) {
 		keel_cache_give_back(&reg_ctx->cache, entry);
 		return ret;
@@ -180,7 +200,9 @@ static int fill_pin(struct keel_pin *pin, struct keel_reg *reg, const struct req
 	} else if (!(request->access & IBV_ACCESS_REMOTE_WRITE)) {
 		ret = pin_cached(pin, request->access);
 	}
-	return ret == -FI_ENOENT ? register_pin(pin, request->access, &pin->mr) : ret;
+	if (ret != -FI_ENOENT)
+		return ret;
+	return register_counted(pin->reg_ctx, pin->addr, pin->len, request->access, &pin->mr);
 }
 
 static void free_pin(struct keel_pin *pin)
@@ -350,8 +372,7 @@ static bool use_descriptor(struct keel_reg *reg, const struct request *request)
 	if (!region || (is_segment && !reg_ctx->nic->self_test.binds_windows) ||
 	    (needs_exact_region(reg_ctx, access) && region->len != request->len))
 		return false;
-	mr = keel_region_mr_on(region, reg_ctx->nic, access, reg_ctx->allowance,
-			       &reg_ctx->registrations);
+	mr = keel_region_mr_on(region, reg_ctx->nic, access, &reg_ctx->spare_regions);
 	if (mr && is_segment)
 		reg->window = keel_windows_get(&reg_ctx->windows, reg_ctx->nic);
 	if (!mr || (is_segment && !reg->window))
@@ -361,6 +382,15 @@ static bool use_descriptor(struct keel_reg *reg, const struct request *request)
 	reg->region = region;
 	keel_list_append(&region->users, &reg->in_region);
 	return true;
+}
+
+/* A read whose buffer needs a remote right cannot be staged. */
+static bool prefers_copy(const struct keel_reg_ctx *reg_ctx, const struct request *request)
+{
+	size_t total = request->extent->total;
+
+	return !has_cache(reg_ctx) && total && total <= reg_ctx->nic->settings->copy_size &&
+	       !(request->access & IBV_ACCESS_REMOTE_WRITE);
 }
 
 int keel_reg_get(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, enum keel_reg_use use,
@@ -375,8 +405,15 @@ int keel_reg_get(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, enum keel_r
 		request.access = keel_read_sink_access(reg_ctx->nic);
 	*reg = (struct keel_reg){ .reg_ctx = reg_ctx, .addr = addr };
 	keel_list_init(&reg->bound);
+	/* Windows are a resource of the adapter, and any number of messages may be unmatched. */
+	if (use == KEEL_REG_ADVANCE && reg_ctx->windows.taken >= REGIONS_PER_USE)
+		return -FI_EAGAIN;
 	if (use_descriptor(reg, &request))
 		return 0;
+	if (reg_ctx->cache_state == FI_KEEL_CACHE_UNAVAILABLE)
+		keel_caches_explain_absence();
+	if (prefers_copy(reg_ctx, &request))
+		return -FI_EBUSY;
 	reg->pin = pins ? find_pin(pins, reg_ctx, addr) : NULL;
 	ret = reg->pin ? 0 : create_pin(reg, pins, &request);
 	if (ret)
@@ -391,11 +428,15 @@ int keel_reg_get(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, enum keel_r
 struct keel_extent keel_extent_at(const struct iovec *iov, void *const *desc, size_t count,
 				  size_t offset)
 {
-	for (size_t i = 0; i < count; offset -= iov[i++].iov_len) {
-		if (offset < iov[i].iov_len)
-			return (struct keel_extent){ iov[i].iov_base, iov[i].iov_len, desc[i] };
+	struct keel_extent extent = { 0 };
+
+	for (size_t i = 0; i < count; i++) {
+		if (offset - extent.total < iov[i].iov_len)
+			extent = (struct keel_extent){ iov[i].iov_base, iov[i].iov_len, desc[i],
+						       extent.total };
+		extent.total += iov[i].iov_len;
 	}
-	return (struct keel_extent){ 0 };
+	return extent;
 }
 
 static void put_pin(struct keel_pin *pin)
@@ -410,7 +451,7 @@ static void put_pin(struct keel_pin *pin)
 
 void keel_reg_unbind(struct keel_reg *reg)
 {
-	ibv_dealloc_mw(reg->window);
+	keel_windows_close(&reg->reg_ctx->windows, reg->window);
 	reg->window = NULL;
 	keel_list_detach(&reg->bound);
 }

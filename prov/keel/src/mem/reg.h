@@ -38,6 +38,7 @@ struct keel_reg_ctx {
 	size_t allowance;		 /* bytes, for each use */
 	struct keel_list idle_pins;	 /* that no fragment uses; they make way for any request */
 	struct keel_reg_account held[KEEL_REG_USES];
+	struct keel_spare_account spare_regions;
 	uint64_t registrations;
 	bool shortage_logged;
 	struct keel_windows windows;
@@ -58,6 +59,7 @@ struct keel_extent {
 	void *addr;
 	size_t len;
 	const void *desc; /* the caller's, which may be any value */
+	size_t total;	  /* the bytes of the whole vector; with 0, copying is never preferred */
 };
 
 /* The use of registered memory by one fragment or segment. */
@@ -89,6 +91,7 @@ void keel_reg_ctx_add_totals(struct keel_reg_ctx *reg_ctx, struct fi_keel_domain
  * with no system call. `pins` is NULL for FI_REMOTE_READ. Returns 0, or:
  *   -FI_EAGAIN  Try again when another registration has been put back.
  *   -FI_EBUSY   The same, but that is long in coming, so copy the buffer if that is possible.
+ *               Or there is no cache, and copying this transfer is possible and costs less.
  *   -FI_ENOMEM  Nothing can be pinned, which is logged once.
  *   -FI_EFAULT  These pages cannot be pinned. The CPU may still be able to copy them.
  *   -FI_ENODEV  The adapter has failed.

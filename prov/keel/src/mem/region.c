@@ -11,6 +11,7 @@ struct keel_region_spare {
 	const struct keel_nic *nic;
 	struct ibv_mr *mr; /* NULL if registering failed, which is not tried again */
 	int access;
+	struct keel_spare_account *account;
 };
 
 struct keel_region *keel_region_open(struct keel_hash *table, const void *desc,
@@ -39,8 +40,10 @@ static void free_if_unused(struct keel_region *region)
 		struct keel_region_spare *spare = region->spares;
 
 		region->spares = spare->next;
-		if (spare->mr)
+		if (spare->mr) {
 			ibv_dereg_mr(spare->mr);
+			spare->account->bytes -= region->len;
+		}
 		free(spare);
 	}
 	if (region->mr)
@@ -74,23 +77,27 @@ struct keel_region *keel_region_find(const struct keel_hash *table, const void *
 	return region;
 }
 
-static struct keel_region_spare *add_spare(struct keel_region *region, struct keel_nic *nic)
+static struct keel_region_spare *add_spare(struct keel_region *region, struct keel_nic *nic,
+					   struct keel_spare_account *account)
 {
 	struct keel_region_spare *spare = malloc(sizeof(*spare));
-	int access = region->is_writable ? IBV_ACCESS_LOCAL_WRITE : 0;
+	int access = (region->is_writable ? IBV_ACCESS_LOCAL_WRITE : 0) |
+		     (region->is_sent ? keel_send_source_access(nic) : 0) |
+		     (region->is_shared ? 0 : keel_relaxed_access(nic));
 
 	if (!spare)
 		return NULL;
-	if (region->is_sent && nic->self_test.binds_windows)
-		access |= IBV_ACCESS_MW_BIND;
-	*spare = (struct keel_region_spare){ region->spares, nic, NULL, access };
-	keel_register_try_binds(nic, region->addr, region->len, &spare->access, &spare->mr);
+	*spare = (struct keel_region_spare){ region->spares, nic, NULL, access, account };
+	if (!keel_register_try_binds(nic, region->addr, region->len, &spare->access, &spare->mr)) {
+		account->bytes += region->len;
+		account->registrations++;
+	}
 	region->spares = spare;
 	return spare;
 }
 
 struct ibv_mr *keel_region_mr_on(struct keel_region *region, struct keel_nic *nic, int access,
-				 size_t limit, uint64_t *registrations)
+				 struct keel_spare_account *account)
 {
 	struct keel_region_spare *spare = region->spares;
 
@@ -98,9 +105,8 @@ struct ibv_mr *keel_region_mr_on(struct keel_region *region, struct keel_nic *ni
 		return access & ~region->access ? NULL : region->mr;
 	while (spare && spare->nic != nic)
 		spare = spare->next;
-	if (!spare && region->len <= limit && !(access & IBV_ACCESS_REMOTE_WRITE)) {
-		spare = add_spare(region, nic);
-		*registrations += spare && spare->mr;
-	}
+	if (!spare && region->len <= account->limit - account->bytes &&
+	    !(access & IBV_ACCESS_REMOTE_WRITE))
+		spare = add_spare(region, nic, account);
 	return spare && !(access & ~spare->access) ? spare->mr : NULL;
 }

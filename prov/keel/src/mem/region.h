@@ -11,11 +11,18 @@
 
 struct keel_region_spare;
 
+/* What regions have registered on one spare adapter. It outlives them. */
+struct keel_spare_account {
+	size_t bytes, limit;
+	uint64_t registrations;
+};
+
 struct keel_region {
 	struct keel_hash_node by_desc;
 	void *addr;
 	size_t len;
 	bool is_writable, is_sent; /* what it needs on a spare adapter: local write, and windows */
+	bool is_shared;		   /* peers can reach it, so its ordering is strict */
 	struct ibv_mr *mr;	   /* on the domain's own adapter; NULL if that had failed */
 	int access;		   /* of `mr` */
 	struct keel_region_spare *spares;
@@ -37,10 +44,10 @@ struct keel_region *keel_region_find(const struct keel_hash *table, const void *
 				     const void *addr, size_t len);
 /*
  * Its registration on an adapter, or NULL if that lacks any of `access`. On a spare adapter it is
- * registered at the first call, if it has at most `limit` bytes, and `*registrations` counts that.
+ * registered at the first call, if that adapter's account has room.
  */
 struct ibv_mr *keel_region_mr_on(struct keel_region *region, struct keel_nic *nic, int access,
-				 size_t limit, uint64_t *registrations);
+				 struct keel_spare_account *account);
 
 /*
  * One of a call's descriptors. A program that has registered nothing may have left the pointer to

@@ -1,6 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "mem/register.h"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+#include <pthread.h>
+
 #include "mem/caches.h"
 #include "nic/fork.h"
 #include "nic/limits.h"
@@ -36,6 +41,9 @@ int keel_register(struct keel_nic *nic, void *addr, size_t len, int access, stru
 		return -FI_ENOMEM;
 	do {
 		*mr = keel_fork_reg_mr(nic->pd, addr, len, access);
+		/* Before rdma-core 28, the flag is passed to a kernel that may not know it. */
+		if (!*mr && errno == EINVAL && (access & KEEL_ACCESS_RELAXED))
+			*mr = keel_fork_reg_mr(nic->pd, addr, len, access & ~KEEL_ACCESS_RELAXED);
 		if (*mr)
 			return 0;
 		/* The event that reports the failure may still be on its way. */
@@ -59,6 +67,39 @@ int keel_register_try_binds(struct keel_nic *nic, void *addr, size_t len, int *a
 		return ret;
 	*access &= ~IBV_ACCESS_MW_BIND;
 	return keel_register(nic, addr, len, *access, mr);
+}
+
+static bool host_gains_by_relaxing;
+
+/* Zen's memory controllers take strictly ordered writes well below the speed of a fast adapter. */
+static void identify_host(void)
+{
+#ifdef __x86_64__
+	const unsigned int first_zen_family = 0x17;
+	unsigned int eax, ebx, ecx, edx;
+
+	if (__get_cpuid(0, &eax, &ebx, &ecx, &edx) && ebx == signature_AMD_ebx &&
+	    __get_cpuid(1, &eax, &ebx, &ecx, &edx))
+		host_gains_by_relaxing = (eax >> 8 & 0xf) + (eax >> 20 & 0xff) >= first_zen_family;
+#endif
+}
+
+int keel_relaxed_access(const struct keel_nic *nic)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	if (nic->settings->relaxed_ordering != KEEL_AUTO)
+		return nic->settings->relaxed_ordering ? KEEL_ACCESS_RELAXED : 0;
+	pthread_once(&once, identify_host);
+	return host_gains_by_relaxing ? KEEL_ACCESS_RELAXED : 0;
+}
+
+int keel_send_source_access(const struct keel_nic *nic)
+{
+	const unsigned int type_2 = IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
+
+	return !nic->caps.iwarp && (nic->caps.attr.device_cap_flags & type_2) ? IBV_ACCESS_MW_BIND
+									      : 0;
 }
 
 int keel_read_sink_access(const struct keel_nic *nic)

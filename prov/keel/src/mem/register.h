@@ -5,6 +5,16 @@
 
 #include "nic/nic.h"
 
+/* IBV_ACCESS_RELAXED_ORDERING, whichever headers keel is built with. */
+#define KEEL_ACCESS_RELAXED (1 << 20)
+
+/*
+ * That flag, or 0, for memory which is looked at only after a completion. A peer's writes have no
+ * completion here, and keel promises their order, so memory that they can reach must not have it.
+ */
+int keel_relaxed_access(const struct keel_nic *nic);
+/* IBV_ACCESS_MW_BIND, or 0, for memory that may be sent. It needs no self-test, and so no lock. */
+int keel_send_source_access(const struct keel_nic *nic);
 /* The access that the local buffer of an RDMA read needs. */
 int keel_read_sink_access(const struct keel_nic *nic);
 

@@ -4,19 +4,36 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
+#include <stdatomic.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
-#ifdef UFFD_FEATURE_EXACT_ADDRESS
+#include "mem/pinning.h"
 
 #define EVENTS (UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP)
-/*
- * This feature is not used, but marks Linux 5.18. Some kernels before it track only one unread
- * event, or let fork or MADV_FREE take a pinned page from the process.
- */
-#define RECENT_KERNEL UFFD_FEATURE_EXACT_ADDRESS
+
+/* What came after Linux 4.18, whichever headers keel is built with. */
+struct continue_request {
+	struct uffdio_range range;
+	uint64_t mode;
+	int64_t mapped;
+};
+
+#define CONTINUE_REQUEST _IOWR(UFFDIO, 0x07, struct continue_request)
+
+enum {
+	USER_MODE_ONLY = 1,
+	CONTINUE_DONTWAKE = 1,
+	FEATURE_EXACT_ADDRESS = 1 << 11,
+};
+
+static atomic_bool is_old;
+/* On an old kernel, a page with no rights. It is never unmapped. */
+static void *unreadable_page = MAP_FAILED;
 
 bool keel_uffd_register(int fd, struct keel_range range)
 {
@@ -36,17 +53,39 @@ bool keel_uffd_unregister(int fd, struct keel_range range)
  * UFFDIO_CONTINUE always fails on anonymous memory, and the way it fails gives the state. A no-op
  * UFFDIO_WRITEPROTECT would too, but it visits every page and splits huge pages.
  */
-enum keel_uffd_state keel_uffd_probe(int fd, struct keel_range range)
+static enum keel_uffd_state probe_by_continuing(int fd, struct keel_range range)
 {
-	struct uffdio_continue request = { .range = { range.start, range.end - range.start },
-					   .mode = UFFDIO_CONTINUE_MODE_DONTWAKE };
+	struct continue_request request = { .range = { range.start, range.end - range.start },
+					    .mode = CONTINUE_DONTWAKE };
 
-	if (!ioctl(fd, UFFDIO_CONTINUE, &request))
+	if (!ioctl(fd, CONTINUE_REQUEST, &request))
 		return KEEL_UFFD_UNWATCHED;
 	if (errno == EAGAIN)
 		return KEEL_UFFD_CHANGING;
 	/* The field is written only once the kernel has looked at the mapping. */
 	return request.mapped == -EINVAL ? KEEL_UFFD_WATCHED : KEEL_UFFD_UNWATCHED;
+}
+
+/*
+ * Without that call, a copy that cannot read its first page does the same, at the cost of a fault.
+ * It would take shared memory for anonymous, but such kernels watch none in write-protect mode.
+ */
+static enum keel_uffd_state probe_by_copying(int fd, struct keel_range range)
+{
+	struct uffdio_copy request = { .dst = range.start,
+				       .src = (uintptr_t)unreadable_page,
+				       .len = range.end - range.start,
+				       .mode = UFFDIO_COPY_MODE_DONTWAKE };
+
+	if (ioctl(fd, UFFDIO_COPY, &request) && errno == EAGAIN)
+		return KEEL_UFFD_CHANGING;
+	return request.copy == -EFAULT || request.copy == -EEXIST ? KEEL_UFFD_WATCHED
+								  : KEEL_UFFD_UNWATCHED;
+}
+
+enum keel_uffd_state keel_uffd_probe(int fd, struct keel_range range)
+{
+	return is_old ? probe_by_copying(fd, range) : probe_by_continuing(fd, range);
 }
 
 /* The page is unregistered before it is unmapped, because nobody reads events yet. */
@@ -69,17 +108,47 @@ static bool probe_works(int fd)
 	return works;
 }
 
-int keel_uffd_open(void)
+/* The feature is not used. It came with Linux 5.18, and RHEL 9.2 has it with 5.19's mends. */
+static bool is_recent(uint64_t features)
+{
+	struct utsname system;
+
+	return (features & FEATURE_EXACT_ADDRESS) && !uname(&system) &&
+	       strncmp(system.release, "5.18.", strlen("5.18.")) != 0;
+}
+
+static bool is_fit(int fd)
 {
 	struct uffdio_api api = { .api = UFFD_API, .features = EVENTS };
-	int fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY);
 
+	if (ioctl(fd, UFFDIO_API, &api))
+		return false;
+	is_old = !is_recent(api.features);
+	if (is_old && unreadable_page == MAP_FAILED)
+		unreadable_page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (is_old && (unreadable_page == MAP_FAILED || !keel_pinned_pages_stay()))
+		return false;
+	return probe_works(fd);
+}
+
+int keel_uffd_open(void)
+{
+	int fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | USER_MODE_ONLY);
+
+	/* The flag only spares a privilege, which older kernels do not ask for. */
+	if (fd < 0 && errno == EINVAL)
+		fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK);
 	if (fd < 0)
-		return errno == EINVAL ? -EOPNOTSUPP : -errno;
-	if (!ioctl(fd, UFFDIO_API, &api) && (api.features & RECENT_KERNEL) && probe_works(fd))
+		return -errno;
+	if (is_fit(fd))
 		return fd;
 	close(fd);
 	return -EOPNOTSUPP;
+}
+
+bool keel_uffd_is_old(void)
+{
+	return is_old;
 }
 
 int keel_uffd_read(int fd, struct keel_uffd_event *event)
@@ -105,32 +174,3 @@ int keel_uffd_read(int fd, struct keel_uffd_event *event)
 		return -EIO;
 	}
 }
-
-#else /* The kernel's headers are older than Linux 5.18. */
-
-int keel_uffd_open(void)
-{
-	return -EOPNOTSUPP;
-}
-
-bool keel_uffd_register(int fd, struct keel_range range)
-{
-	return false;
-}
-
-bool keel_uffd_unregister(int fd, struct keel_range range)
-{
-	return false;
-}
-
-enum keel_uffd_state keel_uffd_probe(int fd, struct keel_range range)
-{
-	return KEEL_UFFD_UNWATCHED;
-}
-
-int keel_uffd_read(int fd, struct keel_uffd_event *event)
-{
-	return -EOPNOTSUPP;
-}
-
-#endif

@@ -22,6 +22,11 @@ struct keel_uffd_event {
 
 /* A descriptor that does not block, or a negative errno: -EOPNOTSUPP if the kernel is unfit. */
 int keel_uffd_open(void);
+/*
+ * After opening: whether the kernel is one before Linux 5.19, without its mends. There the first of
+ * two unread events ends KEEL_UFFD_CHANGING for both, and a fork may share a pinned page.
+ */
+bool keel_uffd_is_old(void);
 /* Changes nothing if the range is this descriptor's already. Fails if it is another's. */
 bool keel_uffd_register(int fd, struct keel_range range);
 /* Older kernels do this even if the range is another descriptor's. */

@@ -13,12 +13,17 @@
 #include "util/clock.h"
 #include "util/compiler.h"
 #include "util/log.h"
+#include "util/proc.h"
 #include "util/thread.h"
 
 enum {
 	JOURNAL_SIZE = 1024,
-	/* Counting the mappings is slow, so it is done once in so many additions. */
+	/* The mappings are counted after so many additions, or after a quarter of their number. */
 	CENSUS_INTERVAL = 256,
+	CENSUS_FRACTION = 4,
+	/* Looking at the threads for an old kernel's sake may take one part in so many of the time.
+	 */
+	CONFIRMING_FRACTION = 8,
 };
 
 /* How long stopping competes with threads that keep changing watched mappings. */
@@ -29,6 +34,7 @@ static struct {
 	/* Both change under the lock. Atomic, so that "no new event" can be seen without it. */
 	atomic_bool reading;
 	_Atomic uint64_t end;
+	uint64_t events_read; /* from the kernel; keel adds others */
 	struct keel_uffd_event event[JOURNAL_SIZE];
 } journal = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
@@ -39,6 +45,19 @@ static struct {
 	struct keel_grace grace;
 } discards = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
+/*
+ * On an old kernel, a thread whose event has been read hides any other that is unread. One grace
+ * period lets that thread finish. A second, in which no event is read, shows that it hid none.
+ */
+static struct {
+	pthread_mutex_t lock;
+	uint64_t events_read; /* when the first period began */
+	int periods_begun;
+	bool confirmed; /* both have ended */
+	uint64_t next_try;
+	struct keel_grace grace;
+} unhidden = { .lock = PTHREAD_MUTEX_INITIALIZER, .confirmed = true };
+
 static struct {
 	atomic_int uffd; /* negative once the thread has ended */
 	int stop_fd, event_fd;
@@ -47,9 +66,9 @@ static struct {
 	atomic_bool halting;
 	atomic_uint registering; /* threads that may have found `halting` false */
 	_Atomic pid_t thread_id;
-	atomic_uint additions;
+	atomic_long until_census; /* additions */
 	atomic_bool mappings_are_scarce;
-} watcher = { .uffd = -1, .stop_fd = -1, .event_fd = -1 };
+} watcher = { .uffd = -1, .stop_fd = -1, .event_fd = -1, .until_census = CENSUS_INTERVAL };
 
 /* Lock before reading: the thread that caused the event resumes as soon as the event is read. */
 static bool record_event(int uffd)
@@ -62,6 +81,7 @@ static bool record_event(int uffd)
 	ret = keel_uffd_read(uffd, &event);
 	if (!ret)
 		journal.event[journal.end++ % JOURNAL_SIZE] = event;
+	journal.events_read += !ret;
 	journal.reading = false;
 	pthread_mutex_unlock(&journal.lock);
 	if (!ret)
@@ -205,6 +225,8 @@ void keel_watcher_stop(void)
 		close_descriptors();
 	keel_grace_abandon(&discards.grace);
 	discards.awaited = discards.settled;
+	keel_grace_abandon(&unhidden.grace);
+	unhidden.periods_begun = 0;
 }
 
 /* The inherited descriptor refers to the parent's memory, and would keep that watched. */
@@ -218,9 +240,26 @@ void keel_watcher_forget_in_child(void)
 	pthread_mutex_init(&discards.lock, NULL);
 	discards.grace = (struct keel_grace){ 0 };
 	discards.awaited = discards.settled = journal.end;
+	pthread_mutex_init(&unhidden.lock, NULL);
+	unhidden.grace = (struct keel_grace){ 0 };
+	unhidden.periods_begun = 0;
 }
 
-enum keel_uffd_state keel_watcher_check(const struct keel_span *span)
+static void record_gone(struct keel_range range)
+{
+	pthread_mutex_lock(&journal.lock);
+	journal.event[journal.end++ % JOURNAL_SIZE] = (struct keel_uffd_event){ range, false };
+	pthread_mutex_unlock(&journal.lock);
+}
+
+/* An old kernel gives the child a share in a pinned page that it is just trying to migrate. */
+void keel_watcher_note_fork(void)
+{
+	if (keel_uffd_is_old())
+		record_gone((struct keel_range){ 0, UINTPTR_MAX });
+}
+
+static enum keel_uffd_state probe_span(const struct keel_span *span)
 {
 	enum keel_uffd_state state = KEEL_UFFD_WATCHED;
 
@@ -230,11 +269,77 @@ enum keel_uffd_state keel_watcher_check(const struct keel_span *span)
 	return state;
 }
 
+bool keel_watcher_covers(const struct keel_span *span)
+{
+	return probe_span(span) == KEEL_UFFD_WATCHED;
+}
+
+static uint64_t count_events_read(void)
+{
+	uint64_t count;
+
+	pthread_mutex_lock(&journal.lock);
+	count = journal.events_read;
+	pthread_mutex_unlock(&journal.lock);
+	return count;
+}
+
+static bool pass_two_grace_periods(void)
+{
+	while (!unhidden.periods_begun || keel_grace_is_over(&unhidden.grace)) {
+		if (unhidden.periods_begun == 2)
+			return true;
+		if (!keel_grace_begin(&unhidden.grace, watcher.thread_id))
+			return false;
+		unhidden.periods_begun++;
+	}
+	return false;
+}
+
+/* Whether the kernel hides no event, for as long as no more than `events_read` have been read. */
+static bool confirm_none_hidden(uint64_t events_read)
+{
+	uint64_t start = keel_now();
+	bool confirmed;
+
+	pthread_mutex_lock(&unhidden.lock);
+	if (unhidden.events_read < events_read) {
+		unhidden.events_read = events_read;
+		unhidden.periods_begun = 0;
+		unhidden.confirmed = false;
+	}
+	if (!unhidden.confirmed && start >= unhidden.next_try) {
+		unhidden.confirmed = pass_two_grace_periods();
+		unhidden.next_try = start + (keel_now() - start) * CONFIRMING_FRACTION;
+	}
+	confirmed = unhidden.confirmed;
+	pthread_mutex_unlock(&unhidden.lock);
+	return confirmed;
+}
+
+enum keel_uffd_state keel_watcher_check(const struct keel_span *span)
+{
+	enum keel_uffd_state state;
+	uint64_t events_read;
+
+	if (!keel_uffd_is_old())
+		return probe_span(span);
+	events_read = count_events_read();
+	if (!confirm_none_hidden(events_read))
+		return KEEL_UFFD_CHANGING;
+	state = probe_span(span);
+	return count_events_read() == events_read ? state : KEEL_UFFD_CHANGING;
+}
+
 /* A watched mapping does not merge with later neighbours, so watching uses mappings up. */
 static bool may_watch_more(void)
 {
-	if (++watcher.additions % CENSUS_INTERVAL == 0)
-		watcher.mappings_are_scarce = keel_mappings_are_scarce();
+	if (--watcher.until_census <= 0) {
+		size_t count = keel_mapping_count();
+
+		watcher.mappings_are_scarce = !count || count > keel_mapping_limit() / 2;
+		watcher.until_census = (long)keel_max(count / CENSUS_FRACTION, CENSUS_INTERVAL);
+	}
 	return !watcher.mappings_are_scarce;
 }
 
@@ -242,14 +347,10 @@ static bool may_watch_more(void)
 static void record_unwatched(const struct keel_span *span)
 {
 	for (size_t i = 0; i < span->pieces; i++) {
-		const struct keel_uffd_event event = { { span->edge[i], span->edge[i + 1] },
-						       false };
+		const struct keel_range mapping = { span->edge[i], span->edge[i + 1] };
 
-		if (keel_uffd_probe(watcher.uffd, event.range) == KEEL_UFFD_WATCHED)
-			continue;
-		pthread_mutex_lock(&journal.lock);
-		journal.event[journal.end++ % JOURNAL_SIZE] = event;
-		pthread_mutex_unlock(&journal.lock);
+		if (keel_uffd_probe(watcher.uffd, mapping) != KEEL_UFFD_WATCHED)
+			record_gone(mapping);
 	}
 }
 
@@ -267,8 +368,10 @@ static bool register_unless_halting(struct keel_range range)
 static int add_mappings(struct keel_range pages, struct keel_span *span,
 			struct keel_range *uncacheable)
 {
-	if (!may_watch_more() || !keel_mappings_find(pages, span, uncacheable))
-		return -EINVAL;
+	int ret = may_watch_more() ? keel_mappings_find(pages, span, uncacheable) : -EINVAL;
+
+	if (ret)
+		return ret;
 	record_unwatched(span);
 	if (!register_unless_halting(
 		    (struct keel_range){ span->edge[0], span->edge[span->pieces] }))
@@ -283,7 +386,7 @@ int keel_watcher_add(struct keel_range pages, struct keel_span *span,
 {
 	*span = (struct keel_span){ .edge = { pages.start, pages.end }, .pieces = 1 };
 	*uncacheable = pages;
-	switch (keel_watcher_check(span)) {
+	switch (probe_span(span)) {
 	case KEEL_UFFD_WATCHED:
 		/* It may be the application's userfaultfd that watches. */
 		return register_unless_halting(pages) ? 0 : -EINVAL;

@@ -18,6 +18,9 @@ int keel_watcher_start(void);
 void keel_watcher_stop(void);
 void keel_watcher_forget_in_child(void);
 
+/* For the parent, after a fork. Any thread may call it at any time. */
+void keel_watcher_note_fork(void);
+
 /* Stops while others may still call: the process is exiting. Does nothing in a child. */
 void keel_watcher_halt(void);
 
@@ -29,6 +32,8 @@ void keel_watcher_halt(void);
 int keel_watcher_add(struct keel_range pages, struct keel_span *span,
 		     struct keel_range *uncacheable);
 
+/* Whether the pages are watched now, which is enough for a registration that has yet to be made. */
+bool keel_watcher_covers(const struct keel_span *span);
 /* After KEEL_UFFD_WATCHED, the journal has every change that was made before the call. */
 enum keel_uffd_state keel_watcher_check(const struct keel_span *span);
 

@@ -9,9 +9,14 @@ enum {
 
 struct ibv_mw *keel_windows_get(struct keel_windows *windows, const struct keel_nic *nic)
 {
+	struct ibv_mw *window = NULL;
+
 	if (windows->count)
-		return windows->idle[--windows->count];
-	return nic->self_test.binds_windows ? ibv_alloc_mw(nic->pd, IBV_MW_TYPE_2) : NULL;
+		window = windows->idle[--windows->count];
+	else if (nic->self_test.binds_windows)
+		window = ibv_alloc_mw(nic->pd, IBV_MW_TYPE_2);
+	windows->taken += !!window;
+	return window;
 }
 
 static bool grow(struct keel_windows *windows)
@@ -28,10 +33,17 @@ static bool grow(struct keel_windows *windows)
 
 void keel_windows_put(struct keel_windows *windows, struct ibv_mw *window)
 {
+	windows->taken--;
 	if (windows->count < windows->room || grow(windows))
 		windows->idle[windows->count++] = window;
 	else
 		ibv_dealloc_mw(window);
+}
+
+void keel_windows_close(struct keel_windows *windows, struct ibv_mw *window)
+{
+	windows->taken--;
+	ibv_dealloc_mw(window);
 }
 
 void keel_windows_destroy(struct keel_windows *windows)

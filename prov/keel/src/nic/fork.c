@@ -13,7 +13,25 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+/* rdma-core 35 has these. keel may run with a later one than it was built with. */
+#if !HAVE_DECL_IBV_IS_FORK_INITIALIZED
+enum ibv_fork_status {
+	IBV_FORK_DISABLED,
+	IBV_FORK_ENABLED,
+	IBV_FORK_UNNEEDED,
+};
+
+enum ibv_fork_status ibv_is_fork_initialized(void);
+#endif
+#pragma weak ibv_is_fork_initialized
+
 static atomic_bool fork_is_guarded;
+
+/* A libibverbs that cannot tell is taken to be guarding. */
+static enum ibv_fork_status fork_status(void)
+{
+	return ibv_is_fork_initialized ? ibv_is_fork_initialized() : IBV_FORK_ENABLED;
+}
 
 /* Linux 5.12 copies pinned pages at a fork. libibverbs knows of backports, but only by netlink. */
 static bool fork_needs_guard(void)
@@ -22,11 +40,12 @@ static bool fork_needs_guard(void)
 
 	if (!uname(&system) && strverscmp(system.release, "5.12") >= 0)
 		return false;
-#if HAVE_DECL_IBV_IS_FORK_INITIALIZED
-	return ibv_is_fork_initialized() != IBV_FORK_UNNEEDED;
-#else
-	return true;
-#endif
+	return fork_status() != IBV_FORK_UNNEEDED;
+}
+
+bool keel_fork_allows_lasting_pins(void)
+{
+	return !fork_needs_guard() && fork_status() != IBV_FORK_ENABLED;
 }
 
 int keel_fork_guard(void)

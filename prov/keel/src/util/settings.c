@@ -32,6 +32,7 @@ struct setting {
 #define A_LIST "a list of up to 255 characters, such as eth2,mlx5_1:2,ib*"
 
 static bool parse_duration_or_auto(const char *text, uint64_t *value);
+static bool parse_switch_or_auto(const char *text, uint64_t *value);
 static bool parse_monitor(const char *text, uint64_t *value);
 
 static const struct setting table[] = {
@@ -58,6 +59,15 @@ static const struct setting table[] = {
 	{ "CACHE_SIZE", FIELD(cache_size), keel_parse_size, "1G", 0, UINT64_MAX,
 	  "a size, such as 256M, or 0 for no cache",
 	  "Most memory that each domain keeps registered after transfers, for use again" },
+	{ "COPY_SIZE", FIELD(copy_size), keel_parse_size, "128k", 0, KEEL_GIB,
+	  "a size up to 1G, such as 256k, or 0 to always register",
+	  "Largest transfer that is copied, and not registered, if it has no descriptor and the "
+	  "domain has no cache" },
+	{ "RELAXED_ORDERING", FIELD(relaxed_ordering), parse_switch_or_auto, "auto", 0, 1,
+	  "yes, no or auto",
+	  "Use PCIe relaxed ordering where a completion proves that data has arrived. With auto, "
+	  "on "
+	  "AMD Zen processors" },
 	{ "REPEAT_WRITES", FIELD(repeat_writes), keel_parse_switch, "no", 0, 1, "yes or no",
 	  "Repeat an RMA write that may have landed before a connection broke, and do not fail it. "
 	  "Both ends must agree" },
@@ -204,6 +214,11 @@ bool keel_parse_number_or_auto(const char *text, uint64_t *value)
 static bool parse_duration_or_auto(const char *text, uint64_t *value)
 {
 	return parse_auto(text, value) || keel_parse_duration(text, value);
+}
+
+static bool parse_switch_or_auto(const char *text, uint64_t *value)
+{
+	return parse_auto(text, value) || keel_parse_switch(text, value);
 }
 
 void keel_settings_define(void)

@@ -19,6 +19,8 @@ struct keel_settings {
 	uint64_t ip_csum;
 	uint64_t cache_size;
 	uint64_t cache_count, cache_is_monitored; /* from libfabric's FI_MR_CACHE_* variables */
+	uint64_t copy_size;
+	uint64_t relaxed_ordering; /* or KEEL_AUTO */
 	uint64_t repeat_writes;
 	uint64_t unexpected_limit;
 	char interfaces[KEEL_SETTING_TEXT];
