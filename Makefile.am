@@ -25,6 +25,7 @@ include fabtests/bench/Makefile.include
 include fabtests/dense/Makefile.include
 include fabtests/loss/Makefile.include
 include fabtests/scale/Makefile.include
+include fabtests/stripe/Makefile.include
 include lab/sim/Makefile.include
 include lab/sim/test/Makefile.include
 include lab/connectx/Makefile.include

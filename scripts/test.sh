@@ -24,6 +24,7 @@ readonly SUITES='
 	sim-recovery   host    -    1  900
 	sim-loss       host    -    1  900
 	sim-scale      host    -    1  900
+	sim-stripe     host    -    1  900
 	connectx       host    -    1  600
 	counts         host    -    1  900
 	sim-profiles   host    -    1  600
@@ -52,6 +53,7 @@ readonly SUITES='
 	ports          guest   rxe  1  1200
 	pingpong-pair  pair    rxe  2  900
 	mpi-pair       pair    rxe  2  1200
+	stripe-pair    pair    rxe  2  1200
 	siw-pair       pair    siw  2  900
 	outage-pair    pair    rxe  2  1800'
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "log.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,6 +29,12 @@ static void log_replay(void)
 	fputs(log_read(), stderr);
 }
 
+/* A test that fails aborts, and has written the reason there too. */
+static void replay_at_abort(int number)
+{
+	log_replay(); /* NOLINT(bugprone-signal-handler,cert-sig30-c): abort() is synchronous */
+}
+
 void log_capture(void)
 {
 	must(setenv("FI_LOG_LEVEL", "warn", 1));
@@ -36,6 +43,7 @@ void log_capture(void)
 	require(captured >= 0 && real_stderr >= 0);
 	require_eq(dup2(captured, STDERR_FILENO), STDERR_FILENO);
 	must(atexit(log_replay));
+	signal(SIGABRT, replay_at_abort);
 }
 
 int log_count(const char *text)

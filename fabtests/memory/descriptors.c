@@ -71,10 +71,10 @@ TEST_RDM_AND_FRAMED(descriptors, each_call_passes_them_on)
 			await_received(rig.b, in, out);
 			await_sent(rig.a, out);
 		}
-		start_read(rig.a, other, out, fill(in, ++rig.seed));
+		start_read(rig.a, other, out, .remote = fill(in, ++rig.seed));
 		await_sent(rig.a, out);
 		require(holds(out, rig.seed));
-		start_write(rig.a, other, out, in);
+		start_write(rig.a, other, out, .remote = in);
 		await_sent(rig.a, out);
 	}
 	require_eq(domain_totals(rig.a).registrations, can_use_descriptor(SENT) ? 0 : sends);

@@ -18,6 +18,8 @@ static const struct {
 	{ "msg-dead-path", msg_ends_once_on_a_dead_path },
 	{ "keys", keys_work_on_either_rail },
 	{ "lost-acks", writes_land_once_though_acks_are_lost },
+	{ "bandwidth", large_transfers_are_timed },
+	{ "striped-outages", large_messages_outlive_each_rail },
 	{ "power-off", receive_fails_when_its_peer_loses_power },
 	{ "rdm-traffic-class", rdm_packets_carry_the_traffic_class },
 	{ "msg-traffic-class", msg_packets_carry_the_traffic_class },

@@ -12,6 +12,9 @@ void receive_fails_when_its_peer_loses_power(void);
 
 void writes_land_once_though_acks_are_lost(void);
 
+void large_transfers_are_timed(void);
+void large_messages_outlive_each_rail(void);
+
 void rdm_packets_carry_the_traffic_class(void);
 void msg_packets_carry_the_traffic_class(void);
 

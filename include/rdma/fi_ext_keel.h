@@ -34,6 +34,8 @@ enum {
 	FI_KEEL_PEER_TOTALS,
 	/* Get, on an EQ or a fabric: a struct fi_keel_list of fi_keel_choice. */
 	FI_KEEL_CHOICES,
+	/* Get, on a domain: a struct fi_keel_list of fi_keel_rail_totals. */
+	FI_KEEL_RAIL_TOTALS,
 };
 
 /* Options of a datagram endpoint, at the level FI_OPT_ENDPOINT. */
@@ -322,6 +324,17 @@ struct fi_keel_domain_totals {
 	uint32_t reserved32;
 	uint64_t reserved[13];
 };
+
+/* Since the domain was opened. */
+struct fi_keel_rail_totals {
+	char device[FI_KEEL_NAME_MAX];
+	uint32_t port;
+	uint32_t flags; /* FI_KEEL_RAIL_* */
+	uint64_t bytes; /* moved by the domain's own sends, writes, reads and large receives */
+};
+
+/* Large transfers are striped over it. Otherwise it carries only the connections that are on it. */
+#define FI_KEEL_RAIL_STRIPED (1U << 0)
 
 /* A view of part of a region, with a key of its own. */
 struct fi_keel_window_attr {

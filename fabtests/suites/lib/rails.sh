@@ -64,6 +64,15 @@ pass_packets() { # GUEST INTERFACE...
 	in_guest "$1" "$(printf 'tc qdisc del dev %s root;' "${@:2}")"
 }
 
+# In each direction. The queues hold all that rxe sends at once, so no packet is dropped.
+limit_rates() { # FIRST_MBIT SECOND_MBIT
+	local n
+
+	for n in 1 2; do
+		in_guest "$n" "$(printf 'tc qdisc add dev %s root netem limit 10000 rate %smbit;' r0 "$1" r1 "$2")"
+	done
+}
+
 # Sets `silent` to a time at which the rails were already silent.
 silence() { # INTERFACE...
 	drop_packets 1 "$@"

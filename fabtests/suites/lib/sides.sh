@@ -14,7 +14,8 @@ act() { # ACTION
 	case $1 in
 	silence-all) silenced=(r0 r1) && silence r0 r1 ;;
 	silence-first) silenced=(r0) && silence r0 ;;
-	mend) end_silence "${silenced[@]}" ;;
+	silence-second) silenced=(r1) && silence r1 ;;
+	mend | mend-*) end_silence "${silenced[@]}" ;;
 	drop-acks-*) drop_packets 1 r0 ;;
 	pass-acks-*) pass_packets 1 r0 ;;
 	power-off) power_off_guest2 ;;
@@ -25,12 +26,13 @@ asked_or_ended() { # NOTE PID
 	[[ -e $1.near && -e $1.far ]] || ! kill -0 "$2" 2>/dev/null
 }
 
-# The scenario must ask for just these actions, in this order.
+# The scenario must ask for just these actions, in this order. `rates`, if set, limits the two rails.
 both_sides() { # SCENARIO [ACTION]...
 	local side=("${UNHURRIED[@]}" timeout "$SIDE_LIMIT" "$KEEL_BUILD/fabtests/keel_outage" "$1")
 	local notes near far action
 
 	mend_rails
+	[[ ! ${rates:-} ]] || limit_rates "${rates% *}" "${rates#* }"
 	notes=$(mktemp -d /lab/notes.XXXXXX)
 	lab-rsh guest2 "$(declare -p "${!FI_@}");" "${side[@]@Q}" far "$notes" &
 	far=$!

@@ -91,6 +91,17 @@ static long set_speed(const char *const *words)
 	return 0;
 }
 
+static long set_slowdown(const char *const *words)
+{
+	struct sim_port *port = sim_port_named(words[0]);
+	long factor = number(words[1]);
+
+	if (!port || factor < 1 || factor > 1024)
+		return -EINVAL;
+	port->slowdown = factor;
+	return 0;
+}
+
 static long set_mac(const char *const *words)
 {
 	struct sim_port *port = own_port(words[0]);
@@ -551,6 +562,7 @@ static long run(const char *command)
 		{ "admin", set_admin },
 		{ "path", set_path },
 		{ "speed", set_speed },
+		{ "slow", set_slowdown },
 		{ "mac", set_mac },
 		{ "address", change_address },
 		{ "port-range", set_port_range },

@@ -159,6 +159,7 @@ struct sim_ah {
 struct sim_send {
 	struct ibv_send_wr wr; /* its pointers are not used */
 	uint64_t len;
+	uint64_t moved; /* of a long read, before its last slice */
 	sim_ref window, region;
 	sim_ref ah_pd;
 	struct ibv_ah_attr ah_attr;
@@ -180,6 +181,7 @@ struct sim_qp {
 	/* With `late_reads`: reads that have left `sends`, and the count of those due an answer. */
 	struct sim_queue reads;
 	uint32_t reads_due;
+	uint64_t sliced_at;	 /* when a long read last had to wait for the next run, or 0 */
 	int stall;		 /* the status with which the next send will fail, or 0 */
 	uint64_t stall_deadline; /* and when */
 	uint32_t sends_reported; /* the sends before this one have been covered by a completion */

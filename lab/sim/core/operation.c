@@ -213,18 +213,22 @@ static struct sim_outcome do_write(struct sim_qp *qp, const struct sim_send *sen
 static struct sim_outcome do_read(const struct sim_send *send, const struct sim_span *sink,
 				  struct sim_qp *target)
 {
-	struct sim_span remote;
+	struct sim_span remote, rest = *sink;
 
 	if (!sim_span_remote(&remote, target, send->wr.wr.rdma.remote_addr, send->len,
 			     send->wr.wr.rdma.rkey, IBV_ACCESS_REMOTE_READ))
 		return refusal(IBV_WC_REM_ACCESS_ERR, IBV_EVENT_QP_ACCESS_ERR);
 	/* An empty read need not cross the target's bus. */
 	if (send->len) {
-		sim_world->counts.reads++;
+		sim_world->counts.reads += !send->moved;
 		sim_writes_push(target);
 	}
+	if (send->moved && send->moved >= sink->len)
+		return result(IBV_WC_SUCCESS);
 	sim_span_trim(&remote, sink->len);
-	return copy(sink, &remote);
+	sim_span_skip(&remote, send->moved);
+	sim_span_skip(&rest, send->moved);
+	return copy(&rest, &remote);
 }
 
 /* Atomic among adapters, under the world's lock, and not with the CPU: IBV_ATOMIC_HCA. */
@@ -312,4 +316,12 @@ struct sim_outcome sim_operate(struct sim_qp *qp, struct sim_send *send, struct 
 	if (!qp->attr.max_rd_atomic)
 		return result(IBV_WC_LOC_QP_OP_ERR);
 	return (kind == IBV_WC_RDMA_READ ? do_read : do_atomic)(send, &local, target);
+}
+
+bool sim_read_slice(struct sim_qp *qp, struct sim_send *read, struct sim_qp *target, uint64_t len)
+{
+	if (sim_operate(qp, read, target, read->moved + len).status)
+		return false;
+	read->moved += len;
+	return true;
 }

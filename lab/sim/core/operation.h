@@ -21,6 +21,9 @@ struct sim_outcome {
 struct sim_outcome sim_operate(struct sim_qp *qp, struct sim_send *send, struct sim_qp *target,
 			       uint64_t arriving);
 
+/* Places the next bytes of a read, and counts them in `moved`. False if it would fail. */
+bool sim_read_slice(struct sim_qp *qp, struct sim_send *read, struct sim_qp *target, uint64_t len);
+
 /* Whether it concerns only this side. */
 bool sim_is_local(const struct sim_send *send);
 enum ibv_wc_opcode sim_completion_opcode(const struct sim_send *send);

@@ -11,7 +11,12 @@
 #include "core/queues.h"
 
 enum {
-	RNR_RETRY_FOREVER = 7
+	RNR_RETRY_FOREVER = 7,
+	/* Reads longer than this share the wire: a QP moves one slice of them in each run. */
+	LONGEST_WHOLE_READ = 64 << 10,
+	SHORTEST_SLICE = 256 << 10,
+	LONGEST_SLICE = 4 << 20,
+	BYTES_IN_MICROSECOND = 2000,
 };
 
 /* How long TCP, under iWARP, keeps trying. */
@@ -418,8 +423,35 @@ static void set_read_aside(struct sim_qp *qp, const struct sim_send *send)
 	make_due(qp);
 }
 
-static void run_sends(struct sim_qp *qp, bool just_posted)
+/* A slice grows with the time since the last, so that reads go on while nobody polls. */
+static uint64_t slice_size(const struct sim_qp *qp)
 {
+	uint64_t earned = qp->sliced_at ? (sim_now() - qp->sliced_at) * BYTES_IN_MICROSECOND : 0;
+
+	return MIN(MAX(earned, SHORTEST_SLICE), LONGEST_SLICE) / MAX(port_of(qp)->slowdown, 1);
+}
+
+/* True if the read has used up what was left of the slice, and is not yet complete. */
+static bool outlasts_slice(struct sim_qp *qp, struct sim_send *send, struct sim_qp *target,
+			   uint64_t *left)
+{
+	uint64_t rest = send->len - send->moved;
+
+	if (send->wr.opcode != IBV_WR_RDMA_READ || send->len <= LONGEST_WHOLE_READ)
+		return false;
+	if (*left == UINT64_MAX)
+		*left = slice_size(qp);
+	if (rest > *left)
+		return !*left || sim_read_slice(qp, send, target, *left);
+	*left -= rest;
+	return false;
+}
+
+/* True if it is in the middle of its reads. */
+static bool run_sends(struct sim_qp *qp, bool just_posted)
+{
+	uint64_t left = UINT64_MAX;
+
 	while (can_execute(qp, &qp->sends) && !waits_for_reads(qp)) {
 		struct sim_send *send = sim_queue_slot(&qp->sends, qp->sends.taken);
 		struct sim_qp *target = find_target(qp, send);
@@ -430,11 +462,14 @@ static void run_sends(struct sim_qp *qp, bool just_posted)
 			set_read_aside(qp, send);
 		} else if (just_posted && send->len && !(send->wr.send_flags & IBV_SEND_INLINE)) {
 			make_due(qp);
-			return;
+			break;
+		} else if (outlasts_slice(qp, send, target, &left)) {
+			return true;
 		} else if (!execute(qp, send, target)) {
-			return;
+			break;
 		}
 	}
+	return false;
 }
 
 /* False if one has to wait. A target sends nothing, not even answers, while it waits for reads. */
@@ -453,11 +488,11 @@ static bool answer_reads(struct sim_qp *qp)
 /* True if it is due again at the next run. */
 static bool run(struct sim_qp *qp)
 {
-	bool answered = answer_reads(qp);
+	bool answered = answer_reads(qp), sliced = run_sends(qp, false);
 
-	run_sends(qp, false);
+	qp->sliced_at = sliced ? sim_now() : 0;
 	qp->reads_due = qp->reads.posted;
-	return answered && can_execute(qp, &qp->reads);
+	return sliced || (answered && can_execute(qp, &qp->reads));
 }
 
 void sim_transport_abandon(void)

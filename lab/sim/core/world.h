@@ -41,8 +41,9 @@ struct sim_port {
 	bool cut_from[SIM_MAX_DEVICES][SIM_MAX_PORTS];
 	char interface[IF_NAMESIZE];
 	unsigned int ifindex;
-	uint32_t speed; /* in Gb/s */
-	uint64_t bytes; /* that it has sent and received */
+	uint32_t speed;	   /* in Gb/s */
+	uint32_t slowdown; /* divides the slices of long reads; 0 for none */
+	uint64_t bytes;	   /* that it has sent and received */
 	uint16_t lid, sm_lid;
 	uint16_t pkeys[SIM_PKEY_SLOTS];
 	uint8_t mac[6];

@@ -47,7 +47,7 @@ static void print_help(void)
 	puts("\nCommands for ctl:\n"
 	     "  carrier|admin PORT up|down    mac PORT MAC            address add|del PORT IP\n"
 	     "  lid PORT N                    sm-lid PORT N           pkey add|del PORT KEY\n"
-	     "  speed PORT N                  count bytes|listeners PORT\n"
+	     "  speed|slow PORT N             count bytes|listeners PORT\n"
 	     "  lose-events N                 repeat-events N         path PORT PORT up|down\n"
 	     "  break-qp N before|within|after [both] [requests=K] [packets=P]    break-now\n"
 	     "  break-again N                 break-handshake N       hold-requests N\n"

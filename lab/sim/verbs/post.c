@@ -75,6 +75,7 @@ static int queue_send(struct sim_qp *qp, const struct ibv_send_wr *wr)
 		return error;
 	send->wr = *wr;
 	send->len = len;
+	send->moved = 0;
 	for (int i = 0; i < wr->num_sge; i++) {
 		const struct ibv_sge *sge = &wr->sg_list[i];
 

@@ -186,6 +186,8 @@ static int control_domain(struct fid *fid, int command, void *arg)
 		return keel_mr_domain_control(command, arg);
 	if (!var || !var->val)
 		return -FI_EINVAL;
+	if (var->name == FI_KEEL_RAIL_TOTALS)
+		return keel_rails_get_totals(domain, var->val);
 	if (var->name != FI_KEEL_DOMAIN_TOTALS)
 		return -FI_ENOPROTOOPT;
 	keel_domain_lock_slow(domain);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/listing.h"
 #include "nic/choice.h"
 #include "nic/ifaddr.h"
 #include "nic/inline.h"
@@ -22,18 +23,9 @@ struct listing {
 	const atomic_uint_least64_t *sequence;
 };
 
-/* The caller's struct may be of another version, and so shorter or longer. */
 static void add_item(struct listing *listing, const void *item, size_t size)
 {
-	const struct fi_keel_list *list = listing->list;
-
-	if (listing->count < list->count) {
-		char *slot = (char *)list->items + listing->count * list->item_size;
-
-		memset(slot, 0, list->item_size);
-		memcpy(slot, item, keel_min(size, list->item_size));
-	}
-	listing->count++;
+	keel_listing_put(listing->list, listing->count++, item, size);
 }
 
 static void describe_usable(struct fi_keel_device *item, const struct keel_device *device)
@@ -181,12 +173,8 @@ static const struct keel_device *next_device(struct keel_list *devices, const ch
 
 static int finish_list(const struct listing *listing)
 {
-	struct fi_keel_list *list = listing->list;
-	size_t room = list->count;
-
-	list->count = listing->count;
-	list->sequence = listing->sequence ? atomic_load(listing->sequence) : 0;
-	return listing->count > room ? -FI_ETOOSMALL : 0;
+	return keel_listing_finish(listing->list, listing->count,
+				   listing->sequence ? atomic_load(listing->sequence) : 0);
 }
 
 static int fill_list(struct keel_list *devices, void *argument)

@@ -125,6 +125,11 @@ bool keel_qp_budget_has_room(struct keel_qp_budget *budget)
 	return now - budget->full_since >= PARKING_TIME;
 }
 
+bool keel_qp_budget_is_ample(const struct keel_qp_budget *budget)
+{
+	return budget->count < present_cap(budget) / 2;
+}
+
 void keel_qp_budget_lower(struct keel_qp_budget *budget)
 {
 	budget->lowered_cap =

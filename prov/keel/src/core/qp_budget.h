@@ -42,6 +42,8 @@ void keel_qp_budget_keep(struct keel_qp_budget *budget, struct keel_qp_user *use
 void keel_qp_budget_trim(struct keel_qp_budget *budget);
 /* False while a new connection should wait for parking. Busy connections may exceed the cap. */
 bool keel_qp_budget_has_room(struct keel_qp_budget *budget);
+/* Whether there is room for a QP that a peer can do without. */
+bool keel_qp_budget_is_ample(const struct keel_qp_budget *budget);
 /* The adapter has run out of QPs, so others have more than their share. Lowers the cap a while. */
 void keel_qp_budget_lower(struct keel_qp_budget *budget);
 

@@ -6,7 +6,9 @@
 #include <string.h>
 
 #include "core/domain.h"
+#include "core/listing.h"
 #include "nic/selection.h"
+#include "nic/striping.h"
 
 struct keel_spare {
 	struct keel_spare *next;
@@ -54,11 +56,14 @@ struct keel_reg_ctx *keel_rails_find_adapter(struct keel_domain *domain, const c
 }
 
 static void add_rail(struct keel_domain *domain, const struct keel_port_addr *port_addr,
-		     uint64_t min_speed)
+		     uint64_t min_speed, bool striped)
 {
-	struct keel_rail rail = { port_addr->addr, port_addr->prefix_bits, port_addr->port,
+	struct keel_rail rail = { port_addr->addr,
+				  port_addr->prefix_bits,
+				  port_addr->port,
 				  keel_rails_find_adapter(domain, port_addr->caps.name),
-				  keel_port_addr_is_up(port_addr) ? 0 : min_speed };
+				  keel_port_addr_is_up(port_addr) ? 0 : min_speed,
+				  striped };
 
 	/* Traffic stays in its partition where it can. A port that is down does not know its own
 	 * yet. */
@@ -109,6 +114,7 @@ static void list_rails(struct keel_domain *domain)
 	const struct keel_settings *settings = &domain->settings;
 	struct keel_port_addrs port_addrs;
 	struct keel_spares spares;
+	bool striped[KEEL_MAX_RAILS];
 
 	if (keel_port_addrs_survey(&port_addrs, settings))
 		return;
@@ -116,8 +122,9 @@ static void list_rails(struct keel_domain *domain)
 		keel_selection_warn_of_misses(settings->failover_interfaces,
 					      "FI_KEEL_FAILOVER_INTERFACES", &port_addrs);
 	keel_spares_choose(&spares, &port_addrs, domain->nic.caps.name, &domain->addr, settings);
+	keel_striping_choose(&spares, settings, striped);
 	for (size_t i = 0; i < spares.count; i++)
-		add_rail(domain, spares.rail[i], spares.min_speed);
+		add_rail(domain, spares.rail[i], spares.min_speed, striped[i]);
 	if (domain->addr.sa.sa_family != AF_IB)
 		add_backups(domain, &port_addrs);
 	keel_port_addrs_free(&port_addrs);
@@ -178,6 +185,53 @@ void keel_rails_add_totals(struct keel_rails *rails, struct fi_keel_domain_total
 {
 	for (struct keel_spare *spare = rails->spares; spare; spare = spare->next)
 		keel_reg_ctx_add_totals(&spare->reg_ctx, totals);
+}
+
+static const struct keel_rail *find_rail(const struct keel_rails *rails, const struct keel_nic *nic,
+					 unsigned int port)
+{
+	for (size_t i = 0; i < rails->count; i++) {
+		if (keel_rail_nic(&rails->rail[i]) == nic && rails->rail[i].port == port)
+			return &rails->rail[i];
+	}
+	return NULL;
+}
+
+/* Returns the count of items so far. */
+static size_t list_ports(const struct keel_domain *domain, const struct keel_nic *nic,
+			 const struct fi_keel_list *list, size_t count)
+{
+	for (unsigned int port = 1; port <= UINT8_MAX; port++) {
+		const struct keel_rail *rail = find_rail(&domain->rails, nic, port);
+		bool is_open = nic->port_bytes && port <= nic->caps.attr.phys_port_cnt;
+		struct fi_keel_rail_totals item = {
+			.port = port,
+			.flags = rail && rail->striped ? FI_KEEL_RAIL_STRIPED : 0,
+			.bytes = is_open ? nic->port_bytes[port] : 0,
+		};
+
+		if (!rail && !item.bytes && !(is_open && nic == &domain->nic))
+			continue;
+		memcpy(item.device, nic->caps.name, sizeof(item.device));
+		keel_listing_put(list, count++, &item, sizeof(item));
+	}
+	return count;
+}
+
+int keel_rails_get_totals(struct keel_domain *domain, struct fi_keel_list *list)
+{
+	size_t count;
+
+	if (list->count && (!list->items || !list->item_size))
+		return -FI_EINVAL;
+	pthread_mutex_lock(&domain->rails.lock);
+	keel_domain_lock_slow(domain);
+	count = list_ports(domain, &domain->nic, list, 0);
+	for (const struct keel_spare *spare = domain->rails.spares; spare; spare = spare->next)
+		count = list_ports(domain, &spare->nic, list, count);
+	keel_domain_unlock_slow(domain);
+	pthread_mutex_unlock(&domain->rails.lock);
+	return keel_listing_finish(list, count, 0);
 }
 
 bool keel_rail_is_too_slow(const struct keel_rail *rail, struct ibv_context *context)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Rails: the ports that a domain's RDM traffic may fail over to, on its own or a spare adapter.
+ * Rails: the ports that a domain's RDM traffic may fail over to or be striped over, on any adapter.
  * They are listed once, for the first endpoint that asks. A spare adapter is opened when needed.
  */
 #ifndef KEEL_CORE_RAILS_H
@@ -28,6 +28,7 @@ struct keel_rail {
 	uint8_t port;
 	struct keel_reg_ctx *reg_ctx; /* of the port's adapter */
 	uint64_t min_speed;	      /* 0 unless the port was down when it was listed */
+	bool striped;		      /* as nic/striping.h has it */
 };
 
 struct keel_rails {
@@ -38,8 +39,9 @@ struct keel_rails {
 	struct keel_spare *spares; /* under the domain's lock */
 };
 
-/* Callers of these three hold no domain's lock. A listing that fails leaves fewer rails. */
+/* Callers of these four hold no domain's lock. A listing that fails leaves fewer rails. */
 void keel_rails_list(struct keel_domain *domain);
+int keel_rails_get_totals(struct keel_domain *domain, struct fi_keel_list *list);
 /* The two steps of closing, between which the domain's poller is closed. */
 void keel_rails_stop(struct keel_rails *rails);
 void keel_rails_destroy(struct keel_rails *rails);

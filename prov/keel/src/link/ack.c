@@ -63,8 +63,8 @@ static int handle_link_packet(struct keel_link *link, const struct keel_header *
 		set_pause(link, KEEL_PAUSE_NONE);
 		return KEEL_CAUSE_NONE;
 	case KEEL_PKT_RAILS:
-		return cm_ops->rails && cm_ops->rails(link, header + 1, len) ? KEEL_CAUSE_NONE
-									     : KEEL_CAUSE_PROTOCOL;
+		return cm_ops->rails && cm_ops->rails(link, header, len) ? KEEL_CAUSE_NONE
+									 : KEEL_CAUSE_PROTOCOL;
 	case KEEL_PKT_QUIESCE:
 		if (!cm_ops->quiesced)
 			return KEEL_CAUSE_PROTOCOL;

@@ -37,8 +37,9 @@ struct keel_link_cm_ops {
 	void (*ended)(struct keel_link *link, int cause);
 	/* The channel has closed, so `rx_seq` is final. */
 	void (*disconnected)(struct keel_link *link);
-	/* The body of RAILS. False if it is malformed. NULL if the peer must send none. */
-	bool (*rails)(struct keel_link *link, const void *body, size_t len);
+	/* RAILS, with its body's length. False if it is malformed. NULL if the peer must send none.
+	 */
+	bool (*rails)(struct keel_link *link, const struct keel_header *header, size_t len);
 	/* Ends keel_link_quiesce() or keel_link_park(). NULL if the peer must send neither. */
 	void (*quiesced)(struct keel_link *link);
 	/* These two are called only if `quiesced` is set. */

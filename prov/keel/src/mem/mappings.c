@@ -60,7 +60,7 @@ static void close_reader(struct reader *reader)
 /* As read_mapping(). If the kernel has no such query, it sets `lists`. */
 static bool query_mapping(struct reader *reader, uintptr_t addr, struct mapping *mapping)
 {
-	struct query query = { sizeof(query), QUERY_COVERING_OR_NEXT, addr };
+	struct query query = { sizeof(query), QUERY_COVERING_OR_NEXT, .addr = addr };
 
 	if (ioctl(fileno(reader->maps), QUERY_REQUEST, &query)) {
 		reader->is_at_end = errno == ENOENT;

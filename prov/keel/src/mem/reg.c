@@ -425,6 +425,23 @@ int keel_reg_get(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, enum keel_r
 	return 0;
 }
 
+bool keel_reg_share(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, const struct keel_reg *from,
+		    void *addr)
+{
+	size_t skip;
+
+	if (!keel_reg_is_held(from) || from->reg_ctx != reg_ctx || !from->pin || from->pin->entry)
+		return false;
+	skip = (uintptr_t)addr - (uintptr_t)from->addr;
+	if (skip >= from->len)
+		return false;
+	*reg = (struct keel_reg){ reg_ctx, from->mr, from->pin, .addr = addr,
+				  .len = from->len - skip };
+	keel_list_init(&reg->bound);
+	reg->pin->users++;
+	return true;
+}
+
 struct keel_extent keel_extent_at(const struct iovec *iov, void *const *desc, size_t count,
 				  size_t offset)
 {

@@ -99,6 +99,12 @@ void keel_reg_ctx_add_totals(struct keel_reg_ctx *reg_ctx, struct fi_keel_domain
 int keel_reg_get(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, enum keel_reg_use use,
 		 struct keel_pins *pins, const struct keel_extent *extent, void *addr, size_t len,
 		 uint64_t purpose);
+/*
+ * For FI_REMOTE_READ: uses the region of `from`, if that was registered for its segment alone, is
+ * on this adapter, and holds `addr`.
+ */
+bool keel_reg_share(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, const struct keel_reg *from,
+		    void *addr);
 /* Before a transfer is reported. A pin that fragments still use ends with the last of them. */
 void keel_pins_release(struct keel_pins *pins);
 /* The element that holds the byte at `offset`. Empty if the vector is not that long. */

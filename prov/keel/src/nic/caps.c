@@ -71,12 +71,13 @@ static const struct quirk {
 	{ "irdma", VENDOR_INTEL, .max_sge = 14, .max_inline = 216 },
 	{ "siw", VENDOR_SOFT_IWARP, .max_inline = 80,
 	  .quirks = KEEL_QUIRK_NO_READ_ORDER | KEEL_QUIRK_NO_EMPTY_READ | KEEL_QUIRK_NO_EMPTY_RECV |
-		    KEEL_QUIRK_NO_FENCE | KEEL_QUIRK_NO_LATE_FLUSH,
+		    KEEL_QUIRK_NO_FENCE | KEEL_QUIRK_NO_LATE_FLUSH | KEEL_QUIRK_CONNECT_BLOCKS,
 	  .maps_queues = true },
 	/* It advertises no limit, and fails a larger region with a kernel warning. */
 	{ "rxe", VENDOR_SOFT_ROCE, .max_inline = 512,
 	  .quirks = KEEL_QUIRK_NO_WINDOW_BOUNDS | KEEL_QUIRK_RETRY_7_IS_INFINITE |
-		    KEEL_QUIRK_CM_DIES_UNROUTED | KEEL_QUIRK_RETRY_REPEATS_BINDS,
+		    KEEL_QUIRK_CM_DIES_UNROUTED | KEEL_QUIRK_RETRY_REPEATS_BINDS |
+		    KEEL_QUIRK_READS_BURST,
 	  .max_region = KEEL_GIB, .reports_psn = true, .maps_queues = true },
 };
 
@@ -162,6 +163,8 @@ void keel_nic_caps_list_quirks(const struct keel_nic_caps *caps, char *buf, size
 	list_if(caps->quirks & KEEL_QUIRK_NO_LATE_FLUSH, "no-late-flush", buf, len);
 	list_if(caps->quirks & KEEL_QUIRK_RETRY_REPEATS_BINDS, "binds-go-first", buf, len);
 	list_if(caps->quirks & KEEL_QUIRK_BLAMES_OLDEST, "errors-misplaced", buf, len);
+	list_if(caps->quirks & KEEL_QUIRK_CONNECT_BLOCKS, "connect-blocks", buf, len);
+	list_if(caps->quirks & KEEL_QUIRK_READS_BURST, "reads-burst", buf, len);
 	list_if(caps->max_inline == KEEL_INLINE_UNKNOWN, "inline-probed", buf, len);
 	list_if(caps->max_region < caps->attr.max_mr_size, "region-capped", buf, len);
 }

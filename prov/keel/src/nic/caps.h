@@ -47,6 +47,10 @@ enum keel_quirk {
 	/* It gives a failure to the oldest work that has had no completion, and flushes the rest.
 	 */
 	KEEL_QUIRK_BLAMES_OLDEST = 1 << 18,
+	/* rdma_connect() does not return while the peer's host is silent. */
+	KEEL_QUIRK_CONNECT_BLOCKS = 1 << 19,
+	/* It queues all of a read's response on the interface at once, ahead of other QPs. */
+	KEEL_QUIRK_READS_BURST = 1 << 20,
 };
 
 #define KEEL_INLINE_UNKNOWN UINT32_MAX

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "nic/limits.h"
+#include "util/lines.h"
 #include "util/log.h"
 #include "util/proc.h"
 
@@ -91,6 +92,9 @@ static int open_resources(struct keel_nic *nic)
 
 	if (ret)
 		return ret;
+	nic->port_bytes = keel_calloc_lines((nic->caps.attr.phys_port_cnt + 1) * sizeof(uint64_t));
+	if (!nic->port_bytes)
+		return -FI_ENOMEM;
 	nic->pd = ibv_alloc_pd(nic->context);
 	if (!nic->pd)
 		return keel_errno();
@@ -177,6 +181,8 @@ void keel_nic_close(struct keel_nic *nic)
 		ibv_dealloc_pd(nic->pd);
 	if (nic->context)
 		ibv_close_device(nic->context);
+	free(nic->port_bytes);
+	nic->port_bytes = NULL;
 	nic->scratch = NULL;
 	nic->channel = NULL;
 	nic->pd = NULL;

@@ -46,6 +46,7 @@ struct keel_nic {
 	void (*lost)(struct keel_nic *nic);
 	struct keel_nic_caps caps;
 	struct keel_self_test self_test;
+	uint64_t *port_bytes;	   /* by port number, for FI_KEEL_RAIL_TOTALS */
 	unsigned int lid_changes;  /* of any of its ports */
 	atomic_uint limits_logged; /* nic/limits.c owns it */
 	bool failed;		   /* or removed: nothing more will complete */

@@ -110,7 +110,7 @@ int keel_spares_choose(struct keel_spares *spares, struct keel_port_addrs *port_
 	struct keel_port_addr *port_addr, **found;
 	size_t count = 0;
 
-	*spares = (struct keel_spares){ 0 };
+	*spares = (struct keel_spares){ .own = search.own };
 	if (!search.own)
 		return 0;
 	found = calloc(port_addrs->count, sizeof(struct keel_port_addr *));

@@ -11,6 +11,7 @@ struct keel_spares {
 	/* One address on each port, the domain's own among them, in the order of the survey. */
 	struct keel_port_addr *rail[KEEL_MAX_RAILS];
 	size_t count;
+	const struct keel_port_addr *own;
 	uint64_t min_speed; /* for those that are down, whose speed is not known yet */
 };
 

@@ -8,8 +8,8 @@
 #include "proto/recv.h"
 
 /*
- * What one transfer has in flight. That is 20 us of a 400 Gb/s link, several round trips, and it is
- * all that a small message has to wait behind.
+ * What one transfer has in flight on a primary channel. That is 20 us of a 400 Gb/s link, several
+ * round trips, and it is all that a small message has to wait behind.
  */
 #define CHUNK_SIZE KEEL_MIB
 
@@ -86,11 +86,13 @@ int keel_engine_init(struct keel_engine *engine, struct keel_ep *ep, const struc
 int keel_engine_enable(struct keel_engine *engine, const struct keel_cm_id *bound)
 {
 	struct keel_nic *nic = &engine->ep->domain->nic;
-	int ret = keel_nic_max_message(nic, bound->port, &engine->chunk_size);
+	int ret = keel_nic_max_message(nic, bound->port, &engine->max_frag);
 
 	if (ret)
 		return ret;
-	engine->chunk_size = keel_min(engine->chunk_size, CHUNK_SIZE);
+	engine->chunk_size = keel_min(engine->max_frag, CHUNK_SIZE);
+	if (keel_nic_has_quirk(nic, KEEL_QUIRK_READS_BURST))
+		engine->max_frag = engine->chunk_size / 2;
 	engine->queue = keel_recv_queue_of(engine->ep);
 	if (engine->queue != &engine->own_queue)
 		keel_list_append(&engine->queue->sharers, &engine->sharer_node);

@@ -14,6 +14,17 @@ struct keel_op_table {
 	uint64_t last_id;
 };
 
+#define KEEL_MAX_LANES 15
+
+struct keel_remote;
+
+/*
+ * Gives the lanes to a peer that are up or connecting, and has others connected. It gives and
+ * connects none if the peer is to have fewer than `fewest`. Returns how many it has given.
+ */
+typedef size_t keel_get_lanes_fn(struct keel_remote *remote, size_t fewest,
+				 struct keel_remote *lanes[KEEL_MAX_LANES]);
+
 struct keel_engine {
 	struct keel_ep *ep;
 	struct keel_recv_queue *queue; /* its own, or that of a shared receive context */
@@ -27,8 +38,10 @@ struct keel_engine {
 	struct keel_op_table ops;
 	size_t eager_size;    /* the longest payload that this endpoint would send eagerly */
 	size_t rx_eager_size; /* the longest that it takes, and that its buffers hold */
-	size_t chunk_size;    /* bytes that one transfer has in flight */
-	size_t queue_limit;   /* unposted operations for one peer, before callers get FI_EAGAIN */
+	size_t chunk_size;    /* bytes that one transfer has in flight on a primary channel */
+	size_t max_frag;      /* the longest write or read on a lane */
+	keel_get_lanes_fn *get_lanes; /* the endpoint sets it, if it has any */
+	size_t queue_limit; /* unposted operations for one peer, before callers get FI_EAGAIN */
 	/* Tasks that wait in line for locked memory. One task waits for resources for them all. */
 	struct keel_list pin_waiters;
 	struct keel_task run_pin_waiters;

@@ -10,7 +10,7 @@
 #include "proto/wire.h"
 
 /* One pool serves every kind of operation, and the fragments. */
-#define KEEL_OP_SIZE 512
+#define KEEL_OP_SIZE 576
 
 struct keel_op;
 

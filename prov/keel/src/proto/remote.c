@@ -8,6 +8,7 @@
 #include "proto/rndv_recv.h"
 #include "proto/rndv_send.h"
 #include "proto/send.h"
+#include "proto/stripe.h"
 #include "proto/target.h"
 #include "proto/unexpected.h"
 
@@ -61,15 +62,30 @@ static keel_packet_handler_fn *const handlers[] = {
 	[KEEL_PKT_ACCESS_RSP] = keel_rma_handle_access_rsp,
 };
 
+static keel_packet_handler_fn *const lane_handlers[KEEL_ARRAY_SIZE(handlers)] = {
+	[KEEL_PKT_SEG_REQ] = keel_rndv_handle_lane_seg_req,
+	[KEEL_PKT_SEG_RSP] = keel_stripe_handle_seg_rsp,
+	[KEEL_PKT_FIN] = keel_rndv_handle_lane_fin,
+	[KEEL_PKT_RKEY_REQ] = keel_rkey_handle_request,
+	[KEEL_PKT_RKEY_RSP] = keel_rkey_handle_response,
+	[KEEL_PKT_SETUP] = handle_setup,
+};
+
 static KEEL_NOINLINE void dispatch(struct keel_link *link, const struct keel_header *header,
-				   size_t size)
+				   size_t size, keel_packet_handler_fn *const *table)
 {
 	size_t header_size = keel_header_size(header->flags);
 
 	if (size < header_size || header->type >= KEEL_ARRAY_SIZE(handlers) ||
-	    !handlers[header->type] ||
-	    !handlers[header->type](keel_remote_of(link), header, size - header_size))
+	    !table[header->type] ||
+	    !table[header->type](keel_remote_of(link), header, size - header_size))
 		keel_link_end(link, KEEL_CAUSE_PROTOCOL);
+}
+
+static void handle_lane_packet(struct keel_link *link, const struct keel_header *header,
+			       size_t size)
+{
+	dispatch(link, header, size, lane_handlers);
 }
 
 static void handle_packet(struct keel_link *link, const struct keel_header *header, size_t size)
@@ -80,7 +96,7 @@ static void handle_packet(struct keel_link *link, const struct keel_header *head
 		   !__builtin_sub_overflow(size, keel_header_size(header->flags), &len)))
 		keel_recv_handle_eager(keel_remote_of(link), header, len);
 	else
-		dispatch(link, header, size);
+		dispatch(link, header, size, handlers);
 }
 
 static void handle_disconnected(struct keel_link *link)
@@ -110,6 +126,17 @@ void keel_remote_init(struct keel_remote *remote, struct keel_engine *engine,
 	keel_link_init(&remote->link, &engine->links, &link_ops, cm_ops);
 	keel_list_init(&remote->ops.list);
 	remote->eager_size = keel_min(remote->engine->eager_size, KEEL_INJECT_SIZE);
+}
+
+void keel_remote_init_lane(struct keel_remote *remote, struct keel_remote *parent,
+			   const struct keel_link_cm_ops *cm_ops)
+{
+	static const struct keel_link_ops link_ops = { handle_lane_packet, handle_disconnected,
+						       NULL };
+
+	keel_remote_init(remote, parent->engine, cm_ops, parent->source);
+	remote->link.ops = &link_ops;
+	remote->parent = parent;
 }
 
 /* An unexpected RTS and a pause point to the remote. */

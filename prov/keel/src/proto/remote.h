@@ -30,6 +30,8 @@ struct keel_op_list {
 	size_t answers;		       /* to the peer's requests, which the link still has */
 	size_t open_atomics;	       /* proto/atomic.c: posted, and not answered */
 	size_t atomics, receives;      /* in the list */
+	/* proto/rma.c: writes and reads so far, and how many of them the peer's memory has seen. */
+	uint64_t rma_started, rma_flushed;
 };
 
 /* Eager messages whose payloads wait here, as the peer takes only envelopes. proto/send.c owns it.
@@ -57,6 +59,7 @@ struct keel_remote {
 	struct keel_link link;
 	struct keel_engine *engine;
 	struct keel_source *source; /* its owner's; it outlives the remote */
+	struct keel_remote *parent; /* for a lane, the remote whose transfers it carries */
 	struct keel_op_list ops;
 	struct keel_conn_params params;	  /* the peer's, for the present connection */
 	size_t eager_size;		  /* for messages to the peer */
@@ -78,6 +81,9 @@ struct keel_remote_state {
 
 void keel_remote_init(struct keel_remote *remote, struct keel_engine *engine,
 		      const struct keel_link_cm_ops *cm_ops, struct keel_source *source);
+/* A lane is a further link to the parent's peer, which carries only fragments and their keys. */
+void keel_remote_init_lane(struct keel_remote *remote, struct keel_remote *parent,
+			   const struct keel_link_cm_ops *cm_ops);
 /* Destroys any QP at once, and ends all work. */
 void keel_remote_destroy(struct keel_remote *remote);
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "core/calls.h"
+#include "proto/stripe.h"
 
 #define DELIVERED (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
 
@@ -13,8 +14,11 @@ struct rma {
 	void *desc[KEEL_IOV_LIMIT];
 	size_t remote_count;
 	uint64_t data;
-	void *heap;	   /* an injected payload is here, */
-	uint8_t bytes[96]; /* or here if it fits */
+	struct keel_stripe *stripe; /* NULL unless lanes share the transfer */
+	size_t len;		    /* these two are set only if it is large */
+	uint64_t index;		    /* among its remote's writes and reads, from 1 */
+	void *heap;		    /* an injected payload is here, */
+	uint8_t bytes[96];	    /* or here if it fits */
 };
 
 static_assert(sizeof(struct rma) <= KEEL_OP_SIZE, "it comes from the pool of operations");
@@ -81,7 +85,11 @@ static void send_access_req(struct rma *rma)
 
 static void handle_xfer_done(struct keel_xfer *xfer)
 {
-	if (unlikely(xfer->cause == KEEL_CAUSE_WRITE_IN_DOUBT))
+	/* It has failed, and keeps its place until the lanes are done. */
+	if (unlikely(rma_of(&xfer->op)->stripe))
+		keel_link_queue_first(keel_op_link(&xfer->op), &xfer->op.pending,
+				      xfer->read ? KEEL_PENDING_READS : KEEL_PENDING_ORDERED);
+	else if (unlikely(xfer->cause == KEEL_CAUSE_WRITE_IN_DOUBT))
 		send_access_req(rma_of(&xfer->op));
 	else
 		finish_rma(&xfer->op, xfer->cause);
@@ -137,8 +145,75 @@ static bool progress_rma(struct keel_pending *pending, enum keel_pending_class c
 	return true;
 }
 
+static void wake(struct keel_xfer *xfer)
+{
+	keel_link_wake(keel_op_link(&xfer->op));
+}
+
+static bool start_stripe(struct rma *rma)
+{
+	struct keel_xfer *xfer = &rma->xfer;
+	const struct keel_remote *remote = xfer->op.remote;
+	bool barrier = remote->ops.rma_flushed + 1 != rma->index ||
+		       (xfer->read && keel_channel_awaits_completion(&remote->link.primary));
+
+	rma->stripe = keel_stripe_start(
+		&(struct keel_stripe_attr){ xfer, 0, rma->len, .barrier = barrier, .wake = wake });
+	if (!rma->stripe)
+		return false;
+	xfer->op.started = true;
+	xfer->all_posted = true;
+	xfer->needs_flush = !xfer->read;
+	return true;
+}
+
+static void end_stripe(struct rma *rma)
+{
+	struct keel_xfer *xfer = &rma->xfer;
+
+	keel_xfer_init(xfer, rma->len, rma->len);
+	xfer->all_posted = true;
+	xfer->cause = keel_stripe_end(rma->stripe);
+	xfer->op.pending.progress = progress_rma;
+	rma->stripe = NULL;
+	if (!xfer->cause)
+		xfer->op.remote->ops.rma_flushed =
+			keel_max(xfer->op.remote->ops.rma_flushed, rma->index);
+}
+
+/*
+ * Lanes keep no order with the primary channel. So a striped transfer starts when earlier ones are
+ * in the peer's memory, and stays at the head of its class until all of its own bytes are.
+ */
+static bool progress_large(struct keel_pending *pending, enum keel_pending_class class)
+{
+	struct rma *rma = rma_of(keel_op_of(pending));
+	struct keel_xfer *xfer = &rma->xfer;
+	enum keel_stripe_step step;
+	size_t start, end;
+
+	if (xfer->read && class == KEEL_PENDING_ORDERED)
+		return progress_rma(pending, class);
+	if (!rma->stripe && !start_stripe(rma)) {
+		pending->progress = progress_rma;
+		return true;
+	}
+	if (keel_xfer_has_more(xfer))
+		return !keel_xfer_is_busy(xfer) && keel_xfer_post(xfer);
+	if (xfer->posted)
+		return false;
+	step = keel_stripe_next(rma->stripe, xfer->cause, &start, &end);
+	if (step == KEEL_STRIPE_MOVE)
+		keel_xfer_init(xfer, start, end);
+	else if (step == KEEL_STRIPE_DONE)
+		end_stripe(rma);
+	return step != KEEL_STRIPE_WAIT;
+}
+
 static void cancel_rma(struct keel_op *op, int cause)
 {
+	if (rma_of(op)->stripe)
+		keel_stripe_end(rma_of(op)->stripe);
 	finish_rma(op, keel_xfer_of(op)->cause ? keel_xfer_of(op)->cause : cause);
 }
 
@@ -148,7 +223,7 @@ static void report_refusal(struct keel_op *op)
 	int cause = keel_xfer_of(op)->cause;
 
 	keel_pins_release(&keel_xfer_of(op)->pins);
-	if (cause && cause != KEEL_CAUSE_WRITE_IN_DOUBT)
+	if (cause && cause != KEEL_CAUSE_WRITE_IN_DOUBT && !rma_of(op)->stripe)
 		keel_op_report(op, cause);
 }
 
@@ -217,6 +292,7 @@ ssize_t keel_rma_start(struct keel_remote *remote, const struct fi_msg_rma *msg,
 		return -FI_ENOMEM;
 	rma = rma_of(op);
 	rma->data = msg->data;
+	rma->stripe = NULL;
 	rma->heap = NULL;
 	rma->xfer.done = handle_xfer_done;
 	rma->xfer.local = rma->local;
@@ -238,6 +314,12 @@ ssize_t keel_rma_start(struct keel_remote *remote, const struct fi_msg_rma *msg,
 	}
 	if (len > KEEL_INJECT_SIZE || (remote->params.counts_rma && rma->xfer.read))
 		keel_op_set_urgent(op);
+	remote->ops.rma_started++;
+	if (unlikely((size_t)len >= KEEL_STRIPE_MIN)) {
+		rma->len = len;
+		rma->index = remote->ops.rma_started;
+		op->pending.progress = progress_large;
+	}
 	keel_op_submit(op);
 	return 0;
 }

@@ -3,12 +3,17 @@
 
 #include "core/deferred.h"
 #include "mem/access.h"
-#include "proto/xfer.h"
+#include "proto/segment.h"
+#include "proto/stripe.h"
+
+/* A sender that is short of locked memory gains nothing by lanes. */
+#define SHORTEST_STRIPED_SEGMENT (4 * KEEL_MIB)
 
 struct rndv_recv {
 	struct keel_xfer xfer; /* of the present segment; empty while an answer is awaited */
-	uint64_t send_id;
-	uint32_t window;    /* the segment's rkey, if the next packet is to invalidate it; or 0 */
+	struct keel_segment segment;
+	struct keel_stripe *stripe; /* NULL unless lanes share the transfer */
+	size_t limit;		    /* of the bytes that the primary channel is to move next */
 	uint32_t requested; /* bytes that SEG_DATA may still bring; 0 if no answer is awaited */
 	bool copied;	    /* SEG_DATA has come since the last request */
 	struct keel_task go_on;
@@ -23,42 +28,26 @@ static struct rndv_recv *recv_of(struct keel_op *op)
 	return keel_container_of(op, struct rndv_recv, xfer.op);
 }
 
-/* Closing the sender's window costs it nothing this way, and a system call otherwise. */
-static void invalidate_with(struct keel_packet *packet, const struct keel_remote *remote,
-			    uint32_t window)
+static void send_fin(struct keel_remote *remote, const struct keel_segment *segment, int cause)
 {
-	if (!packet || !window || !keel_link_reg_ctx(&remote->link)->nic->self_test.binds_windows)
-		return;
-	packet->tx.wr.flags |= KEEL_WR_INVALIDATES;
-	packet->tx.wr.rkey = window;
-}
-
-static void send_fin(struct keel_remote *remote, uint64_t send_id, uint32_t window, int cause)
-{
-	struct keel_header header = { KEEL_PKT_FIN, cause ? KEEL_HEADER_FAILED : 0,
-				      .arg = htole64(send_id) };
-
-	if (cause == KEEL_CAUSE_PEER_CLOSED)
-		header.flags |= KEEL_HEADER_CLOSING;
 	/* If the sender has gone, the closing endpoint has lost nothing by not telling it. */
-	invalidate_with(
-		keel_link_send_control(&remote->link, header, 0,
-				       cause == KEEL_CAUSE_PEER_CLOSED ? KEEL_TX_AUXILIARY : 0),
-		remote, window);
+	if (cause == KEEL_CAUSE_PEER_CLOSED)
+		keel_segment_send_fin(segment, remote, KEEL_HEADER_FAILED | KEEL_HEADER_CLOSING, 0,
+				      KEEL_TX_AUXILIARY);
+	else
+		keel_segment_send_fin(segment, remote, cause ? KEEL_HEADER_FAILED : 0, 0, 0);
 }
 
 static void end_recv(struct keel_op *op, int cause)
 {
-	keel_task_cancel(&recv_of(op)->go_on);
-	keel_pins_release(&recv_of(op)->xfer.pins);
-	keel_slot_finish(&recv_of(op)->slot, &recv_of(op)->envelope, cause);
-	keel_op_destroy(op);
-}
+	struct rndv_recv *recv = recv_of(op);
 
-static void finish_recv(struct keel_op *op, int cause)
-{
-	send_fin(op->remote, recv_of(op)->send_id, recv_of(op)->window, cause);
-	end_recv(op, cause);
+	if (recv->stripe)
+		keel_stripe_end(recv->stripe);
+	keel_task_cancel(&recv->go_on);
+	keel_pins_release(&recv->xfer.pins);
+	keel_slot_finish(&recv->slot, &recv->envelope, cause);
+	keel_op_destroy(op);
 }
 
 static size_t wanted(const struct rndv_recv *recv)
@@ -68,59 +57,106 @@ static size_t wanted(const struct rndv_recv *recv)
 
 static size_t next_request(const struct rndv_recv *recv)
 {
-	return keel_min(wanted(recv) - recv->xfer.offset, KEEL_COPY_WINDOW);
+	return keel_min(recv->limit - recv->xfer.offset, KEEL_COPY_WINDOW);
 }
 
 static void send_seg_req(struct rndv_recv *recv, bool copy)
 {
-	const struct keel_header header = { KEEL_PKT_SEG_REQ, copy ? KEEL_HEADER_COPY : 0,
-					    .arg = htole64(recv->send_id) };
-	struct keel_op *op = &recv->xfer.op;
-	struct keel_packet *packet =
-		keel_link_send_control(keel_op_link(op), header, sizeof(struct keel_rndv),
-				       KEEL_TX_THIS_CONNECTION | KEEL_TX_URGENT);
-
-	if (!op->by_id.key)
-		keel_op_assign_id(op);
-	invalidate_with(packet, op->remote, recv->window);
-	recv->window = 0;
 	recv->requested = next_request(recv);
 	recv->copied = false;
 	recv->xfer.cause = KEEL_CAUSE_NONE;
-	if (packet)
-		*(struct keel_rndv *)keel_packet_body(packet) =
-			keel_rndv_swap(&(struct keel_rndv){ .id = op->by_id.key,
-							    .position = recv->xfer.offset,
-							    .len = recv->requested });
+	keel_segment_request(&recv->segment, &recv->xfer.op, recv->xfer.offset, recv->requested,
+			     copy);
 }
 
-/* No read is posted, so the sender may deregister the segment. That may be before its end. */
-static void handle_segment_done(struct keel_xfer *xfer)
+static bool needs_copy(const struct keel_xfer *xfer)
 {
-	bool needs_copy =
-		xfer->cause == KEEL_CAUSE_PIN_LIMIT || xfer->cause == KEEL_CAUSE_BAD_BUFFER;
-	struct keel_ep *ep = xfer->op.remote->engine->ep;
+	return xfer->cause == KEEL_CAUSE_PIN_LIMIT || xfer->cause == KEEL_CAUSE_BAD_BUFFER;
+}
+
+static void read_segment(struct rndv_recv *recv)
+{
+	struct keel_xfer *xfer = &recv->xfer;
+
+	keel_xfer_init(xfer, xfer->offset, keel_min(recv->segment.end, recv->limit));
+	keel_link_queue(keel_op_link(&xfer->op), &xfer->op.pending, KEEL_PENDING_READS);
+}
+
+static bool can_ask(const struct rndv_recv *recv, bool copy)
+{
+	const struct keel_xfer *xfer = &recv->xfer;
+
+	if ((copy || recv->copied) && keel_deferred_is_full(xfer->op.remote->engine->ep->domain))
+		return false;
+	return !copy || keel_iov_is_accessible(xfer->local, xfer->local_count, xfer->offset,
+					       next_request(recv), true);
+}
+
+/* Starts on the bytes up to `limit`. Returns the cause for which they cannot be had, if any. */
+static int fetch(struct rndv_recv *recv)
+{
+	struct keel_xfer *xfer = &recv->xfer;
+	struct keel_engine *engine = xfer->op.remote->engine;
+	bool copy = needs_copy(xfer);
+
+	if (!copy && keel_segment_covers(&recv->segment, xfer->offset))
+		read_segment(recv);
+	else if (keel_ep_is_closing(engine->ep))
+		return KEEL_CAUSE_PEER_CLOSED;
+	else if (can_ask(recv, copy))
+		send_seg_req(recv, copy);
+	/* The next poll makes room for copies, and the buffer may be protected until then. */
+	else if (keel_deferred_is_needed(engine->ep->domain))
+		keel_engine_park(engine, &recv->go_on);
+	else
+		return KEEL_CAUSE_BAD_BUFFER;
+	return KEEL_CAUSE_NONE;
+}
+
+/* Returns true when the stripe has ended, with its failure in `cause`. */
+static KEEL_NOINLINE bool go_on_with_stripe(struct rndv_recv *recv, int *cause)
+{
+	enum keel_stripe_step step;
+
+	do {
+		recv->limit = recv->xfer.offset;
+		recv->xfer.cause = KEEL_CAUSE_NONE;
+		step = keel_stripe_next(recv->stripe, *cause, &recv->xfer.offset, &recv->limit);
+	} while (step == KEEL_STRIPE_MOVE && (*cause = fetch(recv)));
+	if (step != KEEL_STRIPE_DONE)
+		return false;
+	*cause = keel_stripe_end(recv->stripe);
+	recv->stripe = NULL;
+	return true;
+}
+
+/* No read is posted on the primary channel, so its segment may be given up, even before its end. */
+static void take_next_step(struct keel_xfer *xfer)
+{
 	struct rndv_recv *recv = recv_of(&xfer->op);
+	int cause = needs_copy(xfer) ? KEEL_CAUSE_NONE : xfer->cause;
 
 	recv->requested = 0;
-	if ((xfer->cause && !needs_copy) || xfer->offset == wanted(recv))
-		finish_recv(&xfer->op, xfer->cause);
-	else if (keel_ep_is_closing(ep))
-		finish_recv(&xfer->op, KEEL_CAUSE_PEER_CLOSED);
-	else if (!((needs_copy || recv->copied) && keel_deferred_is_full(ep->domain)) &&
-		 (!needs_copy || keel_iov_is_accessible(xfer->local, xfer->local_count,
-							xfer->offset, next_request(recv), true)))
-		send_seg_req(recv, needs_copy);
-	/* The next poll makes room for copies, and the buffer may be protected until then. */
-	else if (keel_deferred_is_needed(ep->domain))
-		keel_engine_park(xfer->op.remote->engine, &recv->go_on);
-	else
-		finish_recv(&xfer->op, KEEL_CAUSE_BAD_BUFFER);
+	if (!cause && xfer->offset < recv->limit) {
+		cause = fetch(recv);
+		if (!cause)
+			return;
+	}
+	if (recv->stripe && !go_on_with_stripe(recv, &cause))
+		return;
+	send_fin(xfer->op.remote, &recv->segment, cause);
+	end_recv(&xfer->op, cause);
+}
+
+static void wake(struct keel_xfer *xfer)
+{
+	keel_task_schedule(&recv_of(&xfer->op)->go_on,
+			   &xfer->op.remote->engine->ep->domain->poller);
 }
 
 static void go_on(struct keel_task *task)
 {
-	handle_segment_done(&keel_container_of(task, struct rndv_recv, go_on)->xfer);
+	take_next_step(&keel_container_of(task, struct rndv_recv, go_on)->xfer);
 }
 
 static bool post_read(struct keel_pending *pending, enum keel_pending_class class)
@@ -137,7 +173,7 @@ static bool post_read(struct keel_pending *pending, enum keel_pending_class clas
 /* The segment has ended with the connection. This asks for the first byte that is missing. */
 static void handle_disconnected(struct keel_op *op)
 {
-	recv_of(op)->window = 0;
+	keel_segment_forget(&recv_of(op)->segment);
 	keel_pins_release(&recv_of(op)->xfer.pins);
 	keel_task_cancel(&recv_of(op)->go_on);
 	keel_xfer_dequeue_and_finish(keel_xfer_of(op));
@@ -145,20 +181,26 @@ static void handle_disconnected(struct keel_op *op)
 
 static const struct keel_op_ops recv_ops = { post_read, end_recv, handle_disconnected };
 
-static void read_segment(struct rndv_recv *recv, size_t offset, const struct keel_rndv *body,
-			 bool is_window)
+static KEEL_NOINLINE void start_stripe(struct rndv_recv *recv)
+{
+	const struct keel_stripe_attr attr = { &recv->xfer, recv->xfer.offset, recv->limit,
+					       recv->segment.send_id, .wake = wake };
+
+	if (recv->segment.end < keel_min(attr.end, attr.start + SHORTEST_STRIPED_SEGMENT))
+		return;
+	recv->stripe = keel_stripe_start(&attr);
+	if (recv->stripe)
+		recv->limit = attr.start;
+}
+
+static void open_segment(struct rndv_recv *recv, const struct keel_rndv *body, bool is_window)
 {
 	struct keel_xfer *xfer = &recv->xfer;
-	size_t end = offset + keel_min(body->len, wanted(recv) - offset);
 
-	recv->requested = 0;
-	recv->window = is_window ? body->rkey : 0;
-	xfer->remote[0] = (struct fi_rma_iov){ body->addr - offset, end, body->rkey };
-	keel_xfer_init(xfer, offset, end);
-	if (offset == end)
-		handle_segment_done(xfer);
-	else
-		keel_link_queue(keel_op_link(&xfer->op), &xfer->op.pending, KEEL_PENDING_READS);
+	keel_segment_open(&recv->segment, xfer, xfer->offset, body, is_window);
+	if (recv->limit - xfer->offset >= KEEL_STRIPE_MIN && !recv->stripe)
+		start_stripe(recv);
+	take_next_step(xfer);
 }
 
 static struct keel_rndv segment_of(const struct keel_rts *rts)
@@ -169,9 +211,11 @@ static struct keel_rndv segment_of(const struct keel_rts *rts)
 
 void keel_rndv_discard(const struct keel_rts *rts, int cause)
 {
+	const struct keel_segment segment = { rts->body.id,
+					      .window = rts->is_window ? segment_of(rts).rkey : 0 };
+
 	if (keel_rts_is_live(rts))
-		send_fin(rts->remote, rts->body.id, rts->is_window ? segment_of(rts).rkey : 0,
-			 cause);
+		send_fin(rts->remote, &segment, cause);
 }
 
 void keel_rndv_recv_start(const struct keel_rts *rts, const struct keel_slot *slot,
@@ -195,12 +239,14 @@ void keel_rndv_recv_start(const struct keel_rts *rts, const struct keel_slot *sl
 	op->started = true;
 	keel_op_set_urgent(op);
 	recv = recv_of(op);
-	recv->send_id = rts->body.id;
+	recv->segment.send_id = rts->body.id;
+	recv->stripe = NULL;
 	recv->copied = false;
 	keel_task_init(&recv->go_on, go_on);
 	recv->slot = *slot;
 	recv->envelope = *envelope;
-	recv->xfer.done = handle_segment_done;
+	recv->limit = wanted(recv);
+	recv->xfer.done = take_next_step;
 	keel_iov_truncate(recv->slot.iov, slot->iov_count, wanted(recv));
 	recv->xfer.local = recv->slot.iov;
 	recv->xfer.desc = recv->slot.desc;
@@ -209,7 +255,8 @@ void keel_rndv_recv_start(const struct keel_rts *rts, const struct keel_slot *sl
 	recv->xfer.read = true;
 	recv->xfer.is_rndv = true;
 	recv->xfer.needs_flush = false;
-	read_segment(recv, 0, &segment, rts->is_window);
+	keel_xfer_init(&recv->xfer, 0, 0);
+	open_segment(recv, &segment, rts->is_window);
 }
 
 bool keel_rndv_handle_seg_rsp(struct keel_remote *remote, const struct keel_header *header,
@@ -223,10 +270,12 @@ bool keel_rndv_handle_seg_rsp(struct keel_remote *remote, const struct keel_head
 	body = keel_rndv_swap(keel_header_body(header));
 	if (!recv_of(op)->requested || body.position != keel_xfer_of(op)->offset)
 		return false;
-	if (header->flags & KEEL_HEADER_FAILED)
-		finish_recv(op, KEEL_CAUSE_PEER_BUFFER);
-	else
-		read_segment(recv_of(op), body.position, &body, header->flags & KEEL_HEADER_WINDOW);
+	if (header->flags & KEEL_HEADER_FAILED) {
+		keel_xfer_of(op)->cause = KEEL_CAUSE_PEER_BUFFER;
+		take_next_step(keel_xfer_of(op));
+	} else {
+		open_segment(recv_of(op), &body, header->flags & KEEL_HEADER_WINDOW);
+	}
 	return true;
 }
 
@@ -247,6 +296,6 @@ bool keel_rndv_handle_seg_data(struct keel_remote *remote, const struct keel_hea
 	recv_of(op)->copied = true;
 	recv_of(op)->requested -= len;
 	if (!recv_of(op)->requested)
-		handle_segment_done(xfer);
+		take_next_step(xfer);
 	return true;
 }

@@ -34,6 +34,11 @@ struct rndv_send {
 	/* For keel_rndv_send_packet(); otherwise NULL. */
 	struct keel_packet *packet;
 	void (*done)(struct keel_packet *packet, int cause);
+	/* Each lane that the receiver reads through has a part: a send with only a segment. */
+	struct rndv_send *whole; /* NULL unless it is one */
+	struct keel_list parts;	 /* the list, or a part's node in it */
+	size_t read_on_lanes;
+	bool has_fin; /* so `cause` is its result, once its parts have ended */
 };
 
 static_assert(sizeof(struct rndv_send) <= KEEL_OP_SIZE, "it comes from the pool of operations");
@@ -69,6 +74,11 @@ static int get_segment(struct rndv_send *send, enum keel_reg_use use)
 
 	if (!piece.iov_len || reg_ctx->nic->failed)
 		return 0;
+	if (send->whole &&
+	    keel_reg_share(reg_ctx, &send->segment, &send->whole->segment, piece.iov_base)) {
+		send->segment.len = keel_min(send->segment.len, piece.iov_len);
+		return 0;
+	}
 	return keel_reg_get(reg_ctx, &send->segment, use, NULL, &extent, piece.iov_base,
 			    keel_min(piece.iov_len, SEGMENT_SIZE), FI_REMOTE_READ);
 }
@@ -100,12 +110,33 @@ static bool post_with_segment(struct rndv_send *send, struct keel_packet *packet
 	return true;
 }
 
+static void destroy_part(struct rndv_send *part)
+{
+	put_segment(&part->op);
+	keel_list_remove(&part->parts);
+	keel_op_destroy(&part->op);
+}
+
+/* The bytes that the receiver has read are no work requests of this side's. */
+static void count_read(struct keel_link *link, size_t bytes)
+{
+	if (keel_link_is_up(link))
+		*link->primary.port_bytes += bytes;
+}
+
 static void finish_send(struct keel_op *op, int cause)
 {
 	struct keel_engine *engine = op->remote->engine;
-	struct rndv_send *send = send_of(op);
+	struct rndv_send *send = send_of(op), *part, *next;
 
 	put_segment(op);
+	keel_list_for_each_safe(part, next, &send->parts, parts)
+		destroy_part(part);
+	if (send->has_fin)
+		cause = send->cause;
+	if (!cause)
+		count_read(keel_op_link(op),
+			   send->len - keel_min(send->copied + send->read_on_lanes, send->len));
 	if (cause && !op->remote->is_self)
 		keel_ep_note_loss(engine->ep, cause);
 	if (send->packet) {
@@ -200,6 +231,33 @@ static bool progress_send(struct keel_pending *pending, enum keel_pending_class 
 
 static const struct keel_op_ops send_ops = { progress_send, finish_send, put_segment };
 
+/* At its FIN, or the end of its connection. */
+static void end_part(struct keel_op *op)
+{
+	struct rndv_send *whole = send_of(op)->whole;
+
+	destroy_part(send_of(op));
+	if (whole->has_fin && keel_list_empty(&whole->parts))
+		finish_send(&whole->op, whole->cause);
+}
+
+static void cancel_part(struct keel_op *op, int cause)
+{
+	end_part(op);
+}
+
+static const struct keel_op_ops part_ops = { progress_send, cancel_part, end_part };
+
+/* It neither waits for memory nor copies: the primary channel does that. */
+static void respond_on_lane(struct keel_task *task)
+{
+	struct rndv_send *part = keel_container_of(task, struct rndv_send, respond);
+
+	part->cause =
+		get_segment(part, KEEL_REG_REQUESTED) ? KEEL_CAUSE_PIN_LIMIT : KEEL_CAUSE_NONE;
+	keel_link_queue(keel_op_link(&part->op), &part->op.pending, KEEL_PENDING_CONTROL);
+}
+
 static void respond(struct keel_task *task)
 {
 	struct rndv_send *send = keel_container_of(task, struct rndv_send, respond);
@@ -245,6 +303,10 @@ static struct rndv_send *create_send(struct keel_remote *remote, const struct fi
 	send->copied = 0;
 	send->cause = KEEL_CAUSE_NONE;
 	send->packet = NULL;
+	send->whole = NULL;
+	keel_list_init(&send->parts);
+	send->read_on_lanes = 0;
+	send->has_fin = false;
 	keel_task_init(&send->respond, respond);
 	keel_op_assign_id(op);
 	return send;
@@ -289,23 +351,17 @@ bool keel_rndv_send_packet(struct keel_remote *remote, struct keel_packet *packe
 	return true;
 }
 
-bool keel_rndv_handle_seg_req(struct keel_remote *remote, const struct keel_header *header,
-			      size_t len)
+static bool take_request(struct rndv_send *send, const struct keel_header *header)
 {
-	struct keel_op *op = keel_op_find(remote, &send_ops, header->arg);
-	struct rndv_send *send;
-	struct keel_rndv body;
+	const struct keel_rndv body = keel_rndv_swap(keel_header_body(header));
+	struct keel_remote *remote = send->op.remote;
 
-	if (!op || len != sizeof(body))
-		return false;
-	send = send_of(op);
-	body = keel_rndv_swap(keel_header_body(header));
 	if (body.position >= send->len || !body.len || body.len > send->len - body.position)
 		return false;
 	if (body.position > send->offset)
 		keel_link_note_progress(&remote->link);
 	send->step = STEP_SEG_RSP;
-	put_segment(op);
+	put_segment(&send->op);
 	send->recv_id = body.id;
 	send->offset = body.position;
 	send->requested = body.len;
@@ -314,18 +370,107 @@ bool keel_rndv_handle_seg_req(struct keel_remote *remote, const struct keel_head
 	return true;
 }
 
-bool keel_rndv_handle_fin(struct keel_remote *remote, const struct keel_header *header, size_t len)
+bool keel_rndv_handle_seg_req(struct keel_remote *remote, const struct keel_header *header,
+			      size_t len)
 {
 	struct keel_op *op = keel_op_find(remote, &send_ops, header->arg);
 
-	if (!op || len)
+	return op && !send_of(op)->has_fin && len == sizeof(struct keel_rndv) &&
+	       take_request(send_of(op), header);
+}
+
+static int cause_of_fin(const struct rndv_send *send, const struct keel_header *header)
+{
+	if (!(header->flags & KEEL_HEADER_FAILED))
+		return KEEL_CAUSE_NONE;
+	if (header->flags & KEEL_HEADER_CLOSING)
+		return KEEL_CAUSE_PEER_CLOSED;
+	return send->cause ? send->cause : KEEL_CAUSE_PEER_BUFFER;
+}
+
+bool keel_rndv_handle_fin(struct keel_remote *remote, const struct keel_header *header, size_t len)
+{
+	struct keel_op *op = keel_op_find(remote, &send_ops, header->arg);
+	struct rndv_send *send = op ? send_of(op) : NULL;
+
+	if (!send || send->has_fin || len)
 		return false;
 	keel_link_note_progress(&remote->link);
-	if (!(header->flags & KEEL_HEADER_FAILED))
-		finish_send(op, KEEL_CAUSE_NONE);
-	else if (header->flags & KEEL_HEADER_CLOSING)
-		finish_send(op, KEEL_CAUSE_PEER_CLOSED);
+	send->cause = cause_of_fin(send, header);
+	send->has_fin = true;
+	if (keel_list_empty(&send->parts))
+		finish_send(op, send->cause);
 	else
-		finish_send(op, send_of(op)->cause ? send_of(op)->cause : KEEL_CAUSE_PEER_BUFFER);
+		put_segment(op);
+	return true;
+}
+
+static struct rndv_send *find_part(struct rndv_send *whole, const struct keel_remote *lane)
+{
+	struct rndv_send *part;
+
+	keel_list_for_each(part, &whole->parts, parts) {
+		if (part->op.remote == lane)
+			return part;
+	}
+	return NULL;
+}
+
+static struct rndv_send *create_part(struct rndv_send *whole, struct keel_remote *lane)
+{
+	struct keel_op *op = keel_op_create(lane, &part_ops, NULL, 0);
+	struct rndv_send *part;
+
+	if (!op)
+		return NULL;
+	part = send_of(op);
+	*part = (struct rndv_send){ *op, .iov_count = whole->iov_count, .len = whole->len,
+				    .whole = whole };
+	memcpy(part->iov, whole->iov, sizeof(part->iov));
+	memcpy(part->desc, whole->desc, sizeof(part->desc));
+	keel_task_init(&part->respond, respond_on_lane);
+	keel_list_append(&whole->parts, &part->parts);
+	return part;
+}
+
+/* A lane keeps no order with the primary channel, so the send may be over. */
+bool keel_rndv_handle_lane_seg_req(struct keel_remote *lane, const struct keel_header *header,
+				   size_t len)
+{
+	struct keel_op *op = keel_op_find(lane->parent, &send_ops, header->arg);
+	struct rndv_send *part = op ? find_part(send_of(op), lane) : NULL;
+	const struct keel_rndv *body = keel_header_body(header);
+	struct keel_packet *refusal;
+
+	if (len != sizeof(*body))
+		return false;
+	if (op && !part && !send_of(op)->has_fin && !send_of(op)->packet)
+		part = create_part(send_of(op), lane);
+	if (part)
+		return take_request(part, header);
+	refusal = keel_op_send_answer(
+		lane, (struct keel_header){ KEEL_PKT_SEG_RSP, KEEL_HEADER_FAILED, .arg = body->id },
+		sizeof(*body), KEEL_TX_THIS_CONNECTION);
+	if (refusal)
+		*(struct keel_rndv *)keel_packet_body(refusal) =
+			(struct keel_rndv){ .position = body->position };
+	return true;
+}
+
+bool keel_rndv_handle_lane_fin(struct keel_remote *lane, const struct keel_header *header,
+			       size_t len)
+{
+	struct keel_op *op = keel_op_find(lane->parent, &send_ops, header->arg);
+	struct rndv_send *part = op ? find_part(send_of(op), lane) : NULL;
+	uint64_t bytes;
+
+	if (len != sizeof(bytes))
+		return false;
+	if (!part)
+		return true;
+	bytes = keel_min(le64toh(*(const uint64_t *)keel_header_body(header)), part->len);
+	count_read(&lane->link, bytes);
+	part->whole->read_on_lanes += bytes;
+	end_part(&part->op);
 	return true;
 }

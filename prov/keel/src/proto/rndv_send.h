@@ -20,5 +20,7 @@ bool keel_rndv_send_packet(struct keel_remote *remote, struct keel_packet *packe
 
 keel_packet_handler_fn keel_rndv_handle_seg_req;
 keel_packet_handler_fn keel_rndv_handle_fin;
+keel_packet_handler_fn keel_rndv_handle_lane_seg_req;
+keel_packet_handler_fn keel_rndv_handle_lane_fin;
 
 #endif

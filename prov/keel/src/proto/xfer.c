@@ -15,9 +15,14 @@ struct frag {
 
 static_assert(sizeof(struct frag) <= KEEL_OP_SIZE, "it comes from the pool of operations");
 
+static struct keel_xfer_part *part_of(struct keel_xfer *xfer)
+{
+	return keel_container_of(xfer, struct keel_xfer_part, xfer);
+}
+
 static bool can_use_bounce(const struct keel_xfer *xfer)
 {
-	return !xfer->is_rndv &&
+	return !xfer->is_rndv && !xfer->is_part &&
 	       (!xfer->read || !xfer->end ||
 		!(keel_op_link(&xfer->op)->primary.caps & KEEL_CHANNEL_READS_NEED_REG));
 }
@@ -26,6 +31,7 @@ void keel_xfer_init(struct keel_xfer *xfer, size_t offset, size_t end)
 {
 	xfer->offset = offset;
 	xfer->end = end;
+	xfer->is_part = false;
 	xfer->use_bounce = end <= KEEL_INJECT_SIZE && can_use_bounce(xfer);
 	xfer->all_posted = false;
 	xfer->posted = 0;
@@ -72,6 +78,42 @@ static void count_bytes(const struct frag *frag, size_t len)
 		keel_engine_count_zero_copy(frag->xfer->op.remote->engine, len);
 	else
 		keel_engine_count_copy(frag->xfer->op.remote->engine, len);
+}
+
+static KEEL_NOINLINE void end_frag_of_part(struct frag *frag, size_t moved, int cause)
+{
+	struct keel_xfer_part *part = part_of(frag->xfer);
+	size_t start = frag->offset + moved, end = frag->offset + frag->tx.wr.len;
+
+	count_bytes(frag, moved);
+	free_frag(frag);
+	part->xfer.posted--;
+	part->frag_ended(part, start, end, cause);
+}
+
+static void complete_frag_of_part(struct keel_tx *tx, int cause)
+{
+	end_frag_of_part(keel_container_of(tx, struct frag, tx), cause ? 0 : tx->wr.len, cause);
+}
+
+static void rewind_frag_of_part(struct keel_tx *tx)
+{
+	end_frag_of_part(keel_container_of(tx, struct frag, tx), tx->landed, KEEL_CAUSE_NONE);
+}
+
+static const struct keel_tx_ops part_frag_ops = { complete_frag_of_part, rewind_frag_of_part };
+
+size_t keel_xfer_in_flight(const struct keel_link *link, const struct keel_xfer *xfer)
+{
+	struct keel_tx *tx;
+	size_t bytes = 0;
+
+	keel_list_for_each(tx, &link->primary.posted, wr.node) {
+		if (tx->ops == &part_frag_ops &&
+		    (!xfer || keel_container_of(tx, struct frag, tx)->xfer == xfer))
+			bytes += tx->wr.len;
+	}
+	return bytes;
 }
 
 static void complete_frag(struct keel_tx *tx, int cause)
@@ -130,7 +172,7 @@ bool keel_xfer_post_packet(struct keel_xfer *xfer, struct keel_packet *packet)
 static int do_without_reg(struct keel_xfer *xfer, const struct frag *frag, size_t len, int error)
 {
 	struct keel_link *link = keel_op_link(&xfer->op);
-	bool can_copy = xfer->is_rndv || can_use_bounce(xfer);
+	bool can_copy = xfer->is_rndv || xfer->is_part || can_use_bounce(xfer);
 
 	if (error == -FI_EAGAIN || (error == -FI_EBUSY && !can_copy)) {
 		keel_link_wait_for_resources(link->group, &link->task);
@@ -158,9 +200,10 @@ static int register_frag(struct keel_xfer *xfer, struct frag *frag, size_t *len)
 	const struct keel_extent extent =
 		keel_extent_at(xfer->local, xfer->desc, xfer->local_count, xfer->offset);
 	/* The two fragments in flight share one chunk, unless that is the whole transfer. */
-	int ret = keel_reg_get(keel_link_reg_ctx(link), &frag->reg, KEEL_REG_POSTED, &xfer->pins,
-			       &extent, frag->tx.wr.data,
-			       keel_min(*len, xfer->end <= chunk ? chunk : chunk / 2),
+	size_t longest = xfer->is_part || xfer->end <= chunk ? *len : chunk / 2;
+	int ret = keel_reg_get(keel_link_reg_ctx(link), &frag->reg, KEEL_REG_POSTED,
+			       xfer->is_part ? part_of(xfer)->pins : &xfer->pins, &extent,
+			       frag->tx.wr.data, keel_min(*len, longest),
 			       xfer->read ? FI_READ : FI_WRITE);
 
 	if (ret)
@@ -170,6 +213,13 @@ static int register_frag(struct keel_xfer *xfer, struct frag *frag, size_t *len)
 	frag->tx.wr.reg = &frag->reg;
 	*len = frag->reg.len;
 	return 0;
+}
+
+/* A read goes back as soon as its QP is gone. A write has to be flushed on the QP that took it. */
+static void mark_as_part(struct frag *frag)
+{
+	frag->tx.ops = &part_frag_ops;
+	frag->tx.flags = frag->xfer->read ? KEEL_TX_THIS_CONNECTION : KEEL_TX_NEEDS_FLUSH;
 }
 
 /* Describes the next fragment. Returns as register_frag() does. */
@@ -202,6 +252,8 @@ static int make_frag(struct keel_xfer *xfer, struct frag *frag)
 	wr->len = xfer->use_bounce ? keel_min(len, KEEL_INJECT_SIZE) : len;
 	if (xfer->needs_flush && xfer->offset + wr->len == xfer->end)
 		frag->tx.flags |= KEEL_TX_NEEDS_FLUSH;
+	if (unlikely(xfer->is_part))
+		mark_as_part(frag);
 	return ret;
 }
 

@@ -25,10 +25,22 @@ struct keel_xfer {
 	bool needs_flush; /* a write is done only when the target's CPU can see it */
 
 	bool use_bounce; /* in place of registering the local buffer */
+	bool is_part;	 /* it is in a struct keel_xfer_part */
 	bool all_posted; /* even an empty transfer has one fragment, so that it reaches the peer */
 	size_t offset, end;  /* the bytes that are yet to be posted, in both vectors */
 	unsigned int posted; /* fragments and packets that the link has */
 	int cause;	     /* the first failure, after which no more is posted */
+};
+
+/*
+ * Moves some ranges of another transfer, on a lane. Its owner sets `offset` and `end` before each
+ * post, and `done` is not called. What cannot be registered fails it.
+ */
+struct keel_xfer_part {
+	struct keel_xfer xfer;
+	struct keel_pins *pins; /* of the whole transfer */
+	/* For each fragment. The bytes from `start` to `end` are the ones that it has not moved. */
+	void (*frag_ended)(struct keel_xfer_part *part, size_t start, size_t end, int cause);
 };
 
 /*
@@ -44,6 +56,10 @@ bool keel_xfer_post_packet(struct keel_xfer *xfer, struct keel_packet *packet);
 extern const struct keel_tx_ops keel_xfer_packet_ops;
 /* Leaves the pending queue, and calls `done` if nothing is posted. That may free it. */
 void keel_xfer_dequeue_and_finish(struct keel_xfer *xfer);
+
+/* The bytes of fragments that the link's adapter has yet to complete: of one transfer, or of all.
+ */
+size_t keel_xfer_in_flight(const struct keel_link *link, const struct keel_xfer *xfer);
 
 /* Whether it has to wait for one of its own fragments. One is on the wire, and one behind it. */
 static inline bool keel_xfer_is_busy(const struct keel_xfer *xfer)

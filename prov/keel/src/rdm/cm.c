@@ -272,16 +272,6 @@ static int open_channel(struct keel_peer *peer)
 	return ret;
 }
 
-static int cause_of(const struct keel_peer *peer, int error)
-{
-	if (keel_rail_nic(&peer->cm.path.listener->rail)->failed)
-		return KEEL_CAUSE_DEVICE_GONE;
-	/* rdma_cm gives the second for an address whose GID is missing. */
-	if (error == -FI_EADDRNOTAVAIL || error == -FI_ENODEV)
-		return KEEL_CAUSE_NO_ROUTE;
-	return error == -FI_ENOMEM ? KEEL_CAUSE_NO_QP : KEEL_CAUSE_DEVICE;
-}
-
 /* CLOSED -> CONNECTING, by a request of this side's. */
 static void send_request(struct keel_peer *peer)
 {
@@ -299,7 +289,7 @@ static void send_request(struct keel_peer *peer)
 		ret = open_channel(peer);
 	}
 	if (ret) {
-		keel_cm_disconnect(peer, cause_of(peer, ret));
+		keel_cm_disconnect(peer, keel_path_cause_of(&cm->path, ret));
 		return;
 	}
 	hello = own_hello(peer);
@@ -326,8 +316,9 @@ static void accept_request(struct keel_peer *peer)
 	ret = request->ended ? -FI_ECONNABORTED : open_channel(peer);
 	if (ret) {
 		keel_cm_reject(request, ret == -FI_ENOMEM ? KEEL_REJECT_NO_QP : KEEL_REJECT_BUSY);
-		keel_cm_disconnect(peer, ret == -FI_ECONNABORTED ? KEEL_CAUSE_REJECTED
-								 : cause_of(peer, ret));
+		keel_cm_disconnect(peer, ret == -FI_ECONNABORTED
+						 ? KEEL_CAUSE_REJECTED
+						 : keel_path_cause_of(&cm->path, ret));
 		return;
 	}
 	keel_hello_decode(&hello, &request->data);
@@ -550,11 +541,12 @@ static void handle_ended(struct keel_link *link, int cause)
 	}
 }
 
-static bool handle_rails(struct keel_link *link, const void *body, size_t len)
+static bool handle_rails(struct keel_link *link, const struct keel_header *header, size_t len)
 {
 	struct keel_peer *peer = peer_of(link);
 
-	if (!keel_path_learn_rails(peer, body, len))
+	peer->spare_names.unstriped = (uint8_t)le64toh(header->arg);
+	if (!keel_path_learn_rails(peer, header + 1, len))
 		return false;
 	keel_path_correct(peer, &peer->cm.path);
 	return true;

@@ -10,6 +10,7 @@
 #include "proto/caps.h"
 #include "proto/closing.h"
 #include "proto/srx.h"
+#include "rdm/lanes.h"
 #include "rdm/listener.h"
 #include "rdm/peer_table.h"
 #include "rdm/sweep.h"
@@ -217,6 +218,7 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 	keel_rails_list(domain);
 
 	ret = keel_engine_init(&rdm->engine, &rdm->ep, info, false);
+	rdm->engine.get_lanes = keel_lanes_get;
 	if (keel_peer_table_init(rdm, keel_sweep))
 		ret = -FI_ENOMEM;
 	if (!ret)

@@ -30,6 +30,13 @@ struct keel_peer_table {
 	struct keel_timer sweep; /* rdm/sweep.c has its callback */
 };
 
+/* The lanes that this endpoint has opened, to all peers. rdm/lane.c owns it. */
+struct keel_lane_totals {
+	size_t open, connecting;
+	uint32_t last_epoch;
+	unsigned int warned; /* a bit for each listener, until a lane works there again */
+};
+
 struct keel_rdm {
 	struct keel_ep ep;
 	struct keel_peer_table peers;
@@ -37,6 +44,7 @@ struct keel_rdm {
 	struct keel_hash hosts;				    /* rdm/hosts.h */
 	struct keel_rdm_listener listeners[KEEL_MAX_RAILS]; /* the first is at `addr` */
 	size_t listener_count;
+	struct keel_lane_totals lanes;
 	union keel_addr addr;
 	struct keel_name name; /* of `addr` */
 	uint64_t random;       /* the state from which session ids and jitter are drawn */

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #define UNDRAINED_SHIFT 24
+#define LANE_SHIFT 12
+#define UNCOUNTED_MASK ((1 << LANE_SHIFT) - 1)
 
 enum {
 	FLAG_LOOPBACK = 1 << 0,
@@ -23,10 +25,12 @@ struct __attribute__((packed)) wire_hello {
 	uint16_t port;
 	uint8_t host[16];
 	uint32_t wire_packets; /* in the low 24 bits; the undrained connections in the rest */
-	uint16_t uncounted;
+	uint16_t uncounted;    /* in the low 12 bits; the lane in the rest */
 };
 
 static_assert(sizeof(struct wire_hello) <= KEEL_PRIVATE_DATA_SIZE, "a hello fits rdma_connect()");
+static_assert(KEEL_MAX_LANES == UINT16_MAX >> LANE_SHIFT,
+	      "a hello can name every lane, and no other");
 
 struct keel_private_data keel_hello_encode(const struct keel_hello *hello)
 {
@@ -46,7 +50,8 @@ struct keel_private_data keel_hello_encode(const struct keel_hello *hello)
 		.port = htole16(hello->name.port),
 		.wire_packets = htole32((link->rx_totals.wire_packets & KEEL_PSN_MASK) |
 					(uint32_t)link->rx_totals.undrained << UNDRAINED_SHIFT),
-		.uncounted = htole16(link->rx_totals.uncounted),
+		.uncounted = htole16((link->rx_totals.uncounted & UNCOUNTED_MASK) |
+				     hello->lane << LANE_SHIFT),
 	};
 
 	memcpy(wire.host, hello->name.host, sizeof(wire.host));
@@ -68,7 +73,7 @@ bool keel_hello_decode(struct keel_hello *hello, const struct keel_private_data 
 		.params.link = { le32toh(wire.ack),
 				 wire.credits,
 				 { le32toh(wire.wire_packets) & KEEL_PSN_MASK,
-				   le16toh(wire.uncounted),
+				   le16toh(wire.uncounted) & UNCOUNTED_MASK,
 				   le32toh(wire.wire_packets) >> UNDRAINED_SHIFT },
 				 wire.flags & FLAG_REPEATS_WRITES },
 		.params.counts_rma = wire.flags & FLAG_COUNTS_RMA,
@@ -76,6 +81,7 @@ bool keel_hello_decode(struct keel_hello *hello, const struct keel_private_data 
 		.name.port = le16toh(wire.port),
 		.loopback = wire.flags & FLAG_LOOPBACK,
 		.from_spare_rail = wire.flags & FLAG_SPARE_RAIL,
+		.lane = le16toh(wire.uncounted) >> LANE_SHIFT,
 	};
 	memcpy(hello->name.host, wire.host, sizeof(wire.host));
 	return hello->session && hello->name.port && keel_conn_params_are_valid(&hello->params);

@@ -16,6 +16,7 @@ struct keel_hello {
 	struct keel_name name;
 	bool loopback; /* from the accepting end of an endpoint's link to itself */
 	bool from_spare_rail;
+	uint8_t lane; /* from 1; 0 for the peer's primary channel */
 };
 
 /* Asks whether an endpoint is at the end of a path. It is always rejected, and changes nothing. */

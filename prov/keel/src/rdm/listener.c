@@ -2,6 +2,7 @@
 #include "rdm/listener.h"
 
 #include "core/ep.h"
+#include "rdm/lanes.h"
 #include "rdm/peer_table.h"
 #include "util/log.h"
 
@@ -43,8 +44,9 @@ static void handle_request(void *owner, struct keel_cm_id *request)
 	peer = keel_peer_get(rdm, &hello.name,
 			     !keel_name_compare(&rdm->name, &hello.name) && !hello.loopback);
 	if (peer)
-		keel_cm_handle_request(peer, request, &hello,
-				       keel_path_of_request(peer, listener, request, &hello));
+		(hello.lane ? keel_lanes_handle_request : keel_cm_handle_request)(
+			peer, request, &hello,
+			keel_path_of_request(peer, listener, request, &hello));
 	else
 		keel_cm_reject(request, KEEL_REJECT_BUSY);
 	keel_rdm_run_tasks(rdm);
@@ -67,6 +69,7 @@ static bool follow_address(void *owner, const char *device, uint8_t port)
 	keel_list_for_each(peer, &rdm->peers.list, node) {
 		if (peer->cm.cm_id && peer->cm.path.listener == listener)
 			keel_cm_disconnect(peer, KEEL_CAUSE_ADDRESS);
+		keel_lanes_leave(peer, listener, KEEL_CAUSE_ADDRESS);
 	}
 	listener->rail.reg_ctx = reg_ctx;
 	listener->rail.port = port;
@@ -139,7 +142,8 @@ int keel_listeners_open(struct keel_rdm *rdm)
 	int ret;
 
 	first->rdm = rdm;
-	first->rail = (struct keel_rail){ rdm->addr, 0, first->cm_id->port, &domain->reg_ctx, 0 };
+	first->rail = (struct keel_rail){ rdm->addr, .port = first->cm_id->port,
+					  .reg_ctx = &domain->reg_ctx };
 	ret = listen_at(first);
 	if (ret) {
 		keel_warn(EP_CTRL, "cannot listen at %s: %s", keel_addr_text(&rdm->addr).text,
@@ -149,10 +153,12 @@ int keel_listeners_open(struct keel_rdm *rdm)
 	for (size_t i = 0; i < domain->rails.count; i++) {
 		const struct keel_rail *rail = &domain->rails.rail[i];
 
-		if (rail->reg_ctx == first->rail.reg_ctx && rail->port == first->rail.port)
+		if (rail->reg_ctx == first->rail.reg_ctx && rail->port == first->rail.port) {
 			first->rail.prefix_bits = rail->prefix_bits;
-		else if (rdm->listener_count < KEEL_MAX_RAILS && !keel_rail_nic(rail)->failed)
+			first->rail.striped = rail->striped;
+		} else if (rdm->listener_count < KEEL_MAX_RAILS && !keel_rail_nic(rail)->failed) {
 			add_listener(rdm, rail);
+		}
 	}
 	return 0;
 }
@@ -182,18 +188,26 @@ void keel_listeners_leave_down_ports(struct keel_ep *ep)
 		if (keel_peer_is_up(peer) && !works[peer->cm.path.listener - rdm->listeners] &&
 		    (peer->spare_names.count || keel_peer_is_self(peer)))
 			keel_cm_disconnect(peer, KEEL_CAUSE_PORT_DOWN);
+		for (size_t i = 0; i < rdm->listener_count && peer->spare_names.count; i++) {
+			if (!works[i])
+				keel_lanes_leave(peer, &rdm->listeners[i], KEEL_CAUSE_PORT_DOWN);
+		}
 	}
 }
 
 bool keel_listeners_close_dead(struct keel_rdm *rdm)
 {
+	struct keel_peer *peer;
 	bool any_left = false;
 
 	for (size_t i = 0; i < rdm->listener_count; i++) {
-		if (keel_rail_nic(&rdm->listeners[i].rail)->failed)
-			close_listener(&rdm->listeners[i]);
-		else
+		if (!keel_rail_nic(&rdm->listeners[i].rail)->failed) {
 			any_left = true;
+			continue;
+		}
+		close_listener(&rdm->listeners[i]);
+		keel_list_for_each(peer, &rdm->peers.list, node)
+			keel_lanes_leave(peer, &rdm->listeners[i], KEEL_CAUSE_DEVICE_GONE);
 	}
 	return any_left;
 }

@@ -128,6 +128,65 @@ static bool is_loopback(const struct keel_path *path)
 	return dest.sa.sa_family != AF_IB && keel_addr_same_host(&path->listener->rail.addr, &dest);
 }
 
+bool keel_path_is_open(const struct keel_path *path)
+{
+	return can_be_used(path->listener, PORT_STATE_MAX_AGE);
+}
+
+/* How well two rails go together; 0 if not at all. On a routed fabric no two share a network. */
+static int affinity(const struct keel_path *path, bool is_routed)
+{
+	if (is_loopback(path))
+		return 3;
+	return is_on_one_network(path) ? 2 : is_routed;
+}
+
+/* Takes the best of the names whose bits are in `unused`. False if none fits. */
+static bool pair_rail(struct keel_path *path, const struct keel_names *names, unsigned int *unused,
+		      bool is_routed)
+{
+	size_t chosen = 0;
+	int best = 0;
+
+	for (size_t i = 0; i < names->count; i++) {
+		int score =
+			affinity(&(struct keel_path){ path->listener, names->name[i] }, is_routed);
+
+		if ((*unused >> i & 1) && score > best) {
+			best = score;
+			chosen = i;
+		}
+	}
+	path->remote = names->name[chosen];
+	*unused &= best ? ~(1U << chosen) : ~0U;
+	return best;
+}
+
+size_t keel_path_list_striped(const struct keel_peer *peer, struct keel_path paths[KEEL_MAX_RAILS])
+{
+	const struct keel_path *own = &peer->cm.path;
+	const struct keel_names names = known_names(peer);
+	unsigned int unused = ~((unsigned int)peer->spare_names.unstriped << 1);
+	struct keel_rdm *rdm = peer->rdm;
+	size_t count = 0, others = 0;
+
+	for (size_t i = 0; i < names.count; i++)
+		unused &= keel_name_same_host(&names.name[i], &own->remote) ? ~(1U << i) : ~0U;
+	for (size_t i = 0; i < rdm->listener_count; i++) {
+		struct keel_path path = { .listener = &rdm->listeners[i] };
+
+		if (path.listener == own->listener) {
+			paths[count++] = *own;
+		} else if (path.listener->rail.striped &&
+			   others + 1 < rdm->ep.domain->settings.rails &&
+			   pair_rail(&path, &names, &unused, !is_on_one_network(own))) {
+			paths[count++] = path;
+			others++;
+		}
+	}
+	return count;
+}
+
 /* The endpoint's own listener is tried first. NULL if none fits. */
 static struct keel_rdm_listener *find_listener(const struct keel_peer *peer,
 					       bool (*fits)(const struct keel_path *path))
@@ -209,15 +268,38 @@ union keel_addr keel_path_dest(const struct keel_path *path)
 	return addr;
 }
 
+int keel_path_cause_of(const struct keel_path *path, int error)
+{
+	if (keel_rail_nic(&path->listener->rail)->failed)
+		return KEEL_CAUSE_DEVICE_GONE;
+	/* rdma_cm gives the second for an address whose GID is missing. */
+	if (error == -FI_EADDRNOTAVAIL || error == -FI_ENODEV)
+		return KEEL_CAUSE_NO_ROUTE;
+	return error == -FI_ENOMEM ? KEEL_CAUSE_NO_QP : KEEL_CAUSE_DEVICE;
+}
+
 int keel_path_open(const struct keel_path *path, struct keel_cm_id **cm_id)
 {
 	return path->listener->cm_id ? keel_cm_id_open_from(cm_id, path->listener->cm_id)
 				     : -FI_ENODEV;
 }
 
+/* A bit for each spare of own_names(). */
+static uint64_t unstriped_spares(const struct keel_rdm *rdm)
+{
+	uint64_t bits = 0;
+
+	for (size_t i = rdm->listener_count - 1; i > 0; i--) {
+		if (rdm->listeners[i].cm_id)
+			bits = bits << 1 | !rdm->listeners[i].rail.striped;
+	}
+	return bits;
+}
+
 void keel_path_send_rails(struct keel_peer *peer)
 {
-	const struct keel_header header = { .type = KEEL_PKT_RAILS };
+	const struct keel_header header = { KEEL_PKT_RAILS,
+					    .arg = htole64(unstriped_spares(peer->rdm)) };
 	const struct keel_names names = own_names(peer->rdm);
 	struct keel_packet *packet;
 	char *body;

@@ -25,6 +25,7 @@ struct keel_first_path {
 struct keel_spare_names {
 	size_t count;
 	struct keel_name name[KEEL_MAX_RAILS - 1];
+	uint8_t unstriped; /* a bit for each that it keeps for failover */
 };
 
 /* Chooses the first path anew, unless it has worked. */
@@ -42,9 +43,20 @@ bool keel_path_check_listeners(const struct keel_rdm *rdm, bool works[KEEL_MAX_R
 /* The paths whose local end works at present, the likeliest first. Returns how many there are. */
 size_t keel_path_list(const struct keel_peer *peer, struct keel_path paths[KEEL_MAX_PATHS]);
 
+/*
+ * For a peer that is up: the paths that large transfers are striped over, its own among them. No
+ * two share a rail at either end. They are in the order of the listeners. Returns how many there
+ * are.
+ */
+size_t keel_path_list_striped(const struct keel_peer *peer, struct keel_path paths[KEEL_MAX_RAILS]);
+/* Whether its local end works at present. */
+bool keel_path_is_open(const struct keel_path *path);
+
 bool keel_path_equal(const struct keel_path *a, const struct keel_path *b);
 bool keel_path_is_first(const struct keel_peer *peer, const struct keel_path *path);
 union keel_addr keel_path_dest(const struct keel_path *path);
+/* The enum keel_cause for an error in making an id or a QP on its local end. */
+int keel_path_cause_of(const struct keel_path *path, int error);
 /* An rdma_cm id for a request from its local end. */
 int keel_path_open(const struct keel_path *path, struct keel_cm_id **cm_id);
 

@@ -63,6 +63,7 @@ struct keel_peer {
 	struct keel_path_probe path_probe;
 	struct keel_keepalive keepalive; /* rdm/sweep.c */
 	struct keel_peer_event peer_event;
+	struct keel_lanes *lanes; /* rdm/lanes.h; NULL until there is one */
 };
 
 /* The only record of how far the connection is. */

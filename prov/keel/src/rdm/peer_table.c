@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "rdm/lanes.h"
 #include "util/lines.h"
 
 void keel_peer_table_schedule_sweep(struct keel_rdm *rdm)
@@ -154,8 +155,15 @@ static void handle_av_change(struct keel_av_observer *observer, fi_addr_t index,
 	keel_rdm_run_tasks(rdm);
 }
 
+static void destroy(struct keel_peer *peer)
+{
+	keel_cm_destroy(peer);
+	keel_lanes_destroy(peer);
+}
+
 static void free_destroyed(struct keel_peer *peer)
 {
+	keel_lanes_free(peer);
 	uncache(peer);
 	keel_list_remove(&peer->node);
 	enter_dormant(&peer->rdm->peers, peer->entry);
@@ -164,7 +172,7 @@ static void free_destroyed(struct keel_peer *peer)
 
 void keel_peer_free(struct keel_peer *peer)
 {
-	keel_cm_destroy(peer);
+	destroy(peer);
 	free_destroyed(peer);
 }
 
@@ -200,7 +208,7 @@ void keel_peer_table_destroy(struct keel_rdm *rdm)
 	keel_timer_stop(&peers->sweep);
 	/* In two passes: destroying a QP polls, and a completion may still name any peer. */
 	keel_list_for_each(peer, &peers->list, node)
-		keel_cm_destroy(peer);
+		destroy(peer);
 	keel_list_for_each_safe(peer, next, &peers->list, node)
 		free_destroyed(peer);
 	keel_list_for_each_safe(entry, next_entry, &peers->dormant, dormant_node)

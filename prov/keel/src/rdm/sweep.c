@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "rdm/sweep.h"
 
+#include "rdm/lanes.h"
 #include "rdm/peer_table.h"
 
 /* To visit a peer is to connect to it with no work, to find out whether it is there. */
@@ -150,6 +151,7 @@ void keel_sweep(struct keel_timer *timer)
 	struct keel_peer *peer, *next;
 
 	keel_list_for_each_safe(peer, next, &rdm->peers.list, node) {
+		keel_lanes_sweep(peer);
 		if (!keel_peer_is_self(peer) && !keel_ep_is_closing(&rdm->ep))
 			sweep_peer(&sweep, peer);
 		else if (!keel_peer_is_self(peer) && keel_peer_is_up(peer))

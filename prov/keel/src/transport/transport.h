@@ -137,6 +137,7 @@ struct keel_channel {
 	uint32_t rx_depth;	   /* packets that the peer may send unasked; 0 for any number */
 	uint32_t mtu;		   /* once it is READY; 0 if the wire has no such packets */
 	uint32_t invalidated_rkey; /* by the packet that is being passed up, or 0 */
+	uint64_t *port_bytes;	   /* while it is open: the total of its rail */
 	const struct keel_channel_ops *ops;
 };
 

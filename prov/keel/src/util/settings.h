@@ -27,6 +27,8 @@ struct keel_settings {
 	uint64_t pkey; /* or KEEL_AUTO */
 	uint64_t failover;
 	char failover_interfaces[KEEL_SETTING_TEXT];
+	uint64_t rails; /* or KEEL_AUTO */
+	uint64_t qps_per_rail;
 	uint64_t retry_count;
 	uint64_t ack_timeout;		       /* microseconds */
 	uint64_t traffic_class, service_level; /* or KEEL_AUTO */

@@ -11,10 +11,11 @@ static const struct keel_hello sample = {
 	.params.link = { .ack = 0x104,
 			 .credits = 7,
 			 .rx_totals = { .wire_packets = 0xa1a2a3,
-					.uncounted = 0xc1c2,
+					.uncounted = 0x1c2,
 					.undrained = 0xb1 } },
 	.name = { .host = { 192, 0, 2, 1 }, .port = 7471 },
 	.loopback = true,
+	.lane = 0xc,
 };
 
 static bool is_accepted(struct keel_hello hello)
@@ -79,12 +80,13 @@ Test(hello, leave_to_repeat_writes_is_the_fifth_flag)
 	cr_expect(read.params.link.repeats_writes);
 }
 
-Test(hello, the_count_of_wire_packets_wraps_within_its_three_bytes)
+Test(hello, the_counts_wrap_within_their_fields)
 {
 	const struct keel_private_data plain = keel_hello_encode(&sample);
 	struct keel_hello hello = sample;
 
 	hello.params.link.rx_totals.wire_packets += 0x4e000000;
+	hello.params.link.rx_totals.uncounted += 0x3000;
 	cr_expect(!memcmp(keel_hello_encode(&hello).bytes, plain.bytes, plain.len));
 }
 

@@ -497,6 +497,7 @@ int keel_rc_channel_open(struct keel_rc_channel *channel, struct keel_reg_ctx *r
 		return ret;
 	iface->users += iface != &channel->rc->home;
 	join_iface(channel, iface);
+	channel->base.port_bytes = &reg_ctx->nic->port_bytes[port];
 	channel->base.state = KEEL_CHANNEL_CONNECTING;
 	ret = create_qp(channel, iface, port);
 	if (ret)

@@ -69,6 +69,7 @@ KEEL_INLINE unsigned int keel_rc_take_slot(struct keel_rc_channel *channel, stru
 {
 	channel->base.in_flight++;
 	channel->base.iface->in_flight++;
+	*channel->base.port_bytes += wr->len;
 	wr->work.done = keel_rc_handle_completion;
 	wr->slots = 0;
 	keel_list_append(&channel->base.posted, &wr->node);
