@@ -263,6 +263,8 @@ static void settle(const struct scene *scene)
 {
 	struct completion done;
 
+	/* A poll that always came straight after the work would show that b sleeps. */
+	sleep_ms(SETTLE_MS / 4);
 	await_delivery_at_b(scene);
 	await_sent(scene->a, scene->at_a);
 	sleep_ms(SETTLE_MS / 2);

@@ -83,7 +83,7 @@ TEST_MSG_AND_RDM(posting, sends_with_fi_more_share_one_doorbell)
 		start_recv(pair.b, .buf = in);
 	require_quiet(pair.a->tx_cq);
 
-	watch_nothing();
+	verbs_watch_node(pair.a);
 	for (size_t i = 0; i < BATCH; i++)
 		must(try_send(pair.a, .buf = out, .flags = i + 1 < BATCH ? FI_MORE : 0));
 	require_eq(verbs_posts().calls, 1);

@@ -35,19 +35,23 @@ static void use_whole_queue_repeatedly(struct pair pair, const struct op *send, 
 
 TEST_MSG_AND_RDM(queues, a_full_send_queue_says_try_again_and_then_recovers)
 {
-	struct pair pair = open_warm_pair(.type = type, .queue_size = SMALL_QUEUE);
+	struct pair pair =
+		open_warm_pair(.type = type, .queue_size = SMALL_QUEUE, .caps = FI_FENCE);
 	size_t len = type == FI_EP_RDM ? EAGER_LIMIT + 1 : TINY_LEN;
 	struct op send = { .buf = new_buffer(pair.a, .len = len, .seed = 1) };
 	struct buffer in = new_buffer(pair.b, .len = len);
-	size_t count, posted = 0;
+	size_t count = 0, posted = 0;
 
 	if (!sends_wait_for_receives(pair.a)) {
 		use_whole_queue_repeatedly(pair, &send, in);
 		return;
 	}
 
+	/* Without a fence, keel's thread may post RDM's sends as fast as they are accepted. */
+	for (; type == FI_EP_RDM && count < 2; count++)
+		must(try_send(pair.a, .buf = send.buf, .flags = count ? FI_FENCE : 0));
 	/* On either type, these sends stay outstanding until they have a receive. */
-	count = fill_queue(op_send, pair.a, &send, pair.a->info->tx_attr->size);
+	count += fill_queue(op_send, pair.a, &send, pair.a->info->tx_attr->size - count);
 	for (size_t received = 0; received < count; received++) {
 		while (posted < count && !try_recv(pair.b, .buf = in))
 			posted++;

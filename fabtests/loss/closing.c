@@ -398,6 +398,17 @@ TEST_RDM_AND_FRAMED(closing, it_reports_held_injects_that_a_running_peer_never_r
 	end_workers();
 }
 
+/* If the peer has closed just before, the sends have their error entries already. */
+static long close_or_read_error(struct node *node, const struct batch *batch)
+{
+	struct completion done = { 0 };
+	long result = close_endpoint(node, batch);
+
+	if (!result)
+		poll_completion(node->tx_cq, &done);
+	return result ? result : -done.err;
+}
+
 TEST_RDM_AND_FRAMED(closing, two_peers_with_unreceived_large_sends_close_at_once_and_both_report)
 {
 	struct workers both;
@@ -408,8 +419,8 @@ TEST_RDM_AND_FRAMED(closing, two_peers_with_unreceived_large_sends_close_at_once
 	run(both.sender, send_all, .count = FEW, .len = RENDEZVOUS_LEN);
 	run(both.receiver, send_all, .count = FEW, .len = RENDEZVOUS_LEN);
 	start = now_ms();
-	begin(both.sender, close_endpoint, 0);
-	begin(both.receiver, close_endpoint, 0);
+	begin(both.sender, close_or_read_error, 0);
+	begin(both.receiver, close_or_read_error, 0);
 	require_loss(finish(both.sender));
 	require_loss(finish(both.receiver));
 	require_took(start, 0, timeout_ms());

@@ -127,6 +127,31 @@ TEST_RDM_AND_FRAMED(manual, receive_buffers_are_filled_by_the_next_poll_and_not_
 	}
 }
 
+TEST_RDM_AND_FRAMED(manual, a_fence_sees_a_message_in_a_region_though_the_receiver_never_polls)
+{
+	struct pair pair = open_warm_pair(.type = type, .caps = FI_RMA | FI_FENCE);
+
+	/* The second region is opened after keel has searched for the first. */
+	for (unsigned int seed = 1; seed <= 2; seed++) {
+		struct buffer target = new_region(pair.b, .len = TINY_LEN);
+		struct buffer out = new_buffer(pair.a, .len = TINY_LEN, .seed = seed);
+		struct buffer back = new_buffer(pair.a, .len = TINY_LEN);
+		struct buffer area;
+
+		start_recv(pair.b, .buf = target);
+		area = match_unseen(pair, TAG);
+		must(try_send(pair.a, .buf = out));
+		must(op_read(pair.a,
+			     &(struct op){ .buf = back, .remote = target, .flags = FI_FENCE }));
+		require(next_alone(pair.a->tx_cq).context == out.data);
+		require(next_alone(pair.a->tx_cq).context == back.data);
+		require(holds(back, seed));
+		require_untouched(area);
+		await_successes(pair.b->rx_cq, COUNT);
+		await_received(pair.b, target, out);
+	}
+}
+
 TEST_RDM_AND_FRAMED(manual, a_program_may_unmap_its_buffers_and_close_without_polling)
 {
 	for (int shared = 0; shared < 2; shared++) {

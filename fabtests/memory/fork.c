@@ -378,7 +378,7 @@ TEST(pinned, an_old_kernel_gets_fork_protection_with_no_setting)
 	release(&region.mr->fid);
 	transfer_in_each_role(&rig, buf);
 	require(child_has(buf));
-	require_eq(log_count("fork"), 0);
+	require_eq(log_count("fork()"), 0);
 
 	must(munmap(buf.data, buf.len));
 	require_eq(
@@ -450,7 +450,7 @@ TEST(pinned, fork_protection_that_comes_too_late_gives_one_message_with_the_reme
 	log_capture();
 	rig = open_rig(AREA_LEN);
 	transfer_in_each_role(&rig, buf);
-	require_eq(log_count("fork"), 1);
+	require_eq(log_count("fork()"), 1);
 	require_eq(log_count("registered already; set RDMAV_FORK_SAFE=1"), 1);
 }
 

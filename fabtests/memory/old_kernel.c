@@ -32,6 +32,13 @@ static int refuse(int error)
 	return -1;
 }
 
+static bool is_in_keel(void *code)
+{
+	Dl_info place;
+
+	return dladdr(code, &place) && strstr(place.dli_fname, "libkeel-fi");
+}
+
 static int ioctl_of_rhel_8(int fd, unsigned long request, void *arg)
 {
 	int ret;
@@ -57,7 +64,7 @@ int ioctl(int fd, unsigned long request, ...)
 	va_start(args, request);
 	arg = va_arg(args, void *);
 	va_end(args);
-	ioctls++;
+	ioctls += is_in_keel(__builtin_return_address(0));
 	if (_IOC_TYPE(request) == MAPPING_QUERY_TYPE && _IOC_NR(request) == MAPPING_QUERY_NUMBER &&
 	    (old_kernel.has_no_mapping_query || old_kernel.is_rhel_8))
 		return refuse(ENOTTY);
@@ -74,10 +81,8 @@ size_t count_ioctls(void)
 /* The simulator needs the advice, to stand in for pinning. */
 int madvise(void *addr, size_t len, int advice)
 {
-	Dl_info caller;
-
 	if (old_kernel.is_rhel_8 && (advice == POPULATE_READ || advice == POPULATE_WRITE) &&
-	    dladdr(__builtin_return_address(0), &caller) && strstr(caller.dli_fname, "libkeel-fi"))
+	    is_in_keel(__builtin_return_address(0)))
 		return refuse(EINVAL);
 	return (int)syscall(SYS_madvise, addr, len, advice);
 }

@@ -21,7 +21,7 @@ struct old_kernel {
 
 extern struct old_kernel old_kernel;
 
-/* This thread's, since it began. */
+/* Those that keel itself has made on this thread. */
 size_t count_ioctls(void);
 
 #endif

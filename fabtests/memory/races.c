@@ -115,7 +115,7 @@ TEST(races, on_rhel_8_a_mapping_that_grows_over_a_buffer_is_used_while_one_event
 	struct rig rig;
 
 	old_kernel.is_rhel_8 = true;
-	rig = open_rig_with_own_mapping();
+	rig = open_cached_rig(AREA_LEN);
 	spin_until(cost_of(&rig, WRITTEN_FROM, race.buf) == 0);
 	must(madvise(area.data, AREA_LEN, MADV_DONTNEED));
 	hold_watcher(true);

@@ -98,7 +98,7 @@ static void require_copies_up_to(struct rig *rig, size_t limit)
 
 	for (enum role role = 0; role < ROLES; role++) {
 		/* On iWARP the adapter cannot read into keel's own buffers. */
-		bool copies = !is_iwarp() || role == SENT || role == WRITTEN_FROM;
+		bool copies = !is_iwarp() || role != READ_INTO;
 		uint64_t copied = domain_totals(rig->a).bytes_copied;
 
 		in_case("role %d", role);

@@ -135,10 +135,10 @@ TEST(replaced, an_unreported_replacement_stays_known_when_the_address_is_watched
 
 TEST(replaced, new_pages_are_used_on_rhel_8)
 {
+	/* mremap() takes only one mapping, so those that split it come last. */
 	static replacement *const replacements[] = {
-		unmap_and_map, map_over_last_page,     move_away,
-		move_over,     shrink_and_grow,	       discard,
-		free_lazily,   attach_and_detach_over,
+		unmap_and_map, move_away,   move_over,		shrink_and_grow,
+		discard,       free_lazily, map_over_last_page, attach_and_detach_over,
 	};
 	struct buffer buf = map_area(NULL, AREA_LEN, 0);
 	struct rig rig;

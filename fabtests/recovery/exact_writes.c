@@ -5,6 +5,7 @@
  * two adapters.
  */
 #include "../common/access.h"
+#include "../common/process.h"
 #include "peers.h"
 #include "write_model.h"
 
@@ -26,8 +27,10 @@ static struct write new_write(struct pair pair, size_t len)
 			       new_region(pair.b, .len = len) };
 }
 
+/* Under this limit there are no lanes, so the requests of one QP can be counted. */
 static struct pair open_settled_pair(void)
 {
+	limit_locked_memory(8 * MIB);
 	return settle(open_pair_on_ports(1, 1));
 }
 

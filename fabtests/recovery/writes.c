@@ -100,11 +100,11 @@ TEST(writes, a_restarted_target_does_not_get_the_rest_of_one_that_was_partly_don
 	struct buffer out = new_buffer(node, .len = LARGE_LEN, .seed = 1);
 	long bytes = sim("count bytes");
 
-	/* Two fragments go at once. The break stops the third if automatic progress posts it. */
+	/* A fragment and its flush go at once. The break stops what automatic progress posts. */
 	sim("hold-requests 1000");
 	sim("break-qp 3 before");
 	start_write(node, .buf = out, .remote = target, .flags = FI_REMOTE_CQ_DATA);
-	spin_until(sim("count bytes") >= bytes + (long)CHUNK_LEN);
+	spin_until(sim("count bytes") >= bytes + (long)CHUNK_LEN / 2);
 	require_write_dies_with_target(&child, node, out);
 }
 

@@ -99,6 +99,40 @@ TEST(rail_faults, a_rail_that_never_answers_holds_nothing_up_and_is_logged_once)
 	require_eq(peer_totals(large.pair.a).suspended, 0);
 }
 
+TEST(rail_faults, a_break_in_the_self_test_of_an_adapter_does_not_cost_it_its_windows)
+{
+	for (int request = 1; request <= 2; request++) {
+		long broken = breaks_so_far(), registrations;
+		struct large large;
+
+		sim("break-qp %d before", request);
+		large = new_large(open_pair_on_ports(1, 1), BY_MESSAGE, CHUNK_LEN / 4);
+		require_eq(breaks_so_far(), broken + 1);
+		move_large(&large);
+		registrations = sim("count registrations");
+		move_large(&large);
+		require_eq(sim("count registrations"), registrations);
+		close_and_count_objects();
+	}
+}
+
+/* rxe would refuse the read when it is repeated. */
+TEST(rail_faults, no_keepalive_follows_a_read_that_has_stalled)
+{
+	struct large large;
+	long posts;
+
+	set_keel("PEER_TIMEOUT", "400ms");
+	large = new_large(settle(open_pair_on_ports(1, 1)), BY_READ, CHUNK_LEN / 4);
+	sim("path sim0:1 sim0:1 down");
+	start_large(&large);
+	posts = sim("count posts");
+	poll_for(500);
+	require_eq(sim("count posts"), posts);
+	sim("path sim0:1 sim0:1 up");
+	finish_large(&large);
+}
+
 TEST(lane_faults, access_past_the_end_of_a_region_fails_only_that_operation)
 {
 	for (enum way way = BY_READ; way < WAYS; way++) {

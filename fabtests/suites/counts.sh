@@ -35,19 +35,19 @@ bench_reports_and_plots() {
 	grep -q 'rdm:keel' "$out/simulator.svg"
 }
 
-# Where userfaultfd is refused keel has no registration cache, and the benchmark names the figure so.
-guard shapes '[(f("shape/send") | about(1262)),
-	(f("shape/inject") | about(1059)),
-	(f("shape/1-kib") | about(2156)),
-	(if any(.figure == "shape/64-kib") then f("shape/64-kib") | about(5841)
-		else f("shape/64-kib-uncached") | about(6175) end),
-	(f("shape/any-tag") | about(1286)),
-	(f("shape/unexpected") | about(1843)),
-	(f("shape/put") | about(1623)),
-	(f("shape/get") | about(1677)),
-	(f("shape/fetch-add") | about(3787))] | all' shapes
-guard thread-safe 'f("shape/send-thread-safe") | about(1571)' thread-safe
-guard 64-idle-peers '(f("shape/send-idle-peers") | about(1279)) and (f("shape/inject-idle-peers") | about(1084))' \
+# Where userfaultfd is refused keel has no registration cache, and the benchmark names the figure so: it is a copy.
+guard shapes '[(f("shape/send") | about(1263)),
+	(f("shape/inject") | about(1069)),
+	(f("shape/1-kib") | about(2184)),
+	(if any(.figure == "shape/64-kib") then f("shape/64-kib") | about(7041)
+		else f("shape/64-kib-uncached") | about(141788) end),
+	(f("shape/any-tag") | about(1290)),
+	(f("shape/unexpected") | about(1845)),
+	(f("shape/put") | about(1688)),
+	(f("shape/get") | about(1770)),
+	(f("shape/fetch-add") | about(3812))] | all' shapes
+guard thread-safe 'f("shape/send-thread-safe") | about(1595)' thread-safe
+guard 64-idle-peers '(f("shape/send-idle-peers") | about(1283)) and (f("shape/inject-idle-peers") | about(1090))' \
 	--crowd 64 idle-peers
 
 ! full || skip=$KEEL_NO_CONDA check connectx/counts/bench-reports-and-plots bench_reports_and_plots

@@ -131,8 +131,11 @@ if full; then
 	unset FI_KEEL_FAILOVER
 
 	next_job openmpi-4-ranks openmpi 4
+	# Or else the ranks of a guest take the two rails in turn.
+	export FI_KEEL_INTERFACES=rxe0 FI_KEEL_FAILOVER_INTERFACES='rxe*'
 	one_sided=yes check_job rail-is-lost new_pairs_connect
 	one_sided=yes end_job
+	unset FI_KEEL_INTERFACES FI_KEEL_FAILOVER_INTERFACES
 
 	for type in rdm msg; do
 		check "outage-pair/$type/traffic-class" both_sides "$type-traffic-class"

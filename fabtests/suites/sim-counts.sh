@@ -13,6 +13,13 @@ in_all_threads() { # FUNCTION ARGUMENT...
 	all_threads=yes "$@"
 }
 
+# So that few bytes land on a lane while the benchmark polls for a message that has passed them.
+on_slow_port() { # FUNCTION ARGUMENT...
+	local with_library=("${with_library[@]}" bash -c 'keel-sim ctl slow sim0:1 64 && exec "$@"' -)
+
+	"$@"
+}
+
 under_low_limit() { # FUNCTION ARGUMENT...
 	local with_library=("${with_library[@]}" prlimit --memlock=1048576)
 
@@ -46,6 +53,7 @@ skip=$(unless_may_lock 1024) guard growth/512-peers "$beside_idle_peers" counted
 check_on irdma counts/doorbells/16-kib-with-no-srq \
 	require_counts 'f("work-requests"; 16384) >= 3' alone rdm:keel doorbells
 guard av '(f("av-bytes") | within(8; 64)) and f("av-connections") == 0' alone rdm:keel --crowd 1000000 av
-guard overtaking '[f("wait-behind"), f("wait-against")] | all(within(1; 1024))' alone rdm:keel overtaking
+guard overtaking '[f("wait-behind"), f("wait-against")] | all(within(1; 1024))' \
+	on_slow_port alone rdm:keel overtaking
 guard threads/rdm 'f("shared-lines") == 0' alone rdm:keel threads
 guard threads/msg 'f("shared-lines") == 0' alone msg:keel threads

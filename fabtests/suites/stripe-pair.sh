@@ -34,6 +34,7 @@ pingpong_takes_both() {
 	local first second
 
 	mend_rails
+	with_library+=("${UNHURRIED[@]}")
 	first=$(packets_received rxe0) second=$(packets_received rxe1)
 	pingpong_once guest1 -e rdm -S $((4 << 20)) -I 20
 	first=$(($(packets_received rxe0) - first)) second=$(($(packets_received rxe1) - second))

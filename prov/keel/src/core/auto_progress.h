@@ -103,6 +103,12 @@ static inline void keel_auto_progress_end_urgent(struct keel_auto_progress *prog
  */
 void keel_auto_progress_note_trywait(struct keel_auto_progress *progress, struct keel_task *signal);
 
+/* The next poll does not count as the application's answer to its descriptor. */
+static inline void keel_auto_progress_ignore_wakeup(struct keel_auto_progress *progress)
+{
+	progress->sleeps.after_trywait = false;
+}
+
 /* Around a sleep that the next completion ends. The second may handle completions. */
 void keel_auto_progress_begin_sleep(struct keel_auto_progress *progress);
 void keel_auto_progress_end_sleep(struct keel_auto_progress *progress);

@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "core/mr.h"
+
 struct item {
 	struct keel_list node;
 	struct keel_list ep_node; /* in the endpoint's `deferred_items` */
@@ -115,7 +117,12 @@ void keel_deferred_scatter_slow(struct keel_ep *ep, const struct iovec *iov, siz
 
 	if (!len || keel_ep_is_closing(ep))
 		return;
-	item = add_item(ep, kind, len);
+	/* The message will be acknowledged, and a fenced write or read may follow at once. */
+	if (kind == FI_RECV && keel_deferred_is_needed(ep->domain) &&
+	    keel_regions_expose(ep->domain, iov, count))
+		item = NULL;
+	else
+		item = add_item(ep, kind, len);
 	if (!item) {
 		keel_iov_scatter(iov, count, offset, from, len);
 		return;

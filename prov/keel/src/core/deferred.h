@@ -3,7 +3,8 @@
  * Under manual progress only the application's data calls, such as its polls, may write to its
  * buffers: at any other time it may have protected them, or freed them in order to close. So a copy
  * that the control thread or a control call would make waits for the next data call, and so do the
- * completions behind it. Callers hold the domain's lock.
+ * completions behind it. A receive into a region that peers can reach does not wait. Callers hold
+ * the domain's lock.
  */
 #ifndef KEEL_CORE_DEFERRED_H
 #define KEEL_CORE_DEFERRED_H

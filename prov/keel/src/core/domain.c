@@ -122,6 +122,7 @@ static int close_domain(struct fid *fid)
 	keel_mw_bind_destroy(&domain->mw_bind);
 	keel_hash_destroy(&domain->regions.by_id);
 	keel_hash_destroy(&domain->regions.by_desc);
+	keel_ranges_destroy(&domain->regions.by_addr);
 	keel_auto_progress_stop(&domain->auto_progress);
 	keel_rails_stop(&domain->rails);
 	keel_reg_ctx_close(&domain->reg_ctx);

@@ -21,6 +21,8 @@ struct keel_regions {
 	struct keel_hash by_desc; /* each a struct keel_region */
 	struct keel_hash by_id;	  /* those that peers can name by key */
 	uint32_t last_id;
+	/* Those again, by address. Any change empties it, and the next search fills it. */
+	struct keel_ranges by_addr;
 };
 
 /* Copies and completions that wait for the application's next poll. core/deferred.c owns this. */
@@ -111,6 +113,14 @@ static inline void keel_domain_progress(struct keel_domain *domain)
 {
 	keel_auto_progress_note_poll(&domain->auto_progress);
 	keel_poller_poll(&domain->poller);
+}
+
+/* The same within a call that posts work. That is no sign that a descriptor has woken the caller.
+ */
+static inline void keel_domain_make_room(struct keel_domain *domain)
+{
+	keel_auto_progress_ignore_wakeup(&domain->auto_progress);
+	keel_domain_progress(domain);
 }
 
 /*

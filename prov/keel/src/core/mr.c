@@ -67,12 +67,14 @@ static uint32_t add_region(struct keel_mr *mr)
 		id = ++regions->last_id % KEEL_REGION_IDS;
 	} while (!id || keel_hash_find(&regions->by_id, id));
 	keel_hash_insert(&regions->by_id, &mr->by_id, id);
+	keel_ranges_destroy(&regions->by_addr);
 	return id;
 }
 
 static void remove_region(struct keel_mr *mr)
 {
 	keel_hash_remove(&mr->domain->regions.by_id, &mr->by_id);
+	keel_ranges_destroy(&mr->domain->regions.by_addr);
 	while (mr->rail_mrs) {
 		struct keel_rail_mr *rail_mr = mr->rail_mrs;
 
@@ -112,6 +114,24 @@ struct keel_mr *keel_regions_find(struct keel_domain *domain, uint64_t key)
 	struct keel_mr *mr = node ? keel_container_of(node, struct keel_mr, by_id) : NULL;
 
 	return mr && mr->fid.key == key ? mr : NULL;
+}
+
+bool keel_regions_expose(struct keel_domain *domain, const struct iovec *iov, size_t count)
+{
+	struct keel_regions *regions = &domain->regions;
+
+	if (regions->by_id.count && !regions->by_addr.count)
+		keel_region_index_shared(&regions->by_desc, &regions->by_addr);
+	for (size_t i = 0; i < count; i++) {
+		const uintptr_t start = (uintptr_t)iov[i].iov_base;
+		size_t cursor = SIZE_MAX;
+
+		if (iov[i].iov_len &&
+		    keel_ranges_next(&regions->by_addr,
+				     (struct keel_range){ start, start + iov[i].iov_len }, &cursor))
+			return true;
+	}
+	return false;
 }
 
 static struct keel_mr *mr_of(struct fid *fid)

@@ -41,8 +41,11 @@ int keel_window_open(struct fid_domain *fid, const struct fi_keel_window_attr *a
 /* The domain's fi_control() commands that concern keys. */
 int keel_mr_domain_control(int command, void *arg);
 
-/* These two need the domain's lock. NULL if no open region has this key. */
+/* These three need the domain's lock. NULL if no open region has this key. */
 struct keel_mr *keel_regions_find(struct keel_domain *domain, uint64_t key);
+
+/* Whether peers can reach any of these buffers. */
+bool keel_regions_expose(struct keel_domain *domain, const struct iovec *iov, size_t count);
 
 /* The region's rkey on a spare adapter. Registers on first use, and fails as keel_register(). */
 int keel_regions_rkey_on(struct keel_mr *mr, struct keel_nic *nic, uint32_t *rkey);

@@ -145,6 +145,6 @@ int keel_dgram_queue_make_room(struct keel_dgram *dgram, struct keel_dgram_queue
 		return -FI_ENODEV;
 	/* A caller that only injects never polls, so poll here. */
 	if (unlikely(keel_list_empty(&queue->free)))
-		keel_domain_progress(dgram->ep.domain);
+		keel_domain_make_room(dgram->ep.domain);
 	return keel_list_empty(&queue->free) ? -FI_EAGAIN : 0;
 }

@@ -41,21 +41,44 @@ static void update_highest_ends(struct keel_ranges *ranges, size_t first)
 	}
 }
 
-bool keel_ranges_add(struct keel_ranges *ranges, struct keel_range range, void *owner)
+bool keel_ranges_append(struct keel_ranges *ranges, struct keel_range range, void *owner)
 {
-	size_t i = count_starting_below(ranges, range.start);
-	struct keel_ranges_item *items = ranges->items;
-
 	if (ranges->count == ranges->room) {
 		size_t room = keel_max(2 * ranges->room, FIRST_ROOM);
+		struct keel_ranges_item *items = reallocarray(ranges->items, room, sizeof(*items));
 
-		items = reallocarray(items, room, sizeof(*items));
 		if (!items)
 			return false;
 		ranges->items = items;
 		ranges->room = room;
 	}
-	memmove(&items[i + 1], &items[i], (ranges->count++ - i) * sizeof(*items));
+	ranges->items[ranges->count++] = (struct keel_ranges_item){ range, .owner = owner };
+	return true;
+}
+
+static int compare_starts(const void *first, const void *second)
+{
+	const struct keel_ranges_item *a = first, *b = second;
+
+	return (a->range.start > b->range.start) - (a->range.start < b->range.start);
+}
+
+void keel_ranges_sort(struct keel_ranges *ranges)
+{
+	if (ranges->count)
+		qsort(ranges->items, ranges->count, sizeof(*ranges->items), compare_starts);
+	update_highest_ends(ranges, 0);
+}
+
+bool keel_ranges_add(struct keel_ranges *ranges, struct keel_range range, void *owner)
+{
+	size_t i = count_starting_below(ranges, range.start);
+	struct keel_ranges_item *items;
+
+	if (!keel_ranges_append(ranges, range, owner))
+		return false;
+	items = ranges->items;
+	memmove(&items[i + 1], &items[i], (ranges->count - 1 - i) * sizeof(*items));
 	items[i] = (struct keel_ranges_item){ range, .owner = owner };
 	update_highest_ends(ranges, i);
 	return true;
@@ -75,6 +98,7 @@ void keel_ranges_remove(struct keel_ranges *ranges, struct keel_range range, con
 void keel_ranges_destroy(struct keel_ranges *ranges)
 {
 	free(ranges->items);
+	*ranges = (struct keel_ranges){ 0 };
 }
 
 void *keel_ranges_next(const struct keel_ranges *ranges, struct keel_range range, size_t *cursor)

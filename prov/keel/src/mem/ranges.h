@@ -33,6 +33,10 @@ static inline bool keel_range_holds(struct keel_range outer, struct keel_range i
 bool keel_ranges_add(struct keel_ranges *ranges, struct keel_range range, void *owner);
 /* The arguments are those that it was added with. */
 void keel_ranges_remove(struct keel_ranges *ranges, struct keel_range range, const void *owner);
+/* To add many at once: nothing else is called between these and keel_ranges_sort(). */
+bool keel_ranges_append(struct keel_ranges *ranges, struct keel_range range, void *owner);
+void keel_ranges_sort(struct keel_ranges *ranges);
+/* Leaves it empty. */
 void keel_ranges_destroy(struct keel_ranges *ranges);
 
 /*

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "mem/reg.h"
 
-#include <stdlib.h>
-
 #include "mem/caches.h"
 #include "nic/limits.h"
 #include "nic/queues.h"
@@ -63,6 +61,7 @@ void keel_reg_ctx_open(struct keel_reg_ctx *reg_ctx, struct keel_nic *nic,
 		.allowance = keel_max(limit / LIMIT_SHARES, SMALLEST_PIECE),
 	};
 	reg_ctx->spare_regions.limit = reg_ctx->allowance;
+	keel_pool_init(&reg_ctx->pins, sizeof(struct keel_pin));
 	keel_list_init(&reg_ctx->idle_pins);
 	if (!settings->cache_size || !settings->cache_count)
 		reg_ctx->cache_state = FI_KEEL_CACHE_OFF;
@@ -93,6 +92,7 @@ static bool has_cache(const struct keel_reg_ctx *reg_ctx)
 
 void keel_reg_ctx_close(struct keel_reg_ctx *reg_ctx)
 {
+	keel_pool_destroy(&reg_ctx->pins);
 	keel_windows_destroy(&reg_ctx->windows);
 	if (has_cache(reg_ctx))
 		keel_caches_close(&reg_ctx->cache);
@@ -215,7 +215,7 @@ static void free_pin(struct keel_pin *pin)
 		keel_cache_give_back(&reg_ctx->cache, pin->entry);
 	reg_ctx->held[pin->use].bytes -= pin->len;
 	reg_ctx->held[pin->use].regions--;
-	free(pin);
+	keel_pool_put(&reg_ctx->pins, pin);
 }
 
 static void disown(struct keel_pin *pin)
@@ -336,7 +336,7 @@ static int acquire(struct keel_pin *pin, struct keel_reg *reg, const struct requ
 static int create_pin(struct keel_reg *reg, struct keel_pins *owner, const struct request *request)
 {
 	struct keel_reg_account *held = &reg->reg_ctx->held[request->use];
-	struct keel_pin *pin = malloc(sizeof(*pin));
+	struct keel_pin *pin = keel_pool_get(&reg->reg_ctx->pins);
 	int ret;
 
 	if (!pin)
@@ -344,7 +344,7 @@ static int create_pin(struct keel_reg *reg, struct keel_pins *owner, const struc
 	*pin = (struct keel_pin){ .reg_ctx = reg->reg_ctx, .use = request->use, .owner = owner };
 	ret = acquire(pin, reg, request);
 	if (ret) {
-		free(pin);
+		keel_pool_put(&reg->reg_ctx->pins, pin);
 		return ret;
 	}
 	if (pin->len >= held->refused_len || !held->regions)

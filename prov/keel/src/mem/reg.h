@@ -12,6 +12,7 @@
 #include "mem/region.h"
 #include "mem/register.h"
 #include "mem/windows.h"
+#include "util/pool.h"
 #include "util/settings.h"
 
 /* Why memory is registered, which decides what it waits for. Each use has its own allowance. */
@@ -36,7 +37,8 @@ struct keel_reg_ctx {
 	struct keel_nic *nic;
 	const struct keel_hash *regions; /* the domain's, by descriptor */
 	size_t allowance;		 /* bytes, for each use */
-	struct keel_list idle_pins;	 /* that no fragment uses; they make way for any request */
+	struct keel_pool pins;
+	struct keel_list idle_pins; /* that no fragment uses; they make way for any request */
 	struct keel_reg_account held[KEEL_REG_USES];
 	struct keel_spare_account spare_regions;
 	uint64_t registrations;

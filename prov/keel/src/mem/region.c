@@ -110,3 +110,20 @@ struct ibv_mr *keel_region_mr_on(struct keel_region *region, struct keel_nic *ni
 		spare = add_spare(region, nic, account);
 	return spare && !(access & ~spare->access) ? spare->mr : NULL;
 }
+
+void keel_region_index_shared(const struct keel_hash *table, struct keel_ranges *index)
+{
+	struct keel_region *region;
+
+	for (size_t i = 0; i < table->bucket_count; i++) {
+		keel_list_for_each(region, &table->buckets[i], by_desc.chain) {
+			const uintptr_t start = (uintptr_t)region->addr;
+
+			if (region->is_shared)
+				keel_ranges_append(
+					index, (struct keel_range){ start, start + region->len },
+					region);
+		}
+	}
+	keel_ranges_sort(index);
+}

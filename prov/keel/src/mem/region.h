@@ -6,6 +6,7 @@
 #ifndef KEEL_MEM_REGION_H
 #define KEEL_MEM_REGION_H
 
+#include "mem/ranges.h"
 #include "nic/nic.h"
 #include "util/hash.h"
 
@@ -38,6 +39,9 @@ void keel_region_unlist(struct keel_hash *table, struct keel_region *region);
 /* For one that is unlisted. It is freed with its last user, and deregisters `mr` unless NULL. */
 void keel_region_abandon(struct keel_region *region);
 void keel_region_remove_user(struct keel_region *region, struct keel_list *user);
+
+/* Fills an empty index with the regions that peers can reach. Without memory, it lacks some. */
+void keel_region_index_shared(const struct keel_hash *table, struct keel_ranges *index);
 
 /* NULL unless `desc` names an open region that holds the whole range. */
 struct keel_region *keel_region_find(const struct keel_hash *table, const void *desc,

@@ -117,7 +117,7 @@ ssize_t keel_msg_recv(struct keel_ep *ep, const struct fi_msg_tagged *message, u
 		return ret;
 	keel_domain_lock(ep->domain);
 	if (!has_room(&msg->rx) && msg->rx.limit)
-		keel_domain_progress(ep->domain);
+		keel_domain_make_room(ep->domain);
 	if (!has_room(&msg->rx))
 		ret = keel_msg_queue_error(msg, msg->rx.limit);
 	else if (!keel_has_descriptors(ep->domain, message->msg_iov, message->desc,

@@ -288,7 +288,7 @@ int keel_msg_make_room(struct keel_msg *msg, uint32_t slots)
 	struct keel_msg_tx *tx = &msg->tx;
 
 	if (!keel_msg_has_room(tx, slots) && tx->limit)
-		keel_domain_progress(msg->ep.domain);
+		keel_domain_make_room(msg->ep.domain);
 	return keel_msg_has_room(tx, slots) ? 0 : keel_msg_queue_error(msg, tx->limit);
 }
 

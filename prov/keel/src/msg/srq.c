@@ -76,7 +76,7 @@ static int accept_receive(struct srq *srq, const struct fi_msg_tagged *msg, uint
 	if (srq->ep.domain->nic.failed)
 		return -FI_ENODEV;
 	if (srq->count == srq->depth)
-		keel_domain_progress(srq->ep.domain);
+		keel_domain_make_room(srq->ep.domain);
 	if (srq->count == srq->depth)
 		return -FI_EAGAIN;
 	receive = keel_pool_get(&srq->receives);

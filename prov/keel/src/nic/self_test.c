@@ -7,7 +7,9 @@
 #include "util/log.h"
 
 enum {
-	MOST_RUNS = 4
+	MOST_RUNS = 4,
+	/* A passing fault of the QP is not to be taken for what the adapter can do. */
+	TRIES_IN_RUN = 2,
 };
 
 static bool execute(struct ibv_qp *qp, struct ibv_send_wr *wr)
@@ -70,46 +72,52 @@ static bool bind_window(struct ibv_qp *qp, void *byte)
 	return bound;
 }
 
-static void run_on(struct keel_nic *nic, struct ibv_qp *qp, uint32_t inline_size)
+/* False if any step has failed. */
+static bool run_on(struct keel_nic *nic, struct ibv_qp *qp, uint32_t inline_size)
 {
-	const int has_windows = IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
+	const int window_flags = IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
+	bool has_windows = nic->caps.attr.device_cap_flags & window_flags;
 	struct keel_self_test *test = &nic->self_test;
 
-	test->finished = write_one_packet(qp, nic->scratch);
-	if (!test->finished)
-		return;
-	if (inline_size) {
-		test->sends_inline = write_inline(qp, nic->scratch);
-		if (!test->sends_inline)
-			keel_info(DOMAIN, "%s grants inline space and cannot use it",
-				  nic->caps.name);
-	}
-	test->binds_windows = (nic->caps.attr.device_cap_flags & has_windows) &&
-			      bind_window(qp, nic->scratch->addr);
-	test->counts_packets = nic->caps.reports_psn && has_taken_one_packet(qp);
-	keel_info(DOMAIN, "%s: a write that a broken connection cuts off %s; a large send %s",
-		  nic->caps.name, test->counts_packets ? "is resumed" : "may fail",
-		  test->binds_windows ? "binds a window" : "registers its buffer");
+	if (!write_one_packet(qp, nic->scratch))
+		return false;
+	test->finished = true;
+	test->sends_inline |= inline_size && write_inline(qp, nic->scratch);
+	test->binds_windows |= has_windows && bind_window(qp, nic->scratch->addr);
+	test->counts_packets |= nic->caps.reports_psn && has_taken_one_packet(qp);
+	return (test->sends_inline || !inline_size) && test->binds_windows == has_windows &&
+	       test->counts_packets == nic->caps.reports_psn;
+}
+
+static bool try_once(struct keel_nic *nic, const union keel_addr *addr, uint32_t *inline_size)
+{
+	struct ibv_cq *cq = keel_nic_open_scratch(nic) ? NULL : keel_hw_cq_create(nic, 2, NULL, 0);
+	struct ibv_qp *qp = cq ? keel_loopback_create(nic, cq, addr, inline_size) : NULL;
+	bool passed = qp && run_on(nic, qp, *inline_size);
+
+	if (qp)
+		ibv_destroy_qp(qp);
+	if (cq)
+		ibv_destroy_cq(cq);
+	return passed;
 }
 
 void keel_self_test_run(struct keel_nic *nic, const union keel_addr *addr)
 {
 	struct keel_self_test *test = &nic->self_test;
 	uint32_t inline_size = keel_self_test_decides_inline(nic) ? nic->settings->inline_size : 0;
-	struct ibv_qp *qp;
-	struct ibv_cq *cq;
 
 	/* On iWARP a QP cannot be its own peer. */
 	if (test->finished || test->runs == MOST_RUNS || nic->caps.iwarp)
 		return;
 	test->runs++;
-	cq = keel_nic_open_scratch(nic) ? NULL : keel_hw_cq_create(nic, 2, NULL, 0);
-	if (!cq)
+	for (int i = 0; i < TRIES_IN_RUN && !try_once(nic, addr, &inline_size); i++)
+		;
+	if (!test->finished)
 		return;
-	qp = keel_loopback_create(nic, cq, addr, &inline_size);
-	if (qp) {
-		run_on(nic, qp, inline_size);
-		ibv_destroy_qp(qp);
-	}
-	ibv_destroy_cq(cq);
+	if (inline_size && !test->sends_inline)
+		keel_info(DOMAIN, "%s grants inline space and cannot use it", nic->caps.name);
+	keel_info(DOMAIN, "%s: a write that a broken connection cuts off %s; a large send %s",
+		  nic->caps.name, test->counts_packets ? "is resumed" : "may fail",
+		  test->binds_windows ? "binds a window" : "registers its buffer");
 }

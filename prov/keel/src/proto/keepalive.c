@@ -36,6 +36,12 @@ bool keel_keepalive_check(struct keel_keepalive *keepalive, struct keel_remote *
 		keel_link_fail(link, KEEL_CAUSE_RETRIES_EXCEEDED);
 	if (!idle || link->keepalive_out || !(awaited || keel_remote_awaits_peer(remote)))
 		return false;
+	/*
+	 * The adapter is timing posted work out already. And after an empty write, rxe refuses an
+	 * earlier read that has to be repeated.
+	 */
+	if (!nic->caps.iwarp && keel_channel_awaits_completion(&link->primary))
+		return false;
 	keel_link_keepalive(link);
 	keepalive->idle_since += idle;
 	return true;

@@ -220,11 +220,19 @@ static void cancel_rma(struct keel_op *op, int cause)
 /* The link may keep more of a refused transfer until the next connection, but posts none of it. */
 static void report_refusal(struct keel_op *op)
 {
-	int cause = keel_xfer_of(op)->cause;
+	struct rma *rma = rma_of(op);
+	int cause = rma->xfer.cause;
 
-	keel_pins_release(&keel_xfer_of(op)->pins);
-	if (cause && cause != KEEL_CAUSE_WRITE_IN_DOUBT && !rma_of(op)->stripe)
-		keel_op_report(op, cause);
+	keel_pins_release(&rma->xfer.pins);
+	if (!cause || cause == KEEL_CAUSE_WRITE_IN_DOUBT ||
+	    (rma->stripe && !keel_stripe_is_idle(rma->stripe)))
+		return;
+	if (rma->stripe) {
+		keel_stripe_end(rma->stripe);
+		rma->stripe = NULL;
+		op->pending.progress = progress_rma;
+	}
+	keel_op_report(op, cause);
 }
 
 static const struct keel_op_ops rma_ops = { progress_rma, cancel_rma, report_refusal };

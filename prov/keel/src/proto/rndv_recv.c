@@ -14,8 +14,10 @@ struct rndv_recv {
 	struct keel_segment segment;
 	struct keel_stripe *stripe; /* NULL unless lanes share the transfer */
 	size_t limit;		    /* of the bytes that the primary channel is to move next */
+	size_t read_from;	    /* where the present reads began */
 	uint32_t requested; /* bytes that SEG_DATA may still bring; 0 if no answer is awaited */
 	bool copied;	    /* SEG_DATA has come since the last request */
+	bool was_refused;
 	struct keel_task go_on;
 	struct keel_slot slot;
 	struct keel_envelope envelope;
@@ -78,6 +80,7 @@ static void read_segment(struct rndv_recv *recv)
 {
 	struct keel_xfer *xfer = &recv->xfer;
 
+	recv->read_from = xfer->offset;
 	keel_xfer_init(xfer, xfer->offset, keel_min(recv->segment.end, recv->limit));
 	keel_link_queue(keel_op_link(&xfer->op), &xfer->op.pending, KEEL_PENDING_READS);
 }
@@ -130,12 +133,26 @@ static KEEL_NOINLINE bool go_on_with_stripe(struct rndv_recv *recv, int *cause)
 	return true;
 }
 
+/* The sender may have closed the region that its descriptor named. It then registers the buffer. */
+static KEEL_NOINLINE void forgive_first_refusal(struct rndv_recv *recv)
+{
+	if (recv->was_refused)
+		return;
+	recv->was_refused = true;
+	recv->xfer.cause = KEEL_CAUSE_NONE;
+	recv->xfer.offset = recv->read_from;
+	keel_segment_forget(&recv->segment);
+}
+
 /* No read is posted on the primary channel, so its segment may be given up, even before its end. */
 static void take_next_step(struct keel_xfer *xfer)
 {
 	struct rndv_recv *recv = recv_of(&xfer->op);
-	int cause = needs_copy(xfer) ? KEEL_CAUSE_NONE : xfer->cause;
+	int cause;
 
+	if (unlikely(xfer->cause == KEEL_CAUSE_REMOTE_ACCESS))
+		forgive_first_refusal(recv);
+	cause = needs_copy(xfer) ? KEEL_CAUSE_NONE : xfer->cause;
 	recv->requested = 0;
 	if (!cause && xfer->offset < recv->limit) {
 		cause = fetch(recv);
@@ -242,6 +259,7 @@ void keel_rndv_recv_start(const struct keel_rts *rts, const struct keel_slot *sl
 	recv->segment.send_id = rts->body.id;
 	recv->stripe = NULL;
 	recv->copied = false;
+	recv->was_refused = false;
 	keel_task_init(&recv->go_on, go_on);
 	recv->slot = *slot;
 	recv->envelope = *envelope;

@@ -7,6 +7,8 @@
 #define WHOLE_FRAG (4 * KEEL_MIB)
 #define SHORTEST_FRAG (64 * KEEL_KIB)
 #define LONGEST_FRAG KEEL_MIB
+/* A lane is slow if it has done less than this part of the average. */
+#define SLOW 0.75
 
 enum {
 	/* Enough for unequal rails to end together. */
@@ -237,12 +239,13 @@ bool keel_stripe_handle_seg_rsp(struct keel_remote *remote, const struct keel_he
 
 /*
  * Near the end, a slow lane must not take what the others would finish sooner. So a lane has no
- * more of the remaining bytes in flight than its share of those that have completed.
+ * more of the remaining bytes in flight than its share of those that have completed. A fragment too
+ * many costs most on a slow lane, so that one decides late, and rounds its share down.
  */
 static bool is_within_share(const struct part *part, size_t len)
 {
 	const struct keel_stripe *stripe = part->stripe;
-	double own_flight = 0, own_done = 0, all_flight = 0, all_done = 0;
+	double own_flight = 0, own_done = 0, all_flight = 0, all_done = 0, lanes = 0, share;
 	const struct part *other;
 
 	keel_list_for_each(other, &stripe->parts, node) {
@@ -257,10 +260,14 @@ static bool is_within_share(const struct part *part, size_t len)
 		}
 		all_flight += (double)flight;
 		all_done += (double)done;
+		lanes++;
 	}
-	return all_flight <= own_flight ||
-	       (own_flight + (double)len / 2) * all_done <=
-		       own_done * (all_flight + (double)stripe->untaken);
+	if (all_flight <= own_flight)
+		return true;
+	share = own_done / all_done * (all_flight + (double)stripe->untaken);
+	if (own_done >= SLOW * all_done / lanes)
+		return own_flight + (double)len / 2 <= share;
+	return own_flight + (double)len <= (own_flight > (double)len ? share / 2 : share);
 }
 
 /* In a short transfer, the first lane to have its key must leave some for the others. */
@@ -442,7 +449,8 @@ static size_t primary_share(const struct keel_stripe *stripe)
 		return SHORTEST_FRAG;
 	if (!stripe->takers || stripe->lanes_refused)
 		return stripe->untaken;
-	return keel_min(2 * frag_size(stripe), engine_of(stripe)->chunk_size);
+	/* A lane may start beside it, and a small message is to wait for one chunk in all. */
+	return keel_min(2 * frag_size(stripe), engine_of(stripe)->chunk_size / 2);
 }
 
 enum keel_stripe_step keel_stripe_next(struct keel_stripe *stripe, int cause, size_t *start,
@@ -462,6 +470,17 @@ enum keel_stripe_step keel_stripe_next(struct keel_stripe *stripe, int cause, si
 	take(stripe, *end);
 	stripe->attr.barrier = false;
 	return step;
+}
+
+bool keel_stripe_is_idle(const struct keel_stripe *stripe)
+{
+	const struct part *part;
+
+	keel_list_for_each(part, &stripe->parts, node) {
+		if (part->base.xfer.posted)
+			return false;
+	}
+	return true;
 }
 
 int keel_stripe_end(struct keel_stripe *stripe)

@@ -38,6 +38,8 @@ struct keel_stripe *keel_stripe_start(const struct keel_stripe_attr *attr);
  */
 enum keel_stripe_step keel_stripe_next(struct keel_stripe *stripe, int cause, size_t *start,
 				       size_t *end);
+/* Whether no lane has a fragment of it. */
+bool keel_stripe_is_idle(const struct keel_stripe *stripe);
 /* Frees it, and returns its first failure. Before it is done, that ends the lanes that it is on. */
 int keel_stripe_end(struct keel_stripe *stripe);
 

@@ -25,7 +25,7 @@ static inline int keel_submit_prepare(struct keel_remote *remote, uint64_t flags
 
 	if ((channel->in_flight && !keel_channel_has_room(channel)) || remote->link.flow.pause ||
 	    keel_remote_backlog(remote) >= keel_min(engine->queue_limit, KEEL_RC_DEPTH))
-		keel_domain_progress(engine->ep->domain);
+		keel_domain_make_room(engine->ep->domain);
 	if (keel_remote_backlog(remote) >= engine->queue_limit)
 		return -FI_EAGAIN;
 	return flags & FI_FENCE ? keel_fence_start(remote) : 0;

@@ -57,8 +57,7 @@ extern const struct keel_tx_ops keel_xfer_packet_ops;
 /* Leaves the pending queue, and calls `done` if nothing is posted. That may free it. */
 void keel_xfer_dequeue_and_finish(struct keel_xfer *xfer);
 
-/* The bytes of fragments that the link's adapter has yet to complete: of one transfer, or of all.
- */
+/* The bytes of fragments that the adapter has yet to complete: of one transfer, or of all. */
 size_t keel_xfer_in_flight(const struct keel_link *link, const struct keel_xfer *xfer);
 
 /* Whether it has to wait for one of its own fragments. One is on the wire, and one behind it. */

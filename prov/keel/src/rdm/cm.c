@@ -147,16 +147,22 @@ void keel_cm_give_up(struct keel_peer *peer, int cause)
 	keel_cm_disconnect(peer, cause);
 }
 
+/* For a spare adapter, or one whose port was down at fi_enable(). */
+static void run_self_test(const struct keel_peer *peer)
+{
+	const struct keel_rail *rail = &peer->cm.path.listener->rail;
+
+	keel_self_test_run(keel_rail_nic(rail), &rail->addr);
+}
+
 /* CONNECTING -> READY. */
 static void start_link(struct keel_peer *peer)
 {
 	bool was_on_first = keel_path_is_first(peer, &peer->peer_event.path);
-	const struct keel_rail *rail = &peer->cm.path.listener->rail;
 	bool had_worked = peer->first.has_worked;
 	int cause;
 
-	/* For a spare adapter, or one whose port was down at fi_enable(). */
-	keel_self_test_run(keel_rail_nic(rail), &rail->addr);
+	run_self_test(peer);
 	cause = keel_remote_start(&peer->remote, &peer->cm.params);
 	if (cause) {
 		keel_cm_give_up(peer, cause);
@@ -321,6 +327,8 @@ static void accept_request(struct keel_peer *peer)
 						 : keel_path_cause_of(&cm->path, ret));
 		return;
 	}
+	/* The peer may write before this side has started, so the PSN must be trusted now. */
+	run_self_test(peer);
 	keel_hello_decode(&hello, &request->data);
 	apply_hello(peer, &hello);
 	response = own_hello(peer);

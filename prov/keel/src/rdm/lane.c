@@ -154,10 +154,8 @@ static bool close_if_idle(struct keel_lane *lane)
 /* CONNECTING -> READY. */
 static void start_link(struct keel_lane *lane)
 {
-	const struct keel_rail *rail = &lane->path.listener->rail;
 	int cause;
 
-	keel_self_test_run(keel_rail_nic(rail), &rail->addr);
 	cause = keel_remote_start(&lane->remote, &lane->params);
 	if (cause) {
 		give_up(lane, cause);
@@ -240,11 +238,15 @@ static const struct keel_cm_id_ops cm_id_ops = { .established = handle_establish
 static int open_channel(struct keel_lane *lane)
 {
 	const struct keel_rail *rail = &lane->path.listener->rail;
+	int ret;
 
 	keel_cm_id_own(lane->cm_id, &cm_id_ops, lane);
 	keel_qp_budget_take(&admission_of(lane)->budget, &lane->qp_user);
 	set_timer(lane, LONGEST_ATTEMPT);
-	return keel_rc_channel_open(&lane->remote.link.rc, rail->reg_ctx, rail->port);
+	ret = keel_rc_channel_open(&lane->remote.link.rc, rail->reg_ctx, rail->port);
+	if (!ret)
+		keel_self_test_run(keel_rail_nic(rail), &rail->addr);
+	return ret;
 }
 
 static void send_request(struct keel_lane *lane)
@@ -267,23 +269,27 @@ static void send_request(struct keel_lane *lane)
 /* The response has the epoch only if this side still had that session. */
 static void accept_request(struct keel_lane *lane)
 {
+	struct keel_cm_id *request = lane->request;
 	struct keel_private_data response;
 	struct keel_hello hello;
 	bool resumes;
 	int ret;
 
-	keel_hello_decode(&hello, &lane->request->data);
+	lane->request = NULL;
+	/* A request that was withdrawn while it waited has lost its data. The session stays. */
+	if (request->ended || !keel_hello_decode(&hello, &request->data) ||
+	    !keel_lane_hello_is_current(lane->peer, &hello)) {
+		keel_cm_reject(request, KEEL_REJECT_BUSY);
+		return;
+	}
 	resumes = keel_lane_is_resumed_by(lane, &hello);
 	if (!resumes)
 		end_session(lane);
 	begin_session(lane, hello.epoch);
-	lane->cm_id = lane->request;
-	lane->request = NULL;
+	lane->cm_id = request;
 	lane->path = lane->request_path;
 	lane->params = hello.params;
-	ret = lane->cm_id->ended || !keel_lane_hello_is_current(lane->peer, &hello)
-		      ? -FI_ECONNABORTED
-		      : open_channel(lane);
+	ret = open_channel(lane);
 	if (!ret) {
 		response = own_hello(lane, resumes ? hello.epoch : 0);
 		ret = keel_cm_id_accept(lane->cm_id, &lane->remote.link.rc.qp, response.bytes,

@@ -56,8 +56,7 @@ struct keel_lane *keel_lane_create(struct keel_peer *peer, uint8_t number, bool 
 /* Destroys any QP at once. It polls, so it is not for handlers. free() follows. */
 void keel_lane_destroy(struct keel_lane *lane);
 
-/* For an own lane: whether it is up or connecting on `path`. It may begin to connect or to close.
- */
+/* For an own lane: whether it is up or connecting on `path`. It may begin to open or close. */
 bool keel_lane_use(struct keel_lane *lane, const struct keel_path *path, bool may_connect);
 /* Whether the hello belongs to the peer's present session. */
 bool keel_lane_hello_is_current(const struct keel_peer *peer, const struct keel_hello *hello);

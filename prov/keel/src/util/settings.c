@@ -64,10 +64,9 @@ static const struct setting table[] = {
 	  "Largest transfer that is copied, and not registered, if it has no descriptor and the "
 	  "domain has no cache" },
 	{ "RELAXED_ORDERING", FIELD(relaxed_ordering), parse_switch_or_auto, "auto", 0, 1,
-	  "yes, no or auto",
-	  "Use PCIe relaxed ordering where a completion proves that data has arrived. With auto, "
-	  "on "
-	  "AMD Zen processors" },
+	  "yes or no, or auto",
+	  "Use PCIe relaxed ordering where a completion proves that data has arrived. "
+	  "With auto, on AMD Zen processors" },
 	{ "REPEAT_WRITES", FIELD(repeat_writes), keel_parse_switch, "no", 0, 1, "yes or no",
 	  "Repeat an RMA write that may have landed before a connection broke, and do not fail it. "
 	  "Both ends must agree" },
