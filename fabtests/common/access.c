@@ -93,7 +93,7 @@ void await_refusal(struct node *node, const void *context)
 
 	require(done.context == context);
 	/* On iWARP the target only ends the connection, and gives no reason. */
-	if (node->info->ep_attr->protocol == FI_PROTO_IWARP && is_msg(node)) {
+	if (is_msg(node) && done.err != FI_EACCES && is_iwarp()) {
 		require(done.err);
 		return;
 	}

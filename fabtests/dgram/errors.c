@@ -91,7 +91,7 @@ TEST(errors, the_sends_around_a_bad_one_arrive_once_or_are_reported_as_canceled)
 		arrivals[done.len == 1 ? 0 : 2]++;
 	}
 
-	/* rxe does not say which send was bad, so there the others may fail too. */
+	/* rxe and bnxt_re do not say which send was bad, so there the others may fail too. */
 	require(errors[1] == FI_EACCES || errors[1] == FI_ECANCELED);
 	for (size_t i = 0; i < ARRAY_SIZE(out); i += 2) {
 		in_case("send %zu", i);

@@ -520,14 +520,17 @@ bool verbs_device_inlines(struct node *node, uint32_t len)
 	struct ibv_qp_init_attr attr = {
 		.send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_RC, .cap = { 1, 1, 1, 1, len }
 	};
+	const uint32_t mana = 0x1414; /* which grants the space, and ignores the flag */
+	struct ibv_device_attr device;
 	struct ibv_qp *qp;
 
 	require(cq);
+	must(ibv_query_device(pd->context, &device));
 	qp = REAL(ibv_create_qp)(pd, &attr);
 	if (qp)
 		must(REAL(ibv_destroy_qp)(qp));
 	must(ibv_destroy_cq(cq));
-	return qp && attr.cap.max_inline_data >= len;
+	return qp && attr.cap.max_inline_data >= len && device.vendor_id != mana;
 }
 
 void verbs_break(struct node *node, struct node *also)

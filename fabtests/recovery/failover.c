@@ -260,7 +260,6 @@ TEST(spare_adapter, a_descriptor_is_registered_there_once_and_closed_with_its_re
 	struct pair pair = open_quick_pair(1, 1);
 	struct buffer out = new_buffer(pair.a, .len = CHUNK_LEN, .seed = 1);
 	struct buffer in = new_buffer(pair.b, .len = CHUNK_LEN);
-	bool on_iwarp = is_iwarp();
 	long regions;
 
 	out = described(pair_warm(pair).a, out, FI_SEND);
@@ -275,8 +274,8 @@ TEST(spare_adapter, a_descriptor_is_registered_there_once_and_closed_with_its_re
 		await_received(pair.b, in, out);
 		await_sent(pair.a, out);
 	}
-	/* iWARP has no windows, and a receive needs a remote right there. */
-	if (on_iwarp)
+	/* A send's descriptor needs a window. */
+	if (is_iwarp() || sim("count devices-with no_type_2_flag 1"))
 		return;
 	require_eq(domain_totals(pair.a).registrations + domain_totals(pair.b).registrations, 2);
 	require_eq(domain_totals(pair.a).cached_regions + domain_totals(pair.b).cached_regions, 0);

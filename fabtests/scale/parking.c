@@ -170,6 +170,7 @@ TEST(parking, breaks_that_meet_the_exchange_lose_and_repeat_nothing)
 	unsigned int seed = 1;
 
 	notice_faults_quickly();
+	repeat_writes_unless_resumed();
 	pair = open_warm_pair(.type = FI_EP_RDM, .caps = ONE_SIDED);
 	for (unsigned int round = 0; round < 300; round++) {
 		if (round % 4 == 1)

@@ -99,7 +99,7 @@ TEST(rail_faults, a_rail_that_never_answers_holds_nothing_up_and_is_logged_once)
 	require_eq(peer_totals(large.pair.a).suspended, 0);
 }
 
-TEST(rail_faults, a_break_in_the_self_test_of_an_adapter_does_not_cost_it_its_windows)
+TEST(self_test, a_break_in_that_of_an_adapter_does_not_cost_it_its_windows)
 {
 	for (int request = 1; request <= 2; request++) {
 		long broken = breaks_so_far(), registrations;

@@ -10,7 +10,7 @@ stripe_tests() { # WORLD SUITES
 }
 
 full || export FABTESTS_BREAKS=100
-stripe_tests mlx5 overlap
+stripe_tests mlx5 'overlap|self_test'
 stripe_tests mlx5+mlx5 'rails|rail_faults|lane_faults|striped_breaks'
 stripe_tests mlx5,late_writes=1+mlx5,late_writes=1 order
 stripe_tests mlx5+mlx5+mlx5+mlx5 four_rails

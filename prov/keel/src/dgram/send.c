@@ -46,6 +46,10 @@ static void fail_all(struct keel_list *sends, int cause)
  */
 static void handle_failure(struct keel_dgram *dgram, struct send *send, enum ibv_wc_status status)
 {
+	/* The status may be that of any posted send. */
+	if (keel_nic_has_quirk(&dgram->ep.domain->nic, KEEL_QUIRK_BLAMES_OLDEST) &&
+	    send->op.node.next != &dgram->tx.posted)
+		status = IBV_WC_WR_FLUSH_ERR;
 	if (status == IBV_WC_WR_FLUSH_ERR && dgram->send_failed)
 		keel_list_move(&dgram->tx.ready, &send->op.node);
 	else

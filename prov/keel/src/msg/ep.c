@@ -148,8 +148,7 @@ static int enable(struct keel_ep *ep)
 		return ret;
 	attr.port = msg->connection.cm_id->port;
 	/* For the peer's FI_DELIVERY_COMPLETE writes. */
-	if ((ep->caps & FI_RMA) && keel_msg_has_remote_ack(msg) &&
-	    keel_nic_open_scratch(&domain->nic))
+	if ((ep->caps & FI_RMA) && keel_nic_open_scratch(&domain->nic))
 		return -FI_ENOMEM;
 	ret = keel_nic_max_message(&domain->nic, attr.port, &msg->max_msg_size);
 	if (!ret && !msg->hw_cq)

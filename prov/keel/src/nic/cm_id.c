@@ -40,10 +40,11 @@ static int read_frame(struct keel_cm_id *cm_id, const struct rdma_conn_param *pa
 static const struct ibv_mr *scratch_to_name(const struct keel_cm_id *cm_id, size_t len)
 {
 	const struct keel_nic *nic = cm_id->qp->nic;
-	bool fits = cm_id->accepted || len + KEEL_CM_TRAILER_SIZE <= KEEL_PRIVATE_DATA_SIZE;
+	bool fits = nic->caps.iwarp || cm_id->accepted ||
+		    len + KEEL_CM_TRAILER_SIZE <= KEEL_PRIVATE_DATA_SIZE;
 
-	if (nic->caps.iwarp)
-		return keel_nic_has_quirk(nic, KEEL_QUIRK_NO_EMPTY_READ) ? nic->scratch : NULL;
+	if (keel_nic_has_quirk(nic, KEEL_QUIRK_NO_EMPTY_READ))
+		return nic->scratch;
 	return cm_id->service == KEEL_SERVICE_MSG && fits ? nic->scratch : NULL;
 }
 
