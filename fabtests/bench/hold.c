@@ -21,9 +21,9 @@ static int is_control_thread(void)
 }
 
 /* It takes the place of the C library's. The thread holds no lock while it waits without limit. */
-int epoll_wait(int fd, struct epoll_event *events, int count, int timeout)
+int epoll_wait(int epfd, struct epoll_event *events, int maxevents, int timeout)
 {
-	int ready = epoll_pwait(fd, events, count, timeout, NULL);
+	int ready = epoll_pwait(epfd, events, maxevents, timeout, NULL);
 
 	if (ready > 0 && timeout < 0 && is_control_thread()) {
 		pthread_mutex_lock(&gate);

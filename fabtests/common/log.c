@@ -29,10 +29,10 @@ static void log_replay(void)
 	fputs(log_read(), stderr);
 }
 
-/* A test that fails aborts, and has written the reason there too. */
+/* A test that fails aborts, and has written the reason there too. abort() is synchronous. */
 static void replay_at_abort(int number)
 {
-	log_replay(); /* NOLINT(bugprone-signal-handler,cert-sig30-c): abort() is synchronous */
+	log_replay();
 }
 
 void log_capture(void)
@@ -43,7 +43,7 @@ void log_capture(void)
 	require(captured >= 0 && real_stderr >= 0);
 	require_eq(dup2(captured, STDERR_FILENO), STDERR_FILENO);
 	must(atexit(log_replay));
-	signal(SIGABRT, replay_at_abort);
+	must(sigaction(SIGABRT, &(struct sigaction){ .sa_handler = replay_at_abort }, NULL));
 }
 
 int log_count(const char *text)

@@ -131,6 +131,7 @@ static void outlive_cable_pull(size_t size, bool two_sides)
 	int64_t start, cpu;
 	struct mesh mesh;
 
+	require(pairs);
 	notice_faults_quickly();
 	mesh = open_mesh(size, two_sides);
 	heap = heap_in_use();

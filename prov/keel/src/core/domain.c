@@ -20,17 +20,6 @@
 #include "util/lines.h"
 #include "util/log.h"
 
-#define SHORTEST_PAUSE (KEEL_MILLISECOND / 4)
-#define LONGEST_PAUSE (10 * KEEL_MILLISECOND)
-
-void keel_domain_pause(struct keel_domain *domain, uint64_t waited)
-{
-	keel_domain_unlock_slow(domain);
-	keel_sleep(keel_min(SHORTEST_PAUSE + waited / 64, LONGEST_PAUSE));
-	keel_domain_lock_slow(domain);
-	keel_poller_drain(&domain->poller);
-}
-
 static void lose_adapter(struct keel_nic *nic)
 {
 	struct keel_domain *domain = keel_container_of(nic->reactor, struct keel_domain, reactor);

@@ -11,6 +11,7 @@
 #include "core/rails.h"
 #include "mem/mw_bind.h"
 #include "mem/reg.h"
+#include "util/clock.h"
 #include "util/hash.h"
 #include "util/settings.h"
 
@@ -115,8 +116,7 @@ static inline void keel_domain_progress(struct keel_domain *domain)
 	keel_poller_poll(&domain->poller);
 }
 
-/* The same within a call that posts work. That is no sign that a descriptor has woken the caller.
- */
+/* The same within a call that posts work, which is no answer to a wait descriptor. */
 static inline void keel_domain_make_room(struct keel_domain *domain)
 {
 	keel_auto_progress_ignore_wakeup(&domain->auto_progress);
@@ -127,6 +127,14 @@ static inline void keel_domain_make_room(struct keel_domain *domain)
  * Under keel_domain_lock_slow(): unlocks for the control thread, then drains the CQs. The pause is
  * brief, and longer for a caller that has already `waited` long.
  */
-void keel_domain_pause(struct keel_domain *domain, uint64_t waited);
+static inline void keel_domain_pause(struct keel_domain *domain, uint64_t waited)
+{
+	const uint64_t shortest = KEEL_MILLISECOND / 4, longest = 10 * KEEL_MILLISECOND;
+
+	keel_domain_unlock_slow(domain);
+	keel_sleep(keel_min(shortest + waited / 64, longest));
+	keel_domain_lock_slow(domain);
+	keel_poller_drain(&domain->poller);
+}
 
 #endif

@@ -226,10 +226,9 @@ static void disown(struct keel_pin *pin)
 		link = &(*link)->next;
 	*link = pin->next;
 	pin->owner = NULL;
-	if (!pin->users) {
-		keel_list_remove(&pin->idle);
+	keel_list_detach(&pin->idle);
+	if (!pin->users)
 		free_pin(pin);
-	}
 }
 
 void keel_pins_release(struct keel_pins *pins)
@@ -245,7 +244,7 @@ static bool release_idle_pin(struct keel_reg_ctx *reg_ctx)
 {
 	if (keel_list_empty(&reg_ctx->idle_pins))
 		return false;
-	disown(keel_container_of(reg_ctx->idle_pins.next, struct keel_pin, idle));
+	disown(keel_container_of(keel_list_pop(&reg_ctx->idle_pins), struct keel_pin, idle));
 	return true;
 }
 
