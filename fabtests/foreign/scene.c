@@ -2,6 +2,7 @@
 #include "scene.h"
 
 #include <rdma/fi_ext_keel.h>
+#include <string.h>
 
 #include "../../lab/sim/control.h"
 
@@ -136,4 +137,34 @@ struct node *scene_admit_mock(struct scene *scene)
 	poll_until(mock, mock->connected);
 	await_event(node->eq, FI_CONNECTED, &node->ep->fid);
 	return node;
+}
+
+void send_packet(struct mock *mock, struct header header, const uint64_t *body, int len)
+{
+	static struct packet packet;
+
+	packet = (struct packet){ .header = header };
+	if (body)
+		memcpy(packet.body, body, RNDV_SIZE);
+	mock_send(mock, &packet, sizeof(header) + len);
+}
+
+struct node *admit_again(struct scene *scene, struct node *old, const struct buffer *out)
+{
+	struct node *node = scene_admit_mock(scene);
+
+	if (out)
+		await_error(old->tx_cq, out->data, scene->listener ? FI_ECANCELED : FI_ECONNRESET);
+	return node;
+}
+
+void on_rdm_and_framed(void (*check)(struct scene *scene, struct node *node))
+{
+	for (const char *service = "RF"; *service; service++) {
+		struct scene *scene = scene_open(*service);
+
+		in_case("service %c", *service);
+		check(scene, scene_admit_mock(scene));
+		scene_close(scene);
+	}
 }

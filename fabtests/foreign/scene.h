@@ -26,6 +26,12 @@ void require_unharmed(struct scene *scene);
 /* Connects the mock as a good peer would. Returns the node, whose `peer` is now the mock. */
 struct node *scene_admit_mock(struct scene *scene);
 
+/* `body` has RNDV_WORDS words, or is NULL for zeros. Any further bytes are 0. */
+void send_packet(struct mock *mock, struct header header, const uint64_t *body, int len);
+/* A new session, or on MSG a new endpoint. `out` is a send that the old one has left unfinished. */
+struct node *admit_again(struct scene *scene, struct node *old, const struct buffer *out);
+void on_rdm_and_framed(void (*check)(struct scene *scene, struct node *node));
+
 /* Runs a command of docs/simulator.md, and returns its count. */
 long simulate(const char *command);
 

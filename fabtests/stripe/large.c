@@ -85,11 +85,3 @@ struct fi_keel_rail_totals rail_totals(struct node *node, unsigned int device)
 	}
 	fail("the domain lists no rail on %s", name);
 }
-
-struct fi_keel_domain_totals domain_totals(struct node *node)
-{
-	struct fi_keel_domain_totals totals;
-
-	must(fi_get_val(&node->domain->fid, FI_KEEL_DOMAIN_TOTALS, &totals));
-	return totals;
-}

@@ -3,6 +3,7 @@
 #ifndef FABTESTS_LARGE_H
 #define FABTESTS_LARGE_H
 
+#include "../common/access.h"
 #include "../recovery/peers.h"
 
 #define LARGE_LEN (4 * MIB)
@@ -39,6 +40,5 @@ void await_lanes(struct large *large, long qps);
 
 /* What the node's domain says of the rail on that device. */
 struct fi_keel_rail_totals rail_totals(struct node *node, unsigned int device);
-struct fi_keel_domain_totals domain_totals(struct node *node);
 
 #endif

@@ -269,8 +269,7 @@ int keel_inventory_get(const struct fi_fid_var *var, const atomic_uint_least64_t
 	else if (var->name != FI_KEEL_CHOICES)
 		return -FI_ENOPROTOOPT;
 	listing.list = var->val;
-	if (!listing.list ||
-	    (listing.list->count && (!listing.list->items || !listing.list->item_size)))
+	if (!keel_listing_is_valid(listing.list))
 		return -FI_EINVAL;
 	return listing.list_device ? keel_monitor_inspect(fill_list, &listing)
 				   : list_choices(&listing);

@@ -5,9 +5,15 @@
 
 #include <rdma/fi_errno.h>
 #include <rdma/fi_ext_keel.h>
+#include <stdbool.h>
 #include <string.h>
 
 #include "util/compiler.h"
+
+static inline bool keel_listing_is_valid(const struct fi_keel_list *list)
+{
+	return list && (!list->count || (list->items && list->item_size));
+}
 
 /* The caller's struct may be of another version, and so shorter or longer. */
 static inline void keel_listing_put(const struct fi_keel_list *list, size_t index, const void *item,

@@ -222,7 +222,7 @@ int keel_rails_get_totals(struct keel_domain *domain, struct fi_keel_list *list)
 {
 	size_t count;
 
-	if (list->count && (!list->items || !list->item_size))
+	if (!keel_listing_is_valid(list))
 		return -FI_EINVAL;
 	pthread_mutex_lock(&domain->rails.lock);
 	keel_domain_lock_slow(domain);
