@@ -134,6 +134,9 @@ static void publish_one(struct sim_cq *cq, struct cx_cq *rings)
 	struct ibv_wc taken;
 
 	encode(&cqe, entry);
+	sim_world->counts.send_cqes += entry->is_send;
+	if (cqe.plain.op_own & (MLX5_INLINE_SCATTER_32 | MLX5_INLINE_SCATTER_64))
+		sim_world->counts.scattered_cqes++;
 	solicited = entry->wc.status || (cqe.plain.op_own & CQE_SOLICITED);
 	if (fits)
 		write_cqe(cq, &rings->ring, &cqe);

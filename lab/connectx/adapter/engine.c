@@ -57,6 +57,7 @@ static bool fetch_send(struct sim_qp *qp, struct cx_sends *sends)
 	sends->fetched += wqe.blocks < released ? wqe.blocks : released;
 	qp->sends.posted++;
 	sim_world->counts.posts++;
+	sim_world->counts.wqe_blocks += wqe.blocks;
 	if (sends->rejected && !sends->blamed) {
 		sends->blamed = true;
 		fail_send(qp);
@@ -88,6 +89,14 @@ static void end_arrival(struct cx_arrival *arrival)
 	arrival->qp = 0;
 }
 
+static void flush_receives(struct sim_qp *qp)
+{
+	while (!qp->srq && cx_receive_fetch(qp)) {
+		sim_qp_flush(qp);
+		publish(qp);
+	}
+}
+
 static void transmit(struct sim_qp *qp)
 {
 	const struct sim_send *send = sim_queue_slot(&qp->sends, qp->sends.taken);
@@ -112,16 +121,12 @@ static void transmit(struct sim_qp *qp)
 	if (!is_busy(qp))
 		cx_scatter_end(&scatter, arrival);
 	end_arrival(arrival);
-	if (target)
-		publish(target);
-}
-
-static void flush_receives(struct sim_qp *qp)
-{
-	while (!qp->srq && cx_receive_fetch(qp)) {
-		sim_qp_flush(qp);
-		publish(qp);
-	}
+	if (!target)
+		return;
+	publish(target);
+	/* At a later tick, these completions would have no fixed place among the sender's. */
+	if (target->attr.qp_state == IBV_QPS_ERR)
+		flush_receives(target);
 }
 
 void cx_engine_run(struct sim_qp *qp)

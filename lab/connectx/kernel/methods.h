@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The few ioctl methods that have no write command. For the rest, the library falls back on those.
+/*
+ * The few ioctl methods that have no write command. For the rest, the library falls back on those.
  */
 #ifndef KEEL_CONNECTX_KERNEL_METHODS_H
 #define KEEL_CONNECTX_KERNEL_METHODS_H

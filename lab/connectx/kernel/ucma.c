@@ -26,7 +26,8 @@ union request {
 	struct rdma_ucm_set_option option;
 };
 
-/* Where each command has its id. With BIND there, the library leaves the older IP commands alone.
+/*
+ * Where each command has its id. With BIND there, the library leaves the older IP commands alone.
  */
 #define ID_IN(name) (offsetof(struct rdma_ucm_##name, id) + 1)
 static const uint16_t id_offsets_plus_one[] = {
@@ -74,7 +75,8 @@ static int create_id(struct rdma_event_channel *channel, const struct rdma_ucm_c
 	return 0;
 }
 
-/* In RDMA_PS_IB, the service id chooses the port space. The library probes for AF_IB in this way.
+/*
+ * In RDMA_PS_IB, the service id chooses the port space. The library probes for AF_IB in this way.
  */
 static int bind_id(struct rdma_cm_id *id, struct sockaddr *address)
 {

@@ -97,7 +97,8 @@ TEST(trap, a_thread_may_block_every_signal)
 }
 
 #ifdef __x86_64__
-/* Each copies a block by one instruction, with a register and an operand that need most decoding.
+/*
+ * Each copies a block by one instruction, with a register and an operand that need most decoding.
  */
 #define COPIER(name, size, load, store, reg)                                               \
 	static void name(char *to, const char *from)                                       \

@@ -11,6 +11,7 @@
 #include "adapter/doorbell.h"
 #include "adapter/report.h"
 #include "interpose.h"
+#include "trap/probe.h"
 #include "trap/signals.h"
 #include "trap/store.h"
 
@@ -55,9 +56,11 @@ static bool on_store(void *address, ucontext_t *context)
 		return false;
 	}
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	cx_probe_before_store(page, cx_store_code(context), address, data, len);
 	sim_lock();
 	cx_doorbell_store(page, buffers[page], (uintptr_t)address % CX_PAGE_SIZE, data, len);
 	sim_unlock();
+	cx_probe_after_store();
 	pthread_setcancelstate(cancel_state, NULL);
 	return true;
 }
@@ -119,6 +122,7 @@ static void *map_trapped(uint32_t page)
 	while ((stale = find_page((uintptr_t)address)) >= 0)
 		addresses[stale] = 0;
 	addresses[page] = (uintptr_t)address;
+	cx_probe_note_mapping(page);
 	cx_catch_faults(on_store);
 	return address;
 }

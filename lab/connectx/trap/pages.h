@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* This process's doorbell pages: their mappings, and the trap on them. Callers hold no world lock.
+/*
+ * This process's doorbell pages: their mappings, and the trap on them. Callers hold no world lock.
  */
 #ifndef KEEL_CONNECTX_TRAP_PAGES_H
 #define KEEL_CONNECTX_TRAP_PAGES_H

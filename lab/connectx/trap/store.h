@@ -18,4 +18,14 @@
 /* Gives what it would have stored, and steps over it. Returns the size, or 0 if it is unknown. */
 size_t cx_store_emulate(ucontext_t *context, uint8_t data[CX_WIDEST_STORE]);
 
+/* The instruction pointer. */
+static inline uintptr_t cx_store_code(const ucontext_t *context)
+{
+#if CX_CAN_TRAP
+	return context->uc_mcontext.gregs[REG_RIP];
+#else
+	return 0;
+#endif
+}
+
 #endif

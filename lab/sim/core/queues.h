@@ -25,7 +25,8 @@ bool sim_cq_take(struct sim_cq *cq, struct ibv_wc *wc);
 /* Removes the entries of one QP, or of all if that is 0. */
 void sim_cq_purge(struct sim_cq *cq, sim_ref qp);
 
-/* Ends the oldest request in the QP's `sends` or `reads`. `wc` has its status, opcode and length.
+/*
+ * Ends the oldest request in the QP's `sends` or `reads`. `wc` has its status, opcode and length.
  */
 void sim_complete_send(struct sim_qp *qp, struct sim_queue *queue, struct ibv_wc wc);
 

@@ -258,7 +258,8 @@ static struct sim_outcome operate(struct sim_qp *qp, struct sim_send *send, stru
 	}
 	if (outcome.status || qp->type != IBV_QPT_RC || !target || sim_is_local(send))
 		return outcome;
-	/* A read is one packet, with which the target sets aside the numbers of its whole answer.
+	/*
+	 * A read is one packet, with which the target sets aside the numbers of its whole answer.
 	 */
 	if (send->wr.opcode == IBV_WR_RDMA_READ)
 		len = send->len;

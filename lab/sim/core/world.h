@@ -69,6 +69,7 @@ struct sim_device {
 struct sim_counts {
 	uint64_t refused_qps, broken_qps, broken_handshakes, posts, doorbells, bytes, calls,
 		failed_calls;
+	uint64_t wqe_blocks, send_cqes, scattered_cqes; /* only the software ConnectX has these */
 	uint64_t reads, registrations, window_allocations;
 	uint64_t device_opens, port_queries, device_queries, gid_queries, pkey_queries;
 	uint64_t path_queries, requests;
