@@ -23,6 +23,7 @@ include prov/keel/tools/Makefile.include
 include fabtests/Makefile.include
 include fabtests/bench/Makefile.include
 include fabtests/dense/Makefile.include
+include fabtests/local/Makefile.include
 include fabtests/loss/Makefile.include
 include fabtests/scale/Makefile.include
 include fabtests/stripe/Makefile.include

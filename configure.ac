@@ -60,6 +60,12 @@ AC_DEFINE([KEEL_VERSION_MINOR], m4_bpatsubst(AC_PACKAGE_VERSION, [^[0-9]*\.\([0-
 keel_saved_cppflags=$CPPFLAGS
 CPPFLAGS="$CPPFLAGS $IBVERBS_CFLAGS"
 AC_CHECK_DECLS([ibv_is_fork_initialized], [], [], [[#include <infiniband/verbs.h>]])
+dnl The direct path takes its layouts from this header, and its barriers are those of x86-64.
+have_direct_path=0
+AS_IF([test "$host_cpu" = x86_64], [AC_CHECK_HEADER([infiniband/mlx5dv.h], [have_direct_path=1])])
+AC_DEFINE_UNQUOTED([KEEL_HAS_DIRECT_PATH], [$have_direct_path], [1 if nic/mlx5 is built])
+AM_CONDITIONAL([HAVE_DIRECT_PATH], [test "$have_direct_path" = 1])
+AC_SEARCH_LIBS([dladdr], [dl])
 CPPFLAGS=$keel_saved_cppflags
 
 PKG_CHECK_MODULES([CRITERION], [criterion], [have_criterion=yes], [have_criterion=no])

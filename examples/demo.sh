@@ -23,6 +23,8 @@ pingpong() { # OPTION...
 	wait "$server"
 }
 
+# Both ends are on this host, and would otherwise talk through shared memory and not the adapter.
+show export FI_KEEL_SHM=no
 show fi_info -p "$FI_PROVIDER" -t FI_EP_RDM
 pingpong -e msg -c -S 4096
 pingpong -e rdm -m tagged -c -S 64
@@ -30,5 +32,6 @@ pingpong -e rdm -m tagged -c -S 1048576
 
 # A guest's scripts run as root. Debian turns mtl/ofi off, so the command has to name it.
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
-show "$(command -v mpirun.openmpi || echo mpirun)" -np 2 --oversubscribe -x FI_PROVIDER_PATH -x FI_PROVIDER \
+show "$(command -v mpirun.openmpi || echo mpirun)" -np 2 --oversubscribe \
+	-x FI_PROVIDER_PATH -x FI_PROVIDER -x FI_KEEL_SHM \
 	--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include "$FI_PROVIDER" --mca btl self "$1"

@@ -12,7 +12,7 @@ readonly BENCH=$KEEL_SOURCE/fabtests/bench RUN_LIMIT=7200
 parse_options() {
 	export KEEL_BENCH_ROUNDS=5 KEEL_BENCH_AGAINST='verbs;ofi_rxm' KEEL_BENCH_PATTERN=''
 	export KEEL_BENCH_ADDRESS='' KEEL_BENCH_PEER='' KEEL_BENCH_RSH=ssh KEEL_BENCH_SIZES=''
-	export KEEL_BENCH_LIBRARIES=conda
+	export KEEL_BENCH_LIBRARIES=conda KEEL_OPENMPI5=''
 	place='' profile=mlx5 out=''
 	while (($#)); do
 		[[ $1 != --@(profile|address|peer|rsh|rounds|sizes|against|out) ]] || (($# > 1)) ||
@@ -64,6 +64,18 @@ keep_own_hwloc() {
 		xargs ln -sf -t "$KEEL_BUILD/bench/lib"
 }
 
+build_mpi_counts() {
+	[[ $place == connectx && $KEEL_BENCH_LIBRARIES == conda && mpi-calls =~ $KEEL_BENCH_PATTERN ]] || return 0
+	need_openmpi5
+	[[ $KEEL_OPENMPI5 ]] || return 0
+	build_mpi_program openmpi5 "$KEEL_BUILD/openmpi5/mpi_counts" -D_GNU_SOURCE "$BENCH"/{mpi_counts,hold}.c
+}
+
+# shellcheck disable=SC2317 # build_mpi_program calls it by name
+openmpi5_cc() { # COMPILER_ARGUMENT...
+	OMPI_CC=${CC:-gcc} "$KEEL_OPENMPI5/bin/mpicc" "$@"
+}
+
 build_benchmarks() {
 	need_packages build run count plot
 	[[ $place != @(guest|pair) ]] || need_lab
@@ -77,10 +89,11 @@ build_benchmarks() {
 	make_in "$KEEL_BUILD" bench
 	if [[ $place == connectx ]]; then
 		make_in "$KEEL_BUILD" connectx
-		return
+	else
+		build_simulator
 	fi
-	build_simulator
 	build_mpi_program openmpi "$KEEL_BUILD/openmpi/mpi_bench" "$BENCH/mpi_bench.c"
+	build_mpi_counts
 }
 
 take_samples() {

@@ -95,7 +95,12 @@ if [[ $list_only ]]; then
 	exit
 fi
 
+# Both ends of a case are on one host, so they test the adapter only with shared memory off.
+shm=${FI_KEEL_SHM:-no}
+unset FI_KEEL_SHM
 drop_settings
+export FI_KEEL_SHM=$shm
+say "FI_KEEL_SHM is $shm: with no, RDM messages go through the adapter; with yes, through shared memory"
 need_packages build run fabtests
 build_provider
 select_provider

@@ -85,7 +85,7 @@ check_directions() { # FILE...
 	layer ~ /^(link|proto)$/ && $0 ~ verbs {
 		refuse(layer " may not name verbs or rdma_cm")
 	}
-	layer != "" && FILENAME != src "nic/datapath.h" && /ibv_(post_|poll_cq)/ {
+	layer != "" && FILENAME != src "nic/datapath.h" && /ibv_(post_|poll_cq|wr_start|start_poll)/ {
 		refuse("only nic/datapath.h may post or poll")
 	}
 

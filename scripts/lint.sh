@@ -43,6 +43,7 @@ check_build() {
 	touch "$KEEL_BUILD/.strict"
 	build_everything
 	build_mpi_program openmpi "$LINT_BUILD/mpi_bench" fabtests/bench/mpi_bench.c
+	build_mpi_program openmpi "$LINT_BUILD/mpi_counts" -D_GNU_SOURCE fabtests/bench/{mpi_counts,hold}.c
 	build_mpi_program openmpi "$LINT_BUILD/mpi_ring" examples/mpi_ring.c
 }
 

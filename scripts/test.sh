@@ -23,6 +23,7 @@ readonly SUITES='
 	sim-sanitized  host    -    1  900
 	sim-recovery   host    -    1  900
 	sim-loss       host    -    1  900
+	sim-local      host    -    1  900
 	sim-scale      host    -    1  900
 	sim-stripe     host    -    1  900
 	connectx       host    -    1  600
@@ -154,6 +155,8 @@ export IPATH_NO_BACKTRACE=1 HFI_NO_BACKTRACE=1
 
 parse_options "$@"
 drop_settings
+# Most tests are about the adapter, and have both ends on one host. Those of shared memory set it to yes.
+export FI_KEEL_SHM=no
 need_packages build run test count
 need_conda
 build_everything

@@ -61,13 +61,23 @@ double status_kib(const char *field)
 	die("/proc/self/status has no %s", field);
 }
 
-long simulator_count(const char *name)
+static long lab_count(const char *control_function, const char *name)
 {
-	long (*control)(const char *command) = dlsym(RTLD_DEFAULT, "keel_sim_control");
+	long (*control)(const char *command) = dlsym(RTLD_DEFAULT, control_function);
 	char command[64];
 
 	snprintf(command, sizeof(command), "count %s", name);
 	return control ? control(command) : -1;
+}
+
+long simulator_count(const char *name)
+{
+	return lab_count("keel_sim_control", name);
+}
+
+long connectx_count(const char *name)
+{
+	return lab_count("keel_connectx_control", name);
 }
 
 void report(const char *figure, size_t at, double value)

@@ -10,6 +10,7 @@
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 #define WORD sizeof(uint64_t)
+#define CACHE_LINE ((size_t)64)
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 struct options {
@@ -22,10 +23,12 @@ struct options {
 	unsigned long crowd;   /* receives, messages or peers, as the measure says */
 	unsigned long wire_us; /* slept through, uncounted, while a message is on its way */
 	bool yield;
+	bool cold_cache; /* callgrind's simulated one, before each counted round */
 
 	/* A measure sets these before it opens its ports. */
 	bool for_mpi; /* named sources, RMA and atomics */
 	bool thread_safe;
+	bool local;	    /* through shared memory alone */
 	uint64_t more_caps; /* libfabric's */
 };
 
@@ -41,6 +44,8 @@ double seconds_now(void);
 double status_kib(const char *field);
 /* One of the simulator's counts, or -1 on any other device. */
 long simulator_count(const char *name);
+/* The same for the software ConnectX. */
+long connectx_count(const char *name);
 
 /* `at` is the size or the number that the figure belongs to, or 0. */
 void report(const char *figure, size_t at, double value);
@@ -50,9 +55,11 @@ void measure_bandwidth(void);
 void measure_both_ways(void);
 void measure_rate(void);
 void measure_start(void);
+void measure_local(void);
 void measure_shapes(void);
 void measure_thread_safe(void);
 void measure_idle_peers(void);
+void measure_adapter_work(void);
 void measure_cost(void);
 void measure_posted(void);
 void measure_unexpected(void);

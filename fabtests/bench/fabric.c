@@ -2,6 +2,7 @@
 /* The two stacks over libfabric: tagged FI_EP_RDM, and FI_EP_MSG. */
 #include "fabric.h"
 
+#include <inttypes.h>
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_ext_keel.h>
 #include <rdma/fi_rma.h>
@@ -42,11 +43,18 @@ static struct fi_info *make_hints(enum fi_ep_type type)
 	return hints;
 }
 
+static bool is_keel(void)
+{
+	return !strcmp(options.provider, "keel");
+}
+
 struct fi_info *fabric_getinfo(enum fi_ep_type type)
 {
+	/* libfabric's shm would name both ends after the address. */
+	const char *node = options.local && !is_keel() ? NULL : options.address;
 	struct fi_info *hints = make_hints(type), *info;
 
-	FABRIC(fi_getinfo(FI_VERSION(1, 17), options.address, NULL, FI_SOURCE, hints, &info));
+	FABRIC(fi_getinfo(FI_VERSION(1, 17), node, NULL, node ? FI_SOURCE : 0, hints, &info));
 	fi_freeinfo(hints);
 	if (strcmp(info->fabric_attr->prov_name, options.provider) != 0)
 		die("libfabric offers %s, not %s", info->fabric_attr->prov_name, options.provider);
@@ -172,6 +180,28 @@ static void rdm_poll(struct port *port)
 	poll_cq(port, sizeof(struct fi_cq_tagged_entry));
 }
 
+static void rdm_require_shm(struct port *base, uint64_t bytes)
+{
+	struct fabric_port *port = fabric_port_of(base);
+	struct fi_keel_domain_totals domain;
+	struct fi_keel_peer_totals peers;
+
+	if (!is_keel())
+		return;
+	FABRIC(fi_get_val(&port->host.domain->fid, FI_KEEL_DOMAIN_TOTALS, &domain));
+	FABRIC(fi_get_val(&port->ep->fid, FI_KEEL_PEER_TOTALS, &peers));
+	if (domain.bytes_local < bytes || peers.local < peers.connected)
+		die("keel used the adapter: shared memory carried %" PRIu64 " of %" PRIu64
+		    " bytes; see keelctl doctor",
+		    domain.bytes_local, bytes);
+}
+
+/* An open endpoint of libfabric's shm would leave its file in /dev/shm. */
+static void rdm_close(struct port *port)
+{
+	FABRIC(fi_close(&fabric_port_of(port)->ep->fid));
+}
+
 static void mpi_post_recv(struct port *base, void *buf, size_t len, uint64_t tag, uint64_t ignore)
 {
 	struct fabric_port *port = fabric_port_of(base);
@@ -192,7 +222,7 @@ static bool mpi_has_cache(struct port *port)
 {
 	struct fi_keel_domain_totals totals;
 
-	if (strcmp(options.provider, "keel") != 0)
+	if (!is_keel())
 		return true;
 	FABRIC(fi_get_val(&fabric_port_of(port)->host.domain->fid, FI_KEEL_DOMAIN_TOTALS, &totals));
 	return totals.cache == FI_KEEL_CACHE_ON;
@@ -261,6 +291,8 @@ const struct stack rdm_stack = {
 	.post_recv = rdm_post_recv,
 	.send = rdm_send,
 	.poll = rdm_poll,
+	.require_shm = rdm_require_shm,
+	.close = rdm_close,
 	.mpi = &rdm_mpi_calls,
 };
 

@@ -11,11 +11,31 @@ def shapes: {
 	"shape/any-tag": "8 bytes, any tag",
 	"shape/unexpected": "8 bytes, unexpected",
 	"shape/send-thread-safe": "8 bytes, FI_THREAD_SAFE",
+	"shape/send-second-thread": "The same, after a second thread",
 	"shape/send-idle-peers": "8 bytes, 64 idle peers",
 	"shape/inject-idle-peers": "Injected, 64 idle peers",
 	"shape/put": "Put",
 	"shape/get": "Get",
 	"shape/fetch-add": "Fetch and add"
+};
+
+# The columns of the table of what instructions hide. A figure's name is its shape's, a dash, and the key.
+def hidden: {
+	"wqe-blocks": "WQE blocks",
+	"doorbells": "Doorbells",
+	"send-cqes": "Signalled",
+	"scattered-cqes": "Data in CQE",
+	"atomics": "Atomics",
+	"syscalls": "System calls",
+	"lines": "Cache lines"
+};
+
+# These make a table for each size, of instructions for each message.
+def mpi_calls: {
+	"mpi/irecv": "MPI_Irecv",
+	"mpi/isend": "MPI_Isend",
+	"mpi/waitall-recv": "MPI_Waitall, receiver",
+	"mpi/waitall-send": "MPI_Waitall, sender"
 };
 
 # The report adds how much these grow, from their smallest number to their largest.
@@ -47,9 +67,17 @@ def titles: {
 	"both-ways": "Bandwidth both ways at once, in MB/s",
 	"fi_pingpong": "fi_pingpong in µs",
 	"mpi-latency": "MPI ping-pong in µs",
-	"mpi-allreduce": "MPI allreduce in µs"
+	"mpi-allreduce": "MPI allreduce in µs",
+	"local-latency": "Within a host: latency in µs",
+	"local-latency-touched": "The same, with each message written and read",
+	"local-rate": "Within a host: millions of 8-byte messages a second",
+	"local-rate-touched": "The same, with each message written and read",
+	"local-bandwidth": "Within a host: bandwidth in MB/s",
+	"local-bandwidth-touched": "The same, with each message written and read",
+	"local-mpi-latency": "Within a host: MPI ping-pong in µs",
+	"local-mpi-allreduce": "Within a host: MPI allreduce in µs"
 };
 
 def stacks:
 	map(.stack) | unique
-	| sort_by([startswith("raw"), startswith("msg"), startswith("ucx"), (endswith(":keel") | not)]);
+	| sort_by([IN("raw", "bare"), startswith("msg"), startswith("ucx"), (contains(":keel") | not)]);

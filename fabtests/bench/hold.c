@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 enum {
-	SETTLE_US = 20000
+	SETTLE_US = 50000
 };
 
 static pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;

@@ -26,9 +26,12 @@ static const struct measure {
 	{ "both-ways", measure_both_ways, false, "MB/s, the sum of both directions" },
 	{ "rate", measure_rate, false, "millions of 8-byte messages a second" },
 	{ "start", measure_start, true, "ms in fi_getinfo, and from there to a first message" },
+	{ "local", measure_local, false, "latency, rate and bandwidth through shared memory" },
 	{ "shapes", measure_shapes, false, "under callgrind: MPI's operations, 32 in flight" },
 	{ "thread-safe", measure_thread_safe, false, "the first of those, with thread safety" },
 	{ "idle-peers", measure_idle_peers, false, "the first two of those, with N idle peers" },
+	{ "adapter", measure_adapter_work, false,
+	  "on the software ConnectX: the shapes' WQEs, doorbells and CQEs" },
 	{ "cost", measure_cost, false, "under callgrind: a lone message, and an empty poll" },
 	{ "posted", measure_posted, false, "under callgrind: a message, with N receives posted" },
 	{ "unexpected", measure_unexpected, false,
@@ -49,20 +52,23 @@ static const struct measure {
  * in. */
 #pragma weak ucx_stack
 
-static const struct stack *const stacks[] = { &rdm_stack, &msg_stack, &verbs_stack, &ucx_stack };
+static const struct stack *const stacks[] = { &rdm_stack, &msg_stack, &verbs_stack, &ucx_stack,
+					      &bare_stack };
 
 static void print_usage(void)
 {
 	puts("usage: keel_bench [OPTION]... --address ADDRESS MEASURE\n\n"
 	     "  --address ADDRESS  this host's IP address on the adapter\n"
 	     "  --stack NAME       libfabric's rdm (the default) or msg; raw; ucx, in "
-	     "keel_bench_ucx\n"
+	     "keel_bench_ucx;\n"
+	     "                     bare, a ring in shared memory\n"
 	     "  --provider NAME    libfabric's provider (keel), or UCX's transport\n"
 	     "  --sizes N,...      message sizes in bytes (powers of 4, up to 4 MiB)\n"
 	     "  --seconds S        the time for each size (0.05)\n"
 	     "  --crowd N          the N of the measures below (1)\n"
 	     "  --wire-us N        how long a counted message may take to arrive (0)\n"
 	     "  --yield            give up the CPU while waiting, as a software device needs\n"
+	     "  --cold-cache       empty callgrind's cache before each round of the shapes\n"
 	     "  --listen HOST:PORT, --join HOST:PORT\n"
 	     "                     run one of the first five measures on two hosts\n");
 	for (size_t i = 0; i < COUNT_OF(measures); i++)
@@ -115,6 +121,9 @@ static void take_option(int option)
 	case 'y':
 		options.yield = true;
 		break;
+	case 'C':
+		options.cold_cache = true;
+		break;
 	case 'l':
 		options.listen = optarg;
 		break;
@@ -140,6 +149,7 @@ static const struct measure *parse_arguments(int argc, char **argv)
 		{ "crowd", required_argument, NULL, 'c' },
 		{ "wire-us", required_argument, NULL, 'w' },
 		{ "yield", no_argument, NULL, 'y' },
+		{ "cold-cache", no_argument, NULL, 'C' },
 		{ "listen", required_argument, NULL, 'l' },
 		{ "join", required_argument, NULL, 'j' },
 		{ "help", no_argument, NULL, 'h' },

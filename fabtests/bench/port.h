@@ -52,10 +52,14 @@ struct stack {
 	/* False if it must be tried again, after a poll. */
 	bool (*send)(struct port *port, const void *buf, size_t len, uint64_t tag);
 	void (*poll)(struct port *port);
+	/* Dies unless shared memory has carried so many bytes. NULL if nothing else could have. */
+	void (*require_shm)(struct port *port, uint64_t bytes);
+	/* NULL if the port leaves nothing behind when its process ends. */
+	void (*close)(struct port *port);
 	const struct mpi_calls *mpi; /* NULL for a stack without tags */
 };
 
-extern const struct stack rdm_stack, msg_stack, verbs_stack, ucx_stack;
+extern const struct stack rdm_stack, msg_stack, verbs_stack, ucx_stack, bare_stack;
 
 struct port *port_open(size_t size, struct name *name);
 bool port_is_ready(struct port *port);

@@ -61,7 +61,9 @@ describe_libraries() {
 	fi
 	echo "for MPI, libfabric $(pkg-config --modversion libfabric) and Open MPI" \
 		"$(mpirun.openmpi -V | awk '{ print $NF; exit }')"
-	env | grep -E '^FI_(KEEL|VERBS|OFI_RXM)_' || true
+	[[ -z $KEEL_OPENMPI5 ]] ||
+		echo "for MPI's calls, Open MPI $("$KEEL_OPENMPI5/bin/mpirun" -V | awk '{ print $NF; exit }')"
+	env -u FI_KEEL_SHM | grep -E '^FI_(KEEL|VERBS|OFI_RXM)_' || true
 }
 
 # Adds a job for each of the stacks in the array STACKS, unless the pattern leaves the name out.
@@ -87,17 +89,24 @@ only_memory() { # STACK ARGUMENT...
 }
 
 plan_instruction_counts() {
-	local keel_and_ucx=(rdm:keel "${ucx[@]}")
+	local no_direct=() msg_no_direct=()
 
-	plan cost 1 all counted cost
+	[[ $KEEL_BENCH_PLACE != @(adapter|connectx) ]] || no_direct=(rdm:keel-no-direct) msg_no_direct=(msg:keel-no-direct)
+	local keel_and_ucx=(rdm:keel "${no_direct[@]}" "${ucx[@]}") for_shapes=("${tagged[@]}" "${no_direct[@]}")
+	local for_cost=("${all[@]}" "${no_direct[@]}" "${msg_no_direct[@]}")
+	local under_mpi=("${rdm[@]}" "${no_direct[@]}" ucx:rc_mlx5)
+
+	plan cost 1 for_cost counted cost
 	# These would take an emulated callgrind very long.
 	[[ -z ${GUEST:-} ]] || return 0
-	plan shapes 1 tagged counted shapes
-	plan thread-safe 1 tagged counted thread-safe
+	plan shapes 1 for_shapes counted_in_full shapes
+	[[ $KEEL_BENCH_PLACE != connectx ]] || plan shapes-adapter 1 for_shapes adapter_work
+	plan thread-safe 1 for_shapes counted_in_full thread-safe
 	# ofi_rxm connects on the timer that `counted` slows down, so 64 peers would take minutes.
 	plan idle-peers 1 keel_and_ucx counted --crowd 64 idle-peers
-	plan posted 1 tagged counted --crowd 10000 posted
-	plan unexpected 1 tagged counted --crowd 10000 unexpected
+	plan posted 1 for_shapes counted --crowd 10000 posted
+	plan unexpected 1 for_shapes counted --crowd 10000 unexpected
+	[[ -z $KEEL_OPENMPI5 ]] || plan mpi-calls 1 under_mpi mpi_counts
 }
 
 plan_sizes_and_times() {
@@ -118,6 +127,14 @@ plan_sizes_and_times() {
 	plan mpi "$rounds" rdm mpi_times
 }
 
+plan_local_times() {
+	local local_stacks=(rdm:keel rdm:shm bare) mpi_stacks=(rdm:keel ob1:sm)
+
+	((${#ucx[@]} == 0)) || local_stacks+=(ucx:shm)
+	plan local "$KEEL_BENCH_ROUNDS" local_stacks local_times
+	plan local-mpi "$KEEL_BENCH_ROUNDS" mpi_stacks local_mpi_times
+}
+
 run_job() { # NAME STACK FUNCTION [ARGUMENT]...
 	local figures
 
@@ -127,11 +144,13 @@ run_job() { # NAME STACK FUNCTION [ARGUMENT]...
 	fi
 	echo "    failed: $(tail -n 1 "$KEEL_SHARE/job.log")" >&2
 	sed "s/^/$1 $2: /" "$KEEL_SHARE/job.log" >>"$KEEL_SHARE/failures.log"
-	[[ $2 != *:keel ]]
+	[[ $2 != *:keel?(-no-direct) ]]
 }
 
 # Debian's libfabric loads PSM, whose signal handlers turn a crash into an exit and a stray file.
 export IPATH_NO_BACKTRACE=1 HFI_NO_BACKTRACE=1
+# All but the local timings measure the adapter, often with both ends on this host.
+export FI_KEEL_SHM=no
 
 suit_the_place
 choose_stacks
@@ -147,6 +166,8 @@ jobs=()
 plan_instruction_counts
 # The software ConnectX pins no memory, and its times are those of its own engine.
 [[ $KEEL_BENCH_PLACE == connectx ]] || plan_sizes_and_times
+# keel polls its device meanwhile, so the empty poll has to be a real driver's, on a real CPU.
+[[ $KEEL_BENCH_PLACE != @(adapter|connectx) ]] || (($(nproc) < 2)) || plan_local_times
 status=0 number=0
 for job in "${jobs[@]}"; do
 	read -ra words <<<"$job"

@@ -3,7 +3,9 @@
  * The instructions of one operation in the shapes that MPI libraries use: 32 in flight, distinct
  * tags, a named source, and a completion for each. Two ports of one process are both counted, with
  * the driver's share and the copies. Waiting, and making and checking the data, are not counted.
+ * The same rounds, outside callgrind, show what the operations ask of the software ConnectX.
  */
+#include <pthread.h>
 #include <string.h>
 
 #include "callgrind.h"
@@ -25,6 +27,9 @@ enum {
 
 /* Each operation of a batch has a slot of its own in send_buf and in recv_buf. */
 #define SLOT (64 * KIB)
+
+/* Of the data cache that `counted_in_full` has callgrind simulate. */
+#define SIMULATED_CACHE_SIZE (8 * MIB)
 
 static const uint64_t addend = 1;
 
@@ -179,7 +184,19 @@ static void stamp(char *slot, size_t len)
 	*(uint64_t *)(slot + len - WORD) = ++serial * 0x9e3779b97f4a7c15;
 }
 
-static void run_round(struct pair pair, const struct shape *shape)
+/* In an empty cache that holds a whole round, the round's misses are the lines that it touches. */
+static void evict_simulated_cache(void)
+{
+	static const volatile char *unrelated;
+
+	if (!unrelated)
+		unrelated = allocate(SIMULATED_CACHE_SIZE);
+	/* valgrind drops a load whose value is not used. */
+	for (size_t at = 0; at < SIMULATED_CACHE_SIZE; at += CACHE_LINE)
+		require(!unrelated[at], "reading zeroes");
+}
+
+static void run_round(struct pair pair, const struct shape *shape, bool cold)
 {
 	char *source = shape->fetches ? pair.to->recv_buf : pair.from->send_buf;
 	char *sink = shape->fetches ? pair.from->send_buf : pair.to->recv_buf;
@@ -191,6 +208,8 @@ static void run_round(struct pair pair, const struct shape *shape)
 	}
 	pair.from->sent = 0;
 	pair.to->received = 0;
+	if (cold)
+		evict_simulated_cache();
 	CALLGRIND_TOGGLE_COLLECT;
 	shape->run(pair, shape->len);
 	CALLGRIND_TOGGLE_COLLECT;
@@ -212,14 +231,55 @@ static void count_shape(struct pair pair, const struct shape *shape, const char 
 	hold_control_thread();
 	/* The first rounds under instrumentation are slow, so they belong to the warm-up. */
 	begin_count();
-	for (int round = 0; round < WARM_UP_ROUNDS; round++)
-		run_round(pair, shape);
+	for (int round = 0; round < WARM_UP_ROUNDS; round++) {
+		/*
+		 * Work that had to wait for a pool to grow starts a 2 ms timer for some seconds,
+		 * which callgrind's pace would put into every round. A pause stops it.
+		 */
+		if (round == WARM_UP_ROUNDS * 3 / 4) {
+			release_control_thread();
+			hold_control_thread();
+		}
+		run_round(pair, shape, false);
+	}
 	for (int sample = 0; sample < SAMPLES; sample++) {
 		begin_count();
 		for (int round = 0; round < ROUNDS_IN_SAMPLE; round++)
-			run_round(pair, shape);
+			run_round(pair, shape, options.cold_cache);
 		dump_count(figure, 0, ROUNDS_IN_SAMPLE * BATCH);
 	}
+	release_control_thread();
+}
+
+/* The software ConnectX's names. */
+static const char *const adapter_counts[] = { "posts", "wqe-blocks", "doorbells", "send-cqes",
+					      "scattered-cqes" };
+
+static void sample_adapter_work(struct pair pair, const struct shape *shape, const char *suffix)
+{
+	long before[COUNT_OF(adapter_counts)];
+	char figure[64];
+
+	for (size_t i = 0; i < COUNT_OF(adapter_counts); i++)
+		before[i] = connectx_count(adapter_counts[i]);
+	for (int round = 0; round < ROUNDS_IN_SAMPLE; round++)
+		run_round(pair, shape, false);
+	for (size_t i = 0; i < COUNT_OF(adapter_counts); i++) {
+		long count = connectx_count(adapter_counts[i]) - before[i];
+
+		snprintf(figure, sizeof(figure), "shape/%s%s-%s", shape->name, suffix,
+			 adapter_counts[i]);
+		report(figure, 0, (double)count / (ROUNDS_IN_SAMPLE * BATCH));
+	}
+}
+
+static void count_adapter_work(struct pair pair, const struct shape *shape, const char *suffix)
+{
+	hold_control_thread();
+	for (int round = 0; round < WARM_UP_ROUNDS; round++)
+		run_round(pair, shape, false);
+	for (int sample = 0; sample < SAMPLES; sample++)
+		sample_adapter_work(pair, shape, suffix);
 	release_control_thread();
 }
 
@@ -229,7 +289,8 @@ static struct pair open_pair(unsigned long idle_peers)
 	struct name names[2];
 	struct port *ports[2];
 
-	require_callgrind(true);
+	if (!options.stack->mpi)
+		die("this measure needs a stack with tags");
 	options.for_mpi = true;
 	ports[0] = port_open(BATCH * SLOT, &names[0]);
 	for (unsigned long i = 0; i < idle_peers; i++) {
@@ -245,25 +306,57 @@ static struct pair open_pair(unsigned long idle_peers)
 	return (struct pair){ ports[0], ports[1], options.stack->mpi };
 }
 
-void measure_shapes(void)
+static void for_each_shape(void (*count)(struct pair pair, const struct shape *shape,
+					 const char *suffix))
 {
 	struct pair pair = open_pair(0);
 	bool cached = !pair.mpi->has_cache || pair.mpi->has_cache(pair.from);
 
 	for (size_t i = 0; i < COUNT_OF(shapes); i++)
-		count_shape(pair, &shapes[i], i == RENDEZVOUS && !cached ? "-uncached" : "");
+		count(pair, &shapes[i], i == RENDEZVOUS && !cached ? "-uncached" : "");
+}
+
+void measure_shapes(void)
+{
+	require_callgrind(true);
+	for_each_shape(count_shape);
+}
+
+void measure_adapter_work(void)
+{
+	if (RUNNING_ON_VALGRIND || connectx_count("doorbells") < 0)
+		die("this measure needs the software ConnectX, which sees no doorbell under "
+		    "valgrind");
+	for_each_shape(count_adapter_work);
+}
+
+static void *poll_in_thread(void *pair)
+{
+	poll_both(*(struct pair *)pair);
+	return NULL;
 }
 
 void measure_thread_safe(void)
 {
+	struct pair pair;
+	pthread_t second;
+
+	require_callgrind(true);
 	options.thread_safe = true;
-	count_shape(open_pair(0), &shapes[SEND], "-thread-safe");
+	pair = open_pair(0);
+	count_shape(pair, &shapes[SEND], "-thread-safe");
+	/* keel's lock is biased to one thread, until another's call makes it a mutex for good. */
+	if (pthread_create(&second, NULL, poll_in_thread, &pair) || pthread_join(second, NULL))
+		die("cannot run a second thread");
+	count_shape(pair, &shapes[SEND], "-second-thread");
 }
 
 void measure_idle_peers(void)
 {
-	struct pair pair = open_pair(options.crowd);
+	struct pair pair;
 
+	require_callgrind(true);
+	pair = open_pair(options.crowd);
 	count_shape(pair, &shapes[SEND], "-idle-peers");
 	count_shape(pair, &shapes[INJECT], "-idle-peers");
 }

@@ -59,7 +59,8 @@ static ucp_context_h open_context(void)
 	 * undertake to report unmapping, as Open MPI does. No buffer is ever unmapped.
 	 */
 	ucm_set_external_event(UCM_EVENT_VM_UNMAPPED);
-	snprintf(transports, sizeof(transports), "%s,ud_verbs:aux", options.provider);
+	snprintf(transports, sizeof(transports), "%s%s", options.provider,
+		 options.local ? "" : ",ud_verbs:aux");
 	check(ucp_config_read(NULL, NULL, &config), "reading the settings");
 	check(ucp_config_modify(config, "TLS", transports), "choosing the transport");
 	check(ucp_init(&params, config, &context), "ucp_init");

@@ -4,12 +4,13 @@
 #define FABTESTS_PROCESS_H
 
 #include <stddef.h>
+#include <sys/syscall.h>
 
 /* As for an ordinary user. */
 void limit_locked_memory(size_t bytes);
 
-/* As a container's seccomp profile does. */
-void refuse_userfaultfd(void);
+/* As a container's seccomp profile does. This holds for threads that exist already, too. */
+void refuse_system_call(int number);
 
 size_t heap_in_use(void);
 size_t pinned_bytes(void);

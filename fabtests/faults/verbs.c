@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "../common/owned.h"
+#include "extended.h"
 
 /* The header hides these symbols behind inline wrappers. */
 #undef ibv_query_port
@@ -33,13 +34,16 @@ struct driver {
 	__typeof__(((struct ibv_context_ops *)0)->poll_cq) poll_cq;
 	__typeof__(((struct verbs_context *)0)->query_port) query_port;
 	__typeof__(((struct verbs_context *)0)->query_device_ex) query_device_ex;
+	__typeof__(((struct verbs_context *)0)->create_qp_ex) create_qp_ex;
 };
 
 struct tracked_qp {
 	struct ibv_qp *qp;
 	uint32_t max_inline;
+	bool is_extended;
 	bool connected;
 	bool broken;
+	bool doomed; /* to be broken after the doorbell that it is ringing */
 };
 
 struct verbs_disguise verbs_disguise;
@@ -104,11 +108,21 @@ static struct driver driver_of(const struct ibv_context *context)
 	return driver;
 }
 
+/* libmlx5 sets some of a QP's extended calls at each change of state. */
+static int modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
+{
+	int ret = REAL(ibv_modify_qp)(qp, attr, attr_mask);
+
+	if (find_qp(qp)->is_extended)
+		extended_post_by_lists((struct ibv_qp_ex *)qp);
+	return ret;
+}
+
 static void break_qp(struct tracked_qp *tracked)
 {
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
 
-	must(REAL(ibv_modify_qp)(tracked->qp, &attr, IBV_QP_STATE));
+	must(modify_qp(tracked->qp, &attr, IBV_QP_STATE));
 	counts.qps_broken++;
 	counts.broken_qps_live += !tracked->broken;
 	tracked->broken = true;
@@ -168,6 +182,76 @@ static void count_request(const struct tracked_qp *tracked, const struct ibv_sen
 	posts.longest = MAX(posts.longest, len);
 }
 
+/* A thread domain's QP is in a parent domain, which has the handle of its protection domain. */
+static bool is_in_pd(const struct ibv_qp *qp, const struct ibv_pd *pd)
+{
+	return qp->context == pd->context && qp->pd->handle == pd->handle;
+}
+
+static bool is_counted(const struct tracked_qp *tracked)
+{
+	return !watched_pd || is_in_pd(tracked->qp, watched_pd);
+}
+
+static bool is_fatal_post(const struct tracked_qp *tracked)
+{
+	return posts_to_go && tracked->connected && !--posts_to_go;
+}
+
+static struct tracked_qp *find_numbered_qp(uint32_t qp_num)
+{
+	for (size_t i = 0; i < MAX_QPS; i++)
+		if (qps[i].qp && qps[i].qp->qp_num == qp_num)
+			return &qps[i];
+	fail("QP %#x was not made by ibv_create_qp", qp_num);
+}
+
+/* This adapter acknowledges a send as it delivers it, so a tracked one needs no completion. */
+static void see_direct_request(uint32_t qp_num, const struct ibv_send_wr *wr)
+{
+	struct tracked_qp *tracked;
+
+	pthread_mutex_lock(&lock);
+	tracked = find_numbered_qp(qp_num);
+	if (is_counted(tracked)) {
+		count_request(tracked, wr);
+		posts.past_verbs++;
+	}
+	if (is_fatal_post(tracked)) {
+		tracked->doomed = !break_before_post;
+		if (break_before_post)
+			break_qp(tracked);
+	}
+	require(!track_next_send || !(wr->send_flags & IBV_SEND_SIGNALED));
+	track_next_send = false;
+	pthread_mutex_unlock(&lock);
+}
+
+static void see_direct_doorbell(uint32_t qp_num)
+{
+	struct tracked_qp *tracked;
+
+	pthread_mutex_lock(&lock);
+	tracked = find_numbered_qp(qp_num);
+	posts.calls += is_counted(tracked);
+	if (tracked->doomed)
+		break_qp(tracked);
+	tracked->doomed = false;
+	pthread_mutex_unlock(&lock);
+}
+
+const struct keel_connectx_probe *verbs_probe(void)
+{
+	return dlsym(RTLD_DEFAULT, KEEL_CONNECTX_PROBE);
+}
+
+__attribute__((constructor)) static void watch_direct_path(void)
+{
+	if (verbs_probe())
+		verbs_probe()->watch(&(struct keel_connectx_watcher){
+			.request = see_direct_request, .rung = see_direct_doorbell });
+}
+
 static int watched_post_send(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_send_wr **bad)
 {
 	struct tracked_qp *tracked;
@@ -178,12 +262,12 @@ static int watched_post_send(struct ibv_qp *qp, struct ibv_send_wr *first, struc
 	pthread_mutex_lock(&lock);
 	tracked = find_qp(qp);
 	notice_iwarp_connections(qp->context);
-	counted = !watched_pd || qp->pd == watched_pd;
+	counted = is_counted(tracked);
 	posts.calls += counted;
 	for (const struct ibv_send_wr *wr = first; wr; wr = wr->next) {
 		if (counted)
 			count_request(tracked, wr);
-		doomed |= posts_to_go && tracked->connected && !--posts_to_go;
+		doomed |= is_fatal_post(tracked);
 	}
 	if (doomed && break_before_post)
 		break_qp(tracked);
@@ -277,6 +361,28 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device
 	return disguise_device(REAL(ibv_query_device)(context, device_attr), device_attr);
 }
 
+static void track_qp(struct ibv_qp *qp, uint32_t max_inline, bool is_extended)
+{
+	pthread_mutex_lock(&lock);
+	*find_qp(NULL) = (struct tracked_qp){ .qp = qp,
+					      .max_inline = max_inline,
+					      .is_extended = is_extended };
+	counts.qps_created++;
+	counts.qps_on_srq += qp->srq != NULL;
+	counts.qps_live++;
+	pthread_mutex_unlock(&lock);
+}
+
+static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
+{
+	struct ibv_qp *qp = driver_of(context).create_qp_ex(context, attr);
+
+	if (qp)
+		track_qp(qp, attr->cap.max_inline_data,
+			 attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS);
+	return qp;
+}
+
 static void wrap_context(struct ibv_context *context)
 {
 	struct verbs_context *extended = verbs_get_ctx(context);
@@ -296,6 +402,10 @@ static void wrap_context(struct ibv_context *context)
 	if (extended && extended->query_device_ex) {
 		driver->query_device_ex = extended->query_device_ex;
 		extended->query_device_ex = query_device_ex;
+	}
+	if (extended && extended->create_qp_ex) {
+		driver->create_qp_ex = extended->create_qp_ex;
+		extended->create_qp_ex = create_qp_ex;
 	}
 	pthread_mutex_unlock(&lock);
 }
@@ -351,13 +461,7 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
 		add(&counts.qps_refused, !is_in_libfabric(__builtin_return_address(0)));
 		return NULL;
 	}
-	pthread_mutex_lock(&lock);
-	*find_qp(NULL) =
-		(struct tracked_qp){ .qp = qp, .max_inline = qp_init_attr->cap.max_inline_data };
-	counts.qps_created++;
-	counts.qps_on_srq += qp->srq != NULL;
-	counts.qps_live++;
-	pthread_mutex_unlock(&lock);
+	track_qp(qp, qp_init_attr->cap.max_inline_data, false);
 	return qp;
 }
 
@@ -382,7 +486,9 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 
 	pthread_mutex_lock(&lock);
 	tracked = find_qp(qp);
-	ret = REAL(ibv_modify_qp)(qp, attr, attr_mask);
+	ret = modify_qp(qp, attr, attr_mask);
+	if (!ret && (attr_mask & IBV_QP_DEST_QPN) && attr->dest_qp_num == qp->qp_num)
+		counts.qps_on_srq -= qp->srq != NULL;
 	if (!ret && (attr_mask & IBV_QP_STATE)) {
 		tracked->connected = attr->qp_state == IBV_QPS_RTS;
 		if (states_to_go && attr->qp_state == fatal_state && !--states_to_go)
@@ -542,7 +648,8 @@ void verbs_break(struct node *node, struct node *also)
 	pthread_mutex_lock(&lock);
 	notice_iwarp_connections(pd->context);
 	for (size_t i = 0; i < MAX_QPS; i++) {
-		if (qps[i].connected && (qps[i].qp->pd == pd || qps[i].qp->pd == other_pd)) {
+		if (qps[i].connected &&
+		    (is_in_pd(qps[i].qp, pd) || is_in_pd(qps[i].qp, other_pd))) {
 			break_qp(&qps[i]);
 			connected_qps++;
 		}

@@ -2,12 +2,14 @@
 /*
  * Interposes on libibverbs, to watch the provider's calls, to break its QPs, and to disguise the
  * device as another. The executable defines the library's symbols, so the loader prefers them.
+ * On the direct path libibverbs sees no post, and the software ConnectX reports each instead.
  */
 #ifndef FABTESTS_VERBS_H
 #define FABTESTS_VERBS_H
 
 #include <infiniband/verbs.h>
 
+#include "../../lab/sim/connectx_probe.h"
 #include "../common/buffer.h"
 
 enum inline_rule {
@@ -37,23 +39,28 @@ struct verbs_counts {
 	size_t qps_refused; /* by the disguise, or by the real device */
 	size_t qps_broken;
 	size_t qps_live;
-	size_t qps_on_srq;
+	size_t qps_on_srq; /* but for a self-test's, which is connected to itself */
 	size_t broken_qps_live;
 	size_t mrs_live;
 	size_t vendors_shown;	     /* in spite of the disguise */
-	size_t polled_in_background; /* completions, by any thread but the first */
+	size_t polled_in_background; /* completions, by any thread but the first; not on the direct
+					path */
 };
 
 /* Send work requests since verbs_watch(). */
 struct verbs_posts {
 	size_t calls;
 	size_t requests;
+	size_t past_verbs; /* requests on the direct path */
 	size_t inlined;
 	size_t signalled;
 	size_t longest;
 	size_t inline_overruns; /* above what their QP was granted */
 	size_t direct_bytes;	/* moved by the adapter from or to the watched buffers */
 };
+
+/* NULL except on the software ConnectX. */
+const struct keel_connectx_probe *verbs_probe(void);
 
 struct verbs_counts verbs_counts(void);
 struct verbs_posts verbs_posts(void);

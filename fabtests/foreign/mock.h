@@ -68,7 +68,8 @@ void mock_reject(struct mock *mock, struct private_data data);
 void mock_send(struct mock *mock, const void *bytes, size_t len);
 /* The same, and it invalidates this rkey of the peer's. */
 void mock_send_invalidating(struct mock *mock, const void *bytes, size_t len, uint32_t rkey);
-/* An RDMA read into `region`, or write from it. Returns its status; a failure ends the connection.
+/*
+ * An RDMA read into `region`, or write from it. Returns its status; a failure ends the connection.
  */
 enum ibv_wc_status mock_access(struct mock *mock, enum ibv_wr_opcode opcode, uint64_t addr,
 			       size_t len, uint32_t rkey);

@@ -25,7 +25,8 @@ void require_recorded(const char *recording, const void *bytes, size_t len);
 void require_peer_data(const struct mock *mock, const char *recording);
 /* The same for the index-th packet of the mock's connection, which it waits for. */
 void require_packet(struct mock *mock, uint32_t index, const char *recording);
-/* The connection's first packet is SETUP, from a host like this one. It sets scratch and its _rkey.
+/*
+ * The connection's first packet is SETUP, from a host like this one. It sets scratch and its _rkey.
  */
 void require_setup(struct mock *mock, uint32_t eager_size, uint32_t ack);
 

@@ -153,7 +153,8 @@ static void outlast_timeout(void)
 	nap(stop_ms());
 }
 
-/* One rank of a whole job is stopped first and continued last, so the other waits for it all along.
+/*
+ * One rank of a whole job is stopped first and continued last, so the other waits for it all along.
  */
 static void outlast_partner(void)
 {

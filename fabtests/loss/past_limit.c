@@ -393,7 +393,8 @@ TEST_RDM_AND_FRAMED(past_limit, a_slow_consumer_bounds_the_memory_of_a_sender_th
 	grown = finish(both.sender);
 	finish(both.receiver);
 	printf("the sender's heap grew by %ld KiB\n", grown / 1024);
-	/* It is 16 MiB and some, and 16 more each time that a loaded machine stalls the receiver.
+	/*
+	 * It is 16 MiB and some, and 16 more each time that a loaded machine stalls the receiver.
 	 */
 	require(grown < (long)(batch.count * batch.len / 2));
 	end_workers();

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A process that is stopped, or starts late, has not failed. One that has died is still reported.
+/*
+ * A process that is stopped, or starts late, has not failed. One that has died is still reported.
  */
 #include "loss.h"
 

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
 #include <stdarg.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -70,6 +71,9 @@ int ioctl(int fd, unsigned long request, ...)
 		return refuse(ENOTTY);
 	if (_IOC_TYPE(request) == UFFDIO && old_kernel.is_rhel_8)
 		return ioctl_of_rhel_8(fd, request, arg);
+	/* The software ConnectX answers these, from a preloaded library. */
+	if (_IOC_TYPE(request) == RDMA_IOCTL_MAGIC)
+		return ((__typeof__(&ioctl))dlsym(RTLD_NEXT, "ioctl"))(fd, request, arg);
 	return (int)syscall(SYS_ioctl, fd, request, arg);
 }
 

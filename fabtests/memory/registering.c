@@ -60,7 +60,8 @@ static size_t count_bytes_read(void)
 	return strtoul(line + strlen("rchar:"), NULL, 10);
 }
 
-/* A line of /proc/self/maps has about 50 bytes. The simulator is quick enough for all the misses.
+/*
+ * A line of /proc/self/maps has about 50 bytes. The simulator is quick enough for all the misses.
  */
 static void require_misses_read_little(void)
 {
@@ -114,7 +115,7 @@ TEST(no_cache, transfers_are_copied_up_to_a_size_and_there_is_one_warning)
 {
 	struct rig rig;
 
-	refuse_userfaultfd();
+	refuse_system_call(SYS_userfaultfd);
 	log_capture();
 	rig = open_rig(COPY_LIMIT + 1);
 	require_eq(log_count("no registration cache"), 0);
@@ -141,7 +142,7 @@ TEST(no_cache, the_size_is_that_of_the_whole_vector)
 	struct buffer out;
 	uint64_t copied;
 
-	refuse_userfaultfd();
+	refuse_system_call(SYS_userfaultfd);
 	rig = open_rig(2 * COPY_LIMIT);
 	out = new_buffer(rig.a, .len = rig.far.len, .pieces = 4, .seed = 1);
 	copied = domain_totals(rig.a).bytes_copied;
@@ -155,7 +156,7 @@ static void require_bad_buffers_fail(void)
 	struct buffer buf = map_area(NULL, AREA_LEN, 0);
 	struct rig rig;
 
-	refuse_userfaultfd();
+	refuse_system_call(SYS_userfaultfd);
 	rig = open_rig(AREA_LEN);
 	transfer_in_each_role(&rig, buf);
 	must(mprotect(buf.data + AREA_LEN / 2, AREA_LEN / 2, PROT_READ));
@@ -188,7 +189,7 @@ TEST(no_cache, on_rhel_8_a_copied_transfer_does_not_list_the_mappings)
 	size_t before;
 
 	old_kernel.is_rhel_8 = true;
-	refuse_userfaultfd();
+	refuse_system_call(SYS_userfaultfd);
 	rig = open_rig(AREA_LEN);
 	transfer_in_each_role(&rig, buf);
 	before = count_bytes_read();

@@ -182,7 +182,7 @@ TEST(replaced, new_pages_are_used_where_userfaultfd_is_refused)
 	struct buffer buf = map_area(NULL, AREA_LEN, 0);
 	struct rig rig;
 
-	refuse_userfaultfd();
+	refuse_system_call(SYS_userfaultfd);
 	rig = open_rig(buf.len);
 	require_eq(domain_totals(rig.a).cache, FI_KEEL_CACHE_UNAVAILABLE);
 	for (size_t i = 0; i < ARRAY_SIZE(replacements); i++) {

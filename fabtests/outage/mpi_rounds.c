@@ -10,10 +10,10 @@
  */
 #include <stdint.h>
 #include <stdio.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "../mpi/harness.h"
+#include "rounds.h"
 
 enum order {
 	CARRY_ON,
@@ -118,17 +118,6 @@ static enum order spread_order(void)
 	return order;
 }
 
-static void note_round(void)
-{
-	FILE *file = fopen("rounds", "a");
-	struct timespec now;
-
-	check(file, "cannot open the list of rounds");
-	clock_gettime(CLOCK_REALTIME, &now);
-	fprintf(file, "%lld\n", now.tv_sec * 1000LL + now.tv_nsec / 1000000);
-	fclose(file);
-}
-
 static int run_rounds(MPI_Win window)
 {
 	const int target = job.leads;
@@ -145,7 +134,7 @@ static int run_rounds(MPI_Win window)
 		if (order == MINGLE)
 			trade_messages(job.size - 1 - job.rank, round);
 		if (job.rank == 0)
-			note_round();
+			note_round("rounds");
 	}
 	MPI_Win_unlock_all(window);
 	return round;

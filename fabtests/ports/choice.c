@@ -226,7 +226,8 @@ TEST(speeds, a_spare_that_comes_up_late_and_slow_takes_no_byte)
 	require_eq(sim("count bytes sim0:1"), 0);
 }
 
-/* `management`: sim0 is RoCE at 25 Gb/s. sim1 and sim2 are InfiniBand at 400, and sim2 has no IP.
+/*
+ * `management`: sim0 is RoCE at 25 Gb/s. sim1 and sim2 are InfiniBand at 400, and sim2 has no IP.
  */
 
 TEST(management, infiniband_wins_even_where_one_port_has_no_ip_address)

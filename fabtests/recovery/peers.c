@@ -26,7 +26,10 @@ static struct fi_info *entry_of_port(unsigned int port)
 	struct fi_info *info;
 	char host[32];
 
-	snprintf(host, sizeof(host), "127.42.%u.1", port);
+	if (on_simulator() || port > 1)
+		snprintf(host, sizeof(host), "127.42.%u.1", port);
+	else
+		snprintf(host, sizeof(host), "127.43.0.1");
 	if (fi_getinfo(API_VERSION, host, NULL, FI_SOURCE, hints_for(&usual), &info))
 		fail("this test needs a world with %u ports", port);
 	return own_info(info);

@@ -134,7 +134,8 @@ TEST(writes, a_restarted_target_gets_nothing_of_one_whose_acknowledgement_was_lo
 	break_one_request("after", RENDEZVOUS_LEN);
 }
 
-/* A stopped target returns no credits. The bytes need none, and the packet with the CQ data does.
+/*
+ * A stopped target returns no credits. The bytes need none, and the packet with the CQ data does.
  */
 TEST(writes_with_credits, a_restarted_target_does_not_get_the_cq_data_of_bytes_that_went_to_the_old)
 {

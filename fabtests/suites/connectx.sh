@@ -10,6 +10,11 @@
 
 # libmlx5 itself breaks two rules; docs/connectx.md says how.
 readonly BROKEN_BY_LIBMLX5='/(sends_wait_for_rts|inline_data_needs_no_key)'
+# These disguise the adapter as one that libmlx5 does not drive, or count calls of ibv_poll_cq().
+# keel_direct_path tests background progress on the direct path.
+readonly ABOUT_LIBIBVERBS='^(inline_size|(msg|rdm)_progress)/'
+# The simulator runs all the tests through libibverbs, so libmlx5 gets the rest only under --full.
+readonly QUICK_WITH_VERBS='^(inline_size|[a-z]*_(progress|posting|zero_copy|qp_error|send_recv|rma|cq|wait|windows))/'
 
 passes_on_status_and_signals() {
 	local status=0 launcher ready
@@ -49,6 +54,11 @@ counts_no_trap() {
 	! grep -Ew 'on_fault|cx_doorbell_store' "$profile" || fail "the trap ran in the counted process"
 }
 
+unmaps_under_valgrind() { # VALGRIND
+	timeout -s KILL 60 "$1" -q --tool=none --fair-sched=try "$KEEL_BUILD/fabtests/keel_memory" \
+		--filter 'replaced/*_after_munmap' --filter 'replaced/*_after_madv_dontneed'
+}
+
 ucx_sends() { # TRANSPORT
 	local test
 
@@ -56,6 +66,15 @@ ucx_sends() { # TRANSPORT
 		UCX_TLS=$1,ud_verbs timeout 60 "$KEEL_CONDA/bin/ucx_perftest" -l -t "$test" -s 20000 -n 50 -w 0 -f
 	done
 	(($(keel-sim ctl count bytes) >= 2 * 50 * 20000)) || fail "the adapter did not carry the data"
+}
+
+notices_other_path() { # PATH
+	local output setting=yes poster=libmlx5
+
+	[[ $1 == verbs ]] || setting=no poster=program
+	! output=$(FI_KEEL_DIRECT=$setting KEEL_CONNECTX_POSTER=$poster "$KEEL_BUILD/fabtests/keel_faults" \
+		--filter 'rdm_zero_copy/*' 2>&1) || fail "the test passed on the wrong path"
+	grep 'has posted, against KEEL_CONNECTX_POSTER' <<<"$output"
 }
 
 rxm_pingpong() {
@@ -67,32 +86,71 @@ check connectx/launcher/passes-on-status-and-signals passes_on_status_and_signal
 check_on_connectx ib keeps-apart keeps_apart
 check_on_connectx ib uses-libmlx5 uses_libmlx5_from /
 check_on_connectx ib counts-no-trap counts_no_trap
+check_on_connectx ib valgrind/cached-buffers-can-be-unmapped unmaps_under_valgrind valgrind
 criterion_on_connectx roce adapter lab/connectx/test/connectx_rules
 unfit='^(checks|trap|rings)/' criterion_on_connectx roce,no-trap adapter lab/connectx/test/connectx_rules
 unfit=$BROKEN_BY_LIBMLX5 criterion_on_connectx roce rules lab/sim/test/verbs_rules
 
-adapters=(ib)
-! full || adapters+=(roce)
-for adapter in "${adapters[@]}"; do
-	tests_on_connectx "$adapter" functional keel_functional
-	tests_on_connectx "$adapter" faults keel_faults
-	check_on_connectx "$adapter" pingpong/msg pingpong 127.0.0.1 -e msg
-	check_on_connectx "$adapter" pingpong/rdm pingpong 127.0.0.1 -e rdm
-	check_on_connectx "$adapter" pingpong/rdm-tagged pingpong 127.0.0.1 -e rdm -m tagged
-	check_on_connectx "$adapter" mpi/openmpi/2-ranks mpi openmpi 2
-	skip=$KEEL_NO_CONDA check_on_connectx "$adapter" mpi/mpich/2-ranks mpi mpich 2
-done
+# These run the tests of one path, which `data_path` names, as connectx/ADAPTER/PREFIX/...
+programs() { # ADAPTER PREFIX
+	tests_on_connectx "$1" "$2/functional" keel_functional
+	unfit=$([[ $data_path == verbs ]] || echo "$ABOUT_LIBIBVERBS") \
+		tests_on_connectx "$1" "$2/faults" keel_faults
+}
 
-# A break at any moment, with the real library's queues. The simulator has the long runs.
-only=^random_breaks/no_write FABTESTS_BREAKS=$(full && echo 2000 || echo 200) \
-	tests_on_connectx ib recovery keel_recovery
+applications() { # ADAPTER PREFIX
+	check_on_connectx "$1" "$2/pingpong/msg" pingpong 127.0.0.1 -e msg
+	check_on_connectx "$1" "$2/pingpong/rdm" pingpong 127.0.0.1 -e rdm
+	check_on_connectx "$1" "$2/pingpong/rdm-tagged" pingpong 127.0.0.1 -e rdm -m tagged
+	check_on_connectx "$1" "$2/mpi/openmpi/2-ranks" mpi openmpi 2
+	skip=$KEEL_NO_CONDA check_on_connectx "$1" "$2/mpi/mpich/2-ranks" mpi mpich 2
+}
+
+# The simulator has the long runs, and the tests that need a second adapter.
+long_programs() { # ADAPTER PREFIX
+	# A trapped doorbell is slow. The real librdmacm keeps a context, which counts as a leak.
+	unfit='^(rdm_many_peers|rdm_million)/|^framed_ending/a_qp_that_breaks' \
+		each_test_on_connectx "$1" "$2/load" keel_load
+	each_test_on_connectx "$1" "$2/recovery" keel_recovery 'steps|writes|resumed_writes'
+	unfit='^(pinned|heap|races|replaced|misses)/' tests_on_connectx "$1" "$2/memory" keel_memory
+}
+
+paths=(verbs)
+if grep -q 'KEEL_HAS_DIRECT_PATH 1' "$KEEL_BUILD/config.h"; then
+	paths=(direct verbs)
+	criterion_on_connectx ib oracle prov/keel/test/keel_oracle
+	tests_on_connectx ib choice keel_direct_path
+	! full || tests_on_connectx roce choice keel_direct_path
+	! full || conda=yes skip=$KEEL_NO_CONDA criterion_on_connectx ib conda/oracle prov/keel/test/keel_oracle
+	for path in direct verbs; do
+		check_on_connectx ib "$path/the-other-path-is-noticed" notices_other_path "$path"
+	done
+fi
+
+for data_path in "${paths[@]}"; do
+	# A break at any moment, with the real library's queues.
+	only=^random_breaks/no_write FABTESTS_BREAKS=$(full && echo 2000 || echo 200) \
+		tests_on_connectx ib "$data_path/recovery" keel_recovery
+	if full || [[ $data_path == "${paths[0]}" ]]; then
+		programs ib "$data_path"
+		applications ib "$data_path"
+	else
+		only=$QUICK_WITH_VERBS programs ib verbs
+		check_on_connectx ib verbs/mpi/openmpi/2-ranks mpi openmpi 2
+	fi
+	full || continue
+	long_programs ib "$data_path"
+	programs roce "$data_path"
+	applications roce "$data_path"
+	conda=yes skip=$KEEL_NO_CONDA programs ib "conda/$data_path"
+done
+unset data_path
 
 conda=yes skip=$KEEL_NO_CONDA
 check_on_connectx ib conda/uses-libmlx5 uses_libmlx5_from "$KEEL_CONDA"
+check_on_connectx ib conda/valgrind/cached-buffers-can-be-unmapped unmaps_under_valgrind "$KEEL_CONDA/bin/valgrind"
 check_on_connectx ib conda/ucx-rc_mlx5 ucx_sends rc_mlx5
 if full; then
 	check_on_connectx ib conda/ucx-rc_verbs ucx_sends rc_verbs
 	check_on_connectx ib conda/ofi_rxm rxm_pingpong
-	tests_on_connectx ib conda/functional keel_functional
-	tests_on_connectx ib conda/faults keel_faults
 fi

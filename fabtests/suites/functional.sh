@@ -6,3 +6,4 @@
 
 use_libfabric system
 tests functional keel_functional "$(unless_full '.*(windows|protection)|rdm_tagged')"
+FI_KEEL_SHM=yes tests functional/local keel_functional "rdm_($(unless_full fence))"

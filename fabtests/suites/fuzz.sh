@@ -48,7 +48,7 @@ build_instrumented_plugin() {
 	local libraries
 
 	read -ra libraries < <(pkg-config --libs "${MODULES[@]}")
-	compile_in "$folder/plug-in" -fsanitize=fuzzer-no-link "$keel"/src/{transport/rc,link,proto,rdm}/*.c \
+	compile_in "$folder/plug-in" -fsanitize=fuzzer-no-link "$keel"/src/{transport/{rc,shm},link,proto,rdm}/*.c \
 		"$keel"/src/{nic/cm_id,dgram/{ud,peer},msg/{connection,framed,listener},util/{iov,pool,hash}}.c \
 		"$keel"/src/{core/{atomic_math,mr},provider}.c
 	"${CLANG[@]}" -shared -o "$folder/libkeel-fi.so" "$folder"/plug-in/*.o \
@@ -59,7 +59,7 @@ build_peer_fuzzer() {
 	local libraries tests=$KEEL_SOURCE/fabtests
 
 	read -ra libraries < <(pkg-config --libs "${MODULES[@]}")
-	compile_in "$folder/target" '' "$keel"/test/peer/*.c "$tests"/foreign/{mock,wire}.c "$tests/sim/sim.c"
+	compile_in "$folder/target" '' "$keel"/test/peer/*.c "$tests"/foreign/{local_mock,mock,wire}.c "$tests/sim/sim.c"
 	"${CLANG[@]}" -fsanitize=fuzzer -rdynamic -o "$folder/fuzz_peer" "$folder"/target/*.o \
 		"$KEEL_BUILD/fabtests/.libs/libcommon.a" "${libraries[@]}"
 }

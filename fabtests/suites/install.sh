@@ -41,6 +41,22 @@ tarball_is_complete() {
 	[[ -z $missing ]] || fail "the tarball lacks: $missing"
 }
 
+# As configure sets it up without mlx5dv.h, or on another CPU. Any use of that header is an error.
+builds_without_direct_path() {
+	local flags warnings sources
+
+	enter_scratch
+	mkdir infiniband
+	echo '#error this build has no mlx5dv.h' >infiniband/mlx5dv.h
+	sed 's/KEEL_HAS_DIRECT_PATH 1/KEEL_HAS_DIRECT_PATH 0/' "$KEEL_BUILD/config.h" >config.h
+	read -ra flags < <(pkg-config --cflags --libs libfabric libibverbs librdmacm hwloc libnl-3.0)
+	read -ra warnings < <(sed -n 's/^KEEL_CFLAGS = //p' "$KEEL_BUILD/Makefile")
+	mapfile -t sources < <(find "$KEEL_SOURCE/prov/keel/src" -name '*.c' ! -path '*/nic/mlx5/*')
+	gcc "${warnings[@]}" -Werror -D_GNU_SOURCE -I. -I"$KEEL_SOURCE/include" \
+		-I"$KEEL_SOURCE/prov/keel/src" -shared -fPIC -Wl,-z,defs -o libkeel-fi.so \
+		"${sources[@]}" "${flags[@]}" -ldl
+}
+
 asks_for() { # DEBIAN_PACKAGES FEDORA_PACKAGES COMMAND...
 	enter_scratch
 	! "${@:3}" &>output || fail "it went ahead"
@@ -58,6 +74,7 @@ check install/files-and-uninstall install_and_uninstall
 check install/header/c header_stands_alone gcc c c99 c11 gnu17
 check install/header/c++ header_stands_alone g++ c++ c++11 c++20
 check install/tarball-has-every-tracked-file tarball_is_complete
+! full || check install/builds-without-the-direct-path builds_without_direct_path
 check install/missing/libraries asks_for 'libfabric-dev libibverbs-dev librdmacm-dev libhwloc-dev libnl-3-dev' \
 	'libfabric-devel rdma-core-devel hwloc-devel libnl3-devel' \
 	env PKG_CONFIG_PATH= PKG_CONFIG_LIBDIR=/nowhere "$KEEL_SOURCE/configure"

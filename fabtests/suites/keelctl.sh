@@ -6,6 +6,9 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/keelctl.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/rxe.sh"
 
+# The doctor has to test the adapter without this setting.
+unset FI_KEEL_SHM
+
 # Each test gets a device of its own, so that none depends on what another left.
 fresh_device() {
 	[[ ! -e /sys/class/infiniband/rxe0 ]] || rdma link delete rxe0
@@ -64,6 +67,7 @@ watch() {
 healthy() {
 	as_nobody 0 doctor --json
 	finds transfer ok
+	finds shared_memory ok
 	holds '.errors == 0 and .warnings == 0'
 }
 
@@ -94,7 +98,13 @@ no_address() {
 	finds address error 'no address' 'ip address add .* dev r0'
 }
 
+has_link_local_address() {
+	[[ $(ip -6 address show dev r0 scope link -tentative) ]]
+}
+
 lost_gid() {
+	# Until then the kernel finds no route to the GID.
+	eventually has_link_local_address
 	hold_default_gid
 	ip link set r0 address 02:00:00:00:00:42
 	eventually default_gid_is 0000:0000:0000:0000:0000:0000:0000:0000

@@ -7,3 +7,4 @@
 full || exit 0
 check_each_mpi mpi 2
 check_each_mpi mpi 4
+FI_KEEL_SHM=yes check_each_mpi mpi/local 4

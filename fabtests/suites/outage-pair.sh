@@ -99,6 +99,28 @@ new_pairs_connect() {
 	((after == before + 2)) || fail "the new pairs did not add one each"
 }
 
+# The spare rail is silent, so that the traffic between the guests has to stall. It is needed
+# afterwards, because a pull at the wrong instant ends rxe's rdma_cm on that port.
+local_pairs_go_on() {
+	local start end pause
+
+	silence r1
+	hit_first_rail lab-cable r0 out
+	# Messages that have arrived, and wait for their receives, can still end a round.
+	sleep 2
+	start=$(now_ms)
+	sleep 6
+	end=$(now_ms)
+	lab-cable r0 in
+	end_silence r1
+	(($(rounds_between "$start" "$end") == 0)) || fail "the traffic between the guests did not stall"
+	require_resumed "$mended" "the cable's return"
+	pause=$(longest_pause "$hit" local-rounds)
+	echo "the local pair made $(rounds_between "$start" "$end" local-rounds) rounds with the cable out," \
+		"and waited $pause ms at most"
+	((pause < 1500)) || fail "the local pair has noticed"
+}
+
 # Each round breaks two connections.
 lose_acks() { # ROUNDS
 	local round actions=()
@@ -136,6 +158,15 @@ if full; then
 	one_sided=yes check_job rail-is-lost new_pairs_connect
 	one_sided=yes end_job
 	unset FI_KEEL_INTERFACES FI_KEEL_FAILOVER_INTERFACES
+
+	for mpi in openmpi mpich; do
+		next_job "$mpi-shared-memory" "$mpi" 4 mpi_mixed
+		export FI_KEEL_SHM=yes FI_KEEL_INTERFACES=rxe0 FI_KEEL_FAILOVER_INTERFACES='rxe*'
+		check_job local-pairs-go-on local_pairs_go_on
+		end_job
+		FI_KEEL_SHM=no
+		unset FI_KEEL_INTERFACES FI_KEEL_FAILOVER_INTERFACES
+	done
 
 	for type in rdm msg; do
 		check "outage-pair/$type/traffic-class" both_sides "$type-traffic-class"

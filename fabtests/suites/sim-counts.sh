@@ -27,17 +27,20 @@ under_low_limit() { # FUNCTION ARGUMENT...
 	"$@"
 }
 
-guard instructions/lone-message 'f("message-own") | about(376)' counted rdm:keel cost
-guard instructions/msg '(f("message-own") | about(172)) and (f("empty-poll-own") | about(33))' counted msg:keel cost
-guard instructions/10000-posted 'f("posted-own"; 10000) | about(381)' counted rdm:keel --crowd 10000 posted
-guard instructions/10000-unexpected 'f("unexpected-own"; 10000) | about(1016)' counted rdm:keel --crowd 10000 unexpected
-guard instructions/empty-poll-with-100-peers '[f("idle-poll-own"; 1, 100)] | all(about(33))' \
+guard instructions/lone-message 'f("message-own") | about(378)' counted rdm:keel cost
+guard instructions/msg '(f("message-own") | about(216)) and (f("empty-poll-own") | about(51))' counted msg:keel cost
+guard instructions/10000-posted 'f("posted-own"; 10000) | about(417)' counted rdm:keel --crowd 10000 posted
+guard instructions/10000-unexpected 'f("unexpected-own"; 10000) | about(927)' counted rdm:keel --crowd 10000 unexpected
+guard instructions/empty-poll-with-100-peers '[f("idle-poll-own"; 1, 100)] | all(about(52))' \
+	counted rdm:keel --crowd 100 peers
+FI_KEEL_SHM=yes guard instructions/empty-poll-with-100-local-peers '[f("idle-poll-own"; 1, 100)] | all(about(52))' \
 	counted rdm:keel --crowd 100 peers
 guard growth/matching '[flat("open-mpi-posted", "open-mpi-unexpected", "mpich-posted", "mpich-unexpected", "claim",
 	"masks", "untagged", "cancel")] | all' counted rdm:keel --crowd 256 matching
 guard growth/tables '[flat("av", "av-duplicates", "av-endpoints", "mr")] | all' counted rdm:keel --crowd 260 tables
 # In a longer burst more messages are unexpected, and more are sent before they have locked memory.
-guard growth/bursts-under-a-low-memory-limit 'flat("rendezvous"; 2) and ([flat("fence", "window"; 1.4)] | all)' \
+# Receives beyond 128 are hashed and indexed, which adds a fixed amount to each.
+guard growth/bursts-under-a-low-memory-limit 'flat("rendezvous"; 2) and flat("fence"; 1.4) and flat("window"; 1.6)' \
 	under_low_limit counted rdm:keel --crowd 128 bursts
 # A walk of the 50,000 would take 15 instructions or more for each.
 guard growth/background 'f("sweep-own"; 50000) < 100000 and f("restart-own"; 50000) < 600000' \

@@ -10,8 +10,16 @@ install_suite() {
 	suite=$(mktemp -d)
 	trap 'rm -rf "$suite"' EXIT
 	mkdir "$suite/bin"
+	# The stand-in fails if it is given any setting, and FI_KEEL_SHM is the one that it should get.
+	cat >"$suite/program" <<-'SCRIPT'
+		#!/usr/bin/env bash
+		echo "FI_KEEL_SHM=$FI_KEEL_SHM"
+		unset FI_KEEL_SHM
+		. "$KEEL_SOURCE/fabtests/suites/lib/stand-in"
+	SCRIPT
+	chmod +x "$suite/program"
 	for name in solo pair ranks fi_scalable_ep fi_cq_test fi_ubertest; do
-		ln -s "$KEEL_SOURCE/fabtests/suites/lib/stand-in" "$suite/bin/$name"
+		ln -s "$suite/program" "$suite/bin/$name"
 	done
 	{
 		echo "touch $suite/was-run"
@@ -77,6 +85,15 @@ ends_a_case_at_its_limit() {
 	printed 'FAILED solo hang (program was still running after 1 s)'
 }
 
+uses_shared_memory_only_if_asked() {
+	install_suite
+	unset FI_KEEL_SHM
+	run_suite 0 'solo 0'
+	grep -x FI_KEEL_SHM=no "$suite"/logs/001-solo.program.log
+	FI_KEEL_SHM=yes run_suite 0 'solo 0'
+	grep -x FI_KEEL_SHM=yes "$suite"/logs/001-solo.program.log
+}
+
 checks_its_arguments() {
 	install_suite
 	run_suite 0 --list --sets standard --iterations 7
@@ -90,6 +107,6 @@ checks_its_arguments() {
 
 full || exit 0
 for test in passes_when_every_process_does fails_when_any_process_does ends_a_case_at_its_limit \
-	checks_its_arguments; do
+	uses_shared_memory_only_if_asked checks_its_arguments; do
 	check "sim/mlx5/fabtests-runner/${test//_/-}" "$test"
 done

@@ -7,6 +7,9 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/keelctl.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/connectx.sh"
 
+# The doctor has to test the adapter without this setting.
+unset FI_KEEL_SHM
+
 on() { # WORLD NAME COMMAND...
 	check_on "$1" "keelctl/$2" in_scratch "${@:3}"
 }
@@ -72,12 +75,12 @@ json_holds_any_text() {
 devices_table() {
 	keel-sim ctl carrier sim0:2 down
 	exits_with 0 keelctl devices
-	says out '^DEVICE +PORT +STATE +LINK +INTERFACE +ADDRESS +GID +INLINE +NUMA +OFFLOADS +QUIRKS$'
+	says out '^DEVICE +PORT +STATE +LINK +INTERFACE +ADDRESS +GID +INLINE +NUMA +PATH +OFFLOADS +QUIRKS$'
 	says out '^sim0 +1 +up +infiniband .* 127.42.1.1 +fe80:'
 	says out '^sim0 +2 +down +infiniband '
 	says out '^sim1 +1 +up +roce +[^ ]+ +127.42.3.1 +::ffff:127.42.3.1 +32 '
 	says out '^sim2 +1 +up +iwarp +[^ ]+ +127.42.4.1 '
-	require_equal "the rows and their widths" "$(awk '{ print NF }' out | xargs)" '11 11 11 11 11'
+	require_equal "the rows and their widths" "$(awk '{ print NF }' out | xargs)" '12 12 12 12 12'
 }
 
 devices_json() {
@@ -92,6 +95,34 @@ devices_json() {
 	holds '.devices[1].ports[0] | .lid == null and .gid_type == "roce_v2" and
 		.address == "127.42.3.1" and [.gids[] | select(.gid == "::ffff:127.42.3.1").index] == [1]'
 	holds '.devices[2] | .vendor_id == 5157 and (.quirks | length > 0 and all(test("^[^,]+$")))'
+}
+
+shows_data_path() { # KIND [OBSTACLE_PATTERN VARIABLE=VALUE...]
+	exits_with 0 env "${@:3}" keelctl devices --json
+	holds ".devices[0].ports[0] | .data_path == \"$1\" and
+		(.direct_path_obstacle // \"none\" | test(\"${2:-^none$}\"))"
+	exits_with 0 env "${@:3}" keelctl devices
+	says out "^[^ ]+ +1 +up .* $1 "
+	if (($# > 1)); then
+		says out "^note: [^ ]+ port 1 takes no direct path, as .*$2"
+	else
+		require_equal "the number of notes" "$(grep -c ^note out)" 0
+	fi
+}
+
+data_path_of_each_port() {
+	keel-sim ctl carrier sim0:2 down
+	shows_data_path verbs
+	exits_with 0 keelctl devices --json
+	holds '[.devices[].ports[].data_path] == ["verbs", null, "verbs", "verbs"]'
+	require_equal "the number of objects left" "$(keel-sim ctl count objects)" 0
+}
+
+data_path_follows_the_environment() {
+	unset FI_KEEL_DIRECT
+	shows_data_path direct
+	shows_data_path extended 'FI_KEEL_DIRECT is no' FI_KEEL_DIRECT=no
+	shows_data_path extended MLX5_ MLX5_SHUT_UP_BF=1
 }
 
 devices_link_local() {
@@ -197,6 +228,7 @@ fork_on_an_old_kernel() { # STATUS MESSAGE_PATTERN
 doctor_passes() { # PORTS
 	exits_with 0 keelctl doctor --json
 	finds transfer ok
+	finds shared_memory ok
 	holds 'any(.findings[]; .check == "registration_cache")'
 	holds 'all(.findings[]; .status == "ok" or .status == "note" or .check == "memlock")'
 	holds "[.findings[] | select(.check == \"transfer\")] | length == $1"
@@ -257,6 +289,88 @@ doctor_timeout() {
 	finds transfer error 'in time' --timeout
 }
 
+# The adapter carries only the transfer check's 1 MiB.
+shm_works() {
+	exits_with 0 keelctl doctor --json
+	finds shared_memory ok 'no QP'
+	holds 'any(.findings[]; .check == "single_copy")'
+	require_equal "the MiB that the device carried" $(($(keel-sim ctl count bytes) >> 20)) 1
+}
+
+shm_turned_off() {
+	FI_KEEL_SHM=no exits_with 0 keelctl doctor --json
+	finds shared_memory note 'FI_KEEL_SHM turns it off' '^unset FI_KEEL_SHM$'
+	holds 'all(.findings[]; .check != "single_copy")'
+	finds transfer ok
+}
+
+falls_back() { # MESSAGE_PATTERN REMEDY_PATTERN COMMAND_PREFIX...
+	exits_with 0 "${@:3}" keelctl doctor --json
+	finds shared_memory warning "through the adapter.*$1" "$2"
+	holds 'all(.findings[]; .check != "single_copy")'
+	finds transfer ok
+}
+
+shm_file_size() { # COMMAND_PREFIX...
+	falls_back "a file's size" '^ulimit -f unlimited$' "$@" prlimit --fsize=262144
+}
+
+shm_file_size_under_conda_libfabric() {
+	use_libfabric conda
+	shm_file_size "${with_library[@]}"
+}
+
+shm_descriptors() {
+	local fd=0
+
+	while ((fd < 384)); do
+		exec {fd}</dev/null
+	done
+	falls_back descriptors 'ulimit -n' prlimit --nofile=512
+}
+
+shm_unmapped_user() {
+	falls_back 'user namespace' overflowuid env
+}
+
+shm_other_cause() {
+	build_preload 'int memfd_create(const char *name, unsigned int flags) { errno = ENOSYS; return -1; }'
+	falls_back 'not implemented' memfd_create env "LD_PRELOAD=$PWD/preload.so:${LD_PRELOAD:-}"
+}
+
+doctor_with_preload() { # STATUS
+	exits_with "$1" env "LD_PRELOAD=$PWD/preload.so:${LD_PRELOAD:-}" keelctl doctor --json
+}
+
+shm_damaged_data() {
+	replace_process_vm_readv 'if (to->iov_len > 4096) *(char *)to->iov_base ^= 1;'
+	doctor_with_preload 1
+	finds shared_memory error '1048576 bytes: it arrived with other contents' FI_KEEL_SHM=no
+	finds transfer ok
+}
+
+one_copy() {
+	exits_with 0 keelctl doctor --json
+	finds single_copy ok 'copied once'
+}
+
+two_copies() { # ERRNO MESSAGE_PATTERN REMEDY_PATTERN
+	replace_process_vm_readv "if (pid != getpid()) { errno = $1; ret = -1; }"
+	doctor_with_preload 0
+	finds shared_memory ok
+	finds single_copy note "copied twice.*$2" "$3"
+}
+
+# In a mount namespace, where a file stands in for the sysctl.
+two_copies_under_yama() {
+	mkdir -p kernel/yama
+	mount --bind kernel /proc/sys/kernel
+	echo 1 >kernel/yama/ptrace_scope
+	two_copies EPERM 'ptrace_scope is 1' 'ptrace_scope=0;'
+	echo 3 >kernel/yama/ptrace_scope
+	two_copies EPERM 'ptrace_scope is 3' 'ptrace_scope=0 and reboot'
+}
+
 # libfabric itself is the judge of each value.
 doctor_selection() {
 	local filter status
@@ -300,9 +414,9 @@ doctor_namespace() {
 	holds '.choice.ports[0] | .offer == "offered" and .pkey == 65535'
 }
 
-in_user_namespace() { # WORLD FUNCTION
-	use_world "$1"
-	unshare -Ur "${with_library[@]}" bash -c "$(function_runner)" "$1" in_scratch "$2"
+in_namespaces() { # UNSHARE_OPTIONS WORLD FUNCTION
+	use_world "$2"
+	unshare "$1" "${with_library[@]}" bash -c "$(function_runner)" "$2" in_scratch "$3"
 }
 
 moved_prefix() {
@@ -360,6 +474,11 @@ skip=${KEEL_NO_CONDA:-} on mlx5 runs-under-libfabric-2.6 under_conda_libfabric
 on mlx4+hns+cxgb4 devices/has-a-row-for-each-port devices_table
 on mlx4+hns+cxgb4 devices/json-describes-each-device devices_json
 on hns,ip=0 devices/a-link-local-address-from-the-mac-counts devices_link_local
+on mlx4+hns+cxgb4 devices/each-usable-port-has-a-data-path data_path_of_each_port
+on mlx5 devices/plain-verbs-serve-if-the-driver-has-no-others \
+	shows_data_path verbs 'not libmlx5' FI_KEEL_DIRECT=yes
+[[ ! -x $KEEL_CONNECTX ]] || check_on_connectx ib keelctl/devices/the-data-path-follows-the-environment \
+	in_scratch data_path_follows_the_environment
 
 on mlx5+cxgb4 watch/starts-with-every-port-down watch_links
 on mlx5 watch/names-the-address watch_addresses
@@ -387,8 +506,23 @@ on mlx5 doctor/the-transfer-has-a-time-limit doctor_timeout
 ! full || on mlx5 doctor/reads-FI_PROVIDER-as-libfabric-does doctor_selection
 on mlx5+hns doctor/says-what-FI_KEEL_INTERFACES-leaves doctor_interfaces
 on mlx5,speed=25+mlx5,speed=400+mlx5,speed=200 doctor/says-which-port-a-job-gets doctor_choice
-skip=$(unshare -Urn true 2>/dev/null || echo 'this user may not make namespaces') \
-	check sim/mlx5,link=1,ip=0/keelctl/doctor/af_ib-in-another-namespace \
-	in_user_namespace mlx5,link=1,ip=0 doctor_namespace
+no_namespaces=$(unshare -Urnm true 2>/dev/null || echo 'this user may not make namespaces')
+skip=$no_namespaces check sim/mlx5,link=1,ip=0/keelctl/doctor/af_ib-in-another-namespace \
+	in_namespaces -Ur mlx5,link=1,ip=0 doctor_namespace
+
+on mlx5 doctor/shm/carries-its-transfer-without-the-adapter shm_works
+on mlx5 doctor/shm/names-the-setting-that-turns-it-off shm_turned_off
+on mlx5 doctor/shm/names-a-low-file-size-limit shm_file_size
+skip=${KEEL_NO_CONDA:-} on mlx5 doctor/shm/names-the-cause-under-libfabric-2.6 shm_file_size_under_conda_libfabric
+on mlx5 doctor/shm/names-a-shortage-of-descriptors shm_descriptors
+skip=$no_namespaces check sim/mlx5/keelctl/doctor/shm/names-an-unmapped-user \
+	in_namespaces -U mlx5 shm_unmapped_user
+on mlx5 doctor/shm/quotes-any-other-cause shm_other_cause
+on mlx5 doctor/shm/damaged-data-is-an-error shm_damaged_data
+skip=$(! grep -qsv 0 /proc/sys/kernel/yama/ptrace_scope || echo 'Yama restricts tracing') \
+	on mlx5 doctor/shm/one-copy-if-siblings-may-read-each-other one_copy
+on mlx5 doctor/shm/two-copies-if-they-may-not two_copies ENOSYS 'not implemented' seccomp
+skip=$no_namespaces check sim/mlx5/keelctl/doctor/shm/two-copies-under-yama \
+	in_namespaces -Urm mlx5 two_copies_under_yama
 
 on mlx5 example-builds-and-watches example

@@ -7,6 +7,7 @@
 . "$KEEL_SOURCE/fabtests/suites/lib/together.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/mpi.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/ports.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/local.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/udp.sh"
 
 # Sets `with_runtime` to the words that run a program of that build. A sanitizer's runtime has to
@@ -62,6 +63,19 @@ under tsan tests mlx5 functional keel_functional "$(unless_full '.*(threads|atom
 under tsan tests mlx5 memory keel_memory races
 under tsan each_test hns load keel_load 'rdm_(wakeups|signals)|.*_(shallow|auto_progress)'
 only=$(unless_full /nothing_is_lost) under tsan each_test mlx5 recovery keel_recovery random_breaks
+(
+	export FI_KEEL_SHM=yes
+	under asan each_test mlx5 local keel_local 'transfers|order|faults|fallback|bad_peers|kills'
+	under tsan each_test mlx5 local keel_local "$(full && echo 'transfers|waiting|faults|fallback|bad_peers|')order"
+	under tsan tests mlx5 local-functional keel_functional "rdm_($(unless_full 'threads|atomics|counters'))"
+	full || exit 0
+	under asan tests mlx5 local-functional keel_functional 'rdm_.*'
+	for sanitizer in asan tsan; do
+		# The sanitizers replace the allocator, whose counts that test reads.
+		unfit="$ABOUT_THE_ADAPTER|^rdm_million/" under "$sanitizer" each_test mlx5 local-load keel_load 'rdm_.*'
+		check_each_mpi_on mlx5 "$sanitizer/local-mpi" sanitized "$sanitizer"
+	done
+)
 ! full || FABTESTS_BREAKS=10000
 under asan each_test mlx5 recovery keel_recovery random_breaks
 

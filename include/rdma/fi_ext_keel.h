@@ -36,6 +36,8 @@ enum {
 	FI_KEEL_CHOICES,
 	/* Get, on a domain: a struct fi_keel_list of fi_keel_rail_totals. */
 	FI_KEEL_RAIL_TOTALS,
+	/* Get, on a domain: a struct fi_keel_data_path. */
+	FI_KEEL_DATA_PATH,
 };
 
 /* Options of a datagram endpoint, at the level FI_OPT_ENDPOINT. */
@@ -299,7 +301,8 @@ struct fi_keel_peer_totals {
 	/* At present: peers that take memory; those with a connection; those on a spare path. */
 	uint64_t peers, connected, on_spare_path;
 	uint64_t parked; /* at present: peers whose idle connection has given up its QP */
-	uint64_t reserved[13];
+	uint64_t local;	 /* at present: those of `connected` that are in shared memory */
+	uint64_t reserved[12];
 };
 
 /* Whether keel keeps its own registrations for use again, and why not. */
@@ -311,7 +314,8 @@ enum fi_keel_cache {
 
 /* Since the domain was opened. */
 struct fi_keel_domain_totals {
-	/* FI_EP_RDM's payload: each copy that keel makes, and what moves between callers' buffers.
+	/*
+	 * FI_EP_RDM's payload: each copy that keel makes, and what moves between callers' buffers.
 	 */
 	uint64_t bytes_copied, bytes_zero_copy;
 	/* Of callers' buffers, by keel, for a transfer. */
@@ -322,7 +326,8 @@ struct fi_keel_domain_totals {
 	uint64_t windows_bound, windows_registered;
 	uint32_t cache; /* enum fi_keel_cache */
 	uint32_t reserved32;
-	uint64_t reserved[13];
+	uint64_t bytes_local; /* moved through shared memory, counted as a rail's bytes are */
+	uint64_t reserved[12];
 };
 
 /* Since the domain was opened. */
@@ -335,6 +340,21 @@ struct fi_keel_rail_totals {
 
 /* Large transfers are striped over it. Otherwise it carries only the connections that are on it. */
 #define FI_KEEL_RAIL_STRIPED (1U << 0)
+
+/* How work is posted to an adapter, and how its completions are read. */
+enum fi_keel_data_path_kind {
+	FI_KEEL_DATA_PATH_VERBS = 1,
+	FI_KEEL_DATA_PATH_EXTENDED, /* ibv_wr_*() */
+	FI_KEEL_DATA_PATH_DIRECT,   /* keel writes and reads the adapter's queues itself */
+};
+
+/* Of the RDM and MSG endpoints on the domain's own adapter. */
+struct fi_keel_data_path {
+	uint32_t kind; /* enum fi_keel_data_path_kind */
+	uint32_t reserved;
+	/* Why an adapter for which keel has a direct path does not take it. Otherwise empty. */
+	char obstacle[120];
+};
 
 /* A view of part of a region, with a key of its own. */
 struct fi_keel_window_attr {

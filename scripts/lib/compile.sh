@@ -58,9 +58,12 @@ build_mpi_program() { # openmpi|mpich OUTPUT ARGUMENT...
 }
 
 build_mpi_tests() { # openmpi|mpich
+	local name
+
 	build_mpi_program "$1" "$KEEL_BUILD/$1/keel_mpi" "$KEEL_SOURCE"/fabtests/mpi/*.c
-	build_mpi_program "$1" "$KEEL_BUILD/$1/mpi_rounds" "$KEEL_SOURCE"/fabtests/{outage/mpi_rounds,mpi/harness}.c
-	build_mpi_program "$1" "$KEEL_BUILD/$1/mpi_ports" "$KEEL_SOURCE"/fabtests/{outage/mpi_ports,mpi/harness}.c
+	for name in mpi_rounds mpi_mixed mpi_ports; do
+		build_mpi_program "$1" "$KEEL_BUILD/$1/$name" "$KEEL_SOURCE"/fabtests/{outage/"$name",mpi/harness}.c
+	done
 	build_mpi_program "$1" "$KEEL_BUILD/$1/mpi_loss" "$KEEL_SOURCE"/fabtests/{loss/mpi_loss,loss/warden,mpi/harness}.c -ldl
 }
 
@@ -76,7 +79,7 @@ build_everything() {
 # The provider and what tests it, in KEEL_BUILD/NAME. The simulator stands for hardware, and stays out.
 build_sanitized() { # NAME SANITIZERS
 	local directory=$KEEL_BUILD/$1 flags=(-O1 -g "-fsanitize=$2" -fno-sanitize-recover=all)
-	local tests=(functional faults memory load recovery loss scale stripe)
+	local tests=(functional faults memory load recovery loss scale stripe local)
 
 	[[ ! $KEEL_FULL ]] || tests+=(sim_faults ports dgram dgram_faults udp)
 	say "building in $directory"

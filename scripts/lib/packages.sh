@@ -68,21 +68,38 @@ need_lab() {
 	fi
 }
 
-# Brings conda-forge's builds into KEEL_CONDA, or sets KEEL_NO_CONDA to why it could not.
 # They are pinned, because the counts of instructions include their share.
-need_conda() {
-	local pins=(libfabric=2.6.0 mpich=5 ucx=1.22.0 rdma-core=65.0 valgrind=3.27) pin stale=''
+CONDA_LIBRARIES=(libfabric=2.6.0 ucx=1.22.0 rdma-core=65.0)
 
-	export KEEL_NO_CONDA=''
-	for pin in "${pins[@]}"; do
-		compgen -G "$KEEL_CONDA/conda-meta/${pin/=/-}[.-]*.json" >/dev/null || stale=yes
+# Prints nothing, or why the packages could not be installed.
+install_from_conda() { # FOLDER PIN...
+	local pin stale=''
+
+	for pin in "${@:2}"; do
+		compgen -G "$1/conda-meta/${pin/=/-}[.-]*.json" >/dev/null || stale=yes
 	done
 	[[ $stale ]] || return 0
 	if ! command -v micromamba >/dev/null; then
-		KEEL_NO_CONDA="needs ${pins[*]} from conda-forge: put micromamba on PATH"
+		echo "needs ${*:2} from conda-forge: put micromamba on PATH"
 		return
 	fi
-	say "installing ${pins[*]} from conda-forge in $KEEL_CONDA"
-	quietly micromamba create -y -p "$KEEL_CONDA" -c conda-forge "${pins[@]}" ||
-		KEEL_NO_CONDA="micromamba could not install ${pins[*]}"
+	say "installing ${*:2} from conda-forge in $1"
+	quietly micromamba create -y -p "$1" -c conda-forge "${@:2}" || echo "micromamba could not install ${*:2}"
+}
+
+# Brings conda-forge's builds into KEEL_CONDA, or sets KEEL_NO_CONDA to why it could not.
+need_conda() {
+	KEEL_NO_CONDA=$(install_from_conda "$KEEL_CONDA" "${CONDA_LIBRARIES[@]}" mpich=5 valgrind=3.27)
+	export KEEL_NO_CONDA
+}
+
+# Sets KEEL_OPENMPI5 to its folder, or to nothing. It cannot share an environment with MPICH.
+need_openmpi5() {
+	local reason
+
+	export KEEL_OPENMPI5=$KEEL_CONDA-openmpi5
+	reason=$(install_from_conda "$KEEL_OPENMPI5" "${CONDA_LIBRARIES[@]}" openmpi=5.0)
+	[[ $reason ]] || return 0
+	say "leaving out the counts under Open MPI 5: $reason"
+	KEEL_OPENMPI5=''
 }

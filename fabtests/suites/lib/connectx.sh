@@ -5,6 +5,8 @@
 
 # Sets `with_library` to the words that run a command on a new adapter. With `conda` set, that is
 # under conda-forge's libfabric and rdma-core. `keel-sim ctl` reaches the adapter, as it does a world.
+# With `data_path` set to direct or verbs, keel is told to take that path, and a process that posts
+# on the other is aborted.
 use_connectx() { # ADAPTER
 	local options=${1/roce/ --roce}
 
@@ -12,6 +14,10 @@ use_connectx() { # ADAPTER
 	read -ra options <<<"${options//,/ --}"
 	with_library=(timeout -k 5 "$WORLD_LIMIT" "$KEEL_CONNECTX" "${options[@]}" --
 		env "PATH=${KEEL_SIM%/*}:$PATH" ${conda:+"LD_LIBRARY_PATH=$KEEL_CONDA/lib"})
+	case ${data_path:-} in
+	direct) with_library+=(FI_KEEL_DIRECT=yes KEEL_CONNECTX_POSTER=program) ;;
+	verbs) with_library+=(FI_KEEL_DIRECT=no KEEL_CONNECTX_POSTER=libmlx5) ;;
+	esac
 }
 
 on_connectx() { # ADAPTER COMMAND...
@@ -27,6 +33,11 @@ check_on_connectx() { # ADAPTER NAME COMMAND...
 tests_on_connectx() ( # ADAPTER NAME PROGRAM
 	use_connectx "$1"
 	tests "connectx/$1/$2" "$3"
+)
+
+each_test_on_connectx() ( # ADAPTER NAME PROGRAM [SUITES]
+	use_connectx "$1"
+	each_test "connectx/$1/$2" "${@:3}"
 )
 
 criterion_on_connectx() ( # ADAPTER NAME PROGRAM

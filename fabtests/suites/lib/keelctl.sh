@@ -115,3 +115,21 @@ build_example() {
 	gcc -std=c11 -Wall -Wextra -Werror -D_DEFAULT_SOURCE -I"$KEEL_PREFIX/include" -o watch_ports \
 		"$KEEL_SOURCE/examples/watch_ports.c" "${flags[@]}"
 }
+
+# Makes ./preload.so, which replaces one function of libc. The simulator makes its own system calls.
+build_preload() { # DEFINITION
+	printf '#include <%s.h>\n' errno sys/mman sys/syscall sys/uio unistd >preload.c
+	echo "$1" >>preload.c
+	gcc -shared -fPIC -D_GNU_SOURCE -o preload.so preload.c
+}
+
+# The statements have `ret`, the result of the real call, and may change it.
+replace_process_vm_readv() { # STATEMENTS
+	build_preload "ssize_t process_vm_readv(pid_t pid, const struct iovec *to, unsigned long to_count,
+		const struct iovec *from, unsigned long from_count, unsigned long flags)
+	{
+		ssize_t ret = syscall(SYS_process_vm_readv, pid, to, to_count, from, from_count, flags);
+		$1
+		return ret;
+	}"
+}

@@ -83,6 +83,11 @@ mpi() { # openmpi|mpich RANKS [HOSTS]
 
 	[[ $before ]] || return 0
 	carried=$(($(bytes_carried) - before))
+	if [[ ${FI_KEEL_SHM:-} == yes ]]; then
+		# Half of the ranks may be on another host, and one-sided operations stay on the adapter.
+		[[ ${3:-} ]] || ((carried < bytes * $2 / 2)) || fail "the devices carried $carried bytes, and rank 0 received $bytes"
+		return
+	fi
 	((carried >= bytes)) || fail "rank 0 received $bytes bytes, but the devices carried at most $carried"
 }
 

@@ -7,8 +7,8 @@ readonly JOB=/tmp/job
 
 # Describes the job that the next tests share. The first of them that runs starts it.
 # Their names begin with `job_suite`, if that is set.
-next_job() { # NAME openmpi|mpich RANKS
-	job_name=${job_suite:-outage-pair}/$1 job_mpi=$2 job_ranks=$3 job_skip=''
+next_job() { # NAME openmpi|mpich RANKS [PROGRAM]
+	job_name=${job_suite:-outage-pair}/$1 job_mpi=$2 job_ranks=$3 job_program=${4:-mpi_rounds} job_skip=''
 	job_log=${KEEL_SHARE:-}/${job_name/\//.}.job.log
 	[[ $job_mpi != mpich ]] || job_skip=$KEEL_NO_CONDA
 }
@@ -26,7 +26,7 @@ start_job() {
 	export FI_LOG_LEVEL=${FI_LOG_LEVEL:-warn}
 	"${job_mpi}_launcher" "$job_ranks" "guest1:$((job_ranks / 2)),guest2:$((job_ranks / 2))"
 	{
-		"${launcher[@]}" "${UNHURRIED[@]}" "$KEEL_BUILD/$job_mpi/mpi_rounds" "$JOB" &
+		"${launcher[@]}" "${UNHURRIED[@]}" "$KEEL_BUILD/$job_mpi/$job_program" "$JOB" &
 		echo $! >"$JOB/pid"
 		wait $! && echo 0 >"$JOB/status" || echo $? >"$JOB/status"
 	} &>"$job_log" &
@@ -75,8 +75,8 @@ logged_more() { # PATTERN COUNT
 	(($(logged "$1") > $2))
 }
 
-rounds_between() { # MS MS
-	awk -v from="$1" -v to="$2" '$1 > from && $1 < to { n++ } END { print n + 0 }' "$JOB/rounds"
+rounds_between() { # MS MS [FILE]
+	awk -v from="$1" -v to="$2" '$1 > from && $1 < to { n++ } END { print n + 0 }' "$JOB/${3:-rounds}"
 }
 
 # Sets `flowing` to the end of the third round after that time. The first may have had all of its
@@ -84,6 +84,7 @@ rounds_between() { # MS MS
 has_rounds_after() { # MS
 	if [[ -s $JOB/status ]]; then
 		tail -n 20 "$job_log"
+		describe_rails
 		fail "the job has ended, with status $(<"$JOB/status")"
 	fi
 	flowing=$(awk -v from="$1" '$1 > from && ++n == 3 { print; exit }' "$JOB/rounds")
@@ -94,13 +95,17 @@ await_rounds_after() { # MS
 	await "the job's next rounds" has_rounds_after "$1"
 }
 
+longest_pause() { # SINCE_MS [FILE]
+	awk -v last="$1" '$1 > last { if ($1 - last > most) most = $1 - last; last = $1 }
+		END { print most ? most : 99999 }' "$JOB/${2:-rounds}"
+}
+
 # There has been a path since that time. The job's own clock tells, so a slow script adds nothing.
 require_resumed() { # SINCE_MS WHAT
 	local pause
 
 	await_rounds_after "$(now_ms)"
-	pause=$(awk -v last="$1" '$1 > last { if ($1 - last > most) most = $1 - last; last = $1 }
-		END { print most }' "$JOB/rounds")
+	pause=$(longest_pause "$1")
 	echo "the longest wait for a round after $2: $pause ms"
 	((pause <= RESUME_BOUND_MS)) || fail "that is more than $RESUME_BOUND_MS ms"
 }

@@ -20,5 +20,8 @@ void check_locked_memory(struct report *report);
 void check_registration_cache(struct report *report);
 /* Call it after a fabric has been opened, which is when keel has done what it can. */
 void check_fork(struct report *report);
+/* True if shared memory carried its messages. Reports nothing if a job would get no port. */
+bool check_shared_memory(struct report *report, const struct machine *machine, int64_t timeout_ms);
+void check_single_copy(struct report *report);
 
 #endif

@@ -20,6 +20,7 @@ enum column {
 	GID,
 	INLINE,
 	NUMA,
+	DATA_PATH,
 	OFFLOADS,
 	QUIRKS,
 	COLUMNS
@@ -30,7 +31,7 @@ struct row {
 };
 
 static const struct row heading = { { "DEVICE", "PORT", "STATE", "LINK", "INTERFACE", "ADDRESS",
-				      "GID", "INLINE", "NUMA", "OFFLOADS", "QUIRKS" } };
+				      "GID", "INLINE", "NUMA", "PATH", "OFFLOADS", "QUIRKS" } };
 
 static void set_text(struct row *row, enum column column, const char *text)
 {
@@ -47,9 +48,15 @@ static const char *device_state(const struct fi_keel_device *device)
 	return state_name(device_works(device) ? FI_KEEL_STATE_UP : FI_KEEL_STATE_FAILED);
 }
 
+static const struct fi_keel_data_path *data_path_of(const struct machine *machine,
+						    const struct fi_keel_port *port)
+{
+	return &machine->data_paths[port - machine->ports];
+}
+
 /* `port` is NULL for a device that shows none. */
-static void fill_row(struct row *row, const struct fi_keel_device *device,
-		     const struct fi_keel_port *port)
+static void fill_row(struct row *row, const struct machine *machine,
+		     const struct fi_keel_device *device, const struct fi_keel_port *port)
 {
 	set_text(row, DEVICE, device->name);
 	set_text(row, STATE, port ? state_name(port->state) : device_state(device));
@@ -66,6 +73,7 @@ static void fill_row(struct row *row, const struct fi_keel_device *device,
 	set_text(row, INTERFACE, port->interface);
 	set_text(row, ADDRESS, address_text(&port->address).text);
 	set_text(row, GID, gid_text(&port->gid).text);
+	set_text(row, DATA_PATH, data_path_name(data_path_of(machine, port)->kind));
 }
 
 static void print_rows(const struct row *rows, size_t count)
@@ -88,6 +96,18 @@ static void print_rows(const struct row *rows, size_t count)
 	}
 }
 
+static void print_obstacles(const struct machine *machine)
+{
+	for (size_t i = 0; i < machine->port_count; i++) {
+		const struct fi_keel_port *port = &machine->ports[i];
+		const char *obstacle = data_path_of(machine, port)->obstacle;
+
+		if (*obstacle)
+			printf("note: %s port %u takes no direct path, as %s\n", port->device,
+			       port->port, obstacle);
+	}
+}
+
 static bool print_table(const struct machine *machine)
 {
 	struct row *rows = calloc(1 + machine->device_count + machine->port_count, sizeof(*rows));
@@ -104,12 +124,13 @@ static bool print_table(const struct machine *machine)
 
 		for (size_t p = 0; p < machine->port_count; p++) {
 			if (port_is_of(&machine->ports[p], device))
-				fill_row(&rows[count++], device, &machine->ports[p]);
+				fill_row(&rows[count++], machine, device, &machine->ports[p]);
 		}
 		if (count == before)
-			fill_row(&rows[count++], device, NULL);
+			fill_row(&rows[count++], machine, device, NULL);
 	}
 	print_rows(rows, count);
+	print_obstacles(machine);
 	free(rows);
 	return true;
 }
@@ -164,6 +185,8 @@ static void write_port(struct json *json, const struct machine *machine,
 	json_number_or_null(json, "speed", port->speed, port->speed);
 	json_number_or_null(json, "lid", has_lids, port->lid);
 	json_number_or_null(json, "sm_lid", has_lids, port->sm_lid);
+	json_string(json, "data_path", data_path_name(data_path_of(machine, port)->kind));
+	json_string(json, "direct_path_obstacle", data_path_of(machine, port)->obstacle);
 	write_gids(json, machine, port);
 	json_close(json, '}');
 }
@@ -236,7 +259,8 @@ int run_devices(const struct options *options)
 	if (!plugin_open_any(&fabric))
 		return status;
 	if (machine_read(&machine, fabric)) {
-		status = show(&machine, options->json);
+		if (machine_read_data_paths(&machine))
+			status = show(&machine, options->json);
 		machine_free(&machine);
 	}
 	fi_close(&fabric->fid);

@@ -10,44 +10,32 @@ enum {
 	DEFAULT_TIMEOUT_MS = 20000
 };
 
-static const char *remedy_for(int error)
-{
-	switch (error) {
-	case FI_ENOMEM:
-	case FI_EPERM:
-		return "run again with FI_LOG_LEVEL=warn, which names the limit; most often it is "
-		       "`ulimit -l`";
-	case FI_ETIMEDOUT:
-		return "allow more time with --timeout; if that does not help, see dmesg, and "
-		       "run again with FI_LOG_LEVEL=info";
-	default:
-		return "see dmesg, and run again with FI_LOG_LEVEL=info for the cause";
-	}
-}
-
-/* A failure is an error even if another port works: a job can get either. False if none is tried.
+/*
+ * A failure is an error even if another port works: a job can get either. False if none is tried.
  */
 static bool check_transfer(struct report *report, const struct fi_keel_port *port,
 			   const struct fi_keel_address *address, int64_t timeout_ms)
 {
 	const struct topic topic = { "transfer", port->device, port->port };
-	struct transfer_failure failure;
+	const struct transfer transfer = { port->device, address, timeout_ms,
+					   .permits_shm = false };
+	struct transfer_result result;
 
-	if (transfer_try(port->device, address, timeout_ms, &failure)) {
+	if (transfer_try(&transfer, &result)) {
 		report_finding(report, topic, LEVEL_OK,
 			       "a transfer to itself works: %d bytes and %d MiB arrived intact",
 			       TRANSFER_SMALL, TRANSFER_LARGE >> 20);
 		return true;
 	}
-	if (failure.error == FI_ENODATA && address->type == FI_KEEL_GID_IB) {
+	if (result.error == FI_ENODATA && address->type == FI_KEEL_GID_IB) {
 		report_finding(
 			report, topic, LEVEL_NOTE,
 			"no transfer was tried: its AF_IB address cannot be used, because of "
 			"the network namespace or the partition");
 		return false;
 	}
-	report_finding(report, topic, LEVEL_ERROR, "a transfer to itself failed: %s", failure.text);
-	report_remedy(report, "%s", remedy_for(failure.error));
+	report_finding(report, topic, LEVEL_ERROR, "a transfer to itself failed: %s", result.text);
+	report_remedy(report, "%s", transfer_remedy(&result));
 	return true;
 }
 
@@ -80,6 +68,7 @@ static void check_transfers(struct report *report, const struct machine *machine
 static void examine(struct report *report, const struct machine *machine,
 		    const struct options *options)
 {
+	int64_t timeout_ms = options->timeout_ms ? options->timeout_ms : DEFAULT_TIMEOUT_MS;
 	bool reachable = machine && check_devices(report, machine);
 
 	if (reachable) {
@@ -91,9 +80,10 @@ static void examine(struct report *report, const struct machine *machine,
 	if (reachable) {
 		check_registration_cache(report);
 		check_fork(report);
+		if (check_shared_memory(report, machine, timeout_ms))
+			check_single_copy(report);
 	}
-	check_transfers(report, reachable ? machine : NULL,
-			options->timeout_ms ? options->timeout_ms : DEFAULT_TIMEOUT_MS);
+	check_transfers(report, reachable ? machine : NULL, timeout_ms);
 }
 
 static void examine_fabric(struct report *report, struct machine *machine,

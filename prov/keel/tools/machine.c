@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "gsi.h"
+#include "plugin.h"
 #include "util.h"
 
 /* Returns NULL on failure. The list can grow between two calls, so this retries until it fits. */
@@ -55,8 +56,44 @@ void machine_read_choices(struct machine *machine, struct fid_fabric *fabric)
 				     &machine->choice_count);
 }
 
+static void read_data_path(const struct fi_keel_port *port, struct fi_keel_data_path *path)
+{
+	struct fid_fabric *fabric;
+	struct fid_domain *domain;
+	struct fi_info *offers;
+
+	if (plugin_get_offers(port->device, &port->address, &offers))
+		return;
+	if (fi_fabric(offers->fabric_attr, &fabric, NULL))
+		goto free_offers;
+	if (!fi_domain(fabric, offers, &domain, NULL)) {
+		fi_get_val(&domain->fid, FI_KEEL_DATA_PATH, path);
+		fi_close(&domain->fid);
+	}
+	fi_close(&fabric->fid);
+free_offers:
+	fi_freeinfo(offers);
+}
+
+bool machine_read_data_paths(struct machine *machine)
+{
+	if (!machine->port_count)
+		return true;
+	machine->data_paths = calloc(machine->port_count, sizeof(*machine->data_paths));
+	if (!machine->data_paths) {
+		say("out of memory");
+		return false;
+	}
+	for (size_t i = 0; i < machine->port_count; i++) {
+		if (port_is_usable(machine, &machine->ports[i]))
+			read_data_path(&machine->ports[i], &machine->data_paths[i]);
+	}
+	return true;
+}
+
 void machine_free(struct machine *machine)
 {
+	free(machine->data_paths);
 	free(machine->choices);
 	free(machine->gids);
 	free(machine->ports);

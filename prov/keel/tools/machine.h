@@ -11,7 +11,8 @@ struct machine {
 	struct fi_keel_device *devices;
 	struct fi_keel_port *ports;
 	struct fi_keel_gid *gids;
-	struct fi_keel_choice *choices; /* only after machine_read_choices() */
+	struct fi_keel_choice *choices;	      /* only after machine_read_choices() */
+	struct fi_keel_data_path *data_paths; /* by port; only after machine_read_data_paths() */
 	size_t device_count, port_count, gid_count, choice_count;
 };
 
@@ -19,6 +20,11 @@ struct machine {
 bool machine_read(struct machine *machine, struct fid_fabric *fabric);
 /* They depend on the environment. On failure it prints the reason, and there are none. */
 void machine_read_choices(struct machine *machine, struct fid_fabric *fabric);
+/*
+ * Opens a domain on each usable port, and asks it. `kind` stays 0 where there is no answer. False,
+ * with the reason printed, if there is no memory.
+ */
+bool machine_read_data_paths(struct machine *machine);
 void machine_free(struct machine *machine);
 
 /* The port that comes first in fi_getinfo(), or NULL. */

@@ -45,6 +45,18 @@ const char *offer_name(uint32_t offer)
 	return look_up(names, COUNT_OF(names), offer);
 }
 
+const char *data_path_name(uint32_t kind)
+{
+	static const char *const names[] = {
+		[0] = "",
+		[FI_KEEL_DATA_PATH_VERBS] = "verbs",
+		[FI_KEEL_DATA_PATH_EXTENDED] = "extended",
+		[FI_KEEL_DATA_PATH_DIRECT] = "direct",
+	};
+
+	return look_up(names, COUNT_OF(names), kind);
+}
+
 const char *state_name(uint32_t state)
 {
 	static const char *const names[] = {

@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "names.h"
 #include "util.h"
 
 enum {
@@ -150,4 +151,26 @@ bool plugin_open_any(struct fid_fabric **fabric)
 	else if (ret)
 		say("cannot open keel's fabric: %s", fi_strerror(-ret));
 	return !ret;
+}
+
+/* An fi_info does not name its port, so the port is asked for by its address. */
+int plugin_get_offers(const char *device, const struct fi_keel_address *address,
+		      struct fi_info **offers)
+{
+	struct fi_info *hints = fi_allocinfo();
+	int ret = -FI_ENOMEM;
+
+	if (!hints)
+		return ret;
+	hints->caps = FI_MSG;
+	if (address->type == FI_KEEL_GID_IB)
+		hints->addr_format = FI_SOCKADDR_IB;
+	hints->ep_attr->type = FI_EP_RDM;
+	hints->fabric_attr->prov_name = strdup("keel");
+	hints->domain_attr->name = strdup(device);
+	if (hints->fabric_attr->prov_name && hints->domain_attr->name)
+		ret = fi_getinfo(API_VERSION, address_text(address).text, NULL,
+				 FI_SOURCE | FI_NUMERICHOST, hints, offers);
+	fi_freeinfo(hints);
+	return ret;
 }

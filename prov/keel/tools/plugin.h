@@ -8,6 +8,7 @@
 
 #include <limits.h>
 #include <rdma/fabric.h>
+#include <rdma/fi_ext_keel.h>
 #include <stdbool.h>
 
 #define PLUGIN_FILE "libkeel-fi.so"
@@ -28,5 +29,8 @@ bool plugin_passes_filter(const char *filter);
 int plugin_open(const char *folder, struct fid_fabric **fabric);
 /* The same from FI_PROVIDER_PATH, or else from this installation. It prints any failure. */
 bool plugin_open_any(struct fid_fabric **fabric);
+/* What fi_getinfo() offers for RDM on the port with this address. */
+int plugin_get_offers(const char *device, const struct fi_keel_address *address,
+		      struct fi_info **offers);
 
 #endif

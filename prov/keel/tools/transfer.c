@@ -12,6 +12,9 @@
 #include "plugin.h"
 #include "util.h"
 
+/* FI_OPT_SHARED_MEMORY_PERMITTED, which libfabric 1.17 lacks. */
+#define OPT_SHARED_MEMORY_PERMITTED (FI_OPT_XPU_TRIGGER + 2)
+
 /* Two endpoints, so that the data has to cross a connection. */
 struct loop {
 	struct fid_fabric *fabric;
@@ -22,13 +25,14 @@ struct loop {
 	fi_addr_t receiver_addr;
 	uint8_t *sent, *received;
 	int64_t deadline;
-	struct transfer_failure *failure;
+	bool permits_shm;
+	struct transfer_result *result;
 };
 
 static bool fail(struct loop *loop, const char *what, int error, const char *reason)
 {
-	loop->failure->error = error;
-	snprintf(loop->failure->text, sizeof(loop->failure->text), "%s: %s", what, reason);
+	loop->result->error = error;
+	snprintf(loop->result->text, sizeof(loop->result->text), "%s: %s", what, reason);
 	return false;
 }
 
@@ -37,26 +41,22 @@ static bool succeeds(struct loop *loop, const char *call, ssize_t ret)
 	return ret >= 0 || fail(loop, call, (int)-ret, fi_strerror((int)-ret));
 }
 
-/* An fi_info does not name its port, so the port is asked for by its address. */
-static int get_offers(const char *device, const struct fi_keel_address *address,
-		      struct fi_info **offers)
+/* A plug-in that lacks the option has no shared memory. */
+static bool forbid_shm(struct loop *loop, struct fid_ep *ep)
 {
-	struct fi_info *hints = fi_allocinfo();
-	int ret = -FI_ENOMEM;
+	int ret = fi_setopt(&ep->fid, FI_OPT_ENDPOINT, OPT_SHARED_MEMORY_PERMITTED,
+			    &(bool){ false }, sizeof(bool));
 
-	if (!hints)
-		return ret;
-	hints->caps = FI_MSG;
-	if (address->type == FI_KEEL_GID_IB)
-		hints->addr_format = FI_SOCKADDR_IB;
-	hints->ep_attr->type = FI_EP_RDM;
-	hints->fabric_attr->prov_name = strdup("keel");
-	hints->domain_attr->name = strdup(device);
-	if (hints->fabric_attr->prov_name && hints->domain_attr->name)
-		ret = fi_getinfo(API_VERSION, address_text(address).text, NULL,
-				 FI_SOURCE | FI_NUMERICHOST, hints, offers);
-	fi_freeinfo(hints);
-	return ret;
+	return ret == -FI_ENOPROTOOPT || succeeds(loop, "fi_setopt", ret);
+}
+
+static bool is_shm_permitted(struct fid_ep *ep)
+{
+	bool permitted = false;
+
+	return !fi_getopt(&ep->fid, FI_OPT_ENDPOINT, OPT_SHARED_MEMORY_PERMITTED, &permitted,
+			  &(size_t){ sizeof(permitted) }) &&
+	       permitted;
 }
 
 static bool open_endpoint(struct loop *loop, struct fi_info *info, struct fid_ep **ep)
@@ -64,6 +64,7 @@ static bool open_endpoint(struct loop *loop, struct fi_info *info, struct fid_ep
 	return succeeds(loop, "fi_endpoint", fi_endpoint(loop->domain, info, ep, NULL)) &&
 	       succeeds(loop, "fi_ep_bind", fi_ep_bind(*ep, &loop->av->fid, 0)) &&
 	       succeeds(loop, "fi_ep_bind", fi_ep_bind(*ep, &loop->cq->fid, FI_SEND | FI_RECV)) &&
+	       (loop->permits_shm || forbid_shm(loop, *ep)) &&
 	       succeeds(loop, "fi_enable", fi_enable(*ep));
 }
 
@@ -175,18 +176,63 @@ static bool exchange(struct loop *loop, size_t size)
 	return true;
 }
 
-bool transfer_try(const char *device, const struct fi_keel_address *address, int64_t timeout_ms,
-		  struct transfer_failure *failure)
+static bool find_path(struct loop *loop)
 {
-	struct loop loop = { .deadline = now_ms() + timeout_ms, .failure = failure };
+	struct fi_keel_domain_totals domain;
+	struct fi_keel_peer_totals peers;
+
+	if (!succeeds(loop, "fi_get_val",
+		      fi_get_val(&loop->domain->fid, FI_KEEL_DOMAIN_TOTALS, &domain)) ||
+	    !succeeds(loop, "fi_get_val",
+		      fi_get_val(&loop->sender->fid, FI_KEEL_PEER_TOTALS, &peers)))
+		return false;
+	if (!loop->permits_shm && domain.bytes_local)
+		return fail(loop, "the adapter was not tested", FI_EOTHER,
+			    "shared memory carried the messages");
+	/* A connection that is not local has a QP. */
+	if (domain.bytes_local >= TRANSFER_SMALL + TRANSFER_LARGE && peers.local == peers.connected)
+		loop->result->path = TRANSFER_BY_SHM;
+	return true;
+}
+
+static bool run_loop(struct loop *loop)
+{
+	if (loop->permits_shm && !is_shm_permitted(loop->sender)) {
+		loop->result->path = TRANSFER_SHM_IS_OFF;
+		return true;
+	}
+	return exchange(loop, TRANSFER_SMALL) && exchange(loop, TRANSFER_LARGE) && find_path(loop);
+}
+
+bool transfer_try(const struct transfer *transfer, struct transfer_result *result)
+{
+	struct loop loop = { .deadline = now_ms() + transfer->timeout_ms,
+			     .permits_shm = transfer->permits_shm,
+			     .result = result };
 	struct fi_info *offers = NULL;
 	bool passed;
 
-	if (!succeeds(&loop, "fi_getinfo", get_offers(device, address, &offers)))
+	*result = (struct transfer_result){ .path = TRANSFER_BY_ADAPTER };
+	if (!succeeds(&loop, "fi_getinfo",
+		      plugin_get_offers(transfer->device, transfer->address, &offers)))
 		return false;
-	passed = open_loop(&loop, offers) && exchange(&loop, TRANSFER_SMALL) &&
-		 exchange(&loop, TRANSFER_LARGE);
+	passed = open_loop(&loop, offers) && run_loop(&loop);
 	close_loop(&loop);
 	fi_freeinfo(offers);
 	return passed;
+}
+
+const char *transfer_remedy(const struct transfer_result *result)
+{
+	switch (result->error) {
+	case FI_ENOMEM:
+	case FI_EPERM:
+		return "run again with FI_LOG_LEVEL=warn, which names the limit; most often it is "
+		       "`ulimit -l`";
+	case FI_ETIMEDOUT:
+		return "allow more time with --timeout; if that does not help, see dmesg, and "
+		       "run again with FI_LOG_LEVEL=info";
+	default:
+		return "see dmesg, and run again with FI_LOG_LEVEL=info for the cause";
+	}
 }

@@ -11,20 +11,19 @@ struct given {
 };
 
 /* The most elements in one call; 0 if the operation is not supported. */
-static size_t most_elements(keel_atomic_count_fn *count, const struct keel_domain *domain,
-			    const struct keel_atomic_op *op)
+KEEL_INLINE size_t most_elements(keel_atomic_count_fn *count, const struct keel_domain *domain,
+				 const struct keel_atomic_op *op, size_t size)
 {
 	/* Before libfabric 2, the value of FI_DIFF marked the end of enum fi_op. */
-	if (!count || !keel_atomic_size(op) ||
-	    (op->op == KEEL_ATOMIC_DIFF && fi_version() < FI_VERSION(2, 0)))
+	if (!count || !size || (op->op == KEEL_ATOMIC_DIFF && fi_version() < FI_VERSION(2, 0)))
 		return 0;
-	return count(&domain->nic.caps, op);
+	return count(&domain->nic.caps, op, size);
 }
 
 static int check_valid(struct fid_ep *fid, const struct keel_atomic_op *op, size_t *count)
 {
 	struct keel_ep *ep = keel_ep_of(fid);
-	size_t most = most_elements(ep->class->atomic_count, ep->domain, op);
+	size_t most = most_elements(ep->class->atomic_count, ep->domain, op, keel_atomic_size(op));
 
 	if (most && count)
 		*count = most;
@@ -44,7 +43,7 @@ int keel_query_atomic(struct fid_domain *fid, enum fi_datatype type, enum fi_op 
 	if (flags & (FI_FETCH_ATOMIC | FI_COMPARE_ATOMIC))
 		asked.form = flags & FI_FETCH_ATOMIC ? KEEL_ATOMIC_FETCH : KEEL_ATOMIC_COMPARE;
 	most = most_elements((domain->kind ? domain->kind : domain->fabric->kinds[0])->atomic_count,
-			     domain, &asked);
+			     domain, &asked, keel_atomic_size(&asked));
 	if (!most || (flags & FI_TAGGED))
 		return -FI_EOPNOTSUPP;
 	if (attr)
@@ -53,7 +52,7 @@ int keel_query_atomic(struct fid_domain *fid, enum fi_datatype type, enum fi_op 
 }
 
 /* Returns the length in bytes, or -FI_EINVAL. */
-static ssize_t take_vector(struct keel_vector *vector, struct given given, size_t size)
+KEEL_INLINE ssize_t take_vector(struct keel_vector *vector, struct given given, size_t size)
 {
 	if (given.count > KEEL_IOV_LIMIT || (given.count && !given.ioc))
 		return -FI_EINVAL;
@@ -67,12 +66,13 @@ static ssize_t take_vector(struct keel_vector *vector, struct given given, size_
 }
 
 /* As with RMA, the remote segments may be longer in total than the data, but not shorter. */
-static bool take_remote(struct keel_atomic_call *call, const struct fi_msg_atomic *msg)
+KEEL_INLINE bool take_remote(struct keel_atomic_call *call, const struct fi_msg_atomic *msg)
 {
 	size_t left = call->len / call->size;
 
 	if (!msg->rma_iov || msg->rma_iov_count > KEEL_IOV_LIMIT)
 		return false;
+	call->remote_count = 0;
 	for (size_t i = 0; i < msg->rma_iov_count && left; i++) {
 		struct fi_rma_ioc *segment = &call->remote[call->remote_count];
 
@@ -84,8 +84,8 @@ static bool take_remote(struct keel_atomic_call *call, const struct fi_msg_atomi
 	return !left;
 }
 
-static bool take_buffers(struct keel_atomic_call *call, struct given operands,
-			 struct given compares, struct given results)
+KEEL_INLINE bool take_buffers(struct keel_atomic_call *call, struct given operands,
+			      struct given compares, struct given results)
 {
 	ssize_t len = keel_atomic_has_operand(&call->op)
 			      ? take_vector(&call->operands, operands, call->size)
@@ -99,20 +99,23 @@ static bool take_buffers(struct keel_atomic_call *call, struct given operands,
 		take_vector(&call->compares, compares, call->size) >= len);
 }
 
-static ssize_t start(struct fid_ep *fid, enum keel_atomic_form form,
-		     const struct fi_msg_atomic *msg, struct given compares, struct given results,
-		     uint64_t flags)
+KEEL_INLINE ssize_t start(struct fid_ep *fid, enum keel_atomic_form form,
+			  const struct fi_msg_atomic *msg, struct given compares,
+			  struct given results, uint64_t flags)
 {
-	struct keel_atomic_call call = { .op = { form, msg->datatype, msg->op },
-					 .peer = msg->addr,
-					 .context = msg->context,
-					 .data = msg->data };
 	struct keel_ep *ep = keel_ep_of(fid);
-	size_t most = most_elements(ep->class->atomic_count, ep->domain, &call.op);
+	struct keel_atomic_call call; /* large, and mostly unused, so it is not zeroed */
+	size_t most;
 
+	call.op = (struct keel_atomic_op){ form, msg->datatype, msg->op };
+	call.size = keel_atomic_size(&call.op);
+	call.operands.count = call.compares.count = call.results.count = 0;
+	call.peer = msg->addr;
+	call.context = msg->context;
+	call.data = msg->data;
+	most = most_elements(ep->class->atomic_count, ep->domain, &call.op, call.size);
 	if (!most)
 		return ep->class->atomic ? -FI_EOPNOTSUPP : -FI_ENOSYS;
-	call.size = keel_atomic_size(&call.op);
 	if (!take_buffers(&call, (struct given){ msg->msg_iov, msg->iov_count }, compares,
 			  results) ||
 	    !take_remote(&call, msg))
@@ -123,9 +126,9 @@ static ssize_t start(struct fid_ep *fid, enum keel_atomic_form form,
 		ep, &call, flags | FI_ATOMIC | (form == KEEL_ATOMIC_PLAIN ? FI_WRITE : FI_READ));
 }
 
-static ssize_t start_message(struct fid_ep *fid, enum keel_atomic_form form,
-			     const struct fi_msg_atomic *msg, struct given compares,
-			     struct given results, uint64_t flags)
+static KEEL_NOINLINE ssize_t start_message(struct fid_ep *fid, enum keel_atomic_form form,
+					   const struct fi_msg_atomic *msg, struct given compares,
+					   struct given results, uint64_t flags)
 {
 	if (!msg)
 		return -FI_EINVAL;
@@ -136,15 +139,27 @@ static ssize_t start_message(struct fid_ep *fid, enum keel_atomic_form form,
 }
 
 /* For the calls that name one remote address. The segment is as long as the data. */
-static ssize_t start_at(struct fid_ep *fid, struct keel_atomic_op op, struct given operands,
-			struct given compares, struct given results, fi_addr_t peer, uint64_t addr,
-			uint64_t key, void *context, uint64_t flags)
+KEEL_INLINE ssize_t start_at(struct fid_ep *fid, struct keel_atomic_op op, struct given operands,
+			     struct given compares, struct given results, fi_addr_t peer,
+			     uint64_t addr, uint64_t key, void *context, uint64_t flags)
 {
 	const struct fi_rma_ioc remote = { addr, SIZE_MAX, key };
 	const struct fi_msg_atomic msg = { operands.ioc, NULL,	operands.count, peer, &remote, 1,
 					   op.type,	 op.op, context,	0 };
 
 	return start(fid, op.form, &msg, compares, results, flags);
+}
+
+/* The same with one buffer of each kind. Those that the form does not use are NULL. */
+KEEL_INLINE ssize_t start_buffers(struct fid_ep *fid, struct keel_atomic_op op,
+				  const void *operands, const void *compares, void *results,
+				  size_t count, fi_addr_t peer, uint64_t addr, uint64_t key,
+				  void *context, uint64_t flags)
+{
+	return start_at(fid, op, (struct given){ &(struct fi_ioc){ (void *)operands, count }, 1 },
+			(struct given){ &(struct fi_ioc){ (void *)compares, count }, 1 },
+			(struct given){ &(struct fi_ioc){ results, count }, 1 }, peer, addr, key,
+			context, flags);
 }
 
 static const struct given none;
@@ -162,8 +177,8 @@ static ssize_t plain_buffer(struct fid_ep *fid, const void *buf, size_t count, v
 			    fi_addr_t peer, uint64_t addr, uint64_t key, enum fi_datatype type,
 			    enum fi_op op, void *context)
 {
-	return plain_vector(fid, &(struct fi_ioc){ (void *)buf, count }, NULL, 1, peer, addr, key,
-			    type, op, context);
+	return start_buffers(fid, (struct keel_atomic_op){ KEEL_ATOMIC_PLAIN, type, op }, buf, NULL,
+			     NULL, count, peer, addr, key, context, keel_ep_of(fid)->tx.flags);
 }
 
 static ssize_t plain_message(struct fid_ep *fid, const struct fi_msg_atomic *msg, uint64_t flags)
@@ -174,10 +189,8 @@ static ssize_t plain_message(struct fid_ep *fid, const struct fi_msg_atomic *msg
 static ssize_t plain_inject(struct fid_ep *fid, const void *buf, size_t count, fi_addr_t peer,
 			    uint64_t addr, uint64_t key, enum fi_datatype type, enum fi_op op)
 {
-	const struct fi_ioc ioc = { (void *)buf, count };
-
-	return start_at(fid, (struct keel_atomic_op){ KEEL_ATOMIC_PLAIN, type, op },
-			(struct given){ &ioc, 1 }, none, none, peer, addr, key, NULL, FI_INJECT);
+	return start_buffers(fid, (struct keel_atomic_op){ KEEL_ATOMIC_PLAIN, type, op }, buf, NULL,
+			     NULL, count, peer, addr, key, NULL, FI_INJECT);
 }
 
 static ssize_t fetch_vector(struct fid_ep *fid, const struct fi_ioc *iov, void **desc, size_t count,
@@ -194,9 +207,8 @@ static ssize_t fetch_buffer(struct fid_ep *fid, const void *buf, size_t count, v
 			    void *result, void *result_desc, fi_addr_t peer, uint64_t addr,
 			    uint64_t key, enum fi_datatype type, enum fi_op op, void *context)
 {
-	return fetch_vector(fid, &(struct fi_ioc){ (void *)buf, count }, NULL, 1,
-			    &(struct fi_ioc){ result, count }, NULL, 1, peer, addr, key, type, op,
-			    context);
+	return start_buffers(fid, (struct keel_atomic_op){ KEEL_ATOMIC_FETCH, type, op }, buf, NULL,
+			     result, count, peer, addr, key, context, keel_ep_of(fid)->tx.flags);
 }
 
 static ssize_t fetch_message(struct fid_ep *fid, const struct fi_msg_atomic *msg,
@@ -224,10 +236,9 @@ static ssize_t compare_buffer(struct fid_ep *fid, const void *buf, size_t count,
 			      void *result_desc, fi_addr_t peer, uint64_t addr, uint64_t key,
 			      enum fi_datatype type, enum fi_op op, void *context)
 {
-	return compare_vector(fid, &(struct fi_ioc){ (void *)buf, count }, NULL, 1,
-			      &(struct fi_ioc){ (void *)compare, count }, NULL, 1,
-			      &(struct fi_ioc){ result, count }, NULL, 1, peer, addr, key, type, op,
-			      context);
+	return start_buffers(fid, (struct keel_atomic_op){ KEEL_ATOMIC_COMPARE, type, op }, buf,
+			     compare, result, count, peer, addr, key, context,
+			     keel_ep_of(fid)->tx.flags);
 }
 
 static ssize_t compare_message(struct fid_ep *fid, const struct fi_msg_atomic *msg,

@@ -3,7 +3,6 @@
 
 #include <complex.h>
 #include <pthread.h>
-#include <rdma/fi_atomic.h>
 #include <string.h>
 
 #include "util/compiler.h"
@@ -145,11 +144,6 @@ size_t keel_atomic_size(const struct keel_atomic_op *op)
 	return BIT(op->op) & types[op->type].ops & ops_of_form[op->form] ? types[op->type].size : 0;
 }
 
-bool keel_atomic_has_operand(const struct keel_atomic_op *op)
-{
-	return op->op != FI_ATOMIC_READ;
-}
-
 static uint128 widen(const union value *value, size_t size)
 {
 	if (size <= sizeof(uint16_t))
@@ -273,8 +267,9 @@ static void apply_under_lock(const struct type *type, unsigned int op, void *tar
 	pthread_mutex_unlock(&lock);
 }
 
-void keel_atomic_apply(const struct keel_atomic_op *op, void *target, const void *operands,
-		       const void *compares, void *results, size_t count)
+static KEEL_NOINLINE void apply_any(const struct keel_atomic_op *op, void *target,
+				    const void *operands, const void *compares, void *results,
+				    size_t count)
 {
 	const struct type *type = &types[op->type];
 	size_t size = type->size;
@@ -292,4 +287,48 @@ void keel_atomic_apply(const struct keel_atomic_op *op, void *target, const void
 		if (op->form != KEEL_ATOMIC_PLAIN)
 			memcpy((char *)results + at, &values[OLD], size);
 	}
+}
+
+/* Counters and locks: the CPU has an instruction for each of these. False for any other. */
+#define DEFINE_NATIVE(name, word_t)                                                        \
+	static bool name(const struct keel_atomic_op *op, void *word, const void *operand, \
+			 const void *compare, void *result)                                \
+	{                                                                                  \
+		word_t value = 0, old, *target = word;                                     \
+                                                                                           \
+		if (keel_atomic_has_operand(op))                                           \
+			memcpy(&value, operand, sizeof(value));                            \
+		if (op->op == FI_SUM && value) {                                           \
+			old = __atomic_fetch_add(target, value, __ATOMIC_SEQ_CST);         \
+		} else if (op->op == FI_SUM || op->op == FI_ATOMIC_READ) {                 \
+			old = __atomic_load_n(target, __ATOMIC_SEQ_CST);                   \
+		} else if (op->op == FI_ATOMIC_WRITE) {                                    \
+			old = __atomic_exchange_n(target, value, __ATOMIC_SEQ_CST);        \
+		} else if (op->op == FI_CSWAP) {                                           \
+			memcpy(&old, compare, sizeof(old));                                \
+			old = __sync_val_compare_and_swap(target, old, value);             \
+		} else {                                                                   \
+			return false;                                                      \
+		}                                                                          \
+		if (op->form != KEEL_ATOMIC_PLAIN)                                         \
+			memcpy(result, &old, sizeof(old));                                 \
+		return true;                                                               \
+	}
+
+DEFINE_NATIVE(apply_native_32, uint32_t)
+DEFINE_NATIVE(apply_native_64, uint64_t)
+
+void keel_atomic_apply(const struct keel_atomic_op *op, void *target, const void *operands,
+		       const void *compares, void *results, size_t count)
+{
+	const struct type *type = &types[op->type];
+	bool is_integer = count == 1 && !type->compute && !((uintptr_t)target & (type->size - 1));
+
+	if (is_integer && type->size == sizeof(uint64_t) &&
+	    apply_native_64(op, target, operands, compares, results))
+		return;
+	if (is_integer && type->size == sizeof(uint32_t) &&
+	    apply_native_32(op, target, operands, compares, results))
+		return;
+	apply_any(op, target, operands, compares, results, count);
 }

@@ -3,6 +3,7 @@
 #ifndef KEEL_CORE_ATOMIC_MATH_H
 #define KEEL_CORE_ATOMIC_MATH_H
 
+#include <rdma/fi_atomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -24,7 +25,10 @@ struct keel_atomic_op {
 /* The size of one element, or 0 if there is no such operation. */
 size_t keel_atomic_size(const struct keel_atomic_op *op);
 
-bool keel_atomic_has_operand(const struct keel_atomic_op *op);
+static inline bool keel_atomic_has_operand(const struct keel_atomic_op *op)
+{
+	return op->op != FI_ATOMIC_READ;
+}
 
 /*
  * Applies a valid operation to `count` elements, each atomically within the process. An aligned

@@ -248,9 +248,9 @@ bool keel_rma_has_valid_keys(const struct fi_rma_iov *remote, size_t count)
 	return true;
 }
 
-static ssize_t rma_vector(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
-			  fi_addr_t peer, uint64_t addr, uint64_t key, void *context, uint64_t data,
-			  uint64_t flags)
+ssize_t keel_rma_vector(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
+			fi_addr_t peer, uint64_t addr, uint64_t key, void *context, uint64_t data,
+			uint64_t flags)
 {
 	ssize_t len = keel_iov_check(iov, count, KEEL_IOV_LIMIT);
 	const struct fi_rma_iov remote = { addr, len, key };
@@ -272,74 +272,76 @@ static ssize_t rma_message(struct fid_ep *fid, const struct fi_msg_rma *msg, uin
 	return ep->class->rma(ep, msg, flags);
 }
 
-static ssize_t rma_readv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
-			 fi_addr_t source, uint64_t addr, uint64_t key, void *context)
+ssize_t keel_rma_readv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
+		       fi_addr_t source, uint64_t addr, uint64_t key, void *context)
 {
-	return rma_vector(fid, iov, desc, count, source, addr, key, context, 0,
-			  (keel_ep_of(fid)->tx.flags & ~FI_INJECT) | FI_READ);
+	return keel_rma_vector(fid, iov, desc, count, source, addr, key, context, 0,
+			       (keel_ep_of(fid)->tx.flags & ~FI_INJECT) | FI_READ);
 }
 
 static ssize_t rma_read(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t source,
 			uint64_t addr, uint64_t key, void *context)
 {
-	return rma_readv(fid, &(struct iovec){ buf, len }, &desc, 1, source, addr, key, context);
+	return keel_rma_readv(fid, &(struct iovec){ buf, len }, &desc, 1, source, addr, key,
+			      context);
 }
 
-static ssize_t rma_readmsg(struct fid_ep *fid, const struct fi_msg_rma *msg, uint64_t flags)
+ssize_t keel_rma_readmsg(struct fid_ep *fid, const struct fi_msg_rma *msg, uint64_t flags)
 {
 	return rma_message(fid, msg, flags, IDLE_FLAGS | FI_INJECT | FI_REMOTE_CQ_DATA, FI_READ);
 }
 
-static ssize_t rma_writev(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
-			  fi_addr_t dest, uint64_t addr, uint64_t key, void *context)
+ssize_t keel_rma_writev(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
+			fi_addr_t dest, uint64_t addr, uint64_t key, void *context)
 {
-	return rma_vector(fid, iov, desc, count, dest, addr, key, context, 0,
-			  keel_ep_of(fid)->tx.flags | FI_WRITE);
+	return keel_rma_vector(fid, iov, desc, count, dest, addr, key, context, 0,
+			       keel_ep_of(fid)->tx.flags | FI_WRITE);
 }
 
 static ssize_t rma_write(struct fid_ep *fid, const void *buf, size_t len, void *desc,
 			 fi_addr_t dest, uint64_t addr, uint64_t key, void *context)
 {
-	return rma_writev(fid, &(struct iovec){ (void *)buf, len }, &desc, 1, dest, addr, key,
-			  context);
+	return keel_rma_writev(fid, &(struct iovec){ (void *)buf, len }, &desc, 1, dest, addr, key,
+			       context);
 }
 
-static ssize_t rma_writemsg(struct fid_ep *fid, const struct fi_msg_rma *msg, uint64_t flags)
+ssize_t keel_rma_writemsg(struct fid_ep *fid, const struct fi_msg_rma *msg, uint64_t flags)
 {
 	return rma_message(fid, msg, flags, IDLE_FLAGS, FI_WRITE);
 }
 
-static ssize_t rma_writedata(struct fid_ep *fid, const void *buf, size_t len, void *desc,
-			     uint64_t data, fi_addr_t dest, uint64_t addr, uint64_t key,
-			     void *context)
+ssize_t keel_rma_writedata(struct fid_ep *fid, const void *buf, size_t len, void *desc,
+			   uint64_t data, fi_addr_t dest, uint64_t addr, uint64_t key,
+			   void *context)
 {
-	return rma_vector(fid, &(struct iovec){ (void *)buf, len }, &desc, 1, dest, addr, key,
-			  context, data, keel_ep_of(fid)->tx.flags | FI_WRITE | FI_REMOTE_CQ_DATA);
+	return keel_rma_vector(fid, &(struct iovec){ (void *)buf, len }, &desc, 1, dest, addr, key,
+			       context, data,
+			       keel_ep_of(fid)->tx.flags | FI_WRITE | FI_REMOTE_CQ_DATA);
 }
 
 static ssize_t rma_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t dest,
 			  uint64_t addr, uint64_t key)
 {
-	return rma_vector(fid, &(struct iovec){ (void *)buf, len }, NULL, 1, dest, addr, key, NULL,
-			  0, FI_WRITE | FI_INJECT);
+	return keel_rma_vector(fid, &(struct iovec){ (void *)buf, len }, NULL, 1, dest, addr, key,
+			       NULL, 0, FI_WRITE | FI_INJECT);
 }
 
-static ssize_t rma_injectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
-			      fi_addr_t dest, uint64_t addr, uint64_t key)
+ssize_t keel_rma_injectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
+			    fi_addr_t dest, uint64_t addr, uint64_t key)
 {
-	return rma_vector(fid, &(struct iovec){ (void *)buf, len }, NULL, 1, dest, addr, key, NULL,
-			  data, FI_WRITE | FI_INJECT | FI_REMOTE_CQ_DATA);
+	return keel_rma_vector(fid, &(struct iovec){ (void *)buf, len }, NULL, 1, dest, addr, key,
+			       NULL, data, FI_WRITE | FI_INJECT | FI_REMOTE_CQ_DATA);
 }
 
 struct fi_ops_rma keel_rma_ops = {
 	.size = sizeof(struct fi_ops_rma),
 	.read = rma_read,
-	.readv = rma_readv,
-	.readmsg = rma_readmsg,
+	.readv = keel_rma_readv,
+	.readmsg = keel_rma_readmsg,
 	.write = rma_write,
-	.writev = rma_writev,
-	.writemsg = rma_writemsg,
+	.writev = keel_rma_writev,
+	.writemsg = keel_rma_writemsg,
 	.inject = rma_inject,
-	.writedata = rma_writedata,
-	.injectdata = rma_injectdata,
+	.writedata = keel_rma_writedata,
+	.injectdata = keel_rma_injectdata,
 };

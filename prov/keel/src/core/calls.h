@@ -34,6 +34,23 @@ ssize_t keel_tsendv(struct fid_ep *fid, const struct iovec *iov, void **desc, si
 		    fi_addr_t dest, uint64_t tag, void *context);
 ssize_t keel_tsendmsg(struct fid_ep *fid, const struct fi_msg_tagged *msg, uint64_t flags);
 
+ssize_t keel_rma_readv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
+		       fi_addr_t source, uint64_t addr, uint64_t key, void *context);
+ssize_t keel_rma_readmsg(struct fid_ep *fid, const struct fi_msg_rma *msg, uint64_t flags);
+ssize_t keel_rma_writev(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
+			fi_addr_t dest, uint64_t addr, uint64_t key, void *context);
+ssize_t keel_rma_writemsg(struct fid_ep *fid, const struct fi_msg_rma *msg, uint64_t flags);
+ssize_t keel_rma_writedata(struct fid_ep *fid, const void *buf, size_t len, void *desc,
+			   uint64_t data, fi_addr_t dest, uint64_t addr, uint64_t key,
+			   void *context);
+ssize_t keel_rma_injectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
+			    fi_addr_t dest, uint64_t addr, uint64_t key);
+
+/* What the RMA calls with one remote address have in common. `flags` has FI_READ or FI_WRITE. */
+ssize_t keel_rma_vector(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
+			fi_addr_t peer, uint64_t addr, uint64_t key, void *context, uint64_t data,
+			uint64_t flags);
+
 /* Whole tables, for a type that has no faster calls of its own. */
 extern struct fi_ops_msg keel_msg_ops;
 extern struct fi_ops_tagged keel_tagged_ops;

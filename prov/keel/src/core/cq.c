@@ -14,7 +14,9 @@
 enum {
 	FIRST_RING_SIZE = 64,
 	KEPT_RING_SIZE = 256,
-	/* Peers can cause any number of entries, with CQ data, unless a slow reader holds them up.
+	ENTRIES_BETWEEN_POLLS = 16,
+	/*
+	 * Peers can cause any number of entries, with CQ data, unless a slow reader holds them up.
 	 */
 	LONGEST_BACKLOG = 65536,
 };
@@ -26,15 +28,11 @@ static struct keel_cq *cq_of(struct fid_cq *fid)
 	return keel_container_of(fid, struct keel_cq, fid);
 }
 
-static struct keel_completion *ring_at(const struct keel_cq *cq, size_t position)
+static void ring_pop(struct keel_cq *cq, size_t count)
 {
-	return &cq->ring[(cq->head + position) & (cq->ring_size - 1)];
-}
-
-static void ring_pop(struct keel_cq *cq)
-{
-	cq->head++;
-	cq->queued--;
+	cq->head += count;
+	cq->queued -= count;
+	cq->until_poll -= keel_min(cq->until_poll, count);
 }
 
 static bool resize_ring(struct keel_cq *cq, size_t size)
@@ -44,7 +42,7 @@ static bool resize_ring(struct keel_cq *cq, size_t size)
 	if (!ring)
 		return false;
 	for (size_t i = 0; i < cq->queued; i++)
-		ring[i] = *ring_at(cq, i);
+		ring[i] = *keel_cq_ring_at(cq, i);
 	free(cq->ring);
 	cq->ring = ring;
 	cq->ring_size = size;
@@ -60,26 +58,26 @@ void keel_cq_trim(struct keel_cq *cq)
 
 void keel_cq_queue(struct keel_cq *cq, const struct keel_completion *completion)
 {
-	cq->direct_size -= cq->direct_room;
-	cq->direct_room = 0;
+	cq->reader_size -= cq->reader_room;
+	cq->reader_room = 0;
 	/* The last slot is reserved for the overrun error. */
 	if (unlikely(cq->queued + 1 >= cq->ring_size) && !resize_ring(cq, 2 * cq->ring_size)) {
 		free(completion->unknown_src);
 		if (cq->queued == cq->ring_size)
 			return;
 		keel_warn(CQ, "%s; read the CQ more often", keel_cause_text(KEEL_CAUSE_CQ_OVERRUN));
-		*ring_at(cq, cq->queued++) =
+		*keel_cq_ring_at(cq, cq->queued++) =
 			(struct keel_completion){ .cause = KEEL_CAUSE_CQ_OVERRUN };
 		return;
 	}
-	*ring_at(cq, cq->queued++) = *completion;
+	*keel_cq_ring_at(cq, cq->queued++) = *completion;
 	keel_wait_notify(&cq->wait);
 }
 
 bool keel_cq_has_error(const struct keel_cq *cq, int cause)
 {
 	for (size_t i = 0; i < cq->queued; i++) {
-		if (ring_at(cq, i)->cause == cause)
+		if (keel_cq_ring_at(cq, i)->cause == cause)
 			return true;
 	}
 	return false;
@@ -90,23 +88,40 @@ static ssize_t check_ring(const struct keel_cq *cq)
 {
 	if (!cq->queued)
 		return -FI_EAGAIN;
-	return ring_at(cq, 0)->cause ? -FI_EAVAIL : 0;
+	return keel_cq_ring_at(cq, 0)->cause ? -FI_EAVAIL : 0;
+}
+
+/* Returns how many it has copied: those before the first error entry. */
+KEEL_INLINE size_t copy_entries(const struct keel_cq *cq, char *buf, size_t count,
+				size_t entry_size)
+{
+	const struct keel_completion *from = keel_cq_ring_at(cq, 0),
+				     *end = cq->ring + cq->ring_size;
+	size_t left = count;
+
+	for (; left && !from->cause; left--) {
+		buf = keel_cq_store(buf, entry_size, &from->entry);
+		if (unlikely(++from == end))
+			from = cq->ring;
+	}
+	return count - left;
 }
 
 static ssize_t read_ring(struct keel_cq *cq, char *buf, size_t count, fi_addr_t *sources)
 {
 	ssize_t ret = check_ring(cq);
-	size_t done = 0;
 
 	if (ret)
 		return ret;
-	for (; done < count && cq->queued && !ring_at(cq, 0)->cause; done++) {
-		buf = keel_cq_store(buf, cq->entry_size, &ring_at(cq, 0)->entry);
-		if (sources)
-			sources[done] = ring_at(cq, 0)->source;
-		ring_pop(cq);
-	}
-	return (ssize_t)done;
+	count = keel_min(count, cq->queued);
+	if (cq->entry_size == sizeof(struct fi_cq_tagged_entry))
+		count = copy_entries(cq, buf, count, sizeof(struct fi_cq_tagged_entry));
+	else
+		count = copy_entries(cq, buf, count, cq->entry_size);
+	for (size_t i = 0; sources && i < count; i++)
+		sources[i] = keel_cq_ring_at(cq, i)->source;
+	ring_pop(cq, count);
+	return (ssize_t)count;
 }
 
 /* Even for a read that does not poll, or automatic progress would go on filling the ring. */
@@ -118,12 +133,17 @@ KEEL_INLINE void note_read(struct keel_cq *cq)
 		keel_auto_progress_go_off_call(&cq->domain->auto_progress);
 }
 
-/* The general read, through the ring. A count of 0 asks for progress. */
+/*
+ * The general read, through the ring. A count of 0 asks for progress. The application's own calls
+ * can keep the ring from ever being empty, so they put the poll off for only a few entries.
+ */
 static ssize_t progress_and_read(struct keel_cq *cq, void *buf, size_t count, fi_addr_t *sources)
 {
 	note_read(cq);
-	if (!cq->queued || !count)
+	if (!cq->queued || !cq->until_poll || !count) {
 		keel_poller_poll(&cq->domain->poller);
+		cq->until_poll = cq->queued + ENTRIES_BETWEEN_POLLS;
+	}
 	return read_ring(cq, buf, count, sources);
 }
 
@@ -139,25 +159,25 @@ static KEEL_NOINLINE ssize_t read_from(struct fid_cq *fid, void *buf, size_t cou
 	return ret;
 }
 
-KEEL_INLINE int fetch_for(struct keel_cq *cq, struct keel_domain *domain, void *buf, size_t count)
+KEEL_INLINE void open_for(struct keel_cq *cq, void *buf, size_t count)
 {
-	cq->direct_entry = buf;
-	cq->direct_room = count;
-	cq->direct_size = count;
-	return keel_poller_fetch(&domain->poller);
+	cq->reader_entry = buf;
+	cq->reader_room = count;
+	cq->reader_size = count;
+	/* A run of sends may complete beyond the array. Reading the rest needs no poll. */
+	cq->until_poll = ENTRIES_BETWEEN_POLLS;
 }
 
-/* Handles the fetched completions, other CQs and tasks; unlocks; returns the read's result. */
-static KEEL_NOINLINE ssize_t finish_and_unlock(struct keel_cq *cq, int fetched)
+/* Handles other CQs and tasks; unlocks; returns the read's result. */
+KEEL_INLINE ssize_t finish_and_unlock(struct keel_cq *cq)
 {
 	struct keel_domain *domain = cq->domain;
 	ssize_t ret;
 
-	keel_poller_dispatch(&domain->poller, fetched);
-	if (domain->poller.has_extras)
+	if (unlikely(domain->poller.has_extras))
 		keel_poller_run_extras(&domain->poller);
-	ret = (ssize_t)(cq->direct_size - cq->direct_room);
-	cq->direct_room = 0;
+	ret = (ssize_t)(cq->reader_size - cq->reader_room);
+	cq->reader_room = 0;
 	/* If none was written, the ring begins with an error, or the caller gave no room. */
 	if (!ret)
 		ret = check_ring(cq);
@@ -165,48 +185,89 @@ static KEEL_NOINLINE ssize_t finish_and_unlock(struct keel_cq *cq, int fetched)
 	return ret;
 }
 
-static KEEL_NOINLINE ssize_t lock_and_read(struct keel_cq *cq, void *buf, size_t count)
+static KEEL_NOINLINE ssize_t dispatch_and_unlock(struct keel_cq *cq, int fetched)
 {
-	ssize_t ret;
+	keel_dp_dispatch(&cq->domain->poller, fetched);
+	return finish_and_unlock(cq);
+}
 
-	keel_domain_lock(cq->domain);
-	if (!cq->queued) {
-		keel_auto_progress_note_poll(&cq->domain->auto_progress);
-		/* That may have handled completions. */
-		if (!cq->queued)
-			return finish_and_unlock(cq, fetch_for(cq, cq->domain, buf, count));
+/* Latency depends on the polls that find no completion or one, so those end here. */
+static KEEL_FALLBACK ssize_t poll_verbs_and_unlock(struct keel_cq *cq, void *buf, size_t count)
+{
+	struct keel_poller *poller = &cq->domain->poller;
+	ssize_t ret = -FI_EAGAIN;
+	int fetched;
+
+	open_for(cq, buf, count);
+	fetched = keel_dp_fetch(poller, &poller->first);
+	if (fetched == 1) {
+		keel_dp_dispatch(&cq->domain->poller, 1);
+		ret = (ssize_t)(cq->reader_size - cq->reader_room);
+		fetched = 0;
 	}
-	ret = progress_and_read(cq, buf, count, NULL);
+	if (unlikely(fetched || !ret || cq->domain->poller.has_extras))
+		return dispatch_and_unlock(cq, fetched);
+	cq->reader_room = 0;
 	keel_domain_unlock(cq->domain);
 	return ret;
 }
 
-/* The fast path: latency depends on polls that find no completion or one, so those end here. */
+static KEEL_FALLBACK ssize_t poll_direct_and_unlock(struct keel_cq *cq, void *buf, size_t count)
+{
+	open_for(cq, buf, count);
+	keel_dp_poll_direct(&cq->domain->poller.first, &cq->reader_room);
+	return finish_and_unlock(cq);
+}
+
+/* Local peers come first, as they are nearer. */
+static KEEL_FALLBACK ssize_t poll_all_and_unlock(struct keel_cq *cq, void *buf, size_t count)
+{
+	struct keel_poller *poller = &cq->domain->poller;
+
+	open_for(cq, buf, count);
+	if (keel_poller_poll_source(poller))
+		keel_poller_poll_first(poller);
+	return finish_and_unlock(cq);
+}
+
+static KEEL_FALLBACK ssize_t lock_and_read(struct keel_cq *cq, void *buf, size_t count)
+{
+	struct keel_poller *poller = &cq->domain->poller;
+	ssize_t ret;
+
+	keel_domain_lock(cq->domain);
+	if (!cq->queued)
+		keel_auto_progress_note_poll(&cq->domain->auto_progress);
+	/* That may have handled completions. */
+	if (cq->queued) {
+		ret = progress_and_read(cq, buf, count, NULL);
+		keel_domain_unlock(cq->domain);
+		return ret;
+	}
+	if (keel_poller_source_is_ready(poller))
+		return poll_all_and_unlock(cq, buf, count);
+	return poller->first_takes_verbs ? poll_verbs_and_unlock(cq, buf, count)
+					 : poll_direct_and_unlock(cq, buf, count);
+}
+
+/* On the direct path, a poll that finds nothing makes no call. */
 static ssize_t read_entries(struct fid_cq *fid, void *buf, size_t count)
 {
 	struct keel_cq *cq = cq_of(fid);
 	struct keel_domain *domain = cq->domain;
-	ssize_t ret = -FI_EAGAIN;
-	int fetched;
 
 	if (unlikely(!keel_lock_try_biased(&domain->reactor.lock) || cq->queued ||
 		     !keel_auto_progress_try_note_poll(&domain->auto_progress)))
 		return lock_and_read(cq, buf, count);
-	fetched = fetch_for(cq, domain, buf, count);
-	if (likely(fetched == 1)) {
-		keel_poller_dispatch(&cq->domain->poller, 1);
-		ret = (ssize_t)(cq->direct_size - cq->direct_room);
-		if (unlikely(!ret))
-			return finish_and_unlock(cq, 0);
-	} else if (fetched) {
-		return finish_and_unlock(cq, fetched);
-	}
-	domain = cq->domain;
-	if (unlikely(domain->poller.has_extras))
-		return finish_and_unlock(cq, 0);
-	cq->direct_room = 0;
+	if (keel_poller_source_is_ready(&domain->poller))
+		return poll_all_and_unlock(cq, buf, count);
+	if (domain->poller.has_extras || domain->poller.first_takes_verbs)
+		return domain->poller.first_takes_verbs ? poll_verbs_and_unlock(cq, buf, count)
+							: poll_direct_and_unlock(cq, buf, count);
+	if (!keel_dp_is_empty(&domain->poller.first))
+		return poll_direct_and_unlock(cq, buf, count);
 	keel_unlock_biased(&domain->reactor.lock);
-	return ret;
+	return -FI_EAGAIN;
 }
 
 /* A caller that gives no err_data buffer gets a pointer to the CQ's own. */
@@ -232,8 +293,8 @@ static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uin
 	if (!entry)
 		return -FI_EINVAL;
 	keel_domain_lock(cq->domain);
-	if (cq->queued && ring_at(cq, 0)->cause) {
-		const struct keel_completion *error = ring_at(cq, 0);
+	if (cq->queued && keel_cq_ring_at(cq, 0)->cause) {
+		const struct keel_completion *error = keel_cq_ring_at(cq, 0);
 
 		/* Field by field: the struct's size depends on the caller's API version. */
 		memcpy(entry, &error->entry, sizeof(error->entry));
@@ -242,7 +303,7 @@ static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uin
 		entry->prov_errno = error->cause;
 		copy_error_data(cq, error->unknown_src, entry);
 		free(error->unknown_src);
-		ring_pop(cq);
+		ring_pop(cq, 1);
 		ret = 1;
 	}
 	keel_domain_unlock(cq->domain);
@@ -330,8 +391,10 @@ static int close_cq(struct fid *fid)
 	if (atomic_load(&cq->users))
 		return -FI_EBUSY;
 	keel_domain_forget_sink(cq->domain, cq);
-	for (size_t i = 0; i < cq->queued; i++)
-		free(ring_at(cq, i)->unknown_src);
+	for (size_t i = 0; i < cq->queued; i++) {
+		if (keel_cq_ring_at(cq, i)->cause)
+			free(keel_cq_ring_at(cq, i)->unknown_src);
+	}
 	keel_wait_close(&cq->wait, cq->domain);
 	atomic_fetch_sub(&cq->domain->users, 1);
 	free(cq->ring);

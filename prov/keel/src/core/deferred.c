@@ -55,7 +55,7 @@ static void carry_out(struct item *item)
 	else
 		keel_iov_scatter(item->copy.iov, item->copy.count, item->copy.offset, item->bytes,
 				 item->copy.len);
-	keel_ep_allow_direct_cq(item->ep);
+	keel_ep_set_reader_cq(item->ep);
 	free_item(item);
 }
 
@@ -104,7 +104,7 @@ static struct item *add_item(struct keel_ep *ep, uint64_t kind, size_t len)
 	keel_list_append(&ep->deferred_items, &item->ep_node);
 	ep->deferred_reads += kind == FI_READ;
 	/* So that no later message is reported first. */
-	ep->direct_cq = &keel_cq_without_room;
+	ep->reader_cq = &keel_cq_without_room;
 	deferred->task.run = carry_out_all;
 	keel_deferred_schedule(ep, &deferred->task);
 	return item;

@@ -16,6 +16,7 @@
 #include "core/unsupported.h"
 #include "nic/choice.h"
 #include "nic/cm_rebind.h"
+#include "nic/dp_choice.h"
 #include "util/clock.h"
 #include "util/lines.h"
 #include "util/log.h"
@@ -166,6 +167,28 @@ static int open_srx(struct fid_domain *fid, struct fi_rx_attr *attr, struct fid_
 		   : -FI_EINVAL;
 }
 
+static int get_data_path(struct keel_domain *domain, void *value)
+{
+	static const uint32_t kinds[] = {
+		[KEEL_DP_VERBS] = FI_KEEL_DATA_PATH_VERBS,
+		[KEEL_DP_EXTENDED] = FI_KEEL_DATA_PATH_EXTENDED,
+		[KEEL_DP_DIRECT] = FI_KEEL_DATA_PATH_DIRECT,
+	};
+	struct keel_nic *nic = &domain->nic;
+	struct fi_keel_data_path path = { 0 };
+
+	keel_domain_lock_slow(domain);
+	if (!nic->failed)
+		path.kind = kinds[keel_dp_choose(nic)];
+	if (nic->caps.has_direct_path && nic->dp.obstacle)
+		snprintf(path.obstacle, sizeof(path.obstacle), "%s", nic->dp.obstacle);
+	keel_domain_unlock_slow(domain);
+	if (!path.kind)
+		return -FI_ENODEV;
+	memcpy(value, &path, sizeof(path));
+	return 0;
+}
+
 static int control_domain(struct fid *fid, int command, void *arg)
 {
 	struct keel_domain *domain = keel_container_of(fid, struct keel_domain, fid.fid);
@@ -178,6 +201,8 @@ static int control_domain(struct fid *fid, int command, void *arg)
 		return -FI_EINVAL;
 	if (var->name == FI_KEEL_RAIL_TOTALS)
 		return keel_rails_get_totals(domain, var->val);
+	if (var->name == FI_KEEL_DATA_PATH)
+		return get_data_path(domain, var->val);
 	if (var->name != FI_KEEL_DOMAIN_TOTALS)
 		return -FI_ENOPROTOOPT;
 	keel_domain_lock_slow(domain);

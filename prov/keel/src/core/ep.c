@@ -48,7 +48,7 @@ int keel_ep_init(struct keel_ep *ep, struct keel_domain *domain, const struct fi
 	ep->fid.atomic = &keel_atomic_ops;
 	ep->fid.collective = &keel_no_collective_ops;
 	ep->domain = domain;
-	ep->direct_cq = &keel_cq_without_room;
+	ep->reader_cq = &keel_cq_without_room;
 	ep->class = class;
 	ep->caps = info->caps;
 	keel_list_init(&ep->deferred_items);
@@ -68,7 +68,7 @@ void keel_ep_mark_closing(struct keel_ep *ep)
 	if (ep->lost_inject && ep->tx.cq && keel_cq_has_error(ep->tx.cq, ep->lost_inject))
 		ep->loss = ep->lost_inject;
 	keel_list_detach(&ep->node);
-	ep->direct_cq = &keel_cq_without_room;
+	ep->reader_cq = &keel_cq_without_room;
 
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(cntrs); i++) {
 		if (*cntrs[i])
@@ -251,7 +251,7 @@ int keel_ep_enable(struct keel_ep *ep)
 	if (ret)
 		return ret;
 	keel_list_append(&ep->domain->endpoints, &ep->node);
-	keel_ep_allow_direct_cq(ep);
+	keel_ep_set_reader_cq(ep);
 	return 0;
 }
 
@@ -377,7 +377,7 @@ static bool goes_unreported(const void *context, uint64_t flags, int cause)
 	       (cause == KEEL_CAUSE_PEER_CLOSED || cause == IBV_WC_WR_FLUSH_ERR);
 }
 
-static KEEL_NOINLINE void report_tx(struct keel_ep *ep, void *context, uint64_t flags, int cause)
+void keel_ep_report_tx(struct keel_ep *ep, void *context, uint64_t flags, int cause)
 {
 	const struct fi_cq_tagged_entry entry = { .op_context = context,
 						  .flags = flags & KEEL_TX_ENTRY_FLAGS };
@@ -398,19 +398,6 @@ static KEEL_NOINLINE void report_tx(struct keel_ep *ep, void *context, uint64_t 
 	if (ep->tx.cq && !goes_unreported(context, flags, cause))
 		keel_cq_queue(ep->tx.cq,
 			      &(struct keel_completion){ .entry = entry, .cause = cause });
-}
-
-void keel_ep_finish_tx(struct keel_ep *ep, void *context, uint64_t flags, int cause)
-{
-	struct keel_cq *cq = ep->tx.cq;
-
-	/* The fast path needs no stack frame: one entry, straight to the caller of fi_cq_read(). */
-	if (cause || !(flags & FI_COMPLETION) || !cq || !cq->direct_room ||
-	    keel_ep_tx_cntr(ep, flags))
-		report_tx(ep, context, flags, cause);
-	else
-		keel_cq_write_direct(cq, &(struct fi_cq_tagged_entry){
-						 context, .flags = flags & KEEL_TX_ENTRY_FLAGS });
 }
 
 void keel_ep_fail_rx(struct keel_ep *ep, const struct fi_cq_tagged_entry *entry, size_t overflow,

@@ -62,7 +62,7 @@ struct keel_ep {
 	struct keel_domain *domain;
 	struct keel_direction tx, rx;
 	/* `rx.cq` if receives may be reported straight to it; else keel_cq_without_room. */
-	struct keel_cq *direct_cq;
+	struct keel_cq *reader_cq;
 	struct keel_cntr *send_cntr, *recv_cntr, *read_cntr, *write_cntr;
 	struct keel_cntr *remote_read_cntr, *remote_write_cntr;
 	const struct keel_ep_class *class;
@@ -146,10 +146,10 @@ static inline bool keel_ep_is_closing(const struct keel_ep *ep)
 	return keel_list_empty(&ep->node);
 }
 
-static inline void keel_ep_allow_direct_cq(struct keel_ep *ep)
+static inline void keel_ep_set_reader_cq(struct keel_ep *ep)
 {
 	if (ep->rx.cq && !ep->recv_cntr)
-		ep->direct_cq = ep->rx.cq;
+		ep->reader_cq = ep->rx.cq;
 }
 
 /* For a send or a write that has failed. A closing endpoint has only fi_close() to tell of it. */
@@ -172,8 +172,26 @@ static inline bool keel_ep_tx_is_awaited(const struct keel_ep *ep, uint64_t flag
 	return (flags & FI_COMPLETION) || keel_ep_tx_cntr(ep, flags);
 }
 
-/* `cause` is an enum keel_cause. A failure is reported even without FI_COMPLETION. */
-void keel_ep_finish_tx(struct keel_ep *ep, void *context, uint64_t flags, int cause);
+/* The general form of keel_ep_finish_tx(). */
+void keel_ep_report_tx(struct keel_ep *ep, void *context, uint64_t flags, int cause);
+
+/*
+ * `cause` is an enum keel_cause. A failure is reported even without FI_COMPLETION. A success makes
+ * no call, unless the ring has to grow or a thread sleeps.
+ */
+KEEL_INLINE void keel_ep_finish_tx(struct keel_ep *ep, void *context, uint64_t flags, int cause)
+{
+	const struct fi_cq_tagged_entry entry = { context, .flags = flags & KEEL_TX_ENTRY_FLAGS };
+	struct keel_cntr *cntr = keel_ep_tx_cntr(ep, flags);
+
+	if (unlikely(cause || (cntr && cntr->wait.armed) ||
+		     ((flags & FI_COMPLETION) && ep->tx.cq &&
+		      !keel_cq_try_write(ep->tx.cq, &entry, FI_ADDR_NOTAVAIL))))
+		keel_ep_report_tx(ep, context, flags, cause);
+	else if (cntr)
+		cntr->successes++;
+}
+
 void keel_ep_fail_rx(struct keel_ep *ep, const struct fi_cq_tagged_entry *entry, size_t overflow,
 		     int cause);
 

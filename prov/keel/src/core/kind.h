@@ -18,7 +18,7 @@ struct keel_refusal;
 
 /* The most elements in one call of an operation that exists, or 0. */
 typedef size_t keel_atomic_count_fn(const struct keel_nic_caps *caps,
-				    const struct keel_atomic_op *op);
+				    const struct keel_atomic_op *op, size_t element_size);
 
 struct keel_kind {
 	enum fi_ep_type type;

@@ -21,7 +21,8 @@ static atomic_size_t process_count, process_domains;
 
 void keel_qp_budget_init(struct keel_qp_budget *budget, const struct keel_nic *nic)
 {
-	/* The last quarter is for connections that wait to be parked, probes, and other programs.
+	/*
+	 * The last quarter is for connections that wait to be parked, probes, and other programs.
 	 */
 	size_t share =
 		(size_t)nic->caps.attr.max_qp / 4 * 3 / keel_max(keel_local_ranks(), FEWEST_RANKS);

@@ -68,7 +68,7 @@ static uint16_t sum_part(const struct parser *parser, size_t offset, size_t len)
 
 static bool is_ipv4(const struct parser *parser)
 {
-	uint8_t link[KEEL_FRAMING_ETHERNET];
+	uint8_t link[KEEL_FRAMING_ETHERNET] = { 0 };
 
 	keel_iov_gather(link, parser->iov, parser->count, 0, parser->framing);
 	if (parser->framing == KEEL_FRAMING_IPOIB)

@@ -57,7 +57,7 @@ int keel_dgram_create_qp(struct keel_dgram *dgram)
 	static const struct keel_qp_ops ops = { .broken = handle_broken };
 	struct keel_domain *domain = dgram->ep.domain;
 	struct keel_dgram_hw *hw = &dgram->hw;
-	int ret = keel_poller_reserve(&domain->poller, &domain->nic, cq_entries(dgram), &hw->cq);
+	int ret = keel_poller_reserve_for_datagrams(&domain->poller, cq_entries(dgram), &hw->cq);
 
 	if (ret)
 		return ret;

@@ -69,7 +69,7 @@ static void post_ready(struct keel_dgram *dgram)
 {
 	while (dgram->hw.running && !keel_list_empty(&dgram->rx.ready)) {
 		struct recv *recv = first_recv(&dgram->rx.ready);
-		int ret = keel_dp_post_recv(&dgram->ep.domain->poller.dp, &dgram->hw.qp, &recv->wr);
+		int ret = keel_dp_post_recv(&dgram->hw.qp, &recv->wr);
 
 		if (likely(!ret)) {
 			keel_list_move(&dgram->rx.posted, &recv->op.node);
@@ -112,7 +112,7 @@ static struct keel_frame read_frame(const struct recv *recv, const struct ibv_wc
 	const struct keel_dgram *dgram = recv->op.dgram;
 	bool verified = dgram->csum == FI_KEEL_CSUM_ADAPTER && (wc->wc_flags & IBV_WC_IP_CSUM_OK);
 	size_t skip = dgram->transport->grh_size, count = recv->wr.num_sge;
-	struct iovec iov[MOST_SEGMENTS];
+	struct iovec iov[MOST_SEGMENTS] = { 0 };
 	struct keel_frame frame;
 
 	for (size_t i = 0; i < count; i++, skip = 0)

@@ -173,7 +173,7 @@ static void ring_doorbell(struct keel_task *doorbell)
 		return;
 	/* Only a completion can tell a closing endpoint that its datagrams have been sent. */
 	last->send_flags |= IBV_SEND_SIGNALED;
-	ret = keel_dp_post_send_list(dgram->hw.qp.verbs, first, &bad_wr);
+	ret = keel_dp_post_verbs(dgram->hw.qp.verbs, first, &bad_wr);
 	if (unlikely(ret))
 		handle_refusal(dgram, bad_wr, ret);
 }

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "link/ack.h"
 
+#include <string.h>
+
 #include "link/park.h"
 
 /* A header's type and flags as one number, so that one test finds all that is unusual. */
@@ -81,12 +83,13 @@ static int handle_link_packet(struct keel_link *link, const struct keel_header *
 	}
 }
 
-/* Whatever this causes to be sent leaves after the poll, when the packet has been handled. */
-static KEEL_NOINLINE void recv_slow(struct keel_link *link, const struct keel_header *header,
-				    size_t size)
+/*
+ * Whatever this causes to be sent leaves after the poll, when the packet has been handled. False if
+ * the session has ended.
+ */
+static bool take_ack(struct keel_link *link, const struct keel_header *header)
 {
 	uint32_t rx_depth = link->primary.rx_depth;
-	int cause = KEEL_CAUSE_NONE;
 
 	if ((header->flags & KEEL_HEADER_ACK_REQ) ||
 	    (rx_depth && link->rx_seq - link->flow.last_ack_sent >= rx_depth / 2))
@@ -97,9 +100,18 @@ static KEEL_NOINLINE void recv_slow(struct keel_link *link, const struct keel_he
 	keel_link_wake_waiters(link->group);
 	if (link->flow.due || link->pending_count)
 		keel_link_wake(link);
-	if (keel_widen_ack(link->peer_ack, link->tx_seq) > link->tx_seq)
-		cause = KEEL_CAUSE_PROTOCOL;
-	else if (header->type & KEEL_PKT_LINK)
+	return keel_widen_ack(link->peer_ack, link->tx_seq) <= link->tx_seq ||
+	       keel_link_end(link, KEEL_CAUSE_PROTOCOL);
+}
+
+static KEEL_NOINLINE void recv_slow(struct keel_link *link, const struct keel_header *header,
+				    size_t size)
+{
+	int cause = KEEL_CAUSE_NONE;
+
+	if (!take_ack(link, header))
+		return;
+	if (header->type & KEEL_PKT_LINK)
 		cause = handle_link_packet(link, header, size - sizeof(*header));
 	else
 		link->ops->recv(link, header, size);
@@ -107,21 +119,68 @@ static KEEL_NOINLINE void recv_slow(struct keel_link *link, const struct keel_he
 		keel_link_end(link, cause);
 }
 
+/* Returns whether the packet needs take_ack(). */
+KEEL_INLINE bool count_packet(struct keel_link *link, const struct keel_header *header)
+{
+	link->rx_seq++;
+	link->peer_ack = le32toh(header->ack);
+	return TYPE_AND_FLAGS(header->type, header->flags) & link->rx_slow_mask;
+}
+
 void keel_link_handle_recv(struct keel_channel *channel, const void *data, size_t len)
 {
 	struct keel_link *link = keel_link_of(channel);
 	const struct keel_header *header = data;
 
-	if (unlikely(len < sizeof(*header))) {
+	if (unlikely(len < sizeof(*header)))
 		keel_link_end(link, KEEL_CAUSE_PROTOCOL);
-		return;
-	}
-	link->rx_seq++;
-	link->peer_ack = le32toh(header->ack);
-	if (unlikely(TYPE_AND_FLAGS(header->type, header->flags) & link->rx_slow_mask))
+	else if (unlikely(count_packet(link, header)))
 		recv_slow(link, header, len);
 	else
 		link->ops->recv(link, header, len);
+}
+
+/* RAILS that a connection on the adapter has left unacknowledged. */
+static KEEL_NOINLINE void join_parts(struct keel_link *link, const struct keel_header *header,
+				     const void *body, size_t len)
+{
+	struct {
+		struct keel_header header;
+		char body[KEEL_SHM_INLINE_BYTES];
+	} packet;
+
+	if (len > sizeof(packet.body)) {
+		keel_link_end(link, KEEL_CAUSE_PROTOCOL);
+		return;
+	}
+	packet.header = *header;
+	memcpy(packet.body, body, len);
+	keel_link_handle_recv(&link->primary, &packet, sizeof(*header) + len);
+}
+
+void keel_link_handle_parts(struct keel_channel *channel, const void *data, size_t header_len,
+			    const void *body, size_t len)
+{
+	struct keel_link *link = keel_link_of(channel);
+	const struct keel_header *header = data;
+
+	if (unlikely(header_len != keel_header_size(header->flags)))
+		keel_link_end(link, KEEL_CAUSE_PROTOCOL);
+	else if (unlikely(header->type & KEEL_PKT_LINK))
+		join_parts(link, header, body, len);
+	else if (likely(!count_packet(link, header)) || take_ack(link, header))
+		link->ops->recv_parts(link, header, body, len);
+}
+
+void keel_link_handle_read_end(struct keel_channel *channel, struct keel_wr *wr, int cause)
+{
+	struct keel_link *link = keel_link_of(channel);
+	struct keel_tx *tx = keel_tx_of(&wr->node);
+
+	link->progress_count++;
+	tx->ops->complete(tx, cause);
+	if (link->pending_count || link->flow.due)
+		keel_link_wake(link);
 }
 
 /*
@@ -149,14 +208,14 @@ static_assert(offsetof(struct keel_packet, tx.wr.node.next) ==
 static KEEL_NOINLINE void complete_run(struct keel_link *link, struct keel_wr *first,
 				       struct keel_wr *last)
 {
-	struct keel_list *node = &first->node;
-	struct keel_tx *tx;
+	struct keel_tx *tx = keel_tx_of(&first->node), *end = keel_tx_of(last->node.next);
 
 	link->progress_count +=
 		!(keel_tx_of(&last->node)->flags & (KEEL_TX_NEEDS_ACK | KEEL_TX_AUXILIARY));
-	do {
-		tx = keel_tx_of(node);
-		node = node->next;
+	if (tx->ops->complete_run)
+		tx = tx->ops->complete_run(tx, end);
+	for (struct keel_tx *next; tx != end; tx = next) {
+		next = keel_tx_of(tx->wr.node.next);
 		if (tx->seq > link->last_callback_seq) {
 			keel_pool_put_chain(&link->group->packets, tx, last);
 			break;
@@ -165,9 +224,13 @@ static KEEL_NOINLINE void complete_run(struct keel_link *link, struct keel_wr *f
 			await_ack(link, tx);
 		else
 			tx->ops->complete(tx, KEEL_CAUSE_NONE);
-	} while (&tx->wr != last);
+	}
 	if (unlikely(!keel_list_empty(&link->unacked)))
 		keel_link_complete_acked(link, keel_link_acked(link));
+	/* No read is in flight now. After an empty write, rxe would refuse to repeat one. */
+	if (link->primary.owed_signal && !keel_channel_awaits_completion(&link->primary) &&
+	    keel_link_is_up(link))
+		keel_link_keepalive(link);
 	if (link->pending_count || link->flow.due)
 		keel_link_wake(link);
 	keel_link_wake_waiters(link->group);
@@ -181,7 +244,8 @@ void keel_link_handle_sent(struct keel_channel *channel, struct keel_wr *first,
 
 	/* The fast path is for one operation whose completion nothing else waits for. */
 	if (first != last || (tx->flags & (KEEL_TX_NEEDS_ACK | KEEL_TX_AUXILIARY)) ||
-	    link->pending_count || link->flow.due || !keel_list_empty(&link->group->waiters)) {
+	    link->pending_count || link->flow.due || channel->owed_signal ||
+	    !keel_list_empty(&link->group->waiters)) {
 		complete_run(link, first, last);
 		return;
 	}

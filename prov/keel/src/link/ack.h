@@ -7,6 +7,9 @@
 
 /* Upcalls of struct keel_channel_upcalls. */
 void keel_link_handle_recv(struct keel_channel *channel, const void *data, size_t len);
+void keel_link_handle_parts(struct keel_channel *channel, const void *data, size_t header_len,
+			    const void *body, size_t len);
+void keel_link_handle_read_end(struct keel_channel *channel, struct keel_wr *wr, int cause);
 void keel_link_handle_sent(struct keel_channel *channel, struct keel_wr *first,
 			   struct keel_wr *last);
 

@@ -2,7 +2,8 @@
 /*
  * A link is one reliable, ordered stream of packets to a peer, which outlives the connections that
  * carry it. It has the sequence numbers, acks, credits and replay, and knows no operation. This
- * header is for sending; link/session.h starts and stops it. Callers hold the domain's lock.
+ * header is for sending; link/fast.h passes the pending queue, and link/session.h starts and stops
+ * it. Callers hold the domain's lock.
  */
 #ifndef KEEL_LINK_LINK_H
 #define KEEL_LINK_LINK_H
@@ -10,7 +11,8 @@
 #include "core/domain.h"
 #include "link/packet.h"
 #include "nic/cause.h"
-#include "transport/rc/channel.h"
+#include "transport/rc/post.h"
+#include "transport/shm/send.h"
 #include "util/pool.h"
 
 struct keel_link;
@@ -19,6 +21,9 @@ struct keel_link;
 struct keel_link_ops {
 	/* A packet whose type is not the link's. `size` is at least that of the header's struct. */
 	void (*recv)(struct keel_link *link, const struct keel_header *header, size_t size);
+	/* The same from shared memory, where the peer can still change the body. */
+	void (*recv_parts)(struct keel_link *link, const struct keel_header *header,
+			   const void *body, size_t len);
 	/* The channel has closed. The next may be on another adapter. */
 	void (*disconnected)(struct keel_link *link);
 	/* The peer takes only the envelope of this queued message. Returns as `progress` does. */
@@ -37,7 +42,8 @@ struct keel_link_cm_ops {
 	void (*ended)(struct keel_link *link, int cause);
 	/* The channel has closed, so `rx_seq` is final. */
 	void (*disconnected)(struct keel_link *link);
-	/* RAILS, with its body's length. False if it is malformed. NULL if the peer must send none.
+	/*
+	 * RAILS, with its body's length. False if it is malformed. NULL if the peer must send none.
 	 */
 	bool (*rails)(struct keel_link *link, const struct keel_header *header, size_t len);
 	/* Ends keel_link_quiesce() or keel_link_park(). NULL if the peer must send neither. */
@@ -58,6 +64,7 @@ struct keel_link_group {
 	struct keel_timer retry;  /* wakes the waiters */
 	bool urgent;		  /* while that timer runs */
 	struct keel_rc rc;
+	struct keel_shm_iface *shm; /* NULL until there is a local peer */
 };
 
 /* What the link has to post by itself. None of it waits in the pending queue. */
@@ -75,7 +82,8 @@ enum keel_pause {
 	KEEL_PAUSE_ALL,
 };
 
-/* What a link's connections have taken from the peer. All three wrap, and no session resets them.
+/*
+ * What a link's connections have taken from the peer. All three wrap, and no session resets them.
  */
 struct keel_rx_totals {
 	uint32_t wire_packets; /* on the connections that could count them */
@@ -121,8 +129,9 @@ enum keel_link_close_state {
 struct keel_link {
 	union {
 		struct keel_channel
-			primary; /* carries every packet; its state is the connection's */
-		struct keel_rc_channel rc;
+			primary;	   /* carries every packet; its state is the connection's */
+		struct keel_rc_channel rc; /* also while it is closed */
+		struct keel_shm_channel shm;
 	};
 	size_t fast_limit; /* a shorter payload may take the fast path; 0 if none may */
 	uint64_t tx_seq;   /* of the newest packet that was posted */
@@ -151,7 +160,8 @@ struct keel_link {
 	unsigned int discarded; /* the newest packets, which were freed as the link was parked */
 	bool keepalive_out;	/* due or posted */
 	bool urgent;		/* it is up, and has work that could not be posted */
-	bool aborting;		/* so the connection manager is not called */
+	bool fast_path_held;
+	bool aborting; /* so the connection manager is not called */
 	enum keel_link_close_state close_state;
 	const struct keel_link_cm_ops *cm_ops;
 };
@@ -160,14 +170,12 @@ struct keel_link {
 extern const struct keel_tx_ops keel_packet_unreported;
 void keel_packet_complete_unreported(struct keel_tx *tx, int cause);
 
-/* A packet of `size` bytes that begins with `header`. NULL without memory. */
-struct keel_packet *keel_packet_create(struct keel_link *link, const struct keel_tx_ops *ops,
-				       unsigned int flags, struct keel_header header, size_t size);
 void keel_packet_free_storage(struct keel_packet *packet);
 /* Gives up its bounce buffer, because it may now wait for long. False without memory. */
 bool keel_packet_release_bounce(struct keel_packet *packet);
-/* The fast path leaves this out, so it comes before such a packet is queued. */
-void keel_packet_init_pending(struct keel_packet *packet);
+/* These two are for keel_packet_create(). The second returns false without memory. */
+bool keel_packet_progress(struct keel_pending *pending, enum keel_pending_class class);
+bool keel_packet_find_storage(struct keel_packet *packet);
 /* NULL if the entry is an operation's. */
 struct keel_packet *keel_pending_as_packet(struct keel_pending *pending);
 
@@ -250,9 +258,15 @@ static inline struct keel_auto_progress *keel_link_auto_progress(const struct ke
 	return keel_auto_progress_of(link->group->rc.poller);
 }
 
+/* Whether it holds a bounce buffer, or memory on the heap. */
+static inline bool keel_packet_has_storage(const struct keel_packet *packet)
+{
+	return packet->tx.wr.storage || packet->tx.wr.data != packet->bytes;
+}
+
 static inline void keel_packet_free(struct keel_packet *packet)
 {
-	if (unlikely(packet->tx.wr.storage || packet->tx.wr.data != packet->bytes))
+	if (unlikely(keel_packet_has_storage(packet)))
 		keel_packet_free_storage(packet);
 	keel_pool_put(&keel_link_of(packet->tx.wr.channel)->group->packets, packet);
 }
@@ -295,21 +309,23 @@ static inline bool keel_link_is_acked(const struct keel_link *link)
 	return keel_link_acked(link) == link->tx_seq || link->fence_exempt_seq == link->tx_seq;
 }
 
+static inline bool keel_link_is_shm(const struct keel_link *link)
+{
+	return keel_channel_is_shm(&link->primary);
+}
+
+/* While it is held, every send takes the general path. */
+static inline void keel_link_hold_fast_path(struct keel_link *link, bool held)
+{
+	link->fast_path_held = held;
+	if (held)
+		link->fast_limit = 0;
+}
+
 /* For work that a packet from the peer has finished. */
 static inline void keel_link_note_progress(struct keel_link *link)
 {
 	link->progress_count++;
-}
-
-/*
- * The fast path: whether `len` bytes behind the header's struct can be posted at once, inline. A
- * task may have work that FI_MORE has deferred, which only the general path lets out.
- */
-static inline bool keel_link_can_send_fast(const struct keel_link_group *group,
-					   const struct keel_link *link, size_t len)
-{
-	return len < link->fast_limit && keel_rc_can_send_inline(&link->rc) &&
-	       group->packets.free && keel_list_empty(&group->rc.poller->tasks);
 }
 
 KEEL_INLINE void keel_packet_init(struct keel_packet *packet, struct keel_link *link,
@@ -327,22 +343,80 @@ KEEL_INLINE void keel_packet_init(struct keel_packet *packet, struct keel_link *
 	packet->tx.flags = flags;
 }
 
-/* The caller fills in the rest of the packet, and then calls keel_rc_post_inline(). */
-KEEL_INLINE struct keel_packet *keel_link_prepare_fast(struct keel_link_group *group,
-						       struct keel_dp *dp, struct keel_link *link,
-						       const struct keel_tx_ops *ops,
-						       unsigned int flags, size_t size)
+/* The fast path leaves this out, so it comes before such a packet is queued. */
+static inline void keel_packet_init_pending(struct keel_packet *packet)
 {
-	struct keel_packet *packet = keel_pool_pop(&group->packets);
+	keel_list_init(&packet->pending.node);
+	packet->pending.progress = keel_packet_progress;
+}
 
+/* A packet of `size` bytes that begins with `header`. NULL without memory. */
+static inline struct keel_packet *keel_packet_create(struct keel_link *link,
+						     const struct keel_tx_ops *ops,
+						     unsigned int flags, struct keel_header header,
+						     size_t size)
+{
+	struct keel_packet *packet = keel_pool_get(&link->group->packets);
+
+	if (unlikely(!packet))
+		return NULL;
 	keel_packet_init(packet, link, ops, flags, size);
-	keel_rc_prepare_inline(dp, &link->rc, &packet->tx.wr, flags & KEEL_TX_SIGNALED,
-			       flags & KEEL_TX_URGENT);
-	packet->tx.seq = ++link->tx_seq;
-	packet->header.ack = htole32((uint32_t)link->rx_seq);
-	if (flags & KEEL_TX_SIGNALED)
-		link->last_callback_seq = link->tx_seq;
+	packet->tx.seq = 0;
+	keel_packet_init_pending(packet);
+	if (size > KEEL_PACKET_EMBEDDED && !keel_packet_find_storage(packet)) {
+		keel_packet_free(packet);
+		return NULL;
+	}
+	*keel_packet_header(packet) = header;
 	return packet;
+}
+
+/* A control packet, whose body the caller fills in before it is queued. NULL ends the session. */
+static inline struct keel_packet *keel_link_create_control(struct keel_link *link,
+							   struct keel_header header,
+							   size_t body_len, unsigned int flags)
+{
+	struct keel_packet *packet =
+		keel_packet_create(link, &keel_packet_unreported, flags | KEEL_TX_CONTROL, header,
+				   sizeof(header) + body_len);
+
+	if (unlikely(!packet))
+		keel_link_end(link, KEEL_CAUSE_NO_MEMORY);
+	return packet;
+}
+
+/* Gives work that is posted its sequence number, and its `packets` on the wire their PSNs. */
+KEEL_INLINE void keel_link_number(struct keel_link *link, struct keel_tx *tx,
+				  enum keel_wr_opcode opcode, uint32_t packets)
+{
+	tx->seq = link->tx_seq + 1;
+	tx->psn = keel_link_next_psn(link);
+	/* A packet's first PSN is counted by `tx_seq`, which is all that its fast path needs. */
+	link->psn.offset += packets - (opcode == KEEL_WR_SEND);
+}
+
+KEEL_INLINE void keel_link_init_rdma(struct keel_link *link, struct keel_tx *tx)
+{
+	tx->wr.channel = &link->primary;
+	tx->wr.flags = KEEL_WR_SIGNALED;
+	tx->refusal = KEEL_CAUSE_NONE;
+	tx->landed = 0;
+}
+
+/* For a write that is posted, whose completion does not show that the peer's CPU can see it. */
+static inline void keel_link_await_delivery(struct keel_link *link, struct keel_tx *tx)
+{
+	tx->flags |= KEEL_TX_NEEDS_ACK;
+	link->flow.due |=
+		link->primary.caps & KEEL_CHANNEL_READ_FLUSHES ? KEEL_DUE_FLUSH : KEEL_DUE_ACK_REQ;
+}
+
+/* For a packet that has been copied once more. */
+static inline void keel_link_count_copy(const struct keel_link *link,
+					const struct keel_packet *packet)
+{
+	if (packet->tx.flags & KEEL_TX_MESSAGE)
+		link->group->totals->bytes_copied += keel_packet_payload_len(packet);
 }
 
 #endif

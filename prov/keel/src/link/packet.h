@@ -49,7 +49,7 @@ enum keel_tx_flag {
 
 struct keel_tx;
 
-/* The link makes exactly one of these calls, which frees the keel_tx. */
+/* Exactly one of these calls ends a keel_tx, and frees it. */
 struct keel_tx_ops {
 	/* `cause` is an enum keel_cause. */
 	void (*complete)(struct keel_tx *tx, int cause);
@@ -59,6 +59,11 @@ struct keel_tx_ops {
 	 * called at the next start, or for a fragment of THIS_CONNECTION when the channel closes.
 	 */
 	void (*rewind)(struct keel_tx *tx);
+	/*
+	 * May be NULL. Completes as much as it can of a run that has succeeded, and is linked by
+	 * `wr.node.next`. Returns the first that it has left, which is `end` if none.
+	 */
+	struct keel_tx *(*complete_run)(struct keel_tx *first, const struct keel_tx *end);
 };
 
 /* The head of a packet or a fragment. The link keeps it until the peer is known to have it. */

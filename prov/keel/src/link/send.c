@@ -30,8 +30,10 @@ bool keel_link_can_post(const struct keel_link *link)
 }
 
 /* A packet that has to wait takes no bounce buffer, which the work in front of it may need. */
-static bool find_storage(struct keel_link *link, struct keel_tx *tx)
+bool keel_packet_find_storage(struct keel_packet *packet)
 {
+	struct keel_tx *tx = &packet->tx;
+	struct keel_link *link = keel_link_of(tx->wr.channel);
 	bool is_next =
 		(tx->flags & KEEL_TX_POSTS_NOW) || (!link->pending_count && !link->flow.pause);
 	struct keel_wr *wr = &tx->wr;
@@ -43,24 +45,6 @@ static bool find_storage(struct keel_link *link, struct keel_tx *tx)
 	/* So that an idle link does not keep the memory. */
 	wr->flags |= KEEL_WR_SIGNALED;
 	return wr->data;
-}
-
-struct keel_packet *keel_packet_create(struct keel_link *link, const struct keel_tx_ops *ops,
-				       unsigned int flags, struct keel_header header, size_t size)
-{
-	struct keel_packet *packet = keel_pool_get(&link->group->packets);
-
-	if (!packet)
-		return NULL;
-	keel_packet_init(packet, link, ops, flags, size);
-	packet->tx.seq = 0;
-	keel_packet_init_pending(packet);
-	if (size > KEEL_PACKET_EMBEDDED && !find_storage(link, &packet->tx)) {
-		keel_packet_free(packet);
-		return NULL;
-	}
-	*keel_packet_header(packet) = header;
-	return packet;
 }
 
 void keel_packet_free_storage(struct keel_packet *packet)
@@ -77,13 +61,7 @@ void keel_packet_complete_unreported(struct keel_tx *tx, int cause)
 	keel_packet_free(keel_packet_of(tx));
 }
 
-const struct keel_tx_ops keel_packet_unreported = { keel_packet_complete_unreported, NULL };
-
-static void count_copy(const struct keel_link *link, const struct keel_packet *packet)
-{
-	if (packet->tx.flags & KEEL_TX_MESSAGE)
-		link->group->totals->bytes_copied += keel_packet_payload_len(packet);
-}
+const struct keel_tx_ops keel_packet_unreported = { .complete = keel_packet_complete_unreported };
 
 bool keel_packet_release_bounce(struct keel_packet *packet)
 {
@@ -95,7 +73,7 @@ bool keel_packet_release_bounce(struct keel_packet *packet)
 		if (!copy)
 			return false;
 		wr->data = memcpy(copy, wr->data, wr->len);
-		count_copy(keel_link_of(wr->channel), packet);
+		keel_link_count_copy(keel_link_of(wr->channel), packet);
 	}
 	keel_wr_release(wr);
 	return true;
@@ -129,29 +107,20 @@ KEEL_INLINE bool post(struct keel_link *link, struct keel_tx *tx)
 			link->flow.due |= KEEL_DUE_IDLE;
 		return false;
 	}
-	tx->seq = link->tx_seq + 1;
-	tx->psn = keel_link_next_psn(link);
-	/* A packet's first PSN is counted by `tx_seq`, which is all that the fast path needs. */
-	link->psn.offset += keel_link_wire_packets(link, &tx->wr) - (tx->wr.opcode == KEEL_WR_SEND);
+	keel_link_number(link, tx, tx->wr.opcode, keel_link_wire_packets(link, &tx->wr));
 	return true;
 }
 
 bool keel_link_post_rdma(struct keel_link *link, struct keel_tx *tx)
 {
-	unsigned int caps = link->primary.caps;
 	bool is_write = tx->wr.opcode == KEEL_WR_WRITE;
 
-	tx->wr.channel = &link->primary;
-	tx->wr.flags = KEEL_WR_SIGNALED;
-	tx->refusal = KEEL_CAUSE_NONE;
-	tx->landed = 0;
+	keel_link_init_rdma(link, tx);
 	if (unlikely(link->flow.holds_writes && is_write && tx->wr.len) || !post(link, tx))
 		return false;
-	if (is_write && ((caps & KEEL_CHANNEL_NEEDS_SW_ACK) || (tx->flags & KEEL_TX_NEEDS_FLUSH))) {
-		tx->flags |= KEEL_TX_NEEDS_ACK;
-		link->flow.due |=
-			caps & KEEL_CHANNEL_READ_FLUSHES ? KEEL_DUE_FLUSH : KEEL_DUE_ACK_REQ;
-	}
+	if (is_write &&
+	    ((link->primary.caps & KEEL_CHANNEL_NEEDS_SW_ACK) || (tx->flags & KEEL_TX_NEEDS_FLUSH)))
+		keel_link_await_delivery(link, tx);
 	return true;
 }
 
@@ -175,10 +144,11 @@ bool keel_link_post_packet(struct keel_link *link, struct keel_packet *packet)
 		tx->wr.flags |= KEEL_WR_SOLICITED;
 	}
 	header->ack = htole32((uint32_t)link->rx_seq);
+	tx->wr.header_len = keel_header_size(header->flags);
 	if (!post(link, tx))
 		return false;
 	if (tx->wr.storage == KEEL_WR_STAGED)
-		count_copy(link, packet);
+		keel_link_count_copy(link, packet);
 	if ((tx->flags & KEEL_TX_AUXILIARY) && keel_link_is_acked(link))
 		link->fence_exempt_seq = tx->seq;
 	link->tx_seq = tx->seq;
@@ -208,7 +178,7 @@ bool keel_link_end(struct keel_link *link, int cause)
 	return false;
 }
 
-static bool progress_packet(struct keel_pending *pending, enum keel_pending_class class)
+bool keel_packet_progress(struct keel_pending *pending, enum keel_pending_class class)
 {
 	struct keel_packet *packet = keel_container_of(pending, struct keel_packet, pending);
 	struct keel_link *link = keel_link_of(packet->tx.wr.channel);
@@ -225,15 +195,9 @@ static bool progress_packet(struct keel_pending *pending, enum keel_pending_clas
 	return true;
 }
 
-void keel_packet_init_pending(struct keel_packet *packet)
-{
-	keel_list_init(&packet->pending.node);
-	packet->pending.progress = progress_packet;
-}
-
 struct keel_packet *keel_pending_as_packet(struct keel_pending *pending)
 {
-	return pending->progress == progress_packet
+	return pending->progress == keel_packet_progress
 		       ? keel_container_of(pending, struct keel_packet, pending)
 		       : NULL;
 }
@@ -277,22 +241,10 @@ void keel_link_submit(struct keel_link *link, struct keel_pending *pending, bool
 		keel_link_progress(link);
 }
 
-static struct keel_packet *create_control(struct keel_link *link, struct keel_header header,
-					  size_t body_len, unsigned int flags)
-{
-	struct keel_packet *packet =
-		keel_packet_create(link, &keel_packet_unreported, flags | KEEL_TX_CONTROL, header,
-				   sizeof(header) + body_len);
-
-	if (!packet)
-		keel_link_end(link, KEEL_CAUSE_NO_MEMORY);
-	return packet;
-}
-
 struct keel_packet *keel_link_send_control(struct keel_link *link, struct keel_header header,
 					   size_t body_len, unsigned int flags)
 {
-	struct keel_packet *packet = create_control(link, header, body_len, flags);
+	struct keel_packet *packet = keel_link_create_control(link, header, body_len, flags);
 
 	if (packet)
 		keel_link_queue(link, &packet->pending, KEEL_PENDING_CONTROL);
@@ -307,9 +259,10 @@ static bool post_ack(struct keel_link *link)
 	if (!has_credits(link, 1, link->flow.due & KEEL_DUE_ACK) ||
 	    !keel_channel_has_room(&link->primary))
 		return false;
-	packet = create_control(link, (struct keel_header){ .type = KEEL_PKT_ACK }, 0,
-				KEEL_TX_THIS_CONNECTION | KEEL_TX_AUXILIARY |
-					(link->flow.due & BLOCKING ? KEEL_TX_SIGNALED : 0));
+	packet = keel_link_create_control(
+		link, (struct keel_header){ .type = KEEL_PKT_ACK }, 0,
+		KEEL_TX_THIS_CONNECTION | KEEL_TX_AUXILIARY |
+			(link->flow.due & BLOCKING ? KEEL_TX_SIGNALED : 0));
 	return packet && keel_link_post_or_free(link, packet);
 }
 
@@ -362,7 +315,8 @@ static void complete_keepalive(struct keel_tx *tx, int cause)
 /* An empty write; or an empty read, where a write's completion proves nothing. */
 static void post_keepalive(struct keel_link *link)
 {
-	static const struct keel_tx_ops ops = { complete_keepalive, free_empty_rdma };
+	static const struct keel_tx_ops ops = { .complete = complete_keepalive,
+						.rewind = free_empty_rdma };
 	bool needs_read = link->primary.caps & KEEL_CHANNEL_NEEDS_SW_ACK;
 
 	if (post_empty_rdma(link, needs_read ? KEEL_WR_READ : KEEL_WR_WRITE, &ops))
@@ -395,7 +349,8 @@ static void complete_flush(struct keel_tx *read, int cause)
 /* One at a time, so that each serves all the writes that were posted during the last. */
 static void post_flush(struct keel_link *link)
 {
-	static const struct keel_tx_ops ops = { complete_flush, free_empty_rdma };
+	static const struct keel_tx_ops ops = { .complete = complete_flush,
+						.rewind = free_empty_rdma };
 
 	if (link->flow.flush_out || !post_empty_rdma(link, KEEL_WR_READ, &ops))
 		return;
@@ -459,8 +414,13 @@ static void open_fast_path(struct keel_link *link)
 {
 	size_t room = keel_min(link->primary.max_inline, KEEL_PACKET_EMBEDDED);
 
+	if (keel_link_is_shm(link))
+		room = SIZE_MAX;
+	/* The endpoint's calls are those for its own adapter. */
+	else if (link->rc.qp.kind != link->group->rc.dp_kind)
+		return;
 	if (!link->flow.credits && !link->primary.rx_depth && !link->flow.pause &&
-	    room >= sizeof(struct keel_header))
+	    !link->fast_path_held && room >= sizeof(struct keel_header))
 		link->fast_limit =
 			keel_min(room - sizeof(struct keel_header), link->group->max_fast_payload) +
 			1;
@@ -478,9 +438,9 @@ void keel_link_progress(struct keel_link *link)
 		if (link->flow.due & (KEEL_DUE_ACK | KEEL_DUE_ACK_REQ))
 			post_ack(link);
 	}
-	link->primary.ops->flush(&link->primary);
 	/* A fragment has the sequence number of the next packet. */
 	link->last_callback_seq = link->tx_seq + 1;
+	link->primary.ops->flush(&link->primary);
 	if (!keel_link_is_up(link)) {
 		if (link->pending_count && link->cm_ops->needs_connection)
 			link->cm_ops->needs_connection(link);

@@ -4,6 +4,8 @@
 #include "link/ack.h"
 #include "link/park.h"
 #include "link/writes.h"
+#include "transport/shm/channel.h"
+#include "transport/shm/iface.h"
 
 enum {
 	FAILURES_FOR_REFUSAL = 3
@@ -33,6 +35,7 @@ void keel_link_group_destroy(struct keel_link_group *group)
 	keel_timer_stop(&group->retry);
 	keel_auto_progress_end_urgent(keel_auto_progress_of(group->rc.poller), &group->urgent);
 	keel_pool_destroy(&group->packets);
+	keel_shm_iface_put(group->shm);
 }
 
 static void complete(struct keel_tx *tx, int cause)
@@ -113,6 +116,8 @@ static void handle_closed(struct keel_channel *channel, struct keel_list *unfini
 	struct keel_link *link = keel_link_of(channel);
 	bool parked = link->flow.park_agreed;
 
+	if (keel_link_is_shm(link))
+		keel_rc_channel_init(&link->rc, &link->group->rc, channel->upcalls);
 	keel_link_count_closed(link, unfinished, tally);
 	keel_list_splice(&link->unacked, unfinished);
 	link->flow.due &= KEEL_DUE_ACK;
@@ -153,6 +158,11 @@ static void handle_needs_signal(struct keel_channel *channel)
 		keel_link_keepalive(keel_link_of(channel));
 }
 
+static void handle_ended(struct keel_channel *channel, int cause)
+{
+	keel_link_end(keel_link_of(channel), cause);
+}
+
 static void run_task(struct keel_task *task)
 {
 	keel_link_progress(keel_container_of(task, struct keel_link, task));
@@ -161,10 +171,16 @@ static void run_task(struct keel_task *task)
 void keel_link_init(struct keel_link *link, struct keel_link_group *group,
 		    const struct keel_link_ops *ops, const struct keel_link_cm_ops *cm_ops)
 {
-	static const struct keel_channel_upcalls upcalls = { keel_link_handle_recv,
-							     keel_link_handle_sent,
-							     handle_needs_signal, handle_failed,
-							     handle_closed };
+	static const struct keel_channel_upcalls upcalls = {
+		.recv = keel_link_handle_recv,
+		.sent = keel_link_handle_sent,
+		.needs_signal = handle_needs_signal,
+		.failed = handle_failed,
+		.closed = handle_closed,
+		.recv_parts = keel_link_handle_parts,
+		.read_ended = keel_link_handle_read_end,
+		.ended = handle_ended,
+	};
 
 	*link = (struct keel_link){ .ops = ops, .group = group, .cm_ops = cm_ops };
 	keel_rc_channel_init(&link->rc, &group->rc, &upcalls);
@@ -173,6 +189,15 @@ void keel_link_init(struct keel_link *link, struct keel_link_group *group,
 	keel_list_init(&link->unacked);
 	keel_task_init(&link->task, run_task);
 	keel_link_update_rx_mask(link);
+}
+
+void keel_link_open_shm(struct keel_link *link, struct keel_shm_conn *conn)
+{
+	const struct keel_link_group *group = link->group;
+	const struct keel_shm_channel_attr attr = { group->shm, group->rc.packet_size,
+						    &group->totals->bytes_local };
+
+	keel_shm_channel_init(&link->shm, conn, &attr, link->primary.upcalls);
 }
 
 static bool can_replay_from(const struct keel_link *link, uint64_t ack)
@@ -277,7 +302,7 @@ void keel_link_abort(struct keel_link *link)
 {
 	link->aborting = true;
 	keel_link_disconnect(link);
-	keel_rc_channel_destroy(&link->rc);
+	link->primary.ops->destroy(&link->primary);
 	link->aborting = false;
 }
 
@@ -323,7 +348,7 @@ static void complete_close(struct keel_tx *tx, int cause)
 	keel_packet_free(keel_packet_of(tx));
 }
 
-static const struct keel_tx_ops close_ops = { complete_close, NULL };
+static const struct keel_tx_ops close_ops = { .complete = complete_close };
 
 void keel_link_send_close(struct keel_link *link)
 {
@@ -348,6 +373,17 @@ size_t keel_link_backlog(const struct keel_link *link)
 						   control->next, struct keel_pending, node));
 
 	return link->pending_count - (first && (first->tx.flags & KEEL_TX_GREETING));
+}
+
+bool keel_link_has_rdma(const struct keel_link *link)
+{
+	const struct keel_wr *wr;
+
+	keel_list_for_each(wr, &link->unacked, node) {
+		if (wr->opcode != KEEL_WR_SEND)
+			return true;
+	}
+	return false;
 }
 
 /* A pending ack needs a connection too: the peer that waits for it may not know of the loss. */

@@ -22,6 +22,14 @@ static inline void keel_link_destroy(struct keel_link *link)
 	keel_task_cancel(&link->task);
 }
 
+/* For a link with no channel, whose group has its `shm`: opens one that takes the connection. */
+void keel_link_open_shm(struct keel_link *link, struct keel_shm_conn *conn);
+/* For a session that is to end: no further packet is taken. */
+static inline void keel_link_stop_rx(struct keel_link *link)
+{
+	link->primary.ops->stop_rx(&link->primary);
+}
+
 /* What to say in the handshake, once the channel is open. */
 struct keel_link_params keel_link_own_params(const struct keel_link *link);
 /* The channel is connected. Returns an enum keel_cause if the peer's ack cannot be right. */
@@ -40,6 +48,8 @@ void keel_link_reset(struct keel_link *link, int cause, bool keep_unsent);
 
 /* The entries of the pending queue, but for a greeting. */
 size_t keel_link_backlog(const struct keel_link *link);
+/* Between connections: whether a write or a read is unfinished. */
+bool keel_link_has_rdma(const struct keel_link *link);
 /* Whether anything needs the peer, so that a lost connection is worth making again. */
 bool keel_link_has_work(const struct keel_link *link);
 /* Whether the peer may lack a message, a write, or an answer that outlives a connection. */

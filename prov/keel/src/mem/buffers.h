@@ -37,16 +37,20 @@ static inline void *keel_buffer_data(const struct keel_buffer *buffer)
 	return (void *)(uintptr_t)buffer->sge.addr;
 }
 
-/* A free buffer, or NULL. */
-static inline struct keel_buffer *keel_buffers_get(struct keel_buffers *buffers)
+/* For a caller that has seen that `buffers->free` is set. */
+static inline struct keel_buffer *keel_buffers_pop(struct keel_buffers *buffers)
 {
 	struct ibv_recv_wr *wr = buffers->free;
 
-	if (!wr)
-		return NULL;
 	buffers->free = wr->next;
 	buffers->free_count--;
 	return keel_container_of(wr, struct keel_buffer, wr);
+}
+
+/* A free buffer, or NULL. */
+static inline struct keel_buffer *keel_buffers_get(struct keel_buffers *buffers)
+{
+	return buffers->free ? keel_buffers_pop(buffers) : NULL;
 }
 
 static inline void keel_buffers_put(struct keel_buffers *buffers, struct keel_buffer *buffer)

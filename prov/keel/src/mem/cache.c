@@ -5,11 +5,19 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "mem/journal.h"
 #include "mem/watcher.h"
+#include "util/hash.h"
 
 enum {
 	/* Transfers that skip an uncacheable range before it is tried again. */
 	UNCACHEABLE_SKIPS = 256
+};
+
+struct wanted {
+	struct keel_range bytes;
+	int access;
+	bool is_exact;
 };
 
 static size_t size_of(struct keel_range range)
@@ -29,18 +37,31 @@ static bool is_dropped(const struct keel_cache_entry *entry)
 	return keel_list_empty(&entry->node);
 }
 
-static void free_if_unused(struct keel_cache_entry *entry)
+/* For one that is listed, under the lock. Only there does an entry gain a reference. */
+static bool is_in_use(const struct keel_cache_entry *entry)
 {
-	if (entry->users)
+	return entry->references > 1;
+}
+
+static void put(struct keel_cache_entry *entry)
+{
+	if (--entry->references)
 		return;
 	if (entry->mr)
 		ibv_dereg_mr(entry->mr);
 	free(entry);
 }
 
+static void forget_recent(struct keel_cache *cache, const struct keel_cache_entry *entry)
+{
+	if (cache->recent[entry->recent_index] == entry)
+		cache->recent[entry->recent_index] = NULL;
+}
+
 /* Its pages stay watched: other entries may lie in the same mapping. */
 static void unlist(struct keel_cache *cache, struct keel_cache_entry *entry)
 {
+	forget_recent(cache, entry);
 	keel_ranges_remove(&cache->by_pages, entry->pages, entry);
 	keel_list_detach(&entry->node);
 	cache->bytes -= size_of(entry->pages);
@@ -49,15 +70,15 @@ static void unlist(struct keel_cache *cache, struct keel_cache_entry *entry)
 static void drop(struct keel_cache *cache, struct keel_cache_entry *entry)
 {
 	unlist(cache, entry);
-	free_if_unused(entry);
+	put(entry);
 }
 
-static void sweep(struct keel_cache *cache)
+static KEEL_NOINLINE void read_journal(struct keel_cache *cache)
 {
 	struct keel_cache_entry *entry;
 	struct keel_range gone;
 
-	while (keel_watcher_next(&cache->position, &gone)) {
+	while (keel_journal_next(&cache->position, &gone)) {
 		size_t cursor = SIZE_MAX;
 
 		while ((entry = keel_ranges_next(&cache->by_pages, gone, &cursor))) {
@@ -65,6 +86,12 @@ static void sweep(struct keel_cache *cache)
 			drop(cache, entry);
 		}
 	}
+}
+
+static void sweep(struct keel_cache *cache)
+{
+	if (keel_journal_has_news(cache->position))
+		read_journal(cache);
 }
 
 /* Evicts idle entries. Returns whether the cache is now within `max_bytes` and `max_entries`. */
@@ -75,7 +102,7 @@ static bool shrink(struct keel_cache *cache, size_t max_bytes)
 	keel_list_for_each_safe(entry, next, &cache->entries, node) {
 		if (cache->bytes <= max_bytes && cache->by_pages.count <= cache->max_entries)
 			break;
-		if (!entry->users) {
+		if (!is_in_use(entry)) {
 			cache->evictions++;
 			drop(cache, entry);
 		}
@@ -83,23 +110,35 @@ static bool shrink(struct keel_cache *cache, size_t max_bytes)
 	return cache->bytes <= max_bytes && cache->by_pages.count <= cache->max_entries;
 }
 
-/* Whether `entry` can be used in place of `other`. */
-static bool serves(const struct keel_cache_entry *entry, const struct keel_cache_entry *other)
+static bool serves(const struct keel_cache_entry *entry, const struct wanted *wanted)
 {
-	return !(other->access & ~entry->access) && keel_range_holds(entry->bytes, other->bytes) &&
-	       (!other->is_exact || size_of(entry->bytes) == size_of(other->bytes));
+	return !(wanted->access & ~entry->access) &&
+	       keel_range_holds(entry->bytes, wanted->bytes) &&
+	       (!wanted->is_exact || size_of(entry->bytes) == size_of(wanted->bytes));
 }
 
-static struct keel_cache_entry *find(struct keel_cache *cache,
-				     const struct keel_cache_entry *wanted)
+static uint8_t recent_index_of(uintptr_t start)
+{
+	return keel_hash_mix(start) >> 56;
+}
+
+static struct keel_cache_entry *find(struct keel_cache *cache, const struct wanted *wanted)
 {
 	const struct keel_range first_byte = { wanted->bytes.start, wanted->bytes.start + 1 };
-	struct keel_cache_entry *entry;
+	uint8_t index = recent_index_of(first_byte.start);
+	struct keel_cache_entry *entry = cache->recent[index];
 	size_t cursor = SIZE_MAX;
 
+	if (likely(entry && serves(entry, wanted)))
+		return entry;
 	do
 		entry = keel_ranges_next(&cache->by_pages, first_byte, &cursor);
 	while (entry && !serves(entry, wanted));
+	if (entry) {
+		forget_recent(cache, entry);
+		entry->recent_index = index;
+		cache->recent[index] = entry;
+	}
 	return entry;
 }
 
@@ -110,33 +149,35 @@ static void drop_superseded(struct keel_cache *cache, const struct keel_cache_en
 	size_t cursor = SIZE_MAX;
 
 	while ((entry = keel_ranges_next(&cache->by_pages, by->pages, &cursor))) {
-		if (!entry->users && serves(by, entry))
+		if (!is_in_use(entry) &&
+		    serves(by, &(struct wanted){ entry->bytes, entry->access, entry->is_exact }))
 			drop(cache, entry);
 	}
 }
 
 static void release(struct keel_cache *cache, struct keel_cache_entry *entry)
 {
-	entry->users--;
-	if (is_dropped(entry))
-		free_if_unused(entry);
-	else if (!entry->mr)
-		drop(cache, entry);
+	if (!entry->mr && !is_dropped(entry)) {
+		unlist(cache, entry);
+		entry->references--;
+	}
+	put(entry);
 }
 
 /*
  * Linux reports an unmapping afterwards, when the address may be in use again. So first ask the
  * kernel whether any event is unread, and only then read the journal.
  */
-static bool reuse(struct keel_cache *cache, struct keel_cache_entry *entry)
+KEEL_INLINE bool reuse(struct keel_cache *cache, struct keel_cache_entry *entry)
 {
 	enum keel_uffd_state state = keel_watcher_check(&entry->span);
 
-	entry->users++;
+	entry->references++;
 	sweep(cache);
 	if (state == KEEL_UFFD_UNWATCHED && !is_dropped(entry)) {
 		cache->invalidations++;
 		unlist(cache, entry);
+		entry->references--;
 	}
 	if (state != KEEL_UFFD_WATCHED || is_dropped(entry)) {
 		release(cache, entry);
@@ -177,25 +218,26 @@ static bool watch(struct keel_cache *cache, struct keel_range pages, struct keel
 	return keel_watcher_covers(span) && keel_watcher_is_settled(pages);
 }
 
-static struct keel_cache_entry *create(struct keel_cache *cache, struct keel_cache_entry *wanted)
+static KEEL_NOINLINE struct keel_cache_entry *create(struct keel_cache *cache,
+						     const struct wanted *wanted)
 {
 	struct keel_range pages = pages_of(wanted->bytes);
-	struct keel_cache_entry *entry;
+	struct keel_cache_entry *entry, model = { .bytes = wanted->is_exact ? wanted->bytes : pages,
+						  .access = wanted->access,
+						  .is_exact = wanted->is_exact,
+						  .references = 2,
+						  .pages = pages };
 
 	if (pages.end <= pages.start || size_of(pages) > cache->max_bytes ||
-	    is_uncacheable(cache, pages) || !watch(cache, pages, &wanted->span))
+	    is_uncacheable(cache, pages) || !watch(cache, pages, &model.span))
 		return NULL;
-	wanted->pages = pages;
-	if (!wanted->is_exact)
-		wanted->bytes = pages;
-	drop_superseded(cache, wanted);
+	drop_superseded(cache, &model);
 	entry = malloc(sizeof(*entry));
 	if (!entry || !keel_ranges_add(&cache->by_pages, pages, entry)) {
 		free(entry);
 		return NULL;
 	}
-	*entry = *wanted;
-	entry->users = 1;
+	*entry = model;
 	keel_list_append(&cache->entries, &entry->node);
 	cache->bytes += size_of(pages);
 	if (shrink(cache, cache->max_bytes))
@@ -207,11 +249,8 @@ static struct keel_cache_entry *create(struct keel_cache *cache, struct keel_cac
 struct keel_cache_entry *keel_cache_take(struct keel_cache *cache, void *addr, size_t len,
 					 int access, bool exact)
 {
-	struct keel_cache_entry *entry, wanted = {
-		.bytes = { (uintptr_t)addr, (uintptr_t)addr + len },
-		.access = access,
-		.is_exact = exact,
-	};
+	const struct wanted wanted = { { (uintptr_t)addr, (uintptr_t)addr + len }, access, exact };
+	struct keel_cache_entry *entry;
 
 	if (wanted.bytes.end <= wanted.bytes.start)
 		return NULL;
@@ -226,8 +265,26 @@ struct keel_cache_entry *keel_cache_take(struct keel_cache *cache, void *addr, s
 	return entry;
 }
 
+struct keel_cache_entry *keel_cache_take_recent(struct keel_cache *cache, void *addr, size_t len,
+						int access)
+{
+	const struct wanted wanted = { { (uintptr_t)addr, (uintptr_t)addr + len }, access, false };
+	struct keel_cache_entry *entry;
+
+	pthread_mutex_lock(&cache->lock);
+	entry = cache->recent[recent_index_of(wanted.bytes.start)];
+	if (!entry || !entry->mr || !serves(entry, &wanted) || !reuse(cache, entry))
+		entry = NULL;
+	pthread_mutex_unlock(&cache->lock);
+	return entry;
+}
+
 void keel_cache_give_back(struct keel_cache *cache, struct keel_cache_entry *entry)
 {
+	if (likely(entry->mr)) {
+		put(entry);
+		return;
+	}
 	pthread_mutex_lock(&cache->lock);
 	release(cache, entry);
 	pthread_mutex_unlock(&cache->lock);
@@ -263,7 +320,7 @@ void keel_cache_init(struct keel_cache *cache, size_t max_bytes, size_t max_entr
 	*cache = (struct keel_cache){ .lock = PTHREAD_MUTEX_INITIALIZER,
 				      .max_bytes = max_bytes,
 				      .max_entries = max_entries,
-				      .position = keel_watcher_position() };
+				      .position = keel_journal_position() };
 	keel_list_init(&cache->entries);
 }
 

@@ -10,11 +10,13 @@
 #include <infiniband/verbs.h>
 #include <pthread.h>
 #include <rdma/fi_ext_keel.h>
+#include <stdatomic.h>
 
 #include "mem/mappings.h"
 #include "util/list.h"
 
 #define KEEL_CACHE_UNCACHEABLE_RANGES 8
+#define KEEL_CACHE_RECENT (UINT8_MAX + 1)
 
 struct keel_cache_entry {
 	struct ibv_mr *mr;	 /* NULL in a new entry, for the caller to set */
@@ -23,7 +25,9 @@ struct keel_cache_entry {
 	struct keel_list node; /* in the cache's list; on none once it has been dropped */
 	int access;
 	bool is_exact;
-	unsigned int users; /* transfers that have taken it */
+	uint8_t recent_index; /* the only place where the cache may have it among the `recent` */
+	/* The transfers that have taken it, and the cache while it is listed. The last frees it. */
+	atomic_uint references;
 	struct keel_range pages;
 	struct keel_span span; /* `pages`, split at the edges of mappings */
 };
@@ -31,6 +35,8 @@ struct keel_cache_entry {
 struct keel_cache {
 	pthread_mutex_t lock;
 	struct keel_ranges by_pages;
+	/* The entry that was last found for a start address, by a hash of that; or NULL. */
+	struct keel_cache_entry *recent[KEEL_CACHE_RECENT];
 	struct keel_list entries; /* the least recently used first */
 	size_t bytes, max_bytes, max_entries;
 	uint64_t position; /* in the watcher's journal */
@@ -57,6 +63,9 @@ void keel_cache_destroy(struct keel_cache *cache);
  */
 struct keel_cache_entry *keel_cache_take(struct keel_cache *cache, void *addr, size_t len,
 					 int access, bool exact);
+/* The same, if a buffer at this address has been found lately. Its entry has a region. */
+struct keel_cache_entry *keel_cache_take_recent(struct keel_cache *cache, void *addr, size_t len,
+						int access);
 /* An entry that still has no region is dropped. */
 void keel_cache_give_back(struct keel_cache *cache, struct keel_cache_entry *entry);
 

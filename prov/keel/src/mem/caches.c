@@ -15,12 +15,13 @@ static struct {
 	pthread_mutex_t lock;	   /* of the list; taken after a domain's, before a cache's */
 	struct keel_list list;
 	unsigned int users;
-	unsigned int generation; /* of the process: a child's is one more */
 	struct keel_watch journal_watch;
 	atomic_int failure; /* of the last start: a negative errno */
 } caches = { .lifecycle = PTHREAD_MUTEX_INITIALIZER,
 	     .lock = PTHREAD_MUTEX_INITIALIZER,
 	     .list = { &caches.list, &caches.list } };
+
+unsigned int keel_caches_generation;
 
 static void sweep_all(struct keel_watch *watch)
 {
@@ -42,7 +43,7 @@ static void forget_in_child(void)
 	pthread_mutex_init(&caches.lock, NULL);
 	keel_list_init(&caches.list);
 	caches.users = 0;
-	caches.generation++;
+	keel_caches_generation++;
 }
 
 static void prepare_for_fork(void)
@@ -69,7 +70,7 @@ static int add(struct keel_cache *cache, size_t max_bytes, size_t max_entries)
 	if (ret)
 		return ret;
 	keel_cache_init(cache, max_bytes, max_entries);
-	cache->generation = caches.generation;
+	cache->generation = keel_caches_generation;
 	caches.users++;
 	pthread_mutex_lock(&caches.lock);
 	keel_list_append(&caches.list, &cache->node);
@@ -134,11 +135,6 @@ void keel_caches_close(struct keel_cache *cache)
 		keel_watcher_stop();
 	}
 	pthread_mutex_unlock(&caches.lifecycle);
-}
-
-bool keel_caches_include(const struct keel_cache *cache)
-{
-	return cache->generation == caches.generation;
 }
 
 bool keel_caches_reclaim(size_t bytes)

@@ -15,13 +15,19 @@ void keel_caches_close(struct keel_cache *cache);
 /* Logs why opening failed, once for the process. It is for when a transfer lacks the cache. */
 void keel_caches_explain_absence(void);
 
-/* False in a child of the process that opened the cache, which must leave it alone. */
-bool keel_caches_include(const struct keel_cache *cache);
-
 /* Evicts about so many bytes, from any caches. Returns false if none had an idle entry. */
 bool keel_caches_reclaim(size_t bytes);
 
 /* Ends the watcher although caches remain: the process is exiting. */
 void keel_caches_shutdown(void);
+
+/* Of the process: a child's is one more. */
+extern unsigned int keel_caches_generation __attribute__((visibility("hidden")));
+
+/* False in a child of the process that opened the cache, which must leave it alone. */
+static inline bool keel_caches_include(const struct keel_cache *cache)
+{
+	return cache->generation == keel_caches_generation;
+}
 
 #endif

@@ -205,16 +205,22 @@ static int fill_pin(struct keel_pin *pin, struct keel_reg *reg, const struct req
 	return register_counted(pin->reg_ctx, pin->addr, pin->len, request->access, &pin->mr);
 }
 
+static void give_back(struct keel_reg_ctx *reg_ctx, struct keel_reg_account *held, size_t len,
+		      struct keel_cache_entry *entry)
+{
+	held->bytes -= len;
+	held->regions--;
+	if (entry && has_cache(reg_ctx))
+		keel_cache_give_back(&reg_ctx->cache, entry);
+}
+
 static void free_pin(struct keel_pin *pin)
 {
 	struct keel_reg_ctx *reg_ctx = pin->reg_ctx;
 
 	if (!pin->entry)
 		ibv_dereg_mr(pin->mr);
-	else if (has_cache(reg_ctx))
-		keel_cache_give_back(&reg_ctx->cache, pin->entry);
-	reg_ctx->held[pin->use].bytes -= pin->len;
-	reg_ctx->held[pin->use].regions--;
+	give_back(reg_ctx, &reg_ctx->held[pin->use], pin->len, pin->entry);
 	keel_pool_put(&reg_ctx->pins, pin);
 }
 
@@ -231,7 +237,7 @@ static void disown(struct keel_pin *pin)
 		free_pin(pin);
 }
 
-void keel_pins_release(struct keel_pins *pins)
+void keel_pins_release_each(struct keel_pins *pins)
 {
 	for (struct keel_pin *pin = pins->first, *next; pin; pin = next) {
 		next = pin->next;
@@ -282,6 +288,12 @@ static int explain_failure(struct keel_reg_ctx *reg_ctx, void *addr, size_t len,
 	return error;
 }
 
+/* Half, so that the next piece can be registered while this one is on the wire. */
+static size_t longest_piece(const struct keel_reg_ctx *reg_ctx)
+{
+	return keel_min(reg_ctx->allowance / 2, reg_ctx->nic->caps.max_region);
+}
+
 /* The piece of the extent that holds the first byte. Pieces are the same for each transfer. */
 static void choose_piece(struct keel_pin *pin, const struct request *request, size_t size)
 {
@@ -292,11 +304,11 @@ static void choose_piece(struct keel_pin *pin, const struct request *request, si
 	pin->len = keel_min(size, extent->len - start);
 }
 
-static bool is_affordable(const struct keel_pin *pin)
+static bool is_affordable(const struct keel_reg_ctx *reg_ctx, enum keel_reg_use use, size_t len)
 {
-	const struct keel_reg_account *held = &pin->reg_ctx->held[pin->use];
+	const struct keel_reg_account *held = &reg_ctx->held[use];
 
-	return held->bytes + pin->len <= pin->reg_ctx->allowance && held->regions < REGIONS_PER_USE;
+	return held->bytes + len <= reg_ctx->allowance && held->regions < REGIONS_PER_USE;
 }
 
 /* Returns as keel_reg_get(). */
@@ -305,9 +317,8 @@ static int acquire(struct keel_pin *pin, struct keel_reg *reg, const struct requ
 	struct keel_reg_ctx *reg_ctx = pin->reg_ctx;
 	int ret;
 
-	/* Half, so that the next piece can be registered while this one is on the wire. */
-	choose_piece(pin, request, keel_min(reg_ctx->allowance / 2, reg_ctx->nic->caps.max_region));
-	while (!is_affordable(pin)) {
+	choose_piece(pin, request, longest_piece(reg_ctx));
+	while (!is_affordable(reg_ctx, pin->use, pin->len)) {
 		if (pin->use != KEEL_REG_POSTED || !release_idle_pin(reg_ctx))
 			return refuse_for_now(reg_ctx, pin->use, pin->len);
 	}
@@ -392,9 +403,10 @@ static bool prefers_copy(const struct keel_reg_ctx *reg_ctx, const struct reques
 	       !(request->access & IBV_ACCESS_REMOTE_WRITE);
 }
 
-int keel_reg_get(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, enum keel_reg_use use,
-		 struct keel_pins *pins, const struct keel_extent *extent, void *addr, size_t len,
-		 uint64_t purpose)
+static KEEL_NOINLINE int get_any(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg,
+				 enum keel_reg_use use, struct keel_pins *pins,
+				 const struct keel_extent *extent, void *addr, size_t len,
+				 uint64_t purpose)
 {
 	struct request request = { use, extent, addr, len,
 				   purpose == FI_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0 };
@@ -404,10 +416,7 @@ int keel_reg_get(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, enum keel_r
 		request.access = keel_read_sink_access(reg_ctx->nic);
 	*reg = (struct keel_reg){ .reg_ctx = reg_ctx, .addr = addr };
 	keel_list_init(&reg->bound);
-	/* Windows are a resource of the adapter, and any number of messages may be unmatched. */
-	if (use == KEEL_REG_ADVANCE && reg_ctx->windows.taken >= REGIONS_PER_USE)
-		return -FI_EAGAIN;
-	if (use_descriptor(reg, &request))
+	if (extent->desc && use_descriptor(reg, &request))
 		return 0;
 	if (reg_ctx->cache_state == FI_KEEL_CACHE_UNAVAILABLE)
 		keel_caches_explain_absence();
@@ -424,35 +433,72 @@ int keel_reg_get(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, enum keel_r
 	return 0;
 }
 
+/* The rights that a cached region needs for the purpose, or -1 if none would do. */
+static int rights_in_cache(const struct keel_reg_ctx *reg_ctx, uint64_t purpose)
+{
+	if (purpose == FI_REMOTE_READ)
+		return reg_ctx->windows.count && !needs_exact_region(reg_ctx, IBV_ACCESS_MW_BIND)
+			       ? IBV_ACCESS_MW_BIND
+			       : -1;
+	return purpose == FI_READ ? keel_read_sink_access(reg_ctx->nic) : 0;
+}
+
+/* A buffer that is used again, and all at once, needs no pin. */
+static bool use_recent_entry(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg,
+			     enum keel_reg_use use, const struct keel_extent *extent,
+			     uint64_t purpose)
+{
+	struct keel_reg_account *held = &reg_ctx->held[use];
+
+	if (extent->len > longest_piece(reg_ctx) || held->refused_len ||
+	    !is_affordable(reg_ctx, use, extent->len) || !has_cache(reg_ctx))
+		return false;
+	reg->entry = keel_cache_take_recent(&reg_ctx->cache, extent->addr, extent->len,
+					    rights_in_cache(reg_ctx, purpose));
+	if (!reg->entry)
+		return false;
+	held->bytes += extent->len;
+	held->regions++;
+	reg->reg_ctx = reg_ctx;
+	reg->mr = reg->entry->mr;
+	reg->account = held;
+	reg->window = purpose == FI_REMOTE_READ ? keel_windows_pop(&reg_ctx->windows) : NULL;
+	reg->addr = extent->addr;
+	reg->len = extent->len;
+	keel_list_init(&reg->bound);
+	return true;
+}
+
+int keel_reg_get(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, enum keel_reg_use use,
+		 struct keel_pins *pins, const struct keel_extent *extent, void *addr, size_t len,
+		 uint64_t purpose)
+{
+	reg->mr = NULL;
+	/* Windows are a resource of the adapter, and any number of messages may be unmatched. */
+	if (use == KEEL_REG_ADVANCE && reg_ctx->windows.taken >= REGIONS_PER_USE)
+		return -FI_EAGAIN;
+	if (len == extent->len && !extent->desc && !(pins && pins->first) &&
+	    use_recent_entry(reg_ctx, reg, use, extent, purpose))
+		return 0;
+	return get_any(reg_ctx, reg, use, pins, extent, addr, len, purpose);
+}
+
 bool keel_reg_share(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, const struct keel_reg *from,
 		    void *addr)
 {
 	size_t skip;
 
-	if (!keel_reg_is_held(from) || from->reg_ctx != reg_ctx || !from->pin || from->pin->entry)
+	if (!keel_reg_is_held(from) || from->reg_ctx != reg_ctx || from->entry || !from->pin ||
+	    from->pin->entry)
 		return false;
 	skip = (uintptr_t)addr - (uintptr_t)from->addr;
 	if (skip >= from->len)
 		return false;
-	*reg = (struct keel_reg){ reg_ctx, from->mr, from->pin, .addr = addr,
+	*reg = (struct keel_reg){ reg_ctx, from->mr, .pin = from->pin, .addr = addr,
 				  .len = from->len - skip };
 	keel_list_init(&reg->bound);
 	reg->pin->users++;
 	return true;
-}
-
-struct keel_extent keel_extent_at(const struct iovec *iov, void *const *desc, size_t count,
-				  size_t offset)
-{
-	struct keel_extent extent = { 0 };
-
-	for (size_t i = 0; i < count; i++) {
-		if (offset - extent.total < iov[i].iov_len)
-			extent = (struct keel_extent){ iov[i].iov_base, iov[i].iov_len, desc[i],
-						       extent.total };
-		extent.total += iov[i].iov_len;
-	}
-	return extent;
 }
 
 static void put_pin(struct keel_pin *pin)
@@ -482,9 +528,11 @@ void keel_reg_put(struct keel_reg *reg)
 		keel_reg_unbind(reg);
 	else if (reg->window)
 		keel_windows_put(&reg_ctx->windows, reg->window);
-	if (reg->pin)
+	reg->mr = NULL;
+	if (reg->entry)
+		give_back(reg_ctx, reg->account, reg->len, reg->entry);
+	else if (reg->pin)
 		put_pin(reg->pin);
 	else
 		keel_region_remove_user(reg->region, &reg->in_region);
-	reg->mr = NULL;
 }

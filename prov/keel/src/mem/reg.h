@@ -68,10 +68,14 @@ struct keel_extent {
 struct keel_reg {
 	struct keel_reg_ctx *reg_ctx;
 	struct ibv_mr *mr;
-	/* `mr` belongs to one of these two, and the other is NULL. */
+	/* `mr` belongs to the first of these three that is not NULL. */
+	struct keel_cache_entry *entry;
 	struct keel_pin *pin;
 	struct keel_region *region;
-	struct keel_list in_region;
+	union {
+		struct keel_reg_account *account; /* with `entry` */
+		struct keel_list in_region;
+	};
 	/* If `mr` outlasts the transfer, a peer reads it through this. Otherwise NULL. */
 	struct ibv_mw *window;
 	void *addr;
@@ -107,15 +111,35 @@ int keel_reg_get(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, enum keel_r
  */
 bool keel_reg_share(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, const struct keel_reg *from,
 		    void *addr);
-/* Before a transfer is reported. A pin that fragments still use ends with the last of them. */
-void keel_pins_release(struct keel_pins *pins);
-/* The element that holds the byte at `offset`. Empty if the vector is not that long. */
-struct keel_extent keel_extent_at(const struct iovec *iov, void *const *desc, size_t count,
-				  size_t offset);
+void keel_pins_release_each(struct keel_pins *pins);
 /* Closes a bound window, by a system call. The region stays held. */
 void keel_reg_unbind(struct keel_reg *reg);
 /* Any peer's access has ended when it returns. Does nothing if it is not held. */
 void keel_reg_put(struct keel_reg *reg);
+
+/* The element that holds the byte at `offset`. Empty if the vector is not that long. */
+static inline struct keel_extent keel_extent_at(const struct iovec *iov, void *const *desc,
+						size_t count, size_t offset)
+{
+	struct keel_extent extent = { 0 };
+
+	if (likely(count == 1 && offset < iov->iov_len))
+		return (struct keel_extent){ iov->iov_base, iov->iov_len, *desc, iov->iov_len };
+	for (size_t i = 0; i < count; i++) {
+		if (offset - extent.total < iov[i].iov_len)
+			extent = (struct keel_extent){ iov[i].iov_base, iov[i].iov_len, desc[i],
+						       extent.total };
+		extent.total += iov[i].iov_len;
+	}
+	return extent;
+}
+
+/* Before a transfer is reported. A pin that fragments still use ends with the last of them. */
+static inline void keel_pins_release(struct keel_pins *pins)
+{
+	if (pins->first)
+		keel_pins_release_each(pins);
+}
 
 static inline bool keel_reg_is_held(const struct keel_reg *reg)
 {

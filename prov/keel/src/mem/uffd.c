@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "mem/pinning.h"
+#include "util/compiler.h"
 
 #define EVENTS (UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP)
 
@@ -23,6 +24,7 @@ struct continue_request {
 	int64_t mapped;
 };
 
+#define NEW_DESCRIPTOR_REQUEST _IO(UFFDIO, 0x00)
 #define CONTINUE_REQUEST _IOWR(UFFDIO, 0x07, struct continue_request)
 
 enum {
@@ -70,7 +72,7 @@ static enum keel_uffd_state probe_by_continuing(int fd, struct keel_range range)
  * Without that call, a copy that cannot read its first page does the same, at the cost of a fault.
  * It would take shared memory for anonymous, but such kernels watch none in write-protect mode.
  */
-static enum keel_uffd_state probe_by_copying(int fd, struct keel_range range)
+static KEEL_NOINLINE enum keel_uffd_state probe_by_copying(int fd, struct keel_range range)
 {
 	struct uffdio_copy request = { .dst = range.start,
 				       .src = (uintptr_t)unreadable_page,
@@ -131,6 +133,20 @@ static bool is_fit(int fd)
 	return probe_works(fd);
 }
 
+/* Linux 6.1 added it. It serves where the system call is unknown, as it is to valgrind 3.19. */
+static int create_through_device(void)
+{
+	int refusal = errno, fd = -1;
+	int device = open("/dev/userfaultfd", O_RDWR | O_CLOEXEC);
+
+	if (device >= 0) {
+		fd = ioctl(device, NEW_DESCRIPTOR_REQUEST, O_CLOEXEC | O_NONBLOCK | USER_MODE_ONLY);
+		close(device);
+	}
+	errno = refusal;
+	return fd;
+}
+
 int keel_uffd_open(void)
 {
 	int fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | USER_MODE_ONLY);
@@ -138,6 +154,8 @@ int keel_uffd_open(void)
 	/* The flag only spares a privilege, which older kernels do not ask for. */
 	if (fd < 0 && errno == EINVAL)
 		fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK);
+	if (fd < 0 && errno == ENOSYS)
+		fd = create_through_device();
 	if (fd < 0)
 		return -errno;
 	if (is_fit(fd))

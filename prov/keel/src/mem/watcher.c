@@ -5,11 +5,15 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "mem/grace.h"
+#include "mem/journal.h"
+#include "util/child.h"
 #include "util/clock.h"
 #include "util/compiler.h"
 #include "util/log.h"
@@ -17,26 +21,17 @@
 #include "util/thread.h"
 
 enum {
-	JOURNAL_SIZE = 1024,
 	/* The mappings are counted after so many additions, or after a quarter of their number. */
 	CENSUS_INTERVAL = 256,
 	CENSUS_FRACTION = 4,
-	/* Looking at the threads for an old kernel's sake may take one part in so many of the time.
+	/*
+	 * Looking at the threads for an old kernel's sake may take one part in so many of the time.
 	 */
 	CONFIRMING_FRACTION = 8,
 };
 
 /* How long stopping competes with threads that keep changing watched mappings. */
 #define UNWATCH_LIMIT KEEL_SECOND
-
-static struct {
-	pthread_mutex_t lock;
-	/* Both change under the lock. Atomic, so that "no new event" can be seen without it. */
-	atomic_bool reading;
-	_Atomic uint64_t end;
-	uint64_t events_read; /* from the kernel; keel adds others */
-	struct keel_uffd_event event[JOURNAL_SIZE];
-} journal = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 static struct {
 	pthread_mutex_t lock;
@@ -63,6 +58,8 @@ static struct {
 	int stop_fd, event_fd;
 	pthread_t thread;
 	pid_t process; /* that has the thread, or 0; a raw clone's child finds its parent here */
+	bool kernel_is_old;
+	bool needs_child; /* the thread leaves the reading to a child process */
 	atomic_bool halting;
 	atomic_uint registering; /* threads that may have found `halting` false */
 	_Atomic pid_t thread_id;
@@ -70,20 +67,10 @@ static struct {
 	atomic_bool mappings_are_scarce;
 } watcher = { .uffd = -1, .stop_fd = -1, .event_fd = -1, .until_census = CENSUS_INTERVAL };
 
-/* Lock before reading: the thread that caused the event resumes as soon as the event is read. */
 static bool record_event(int uffd)
 {
-	struct keel_uffd_event event;
-	int ret;
+	int ret = keel_journal_read_event(uffd);
 
-	pthread_mutex_lock(&journal.lock);
-	journal.reading = true;
-	ret = keel_uffd_read(uffd, &event);
-	if (!ret)
-		journal.event[journal.end++ % JOURNAL_SIZE] = event;
-	journal.events_read += !ret;
-	journal.reading = false;
-	pthread_mutex_unlock(&journal.lock);
 	if (!ret)
 		eventfd_write(watcher.event_fd, 1);
 	return !ret || ret == -EAGAIN || ret == -EINTR;
@@ -97,16 +84,46 @@ static void close_uffd(void)
 		close(uffd);
 }
 
-static void *run(void *unused)
+static void record_events(void)
 {
 	struct pollfd fds[] = { { .fd = watcher.uffd, .events = POLLIN },
 				{ .fd = watcher.stop_fd, .events = POLLIN } };
 
-	watcher.thread_id = (pid_t)syscall(SYS_gettid);
 	do {
 		if (poll(fds, KEEL_ARRAY_SIZE(fds), -1) < 0 && errno != EINTR)
 			break;
 	} while (!fds[1].revents && record_event(fds[0].fd));
+	eventfd_write(watcher.stop_fd, 1);
+}
+
+static void record_events_in_child(void)
+{
+	const int fds[] = { watcher.uffd, watcher.stop_fd, watcher.event_fd };
+	pid_t child = keel_child_start(record_events, fds, KEEL_ARRAY_SIZE(fds));
+	eventfd_t count;
+
+	if (child < 0)
+		return;
+	while (eventfd_read(watcher.stop_fd, &count) && errno == EINTR)
+		;
+	keel_journal_kill_writer(child);
+}
+
+/* It runs no other thread while one is in munmap(), which waits there for its event to be read. */
+static bool is_under_valgrind(void)
+{
+	const char *libraries = getenv("LD_PRELOAD");
+
+	return libraries && strstr(libraries, "vgpreload_core");
+}
+
+static void *run(void *unused)
+{
+	watcher.thread_id = (pid_t)syscall(SYS_gettid);
+	if (watcher.needs_child)
+		record_events_in_child();
+	else
+		record_events();
 	/* After an error, this is what releases the threads that wait for an event to be read. */
 	close_uffd();
 	return NULL;
@@ -129,10 +146,15 @@ int keel_watcher_start(void)
 	watcher.halting = false;
 	if (watcher.process)
 		return watcher.event_fd;
+	watcher.needs_child = is_under_valgrind();
+	ret = watcher.needs_child ? keel_journal_share() : 0;
+	if (ret)
+		return ret;
 	ret = access("/proc/self/maps", R_OK) ? keel_errno() : keel_uffd_open();
 	if (ret < 0)
 		return ret;
 	watcher.uffd = ret;
+	watcher.kernel_is_old = keel_uffd_is_old();
 	watcher.thread_id = 0;
 	watcher.stop_fd = eventfd(0, EFD_CLOEXEC);
 	watcher.event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -188,7 +210,7 @@ static bool unwatch_all(void)
 	struct unwatching unwatching = { .deadline = keel_now() + UNWATCH_LIMIT };
 
 	for (int searches = 0; searches < 2 || keel_now() < unwatching.deadline; searches++) {
-		uint64_t position = keel_watcher_position();
+		uint64_t position = keel_journal_position();
 
 		unwatching.found = watcher.registering;
 		if (!keel_mappings_visit(unwatch_mapping, &unwatching))
@@ -196,7 +218,7 @@ static bool unwatch_all(void)
 		if (!unwatching.found &&
 		    probe_when_quiet((struct keel_range){ any_page, any_page + page_size },
 				     unwatching.deadline) != KEEL_UFFD_CHANGING &&
-		    keel_watcher_position() == position)
+		    keel_journal_position() == position)
 			return true;
 	}
 	return false;
@@ -235,28 +257,20 @@ void keel_watcher_forget_in_child(void)
 	close_descriptors();
 	watcher.process = 0;
 	watcher.registering = 0;
-	pthread_mutex_init(&journal.lock, NULL);
-	journal.reading = false;
+	keel_journal_reset_in_child();
 	pthread_mutex_init(&discards.lock, NULL);
 	discards.grace = (struct keel_grace){ 0 };
-	discards.awaited = discards.settled = journal.end;
+	discards.awaited = discards.settled = keel_journal_position();
 	pthread_mutex_init(&unhidden.lock, NULL);
 	unhidden.grace = (struct keel_grace){ 0 };
 	unhidden.periods_begun = 0;
-}
-
-static void record_gone(struct keel_range range)
-{
-	pthread_mutex_lock(&journal.lock);
-	journal.event[journal.end++ % JOURNAL_SIZE] = (struct keel_uffd_event){ range, false };
-	pthread_mutex_unlock(&journal.lock);
 }
 
 /* An old kernel gives the child a share in a pinned page that it is just trying to migrate. */
 void keel_watcher_note_fork(void)
 {
 	if (keel_uffd_is_old())
-		record_gone((struct keel_range){ 0, UINTPTR_MAX });
+		keel_journal_add((struct keel_range){ 0, UINTPTR_MAX });
 }
 
 static enum keel_uffd_state probe_span(const struct keel_span *span)
@@ -272,16 +286,6 @@ static enum keel_uffd_state probe_span(const struct keel_span *span)
 bool keel_watcher_covers(const struct keel_span *span)
 {
 	return probe_span(span) == KEEL_UFFD_WATCHED;
-}
-
-static uint64_t count_events_read(void)
-{
-	uint64_t count;
-
-	pthread_mutex_lock(&journal.lock);
-	count = journal.events_read;
-	pthread_mutex_unlock(&journal.lock);
-	return count;
 }
 
 static bool pass_two_grace_periods(void)
@@ -317,18 +321,24 @@ static bool confirm_none_hidden(uint64_t events_read)
 	return confirmed;
 }
 
-enum keel_uffd_state keel_watcher_check(const struct keel_span *span)
+static KEEL_NOINLINE enum keel_uffd_state check_on_old_kernel(const struct keel_span *span)
 {
+	uint64_t events_read = keel_journal_events_read();
 	enum keel_uffd_state state;
-	uint64_t events_read;
 
-	if (!keel_uffd_is_old())
-		return probe_span(span);
-	events_read = count_events_read();
 	if (!confirm_none_hidden(events_read))
 		return KEEL_UFFD_CHANGING;
 	state = probe_span(span);
-	return count_events_read() == events_read ? state : KEEL_UFFD_CHANGING;
+	return keel_journal_events_read() == events_read ? state : KEEL_UFFD_CHANGING;
+}
+
+enum keel_uffd_state keel_watcher_check(const struct keel_span *span)
+{
+	if (unlikely(watcher.kernel_is_old))
+		return check_on_old_kernel(span);
+	if (unlikely(span->pieces > 1))
+		return probe_span(span);
+	return keel_uffd_probe(watcher.uffd, (struct keel_range){ span->edge[0], span->edge[1] });
 }
 
 /* A watched mapping does not merge with later neighbours, so watching uses mappings up. */
@@ -350,7 +360,7 @@ static void record_unwatched(const struct keel_span *span)
 		const struct keel_range mapping = { span->edge[i], span->edge[i + 1] };
 
 		if (keel_uffd_probe(watcher.uffd, mapping) != KEEL_UFFD_WATCHED)
-			record_gone(mapping);
+			keel_journal_add(mapping);
 	}
 }
 
@@ -397,55 +407,11 @@ int keel_watcher_add(struct keel_range pages, struct keel_span *span,
 	}
 }
 
-uint64_t keel_watcher_position(void)
-{
-	uint64_t end;
-
-	pthread_mutex_lock(&journal.lock);
-	end = journal.end;
-	pthread_mutex_unlock(&journal.lock);
-	return end;
-}
-
-bool keel_watcher_next(uint64_t *position, struct keel_range *range)
-{
-	bool found;
-
-	/* The fast path. Tested in this order, an event that has been read cannot be missed. */
-	if (!journal.reading && *position == journal.end)
-		return false;
-	pthread_mutex_lock(&journal.lock);
-	found = *position != journal.end;
-	if (journal.end - *position > JOURNAL_SIZE) {
-		*range = (struct keel_range){ 0, UINTPTR_MAX };
-		*position = journal.end;
-	} else if (found) {
-		*range = journal.event[(*position)++ % JOURNAL_SIZE].range;
-	}
-	pthread_mutex_unlock(&journal.lock);
-	return found;
-}
-
-static bool discarded_since(uint64_t position, struct keel_range pages)
-{
-	bool found;
-
-	pthread_mutex_lock(&journal.lock);
-	found = journal.end - position > JOURNAL_SIZE;
-	for (; !found && position != journal.end; position++) {
-		const struct keel_uffd_event *event = &journal.event[position % JOURNAL_SIZE];
-
-		found = event->discard && keel_ranges_overlap(event->range, pages);
-	}
-	pthread_mutex_unlock(&journal.lock);
-	return found;
-}
-
 /* Begins a grace period unless one is running, and returns whether it has ended. */
 static bool settle(void)
 {
 	if (discards.awaited == discards.settled) {
-		uint64_t end = keel_watcher_position();
+		uint64_t end = keel_journal_position();
 
 		if (!keel_grace_begin(&discards.grace, watcher.thread_id))
 			return false;
@@ -465,7 +431,7 @@ bool keel_watcher_is_settled(struct keel_range pages)
 
 	pthread_mutex_lock(&discards.lock);
 	do
-		settled = !discarded_since(discards.settled, pages);
+		settled = !keel_journal_has_discard(discards.settled, pages);
 	while (!settled && periods-- && settle());
 	pthread_mutex_unlock(&discards.lock);
 	return settled;

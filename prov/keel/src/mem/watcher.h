@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The process's one watcher of mappings: a thread that copies userfaultfd's events to a journal.
+ * The process's one watcher of mappings: a thread that copies userfaultfd's events to the journal.
  * A thread that unmaps watched memory waits for it, perhaps inside free(), so it depends on
  * nothing: it allocates nothing, and its one lock is held only to touch the journal.
  */
@@ -39,10 +39,5 @@ enum keel_uffd_state keel_watcher_check(const struct keel_span *span);
 
 /* Whether every discard of these pages that is in the journal has been carried out. */
 bool keel_watcher_is_settled(struct keel_range pages);
-
-/* The position after the journal's last event. */
-uint64_t keel_watcher_position(void);
-/* Gives the range of the event at `*position`, if any, and moves on. Lost events cover all. */
-bool keel_watcher_next(uint64_t *position, struct keel_range *range);
 
 #endif

@@ -9,12 +9,11 @@ enum {
 
 struct ibv_mw *keel_windows_get(struct keel_windows *windows, const struct keel_nic *nic)
 {
-	struct ibv_mw *window = NULL;
+	struct ibv_mw *window;
 
 	if (windows->count)
-		window = windows->idle[--windows->count];
-	else if (nic->self_test.binds_windows)
-		window = ibv_alloc_mw(nic->pd, IBV_MW_TYPE_2);
+		return keel_windows_pop(windows);
+	window = nic->self_test.binds_windows ? ibv_alloc_mw(nic->pd, IBV_MW_TYPE_2) : NULL;
 	windows->taken += !!window;
 	return window;
 }

@@ -21,4 +21,11 @@ void keel_windows_put(struct keel_windows *windows, struct ibv_mw *window);
 void keel_windows_close(struct keel_windows *windows, struct ibv_mw *window);
 void keel_windows_destroy(struct keel_windows *windows);
 
+/* For a caller that has seen that one is idle. */
+static inline struct ibv_mw *keel_windows_pop(struct keel_windows *windows)
+{
+	windows->taken++;
+	return windows->idle[--windows->count];
+}
+
 #endif

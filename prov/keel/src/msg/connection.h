@@ -29,10 +29,12 @@ struct keel_connection_ops {
 	void (*write_params)(struct keel_ep *ep, uint8_t *params);
 	/* The QP can now send. Returns an enum keel_cause if the peer's parameters are unusable. */
 	int (*start)(struct keel_ep *ep, const uint8_t *params);
-	/* Waits until the accepted sends have been transmitted. False if it gave up on an inject.
+	/*
+	 * Waits until the accepted sends have been transmitted. False if it gave up on an inject.
 	 */
 	bool (*linger)(struct keel_ep *ep);
-	/* Whether the peer has ended the connection on purpose. NULL if any disconnect counts so.
+	/*
+	 * Whether the peer has ended the connection on purpose. NULL if any disconnect counts so.
 	 */
 	bool (*peer_has_closed)(struct keel_ep *ep);
 	/* Stops accepting work, and retires the QP if there is one. */

@@ -132,7 +132,8 @@ static void stop(struct keel_ep *ep)
 
 static int enable(struct keel_ep *ep)
 {
-	static const struct keel_qp_ops qp_ops = { handle_broken, handle_retired, NULL };
+	static const struct keel_qp_ops qp_ops = { .broken = handle_broken,
+						   .retired = handle_retired };
 	struct keel_msg *msg = keel_msg_of(ep);
 	struct keel_domain *domain = ep->domain;
 	struct keel_qp_attr attr = {

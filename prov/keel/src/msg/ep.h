@@ -103,9 +103,4 @@ static inline int keel_msg_queue_error(const struct keel_msg *msg, uint32_t limi
 	return limit ? -FI_EAGAIN : keel_connection_error(&msg->connection);
 }
 
-static inline struct keel_dp *keel_msg_dp(const struct keel_msg *msg)
-{
-	return &msg->ep.domain->poller.dp;
-}
-
 #endif

@@ -89,7 +89,7 @@ static void handle_ended(struct keel_link *link, int cause)
 		framed_of_link(link)->peer_closed = true;
 		return;
 	}
-	keel_rc_stop_rx(&link->rc);
+	keel_link_stop_rx(link);
 	keel_connection_fail(&framed_of_link(link)->connection, cause);
 }
 

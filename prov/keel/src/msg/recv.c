@@ -46,17 +46,17 @@ static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 {
 	struct keel_msg *msg = keel_container_of(work, struct keel_msg, rx.work);
 	const struct keel_msg_recv *recv = &msg->rx.ring[msg->rx.finished & msg->rx.mask];
-	struct keel_cq *cq = msg->ep.direct_cq;
+	struct keel_cq *cq = msg->ep.reader_cq;
 
-	if (unlikely(wc->status || (wc->wc_flags & IBV_WC_WITH_IMM) || !cq->direct_room ||
+	if (unlikely(wc->status || (wc->wc_flags & IBV_WC_WITH_IMM) || !cq->reader_room ||
 		     !(recv->flags & FI_COMPLETION))) {
 		handle_any(work, wc);
 		return;
 	}
 	msg->rx.finished++;
-	keel_cq_write_direct(cq, &(struct fi_cq_tagged_entry){ .op_context = recv->context,
-							       .flags = FI_RECV | FI_MSG,
-							       .len = wc->byte_len });
+	keel_cq_write_to_reader(cq, &(struct fi_cq_tagged_entry){ .op_context = recv->context,
+								  .flags = FI_RECV | FI_MSG,
+								  .len = wc->byte_len });
 }
 
 int keel_msg_rx_init(struct keel_msg *msg, uint32_t depth)
@@ -81,12 +81,11 @@ KEEL_INLINE bool has_room(const struct keel_msg_rx *rx)
 /* The caller has filled in the segments. Returns 0 or the driver's error. */
 KEEL_INLINE int post(struct keel_msg *msg, int segments, void *context, uint64_t flags)
 {
-	struct keel_dp *dp = keel_msg_dp(msg);
 	struct keel_msg_rx *rx = &msg->rx;
 
 	rx->wr.num_sge = segments;
 	rx->ring[rx->posted++ & rx->mask] = (struct keel_msg_recv){ context, flags };
-	return keel_dp_post_recv(dp, &msg->qp, &rx->wr);
+	return keel_dp_post_recv(&msg->qp, &rx->wr);
 }
 
 /*

@@ -179,7 +179,8 @@ ssize_t keel_msg_rma(struct keel_ep *ep, const struct fi_msg_rma *rma, uint64_t 
 							  rma->data, rma->context, flags });
 }
 
-size_t keel_msg_atomic_count(const struct keel_nic_caps *caps, const struct keel_atomic_op *op)
+size_t keel_msg_atomic_count(const struct keel_nic_caps *caps, const struct keel_atomic_op *op,
+			     size_t size)
 {
 	return !(caps->quirks & KEEL_QUIRK_NO_ATOMICS) &&
 	       (op->type == FI_INT64 || op->type == FI_UINT64) &&
@@ -315,23 +316,50 @@ static KEEL_NOINLINE ssize_t unlock_after_refusal(struct keel_msg *msg, int erro
 	return 0;
 }
 
+KEEL_INLINE ssize_t inject_and_unlock(struct keel_msg *msg, const void *buf, size_t len,
+				      enum keel_dp_kind kind)
+{
+	int ret = keel_dp_post(
+		kind, &msg->qp,
+		&(struct keel_dp_request){ .work = keel_msg_accept_fast_inject(&msg->tx),
+					   .opcode = IBV_WR_SEND,
+					   .is_inline = true,
+					   .fenced = msg->fence,
+					   .data = buf,
+					   .len = len });
+
+	if (unlikely(ret))
+		return unlock_after_refusal(msg, ret);
+	keel_ep_unlock_biased(&msg->ep);
+	return 0;
+}
+
+static KEEL_FALLBACK ssize_t inject_by_verbs(struct keel_msg *msg, const void *buf, size_t len)
+{
+	return inject_and_unlock(msg, buf, len, KEEL_DP_VERBS);
+}
+
+static KEEL_FALLBACK ssize_t inject_extended(struct keel_msg *msg, const void *buf, size_t len)
+{
+	return inject_and_unlock(msg, buf, len, KEEL_DP_EXTENDED);
+}
+
+static KEEL_FALLBACK ssize_t inject_direct(struct keel_msg *msg, const void *buf, size_t len)
+{
+	return inject_and_unlock(msg, buf, len, KEEL_DP_DIRECT);
+}
+
 ssize_t keel_msg_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t dest)
 {
 	struct keel_msg *msg = keel_msg_of(keel_ep_of(fid));
-	struct keel_msg_tx *tx = &msg->tx;
-	struct keel_dp *dp = keel_msg_dp(msg);
-	struct keel_work *work;
-	int ret;
+	const struct keel_msg_tx *tx = &msg->tx;
 
 	/* `len - 1` wraps, so a length of 0 takes the slow path. */
 	if (unlikely(!keel_ep_try_lock_biased(&msg->ep) || tx->accepted == tx->fast_until ||
 		     len - 1 >= tx->fast_size || !buf))
 		return lock_and_inject(fid, buf, len);
-	work = keel_msg_accept_fast_inject(tx);
-	keel_dp_prepare_inline(dp, work, buf, len, msg->fence);
-	ret = keel_dp_post_inline(dp, &msg->qp);
-	if (unlikely(ret))
-		return unlock_after_refusal(msg, ret);
-	keel_ep_unlock_biased(&msg->ep);
-	return 0;
+	if (msg->qp.kind == KEEL_DP_VERBS)
+		return inject_by_verbs(msg, buf, len);
+	return msg->qp.kind == KEEL_DP_DIRECT ? inject_direct(msg, buf, len)
+					      : inject_extended(msg, buf, len);
 }

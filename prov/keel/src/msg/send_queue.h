@@ -103,7 +103,7 @@ KEEL_INLINE void keel_msg_post(struct keel_msg *msg, struct ibv_send_wr *first, 
 	int ret;
 
 	msg->tx.posted += count;
-	ret = keel_dp_post_send(keel_msg_dp(msg), &msg->qp, first);
+	ret = keel_dp_post_send(&msg->qp, first);
 	if (unlikely(ret))
 		keel_msg_handle_refusal(msg, ret, count);
 }

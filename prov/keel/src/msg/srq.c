@@ -6,13 +6,12 @@
 #include "core/mr.h"
 #include "core/shared_rx.h"
 #include "msg/recv.h"
-#include "nic/queues.h"
 #include "util/log.h"
 #include "util/pool.h"
 
 struct srq {
 	struct keel_ep ep;
-	struct ibv_srq *verbs;
+	struct keel_hw_srq *hw;
 	struct keel_hw_cq *hw_cq;   /* where all its receives complete */
 	struct keel_hash endpoints; /* by QP number */
 	struct keel_pool receives;  /* of struct receive */
@@ -42,7 +41,7 @@ static int post(struct receive *receive)
 					    .sg_list = receive->sge,
 					    .num_sge = receive->segments };
 
-	return -abs(keel_dp_post_srq_recv(receive->srq->verbs, &wr, &refused));
+	return -abs(keel_dp_post_srq_recv(receive->srq->hw, &wr, &refused));
 }
 
 static void release(struct receive *receive)
@@ -129,7 +128,7 @@ int keel_srq_create_qp(struct keel_msg *msg, struct keel_qp_attr *attr,
 	struct srq *srq = srq_of(msg->ep.shared_rx);
 	int ret;
 
-	attr->srq = srq->verbs;
+	attr->srq = srq->hw;
 	attr->recv_cq = srq->hw_cq;
 	ret = keel_qp_create(&msg->qp, attr, ops);
 	if (!ret)
@@ -165,8 +164,7 @@ static int close_srq(struct fid *fid)
 	if (atomic_load(&srq->ep.sharers))
 		return -FI_EBUSY;
 	keel_domain_lock_slow(srq->ep.domain);
-	if (srq->verbs)
-		ibv_destroy_srq(srq->verbs);
+	keel_hw_srq_destroy(srq->hw);
 	if (srq->hw_cq)
 		keel_poller_release(srq->hw_cq, srq->depth);
 	keel_ep_mark_closing(&srq->ep);
@@ -185,11 +183,10 @@ static int create_queues(struct srq *srq)
 						    .max_sge = srq->iov_limit } };
 	int ret;
 
-	srq->verbs = keel_srq_create(&domain->nic, &attr);
-	if (!srq->verbs)
-		return keel_errno();
 	keel_domain_lock_slow(domain);
-	ret = keel_poller_reserve(&domain->poller, &domain->nic, srq->depth, &srq->hw_cq);
+	srq->hw = keel_hw_srq_create(&domain->nic, &attr);
+	ret = srq->hw ? keel_poller_reserve(&domain->poller, &domain->nic, srq->depth, &srq->hw_cq)
+		      : keel_errno();
 	keel_domain_unlock_slow(domain);
 	return ret;
 }

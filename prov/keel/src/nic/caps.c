@@ -45,12 +45,15 @@ static const struct quirk {
 	bool sums_on_ud;		   /* UD checksums work as advertised, on InfiniBand */
 	bool reports_psn;		   /* as in struct keel_nic_caps */
 	bool maps_queues;		   /* the kernel allocates them, so they are not pinned */
+	bool has_direct_path, prefers_extended; /* as in struct keel_nic_caps */
 } quirks[] = {
 	/* These accept more inline data, but less on deep queues, and it enlarges every WQE. */
 	{ "mlx4", VENDOR_MELLANOX, .is_part = is_mlx4, .max_inline = 256, .sums_on_ud = true,
 	  .reports_psn = true },
-	{ "mlx5", VENDOR_MELLANOX, .max_inline = 256, .reports_psn = true },
-	{ "mlx5", VENDOR_MELLANOX_PCI, .max_inline = 256, .reports_psn = true },
+	{ "mlx5", VENDOR_MELLANOX, .max_inline = 256, .reports_psn = true, .has_direct_path = true,
+	  .prefers_extended = true },
+	{ "mlx5", VENDOR_MELLANOX_PCI, .max_inline = 256, .reports_psn = true,
+	  .has_direct_path = true, .prefers_extended = true },
 	/* Each refusal is also an error line in the kernel's log. */
 	{ "qedr", VENDOR_QLOGIC, .iwarp_only = true, .max_inline = 128 },
 	{ "qedr", VENDOR_QLOGIC, .max_inline = 256, .quirks = KEEL_QUIRK_NO_UD,
@@ -77,7 +80,7 @@ static const struct quirk {
 	{ "rxe", VENDOR_SOFT_ROCE, .max_inline = 512,
 	  .quirks = KEEL_QUIRK_NO_WINDOW_BOUNDS | KEEL_QUIRK_RETRY_7_IS_INFINITE |
 		    KEEL_QUIRK_CM_DIES_UNROUTED | KEEL_QUIRK_RETRY_REPEATS_BINDS |
-		    KEEL_QUIRK_READS_BURST,
+		    KEEL_QUIRK_READS_BURST | KEEL_QUIRK_DESTROY_BLOCKS,
 	  .max_region = KEEL_GIB, .reports_psn = true, .maps_queues = true },
 };
 
@@ -106,6 +109,8 @@ void keel_nic_caps_derive(struct keel_nic_caps *caps)
 		keel_min(caps->attr.max_mr_size, quirk->max_region ? quirk->max_region : SIZE_MAX);
 	caps->quirks = quirk->quirks;
 	caps->reports_psn = quirk->reports_psn && !caps->iwarp;
+	caps->has_direct_path = quirk->has_direct_path;
+	caps->prefers_extended = quirk->prefers_extended;
 	caps->pins_queues = !quirk->maps_queues;
 	caps->max_reads = quirk->quirks & KEEL_QUIRK_NO_FENCE ? KEEL_DEEP_READS : USUAL_READS;
 	if (caps->attr.atomic_cap == IBV_ATOMIC_NONE)
@@ -165,6 +170,7 @@ void keel_nic_caps_list_quirks(const struct keel_nic_caps *caps, char *buf, size
 	list_if(caps->quirks & KEEL_QUIRK_BLAMES_OLDEST, "errors-misplaced", buf, len);
 	list_if(caps->quirks & KEEL_QUIRK_CONNECT_BLOCKS, "connect-blocks", buf, len);
 	list_if(caps->quirks & KEEL_QUIRK_READS_BURST, "reads-burst", buf, len);
+	list_if(caps->quirks & KEEL_QUIRK_DESTROY_BLOCKS, "destroy-blocks", buf, len);
 	list_if(caps->max_inline == KEEL_INLINE_UNKNOWN, "inline-probed", buf, len);
 	list_if(caps->max_region < caps->attr.max_mr_size, "region-capped", buf, len);
 }

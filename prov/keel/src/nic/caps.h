@@ -44,15 +44,21 @@ enum keel_quirk {
 	KEEL_QUIRK_NO_LATE_FLUSH = 1 << 16,
 	/* When it retransmits, it executes the later binds again, and that fails the QP. */
 	KEEL_QUIRK_RETRY_REPEATS_BINDS = 1 << 17,
-	/* It gives a failure to the oldest work that has had no completion, and flushes the rest.
+	/*
+	 * It gives a failure to the oldest work that has had no completion, and flushes the rest.
 	 */
 	KEEL_QUIRK_BLAMES_OLDEST = 1 << 18,
 	/* rdma_connect() does not return while the peer's host is silent. */
 	KEEL_QUIRK_CONNECT_BLOCKS = 1 << 19,
 	/* It queues all of a read's response on the interface at once, ahead of other QPs. */
 	KEEL_QUIRK_READS_BURST = 1 << 20,
+	/*
+	 * ibv_destroy_qp() waits for the QP's packets, which an unanswered ARP holds for seconds.
+	 */
+	KEEL_QUIRK_DESTROY_BLOCKS = 1 << 21,
 };
 
+#define KEEL_TYPE_2_WINDOWS (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B)
 #define KEEL_INLINE_UNKNOWN UINT32_MAX
 /* The limit of reads in flight with KEEL_QUIRK_NO_FENCE, where reaching the limit is harmful. */
 #define KEEL_DEEP_READS 64
@@ -62,12 +68,14 @@ struct keel_nic_caps {
 	struct ibv_device_attr attr;
 	const char *family; /* of drivers, as the table names it; empty if it has no row */
 	bool iwarp;
-	bool reports_psn;    /* its driver asks the device for rq_psn, also in the error state */
-	bool pins_queues;    /* they count against the locked-memory limit */
-	unsigned int quirks; /* enum keel_quirk */
-	uint32_t max_inline; /* safe to ask for, or KEEL_INLINE_UNKNOWN */
-	uint8_t max_reads;   /* in flight on a QP, each way */
-	size_t max_region;   /* bytes in one registration */
+	bool reports_psn;      /* its driver asks the device for rq_psn, also in the error state */
+	bool has_direct_path;  /* in principle, so that its absence needs a reason */
+	bool prefers_extended; /* ibv_wr_*() is measured to be its faster way to post */
+	bool pins_queues;      /* they count against the locked-memory limit */
+	unsigned int quirks;   /* enum keel_quirk */
+	uint32_t max_inline;   /* safe to ask for, or KEEL_INLINE_UNKNOWN */
+	uint8_t max_reads;     /* in flight on a QP, each way */
+	size_t max_region;     /* bytes in one registration */
 };
 
 /* A failure leaves `caps` as it was. */

@@ -83,6 +83,8 @@ static const struct explanation {
 	  "the peer cannot make another QP: its log names the limit that was reached" },
 	{ KEEL_CAUSE_NO_PORT_NUMBER, FI_EADDRINUSE,
 	  "this host's address has no port number left: widen net.ipv4.ip_local_port_range" },
+	{ KEEL_CAUSE_PEER_EXITED, FI_ECONNREFUSED,
+	  "the peer's process has ended, and had not closed its endpoint" },
 };
 
 static const struct explanation *explain(int cause)

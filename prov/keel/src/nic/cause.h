@@ -51,6 +51,7 @@ enum keel_cause {
 	KEEL_CAUSE_NO_QP,
 	KEEL_CAUSE_PEER_HAS_NO_QP,
 	KEEL_CAUSE_NO_PORT_NUMBER,
+	KEEL_CAUSE_PEER_EXITED,
 };
 
 /* The positive FI_E* code that goes with a cause. */

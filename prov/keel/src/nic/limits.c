@@ -73,7 +73,8 @@ static bool lacks_locked_memory(const struct keel_nic *nic, enum keel_resource r
 	if (limit == SIZE_MAX || (resource != KEEL_RESOURCE_MR && !nic->caps.pins_queues))
 		return false;
 	pinned = pinned_bytes();
-	/* A region also pins the rest of its first and last page. With no figure, assume the usual.
+	/*
+	 * A region also pins the rest of its first and last page. With no figure, assume the usual.
 	 */
 	if (resource == KEEL_RESOURCE_MR)
 		return !pinned || pinned + bytes + 2 * (size_t)sysconf(_SC_PAGESIZE) > limit;

@@ -13,29 +13,29 @@
 #include "util/clock.h"
 #include "util/log.h"
 
-/* An adapter takes microseconds, unless its port is down. */
-#define COMPLETION_LIMIT (500 * KEEL_MILLISECOND)
-
 enum {
 	ACK_TIMEOUT = 14
 };
 
+/* With no address it takes any. The later entries of the table are the routable ones. */
 static bool find_gid(struct keel_nic *nic, const union keel_addr *addr, struct ibv_ah_attr *path)
 {
-	struct fi_keel_address wanted = keel_gid_of_addr(addr, FI_KEEL_GID_NONE);
+	struct fi_keel_address wanted = { 0 };
 	struct keel_gids gids;
 
+	if (addr)
+		wanted = keel_gid_of_addr(addr, FI_KEEL_GID_NONE);
 	keel_gids_read(&gids, nic->context);
 	for (size_t i = 0; i < gids.count; i++) {
 		const struct keel_gid *gid = &gids.gid[i];
 
 		if (gid->port != path->port_num ||
-		    memcmp(gid->address.raw, wanted.raw, sizeof(wanted.raw)) != 0)
+		    (addr && memcmp(gid->address.raw, wanted.raw, sizeof(wanted.raw)) != 0))
 			continue;
 		path->is_global = 1;
 		path->grh.hop_limit = 1;
 		path->grh.sgid_index = gid->index;
-		memcpy(path->grh.dgid.raw, wanted.raw, sizeof(wanted.raw));
+		memcpy(path->grh.dgid.raw, gid->address.raw, sizeof(wanted.raw));
 	}
 	keel_gids_free(&gids);
 	return path->is_global;
@@ -112,9 +112,20 @@ struct ibv_qp *keel_loopback_create(struct keel_nic *nic, struct ibv_cq *cq,
 	return qp;
 }
 
+bool keel_loopback_connect(struct keel_nic *nic, struct ibv_qp *qp)
+{
+	struct ibv_qp_attr attr = { .timeout = ACK_TIMEOUT,
+				    .qp_access_flags =
+					    IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ,
+				    .max_rd_atomic = 1,
+				    .max_dest_rd_atomic = 1 };
+
+	return find_path(nic, NULL, &attr) && connect_to_itself(qp, &attr);
+}
+
 bool keel_loopback_await_success(struct ibv_qp *qp)
 {
-	uint64_t deadline = keel_now() + COMPLETION_LIMIT;
+	uint64_t deadline = keel_now() + KEEL_LOOPBACK_LIMIT;
 	struct ibv_wc wc;
 	bool late;
 	int polled;
@@ -122,7 +133,7 @@ bool keel_loopback_await_success(struct ibv_qp *qp)
 	/* The last poll follows the deadline, in case the process was stopped before it. */
 	do {
 		late = keel_now() >= deadline;
-		polled = keel_dp_poll(qp->send_cq, &wc, 1);
+		polled = keel_dp_poll_verbs(qp->send_cq, &wc, 1);
 	} while (!polled && !late && !sched_yield());
 	return polled > 0 && wc.status == IBV_WC_SUCCESS;
 }

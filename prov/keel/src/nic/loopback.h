@@ -5,6 +5,10 @@
 
 #include "nic/nic.h"
 #include "util/addr.h"
+#include "util/clock.h"
+
+/* An adapter takes microseconds for a completion, unless its port is down. */
+#define KEEL_LOOPBACK_LIMIT (500 * KEEL_MILLISECOND)
 
 /*
  * The QP takes one request at a time. On RoCE it refers to the GID of `addr`. NULL on failure.
@@ -12,6 +16,8 @@
  */
 struct ibv_qp *keel_loopback_create(struct keel_nic *nic, struct ibv_cq *cq,
 				    const union keel_addr *addr, uint32_t *inline_size);
+/* Connects the caller's new QP to itself, on any port that is up. It also takes reads. */
+bool keel_loopback_connect(struct keel_nic *nic, struct ibv_qp *qp);
 /* Waits briefly for the completion of its one request, which is signalled. */
 bool keel_loopback_await_success(struct ibv_qp *qp);
 

@@ -165,6 +165,16 @@ int keel_nic_open_scratch(struct keel_nic *nic)
 	return ret;
 }
 
+static void close_data_path(struct keel_nic_dp *dp)
+{
+	keel_mlx5_close(&dp->mlx5);
+	if (dp->td) {
+		ibv_dealloc_pd(dp->pd);
+		ibv_dealloc_td(dp->td);
+	}
+	*dp = (struct keel_nic_dp){ 0 };
+}
+
 void keel_nic_close(struct keel_nic *nic)
 {
 	keel_reactor_unwatch(nic->reactor, &nic->async_watch);
@@ -177,6 +187,7 @@ void keel_nic_close(struct keel_nic *nic)
 		ibv_dereg_mr(nic->scratch);
 		munmap(page, 1);
 	}
+	close_data_path(&nic->dp);
 	if (nic->pd)
 		ibv_dealloc_pd(nic->pd);
 	if (nic->context)

@@ -7,6 +7,7 @@
 #define KEEL_NIC_NIC_H
 
 #include "nic/caps.h"
+#include "nic/mlx5/mlx5.h"
 #include "nic/reactor.h"
 #include "util/settings.h"
 
@@ -34,6 +35,15 @@ struct keel_self_test {
 	bool sends_inline;   /* tried only on a device that is not in the table */
 };
 
+/* The data path of the adapter's RC QPs. nic/dp_choice.c fills it in. */
+struct keel_nic_dp {
+	enum keel_dp_kind kind;
+	const char *obstacle; /* why it is not direct */
+	struct ibv_pd *pd;    /* for those QPs and their SRQs; NULL until the choice is made */
+	struct ibv_td *td;    /* or NULL; with one, `pd` is a parent domain */
+	struct keel_mlx5_device mlx5;
+};
+
 struct keel_nic {
 	struct ibv_context *context; /* NULL while it is not open */
 	struct ibv_pd *pd;
@@ -46,6 +56,7 @@ struct keel_nic {
 	void (*lost)(struct keel_nic *nic);
 	struct keel_nic_caps caps;
 	struct keel_self_test self_test;
+	struct keel_nic_dp dp;
 	uint64_t *port_bytes;	   /* by port number, for FI_KEEL_RAIL_TOTALS */
 	unsigned int lid_changes;  /* of any of its ports */
 	atomic_uint limits_logged; /* nic/limits.c owns it */

@@ -27,7 +27,8 @@ struct keel_path_query {
 	struct keel_list node;
 	bool has_waited;
 	bool record_was_old; /* when the id took it from the cache */
-	/* The other has finished. keel_path_cache_resolve() is due again, but not from this call.
+	/*
+	 * The other has finished. keel_path_cache_resolve() is due again, but not from this call.
 	 */
 	void (*wake)(struct keel_path_query *query);
 };

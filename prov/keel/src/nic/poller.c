@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "nic/datapath.h"
+#include "nic/dp_choice.h"
 #include "nic/queues.h"
 #include "util/log.h"
 #include "util/proc.h"
@@ -23,6 +24,14 @@ enum {
 	LARGE_FIRST_QUEUE = 16383,
 };
 
+static void request_event(struct keel_hw_cq *hw_cq)
+{
+	if (hw_cq->kind == KEEL_DP_DIRECT)
+		keel_mlx5_arm(&hw_cq->mlx5, hw_cq->poller->solicited_only);
+	else
+		ibv_req_notify_cq(hw_cq->cq, hw_cq->poller->solicited_only);
+}
+
 static int create_queue(struct keel_poller *poller, struct keel_nic *nic, struct keel_hw_cq *hw_cq,
 			size_t wanted)
 {
@@ -35,6 +44,7 @@ static int create_queue(struct keel_poller *poller, struct keel_nic *nic, struct
 	hw_cq->cq = keel_hw_cq_create(nic, entries, nic->channel, poller->cpu);
 	if (!hw_cq->cq)
 		return keel_errno();
+	hw_cq->cq->cq_context = hw_cq;
 	hw_cq->poller = poller;
 	hw_cq->nic = nic;
 	hw_cq->size = entries;
@@ -42,8 +52,18 @@ static int create_queue(struct keel_poller *poller, struct keel_nic *nic, struct
 	poller->capacity += entries;
 	/* Somebody may already be asleep on the channel. */
 	if (poller->armed)
-		ibv_req_notify_cq(hw_cq->cq, poller->solicited_only);
+		request_event(hw_cq);
 	return 0;
+}
+
+void keel_poller_set_source(struct keel_poller *poller, struct keel_poll_source *source)
+{
+	static const _Atomic uint64_t never;
+
+	poller->attention = &never;
+	poller->source = source;
+	if (source && poller->armed)
+		source->request_events(source, poller->solicited_only);
 }
 
 int keel_poller_open(struct keel_poller *poller, struct keel_nic *nic)
@@ -53,10 +73,12 @@ int keel_poller_open(struct keel_poller *poller, struct keel_nic *nic)
 	*poller = (struct keel_poller){ .nic = nic, .fd = epoll_create1(EPOLL_CLOEXEC) };
 	if (poller->fd < 0)
 		return keel_explain_descriptor("completions");
+	poller->first_takes_verbs = true;
 	poller->cpu = sched_getcpu();
 	keel_list_init(&poller->tasks);
 	keel_list_init(&poller->foreground_tasks);
 	keel_dp_init(&poller->dp);
+	keel_poller_set_source(poller, NULL);
 	ret = create_queue(poller, nic, &poller->first,
 			   keel_memlock_limit() < AMPLE_LOCKED_MEMORY ? SMALL_FIRST_QUEUE
 								      : LARGE_FIRST_QUEUE);
@@ -86,7 +108,7 @@ void keel_poller_set_cpu(struct keel_poller *poller, unsigned int cpu)
 	if (cpu == poller->cpu)
 		return;
 	poller->cpu = cpu;
-	if (first->unreserved < first->size)
+	if (first->unreserved < first->size || first->kind == KEEL_DP_DIRECT)
 		return;
 	cq = keel_hw_cq_create(first->nic, first->size, first->nic->channel, cpu);
 	if (!cq)
@@ -96,8 +118,9 @@ void keel_poller_set_cpu(struct keel_poller *poller, unsigned int cpu)
 		return;
 	}
 	first->cq = cq;
+	cq->cq_context = first;
 	if (poller->armed)
-		ibv_req_notify_cq(cq, poller->solicited_only);
+		request_event(first);
 }
 
 static int add_queue(struct keel_poller *poller, struct keel_nic *nic, size_t entries,
@@ -129,27 +152,57 @@ bool keel_poller_extend(struct keel_hw_cq *hw_cq, size_t entries)
 	return true;
 }
 
-int keel_poller_reserve(struct keel_poller *poller, struct keel_nic *nic, size_t entries,
-			struct keel_hw_cq **hw_cq)
+/* A request for an event that libmlx5 has made on the empty queue holds for the direct path too. */
+static int start_using(struct keel_hw_cq *queue, enum keel_dp_kind kind)
 {
-	struct keel_hw_cq *queue = &poller->first;
+	int ret = kind == KEEL_DP_DIRECT
+			  ? keel_mlx5_adopt_cq(&queue->mlx5, &queue->nic->dp.mlx5, queue->cq)
+			  : 0;
+
+	if (ret)
+		return ret;
+	queue->kind = kind;
+	queue->poller->first_takes_verbs = queue->poller->first.kind != KEEL_DP_DIRECT;
+	queue->is_used = true;
+	return 0;
+}
+
+static int reserve(struct keel_poller *poller, struct keel_nic *nic, enum keel_dp_kind kind,
+		   size_t entries, struct keel_hw_cq **hw_cq)
+{
+	struct keel_hw_cq *queue;
 	size_t booked_up = 0;
 	int ret;
 
 	if (entries > (size_t)nic->caps.attr.max_cqe)
 		return -FI_EINVAL;
-	while (queue->nic != nic || queue->unreserved < entries) {
-		booked_up += queue->nic == nic ? queue->size : 0;
-		queue = queue->next;
-		if (!queue)
+	for (queue = &poller->first; queue; queue = queue->next) {
+		if (queue->nic != nic || (queue->is_used && queue->kind != kind))
+			continue;
+		if (queue->unreserved >= entries)
 			break;
+		booked_up += queue->size;
 	}
 	ret = queue ? 0 : add_queue(poller, nic, booked_up + entries, &queue);
+	if (!ret && !queue->is_used)
+		ret = start_using(queue, kind);
 	if (ret)
 		return ret;
 	keel_poller_extend(queue, entries);
 	*hw_cq = queue;
 	return 0;
+}
+
+int keel_poller_reserve(struct keel_poller *poller, struct keel_nic *nic, size_t entries,
+			struct keel_hw_cq **hw_cq)
+{
+	return reserve(poller, nic, keel_dp_choose(nic), entries, hw_cq);
+}
+
+int keel_poller_reserve_for_datagrams(struct keel_poller *poller, size_t entries,
+				      struct keel_hw_cq **hw_cq)
+{
+	return reserve(poller, poller->nic, KEEL_DP_VERBS, entries, hw_cq);
 }
 
 void keel_poller_release(struct keel_hw_cq *hw_cq, size_t entries)
@@ -179,12 +232,21 @@ void keel_task_schedule_foreground(struct keel_task *task, struct keel_poller *p
 	poller->has_extras = true;
 }
 
-static int poll_queue(struct keel_poller *poller, const struct keel_hw_cq *hw_cq)
+static int poll_queue(struct keel_hw_cq *hw_cq)
 {
-	int fetched = keel_dp_poll(hw_cq->cq, poller->batch, KEEL_POLL_BATCH);
+	static const size_t always_room = 1;
+	int fetched;
 
-	keel_poller_dispatch(poller, fetched);
+	if (hw_cq->kind == KEEL_DP_DIRECT)
+		return keel_dp_poll_direct(hw_cq, &always_room);
+	fetched = keel_dp_fetch(hw_cq->poller, hw_cq);
+	keel_dp_dispatch(hw_cq->poller, fetched);
 	return fetched > 0 ? fetched : 0;
+}
+
+int keel_poller_poll_first(struct keel_poller *poller)
+{
+	return poll_queue(&poller->first);
 }
 
 void keel_poller_schedule_all(struct keel_poller *poller, struct keel_list *tasks)
@@ -213,7 +275,7 @@ int keel_poller_run_extras(struct keel_poller *poller)
 
 	for (struct keel_hw_cq *hw_cq = poller->first.next; hw_cq; hw_cq = hw_cq->next) {
 		if (hw_cq->unreserved < hw_cq->size)
-			handled += poll_queue(poller, hw_cq);
+			handled += poll_queue(hw_cq);
 	}
 	keel_poller_run_tasks(poller);
 	return handled;
@@ -221,8 +283,10 @@ int keel_poller_run_extras(struct keel_poller *poller)
 
 int keel_poller_poll(struct keel_poller *poller)
 {
-	int handled = poll_queue(poller, &poller->first);
+	int handled = poll_queue(&poller->first);
 
+	if (keel_poller_source_is_ready(poller))
+		handled += poller->source->poll(poller->source);
 	return poller->has_extras ? handled + keel_poller_run_extras(poller) : handled;
 }
 
@@ -235,30 +299,31 @@ bool keel_poller_drain(struct keel_poller *poller)
 	return false;
 }
 
-static void arm_queue(const struct keel_hw_cq *hw_cq)
+static void read_events(const struct keel_hw_cq *hw_cq)
 {
 	struct ibv_comp_channel *channel = hw_cq->nic->channel;
 	struct ibv_cq *cq;
-	void *unused;
+	void *context;
 
-	/* Whoever reads a CQ event rearms that CQ, on behalf of all who sleep on the channel. */
-	while (!ibv_get_cq_event(channel, &cq, &unused)) {
+	while (!ibv_get_cq_event(channel, &cq, &context)) {
 		ibv_ack_cq_events(cq, 1);
-		if (cq != hw_cq->cq)
-			ibv_req_notify_cq(cq, hw_cq->poller->solicited_only);
+		((struct keel_hw_cq *)cq->cq_context)->mlx5.events++;
 	}
 	/* The channel of a removed device stays readable, which would make sleepers spin. */
 	if (errno != EAGAIN && errno != EINTR)
 		epoll_ctl(hw_cq->poller->fd, EPOLL_CTL_DEL, channel->fd, NULL);
-	ibv_req_notify_cq(hw_cq->cq, hw_cq->poller->solicited_only);
 }
 
 void keel_poller_request_events(struct keel_poller *poller, bool solicited_only)
 {
 	poller->solicited_only = solicited_only;
-	arm_queue(&poller->first);
-	for (struct keel_hw_cq *hw_cq = poller->first.next; hw_cq; hw_cq = hw_cq->next)
-		arm_queue(hw_cq);
+	for (struct keel_hw_cq *hw_cq = &poller->first; hw_cq; hw_cq = hw_cq->next)
+		read_events(hw_cq);
+	/* Only now, since queues share a channel, and one that is not empty may raise at once. */
+	for (struct keel_hw_cq *hw_cq = &poller->first; hw_cq; hw_cq = hw_cq->next)
+		request_event(hw_cq);
+	if (poller->source)
+		poller->source->request_events(poller->source, solicited_only);
 	poller->armed = true;
 }
 

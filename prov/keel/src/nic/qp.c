@@ -6,6 +6,7 @@
 #include "nic/cause.h"
 #include "nic/datapath.h"
 #include "nic/ece.h"
+#include "nic/extended.h"
 #include "nic/inline.h"
 #include "nic/limits.h"
 #include "nic/queues.h"
@@ -59,14 +60,15 @@ static void post_drain_wr(struct keel_qp *qp)
 		.send_flags = IBV_SEND_SIGNALED,
 	};
 
-	qp->drain_wr_posted = !keel_dp_post_send(&qp->poller->dp, qp, &wr);
+	qp->drain_wr_posted = !keel_dp_post_send(qp, &wr);
 	/* irdma flushes only what is queued when the error state is set, so set it again. */
 	keel_qp_halt(qp);
 }
 
 static void collect_flushed_work(struct keel_qp *qp, bool receives_are_over)
 {
-	/* libmlx5 refuses every send on a QP that has never been in RTS, which has none to flush.
+	/*
+	 * libmlx5 refuses every send on a QP that has never been in RTS, which has none to flush.
 	 */
 	bool flushes_drain_wr = !keel_nic_has_quirk(qp->nic, KEEL_QUIRK_NO_LATE_FLUSH) &&
 				(qp->reached_rts || qp->nic->caps.iwarp);
@@ -104,6 +106,36 @@ static int32_t count_packets_taken(const struct keel_qp *qp)
 	return (int32_t)((psn - qp->first_psn) & KEEL_PSN_MASK);
 }
 
+static void destroy_verbs(void *argument)
+{
+	struct ibv_qp *verbs = argument;
+	int ret = abs(ibv_destroy_qp(verbs));
+
+	if (ret)
+		verbs->qp_context = NULL;
+	/* EIO is from a device that has been removed, and has taken the QP with it. */
+	if (ret && ret != EIO)
+		keel_warn(EP_CTRL, "%s: a QP cannot be destroyed, and is left in error: %s",
+			  ibv_get_device_name(verbs->context->device), fi_strerror(ret));
+}
+
+static void forget_verbs(struct keel_qp *qp)
+{
+	keel_mlx5_release_qp(&qp->mlx5);
+	qp->poller->qps--;
+	qp->verbs = NULL;
+}
+
+/* So that the domain's other peers go on. False if the owner has destroyed it meanwhile. */
+static bool destroy_unlocked(struct keel_qp *qp)
+{
+	struct ibv_qp *verbs = qp->verbs;
+
+	qp->ops->destroying(qp);
+	forget_verbs(qp);
+	return keel_reactor_call_unlocked(qp->nic->reactor, qp, destroy_verbs, verbs);
+}
+
 static void continue_retiring(struct keel_timer *timer)
 {
 	struct keel_qp *qp = keel_container_of(timer, struct keel_qp, timer);
@@ -118,6 +150,9 @@ static void continue_retiring(struct keel_timer *timer)
 		}
 	}
 	qp->packets_taken = count_packets_taken(qp);
+	if (qp->flushed && qp->ops->allows_gap && qp->verbs->srq &&
+	    keel_nic_has_quirk(qp->nic, KEEL_QUIRK_DESTROY_BLOCKS) && !destroy_unlocked(qp))
+		return;
 	keel_qp_destroy(qp);
 	qp->ops->retired(qp);
 }
@@ -259,12 +294,18 @@ int keel_qp_create(struct keel_qp *qp, const struct keel_qp_attr *attr,
 		   const struct keel_qp_ops *ops)
 {
 	struct keel_nic *nic = attr->cq->nic;
-	const struct keel_qp_factory factory = { ibv_create_qp, ibv_destroy_qp, nic->pd, nic };
+	const struct keel_qp_factory factory = {
+		.create = attr->cq->kind == KEEL_DP_EXTENDED ? keel_extended_create_qp
+							     : ibv_create_qp,
+		.destroy = ibv_destroy_qp,
+		.pd = attr->type == IBV_QPT_RC ? nic->dp.pd : nic->pd,
+		.nic = nic,
+	};
 	struct ibv_qp_init_attr init = {
 		.qp_context = &qp->sink,
 		.send_cq = attr->cq->cq,
 		.recv_cq = (attr->recv_cq ? attr->recv_cq : attr->cq)->cq,
-		.srq = attr->srq,
+		.srq = attr->srq ? attr->srq->verbs : NULL,
 		.qp_type = attr->type,
 		.cap.max_send_wr = attr->send_depth + 1, /* for the drain WR */
 		.cap.max_recv_wr = attr->srq ? 0 : attr->recv_depth,
@@ -276,8 +317,13 @@ int keel_qp_create(struct keel_qp *qp, const struct keel_qp_attr *attr,
 
 	keel_qp_init(qp, attr->cq->poller, ops);
 	qp->nic = nic;
+	qp->kind = attr->cq->kind;
 	qp->verbs = keel_inline_create_qp(&factory, &nic->caps, &init);
+	qp->poller->qps += !!qp->verbs;
 	ret = qp->verbs ? start(qp->verbs, attr) : keel_errno();
+	if (!ret && qp->kind == KEEL_DP_DIRECT)
+		ret = keel_mlx5_adopt_qp(&qp->mlx5, &nic->dp.mlx5, qp->verbs,
+					 attr->srq ? &attr->srq->mlx5 : NULL);
 	if (ret) {
 		keel_qp_discard(qp);
 		return keel_limits_explain(nic, KEEL_RESOURCE_QP, keel_qp_bytes(&init.cap), ret);
@@ -295,29 +341,20 @@ void keel_qp_retire(struct keel_qp *qp)
 	keel_timer_start(&qp->timer, qp->nic->reactor, 0);
 }
 
-static void destroy_verbs(struct keel_qp *qp)
-{
-	int ret = ibv_destroy_qp(qp->verbs);
-
-	if (ret)
-		qp->verbs->qp_context = NULL;
-	/* EIO is from a device that has been removed, and has taken the QP with it. */
-	if (ret && abs(ret) != EIO)
-		keel_warn(EP_CTRL, "%s: a QP cannot be destroyed, and is left in error: %s",
-			  qp->nic->caps.name, fi_strerror(abs(ret)));
-}
-
 void keel_qp_discard(struct keel_qp *qp)
 {
-	if (qp->verbs)
-		destroy_verbs(qp);
-	qp->verbs = NULL;
+	if (!qp->verbs)
+		return;
+	destroy_verbs(qp->verbs);
+	forget_verbs(qp);
 }
 
 void keel_qp_destroy(struct keel_qp *qp)
 {
-	if (qp->retiring)
+	if (qp->retiring) {
 		keel_timer_stop(&qp->timer);
+		keel_reactor_cancel_call(qp->nic->reactor, qp);
+	}
 	if (!qp->verbs)
 		return;
 	if (!qp->retiring)
@@ -325,8 +362,9 @@ void keel_qp_destroy(struct keel_qp *qp)
 	keel_poller_drain(qp->poller);
 	if (qp->ops->destroying)
 		qp->ops->destroying(qp);
-	destroy_verbs(qp);
+	destroy_verbs(qp->verbs);
+	keel_mlx5_note_destroyed(&qp->mlx5);
 	/* Other drivers leave the QP's completions in the queue, pointing at its owner. */
 	keel_poller_drain(qp->poller);
-	qp->verbs = NULL;
+	forget_verbs(qp);
 }

@@ -9,6 +9,7 @@
 #define KEEL_NIC_QP_H
 
 #include "nic/poller.h"
+#include "nic/srq.h"
 
 #define KEEL_PSN_MASK 0xffffff
 
@@ -21,13 +22,17 @@ struct keel_qp_ops {
 	void (*retired)(struct keel_qp *qp);
 	/* The QP has halted, and is about to be destroyed. May be NULL. */
 	void (*destroying)(struct keel_qp *qp);
+	/*
+	 * With an SRQ, the owner may be used between the end of `verbs` and the call of `retired`.
+	 */
+	bool allows_gap;
 };
 
 struct keel_qp_attr {
 	enum ibv_qp_type type;
 	struct keel_hw_cq *cq;	    /* with room for both depths, and one entry more */
 	struct keel_hw_cq *recv_cq; /* if receives are to complete on another */
-	struct ibv_srq *srq;
+	struct keel_hw_srq *srq;
 	uint32_t send_depth, recv_depth;
 	uint32_t max_sge;
 	uint32_t inline_size; /* requested; `max_inline` has what is granted */
@@ -37,7 +42,9 @@ struct keel_qp_attr {
 };
 
 struct keel_qp {
+	struct keel_mlx5_qp mlx5;
 	struct ibv_qp *verbs; /* NULL before creation and after destruction */
+	enum keel_dp_kind kind;
 	uint32_t max_inline;
 	bool live;		/* it was given a peer, so there may be something to drain */
 	bool reached_rts;	/* through keel_qp_connect() */

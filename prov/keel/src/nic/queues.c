@@ -30,6 +30,11 @@ size_t keel_qp_bytes(const struct ibv_qp_cap *cap)
 	       ring_bytes(cap->max_recv_wr, (size_t)cap->max_recv_sge * SEGMENT_SIZE);
 }
 
+size_t keel_srq_bytes(const struct ibv_srq_attr *attr)
+{
+	return ring_bytes(attr->max_wr + 1, (size_t)(attr->max_sge + 1) * SEGMENT_SIZE);
+}
+
 struct ibv_cq *keel_hw_cq_create(struct keel_nic *nic, size_t entries,
 				 struct ibv_comp_channel *channel, unsigned int cpu)
 {
@@ -48,18 +53,4 @@ struct ibv_cq *keel_hw_cq_create(struct keel_nic *nic, size_t entries,
 		vector = 0;
 	}
 	return cq;
-}
-
-struct ibv_srq *keel_srq_create(struct keel_nic *nic, struct ibv_srq_init_attr *attr)
-{
-	size_t bytes =
-		ring_bytes(attr->attr.max_wr + 1, (size_t)(attr->attr.max_sge + 1) * SEGMENT_SIZE);
-	struct ibv_srq *srq;
-
-	do
-		srq = ibv_create_srq(nic->pd, attr);
-	while (!srq && keel_limits_make_room(nic, KEEL_RESOURCE_SRQ, bytes));
-	if (!srq)
-		errno = -keel_limits_explain(nic, KEEL_RESOURCE_SRQ, bytes, keel_errno());
-	return srq;
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The memory of hardware queues, which most drivers pin, and creating CQs and SRQs within it.
+ * The memory of hardware queues, which most drivers pin, and creating CQs within it.
  * Sizes are estimates, from libmlx5's layout, which is among the largest.
  */
 #ifndef KEEL_NIC_QUEUES_H
@@ -9,13 +9,13 @@
 #include "nic/nic.h"
 
 size_t keel_qp_bytes(const struct ibv_qp_cap *cap);
+size_t keel_srq_bytes(const struct ibv_srq_attr *attr);
 
 /*
- * These evict cached registrations if need be, and log a failure. They return NULL with `errno`.
+ * It evicts cached registrations if need be. After a failure, which it logs, NULL with `errno`.
  * A CQ with a `channel` interrupts on a vector that is chosen by `cpu`.
  */
 struct ibv_cq *keel_hw_cq_create(struct keel_nic *nic, size_t entries,
 				 struct ibv_comp_channel *channel, unsigned int cpu);
-struct ibv_srq *keel_srq_create(struct keel_nic *nic, struct ibv_srq_init_attr *attr);
 
 #endif

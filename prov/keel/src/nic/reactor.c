@@ -90,6 +90,30 @@ static void run_timers(struct keel_watch *watch)
 	keel_unlock_slow(&reactor->lock);
 }
 
+bool keel_reactor_call_unlocked(struct keel_reactor *reactor, const void *owner,
+				void (*call)(void *), void *argument)
+{
+	reactor->caller = owner;
+	pthread_mutex_lock(&reactor->in_call);
+	keel_unlock_slow(&reactor->lock);
+	call(argument);
+	pthread_mutex_unlock(&reactor->in_call);
+	keel_lock_slow(&reactor->lock);
+	if (!reactor->caller)
+		return false;
+	reactor->caller = NULL;
+	return true;
+}
+
+void keel_reactor_cancel_call(struct keel_reactor *reactor, const void *owner)
+{
+	if (reactor->caller != owner)
+		return;
+	reactor->caller = NULL;
+	pthread_mutex_lock(&reactor->in_call);
+	pthread_mutex_unlock(&reactor->in_call);
+}
+
 static bool run_cm_event(struct keel_reactor *reactor)
 {
 	uint8_t private_data[UINT8_MAX];
@@ -137,16 +161,28 @@ static void run_inner_watch(struct keel_watch *outer)
 	keel_unlock_slow(&reactor->lock);
 }
 
-int keel_reactor_watch(struct keel_reactor *reactor, struct keel_watch *watch, int fd,
-		       void (*ready)(struct keel_watch *watch))
+static int add_watch(struct keel_reactor *reactor, struct keel_watch *watch, int fd,
+		     uint32_t events, void (*ready)(struct keel_watch *watch))
 {
-	struct epoll_event event = { .events = EPOLLIN, .data.ptr = watch };
+	struct epoll_event event = { .events = events, .data.ptr = watch };
 
 	if (fcntl(fd, F_SETFL, O_NONBLOCK) ||
 	    epoll_ctl(reactor->inner_fd, EPOLL_CTL_ADD, fd, &event))
 		return keel_errno();
 	*watch = (struct keel_watch){ fd, ready };
 	return 0;
+}
+
+int keel_reactor_watch(struct keel_reactor *reactor, struct keel_watch *watch, int fd,
+		       void (*ready)(struct keel_watch *watch))
+{
+	return add_watch(reactor, watch, fd, EPOLLIN, ready);
+}
+
+int keel_reactor_watch_hangup(struct keel_reactor *reactor, struct keel_watch *watch, int fd,
+			      void (*ready)(struct keel_watch *watch))
+{
+	return add_watch(reactor, watch, fd, EPOLLRDHUP, ready);
 }
 
 void keel_reactor_unwatch(struct keel_reactor *reactor, struct keel_watch *watch)
@@ -156,12 +192,13 @@ void keel_reactor_unwatch(struct keel_reactor *reactor, struct keel_watch *watch
 	watch->ready = NULL;
 }
 
-int keel_reactor_open(struct keel_reactor *reactor, bool biased)
+int keel_reactor_open(struct keel_reactor *reactor, bool is_serialised)
 {
 	int ret;
 
 	memset(reactor, 0, sizeof(*reactor));
-	keel_lock_init(&reactor->lock, biased);
+	keel_lock_init(&reactor->lock, is_serialised);
+	pthread_mutex_init(&reactor->in_call, NULL);
 	keel_list_init(&reactor->cm_ids);
 	reactor->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
 	reactor->inner_fd = epoll_create1(EPOLL_CLOEXEC);
@@ -196,5 +233,6 @@ void keel_reactor_close(struct keel_reactor *reactor)
 	if (reactor->inner_fd >= 0)
 		close(reactor->inner_fd);
 	keel_path_cache_destroy(&reactor->paths);
+	pthread_mutex_destroy(&reactor->in_call);
 	keel_lock_destroy(&reactor->lock);
 }

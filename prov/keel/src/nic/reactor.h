@@ -44,16 +44,30 @@ struct keel_reactor {
 	struct keel_watch timer_watch;
 	int inner_fd; /* an epoll set of the watches that run under the lock */
 	struct keel_watch inner_watch;
+	pthread_mutex_t in_call; /* held during keel_reactor_call_unlocked() */
+	const void *caller;	 /* the owner of that call, until it is canceled; or NULL */
 };
 
 /* Callers of these two hold no reactor's lock. */
-int keel_reactor_open(struct keel_reactor *reactor, bool biased);
+int keel_reactor_open(struct keel_reactor *reactor, bool is_serialised);
 void keel_reactor_close(struct keel_reactor *reactor);
 
 /* Unlike the control thread's own, these watches are added, run and removed under the lock. */
 int keel_reactor_watch(struct keel_reactor *reactor, struct keel_watch *watch, int fd,
 		       void (*ready)(struct keel_watch *watch));
+/* For a socket: `ready` is called only at its end. */
+int keel_reactor_watch_hangup(struct keel_reactor *reactor, struct keel_watch *watch, int fd,
+			      void (*ready)(struct keel_watch *watch));
 void keel_reactor_unwatch(struct keel_reactor *reactor, struct keel_watch *watch);
+
+/*
+ * For a timer's callback: makes a call that may block for long, without the lock. False if it has
+ * been canceled, and then `owner` may be gone.
+ */
+bool keel_reactor_call_unlocked(struct keel_reactor *reactor, const void *owner,
+				void (*call)(void *), void *argument);
+/* If the owner has such a call under way, waits for its end. */
+void keel_reactor_cancel_call(struct keel_reactor *reactor, const void *owner);
 
 /*
  * The timers' clock, under the reactor's lock. It stands still while a timer is overdue, so it
@@ -64,7 +78,8 @@ uint64_t keel_reactor_now(struct keel_reactor *reactor);
 /* Called under the reactor's lock. Starting a running timer changes its deadline. */
 void keel_timer_init(struct keel_timer *timer, void (*expired)(struct keel_timer *timer));
 void keel_timer_start(struct keel_timer *timer, struct keel_reactor *reactor, uint64_t delay);
-/* Until the next multiple of `period` on the system's clock, so that such timers share a wake-up.
+/*
+ * Until the next multiple of `period` on the system's clock, so that such timers share a wake-up.
  */
 void keel_timer_start_aligned(struct keel_timer *timer, struct keel_reactor *reactor,
 			      uint64_t period);

@@ -17,7 +17,7 @@ static bool execute(struct ibv_qp *qp, struct ibv_send_wr *wr)
 	struct ibv_send_wr *bad_wr;
 
 	wr->send_flags |= IBV_SEND_SIGNALED;
-	return !keel_dp_post_send_list(qp, wr, &bad_wr) && keel_loopback_await_success(qp);
+	return !keel_dp_post_verbs(qp, wr, &bad_wr) && keel_loopback_await_success(qp);
 }
 
 static bool write_one_packet(struct ibv_qp *qp, const struct ibv_mr *scratch)
@@ -75,8 +75,7 @@ static bool bind_window(struct ibv_qp *qp, void *byte)
 /* False if any step has failed. */
 static bool run_on(struct keel_nic *nic, struct ibv_qp *qp, uint32_t inline_size)
 {
-	const int window_flags = IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
-	bool has_windows = nic->caps.attr.device_cap_flags & window_flags;
+	bool has_windows = nic->caps.attr.device_cap_flags & KEEL_TYPE_2_WINDOWS;
 	struct keel_self_test *test = &nic->self_test;
 
 	if (!write_one_packet(qp, nic->scratch))

@@ -23,7 +23,8 @@ static struct keel_placement find_placement(void)
 	return placement;
 }
 
-/* Launchers fill one socket after another, or deal ranks to them in turn. Either may be the case.
+/*
+ * Launchers fill one socket after another, or deal ranks to them in turn. Either may be the case.
  */
 unsigned int keel_striping_taken(const struct keel_placement *placement, size_t ties, size_t ports)
 {

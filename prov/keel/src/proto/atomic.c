@@ -23,28 +23,28 @@ static struct atomic *atomic_of(struct keel_op *op)
 	return keel_container_of(op, struct atomic, op);
 }
 
-size_t keel_atomic_count(const struct keel_nic_caps *traits, const struct keel_atomic_op *op)
+size_t keel_atomic_count(const struct keel_nic_caps *traits, const struct keel_atomic_op *op,
+			 size_t size)
 {
-	return KEEL_ATOMIC_PAYLOAD / keel_atomic_size(op) /
-	       (op->form == KEEL_ATOMIC_COMPARE ? 2 : 1);
+	return KEEL_ATOMIC_PAYLOAD / (op->form == KEEL_ATOMIC_COMPARE ? 2 * size : size);
 }
 
-static size_t body_size(const struct keel_atomic_call *call)
+KEEL_INLINE size_t body_size(const struct keel_atomic_call *call, size_t segments)
 {
 	size_t arrays = keel_atomic_has_operand(&call->op) + (call->op.form == KEEL_ATOMIC_COMPARE);
 
-	return sizeof(struct keel_atomic_head) +
-	       call->remote_count * sizeof(struct keel_atomic_segment) + arrays * call->len;
+	return sizeof(struct keel_atomic_head) + segments * sizeof(struct keel_atomic_segment) +
+	       arrays * call->len;
 }
 
-static void write_body(struct keel_atomic_head *head, const struct keel_atomic_call *call)
+KEEL_INLINE void write_body(struct keel_atomic_head *head, const struct keel_atomic_call *call,
+			    size_t segments)
 {
 	struct keel_atomic_segment *segment = (void *)(head + 1);
-	char *payload = (char *)(segment + call->remote_count);
+	char *payload = (char *)(segment + segments);
 
-	*head = (struct keel_atomic_head){ call->op.form, call->op.type, call->op.op,
-					   call->remote_count, 0 };
-	for (size_t i = 0; i < call->remote_count; i++)
+	*head = (struct keel_atomic_head){ call->op.form, call->op.type, call->op.op, segments, 0 };
+	for (size_t i = 0; i < segments; i++)
 		segment[i] = (struct keel_atomic_segment){ htole64(call->remote[i].addr),
 							   htole64(call->remote[i].count),
 							   htole64(call->remote[i].key) };
@@ -68,7 +68,21 @@ static bool post_request(struct keel_pending *pending, enum keel_pending_class c
 	return true;
 }
 
-static void finish_atomic(struct keel_op *op, int cause)
+KEEL_INLINE bool try_post_now(struct keel_op *op)
+{
+	struct keel_op_list *ops = &op->remote->ops;
+	struct keel_link *link = keel_op_link(op);
+
+	if ((op->flags & FI_MORE) || ops->open_atomics == KEEL_MAX_OPEN_ATOMICS ||
+	    !keel_link_try_inline(link, atomic_of(op)->request, KEEL_TX_URGENT))
+		return false;
+	op->started = true;
+	ops->submitted++;
+	ops->open_atomics++;
+	return true;
+}
+
+KEEL_INLINE void finish_atomic(struct keel_op *op, int cause)
 {
 	if (op->started)
 		op->remote->ops.open_atomics--;
@@ -77,16 +91,21 @@ static void finish_atomic(struct keel_op *op, int cause)
 	keel_op_complete(op, cause);
 }
 
+static KEEL_NOINLINE void fail_atomic(struct keel_op *op, int cause)
+{
+	finish_atomic(op, cause);
+}
+
 static void handle_disconnected(struct keel_op *op)
 {
 	if (!op->started && !keel_packet_release_bounce(atomic_of(op)->request))
 		keel_link_end(keel_op_link(op), KEEL_CAUSE_NO_MEMORY);
 }
 
-static const struct keel_op_ops atomic_ops = { post_request, finish_atomic, handle_disconnected };
+static const struct keel_op_ops atomic_ops = { post_request, fail_atomic, handle_disconnected };
 
-ssize_t keel_atomic_start(struct keel_remote *remote, const struct keel_atomic_call *call,
-			  uint64_t flags)
+KEEL_INLINE ssize_t start(struct keel_remote *remote, const struct keel_atomic_call *call,
+			  uint64_t flags, size_t segments, size_t results)
 {
 	struct keel_op *op = keel_op_create(remote, &atomic_ops, call->context, flags);
 	struct keel_header header = { .type = KEEL_PKT_ATOMIC_REQ };
@@ -96,25 +115,36 @@ ssize_t keel_atomic_start(struct keel_remote *remote, const struct keel_atomic_c
 		return -FI_ENOMEM;
 	atomic = atomic_of(op);
 	header.arg = htole64(keel_op_assign_id(op));
-	atomic->request = keel_op_create_packet(remote, &keel_packet_unreported, KEEL_TX_URGENT,
-						header, flags, call->data, body_size(call));
+	atomic->request =
+		keel_op_create_packet(remote, &keel_packet_unreported, KEEL_TX_URGENT, header,
+				      flags, call->data, body_size(call, segments));
 	if (!atomic->request) {
 		keel_op_destroy(op);
 		return -FI_ENOMEM;
 	}
-	write_body(keel_packet_body(atomic->request), call);
-	atomic->results = call->results;
+	write_body(keel_packet_body(atomic->request), call, segments);
+	atomic->results.count = results;
+	keel_iov_copy(atomic->results.iov, call->results.iov, results);
 	atomic->result_len = call->op.form == KEEL_ATOMIC_PLAIN ? 0 : call->len;
-	keel_op_submit(op);
+	if (!try_post_now(op))
+		keel_op_submit(op);
 	return 0;
+}
+
+/* Most have one target and one result, and with those constants the loops fold away. */
+ssize_t keel_atomic_start(struct keel_remote *remote, const struct keel_atomic_call *call,
+			  uint64_t flags)
+{
+	flags = (flags & ~(FI_TAGGED | FI_RECV)) | FI_ATOMIC;
+	if (call->remote_count == 1 && call->results.count <= 1 && !(flags & FI_REMOTE_CQ_DATA))
+		return start(remote, call, flags, 1, call->results.count != 0);
+	return start(remote, call, flags, call->remote_count, call->results.count);
 }
 
 bool keel_atomic_handle_response(struct keel_remote *remote, const struct keel_header *header,
 				 size_t len)
 {
 	struct keel_op *op = keel_op_find(remote, &atomic_ops, header->arg);
-	int refusal = header->flags & KEEL_HEADER_FORMAT ? KEEL_CAUSE_ATOMIC_FORMAT
-							 : KEEL_CAUSE_REMOTE_ACCESS;
 	bool refused = header->flags & KEEL_HEADER_FAILED;
 
 	if (!op || len != (refused ? 0 : atomic_of(op)->result_len))
@@ -123,6 +153,10 @@ bool keel_atomic_handle_response(struct keel_remote *remote, const struct keel_h
 			      atomic_of(op)->results.count, 0, keel_header_body(header), len,
 			      FI_READ);
 	keel_link_note_progress(&remote->link);
-	finish_atomic(op, refused ? refusal : KEEL_CAUSE_NONE);
+	if (likely(!refused))
+		finish_atomic(op, KEEL_CAUSE_NONE);
+	else
+		fail_atomic(op, header->flags & KEEL_HEADER_FORMAT ? KEEL_CAUSE_ATOMIC_FORMAT
+								   : KEEL_CAUSE_REMOTE_ACCESS);
 	return true;
 }

@@ -46,12 +46,13 @@ bool keel_closing_send_close(struct keel_remote *remote)
 {
 	/* The peer ends its side at CLOSE, and can then no longer say what it has. */
 	if (!remote->link.pending_count && keel_list_empty(&remote->ops.list) &&
-	    !keel_link_owes_peer(&remote->link))
+	    !keel_closing_owes_peer(remote))
 		keel_link_send_close(&remote->link);
 	return remote->link.close_state == KEEL_LINK_CLOSE_SENT;
 }
 
-/* Only a peer that runs answers a request for an ack, so each answer adds one interval to the wait.
+/*
+ * Only a peer that runs answers a request for an ack, so each answer adds one interval to the wait.
  */
 static void count_time_awake(struct keel_remote *remote)
 {

@@ -16,7 +16,8 @@ bool keel_closing_owes_peer(const struct keel_remote *remote);
 /* The same without the operations that use the application's buffers, which end with main(). */
 bool keel_closing_owes_copies(const struct keel_remote *remote);
 
-/* For a link that is up, repeatedly: sends CLOSE when all other work is done. True once it is sent.
+/*
+ * For a link that is up, repeatedly: sends CLOSE when all other work is done. True once it is sent.
  */
 bool keel_closing_send_close(struct keel_remote *remote);
 

@@ -32,7 +32,8 @@ struct keel_engine {
 	struct keel_recv_queue own_queue;
 	struct keel_list sharer_node; /* in a shared queue's `sharers` */
 	bool no_device;		      /* all of its adapters have failed */
-	/* proto/unexpected.c writes these two, so that closing visits no other engine's messages.
+	/*
+	 * proto/unexpected.c writes these two, so that closing visits no other engine's messages.
 	 */
 	struct keel_list unexpected_sources, claimed;
 	struct keel_op_table ops;

@@ -9,7 +9,8 @@
 enum {
 	/* So many stay while they are empty. */
 	KEPT_CLASSES = 8,
-	/* Receives with further masks share a class, which hashes the bits that all masks compare.
+	/*
+	 * Receives with further masks share a class, which hashes the bits that all masks compare.
 	 */
 	MOST_CLASSES = 80,
 	/* Each takes memory for every message. Further classes search the lists. */
@@ -69,7 +70,8 @@ static void free_unused_classes(struct keel_match *match)
 	struct keel_match_class **link = &match->classes;
 
 	while (*link && match->class_count > KEPT_CLASSES) {
-		if (*link == match->latest || (*link)->posted.count || (*link)->unexpected.buckets)
+		if (*link == match->latest || *link == match->last_resort ||
+		    (*link)->posted.count || (*link)->unexpected.buckets)
 			link = &(*link)->next;
 		else
 			free_class(match, link);
@@ -85,7 +87,7 @@ static KEEL_NOINLINE struct keel_match_class *get_new_class(struct keel_match *m
 	if (match->class_count < MOST_CLASSES)
 		return add_class(match, care, directed);
 	for (class = match->classes; class; class = class->next)
-		care &= class->care;
+		care &= class == match->last_resort ? ~0ULL : class->care;
 	class = find_class(match, care, directed);
 	return class ? class : add_class(match, care, directed);
 }
@@ -104,7 +106,9 @@ int keel_match_init(struct keel_match *match, bool tagged)
 	*match = (struct keel_match){ .tagged = tagged };
 	keel_list_init(&match->arrivals);
 	keel_pool_init(&match->extra_nodes, sizeof(struct keel_extra_node));
-	match->latest = add_class(match, ~0ULL, false);
+	keel_list_init(&match->fifo);
+	match->last_resort = add_class(match, 0, false);
+	match->latest = match->last_resort;
 	return match->latest ? 0 : -FI_ENOMEM;
 }
 
@@ -125,21 +129,38 @@ void keel_match_trim(struct keel_match *match)
 	keel_pool_trim(&match->extra_nodes);
 }
 
-int keel_match_prepare(struct keel_match *match, const struct keel_pattern *pattern)
+static KEEL_NOINLINE void change_class(struct keel_match *match, const struct keel_pattern *pattern)
 {
 	struct keel_match_class *class = get_class(match, pattern);
 
 	if (!class)
-		return -FI_ENOMEM;
-	if (unlikely(keel_hash_is_full(&class->posted)))
-		keel_hash_resize(&class->posted, class->posted.count);
+		class = match->last_resort;
 	match->is_mixed |= class != match->latest && match->latest->posted.count;
 	match->latest = class;
-	return 0;
 }
 
-struct keel_posted *keel_match_find_posted(struct keel_match *match, uint64_t tag,
-					   const struct keel_source *source)
+void keel_match_hash_all(struct keel_match *match)
+{
+	struct keel_posted *posted, *next;
+
+	keel_list_for_each_safe(posted, next, &match->fifo, node.chain) {
+		const struct keel_pattern *pattern = &posted->pattern;
+
+		if (unlikely(!keel_match_class_is(match->latest, pattern->care, pattern->source)))
+			change_class(match, pattern);
+		posted->order = match->next_order++;
+		posted->class = match->latest;
+		if (pattern->source)
+			pattern->source->awaited++;
+		keel_hash_insert(&posted->class->posted, &posted->node,
+				 keel_match_key(posted->class, pattern->tag, pattern->source));
+		match->hashed_count++;
+	}
+	keel_list_init(&match->fifo);
+}
+
+static KEEL_NOINLINE struct keel_posted *find_in_all_classes(struct keel_match *match, uint64_t tag,
+							     const struct keel_source *source)
 {
 	struct keel_posted *posted, *best = NULL;
 	bool is_mixed = false;
@@ -154,6 +175,32 @@ struct keel_posted *keel_match_find_posted(struct keel_match *match, uint64_t ta
 	}
 	match->is_mixed = is_mixed;
 	return best;
+}
+
+KEEL_INLINE struct keel_posted *find_hashed(struct keel_match *match, uint64_t tag,
+					    const struct keel_source *source)
+{
+	return match->is_mixed ? find_in_all_classes(match, tag, source)
+			       : keel_match_find_in_class(match->latest, tag, source);
+}
+
+static KEEL_NOINLINE struct keel_posted *find_in_fifo(struct keel_match *match, uint64_t tag,
+						      const struct keel_source *source)
+{
+	struct keel_posted *first = keel_match_try_fifo(match, tag, source);
+
+	if (first)
+		return first;
+	keel_match_hash_all(match);
+	return find_hashed(match, tag, source);
+}
+
+struct keel_posted *keel_match_find_posted(struct keel_match *match, uint64_t tag,
+					   const struct keel_source *source)
+{
+	struct keel_posted *posted = match->hashed_count ? find_hashed(match, tag, source) : NULL;
+
+	return posted || keel_list_empty(&match->fifo) ? posted : find_in_fifo(match, tag, source);
 }
 
 void keel_match_visit_posted(struct keel_match *match, void (*visit)(struct keel_posted *, void *),
@@ -184,7 +231,9 @@ KEEL_INLINE bool add_node(struct keel_match *match, struct keel_match_class *cla
 {
 	struct keel_hash_node *node = &message->node;
 
-	if (class != match->first_index) {
+	if (class == match->first_index) {
+		message->extra_nodes = NULL;
+	} else {
 		struct keel_extra_node *extra = keel_pool_get(&match->extra_nodes);
 
 		if (!extra)

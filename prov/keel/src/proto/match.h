@@ -6,6 +6,9 @@
  * MPI library has four or five. Each class hashes its receives by what it compares, so a message
  * costs one lookup in each class that has any.
  *
+ * Messages mostly come in the order of their receives. So the newest receives wait in a FIFO, and
+ * are hashed only when a message does not fit the first of them.
+ *
  * Unexpected messages wait in lists, in order of arrival. When a receive has to search far in them,
  * its class hashes them too, and goes on doing so until no message is left.
  */
@@ -33,8 +36,8 @@ struct keel_match_class {
 struct keel_posted {
 	struct keel_hash_node node;
 	struct keel_pattern pattern;
-	uint64_t order;
-	struct keel_match_class *class; /* NULL once it is unposted */
+	uint64_t order;			/* once it is hashed */
+	struct keel_match_class *class; /* NULL unless it is hashed */
 };
 
 struct keel_extra_node;
@@ -43,17 +46,21 @@ struct keel_unexpected {
 	struct keel_list arrival;
 	struct keel_list by_source;
 	struct keel_hash_node node;	     /* in the table of `first_index` */
-	struct keel_extra_node *extra_nodes; /* in those of other classes */
+	struct keel_extra_node *extra_nodes; /* in those of other classes; set along with `node` */
 	uint64_t tag;
 	struct keel_source *source;
 };
 
 struct keel_match {
-	struct keel_match_class *latest; /* that was prepared for a receive; never NULL */
-	uint64_t next_order;		 /* receives are numbered as they are posted */
-	bool is_mixed;			 /* other classes than `latest` may have receives */
-	bool tagged;			 /* picks each source's list of messages */
-	struct keel_list arrivals;	 /* the unexpected messages, oldest first */
+	struct keel_list fifo; /* of receives that are newer than all the hashed ones */
+	size_t hashed_count;
+	uint64_t next_order;		 /* receives are numbered as they are hashed */
+	struct keel_match_class *latest; /* that has hashed a receive; never NULL */
+	/* It hashes nothing, and takes the receives whose own class cannot be made. */
+	struct keel_match_class *last_resort;
+	bool is_mixed;		   /* other classes than `latest` may have receives */
+	bool tagged;		   /* picks each source's list of messages */
+	struct keel_list arrivals; /* the unexpected messages, oldest first */
 	size_t unexpected_count;
 	/* Of the classes that hash the messages, the one that began first; or NULL. */
 	struct keel_match_class *first_index;
@@ -68,8 +75,11 @@ void keel_match_destroy(struct keel_match *match);
 /* Frees memory that a burst has left unused. */
 void keel_match_trim(struct keel_match *match);
 
-/* Lets receives like this one be posted, until it is called for another. Or -FI_ENOMEM. */
-int keel_match_prepare(struct keel_match *match, const struct keel_pattern *pattern);
+/*
+ * Empties the FIFO. Only hashed receives have an `order`, count in their source's `awaited`, and
+ * are seen by the two functions after the next.
+ */
+void keel_match_hash_all(struct keel_match *match);
 /* The earliest receive that a message fits. It stays posted. */
 struct keel_posted *keel_match_find_posted(struct keel_match *match, uint64_t tag,
 					   const struct keel_source *source);
@@ -105,39 +115,25 @@ static inline bool keel_match_class_is(const struct keel_match_class *class, uin
 	return class->care == care && (directed ? class->source_factor : !class->source_factor);
 }
 
-/*
- * Whether such a receive needs neither keel_match_find_unexpected() nor keel_match_prepare(). The
- * caller lets only a hundred or so more be posted in that way, because their table does not grow.
- */
-static inline bool keel_match_can_post_at_once(const struct keel_match *match, uint64_t care,
-					       bool directed)
-{
-	return !match->unexpected_count && keel_match_class_is(match->latest, care, directed);
-}
-
-/* The caller has filled in `posted->pattern`, and the match is prepared for it. */
+/* The caller has filled in `posted->pattern`, and its `class` is NULL. */
 KEEL_INLINE void keel_match_post(struct keel_match *match, struct keel_posted *posted)
 {
-	struct keel_source *source = posted->pattern.source;
-	struct keel_match_class *class = match->latest;
-	uint64_t key = keel_match_key(class, posted->pattern.tag, source);
-
-	posted->order = match->next_order++;
-	posted->class = class;
-	if (source)
-		source->awaited++;
-	keel_hash_add(&class->posted, &posted->node, key);
+	keel_list_append(&match->fifo, &posted->node.chain);
 }
 
-KEEL_INLINE void keel_match_unpost(struct keel_posted *posted)
+KEEL_INLINE void keel_match_unpost(struct keel_match *match, struct keel_posted *posted)
 {
-	keel_hash_remove(&posted->class->posted, &posted->node);
+	keel_list_remove(&posted->node.chain);
+	if (!posted->class)
+		return;
+	match->hashed_count--;
+	posted->class->posted.count--;
 	posted->class = NULL;
 	if (posted->pattern.source)
 		posted->pattern.source->awaited--;
 }
 
-/* As keel_match_find_posted(), in one class. Unless the match `is_mixed`, `latest` will do. */
+/* The earliest of the class's receives that a message fits, or NULL. */
 KEEL_INLINE struct keel_posted *keel_match_find_in_class(const struct keel_match_class *class,
 							 uint64_t tag,
 							 const struct keel_source *source)
@@ -153,29 +149,71 @@ KEEL_INLINE struct keel_posted *keel_match_find_in_class(const struct keel_match
 	return NULL;
 }
 
-/* Returns 0, or -FI_ENOMEM with nothing done. */
+/* The FIFO's first receive, if the message fits it. A hashed receive that fits comes before it. */
+KEEL_INLINE struct keel_posted *keel_match_try_fifo(const struct keel_match *match, uint64_t tag,
+						    const struct keel_source *source)
+{
+	struct keel_posted *first =
+		keel_container_of(match->fifo.next, struct keel_posted, node.chain);
+
+	return likely(!keel_list_empty(&match->fifo) &&
+		      keel_pattern_fits(&first->pattern, tag, source))
+		       ? first
+		       : NULL;
+}
+
+/* For a match that hashes no messages. */
+static inline void keel_match_list_unexpected(struct keel_match *match,
+					      struct keel_unexpected *message, uint64_t tag,
+					      struct keel_source *source)
+{
+	struct keel_list *by_source =
+		match->tagged ? &source->unexpected[1] : &source->unexpected[0];
+
+	message->tag = tag;
+	message->source = source;
+	match->unexpected_count++;
+	keel_list_append(&match->arrivals, &message->arrival);
+	keel_list_append(by_source, &message->by_source);
+}
+
+static inline void keel_match_unlist_unexpected(struct keel_match *match,
+						struct keel_unexpected *message)
+{
+	match->unexpected_count--;
+	keel_list_remove(&message->arrival);
+	keel_list_remove(&message->by_source);
+}
+
+/* For any match. Returns 0, or -FI_ENOMEM with nothing done. */
 static inline int keel_match_add_unexpected(struct keel_match *match,
 					    struct keel_unexpected *message, uint64_t tag,
 					    struct keel_source *source)
 {
-	message->tag = tag;
-	message->source = source;
-	message->extra_nodes = NULL;
-	if (unlikely(match->first_index) && keel_match_index(match, message))
-		return -FI_ENOMEM;
-	match->unexpected_count++;
-	keel_list_append(&match->arrivals, &message->arrival);
-	keel_list_append(&source->unexpected[match->tagged], &message->by_source);
-	return 0;
+	keel_match_list_unexpected(match, message, tag, source);
+	if (likely(!match->first_index) || !keel_match_index(match, message))
+		return 0;
+	keel_match_unlist_unexpected(match, message);
+	return -FI_ENOMEM;
+}
+
+/* The oldest message of the source, or of all for NULL; or NULL. `tagged` is the match's. */
+static inline struct keel_unexpected *keel_match_oldest(const struct keel_match *match, bool tagged,
+							const struct keel_source *source)
+{
+	const struct keel_list *list = source ? &source->unexpected[tagged] : &match->arrivals;
+
+	if (keel_list_empty(list))
+		return NULL;
+	return source ? keel_container_of(list->next, struct keel_unexpected, by_source)
+		      : keel_container_of(list->next, struct keel_unexpected, arrival);
 }
 
 /* The caller may then use `node` and `by_source`. */
 static inline void keel_match_remove_unexpected(struct keel_match *match,
 						struct keel_unexpected *message)
 {
-	match->unexpected_count--;
-	keel_list_remove(&message->arrival);
-	keel_list_remove(&message->by_source);
+	keel_match_unlist_unexpected(match, message);
 	if (unlikely(match->first_index))
 		keel_match_unindex(match, message);
 }

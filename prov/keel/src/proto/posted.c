@@ -29,6 +29,7 @@ void keel_posted_index_all(struct keel_recv_queue *queue)
 	struct keel_recv *recv, *next;
 	struct keel_list posted;
 
+	keel_posted_hash_all(queue);
 	while (queue->spare) {
 		recv = keel_posted_take_spare(queue);
 		keel_list_remove(&recv->node);
@@ -60,6 +61,7 @@ int keel_posted_add_spares(struct keel_recv_queue *queue)
 		keel_posted_index_all(queue);
 	for (int i = 0; i < ADDED_AT_ONCE && (recv = keel_pool_get(&queue->receives)); i++) {
 		recv->indexed = false;
+		recv->posted.class = NULL;
 		keel_list_append(&queue->recent, &recv->node);
 		queue->recent_count++;
 		*end = recv;

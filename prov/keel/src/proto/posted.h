@@ -44,11 +44,24 @@ void keel_posted_index_all(struct keel_recv_queue *queue);
 /* The earliest posted receive with this context, or NULL. */
 struct keel_recv *keel_posted_find(struct keel_recv_queue *queue, const void *context);
 
-static inline struct keel_recv *keel_recv_of(struct keel_posted *posted)
+static inline struct keel_match *keel_match_of(struct keel_recv_queue *queue, uint64_t flags)
 {
-	return posted ? keel_container_of(posted, struct keel_recv, posted) : NULL;
+	return &queue->match[!!(flags & FI_TAGGED)];
 }
 
+static inline void keel_posted_hash_all(struct keel_recv_queue *queue)
+{
+	keel_match_hash_all(&queue->match[0]);
+	keel_match_hash_all(&queue->match[1]);
+}
+
+static inline struct keel_recv *keel_recv_of(struct keel_posted *posted)
+{
+	static_assert(!offsetof(struct keel_recv, posted), "NULL stays NULL");
+	return (struct keel_recv *)posted;
+}
+
+/* For one that is hashed while it is posted, as a multi-receive buffer is. */
 static inline bool keel_recv_is_posted(const struct keel_recv *recv)
 {
 	return recv->posted.class;
@@ -65,22 +78,26 @@ KEEL_INLINE struct keel_recv *keel_posted_take_spare(struct keel_recv_queue *que
 
 KEEL_INLINE void keel_posted_unpost(struct keel_recv_queue *queue, struct keel_recv *recv)
 {
-	keel_match_unpost(&recv->posted);
+	keel_match_unpost(keel_match_of(queue, recv->slot.flags), &recv->posted);
 	if (unlikely(recv->indexed)) {
 		keel_hash_remove(&queue->by_context, &recv->by_context);
 		keel_list_remove(&recv->node);
 	}
 }
 
-/* For one that is not posted. Its slot can be read until the next receive is posted. */
+/* These are for one that is not posted. Its slot can be read until the next receive is posted. */
+KEEL_INLINE void keel_posted_free_recent(struct keel_recv_queue *queue, struct keel_recv *recv)
+{
+	recv->next_spare = queue->spare;
+	queue->spare = recv;
+}
+
 KEEL_INLINE void keel_posted_free(struct keel_recv_queue *queue, struct keel_recv *recv)
 {
-	if (unlikely(recv->indexed)) {
+	if (unlikely(recv->indexed))
 		keel_pool_put(&queue->receives, recv);
-	} else {
-		recv->next_spare = queue->spare;
-		queue->spare = recv;
-	}
+	else
+		keel_posted_free_recent(queue, recv);
 }
 
 #endif

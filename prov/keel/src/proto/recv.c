@@ -6,7 +6,6 @@
 #include "core/deferred.h"
 #include "core/unsupported.h"
 #include "proto/rndv_recv.h"
-#include "proto/unexpected.h"
 #include "util/log.h"
 
 /* An eager payload that fits the first buffer of a receive for one message. */
@@ -56,57 +55,130 @@ KEEL_INLINE struct keel_envelope envelope_of(const struct keel_remote *remote,
 	};
 }
 
-/* These two are for a message that has just come. `rts` is NULL if it is eager. */
+/* For a message that has just come. Its payload is as deliver() takes it. */
 static KEEL_NOINLINE void take_message(struct keel_remote *remote, const struct keel_header *header,
-				       size_t len, struct keel_recv *recv,
-				       const struct keel_rts *rts)
+				       const void *payload, size_t len, struct keel_recv *recv)
 {
 	const struct keel_envelope envelope = envelope_of(remote, header, len);
 	struct keel_slot slot;
 
 	keel_slot_take(remote->engine->queue, recv, len, &slot);
-	deliver(&slot, &envelope, rts ? (const void *)rts : keel_header_body(header), rts);
+	deliver(&slot, &envelope, payload, header->type == KEEL_PKT_RTS);
 }
 
-KEEL_INLINE void keep_message(struct keel_remote *remote, const struct keel_header *header,
-			      size_t len, const struct keel_rts *rts)
-{
-	if (likely(!keel_ep_is_closing(remote->engine->ep)))
-		keel_unexpected_add(remote, header, len, rts);
-	else if (rts)
-		keel_rndv_discard(rts, KEEL_CAUSE_PEER_CLOSED);
-}
-
-void keel_recv_keep_eager(struct keel_remote *remote, const struct keel_header *header, size_t len)
-{
-	keep_message(remote, header, len, NULL);
-}
-
-void keel_recv_take_eager(struct keel_remote *remote, const struct keel_header *header, size_t len,
-			  struct keel_recv *recv)
+static KEEL_NOINLINE void take_eager(struct keel_remote *remote, const struct keel_header *header,
+				     const void *payload, size_t len, struct keel_recv *recv)
 {
 	const struct keel_domain *domain = remote->engine->ep->domain;
 	struct keel_envelope envelope;
 
 	if ((recv->slot.flags & FI_MULTI_RECV) || len > recv->slot.iov[0].iov_len ||
 	    keel_deferred_is_needed(domain) || !keel_deferred_is_empty(domain)) {
-		take_message(remote, header, len, recv, NULL);
+		take_message(remote, header, payload, len, recv);
 		return;
 	}
 	envelope = envelope_of(remote, header, len);
 	keel_posted_unpost(remote->engine->queue, recv);
 	deliver_plain(remote->engine, recv->slot.context, recv->slot.flags,
-		      recv->slot.iov[0].iov_base, &envelope, keel_header_body(header));
+		      recv->slot.iov[0].iov_base, &envelope, payload);
 	keel_posted_free(remote->engine->queue, recv);
 }
 
-void keel_recv_handle_mixed(struct keel_remote *remote, const struct keel_header *header,
-			    size_t len)
+/*
+ * Whether the message fits one buffer, and its completion can go straight to fi_cq_read()'s caller.
+ */
+KEEL_INLINE bool can_deliver_to_reader(const struct keel_engine *engine,
+				       const struct keel_recv *recv, size_t len)
 {
-	struct keel_posted *posted = keel_match_find_posted(keel_match_for(remote, header),
-							    le64toh(header->arg), remote->source);
+	return (recv->slot.flags & (FI_COMPLETION | FI_MULTI_RECV)) == FI_COMPLETION &&
+	       len <= recv->slot.iov[0].iov_len && engine->ep->reader_cq->reader_room;
+}
 
-	keel_recv_deliver_eager(remote, header, len, keel_recv_of(posted));
+/* For such a receive, which has just been freed. Its only call is a tail call. */
+KEEL_INLINE void deliver_to_reader(struct keel_engine *engine, const struct keel_header *header,
+				   const void *payload, size_t len, const struct keel_recv *recv)
+{
+	uint64_t flags = recv->slot.flags & KEEL_RX_ENTRY_FLAGS, data = 0;
+	void *buf = recv->slot.iov[0].iov_base;
+
+	if (header->flags & KEEL_HEADER_DATA) {
+		flags |= FI_REMOTE_CQ_DATA;
+		data = le64toh(*(const uint64_t *)(header + 1));
+	}
+	keel_cq_write_to_reader(engine->ep->reader_cq,
+				&(struct fi_cq_tagged_entry){ recv->slot.context, flags, len, buf,
+							      data, le64toh(header->arg) });
+	keel_engine_count_copy(engine, len);
+	keel_copy(buf, payload, len);
+}
+
+static KEEL_FALLBACK void match_any(struct keel_remote *remote, const struct keel_header *header,
+				    const void *payload, size_t len, struct keel_match *match)
+{
+	struct keel_engine *engine = remote->engine;
+	struct keel_recv *recv =
+		keel_recv_of(keel_match_find_posted(match, le64toh(header->arg), remote->source));
+
+	if (!recv) {
+		if (likely(!keel_ep_is_closing(engine->ep)))
+			keel_unexpected_add_eager(remote, header, payload, len, match);
+	} else if (can_deliver_to_reader(engine, recv, len)) {
+		keel_posted_unpost(engine->queue, recv);
+		keel_posted_free(engine->queue, recv);
+		keel_forget_loads();
+		deliver_to_reader(engine, header, payload, len, recv);
+	} else {
+		take_eager(remote, header, payload, len, recv);
+	}
+}
+
+/* It makes only a tail call, unless the hashed receives are of several classes or the FIFO is
+ * searched. */
+static KEEL_FALLBACK void match_hashed(struct keel_remote *remote, const struct keel_header *header,
+				       const void *payload, size_t len, struct keel_match *match)
+{
+	struct keel_engine *engine = remote->engine;
+	uint64_t tag = le64toh(header->arg);
+	struct keel_recv *recv = NULL;
+
+	if (likely(!match->is_mixed)) {
+		recv = keel_recv_of(keel_match_find_in_class(match->latest, tag, remote->source));
+		if (!recv)
+			recv = keel_recv_of(keel_match_try_fifo(match, tag, remote->source));
+	}
+	if (unlikely(!recv || !can_deliver_to_reader(engine, recv, len))) {
+		match_any(remote, header, payload, len, match);
+		return;
+	}
+	keel_forget_loads();
+	keel_posted_unpost(engine->queue, recv);
+	keel_posted_free(engine->queue, recv);
+	keel_forget_loads();
+	deliver_to_reader(engine, header, payload, len, recv);
+}
+
+/* The fast path is for a message that fits the oldest receive. */
+void keel_recv_match_eager(struct keel_remote *remote, const struct keel_header *header,
+			   const void *payload, size_t len, struct keel_match *match)
+{
+	struct keel_recv *recv =
+		keel_recv_of(keel_container_of(match->fifo.next, struct keel_posted, node.chain));
+	struct keel_engine *engine = remote->engine;
+
+	if (unlikely(match->hashed_count)) {
+		match_hashed(remote, header, payload, len, match);
+		return;
+	}
+	if (unlikely(!keel_pattern_fits(&recv->posted.pattern, le64toh(header->arg),
+					remote->source) ||
+		     !can_deliver_to_reader(engine, recv, len))) {
+		match_any(remote, header, payload, len, match);
+		return;
+	}
+	keel_list_remove(&recv->posted.node.chain);
+	keel_posted_free_recent(engine->queue, recv);
+	keel_forget_loads();
+	deliver_to_reader(engine, header, payload, len, recv);
 }
 
 bool keel_recv_handle_rts(struct keel_remote *remote, const struct keel_header *header, size_t len)
@@ -125,9 +197,11 @@ bool keel_recv_handle_rts(struct keel_remote *remote, const struct keel_header *
 	posted = keel_match_find_posted(keel_match_for(remote, header), le64toh(header->arg),
 					remote->source);
 	if (posted)
-		take_message(remote, header, rts.body.position, keel_recv_of(posted), &rts);
+		take_message(remote, header, &rts, rts.body.position, keel_recv_of(posted));
+	else if (likely(!keel_ep_is_closing(remote->engine->ep)))
+		keel_unexpected_add(remote, header, &rts, sizeof(rts));
 	else
-		keep_message(remote, header, sizeof(rts), &rts);
+		keel_rndv_discard(&rts, KEEL_CAUSE_PEER_CLOSED);
 	return true;
 }
 
@@ -200,7 +274,7 @@ static int post_recv(struct keel_recv_queue *queue, const struct keel_slot *whol
 	struct keel_recv *recv;
 	bool posted = true;
 
-	if ((!queue->spare && keel_posted_add_spares(queue)) || keel_match_prepare(match, pattern))
+	if (!queue->spare && keel_posted_add_spares(queue))
 		return -FI_ENOMEM;
 	recv = keel_posted_take_spare(queue);
 	recv->posted.pattern = *pattern;
@@ -209,6 +283,8 @@ static int post_recv(struct keel_recv_queue *queue, const struct keel_slot *whol
 	recv->pieces = 0;
 	recv->cause = KEEL_CAUSE_NONE;
 	keel_match_post(match, &recv->posted);
+	if (whole->flags & FI_MULTI_RECV)
+		keel_match_hash_all(match);
 	while (posted && (message = keel_message_of(keel_match_find_unexpected(match, pattern)))) {
 		struct keel_slot slot;
 
@@ -261,8 +337,6 @@ bool keel_recv_match_or_post(struct keel_engine *engine, void *buf, size_t len, 
 	struct keel_envelope envelope;
 
 	if (!message) {
-		if (keel_match_prepare(match, pattern))
-			return false;
 		keel_recv_post_fast(&engine->own_queue, buf, len, desc, pattern, context, flags);
 		return true;
 	}
@@ -292,6 +366,7 @@ ssize_t keel_recv_call(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint
 static void visit_posted(struct keel_recv_queue *queue, void (*visit)(struct keel_posted *, void *),
 			 void *argument)
 {
+	keel_posted_hash_all(queue);
 	for (int tagged = 0; tagged <= 1; tagged++)
 		keel_match_visit_posted(&queue->match[tagged], visit, argument);
 }
@@ -354,6 +429,7 @@ struct keel_recv_mark keel_directed_mark(const struct keel_engine *engine)
 {
 	const struct keel_match *match = engine->queue->match;
 
+	keel_posted_hash_all(engine->queue);
 	return (struct keel_recv_mark){ { match[0].next_order, match[1].next_order } };
 }
 
@@ -363,6 +439,7 @@ bool keel_directed_fail(struct keel_source *source, struct keel_recv_mark before
 	struct keel_recv *recv, *next;
 	bool found = false;
 
+	keel_posted_hash_all(queue);
 	if (keel_source_is_awaited(source))
 		keel_posted_index_all(queue);
 	keel_list_for_each_safe(recv, next, &source->receives, node) {

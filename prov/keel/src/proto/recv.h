@@ -3,7 +3,7 @@
 #ifndef KEEL_PROTO_RECV_H
 #define KEEL_PROTO_RECV_H
 
-#include "proto/slot.h"
+#include "proto/unexpected.h"
 
 /* Any receive, peek or claim. `source` is NULL for any. `flags` has FI_MSG or FI_TAGGED. */
 ssize_t keel_recv_post(struct keel_recv_queue *queue, const struct fi_msg_tagged *msg,
@@ -27,13 +27,12 @@ struct keel_recv_mark {
 	uint64_t order[2]; /* untagged, tagged */
 };
 
-/* Whether a posted receive names the source. */
+/* These two see only receives that are hashed: see keel_posted_hash_all(). */
 static inline bool keel_source_is_awaited(const struct keel_source *source)
 {
 	return source->awaited;
 }
 
-/* Whether a receive for any source is posted. */
 bool keel_recv_awaits_any(const struct keel_engine *engine);
 
 struct keel_recv_mark keel_directed_mark(const struct keel_engine *engine);
@@ -41,66 +40,21 @@ struct keel_recv_mark keel_directed_mark(const struct keel_engine *engine);
 bool keel_directed_fail(struct keel_source *source, struct keel_recv_mark before, int cause);
 
 keel_packet_handler_fn keel_recv_handle_rts;
-/* Keeps an eager message that matches no receive. */
-void keel_recv_keep_eager(struct keel_remote *remote, const struct keel_header *header, size_t len);
-/* Gives an eager message to `recv`, which it matches. */
-void keel_recv_take_eager(struct keel_remote *remote, const struct keel_header *header, size_t len,
-			  struct keel_recv *recv);
 
-/*
- * The fast path for an eager message: it fits the first buffer of `recv`, and the completion goes
- * straight to the caller of fi_cq_read(). Its only calls are tail calls.
- */
-KEEL_INLINE void keel_recv_deliver_eager(struct keel_remote *remote,
-					 const struct keel_header *header, size_t len,
-					 struct keel_recv *recv)
-{
-	struct keel_cq *cq = remote->engine->ep->direct_cq;
-	struct fi_cq_tagged_entry *entry;
-
-	if (unlikely(!recv)) {
-		keel_recv_keep_eager(remote, header, len);
-		return;
-	}
-	if (unlikely((recv->slot.flags & (FI_COMPLETION | FI_MULTI_RECV)) != FI_COMPLETION ||
-		     len > recv->slot.iov[0].iov_len || !keel_cq_has_direct_tagged(cq))) {
-		keel_recv_take_eager(remote, header, len, recv);
-		return;
-	}
-	keel_forget_loads();
-	keel_posted_unpost(remote->engine->queue, recv);
-	keel_posted_free(remote->engine->queue, recv);
-	entry = keel_cq_take_direct_tagged(cq);
-	entry->op_context = recv->slot.context;
-	entry->flags = recv->slot.flags & KEEL_RX_ENTRY_FLAGS;
-	entry->len = len;
-	entry->buf = recv->slot.iov[0].iov_base;
-	entry->data = 0;
-	entry->tag = le64toh(header->arg);
-	keel_engine_count_copy(remote->engine, len);
-	if (header->flags & KEEL_HEADER_DATA) {
-		entry->flags |= FI_REMOTE_CQ_DATA;
-		entry->data = keel_header_data(header);
-	}
-	keel_copy(entry->buf, keel_header_body(header), len);
-}
-
-/* For a message that may match in several classes. */
-void keel_recv_handle_mixed(struct keel_remote *remote, const struct keel_header *header,
-			    size_t len);
+/* For a match that has receives. */
+void keel_recv_match_eager(struct keel_remote *remote, const struct keel_header *header,
+			   const void *payload, size_t len, struct keel_match *match);
 
 KEEL_INLINE void keel_recv_handle_eager(struct keel_remote *remote,
-					const struct keel_header *header, size_t len)
+					const struct keel_header *header, const void *payload,
+					size_t len)
 {
-	const struct keel_match *match = keel_match_for(remote, header);
-	struct keel_posted *posted;
+	struct keel_match *match = keel_match_for(remote, header);
 
-	if (unlikely(match->is_mixed)) {
-		keel_recv_handle_mixed(remote, header, len);
-		return;
-	}
-	posted = keel_match_find_in_class(match->latest, le64toh(header->arg), remote->source);
-	keel_recv_deliver_eager(remote, header, len, keel_recv_of(posted));
+	if (likely(!keel_list_empty(&match->fifo) || match->hashed_count))
+		keel_recv_match_eager(remote, header, payload, len, match);
+	else if (likely(!keel_ep_is_closing(remote->engine->ep)))
+		keel_unexpected_add_eager(remote, header, payload, len, match);
 }
 
 /* The rest is for posting one plain buffer on an engine's own queue. Here no message fits. */
@@ -120,28 +74,76 @@ KEEL_INLINE void keel_recv_post_fast(struct keel_recv_queue *queue, void *buf, s
 	keel_match_post(keel_match_of(queue, flags), &recv->posted);
 }
 
+/*
+ * The oldest tagged message of the pattern's source, or of all, if it fits the receive and
+ * keel_recv_take_short() can take it. Otherwise NULL, and the receive needs a general call.
+ */
+KEEL_INLINE struct keel_message *keel_recv_find_short(const struct keel_engine *engine,
+						      const struct keel_ep *ep, size_t len,
+						      const struct keel_pattern *pattern)
+{
+	const struct keel_recv_queue *queue = &engine->own_queue;
+	struct keel_message *message =
+		keel_message_of(keel_match_oldest(&queue->match[1], true, pattern->source));
+
+	/* Only a queue that has paused a source has envelopes. A dummy CQ can take no entry. */
+	if (unlikely(!message || ((message->entry.tag ^ pattern->tag) & pattern->care) ||
+		     message->is_rndv || message->is_on_heap || message->len > len ||
+		     message->len > KEEL_CACHE_LINE || queue->match[1].first_index ||
+		     queue->worst_pause || !(ep->rx.flags & FI_COMPLETION) ||
+		     !keel_cq_can_append(ep->reader_cq)))
+		return NULL;
+	return message;
+}
+
+/* Completes the receive, with no call. */
+KEEL_INLINE void keel_recv_take_short(struct keel_engine *engine, const struct keel_ep *ep,
+				      struct keel_message *message, void *buf, void *context)
+{
+	struct keel_recv_queue *queue = &engine->own_queue;
+	struct keel_completion *completion = keel_cq_reserve(ep->reader_cq);
+	size_t len = message->len;
+
+	/* Field by field, so that few registers are needed. */
+	completion->entry.op_context = context;
+	completion->entry.buf = buf;
+	completion->entry.len = len;
+	keel_forget_loads();
+	completion->entry.flags = FI_RECV | FI_TAGGED | keel_message_flags(message);
+	completion->entry.data = message->data;
+	completion->entry.tag = message->entry.tag;
+	completion->source = message->entry.source->addr;
+	keel_assume(len <= KEEL_CACHE_LINE);
+	keel_copy_tiny(buf, (const char *)message->payload, len);
+	keel_engine_count_copy(engine, len);
+	keel_match_unlist_unexpected(&queue->match[1], &message->entry);
+	keel_unexpected_uncount(queue, message->entry.source, len);
+	keel_pool_put(keel_message_pool(queue, len), message);
+}
+
 /* The same in any case. False, with nothing done, if the receive needs keel_recv_post(). */
 bool keel_recv_match_or_post(struct keel_engine *engine, void *buf, size_t len, void *desc,
 			     const struct keel_pattern *pattern, void *context, uint64_t flags);
 
-/* False, with nothing done, if the receive needs keel_recv_post(); or a call, unless `may_call`. */
+/* There is no spare until the general path has seen the endpoint enabled. */
+static inline bool keel_recv_can_post_fast(const struct keel_recv_queue *queue)
+{
+	return queue->spare && !queue->end_cause;
+}
+
+/* False, with nothing done, if the receive needs keel_recv_post(). */
 KEEL_INLINE bool keel_recv_try_post_fast(struct keel_engine *engine, void *buf, size_t len,
 					 void *desc, uint64_t tag, uint64_t ignore,
-					 struct keel_source *source, void *context, uint64_t flags,
-					 bool may_call)
+					 struct keel_source *source, void *context, uint64_t flags)
 {
+	const struct keel_pattern pattern = { tag, ~ignore, source };
 	struct keel_recv_queue *queue = &engine->own_queue;
 
-	/* There is no spare until the general path has seen the endpoint enabled. */
-	if (unlikely(!queue->spare || queue->end_cause || !keel_is_surely_buffer(buf, len)))
+	if (unlikely(!keel_recv_can_post_fast(queue) || !keel_is_surely_buffer(buf, len)))
 		return false;
-	if (unlikely(!keel_match_can_post_at_once(keel_match_of(queue, flags), ~ignore, source)))
-		return may_call &&
-		       keel_recv_match_or_post(engine, buf, len, desc,
-					       &(struct keel_pattern){ tag, ~ignore, source },
-					       context, flags);
-	keel_recv_post_fast(queue, buf, len, desc, &(struct keel_pattern){ tag, ~ignore, source },
-			    context, flags);
+	if (keel_match_of(queue, flags)->unexpected_count)
+		return keel_recv_match_or_post(engine, buf, len, desc, &pattern, context, flags);
+	keel_recv_post_fast(queue, buf, len, desc, &pattern, context, flags);
 	return true;
 }
 

@@ -15,13 +15,18 @@ int keel_recv_queue_init(struct keel_recv_queue *queue, struct keel_ep *owner)
 	bool failed = false;
 
 	*queue = (struct keel_recv_queue){ .min_multi_recv = DEFAULT_MIN_MULTI_RECV,
-					   .owner = owner };
+					   .owner = owner,
+					   .unexpected_limit =
+						   owner->domain->settings.unexpected_limit };
 	owner->recv_queue = queue;
 	keel_list_init(&queue->sharers);
 	keel_list_init(&queue->paused_sources);
 	keel_list_init(&queue->stopped_sources);
 	keel_list_init(&queue->recent);
 	keel_pool_init(&queue->receives, sizeof(struct keel_recv));
+	for (size_t i = 0; i < KEEL_MESSAGE_SIZES; i++)
+		keel_pool_init_packed(&queue->short_messages[i],
+				      sizeof(struct keel_message) + (i + 1) * KEEL_MESSAGE_STEP);
 	for (int tagged = 0; tagged <= 1; tagged++)
 		failed |= keel_match_init(&queue->match[tagged], tagged) != 0;
 	if (failed || keel_hash_init(&queue->by_context) || keel_hash_init(&queue->claimed))
@@ -37,12 +42,16 @@ void keel_recv_queue_destroy(struct keel_recv_queue *queue)
 	keel_hash_destroy(&queue->claimed);
 	keel_hash_destroy(&queue->by_context);
 	keel_pool_destroy(&queue->receives);
+	for (size_t i = 0; i < KEEL_MESSAGE_SIZES; i++)
+		keel_pool_destroy(&queue->short_messages[i]);
 }
 
 void keel_recv_queue_trim(struct keel_recv_queue *queue)
 {
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(queue->match); i++)
 		keel_match_trim(&queue->match[i]);
+	for (size_t i = 0; i < KEEL_MESSAGE_SIZES; i++)
+		keel_pool_trim(&queue->short_messages[i]);
 	keel_hash_trim(&queue->claimed);
 	keel_hash_trim(&queue->by_context);
 	if (!keel_pool_is_large(&queue->receives))

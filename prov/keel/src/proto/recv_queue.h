@@ -11,6 +11,10 @@
 #include "proto/match.h"
 #include "util/pool.h"
 
+/* Short unexpected messages come from pools, one for each step of their size. */
+#define KEEL_MESSAGE_STEP 16
+#define KEEL_MESSAGE_SIZES 8
+
 struct keel_recv;
 
 struct keel_recv_queue {
@@ -31,7 +35,8 @@ struct keel_recv_queue {
 	struct keel_list sharers; /* the engines that receive from such a context */
 
 	/* proto/unexpected.c writes these. */
-	size_t unexpected_bytes;
+	struct keel_pool short_messages[KEEL_MESSAGE_SIZES];
+	size_t unexpected_bytes, unexpected_limit;
 	size_t envelope_bytes; /* the part of that which came from paused sources, in short messages
 				*/
 	struct keel_list paused_sources, stopped_sources;

@@ -14,7 +14,9 @@
 
 static void send_setup(struct keel_remote *remote)
 {
-	const struct keel_remote_scratch scratch = keel_rc_own_scratch(&remote->link.rc);
+	const struct keel_remote_scratch scratch = keel_link_is_shm(&remote->link)
+							   ? (struct keel_remote_scratch){ 0 }
+							   : keel_rc_own_scratch(&remote->link.rc);
 	struct keel_packet *packet = keel_link_send_control(
 		&remote->link, (struct keel_header){ .type = KEEL_PKT_SETUP },
 		sizeof(struct keel_setup),
@@ -39,9 +41,10 @@ static bool handle_setup(struct keel_remote *remote, const struct keel_header *h
 		return false;
 	remote->eager_size = keel_min(remote->engine->eager_size, le32toh(setup->eager_size));
 	remote->format = setup->format;
-	keel_rc_set_peer_scratch(&remote->link.rc,
-				 (struct keel_remote_scratch){ le64toh(setup->scratch_addr),
-							       le32toh(setup->scratch_rkey) });
+	if (!keel_link_is_shm(&remote->link))
+		keel_rc_set_peer_scratch(&remote->link.rc, (struct keel_remote_scratch){
+								   le64toh(setup->scratch_addr),
+								   le32toh(setup->scratch_rkey) });
 	return true;
 }
 
@@ -71,7 +74,7 @@ static keel_packet_handler_fn *const lane_handlers[KEEL_ARRAY_SIZE(handlers)] = 
 	[KEEL_PKT_SETUP] = handle_setup,
 };
 
-static KEEL_NOINLINE void dispatch(struct keel_link *link, const struct keel_header *header,
+static KEEL_FALLBACK void dispatch(struct keel_link *link, const struct keel_header *header,
 				   size_t size, keel_packet_handler_fn *const *table)
 {
 	size_t header_size = keel_header_size(header->flags);
@@ -94,9 +97,37 @@ static void handle_packet(struct keel_link *link, const struct keel_header *head
 
 	if (likely(header->type == KEEL_PKT_EAGER &&
 		   !__builtin_sub_overflow(size, keel_header_size(header->flags), &len)))
-		keel_recv_handle_eager(keel_remote_of(link), header, len);
+		keel_recv_handle_eager(keel_remote_of(link), header, keel_header_body(header), len);
 	else
 		dispatch(link, header, size, handlers);
+}
+
+/* Only bytes that mean nothing to keel are used where the peer can change them. */
+static KEEL_NOINLINE void dispatch_parts(struct keel_link *link, const struct keel_header *header,
+					 const void *body, size_t len)
+{
+	uint64_t copy[(KEEL_MAX_HEADER_SIZE + KEEL_INJECT_SIZE) / sizeof(uint64_t)];
+	size_t header_size = keel_header_size(header->flags);
+
+	if (header->type == KEEL_PKT_SEG_DATA) {
+		if (!keel_rndv_take_seg_data(keel_remote_of(link), header, body, len))
+			keel_link_end(link, KEEL_CAUSE_PROTOCOL);
+	} else if (len > KEEL_INJECT_SIZE) {
+		keel_link_end(link, KEEL_CAUSE_PROTOCOL);
+	} else {
+		memcpy(copy, header, header_size);
+		memcpy((char *)copy + header_size, body, len);
+		dispatch(link, (const void *)copy, header_size + len, handlers);
+	}
+}
+
+static void handle_parts(struct keel_link *link, const struct keel_header *header, const void *body,
+			 size_t len)
+{
+	if (likely(header->type == KEEL_PKT_EAGER))
+		keel_recv_handle_eager(keel_remote_of(link), header, body, len);
+	else
+		dispatch_parts(link, header, body, len);
 }
 
 static void handle_disconnected(struct keel_link *link)
@@ -115,8 +146,8 @@ static void handle_disconnected(struct keel_link *link)
 void keel_remote_init(struct keel_remote *remote, struct keel_engine *engine,
 		      const struct keel_link_cm_ops *cm_ops, struct keel_source *source)
 {
-	static const struct keel_link_ops link_ops = { handle_packet, handle_disconnected,
-						       keel_send_hold };
+	static const struct keel_link_ops link_ops = { handle_packet, handle_parts,
+						       handle_disconnected, keel_send_hold };
 
 	*remote = (struct keel_remote){
 		.engine = engine,
@@ -131,8 +162,8 @@ void keel_remote_init(struct keel_remote *remote, struct keel_engine *engine,
 void keel_remote_init_lane(struct keel_remote *remote, struct keel_remote *parent,
 			   const struct keel_link_cm_ops *cm_ops)
 {
-	static const struct keel_link_ops link_ops = { handle_lane_packet, handle_disconnected,
-						       NULL };
+	static const struct keel_link_ops link_ops = { handle_lane_packet, NULL,
+						       handle_disconnected, NULL };
 
 	keel_remote_init(remote, parent->engine, cm_ops, parent->source);
 	remote->link.ops = &link_ops;

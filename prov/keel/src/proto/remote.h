@@ -27,14 +27,15 @@ static inline bool keel_conn_params_are_valid(const struct keel_conn_params *par
 struct keel_op_list {
 	struct keel_list list;	       /* oldest first */
 	uint64_t submitted, completed; /* counts of the application's transmit operations */
-	size_t answers;		       /* to the peer's requests, which the link still has */
+	size_t answers;		       /* to the peer's requests, which had to be queued */
 	size_t open_atomics;	       /* proto/atomic.c: posted, and not answered */
 	size_t atomics, receives;      /* in the list */
 	/* proto/rma.c: writes and reads so far, and how many of them the peer's memory has seen. */
 	uint64_t rma_started, rma_flushed;
 };
 
-/* Eager messages whose payloads wait here, as the peer takes only envelopes. proto/send.c owns it.
+/*
+ * Eager messages whose payloads wait here, as the peer takes only envelopes. proto/send.c owns it.
  */
 struct keel_held {
 	size_t bytes;
@@ -53,6 +54,12 @@ struct keel_closing {
 	bool gave_up;
 };
 
+/* proto/order.c owns it. */
+struct keel_order {
+	bool has_new_rma;   /* on the companion, since the last fence of a message or an atomic */
+	bool has_new_fence; /* on this link, since the last write or read */
+};
+
 struct keel_rkeys;
 
 struct keel_remote {
@@ -66,6 +73,7 @@ struct keel_remote {
 	struct keel_rkeys *rkeys;	  /* proto/rkey.h; NULL until a key is translated */
 	struct keel_number_format format; /* the peer's */
 	struct keel_held held;
+	struct keel_order order;
 	struct keel_closing closing;
 	bool is_self; /* either end of the endpoint's link to itself */
 	/* An unexpected RTS compares these, to learn whether its session and rkey still hold. */

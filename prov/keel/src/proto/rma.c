@@ -6,8 +6,6 @@
 #include "core/calls.h"
 #include "proto/stripe.h"
 
-#define DELIVERED (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
-
 struct rma {
 	struct keel_xfer xfer;
 	struct iovec local[KEEL_IOV_LIMIT];
@@ -60,7 +58,8 @@ static void finish_rma(struct keel_op *op, int cause)
 	keel_op_complete(op, cause);
 }
 
-/* On iWARP a refusal only ends the connection, so the target is asked whether that was the cause.
+/*
+ * On iWARP a refusal only ends the connection, so the target is asked whether that was the cause.
  */
 static void send_access_req(struct rma *rma)
 {
@@ -98,7 +97,7 @@ static void handle_xfer_done(struct keel_xfer *xfer)
 /* Then the ack of WRITE_DONE shows that the target's CPU has seen the write too. */
 static bool awaits_cq_data(uint64_t flags)
 {
-	return (flags & FI_REMOTE_CQ_DATA) && (flags & DELIVERED);
+	return (flags & FI_REMOTE_CQ_DATA) && (flags & KEEL_DELIVERED);
 }
 
 /* CQ data, and a count at the target, travel behind the write, and so happen exactly once. */
@@ -280,24 +279,15 @@ static bool copy_payload(struct rma *rma, const struct fi_msg_rma *msg, size_t l
 	return true;
 }
 
-ssize_t keel_rma_start(struct keel_remote *remote, const struct fi_msg_rma *msg, uint64_t flags)
+/* For a call that has been checked, and moves `len` bytes. NULL without memory. */
+static struct rma *create_rma(struct keel_remote *remote, const struct fi_msg_rma *msg, size_t len,
+			      uint64_t flags)
 {
-	ssize_t len = keel_rma_check(msg, KEEL_IOV_LIMIT, KEEL_IOV_LIMIT);
-	struct keel_op *op;
+	struct keel_op *op = keel_op_create(remote, &rma_ops, msg->context, flags);
 	struct rma *rma;
 
-	if (len < 0)
-		return len;
-	if ((flags & FI_INJECT) && len > KEEL_INJECT_SIZE)
-		return -FI_EMSGSIZE;
-	if (!keel_rma_has_valid_keys(msg->rma_iov, msg->rma_iov_count)) {
-		keel_ep_finish_tx(remote->engine->ep, msg->context, flags,
-				  KEEL_CAUSE_REMOTE_ACCESS);
-		return 0;
-	}
-	op = keel_op_create(remote, &rma_ops, msg->context, flags);
 	if (!op)
-		return -FI_ENOMEM;
+		return NULL;
 	rma = rma_of(op);
 	rma->data = msg->data;
 	rma->stripe = NULL;
@@ -309,7 +299,8 @@ ssize_t keel_rma_start(struct keel_remote *remote, const struct fi_msg_rma *msg,
 	rma->xfer.local_count = msg->iov_count;
 	rma->xfer.read = flags & FI_READ;
 	rma->xfer.is_rndv = false;
-	rma->xfer.needs_flush = !rma->xfer.read && (flags & DELIVERED) && !awaits_cq_data(flags);
+	rma->xfer.needs_flush =
+		!rma->xfer.read && (flags & KEEL_DELIVERED) && !awaits_cq_data(flags);
 	keel_iov_copy(rma->local, msg->msg_iov, msg->iov_count);
 	if (len > KEEL_INJECT_SIZE || rma->xfer.read)
 		keel_desc_copy(&remote->engine->ep->domain->regions.by_desc, rma->desc, msg->desc,
@@ -318,16 +309,54 @@ ssize_t keel_rma_start(struct keel_remote *remote, const struct fi_msg_rma *msg,
 	keel_xfer_init(&rma->xfer, 0, len);
 	if ((flags & FI_INJECT) && !rma->xfer.read && !copy_payload(rma, msg, len)) {
 		keel_op_destroy(op);
-		return -FI_ENOMEM;
+		return NULL;
 	}
 	if (len > KEEL_INJECT_SIZE || (remote->params.counts_rma && rma->xfer.read))
 		keel_op_set_urgent(op);
+	return rma;
+}
+
+ssize_t keel_rma_start(struct keel_remote *remote, const struct fi_msg_rma *msg, uint64_t flags)
+{
+	ssize_t len = keel_rma_check(msg, KEEL_IOV_LIMIT, KEEL_IOV_LIMIT);
+	struct rma *rma;
+
+	if (len < 0)
+		return len;
+	if ((flags & FI_INJECT) && len > KEEL_INJECT_SIZE)
+		return -FI_EMSGSIZE;
+	if (!keel_rma_has_valid_keys(msg->rma_iov, msg->rma_iov_count)) {
+		keel_ep_finish_tx(remote->engine->ep, msg->context, flags,
+				  KEEL_CAUSE_REMOTE_ACCESS);
+		return 0;
+	}
+	rma = create_rma(remote, msg, len, flags);
+	if (!rma)
+		return -FI_ENOMEM;
 	remote->ops.rma_started++;
 	if (unlikely((size_t)len >= KEEL_STRIPE_MIN)) {
 		rma->len = len;
 		rma->index = remote->ops.rma_started;
-		op->pending.progress = progress_large;
+		rma->xfer.op.pending.progress = progress_large;
 	}
-	keel_op_submit(op);
+	keel_op_submit(&rma->xfer.op);
 	return 0;
+}
+
+bool keel_rma_take_over(struct keel_remote *remote, const struct fi_msg_rma *msg, uint64_t flags,
+			size_t landed, bool in_doubt)
+{
+	struct rma *rma = create_rma(remote, msg, msg->msg_iov->iov_len, flags);
+
+	if (!rma)
+		return false;
+	rma->xfer.op.started = true;
+	rma->xfer.offset = landed;
+	if (in_doubt) {
+		rma->xfer.cause = KEEL_CAUSE_WRITE_IN_DOUBT;
+		send_access_req(rma);
+	} else {
+		keel_link_queue_first(&remote->link, &rma->xfer.op.pending, KEEL_PENDING_ORDERED);
+	}
+	return true;
 }

@@ -5,8 +5,18 @@
 
 #include "proto/xfer.h"
 
+/* The completion levels that wait until the target's CPU can see a write. */
+#define KEEL_DELIVERED (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
+
 /* Queues the operation. `flags` has FI_READ or FI_WRITE. */
 ssize_t keel_rma_start(struct keel_remote *remote, const struct fi_msg_rma *msg, uint64_t flags);
+
+/*
+ * Goes on with a submitted transfer of one buffer, which a lost connection has cut off after
+ * `landed` bytes or left in doubt. False without memory.
+ */
+bool keel_rma_take_over(struct keel_remote *remote, const struct fi_msg_rma *msg, uint64_t flags,
+			size_t landed, bool in_doubt);
 
 keel_packet_handler_fn keel_rma_handle_access_rsp;
 

@@ -34,10 +34,10 @@ static void send_fin(struct keel_remote *remote, const struct keel_segment *segm
 {
 	/* If the sender has gone, the closing endpoint has lost nothing by not telling it. */
 	if (cause == KEEL_CAUSE_PEER_CLOSED)
-		keel_segment_send_fin(segment, remote, KEEL_HEADER_FAILED | KEEL_HEADER_CLOSING, 0,
-				      KEEL_TX_AUXILIARY);
+		keel_segment_send_fin(segment, remote, KEEL_HEADER_FAILED | KEEL_HEADER_CLOSING,
+				      NULL, KEEL_TX_AUXILIARY);
 	else
-		keel_segment_send_fin(segment, remote, cause ? KEEL_HEADER_FAILED : 0, 0, 0);
+		keel_segment_send_fin(segment, remote, cause ? KEEL_HEADER_FAILED : 0, NULL, 0);
 }
 
 static void end_recv(struct keel_op *op, int cause)
@@ -82,7 +82,8 @@ static void read_segment(struct rndv_recv *recv)
 
 	recv->read_from = xfer->offset;
 	keel_xfer_init(xfer, xfer->offset, keel_min(recv->segment.end, recv->limit));
-	keel_link_queue(keel_op_link(&xfer->op), &xfer->op.pending, KEEL_PENDING_READS);
+	if (!keel_xfer_try_now(xfer))
+		keel_link_queue(keel_op_link(&xfer->op), &xfer->op.pending, KEEL_PENDING_READS);
 }
 
 static bool can_ask(const struct rndv_recv *recv, bool copy)
@@ -100,7 +101,8 @@ static int fetch(struct rndv_recv *recv)
 {
 	struct keel_xfer *xfer = &recv->xfer;
 	struct keel_engine *engine = xfer->op.remote->engine;
-	bool copy = needs_copy(xfer);
+	bool copy =
+		needs_copy(xfer) || (keel_op_link(&xfer->op)->primary.caps & KEEL_CHANNEL_NO_READS);
 
 	if (!copy && keel_segment_covers(&recv->segment, xfer->offset))
 		read_segment(recv);
@@ -133,13 +135,18 @@ static KEEL_NOINLINE bool go_on_with_stripe(struct rndv_recv *recv, int *cause)
 	return true;
 }
 
-/* The sender may have closed the region that its descriptor named. It then registers the buffer. */
-static KEEL_NOINLINE void forgive_first_refusal(struct rndv_recv *recv)
+/*
+ * The sender may have closed the region that its descriptor named, and then registers the buffer.
+ * What CMA cannot read, a CPU may still be able to copy.
+ */
+static KEEL_NOINLINE void handle_refusal(struct rndv_recv *recv)
 {
-	if (recv->was_refused)
+	bool is_shm = keel_link_is_shm(keel_op_link(&recv->xfer.op));
+
+	if (recv->was_refused && !is_shm)
 		return;
 	recv->was_refused = true;
-	recv->xfer.cause = KEEL_CAUSE_NONE;
+	recv->xfer.cause = is_shm ? KEEL_CAUSE_BAD_BUFFER : KEEL_CAUSE_NONE;
 	recv->xfer.offset = recv->read_from;
 	keel_segment_forget(&recv->segment);
 }
@@ -151,7 +158,7 @@ static void take_next_step(struct keel_xfer *xfer)
 	int cause;
 
 	if (unlikely(xfer->cause == KEEL_CAUSE_REMOTE_ACCESS))
-		forgive_first_refusal(recv);
+		handle_refusal(recv);
 	cause = needs_copy(xfer) ? KEEL_CAUSE_NONE : xfer->cause;
 	recv->requested = 0;
 	if (!cause && xfer->offset < recv->limit) {
@@ -297,8 +304,8 @@ bool keel_rndv_handle_seg_rsp(struct keel_remote *remote, const struct keel_head
 	return true;
 }
 
-bool keel_rndv_handle_seg_data(struct keel_remote *remote, const struct keel_header *header,
-			       size_t len)
+bool keel_rndv_take_seg_data(struct keel_remote *remote, const struct keel_header *header,
+			     const void *body, size_t len)
 {
 	struct keel_op *op = keel_op_find(remote, &recv_ops, header->arg);
 	struct keel_xfer *xfer;
@@ -307,7 +314,7 @@ bool keel_rndv_handle_seg_data(struct keel_remote *remote, const struct keel_hea
 		return false;
 	xfer = keel_xfer_of(op);
 	keel_deferred_scatter(remote->engine->ep, xfer->local, xfer->local_count, xfer->offset,
-			      keel_header_body(header), len, FI_RECV);
+			      body, len, FI_RECV);
 	keel_engine_count_copy(remote->engine, len);
 	keel_link_note_progress(&remote->link);
 	xfer->offset += len;
@@ -316,4 +323,10 @@ bool keel_rndv_handle_seg_data(struct keel_remote *remote, const struct keel_hea
 	if (!recv_of(op)->requested)
 		take_next_step(xfer);
 	return true;
+}
+
+bool keel_rndv_handle_seg_data(struct keel_remote *remote, const struct keel_header *header,
+			       size_t len)
+{
+	return keel_rndv_take_seg_data(remote, header, keel_header_body(header), len);
 }

@@ -16,5 +16,8 @@ void keel_rndv_discard(const struct keel_rts *rts, int cause);
 
 keel_packet_handler_fn keel_rndv_handle_seg_rsp;
 keel_packet_handler_fn keel_rndv_handle_seg_data;
+/* The same for a body that lies elsewhere. */
+bool keel_rndv_take_seg_data(struct keel_remote *remote, const struct keel_header *header,
+			     const void *body, size_t len);
 
 #endif

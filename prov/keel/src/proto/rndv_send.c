@@ -2,6 +2,7 @@
 #include "proto/rndv_send.h"
 
 #include "mem/access.h"
+#include "transport/shm/cma.h"
 #include "util/iov.h"
 
 /* Each further segment costs a round trip, and registering a larger one would stall the caller. */
@@ -24,6 +25,8 @@ struct rndv_send {
 	enum step step;
 	bool no_advance;	 /* RTS goes without a segment */
 	struct keel_reg segment; /* what the receiver may read at present */
+	struct keel_shm_segment
+		exposed; /* the same in shared memory, where nothing is registered */
 	/* The receiver's last SEG_REQ. The task answers it, and may have to wait for memory. */
 	uint64_t recv_id;
 	size_t offset, requested;
@@ -61,6 +64,7 @@ static void put_segment(struct keel_op *op)
 		keel_link_dequeue(link, &op->pending);
 	keel_reg_note_invalidated(&send->segment, link->primary.invalidated_rkey);
 	keel_reg_put(&send->segment);
+	keel_list_detach(&send->exposed.node);
 	keel_link_wake_waiters(link->group);
 }
 
@@ -72,7 +76,7 @@ static int get_segment(struct rndv_send *send, enum keel_reg_use use)
 	const struct keel_extent extent =
 		keel_extent_at(send->iov, send->desc, send->iov_count, send->offset);
 
-	if (!piece.iov_len || reg_ctx->nic->failed)
+	if (!piece.iov_len || reg_ctx->nic->failed || keel_link_is_shm(keel_op_link(&send->op)))
 		return 0;
 	if (send->whole &&
 	    keel_reg_share(reg_ctx, &send->segment, &send->whole->segment, piece.iov_base)) {
@@ -83,7 +87,38 @@ static int get_segment(struct rndv_send *send, enum keel_reg_use use)
 			    keel_min(piece.iov_len, SEGMENT_SIZE), FI_REMOTE_READ);
 }
 
-/* Posts RTS or SEG_RSP, with the segment if there is one, and leaves the pending queue. */
+static KEEL_NOINLINE void expose(struct rndv_send *send, struct keel_rndv *body)
+{
+	struct iovec piece = keel_iov_at(send->iov, send->iov_count, send->offset);
+
+	keel_reg_put(&send->segment);
+	if (send->packet || send->cause)
+		return;
+	send->exposed.addr = piece.iov_base;
+	send->exposed.len = keel_min(piece.iov_len, SEGMENT_SIZE);
+	keel_shm_expose(&keel_op_link(&send->op)->shm, &send->exposed);
+	body->addr = (uintptr_t)send->exposed.addr;
+	body->len = send->exposed.len;
+}
+
+/* Fills in RTS or SEG_RSP, with the segment if there is one. */
+KEEL_INLINE void describe_segment(struct rndv_send *send, struct keel_packet *packet,
+				  struct keel_rndv body)
+{
+	if (keel_reg_is_held(&send->segment)) {
+		body.addr = (uintptr_t)send->segment.addr;
+		body.len = send->segment.len;
+		body.rkey = keel_reg_rkey(&send->segment);
+	}
+	if (keel_reg_is_held(&send->segment) && send->segment.window) {
+		keel_packet_header(packet)->flags |= KEEL_HEADER_WINDOW;
+		packet->tx.wr.flags |= KEEL_WR_BINDS;
+		packet->tx.wr.segment = &send->segment;
+	}
+	*(struct keel_rndv *)keel_packet_body(packet) = keel_rndv_swap(&body);
+}
+
+/* Posts either, and leaves the pending queue. */
 static bool post_with_segment(struct rndv_send *send, struct keel_packet *packet, uint64_t id,
 			      uint64_t position)
 {
@@ -92,17 +127,9 @@ static bool post_with_segment(struct rndv_send *send, struct keel_packet *packet
 
 	if (!packet)
 		return keel_link_end(link, KEEL_CAUSE_NO_MEMORY);
-	if (keel_reg_is_held(&send->segment)) {
-		body.addr = (uintptr_t)send->segment.addr;
-		body.len = send->segment.len;
-		body.rkey = keel_reg_rkey(&send->segment);
-	}
-	if (body.len && send->segment.window) {
-		keel_packet_header(packet)->flags |= KEEL_HEADER_WINDOW;
-		packet->tx.wr.flags |= KEEL_WR_BINDS;
-		packet->tx.wr.segment = &send->segment;
-	}
-	*(struct keel_rndv *)keel_packet_body(packet) = keel_rndv_swap(&body);
+	if (keel_link_is_shm(link))
+		expose(send, &body);
+	describe_segment(send, packet, body);
 	if (!keel_link_post_or_free(link, packet))
 		return false;
 	send->op.started = true;
@@ -161,10 +188,18 @@ static void rewind_rts(struct keel_tx *tx)
 	keel_packet_free(keel_packet_of(tx));
 }
 
+KEEL_INLINE struct keel_packet *create_rts(struct rndv_send *send)
+{
+	static const struct keel_tx_ops rts_ops = { .complete = keel_packet_complete_unreported,
+						    .rewind = rewind_rts };
+	const struct keel_header header = { KEEL_PKT_RTS, .arg = htole64(send->tag) };
+
+	return keel_op_create_packet(send->op.remote, &rts_ops, KEEL_TX_URGENT, header,
+				     send->op.flags, send->data, sizeof(struct keel_rndv));
+}
+
 static bool post_rts(struct rndv_send *send)
 {
-	static const struct keel_tx_ops rts_ops = { keel_packet_complete_unreported, rewind_rts };
-	const struct keel_header header = { KEEL_PKT_RTS, .arg = htole64(send->tag) };
 	struct keel_op *op = &send->op;
 	struct keel_link *link = keel_op_link(op);
 
@@ -176,11 +211,32 @@ static bool post_rts(struct rndv_send *send)
 		keel_reg_put(&send->segment);
 		get_segment(send, KEEL_REG_ADVANCE);
 	}
-	return post_with_segment(send,
-				 keel_op_create_packet(op->remote, &rts_ops, KEEL_TX_URGENT, header,
-						       op->flags, send->data,
-						       sizeof(struct keel_rndv)),
-				 op->by_id.key, send->len);
+	return post_with_segment(send, create_rts(send), op->by_id.key, send->len);
+}
+
+/* Submits a new send whose segment has a window, without queueing it. False if it has to wait. */
+static bool try_rts_now(struct rndv_send *send)
+{
+	struct keel_op *op = &send->op;
+	struct keel_link *link = keel_op_link(op);
+	struct keel_packet *packet;
+
+	if (!keel_reg_is_held(&send->segment) || !send->segment.window || (op->flags & FI_MORE) ||
+	    !keel_link_can_post_now(link))
+		return false;
+	packet = create_rts(send);
+	if (!packet)
+		return false;
+	describe_segment(send, packet,
+			 (struct keel_rndv){ .id = op->by_id.key, .position = send->len });
+	op->started = true;
+	if (!keel_link_try_binding_packet(link, packet)) {
+		op->started = false;
+		keel_packet_free(packet);
+		return false;
+	}
+	op->remote->ops.submitted++;
+	return true;
 }
 
 static struct keel_packet *create_answer(struct rndv_send *send, uint8_t type, size_t body_len)
@@ -193,17 +249,44 @@ static struct keel_packet *create_answer(struct rndv_send *send, uint8_t type, s
 				  sizeof(header) + body_len);
 }
 
-static bool post_seg_data(struct rndv_send *send)
+/* Straight into shared memory. False if that has no room. */
+static bool write_seg_data(struct rndv_send *send, size_t len)
 {
 	struct keel_link *link = keel_op_link(&send->op);
-	size_t len =
-		keel_min(send->requested, keel_max(send->op.remote->eager_size, KEEL_INJECT_SIZE));
+	const struct keel_shm_room room =
+		keel_shm_reserve(&link->shm, sizeof(struct keel_header), len);
+	struct keel_header *header;
+
+	if (!room.record)
+		return false;
+	header = (void *)room.record->bytes;
+	*header = (struct keel_header){ KEEL_PKT_SEG_DATA, .arg = htole64(send->recv_id) };
+	keel_iov_gather(room.payload, send->iov, send->iov_count, send->offset, len);
+	keel_link_commit(link, room, sizeof(*header) + len);
+	return true;
+}
+
+static bool post_seg_data_packet(struct rndv_send *send, size_t len)
+{
+	struct keel_link *link = keel_op_link(&send->op);
 	struct keel_packet *packet = create_answer(send, KEEL_PKT_SEG_DATA, len);
 
 	if (!packet)
 		return keel_link_end(link, KEEL_CAUSE_NO_MEMORY);
 	keel_iov_gather(keel_packet_body(packet), send->iov, send->iov_count, send->offset, len);
-	if (!keel_link_post_or_free(link, packet))
+	return keel_link_post_or_free(link, packet);
+}
+
+static bool post_seg_data(struct rndv_send *send)
+{
+	struct keel_link *link = keel_op_link(&send->op);
+	size_t len =
+		keel_min(send->requested, keel_max(send->op.remote->eager_size, KEEL_INJECT_SIZE));
+
+	if (keel_link_is_shm(link))
+		len = keel_min(len, KEEL_SHM_BLOCK_SIZE);
+	if (!(keel_link_is_shm(link) && write_seg_data(send, len)) &&
+	    !post_seg_data_packet(send, len))
 		return false;
 	keel_engine_count_copy(send->op.remote->engine, len);
 	send->copied += len;
@@ -280,8 +363,8 @@ static void respond(struct keel_task *task)
 			send->step == STEP_SEG_DATA ? KEEL_PENDING_COPIES : KEEL_PENDING_CONTROL);
 }
 
-static struct rndv_send *create_send(struct keel_remote *remote, const struct fi_msg_tagged *msg,
-				     size_t len, uint64_t flags)
+KEEL_INLINE struct rndv_send *
+create_send(struct keel_remote *remote, const struct fi_msg_tagged *msg, size_t len, uint64_t flags)
 {
 	struct keel_op *op = keel_op_create(remote, &send_ops, msg->context, flags);
 	struct rndv_send *send;
@@ -299,6 +382,7 @@ static struct rndv_send *create_send(struct keel_remote *remote, const struct fi
 	send->step = STEP_RTS;
 	send->no_advance = false;
 	send->segment.mr = NULL;
+	keel_list_init(&send->exposed.node);
 	send->offset = 0;
 	send->copied = 0;
 	send->cause = KEEL_CAUSE_NONE;
@@ -328,7 +412,8 @@ int keel_rndv_send_start(struct keel_remote *remote, const struct fi_msg_tagged 
 		keel_op_destroy(&send->op);
 		return -FI_EFAULT;
 	}
-	keel_op_submit(&send->op);
+	if (!try_rts_now(send))
+		keel_op_submit(&send->op);
 	return 0;
 }
 
@@ -428,6 +513,7 @@ static struct rndv_send *create_part(struct rndv_send *whole, struct keel_remote
 				    .whole = whole };
 	memcpy(part->iov, whole->iov, sizeof(part->iov));
 	memcpy(part->desc, whole->desc, sizeof(part->desc));
+	keel_list_init(&part->exposed.node);
 	keel_task_init(&part->respond, respond_on_lane);
 	keel_list_append(&whole->parts, &part->parts);
 	return part;

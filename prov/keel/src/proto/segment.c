@@ -29,14 +29,17 @@ void keel_segment_request(struct keel_segment *segment, struct keel_op *op, size
 			.id = op->by_id.key, .position = position, .len = len });
 }
 
-struct keel_packet *keel_segment_send_fin(const struct keel_segment *segment,
-					  struct keel_remote *remote, uint8_t flags,
-					  size_t body_len, unsigned int tx_flags)
+void keel_segment_send_fin(const struct keel_segment *segment, struct keel_remote *remote,
+			   uint8_t flags, const uint64_t *bytes_read, unsigned int tx_flags)
 {
 	const struct keel_header header = { KEEL_PKT_FIN, flags, .arg = htole64(segment->send_id) };
-	struct keel_packet *packet =
-		keel_link_send_control(&remote->link, header, body_len, tx_flags);
+	struct keel_packet *packet = keel_link_create_control(
+		&remote->link, header, bytes_read ? sizeof(*bytes_read) : 0, tx_flags);
 
+	if (!packet)
+		return;
+	if (bytes_read)
+		*(uint64_t *)keel_packet_body(packet) = htole64(*bytes_read);
 	invalidate_with(packet, remote, segment->window);
-	return packet;
+	keel_link_post_control(&remote->link, packet);
 }

@@ -36,9 +36,8 @@ static inline void keel_segment_forget(struct keel_segment *segment)
 /* Gives the segment up, and asks for the `len` bytes at `position`. The answer names `op`. */
 void keel_segment_request(struct keel_segment *segment, struct keel_op *op, size_t position,
 			  size_t len, bool copy);
-/* Sends FIN, and returns it for the caller to fill in any body. NULL ends the session. */
-struct keel_packet *keel_segment_send_fin(const struct keel_segment *segment,
-					  struct keel_remote *remote, uint8_t flags,
-					  size_t body_len, unsigned int tx_flags);
+/* `bytes_read` is for a lane, and otherwise NULL. */
+void keel_segment_send_fin(const struct keel_segment *segment, struct keel_remote *remote,
+			   uint8_t flags, const uint64_t *bytes_read, unsigned int tx_flags);
 
 #endif

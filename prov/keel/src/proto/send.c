@@ -9,18 +9,67 @@
 /* A peer that has taken nothing for so long may be waiting for a later message. */
 #define STANDSTILL KEEL_SECOND
 
+KEEL_INLINE void finish_eager(struct keel_packet *packet, int cause)
+{
+	struct keel_engine *engine = keel_remote_of(keel_link_of(packet->tx.wr.channel))->engine;
+
+	keel_pool_put(&engine->links.packets, packet);
+	keel_ep_finish_tx(engine->ep, packet->context, packet->op_flags | FI_SEND, cause);
+}
+
+static KEEL_NOINLINE void complete_any_eager(struct keel_packet *packet, int cause)
+{
+	keel_packet_free_storage(packet);
+	finish_eager(packet, cause);
+}
+
 static void complete_eager(struct keel_tx *tx, int cause)
 {
 	struct keel_packet *packet = keel_packet_of(tx);
-	struct keel_ep *ep = keel_remote_of(keel_link_of(tx->wr.channel))->engine->ep;
-	uint64_t flags = packet->op_flags;
-	void *context = packet->context;
 
-	keel_packet_free(packet);
-	keel_ep_finish_tx(ep, context, flags, cause);
+	if (unlikely(cause || keel_packet_has_storage(packet))) {
+		if (cause || tx->wr.storage != KEEL_WR_IN_BOUNCE) {
+			complete_any_eager(packet, cause);
+			return;
+		}
+		keel_buffers_put(tx->wr.bounce->owner, tx->wr.bounce);
+	}
+	finish_eager(packet, KEEL_CAUSE_NONE);
 }
 
-const struct keel_tx_ops keel_eager_ops = { complete_eager, NULL };
+/* With no counter, an awaited send is one that has FI_COMPLETION. */
+static struct keel_tx *complete_eager_run(struct keel_tx *first, const struct keel_tx *end)
+{
+	struct keel_engine *engine = keel_remote_of(keel_link_of(first->wr.channel))->engine;
+	struct keel_cq *cq = engine->ep->tx.cq;
+	struct keel_tx *tx = first, *last = NULL;
+	struct keel_cq_cursor cursor;
+
+	if (!cq || engine->ep->send_cntr)
+		return first;
+	for (cursor = keel_cq_begin_run(cq);
+	     tx != end && cursor.room && tx->ops == &keel_eager_ops &&
+	     tx->flags == (KEEL_TX_MESSAGE | KEEL_TX_SIGNALED);
+	     last = tx, tx = keel_tx_of(tx->wr.node.next)) {
+		const struct keel_packet *packet = keel_packet_of(tx);
+
+		if (unlikely(keel_packet_has_storage(packet))) {
+			if (tx->wr.storage != KEEL_WR_IN_BOUNCE)
+				break;
+			keel_buffers_put(tx->wr.bounce->owner, tx->wr.bounce);
+		}
+		keel_cq_write_run(&cursor, &(struct fi_cq_tagged_entry){
+						   packet->context, .flags = packet->op_flags &
+									     KEEL_TX_ENTRY_FLAGS });
+	}
+	keel_cq_end_run(cq, cursor);
+	if (last)
+		keel_pool_put_chain(&engine->links.packets, first, last);
+	return tx;
+}
+
+const struct keel_tx_ops keel_eager_ops = { .complete = complete_eager,
+					    .complete_run = complete_eager_run };
 
 static size_t cost_of_holding(const struct keel_packet *packet)
 {
@@ -81,20 +130,47 @@ static KEEL_NOINLINE bool must_wait_for_receiver(struct keel_remote *remote)
 	return false;
 }
 
+/* The caller copies the payload. NULL without memory. */
+KEEL_INLINE struct keel_packet *create_eager(struct keel_remote *remote, size_t len, uint64_t tag,
+					     uint64_t data, void *context, uint64_t flags)
+{
+	const struct keel_header header = { KEEL_PKT_EAGER, .arg = htole64(tag) };
+	struct keel_packet *packet = keel_op_create_packet(
+		remote, &keel_eager_ops, keel_eager_tx_flags(remote->engine->ep, flags), header,
+		flags, data, len);
+
+	if (unlikely(!packet))
+		return NULL;
+	packet->context = context;
+	packet->op_flags = flags;
+	keel_engine_count_copy(remote->engine, len);
+	return packet;
+}
+
+int keel_send_now(struct keel_remote *remote, const void *buf, size_t len, uint64_t tag,
+		  uint64_t data, void *context, uint64_t flags)
+{
+	struct keel_packet *packet = create_eager(remote, len, tag, data, context, flags);
+
+	if (unlikely(!packet))
+		return -FI_ENOMEM;
+	keel_copy(keel_packet_body(packet), buf, len);
+	if ((packet->tx.flags & KEEL_TX_NEEDS_ACK ||
+	     !keel_link_try_inline(&remote->link, packet, packet->tx.flags & KEEL_TX_SIGNALED)) &&
+	    unlikely(!keel_link_try_packet(&remote->link, packet)))
+		keel_link_submit(&remote->link, &packet->pending, false);
+	return 0;
+}
+
 static int send_eager(struct keel_remote *remote, const struct fi_msg_tagged *msg, size_t len,
 		      uint64_t flags)
 {
-	const struct keel_header header = { KEEL_PKT_EAGER, .arg = htole64(msg->tag) };
-	struct keel_packet *packet = keel_op_create_packet(
-		remote, &keel_eager_ops, keel_eager_tx_flags(remote->engine->ep, flags), header,
-		flags, msg->data, len);
+	struct keel_packet *packet =
+		create_eager(remote, len, msg->tag, msg->data, msg->context, flags);
 
 	if (!packet)
 		return -FI_ENOMEM;
-	packet->context = msg->context;
-	packet->op_flags = flags;
 	keel_iov_gather(keel_packet_body(packet), msg->msg_iov, msg->iov_count, 0, len);
-	keel_engine_count_copy(remote->engine, len);
 	keel_link_submit(&remote->link, &packet->pending, flags & FI_MORE);
 	return 0;
 }

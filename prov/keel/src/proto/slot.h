@@ -39,11 +39,6 @@ static inline bool keel_rts_is_live(const struct keel_rts *rts)
 	return rts->sessions_ended == rts->remote->sessions_ended;
 }
 
-static inline struct keel_match *keel_match_of(struct keel_recv_queue *queue, uint64_t flags)
-{
-	return &queue->match[!!(flags & FI_TAGGED)];
-}
-
 KEEL_INLINE struct keel_match *keel_match_for(const struct keel_remote *remote,
 					      const struct keel_header *header)
 {

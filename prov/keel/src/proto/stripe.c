@@ -178,12 +178,10 @@ static void retire(struct part *part)
 
 static void send_fin(const struct part *part)
 {
-	struct keel_packet *packet =
-		keel_segment_send_fin(&part->segment, part->base.xfer.op.remote, 0,
-				      sizeof(uint64_t), KEEL_TX_THIS_CONNECTION);
+	const uint64_t bytes_read = part->taken - part->given_back;
 
-	if (packet)
-		*(uint64_t *)keel_packet_body(packet) = htole64(part->taken - part->given_back);
+	keel_segment_send_fin(&part->segment, part->base.xfer.op.remote, 0, &bytes_read,
+			      KEEL_TX_THIS_CONNECTION);
 }
 
 /* Ends a part that has lost its stripe or its connection, once nothing refers to it. */

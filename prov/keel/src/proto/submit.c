@@ -21,11 +21,9 @@ static void handle_ack(struct keel_tx *tx, int cause)
 
 static bool progress_fence(struct keel_pending *pending, enum keel_pending_class class)
 {
-	static const struct keel_tx_ops ack_ops = { handle_ack, NULL };
-	const struct keel_header header = { .type = KEEL_PKT_ACK };
+	static const struct keel_tx_ops ack_ops = { .complete = handle_ack };
 	struct keel_op *op = keel_op_of(pending);
 	struct keel_link *link = keel_op_link(op);
-	struct keel_packet *packet;
 
 	if (op->started || op->remote->held.awaited ||
 	    op->remote->ops.completed < keel_container_of(op, struct fence, op)->earlier)
@@ -40,13 +38,7 @@ static bool progress_fence(struct keel_pending *pending, enum keel_pending_class
 		keel_op_destroy(op);
 		return true;
 	}
-	packet = keel_packet_create(link, &ack_ops, KEEL_TX_NEEDS_ACK | KEEL_TX_SIGNALED, header,
-				    sizeof(header));
-	if (!packet)
-		return keel_link_end(link, KEEL_CAUSE_NO_MEMORY);
-	packet->context = op;
-	op->started = keel_link_post_or_free(link, packet);
-	return op->started;
+	return keel_op_request_ack(op, &ack_ops);
 }
 
 int keel_fence_start(struct keel_remote *remote)

@@ -77,22 +77,22 @@ static bool parse_head(struct request *request, const struct keel_atomic_head *h
 {
 	if (len < sizeof(*head))
 		return false;
-	*request = (struct request){ .op = { head->form, head->type, head->op },
-				     .segments = head->segments,
-				     .segment = (const void *)(head + 1) };
+	request->op = (struct keel_atomic_op){ head->form, head->type, head->op };
+	request->segments = head->segments;
+	request->segment = (const void *)(head + 1);
+	request->len = 0;
 	request->size = keel_atomic_size(&request->op);
 	return request->size && request->segments <= KEEL_IOV_LIMIT;
 }
 
-static bool parse_segments(struct request *request, size_t len)
+KEEL_INLINE bool parse_segments(struct request *request, size_t segments, size_t len)
 {
-	size_t heads =
-		sizeof(struct keel_atomic_head) + request->segments * sizeof(*request->segment);
+	size_t heads = sizeof(struct keel_atomic_head) + segments * sizeof(*request->segment);
 	bool writes, compares;
 
 	if (len < heads)
 		return false;
-	for (size_t i = 0; i < request->segments; i++) {
+	for (size_t i = 0; i < segments; i++) {
 		if (le64toh(request->segment[i].count) > KEEL_ATOMIC_PAYLOAD)
 			return false;
 		request->len += le64toh(request->segment[i].count) * request->size;
@@ -106,9 +106,9 @@ static bool parse_segments(struct request *request, size_t len)
 }
 
 /* All segments are checked before any is touched. */
-static bool is_allowed(struct keel_domain *domain, struct request *request)
+KEEL_INLINE bool is_allowed(struct keel_domain *domain, struct request *request, size_t segments)
 {
-	for (size_t i = 0; i < request->segments; i++) {
+	for (size_t i = 0; i < segments; i++) {
 		const struct keel_atomic_segment *segment = &request->segment[i];
 
 		request->region[i] = keel_regions_find(domain, le64toh(segment->key));
@@ -124,19 +124,18 @@ static bool has_own_format(const struct keel_remote *remote, const struct reques
 {
 	const struct keel_number_format own = KEEL_OWN_NUMBER_FORMAT, *peer = &remote->format;
 
-	if (likely(!memcmp(peer, &own, sizeof(own))))
-		return true;
-	if (peer->big_endian != own.big_endian)
+	if (unlikely(peer->big_endian != own.big_endian))
 		return request->size == 1;
-	return request->op.type != FI_LONG_DOUBLE && request->op.type != FI_LONG_DOUBLE_COMPLEX;
+	return (request->op.type != FI_LONG_DOUBLE && request->op.type != FI_LONG_DOUBLE_COMPLEX) ||
+	       !memcmp(peer, &own, sizeof(own));
 }
 
-static void carry_out(const struct request *request, char *results)
+KEEL_INLINE void carry_out(const struct request *request, size_t segments, char *results)
 {
-	const char *operands = (const void *)(request->segment + request->segments);
+	const char *operands = (const void *)(request->segment + segments);
 	size_t done = 0;
 
-	for (size_t i = 0; i < request->segments; i++) {
+	for (size_t i = 0; i < segments; i++) {
 		char *start = request->region[i]->addr;
 		size_t count = le64toh(request->segment[i].count);
 
@@ -148,38 +147,58 @@ static void carry_out(const struct request *request, char *results)
 	}
 }
 
-bool keel_target_handle_atomic(struct keel_remote *remote, const struct keel_header *header,
-			       size_t len)
+/* False if the request is malformed. */
+KEEL_INLINE bool answer(struct keel_remote *remote, const struct keel_header *header, size_t len,
+			struct request *request, size_t segments)
 {
 	struct keel_header response = { KEEL_PKT_ATOMIC_RSP, .arg = header->arg };
 	struct keel_ep *ep = remote->engine->ep;
 	struct keel_packet *packet;
+	bool fetches;
+
+	if (!parse_segments(request, segments, len))
+		return false;
+	if (unlikely(!is_allowed(ep->domain, request, segments))) {
+		response.flags = KEEL_HEADER_FAILED;
+		keel_op_send_answer(remote, response, 0, 0);
+		return true;
+	}
+	fetches = request->rights & FI_REMOTE_READ;
+	packet = keel_link_create_control(&remote->link, response, fetches ? request->len : 0, 0);
+	if (unlikely(!packet))
+		return true;
+	carry_out(request, segments, (char *)(keel_packet_header(packet) + 1));
+	if (ep->caps & FI_RMA_EVENT)
+		count_access(ep, request->region, segments, request->rights);
+	if (header->flags & KEEL_HEADER_DATA)
+		report_data(remote, header, request->len,
+			    FI_ATOMIC | (fetches ? FI_REMOTE_READ : FI_REMOTE_WRITE));
+	/* One that is posted at once is bounded by the send queue, and need not be counted. */
+	if (!keel_link_try_inline(&remote->link, packet, 0))
+		keel_op_queue_answer(remote, packet);
+	return true;
+}
+
+bool keel_target_handle_atomic(struct keel_remote *remote, const struct keel_header *header,
+			       size_t len)
+{
 	struct request request;
-	bool allowed, fetches;
 
 	if (!parse_head(&request, keel_header_body(header), len))
 		return false;
 	/* Before the rest is parsed, because the type may have another size there. */
 	if (unlikely(!has_own_format(remote, &request))) {
-		response.flags = KEEL_HEADER_FAILED | KEEL_HEADER_FORMAT;
-		keel_op_send_answer(remote, response, 0, 0);
+		keel_op_send_answer(remote,
+				    (struct keel_header){ KEEL_PKT_ATOMIC_RSP,
+							  KEEL_HEADER_FAILED | KEEL_HEADER_FORMAT,
+							  .arg = header->arg },
+				    0, 0);
 		return true;
 	}
-	if (!parse_segments(&request, len))
-		return false;
-	allowed = is_allowed(ep->domain, &request);
-	fetches = request.rights & FI_REMOTE_READ;
-	response.flags = allowed ? 0 : KEEL_HEADER_FAILED;
-	packet = keel_op_send_answer(remote, response, allowed && fetches ? request.len : 0, 0);
-	if (!packet || !allowed)
-		return true;
-
-	carry_out(&request, keel_packet_body(packet));
-	if (ep->caps & FI_RMA_EVENT)
-		count_access(ep, request.region, request.segments, request.rights);
-	report_data(remote, header, request.len,
-		    FI_ATOMIC | (fetches ? FI_REMOTE_READ : FI_REMOTE_WRITE));
-	return true;
+	/* Most have one segment, and with that constant the loops fold away. */
+	return likely(request.segments == 1)
+		       ? answer(remote, header, len, &request, 1)
+		       : answer(remote, header, len, &request, request.segments);
 }
 
 bool keel_target_handle_access(struct keel_remote *remote, const struct keel_header *header,
@@ -193,7 +212,7 @@ bool keel_target_handle_access(struct keel_remote *remote, const struct keel_hea
 
 	if (len % sizeof(*request.segment) || !len || request.segments > KEEL_IOV_LIMIT)
 		return false;
-	if (!is_allowed(remote->engine->ep->domain, &request))
+	if (!is_allowed(remote->engine->ep->domain, &request, request.segments))
 		response.flags = KEEL_HEADER_FAILED;
 	keel_op_send_answer(remote, response, 0, 0);
 	return true;

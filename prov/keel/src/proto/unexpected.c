@@ -14,25 +14,15 @@
 #define LEAST_OVERSHOOT_LIMIT (16 * KEEL_MIB)
 
 enum {
-	/* The allocator's share, and a hash table's. */
-	BOOKKEEPING = 32,
 	/* More than the receive buffers and a peer's send queue hold together. */
 	MOST_IN_FLIGHT = 1024,
+	/* 1.75 MiB, which holds about as many messages as one trimming gives back. */
+	MOST_POOL_BLOCKS = 112,
 };
-
-static size_t cost_of(size_t len)
-{
-	return sizeof(struct keel_message) + len + BOOKKEEPING;
-}
-
-static size_t limit_of(const struct keel_recv_queue *queue)
-{
-	return queue->owner->domain->settings.unexpected_limit;
-}
 
 static size_t envelope_limit_of(const struct keel_recv_queue *queue)
 {
-	return keel_max(limit_of(queue) / 8, LEAST_ENVELOPE_LIMIT);
+	return keel_max(queue->unexpected_limit / 8, LEAST_ENVELOPE_LIMIT);
 }
 
 static void forget_pause(struct keel_source *source)
@@ -85,7 +75,8 @@ void keel_unexpected_end_session(struct keel_remote *remote, int cause)
 	if (remote->source->paused_link != &remote->link)
 		return;
 	forget_pause(remote->source);
-	/* A later client may get this address. Otherwise the overshoot stays, for the next session.
+	/*
+	 * A later client may get this address. Otherwise the overshoot stays, for the next session.
 	 */
 	if (cause == KEEL_CAUSE_PEER_CLOSED)
 		remote->source->overshoot = 0;
@@ -97,9 +88,9 @@ void keel_unexpected_end_session(struct keel_remote *remote, int cause)
  */
 static bool tolerate(struct keel_remote *remote, size_t cost)
 {
-	size_t limit =
-		keel_max(keel_max(limit_of(remote->engine->queue) / 32, LEAST_OVERSHOOT_LIMIT),
-			 MOST_IN_FLIGHT * remote->engine->rx_eager_size);
+	size_t limit = keel_max(
+		keel_max(remote->engine->queue->unexpected_limit / 32, LEAST_OVERSHOOT_LIMIT),
+		MOST_IN_FLIGHT * remote->engine->rx_eager_size);
 	size_t before = remote->source->overshoot;
 
 	remote->source->overshoot += cost;
@@ -110,43 +101,90 @@ static bool tolerate(struct keel_remote *remote, size_t cost)
 	return true;
 }
 
-void keel_unexpected_add(struct keel_remote *remote, const struct keel_header *header, size_t len,
-			 const struct keel_rts *rts)
+/* A pool gives memory back slowly, so a flood takes the rest from the heap. */
+static struct keel_message *allocate(struct keel_recv_queue *queue, size_t len)
 {
+	struct keel_pool *pool = keel_message_pool(queue, len);
+	bool is_pooled = pool && (pool->free || pool->block_count < MOST_POOL_BLOCKS);
+	struct keel_message *message =
+		is_pooled ? keel_pool_get(pool) : malloc(sizeof(*message) + len);
+
+	if (message)
+		message->is_on_heap = !is_pooled;
+	return message;
+}
+
+/* For a message that has its source. */
+KEEL_INLINE void fill_in(struct keel_message *message, struct keel_engine *engine,
+			 const struct keel_header *header, size_t len, bool is_rndv)
+{
+	struct keel_source *source = message->entry.source;
+
+	message->data = keel_header_data(header);
+	message->len = len;
+	message->data_flag = header->flags & KEEL_HEADER_DATA;
+	message->is_rndv = is_rndv;
+	message->is_envelope = false;
+	keel_engine_count_copy(engine, is_rndv ? 0 : len);
+	if (!source->unexpected_bytes)
+		keel_list_append(&engine->unexpected_sources, &source->engine_node);
+	source->unexpected_bytes += keel_message_cost(len);
+	source->unexpected_rts += is_rndv;
+}
+
+void keel_unexpected_add(struct keel_remote *remote, const struct keel_header *header,
+			 const void *payload, size_t len)
+{
+	bool is_rndv = header->type == KEEL_PKT_RTS;
 	struct keel_recv_queue *queue = remote->engine->queue;
 	struct keel_source *source = remote->source;
 	struct keel_message *message;
 	bool is_envelope = false;
 
 	if (unlikely(source->pause)) {
-		is_envelope = rts || len <= KEEL_ENVELOPE_SIZE;
+		is_envelope = is_rndv || len <= KEEL_ENVELOPE_SIZE;
 		if ((!is_envelope || source->pause == KEEL_PAUSE_ALL) &&
-		    !tolerate(remote, cost_of(len)))
+		    !tolerate(remote, keel_message_cost(len)))
 			return;
 	}
-	message = malloc(sizeof(*message) + len);
+	message = allocate(queue, len);
 	if (!message || keel_match_add_unexpected(keel_match_for(remote, header), &message->entry,
 						  le64toh(header->arg), source)) {
-		free(message);
+		if (message)
+			keel_message_release(queue, message, len);
 		keel_link_end(&remote->link, KEEL_CAUSE_NO_MEMORY);
 		return;
 	}
-	message->data = keel_header_data(header);
-	message->len = len;
-	message->has_data = header->flags & KEEL_HEADER_DATA;
-	message->is_rndv = rts;
+	queue->unexpected_bytes += keel_message_cost(len);
+	fill_in(message, remote->engine, header, len, is_rndv);
+	keel_copy(message->payload, payload, len);
 	message->is_envelope = is_envelope;
-	keel_copy(message->payload, rts ? (const void *)rts : keel_header_body(header), len);
-	keel_engine_count_copy(remote->engine, rts ? 0 : len);
-	if (!source->unexpected_bytes)
-		keel_list_append(&remote->engine->unexpected_sources, &source->engine_node);
-	source->unexpected_bytes += cost_of(len);
-	source->unexpected_rts += message->is_rndv;
-	queue->unexpected_bytes += cost_of(len);
 	if (is_envelope)
-		queue->envelope_bytes += cost_of(len);
-	if (unlikely(is_envelope || queue->unexpected_bytes >= limit_of(queue)))
+		queue->envelope_bytes += keel_message_cost(len);
+	if (unlikely(is_envelope || queue->unexpected_bytes >= queue->unexpected_limit))
 		pause_sender(queue, remote);
+}
+
+void keel_unexpected_add_eager(struct keel_remote *remote, const struct keel_header *header,
+			       const void *payload, size_t len, struct keel_match *match)
+{
+	struct keel_recv_queue *queue = remote->engine->queue;
+	struct keel_pool *pool = keel_message_pool(queue, len);
+	struct keel_message *message;
+
+	if (unlikely(!pool || !pool->free || queue->worst_pause || match->first_index ||
+		     queue->unexpected_bytes + keel_message_cost(len) >= queue->unexpected_limit)) {
+		keel_unexpected_add(remote, header, payload, len);
+		return;
+	}
+	message = keel_pool_pop(pool);
+	queue->unexpected_bytes += keel_message_cost(len);
+	keel_forget_loads();
+	keel_match_list_unexpected(match, &message->entry, le64toh(header->arg), remote->source);
+	keel_forget_loads();
+	message->is_on_heap = false;
+	fill_in(message, remote->engine, header, len, false);
+	keel_copy(message->payload, payload, len);
 }
 
 static void tell_all(struct keel_list *sources, enum keel_pause pause)
@@ -155,8 +193,8 @@ static void tell_all(struct keel_list *sources, enum keel_pause pause)
 		tell(keel_container_of(sources->next, struct keel_source, paused_node), pause);
 }
 
-static KEEL_NOINLINE void ease_pauses(struct keel_recv_queue *queue, struct keel_source *source,
-				      size_t freed)
+void keel_unexpected_ease_pauses(struct keel_recv_queue *queue, struct keel_source *source,
+				 size_t freed)
 {
 	source->taken += freed;
 	source->overshoot = keel_min(source->overshoot, source->unexpected_bytes);
@@ -164,29 +202,11 @@ static KEEL_NOINLINE void ease_pauses(struct keel_recv_queue *queue, struct keel
 		tell(source, KEEL_PAUSE_NONE);
 	if (queue->envelope_bytes <= envelope_limit_of(queue) / 4 * 3)
 		tell_all(&queue->stopped_sources, KEEL_PAUSE_PAYLOADS);
-	if (queue->unexpected_bytes <= limit_of(queue) / 4 * 3)
+	if (queue->unexpected_bytes <= queue->unexpected_limit / 4 * 3)
 		tell_all(&queue->paused_sources, KEEL_PAUSE_NONE);
 	if (source->pause == KEEL_PAUSE_PAYLOADS && source->taken >= TELL_EVERY &&
 	    keel_list_empty(&source->paused_link->pending[KEEL_PENDING_CONTROL]))
 		tell(source, KEEL_PAUSE_PAYLOADS);
-}
-
-void keel_unexpected_free(struct keel_message *message)
-{
-	struct keel_source *source = message->entry.source;
-	struct keel_recv_queue *queue = source->engine->queue;
-	size_t cost = cost_of(message->len);
-
-	source->unexpected_bytes -= cost;
-	if (!source->unexpected_bytes)
-		keel_list_remove(&source->engine_node);
-	source->unexpected_rts -= message->is_rndv;
-	queue->unexpected_bytes -= cost;
-	if (message->is_envelope)
-		queue->envelope_bytes -= cost;
-	free(message);
-	if (unlikely(queue->worst_pause))
-		ease_pauses(queue, source, cost);
 }
 
 void keel_unexpected_claim(struct keel_message *message, const void *context)
@@ -263,10 +283,10 @@ void keel_unexpected_free_all(struct keel_recv_queue *queue)
 
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(queue->match); i++) {
 		keel_list_for_each_safe(message, next, &queue->match[i].arrivals, entry.arrival)
-			free(message);
+			keel_message_release(queue, message, message->len);
 	}
 	for (size_t i = 0; i < queue->claimed.bucket_count; i++) {
 		keel_list_for_each_safe(message, next, &queue->claimed.buckets[i], entry.node.chain)
-			free(message);
+			keel_message_release(queue, message, message->len);
 	}
 }

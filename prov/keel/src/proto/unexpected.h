@@ -7,23 +7,30 @@
 #ifndef KEEL_PROTO_UNEXPECTED_H
 #define KEEL_PROTO_UNEXPECTED_H
 
+#include <stdlib.h>
+
 #include "proto/slot.h"
 
 struct keel_message {
 	struct keel_unexpected entry;
 	uint64_t data;
-	uint32_t len; /* of `payload` */
-	bool has_data;
-	bool is_rndv;	  /* `payload` is a struct keel_rts */
-	bool is_envelope; /* it counts in its queue's `envelope_bytes` */
+	uint32_t len;	   /* of `payload` */
+	bool is_rndv;	   /* `payload` is a struct keel_rts */
+	bool is_on_heap;   /* and not in a pool */
+	uint8_t data_flag; /* KEEL_HEADER_DATA, or 0 */
+	bool is_envelope;  /* it counts in its queue's `envelope_bytes` */
 	uint64_t payload[];
 };
 
-/* Keeps `len` bytes: the eager payload, or `rts` unless that is NULL. Or else the session ends. */
-void keel_unexpected_add(struct keel_remote *remote, const struct keel_header *header, size_t len,
-			 const struct keel_rts *rts);
-/* For one that is in no table any more. */
-void keel_unexpected_free(struct keel_message *message);
+/* Keeps `len` bytes: an eager payload, or for RTS a struct keel_rts. Or else the session ends. */
+void keel_unexpected_add(struct keel_remote *remote, const struct keel_header *header,
+			 const void *payload, size_t len);
+/* The same for an eager message, whose match is known. A short one makes only a tail call. */
+void keel_unexpected_add_eager(struct keel_remote *remote, const struct keel_header *header,
+			       const void *payload, size_t len, struct keel_match *match);
+/* For keel_unexpected_free(). */
+void keel_unexpected_ease_pauses(struct keel_recv_queue *queue, struct keel_source *source,
+				 size_t freed);
 
 /* Sets a message that was removed from its match aside, for the receive with this context. */
 void keel_unexpected_claim(struct keel_message *message, const void *context);
@@ -40,9 +47,62 @@ void keel_unexpected_drop_engine(struct keel_engine *engine,
 void keel_unexpected_free_all(struct keel_recv_queue *queue);
 void keel_unexpected_end_session(struct keel_remote *remote, int cause);
 
+/* What a message counts for, with the allocator's share and a hash table's. */
+static inline size_t keel_message_cost(size_t len)
+{
+	return sizeof(struct keel_message) + len + 32;
+}
+
+/* NULL if none is for this length. */
+static inline struct keel_pool *keel_message_pool(struct keel_recv_queue *queue, size_t len)
+{
+	size_t index = len / KEEL_MESSAGE_STEP;
+
+	return likely(index < KEEL_MESSAGE_SIZES) ? &queue->short_messages[index] : NULL;
+}
+
+static inline void keel_message_release(struct keel_recv_queue *queue, struct keel_message *message,
+					size_t len)
+{
+	if (message->is_on_heap)
+		free(message);
+	else
+		keel_pool_put(keel_message_pool(queue, len), message);
+}
+
+KEEL_INLINE void keel_unexpected_uncount(struct keel_recv_queue *queue, struct keel_source *source,
+					 size_t len)
+{
+	source->unexpected_bytes -= keel_message_cost(len);
+	if (!source->unexpected_bytes)
+		keel_list_remove(&source->engine_node);
+	queue->unexpected_bytes -= keel_message_cost(len);
+}
+
+/* For one that is in no table any more. */
+static inline void keel_unexpected_free(struct keel_message *message)
+{
+	struct keel_source *source = message->entry.source;
+	struct keel_recv_queue *queue = source->engine->queue;
+	size_t len = message->len;
+
+	keel_unexpected_uncount(queue, source, len);
+	source->unexpected_rts -= message->is_rndv;
+	if (message->is_envelope)
+		queue->envelope_bytes -= keel_message_cost(len);
+	keel_message_release(queue, message, len);
+	if (unlikely(queue->worst_pause))
+		keel_unexpected_ease_pauses(queue, source, keel_message_cost(len));
+}
+
 static inline struct keel_message *keel_message_of(struct keel_unexpected *entry)
 {
 	return entry ? keel_container_of(entry, struct keel_message, entry) : NULL;
+}
+
+static inline uint64_t keel_message_flags(const struct keel_message *message)
+{
+	return message->data_flag * (FI_REMOTE_CQ_DATA / KEEL_HEADER_DATA);
 }
 
 static inline struct keel_envelope keel_message_envelope(const struct keel_message *message)
@@ -53,7 +113,7 @@ static inline struct keel_envelope keel_message_envelope(const struct keel_messa
 		.tag = message->entry.tag,
 		.data = message->data,
 		.len = message->is_rndv ? rts->body.position : message->len,
-		.flags = message->has_data ? FI_REMOTE_CQ_DATA : 0,
+		.flags = keel_message_flags(message),
 		.source = message->entry.source,
 	};
 }

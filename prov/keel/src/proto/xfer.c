@@ -9,7 +9,7 @@ struct frag {
 	struct keel_tx tx;
 	struct keel_xfer *xfer;
 	size_t offset;
-	bool registered;
+	bool is_zero_copy;
 	struct keel_reg reg;
 };
 
@@ -74,7 +74,7 @@ static void free_frag(struct frag *frag)
 
 static void count_bytes(const struct frag *frag, size_t len)
 {
-	if (frag->registered)
+	if (frag->is_zero_copy)
 		keel_engine_count_zero_copy(frag->xfer->op.remote->engine, len);
 	else
 		keel_engine_count_copy(frag->xfer->op.remote->engine, len);
@@ -101,7 +101,8 @@ static void rewind_frag_of_part(struct keel_tx *tx)
 	end_frag_of_part(keel_container_of(tx, struct frag, tx), tx->landed, KEEL_CAUSE_NONE);
 }
 
-static const struct keel_tx_ops part_frag_ops = { complete_frag_of_part, rewind_frag_of_part };
+static const struct keel_tx_ops part_frag_ops = { .complete = complete_frag_of_part,
+						  .rewind = rewind_frag_of_part };
 
 size_t keel_xfer_in_flight(const struct keel_link *link, const struct keel_xfer *xfer)
 {
@@ -157,7 +158,8 @@ static void rewind_packet(struct keel_tx *tx)
 	keel_packet_free(keel_packet_of(tx));
 }
 
-const struct keel_tx_ops keel_xfer_packet_ops = { complete_packet, rewind_packet };
+const struct keel_tx_ops keel_xfer_packet_ops = { .complete = complete_packet,
+						  .rewind = rewind_packet };
 
 bool keel_xfer_post_packet(struct keel_xfer *xfer, struct keel_packet *packet)
 {
@@ -193,7 +195,7 @@ static int do_without_reg(struct keel_xfer *xfer, const struct frag *frag, size_
 }
 
 /* May shorten the fragment. Returns 0, -FI_EAGAIN, or the cause that fails the transfer. */
-static int register_frag(struct keel_xfer *xfer, struct frag *frag, size_t *len)
+KEEL_INLINE int register_frag(struct keel_xfer *xfer, struct frag *frag, size_t *len)
 {
 	struct keel_link *link = keel_op_link(&xfer->op);
 	size_t chunk = xfer->op.remote->engine->chunk_size;
@@ -201,14 +203,20 @@ static int register_frag(struct keel_xfer *xfer, struct frag *frag, size_t *len)
 		keel_extent_at(xfer->local, xfer->desc, xfer->local_count, xfer->offset);
 	/* The two fragments in flight share one chunk, unless that is the whole transfer. */
 	size_t longest = xfer->is_part || xfer->end <= chunk ? *len : chunk / 2;
-	int ret = keel_reg_get(keel_link_reg_ctx(link), &frag->reg, KEEL_REG_POSTED,
-			       xfer->is_part ? part_of(xfer)->pins : &xfer->pins, &extent,
-			       frag->tx.wr.data, keel_min(*len, longest),
-			       xfer->read ? FI_READ : FI_WRITE);
+	int ret;
 
+	if (keel_link_is_shm(link)) {
+		frag->is_zero_copy = true;
+		*len = keel_min(*len, longest);
+		return 0;
+	}
+	ret = keel_reg_get(keel_link_reg_ctx(link), &frag->reg, KEEL_REG_POSTED,
+			   xfer->is_part ? part_of(xfer)->pins : &xfer->pins, &extent,
+			   frag->tx.wr.data, keel_min(*len, longest),
+			   xfer->read ? FI_READ : FI_WRITE);
 	if (ret)
 		return do_without_reg(xfer, frag, *len, ret);
-	frag->registered = true;
+	frag->is_zero_copy = true;
 	frag->tx.wr.storage = KEEL_WR_REGISTERED;
 	frag->tx.wr.reg = &frag->reg;
 	*len = frag->reg.len;
@@ -223,9 +231,10 @@ static void mark_as_part(struct frag *frag)
 }
 
 /* Describes the next fragment. Returns as register_frag() does. */
-static int make_frag(struct keel_xfer *xfer, struct frag *frag)
+KEEL_INLINE int make_frag(struct keel_xfer *xfer, struct frag *frag)
 {
-	static const struct keel_tx_ops frag_ops = { complete_frag, rewind_frag };
+	static const struct keel_tx_ops frag_ops = { .complete = complete_frag,
+						     .rewind = rewind_frag };
 	struct iovec local = keel_iov_at(xfer->local, xfer->local_count, xfer->offset);
 	const struct fi_rma_iov *remote = xfer->remote;
 	struct keel_wr *wr = &frag->tx.wr;
@@ -237,7 +246,7 @@ static int make_frag(struct keel_xfer *xfer, struct frag *frag)
 	len = keel_min(keel_min(local.iov_len, remote->len - skip), xfer->end - xfer->offset);
 	frag->xfer = xfer;
 	frag->offset = xfer->offset;
-	frag->registered = false;
+	frag->is_zero_copy = false;
 	frag->tx.ops = &frag_ops;
 	frag->tx.flags = xfer->is_rndv ? KEEL_TX_THIS_CONNECTION : 0;
 	wr->data = local.iov_base;
@@ -257,21 +266,41 @@ static int make_frag(struct keel_xfer *xfer, struct frag *frag)
 	return ret;
 }
 
-bool keel_xfer_post(struct keel_xfer *xfer)
+/* Returns 0, -FI_EAGAIN, or the cause for which it cannot be posted. */
+KEEL_INLINE int post_frag(struct keel_xfer *xfer,
+			  bool (*post)(struct keel_link *, struct keel_tx *))
 {
 	struct frag *frag = keel_pool_get(&xfer->op.remote->engine->ops.pool);
 	int ret = frag ? make_frag(xfer, frag) : KEEL_CAUSE_NO_MEMORY;
 
-	if (!ret && keel_link_post_rdma(keel_op_link(&xfer->op), &frag->tx)) {
+	if (!ret && post(keel_op_link(&xfer->op), &frag->tx)) {
 		xfer->op.started = true;
 		xfer->posted++;
 		xfer->offset += frag->tx.wr.len;
 		xfer->all_posted = xfer->offset == xfer->end;
-		return true;
+		return 0;
 	}
 	if (frag)
 		free_frag(frag);
+	return ret ? ret : -FI_EAGAIN;
+}
+
+bool keel_xfer_post(struct keel_xfer *xfer)
+{
+	int ret = post_frag(xfer, keel_link_post_rdma);
+
 	if (ret > 0)
 		xfer->cause = ret;
-	return ret > 0;
+	return ret >= 0;
+}
+
+/* A failure is met again in the pending queue. */
+bool keel_xfer_try_now(struct keel_xfer *xfer)
+{
+	const struct keel_link *link = keel_op_link(&xfer->op);
+
+	/* A keepalive that is due has to go before a read, for rxe's sake. */
+	return xfer->end <= xfer->op.remote->engine->chunk_size && keel_link_can_post_now(link) &&
+	       !(link->flow.due & KEEL_DUE_KEEPALIVE) && !post_frag(xfer, keel_link_try_rdma) &&
+	       xfer->all_posted;
 }

@@ -51,6 +51,8 @@ void keel_xfer_init(struct keel_xfer *xfer, size_t offset, size_t end);
 
 /* For a `progress` callback: posts the next fragment, or fails the transfer. False to wait. */
 bool keel_xfer_post(struct keel_xfer *xfer);
+/* For a read that is not queued: posts a fragment at once, if it can. False if more is left. */
+bool keel_xfer_try_now(struct keel_xfer *xfer);
 /* Posts a packet that the transfer then waits for, like a fragment. It has keel_xfer_packet_ops. */
 bool keel_xfer_post_packet(struct keel_xfer *xfer, struct keel_packet *packet);
 extern const struct keel_tx_ops keel_xfer_packet_ops;

@@ -40,6 +40,10 @@ void keel_cm_want_connection(struct keel_peer *peer);
 /* The request is accepted, now or later, or rejected. */
 void keel_cm_handle_request(struct keel_peer *peer, struct keel_cm_id *request,
 			    const struct keel_hello *hello, struct keel_path path);
+void keel_cm_handle_local_request(struct keel_peer *peer, struct keel_shm_conn *request,
+				  const struct keel_hello *hello);
+/* Before work is submitted, which has to know its way: connects an idle peer, if it is local. */
+void keel_cm_try_local(struct keel_peer *peer);
 void keel_cm_reject(struct keel_cm_id *request, enum keel_rejection rejection);
 
 /* Ends the present connection or attempt, so that another can follow. It fails no work. */

@@ -10,13 +10,19 @@
 #include "proto/caps.h"
 #include "proto/closing.h"
 #include "proto/srx.h"
+#include "rdm/calls.h"
 #include "rdm/lanes.h"
 #include "rdm/listener.h"
 #include "rdm/peer_table.h"
+#include "rdm/recv.h"
 #include "rdm/sweep.h"
 #include "rdm/transfer.h"
+#include "transport/shm/cma.h"
 #include "util/lines.h"
 #include "util/random.h"
+
+/* FI_OPT_SHARED_MEMORY_PERMITTED, which libfabric 1.17 lacks. */
+#define OPT_SHARED_MEMORY_PERMITTED (FI_OPT_XPU_TRIGGER + 2)
 
 static void describe(struct fi_info *offer, const struct keel_port_addr *site)
 {
@@ -38,6 +44,10 @@ static int enable(struct keel_ep *ep)
 		keel_engine_disable(&rdm->engine);
 		return ret;
 	}
+	if (rdm->engine.links.rc.dp_kind == KEEL_DP_DIRECT)
+		keel_rdm_use_direct_calls(&ep->fid);
+	else if (rdm->engine.links.rc.dp_kind == KEEL_DP_EXTENDED)
+		keel_rdm_use_extended_calls(&ep->fid);
 	return 0;
 }
 
@@ -131,6 +141,24 @@ static void linger_at_exit(struct keel_ep *ep)
 	report_loss(keel_rdm_of(ep), keel_closing_owes_copies);
 }
 
+static bool has_lent_buffer(const struct keel_rdm *rdm)
+{
+	const struct keel_peer *peer;
+
+	keel_list_for_each(peer, &rdm->peers.list, node) {
+		if (keel_peer_is_shm(peer) && keel_shm_cma_is_lent(&peer->remote.link.shm))
+			return true;
+	}
+	return false;
+}
+
+/* A local peer's write cannot be called off, and its buffer is about to be given back. */
+static void await_lent_buffers(struct keel_rdm *rdm)
+{
+	for (uint64_t start = keel_now(); has_lent_buffer(rdm);)
+		keel_domain_pause(rdm->ep.domain, keel_now() - start);
+}
+
 static int close_ep(struct fid *fid)
 {
 	struct keel_rdm *rdm = keel_rdm_of(keel_ep_of_fid(fid));
@@ -144,6 +172,7 @@ static int close_ep(struct fid *fid)
 		if (!rdm->engine.no_device)
 			keel_sweep_wake_parked(rdm);
 		keel_linger(&rdm->ep, UINT64_MAX, has_sends_at_close);
+		await_lent_buffers(rdm);
 		ret = report_loss(rdm, keel_closing_owes_peer);
 	}
 	rdm->destroying = true;
@@ -178,6 +207,30 @@ static int get_name(struct fid *fid, void *addr, size_t *len)
 	return keel_addr_export(&keel_rdm_of(keel_ep_of_fid(fid))->addr, addr, len);
 }
 
+static int get_option(struct fid *fid, int level, int name, void *value, size_t *len)
+{
+	const struct keel_rdm *rdm = keel_rdm_of(keel_ep_of_fid(fid));
+
+	if (level != FI_OPT_ENDPOINT || name != OPT_SHARED_MEMORY_PERMITTED)
+		return keel_recv_queue_get_option(fid, level, name, value, len);
+	return keel_return_option(&rdm->shm.is_permitted, sizeof(bool), value, len);
+}
+
+static int set_option(struct fid *fid, int level, int name, const void *value, size_t len)
+{
+	struct keel_rdm *rdm = keel_rdm_of(keel_ep_of_fid(fid));
+
+	if (level != FI_OPT_ENDPOINT || name != OPT_SHARED_MEMORY_PERMITTED)
+		return keel_recv_queue_set_option(fid, level, name, value, len);
+	if (!value || len != sizeof(bool))
+		return -FI_EINVAL;
+	if (rdm->ep.enabled)
+		return -FI_EOPBADSTATE;
+	rdm->shm.is_permitted = *(const uint8_t *)value && rdm->ep.domain->settings.shm;
+	return 0;
+}
+
+static struct fi_ops_ep ep_ops = KEEL_EP_OPS(keel_recv_cancel, get_option, set_option);
 static struct fi_ops fid_ops = KEEL_FID_OPS(close_ep, keel_ep_bind, keel_ep_control);
 static struct fi_ops_cm cm_ops = KEEL_CONNECTIONLESS_OPS(set_name, get_name);
 
@@ -209,10 +262,10 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 		free(rdm);
 		return ret;
 	}
-	rdm->ep.fid.ops = &keel_recv_ep_ops;
+	rdm->ep.fid.ops = &ep_ops;
 	rdm->ep.fid.cm = &cm_ops;
-	rdm->ep.fid.msg = &keel_rdm_msg_ops;
-	rdm->ep.fid.tagged = &keel_rdm_tagged_ops;
+	keel_rdm_use_verbs_calls(&rdm->ep.fid);
+	rdm->shm.is_permitted = domain->settings.shm;
 	rdm->random = keel_random();
 	rdm->incarnation = (uint32_t)keel_random() | 1;
 	keel_rails_list(domain);

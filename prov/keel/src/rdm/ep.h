@@ -7,6 +7,7 @@
 #include "core/kind.h"
 #include "core/peer_cache.h"
 #include "proto/engine.h"
+#include "transport/shm/listener.h"
 
 struct keel_peer;
 struct keel_rdm;
@@ -37,6 +38,13 @@ struct keel_lane_totals {
 	unsigned int warned; /* a bit for each listener, until a lane works there again */
 };
 
+struct keel_rdm_shm {
+	bool is_permitted; /* by the setting and the option */
+	struct keel_shm_listener
+		listener;	/* rdm/listener.c; shared memory is used while it is open */
+	uint64_t errors_logged; /* rdm/local.c */
+};
+
 struct keel_rdm {
 	struct keel_ep ep;
 	struct keel_peer_table peers;
@@ -44,6 +52,7 @@ struct keel_rdm {
 	struct keel_hash hosts;				    /* rdm/hosts.h */
 	struct keel_rdm_listener listeners[KEEL_MAX_RAILS]; /* the first is at `addr` */
 	size_t listener_count;
+	struct keel_rdm_shm shm;
 	struct keel_lane_totals lanes;
 	union keel_addr addr;
 	struct keel_name name; /* of `addr` */

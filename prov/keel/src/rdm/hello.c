@@ -13,6 +13,7 @@ enum {
 	FLAG_SPARE_RAIL = 1 << 2,
 	FLAG_SPARE_ADAPTER = 1 << 3,
 	FLAG_REPEATS_WRITES = 1 << 4,
+	FLAG_COMPANION = 1 << 5,
 };
 
 struct __attribute__((packed)) wire_hello {
@@ -42,7 +43,8 @@ struct keel_private_data keel_hello_encode(const struct keel_hello *hello)
 		.epoch = htole32(hello->epoch),
 		.ack = htole32(link->ack),
 		.credits = link->credits,
-		.flags = (hello->loopback ? FLAG_LOOPBACK : 0) |
+		.flags = (hello->role & KEEL_ROLE_LOOPBACK ? FLAG_LOOPBACK : 0) |
+			 (hello->role & KEEL_ROLE_COMPANION ? FLAG_COMPANION : 0) |
 			 (hello->params.counts_rma ? FLAG_COUNTS_RMA : 0) |
 			 (hello->from_spare_rail ? FLAG_SPARE_RAIL : 0) |
 			 (hello->params.on_spare_adapter ? FLAG_SPARE_ADAPTER : 0) |
@@ -79,12 +81,19 @@ bool keel_hello_decode(struct keel_hello *hello, const struct keel_private_data 
 		.params.counts_rma = wire.flags & FLAG_COUNTS_RMA,
 		.params.on_spare_adapter = wire.flags & FLAG_SPARE_ADAPTER,
 		.name.port = le16toh(wire.port),
-		.loopback = wire.flags & FLAG_LOOPBACK,
+		.role = (wire.flags & FLAG_LOOPBACK ? KEEL_ROLE_LOOPBACK : 0) |
+			(wire.flags & FLAG_COMPANION ? KEEL_ROLE_COMPANION : 0),
 		.from_spare_rail = wire.flags & FLAG_SPARE_RAIL,
 		.lane = le16toh(wire.uncounted) >> LANE_SHIFT,
 	};
 	memcpy(hello->name.host, wire.host, sizeof(wire.host));
 	return hello->session && hello->name.port && keel_conn_params_are_valid(&hello->params);
+}
+
+bool keel_hello_decode_local(struct keel_hello *hello, const struct keel_private_data *data)
+{
+	return keel_hello_decode(hello, data) && !hello->params.link.credits && !hello->lane &&
+	       !(hello->role & KEEL_ROLE_COMPANION) && !hello->params.on_spare_adapter;
 }
 
 void keel_name_encode(void *bytes, const struct keel_name *name)

@@ -8,13 +8,19 @@
 /* The upper half of a session's id is the same for as long as its endpoint lives. */
 #define KEEL_INCARNATION_SHIFT 32
 
+/* Which of a peer's links it is. With neither, it is the one that the peer's address names. */
+enum keel_role {
+	KEEL_ROLE_LOOPBACK = 1 << 0,  /* the accepting end of an endpoint's link to itself */
+	KEEL_ROLE_COMPANION = 1 << 1, /* for the writes and reads of a peer in shared memory */
+};
+
 struct keel_hello {
 	uint64_t session;      /* the sender's id for its side of the session; never 0 */
 	uint64_t your_session; /* the id that it knows for the other side, or 0 */
 	uint32_t epoch;	       /* grows with each attempt to connect */
 	struct keel_conn_params params;
 	struct keel_name name;
-	bool loopback; /* from the accepting end of an endpoint's link to itself */
+	uint8_t role; /* the sender's; enum keel_role */
 	bool from_spare_rail;
 	uint8_t lane; /* from 1; 0 for the peer's primary channel */
 };
@@ -38,6 +44,8 @@ enum keel_rejection {
 struct keel_private_data keel_hello_encode(const struct keel_hello *hello);
 /* False if the data is not a hello that can be acted on. */
 bool keel_hello_decode(struct keel_hello *hello, const struct keel_private_data *data);
+/* The same from shared memory, which has no credits, lanes or companions. */
+bool keel_hello_decode_local(struct keel_hello *hello, const struct keel_private_data *data);
 
 struct keel_private_data keel_probe_req_encode(const struct keel_probe_req *probe);
 bool keel_probe_req_decode(struct keel_probe_req *probe, const struct keel_private_data *data);

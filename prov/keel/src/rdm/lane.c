@@ -137,7 +137,7 @@ void keel_lane_disconnect(struct keel_lane *lane, int cause)
 static void give_up(struct keel_lane *lane, int cause)
 {
 	lane->is_fatal = true;
-	keel_rc_stop_rx(&lane->remote.link.rc);
+	keel_link_stop_rx(&lane->remote.link);
 	keel_lane_disconnect(lane, cause);
 }
 
@@ -180,6 +180,7 @@ static struct keel_private_data own_hello(const struct keel_lane *lane, uint32_t
 		.epoch = epoch,
 		.params = keel_remote_own_params(&lane->remote),
 		.name = peer->rdm->name,
+		.role = peer->role,
 		.from_spare_rail = lane->path.listener != peer->rdm->listeners,
 		.lane = lane->number,
 	});

@@ -38,6 +38,7 @@ static bool may_have_lanes(const struct keel_peer *peer)
 	const struct keel_domain *domain = peer->rdm->ep.domain;
 
 	return domain->reg_ctx.allowance >= LEAST_ALLOWANCE && !peer->remote.is_self &&
+	       !keel_link_is_shm(&peer->remote.link) &&
 	       !keel_nic_has_quirk(&domain->nic, KEEL_QUIRK_CONNECT_BLOCKS) &&
 	       !keel_ep_is_closing(&peer->rdm->ep);
 }

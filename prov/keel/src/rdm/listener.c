@@ -18,6 +18,56 @@ static enum keel_rejection answer_probe(const struct keel_rdm *rdm,
 		       : KEEL_REJECT_NOT_HERE;
 }
 
+/* A request from one end of the link to itself is for the other end. NULL without memory. */
+static struct keel_peer *peer_for(struct keel_rdm *rdm, const struct keel_hello *hello)
+{
+	bool is_self = !keel_name_compare(&rdm->name, &hello->name);
+
+	return keel_peer_get(rdm, &hello->name,
+			     is_self ? hello->role ^ KEEL_ROLE_LOOPBACK
+				     : hello->role & KEEL_ROLE_COMPANION);
+}
+
+static struct keel_rdm *rdm_of_shm(struct keel_shm_listener *listener)
+{
+	return keel_container_of(listener, struct keel_rdm, shm.listener);
+}
+
+static void handle_local_refusal(struct keel_shm_listener *listener, int error)
+{
+	keel_local_explain(rdm_of_shm(listener), error);
+}
+
+static void handle_local_request(struct keel_shm_listener *listener, struct keel_shm_conn *request)
+{
+	struct keel_rdm *rdm = rdm_of_shm(listener);
+	struct keel_peer *peer;
+	struct keel_hello hello;
+
+	if (!keel_hello_decode_local(&hello, &request->greeting.data) || rdm->engine.no_device) {
+		handle_local_refusal(listener, rdm->engine.no_device ? -FI_ENODEV : -FI_EINVAL);
+		keel_shm_conn_close(request);
+		return;
+	}
+	peer = peer_for(rdm, &hello);
+	if (peer)
+		keel_cm_handle_local_request(peer, request, &hello);
+	else
+		keel_local_defer(request);
+	keel_rdm_run_tasks(rdm);
+}
+
+static void open_shm_listener(struct keel_rdm *rdm)
+{
+	static const struct keel_shm_listener_ops ops = { handle_local_request,
+							  handle_local_refusal };
+	int ret = keel_shm_listener_open(&rdm->shm.listener, &rdm->ep.domain->reactor, &rdm->addr,
+					 &ops);
+
+	if (ret)
+		keel_local_explain(rdm, ret);
+}
+
 static void handle_request(void *owner, struct keel_cm_id *request)
 {
 	struct keel_rdm_listener *listener = owner;
@@ -40,9 +90,7 @@ static void handle_request(void *owner, struct keel_cm_id *request)
 		keel_cm_reject(request, KEEL_REJECT_MALFORMED);
 		return;
 	}
-	/* A request from one end of the link to itself is for the other end. */
-	peer = keel_peer_get(rdm, &hello.name,
-			     !keel_name_compare(&rdm->name, &hello.name) && !hello.loopback);
+	peer = peer_for(rdm, &hello);
 	if (peer)
 		(hello.lane ? keel_lanes_handle_request : keel_cm_handle_request)(
 			peer, request, &hello,
@@ -150,6 +198,8 @@ int keel_listeners_open(struct keel_rdm *rdm)
 			  fi_strerror(-ret));
 		return ret;
 	}
+	if (rdm->shm.is_permitted)
+		open_shm_listener(rdm);
 	for (size_t i = 0; i < domain->rails.count; i++) {
 		const struct keel_rail *rail = &domain->rails.rail[i];
 
@@ -171,6 +221,7 @@ static void close_listener(struct keel_rdm_listener *listener)
 
 void keel_listeners_close(struct keel_rdm *rdm)
 {
+	keel_shm_listener_close(&rdm->shm.listener);
 	for (size_t i = 0; i < rdm->listener_count; i++)
 		close_listener(&rdm->listeners[i]);
 }
@@ -185,7 +236,8 @@ void keel_listeners_leave_down_ports(struct keel_ep *ep)
 	if (!keel_path_check_listeners(rdm, works, 0))
 		return;
 	keel_list_for_each(peer, &rdm->peers.list, node) {
-		if (keel_peer_is_up(peer) && !works[peer->cm.path.listener - rdm->listeners] &&
+		if (keel_peer_is_up(peer) && !keel_peer_is_shm(peer) &&
+		    !works[peer->cm.path.listener - rdm->listeners] &&
 		    (peer->spare_names.count || keel_peer_is_self(peer)))
 			keel_cm_disconnect(peer, KEEL_CAUSE_PORT_DOWN);
 		for (size_t i = 0; i < rdm->listener_count && peer->spare_names.count; i++) {

@@ -13,6 +13,7 @@
 #include "proto/keepalive.h"
 #include "rdm/cm.h"
 #include "rdm/hosts.h"
+#include "rdm/local.h"
 #include "rdm/parking.h"
 #include "rdm/path_probe.h"
 #include "rdm/peer_event.h"
@@ -39,7 +40,7 @@ struct keel_peer_entry {
 	struct keel_av_interest av_interest;
 	struct keel_list dormant_node;
 	struct keel_name name;
-	bool loopback;
+	uint8_t role;
 	struct keel_host *host; /* rdm/path.c; NULL until the peer has sent RAILS */
 	uint64_t visit_due;	/* rdm/sweep.c */
 	struct keel_saved_peer saved;
@@ -52,10 +53,13 @@ struct keel_peer {
 	struct keel_session *session; /* the entry's */
 	struct keel_list node;
 	struct keel_name name;
-	bool loopback;	     /* the accepting end of the endpoint's link to itself */
+	uint8_t role; /* enum keel_role */
+	/* Its companion, or the peer whose companion it is, while both are awake; or NULL. */
+	struct keel_peer *sibling;
 	fi_addr_t cached_as; /* one address at most, so that freeing the peer needs no search */
 
 	struct keel_cm cm;
+	struct keel_local local;
 	struct keel_reconnect reconnect;
 	struct keel_parking parking;
 	struct keel_first_path first;	     /* rdm/path.h */
@@ -92,6 +96,16 @@ static inline bool keel_peer_is_idle(const struct keel_peer *peer)
 static inline bool keel_peer_has_failed(const struct keel_peer *peer)
 {
 	return keel_session_has_failed(peer->session);
+}
+
+static inline bool keel_peer_is_shm(const struct keel_peer *peer)
+{
+	return keel_link_is_shm(&peer->remote.link);
+}
+
+static inline bool keel_peer_is_companion(const struct keel_peer *peer)
+{
+	return peer->role & KEEL_ROLE_COMPANION;
 }
 
 static inline bool keel_peer_is_self(const struct keel_peer *peer)

@@ -70,19 +70,26 @@ static void post_entry(const struct keel_peer *peer, uint32_t event, int cause)
 		.remote = address_of(&dest),
 	};
 
-	if (!keel_peer_event_is_wanted(peer->rdm, event))
+	if (peer->role || !keel_peer_event_is_wanted(peer->rdm, event))
 		return;
 	snprintf(entry.device, sizeof(entry.device), "%s", keel_rail_nic(rail)->caps.name);
 	memcpy(&entry.peer_addr, &name, sizeof(name));
 	keel_eq_notify(peer->rdm->ep.eq, event, &entry.head);
 }
 
-/* False if nothing is to be reported, as after this side's CLOSE, or for a loopback peer. */
+/* A companion's fault is not its peer's. It is only logged, and only if work waits for it. */
+static bool is_silent(const struct keel_peer *peer)
+{
+	return (peer->role & KEEL_ROLE_LOOPBACK) ||
+	       (keel_peer_is_companion(peer) && !keel_remote_has_work(&peer->remote));
+}
+
+/* False if nothing is to be reported, as after this side's CLOSE. */
 static bool enter_state(struct keel_peer *peer, uint32_t event, int cause)
 {
 	struct keel_peer_event *last = &peer->peer_event;
 
-	if (peer->loopback || peer->remote.link.close_state != KEEL_LINK_OPEN ||
+	if (is_silent(peer) || peer->remote.link.close_state != KEEL_LINK_OPEN ||
 	    last->state == event || last->state == FI_KEEL_PEER_FAILED)
 		return false;
 	if (!last->state)
@@ -108,7 +115,7 @@ void keel_peer_event_suspended(struct keel_peer *peer, int cause)
 {
 	if (!enter_state(peer, FI_KEEL_PEER_SUSPENDED, cause))
 		return;
-	peer->rdm->totals.suspended++;
+	peer->rdm->totals.suspended += !peer->role;
 	keel_warn(EP_CTRL,
 		  "peer %s is suspended, on %s: %s; its work waits for up to %g s "
 		  "(FI_KEEL_PEER_TIMEOUT)",
@@ -121,7 +128,7 @@ void keel_peer_event_failed(struct keel_peer *peer, int cause)
 {
 	if (!enter_state(peer, FI_KEEL_PEER_FAILED, cause))
 		return;
-	peer->rdm->totals.failed++;
+	peer->rdm->totals.failed += !peer->role;
 	keel_warn(EP_CTRL, "peer %s has failed, after %.1f s: %s", keel_peer_text(peer).text,
 		  seconds_away(peer), keel_cause_text(cause));
 }
@@ -132,7 +139,7 @@ static void report_move(struct keel_peer *peer, const struct keel_path *left)
 	int cause = keel_path_is_first(peer, &last->path) ? KEEL_CAUSE_NONE : last->cause;
 	const char *reason = cause ? keel_cause_text(cause) : "the peer has chosen it";
 
-	peer->rdm->totals.moved++;
+	peer->rdm->totals.moved += !peer->role;
 	post_entry(peer, FI_KEEL_PEER_MOVED, cause);
 	keel_warn(EP_CTRL, "peer %s has moved, from %s, to %s: %s", keel_peer_text(peer).text,
 		  describe_path(left).text, describe_path(&last->path).text,
@@ -146,13 +153,13 @@ void keel_peer_event_connected(struct keel_peer *peer)
 
 	last->path = peer->cm.path;
 	if (last->state) {
-		peer->rdm->totals.resumed++;
+		peer->rdm->totals.resumed += !peer->role;
 		post_entry(peer, FI_KEEL_PEER_RESUMED, last->cause);
 		keel_warn(EP_CTRL, "peer %s has resumed, %.1f s after this: %s",
 			  keel_peer_text(peer).text, seconds_away(peer),
 			  keel_cause_text(last->cause));
 	}
-	if (!peer->loopback && !keel_path_equal(&left, &last->path))
+	if (!is_silent(peer) && !keel_path_equal(&left, &last->path))
 		report_move(peer, &left);
 	last->state = 0;
 	last->cause = KEEL_CAUSE_NONE;
@@ -165,15 +172,17 @@ void keel_peer_event_get_totals(const struct keel_rdm *rdm, struct fi_keel_peer_
 
 	*totals = rdm->totals;
 	totals->replayed = rdm->engine.links.replayed;
-	totals->peers = rdm->peers.dormant_count;
-	keel_list_for_each(entry, &rdm->peers.dormant, dormant_node)
-		totals->parked += entry->saved.parked;
+	keel_list_for_each(entry, &rdm->peers.dormant, dormant_node) {
+		totals->peers += !entry->role;
+		totals->parked += !entry->role && entry->saved.parked;
+	}
 	keel_list_for_each(peer, &rdm->peers.list, node) {
-		bool connected = !peer->loopback && keel_peer_is_up(peer);
+		bool connected = !peer->role && keel_peer_is_up(peer);
 
-		totals->peers += !peer->loopback;
+		totals->peers += !peer->role;
 		totals->connected += connected;
-		totals->parked += !peer->loopback && peer->cm.parked;
+		totals->parked += !peer->role && peer->cm.parked;
+		totals->local += connected && keel_peer_is_shm(peer);
 		totals->on_spare_path += connected && !keel_path_is_first(peer, &peer->cm.path);
 	}
 }

@@ -19,13 +19,13 @@ static void look_up_addr(struct keel_rdm *rdm, struct keel_peer_entry *entry)
 }
 
 static struct keel_peer_entry *find(const struct keel_rdm *rdm, const struct keel_name *name,
-				    bool loopback)
+				    uint8_t role)
 {
 	struct keel_list *chain = keel_hash_chain(&rdm->peers.by_name, keel_name_hash(name));
 	struct keel_peer_entry *entry;
 
 	keel_list_for_each(entry, chain, by_name.chain) {
-		if (entry->loopback == loopback && !keel_name_compare(&entry->name, name))
+		if (entry->role == role && !keel_name_compare(&entry->name, name))
 			return entry;
 	}
 	return NULL;
@@ -45,9 +45,9 @@ static void leave_dormant(struct keel_peer_table *peers, struct keel_peer_entry 
 }
 
 static struct keel_peer_entry *find_or_add(struct keel_rdm *rdm, const struct keel_name *name,
-					   bool loopback)
+					   uint8_t role)
 {
-	struct keel_peer_entry *entry = find(rdm, name, loopback);
+	struct keel_peer_entry *entry = find(rdm, name, role);
 
 	if (entry)
 		return entry;
@@ -55,7 +55,7 @@ static struct keel_peer_entry *find_or_add(struct keel_rdm *rdm, const struct ke
 	if (!entry)
 		return NULL;
 	entry->name = *name;
-	entry->loopback = loopback;
+	entry->role = role;
 	keel_source_init(&entry->source, &rdm->engine);
 	keel_session_init(&entry->session, rdm);
 	look_up_addr(rdm, entry);
@@ -66,11 +66,21 @@ static struct keel_peer_entry *find_or_add(struct keel_rdm *rdm, const struct ke
 	return entry;
 }
 
+static void join_sibling(struct keel_peer *peer)
+{
+	const struct keel_peer_entry *other =
+		find(peer->rdm, &peer->name, peer->role ^ KEEL_ROLE_COMPANION);
+
+	peer->sibling = other ? other->peer : NULL;
+	if (peer->sibling)
+		peer->sibling->sibling = peer;
+}
+
 struct keel_peer *keel_peer_wake(struct keel_rdm *rdm, struct keel_peer_entry *entry)
 {
 	/* Messages on an endpoint's link to itself come from its name, whichever end takes them. */
 	struct keel_peer_entry *origin =
-		entry->loopback ? find_or_add(rdm, &entry->name, false) : entry;
+		entry->role & KEEL_ROLE_LOOPBACK ? find_or_add(rdm, &entry->name, 0) : entry;
 	struct keel_peer *peer;
 
 	if (entry->peer)
@@ -82,18 +92,19 @@ struct keel_peer *keel_peer_wake(struct keel_rdm *rdm, struct keel_peer_entry *e
 	peer->entry = entry;
 	peer->session = &entry->session;
 	peer->name = entry->name;
-	peer->loopback = entry->loopback;
+	peer->role = entry->role;
 	peer->cached_as = FI_ADDR_NOTAVAIL;
 	keel_cm_init(peer, &origin->source);
+	join_sibling(peer);
 	leave_dormant(&rdm->peers, entry);
 	keel_list_append(&rdm->peers.list, &peer->node);
 	entry->peer = peer;
 	return peer;
 }
 
-struct keel_peer *keel_peer_get(struct keel_rdm *rdm, const struct keel_name *name, bool loopback)
+struct keel_peer *keel_peer_get(struct keel_rdm *rdm, const struct keel_name *name, uint8_t role)
 {
-	struct keel_peer_entry *entry = find_or_add(rdm, name, loopback);
+	struct keel_peer_entry *entry = find_or_add(rdm, name, role);
 
 	return entry ? keel_peer_wake(rdm, entry) : NULL;
 }
@@ -109,7 +120,7 @@ int keel_peer_entry_resolve(struct keel_rdm *rdm, fi_addr_t addr, struct keel_pe
 	if (!keel_av_resolve(rdm->ep.av, addr, &found))
 		return -FI_EINVAL;
 	name = keel_addr_name(&found);
-	*entry = find_or_add(rdm, &name, false);
+	*entry = find_or_add(rdm, &name, 0);
 	if (!*entry)
 		return -FI_ENOMEM;
 	keel_peer_cache_put(&rdm->peers.entries_by_addr, addr, *entry);
@@ -138,14 +149,8 @@ int keel_peer_resolve(struct keel_rdm *rdm, fi_addr_t addr, struct keel_peer **p
 	return 0;
 }
 
-static void handle_av_change(struct keel_av_observer *observer, fi_addr_t index,
-			     const struct keel_name *name)
+static void follow_av(struct keel_rdm *rdm, struct keel_peer_entry *entry)
 {
-	struct keel_rdm *rdm = keel_container_of(observer, struct keel_rdm, peers.av_observer);
-	struct keel_peer_entry *entry = find(rdm, name, false);
-
-	keel_peer_cache_forget(&rdm->peers.by_addr, index);
-	keel_peer_cache_forget(&rdm->peers.entries_by_addr, index);
 	if (!entry)
 		return;
 	look_up_addr(rdm, entry);
@@ -153,6 +158,17 @@ static void handle_av_change(struct keel_av_observer *observer, fi_addr_t index,
 		return;
 	keel_parking_want(entry->peer, entry->source.addr == FI_ADDR_NOTAVAIL);
 	keel_rdm_run_tasks(rdm);
+}
+
+static void handle_av_change(struct keel_av_observer *observer, fi_addr_t index,
+			     const struct keel_name *name)
+{
+	struct keel_rdm *rdm = keel_container_of(observer, struct keel_rdm, peers.av_observer);
+
+	keel_peer_cache_forget(&rdm->peers.by_addr, index);
+	keel_peer_cache_forget(&rdm->peers.entries_by_addr, index);
+	follow_av(rdm, find(rdm, name, 0));
+	follow_av(rdm, find(rdm, name, KEEL_ROLE_COMPANION));
 }
 
 static void destroy(struct keel_peer *peer)
@@ -163,6 +179,8 @@ static void destroy(struct keel_peer *peer)
 
 static void free_destroyed(struct keel_peer *peer)
 {
+	if (peer->sibling)
+		peer->sibling->sibling = NULL;
 	keel_lanes_free(peer);
 	uncache(peer);
 	keel_list_remove(&peer->node);

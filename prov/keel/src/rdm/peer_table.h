@@ -16,7 +16,7 @@ void keel_peer_table_destroy(struct keel_rdm *rdm);
 void keel_peer_table_schedule_sweep(struct keel_rdm *rdm);
 
 /* These make the peer if there is none yet, and give NULL without memory. */
-struct keel_peer *keel_peer_get(struct keel_rdm *rdm, const struct keel_name *name, bool loopback);
+struct keel_peer *keel_peer_get(struct keel_rdm *rdm, const struct keel_name *name, uint8_t role);
 struct keel_peer *keel_peer_wake(struct keel_rdm *rdm, struct keel_peer_entry *entry);
 /* These return 0, -FI_EINVAL or -FI_ENOMEM. */
 int keel_peer_entry_resolve(struct keel_rdm *rdm, fi_addr_t addr, struct keel_peer_entry **entry);

@@ -160,13 +160,22 @@ bool keel_reconnect_is_recent(const struct keel_peer *peer)
 	       (!reconnect->since || keel_peer_now(peer) - reconnect->since < SLOW_ATTEMPT);
 }
 
+/* A companion may not have heard of an end that the link in shared memory has seen. */
+static const struct keel_session *best_informed(const struct keel_peer *peer)
+{
+	return keel_peer_is_companion(peer) && peer->sibling && peer->sibling->session->gone_cause
+		       ? peer->sibling->session
+		       : peer->session;
+}
+
 static bool refusal_shows_exit(const struct keel_peer *peer)
 {
+	const struct keel_session *session = best_informed(peer);
 	uint64_t since = peer->reconnect.refused_since;
 
-	if (!since || !keel_session_has_heard(peer->session))
+	if (!since || !keel_session_has_heard(session))
 		return false;
-	return peer->session->gone_cause || keel_peer_now(peer) - since >= REFUSAL_LIMIT;
+	return session->gone_cause || keel_peer_now(peer) - since >= REFUSAL_LIMIT;
 }
 
 int keel_reconnect_verdict(const struct keel_peer *peer)
@@ -178,8 +187,9 @@ int keel_reconnect_verdict(const struct keel_peer *peer)
 	if (cause == KEEL_CAUSE_VERSION || cause == KEEL_CAUSE_FOREIGN)
 		return cause;
 	if (refusal_shows_exit(peer))
-		return peer->session->gone_cause == KEEL_CAUSE_PEER_CLOSED ? KEEL_CAUSE_PEER_CLOSED
-									   : cause;
+		return best_informed(peer)->gone_cause == KEEL_CAUSE_PEER_CLOSED
+			       ? KEEL_CAUSE_PEER_CLOSED
+			       : cause;
 	return keel_reconnect_is_overdue(peer) ? cause : KEEL_CAUSE_NONE;
 }
 

@@ -3,6 +3,7 @@
 
 #include "rdm/lanes.h"
 #include "rdm/peer_table.h"
+#include "transport/shm/iface.h"
 
 /* To visit a peer is to connect to it with no work, to find out whether it is there. */
 enum {
@@ -93,7 +94,12 @@ static void check_connection(struct sweep *sweep, struct keel_peer *peer)
 	bool awaited = sweep->all_awaited || keel_source_is_awaited(peer->remote.source);
 
 	keel_parking_retry(peer);
-	if (!peer->cm.fatal_cause)
+	/*
+	 * Any local peer can clear the doorbell's bits, which must not hold the others up for ever.
+	 */
+	if (keel_peer_is_shm(peer))
+		keel_shm_visit(&peer->remote.link.shm);
+	else if (!peer->cm.fatal_cause)
 		sweep->rdm->totals.probes +=
 			keel_keepalive_check(&peer->keepalive, &peer->remote, awaited);
 }
@@ -143,13 +149,14 @@ void keel_sweep(struct keel_timer *timer)
 		.rdm = rdm,
 		.now = keel_reactor_now(&rdm->ep.domain->reactor),
 		.interval = keel_keepalive_interval(rdm->ep.domain),
-		/* Most programs always have a receive for any source, so a subscription decides. */
-		.all_awaited = keel_recv_awaits_any(&rdm->engine) &&
-			       keel_peer_event_is_wanted(rdm, FI_KEEL_PEER_FAILED),
 		.visits_left = VISITS_TO_PARKED / 2,
 	};
 	struct keel_peer *peer, *next;
 
+	keel_posted_hash_all(rdm->engine.queue);
+	/* Most programs always have a receive for any source, so a subscription decides. */
+	sweep.all_awaited = keel_recv_awaits_any(&rdm->engine) &&
+			    keel_peer_event_is_wanted(rdm, FI_KEEL_PEER_FAILED);
 	keel_list_for_each_safe(peer, next, &rdm->peers.list, node) {
 		keel_lanes_sweep(peer);
 		if (!keel_peer_is_self(peer) && !keel_ep_is_closing(&rdm->ep))

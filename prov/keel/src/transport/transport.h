@@ -67,6 +67,7 @@ struct keel_wr {
 		struct keel_reg *segment;
 	};
 	uint32_t rkey;
+	uint8_t header_len; /* of a send: where its payload begins */
 };
 
 enum keel_channel_state {
@@ -85,6 +86,9 @@ enum keel_channel_cap {
 	KEEL_CHANNEL_READS_NEED_REG = 1 << 2,
 	/* A read of no bytes completes only when the peer's CPU can see the writes before it. */
 	KEEL_CHANNEL_READ_FLUSHES = 1 << 3,
+	/* It takes no writes. Its reads need no registration, and complete out of order. */
+	KEEL_CHANNEL_SHARED_MEMORY = 1 << 4,
+	KEEL_CHANNEL_NO_READS = 1 << 5,
 };
 
 /* What a channel that has closed took from its peer. */
@@ -105,23 +109,34 @@ struct keel_channel_ops {
 	 * the work in flight. `flush` must follow.
 	 */
 	bool (*post)(struct keel_channel *channel, struct keel_wr *wr);
-	void (*flush)(struct keel_channel *channel);
+	void (*flush)(struct keel_channel *channel); /* it may make the upcall `sent` */
+	/* Passes no further packet up. */
+	void (*stop_rx)(struct keel_channel *channel);
 	/* Makes it DRAINING, from any state. The upcall `closed` follows, on the control thread. */
 	void (*close)(struct keel_channel *channel);
+	/* The same at once, with the upcall. It may poll, so it is not for handlers. */
+	void (*destroy)(struct keel_channel *channel);
 };
 
 struct keel_channel_upcalls {
 	void (*recv)(struct keel_channel *channel, const void *data, size_t len);
 	/* The run from `first` to `last`, linked by `node.next`, has completed. */
 	void (*sent)(struct keel_channel *channel, struct keel_wr *first, struct keel_wr *last);
-	/* It may be idle, and other channels need its slots: the owner is to post signalled work.
-	 */
+	/* It may be idle, and other channels need its slots: the owner is to post a signal. */
 	void (*needs_signal)(struct keel_channel *channel);
 	/* The owner is to close it. `refused` is NULL, or a write or read that would fail again. */
 	void (*failed)(struct keel_channel *channel, int cause, struct keel_wr *refused);
 	/* The callee takes every work request from `unfinished`, oldest first. */
 	void (*closed)(struct keel_channel *channel, struct keel_list *unfinished,
 		       struct keel_channel_tally tally);
+
+	/* The rest is for shared memory. The peer can still change this packet's payload. */
+	void (*recv_parts)(struct keel_channel *channel, const void *header, size_t header_len,
+			   const void *payload, size_t payload_len);
+	/* The channel goes on, even if the read has failed with `cause`. */
+	void (*read_ended)(struct keel_channel *channel, struct keel_wr *wr, int cause);
+	/* As `failed`, and no further connection would help. */
+	void (*ended)(struct keel_channel *channel, int cause);
 };
 
 struct keel_channel {
@@ -129,8 +144,13 @@ struct keel_channel {
 	struct keel_iface *iface; /* the endpoint's home iface while it is closed */
 	struct keel_list posted;  /* oldest first */
 	uint32_t in_flight;
-	uint32_t depth;	    /* the limit of `in_flight`; 0 unless it is READY */
-	uint8_t unsignaled; /* work requests since the last signalled one */
+	uint32_t depth; /* the limit of `in_flight`; 0 unless it is READY */
+	/* The same for RC's fast path; 0 while the channel is not in its iface's `used`. */
+	uint32_t fast_depth;
+	uint32_t unsignaled; /* work requests since the last signalled one */
+	/* Not 0 if any of those is awaited. When no completion is left to come, the owner posts
+	 * one. */
+	uint8_t owed_signal;
 	enum keel_channel_state state;
 	unsigned int caps; /* enum keel_channel_cap */
 	uint32_t max_inline;
@@ -140,6 +160,11 @@ struct keel_channel {
 	uint64_t *port_bytes;	   /* while it is open: the total of its rail */
 	const struct keel_channel_ops *ops;
 };
+
+static inline bool keel_channel_is_shm(const struct keel_channel *channel)
+{
+	return channel->caps & KEEL_CHANNEL_SHARED_MEMORY;
+}
 
 static inline bool keel_channel_awaits_completion(const struct keel_channel *channel)
 {

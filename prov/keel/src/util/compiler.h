@@ -19,6 +19,14 @@
 #define KEEL_FALLBACK KEEL_NOINLINE
 #endif
 
+#if defined(__SANITIZE_THREAD__)
+#define KEEL_UNDER_TSAN 1
+#elif defined(__has_feature)
+#define KEEL_UNDER_TSAN __has_feature(thread_sanitizer)
+#else
+#define KEEL_UNDER_TSAN 0
+#endif
+
 /*
  * A compiler barrier between a fast path's checks and its work. The compiler would keep what the
  * checks have loaded, and saving registers for that costs more than loading it again.
@@ -27,6 +35,9 @@ static inline void keel_forget_loads(void)
 {
 	__asm__ volatile("" ::: "memory");
 }
+
+/* Tells the compiler what every caller has made sure of. */
+#define keel_assume(condition) ((condition) ? (void)0 : __builtin_unreachable())
 
 #define keel_container_of(pointer, type, member) \
 	((type *)(void *)((char *)(pointer)-offsetof(type, member)))

@@ -40,10 +40,15 @@ static void free_block(struct keel_pool *pool, struct block *block)
 	free(block);
 }
 
+void keel_pool_init_packed(struct keel_pool *pool, size_t object_size)
+{
+	*pool = (struct keel_pool){ .object_size = object_size };
+	keel_list_init(&pool->blocks);
+}
+
 void keel_pool_init(struct keel_pool *pool, size_t object_size)
 {
-	*pool = (struct keel_pool){ .object_size = keel_round_up(object_size, KEEL_CACHE_LINE) };
-	keel_list_init(&pool->blocks);
+	keel_pool_init_packed(pool, keel_round_up(object_size, KEEL_CACHE_LINE));
 }
 
 void keel_pool_destroy(struct keel_pool *pool)
@@ -54,7 +59,7 @@ void keel_pool_destroy(struct keel_pool *pool)
 		return;
 	keel_list_for_each_safe(block, next, &pool->blocks, node)
 		free(block);
-	keel_pool_init(pool, pool->object_size);
+	keel_pool_init_packed(pool, pool->object_size);
 }
 
 /* For a pool whose own list is empty. False if no block has a free object. */

@@ -16,8 +16,10 @@ struct keel_pool {
 	size_t object_size;
 };
 
-/* An object may take up to a few KiB. */
+/* An object may take up to a few KiB, and has cache lines of its own. */
 void keel_pool_init(struct keel_pool *pool, size_t object_size);
+/* The same with no room between objects, whose size is a multiple of their alignment. */
+void keel_pool_init_packed(struct keel_pool *pool, size_t object_size);
 /* Frees every object, whether or not it was put back. */
 void keel_pool_destroy(struct keel_pool *pool);
 /* For a pool that has no free object: adds some, or returns -FI_ENOMEM. */

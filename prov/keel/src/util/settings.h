@@ -16,6 +16,8 @@ struct keel_settings {
 	uint64_t peer_timeout;	/* microseconds */
 	uint64_t close_timeout; /* microseconds, or KEEL_AUTO for no limit */
 	uint64_t allow_layering;
+	uint64_t shm;
+	uint64_t direct;
 	uint64_t ip_csum;
 	uint64_t cache_size;
 	uint64_t cache_count, cache_is_monitored; /* from libfabric's FI_MR_CACHE_* variables */

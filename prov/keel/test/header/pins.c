@@ -29,6 +29,7 @@ static const struct constant {
 	CONSTANT(FI_KEEL_PEER_TOTALS, -0x4edfff9),
 	CONSTANT(FI_KEEL_CHOICES, -0x4edfff8),
 	CONSTANT(FI_KEEL_RAIL_TOTALS, -0x4edfff7),
+	CONSTANT(FI_KEEL_DATA_PATH, -0x4edfff6),
 	CONSTANT(FI_KEEL_OPT_IP_CSUM, -0x4ee0000),
 	CONSTANT(FI_KEEL_OPT_TX_CSUM, -0x4edffff),
 	CONSTANT(FI_KEEL_OPT_RX_CSUM, -0x4edfffe),
@@ -97,6 +98,9 @@ static const struct constant {
 	CONSTANT(FI_KEEL_CACHE_ON, 0),
 	CONSTANT(FI_KEEL_CACHE_OFF, 1),
 	CONSTANT(FI_KEEL_CACHE_UNAVAILABLE, 2),
+	CONSTANT(FI_KEEL_DATA_PATH_VERBS, 1),
+	CONSTANT(FI_KEEL_DATA_PATH_EXTENDED, 2),
+	CONSTANT(FI_KEEL_DATA_PATH_DIRECT, 3),
 	CONSTANT(FI_KEEL_SUB(FI_KEEL_PEER_MOVED), 0x2000),
 };
 
@@ -247,7 +251,8 @@ static const struct layout {
 	FIELD(peer_totals, connected, 64, 8),
 	FIELD(peer_totals, on_spare_path, 72, 8),
 	FIELD(peer_totals, parked, 80, 8),
-	FIELD(peer_totals, reserved, 88, 104),
+	FIELD(peer_totals, local, 88, 8),
+	FIELD(peer_totals, reserved, 96, 96),
 
 	STRUCT(domain_totals, 192),
 	FIELD(domain_totals, bytes_copied, 0, 8),
@@ -262,7 +267,13 @@ static const struct layout {
 	FIELD(domain_totals, windows_registered, 72, 8),
 	FIELD(domain_totals, cache, 80, 4),
 	FIELD(domain_totals, reserved32, 84, 4),
-	FIELD(domain_totals, reserved, 88, 104),
+	FIELD(domain_totals, bytes_local, 88, 8),
+	FIELD(domain_totals, reserved, 96, 96),
+
+	STRUCT(data_path, 128),
+	FIELD(data_path, kind, 0, 4),
+	FIELD(data_path, reserved, 4, 4),
+	FIELD(data_path, obstacle, 8, 120),
 
 	STRUCT(window_attr, 56),
 	FIELD(window_attr, base, 0, 8),

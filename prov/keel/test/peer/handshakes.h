@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Handshakes as an input describes them: valid ones with some bytes changed, or any bytes at all.
+/*
+ * Handshakes as an input describes them: valid ones with some bytes changed, or any bytes at all.
  */
 #ifndef KEEL_TEST_HANDSHAKES_H
 #define KEEL_TEST_HANDSHAKES_H

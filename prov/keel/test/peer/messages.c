@@ -13,7 +13,7 @@
 /* How many words the input gives of the CQ data and the body. The rest are 0. */
 #define MAX_INPUT_WORDS 16
 #define INPUT_WORDS_IF_LONG 4
-/* A header flag that the protocol does not define. */
+/* A header flag that the protocol does not define. In shared memory it asks for pieces. */
 #define INVALIDATES 0x80
 
 /* A word's first byte. Any lower one is the word itself. */
@@ -23,7 +23,7 @@ enum {
 	EIGHT_BYTES = 0xf0,
 };
 
-static const size_t lengths[] = { 0, 8, 24, 200, 8192, 8193, MOCK_BUFFER, 3 * (size_t)MOCK_BUFFER };
+static const size_t lengths[] = { 0, 8, 24, 200, 8192, 8193, MOCK_BUFFER, 6 * (size_t)MOCK_BUFFER };
 
 static uint64_t mock_key(const struct mock *mock)
 {
@@ -34,7 +34,7 @@ static uint64_t take_word(struct trial *trial)
 {
 	const struct mock *mock = trial->mock;
 	const uint64_t region = (uintptr_t)trial->stage->region_bytes;
-	const uint64_t rkey = (uint64_t)mock->mr->rkey << 32;
+	const uint64_t rkey = trial->local ? 0 : (uint64_t)mock->mr->rkey << 32;
 	const uint64_t meaningful[] = {
 		fi_mr_key(trial->stage->region),
 		region,
@@ -46,7 +46,7 @@ static uint64_t take_word(struct trial *trial)
 		rkey | UINT32_MAX,
 		mock_key(mock),
 		mock->mr->rkey,
-		mock->received,
+		trial->local ? trial->local->received_count : mock->received,
 		MOCK_BUFFER,
 		1ULL << 32,
 		1ULL << 33,
@@ -103,6 +103,9 @@ void fuzz_packet(struct trial *trial, uint8_t type)
 	memset(packet.body, 0, MAX_INPUT_WORDS * WORD);
 	for (size_t i = 0; i < words && sizeof(struct header) + i * WORD < size; i++)
 		packet.body[i] = take_word(trial);
+	if (trial->local && trial->local->connected)
+		(packet.header.flags & INVALIDATES ? local_mock_send_pieces
+						   : local_mock_send)(trial->local, &packet, size);
 	if (!trial->mock->connected)
 		return;
 	if (packet.header.flags & INVALIDATES)

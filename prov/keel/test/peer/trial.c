@@ -136,11 +136,21 @@ void trial_poll(struct trial *trial)
 		accept_request(trial);
 	read_completions(trial);
 	mock_poll(trial->mock);
+	if (trial->local)
+		local_mock_poll(trial->local);
+}
+
+void trial_close_local(struct trial *trial)
+{
+	if (trial->local)
+		local_mock_close(trial->local);
+	trial->local = NULL;
 }
 
 void trial_end(struct trial *trial)
 {
 	trial_poll(trial);
+	trial_close_local(trial);
 	close_endpoint(trial);
 	mock_disconnect(trial->mock);
 }

@@ -5,7 +5,7 @@
 
 #include "common/owned.h"
 #include "common/pair.h"
-#include "foreign/wire.h"
+#include "foreign/local_mock.h"
 
 #define TRIAL_OPERATIONS 64
 #define TRIAL_REGION 256
@@ -30,7 +30,8 @@ struct trial {
 	const uint8_t *input;
 	size_t left;
 	const struct stage *stage;
-	struct mock *mock; /* one of the stage's two */
+	struct mock *mock;	  /* one of the stage's two */
+	struct local_mock *local; /* speaks in its name, in shared memory; or NULL */
 	fi_addr_t peer;
 	struct fid_ep *ep;  /* NULL on MSG until there is a request */
 	struct hello hello; /* the mock's latest */
@@ -50,6 +51,7 @@ void trial_open_endpoint(struct trial *trial, struct fi_info *info);
 struct operation *trial_new_operation(struct trial *trial, size_t len);
 /* Lets both sides work, accepts requests, and checks that no operation completes twice. */
 void trial_poll(struct trial *trial);
+void trial_close_local(struct trial *trial);
 void trial_end(struct trial *trial);
 
 #endif

@@ -62,7 +62,6 @@ static void receive(int step, uint64_t tags)
 		keel_match_remove_unexpected(&run.match, found);
 		run.is_unexpected[found - run.unexpected] = false;
 	} else {
-		cr_assert_eq(keel_match_prepare(&run.match, &posted->pattern), 0);
 		keel_match_post(&run.match, posted);
 		run.is_posted[step] = true;
 	}
@@ -70,7 +69,7 @@ static void receive(int step, uint64_t tags)
 
 static void unpost(struct keel_posted *posted)
 {
-	keel_match_unpost(posted);
+	keel_match_unpost(&run.match, posted);
 	run.is_posted[posted - run.posted] = false;
 }
 
@@ -86,10 +85,7 @@ static void arrive(int step, uint64_t tags)
 		    model_fits(&run.posted[i].pattern, unexpected->tag, unexpected->source))
 			expected = &run.posted[i];
 	}
-	found = run.match.is_mixed
-			? keel_match_find_posted(&run.match, unexpected->tag, unexpected->source)
-			: keel_match_find_in_class(run.match.latest, unexpected->tag,
-						   unexpected->source);
+	found = keel_match_find_posted(&run.match, unexpected->tag, unexpected->source);
 	cr_assert_eq(found, expected, "step %d", step);
 	if (found) {
 		unpost(found);
@@ -112,6 +108,7 @@ static void require_awaited(int step)
 		else
 			any |= run.is_posted[i];
 	}
+	keel_match_hash_all(&run.match);
 	cr_assert_eq(keel_match_awaits_any(&run.match), any, "step %d", step);
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(sources); i++)
 		cr_assert_eq(sources[i].awaited, named[i], "step %d", step);
@@ -160,9 +157,9 @@ Test(match, receives_with_more_masks_than_there_are_classes_are_still_hashed)
 	cr_assert_eq(keel_match_init(&run.match, true), 0);
 	for (uint64_t n = 0; n < STEPS; n++) {
 		run.posted[n].pattern = (struct keel_pattern){ n << 12, ~n, NULL };
-		cr_assert_eq(keel_match_prepare(&run.match, &run.posted[n].pattern), 0);
 		keel_match_post(&run.match, &run.posted[n]);
 	}
+	keel_match_hash_all(&run.match);
 	cr_expect_lt(run.match.class_count, 100);
 	for (uint64_t n = 0; n < STEPS; n++) {
 		size_t length = 0;

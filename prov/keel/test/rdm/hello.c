@@ -14,7 +14,7 @@ static const struct keel_hello sample = {
 					.uncounted = 0x1c2,
 					.undrained = 0xb1 } },
 	.name = { .host = { 192, 0, 2, 1 }, .port = 7471 },
-	.loopback = true,
+	.role = KEEL_ROLE_LOOPBACK,
 	.lane = 0xc,
 };
 
@@ -96,7 +96,7 @@ Test(hello, unknown_flags_are_ignored)
 	struct keel_private_data data = plain;
 	struct keel_hello read;
 
-	data.bytes[25] |= 0xe0;
+	data.bytes[25] |= 0xc0;
 	cr_assert(keel_hello_decode(&read, &data));
 	cr_expect(!memcmp(keel_hello_encode(&read).bytes, plain.bytes, plain.len));
 }

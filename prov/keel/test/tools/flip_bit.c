@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Damages each large copy in a simulated world. The keeper copies too, so it has to preload this.
+/*
+ * Damages each large copy in a simulated world. The keeper copies too, so it has to preload this.
  */
 #include <dlfcn.h>
 #include <stdarg.h>

@@ -10,7 +10,8 @@
 
 /* Whether the IP addresses of a port that has no GIDs for them are to be listed at each check. */
 bool keel_port_ip_addresses_are_due(const struct keel_port *port);
-/* Brings `port->latest` up to date; with no `table`, only those addresses. True if it has changed.
+/*
+ * Brings `port->latest` up to date; with no `table`, only those addresses. True if it has changed.
  */
 bool keel_port_read_addresses(struct keel_port *port, const struct keel_gids *table,
 			      struct keel_check *check);

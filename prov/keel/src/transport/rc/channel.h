@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * A channel on an RC QP. The connection manager opens it and connects its QP. The link does the
- * rest, through transport/transport.h and the fast path here.
+ * rest, through transport/transport.h and the fast paths of transport/rc/post.h.
  */
 #ifndef KEEL_TRANSPORT_RC_CHANNEL_H
 #define KEEL_TRANSPORT_RC_CHANNEL_H
@@ -24,9 +24,6 @@ struct keel_rc_channel {
 	uint8_t lone_posts; /* work requests that are yet to go one at a time; it outlasts the QP */
 	bool failed;	    /* from then on, a flush proves nothing about older work */
 	uint32_t last_crowded_post; /* by the iface's count */
-	/* The fast path is closed, by a depth of 0, while the channel is not in the iface's `used`.
-	 */
-	uint32_t fast_depth;
 	struct keel_list used_node;
 	struct keel_qp qp;
 	struct keel_rc *rc;
@@ -42,63 +39,32 @@ void keel_rc_channel_init(struct keel_rc_channel *channel, struct keel_rc *rc,
 /* Creates the QP, and makes the channel CONNECTING. After a failure too, it may be closed. */
 int keel_rc_channel_open(struct keel_rc_channel *channel, struct keel_reg_ctx *reg_ctx,
 			 uint8_t port);
-/* Destroys any QP at once, and makes the upcall `closed`. It polls, so it is not for handlers. */
-void keel_rc_channel_destroy(struct keel_rc_channel *channel);
 
 /* The scratch byte that this side offers for KEEL_CHANNEL_READ_FLUSHES, and the peer's. */
 struct keel_remote_scratch keel_rc_own_scratch(const struct keel_rc_channel *channel);
 void keel_rc_set_peer_scratch(struct keel_rc_channel *channel, struct keel_remote_scratch scratch);
-
-void keel_rc_handle_completion(struct keel_work *work, const struct ibv_wc *wc);
-void keel_rc_handle_post_error(struct keel_rc_channel *channel, int error);
 
 static inline struct keel_rc_iface *keel_rc_iface_of(const struct keel_rc_channel *channel)
 {
 	return keel_container_of(channel->base.iface, struct keel_rc_iface, base);
 }
 
-/* Unsignalled work keeps its slots while a channel is idle, so it may fill only half an iface. */
-static inline bool keel_rc_may_skip_signal(const struct keel_rc_channel *channel)
+static inline struct keel_rc_channel *keel_rc_channel_of(const struct keel_channel *base)
 {
-	return channel->base.iface->in_flight < KEEL_IFACE_DEPTH / 2;
+	return keel_container_of(base, struct keel_rc_channel, base);
 }
 
-/* Accounts for a work request that is about to be posted. Returns IBV_SEND_SIGNALED or 0. */
-KEEL_INLINE unsigned int keel_rc_take_slot(struct keel_rc_channel *channel, struct keel_wr *wr,
-					   bool signaled)
+/* With no inline space the link's fast path, which knows no other depth, stays closed. */
+static inline void keel_rc_set_depth(struct keel_rc_channel *channel)
 {
-	channel->base.in_flight++;
-	channel->base.iface->in_flight++;
-	*channel->base.port_bytes += wr->len;
-	wr->work.done = keel_rc_handle_completion;
-	wr->slots = 0;
-	keel_list_append(&channel->base.posted, &wr->node);
-	if (++channel->base.unsignaled < KEEL_RC_SIGNAL_INTERVAL && !signaled)
-		return 0;
-	wr->slots = channel->base.unsignaled;
-	channel->base.unsignaled = 0;
-	return IBV_SEND_SIGNALED;
+	channel->base.depth = channel->lone_posts ? 1 : KEEL_RC_DEPTH;
+	channel->base.max_inline = channel->lone_posts ? 0 : channel->qp.max_inline;
 }
 
-/* The fast path, for an inline send on a READY channel whose completions come in order. */
-static inline bool keel_rc_can_send_inline(const struct keel_rc_channel *channel)
+static inline void keel_rc_forget_unsignaled_bounce(struct keel_rc_channel *channel)
 {
-	return channel->base.in_flight < channel->fast_depth && keel_rc_may_skip_signal(channel);
-}
-
-/* The caller may still write the data, and then calls keel_rc_post_inline(). */
-KEEL_INLINE void keel_rc_prepare_inline(struct keel_dp *dp, struct keel_rc_channel *channel,
-					struct keel_wr *wr, bool signaled, bool solicited)
-{
-	keel_dp_prepare_inline(dp, &wr->work, wr->data, wr->len,
-			       keel_rc_take_slot(channel, wr, signaled) |
-				       (solicited ? IBV_SEND_SOLICITED : 0));
-}
-
-/* A result other than 0 goes to keel_rc_handle_post_error(). */
-KEEL_INLINE int keel_rc_post_inline(struct keel_dp *dp, struct keel_rc_channel *channel)
-{
-	return keel_dp_post_inline(dp, &channel->qp);
+	keel_rc_iface_of(channel)->bounce_unsignaled -= channel->bounce_unsignaled;
+	channel->bounce_unsignaled = 0;
 }
 
 #endif

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "nic/cause.h"
+#include "nic/dp_choice.h"
 #include "transport/rc/channel.h"
 #include "util/clock.h"
 
@@ -20,21 +21,9 @@ enum {
 	SHARED_CQ_ENTRIES = KEEL_IFACE_DEPTH + KEEL_SRQ_CQ_ENTRIES + DRAIN_ENTRIES,
 };
 
-bool keel_rc_iface_can_add_bounce(const struct keel_rc_iface *iface)
-{
-	return iface->bounce.count + BOUNCE_SLAB <= iface->bounce_limit;
-}
-
 bool keel_rc_iface_lends_no_bounce(const struct keel_rc_iface *iface)
 {
 	return iface->bounce_unsignaled >= keel_min(MAX_BOUNCE_UNSIGNALED, iface->bounce_limit / 4);
-}
-
-size_t keel_rc_iface_bounce_left(const struct keel_rc_iface *iface)
-{
-	return iface->bounce.free_count + (keel_rc_iface_can_add_bounce(iface)
-						   ? iface->bounce_limit - iface->bounce.count
-						   : 0);
 }
 
 /* Peers that have stopped can hold a buffer each, so then the pool may pass its limit. */
@@ -47,28 +36,24 @@ static bool has_run_dry(struct keel_rc_iface *iface)
 	return now - iface->bounce_dry_since >= LONGEST_DRY_SPELL;
 }
 
-static KEEL_NOINLINE void add_bounce(struct keel_rc_iface *iface)
+static int grow_bounce(struct keel_rc_iface *iface)
 {
-	if (!keel_rc_iface_can_add_bounce(iface) && !has_run_dry(iface))
-		return;
+	int ret = keel_buffers_grow(&iface->bounce, BOUNCE_SLAB);
+
 	/* A registration that failed is too slow to try again for every packet. */
-	if (keel_buffers_grow(&iface->bounce, BOUNCE_SLAB))
+	if (ret)
 		iface->bounce_limit = iface->bounce.count;
+	iface->bounce_to_make = iface->bounce.count + BOUNCE_SLAB <= iface->bounce_limit
+					? iface->bounce_limit - iface->bounce.count
+					: 0;
 	iface->bounce_dry_since = 0;
+	return ret;
 }
 
-struct keel_buffer *keel_rc_iface_get_bounce(struct keel_rc_iface *iface)
+void keel_rc_iface_add_bounce(struct keel_rc_iface *iface)
 {
-	struct keel_buffer *buffer;
-
-	if (unlikely(!iface->bounce.free))
-		add_bounce(iface);
-	buffer = keel_buffers_get(&iface->bounce);
-	if (buffer) {
-		buffer->owner = &iface->bounce;
-		iface->bounce_dry_since = 0;
-	}
-	return buffer;
+	if (iface->bounce_to_make || has_run_dry(iface))
+		grow_bounce(iface);
 }
 
 bool keel_rc_iface_signal_oldest(struct keel_rc_iface *iface)
@@ -77,7 +62,7 @@ bool keel_rc_iface_signal_oldest(struct keel_rc_iface *iface)
 		struct keel_rc_channel *channel = keel_container_of(
 			keel_list_pop(&iface->used), struct keel_rc_channel, used_node);
 
-		channel->fast_depth = 0;
+		channel->base.fast_depth = 0;
 		if (channel->base.unsignaled && channel->base.state == KEEL_CHANNEL_READY) {
 			channel->base.upcalls->needs_signal(&channel->base);
 			return true;
@@ -97,10 +82,47 @@ void keel_rc_signal_idle_channels(struct keel_rc *rc)
 	}
 }
 
+static KEEL_NOINLINE void pass_up_and_repost(struct keel_channel *channel, const void *data,
+					     size_t len, struct keel_buffer *buffer)
+{
+	channel->upcalls->recv(channel, data, len);
+	keel_rx_pool_recycle(&((struct keel_rc_iface *)buffer->owner)->rx_pool, buffer);
+}
+
+/* A short packet is passed up from where it lies in its CQE. */
+static void handle_direct_recv(struct keel_mlx5_qp *qp, struct keel_work *work, const void *data,
+			       size_t len)
+{
+	struct keel_rc_channel *channel = keel_container_of(qp, struct keel_rc_channel, qp.mlx5);
+	struct keel_buffer *buffer = keel_container_of(work, struct keel_buffer, work);
+
+	if (!data)
+		data = keel_buffer_data(buffer);
+	if (likely(keel_rx_pool_try_recycle(&keel_rc_iface_of(channel)->rx_pool, buffer)))
+		channel->base.upcalls->recv(&channel->base, data, len);
+	else
+		pass_up_and_repost(&channel->base, data, len, buffer);
+}
+
+static void handle_direct_invalidation(struct keel_mlx5_qp *qp, struct keel_work *work,
+				       const void *data, size_t len, uint32_t rkey)
+{
+	struct keel_channel *channel =
+		&keel_container_of(qp, struct keel_rc_channel, qp.mlx5)->base;
+
+	channel->invalidated_rkey = rkey;
+	handle_direct_recv(qp, work, data, len);
+	channel->invalidated_rkey = 0;
+}
+
 void keel_rc_start_rx(struct keel_rc_channel *channel)
 {
 	keel_hash_insert(&keel_rc_iface_of(channel)->channels, &channel->by_qpn,
 			 channel->qp.verbs->qp_num);
+	if (!channel->qp.mlx5.srq)
+		return;
+	channel->qp.mlx5.recv = handle_direct_recv;
+	channel->qp.mlx5.recv_invalidating = handle_direct_invalidation;
 }
 
 void keel_rc_stop_rx(struct keel_rc_channel *channel)
@@ -112,6 +134,8 @@ void keel_rc_stop_rx(struct keel_rc_channel *channel)
 		return;
 	keel_hash_remove(&iface->channels, &channel->by_qpn);
 	channel->by_qpn.key = 0;
+	channel->qp.mlx5.recv = NULL;
+	channel->qp.mlx5.recv_invalidating = NULL;
 	if (iface->cached_qpn[qpn % KEEL_QPN_CACHE_SIZE] == qpn)
 		iface->cached_qpn[qpn % KEEL_QPN_CACHE_SIZE] = 0;
 }
@@ -206,7 +230,7 @@ static int open_iface(const struct keel_rc *rc, struct keel_rc_iface *iface)
 	keel_buffers_init(&iface->bounce, reg_ctx->nic, rc->packet_size);
 	/* Some exist from the start, so that sends can always make progress. */
 	if (!ret)
-		ret = keel_buffers_grow(&iface->bounce, BOUNCE_SLAB);
+		ret = grow_bounce(iface);
 	if (!ret)
 		ret = keel_rx_pool_open(&iface->rx_pool, reg_ctx, rc->packet_size, rc->use_rings,
 					(struct keel_work){ handle_recv }, iface);
@@ -267,6 +291,7 @@ void keel_rc_init(struct keel_rc *rc, struct keel_poller *poller, struct keel_re
 
 int keel_rc_enable(struct keel_rc *rc)
 {
+	rc->dp_kind = keel_dp_choose(rc->home.base.reg_ctx->nic);
 	return open_iface(rc, &rc->home);
 }
 

@@ -21,6 +21,7 @@ struct keel_rc_iface {
 	struct keel_hw_cq *hw_cq;  /* NULL with rings: then each channel reserves its own entries */
 	struct keel_buffers bounce;
 	size_t bounce_limit;
+	size_t bounce_to_make;	   /* that the limit still allows; 0 if that is less than a slab */
 	size_t bounce_unsignaled;  /* an upper bound of those that unsignalled work holds */
 	uint64_t bounce_dry_since; /* when a channel first found none; 0 once one has */
 	/* Channels that have posted since they were last seen to have no unsignalled work. */
@@ -40,6 +41,7 @@ struct keel_rc {
 	struct keel_poller *poller;
 	size_t packet_size;	   /* of each buffer */
 	bool use_rings;		   /* even if the device has an SRQ */
+	enum keel_dp_kind dp_kind; /* of the home iface, once it is open */
 	struct keel_rc_iface home; /* on the domain's own adapter; spare ifaces follow by `next` */
 };
 
@@ -58,13 +60,10 @@ void keel_rc_close_idle_ifaces(struct keel_rc *rc);
 /* The rest is for channels. This finds or opens the iface on the adapter of `reg_ctx`. */
 int keel_rc_get_iface(struct keel_rc *rc, struct keel_reg_ctx *reg_ctx,
 		      struct keel_rc_iface **iface);
-/* NULL if none is free, and no more can be made. */
-struct keel_buffer *keel_rc_iface_get_bounce(struct keel_rc_iface *iface);
+/* For an iface with no free bounce buffer: makes some, if it may. */
+void keel_rc_iface_add_bounce(struct keel_rc_iface *iface);
 /* Whether unsignalled work has all the bounce buffers that it may keep. */
 bool keel_rc_iface_lends_no_bounce(const struct keel_rc_iface *iface);
-bool keel_rc_iface_can_add_bounce(const struct keel_rc_iface *iface);
-/* Those that are free, or can be made. */
-size_t keel_rc_iface_bounce_left(const struct keel_rc_iface *iface);
 /* Has the channel that first left work unsignalled post a signal. False if none has any. */
 bool keel_rc_iface_signal_oldest(struct keel_rc_iface *iface);
 /* Starts and stops passing the channel's packets up. Stopping twice does nothing. */

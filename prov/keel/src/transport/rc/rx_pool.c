@@ -5,7 +5,6 @@
 
 #include "core/domain.h"
 #include "nic/datapath.h"
-#include "nic/queues.h"
 #include "util/log.h"
 
 enum {
@@ -124,7 +123,7 @@ static void arm_srq_limit(struct keel_rx_pool *pool)
 {
 	struct ibv_srq_attr attr = { .srq_limit = pool->target / 8 };
 
-	ibv_modify_srq(pool->srq, &attr, IBV_SRQ_LIMIT);
+	ibv_modify_srq(pool->srq->verbs, &attr, IBV_SRQ_LIMIT);
 }
 
 static void stop_rearming(struct keel_rx_pool *pool)
@@ -194,7 +193,7 @@ static void create_srq(struct keel_rx_pool *pool, struct keel_nic *nic, size_t a
 	if (!can_use_srq(nic) || slots < FEWEST_BUFFERS + SPARE_SLOTS)
 		return;
 	pool->limit = slots - SPARE_SLOTS;
-	pool->srq = keel_srq_create(nic, &attr);
+	pool->srq = keel_hw_srq_create(nic, &attr);
 	if (!pool->srq)
 		keel_info(EP_CTRL, "%s: no shared receive queue (%s), so each peer gets a ring",
 			  nic->caps.name, fi_strerror(-keel_errno()));
@@ -227,8 +226,7 @@ int keel_rx_pool_open(struct keel_rx_pool *pool, const struct keel_reg_ctx *reg_
 void keel_rx_pool_close(struct keel_rx_pool *pool)
 {
 	stop_rearming(pool);
-	if (pool->srq)
-		ibv_destroy_srq(pool->srq);
+	keel_hw_srq_destroy(pool->srq);
 	if (pool->cq_entries)
 		keel_poller_release(pool->hw_cq, pool->cq_entries);
 	keel_buffers_destroy(&pool->buffers);
@@ -237,7 +235,7 @@ void keel_rx_pool_close(struct keel_rx_pool *pool)
 int keel_rx_ring_repost(struct keel_qp *qp, struct keel_buffer *buffer)
 {
 	buffer->wr.next = NULL;
-	return -abs(keel_dp_post_recv(&qp->poller->dp, qp, &buffer->wr));
+	return -abs(keel_dp_post_recv(qp, &buffer->wr));
 }
 
 int keel_rx_pool_attach(struct keel_rx_pool *pool, struct keel_qp *qp, size_t qps,

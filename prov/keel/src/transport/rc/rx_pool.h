@@ -22,7 +22,7 @@ struct keel_rx_pool {
 	uint32_t post_at;     /* the serial of the buffer that completes the batch */
 	uint32_t last_filled; /* the serial of the newest buffer that has completed */
 	uint32_t batch;
-	struct ibv_srq *srq; /* NULL with rings */
+	struct keel_hw_srq *srq; /* NULL with rings */
 
 	uint32_t target, limit; /* buffers in circulation, now and at most */
 	uint32_t for_peers; /* the least that the most QPs so far call for; 0 before the first */
