@@ -8,22 +8,22 @@
 # They include libfabric's and libmlx5's share, so they hold for conda-forge's pinned builds.
 readonly INSTRUCTIONS='
 test           figure                     keel   keel-no-direct
-shapes         shape/send                  674   1084
-shapes         shape/inject                554    980
-shapes         shape/1-kib                 983   1339
-shapes         shape/64-kib               3952   4935
+shapes         shape/send                  669   1083
+shapes         shape/inject                549    979
+shapes         shape/1-kib                 977   1333
+shapes         shape/64-kib               3948   4949
 shapes         shape/64-kib-uncached    141788 141788
-shapes         shape/any-tag               673   1109
-shapes         shape/unexpected            811   1277
+shapes         shape/any-tag               668   1104
+shapes         shape/unexpected            794   1269
 shapes         shape/put                   297    514
 shapes         shape/get                   437    692
-shapes         shape/fetch-add            1508   2224
-thread-safe    shape/send-thread-safe      674   1084
-thread-safe    shape/send-second-thread   1105   1529
-64-idle-peers  shape/send-idle-peers       663      -
-64-idle-peers  shape/inject-idle-peers     546      -
-rdm            message                     675   1137
-rdm            empty-poll                   60    157
+shapes         shape/fetch-add            1500   2223
+thread-safe    shape/send-thread-safe      669   1083
+thread-safe    shape/send-second-thread   1100   1527
+64-idle-peers  shape/send-idle-peers       659      -
+64-idle-peers  shape/inject-idle-peers     540      -
+rdm            message                     671   1137
+rdm            empty-poll                   59    157
 msg            message                     647   1028
 msg            empty-poll                   59    157'
 

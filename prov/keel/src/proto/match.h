@@ -167,14 +167,12 @@ static inline void keel_match_list_unexpected(struct keel_match *match,
 					      struct keel_unexpected *message, uint64_t tag,
 					      struct keel_source *source)
 {
-	struct keel_list *by_source =
-		match->tagged ? &source->unexpected[1] : &source->unexpected[0];
-
 	message->tag = tag;
 	message->source = source;
 	match->unexpected_count++;
 	keel_list_append(&match->arrivals, &message->arrival);
-	keel_list_append(by_source, &message->by_source);
+	keel_list_append(match->tagged ? &source->unexpected[1] : &source->unexpected[0],
+			 &message->by_source);
 }
 
 static inline void keel_match_unlist_unexpected(struct keel_match *match,

@@ -121,7 +121,8 @@ static KEEL_FALLBACK void match_any(struct keel_remote *remote, const struct kee
 
 	if (!recv) {
 		if (likely(!keel_ep_is_closing(engine->ep)))
-			keel_unexpected_add_eager(remote, header, payload, len, match);
+			keel_unexpected_add_eager(remote, header, payload, len, match,
+						  engine->queue);
 	} else if (can_deliver_to_reader(engine, recv, len)) {
 		keel_posted_unpost(engine->queue, recv);
 		keel_posted_free(engine->queue, recv);

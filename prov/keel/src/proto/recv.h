@@ -54,7 +54,8 @@ KEEL_INLINE void keel_recv_handle_eager(struct keel_remote *remote,
 	if (likely(!keel_list_empty(&match->fifo) || match->hashed_count))
 		keel_recv_match_eager(remote, header, payload, len, match);
 	else if (likely(!keel_ep_is_closing(remote->engine->ep)))
-		keel_unexpected_add_eager(remote, header, payload, len, match);
+		keel_unexpected_add_eager(remote, header, payload, len, match,
+					  remote->engine->queue);
 }
 
 /* The rest is for posting one plain buffer on an engine's own queue. Here no message fits. */
@@ -86,11 +87,11 @@ KEEL_INLINE struct keel_message *keel_recv_find_short(const struct keel_engine *
 	struct keel_message *message =
 		keel_message_of(keel_match_oldest(&queue->match[1], true, pattern->source));
 
-	/* Only a queue that has paused a source has envelopes. A dummy CQ can take no entry. */
+	/* Only a throttled queue has envelopes. A dummy CQ can take no entry. */
 	if (unlikely(!message || ((message->entry.tag ^ pattern->tag) & pattern->care) ||
 		     message->is_rndv || message->is_on_heap || message->len > len ||
 		     message->len > KEEL_CACHE_LINE || queue->match[1].first_index ||
-		     queue->worst_pause || !(ep->rx.flags & FI_COMPLETION) ||
+		     queue->is_throttled || !(ep->rx.flags & FI_COMPLETION) ||
 		     !keel_cq_can_append(ep->reader_cq)))
 		return NULL;
 	return message;

@@ -40,7 +40,8 @@ struct keel_recv_queue {
 	size_t envelope_bytes; /* the part of that which came from paused sources, in short messages
 				*/
 	struct keel_list paused_sources, stopped_sources;
-	enum keel_pause worst_pause; /* that any source has been told */
+	enum keel_pause worst_pause; /* that any source has been told, and so has been logged */
+	bool is_throttled;	     /* from a pause until no message is left */
 };
 
 int keel_recv_queue_init(struct keel_recv_queue *queue, struct keel_ep *owner);

@@ -66,6 +66,7 @@ static void pause_sender(struct keel_recv_queue *queue, struct keel_remote *remo
 			  queue->unexpected_bytes / KEEL_KIB,
 			  pause == KEEL_PAUSE_ALL ? "stopped" : "paused, and keep the payloads");
 	queue->worst_pause = keel_max(queue->worst_pause, pause);
+	queue->is_throttled = true;
 	source->paused_link = &remote->link;
 	tell(source, pause);
 }
@@ -114,22 +115,25 @@ static struct keel_message *allocate(struct keel_recv_queue *queue, size_t len)
 	return message;
 }
 
-/* For a message that has its source. */
-KEEL_INLINE void fill_in(struct keel_message *message, struct keel_engine *engine,
-			 const struct keel_header *header, size_t len, bool is_rndv)
+KEEL_INLINE void fill_in(struct keel_message *message, const struct keel_header *header, size_t len,
+			 bool is_rndv)
 {
-	struct keel_source *source = message->entry.source;
-
 	message->data = keel_header_data(header);
 	message->len = len;
 	message->data_flag = header->flags & KEEL_HEADER_DATA;
 	message->is_rndv = is_rndv;
 	message->is_envelope = false;
+}
+
+KEEL_INLINE void count_message(struct keel_source *source, size_t len, bool is_rndv)
+{
+	struct keel_engine *engine = source->engine;
+
 	keel_engine_count_copy(engine, is_rndv ? 0 : len);
-	if (!source->unexpected_bytes)
-		keel_list_append(&engine->unexpected_sources, &source->engine_node);
-	source->unexpected_bytes += keel_message_cost(len);
 	source->unexpected_rts += is_rndv;
+	source->unexpected_bytes += keel_message_cost(len);
+	if (source->unexpected_bytes == keel_message_cost(len))
+		keel_list_append(&engine->unexpected_sources, &source->engine_node);
 }
 
 void keel_unexpected_add(struct keel_remote *remote, const struct keel_header *header,
@@ -156,7 +160,8 @@ void keel_unexpected_add(struct keel_remote *remote, const struct keel_header *h
 		return;
 	}
 	queue->unexpected_bytes += keel_message_cost(len);
-	fill_in(message, remote->engine, header, len, is_rndv);
+	fill_in(message, header, len, is_rndv);
+	count_message(source, len, is_rndv);
 	keel_copy(message->payload, payload, len);
 	message->is_envelope = is_envelope;
 	if (is_envelope)
@@ -166,24 +171,28 @@ void keel_unexpected_add(struct keel_remote *remote, const struct keel_header *h
 }
 
 void keel_unexpected_add_eager(struct keel_remote *remote, const struct keel_header *header,
-			       const void *payload, size_t len, struct keel_match *match)
+			       const void *payload, size_t len, struct keel_match *match,
+			       struct keel_recv_queue *queue)
 {
-	struct keel_recv_queue *queue = remote->engine->queue;
+	size_t bytes = queue->unexpected_bytes + keel_message_cost(len);
 	struct keel_pool *pool = keel_message_pool(queue, len);
 	struct keel_message *message;
+	struct keel_source *source;
 
-	if (unlikely(!pool || !pool->free || queue->worst_pause || match->first_index ||
-		     queue->unexpected_bytes + keel_message_cost(len) >= queue->unexpected_limit)) {
+	if (unlikely(!pool || !pool->free || queue->is_throttled || match->first_index ||
+		     bytes >= queue->unexpected_limit)) {
 		keel_unexpected_add(remote, header, payload, len);
 		return;
 	}
+	queue->unexpected_bytes = bytes;
+	keel_forget_loads();
 	message = keel_pool_pop(pool);
-	queue->unexpected_bytes += keel_message_cost(len);
-	keel_forget_loads();
-	keel_match_list_unexpected(match, &message->entry, le64toh(header->arg), remote->source);
-	keel_forget_loads();
+	fill_in(message, header, len, false);
 	message->is_on_heap = false;
-	fill_in(message, remote->engine, header, len, false);
+	keel_forget_loads();
+	source = remote->source;
+	keel_match_list_unexpected(match, &message->entry, le64toh(header->arg), source);
+	count_message(source, len, false);
 	keel_copy(message->payload, payload, len);
 }
 
@@ -207,6 +216,7 @@ void keel_unexpected_ease_pauses(struct keel_recv_queue *queue, struct keel_sour
 	if (source->pause == KEEL_PAUSE_PAYLOADS && source->taken >= TELL_EVERY &&
 	    keel_list_empty(&source->paused_link->pending[KEEL_PENDING_CONTROL]))
 		tell(source, KEEL_PAUSE_PAYLOADS);
+	queue->is_throttled = queue->unexpected_bytes > 0;
 }
 
 void keel_unexpected_claim(struct keel_message *message, const void *context)

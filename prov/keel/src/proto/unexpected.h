@@ -17,17 +17,18 @@ struct keel_message {
 	uint32_t len;	   /* of `payload` */
 	bool is_rndv;	   /* `payload` is a struct keel_rts */
 	bool is_on_heap;   /* and not in a pool */
-	uint8_t data_flag; /* KEEL_HEADER_DATA, or 0 */
 	bool is_envelope;  /* it counts in its queue's `envelope_bytes` */
+	uint8_t data_flag; /* KEEL_HEADER_DATA, or 0 */
 	uint64_t payload[];
 };
 
 /* Keeps `len` bytes: an eager payload, or for RTS a struct keel_rts. Or else the session ends. */
 void keel_unexpected_add(struct keel_remote *remote, const struct keel_header *header,
 			 const void *payload, size_t len);
-/* The same for an eager message, whose match is known. A short one makes only a tail call. */
+/* The same for an eager message, given its match and queue. A short one makes only a tail call. */
 void keel_unexpected_add_eager(struct keel_remote *remote, const struct keel_header *header,
-			       const void *payload, size_t len, struct keel_match *match);
+			       const void *payload, size_t len, struct keel_match *match,
+			       struct keel_recv_queue *queue);
 /* For keel_unexpected_free(). */
 void keel_unexpected_ease_pauses(struct keel_recv_queue *queue, struct keel_source *source,
 				 size_t freed);
@@ -91,7 +92,7 @@ static inline void keel_unexpected_free(struct keel_message *message)
 	if (message->is_envelope)
 		queue->envelope_bytes -= keel_message_cost(len);
 	keel_message_release(queue, message, len);
-	if (unlikely(queue->worst_pause))
+	if (unlikely(queue->is_throttled))
 		keel_unexpected_ease_pauses(queue, source, keel_message_cost(len));
 }
 

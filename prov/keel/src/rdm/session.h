@@ -12,7 +12,7 @@ struct keel_session {
 	uint32_t peer_incarnation; /* from its last hello */
 	bool heard;		   /* there has been one, in any session */
 	bool rails_sent;	   /* in this session, and since it was last parked */
-	int gone_cause;		   /* why the peer was last given up; 0 once it is back */
+	uint16_t gone_cause;	   /* why the peer was last given up; 0 once it is back */
 };
 
 void keel_session_init(struct keel_session *session, struct keel_rdm *rdm);

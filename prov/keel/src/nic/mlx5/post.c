@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "nic/mlx5/post.h"
 
+#include <assert.h>
 #include <errno.h>
+#include <string.h>
 
 enum {
 	PLAIN_SRQ_SHIFT = 5, /* a WQE has its link and one segment */
@@ -248,6 +250,24 @@ void keel_mlx5_post_recv(struct keel_mlx5_qp *qp, const struct ibv_recv_wr *wr)
 }
 
 /*
+ * False, with nothing written, if the segment is empty. Its length and key move as one word, which
+ * has the length in its low half on this little-endian CPU.
+ */
+KEEL_INLINE bool write_plain_receive(__be64 *at, const struct ibv_sge *sge)
+{
+	uint64_t both;
+
+	static_assert(offsetof(struct ibv_sge, lkey) == offsetof(struct ibv_sge, length) + 4,
+		      "the key follows the length");
+	memcpy(&both, (const char *)sge + offsetof(struct ibv_sge, length), sizeof(both));
+	if (unlikely(!(uint32_t)both))
+		return false;
+	at[0] = htobe64(both << 32 | both >> 32);
+	at[1] = htobe64(sge->addr);
+	return true;
+}
+
+/*
  * Returns the first that it has not posted. A plain receive has one segment, which fills its WQE.
  */
 KEEL_INLINE struct ibv_recv_wr *write_srq_wqes(struct keel_mlx5_srq *srq, struct ibv_recv_wr *wr,
@@ -262,14 +282,11 @@ KEEL_INLINE struct ibv_recv_wr *write_srq_wqes(struct keel_mlx5_srq *srq, struct
 
 	for (; wr && head != tail; wr = wr->next, posted++) {
 		struct mlx5_wqe_srq_next_seg *wqe = (void *)(ring + (head << shift));
-		const struct ibv_sge *sge = wr->sg_list;
 
 		if (!only_plain)
 			write_receive((char *)(wqe + 1), (char *)wqe + ((size_t)1 << shift), wr);
-		else if (likely(wr->num_sge && sge->length))
-			keel_mlx5_write_pointer((char *)(wqe + 1), sge->addr, sge->length,
-						sge->lkey);
-		else
+		else if (unlikely(!wr->num_sge ||
+				  !write_plain_receive((__be64 *)(wqe + 1), wr->sg_list)))
 			break;
 		work[head] = (struct keel_work *)(uintptr_t)wr->wr_id;
 		head = be16toh(wqe->next_wqe_index);
