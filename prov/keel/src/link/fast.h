@@ -57,9 +57,12 @@ KEEL_INLINE bool keel_link_try_commit(struct keel_link *link, struct keel_shm_ro
 	return keel_shm_commit(&link->shm, size);
 }
 
-KEEL_INLINE void keel_link_commit(struct keel_link *link, struct keel_shm_room room, size_t size)
+/* For a room from keel_shm_reserve(). */
+KEEL_INLINE void keel_link_commit(struct keel_link *link, struct keel_shm_room room,
+				  size_t header_len, size_t payload_len)
 {
-	if (!keel_link_try_commit(link, room, size))
+	keel_shm_describe(&link->shm, room, header_len, payload_len, 0);
+	if (!keel_link_try_commit(link, room, header_len + payload_len))
 		keel_shm_ring_peer(&link->shm, KEEL_SHM_WAKE_SLEEPER);
 }
 

@@ -259,10 +259,10 @@ static bool write_seg_data(struct rndv_send *send, size_t len)
 
 	if (!room.record)
 		return false;
+	keel_iov_gather(room.payload, send->iov, send->iov_count, send->offset, len);
 	header = (void *)room.record->bytes;
 	*header = (struct keel_header){ KEEL_PKT_SEG_DATA, .arg = htole64(send->recv_id) };
-	keel_iov_gather(room.payload, send->iov, send->iov_count, send->offset, len);
-	keel_link_commit(link, room, sizeof(*header) + len);
+	keel_link_commit(link, room, sizeof(*header), len);
 	return true;
 }
 

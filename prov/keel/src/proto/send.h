@@ -134,7 +134,7 @@ KEEL_INLINE bool keel_eager_send_in_place(struct keel_engine *engine, struct kee
 		return false;
 	keel_copy(room.payload, buf, len);
 	keel_eager_write_header((void *)room.record->bytes, header_flags, tag, data);
-	keel_link_commit(&remote->link, room, header_len + len);
+	keel_link_commit(&remote->link, room, header_len, len);
 	keel_engine_count_copy(engine, len);
 	if (keel_ep_tx_is_awaited(engine->ep, flags))
 		keel_ep_finish_tx(engine->ep, context, flags, KEEL_CAUSE_NONE);

@@ -85,8 +85,9 @@ KEEL_INLINE ssize_t send_in_slot(struct keel_rdm *rdm, struct keel_remote *remot
 {
 	uint8_t header_flags = keel_header_flags(flags);
 	size_t header_len = keel_header_size(header_flags);
-	const struct keel_shm_room room =
-		keel_shm_take_inline(&remote->link.shm, header_len, len, 0);
+	const struct keel_shm_room room = keel_shm_inline_room(
+		keel_shm_begin_record(&remote->link.shm, header_len + len, header_len, 0),
+		header_len);
 	bool is_seen;
 
 	keel_eager_write_header((void *)room.record->bytes, header_flags, tag, data);

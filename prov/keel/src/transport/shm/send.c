@@ -32,20 +32,17 @@ void keel_shm_look_for_false_stamps(struct keel_shm_channel *channel, size_t len
 }
 
 static struct keel_shm_room reserve(struct keel_shm_channel *channel, size_t header_len,
-				    size_t payload_len, uint8_t flags)
+				    size_t payload_len)
 {
+	struct keel_shm_record *record = keel_shm_record_at(channel->ring, channel->tx.position);
 	size_t size = header_len + payload_len;
-	struct keel_shm_record *record;
 	ssize_t offset;
 
 	if (size <= KEEL_SHM_INLINE_BYTES && make_room(channel, size))
-		return keel_shm_take_inline(channel, header_len, payload_len, flags);
+		return keel_shm_inline_room(record, header_len);
 	if (size <= KEEL_SHM_INLINE_BYTES || payload_len > KEEL_SHM_BLOCK_SIZE ||
 	    !make_room(channel, 0) || (offset = keel_shm_pool_get(channel, payload_len)) < 0)
 		return (struct keel_shm_room){ 0 };
-	record = keel_shm_begin_record(channel, 0, header_len, flags | KEEL_SHM_POOLED);
-	record->pooled.offset = offset;
-	record->pooled.len = payload_len;
 	return (struct keel_shm_room){ record, keel_shm_iface_of(channel)->pool.bytes + offset };
 }
 
@@ -53,18 +50,31 @@ struct keel_shm_room keel_shm_reserve(struct keel_shm_channel *channel, size_t h
 				      size_t payload_len)
 {
 	return channel->tx.stalled ? (struct keel_shm_room){ 0 }
-				   : reserve(channel, header_len, payload_len, 0);
+				   : reserve(channel, header_len, payload_len);
+}
+
+void keel_shm_describe(struct keel_shm_channel *channel, struct keel_shm_room room,
+		       size_t header_len, size_t payload_len, uint8_t flags)
+{
+	if (header_len + payload_len <= KEEL_SHM_INLINE_BYTES) {
+		keel_shm_begin_record(channel, header_len + payload_len, header_len, flags);
+		return;
+	}
+	keel_shm_begin_record(channel, 0, header_len, flags | KEEL_SHM_POOLED);
+	room.record->pooled.offset = (char *)room.payload - keel_shm_iface_of(channel)->pool.bytes;
+	room.record->pooled.len = payload_len;
 }
 
 static bool write_record(struct keel_shm_channel *channel, const char *bytes, size_t len,
 			 size_t header_len, uint8_t flags)
 {
-	const struct keel_shm_room room = reserve(channel, header_len, len - header_len, flags);
+	const struct keel_shm_room room = reserve(channel, header_len, len - header_len);
 
 	if (!room.record)
 		return false;
-	memcpy(room.record->bytes, bytes, header_len);
 	memcpy(room.payload, bytes + header_len, len - header_len);
+	memcpy(room.record->bytes, bytes, header_len);
+	keel_shm_describe(channel, room, header_len, len - header_len, flags);
 	keel_shm_publish(channel, len <= KEEL_SHM_INLINE_BYTES ? len : 0);
 	channel->tx.written += len;
 	return true;

@@ -8,7 +8,11 @@
 /* Work requests between two flushes, with the reads. */
 #define KEEL_SHM_DEPTH 62
 
-/* For a packet whose payload the caller writes in place. keel_shm_commit() must follow. */
+/*
+ * For a packet that the caller writes in place; keel_shm_describe() and keel_shm_commit() must
+ * follow. The payload comes first. The peer polls the record's cache line, and would take it back
+ * meanwhile.
+ */
 struct keel_shm_room {
 	struct keel_shm_record *record; /* NULL if there is none; the header goes in its `bytes` */
 	void *payload;
@@ -16,6 +20,8 @@ struct keel_shm_room {
 
 struct keel_shm_room keel_shm_reserve(struct keel_shm_channel *channel, size_t header_len,
 				      size_t payload_len);
+void keel_shm_describe(struct keel_shm_channel *channel, struct keel_shm_room room,
+		       size_t header_len, size_t payload_len, uint8_t flags);
 /* Whether a record of `len` bytes fits. It may read the peer's head. */
 bool keel_shm_make_room(struct keel_shm_channel *channel, size_t len);
 
@@ -48,13 +54,9 @@ KEEL_INLINE struct keel_shm_record *keel_shm_begin_record(struct keel_shm_channe
 	return record;
 }
 
-KEEL_INLINE struct keel_shm_room keel_shm_take_inline(struct keel_shm_channel *channel,
-						      size_t header_len, size_t payload_len,
-						      uint8_t flags)
+KEEL_INLINE struct keel_shm_room keel_shm_inline_room(struct keel_shm_record *record,
+						      size_t header_len)
 {
-	struct keel_shm_record *record =
-		keel_shm_begin_record(channel, header_len + payload_len, header_len, flags);
-
 	return (struct keel_shm_room){ record, (char *)record + KEEL_SHM_RECORD_HEAD + header_len };
 }
 
