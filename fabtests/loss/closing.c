@@ -470,6 +470,22 @@ TEST_RDM_AND_FRAMED(closing, the_close_timeout_bounds_the_wait_if_it_is_set)
 	end_workers();
 }
 
+/* The injects are not signalled, so only the ack in the reply shows that they have arrived. */
+TEST_RDM_AND_FRAMED(closing, what_the_peer_has_acknowledged_is_no_loss_with_no_time_to_wait)
+{
+	struct workers both;
+
+	set_keel("CLOSE_TIMEOUT", "0");
+	both = open_warm_workers(.type = type);
+	run(both.sender, send_all, .count = FEW, .inject = true);
+	run(both.receiver, receive_all, .count = FEW);
+	run(both.receiver, send_all, .count = 1);
+	run(both.sender, receive_all, .count = 1);
+	must(run(both.receiver, await_sends, .count = 1));
+	must(run(both.sender, close_endpoint, 0));
+	end_workers();
+}
+
 /* Nobody is left who could receive them. */
 TEST(rdm_closing, it_neither_waits_for_sends_to_itself_nor_reports_them)
 {

@@ -201,7 +201,6 @@ static void fail_each_call(enum fi_ep_type type)
 	long objects;
 
 	must(setenv("FI_KEEL_PEER_TIMEOUT", "2", 1));
-	must(setenv("FI_KEEL_CLOSE_TIMEOUT", "100ms", 1));
 
 	/* libfabric and rdma_cm keep what they open on first use. */
 	require(run_round(type));

@@ -411,12 +411,14 @@ static bool is_owed(const struct keel_tx *tx)
 bool keel_link_owes_peer(const struct keel_link *link)
 {
 	const struct keel_list *lists[] = { &link->unacked, &link->primary.posted };
+	uint64_t acked = keel_link_acked(link);
 	struct keel_pending *pending;
 	const struct keel_tx *tx;
 
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(lists); i++) {
 		keel_list_for_each(tx, lists[i], wr.node) {
-			if (is_owed(tx))
+			/* Unsignalled work stays posted after its ack has come. */
+			if (tx->seq > acked && is_owed(tx))
 				return true;
 		}
 	}
