@@ -184,10 +184,10 @@ TEST_RDM_AND_FRAMED(manual, messages_that_arrive_during_a_close_are_not_copied)
 	struct buffer area = map_area();
 
 	post_receives(pair.b, area, TAG);
+	/* The close waits for this. It comes first, since a send may fill receive buffers too. */
+	run_here(pair.b, send_all, .count = 1, .flags = FI_DELIVERY_COMPLETE);
 	protect(area);
 	run_here(pair.a, send_all, .count = COUNT, .tag = TAG, .inject = true);
-	/* This gives the close something to wait for. */
-	run_here(pair.b, send_all, .count = 1, .flags = FI_DELIVERY_COMPLETE);
 	release(&pair.b->ep->fid);
 	require_untouched(area);
 }
