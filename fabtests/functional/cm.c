@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Making and ending MSG connections. */
 #include <netinet/in.h>
+#include <pthread.h>
 
 #include "../common/fixture.h"
 
@@ -267,4 +268,36 @@ TEST(msg_cm, closing_without_shutdown_tells_the_peer)
 
 	release(&pair.b->ep->fid);
 	await_event(pair.a->eq, FI_SHUTDOWN, &pair.a->ep->fid);
+}
+
+static void *receive_and_shut_down(void *argument)
+{
+	struct node *node = argument;
+	struct fi_cq_data_entry entry;
+
+	require_eq(fi_cq_sread(node->rx_cq, &entry, 1, NULL, -1), 1);
+	must(fi_shutdown(node->ep, 0));
+	return NULL;
+}
+
+/* On iWARP a read behind the send proves its arrival, and the receiver can wake before that. */
+TEST(msg_cm, a_receiver_that_leaves_at_once_does_not_fail_the_send)
+{
+	for (int round = 0; round < 20; round++) {
+		struct pair pair = open_pair(.type = FI_EP_MSG, .cq_wait = FI_WAIT_UNSPEC);
+		struct buffer out = new_buffer(pair.a, .len = TINY_LEN);
+		pthread_t receiver;
+
+		in_case("round %d", round);
+		if (round % 2)
+			pair_warm(pair);
+		start_recv(pair.b, .buf = new_buffer(pair.b, .len = out.len));
+		must(pthread_create(&receiver, NULL, receive_and_shut_down, pair.b));
+		/* A receiver that is woken may preempt the sender. */
+		usleep(5000);
+		start_send(pair.a, .buf = out, .flags = FI_TRANSMIT_COMPLETE);
+		must(pthread_join(receiver, NULL));
+		await_success(pair.a->tx_cq, out.data);
+		release_all();
+	}
 }

@@ -21,7 +21,7 @@ if full; then
 fi
 
 # Each way in which siw differs from an adapter.
-only='/(reject_carries|connecting_where)' tests siw/functional keel_functional '.*_cm'
+only='/(reject_carries|connecting_where|a_receiver_that_leaves)' tests siw/functional keel_functional '.*_cm'
 tests siw/functional keel_functional '(msg|rdm)_(rma|fence)'
 only='/(replacing_a_qp|work_that_comes_too_late)' tests siw/faults keel_faults '.*_qp_error'
 skip=$(unless_recent_kernel) criterion siw/verbs-rules "$RULES" drivers

@@ -10,7 +10,12 @@
 
 enum {
 	SIGNAL_INTERVAL = 32,
-	BOUNCE_SLAB = 64
+	BOUNCE_SLAB = 64,
+	/*
+	 * siw may answer three reads ahead of its own next request, so the fourth answer comes
+	 * behind that. The fifth shows that the request's answer has arrived.
+	 */
+	CLOSING_READS = 5,
 };
 
 static struct keel_msg_send *slot_at(const struct keel_msg_tx *tx, uint32_t position)
@@ -259,18 +264,37 @@ static bool has_unreported_work(struct keel_msg_tx *tx, uint32_t end)
 	return false;
 }
 
+/* Stops the queue. False if the wait is given up. */
+static bool await_empty_read(struct keel_msg *msg)
+{
+	keel_msg_accept_empty_read(msg, IBV_SEND_SIGNALED, NULL, KEEL_MSG_UNREPORTED);
+	keel_msg_tx_stop(msg);
+	ring_doorbell(&msg->tx.doorbell);
+	return keel_linger(&msg->ep, KEEL_LINGER_LIMIT, has_sends);
+}
+
+/* The peer's completion for what has arrived here may need an answer to the read behind it. */
+static void answer_peer_reads(struct keel_msg *msg)
+{
+	for (int reads = 1; reads < CLOSING_READS; reads++) {
+		if (!keel_connection_is_up(&msg->connection) || !await_empty_read(msg))
+			return;
+	}
+}
+
 bool keel_msg_tx_linger(struct keel_ep *ep)
 {
 	struct keel_msg *msg = keel_msg_of(ep);
 	struct keel_msg_tx *tx = &msg->tx;
 	uint32_t end = tx->accepted;
 
-	if (!tx->limit || !(has_unreported_work(tx, end) || (end && !keel_msg_has_remote_ack(msg))))
+	if (!tx->limit || (keel_msg_has_remote_ack(msg) && !has_unreported_work(tx, end)))
 		return true;
-	keel_msg_accept_empty_read(msg, IBV_SEND_SIGNALED, NULL, KEEL_MSG_UNREPORTED);
-	keel_msg_tx_stop(msg);
-	ring_doorbell(&tx->doorbell);
-	return keel_linger(ep, KEEL_LINGER_LIMIT, has_sends) || !has_unreported_work(tx, end);
+	if (!await_empty_read(msg))
+		return !has_unreported_work(tx, end);
+	if (!keel_msg_has_remote_ack(msg))
+		answer_peer_reads(msg);
+	return true;
 }
 
 int keel_msg_reserve_bounce(struct keel_msg_tx *tx, size_t count)

@@ -20,7 +20,7 @@ int keel_msg_tx_start(struct keel_ep *ep, const uint8_t *params);
 void keel_msg_tx_stop(struct keel_msg *msg);
 /* Completes the work that a retired QP has left unfinished. */
 void keel_msg_tx_cancel(struct keel_msg *msg);
-/* If the application cannot know that its sends have arrived, stops the queue and waits. */
+/* If either side cannot know that its sends have arrived, stops the queue and waits. */
 bool keel_msg_tx_linger(struct keel_ep *ep);
 
 /* Polls if fewer than `slots` are free. Returns 0, or the data call's error. */
