@@ -22,8 +22,6 @@
 #define REAL_VERSION(name, version) ((__typeof__(&(name)))real_symbol(#name, version))
 #define REAL(name) REAL_VERSION(name, "IBVERBS_1.1")
 
-#define UNKNOWN_VENDOR 0xabcdef
-#define VENDOR_SIW 0x626d74
 #define MAX_DEVICES 32
 #define MAX_QPS 256
 
@@ -45,8 +43,6 @@ struct tracked_qp {
 	bool broken;
 	bool doomed; /* to be broken after the doorbell that it is ringing */
 };
-
-struct verbs_disguise verbs_disguise;
 
 /* Guards all below: the provider's own thread creates, posts to and destroys QPs as well. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -310,31 +306,6 @@ static int watched_poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *wc)
 	return polled > 0 ? hide_tracked_send(wc, polled) : polled;
 }
 
-static int disguise_port(int ret, struct ibv_port_attr *attr)
-{
-	if (!ret && verbs_disguise.max_msg_size)
-		attr->max_msg_sz = verbs_disguise.max_msg_size;
-	return ret;
-}
-
-/* Only the vendor id tells keel of siw's quirks, and a disguised siw still has them. */
-static void hide_vendor(struct ibv_device_attr *attr)
-{
-	if (attr->vendor_id == VENDOR_SIW)
-		add(&counts.vendors_shown, 1);
-	else
-		attr->vendor_id = UNKNOWN_VENDOR;
-}
-
-static int disguise_device(int ret, struct ibv_device_attr *attr)
-{
-	if (!ret && verbs_disguise.inline_rule != INLINE_AS_IS)
-		hide_vendor(attr);
-	if (!ret && verbs_disguise.no_srq)
-		attr->max_srq = 0;
-	return ret;
-}
-
 static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr,
 		      size_t size)
 {
@@ -425,26 +396,6 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 	return context;
 }
 
-static struct ibv_qp *create_disguised_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
-{
-	uint32_t wanted = attr->cap.max_inline_data;
-	struct ibv_qp *qp;
-
-	if (verbs_disguise.inline_rule == INLINE_AS_IS)
-		return REAL(ibv_create_qp)(pd, attr);
-	if (verbs_disguise.inline_rule == INLINE_REFUSED && wanted > verbs_disguise.max_inline) {
-		errno = verbs_disguise.refusal_errno;
-		return NULL;
-	}
-
-	/* The real device may grant more than was asked. The one imitated does not. */
-	wanted = MIN(wanted, verbs_disguise.max_inline);
-	attr->cap.max_inline_data = wanted;
-	qp = REAL(ibv_create_qp)(pd, attr);
-	attr->cap.max_inline_data = MIN(attr->cap.max_inline_data, wanted);
-	return qp;
-}
-
 /* libfabric's verbs provider probes every device at start-up, whichever provider is asked for. */
 static bool is_in_libfabric(const void *code)
 {
@@ -455,7 +406,7 @@ static bool is_in_libfabric(const void *code)
 
 struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
-	struct ibv_qp *qp = create_disguised_qp(pd, qp_init_attr);
+	struct ibv_qp *qp = disguise_create_qp(REAL(ibv_create_qp), pd, qp_init_attr);
 
 	if (!qp) {
 		add(&counts.qps_refused, !is_in_libfabric(__builtin_return_address(0)));
@@ -522,15 +473,11 @@ int ibv_destroy_qp(struct ibv_qp *qp)
 struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 				unsigned int access)
 {
+	int refusal = disguise_region_errno(access);
 	struct ibv_mr *mr;
 
-	if (verbs_disguise.next_region_errno) {
-		errno = verbs_disguise.next_region_errno;
-		verbs_disguise.next_region_errno = 0;
-		return NULL;
-	}
-	if (verbs_disguise.writable_region_errno && (access & IBV_ACCESS_LOCAL_WRITE)) {
-		errno = verbs_disguise.writable_region_errno;
+	if (refusal) {
+		errno = refusal;
 		return NULL;
 	}
 	mr = REAL_VERSION(ibv_reg_mr_iova2, "IBVERBS_1.8")(pd, addr, length, iova, access);
@@ -577,6 +524,7 @@ struct verbs_counts verbs_counts(void)
 	pthread_mutex_lock(&lock);
 	copy = counts;
 	pthread_mutex_unlock(&lock);
+	copy.vendors_shown = disguise_vendors_shown();
 	return copy;
 }
 

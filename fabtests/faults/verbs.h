@@ -11,26 +11,7 @@
 
 #include "../../lab/sim/connectx_probe.h"
 #include "../common/buffer.h"
-
-enum inline_rule {
-	INLINE_AS_IS,
-	INLINE_REFUSED,
-	INLINE_LOWERED
-};
-
-/* Set before the first libfabric call. */
-struct verbs_disguise {
-	enum inline_rule inline_rule; /* any but INLINE_AS_IS also asks to hide the vendor */
-	uint32_t max_inline;
-	int refusal_errno;
-	uint32_t max_msg_size;
-	bool unopenable;
-	bool no_srq;
-	int writable_region_errno; /* registering for writes fails; may be set at any time */
-	int next_region_errno;	   /* the same for any one registration */
-};
-
-extern struct verbs_disguise verbs_disguise;
+#include "disguise.h"
 
 /* Since the process began. */
 struct verbs_counts {
