@@ -62,6 +62,43 @@ TEST_MSG_AND_RDM(queues, a_full_send_queue_says_try_again_and_then_recovers)
 	exchange(pair.a, pair.b, len);
 }
 
+TEST(rdm_queues, a_fenced_send_takes_one_place_in_the_send_queue)
+{
+	struct pair pair =
+		open_warm_pair(.type = FI_EP_RDM, .queue_size = SMALL_QUEUE, .caps = FI_FENCE);
+	struct op send = { .buf = new_buffer(pair.a, .len = EAGER_LIMIT + 1, .seed = 1),
+			   .flags = FI_FENCE };
+	struct buffer in = new_buffer(pair.b, .len = send.buf.len);
+	size_t count = fill_queue(op_send, pair.a, &send, pair.a->info->tx_attr->size);
+
+	for (size_t i = 0; i < count; i++) {
+		start_recv(pair.b, .buf = in);
+		await_received(pair.b, in, send.buf);
+	}
+	await_successes(pair.a->tx_cq, count);
+}
+
+/* The reads of a rendezvous wait for the same QP as its receiver's sends. */
+TEST(rdm_queues, receives_take_no_place_in_the_send_queue)
+{
+	const size_t count = 500;
+	struct pair pair = open_warm_pair(.type = FI_EP_RDM, .queue_size = SMALL_QUEUE);
+	size_t size = pair.b->info->tx_attr->size;
+	struct buffer out = new_buffer(pair.a, .len = EAGER_LIMIT + 1, .seed = 1);
+	struct buffer in = new_buffer(pair.b, .len = out.len);
+
+	for (size_t i = 0; i < count; i++)
+		start_send(pair.a, .buf = out, .tag = 1);
+	await_arrival(pair.a, pair.b);
+	for (size_t i = 0; i < count; i++)
+		must(try_recv(pair.b, .buf = in, .tag = 1));
+	for (size_t i = 0; i < size; i++)
+		must(try_send(pair.b, .tag = 1));
+	await_successes(pair.b->rx_cq, count);
+	await_successes(pair.b->tx_cq, size);
+	await_successes(pair.a->tx_cq, count);
+}
+
 TEST(msg_queues, a_full_receive_queue_says_try_again_and_then_recovers)
 {
 	struct pair pair = open_pair(.type = FI_EP_MSG, .queue_size = SMALL_QUEUE);

@@ -238,6 +238,23 @@ TEST(order, a_fenced_send_waits_for_a_read_on_the_adapter)
 	await_successes(pair.a->tx_cq, 2);
 }
 
+/* With the cable out, the sends wait for the ack that shows the write. */
+TEST(order, a_whole_send_queue_can_wait_behind_a_write)
+{
+	struct pair pair = open_warm_pair(.type = FI_EP_RDM, .caps = ONE_SIDED);
+	struct buffer out = new_buffer(pair.a, .len = WORD, .seed = 1);
+	size_t size = pair.a->info->tx_attr->size;
+
+	start_write(pair.a, .buf = out, .remote = new_region(pair.b, .len = WORD));
+	await_sent(pair.a, out);
+	sim("carrier sim0:1 down");
+	for (size_t i = 0; i < size; i++)
+		must(try_send(pair.a, .tag = TAG));
+	require_eq(try_send(pair.a, .tag = TAG), -FI_EAGAIN);
+	sim("carrier sim0:1 up");
+	await_successes(pair.a->tx_cq, size);
+}
+
 TEST(order, messages_go_on_while_the_cable_is_out)
 {
 	struct pair pair = open_warm_pair(.type = FI_EP_RDM);

@@ -144,8 +144,9 @@ struct keel_link {
 	struct keel_link_group *group;
 
 	struct keel_list pending[KEEL_PENDING_CLASSES];
-	size_t pending_count;
-	struct keel_task task; /* runs keel_link_progress() */
+	unsigned int pending_count;
+	unsigned int submitted_count; /* those of them that keel_link_submit() has queued */
+	struct keel_task task;	      /* runs keel_link_progress() */
 	/* Work that waits for the peer's ack, and between connections all unfinished work. */
 	struct keel_list unacked;
 	struct keel_flow flow;
@@ -187,7 +188,10 @@ void keel_link_queue(struct keel_link *link, struct keel_pending *pending,
 		     enum keel_pending_class class);
 void keel_link_queue_first(struct keel_link *link, struct keel_pending *pending,
 			   enum keel_pending_class class);
-/* Queues in the ordered class, and posts at once, unless `more` is to share the doorbell. */
+/*
+ * Queues a transmit operation of the application's in the ordered class. It is posted at once,
+ * unless `more` is to share the doorbell.
+ */
 void keel_link_submit(struct keel_link *link, struct keel_pending *pending, bool more);
 /* Queues a control packet, whose body the caller then fills in. NULL ends the session. */
 struct keel_packet *keel_link_send_control(struct keel_link *link, struct keel_header header,
@@ -246,6 +250,7 @@ static inline void keel_link_dequeue(struct keel_link *link, struct keel_pending
 		return;
 	keel_list_detach(&pending->node);
 	link->pending_count--;
+	link->submitted_count -= pending->is_submitted;
 }
 
 static inline struct keel_link *keel_link_of(struct keel_channel *channel)

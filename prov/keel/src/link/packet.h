@@ -26,6 +26,7 @@ struct keel_pending {
 	 * queue, and returns true; or it returns false to wait until the link is woken.
 	 */
 	bool (*progress)(struct keel_pending *pending, enum keel_pending_class class);
+	bool is_submitted; /* while it is queued: it is counted in its link's `submitted_count` */
 };
 
 enum keel_tx_flag {

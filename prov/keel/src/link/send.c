@@ -209,10 +209,13 @@ void keel_link_wake(struct keel_link *link)
 	keel_task_schedule(&link->task, link->group->rc.poller);
 }
 
-static void insert(struct keel_link *link, struct keel_pending *pending, struct keel_list *position)
+static void insert(struct keel_link *link, struct keel_pending *pending, struct keel_list *position,
+		   bool is_submitted)
 {
 	keel_list_append(position, &pending->node);
+	pending->is_submitted = is_submitted;
 	link->pending_count++;
+	link->submitted_count += is_submitted;
 	link->fast_limit = 0;
 }
 
@@ -220,7 +223,7 @@ void keel_link_queue(struct keel_link *link, struct keel_pending *pending,
 		     enum keel_pending_class class)
 {
 	keel_link_dequeue(link, pending);
-	insert(link, pending, &link->pending[class]);
+	insert(link, pending, &link->pending[class], false);
 	keel_link_wake(link);
 }
 
@@ -228,13 +231,13 @@ void keel_link_queue_first(struct keel_link *link, struct keel_pending *pending,
 			   enum keel_pending_class class)
 {
 	keel_link_dequeue(link, pending);
-	insert(link, pending, link->pending[class].next);
+	insert(link, pending, link->pending[class].next, false);
 	keel_link_wake(link);
 }
 
 void keel_link_submit(struct keel_link *link, struct keel_pending *pending, bool more)
 {
-	insert(link, pending, &link->pending[KEEL_PENDING_ORDERED]);
+	insert(link, pending, &link->pending[KEEL_PENDING_ORDERED], true);
 	if (more)
 		keel_link_wake(link);
 	else

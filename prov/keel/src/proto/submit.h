@@ -12,9 +12,10 @@
  */
 int keel_fence_start(struct keel_remote *remote);
 
+/* keel's own entries in the pending queue take nothing from `tx_attr->size`. */
 static inline size_t keel_remote_backlog(const struct keel_remote *remote)
 {
-	return keel_max(remote->link.pending_count, remote->ops.atomics);
+	return keel_max(remote->link.submitted_count, remote->ops.atomics);
 }
 
 /* Returns 0 or the call's error. A caller that only ever sends must make its own progress. */
