@@ -166,7 +166,7 @@ TEST(fork, a_child_does_not_keep_the_parents_memory_watched)
 
 static struct buffer map_watched_area(struct rig *rig)
 {
-	struct buffer area = map_area(NULL, 4 * AREA_LEN, 0);
+	struct buffer area = map_distant_area(4 * AREA_LEN);
 
 	/* A hole behind it to grow into, and a mapping of another kind on each side. */
 	must(mprotect(area.data, AREA_LEN, PROT_NONE));
@@ -367,7 +367,7 @@ static bool child_has(struct buffer buf)
 
 TEST(pinned, an_old_kernel_gets_fork_protection_with_no_setting)
 {
-	struct buffer buf = map_area(NULL, AREA_LEN, 0), region;
+	struct buffer buf = map_distant_area(AREA_LEN), region;
 	struct rig rig;
 
 	pose_as_old_kernel();

@@ -56,7 +56,7 @@ static void *move_other_over(void *arg)
 /* Nothing else may unmap while the watcher is held, so the buffers are mapped apart. */
 static struct buffer map_lone_area(void)
 {
-	struct buffer area = map_area(NULL, 3 * AREA_LEN, 0);
+	struct buffer area = map_distant_area(3 * AREA_LEN);
 
 	must(mprotect(area.data, AREA_LEN, PROT_NONE));
 	must(mprotect(area.data + 2 * AREA_LEN, AREA_LEN, PROT_NONE));
@@ -109,7 +109,7 @@ TEST(races, a_watched_mapping_that_is_moved_over_a_buffer_is_used_before_that_is
 /* Growing raises no event, and leaves the address watched. The discard is the event that hides. */
 TEST(races, on_rhel_8_a_mapping_that_grows_over_a_buffer_is_used_while_one_event_hides_another)
 {
-	struct buffer area = map_area(NULL, 2 * AREA_LEN, 0);
+	struct buffer area = map_distant_area(2 * AREA_LEN);
 	struct race race = { .buf = slot(area, 1, AREA_LEN) };
 	pthread_t thread;
 	struct rig rig;

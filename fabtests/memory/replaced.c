@@ -91,7 +91,7 @@ static void attach_and_detach_over(struct buffer buf)
 static void require_new_pages_are_used(replacement *replace)
 {
 	struct rig rig = open_cached_rig(AREA_LEN);
-	struct buffer buf = map_area(NULL, AREA_LEN, 0);
+	struct buffer buf = map_distant_area(AREA_LEN);
 
 	for (enum role role = 0; role < ROLES; role++) {
 		uint64_t invalidations;
@@ -125,7 +125,7 @@ TEST_REPLACEMENT(shmat_over_the_buffer, attach_and_detach_over)
 TEST(replaced, an_unreported_replacement_stays_known_when_the_address_is_watched_again)
 {
 	struct rig rig = open_cached_rig(AREA_LEN);
-	struct buffer area = map_area(NULL, 2 * AREA_LEN, 0), buf = slot(area, 0, AREA_LEN);
+	struct buffer area = map_distant_area(2 * AREA_LEN), buf = slot(area, 0, AREA_LEN);
 
 	spin_until(cost_of(&rig, SENT, buf) == 0);
 	attach_and_detach_over(area);
@@ -140,7 +140,7 @@ TEST(replaced, new_pages_are_used_on_rhel_8)
 		unmap_and_map, move_away,   move_over,		shrink_and_grow,
 		discard,       free_lazily, map_over_last_page, attach_and_detach_over,
 	};
-	struct buffer buf = map_area(NULL, AREA_LEN, 0);
+	struct buffer buf = map_distant_area(AREA_LEN);
 	struct rig rig;
 
 	old_kernel.is_rhel_8 = true;
@@ -179,7 +179,7 @@ TEST(replaced, an_old_kernel_that_may_replace_a_pinned_page_gets_no_cache)
 TEST(replaced, new_pages_are_used_where_userfaultfd_is_refused)
 {
 	static replacement *const replacements[] = { unmap_and_map, map_over, move_away, discard };
-	struct buffer buf = map_area(NULL, AREA_LEN, 0);
+	struct buffer buf = map_distant_area(AREA_LEN);
 	struct rig rig;
 
 	refuse_system_call(SYS_userfaultfd);

@@ -81,3 +81,15 @@ struct buffer map_area(void *addr, size_t len, int flags)
 	require(data != MAP_FAILED);
 	return (struct buffer){ .data = data, .len = len };
 }
+
+/* The kernel fills a gap from one end, so the area lies in the middle of a large one. */
+struct buffer map_distant_area(size_t len)
+{
+	const size_t margin = 1024 * MIB;
+	char *gap = mmap(NULL, len + 2 * margin, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	require(gap != MAP_FAILED);
+	must(munmap(gap, margin));
+	must(munmap(gap + margin + len, margin));
+	return map_area(gap + margin, len, MAP_FIXED);
+}

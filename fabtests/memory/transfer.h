@@ -43,5 +43,7 @@ bool is_cacheable(enum role role);
 
 /* Private, anonymous and writable. `addr` and `flags` may be 0. */
 struct buffer map_area(void *addr, size_t len, int flags);
+/* The same, for a test that makes a hole in it: no other thread's mmap() will choose that hole. */
+struct buffer map_distant_area(size_t len);
 
 #endif
