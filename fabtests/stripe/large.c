@@ -59,6 +59,21 @@ long share_of(struct large *large, unsigned int port)
 	return (port_bytes(port) - before) / 2 * 100 / (long)large->from.len;
 }
 
+static int compare_shares(const void *a, const void *b)
+{
+	return (int)(*(const long *)a - *(const long *)b);
+}
+
+long median_share_of(struct large *large, unsigned int port)
+{
+	long shares[9];
+
+	for (size_t i = 0; i < ARRAY_SIZE(shares); i++)
+		shares[i] = share_of(large, port);
+	qsort(shares, ARRAY_SIZE(shares), sizeof(*shares), compare_shares);
+	return shares[ARRAY_SIZE(shares) / 2];
+}
+
 void await_striping(struct large *large, unsigned int port)
 {
 	wait_until(share_of(large, port) > 0);

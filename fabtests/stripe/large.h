@@ -33,6 +33,11 @@ void move_large(struct large *large);
 long port_bytes(unsigned int port);
 /* Moves it, and returns the percentage of its bytes that took this port. */
 long share_of(struct large *large, unsigned int port);
+/*
+ * The median of several. One transfer may take the primary channel alone, if its sender is delayed
+ * before it has given the lanes their keys.
+ */
+long median_share_of(struct large *large, unsigned int port);
 /* Moves it until that port has carried a part. */
 void await_striping(struct large *large, unsigned int port);
 /* Moves it until the pair has so many more QPs, which are those of its lanes, and they work. */

@@ -13,7 +13,7 @@ TEST(rails, each_kind_of_transfer_takes_both_and_is_not_copied)
 		long share;
 
 		await_lanes(&large, 4);
-		share = share_of(&large, 1);
+		share = median_share_of(&large, 1);
 		require(share >= 30 && share <= 70);
 	}
 	require_eq(domain_totals(pair.a).bytes_copied + domain_totals(pair.b).bytes_copied, copied);
@@ -24,7 +24,7 @@ TEST(rails, nodes_on_different_ports_use_both)
 	struct large large = new_large(open_pair_on_ports(1, 2), BY_MESSAGE, LARGE_LEN);
 
 	await_lanes(&large, 4);
-	require(share_of(&large, 0) >= 30 && share_of(&large, 1) >= 30);
+	require(median_share_of(&large, 0) >= 30 && median_share_of(&large, 1) >= 30);
 }
 
 TEST(rails, vectors_odd_lengths_and_truncation_come_out_right)
@@ -78,7 +78,7 @@ TEST(rails, a_slow_rail_gets_less_with_no_weight)
 
 		sim("slow sim%u:1 48", slow);
 		sim("slow sim%u:1 16", !slow);
-		share = share_of(&large, slow);
+		share = median_share_of(&large, slow);
 		in_case("sim%u took %ld%%", slow, share);
 		require(share >= 15 && share <= 35);
 	}
@@ -91,6 +91,7 @@ TEST(rails, the_totals_give_the_bytes_on_each_at_both_ends)
 	struct fi_keel_list none = { 0 };
 
 	await_lanes(&large, 4);
+	wait_until(share_of(&large, 1) >= 30);
 	for (unsigned int i = 0; i < 4; i++) {
 		struct fi_keel_rail_totals rail = rail_totals(nodes[i / 2], i % 2);
 
@@ -167,8 +168,8 @@ TEST(four_rails, two_local_ranks_share_those_that_neither_has)
 	must(setenv("MPI_LOCALNRANKS", "2", 1));
 	large = new_large(open_pair_on_ports(1, 1), BY_MESSAGE, LARGE_LEN);
 	await_lanes(&large, 6);
-	require(share_of(&large, 0) >= 20 && share_of(&large, 2) >= 20 &&
-		share_of(&large, 3) >= 20);
+	require(median_share_of(&large, 0) >= 20 && median_share_of(&large, 2) >= 20 &&
+		median_share_of(&large, 3) >= 20);
 	require_eq(port_bytes(1), 0);
 }
 
