@@ -10,7 +10,8 @@
 #include "port.h"
 
 enum {
-	COUNTED_TIMES = 1024
+	COUNTED_TIMES = 1024,
+	EMPTY_POLL_SAMPLES = 9,
 };
 
 static inline void require_callgrind(bool needs_tags)
@@ -45,14 +46,17 @@ static inline void dump_count(const char *figure, size_t at, int times)
 	CALLGRIND_DUMP_STATS_AT(name);
 }
 
+/* In several samples, because keel reads the clock more often after its caller has been delayed. */
 static inline void count_empty_polls(struct port *port, const char *figure, size_t at)
 {
-	begin_count();
-	CALLGRIND_TOGGLE_COLLECT;
-	for (int i = 0; i < COUNTED_TIMES; i++)
-		port->stack->poll(port);
-	CALLGRIND_TOGGLE_COLLECT;
-	dump_count(figure, at, COUNTED_TIMES);
+	for (int sample = 0; sample < EMPTY_POLL_SAMPLES; sample++) {
+		begin_count();
+		CALLGRIND_TOGGLE_COLLECT;
+		for (int i = 0; i < COUNTED_TIMES; i++)
+			port->stack->poll(port);
+		CALLGRIND_TOGGLE_COLLECT;
+		dump_count(figure, at, COUNTED_TIMES);
+	}
 }
 
 #endif
