@@ -1,12 +1,33 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Order, empty work and late work, in which Soft-iWARP goes its own way. */
+#include <sched.h>
+
 #include "departures.h"
 
 /* What depends on the timing of a real device is tried this often. */
 #define ROUNDS 50
 #define SINK_OFFSET 1024
 
-/* Posts a read and then `second`, with one doorbell. */
+static void move_to_next_cpu(void)
+{
+	static cpu_set_t allowed;
+	int cpu = sched_getcpu();
+	cpu_set_t next;
+
+	if (!CPU_COUNT(&allowed))
+		must(sched_getaffinity(0, sizeof(allowed), &allowed));
+	do
+		cpu = (cpu + 1) % CPU_SETSIZE;
+	while (!CPU_ISSET(cpu, &allowed));
+	CPU_ZERO(&next);
+	CPU_SET(cpu, &next);
+	must(sched_setaffinity(0, sizeof(next), &next));
+}
+
+/*
+ * Posts a read and then `second`, with one doorbell. For a caller that stays on one CPU, siw may
+ * answer every read before `second` has left. For one that has just moved, it seldom does.
+ */
 static void post_behind_read(struct end *end, struct work *second)
 {
 	struct work read;
@@ -14,6 +35,7 @@ static void post_behind_read(struct end *end, struct work *second)
 	prepare(&read, end, IBV_WR_RDMA_READ, MESSAGE_SIZE);
 	read.sge.addr += SINK_OFFSET;
 	read.wr.next = &second->wr;
+	move_to_next_cpu();
 	must(post(end, &read));
 }
 
