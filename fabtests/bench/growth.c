@@ -8,6 +8,11 @@ enum {
 	STEPS_IN_SAMPLE = 12,
 	/* Their median leaves out one in which a sweep made work for this thread. */
 	SAMPLES = 5,
+	/*
+	 * Urgent work leaves a domain on a 2 ms timer until polls stop, and at callgrind's pace
+	 * most polls would set that timer. A pause before each sample ends that.
+	 */
+	PAUSE_US = 10000,
 	/* Below the ports that an endpoint is given. */
 	STRANGERS_PORTS = 1000
 };
@@ -69,6 +74,8 @@ void growth_count_steps(struct scene *scene, const char *figure,
 			void (*step)(struct scene *scene, size_t number))
 {
 	for (size_t number = 0; number < WARM_UP_STEPS + SAMPLES * STEPS_IN_SAMPLE; number++) {
+		if (number >= WARM_UP_STEPS && number % STEPS_IN_SAMPLE == 0)
+			usleep(PAUSE_US);
 		if (number % STEPS_IN_SAMPLE == 0)
 			begin_count();
 		CALLGRIND_TOGGLE_COLLECT;
