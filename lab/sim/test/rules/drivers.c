@@ -39,8 +39,10 @@ static void post_behind_read(struct end *end, struct work *second)
 	must(post(end, &read));
 }
 
-static bool send_ever_completes_first(int flags)
+/* Scheduling decides whether it happens, so where it is expected the rounds go on until it has. */
+static bool send_ever_completes_first(int flags, bool is_expected)
 {
+	long long deadline = is_expected ? now_ms() + PATIENCE_MS : 0;
 	bool overtook = false;
 	struct work send;
 	struct end a, b;
@@ -48,7 +50,7 @@ static bool send_ever_completes_first(int flags)
 	pair_open(&a, &b, (struct shape){ 0 });
 	prepare(&send, &a, IBV_WR_SEND, MESSAGE_SIZE);
 	send.wr.send_flags |= flags;
-	for (int i = 0; i < ROUNDS; i++) {
+	for (int i = 0; i < ROUNDS || (!overtook && now_ms() < deadline); i++) {
 		must(post_receive(&b, 0));
 		post_behind_read(&a, &send);
 		overtook |= expect_success(&a).opcode == IBV_WC_SEND;
@@ -60,8 +62,10 @@ static bool send_ever_completes_first(int flags)
 
 TEST(drivers, a_send_completes_after_an_earlier_read)
 {
-	require_eq(send_ever_completes_first(0), outcome(SEND_OVERTAKES_READ));
-	require(!send_ever_completes_first(IBV_SEND_FENCE));
+	bool overtakes = outcome(SEND_OVERTAKES_READ);
+
+	require_eq(send_ever_completes_first(0, overtakes), overtakes);
+	require(!send_ever_completes_first(IBV_SEND_FENCE, false));
 }
 
 TEST(drivers, a_read_may_be_fenced)
