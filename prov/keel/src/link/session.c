@@ -386,6 +386,15 @@ bool keel_link_has_rdma(const struct keel_link *link)
 	return false;
 }
 
+/* One that has arrived is reported only by the next handshake, so somebody may still wait for it. */
+static bool is_unfinished(const struct keel_tx *tx)
+{
+	if (tx->flags & KEEL_TX_GREETING)
+		return false;
+	return !has_arrived(tx) ||
+	       (((tx->flags | tx->wr.flags) & KEEL_TX_SIGNALED) && !(tx->flags & KEEL_TX_AUXILIARY));
+}
+
 /* A pending ack needs a connection too: the peer that waits for it may not know of the loss. */
 bool keel_link_has_work(const struct keel_link *link)
 {
@@ -395,8 +404,7 @@ bool keel_link_has_work(const struct keel_link *link)
 
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(lists); i++) {
 		keel_list_for_each(tx, lists[i], wr.node)
-			count += (!has_arrived(tx) && !(tx->flags & KEEL_TX_GREETING)) ||
-				 tx->ops == &close_ops;
+			count += is_unfinished(tx) || tx->ops == &close_ops;
 	}
 	return (link->flow.due & KEEL_DUE_ACK) ||
 	       count > (link->close_state == KEEL_LINK_CLOSE_QUEUED);
