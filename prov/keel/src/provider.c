@@ -12,7 +12,7 @@
 #include "msg/ep.h"
 #include "msg/framed.h"
 #include "nic/inline.h"
-#include "rdm/ep.h"
+#include "rdm/kind.h"
 #include "util/log.h"
 #include "util/settings.h"
 

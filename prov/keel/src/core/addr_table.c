@@ -11,8 +11,9 @@
 #define MAX_CAPACITY ((size_t)1 << 31)
 
 struct keel_addr_links {
-	uint32_t chain; /* the next with the same hash; only an address's oldest slot has it */
-	uint32_t older, newer; /* in the ring of the slots that have this address */
+	uint32_t chain; /* the next with the same hash */
+	uint32_t insertions;
+	fi_addr_t source;
 };
 
 void keel_addr_table_init(struct keel_addr_table *table, int family)
@@ -55,7 +56,7 @@ static struct keel_name name_at(const struct keel_addr_table *table, size_t inde
 	return keel_addr_name(&addr);
 }
 
-/* The link that leads to the name's oldest slot, or else the one that ends its chain. */
+/* The link that leads to the name's slot, or else the one that ends its chain. */
 static uint32_t *find_link(const struct keel_addr_table *table, const struct keel_name *name)
 {
 	uint32_t *link = bucket_of(table, name);
@@ -142,28 +143,6 @@ static uint32_t take_lowest_free(struct keel_addr_table *table)
 	return lowest;
 }
 
-fi_addr_t keel_addr_table_insert(struct keel_addr_table *table, const union keel_addr *addr)
-{
-	const struct keel_name name = keel_addr_name(addr);
-	struct keel_addr_links *links;
-	uint32_t index, *oldest;
-
-	if (!table->free_count && table->used == table->capacity && !grow(table))
-		return FI_ADDR_NOTAVAIL;
-	index = table->free_count ? take_lowest_free(table) : table->used++;
-	memcpy(slot_at(table, index), addr, table->addr_size);
-	links = table->links;
-	links[index] = (struct keel_addr_links){ END_OF_CHAIN, index, index };
-	oldest = find_link(table, &name);
-	if (*oldest == END_OF_CHAIN)
-		*oldest = index;
-	links[index].older = links[*oldest].older;
-	links[index].newer = *oldest;
-	links[links[index].older].newer = index;
-	links[*oldest].older = index;
-	return index;
-}
-
 fi_addr_t keel_addr_table_find(const struct keel_addr_table *table, const struct keel_name *name)
 {
 	uint32_t index = table->capacity ? *find_link(table, name) : END_OF_CHAIN;
@@ -171,25 +150,46 @@ fi_addr_t keel_addr_table_find(const struct keel_addr_table *table, const struct
 	return index == END_OF_CHAIN ? FI_ADDR_NOTAVAIL : index;
 }
 
+fi_addr_t keel_addr_table_insert(struct keel_addr_table *table, const union keel_addr *addr)
+{
+	const struct keel_name name = keel_addr_name(addr);
+	fi_addr_t index = keel_addr_table_find(table, &name);
+	uint32_t *bucket;
+
+	if (index != FI_ADDR_NOTAVAIL) {
+		if (table->links[index].insertions == UINT32_MAX)
+			return FI_ADDR_NOTAVAIL;
+		table->links[index].insertions++;
+		return index;
+	}
+	if (!table->free_count && table->used == table->capacity && !grow(table))
+		return FI_ADDR_NOTAVAIL;
+
+	index = table->free_count ? take_lowest_free(table) : table->used++;
+	memcpy(slot_at(table, index), addr, table->addr_size);
+	bucket = bucket_of(table, &name);
+	table->links[index] = (struct keel_addr_links){ *bucket, 1, index };
+	*bucket = index;
+	return index;
+}
+
 bool keel_addr_table_remove(struct keel_addr_table *table, fi_addr_t index)
 {
-	struct keel_addr_links gone;
 	union keel_addr addr;
 	struct keel_name name;
-	uint32_t *oldest;
 
 	if (!keel_addr_table_get(table, index, &addr))
 		return false;
+	if (--table->links[index].insertions)
+		return true;
 	name = keel_addr_name(&addr);
-	oldest = find_link(table, &name);
-	gone = table->links[index];
-	table->links[gone.older].newer = gone.newer;
-	table->links[gone.newer].older = gone.older;
-	if (*oldest == index) {
-		table->links[gone.newer].chain = gone.chain;
-		*oldest = gone.newer == index ? gone.chain : gone.newer;
-	}
+	*find_link(table, &name) = table->links[index].chain;
 	memset(slot_at(table, index), 0, table->addr_size);
 	add_free(table, index);
 	return true;
+}
+
+fi_addr_t *keel_addr_table_source(const struct keel_addr_table *table, fi_addr_t index)
+{
+	return &table->links[index].source;
 }

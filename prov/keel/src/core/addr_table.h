@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The addresses of an AV. Indices are dense and in insertion order, and the lowest free index is
- * reused. A hash maps an address back to its index. An address may be inserted more than once, and
- * then maps to the oldest of its insertions that is left.
+ * reused. A hash maps an address back to its index. An address that is inserted again keeps its
+ * index, until it has been removed as often.
  */
 #ifndef KEEL_CORE_ADDR_TABLE_H
 #define KEEL_CORE_ADDR_TABLE_H
@@ -37,5 +37,8 @@ fi_addr_t keel_addr_table_find(const struct keel_addr_table *table, const struct
 bool keel_addr_table_get(const struct keel_addr_table *table, fi_addr_t index,
 			 union keel_addr *addr);
 bool keel_addr_table_remove(struct keel_addr_table *table, fi_addr_t index);
+
+/* For an index that is in use: what completions give as the source. At first that is the index. */
+fi_addr_t *keel_addr_table_source(const struct keel_addr_table *table, fi_addr_t index);
 
 #endif

@@ -2,7 +2,7 @@
 /*
  * Bounds a domain's attempts to connect, so that slow connecting does not add to its own load. An
  * attempt waits for a turn, and for room in the QP budget. Requests and accepts have a queue each,
- * so neither waits for the other. Callers hold the domain's lock.
+ * so neither waits for the other. Callers hold the worker's lock.
  *
  * Attempts to peers that are dead or stopped could hold every turn. So while no attempt gets an
  * answer, old ones give way to those that wait.

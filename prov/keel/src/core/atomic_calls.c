@@ -17,7 +17,7 @@ KEEL_INLINE size_t most_elements(keel_atomic_count_fn *count, const struct keel_
 	/* Before libfabric 2, the value of FI_DIFF marked the end of enum fi_op. */
 	if (!count || !size || (op->op == KEEL_ATOMIC_DIFF && fi_version() < FI_VERSION(2, 0)))
 		return 0;
-	return count(&domain->nic.caps, op, size);
+	return count(&domain->worker.nic.caps, op, size);
 }
 
 static int check_valid(struct fid_ep *fid, const struct keel_atomic_op *op, size_t *count)

@@ -8,7 +8,7 @@
  * the thread. This side's own urgent work, which needs a CPU when something completes, makes the
  * timer short. Under FI_PROGRESS_AUTO all work is urgent.
  *
- * Callers hold the domain's lock, except where noted.
+ * Callers hold the worker's lock, except where noted.
  */
 #ifndef KEEL_CORE_AUTO_PROGRESS_H
 #define KEEL_CORE_AUTO_PROGRESS_H
@@ -50,7 +50,7 @@ struct keel_auto_progress {
 	struct keel_watch timer_watch, channel_watch;
 };
 
-/* Callers of these two hold no domain's lock. */
+/* Callers of these two hold no worker's lock. */
 int keel_auto_progress_start(struct keel_auto_progress *progress, struct keel_poller *poller,
 			     bool manual);
 void keel_auto_progress_stop(struct keel_auto_progress *progress);

@@ -10,11 +10,15 @@
 #include "core/unsupported.h"
 #include "util/log.h"
 
+/* The rest of a handle holds any index. */
+#define MOST_CONTEXT_BITS 32
+
 /* One call's addresses, and where its results go. */
 struct insertion {
 	struct keel_av *av;
 	fi_addr_t *handles;
 	int *errors;
+	bool has_user_ids; /* in `handles`, on entry */
 	size_t position;
 	int inserted;
 };
@@ -45,14 +49,53 @@ static void tell_observers(struct keel_av *av, fi_addr_t index, const union keel
 	}
 }
 
-static int check_flags(uint64_t flags, const void *context)
+void keel_av_add_interest(struct keel_av *av, struct keel_av_interest *interest,
+			  struct keel_av_observer *observer, const struct keel_name *name)
 {
-	if (flags & ~(FI_MORE | FI_SYNC_ERR))
-		return -FI_EBADFLAGS;
-	return (flags & FI_SYNC_ERR) && !context ? -FI_EINVAL : 0;
+	interest->observer = observer;
+	pthread_mutex_lock(&av->interests_lock);
+	keel_hash_insert(&av->interests, &interest->by_name, keel_name_hash(name));
+	pthread_mutex_unlock(&av->interests_lock);
 }
 
-/* `addr` is NULL for an address that could not be parsed. The caller holds the domain's lock. */
+void keel_av_remove_interest(struct keel_av *av, struct keel_av_interest *interest)
+{
+	pthread_mutex_lock(&av->interests_lock);
+	keel_hash_remove(&av->interests, &interest->by_name);
+	pthread_mutex_unlock(&av->interests_lock);
+}
+
+static int begin_insertion(struct insertion *call, struct fid_av *fid, fi_addr_t *handles,
+			   uint64_t flags, void *context)
+{
+	*call = (struct insertion){ av_of(fid), handles, flags & FI_SYNC_ERR ? context : NULL,
+				    flags & FI_AV_USER_ID, 0 };
+	if ((flags & ~(FI_MORE | FI_SYNC_ERR | FI_AV_USER_ID)) ||
+	    (call->has_user_ids && call->av->has_user_ids))
+		return -FI_EBADFLAGS;
+	return ((flags & FI_SYNC_ERR) && !context) || (call->has_user_ids && !handles) ? -FI_EINVAL
+										       : 0;
+}
+
+/* An address that is inserted again keeps its user ID, unless it is given another. */
+static fi_addr_t add_address(struct insertion *call, const union keel_addr *addr)
+{
+	const struct keel_name name = keel_addr_name(addr);
+	struct keel_addr_table *table = &call->av->table;
+	bool is_new = keel_addr_table_find(table, &name) == FI_ADDR_NOTAVAIL;
+	fi_addr_t index = keel_addr_table_insert(table, addr);
+
+	if (index == FI_ADDR_NOTAVAIL)
+		return index;
+	if (call->has_user_ids)
+		*keel_addr_table_source(table, index) = call->handles[call->position];
+	else if (is_new && call->av->has_user_ids)
+		*keel_addr_table_source(table, index) = FI_ADDR_NOTAVAIL;
+	tell_observers(call->av, index, addr);
+	return index;
+}
+
+/* `addr` is NULL for an address that could not be parsed. The caller holds all the locks. */
 static void insert_next(struct insertion *call, const union keel_addr *addr)
 {
 	struct keel_addr_table *table = &call->av->table;
@@ -65,13 +108,13 @@ static void insert_next(struct insertion *call, const union keel_addr *addr)
 			  "of %s",
 			  call->position, keel_addr_text(&call->av->domain->addr).text);
 	} else {
-		index = keel_addr_table_insert(table, addr);
+		union keel_addr reachable =
+			keel_addr_unless_loopback(addr, &call->av->domain->addr);
+
+		index = add_address(call, &reachable);
 		error = index == FI_ADDR_NOTAVAIL ? FI_ENOMEM : 0;
 	}
-	if (!error) {
-		tell_observers(call->av, index, addr);
-		call->inserted++;
-	}
+	call->inserted += !error;
 	if (call->handles)
 		call->handles[call->position] = index;
 	if (call->errors)
@@ -83,22 +126,21 @@ static int insert(struct fid_av *fid, const void *addrs, size_t count, fi_addr_t
 		  uint64_t flags, void *context)
 {
 	size_t stride = av_of(fid)->table.addr_size;
-	struct insertion call = { av_of(fid), handles,
-				  .errors = flags & FI_SYNC_ERR ? context : NULL };
+	struct insertion call;
 	union keel_addr addr;
-	int ret = check_flags(flags, context);
+	int ret = begin_insertion(&call, fid, handles, flags, context);
 
 	if (ret)
 		return ret;
 	if ((count && !addrs) || count > INT32_MAX)
 		return -FI_EINVAL;
-	keel_domain_lock_slow(call.av->domain);
+	keel_domain_lock_all(call.av->domain);
 	for (size_t i = 0; i < count; i++) {
 		bool valid = keel_addr_import(&addr, (const char *)addrs + i * stride, stride);
 
 		insert_next(&call, valid ? &addr : NULL);
 	}
-	keel_domain_unlock_slow(call.av->domain);
+	keel_domain_unlock_all(call.av->domain);
 	return call.inserted;
 }
 
@@ -132,9 +174,8 @@ static bool resolve_nth(union keel_addr *addr, int family, const char *node, siz
 static int insert_range(struct fid_av *fid, const char *node, size_t nodes, const char *service,
 			size_t services, fi_addr_t *handles, uint64_t flags, void *context)
 {
-	struct insertion call = { av_of(fid), handles,
-				  .errors = flags & FI_SYNC_ERR ? context : NULL };
-	int ret = check_flags(flags, context);
+	struct insertion call;
+	int ret = begin_insertion(&call, fid, handles, flags, context);
 
 	if (ret)
 		return ret;
@@ -145,13 +186,13 @@ static int insert_range(struct fid_av *fid, const char *node, size_t nodes, cons
 		bool valid = resolve_nth(&addr, call.av->table.family, node, i, service);
 		size_t port = valid ? keel_addr_name(&addr).port : 0;
 
-		keel_domain_lock_slow(call.av->domain);
+		keel_domain_lock_all(call.av->domain);
 		for (size_t j = 0; j < services; j++, port++) {
 			if (valid)
 				keel_addr_set_port(&addr, port);
 			insert_next(&call, valid && port <= UINT16_MAX ? &addr : NULL);
 		}
-		keel_domain_unlock_slow(call.av->domain);
+		keel_domain_unlock_all(call.av->domain);
 	}
 	return call.inserted;
 }
@@ -172,16 +213,18 @@ static int remove_handles(struct fid_av *fid, fi_addr_t *handles, size_t count, 
 		return -FI_EBADFLAGS;
 	if (count && !handles)
 		return -FI_EINVAL;
-	keel_domain_lock_slow(av->domain);
+	keel_domain_lock_all(av->domain);
 	for (size_t i = 0; i < count; i++) {
-		if (keel_addr_table_get(&av->table, handles[i], &addr)) {
-			keel_addr_table_remove(&av->table, handles[i]);
-			tell_observers(av, handles[i], &addr);
+		fi_addr_t index = handles[i] & av->index_mask;
+
+		if (keel_addr_table_get(&av->table, index, &addr)) {
+			keel_addr_table_remove(&av->table, index);
+			tell_observers(av, index, &addr);
 		} else {
 			ret = -FI_EINVAL;
 		}
 	}
-	keel_domain_unlock_slow(av->domain);
+	keel_domain_unlock_all(av->domain);
 	return ret;
 }
 
@@ -191,9 +234,9 @@ static int look_up(struct fid_av *fid, fi_addr_t handle, void *buf, size_t *len)
 	union keel_addr addr;
 	bool found;
 
-	keel_domain_lock_slow(av->domain);
-	found = keel_addr_table_get(&av->table, handle, &addr);
-	keel_domain_unlock_slow(av->domain);
+	keel_worker_lock_slow(&av->domain->worker);
+	found = keel_addr_table_get(&av->table, handle & av->index_mask, &addr);
+	keel_worker_unlock_slow(&av->domain->worker);
 	if (!found || !len)
 		return -FI_EINVAL;
 	/* fi_av_lookup() does not fail for a short buffer: it returns the full length. */
@@ -203,11 +246,42 @@ static int look_up(struct fid_av *fid, fi_addr_t handle, void *buf, size_t *len)
 
 bool keel_av_resolve(const struct keel_av *av, fi_addr_t handle, union keel_addr *addr)
 {
-	if (keel_addr_table_get(&av->table, handle, addr))
+	if (keel_addr_table_get(&av->table, handle & av->index_mask, addr))
 		return true;
 	keel_warn(EP_DATA, "fi_addr_t %#" PRIx64 " is not in the endpoint's address vector",
 		  handle);
 	return false;
+}
+
+bool keel_av_find_source(const struct keel_av *av, const struct keel_name *name, fi_addr_t *source)
+{
+	fi_addr_t index = keel_addr_table_find(&av->table, name);
+
+	*source = index == FI_ADDR_NOTAVAIL ? index : *keel_addr_table_source(&av->table, index);
+	return index != FI_ADDR_NOTAVAIL;
+}
+
+static int set_user_id(struct fid_av *fid, fi_addr_t handle, fi_addr_t user_id, uint64_t flags)
+{
+	struct keel_av *av = av_of(fid);
+	fi_addr_t index = handle & av->index_mask;
+	union keel_addr addr;
+	bool found;
+
+	if (flags)
+		return -FI_EBADFLAGS;
+	if (!av->has_user_ids) {
+		keel_warn(AV, "fi_av_set_user_id needs an AV that was opened with FI_AV_USER_ID");
+		return -FI_EINVAL;
+	}
+	keel_domain_lock_all(av->domain);
+	found = keel_addr_table_get(&av->table, index, &addr);
+	if (found) {
+		*keel_addr_table_source(&av->table, index) = user_id;
+		tell_observers(av, index, &addr);
+	}
+	keel_domain_unlock_all(av->domain);
+	return found ? 0 : -FI_EINVAL;
 }
 
 static const char *to_string(struct fid_av *fid, const void *bytes, char *buf, size_t *len)
@@ -223,6 +297,11 @@ static const char *to_string(struct fid_av *fid, const void *bytes, char *buf, s
 KEEL_DEFINE_ENOSYS(static int, no_av_set, struct fid_av *fid, struct fi_av_set_attr *attr,
 		   struct fid_av_set **set, void *context)
 
+KEEL_DEFINE_ENOSYS(static int, no_insert_auth_key, struct fid_av *fid, const void *key, size_t size,
+		   fi_addr_t *handle, uint64_t flags)
+KEEL_DEFINE_ENOSYS(static int, no_lookup_auth_key, struct fid_av *fid, fi_addr_t handle, void *key,
+		   size_t *size)
+
 static int close_av(struct fid *fid)
 {
 	struct keel_av *av = keel_av_of(fid);
@@ -231,6 +310,7 @@ static int close_av(struct fid *fid)
 		return -FI_EBUSY;
 	keel_addr_table_destroy(&av->table);
 	keel_hash_destroy(&av->interests);
+	pthread_mutex_destroy(&av->interests_lock);
 	atomic_fetch_sub(&av->domain->users, 1);
 	free(av);
 	return 0;
@@ -238,17 +318,34 @@ static int close_av(struct fid *fid)
 
 static struct fi_ops fid_ops = KEEL_FID_OPS(close_av, keel_no_bind, keel_no_control);
 
-static struct fi_ops_av av_ops = {
-	/* Callers check the size before they use the slots that libfabric 2 adds. */
-	.size = offsetof(struct fi_ops_av, av_set) + sizeof(av_ops.av_set),
-	.insert = insert,
-	.insertsvc = insert_named,
-	.insertsym = insert_range,
-	.remove = remove_handles,
-	.lookup = look_up,
-	.straddr = to_string,
-	.av_set = no_av_set,
+/* struct fi_ops_av as libfabric 1.20 has it, whichever headers keel is built with. */
+union av_ops {
+	struct fi_ops_av common;
+	struct {
+		char older[offsetof(struct fi_ops_av, av_set) + sizeof(void (*)(void))];
+		__typeof__(no_insert_auth_key) *insert_auth_key;
+		__typeof__(no_lookup_auth_key) *lookup_auth_key;
+		__typeof__(set_user_id) *set_user_id;
+	} newer;
 };
+
+static union av_ops av_ops = { .common = {
+				       .size = sizeof(av_ops.newer),
+				       .insert = insert,
+				       .insertsvc = insert_named,
+				       .insertsym = insert_range,
+				       .remove = remove_handles,
+				       .lookup = look_up,
+				       .straddr = to_string,
+				       .av_set = no_av_set,
+			       } };
+
+static void fill_newer_ops(void)
+{
+	av_ops.newer.insert_auth_key = no_insert_auth_key;
+	av_ops.newer.lookup_auth_key = no_lookup_auth_key;
+	av_ops.newer.set_user_id = set_user_id;
+}
 
 struct keel_av *keel_av_of(struct fid *fid)
 {
@@ -258,14 +355,16 @@ struct keel_av *keel_av_of(struct fid *fid)
 int keel_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **fid,
 		 void *context)
 {
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct keel_av *av;
 
-	if (!attr || !fid || (unsigned int)attr->type > FI_AV_TABLE)
+	if (!attr || !fid || (unsigned int)attr->type > FI_AV_TABLE ||
+	    (unsigned int)attr->rx_ctx_bits > MOST_CONTEXT_BITS)
 		return -FI_EINVAL;
-	/* Shared AVs, receive contexts and asynchronous insertion. */
-	if (attr->name || attr->rx_ctx_bits || (attr->flags & ~FI_SYMMETRIC))
+	/* Shared AVs and asynchronous insertion. */
+	if (attr->name || (attr->flags & ~(FI_SYMMETRIC | FI_AV_USER_ID)))
 		return -FI_ENOSYS;
-	av = calloc(1, sizeof(*av));
+	av = keel_calloc_lines(sizeof(*av));
 	if (!av || keel_hash_init(&av->interests)) {
 		free(av);
 		return -FI_ENOMEM;
@@ -273,7 +372,12 @@ int keel_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_
 	if (attr->type == FI_AV_UNSPEC)
 		attr->type = FI_AV_TABLE;
 	av->fid.fid = (struct fid){ FI_CLASS_AV, context, &fid_ops };
-	av->fid.ops = &av_ops;
+	pthread_once(&once, fill_newer_ops);
+	av->fid.ops = &av_ops.common;
+	av->index_mask = UINT64_MAX >> attr->rx_ctx_bits;
+	av->context_shift = (64 - attr->rx_ctx_bits) % 64;
+	av->has_user_ids = attr->flags & FI_AV_USER_ID;
+	pthread_mutex_init(&av->interests_lock, NULL);
 	av->domain = keel_domain_of(domain);
 	keel_addr_table_init(&av->table, av->domain->addr.sa.sa_family);
 	atomic_fetch_add(&av->domain->users, 1);

@@ -128,9 +128,9 @@ static ssize_t read_ring(struct keel_cq *cq, char *buf, size_t count, fi_addr_t 
 KEEL_INLINE void note_read(struct keel_cq *cq)
 {
 	if (likely(cq->queued < LONGEST_BACKLOG))
-		keel_auto_progress_note_poll(&cq->domain->auto_progress);
+		keel_auto_progress_note_poll(&cq->worker->auto_progress);
 	else
-		keel_auto_progress_go_off_call(&cq->domain->auto_progress);
+		keel_auto_progress_go_off_call(&cq->worker->auto_progress);
 }
 
 /*
@@ -141,7 +141,7 @@ static ssize_t progress_and_read(struct keel_cq *cq, void *buf, size_t count, fi
 {
 	note_read(cq);
 	if (!cq->queued || !cq->until_poll || !count) {
-		keel_poller_poll(&cq->domain->poller);
+		keel_poller_poll(&cq->worker->poller);
 		cq->until_poll = cq->queued + ENTRIES_BETWEEN_POLLS;
 	}
 	return read_ring(cq, buf, count, sources);
@@ -153,9 +153,9 @@ static KEEL_NOINLINE ssize_t read_from(struct fid_cq *fid, void *buf, size_t cou
 	struct keel_cq *cq = cq_of(fid);
 	ssize_t ret;
 
-	keel_domain_lock(cq->domain);
+	keel_worker_lock(cq->worker);
 	ret = progress_and_read(cq, buf, count, sources);
-	keel_domain_unlock(cq->domain);
+	keel_worker_unlock(cq->worker);
 	return ret;
 }
 
@@ -171,58 +171,58 @@ KEEL_INLINE void open_for(struct keel_cq *cq, void *buf, size_t count)
 /* Handles other CQs and tasks; unlocks; returns the read's result. */
 KEEL_INLINE ssize_t finish_and_unlock(struct keel_cq *cq)
 {
-	struct keel_domain *domain = cq->domain;
+	struct keel_worker *worker = cq->worker;
 	ssize_t ret;
 
-	if (unlikely(domain->poller.has_extras))
-		keel_poller_run_extras(&domain->poller);
+	if (unlikely(worker->poller.has_extras))
+		keel_poller_run_extras(&worker->poller);
 	ret = (ssize_t)(cq->reader_size - cq->reader_room);
 	cq->reader_room = 0;
 	/* If none was written, the ring begins with an error, or the caller gave no room. */
 	if (!ret)
 		ret = check_ring(cq);
-	keel_domain_unlock(domain);
+	keel_worker_unlock(worker);
 	return ret;
 }
 
 static KEEL_NOINLINE ssize_t dispatch_and_unlock(struct keel_cq *cq, int fetched)
 {
-	keel_dp_dispatch(&cq->domain->poller, fetched);
+	keel_dp_dispatch(&cq->worker->poller, fetched);
 	return finish_and_unlock(cq);
 }
 
 /* Latency depends on the polls that find no completion or one, so those end here. */
 static KEEL_FALLBACK ssize_t poll_verbs_and_unlock(struct keel_cq *cq, void *buf, size_t count)
 {
-	struct keel_poller *poller = &cq->domain->poller;
+	struct keel_poller *poller = &cq->worker->poller;
 	ssize_t ret = -FI_EAGAIN;
 	int fetched;
 
 	open_for(cq, buf, count);
 	fetched = keel_dp_fetch(poller, &poller->first);
 	if (fetched == 1) {
-		keel_dp_dispatch(&cq->domain->poller, 1);
+		keel_dp_dispatch(&cq->worker->poller, 1);
 		ret = (ssize_t)(cq->reader_size - cq->reader_room);
 		fetched = 0;
 	}
-	if (unlikely(fetched || !ret || cq->domain->poller.has_extras))
+	if (unlikely(fetched || !ret || cq->worker->poller.has_extras))
 		return dispatch_and_unlock(cq, fetched);
 	cq->reader_room = 0;
-	keel_domain_unlock(cq->domain);
+	keel_worker_unlock(cq->worker);
 	return ret;
 }
 
 static KEEL_FALLBACK ssize_t poll_direct_and_unlock(struct keel_cq *cq, void *buf, size_t count)
 {
 	open_for(cq, buf, count);
-	keel_dp_poll_direct(&cq->domain->poller.first, &cq->reader_room);
+	keel_dp_poll_direct(&cq->worker->poller.first, &cq->reader_room);
 	return finish_and_unlock(cq);
 }
 
 /* Local peers come first, as they are nearer. */
 static KEEL_FALLBACK ssize_t poll_all_and_unlock(struct keel_cq *cq, void *buf, size_t count)
 {
-	struct keel_poller *poller = &cq->domain->poller;
+	struct keel_poller *poller = &cq->worker->poller;
 
 	open_for(cq, buf, count);
 	if (keel_poller_poll_source(poller))
@@ -232,16 +232,16 @@ static KEEL_FALLBACK ssize_t poll_all_and_unlock(struct keel_cq *cq, void *buf, 
 
 static KEEL_FALLBACK ssize_t lock_and_read(struct keel_cq *cq, void *buf, size_t count)
 {
-	struct keel_poller *poller = &cq->domain->poller;
+	struct keel_poller *poller = &cq->worker->poller;
 	ssize_t ret;
 
-	keel_domain_lock(cq->domain);
+	keel_worker_lock(cq->worker);
 	if (!cq->queued)
-		keel_auto_progress_note_poll(&cq->domain->auto_progress);
+		keel_auto_progress_note_poll(&cq->worker->auto_progress);
 	/* That may have handled completions. */
 	if (cq->queued) {
 		ret = progress_and_read(cq, buf, count, NULL);
-		keel_domain_unlock(cq->domain);
+		keel_worker_unlock(cq->worker);
 		return ret;
 	}
 	if (keel_poller_source_is_ready(poller))
@@ -254,19 +254,19 @@ static KEEL_FALLBACK ssize_t lock_and_read(struct keel_cq *cq, void *buf, size_t
 static ssize_t read_entries(struct fid_cq *fid, void *buf, size_t count)
 {
 	struct keel_cq *cq = cq_of(fid);
-	struct keel_domain *domain = cq->domain;
+	struct keel_worker *worker = cq->worker;
 
-	if (unlikely(!keel_lock_try_biased(&domain->reactor.lock) || cq->queued ||
-		     !keel_auto_progress_try_note_poll(&domain->auto_progress)))
+	if (unlikely(!keel_lock_try_biased(&worker->reactor.lock) || cq->queued ||
+		     !keel_auto_progress_try_note_poll(&worker->auto_progress)))
 		return lock_and_read(cq, buf, count);
-	if (keel_poller_source_is_ready(&domain->poller))
+	if (keel_poller_source_is_ready(&worker->poller))
 		return poll_all_and_unlock(cq, buf, count);
-	if (domain->poller.has_extras || domain->poller.first_takes_verbs)
-		return domain->poller.first_takes_verbs ? poll_verbs_and_unlock(cq, buf, count)
+	if (worker->poller.has_extras || worker->poller.first_takes_verbs)
+		return worker->poller.first_takes_verbs ? poll_verbs_and_unlock(cq, buf, count)
 							: poll_direct_and_unlock(cq, buf, count);
-	if (!keel_dp_is_empty(&domain->poller.first))
+	if (!keel_dp_is_empty(&worker->poller.first))
 		return poll_direct_and_unlock(cq, buf, count);
-	keel_unlock_biased(&domain->reactor.lock);
+	keel_unlock_biased(&worker->reactor.lock);
 	return -FI_EAGAIN;
 }
 
@@ -292,7 +292,7 @@ static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uin
 
 	if (!entry)
 		return -FI_EINVAL;
-	keel_domain_lock(cq->domain);
+	keel_worker_lock(cq->worker);
 	if (cq->queued && keel_cq_ring_at(cq, 0)->cause) {
 		const struct keel_completion *error = keel_cq_ring_at(cq, 0);
 
@@ -301,12 +301,15 @@ static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uin
 		entry->olen = error->overflow;
 		entry->err = keel_cause_errno(error->cause);
 		entry->prov_errno = error->cause;
-		copy_error_data(cq, error->unknown_src, entry);
+		if (keel_domain_has_api(cq->worker->domain, FI_VERSION(1, 5)))
+			copy_error_data(cq, error->unknown_src, entry);
+		else
+			entry->err_data = NULL;
 		free(error->unknown_src);
 		ring_pop(cq, 1);
 		ret = 1;
 	}
-	keel_domain_unlock(cq->domain);
+	keel_worker_unlock(cq->worker);
 	return ret;
 }
 
@@ -320,18 +323,18 @@ static ssize_t wait_from(struct fid_cq *fid, void *buf, size_t count, fi_addr_t 
 
 	if (cq->wait.type == FI_WAIT_NONE)
 		return -FI_ENOSYS;
-	keel_domain_lock(cq->domain);
+	keel_worker_lock(cq->worker);
 	signals = cq->signals;
 	while ((ret = progress_and_read(cq, buf, count, sources)) == -FI_EAGAIN) {
 		if (cq->signaled || cq->signals != signals) {
 			cq->signaled = false;
 			break;
 		}
-		keel_wait_arm(&cq->wait, cq->domain);
-		if (!cq->queued && keel_wait_sleep(&cq->wait, cq->domain, deadline))
+		keel_wait_arm(&cq->wait, cq->worker);
+		if (!cq->queued && keel_wait_sleep(&cq->wait, cq->worker, deadline))
 			break;
 	}
-	keel_domain_unlock(cq->domain);
+	keel_worker_unlock(cq->worker);
 	return ret;
 }
 
@@ -348,28 +351,37 @@ static int signal_cq(struct fid_cq *fid)
 
 	if (cq->wait.type == FI_WAIT_NONE)
 		return -FI_ENOSYS;
-	keel_domain_lock_slow(cq->domain);
+	keel_worker_lock_slow(cq->worker);
 	cq->signaled = true;
 	cq->signals++;
 	keel_wait_signal(&cq->wait);
-	keel_domain_unlock_slow(cq->domain);
+	keel_worker_unlock_slow(cq->worker);
 	return 0;
+}
+
+static int try_wait(struct keel_cq *cq)
+{
+	int ret;
+
+	keel_worker_lock(cq->worker);
+	keel_wait_arm(&cq->wait, cq->worker);
+	ret = cq->queued || cq->signaled ? -FI_EAGAIN : 0;
+	cq->signaled = false;
+	if (!ret)
+		keel_auto_progress_note_trywait(&cq->worker->auto_progress, &cq->wait.signal);
+	keel_worker_unlock(cq->worker);
+	return ret;
 }
 
 int keel_cq_trywait(struct fid *fid)
 {
 	struct keel_cq *cq = keel_cq_of(fid);
-	int ret;
+	int ret = 0;
 
 	if (!cq || cq->wait.type == FI_WAIT_NONE)
 		return -FI_EINVAL;
-	keel_domain_lock(cq->domain);
-	keel_wait_arm(&cq->wait, cq->domain);
-	ret = cq->queued || cq->signaled ? -FI_EAGAIN : 0;
-	cq->signaled = false;
-	if (!ret)
-		keel_auto_progress_note_trywait(&cq->domain->auto_progress, &cq->wait.signal);
-	keel_domain_unlock(cq->domain);
+	for (struct keel_sink *sink = &cq->sink; sink && !ret; sink = sink->next_part)
+		ret = try_wait(keel_cq_of_sink(sink));
 	return ret;
 }
 
@@ -384,27 +396,36 @@ static int control_cq(struct fid *fid, int command, void *arg)
 	return keel_wait_control(&keel_cq_of(fid)->wait, command, arg);
 }
 
-static int close_cq(struct fid *fid)
+static void destroy(struct keel_cq *cq)
 {
-	struct keel_cq *cq = keel_cq_of(fid);
-
-	if (atomic_load(&cq->users))
-		return -FI_EBUSY;
-	keel_domain_forget_sink(cq->domain, cq);
+	keel_worker_forget_sink(cq->worker, cq);
 	for (size_t i = 0; i < cq->queued; i++) {
 		if (keel_cq_ring_at(cq, i)->cause)
 			free(keel_cq_ring_at(cq, i)->unknown_src);
 	}
-	keel_wait_close(&cq->wait, cq->domain);
-	atomic_fetch_sub(&cq->domain->users, 1);
+	keel_wait_close(&cq->wait, cq->worker);
+	atomic_fetch_sub(&cq->worker->domain->users, 1);
 	free(cq->ring);
 	free(cq);
+}
+
+static int close_cq(struct fid *fid)
+{
+	struct keel_sink *sink = &keel_cq_of(fid)->sink, *next;
+
+	if (keel_sink_is_busy(sink))
+		return -FI_EBUSY;
+	keel_wait_set_leave(&sink->member);
+	for (; sink; sink = next) {
+		next = sink->next_part;
+		destroy(keel_cq_of_sink(sink));
+	}
 	return 0;
 }
 
 static struct fi_ops fid_ops = KEEL_FID_OPS(close_cq, keel_no_bind, control_cq);
 
-static struct fi_ops_cq cq_ops = {
+struct fi_ops_cq keel_cq_ops = {
 	.size = sizeof(struct fi_ops_cq),
 	.read = read_entries,
 	.readfrom = read_from,
@@ -418,6 +439,44 @@ static struct fi_ops_cq cq_ops = {
 struct keel_cq *keel_cq_of(struct fid *fid)
 {
 	return fid->ops == &fid_ops ? keel_container_of(fid, struct keel_cq, fid.fid) : NULL;
+}
+
+static int create(struct keel_cq **created, struct keel_worker *worker, size_t entry_size,
+		  enum fi_wait_obj wait_type)
+{
+	struct keel_cq *cq = keel_calloc_lines(sizeof(*cq));
+	int ret;
+
+	if (!cq)
+		return -FI_ENOMEM;
+	ret = resize_ring(cq, FIRST_RING_SIZE) ? keel_wait_open(&cq->wait, worker, wait_type)
+					       : -FI_ENOMEM;
+	if (ret) {
+		free(cq->ring);
+		free(cq);
+		return ret;
+	}
+
+	cq->fid = (struct fid_cq){ { FI_CLASS_CQ, NULL, &fid_ops }, &keel_cq_ops };
+	cq->worker = worker;
+	cq->entry_size = entry_size;
+	atomic_fetch_add(&worker->domain->users, 1);
+	*created = cq;
+	return 0;
+}
+
+int keel_cq_add_part(struct keel_cq *whole, struct keel_worker *worker, struct keel_cq **part)
+{
+	int ret = create(part, worker, whole->entry_size, whole->wait.type);
+
+	if (ret)
+		return ret;
+	ret = keel_wait_include(&whole->wait, &(*part)->wait);
+	if (ret)
+		destroy(*part);
+	else
+		keel_sink_append(&whole->sink, &(*part)->sink);
+	return ret;
 }
 
 int keel_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **fid,
@@ -438,29 +497,28 @@ int keel_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_
 		return -FI_EINVAL;
 	if (attr->flags & ~FI_AFFINITY)
 		return -FI_EBADFLAGS;
-	cq = keel_calloc_lines(sizeof(*cq));
-	if (!cq)
-		return -FI_ENOMEM;
-	cq->domain = keel_domain_of(domain);
-	ret = resize_ring(cq, FIRST_RING_SIZE)
-		      ? keel_wait_open(&cq->wait, cq->domain, attr->wait_obj)
-		      : -FI_ENOMEM;
+	ret = create(&cq, &keel_domain_of(domain)->worker, entry_sizes[attr->format],
+		     attr->wait_obj);
+	if (ret)
+		return ret;
+	cq->fid.fid.context = context;
+	cq->sink.member = (struct keel_wait_member){ .fid = &cq->fid.fid,
+						     keel_cq_trywait,
+						     cq->wait.epoll_fd };
+	ret = attr->wait_obj == FI_WAIT_SET ? keel_wait_set_join(attr->wait_set, &cq->sink.member)
+					    : 0;
 	if (ret) {
-		free(cq->ring);
-		free(cq);
+		destroy(cq);
 		return ret;
 	}
+
 	if ((attr->flags & FI_AFFINITY) && attr->signaling_vector >= 0) {
-		keel_domain_lock_slow(cq->domain);
-		keel_poller_set_cpu(&cq->domain->poller, attr->signaling_vector);
-		keel_domain_unlock_slow(cq->domain);
+		keel_worker_lock_slow(cq->worker);
+		keel_poller_set_cpu(&cq->worker->poller, attr->signaling_vector);
+		keel_worker_unlock_slow(cq->worker);
 	}
 	if (attr->format == FI_CQ_FORMAT_UNSPEC)
 		attr->format = FI_CQ_FORMAT_CONTEXT;
-	cq->fid.fid = (struct fid){ FI_CLASS_CQ, context, &fid_ops };
-	cq->fid.ops = &cq_ops;
-	cq->entry_size = entry_sizes[attr->format];
-	atomic_fetch_add(&cq->domain->users, 1);
 	*fid = &cq->fid;
 	return 0;
 }

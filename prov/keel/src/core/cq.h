@@ -7,6 +7,7 @@
 #ifndef KEEL_CORE_CQ_H
 #define KEEL_CORE_CQ_H
 
+#include "core/sink.h"
 #include "core/wait.h"
 
 struct keel_completion {
@@ -19,7 +20,7 @@ struct keel_completion {
 
 struct keel_cq {
 	struct fid_cq fid;
-	struct keel_domain *domain;
+	struct keel_worker *worker;
 	size_t entry_size; /* of the CQ's format */
 
 	/* The array of the fi_cq_read() in progress. No room outside a read, or if entries wait. */
@@ -37,7 +38,8 @@ struct keel_cq {
 	unsigned int signals;		  /* fi_cq_signal() calls; each ends all current waits */
 	union keel_addr last_unknown_src; /* err_data, until the next error is read */
 	struct keel_wait wait;
-	atomic_int users; /* bindings to endpoints */
+	struct keel_sink sink;
+	struct keel_sink *_Atomic read_next; /* core/cq_parts.c */
 };
 
 /* A dummy CQ that never has `reader_room`, so that a fast path need not test for NULL. */
@@ -46,6 +48,17 @@ extern struct keel_cq keel_cq_without_room;
 int keel_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **fid,
 		 void *context);
 int keel_cq_trywait(struct fid *fid);
+/* The calls of a CQ that has no parts, and of each part. */
+extern struct fi_ops_cq keel_cq_ops;
+
+/* Appends a part for that worker. */
+int keel_cq_add_part(struct keel_cq *whole, struct keel_worker *worker, struct keel_cq **part);
+
+static inline struct keel_cq *keel_cq_of_sink(struct keel_sink *sink)
+{
+	return keel_container_of(sink, struct keel_cq, sink);
+}
+
 /* NULL unless `fid` is a CQ of keel's. */
 struct keel_cq *keel_cq_of(struct fid *fid);
 

@@ -25,9 +25,13 @@ struct item {
 	uint8_t bytes[];
 };
 
-static void report_now(struct keel_ep *ep, const struct keel_report *report)
+void keel_report_now(struct keel_ep *ep, const struct keel_report *report)
 {
-	if (!(report->entry.flags & FI_RECV))
+	struct keel_report_sink *sink = report->entry.op_context;
+
+	if (unlikely(report->op_flags & FI_TRIGGER))
+		sink->take(sink, report);
+	else if (!(report->entry.flags & FI_RECV))
 		keel_ep_finish_tx(ep, report->entry.op_context, report->op_flags, report->cause);
 	else if (report->cause)
 		keel_ep_fail_rx(ep, &report->entry, report->overflow, report->cause);
@@ -39,7 +43,7 @@ static void free_item(struct item *item)
 {
 	item->ep->deferred_reads -= item->kind == FI_READ;
 	if (!item->is_report)
-		item->ep->domain->deferred.bytes -= item->copy.len;
+		item->ep->worker->deferred.bytes -= item->copy.len;
 	keel_list_remove(&item->node);
 	keel_list_remove(&item->ep_node);
 	free(item);
@@ -48,10 +52,10 @@ static void free_item(struct item *item)
 static void carry_out(struct item *item)
 {
 	if (item->is_report && item->is_orphan)
-		report_now(&(struct keel_ep){ .rx.cq = item->cq, .recv_cntr = item->cntr },
-			   &item->report);
+		keel_report_now(&(struct keel_ep){ .rx.cq = item->cq, .recv_cntr = item->cntr },
+				&item->report);
 	else if (item->is_report)
-		report_now(item->ep, &item->report);
+		keel_report_now(item->ep, &item->report);
 	else
 		keel_iov_scatter(item->copy.iov, item->copy.count, item->copy.offset, item->bytes,
 				 item->copy.len);
@@ -83,16 +87,16 @@ static void wake_sleepers(struct keel_ep *ep)
 
 void keel_deferred_schedule(struct keel_ep *ep, struct keel_task *task)
 {
-	keel_task_schedule_foreground(task, &ep->domain->poller);
+	keel_task_schedule_foreground(task, &ep->worker->poller);
 	wake_sleepers(ep);
 }
 
 /* NULL if the caller is to act at once. All that was deferred has then been done. */
 static struct item *add_item(struct keel_ep *ep, uint64_t kind, size_t len)
 {
-	struct keel_deferred *deferred = &ep->domain->deferred;
+	struct keel_deferred *deferred = &ep->worker->deferred;
 	struct item *item =
-		keel_deferred_is_needed(ep->domain) ? malloc(sizeof(*item) + len) : NULL;
+		keel_deferred_is_needed(ep->worker) ? malloc(sizeof(*item) + len) : NULL;
 
 	/* Without memory, writing early is better than losing the message. */
 	if (!item) {
@@ -115,11 +119,12 @@ void keel_deferred_scatter_slow(struct keel_ep *ep, const struct iovec *iov, siz
 {
 	struct item *item;
 
-	if (!len || keel_ep_is_closing(ep))
+	if (!len || keel_ep_is_closing(ep) ||
+	    (kind == FI_RECV ? ep->rx_is_closing : ep->tx_is_closing))
 		return;
 	/* The message will be acknowledged, and a fenced write or read may follow at once. */
-	if (kind == FI_RECV && keel_deferred_is_needed(ep->domain) &&
-	    keel_regions_expose(ep->domain, iov, count))
+	if (kind == FI_RECV && keel_deferred_is_needed(ep->worker) &&
+	    keel_regions_expose(ep->worker, iov, count))
 		item = NULL;
 	else
 		item = add_item(ep, kind, len);
@@ -131,7 +136,7 @@ void keel_deferred_scatter_slow(struct keel_ep *ep, const struct iovec *iov, siz
 	item->copy.count = count;
 	item->copy.offset = offset;
 	item->copy.len = len;
-	ep->domain->deferred.bytes += len;
+	ep->worker->deferred.bytes += len;
 	memcpy(item->bytes, from, len);
 }
 
@@ -140,10 +145,10 @@ void keel_deferred_report(struct keel_ep *ep, const struct keel_report *report)
 	struct item *item = NULL;
 
 	/* A shared receive context is never enabled, and so is never closing in this sense. */
-	if (!keel_deferred_is_empty(ep->domain) && !(ep->enabled && keel_ep_is_closing(ep)))
+	if (!keel_deferred_is_empty(ep->worker) && !(ep->enabled && keel_ep_is_closing(ep)))
 		item = add_item(ep, report->entry.flags & FI_RECV ? FI_RECV : FI_READ, 0);
 	if (!item) {
-		report_now(ep, report);
+		keel_report_now(ep, report);
 		return;
 	}
 	item->is_report = true;
@@ -172,7 +177,7 @@ static void pass_to_context(struct item *item, struct keel_ep *ep)
 	item->cntr = ep->recv_cntr;
 	if (item->is_report)
 		item->report.op_flags |= ep->rx.implied;
-	ep->domain->deferred.forget_sink = forget_sink;
+	ep->worker->deferred.forget_sink = forget_sink;
 }
 
 void keel_deferred_forget(struct keel_ep *ep)
@@ -187,10 +192,20 @@ void keel_deferred_forget(struct keel_ep *ep)
 	}
 }
 
-void keel_deferred_forget_all(struct keel_domain *domain)
+void keel_deferred_forget_kind(struct keel_ep *ep, uint64_t kind)
 {
 	struct item *item, *next;
 
-	keel_list_for_each_safe(item, next, &domain->deferred.items, node)
+	keel_list_for_each_safe(item, next, &ep->deferred_items, ep_node) {
+		if (item->kind == kind)
+			free_item(item);
+	}
+}
+
+void keel_deferred_forget_all(struct keel_worker *worker)
+{
+	struct item *item, *next;
+
+	keel_list_for_each_safe(item, next, &worker->deferred.items, node)
 		free_item(item);
 }

@@ -4,7 +4,7 @@
  * buffers: at any other time it may have protected them, or freed them in order to close. So a copy
  * that the control thread or a control call would make waits for the next data call, and so do the
  * completions behind it. A receive into a region that peers can reach does not wait. Callers hold
- * the domain's lock.
+ * the worker's lock.
  */
 #ifndef KEEL_CORE_DEFERRED_H
 #define KEEL_CORE_DEFERRED_H
@@ -21,29 +21,37 @@ struct keel_report {
 	int cause;
 };
 
+/* The context of an operation that has FI_TRIGGER. It gets the report, in place of the endpoint. */
+struct keel_report_sink {
+	void (*take)(struct keel_report_sink *sink, const struct keel_report *report);
+};
+
+/* Reports to the endpoint's CQ and counter, or to such a sink. */
+void keel_report_now(struct keel_ep *ep, const struct keel_report *report);
+
 void keel_deferred_scatter_slow(struct keel_ep *ep, const struct iovec *iov, size_t count,
 				size_t offset, const void *from, size_t len, uint64_t kind);
 
 /* Whether the caller is outside the calls that may write to the application's buffers. */
-static inline bool keel_deferred_is_needed(const struct keel_domain *domain)
+static inline bool keel_deferred_is_needed(const struct keel_worker *worker)
 {
-	return unlikely(domain->reactor.lock.slow_held) && domain->manual_progress;
+	return unlikely(worker->reactor.lock.slow_held) && worker->manual_progress;
 }
 
-static inline bool keel_deferred_is_empty(const struct keel_domain *domain)
+static inline bool keel_deferred_is_empty(const struct keel_worker *worker)
 {
-	return likely(keel_list_empty(&domain->deferred.items));
+	return likely(keel_list_empty(&worker->deferred.items));
 }
 
 /* Whether the caller is to ask peers for no more bytes that would have to wait here. */
-static inline bool keel_deferred_is_full(const struct keel_domain *domain)
+static inline bool keel_deferred_is_full(const struct keel_worker *worker)
 {
-	return keel_deferred_is_needed(domain) && domain->deferred.bytes >= 16 * KEEL_MIB;
+	return keel_deferred_is_needed(worker) && worker->deferred.bytes >= 16 * KEEL_MIB;
 }
 
 static inline bool keel_deferred_may_copy_now(const struct keel_ep *ep)
 {
-	return likely(!ep->domain->reactor.lock.slow_held && keel_deferred_is_empty(ep->domain) &&
+	return likely(!ep->worker->reactor.lock.slow_held && keel_deferred_is_empty(ep->worker) &&
 		      !keel_ep_is_closing(ep));
 }
 
@@ -87,7 +95,10 @@ void keel_deferred_schedule(struct keel_ep *ep, struct keel_task *task);
 
 /* Before an endpoint is marked as closing: its buffers may be gone, and are left alone. */
 void keel_deferred_forget(struct keel_ep *ep);
+/* The same for FI_RECV or FI_READ alone, as a context of a scalable endpoint closes. */
+void keel_deferred_forget_kind(struct keel_ep *ep, uint64_t kind);
+
 /* For a process that exits: every buffer may be gone. */
-void keel_deferred_forget_all(struct keel_domain *domain);
+void keel_deferred_forget_all(struct keel_worker *worker);
 
 #endif

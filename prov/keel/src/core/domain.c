@@ -12,94 +12,16 @@
 #include "core/ep.h"
 #include "core/eq.h"
 #include "core/hints.h"
+#include "core/listing.h"
 #include "core/mr.h"
+#include "core/poll_set.h"
+#include "core/shared_tx.h"
 #include "core/unsupported.h"
+#include "core/work_queue.h"
 #include "nic/choice.h"
-#include "nic/cm_rebind.h"
 #include "nic/dp_choice.h"
-#include "util/clock.h"
 #include "util/lines.h"
 #include "util/log.h"
-
-static void lose_adapter(struct keel_nic *nic)
-{
-	struct keel_domain *domain = keel_container_of(nic->reactor, struct keel_domain, reactor);
-	struct keel_ep *ep;
-
-	keel_poller_drain(&domain->poller);
-	keel_nic_mark_failed(nic);
-	keel_list_for_each(ep, &domain->endpoints, node) {
-		if (nic == &domain->nic || ep->class->uses_spares)
-			ep->class->lose_device(ep);
-	}
-}
-
-static void lose_port(struct keel_domain *domain)
-{
-	struct keel_ep *ep;
-
-	keel_list_for_each(ep, &domain->endpoints, node) {
-		if (ep->class->port_down)
-			ep->class->port_down(ep);
-	}
-}
-
-static struct keel_adapter_observer *observer_of(struct keel_observer *base)
-{
-	return keel_container_of(base, struct keel_adapter_observer, base);
-}
-
-static void handle_gids_moved(struct keel_observer *observer)
-{
-	struct keel_domain *domain = observer_of(observer)->domain;
-	struct keel_ep *ep;
-
-	if (observer_of(observer)->nic == &domain->nic)
-		keel_mw_bind_release_qp(&domain->mw_bind);
-	keel_domain_lock_slow(domain);
-	keel_cm_rebind_all(&domain->reactor);
-	keel_list_for_each(ep, &domain->endpoints, node) {
-		if (ep->class->gids_moved)
-			ep->class->gids_moved(ep);
-	}
-	keel_poller_run_tasks(&domain->poller);
-	keel_domain_unlock_slow(domain);
-}
-
-/* What refers to the old LID is replaced, as is what refers to an old GID. */
-static void handle_lid_change(struct keel_observer *observer)
-{
-	keel_domain_lock_slow(observer_of(observer)->domain);
-	observer_of(observer)->nic->lid_changes++;
-	keel_domain_unlock_slow(observer_of(observer)->domain);
-	handle_gids_moved(observer);
-}
-
-static void handle_change(struct keel_observer *observer, const struct keel_change *change)
-{
-	struct keel_domain *domain = observer_of(observer)->domain;
-	struct keel_nic *nic = observer_of(observer)->nic;
-	bool gone =
-		change->event == FI_KEEL_DEVICE_FAILED || change->event == FI_KEEL_DEVICE_REMOVED;
-
-	if (change->event == FI_KEEL_LID_CHANGE)
-		handle_lid_change(observer);
-	if (!gone && change->event != FI_KEEL_PORT_DOWN)
-		return;
-	keel_domain_lock_slow(domain);
-	if (!gone)
-		lose_port(domain);
-	else if (!nic->failed)
-		lose_adapter(nic);
-	keel_domain_unlock_slow(domain);
-}
-
-static void close_nic(struct keel_domain *domain)
-{
-	keel_domain_lock_slow(domain);
-	keel_nic_close(&domain->nic);
-	keel_domain_unlock_slow(domain);
-}
 
 static int close_domain(struct fid *fid)
 {
@@ -107,19 +29,10 @@ static int close_domain(struct fid *fid)
 
 	if (atomic_load(&domain->users))
 		return -FI_EBUSY;
-	keel_monitor_forget(&domain->observer.base);
-	keel_cm_id_close_rest(&domain->reactor);
-	keel_mw_bind_destroy(&domain->mw_bind);
-	keel_hash_destroy(&domain->regions.by_id);
-	keel_hash_destroy(&domain->regions.by_desc);
-	keel_ranges_destroy(&domain->regions.by_addr);
-	keel_auto_progress_stop(&domain->auto_progress);
-	keel_rails_stop(&domain->rails);
-	keel_reg_ctx_close(&domain->reg_ctx);
-	keel_poller_close(&domain->poller);
-	keel_rails_destroy(&domain->rails);
-	close_nic(domain);
-	keel_reactor_close(&domain->reactor);
+	keel_workers_close(domain);
+	keel_keys_destroy(&domain->keys);
+	pthread_mutex_destroy(&domain->rail_mrs_lock);
+	pthread_mutex_destroy(&domain->workers_lock);
 	keel_eq_unbind(&domain->eq);
 	atomic_fetch_sub(&domain->fabric->users, 1);
 	keel_choice_count_domain(&domain->addr, -1);
@@ -149,6 +62,21 @@ static int open_ep(struct fid_domain *fid, struct fi_info *info, struct fid_ep *
 	return kind->open_ep(domain, info, ep, context);
 }
 
+static int open_scalable_ep(struct fid_domain *fid, struct fi_info *info, struct fid_ep **ep,
+			    void *context)
+{
+	struct keel_domain *domain = keel_domain_of(fid);
+	const struct keel_kind *kind =
+		keel_kind_find(domain->fabric->kinds, info, domain->on_raw_packets);
+
+	if (!kind || !ep)
+		return -FI_EINVAL;
+	if (kind->open_scalable_ep)
+		return kind->open_scalable_ep(domain, info, ep, context);
+	keel_warn(EP_CTRL, "only FI_EP_RDM has scalable endpoints");
+	return -FI_ENOSYS;
+}
+
 static int open_ep_with_flags(struct fid_domain *fid, struct fi_info *info, struct fid_ep **ep,
 			      uint64_t flags, void *context)
 {
@@ -174,19 +102,55 @@ static int get_data_path(struct keel_domain *domain, void *value)
 		[KEEL_DP_EXTENDED] = FI_KEEL_DATA_PATH_EXTENDED,
 		[KEEL_DP_DIRECT] = FI_KEEL_DATA_PATH_DIRECT,
 	};
-	struct keel_nic *nic = &domain->nic;
+	struct keel_nic *nic = &domain->worker.nic;
 	struct fi_keel_data_path path = { 0 };
 
-	keel_domain_lock_slow(domain);
+	keel_worker_lock_slow(&domain->worker);
 	if (!nic->failed)
 		path.kind = kinds[keel_dp_choose(nic)];
 	if (nic->caps.has_direct_path && nic->dp.obstacle)
 		snprintf(path.obstacle, sizeof(path.obstacle), "%s", nic->dp.obstacle);
-	keel_domain_unlock_slow(domain);
+	keel_worker_unlock_slow(&domain->worker);
 	if (!path.kind)
 		return -FI_ENODEV;
 	memcpy(value, &path, sizeof(path));
 	return 0;
+}
+
+static void add_totals(struct keel_worker *worker, struct fi_keel_domain_totals *totals)
+{
+	keel_worker_lock_slow(worker);
+	totals->bytes_copied += worker->totals.bytes_copied;
+	totals->bytes_zero_copy += worker->totals.bytes_zero_copy;
+	totals->bytes_local += worker->totals.bytes_local;
+	totals->windows_bound += worker->totals.windows_bound;
+	totals->windows_registered += worker->totals.windows_registered;
+	keel_reg_ctx_add_totals(&worker->reg_ctx, totals);
+	keel_rails_add_totals(&worker->rails, totals);
+	keel_worker_unlock_slow(worker);
+}
+
+static struct fi_keel_domain_totals sum_totals(struct keel_domain *domain)
+{
+	struct fi_keel_domain_totals totals = { .cache = domain->worker.reg_ctx.cache_state };
+
+	keel_workers_for_each(worker, domain)
+		add_totals(worker, &totals);
+	return totals;
+}
+
+static int get_rail_totals(struct keel_domain *domain, struct fi_keel_list *list)
+{
+	struct keel_rail_totals totals = { 0 };
+
+	if (!keel_listing_is_valid(list))
+		return -FI_EINVAL;
+	keel_workers_for_each(worker, domain)
+		keel_rails_add_ports(worker, &totals);
+	for (size_t i = 0; i < totals.count; i++)
+		keel_listing_put(list, i, &totals.port[i], sizeof(totals.port[i]));
+	free(totals.port);
+	return totals.lacked_memory ? -FI_ENOMEM : keel_listing_finish(list, totals.count, 0);
 }
 
 static int control_domain(struct fid *fid, int command, void *arg)
@@ -195,22 +159,19 @@ static int control_domain(struct fid *fid, int command, void *arg)
 	const struct fi_fid_var *var = arg;
 	struct fi_keel_domain_totals totals;
 
+	if (command == FI_QUEUE_WORK || command == FI_CANCEL_WORK || command == FI_FLUSH_WORK)
+		return keel_work_queue_control(domain, command, arg);
 	if (command != FI_GET_VAL)
-		return keel_mr_domain_control(command, arg);
+		return keel_mr_domain_control(domain, command, arg);
 	if (!var || !var->val)
 		return -FI_EINVAL;
 	if (var->name == FI_KEEL_RAIL_TOTALS)
-		return keel_rails_get_totals(domain, var->val);
+		return get_rail_totals(domain, var->val);
 	if (var->name == FI_KEEL_DATA_PATH)
 		return get_data_path(domain, var->val);
 	if (var->name != FI_KEEL_DOMAIN_TOTALS)
 		return -FI_ENOPROTOOPT;
-	keel_domain_lock_slow(domain);
-	totals = domain->totals;
-	totals.cache = domain->reg_ctx.cache_state;
-	keel_reg_ctx_add_totals(&domain->reg_ctx, &totals);
-	keel_rails_add_totals(&domain->rails, &totals);
-	keel_domain_unlock_slow(domain);
+	totals = sum_totals(domain);
 	memcpy(var->val, &totals, sizeof(totals));
 	return 0;
 }
@@ -238,12 +199,6 @@ static struct fi_ops fid_ops = {
 	.ops_set = keel_no_ops_set,
 };
 
-KEEL_DEFINE_ENOSYS(static int, no_scalable_ep, struct fid_domain *fid, struct fi_info *info,
-		   struct fid_ep **ep, void *context)
-KEEL_DEFINE_ENOSYS(static int, no_poll_open, struct fid_domain *fid, struct fi_poll_attr *attr,
-		   struct fid_poll **set)
-KEEL_DEFINE_ENOSYS(static int, no_stx_ctx, struct fid_domain *fid, struct fi_tx_attr *attr,
-		   struct fid_stx **stx, void *context)
 KEEL_DEFINE_ENOSYS(static int, no_query_collective, struct fid_domain *fid,
 		   enum fi_collective_op collective, struct fi_collective_attr *attr,
 		   uint64_t flags)
@@ -253,10 +208,10 @@ static struct fi_ops_domain domain_ops = {
 	.av_open = keel_av_open,
 	.cq_open = keel_cq_open,
 	.endpoint = open_ep,
-	.scalable_ep = no_scalable_ep,
+	.scalable_ep = open_scalable_ep,
 	.cntr_open = keel_cntr_open,
-	.poll_open = no_poll_open,
-	.stx_ctx = no_stx_ctx,
+	.poll_open = keel_poll_set_open,
+	.stx_ctx = keel_shared_tx_open,
 	.srx_ctx = open_srx,
 	.query_atomic = keel_query_atomic,
 	.query_collective = no_query_collective,
@@ -285,7 +240,7 @@ bool keel_domain_has_name(const struct fid_domain *fid, const char *name)
 	char device[IBV_SYSFS_NAME_MAX];
 
 	return fid->ops == &domain_ops && split_name(name, device) == domain->on_raw_packets &&
-	       !strcmp(domain->nic.caps.name, device);
+	       !strcmp(domain->worker.nic.caps.name, device);
 }
 
 static int choose_address(struct keel_domain *domain, const struct fi_info *info,
@@ -304,59 +259,6 @@ static int choose_address(struct keel_domain *domain, const struct fi_info *info
 	if (ret == -FI_ENODEV)
 		keel_warn(DOMAIN, "%s has no usable address; FI_LOG_LEVEL=info says why", device);
 	return ret;
-}
-
-static int open_adapter(struct keel_domain *domain, const struct fi_domain_attr *attr,
-			const char *device)
-{
-	bool automatic = attr->data_progress == FI_PROGRESS_AUTO;
-	int ret = keel_reactor_open(&domain->reactor, attr->threading == FI_THREAD_DOMAIN);
-
-	if (ret)
-		return ret;
-	domain->manual_progress = !automatic;
-	keel_list_init(&domain->deferred.items);
-	keel_task_init(&domain->deferred.task, NULL);
-	keel_nic_init(&domain->nic, device, &domain->reactor, &domain->settings);
-	domain->nic.lost = lose_adapter;
-	keel_domain_lock_slow(domain);
-	ret = keel_nic_open(&domain->nic);
-	keel_domain_unlock_slow(domain);
-	if (ret)
-		goto close_reactor;
-	ret = keel_poller_open(&domain->poller, &domain->nic);
-	if (ret)
-		goto close_nic;
-	keel_admission_init(&domain->admission, &domain->poller);
-	ret = keel_auto_progress_start(&domain->auto_progress, &domain->poller, !automatic);
-	if (!ret)
-		return 0;
-
-	keel_poller_close(&domain->poller);
-close_nic:
-	close_nic(domain);
-close_reactor:
-	keel_reactor_close(&domain->reactor);
-	return ret;
-}
-
-/* The rest of a domain whose adapter is open. close_domain() undoes it, even after a failure. */
-static int start_domain(struct keel_domain *domain)
-{
-	int ret = keel_hash_init(&domain->regions.by_id);
-
-	if (!ret)
-		ret = keel_hash_init(&domain->regions.by_desc);
-	pthread_mutex_init(&domain->rails.lock, NULL);
-	keel_mw_bind_init(&domain->mw_bind, &domain->nic, &domain->addr);
-	keel_reg_ctx_open(&domain->reg_ctx, &domain->nic, &domain->regions.by_desc,
-			  &domain->settings);
-	keel_list_init(&domain->endpoints);
-	domain->observer = (struct keel_adapter_observer){ { domain->nic.caps.name, handle_change,
-							     .gids_moved = handle_gids_moved },
-							   domain,
-							   &domain->nic };
-	return ret ? ret : keel_monitor_observe(&domain->observer.base);
 }
 
 static bool has_known_models(const struct fi_domain_attr *attr)
@@ -385,13 +287,21 @@ int keel_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 		return -FI_ENOMEM;
 	keel_settings_read(&domain->settings);
 	domain->on_raw_packets = split_name(info->domain_attr->name, device);
+	domain->is_serialised = info->domain_attr->threading == FI_THREAD_DOMAIN;
+	domain->automatic_progress = info->domain_attr->data_progress == FI_PROGRESS_AUTO;
 	ret = choose_address(domain, info, device);
 	if (!ret)
-		ret = open_adapter(domain, info->domain_attr, device);
+		ret = keel_keys_init(&domain->keys, info);
+	if (!ret)
+		ret = keel_workers_open(domain, device);
 	if (ret) {
+		keel_keys_destroy(&domain->keys);
 		free(domain);
 		return ret;
 	}
+
+	pthread_mutex_init(&domain->rail_mrs_lock, NULL);
+	pthread_mutex_init(&domain->workers_lock, NULL);
 	domain->fid.fid = (struct fid){ FI_CLASS_DOMAIN, context, &fid_ops };
 	domain->fid.ops = &domain_ops;
 	domain->fid.mr = &keel_mr_ops;
@@ -399,11 +309,6 @@ int keel_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 	domain->kind = keel_kind_find(domain->fabric->kinds, info, domain->on_raw_packets);
 	atomic_fetch_add(&domain->fabric->users, 1);
 	keel_choice_count_domain(&domain->addr, 1);
-	ret = start_domain(domain);
-	if (ret) {
-		close_domain(&domain->fid.fid);
-		return ret;
-	}
 	keel_info(DOMAIN, "opened a domain on %s, at %s", device,
 		  keel_addr_text(&domain->addr).text);
 	*fid = &domain->fid;

@@ -5,16 +5,14 @@
 
 #include "core/atomic_calls.h"
 #include "core/calls.h"
+#include "core/shared_tx.h"
 #include "core/unsupported.h"
 #include "nic/cause.h"
 #include "nic/self_test.h"
+#include "util/iov.h"
 #include "util/log.h"
 
-#define TX_DEFAULTS (FI_COMPLETION | FI_INJECT | KEEL_COMPLETION_LEVELS)
-#define RX_DEFAULTS (FI_COMPLETION | FI_MULTI_RECV)
-#define COUNTED_EVENTS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
-
-static int set_op_flags(struct keel_direction *direction, uint64_t op_flags, uint64_t defaults)
+int keel_set_op_flags(struct keel_direction *direction, uint64_t op_flags, uint64_t defaults)
 {
 	uint64_t refused = op_flags & ~(defaults & direction->supported);
 	char text[160];
@@ -32,54 +30,99 @@ static int set_op_flags(struct keel_direction *direction, uint64_t op_flags, uin
 int keel_ep_init(struct keel_ep *ep, struct keel_domain *domain, const struct fi_info *info,
 		 const struct keel_ep_class *class, struct fi_ops *fid_ops, void *context)
 {
-	int ret = set_op_flags(&ep->tx, info->tx_attr ? info->tx_attr->op_flags : 0, TX_DEFAULTS);
+	int ret = keel_set_op_flags(&ep->tx, info->tx_attr ? info->tx_attr->op_flags : 0,
+				    KEEL_TX_DEFAULTS);
 
 	if (!ret)
-		ret = set_op_flags(&ep->rx, info->rx_attr ? info->rx_attr->op_flags : 0,
-				   RX_DEFAULTS);
+		ret = keel_set_op_flags(&ep->rx, info->rx_attr ? info->rx_attr->op_flags : 0,
+					KEEL_RX_DEFAULTS);
 	if (ret)
 		return ret;
 	ep->needs_shared_rx = info->ep_attr->rx_ctx_cnt == FI_SHARED_CONTEXT;
-	if (info->ep_attr->tx_ctx_cnt > 1 ||
-	    (ep->needs_shared_rx ? !class->shared_rx : info->ep_attr->rx_ctx_cnt > 1))
+	ep->needs_shared_tx = info->ep_attr->tx_ctx_cnt == FI_SHARED_CONTEXT;
+	if (ep->needs_shared_rx && !class->shared_rx)
 		return -FI_ENOSYS;
+	if ((!ep->needs_shared_tx && info->ep_attr->tx_ctx_cnt > 1) ||
+	    (!ep->needs_shared_rx && info->ep_attr->rx_ctx_cnt > 1)) {
+		keel_warn(EP_CTRL, "an info with several contexts is for fi_scalable_ep");
+		return -FI_ENOSYS;
+	}
 	ep->fid.fid = (struct fid){ FI_CLASS_EP, context, fid_ops };
 	ep->fid.rma = &keel_rma_ops;
 	ep->fid.atomic = &keel_atomic_ops;
 	ep->fid.collective = &keel_no_collective_ops;
 	ep->domain = domain;
+	ep->worker = &domain->worker;
 	ep->reader_cq = &keel_cq_without_room;
 	ep->class = class;
 	ep->caps = info->caps;
 	keel_list_init(&ep->deferred_items);
+	keel_list_init(&ep->triggers);
 	keel_list_init(&ep->node);
 	atomic_fetch_add(&domain->users, 1);
 	return 0;
 }
 
-void keel_ep_mark_closing(struct keel_ep *ep)
+static void unbind_cq(struct keel_direction *direction)
 {
-	struct keel_cntr **cntrs[] = { &ep->send_cntr,	      &ep->recv_cntr,
-				       &ep->read_cntr,	      &ep->write_cntr,
-				       &ep->remote_read_cntr, &ep->remote_write_cntr };
-	struct keel_cq **cqs[] = { &ep->tx.cq, &ep->rx.cq };
+	if (direction->cq)
+		atomic_fetch_sub(&direction->cq->sink.users, 1);
+	direction->cq = NULL;
+	direction->implied = 0;
+	direction->flags = direction->op_flags;
+}
 
+void keel_ep_unbind_sinks(struct keel_ep *ep, uint64_t events)
+{
+	for (uint64_t left = events; left; left &= left - 1) {
+		struct keel_cntr **slot = keel_ep_cntr_slot(ep, left & -left);
+
+		if (*slot)
+			atomic_fetch_sub(&(*slot)->sink.users, 1);
+		*slot = NULL;
+	}
+	if (events & FI_RECV) {
+		ep->reader_cq = &keel_cq_without_room;
+		unbind_cq(&ep->rx);
+	}
+	if (!(events & FI_SEND))
+		return;
 	/* A program that only injects need never read its CQ. */
 	if (ep->lost_inject && ep->tx.cq && keel_cq_has_error(ep->tx.cq, ep->lost_inject))
 		ep->loss = ep->lost_inject;
-	keel_list_detach(&ep->node);
-	ep->reader_cq = &keel_cq_without_room;
+	unbind_cq(&ep->tx);
+}
 
-	for (size_t i = 0; i < KEEL_ARRAY_SIZE(cntrs); i++) {
-		if (*cntrs[i])
-			atomic_fetch_sub(&(*cntrs[i])->users, 1);
-		*cntrs[i] = NULL;
+void keel_ep_mark_closing(struct keel_ep *ep)
+{
+	keel_list_detach(&ep->node);
+	keel_ep_unbind_sinks(ep, KEEL_TX_EVENTS | KEEL_RX_EVENTS);
+}
+
+struct keel_cntr **keel_ep_cntr_slot(struct keel_ep *ep, uint64_t event)
+{
+	switch (event) {
+	case FI_SEND:
+		return &ep->send_cntr;
+	case FI_RECV:
+		return &ep->recv_cntr;
+	case FI_READ:
+		return &ep->read_cntr;
+	case FI_WRITE:
+		return &ep->write_cntr;
+	case FI_REMOTE_READ:
+		return &ep->remote_read_cntr;
+	default:
+		return &ep->remote_write_cntr;
 	}
-	for (size_t i = 0; i < KEEL_ARRAY_SIZE(cqs); i++) {
-		if (*cqs[i])
-			atomic_fetch_sub(&(*cqs[i])->users, 1);
-		*cqs[i] = NULL;
-	}
+}
+
+bool keel_ep_is_of(const struct fid *fid, const struct keel_domain *domain)
+{
+	const struct keel_ep *ep = keel_container_of(fid, struct keel_ep, fid.fid);
+
+	return keel_fid_is_endpoint(fid) && ep->fid.atomic == &keel_atomic_ops &&
+	       ep->domain == domain;
 }
 
 void keel_ep_destroy(struct keel_ep *ep)
@@ -88,130 +131,15 @@ void keel_ep_destroy(struct keel_ep *ep)
 	keel_eq_unbind(&ep->eq);
 	if (ep->shared_rx)
 		atomic_fetch_sub(&ep->shared_rx->sharers, 1);
+	if (ep->shared_tx)
+		atomic_fetch_sub(&ep->shared_tx->users, 1);
 	if (ep->av)
 		atomic_fetch_sub(&ep->av->users, 1);
 	atomic_fetch_sub(&ep->domain->users, 1);
 }
 
-static void bind_direction(struct keel_direction *direction, struct keel_cq *cq, uint64_t flags)
-{
-	direction->cq = cq;
-	direction->implied = flags & FI_SELECTIVE_COMPLETION ? 0 : FI_COMPLETION;
-	direction->flags = direction->op_flags | direction->implied;
-	atomic_fetch_add(&cq->users, 1);
-}
-
-static int bind_cq(struct keel_ep *ep, struct keel_cq *cq, uint64_t flags)
-{
-	if (cq->domain != ep->domain)
-		return -FI_EDOMAIN;
-	if (!(flags & (FI_TRANSMIT | FI_RECV)) ||
-	    (flags & ~(FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION)))
-		return -FI_EBADFLAGS;
-	if (((flags & FI_TRANSMIT) && ep->tx.cq) || ((flags & FI_RECV) && ep->rx.cq))
-		return -FI_EINVAL;
-	if (flags & FI_TRANSMIT)
-		bind_direction(&ep->tx, cq, flags);
-	if (flags & FI_RECV)
-		bind_direction(&ep->rx, cq, flags);
-	return 0;
-}
-
-static int bind_cntr(struct keel_ep *ep, struct keel_cntr *cntr, uint64_t flags)
-{
-	const struct {
-		uint64_t event;
-		struct keel_cntr **slot;
-	} slots[] = { { FI_SEND, &ep->send_cntr },
-		      { FI_RECV, &ep->recv_cntr },
-		      { FI_READ, &ep->read_cntr },
-		      { FI_WRITE, &ep->write_cntr },
-		      { FI_REMOTE_READ, &ep->remote_read_cntr },
-		      { FI_REMOTE_WRITE, &ep->remote_write_cntr } };
-
-	if (cntr->domain != ep->domain)
-		return -FI_EDOMAIN;
-	if (!flags || (flags & ~COUNTED_EVENTS))
-		return -FI_EBADFLAGS;
-	/* Allowed without RMA and atomics: there is nothing to count, and fi_ubertest does it. */
-	if ((flags & (FI_REMOTE_READ | FI_REMOTE_WRITE)) && (ep->caps & (FI_RMA | FI_ATOMIC)) &&
-	    !(ep->caps & FI_RMA_EVENT)) {
-		keel_warn(EP_CTRL,
-			  "counting peers' reads and writes needs the capability FI_RMA_EVENT");
-		return -FI_EBADFLAGS;
-	}
-	for (size_t i = 0; i < KEEL_ARRAY_SIZE(slots); i++) {
-		if ((flags & slots[i].event) && *slots[i].slot)
-			return -FI_EINVAL;
-	}
-	for (size_t i = 0; i < KEEL_ARRAY_SIZE(slots); i++) {
-		if (flags & slots[i].event) {
-			*slots[i].slot = cntr;
-			atomic_fetch_add(&cntr->users, 1);
-		}
-	}
-	return 0;
-}
-
-static int bind_av(struct keel_ep *ep, struct keel_av *av)
-{
-	if (av->domain != ep->domain)
-		return -FI_EDOMAIN;
-	if (ep->av)
-		return -FI_EINVAL;
-	ep->av = av;
-	atomic_fetch_add(&av->users, 1);
-	return 0;
-}
-
-static int bind_shared_rx(struct keel_ep *ep, struct keel_ep *shared)
-{
-	/* Another provider's context has other calls, and is in another domain too. */
-	if (shared->fid.msg != &keel_msg_ops || shared->domain != ep->domain)
-		return -FI_EDOMAIN;
-	if (ep->shared_rx)
-		return -FI_EINVAL;
-	if (shared->class != ep->class->shared_rx || (ep->caps & FI_DIRECTED_RECV)) {
-		keel_warn(EP_CTRL,
-			  "the endpoint cannot use this receive context; open both it and the "
-			  "domain with an info that has rx_ctx_cnt FI_SHARED_CONTEXT");
-		return -FI_EINVAL;
-	}
-	ep->shared_rx = shared;
-	atomic_fetch_add(&shared->sharers, 1);
-	return 0;
-}
-
-static int bind_object(struct keel_ep *ep, struct fid *other, uint64_t flags)
-{
-	if (ep->enabled)
-		return -FI_EOPBADSTATE;
-	if (other->fclass == FI_CLASS_SRX_CTX)
-		return bind_shared_rx(ep, keel_ep_of_fid(other));
-	if (keel_cq_of(other))
-		return bind_cq(ep, keel_cq_of(other), flags);
-	if (keel_cntr_of(other))
-		return bind_cntr(ep, keel_cntr_of(other), flags);
-	if (keel_av_of(other))
-		return bind_av(ep, keel_av_of(other));
-	return keel_eq_bind(&ep->eq, other);
-}
-
-int keel_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
-{
-	struct keel_ep *ep = keel_ep_of_fid(fid);
-	int ret;
-
-	if (!other)
-		return -FI_EINVAL;
-	keel_domain_lock_slow(ep->domain);
-	ret = bind_object(ep, other, flags);
-	keel_domain_unlock_slow(ep->domain);
-	return ret;
-}
-
 /* A direction in use needs a CQ, or at least a counter. Naming no direction means both. */
-static int check_reporting(const struct keel_ep *ep)
+int keel_ep_check_reporting(const struct keel_ep *ep, uint64_t events)
 {
 	bool messages = ep->caps & (FI_MSG | FI_TAGGED), rma = ep->caps & (FI_RMA | FI_ATOMIC);
 	bool sends = (ep->caps & (FI_SEND | FI_READ | FI_WRITE)) ||
@@ -219,43 +147,45 @@ static int check_reporting(const struct keel_ep *ep)
 		     (rma && !(ep->caps & (FI_REMOTE_READ | FI_REMOTE_WRITE)));
 	bool receives = (ep->caps & FI_RECV) || (messages && !(ep->caps & FI_SEND));
 
-	if (sends && !ep->tx.cq && !ep->send_cntr && !ep->read_cntr && !ep->write_cntr) {
+	if ((events & FI_SEND) && sends && !ep->tx.cq && !ep->send_cntr && !ep->read_cntr &&
+	    !ep->write_cntr) {
 		keel_warn(EP_CTRL, "bind a CQ with FI_TRANSMIT before enabling the endpoint");
 		return -FI_ENOCQ;
 	}
-	if (receives && !ep->rx.cq && !ep->recv_cntr) {
+	if ((events & FI_RECV) && receives && !ep->rx.cq && !ep->recv_cntr) {
 		keel_warn(EP_CTRL, "bind a CQ with FI_RECV before enabling the endpoint");
 		return -FI_ENOCQ;
 	}
 	return 0;
 }
 
-int keel_ep_enable(struct keel_ep *ep)
+int keel_ep_enable_with(struct keel_ep *ep, uint64_t events)
 {
 	int ret;
 
 	if (ep->enabled)
 		return 0;
-	if (ep->needs_shared_rx && !ep->shared_rx) {
-		keel_warn(EP_CTRL, "bind a shared receive context before enabling the endpoint");
+	if ((ep->needs_shared_rx && !ep->shared_rx) || (ep->needs_shared_tx && !ep->shared_tx)) {
+		keel_warn(EP_CTRL, "bind a shared %s context before enabling the endpoint",
+			  ep->needs_shared_rx && !ep->shared_rx ? "receive" : "transmit");
 		return -FI_EOPBADSTATE;
 	}
 	if (!ep->eq)
 		keel_eq_share(&ep->eq, ep->domain->eq);
-	ret = ep->domain->nic.failed ? -FI_ENODEV : check_reporting(ep);
-	if (!ret && keel_self_test_decides_inline(&ep->domain->nic))
-		keel_self_test_run(&ep->domain->nic, &ep->domain->addr);
+	ret = ep->worker->nic.failed ? -FI_ENODEV : keel_ep_check_reporting(ep, events);
+	if (!ret && keel_self_test_decides_inline(&ep->worker->nic))
+		keel_self_test_run(&ep->worker->nic, &ep->domain->addr);
 	if (!ret)
 		ret = ep->class->enable(ep);
 	ep->enabled = !ret;
 	if (ret)
 		return ret;
-	keel_list_append(&ep->domain->endpoints, &ep->node);
+	keel_list_append(&ep->worker->endpoints, &ep->node);
 	keel_ep_set_reader_cq(ep);
 	return 0;
 }
 
-static int access_op_flags(struct keel_ep *ep, uint64_t *flags, bool set)
+int keel_ep_access_op_flags(struct keel_ep *ep, uint64_t *flags, bool set, uint64_t extra)
 {
 	bool transmit = flags && (*flags & FI_TRANSMIT);
 	struct keel_direction *direction = transmit ? &ep->tx : &ep->rx;
@@ -263,26 +193,10 @@ static int access_op_flags(struct keel_ep *ep, uint64_t *flags, bool set)
 	if (!flags || transmit == !!(*flags & FI_RECV))
 		return -FI_EINVAL;
 	if (set)
-		return set_op_flags(direction, *flags & ~(FI_TRANSMIT | FI_RECV),
-				    transmit ? TX_DEFAULTS : RX_DEFAULTS);
+		return keel_set_op_flags(direction, *flags & ~(FI_TRANSMIT | FI_RECV),
+					 (transmit ? KEEL_TX_DEFAULTS : KEEL_RX_DEFAULTS) | extra);
 	*flags = direction->op_flags;
 	return 0;
-}
-
-int keel_ep_control(struct fid *fid, int command, void *arg)
-{
-	struct keel_ep *ep = keel_ep_of_fid(fid);
-	int ret = -FI_ENOSYS;
-
-	keel_domain_lock_slow(ep->domain);
-	if (command == FI_ENABLE)
-		ret = keel_ep_enable(ep);
-	else if (command == FI_GETOPSFLAG || command == FI_SETOPSFLAG)
-		ret = access_op_flags(ep, arg, command == FI_SETOPSFLAG);
-	else if (command == FI_GET_VAL && ep->class->get_value)
-		ret = arg ? ep->class->get_value(ep, arg) : -FI_EINVAL;
-	keel_domain_unlock_slow(ep->domain);
-	return ret;
 }
 
 int keel_ep_check_av(const struct keel_ep *ep, const union keel_addr *addr)
@@ -300,7 +214,7 @@ int keel_ep_choose_address(const struct keel_ep *ep, const void *bytes, size_t l
 	*addr = ep->domain->addr;
 	if (bytes && !keel_addr_import(addr, bytes, len))
 		return -FI_EINVAL;
-	if (keel_addr_is_wildcard(addr)) {
+	if (keel_addr_is_wildcard(addr) || keel_addr_is_loopback(addr)) {
 		uint16_t port = keel_addr_name(addr).port;
 
 		*addr = ep->domain->addr;
@@ -314,13 +228,13 @@ void keel_ep_explain_bind(const struct keel_ep *ep, const union keel_addr *addr,
 	keel_warn(EP_CTRL,
 		  "%s: cannot bind to %s: %s; use a source address from fi_getinfo, with a free "
 		  "port or 0",
-		  ep->domain->nic.caps.name, keel_addr_text(addr).text, fi_strerror(-error));
+		  ep->worker->nic.caps.name, keel_addr_text(addr).text, fi_strerror(-error));
 }
 
 int keel_ep_bind_address(struct keel_ep *ep, enum keel_service service, const void *bytes,
 			 size_t len, struct keel_cm_id **cm_id)
 {
-	struct keel_domain *domain = ep->domain;
+	struct keel_worker *worker = ep->worker;
 	struct keel_cm_id *bound;
 	union keel_addr addr;
 	int ret = keel_ep_choose_address(ep, bytes, len, &addr);
@@ -331,8 +245,8 @@ int keel_ep_bind_address(struct keel_ep *ep, enum keel_service service, const vo
 	if (*cm_id && keel_addr_same_host(&(*cm_id)->local, &addr) &&
 	    keel_addr_name(&(*cm_id)->local).port == keel_addr_name(&addr).port)
 		return 0;
-	ret = keel_cm_id_open(&bound, &domain->reactor, service, &addr);
-	if (!ret && !keel_cm_id_is_on(bound, &domain->nic)) {
+	ret = keel_cm_id_open(&bound, &worker->reactor, service, &addr);
+	if (!ret && !keel_cm_id_is_on(bound, &worker->nic)) {
 		keel_cm_id_close(bound);
 		ret = -FI_EADDRNOTAVAIL;
 	}
@@ -353,6 +267,25 @@ int keel_choose_depth(uint32_t *depth, size_t asked, size_t usual, size_t larges
 		return -FI_EINVAL;
 	}
 	*depth = asked ? asked : keel_min(usual, largest);
+	return 0;
+}
+
+int keel_choose_call_limits(struct keel_call_limits *limits, const struct fi_info *info,
+			    size_t usual_inject, struct keel_call_limits most)
+{
+	const struct fi_tx_attr tx = info->tx_attr ? *info->tx_attr : (struct fi_tx_attr){ 0 };
+	size_t rx_iov = info->rx_attr ? info->rx_attr->iov_limit : 0;
+
+	if (tx.iov_limit > most.tx_iov || rx_iov > most.rx_iov || tx.inject_size > most.inject) {
+		keel_warn(EP_CTRL,
+			  "iov_limit or inject_size is too large; this device takes %zu "
+			  "segments to send, %zu to receive, and injects of %zu bytes",
+			  most.tx_iov, most.rx_iov, most.inject);
+		return -FI_EINVAL;
+	}
+	limits->tx_iov = keel_max(tx.iov_limit, keel_min(most.tx_iov, KEEL_IOV_LIMIT));
+	limits->rx_iov = keel_max(rx_iov, keel_min(most.rx_iov, KEEL_IOV_LIMIT));
+	limits->inject = keel_max(tx.inject_size, usual_inject);
 	return 0;
 }
 

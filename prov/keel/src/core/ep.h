@@ -23,10 +23,20 @@
 #define KEEL_TX_ENTRY_FLAGS (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SEND | FI_READ | FI_WRITE)
 #define KEEL_RX_ENTRY_FLAGS (FI_MSG | FI_TAGGED | FI_RECV)
 
+/* What a transmit and a receive context report. FI_SEND and FI_RECV also stand for the CQs. */
+#define KEEL_TX_EVENTS (FI_SEND | FI_READ | FI_WRITE)
+#define KEEL_RX_EVENTS (FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE)
+
+/* The flags that can be an endpoint's defaults. */
+#define KEEL_TX_DEFAULTS (FI_COMPLETION | FI_INJECT | KEEL_COMPLETION_LEVELS)
+#define KEEL_RX_DEFAULTS (FI_COMPLETION | FI_MULTI_RECV)
+
 struct keel_atomic_call;
 struct keel_connection;
 struct keel_ep;
 struct keel_recv_queue;
+struct keel_shared_tx;
+struct keel_trigger_class;
 
 /* An endpoint type's general form of each call. core/calls.h puts the many variants on these. */
 struct keel_ep_class {
@@ -36,7 +46,7 @@ struct keel_ep_class {
 	/* Both are NULL with no atomics. */
 	keel_atomic_count_fn *atomic_count;
 	ssize_t (*atomic)(struct keel_ep *ep, const struct keel_atomic_call *call, uint64_t flags);
-	/* These two are called under the domain's lock. `lose_device` fails all operations. */
+	/* These two are called under the worker's lock. `lose_device` fails all operations. */
 	int (*enable)(struct keel_ep *ep);
 	void (*lose_device)(struct keel_ep *ep);
 	/* So are these three, which may be NULL. `gids_moved` follows keel_cm_rebind_all(). */
@@ -44,6 +54,7 @@ struct keel_ep_class {
 	void (*port_down)(struct keel_ep *ep);
 	int (*get_value)(struct keel_ep *ep, const struct fi_fid_var *var);
 
+	const struct keel_trigger_class *trigger; /* NULL without FI_TRIGGER */
 	bool uses_spares; /* `lose_device` then covers spares too, and the endpoint may survive */
 	const struct keel_ep_class
 		*shared_rx; /* the class of shared receive contexts it can use, or NULL */
@@ -59,19 +70,22 @@ struct keel_direction {
 
 struct keel_ep {
 	struct fid_ep fid; /* the endpoint type sets the tables `ops`, `cm`, `msg` and `tagged` */
-	struct keel_domain *domain;
+	struct keel_worker *worker;
 	struct keel_direction tx, rx;
 	/* `rx.cq` if receives may be reported straight to it; else keel_cq_without_room. */
 	struct keel_cq *reader_cq;
 	struct keel_cntr *send_cntr, *recv_cntr, *read_cntr, *write_cntr;
 	struct keel_cntr *remote_read_cntr, *remote_write_cntr;
 	const struct keel_ep_class *class;
+	struct keel_domain *domain;
 	struct keel_av *av;
 	struct keel_eq *eq;
 	struct keel_connection *connection; /* of FI_EP_MSG; msg/connection.c owns it */
 	struct keel_ep *shared_rx;	    /* the bound shared receive context, or NULL */
 	bool needs_shared_rx;		    /* rx_ctx_cnt was FI_SHARED_CONTEXT */
-	atomic_int sharers; /* of a shared receive context: the endpoints bound to it */
+	struct keel_shared_tx *shared_tx;   /* the same for a shared transmit context */
+	bool needs_shared_tx;
+	atomic_int sharers; /* its aliases; of a shared receive context, also the bound endpoints */
 	uint64_t caps;
 	bool enabled;
 	/* core/deferred.c owns these two. */
@@ -79,37 +93,75 @@ struct keel_ep {
 	size_t deferred_reads;
 	int lost_inject; /* the cause with which a send or a write with no completion last failed */
 	int loss; /* the cause with which a send or a write failed, if only fi_close() can tell */
-	struct keel_list node; /* in the domain's `endpoints`, from enabling until closing */
+	bool tx_is_closing, rx_is_closing; /* as a context, whose other half may stay */
+	struct keel_list triggers;	   /* core/trigger.c */
+	struct keel_list node; /* in the worker's `endpoints`, from enabling until closing */
 	struct keel_recv_queue *recv_queue; /* its own, if it speaks keel's protocol */
 };
 
 /* The caller has set `tx.supported` and `rx.supported`. A failure leaves nothing to undo. */
 int keel_ep_init(struct keel_ep *ep, struct keel_domain *domain, const struct fi_info *info,
 		 const struct keel_ep_class *class, struct fi_ops *fid_ops, void *context);
-/* Unbinds CQs and counters, so that nothing more is reported. Under the domain's lock. */
+/* Unbinds CQs and counters, so that nothing more is reported. Under the worker's lock. */
 void keel_ep_mark_closing(struct keel_ep *ep);
 void keel_ep_destroy(struct keel_ep *ep);
 
-int keel_ep_bind(struct fid *fid, struct fid *other, uint64_t flags);
-int keel_ep_control(struct fid *fid, int command, void *arg);
-/* The caller holds the domain's lock. Enabling twice does nothing. */
-int keel_ep_enable(struct keel_ep *ep);
+/* The same for the counters of these events, and with FI_SEND or FI_RECV for that CQ. */
+void keel_ep_unbind_sinks(struct keel_ep *ep, uint64_t events);
+
+/* Where the counter of one event is kept. */
+struct keel_cntr **keel_ep_cntr_slot(struct keel_ep *ep, uint64_t event);
+
+/* `defaults` are the flags that it may have, if the direction supports them. */
+int keel_set_op_flags(struct keel_direction *direction, uint64_t op_flags, uint64_t defaults);
+
+/* FI_GETOPSFLAG or FI_SETOPSFLAG. `extra` may be defaults too. */
+int keel_ep_access_op_flags(struct keel_ep *ep, uint64_t *flags, bool set, uint64_t extra);
+
+/* For the directions among `events`: -FI_ENOCQ if one is in use and has nothing to report to. */
+int keel_ep_check_reporting(const struct keel_ep *ep, uint64_t events);
+
+/* The caller holds the worker's lock. `events` are checked so. Enabling twice does nothing. */
+int keel_ep_enable_with(struct keel_ep *ep, uint64_t events);
+
+static inline int keel_ep_enable(struct keel_ep *ep)
+{
+	return keel_ep_enable_with(ep, KEEL_TX_EVENTS | KEEL_RX_EVENTS);
+}
+
+static inline bool keel_fid_is_endpoint(const struct fid *fid)
+{
+	return fid->fclass == FI_CLASS_EP || fid->fclass == FI_CLASS_SEP ||
+	       fid->fclass == FI_CLASS_TX_CTX || fid->fclass == FI_CLASS_RX_CTX;
+}
+
+/* Whether an object of any provider is an endpoint or a context in this domain. */
+bool keel_ep_is_of(const struct fid *fid, const struct keel_domain *domain);
 
 /* Checks that an AV of the family of `addr` is bound, before a connectionless endpoint starts. */
 int keel_ep_check_av(const struct keel_ep *ep, const union keel_addr *addr);
 
-/* Parses a caller's address. NULL or a wildcard host means the domain's address. */
+/* Parses a caller's address. NULL, a wildcard or a loopback host means the domain's address. */
 int keel_ep_choose_address(const struct keel_ep *ep, const void *bytes, size_t len,
 			   union keel_addr *addr);
 
 void keel_ep_explain_bind(const struct keel_ep *ep, const union keel_addr *addr, int error);
 
-/* Chooses an address so, and binds it on the domain's adapter. Under the domain's lock. */
+/* Chooses an address so, and binds it on the domain's adapter. Under the worker's lock. */
 int keel_ep_bind_address(struct keel_ep *ep, enum keel_service service, const void *bytes,
 			 size_t len, struct keel_cm_id **cm_id);
 
 /* The depth of a hardware queue: what was `asked` for, or `usual` for 0. */
 int keel_choose_depth(uint32_t *depth, size_t asked, size_t usual, size_t largest);
+
+/* What a bare endpoint takes in one call. */
+struct keel_call_limits {
+	size_t tx_iov, rx_iov, inject;
+};
+
+/* The same for these: what `info` asks for, but no less than is `usual`. */
+int keel_choose_call_limits(struct keel_call_limits *limits, const struct fi_info *info,
+			    size_t usual_inject, struct keel_call_limits most);
 
 /* For fi_getopt(). */
 int keel_return_option(const void *option, size_t size, void *value, size_t *len);
@@ -132,12 +184,12 @@ static inline struct keel_ep *keel_ep_of_fid(struct fid *fid)
 /* keel_lock_try_biased() and its counterpart, on the endpoint's domain. */
 static inline bool keel_ep_try_lock_biased(const struct keel_ep *ep)
 {
-	return keel_lock_try_biased(&ep->domain->reactor.lock);
+	return keel_lock_try_biased(&ep->worker->reactor.lock);
 }
 
 static inline void keel_ep_unlock_biased(const struct keel_ep *ep)
 {
-	keel_unlock_biased(&ep->domain->reactor.lock);
+	keel_unlock_biased(&ep->worker->reactor.lock);
 }
 
 /* Valid only for an endpoint that was enabled. */
@@ -148,14 +200,13 @@ static inline bool keel_ep_is_closing(const struct keel_ep *ep)
 
 static inline void keel_ep_set_reader_cq(struct keel_ep *ep)
 {
-	if (ep->rx.cq && !ep->recv_cntr)
-		ep->reader_cq = ep->rx.cq;
+	ep->reader_cq = ep->rx.cq && !ep->recv_cntr ? ep->rx.cq : &keel_cq_without_room;
 }
 
 /* For a send or a write that has failed. A closing endpoint has only fi_close() to tell of it. */
 static inline void keel_ep_note_loss(struct keel_ep *ep, int cause)
 {
-	if (!ep->loss && keel_ep_is_closing(ep))
+	if (!ep->loss && (keel_ep_is_closing(ep) || ep->tx_is_closing))
 		ep->loss = cause;
 }
 
@@ -184,7 +235,7 @@ KEEL_INLINE void keel_ep_finish_tx(struct keel_ep *ep, void *context, uint64_t f
 	const struct fi_cq_tagged_entry entry = { context, .flags = flags & KEEL_TX_ENTRY_FLAGS };
 	struct keel_cntr *cntr = keel_ep_tx_cntr(ep, flags);
 
-	if (unlikely(cause || (cntr && cntr->wait.armed) ||
+	if (unlikely(cause || (cntr && keel_cntr_is_watched(cntr)) ||
 		     ((flags & FI_COMPLETION) && ep->tx.cq &&
 		      !keel_cq_try_write(ep->tx.cq, &entry, FI_ADDR_NOTAVAIL))))
 		keel_ep_report_tx(ep, context, flags, cause);

@@ -11,6 +11,7 @@
 #include "core/inventory.h"
 #include "core/unsupported.h"
 #include "core/wait.h"
+#include "core/wait_set.h"
 #include "nic/cause.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -45,6 +46,7 @@ struct keel_eq {
 	atomic_int users;
 	enum fi_wait_obj wait_type;
 	int event_fd; /* readable exactly while there are events */
+	struct keel_wait_member member;
 	pthread_mutex_t lock;
 	struct keel_list events;
 	struct event *last_error; /* holds its err_data until the next error is read */
@@ -230,18 +232,21 @@ static bool has_own_buffer(const struct keel_eq *eq, const struct event *event,
 
 static void copy_error(struct keel_eq *eq, struct event *event, struct fi_eq_err_entry *entry)
 {
+	bool has_size = eq->fabric->fid.api_version >= FI_VERSION(1, 5);
+
 	entry->fid = event->fid;
 	entry->context = event->fid->context;
 	entry->data = 0;
 	entry->err = keel_cause_errno(event->cause);
 	entry->prov_errno = event->cause;
-	if (has_own_buffer(eq, event, entry)) {
+	if (has_size && has_own_buffer(eq, event, entry)) {
 		entry->err_data_size = keel_min(entry->err_data_size, event->len);
 		memcpy(entry->err_data, event->bytes, entry->err_data_size);
 		return;
 	}
 	entry->err_data = event->len ? event->bytes : NULL;
-	entry->err_data_size = event->len;
+	if (has_size)
+		entry->err_data_size = event->len;
 }
 
 static ssize_t read_error(struct fid_eq *fid, struct fi_eq_err_entry *entry, uint64_t flags)
@@ -374,6 +379,7 @@ static int close_eq(struct fid *fid)
 
 	if (atomic_load(&eq->users))
 		return -FI_EBUSY;
+	keel_wait_set_leave(&eq->member);
 	keel_monitor_forget(&eq->subscription.observer);
 	pthread_mutex_destroy(&eq->subscription.lock);
 	keel_list_for_each_safe(event, next, &eq->events, node)
@@ -464,6 +470,12 @@ int keel_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_
 	eq->passed_room = eq->port_room;
 	eq->failed_room = eq->port_room;
 	atomic_fetch_add(&eq->fabric->users, 1);
-	*fid = &eq->fid;
-	return 0;
+	eq->member =
+		(struct keel_wait_member){ .fid = &eq->fid.fid, keel_eq_trywait, eq->event_fd };
+	ret = attr->wait_obj == FI_WAIT_SET ? keel_wait_set_join(attr->wait_set, &eq->member) : 0;
+	if (ret)
+		close_eq(&eq->fid.fid);
+	else
+		*fid = &eq->fid;
+	return ret;
 }

@@ -49,13 +49,13 @@ void keel_exit_remove(struct keel_exit_hook *hook)
 /* False if exit() may have interrupted a call of keel's on this thread, as a signal handler can. */
 static bool call_locked(struct keel_ep *ep, void (*call)(struct keel_ep *ep))
 {
-	if (!keel_lock_comes_free(&ep->domain->reactor.lock))
+	if (!keel_lock_comes_free(&ep->worker->reactor.lock))
 		return false;
-	keel_domain_lock_slow(ep->domain);
-	keel_deferred_forget_all(ep->domain);
+	keel_worker_lock_slow(ep->worker);
+	keel_deferred_forget_all(ep->worker);
 	if (ep->enabled)
 		call(ep);
-	keel_domain_unlock_slow(ep->domain);
+	keel_worker_unlock_slow(ep->worker);
 	return true;
 }
 

@@ -90,9 +90,6 @@ static int open_passive_ep(struct fid_fabric *fid, struct fi_info *info, struct 
 	return kind->open_pep ? kind->open_pep(fabric, info, pep, context) : -FI_ENOSYS;
 }
 
-KEEL_DEFINE_ENOSYS(static int, no_wait_open, struct fid_fabric *fid, struct fi_wait_attr *attr,
-		   struct fid_wait **set)
-
 static int try_wait_one(struct fid *fid)
 {
 	switch (fid ? fid->fclass : FI_CLASS_UNSPEC) {
@@ -102,6 +99,8 @@ static int try_wait_one(struct fid *fid)
 		return keel_cq_trywait(fid);
 	case FI_CLASS_CNTR:
 		return keel_cntr_trywait(fid);
+	case FI_CLASS_WAIT:
+		return keel_wait_set_trywait(fid);
 	default:
 		return -FI_EINVAL;
 	}
@@ -130,7 +129,7 @@ static struct fi_ops_fabric fabric_ops = {
 	.domain = keel_domain_open,
 	.passive_ep = open_passive_ep,
 	.eq_open = keel_eq_open,
-	.wait_open = no_wait_open,
+	.wait_open = keel_wait_set_open,
 	.trywait = try_wait,
 	.domain2 = open_domain_with_flags,
 };

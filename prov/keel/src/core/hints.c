@@ -7,15 +7,21 @@
 #include <string.h>
 
 #include "util/compiler.h"
+#include "util/iov.h"
 
 #define MESSAGE_CAPS (FI_MSG | FI_TAGGED)
 #define ONE_SIDED_CAPS (FI_RMA | FI_ATOMIC)
 #define TRANSFER_CAPS (MESSAGE_CAPS | ONE_SIDED_CAPS)
 #define REACH_CAPS (FI_LOCAL_COMM | FI_REMOTE_COMM)
-#define TX_CAPS (TRANSFER_CAPS | FI_SEND | FI_READ | FI_WRITE | FI_FENCE)
+#define TX_CAPS \
+	(TRANSFER_CAPS | FI_SEND | FI_READ | FI_WRITE | FI_FENCE | FI_NAMED_RX_CTX | FI_TRIGGER)
 #define RX_CAPS                                                                          \
 	(TRANSFER_CAPS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV | \
-	 FI_SOURCE | FI_SOURCE_ERR | FI_MULTI_RECV | FI_RMA_EVENT)
+	 FI_SOURCE | FI_SOURCE_ERR | FI_MULTI_RECV | FI_RMA_EVENT | FI_TRIGGER)
+/* MPICH configures itself by the entry for no hints, and would pay for these. */
+#define COSTLY_CAPS (FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT | FI_TRIGGER | FI_AV_USER_ID)
+/* These give a meaning to an address, or to some bits of it, that is otherwise ignored. */
+#define ADDRESSING_CAPS (FI_DIRECTED_RECV | FI_NAMED_RX_CTX)
 
 /* For a row of a table: a field's name, its value in `hints`, and its value in `offer`. */
 #define FIELD(path) #path, hints->path, offer->path
@@ -30,12 +36,13 @@ bool keel_refuse(struct keel_refusal *why, const char *format, ...)
 	return false;
 }
 
-struct fi_info keel_hints_complete(const struct fi_info *hints)
+struct keel_hints keel_hints_complete(const struct fi_info *hints, uint32_t version)
 {
 	static struct fi_tx_attr any_tx;
 	static struct fi_rx_attr any_rx;
 	static struct fi_ep_attr any_ep;
-	static struct fi_domain_attr any_domain = { .mr_mode = ~KEEL_MR_BASIC };
+	static struct fi_domain_attr any_domain = { .mr_mode =
+							    ~(KEEL_MR_BASIC | KEEL_MR_SCALABLE) };
 	static struct fi_fabric_attr any_fabric;
 	struct fi_info whole = hints ? *hints : (struct fi_info){ .mode = ~0ULL };
 
@@ -44,7 +51,7 @@ struct fi_info keel_hints_complete(const struct fi_info *hints)
 	whole.ep_attr = whole.ep_attr ? whole.ep_attr : &any_ep;
 	whole.domain_attr = whole.domain_attr ? whole.domain_attr : &any_domain;
 	whole.fabric_attr = whole.fabric_attr ? whole.fabric_attr : &any_fabric;
-	return whole;
+	return (struct keel_hints){ whole, version, .are_given = hints };
 }
 
 static bool check_names(const struct fi_info *offer, const struct fi_info *hints,
@@ -71,19 +78,45 @@ static bool check_names(const struct fi_info *offer, const struct fi_info *hints
 	return true;
 }
 
-/* A shared receive context has no FI_DIRECTED_RECV: it cannot name one endpoint's peer. */
-static bool apply_sharing(struct fi_info *offer, const struct fi_info *hints,
-			  struct keel_refusal *why)
+static size_t choose_contexts(size_t asked, size_t most)
 {
-	if (hints->ep_attr->tx_ctx_cnt == FI_SHARED_CONTEXT)
-		return keel_refuse(why, "ep_attr->tx_ctx_cnt asks for FI_SHARED_CONTEXT");
-	if (hints->ep_attr->rx_ctx_cnt != FI_SHARED_CONTEXT)
+	return asked == FI_SHARED_CONTEXT ? asked : keel_max(keel_min(asked, most), 1);
+}
+
+/* A count that is not met is refused with the other limits. */
+static bool apply_contexts(struct fi_info *offer, const struct fi_info *hints,
+			   struct keel_refusal *why)
+{
+	const struct fi_domain_attr *domain = offer->domain_attr;
+	struct fi_ep_attr *ep = offer->ep_attr;
+
+	ep->tx_ctx_cnt = choose_contexts(hints->ep_attr->tx_ctx_cnt, domain->max_ep_tx_ctx);
+	ep->rx_ctx_cnt = choose_contexts(hints->ep_attr->rx_ctx_cnt, domain->max_ep_rx_ctx);
+	/* A shared receive context cannot name one endpoint's peer. */
+	if (ep->rx_ctx_cnt != FI_SHARED_CONTEXT)
 		return true;
-	if (!offer->domain_attr->max_ep_srx_ctx)
-		return keel_refuse(why, "ep_attr->rx_ctx_cnt asks for FI_SHARED_CONTEXT");
-	offer->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
 	offer->caps &= ~FI_DIRECTED_RECV;
-	return true;
+	return domain->max_ep_srx_ctx ||
+	       keel_refuse(why, "ep_attr->rx_ctx_cnt asks for FI_SHARED_CONTEXT");
+}
+
+static uint64_t asked_caps(const struct fi_info *hints)
+{
+	return hints->caps | hints->tx_attr->caps | hints->rx_attr->caps;
+}
+
+/* Orders that exclude atomics are given only on request, and not to a caller that needs atomics. */
+static void apply_orders(struct fi_info *offer, const struct keel_kind *kind,
+			 const struct fi_info *hints)
+{
+	uint64_t orders = kind->orders_without_atomics &
+			  (hints->tx_attr->msg_order | hints->rx_attr->msg_order);
+
+	if (!orders || (asked_caps(hints) & FI_ATOMIC))
+		return;
+	offer->caps &= ~FI_ATOMIC;
+	offer->tx_attr->msg_order |= orders;
+	offer->rx_attr->msg_order |= orders;
 }
 
 static bool check_bits(const struct fi_info *offer, const struct fi_info *hints,
@@ -97,7 +130,8 @@ static bool check_bits(const struct fi_info *offer, const struct fi_info *hints,
 		{ "caps", hints->caps, offer->caps, FI_TYPE_CAPS },
 		{ "tx_attr->caps", hints->tx_attr->caps, offer->caps, FI_TYPE_CAPS },
 		{ "rx_attr->caps", hints->rx_attr->caps, offer->caps, FI_TYPE_CAPS },
-		{ "domain_attr->caps", hints->domain_attr->caps, REACH_CAPS, FI_TYPE_CAPS },
+		{ "domain_attr->caps", hints->domain_attr->caps,
+		  offer->caps & (REACH_CAPS | FI_AV_USER_ID), FI_TYPE_CAPS },
 		{ FIELD(tx_attr->op_flags), FI_TYPE_OP_FLAGS },
 		{ FIELD(rx_attr->op_flags), FI_TYPE_OP_FLAGS },
 		{ FIELD(tx_attr->msg_order), FI_TYPE_MSG_ORDER },
@@ -140,6 +174,7 @@ static bool check_limits(const struct fi_info *offer, const struct fi_info *hint
 		{ FIELD(ep_attr->tx_ctx_cnt) },
 		{ FIELD(ep_attr->rx_ctx_cnt) },
 		{ FIELD(ep_attr->auth_key_size) },
+		{ FIELD(domain_attr->mr_key_size) },
 		{ FIELD(domain_attr->cq_data_size) },
 		{ FIELD(domain_attr->cq_cnt) },
 		{ FIELD(domain_attr->ep_cnt) },
@@ -192,13 +227,12 @@ static bool apply_domain_choices(struct fi_domain_attr *attr, const struct fi_do
 }
 
 /* A primary capability is given only if it is asked for, or if none is. */
-static uint64_t choose_caps(uint64_t offered, uint64_t asked)
+static uint64_t choose_caps(uint64_t offered, const struct keel_hints *hints)
 {
-	uint64_t caps = asked;
+	uint64_t caps = asked_caps(&hints->info);
 
-	/* MPICH configures itself by the entry without hints, and would pay for these. */
-	if (!asked)
-		return offered & ~(FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT);
+	if (!caps)
+		return offered & ~(COSTLY_CAPS | (hints->are_given ? ADDRESSING_CAPS : 0));
 	if (!(caps & TRANSFER_CAPS))
 		caps |= TRANSFER_CAPS;
 	if ((caps & MESSAGE_CAPS) && !(caps & (FI_SEND | FI_RECV)))
@@ -210,26 +244,65 @@ static uint64_t choose_caps(uint64_t offered, uint64_t asked)
 	return (caps | REACH_CAPS) & offered;
 }
 
-/* RMA needs modes that messages do not. Without them it is refused if asked for, else dropped. */
-static bool apply_caps_and_modes(struct fi_info *offer, const struct fi_info *hints,
-				 struct keel_refusal *why)
+/* Before API 1.5, mr_mode was one of two values, or 0 for either. */
+static bool is_basic(const struct keel_hints *hints)
 {
+	int mr_mode = hints->info.domain_attr->mr_mode;
+
+	if (hints->version < FI_VERSION(1, 5))
+		return mr_mode != KEEL_MR_SCALABLE;
+	return (mr_mode & (KEEL_MR_BASIC | KEEL_MR_FOR_RMA)) == KEEL_MR_BASIC;
+}
+
+/* The mr_mode bits that the caller accepts, however it says so. */
+static int accepted_mr_modes(const struct keel_hints *hints)
+{
+	return (hints->version < FI_VERSION(1, 5) ? 0 : hints->info.domain_attr->mr_mode) |
+	       (is_basic(hints) ? KEEL_MR_FOR_RMA : 0) |
+	       (hints->info.mode & KEEL_LOCAL_MR ? FI_MR_LOCAL : 0);
+}
+
+/* The answer is in the caller's terms. */
+static void restate_mr_modes(struct fi_info *offer, const struct keel_hints *hints)
+{
+	const struct fi_domain_attr *asked = hints->info.domain_attr;
 	struct fi_domain_attr *domain = offer->domain_attr;
-	uint64_t asked = hints->caps | hints->tx_attr->caps | hints->rx_attr->caps;
-	uint64_t mode = hints->rx_attr->mode ? hints->rx_attr->mode : hints->mode;
-	int mr_mode = hints->domain_attr->mr_mode;
-	bool basic = (mr_mode & (KEEL_MR_BASIC | KEEL_MR_FOR_RMA)) == KEEL_MR_BASIC;
-	int missing = domain->mr_mode & ~(mr_mode | (basic ? KEEL_MR_FOR_RMA : 0));
+
+	if ((domain->mr_mode & FI_MR_LOCAL) &&
+	    (hints->version < FI_VERSION(1, 5) || !(asked->mr_mode & FI_MR_LOCAL))) {
+		domain->mr_mode &= ~FI_MR_LOCAL;
+		offer->mode |= KEEL_LOCAL_MR;
+	}
+	if (is_basic(hints))
+		domain->mr_mode = KEEL_MR_BASIC | (domain->mr_mode & FI_MR_LOCAL);
+	else if (asked->mr_mode == KEEL_MR_SCALABLE)
+		domain->mr_mode = KEEL_MR_SCALABLE;
+	if (asked->mr_key_size && asked->mr_key_size <= sizeof(uint32_t) &&
+	    (accepted_mr_modes(hints) & FI_MR_PROV_KEY))
+		domain->mr_key_size = sizeof(uint32_t);
+}
+
+/* RMA may need modes that messages do not. Without them it is dropped, unless it is asked for. */
+static bool apply_caps_and_modes(struct fi_info *offer, const struct keel_kind *kind,
+				 const struct keel_hints *hints, struct keel_refusal *why)
+{
+	const struct fi_info *asked = &hints->info;
+	struct fi_domain_attr *domain = offer->domain_attr;
+	uint64_t mode = asked->rx_attr->mode ? asked->rx_attr->mode : asked->mode;
+	int missing = domain->mr_mode & ~accepted_mr_modes(hints);
 	/* A write with CQ data takes a posted receive, which the caller must be ready for. */
 	bool lacks_rx_cq_data = offer->mode & FI_RX_CQ_DATA & ~mode;
 	char text[128];
 
-	offer->caps = choose_caps(offer->caps, asked);
-	if (!(asked & (ONE_SIDED_CAPS | FI_RMA_EVENT)) &&
-	    ((missing & KEEL_MR_FOR_RMA) || (lacks_rx_cq_data && hints->domain_attr->cq_data_size)))
+	domain->caps |= asked->domain_attr->caps;
+	offer->caps = choose_caps(offer->caps, hints);
+	if (!(asked_caps(asked) & (ONE_SIDED_CAPS | FI_RMA_EVENT)) &&
+	    ((missing & KEEL_MR_FOR_RMA) || (lacks_rx_cq_data && asked->domain_attr->cq_data_size)))
 		offer->caps &= ~(ONE_SIDED_CAPS | KEEL_RMA_MODIFIERS);
 	if (!(offer->caps & ONE_SIDED_CAPS))
 		domain->mr_mode &= ~KEEL_MR_FOR_RMA;
+	else if (kind->translates_keys)
+		domain->mr_mode &= ~(missing & KEEL_MR_FOR_RMA);
 	if (!(offer->caps & FI_RMA)) {
 		offer->mode &= ~FI_RX_CQ_DATA;
 	} else if (lacks_rx_cq_data) {
@@ -241,9 +314,14 @@ static bool apply_caps_and_modes(struct fi_info *offer, const struct fi_info *hi
 	if (missing)
 		return keel_refuse(why, "domain_attr->mr_mode lacks [%s]",
 				   fi_tostr_r(text, sizeof(text), &missing, FI_TYPE_MR_MODE));
-	if (basic)
-		domain->mr_mode = KEEL_MR_BASIC | (domain->mr_mode & FI_MR_LOCAL);
+	restate_mr_modes(offer, hints);
 	return true;
+}
+
+/* More than is usual costs memory, and is given only on request. */
+static size_t at_least(size_t asked, size_t usual, size_t most)
+{
+	return keel_max(asked, keel_min(usual, most));
 }
 
 static void apply_queues(struct fi_info *offer, const struct keel_kind *kind,
@@ -256,6 +334,10 @@ static void apply_queues(struct fi_info *offer, const struct keel_kind *kind,
 	tx->op_flags = hints->tx_attr->op_flags;
 	tx->size = hints->tx_attr->size ? hints->tx_attr->size
 					: keel_min(tx->size, kind->default_tx_size);
+	tx->inject_size =
+		at_least(hints->tx_attr->inject_size, kind->default_inject_size, tx->inject_size);
+	tx->iov_limit = at_least(hints->tx_attr->iov_limit, KEEL_IOV_LIMIT, tx->iov_limit);
+	rx->iov_limit = at_least(hints->rx_attr->iov_limit, KEEL_IOV_LIMIT, rx->iov_limit);
 	rx->caps = offer->caps & RX_CAPS;
 	rx->mode = offer->mode;
 	rx->op_flags = hints->rx_attr->op_flags;
@@ -290,13 +372,16 @@ bool keel_hints_check_newer(const struct fi_info *hints, uint32_t version, struc
 }
 
 bool keel_hints_apply(struct fi_info *offer, const struct keel_kind *kind,
-		      const struct fi_info *hints, struct keel_refusal *why)
+		      const struct keel_hints *hints, struct keel_refusal *why)
 {
-	if (!check_names(offer, hints, why) || !apply_sharing(offer, hints, why) ||
-	    !check_bits(offer, hints, why) || !check_limits(offer, hints, why) ||
-	    !apply_domain_choices(offer->domain_attr, hints->domain_attr, why) ||
-	    !apply_caps_and_modes(offer, hints, why))
+	const struct fi_info *asked = &hints->info;
+
+	apply_orders(offer, kind, asked);
+	if (!check_names(offer, asked, why) || !apply_contexts(offer, asked, why) ||
+	    !check_bits(offer, asked, why) || !check_limits(offer, asked, why) ||
+	    !apply_domain_choices(offer->domain_attr, asked->domain_attr, why) ||
+	    !apply_caps_and_modes(offer, kind, hints, why))
 		return false;
-	apply_queues(offer, kind, hints);
+	apply_queues(offer, kind, asked);
 	return true;
 }

@@ -35,12 +35,13 @@ struct route {
 	bool possible;
 	struct keel_refusal why;
 	union keel_addr source, dest; /* each AF_UNSPEC if not given */
+	bool is_loopback; /* one of them is, and no port has such an address, so a port stands in */
 };
 
 struct query {
 	const char *node, *service;
 	uint64_t flags;
-	struct fi_info hints; /* from keel_hints_complete() */
+	struct keel_hints hints;
 	struct route routes[FAMILIES];
 	struct keel_settings settings;
 	struct keel_port_addrs port_addrs;
@@ -85,7 +86,7 @@ static bool import_hints(struct route *route, const struct fi_info *hints, bool 
 
 static bool work_out_route(struct route *route, const struct query *query)
 {
-	const struct fi_info *hints = &query->hints;
+	const struct fi_info *hints = &query->hints.info;
 	bool passive = (query->flags & FI_SOURCE) || (!query->node && !hints->dest_addr);
 	union keel_addr named, *target = passive ? &route->source : &route->dest;
 
@@ -108,6 +109,23 @@ static bool work_out_route(struct route *route, const struct query *query)
 	return true;
 }
 
+static bool has_loopback_port(const struct keel_port_addrs *port_addrs)
+{
+	const struct keel_port_addr *port_addr;
+
+	keel_port_addrs_for_each(port_addr, port_addrs) {
+		if (keel_addr_is_loopback(&port_addr->addr))
+			return true;
+	}
+	return false;
+}
+
+/* Whether an address of the route names one host of the network. */
+static bool names_host(const struct route *route, const union keel_addr *addr)
+{
+	return addr->sa.sa_family && !(route->is_loopback && keel_addr_is_loopback(addr));
+}
+
 /* Names are resolved once for each family, and only for families that some port address has. */
 static const struct route *find_route(struct query *query, int family)
 {
@@ -118,6 +136,9 @@ static const struct route *find_route(struct query *query, int family)
 	if (!route->family) {
 		route->family = family;
 		route->possible = work_out_route(route, query);
+		route->is_loopback = route->possible && !has_loopback_port(&query->port_addrs) &&
+				     (keel_addr_is_loopback(&route->source) ||
+				      keel_addr_is_loopback(&route->dest));
 	}
 	return route;
 }
@@ -148,7 +169,8 @@ static bool port_addr_fits(const struct keel_port_addr *port_addr, const struct 
 			   struct keel_refusal *why)
 {
 	const struct fid_domain *domain = hints->domain_attr->domain;
-	bool source_named = route->source.sa.sa_family && !keel_addr_is_wildcard(&route->source);
+	bool source_named =
+		names_host(route, &route->source) && !keel_addr_is_wildcard(&route->source);
 	union keel_addr source;
 
 	if (!route->possible)
@@ -159,7 +181,7 @@ static bool port_addr_fits(const struct keel_port_addr *port_addr, const struct 
 		return keel_refuse(why, "the source address (node or src_addr) is %s",
 				   keel_addr_text(&route->source).text);
 	/* A caller that names both ends may know of routes that depend on the source. */
-	if (!source_named && route->dest.sa.sa_family &&
+	if (!source_named && names_host(route, &route->dest) &&
 	    !keel_port_addr_reaches(port_addr, &route->dest))
 		return keel_refuse(why, "the destination (node or dest_addr) %s is not routed here",
 				   keel_addr_text(&route->dest).text);
@@ -188,6 +210,7 @@ static void describe_domain(struct fi_domain_attr *domain, const struct keel_nic
 	domain->rx_ctx_cnt = domain->ep_cnt;
 	domain->max_ep_tx_ctx = 1;
 	domain->max_ep_rx_ctx = 1;
+	domain->max_ep_stx_ctx = domain->ep_cnt;
 	domain->caps = FI_LOCAL_COMM | FI_REMOTE_COMM;
 }
 
@@ -234,7 +257,7 @@ static int make_entry(struct query *query, const struct keel_kind *kind,
 		return -FI_ENOMEM;
 	if (keel_hints_apply(offer, kind, &query->hints, &why) &&
 	    port_addr_fits(port_addr, find_route(query, port_addr->addr.sa.sa_family), offer,
-			   &query->hints, &why) &&
+			   &query->hints.info, &why) &&
 	    (!kind->is_offered || kind->is_offered(port_addr, &why))) {
 		*entry = offer;
 		return 0;
@@ -246,8 +269,21 @@ static int make_entry(struct query *query, const struct keel_kind *kind,
 	return 0;
 }
 
+/* A server that names a port and no host takes connections on every address, as with sockets. */
+static bool listens_everywhere(const struct query *query, const struct keel_kind *kind,
+			       const struct route *route)
+{
+	const struct fi_info *hints = &query->hints.info;
+
+	return kind->open_pep && route->family != AF_IB && route->source.sa.sa_family &&
+	       keel_addr_is_wildcard(&route->source) && !route->dest.sa.sa_family &&
+	       (query->node || keel_addr_name(&route->source).port) && !hints->domain_attr->name &&
+	       !hints->domain_attr->domain && !hints->fabric_attr->name &&
+	       !keel_selection_is_given(query->settings.interfaces);
+}
+
 /* The answer takes the entry, even after a failure. */
-static int append_entry(struct query *query, struct fi_info *entry,
+static int append_entry(struct query *query, const struct keel_kind *kind, struct fi_info *entry,
 			const struct keel_port_addr *port_addr)
 {
 	const struct route *route = find_route(query, port_addr->addr.sa.sa_family);
@@ -256,14 +292,17 @@ static int append_entry(struct query *query, struct fi_info *entry,
 
 	*query->last = entry;
 	query->last = &entry->next;
-	entry->handle = query->hints.handle;
+	entry->handle = query->hints.info.handle;
 	/* The choice may have found the port to be on a subnet of its own. */
 	free(entry->fabric_attr->name);
 	entry->fabric_attr->name = strdup(port_addr->network);
 	if (!entry->fabric_attr->name)
 		return -FI_ENOMEM;
 	make_source(&source, port_addr, route);
-	ret = keel_addr_store(&source, &entry->src_addr, &entry->src_addrlen);
+	if (route->is_loopback)
+		dest = keel_addr_unless_loopback(&dest, &port_addr->addr);
+	ret = keel_addr_store(listens_everywhere(query, kind, route) ? &route->source : &source,
+			      &entry->src_addr, &entry->src_addrlen);
 	if (dest.sa.sa_family == AF_IB && !dest.ib.sib_pkey)
 		dest.ib.sib_pkey = source.ib.sib_pkey;
 	if (!ret && dest.sa.sa_family)
@@ -274,8 +313,8 @@ static int append_entry(struct query *query, struct fi_info *entry,
 static struct keel_wishes read_wishes(const struct query *query)
 {
 	struct keel_wishes wishes = {
-		.like = keel_domain_addr(query->hints.domain_attr->domain),
-		.by_host_name = query->service && !query->node && !query->hints.dest_addr,
+		.like = keel_domain_addr(query->hints.info.domain_attr->domain),
+		.by_host_name = query->service && !query->node && !query->hints.info.dest_addr,
 	};
 
 	for (size_t i = 0; i < FAMILIES; i++) {
@@ -283,7 +322,9 @@ static struct keel_wishes read_wishes(const struct query *query)
 
 		if (route->possible && route->dest.sa.sa_family == AF_IB)
 			wishes.dest = &route->dest;
+		wishes.by_loopback |= route->is_loopback;
 	}
+	wishes.by_host_name |= wishes.by_loopback;
 	return wishes;
 }
 
@@ -300,7 +341,8 @@ static void set_apart_from_first(struct fi_info *entry, const struct fi_info *hi
 }
 
 /* `entries` has a place for each port address. Those that go into the answer become NULL. */
-static int append_chosen(struct query *query, struct fi_info **entries)
+static int append_chosen(struct query *query, const struct keel_kind *kind,
+			 struct fi_info **entries)
 {
 	const struct keel_wishes wishes = read_wishes(query);
 	struct keel_choice choice;
@@ -312,8 +354,8 @@ static int append_chosen(struct query *query, struct fi_info **entries)
 		struct fi_info **entry = &entries[choice.offered[i] - query->port_addrs.item];
 
 		if (i)
-			set_apart_from_first(*entry, &query->hints);
-		ret = append_entry(query, *entry, choice.offered[i]);
+			set_apart_from_first(*entry, &query->hints.info);
+		ret = append_entry(query, kind, *entry, choice.offered[i]);
 		*entry = NULL;
 	}
 	free(choice.offered);
@@ -338,7 +380,7 @@ static int append_kind(struct query *query, const struct keel_kind *kind)
 			port_addrs->item[i].offer = FI_KEEL_OFFER_NOT_ASKED_FOR;
 	}
 	if (!ret)
-		ret = append_chosen(query, entries);
+		ret = append_chosen(query, kind, entries);
 	for (size_t i = 0; i < port_addrs->count; i++)
 		fi_freeinfo(entries[i]);
 	free(entries);
@@ -350,11 +392,6 @@ static bool may_answer(uint32_t version, uint64_t flags, const struct fi_info *h
 {
 	struct keel_refusal why;
 
-	if (version < FI_VERSION(1, 5)) {
-		keel_info(FABRIC,
-			  "every device is ruled out: the API version asked for is below 1.5");
-		return false;
-	}
 	/* libfabric would list keel;ofi_rxm before keel, and callers take the first. */
 	if ((flags & ASKED_BY_UTILITY_PROVIDER) && !settings->allow_layering) {
 		keel_info(FABRIC,
@@ -405,20 +442,20 @@ int keel_getinfo(const struct keel_kind *const *kinds, uint32_t version, const c
 		 const char *service, uint64_t flags, const struct fi_info *hints,
 		 struct fi_info **info)
 {
-	struct query query = { node, service, flags, .hints = keel_hints_complete(hints) };
+	struct query query = { node, service, flags, .hints = keel_hints_complete(hints, version) };
 	int ret;
 
 	query.last = &query.first;
 	keel_settings_read(&query.settings);
 	if (!may_answer(version, flags, hints, &query.settings))
 		return -FI_ENODATA;
-	keel_fork_guard_if_named(query.hints.fabric_attr->prov_name);
+	keel_fork_guard_if_named(query.hints.info.fabric_attr->prov_name);
 	ret = keel_port_addrs_survey(&query.port_addrs, &query.settings);
 	log_selection(&query.port_addrs, query.settings.interfaces);
-	if (names_ib_subnet(query.hints.fabric_attr))
+	if (names_ib_subnet(query.hints.info.fabric_attr))
 		keel_af_ib_number_subnets(&query.port_addrs);
 	for (; *kinds && query.port_addrs.count && !ret; kinds++) {
-		if (is_asked_for(*kinds, &query.hints))
+		if (is_asked_for(*kinds, &query.hints.info))
 			ret = append_kind(&query, *kinds);
 	}
 	keel_port_addrs_free(&query.port_addrs);

@@ -6,7 +6,7 @@
 #include <rdma/fabric.h>
 #include <stdatomic.h>
 
-/* The caller holds no domain's lock. `sequence` is that of an EQ's last entry, or NULL. */
+/* The caller holds no worker's lock. `sequence` is that of an EQ's last entry, or NULL. */
 int keel_inventory_get(const struct fi_fid_var *var, const atomic_uint_least64_t *sequence);
 
 #endif

@@ -2,7 +2,7 @@
 /*
  * Remote keys. The lower 32 bits are the adapter's rkey. Above them are 24 bits of region id,
  * unique in the domain, and a check byte. The adapter checks only the rkey, so the initiator checks
- * the rest with that byte.
+ * the rest with that byte. The rkey alone is a key too, for programs that have room for no more.
  */
 #ifndef KEEL_CORE_KEY_H
 #define KEEL_CORE_KEY_H
@@ -28,12 +28,7 @@ static inline uint64_t keel_key_make(uint32_t id, uint32_t rkey)
 
 static inline bool keel_key_is_valid(uint64_t key)
 {
-	return !keel_key_parity(key);
-}
-
-static inline uint32_t keel_key_id(uint64_t key)
-{
-	return (key >> 32) % KEEL_REGION_IDS;
+	return !keel_key_parity(key) || key <= UINT32_MAX;
 }
 
 #endif

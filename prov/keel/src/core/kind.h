@@ -26,8 +26,11 @@ struct keel_kind {
 	/* If not 0, it is offered only to hints that have one of these caps, or its `protocol`. */
 	uint64_t only_for_caps;
 	uint32_t protocol;
-	/* Queue sizes for a caller that names none. */
-	size_t default_tx_size, default_rx_size;
+	bool translates_keys; /* so it needs none of KEEL_MR_FOR_RMA */
+	/* Orders that it keeps among messages, writes and reads, but not with atomics too. */
+	uint64_t orders_without_atomics;
+	/* For a caller that asks for no more. */
+	size_t default_tx_size, default_rx_size, default_inject_size;
 	/* Fills in the most that the type offers at a port address, and the modes it needs. */
 	void (*describe)(struct fi_info *offer, const struct keel_port_addr *port_addr);
 	/* Called last, because it may be slow. NULL if the type is offered everywhere. */
@@ -35,6 +38,9 @@ struct keel_kind {
 	keel_atomic_count_fn *atomic_count; /* NULL with no atomics */
 	int (*open_ep)(struct keel_domain *domain, const struct fi_info *info, struct fid_ep **ep,
 		       void *context);
+	/* NULL if the type has no scalable endpoints. */
+	int (*open_scalable_ep)(struct keel_domain *domain, const struct fi_info *info,
+				struct fid_ep **ep, void *context);
 	/* NULL if the type has no passive endpoints. */
 	int (*open_pep)(struct keel_fabric *fabric, const struct fi_info *info,
 			struct fid_pep **pep, void *context);

@@ -22,7 +22,7 @@ bool keel_linger(struct keel_ep *ep, uint64_t timeout, keel_linger_fn *has_sends
 
 	timeout = keel_min(timeout, ep->domain->settings.close_timeout);
 	/* What has arrived decides which peers are owed an ack. */
-	keel_poller_drain(&ep->domain->poller);
+	keel_poller_drain(&ep->worker->poller);
 	while (has_sends(ep, &progress)) {
 		uint64_t step = keel_linger_step(&last);
 
@@ -30,7 +30,7 @@ bool keel_linger(struct keel_ep *ep, uint64_t timeout, keel_linger_fn *has_sends
 		last_progress = progress;
 		if (waited >= timeout)
 			return false;
-		keel_domain_pause(ep->domain, waited);
+		keel_worker_pause(ep->worker, waited);
 	}
 	return true;
 }

@@ -11,7 +11,7 @@ typedef bool keel_linger_fn(struct keel_ep *ep, uint64_t *progress);
 /*
  * Progresses the domain until `has_sends` returns false. Returns false if it gave up, after
  * `timeout` or FI_KEEL_CLOSE_TIMEOUT with no progress. Time in which the process is stopped does
- * not count. The caller has taken the domain's lock with keel_domain_lock_slow().
+ * not count. The caller has taken the worker's lock with keel_worker_lock_slow().
  */
 bool keel_linger(struct keel_ep *ep, uint64_t timeout, keel_linger_fn *has_sends);
 

@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "core/mr.h"
 
+#include <endian.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/cntr.h"
+#include "core/cntr_parts.h"
 #include "core/ep.h"
-#include "core/key.h"
+#include "core/grant.h"
 #include "core/unsupported.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -51,40 +53,7 @@ static int verbs_access(const struct keel_nic *nic, uint64_t access)
 	return rights;
 }
 
-/* Under the domain's lock. Returns the id for the region's key, or 0 if the table is full. */
-static uint32_t add_region(struct keel_mr *mr)
-{
-	struct keel_regions *regions = &mr->domain->regions;
-	struct fi_keel_domain_totals *totals = &mr->domain->totals;
-	uint32_t id;
-
-	if (mr->base)
-		++*(mr->window ? &totals->windows_bound : &totals->windows_registered);
-	if (regions->by_id.count == KEEL_REGION_IDS - 1)
-		return 0;
-	/* Ids are used in turn, to keep a closed region's key invalid for as long as possible. */
-	do {
-		id = ++regions->last_id % KEEL_REGION_IDS;
-	} while (!id || keel_hash_find(&regions->by_id, id));
-	keel_hash_insert(&regions->by_id, &mr->by_id, id);
-	keel_ranges_destroy(&regions->by_addr);
-	return id;
-}
-
-static void remove_region(struct keel_mr *mr)
-{
-	keel_hash_remove(&mr->domain->regions.by_id, &mr->by_id);
-	keel_ranges_destroy(&mr->domain->regions.by_addr);
-	while (mr->rail_mrs) {
-		struct keel_rail_mr *rail_mr = mr->rail_mrs;
-
-		mr->rail_mrs = rail_mr->next;
-		ibv_dereg_mr(rail_mr->verbs);
-		free(rail_mr);
-	}
-}
-
-int keel_regions_rkey_on(struct keel_mr *mr, struct keel_nic *nic, uint32_t *rkey)
+static int find_or_add_rail_mr(struct keel_mr *mr, struct keel_nic *nic, uint32_t *rkey)
 {
 	int rights = verbs_access(nic, mr->access & KEEL_REMOTE_RIGHTS), ret;
 	struct keel_rail_mr *rail_mr;
@@ -95,6 +64,7 @@ int keel_regions_rkey_on(struct keel_mr *mr, struct keel_nic *nic, uint32_t *rke
 			return 0;
 		}
 	}
+
 	rail_mr = malloc(sizeof(*rail_mr));
 	ret = rail_mr ? keel_register(nic, mr->addr, mr->len, rights, &rail_mr->verbs) : -FI_ENOMEM;
 	if (ret) {
@@ -108,19 +78,33 @@ int keel_regions_rkey_on(struct keel_mr *mr, struct keel_nic *nic, uint32_t *rke
 	return 0;
 }
 
-struct keel_mr *keel_regions_find(struct keel_domain *domain, uint64_t key)
+/* 0 if the domain's own adapter does not have it. */
+static uint32_t own_rkey(const struct keel_mr *mr)
 {
-	struct keel_hash_node *node = keel_hash_find(&domain->regions.by_id, keel_key_id(key));
-	struct keel_mr *mr = node ? keel_container_of(node, struct keel_mr, by_id) : NULL;
-
-	return mr && mr->fid.key == key ? mr : NULL;
+	if (mr->window)
+		return mr->window->rkey;
+	return mr->verbs ? mr->verbs->rkey : 0;
 }
 
-bool keel_regions_expose(struct keel_domain *domain, const struct iovec *iov, size_t count)
+int keel_regions_rkey_on(struct keel_mr *mr, struct keel_nic *nic, uint32_t *rkey)
 {
-	struct keel_regions *regions = &domain->regions;
+	int ret;
 
-	if (regions->by_id.count && !regions->by_addr.count)
+	if (nic->pd == mr->domain->worker.nic.pd && (mr->window || mr->verbs)) {
+		*rkey = own_rkey(mr);
+		return 0;
+	}
+	pthread_mutex_lock(&mr->domain->rail_mrs_lock);
+	ret = find_or_add_rail_mr(mr, nic, rkey);
+	pthread_mutex_unlock(&mr->domain->rail_mrs_lock);
+	return ret;
+}
+
+bool keel_regions_expose(struct keel_worker *worker, const struct iovec *iov, size_t count)
+{
+	struct keel_regions *regions = &worker->regions;
+
+	if (worker->domain->keys.table.count && !regions->by_addr.count)
 		keel_region_index_shared(&regions->by_desc, &regions->by_addr);
 	for (size_t i = 0; i < count; i++) {
 		const uintptr_t start = (uintptr_t)iov[i].iov_base;
@@ -150,7 +134,7 @@ static int revoke(struct keel_mr *mr)
 	/* EIO is from a device that has been removed, and has taken the region with it. */
 	if (!ret || ret == EIO)
 		return 0;
-	keel_warn(MR, "%s: a region cannot be deregistered: %s", mr->domain->nic.caps.name,
+	keel_warn(MR, "%s: a region cannot be deregistered: %s", mr->domain->worker.nic.caps.name,
 		  fi_strerror(ret));
 	return -ret;
 }
@@ -167,37 +151,81 @@ static bool has_posted_users(const struct keel_region *region)
 }
 
 /* Posted work needs only the adapter, and is waited for. A segment may be open for any time. */
-static void end_transfers_use(struct keel_mr *mr)
+static void end_transfers_use(struct keel_worker *worker, struct keel_region *region)
 {
-	struct keel_region *region = mr->region;
 	uint64_t start = keel_now();
 	struct keel_reg *reg, *next;
 
 	while (has_posted_users(region))
-		keel_domain_pause(mr->domain, keel_now() - start);
+		keel_worker_pause(worker, keel_now() - start);
 	keel_list_for_each_safe(reg, next, &region->users, in_region) {
 		if (reg->mr == region->mr)
 			keel_reg_put(reg);
 	}
 }
 
-/* Transfers that use the registration inherit it, unless peers can reach it. */
-static void withdraw_descriptor(struct keel_mr *mr)
+/* The default worker's transfers inherit the registration, unless peers can reach it. */
+static void abandon_region(struct keel_mr *mr, struct keel_worker *worker,
+			   struct keel_region *region)
 {
-	struct keel_region *region = mr->region;
+	bool is_in_use = !keel_list_empty(&region->users);
 
-	keel_domain_lock_slow(mr->domain);
-	keel_region_unlist(&mr->domain->regions.by_desc, region);
-	if (!keel_list_empty(&region->users) &&
-	    (mr->verbs_access & (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)))
-		end_transfers_use(mr);
-	else if (!keel_list_empty(&region->users))
+	if (is_in_use && !worker->index &&
+	    !(mr->verbs_access & (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE))) {
 		mr->verbs = NULL;
-	if (mr->verbs)
+	} else {
+		end_transfers_use(worker, region);
 		region->mr = NULL;
+	}
 	keel_region_abandon(region);
-	mr->region = NULL;
-	keel_domain_unlock_slow(mr->domain);
+}
+
+/* Under all the locks. Leaves each worker's region, if it has one, at that worker's index. */
+static void unlist(struct keel_mr *mr, struct keel_region *regions[KEEL_MAX_CONTEXTS])
+{
+	if (mr->has_key)
+		keel_keys_remove(&mr->domain->keys, &mr->key_entry);
+	keel_workers_for_each(worker, mr->domain) {
+		struct keel_region *region =
+			keel_region_find(&worker->regions.by_desc, mr, mr->addr, mr->len);
+
+		if (region)
+			keel_region_unlist(&worker->regions.by_desc, region);
+		if (mr->has_key)
+			keel_ranges_destroy(&worker->regions.by_addr);
+		regions[worker->index] = region;
+	}
+	mr->has_key = false;
+}
+
+/* Under the worker's lock. A key that the adapter checks by itself needs no wait for peers. */
+static void withdraw_from(struct keel_mr *mr, struct keel_worker *worker,
+			  struct keel_region *region)
+{
+	keel_grants_revoke(worker, mr, keel_keys_need_translation(&mr->domain->keys));
+	if (region)
+		abandon_region(mr, worker, region);
+}
+
+/* The default worker comes last, since the others may use the registration that it inherits. */
+static void withdraw(struct keel_mr *mr)
+{
+	struct keel_region *regions[KEEL_MAX_CONTEXTS] = { NULL };
+	struct keel_worker *first = &mr->domain->worker;
+
+	keel_domain_lock_all(mr->domain);
+	unlist(mr, regions);
+	if (first->next) {
+		keel_domain_unlock_all(mr->domain);
+		for (struct keel_worker *worker = first->next; worker; worker = worker->next) {
+			keel_worker_lock_slow(worker);
+			withdraw_from(mr, worker, regions[worker->index]);
+			keel_worker_unlock_slow(worker);
+		}
+		keel_worker_lock_slow(first);
+	}
+	withdraw_from(mr, first, regions[0]);
+	keel_worker_unlock_slow(first);
 }
 
 static int close_mr(struct fid *fid)
@@ -207,20 +235,22 @@ static int close_mr(struct fid *fid)
 
 	if (atomic_load(&mr->windows))
 		return -FI_EBUSY;
-	if (mr->region)
-		withdraw_descriptor(mr);
+	withdraw(mr);
 	ret = revoke(mr);
 	if (ret)
 		return ret;
-	if (mr->by_id.key) {
-		keel_domain_lock_slow(mr->domain);
-		remove_region(mr);
-		keel_domain_unlock_slow(mr->domain);
+
+	while (mr->rail_mrs) {
+		struct keel_rail_mr *rail_mr = mr->rail_mrs;
+
+		mr->rail_mrs = rail_mr->next;
+		ibv_dereg_mr(rail_mr->verbs);
+		free(rail_mr);
 	}
 	if (mr->read_cntr)
-		atomic_fetch_sub(&mr->read_cntr->users, 1);
+		atomic_fetch_sub(&mr->read_cntr->sink.users, 1);
 	if (mr->write_cntr)
-		atomic_fetch_sub(&mr->write_cntr->users, 1);
+		atomic_fetch_sub(&mr->write_cntr->sink.users, 1);
 	if (mr->base)
 		atomic_fetch_sub(&mr->base->windows, 1);
 	atomic_fetch_sub(&mr->domain->users, 1);
@@ -239,18 +269,17 @@ static int bind_cntr(struct keel_mr *mr, struct keel_cntr *cntr, uint64_t flags)
 		mr->read_cntr = cntr;
 	if (flags & FI_REMOTE_WRITE)
 		mr->write_cntr = cntr;
-	atomic_fetch_add(&cntr->users, __builtin_popcountll(flags));
+	atomic_fetch_add(&cntr->sink.users, __builtin_popcountll(flags));
 	return 0;
 }
 
 /* Whether a region of this domain can be reached through the endpoint: 0, or -FI_EDOMAIN. */
 static int check_ep(const struct keel_domain *domain, const struct fid *ep)
 {
-	if (ep->fclass != FI_CLASS_EP)
+	if (!keel_fid_is_endpoint(ep))
 		return -FI_EINVAL;
 	/* Another provider's endpoint is in another domain too. */
-	if (ep->ops->bind == keel_ep_bind &&
-	    keel_container_of(ep, struct keel_ep, fid.fid)->domain == domain)
+	if (keel_ep_is_of(ep, domain))
 		return 0;
 	keel_warn(MR,
 		  "the endpoint is in another domain than the region or window; open both in one");
@@ -264,15 +293,18 @@ static int bind_mr(struct fid *fid, struct fid *other, uint64_t flags)
 	int ret;
 
 	/* Binding an endpoint changes nothing: all of the domain's endpoints reach the region. */
-	if (other && other->fclass == FI_CLASS_EP)
+	if (other && keel_fid_is_endpoint(other))
 		return flags ? -FI_EBADFLAGS : check_ep(mr->domain, other);
 	if (!cntr)
 		return -FI_EINVAL;
-	if (cntr->domain != mr->domain)
+	if (cntr->worker->domain != mr->domain)
 		return -FI_EDOMAIN;
-	keel_domain_lock_slow(mr->domain);
+	ret = keel_cntr_get_part(cntr, &mr->domain->worker, &cntr);
+	if (ret)
+		return ret;
+	keel_worker_lock_slow(&mr->domain->worker);
 	ret = bind_cntr(mr, cntr, flags);
-	keel_domain_unlock_slow(mr->domain);
+	keel_worker_unlock_slow(&mr->domain->worker);
 	return ret;
 }
 
@@ -294,21 +326,25 @@ static int control_mr(struct fid *fid, int command, void *arg)
 		return command == FI_ENABLE ? 0 : -FI_ENOSYS;
 	if (!raw || !raw->base_addr)
 		return -FI_EINVAL;
-	ret = keel_return_option(&mr->fid.key, sizeof(mr->fid.key), raw->raw_key, raw->key_size);
+	ret = keel_return_option(&(uint64_t){ htole64(mr->fid.key) },
+				 keel_keys_size(&mr->domain->keys), raw->raw_key, raw->key_size);
 	if (!ret)
-		*raw->base_addr = (uintptr_t)mr->addr;
+		*raw->base_addr = mr->base_addr;
 	return ret;
 }
 
-int keel_mr_domain_control(int command, void *arg)
+int keel_mr_domain_control(const struct keel_domain *domain, int command, void *arg)
 {
 	const struct fi_mr_map_raw *map = arg;
+	uint64_t key = 0;
 
 	if (command != FI_MAP_RAW_MR)
 		return command == FI_UNMAP_KEY ? 0 : -FI_ENOSYS;
-	if (!map || !map->key || !map->raw_key || map->key_size != sizeof(*map->key))
+	if (!map || !map->key || !map->raw_key ||
+	    (map->key_size != sizeof(key) && map->key_size != keel_keys_size(&domain->keys)))
 		return -FI_EINVAL;
-	memcpy(map->key, map->raw_key, sizeof(*map->key));
+	memcpy(&key, map->raw_key, map->key_size);
+	*map->key = le64toh(key);
 	return 0;
 }
 
@@ -318,16 +354,16 @@ static bool runs_on_spares(struct keel_domain *domain)
 {
 	bool on_spares;
 
-	keel_domain_lock_slow(domain);
-	on_spares = domain->nic.failed && keel_rails_have_spare(&domain->rails);
-	keel_domain_unlock_slow(domain);
+	keel_worker_lock_slow(&domain->worker);
+	on_spares = domain->worker.nic.failed && keel_rails_have_spare(&domain->worker.rails);
+	keel_worker_unlock_slow(&domain->worker);
 	return on_spares;
 }
 
 /* What the registration has beyond the rights that were asked for. None lets a peer in. */
 static int extra_access(struct keel_mr *mr)
 {
-	const struct keel_nic *nic = &mr->domain->nic;
+	const struct keel_nic *nic = &mr->domain->worker.nic;
 	int access = mr->access & FI_SEND ? keel_send_source_access(nic) : 0;
 
 	if (!(mr->access & KEEL_REMOTE_RIGHTS))
@@ -337,7 +373,7 @@ static int extra_access(struct keel_mr *mr)
 
 static int register_mr(struct keel_mr *mr)
 {
-	struct keel_nic *nic = &mr->domain->nic;
+	struct keel_nic *nic = &mr->domain->worker.nic;
 	int ret;
 
 	if (!mr->len)
@@ -353,8 +389,8 @@ static int register_mr(struct keel_mr *mr)
 	return ret;
 }
 
-/* Under the domain's lock. Lets transfers find it. False without memory. */
-static bool list_descriptor(struct keel_mr *mr)
+/* Under all the locks. Lets each worker's transfers find it. */
+static int list_descriptor(struct keel_mr *mr)
 {
 	const struct keel_region model = {
 		.addr = mr->addr,
@@ -367,25 +403,53 @@ static bool list_descriptor(struct keel_mr *mr)
 	};
 
 	if (!mr->len || mr->window)
-		return true;
-	mr->region = keel_region_open(&mr->domain->regions.by_desc, mr->fid.mem_desc, &model);
-	return mr->region;
+		return 0;
+	keel_workers_for_each(worker, mr->domain) {
+		if (!keel_region_open(&worker->regions.by_desc, mr->fid.mem_desc, &model))
+			return -FI_ENOMEM;
+		if (model.is_shared)
+			keel_ranges_destroy(&worker->regions.by_addr);
+	}
+	return 0;
 }
 
-/* Gives the region its key, and enters it in the domain's tables. */
-static int publish_mr(struct keel_mr *mr)
+/* Under all the locks. A region that no peer can reach is in no table, and may have any key. */
+static int give_key(struct keel_mr *mr, const uint64_t *requested)
 {
-	bool needs_id = (mr->access & KEEL_REMOTE_RIGHTS) || mr->base, listed;
-	uint32_t rkey = mr->verbs ? mr->verbs->rkey : 0, id;
+	struct keel_keys *keys = &mr->domain->keys;
+	bool is_chosen = keys->are_chosen && requested;
+	int ret;
 
-	if (mr->window)
-		rkey = mr->window->rkey;
-	keel_domain_lock_slow(mr->domain);
-	id = needs_id ? add_region(mr) : 0;
-	mr->fid.key = keel_key_make(id, rkey);
-	listed = list_descriptor(mr);
-	keel_domain_unlock_slow(mr->domain);
-	return listed && (id || !needs_id) ? 0 : -FI_ENOMEM;
+	if (!(mr->access & KEEL_REMOTE_RIGHTS) && !mr->base) {
+		mr->fid.key = keys->are_short ? own_rkey(mr) : keel_key_make(0, own_rkey(mr));
+		if (is_chosen)
+			mr->fid.key = *requested;
+		return 0;
+	}
+	ret = is_chosen ? keel_keys_add_chosen(keys, &mr->key_entry, *requested)
+			: keel_keys_add(keys, &mr->key_entry, own_rkey(mr));
+	if (is_chosen && ret)
+		keel_warn(MR,
+			  "the key %#" PRIx64 " is in use; close its region, or request another",
+			  *requested);
+	mr->has_key = !ret;
+	mr->fid.key = mr->key_entry.key;
+	return ret;
+}
+
+static int publish_mr(struct keel_mr *mr, const uint64_t *requested_key)
+{
+	struct fi_keel_domain_totals *totals = &mr->domain->worker.totals;
+	int ret;
+
+	keel_domain_lock_all(mr->domain);
+	ret = list_descriptor(mr);
+	if (!ret)
+		ret = give_key(mr, requested_key);
+	if (!ret && mr->base)
+		++*(mr->window ? &totals->windows_bound : &totals->windows_registered);
+	keel_domain_unlock_all(mr->domain);
+	return ret;
 }
 
 /* A window is bound to the underlying registration, and uses its lkey: it has no local rights. */
@@ -395,16 +459,16 @@ static int bind_or_register(struct keel_mr *mr)
 		IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
 	struct keel_domain *domain = mr->domain;
 	const struct keel_mr *region = mr->base;
-	int rights = verbs_access(&domain->nic, mr->access), ret = -FI_EOPNOTSUPP;
+	int rights = verbs_access(&domain->worker.nic, mr->access), ret = -FI_EOPNOTSUPP;
 
 	while (region->window)
 		region = region->base;
 	if (mr->len && region->verbs && (region->verbs_access & IBV_ACCESS_MW_BIND) &&
 	    (mr->access & KEEL_REMOTE_RIGHTS) && keel_mw_bind_is_supported(&domain->mw_bind) &&
-	    !(rights & ~verbs_access(&domain->nic, region->access)))
+	    !(rights & ~verbs_access(&domain->worker.nic, region->access)))
 		ret = keel_mw_bind_window(
 			&domain->mw_bind, region->verbs, mr->addr, mr->len,
-			verbs_access(&domain->nic, mr->access & KEEL_REMOTE_RIGHTS) & remote,
+			verbs_access(&domain->worker.nic, mr->access & KEEL_REMOTE_RIGHTS) & remote,
 			&mr->window);
 	mr->lkey = region->lkey;
 	return ret == -FI_EOPNOTSUPP ? register_mr(mr) : ret;
@@ -412,7 +476,8 @@ static int bind_or_register(struct keel_mr *mr)
 
 /* `base` is NULL for a region. `attr->base` and `attr->ep` are not looked at. */
 static int open_mr(struct keel_domain *domain, struct keel_mr *base,
-		   const struct fi_keel_window_attr *attr, struct fid_mr **fid)
+		   const struct fi_keel_window_attr *attr, const uint64_t *requested_key,
+		   struct fid_mr **fid)
 {
 	struct keel_mr *mr;
 	int ret;
@@ -430,6 +495,7 @@ static int open_mr(struct keel_domain *domain, struct keel_mr *base,
 	mr->domain = domain;
 	mr->addr = (void *)attr->buf;
 	mr->len = attr->len;
+	mr->base_addr = domain->keys.use_offsets ? 0 : (uintptr_t)attr->buf;
 	mr->access = attr->access & KNOWN_ACCESS;
 	mr->base = base;
 	atomic_fetch_add(&domain->users, 1);
@@ -437,7 +503,7 @@ static int open_mr(struct keel_domain *domain, struct keel_mr *base,
 		atomic_fetch_add(&base->windows, 1);
 	ret = base ? bind_or_register(mr) : register_mr(mr);
 	if (!ret)
-		ret = publish_mr(mr);
+		ret = publish_mr(mr, requested_key);
 	if (ret)
 		close_mr(&mr->fid.fid);
 	else
@@ -454,7 +520,7 @@ static int register_buffer(struct fid *fid, const void *buf, size_t len, uint64_
 		.buf = (void *)buf, .len = len, .access = access, .context = context, .flags = flags
 	};
 
-	return offset ? -FI_EINVAL : open_mr(domain, NULL, &attr, mr_fid);
+	return offset ? -FI_EINVAL : open_mr(domain, NULL, &attr, &requested_key, mr_fid);
 }
 
 static int register_vector(struct fid *fid, const struct iovec *iov, size_t count, uint64_t access,
@@ -476,7 +542,7 @@ static int check_base(const struct keel_domain *domain, const struct keel_mr *ba
 			"a window's base region is in another domain; open the window in that one");
 		return -FI_EDOMAIN;
 	}
-	if (!keel_mr_allows(base, (uintptr_t)attr->buf, attr->len, 0)) {
+	if (!keel_bounds_hold((uintptr_t)base->addr, base->len, (uintptr_t)attr->buf, attr->len)) {
 		keel_warn(MR,
 			  "a window of %zu bytes at %p is not inside its base of %zu bytes at %p",
 			  attr->len, attr->buf, base->len, base->addr);
@@ -489,10 +555,9 @@ static int check_base(const struct keel_domain *domain, const struct keel_mr *ba
 	return 0;
 }
 
-int keel_window_open(struct fid_domain *fid, const struct fi_keel_window_attr *attr,
-		     struct fid_mr **window)
+static int open_window(struct keel_domain *domain, const struct fi_keel_window_attr *attr,
+		       const uint64_t *requested_key, struct fid_mr **window)
 {
-	struct keel_domain *domain = keel_domain_of(fid);
 	struct keel_mr *base;
 	int ret;
 
@@ -502,7 +567,13 @@ int keel_window_open(struct fid_domain *fid, const struct fi_keel_window_attr *a
 	ret = check_base(domain, base, attr);
 	if (!ret && attr->ep)
 		ret = check_ep(domain, &attr->ep->fid);
-	return ret ? ret : open_mr(domain, base, attr, window);
+	return ret ? ret : open_mr(domain, base, attr, requested_key, window);
+}
+
+int keel_window_open(struct fid_domain *fid, const struct fi_keel_window_attr *attr,
+		     struct fid_mr **window)
+{
+	return open_window(keel_domain_of(fid), attr, NULL, window);
 }
 
 /* The struct of a caller before libfabric 2 ends before `base_mr`. */
@@ -510,7 +581,7 @@ static struct fid_mr *base_of(const struct keel_domain *domain, const struct fi_
 {
 	struct mr_attr_2 whole;
 
-	if (domain->fabric->fid.api_version < FI_VERSION(2, 0))
+	if (!keel_domain_has_api(domain, FI_VERSION(2, 0)))
 		return NULL;
 	memcpy(&whole, attr, sizeof(whole));
 	return whole.base_mr;
@@ -523,7 +594,8 @@ static int register_attr(struct fid *fid, const struct fi_mr_attr *attr, uint64_
 	struct keel_domain *domain = keel_container_of(fid, struct keel_domain, fid.fid);
 	struct fi_keel_window_attr range;
 
-	if (!attr || attr->auth_key_size || attr->offset || !attr->mr_iov || attr->iov_count != 1)
+	if (!attr || attr->offset || !attr->mr_iov || attr->iov_count != 1 ||
+	    (keel_domain_has_api(domain, FI_VERSION(1, 5)) && attr->auth_key_size))
 		return -FI_EINVAL;
 	range = (struct fi_keel_window_attr){ .base = base_of(domain, attr),
 					      .buf = attr->mr_iov->iov_base,
@@ -531,8 +603,8 @@ static int register_attr(struct fid *fid, const struct fi_mr_attr *attr, uint64_
 					      .access = attr->access,
 					      .context = attr->context,
 					      .flags = flags };
-	return range.base ? keel_window_open(&domain->fid, &range, mr)
-			  : open_mr(domain, NULL, &range, mr);
+	return range.base ? open_window(domain, &range, &attr->requested_key, mr)
+			  : open_mr(domain, NULL, &range, &attr->requested_key, mr);
 }
 
 struct fi_ops_mr keel_mr_ops = {

@@ -16,6 +16,7 @@ struct keel_mr {
 	struct keel_domain *domain;
 	void *addr;
 	size_t len;
+	uint64_t base_addr; /* of the first byte, as peers give it: `addr`, or 0 */
 	uint64_t access;
 	/* One of these two is set, unless the region is empty or its adapter had failed. */
 	struct ibv_mr *verbs;
@@ -23,10 +24,10 @@ struct keel_mr {
 	int verbs_access;     /* of `verbs` */
 	struct keel_mr *base; /* of a window, bound or registered; else NULL */
 	atomic_int windows;   /* open windows that have this as their base */
-	/* Under the domain's lock. */
-	struct keel_region *region; /* for transfers; NULL if it is empty or a bound window */
-	struct keel_hash_node by_id;
-	struct keel_rail_mr *rail_mrs;
+	bool has_key;	      /* it is in the domain's table */
+	struct keel_key_entry key_entry;
+	struct keel_rail_mr *rail_mrs; /* under the domain's `rail_mrs_lock` */
+	/* They are the default worker's, and under its lock. */
 	struct keel_cntr *read_cntr, *write_cntr; /* count peers' accesses */
 };
 
@@ -39,23 +40,34 @@ extern struct fi_ops_mr keel_mr_ops;
 int keel_window_open(struct fid_domain *fid, const struct fi_keel_window_attr *attr,
 		     struct fid_mr **window);
 /* The domain's fi_control() commands that concern keys. */
-int keel_mr_domain_control(int command, void *arg);
+int keel_mr_domain_control(const struct keel_domain *domain, int command, void *arg);
 
-/* These three need the domain's lock. NULL if no open region has this key. */
-struct keel_mr *keel_regions_find(struct keel_domain *domain, uint64_t key);
+/* These three need a worker's lock. NULL if no open region has this key. */
+static inline struct keel_mr *keel_regions_find(const struct keel_domain *domain, uint64_t key)
+{
+	struct keel_key_entry *entry = keel_keys_find(&domain->keys, key);
+
+	return entry ? keel_container_of(entry, struct keel_mr, key_entry) : NULL;
+}
 
 /* Whether peers can reach any of these buffers. */
-bool keel_regions_expose(struct keel_domain *domain, const struct iovec *iov, size_t count);
+bool keel_regions_expose(struct keel_worker *worker, const struct iovec *iov, size_t count);
 
-/* The region's rkey on a spare adapter. Registers on first use, and fails as keel_register(). */
+/* The region's rkey on an adapter. On a spare one it registers, once, and fails as keel_register().
+ */
 int keel_regions_rkey_on(struct keel_mr *mr, struct keel_nic *nic, uint32_t *rkey);
 
-/* Whether all of a range lies in the region, and it has all of these rights. */
+/* Whether `len` bytes at `addr` lie within `size` bytes at `start`. */
+static inline bool keel_bounds_hold(uint64_t start, uint64_t size, uint64_t addr, uint64_t len)
+{
+	return addr >= start && len <= size && addr - start <= size - len;
+}
+
+/* Whether all of a range that a peer gives lies in the region, and it has all of these rights. */
 static inline bool keel_mr_allows(const struct keel_mr *mr, uint64_t addr, uint64_t len,
 				  uint64_t rights)
 {
-	return !(rights & ~mr->access) && addr >= (uintptr_t)mr->addr && len <= mr->len &&
-	       addr - (uintptr_t)mr->addr <= mr->len - len;
+	return !(rights & ~mr->access) && keel_bounds_hold(mr->base_addr, mr->len, addr, len);
 }
 
 static inline uint32_t keel_desc_lkey(const void *desc)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * How many QPs a domain's RDM connections may hold. Above the cap, idle connections are parked,
- * those that were used least recently first. Callers hold the domain's lock.
+ * those that were used least recently first. Callers hold the worker's lock.
  */
 #ifndef KEEL_CORE_QP_BUDGET_H
 #define KEEL_CORE_QP_BUDGET_H

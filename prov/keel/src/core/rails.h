@@ -11,13 +11,13 @@
 #include "nic/spares.h"
 #include "util/addr.h"
 
-struct keel_domain;
+struct keel_worker;
 struct keel_spare;
 
 /* Observes one adapter of a domain. A spare's has the same callbacks as the domain's own. */
 struct keel_adapter_observer {
 	struct keel_observer base;
-	struct keel_domain *domain;
+	struct keel_worker *worker;
 	struct keel_nic *nic;
 };
 
@@ -36,18 +36,25 @@ struct keel_rails {
 	bool listed;
 	size_t count;
 	struct keel_rail rail[KEEL_MAX_RAILS];
-	struct keel_spare *spares; /* under the domain's lock */
+	struct keel_spare *spares; /* under the worker's lock */
 };
 
-/* Callers of these four hold no domain's lock. A listing that fails leaves fewer rails. */
-void keel_rails_list(struct keel_domain *domain);
-int keel_rails_get_totals(struct keel_domain *domain, struct fi_keel_list *list);
+/* The ports of any number of workers, each once. It starts zeroed, and the caller frees `port`. */
+struct keel_rail_totals {
+	struct fi_keel_rail_totals *port;
+	size_t count;
+	bool lacked_memory;
+};
+
+/* Callers of these four hold no worker's lock. A listing that fails leaves fewer rails. */
+void keel_rails_list(struct keel_worker *worker);
+void keel_rails_add_ports(struct keel_worker *worker, struct keel_rail_totals *totals);
 /* The two steps of closing, between which the domain's poller is closed. */
 void keel_rails_stop(struct keel_rails *rails);
 void keel_rails_destroy(struct keel_rails *rails);
 
-/* Callers of these three hold the domain's lock. The first gives NULL for an unlisted device. */
-struct keel_reg_ctx *keel_rails_find_adapter(struct keel_domain *domain, const char *device);
+/* Callers of these three hold the worker's lock. The first gives NULL for an unlisted device. */
+struct keel_reg_ctx *keel_rails_find_adapter(struct keel_worker *worker, const char *device);
 bool keel_rails_have_spare(const struct keel_rails *rails);
 void keel_rails_add_totals(struct keel_rails *rails, struct fi_keel_domain_totals *totals);
 

@@ -2,6 +2,7 @@
 #include "core/shared_rx.h"
 
 #include "core/calls.h"
+#include "core/ep_control.h"
 
 KEEL_DEFINE_ENOSYS(ssize_t, keel_shared_rx_send, struct keel_ep *ep,
 		   const struct fi_msg_tagged *msg, uint64_t flags)

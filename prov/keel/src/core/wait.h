@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The wait object of a CQ or a counter: one descriptor, readable when the object has changed or the
- * adapter has completions. Callers hold the domain's lock, except where noted.
+ * adapter has completions. Callers hold the worker's lock, except where noted.
  */
 #ifndef KEEL_CORE_WAIT_H
 #define KEEL_CORE_WAIT_H
@@ -9,7 +9,9 @@
 #include "core/domain.h"
 
 struct keel_wait {
-	bool armed; /* a thread sleeps or is about to: signal `event_fd` on the next change */
+	alignas(uint16_t) bool armed; /* a thread sleeps or is about to: signal `event_fd` on the
+					 next change */
+	bool has_triggers;	      /* of a counter; beside it, so that one load tests both */
 	enum fi_wait_obj type;
 	int epoll_fd; /* holds `event_fd` and the poller's descriptor */
 	int event_fd;
@@ -20,10 +22,12 @@ struct keel_wait {
 	uint32_t wakeups; /* the followers' futex */
 };
 
-/* These three are called without the lock. */
-int keel_wait_open(struct keel_wait *wait, struct keel_domain *domain, enum fi_wait_obj type);
-void keel_wait_close(struct keel_wait *wait, struct keel_domain *domain);
+/* These four are called without the lock. */
+int keel_wait_open(struct keel_wait *wait, struct keel_worker *worker, enum fi_wait_obj type);
+void keel_wait_close(struct keel_wait *wait, struct keel_worker *worker);
 int keel_wait_control(const struct keel_wait *wait, int command, void *arg);
+/* Has the descriptor of `whole` also show what that of `part` does. */
+int keel_wait_include(struct keel_wait *whole, const struct keel_wait *part);
 
 void keel_wait_signal(struct keel_wait *wait);
 
@@ -34,10 +38,10 @@ static inline void keel_wait_notify(struct keel_wait *wait)
 }
 
 /* Asks to be woken, and makes progress. The caller then checks its condition once more. */
-void keel_wait_arm(struct keel_wait *wait, struct keel_domain *domain);
+void keel_wait_arm(struct keel_wait *wait, struct keel_worker *worker);
 
 /* Drops the lock while it sleeps. Returns 0, -FI_ETIMEDOUT or -FI_EINTR. */
-int keel_wait_sleep(struct keel_wait *wait, struct keel_domain *domain, uint64_t deadline);
+int keel_wait_sleep(struct keel_wait *wait, struct keel_worker *worker, uint64_t deadline);
 
 /* For any object with one descriptor: FI_GETWAIT and FI_GETWAITOBJ, and the types that keel has. */
 int keel_wait_fd_control(enum fi_wait_obj type, int fd, int command, void *arg);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * FI_EP_DGRAM: one QP, which uses the caller's registered buffers directly. A transport, UD or UDP,
- * provides the address, the QP type and the routes. The domain's lock protects all of this.
+ * provides the address, the QP type and the routes. The worker's lock protects all of this.
  */
 #ifndef KEEL_DGRAM_EP_H
 #define KEEL_DGRAM_EP_H
@@ -12,11 +12,13 @@
 #include "dgram/frame.h"
 #include "mem/buffers.h"
 #include "util/hash.h"
+#include "util/iov.h"
 
 /* Segments that keel adds to a work request: its headers, and a receive's spill buffer. */
 #define KEEL_DGRAM_OWN_SEGMENTS 2
 
 #define KEEL_DGRAM_INJECT_SIZE 256
+#define KEEL_DGRAM_LARGEST_INJECT 4096 /* on request, if a datagram can be so long */
 #define KEEL_DGRAM_DEFAULT_DEPTH 256
 
 struct keel_dgram;
@@ -81,6 +83,18 @@ struct keel_dgram_queue {
 	struct keel_buffers headers; /* one for each operation */
 };
 
+/* The receives of an endpoint, or of a shared receive context. recv.c owns it. */
+struct keel_dgram_rx {
+	struct keel_dgram_queue queue;
+	struct keel_buffers spill; /* for the bytes that do not fit a receive */
+	struct keel_ep *ep;
+	size_t header_room, max_payload, iov_limit, max_sge;
+	/* Only a shared context has these. */
+	struct keel_hw_srq *srq;
+	struct keel_hw_cq *cq;
+	struct keel_hash endpoints; /* by QP number */
+};
+
 /* `cause` is 0 if the peer now has a route, else why its waiting sends must fail. */
 typedef void keel_dgram_route_fn(struct keel_dgram_peer *peer, int cause);
 
@@ -97,7 +111,7 @@ struct keel_dgram_peers {
 struct keel_dgram {
 	struct keel_ep ep;
 	const struct keel_dgram_transport *transport;
-	size_t iov_limit;
+	struct keel_call_limits limits;
 	bool csum_wanted; /* FI_KEEL_OPT_IP_CSUM */
 
 	/* These do not change after fi_enable(). */
@@ -112,12 +126,15 @@ struct keel_dgram {
 
 	/* send.c owns these. */
 	struct keel_dgram_queue tx;
+	uint32_t window,
+		posted_count;	   /* the most sends that are with the adapter; those that are */
 	struct keel_task doorbell; /* posts what FI_MORE has deferred */
 	bool send_failed;	   /* a completion has named the send that halted the QP */
 
 	/* recv.c owns these. */
-	struct keel_dgram_queue rx;
-	struct keel_buffers spill; /* for the bytes that do not fit a receive */
+	struct keel_dgram_rx rx;	 /* stays empty with a shared context */
+	struct keel_dgram_rx *shared_rx; /* from fi_enable() until the QP is gone */
+	struct keel_hash_node by_qp_num; /* there */
 	struct fi_keel_dgram_totals totals;
 };
 
@@ -129,6 +146,13 @@ void keel_dgram_describe(struct fi_info *info, const struct keel_port_addr *port
 int keel_dgram_open(struct keel_domain *domain, const struct fi_info *info,
 		    const struct keel_dgram_transport *transport, struct fid_ep **fid,
 		    void *context);
+
+/* How many of a work request's segments are left for the caller. */
+static inline size_t keel_dgram_most_segments(size_t max_sge)
+{
+	return keel_min(keel_max(max_sge, KEEL_DGRAM_OWN_SEGMENTS + 1) - KEEL_DGRAM_OWN_SEGMENTS,
+			KEEL_MOST_SGES);
+}
 
 static inline struct keel_dgram *keel_dgram_of(struct keel_ep *ep)
 {

@@ -19,7 +19,7 @@
 static void set_state(struct keel_dgram_peer *peer, enum keel_route_state state, uint64_t duration)
 {
 	peer->state = state;
-	keel_timer_start(&peer->timer, &peer->dgram->ep.domain->reactor, duration);
+	keel_timer_start(&peer->timer, &peer->dgram->ep.worker->reactor, duration);
 }
 
 static void mark_stale(struct keel_dgram_peer *peer)

@@ -2,7 +2,7 @@
 /*
  * The peers of a datagram endpoint, and their routes. A route is resolved on first use, while the
  * sends wait. Nothing tells a sender that a peer has restarted or moved, so a route in use is
- * resolved again while sends go on, on UD less often as it lasts. Callers hold the domain's lock.
+ * resolved again while sends go on, on UD less often as it lasts. Callers hold the worker's lock.
  */
 #ifndef KEEL_DGRAM_PEER_H
 #define KEEL_DGRAM_PEER_H

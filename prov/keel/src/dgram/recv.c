@@ -14,20 +14,23 @@
 
 enum {
 	SPILL_SLAB = 16,
-	MOST_SEGMENTS = KEEL_IOV_LIMIT + KEEL_DGRAM_OWN_SEGMENTS,
+	MOST_SEGMENTS = KEEL_MOST_SGES + KEEL_DGRAM_OWN_SEGMENTS,
 };
 
 struct sender {
 	union keel_addr addr; /* has no family if the source is unknown */
-	fi_addr_t handle;     /* FI_ADDR_NOTAVAIL if the source is not in the AV */
+	fi_addr_t handle;     /* or its user ID; FI_ADDR_NOTAVAIL if it has neither */
+	bool is_in_av;
 };
 
 struct recv {
 	struct keel_dgram_op op;
+	struct keel_dgram_rx *rx;
+	struct keel_dgram *dgram;  /* to which its datagram has come */
 	size_t capacity;	   /* of the caller's buffers */
 	struct keel_buffer *spill; /* or NULL */
 	struct ibv_recv_wr wr;
-	struct ibv_sge sge[MOST_SEGMENTS];
+	struct ibv_sge sge[];
 };
 
 static struct recv *first_recv(const struct keel_list *list)
@@ -35,62 +38,59 @@ static struct recv *first_recv(const struct keel_list *list)
 	return keel_container_of(list->next, struct recv, op.node);
 }
 
-static size_t header_room(const struct keel_dgram *dgram)
-{
-	return dgram->transport->grh_size + keel_frame_header_size(dgram->framing);
-}
-
 static void release(struct recv *recv)
 {
-	struct keel_dgram *dgram = recv->op.dgram;
-
 	if (recv->spill)
-		keel_buffers_put(&dgram->spill, recv->spill);
-	keel_list_move(&dgram->rx.free, &recv->op.node);
+		keel_buffers_put(&recv->rx->spill, recv->spill);
+	keel_list_move(&recv->rx->queue.free, &recv->op.node);
 }
 
-static void fail(struct recv *recv, int cause)
+static void fail(struct recv *recv, struct keel_ep *ep, int cause)
 {
 	const struct fi_cq_tagged_entry entry = { .op_context = recv->op.context,
 						  .flags = FI_RECV | FI_MSG };
 
-	keel_ep_fail_rx(&recv->op.dgram->ep, &entry, 0, cause);
+	keel_ep_fail_rx(ep, &entry, 0, cause);
 	release(recv);
 }
 
-void keel_dgram_rx_fail(struct keel_dgram *dgram, int cause)
+void keel_dgram_rx_fail(struct keel_dgram_rx *rx, struct keel_ep *ep, int cause)
 {
-	keel_list_splice(&dgram->rx.posted, &dgram->rx.ready);
-	while (!keel_list_empty(&dgram->rx.posted))
-		fail(first_recv(&dgram->rx.posted), cause);
+	keel_list_splice(&rx->queue.posted, &rx->queue.ready);
+	while (!keel_list_empty(&rx->queue.posted))
+		fail(first_recv(&rx->queue.posted), ep, cause);
 }
 
-static void post_ready(struct keel_dgram *dgram)
+static void post_ready(struct keel_dgram_rx *rx)
 {
-	while (dgram->hw.running && !keel_list_empty(&dgram->rx.ready)) {
-		struct recv *recv = first_recv(&dgram->rx.ready);
-		int ret = keel_dp_post_recv(&dgram->hw.qp, &recv->wr);
+	struct keel_dgram_hw *hw = rx->srq ? NULL : &keel_dgram_of(rx->ep)->hw;
+
+	while ((!hw || hw->running) && !keel_list_empty(&rx->queue.ready)) {
+		struct recv *recv = first_recv(&rx->queue.ready);
+		struct ibv_recv_wr *refused;
+		int ret = hw ? keel_dp_post_recv(&hw->qp, &recv->wr)
+			     : keel_dp_post_srq_recv(rx->srq, &recv->wr, &refused);
 
 		if (likely(!ret)) {
-			keel_list_move(&dgram->rx.posted, &recv->op.node);
+			keel_list_move(&rx->queue.posted, &recv->op.node);
 			continue;
 		}
-		keel_warn(EP_DATA, "%s refused a receive: %s", dgram->ep.domain->nic.caps.name,
+		keel_warn(EP_DATA, "%s refused a receive: %s", rx->ep->worker->nic.caps.name,
 			  fi_strerror(abs(ret)));
-		fail(recv, KEEL_CAUSE_DEVICE);
+		fail(recv, rx->ep, KEEL_CAUSE_DEVICE);
 	}
 }
 
-void keel_dgram_rx_resume(struct keel_dgram *dgram)
+void keel_dgram_rx_resume(struct keel_dgram_rx *rx)
 {
-	keel_list_splice(&dgram->rx.ready, &dgram->rx.posted);
-	post_ready(dgram);
+	keel_list_splice(&rx->queue.ready, &rx->queue.posted);
+	post_ready(rx);
 }
 
 static void post(struct recv *recv)
 {
-	keel_list_move(&recv->op.dgram->rx.ready, &recv->op.node);
-	post_ready(recv->op.dgram);
+	keel_list_move(&recv->rx->queue.ready, &recv->op.node);
+	post_ready(recv->rx);
 }
 
 /* Moves a payload that IP options have displaced. No other payload is copied. */
@@ -109,10 +109,10 @@ static void close_gap(const struct iovec *iov, size_t count, size_t to,
 
 static struct keel_frame read_frame(const struct recv *recv, const struct ibv_wc *wc)
 {
-	const struct keel_dgram *dgram = recv->op.dgram;
+	const struct keel_dgram *dgram = recv->dgram;
 	bool verified = dgram->csum == FI_KEEL_CSUM_ADAPTER && (wc->wc_flags & IBV_WC_IP_CSUM_OK);
 	size_t skip = dgram->transport->grh_size, count = recv->wr.num_sge;
-	struct iovec iov[MOST_SEGMENTS] = { 0 };
+	struct iovec iov[MOST_SEGMENTS];
 	struct keel_frame frame;
 
 	for (size_t i = 0; i < count; i++, skip = 0)
@@ -130,14 +130,14 @@ static struct sender identify(const struct recv *recv, const struct ibv_wc *wc,
 			      const struct keel_frame *frame, bool for_event)
 {
 	struct sender sender = { .handle = FI_ADDR_NOTAVAIL };
-	struct keel_dgram *dgram = recv->op.dgram;
+	struct keel_dgram *dgram = recv->dgram;
 
 	if ((for_event || (dgram->ep.caps & (FI_SOURCE | FI_SOURCE_ERR))) &&
 	    dgram->transport->find_sender(dgram, wc, keel_buffer_data(recv->op.header), frame,
 					  &sender.addr)) {
 		struct keel_name name = keel_addr_name(&sender.addr);
 
-		sender.handle = keel_addr_table_find(&dgram->ep.av->table, &name);
+		sender.is_in_av = keel_av_find_source(dgram->ep.av, &name, &sender.handle);
 	}
 	return sender;
 }
@@ -148,8 +148,8 @@ static bool report_unknown_source(struct keel_ep *ep, const struct fi_cq_tagged_
 {
 	union keel_addr *source;
 
-	if (likely(!(ep->caps & FI_SOURCE_ERR)) || sender->handle != FI_ADDR_NOTAVAIL ||
-	    !sender->addr.sa.sa_family || !ep->rx.cq || !(source = malloc(sizeof(*source))))
+	if (likely(!(ep->caps & FI_SOURCE_ERR)) || sender->is_in_av || !sender->addr.sa.sa_family ||
+	    !ep->rx.cq || !(source = malloc(sizeof(*source))))
 		return false;
 	*source = sender->addr;
 	keel_cntr_count(ep->recv_cntr);
@@ -163,7 +163,7 @@ static void deliver(struct recv *recv, const struct ibv_wc *wc, size_t len,
 		    const struct sender *sender, int cause)
 {
 	bool has_data = wc->wc_flags & IBV_WC_WITH_IMM;
-	struct keel_ep *ep = &recv->op.dgram->ep;
+	struct keel_ep *ep = &recv->dgram->ep;
 	const struct fi_cq_tagged_entry entry = {
 		.op_context = recv->op.context,
 		.flags = FI_RECV | FI_MSG | (has_data ? FI_REMOTE_CQ_DATA : 0),
@@ -235,7 +235,7 @@ static void post_event(struct keel_dgram *dgram, const struct keel_frame *frame,
 static void take_checksummed(struct recv *recv, const struct ibv_wc *wc)
 {
 	struct keel_frame frame = read_frame(recv, wc);
-	struct keel_dgram *dgram = recv->op.dgram;
+	struct keel_dgram *dgram = recv->dgram;
 	int cause = count_frame(dgram, &frame);
 	uint32_t event = cause ? FI_KEEL_CSUM_FAILED : FI_KEEL_CSUM_PASSED;
 	bool subscribed = dgram->subscription && keel_subscription_has(dgram->subscription, event);
@@ -255,83 +255,108 @@ static void take_plain(struct recv *recv, const struct ibv_wc *wc)
 {
 	struct sender sender = identify(recv, wc, NULL, false);
 
-	deliver(recv, wc, wc->byte_len - recv->op.dgram->transport->grh_size, &sender,
+	deliver(recv, wc, wc->byte_len - recv->dgram->transport->grh_size, &sender,
 		KEEL_CAUSE_NONE);
+}
+
+/* NULL if the endpoint of a shared receive has closed. */
+static struct keel_dgram *find_receiver(const struct keel_dgram_rx *rx, const struct ibv_wc *wc)
+{
+	struct keel_hash_node *node;
+	struct keel_dgram *dgram;
+
+	if (!rx->srq)
+		return keel_dgram_of(rx->ep);
+	node = keel_hash_find(&rx->endpoints, wc->qp_num);
+	dgram = node ? keel_container_of(node, struct keel_dgram, by_qp_num) : NULL;
+	return dgram && !keel_ep_is_closing(&dgram->ep) ? dgram : NULL;
 }
 
 static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 {
 	struct recv *recv = keel_container_of(work, struct recv, op.work);
-	struct keel_dgram *dgram = recv->op.dgram;
+	struct keel_dgram *dgram = find_receiver(recv->rx, wc);
 
-	if (likely(!wc->status)) {
+	recv->dgram = dgram;
+	if (likely(dgram && !wc->status)) {
 		(dgram->csum ? take_checksummed : take_plain)(recv, wc);
 		return;
 	}
-	keel_dgram_halt(dgram, (int)wc->status);
-	if (wc->status == IBV_WC_WR_FLUSH_ERR)
+	if (dgram)
+		keel_dgram_halt(dgram, (int)wc->status);
+	if (!dgram || wc->status == IBV_WC_WR_FLUSH_ERR)
 		post(recv);
 	else
-		fail(recv, (int)wc->status);
+		fail(recv, &dgram->ep, (int)wc->status);
 }
 
-int keel_dgram_rx_open(struct keel_dgram *dgram)
+int keel_dgram_rx_open(struct keel_dgram_rx *rx)
 {
-	keel_buffers_init(&dgram->spill, &dgram->ep.domain->nic, dgram->max_payload);
-	return keel_dgram_queue_open(dgram, &dgram->rx, sizeof(struct recv), header_room(dgram),
-				     handle_completion);
+	struct keel_nic *nic = &rx->ep->worker->nic;
+
+	keel_buffers_init(&rx->spill, nic, rx->max_payload);
+	return keel_dgram_queue_open(nic, &rx->queue,
+				     sizeof(struct recv) + rx->max_sge * sizeof(struct ibv_sge),
+				     rx->header_room, handle_completion);
+}
+
+void keel_dgram_rx_close(struct keel_dgram_rx *rx)
+{
+	keel_dgram_queue_close(&rx->queue);
+	keel_buffers_destroy(&rx->spill);
 }
 
 /* With no spill buffer, a long datagram still fails only its receive, but halts the QP. */
-static struct keel_buffer *take_spill(struct keel_dgram *dgram, const struct recv *recv)
+static struct keel_buffer *take_spill(struct keel_dgram_rx *rx, const struct recv *recv)
 {
-	struct keel_buffers *spill = &dgram->spill;
+	struct keel_buffers *spill = &rx->spill;
 
-	if (recv->capacity == dgram->max_payload || recv->wr.num_sge == (int)dgram->hw.attr.max_sge)
+	if (recv->capacity == rx->max_payload || recv->wr.num_sge == (int)rx->max_sge)
 		return NULL;
 	if (!spill->free && !spill->shortage_logged)
 		keel_buffers_grow(spill, SPILL_SLAB);
 	return keel_buffers_get(spill);
 }
 
-static int accept_recv(struct keel_dgram *dgram, const struct fi_msg_tagged *msg, size_t len,
+static int accept_recv(struct keel_dgram_rx *rx, const struct fi_msg_tagged *msg, size_t len,
 		       uint64_t flags)
 {
-	int ret = keel_dgram_queue_make_room(dgram, &dgram->rx);
+	int ret = keel_dgram_queue_make_room(rx->ep->worker, &rx->queue);
 	struct recv *recv;
 
 	if (ret)
 		return ret;
-	if (!keel_has_descriptors(dgram->ep.domain, msg->msg_iov, msg->desc, msg->iov_count))
+	if (!keel_has_descriptors(rx->ep->domain, msg->msg_iov, msg->desc, msg->iov_count))
 		return keel_refuse_unregistered();
-	recv = first_recv(&dgram->rx.free);
+	recv = first_recv(&rx->queue.free);
+	recv->rx = rx;
 	recv->op.context = msg->context;
 	recv->op.flags = flags;
-	recv->capacity = keel_min(len, dgram->max_payload);
+	recv->capacity = keel_min(len, rx->max_payload);
 	recv->sge[0] = recv->op.header->sge;
-	recv->sge[0].length = header_room(dgram);
+	recv->sge[0].length = rx->header_room;
 	recv->wr = (struct ibv_recv_wr){
 		.wr_id = (uintptr_t)&recv->op.work,
 		.sg_list = recv->sge,
 		.num_sge = 1 + keel_point_at(recv->sge + 1, msg->msg_iov, msg->desc, msg->iov_count,
 					     recv->capacity),
 	};
-	recv->spill = take_spill(dgram, recv);
+	recv->spill = take_spill(rx, recv);
 	if (recv->spill)
 		recv->sge[recv->wr.num_sge++] = recv->spill->sge;
 	post(recv);
 	return 0;
 }
 
-ssize_t keel_dgram_recv(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
+ssize_t keel_dgram_rx_post(struct keel_dgram_rx *rx, const struct fi_msg_tagged *msg,
+			   uint64_t flags)
 {
-	struct keel_dgram *dgram = keel_dgram_of(ep);
-	ssize_t ret = keel_iov_check(msg->msg_iov, msg->iov_count, dgram->iov_limit);
+	ssize_t ret = keel_iov_check(msg->msg_iov, msg->iov_count, rx->iov_limit);
 
 	if (ret < 0)
 		return ret;
-	keel_domain_lock(ep->domain);
-	ret = accept_recv(dgram, msg, ret, flags);
-	keel_domain_unlock(ep->domain);
+	keel_worker_lock(rx->ep->worker);
+	ret = accept_recv(rx, msg, ret, flags);
+	keel_worker_unlock(rx->ep->worker);
 	return ret;
 }

@@ -1,22 +1,21 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * A datagram endpoint's receive queue, with the checksum totals and events. Each receive is
- * scattered: the GRH and any headers to a buffer of keel's, the payload to the caller's, and any
- * excess to a spill buffer. keel_dgram_recv() takes the domain's lock; other callers hold it.
- */
+/* Datagram receives, of an endpoint or a shared context. Callers hold the worker's lock. */
 #ifndef KEEL_DGRAM_RECV_H
 #define KEEL_DGRAM_RECV_H
 
 #include "dgram/ep.h"
 
-int keel_dgram_rx_open(struct keel_dgram *dgram);
+/* The caller has set `ep`, the depth and the sizes. Close it even if this fails. */
+int keel_dgram_rx_open(struct keel_dgram_rx *rx);
+void keel_dgram_rx_close(struct keel_dgram_rx *rx);
 
-/* The general form, for struct keel_ep_class. */
-ssize_t keel_dgram_recv(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags);
+/* After an endpoint's QP has restarted: posts every receive again. */
+void keel_dgram_rx_resume(struct keel_dgram_rx *rx);
+/* Fails every receive, and reports that to `ep`. The adapter must have none. */
+void keel_dgram_rx_fail(struct keel_dgram_rx *rx, struct keel_ep *ep, int cause);
 
-/* Posts every receive again, after a restart of the QP. */
-void keel_dgram_rx_resume(struct keel_dgram *dgram);
-/* Fails every receive. The QP has been destroyed. */
-void keel_dgram_rx_fail(struct keel_dgram *dgram, int cause);
+/* A whole call, which takes the lock. */
+ssize_t keel_dgram_rx_post(struct keel_dgram_rx *rx, const struct fi_msg_tagged *msg,
+			   uint64_t flags);
 
 #endif

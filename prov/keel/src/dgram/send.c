@@ -13,12 +13,14 @@
 
 struct send {
 	struct keel_dgram_op op;
+	struct keel_dgram *dgram;
 	struct keel_dgram_peer *peer;
 	size_t len; /* of the payload */
 	struct ibv_send_wr wr;
-	/* The first is keel's own buffer: any headers, and behind them an injected payload. */
-	struct ibv_sge sge[1 + KEEL_IOV_LIMIT];
+	bool is_posted;
 	int segments; /* in `sge`, with the first even if it is empty */
+	/* The first is keel's own buffer: any headers, and behind them an injected payload. */
+	struct ibv_sge sge[];
 };
 
 static struct send *first_send(const struct keel_list *list)
@@ -26,11 +28,21 @@ static struct send *first_send(const struct keel_list *list)
 	return keel_container_of(list->next, struct send, op.node);
 }
 
+static void move_to(struct keel_list *list, struct send *send)
+{
+	struct keel_dgram *dgram = send->dgram;
+
+	dgram->posted_count -= send->is_posted;
+	send->is_posted = list == &dgram->tx.posted;
+	dgram->posted_count += send->is_posted;
+	keel_list_move(list, &send->op.node);
+}
+
 static void finish(struct send *send, int cause)
 {
-	struct keel_dgram *dgram = send->op.dgram;
+	struct keel_dgram *dgram = send->dgram;
 
-	keel_list_move(&dgram->tx.free, &send->op.node);
+	move_to(&dgram->tx.free, send);
 	keel_ep_finish_tx(&dgram->ep, send->op.context, send->op.flags, cause);
 }
 
@@ -47,11 +59,11 @@ static void fail_all(struct keel_list *sends, int cause)
 static void handle_failure(struct keel_dgram *dgram, struct send *send, enum ibv_wc_status status)
 {
 	/* The status may be that of any posted send. */
-	if (keel_nic_has_quirk(&dgram->ep.domain->nic, KEEL_QUIRK_BLAMES_OLDEST) &&
+	if (keel_nic_has_quirk(&dgram->ep.worker->nic, KEEL_QUIRK_BLAMES_OLDEST) &&
 	    send->op.node.next != &dgram->tx.posted)
 		status = IBV_WC_WR_FLUSH_ERR;
 	if (status == IBV_WC_WR_FLUSH_ERR && dgram->send_failed)
-		keel_list_move(&dgram->tx.ready, &send->op.node);
+		move_to(&dgram->tx.ready, send);
 	else
 		finish(send, (int)status);
 	dgram->send_failed |= status != IBV_WC_WR_FLUSH_ERR;
@@ -62,7 +74,7 @@ static void handle_failure(struct keel_dgram *dgram, struct send *send, enum ibv
 static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 {
 	struct send *send = keel_container_of(work, struct send, op.work);
-	struct keel_dgram *dgram = send->op.dgram;
+	struct keel_dgram *dgram = send->dgram;
 
 	while (first_send(&dgram->tx.posted) != send)
 		finish(first_send(&dgram->tx.posted), KEEL_CAUSE_NONE);
@@ -70,13 +82,16 @@ static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 		finish(send, KEEL_CAUSE_NONE);
 	else
 		handle_failure(dgram, send, wc->status);
+	if (unlikely(!keel_list_empty(&dgram->tx.ready)))
+		keel_task_schedule(&dgram->doorbell, &dgram->ep.worker->poller);
 }
 
 int keel_dgram_tx_open(struct keel_dgram *dgram)
 {
 	return keel_dgram_queue_open(
-		dgram, &dgram->tx, sizeof(struct send),
-		keel_frame_header_size(dgram->framing) + KEEL_DGRAM_INJECT_SIZE, handle_completion);
+		&dgram->ep.worker->nic, &dgram->tx,
+		sizeof(struct send) + (1 + dgram->limits.tx_iov) * sizeof(struct ibv_sge),
+		keel_frame_header_size(dgram->framing) + dgram->limits.inject, handle_completion);
 }
 
 bool keel_dgram_has_sends(struct keel_ep *ep, uint64_t *progress)
@@ -94,7 +109,7 @@ static void write_headers(const struct keel_dgram *dgram, const struct send *sen
 {
 	size_t header_size = keel_frame_header_size(dgram->framing);
 	char *header = keel_buffer_data(send->op.header);
-	struct iovec payload[1 + KEEL_IOV_LIMIT];
+	struct iovec payload[1 + KEEL_MOST_SGES];
 
 	payload[0] = (struct iovec){ header + header_size, send->sge[0].length - header_size };
 	for (int i = 1; i < send->segments; i++)
@@ -147,10 +162,10 @@ static struct send *next_routed(struct keel_dgram *dgram)
 /* The work requests after the refused one were not posted either. */
 static void handle_refusal(struct keel_dgram *dgram, struct ibv_send_wr *refused, int error)
 {
-	keel_warn(EP_DATA, "%s refused a datagram: %s", dgram->ep.domain->nic.caps.name,
+	keel_warn(EP_DATA, "%s refused a datagram: %s", dgram->ep.worker->nic.caps.name,
 		  fi_strerror(abs(error)));
 	for (struct ibv_send_wr *wr = refused->next; wr; wr = wr->next)
-		keel_list_move(&dgram->tx.ready, &keel_container_of(wr, struct send, wr)->op.node);
+		move_to(&dgram->tx.ready, keel_container_of(wr, struct send, wr));
 	finish(keel_container_of(refused, struct send, wr), KEEL_CAUSE_DEVICE);
 	keel_dgram_halt(dgram, KEEL_CAUSE_DEVICE);
 }
@@ -163,9 +178,10 @@ static void ring_doorbell(struct keel_task *doorbell)
 	struct send *send;
 	int ret;
 
-	while (dgram->hw.running && (send = next_routed(dgram))) {
+	while (dgram->hw.running && dgram->posted_count < dgram->window &&
+	       (send = next_routed(dgram))) {
 		build_wr(dgram, send);
-		keel_list_move(&dgram->tx.posted, &send->op.node);
+		move_to(&dgram->tx.posted, send);
 		last = *link = &send->wr;
 		link = &last->next;
 	}
@@ -218,7 +234,7 @@ static int check_send(const struct keel_dgram *dgram, size_t len, bool copied, u
 	}
 	if ((flags & FI_REMOTE_CQ_DATA) && !dgram->transport->has_cq_data)
 		return -FI_EOPNOTSUPP;
-	if (copied && len > KEEL_DGRAM_INJECT_SIZE)
+	if (copied && len > dgram->limits.inject)
 		return flags & FI_INJECT ? -FI_EMSGSIZE : keel_refuse_unregistered();
 	return 0;
 }
@@ -229,7 +245,7 @@ static int accept_send(struct keel_dgram *dgram, const struct fi_msg_tagged *msg
 	bool copied = (flags & FI_INJECT) || !keel_has_descriptors(dgram->ep.domain, msg->msg_iov,
 								   msg->desc, msg->iov_count);
 	size_t header_size = keel_frame_header_size(dgram->framing);
-	int ret = keel_dgram_queue_make_room(dgram, &dgram->tx);
+	int ret = keel_dgram_queue_make_room(dgram->ep.worker, &dgram->tx);
 	struct keel_dgram_peer *peer;
 	struct send *send;
 
@@ -243,6 +259,7 @@ static int accept_send(struct keel_dgram *dgram, const struct fi_msg_tagged *msg
 	send = first_send(&dgram->tx.free);
 	send->op.context = msg->context;
 	send->op.flags = flags;
+	send->dgram = dgram;
 	send->peer = peer;
 	send->len = len;
 	send->sge[0] = send->op.header->sge;
@@ -264,16 +281,16 @@ static int accept_send(struct keel_dgram *dgram, const struct fi_msg_tagged *msg
 ssize_t keel_dgram_send(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
 {
 	struct keel_dgram *dgram = keel_dgram_of(ep);
-	ssize_t ret = keel_iov_check(msg->msg_iov, msg->iov_count, dgram->iov_limit);
+	ssize_t ret = keel_iov_check(msg->msg_iov, msg->iov_count, dgram->limits.tx_iov);
 
 	if (ret < 0)
 		return ret;
-	keel_domain_lock(ep->domain);
+	keel_worker_lock(ep->worker);
 	ret = accept_send(dgram, msg, ret, flags);
 	if (!ret && (flags & FI_MORE))
-		keel_task_schedule(&dgram->doorbell, &ep->domain->poller);
+		keel_task_schedule(&dgram->doorbell, &ep->worker->poller);
 	else
 		ring_doorbell(&dgram->doorbell);
-	keel_domain_unlock(ep->domain);
+	keel_worker_unlock(ep->worker);
 	return ret;
 }

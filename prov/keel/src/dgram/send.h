@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A datagram endpoint's send queue. keel_dgram_send() takes the domain's lock; others hold it. */
+/* A datagram endpoint's send queue. keel_dgram_send() takes the worker's lock; others hold it. */
 #ifndef KEEL_DGRAM_SEND_H
 #define KEEL_DGRAM_SEND_H
 

@@ -10,6 +10,7 @@
 #include "core/ep.h"
 #include "core/hints.h"
 #include "dgram/peer.h"
+#include "dgram/srq.h"
 #include "nic/cause.h"
 #include "nic/gids.h"
 #include "util/log.h"
@@ -76,18 +77,18 @@ static struct keel_frame_end frame_end_of(const union keel_addr *addr)
 
 static int query_port(const struct keel_dgram *dgram, uint8_t port, struct ibv_port_attr *attr)
 {
-	return -abs(ibv_query_port(dgram->ep.domain->nic.context, port, attr));
+	return -abs(ibv_query_port(dgram->ep.worker->nic.context, port, attr));
 }
 
 static bool has_old_lid(const struct ud *ud)
 {
-	return ud->infiniband && ud->lid_changes != ud->dgram.ep.domain->nic.lid_changes;
+	return ud->infiniband && ud->lid_changes != ud->dgram.ep.worker->nic.lid_changes;
 }
 
 static void take_lid(struct ud *ud, const struct ibv_port_attr *port)
 {
 	ud->lid = ud->infiniband ? port->lid : 0;
-	ud->lid_changes = ud->dgram.ep.domain->nic.lid_changes;
+	ud->lid_changes = ud->dgram.ep.worker->nic.lid_changes;
 }
 
 static int update_lid(struct ud *ud)
@@ -211,7 +212,7 @@ static int apply_sidr_reply(struct ud_peer *ud_peer, struct keel_cm_id *cm_id)
 	/* With an LMC a path may start at any of the port's LIDs, but the peer knows only the
 	 * first. */
 	cm_id->path.src_path_bits = 0;
-	ah = ibv_create_ah(peer->dgram->ep.domain->nic.pd, &cm_id->path);
+	ah = ibv_create_ah(peer->dgram->ep.worker->nic.pd, &cm_id->path);
 	if (!ah)
 		return errno == ENOMEM ? KEEL_CAUSE_NO_MEMORY : KEEL_CAUSE_NO_ROUTE;
 	destroy_handle(&ud_peer->former_ah);
@@ -250,7 +251,7 @@ static void resolve(struct keel_dgram_peer *peer)
 
 	keel_addr_set_port(&source, 0);
 	if (!ret)
-		ret = keel_cm_id_open(sidr_id, &dgram->ep.domain->reactor, KEEL_SERVICE_DGRAM,
+		ret = keel_cm_id_open(sidr_id, &dgram->ep.worker->reactor, KEEL_SERVICE_DGRAM,
 				      &source);
 	if (!ret) {
 		keel_cm_id_own(*sidr_id, &cm_id_ops, peer);
@@ -325,7 +326,7 @@ static int bind_address(struct keel_dgram *dgram, const void *addr, size_t len)
 	dgram->local.port = ud->listener->port;
 	dgram->local.mtu = keel_port_mtu(&port);
 	dgram->local.can_offload =
-		keel_nic_caps_offload_sums(&dgram->ep.domain->nic.caps, IBV_QPT_UD, &port);
+		keel_nic_caps_offload_sums(&dgram->ep.worker->nic.caps, IBV_QPT_UD, &port);
 	return 0;
 }
 
@@ -393,6 +394,8 @@ static void describe(struct fi_info *info, const struct keel_port_addr *port_add
 	info->ep_attr->protocol = FI_PROTO_IB_UD;
 	info->ep_attr->protocol_version = KEEL_PROTOCOL_VERSION;
 	info->domain_attr->cq_data_size = sizeof(uint32_t);
+	if (keel_dgram_srq_is_possible(&port_addr->caps))
+		info->domain_attr->max_ep_srx_ctx = info->domain_attr->ep_cnt;
 }
 
 static bool is_offered(const struct keel_port_addr *port_addr, struct keel_refusal *why)
@@ -408,8 +411,9 @@ static bool is_offered(const struct keel_port_addr *port_addr, struct keel_refus
 static int open_ep(struct keel_domain *domain, const struct fi_info *info, struct fid_ep **fid,
 		   void *context)
 {
-	if (keel_nic_has_quirk(&domain->nic, KEEL_QUIRK_NO_UD)) {
-		keel_warn(EP_CTRL, "%s has no datagram QPs; use FI_EP_RDM", domain->nic.caps.name);
+	if (keel_nic_has_quirk(&domain->worker.nic, KEEL_QUIRK_NO_UD)) {
+		keel_warn(EP_CTRL, "%s has no datagram QPs; use FI_EP_RDM",
+			  domain->worker.nic.caps.name);
 		return -FI_EOPNOTSUPP;
 	}
 	return keel_dgram_open(domain, info, &transport, fid, context);
@@ -419,7 +423,9 @@ const struct keel_kind keel_ud_kind = {
 	.type = FI_EP_DGRAM,
 	.default_tx_size = KEEL_DGRAM_DEFAULT_DEPTH,
 	.default_rx_size = KEEL_DGRAM_DEFAULT_DEPTH,
+	.default_inject_size = KEEL_DGRAM_INJECT_SIZE,
 	.describe = describe,
 	.is_offered = is_offered,
 	.open_ep = open_ep,
+	.open_srx = keel_dgram_srq_open,
 };

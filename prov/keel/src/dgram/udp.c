@@ -101,7 +101,7 @@ static int reserve_port(struct udp *udp, union keel_addr *addr)
 static int bind_address(struct keel_dgram *dgram, const void *bytes, size_t len)
 {
 	const struct ibv_port_attr ethernet = { .link_layer = IBV_LINK_LAYER_ETHERNET };
-	struct keel_nic *nic = &dgram->ep.domain->nic;
+	struct keel_nic *nic = &dgram->ep.worker->nic;
 	struct udp *udp = udp_of(dgram);
 	struct keel_netdev netdev;
 	union keel_addr addr;
@@ -174,7 +174,7 @@ static int steer(struct keel_dgram *dgram)
 	keel_warn(EP_CTRL,
 		  "%s: cannot steer the frames for %s: %s; check CAP_NET_RAW, and that the "
 		  "driver's flow steering is on",
-		  dgram->ep.domain->nic.caps.name, keel_addr_text(&dgram->local.addr).text,
+		  dgram->ep.worker->nic.caps.name, keel_addr_text(&dgram->local.addr).text,
 		  fi_strerror(-ret));
 	return ret;
 }
@@ -335,6 +335,7 @@ const struct keel_kind keel_udp_kind = {
 	.on_raw_packets = true,
 	.default_tx_size = KEEL_DGRAM_DEFAULT_DEPTH,
 	.default_rx_size = KEEL_DGRAM_DEFAULT_DEPTH,
+	.default_inject_size = KEEL_DGRAM_INJECT_SIZE,
 	.describe = describe,
 	.is_offered = is_offered,
 	.open_ep = open_ep,

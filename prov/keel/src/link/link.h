@@ -3,7 +3,7 @@
  * A link is one reliable, ordered stream of packets to a peer, which outlives the connections that
  * carry it. It has the sequence numbers, acks, credits and replay, and knows no operation. This
  * header is for sending; link/fast.h passes the pending queue, and link/session.h starts and stops
- * it. Callers hold the domain's lock.
+ * it. Callers hold the worker's lock.
  */
 #ifndef KEEL_LINK_LINK_H
 #define KEEL_LINK_LINK_H
@@ -26,7 +26,7 @@ struct keel_link_ops {
 			   const void *body, size_t len);
 	/* The channel has closed. The next may be on another adapter. */
 	void (*disconnected)(struct keel_link *link);
-	/* The peer takes only the envelope of this queued message. Returns as `progress` does. */
+	/* Only the envelope of this queued message can be sent. Returns as `progress` does. */
 	bool (*hold)(struct keel_link *link, struct keel_packet *packet);
 };
 

@@ -46,6 +46,8 @@ enum keel_tx_flag {
 	KEEL_TX_GREETING = 1 << 9,
 	/* It only prepares for other work. No fence waits for it, and it is no progress. */
 	KEEL_TX_AUXILIARY = 1 << 10,
+	KEEL_TX_OVERSIZED =
+		1 << 11, /* a message that is too long to be posted, and is always held */
 };
 
 struct keel_tx;

@@ -38,7 +38,7 @@ bool keel_packet_find_storage(struct keel_packet *packet)
 		(tx->flags & KEEL_TX_POSTS_NOW) || (!link->pending_count && !link->flow.pause);
 	struct keel_wr *wr = &tx->wr;
 
-	if (is_next && keel_link_can_post(link) &&
+	if (is_next && !(tx->flags & KEEL_TX_OVERSIZED) && keel_link_can_post(link) &&
 	    link->primary.ops->get_bounce(&link->primary, wr))
 		return true;
 	wr->data = malloc(wr->len);
@@ -183,6 +183,8 @@ bool keel_packet_progress(struct keel_pending *pending, enum keel_pending_class 
 	struct keel_packet *packet = keel_container_of(pending, struct keel_packet, pending);
 	struct keel_link *link = keel_link_of(packet->tx.wr.channel);
 
+	if (unlikely(packet->tx.flags & KEEL_TX_OVERSIZED))
+		return link->ops->hold(link, packet);
 	if (unlikely(link->flow.pause) && (packet->tx.flags & KEEL_TX_MESSAGE)) {
 		if (link->flow.pause == KEEL_PAUSE_ALL)
 			return false;

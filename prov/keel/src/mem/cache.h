@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The registration cache of one domain. An entry is valid while its pages stay mapped. Entries are
- * taken and given back under the domain's lock. The cache has a lock of its own, so that any thread
+ * taken and given back under the worker's lock. The cache has a lock of its own, so that any thread
  * can drop idle entries.
  */
 #ifndef KEEL_MEM_CACHE_H

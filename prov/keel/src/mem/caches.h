@@ -8,7 +8,7 @@
 
 #include "mem/cache.h"
 
-/* Callers hold no domain's lock. If the system allows no cache, opening fails. */
+/* Callers hold no worker's lock. If the system allows no cache, opening fails. */
 bool keel_caches_open(struct keel_cache *cache, size_t max_bytes, size_t max_entries);
 void keel_caches_close(struct keel_cache *cache);
 

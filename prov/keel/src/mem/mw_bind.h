@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Binding type 1 memory windows. A bind is a work request, and a failed one breaks its QP, so binds
- * go through a private loopback QP. This has its own lock; callers hold no domain's lock.
+ * go through a private loopback QP. This has its own lock; callers hold no worker's lock.
  */
 #ifndef KEEL_MEM_MW_BIND_H
 #define KEEL_MEM_MW_BIND_H

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Registering memory, and sharing the locked-memory limit among transfers so that they cannot
- * starve each other. The accounts are kept under the domain's lock.
+ * starve each other. The accounts are kept under the worker's lock.
  */
 #ifndef KEEL_MEM_REG_H
 #define KEEL_MEM_REG_H

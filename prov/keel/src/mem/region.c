@@ -22,9 +22,38 @@ struct keel_region *keel_region_open(struct keel_hash *table, const void *desc,
 	if (!region)
 		return NULL;
 	*region = *model;
+	region->spares = NULL;
 	keel_list_init(&region->users);
 	keel_hash_insert(table, &region->by_desc, (uintptr_t)desc);
 	return region;
+}
+
+static void free_all(struct keel_hash *table)
+{
+	struct keel_region *region, *next;
+
+	for (size_t i = 0; i < table->bucket_count; i++) {
+		keel_list_for_each_safe(region, next, &table->buckets[i], by_desc.chain) {
+			keel_region_unlist(table, region);
+			free(region);
+		}
+	}
+}
+
+int keel_region_copy_all(struct keel_hash *table, const struct keel_hash *from)
+{
+	const struct keel_region *region;
+
+	for (size_t i = 0; i < from->bucket_count; i++) {
+		keel_list_for_each(region, &from->buckets[i], by_desc.chain) {
+			if (!keel_region_open(table, (void *)(uintptr_t)region->by_desc.key,
+					      region)) {
+				free_all(table);
+				return -FI_ENOMEM;
+			}
+		}
+	}
+	return 0;
 }
 
 void keel_region_unlist(struct keel_hash *table, struct keel_region *region)

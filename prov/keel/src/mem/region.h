@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The application's regions, as transfers find them by descriptor. Without FI_MR_LOCAL a descriptor
- * may be any value, so it is only ever a key in a table. Callers hold the domain's lock.
+ * may be any value, so it is only ever a key in a table. Callers hold the worker's lock.
  */
 #ifndef KEEL_MEM_REGION_H
 #define KEEL_MEM_REGION_H
@@ -34,6 +34,9 @@ struct keel_region {
 /* `model` has the fields from `addr` to `access`. NULL without memory. */
 struct keel_region *keel_region_open(struct keel_hash *table, const void *desc,
 				     const struct keel_region *model);
+/* Fills an empty table with regions like those of another. It stays empty after -FI_ENOMEM. */
+int keel_region_copy_all(struct keel_hash *table, const struct keel_hash *from);
+
 /* No later transfer finds it. */
 void keel_region_unlist(struct keel_hash *table, struct keel_region *region);
 /* For one that is unlisted. It is freed with its last user, and deregisters `mr` unless NULL. */

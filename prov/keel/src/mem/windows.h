@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * A pool of type 2 memory windows that are not bound, since allocating one is a system call.
- * Callers hold the domain's lock.
+ * Callers hold the worker's lock.
  */
 #ifndef KEEL_MEM_WINDOWS_H
 #define KEEL_MEM_WINDOWS_H

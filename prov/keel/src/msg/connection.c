@@ -38,7 +38,7 @@ void keel_connection_fail(struct keel_connection *connection, int cause)
 	    keel_cm_id_will_explain(connection->cm_id, cause))
 		return;
 	/* On iWARP the peer's disconnect flushes the QP, which may be seen before the event. */
-	if (cause == IBV_WC_WR_FLUSH_ERR && ep->domain->nic.caps.iwarp &&
+	if (cause == IBV_WC_WR_FLUSH_ERR && ep->worker->nic.caps.iwarp &&
 	    keel_connection_is_up(connection))
 		cause = KEEL_CAUSE_DISCONNECTED;
 	keel_cm_id_suspect_path(connection->cm_id, cause);
@@ -63,7 +63,7 @@ void keel_connection_lose_device(struct keel_ep *ep)
 void keel_connection_await_drain(struct keel_connection *connection)
 {
 	while (connection->qp->verbs)
-		keel_domain_pause(connection->ep->domain, 0);
+		keel_worker_pause(connection->ep->worker, 0);
 }
 
 /* For a connection that has ended by itself. It is returned once. */
@@ -113,7 +113,7 @@ static void handle_established(void *owner, struct keel_cm_id *cm_id)
 	connection->state = KEEL_CONNECTION_CONNECTED;
 	keel_eq_post(ep->eq, FI_CONNECTED, &ep->fid.fid, NULL, cm_id->data.bytes,
 		     cm_id->accepted ? 0 : len);
-	keel_poller_run_tasks(&ep->domain->poller);
+	keel_poller_run_tasks(&ep->worker->poller);
 }
 
 static void handle_ended(void *owner, struct keel_cm_id *cm_id, int cause)
@@ -126,13 +126,13 @@ static int bind_address(struct keel_connection *connection, const void *addr, si
 	struct keel_ep *ep = connection->ep;
 	int ret = -FI_EOPBADSTATE;
 
-	keel_domain_lock_slow(ep->domain);
+	keel_worker_lock_slow(ep->worker);
 	if (connection->state == KEEL_CONNECTION_NEW)
 		ret = keel_ep_bind_address(ep, connection->ops->service, addr, len,
 					   &connection->cm_id);
 	if (!ret)
 		connection->local = connection->cm_id->local;
-	keel_domain_unlock_slow(ep->domain);
+	keel_worker_unlock_slow(ep->worker);
 	return ret;
 }
 
@@ -230,7 +230,8 @@ static int connect_ep(struct fid_ep *fid, const void *addr, const void *data, si
 	if ((addr && !keel_addr_import(&dest, addr, sizeof(dest))) ||
 	    dest.sa.sa_family != connection->local.sa.sa_family)
 		return -FI_EINVAL;
-	keel_domain_lock_slow(connection->ep->domain);
+	dest = keel_addr_unless_loopback(&dest, &connection->local);
+	keel_worker_lock_slow(connection->ep->worker);
 	ret = prepare(connection, KEEL_CONNECTION_NEW, data, len, &whole);
 	if (!ret)
 		ret = keel_cm_id_connect(connection->cm_id, connection->qp, &dest, whole.bytes,
@@ -239,7 +240,7 @@ static int connect_ep(struct fid_ep *fid, const void *addr, const void *data, si
 		connection->peer = dest;
 		await_connection(connection);
 	}
-	keel_domain_unlock_slow(connection->ep->domain);
+	keel_worker_unlock_slow(connection->ep->worker);
 	return ret;
 }
 
@@ -249,7 +250,7 @@ static int accept_ep(struct fid_ep *fid, const void *data, size_t len)
 	struct keel_private_data whole;
 	int ret;
 
-	keel_domain_lock_slow(connection->ep->domain);
+	keel_worker_lock_slow(connection->ep->worker);
 	ret = prepare(connection, KEEL_CONNECTION_REQUESTED, data, len, &whole);
 	if (!ret) {
 		ret = keel_cm_id_accept(connection->cm_id, connection->qp, whole.bytes, whole.len);
@@ -258,7 +259,7 @@ static int accept_ep(struct fid_ep *fid, const void *data, size_t len)
 		else
 			await_connection(connection);
 	}
-	keel_domain_unlock_slow(connection->ep->domain);
+	keel_worker_unlock_slow(connection->ep->worker);
 	return ret;
 }
 
@@ -266,17 +267,17 @@ static int accept_ep(struct fid_ep *fid, const void *data, size_t len)
 static int shut_down(struct fid_ep *fid, uint64_t flags)
 {
 	struct keel_connection *connection = connection_of(&fid->fid);
-	struct keel_domain *domain = connection->ep->domain;
+	struct keel_worker *worker = connection->ep->worker;
 	int ret = -FI_ENOTCONN;
 
 	if (flags)
 		return -FI_EBADFLAGS;
-	keel_domain_lock_slow(domain);
+	keel_worker_lock_slow(worker);
 	if (connection->state != KEEL_CONNECTION_NEW) {
 		ret = keel_linger_result(&connection->local, keel_connection_hang_up(connection));
 		keel_connection_await_drain(connection);
 	}
-	keel_domain_unlock_slow(domain);
+	keel_worker_unlock_slow(worker);
 	return ret;
 }
 

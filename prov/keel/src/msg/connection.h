@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * A MSG endpoint's connection, bare or framed. It is never reconnected, and its end is reported by
- * one EQ event. Callers hold the domain's lock, unless a comment says otherwise.
+ * one EQ event. Callers hold the worker's lock, unless a comment says otherwise.
  */
 #ifndef KEEL_MSG_CONNECTION_H
 #define KEEL_MSG_CONNECTION_H
@@ -62,7 +62,7 @@ int keel_connection_check(const struct keel_connection *connection);
 void keel_connection_fail(struct keel_connection *connection, int cause);
 /*
  * Lingers, then disconnects. Returns the cause for which an inject was lost, unless the application
- * has read of the connection's end. For both, the caller has used keel_domain_lock_slow().
+ * has read of the connection's end. For both, the caller has used keel_worker_lock_slow().
  */
 int keel_connection_hang_up(struct keel_connection *connection);
 /* Waits until the QP of a connection that has ended is gone, and all its work is reported. */
@@ -81,7 +81,7 @@ static inline bool keel_connection_is_up(const struct keel_connection *connectio
 static inline int keel_connection_error(const struct keel_connection *connection)
 {
 	if (connection->state == KEEL_CONNECTION_ENDED)
-		return connection->ep->domain->nic.failed ? -FI_ENODEV : -FI_ENOTCONN;
+		return connection->ep->worker->nic.failed ? -FI_ENODEV : -FI_ENOTCONN;
 	/* While connecting, the peer's first message may be delivered before FI_CONNECTED. */
 	return connection->state == KEEL_CONNECTION_CONNECTING ? -FI_EAGAIN : -FI_EOPBADSTATE;
 }

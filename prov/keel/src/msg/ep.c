@@ -5,6 +5,7 @@
 
 #include "core/calls.h"
 #include "core/deferred.h"
+#include "core/ep_control.h"
 #include "core/hints.h"
 #include "core/linger.h"
 #include "core/unsupported.h"
@@ -14,6 +15,7 @@
 #include "msg/send_queue.h"
 #include "msg/srq.h"
 #include "util/lines.h"
+#include "util/log.h"
 
 #define TX_FLAGS (FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | KEEL_MSG_REMOTE_LEVELS)
 
@@ -27,7 +29,7 @@
 enum {
 	DEFAULT_DEPTH = 256,
 	/* Devices report depths that they grant only to the smallest work requests. */
-	LARGEST_DEPTH = 4096,
+	LARGEST_WINDOW = 4096,
 	/* With the QP's drain work request. */
 	SPARE_SENDS = KEEL_MSG_SPARE_SLOTS + 1,
 };
@@ -38,24 +40,29 @@ static size_t slots_per_send(const struct keel_nic_caps *caps)
 	return caps->quirks & KEEL_QUIRK_NO_REMOTE_ACK ? 2 : 1;
 }
 
-static size_t largest_depth(const struct keel_nic_caps *caps)
+/* Half of a CQ is for each direction. */
+static size_t largest_hw_depth(const struct keel_nic_caps *caps)
 {
-	size_t by_cq = (caps->attr.max_cqe - SPARE_SENDS) / 2;
-	size_t slots = keel_min(caps->attr.max_qp_wr - SPARE_SENDS, by_cq);
-
-	return keel_min(slots / slots_per_send(caps), LARGEST_DEPTH);
+	return keel_min(caps->attr.max_qp_wr, (caps->attr.max_cqe - SPARE_SENDS) / 2);
 }
 
-static size_t iov_limit(const struct keel_nic_caps *caps)
+static size_t largest_window(const struct keel_nic_caps *caps, size_t segments)
 {
-	return keel_min(caps->attr.max_sge, KEEL_IOV_LIMIT);
+	return keel_min(largest_hw_depth(caps) - SPARE_SENDS,
+			LARGEST_WINDOW * KEEL_IOV_LIMIT / keel_max(segments, KEEL_IOV_LIMIT));
 }
 
-/* Some drivers leave max_sge_rd at 0, for "the same". */
-static size_t read_iov_limit(const struct keel_nic_caps *caps)
+/* One limit has to hold for every call that transmits. Some drivers leave max_sge_rd at 0. */
+static struct keel_call_limits most_per_call(const struct keel_nic_caps *caps)
 {
-	return keel_min(iov_limit(caps),
-			caps->attr.max_sge_rd ? caps->attr.max_sge_rd : caps->attr.max_sge);
+	size_t segments = keel_min(caps->attr.max_sge, KEEL_MOST_SGES);
+
+	return (struct keel_call_limits){
+		.tx_iov = caps->attr.max_sge_rd ? keel_min(segments, caps->attr.max_sge_rd)
+						: segments,
+		.rx_iov = segments,
+		.inject = KEEL_MSG_LARGEST_INJECT,
+	};
 }
 
 static void describe(struct fi_info *info, const struct keel_port_addr *port_addr)
@@ -72,16 +79,15 @@ static void describe(struct fi_info *info, const struct keel_port_addr *port_add
 	info->tx_attr->op_flags = TX_FLAGS;
 	info->tx_attr->msg_order = orders;
 	info->tx_attr->comp_order = COMPLETES_IN_ORDER;
-	info->tx_attr->inject_size = KEEL_MSG_INJECT_SIZE;
-	info->tx_attr->size = largest_depth(caps);
-	/* One limit has to hold for every call that transmits. */
-	info->tx_attr->iov_limit = read_iov_limit(caps);
+	info->tx_attr->inject_size = most_per_call(caps).inject;
+	info->tx_attr->size = caps->attr.max_qp_wr;
+	info->tx_attr->iov_limit = most_per_call(caps).tx_iov;
 	info->tx_attr->rma_iov_limit = KEEL_IOV_LIMIT;
 	info->rx_attr->op_flags = FI_COMPLETION;
 	info->rx_attr->msg_order = orders;
 	info->rx_attr->comp_order = COMPLETES_IN_ORDER;
-	info->rx_attr->size = largest_depth(caps);
-	info->rx_attr->iov_limit = iov_limit(caps);
+	info->rx_attr->size = largest_hw_depth(caps);
+	info->rx_attr->iov_limit = most_per_call(caps).rx_iov;
 	info->ep_attr->protocol = caps->iwarp ? FI_PROTO_IWARP : FI_PROTO_RDMA_CM_IB_RC;
 	info->ep_attr->protocol_version = KEEL_PROTOCOL_VERSION;
 	info->ep_attr->max_msg_size = max_msg_size;
@@ -99,7 +105,7 @@ static void describe(struct fi_info *info, const struct keel_port_addr *port_add
 
 static size_t cq_entries(const struct keel_msg *msg)
 {
-	return msg->tx.depth + (msg->ep.shared_rx ? 0 : msg->rx.depth) + SPARE_SENDS;
+	return msg->tx.window + (msg->ep.shared_rx ? 0 : msg->rx.depth) + SPARE_SENDS;
 }
 
 static struct keel_msg *msg_of_qp(struct keel_qp *qp)
@@ -135,13 +141,14 @@ static int enable(struct keel_ep *ep)
 	static const struct keel_qp_ops qp_ops = { .broken = handle_broken,
 						   .retired = handle_retired };
 	struct keel_msg *msg = keel_msg_of(ep);
-	struct keel_domain *domain = ep->domain;
+	struct keel_worker *worker = ep->worker;
 	struct keel_qp_attr attr = {
 		.type = IBV_QPT_RC,
-		.send_depth = msg->tx.depth + SPARE_SENDS - 1,
+		.send_depth = msg->tx.window + SPARE_SENDS - 1,
 		.recv_depth = msg->rx.depth,
-		.max_sge = msg->iov_limit,
-		.inline_size = domain->settings.inline_size,
+		.max_sge = msg->limits.tx_iov,
+		.max_recv_sge = msg->limits.rx_iov,
+		.inline_size = worker->domain->settings.inline_size,
 	};
 	int ret = keel_connection_check(&msg->connection);
 
@@ -149,11 +156,11 @@ static int enable(struct keel_ep *ep)
 		return ret;
 	attr.port = msg->connection.cm_id->port;
 	/* For the peer's FI_DELIVERY_COMPLETE writes. */
-	if ((ep->caps & FI_RMA) && keel_nic_open_scratch(&domain->nic))
+	if ((ep->caps & FI_RMA) && keel_nic_open_scratch(&worker->nic))
 		return -FI_ENOMEM;
-	ret = keel_nic_max_message(&domain->nic, attr.port, &msg->max_msg_size);
+	ret = keel_nic_max_message(&worker->nic, attr.port, &msg->max_msg_size);
 	if (!ret && !msg->hw_cq)
-		ret = keel_poller_reserve(&domain->poller, &domain->nic, cq_entries(msg),
+		ret = keel_poller_reserve(&worker->poller, &worker->nic, cq_entries(msg),
 					  &msg->hw_cq);
 	if (ret)
 		return ret;
@@ -168,10 +175,12 @@ static int enable(struct keel_ep *ep)
 static int close_ep(struct fid *fid)
 {
 	struct keel_msg *msg = keel_container_of(fid, struct keel_msg, ep.fid.fid);
-	struct keel_domain *domain = msg->ep.domain;
+	struct keel_worker *worker = msg->ep.worker;
 	int ret;
 
-	keel_domain_lock_slow(domain);
+	if (atomic_load(&msg->ep.sharers))
+		return -FI_EBUSY;
+	keel_worker_lock_slow(worker);
 	keel_deferred_forget(&msg->ep);
 	keel_ep_mark_closing(&msg->ep);
 	ret = keel_linger_result(&msg->connection.local, keel_connection_hang_up(&msg->connection));
@@ -180,7 +189,7 @@ static int close_ep(struct fid *fid)
 	keel_msg_tx_destroy(msg);
 	if (msg->hw_cq)
 		keel_poller_release(msg->hw_cq, cq_entries(msg));
-	keel_domain_unlock_slow(domain);
+	keel_worker_unlock_slow(worker);
 
 	keel_ep_destroy(&msg->ep);
 	free(msg->rx.ring);
@@ -224,25 +233,37 @@ static const struct keel_connection_ops connection_ops = {
 	.stop = stop,
 };
 
+static int check_keys(const struct keel_domain *domain, const struct fi_info *info)
+{
+	if (!(info->caps & (FI_RMA | FI_ATOMIC)) || !keel_keys_need_translation(&domain->keys))
+		return 0;
+	keel_warn(EP_CTRL,
+		  "RMA on this endpoint needs a domain with FI_MR_PROV_KEY and FI_MR_VIRT_ADDR");
+	return -FI_EINVAL;
+}
+
 static int open_ep(struct keel_domain *domain, const struct fi_info *info, struct fid_ep **fid,
 		   void *context)
 {
-	const struct keel_nic_caps *caps = &domain->nic.caps;
+	const struct keel_nic_caps *caps = &domain->worker.nic.caps;
 	struct keel_msg *msg = keel_calloc_lines(sizeof(*msg));
 	uint32_t tx_depth, rx_depth;
 	int ret;
 
 	if (!msg)
 		return -FI_ENOMEM;
-	msg->iov_limit = iov_limit(caps);
-	msg->read_iov_limit = read_iov_limit(caps);
 	msg->ep.tx.supported = TX_FLAGS | FI_MORE | FI_FENCE | FI_REMOTE_CQ_DATA;
 	msg->ep.rx.supported = FI_COMPLETION;
 	ret = keel_choose_depth(&tx_depth, info->tx_attr ? info->tx_attr->size : 0, DEFAULT_DEPTH,
-				largest_depth(caps));
+				caps->attr.max_qp_wr);
 	if (!ret)
 		ret = keel_choose_depth(&rx_depth, info->rx_attr ? info->rx_attr->size : 0,
-					DEFAULT_DEPTH, largest_depth(caps));
+					DEFAULT_DEPTH, largest_hw_depth(caps));
+	if (!ret)
+		ret = keel_choose_call_limits(&msg->limits, info, KEEL_MSG_INJECT_SIZE,
+					      most_per_call(caps));
+	if (!ret)
+		ret = check_keys(domain, info);
 	if (!ret)
 		ret = keel_ep_init(&msg->ep, domain, info, &class, &fid_ops, context);
 	if (ret) {
@@ -253,7 +274,9 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 	keel_connection_init(&msg->connection, &msg->ep, &msg->qp, &connection_ops);
 	msg->ep.fid.msg = &msg_ops;
 	msg->ep.fid.tagged = &keel_no_tagged_ops;
-	ret = keel_msg_tx_init(msg, tx_depth * slots_per_send(caps));
+	tx_depth *= slots_per_send(caps);
+	ret = keel_msg_tx_init(msg, tx_depth,
+			       keel_min(tx_depth, largest_window(caps, msg->limits.tx_iov)));
 	if (!ret)
 		ret = keel_msg_rx_init(msg, rx_depth);
 	if (!ret)
@@ -274,12 +297,13 @@ static int open_pep(struct keel_fabric *fabric, const struct fi_info *info, stru
 static int open_srx(struct keel_domain *domain, const struct fi_rx_attr *attr, struct fid_ep **fid,
 		    void *context)
 {
-	const struct keel_nic_caps *caps = &domain->nic.caps;
+	const struct keel_nic_caps *caps = &domain->worker.nic.caps;
 	uint32_t depth;
-	int ret =
-		keel_nic_has_quirk(&domain->nic, KEEL_QUIRK_NO_SRQ)
-			? -FI_ENOSYS
-			: keel_choose_depth(&depth, attr->size, DEFAULT_DEPTH, largest_depth(caps));
+	int ret = keel_nic_has_quirk(&domain->worker.nic, KEEL_QUIRK_NO_SRQ)
+			  ? -FI_ENOSYS
+			  : keel_choose_depth(
+				    &depth, attr->size, DEFAULT_DEPTH,
+				    keel_min(largest_hw_depth(caps), caps->attr.max_srq_wr));
 
 	return ret ? ret : keel_srq_open(domain, attr, depth, fid, context);
 }
@@ -288,6 +312,7 @@ const struct keel_kind keel_msg_kind = {
 	.type = FI_EP_MSG,
 	.default_tx_size = DEFAULT_DEPTH,
 	.default_rx_size = DEFAULT_DEPTH,
+	.default_inject_size = KEEL_MSG_INJECT_SIZE,
 	.describe = describe,
 	.atomic_count = keel_msg_atomic_count,
 	.open_ep = open_ep,

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Bare FI_EP_MSG: one RC QP, with no header and no protocol of keel's. The caller's registered
- * buffers go straight to the adapter. The domain's lock protects all of this state.
+ * buffers go straight to the adapter. The worker's lock protects all of this state.
  */
 #ifndef KEEL_MSG_EP_H
 #define KEEL_MSG_EP_H
@@ -14,6 +14,7 @@
 
 /* An inject that is not inline is copied to a bounce buffer, so this holds for every device. */
 #define KEEL_MSG_INJECT_SIZE 256
+#define KEEL_MSG_LARGEST_INJECT 4096 /* on request */
 
 #define KEEL_MSG_REMOTE_LEVELS (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)
 
@@ -25,13 +26,13 @@ struct keel_msg_send {
 	_Alignas(max_align_t) struct keel_work work;
 	struct keel_msg *msg;
 	void *context;
-	uint64_t flags;		    /* the operation's, or KEEL_MSG_UNREPORTED */
-	struct keel_buffer *bounce; /* or NULL */
-	void *result;		    /* where an atomic's old value is copied, or NULL */
-	bool bad_key;		    /* a placeholder for an operation that is to fail */
-	uint8_t failure;	    /* paced queue: the status with which it has failed */
-	struct ibv_send_wr wr;
-	struct ibv_sge sge[KEEL_IOV_LIMIT];
+	uint64_t flags;			    /* the operation's, or KEEL_MSG_UNREPORTED */
+	struct keel_buffer *bounce;	    /* or NULL */
+	void *result;			    /* where an atomic's old value is copied, or NULL */
+	bool bad_key;			    /* a placeholder for an operation that is to fail */
+	uint8_t failure;		    /* paced queue: the status with which it has failed */
+	struct ibv_send_wr wr;		    /* `sg_list` is the slot's own for good */
+	struct ibv_sge sge[KEEL_IOV_LIMIT]; /* unless the endpoint takes more */
 };
 
 struct keel_msg_recv {
@@ -42,16 +43,16 @@ struct keel_msg_recv {
 /* send_queue.[ch] owns it. Work completes in order, so positions only grow, and wrap. */
 struct keel_msg_tx {
 	uint32_t accepted, posted, finished; /* the next position to reach each state */
-	uint32_t limit;			     /* `depth` while connected, else 0 */
+	uint32_t limit;			     /* `window` while connected, else 0 */
 	uint32_t mask;			     /* the ring's size less 1 */
 	uint32_t signal_at;		     /* signal when `accepted` reaches this */
 	uint32_t signal_interval;	     /* the most slots between two completions */
 	uint32_t fast_until;	/* injects before this position may take the fast path */
 	uint32_t cleanup_until; /* later slots need no action on success */
 	size_t fast_size;	/* the longest inject on the fast path */
-	uint32_t depth;
-	int earlier_cause;   /* of a failed slot whose operation has further slots */
-	bool refusal_is_due; /* a message has been blamed for the next one-sided operation */
+	uint32_t depth, window; /* the most that is accepted; that is with the adapter */
+	int earlier_cause;	/* of a failed slot whose operation has further slots */
+	bool refusal_is_due;	/* a message has been blamed for the next one-sided operation */
 	/*
 	 * The adapter completes later work before a read, or cannot fence. So every read is
 	 * signalled, completions are put back in order, and fenced work is not posted until the
@@ -61,6 +62,7 @@ struct keel_msg_tx {
 	uint32_t reads_in_flight; /* paced queue only */
 	uint32_t completed_until; /* paced queue: the position after the newest success */
 	struct keel_msg_send *ring;
+	struct ibv_sge *more_sges;  /* for all slots, or NULL */
 	struct keel_buffers bounce; /* for injects that are not inline, and atomics' results */
 	struct keel_task doorbell;  /* posts what FI_MORE or pacing has deferred */
 };
@@ -74,7 +76,7 @@ struct keel_msg_rx {
 	uint32_t depth;
 	struct keel_msg_recv *ring;
 	struct ibv_recv_wr wr; /* reused for every post */
-	struct ibv_sge sge[KEEL_IOV_LIMIT];
+	struct ibv_sge sge[KEEL_MOST_SGES];
 };
 
 struct keel_msg {
@@ -84,7 +86,7 @@ struct keel_msg {
 	struct keel_msg_rx rx;
 	unsigned int fence;  /* send.c: IBV_SEND_FENCE after any atomic, which a write could pass */
 	size_t max_msg_size; /* the port's; set by fi_enable() */
-	size_t iov_limit, read_iov_limit;
+	struct keel_call_limits limits;
 	struct keel_hw_cq *hw_cq;
 	struct keel_connection connection;
 	struct keel_hash_node by_qp_num; /* srq.c: in the shared receive context, if any */

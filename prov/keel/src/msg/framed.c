@@ -5,6 +5,7 @@
 
 #include "core/calls.h"
 #include "core/ep.h"
+#include "core/ep_control.h"
 #include "core/exit.h"
 #include "core/linger.h"
 #include "core/unsupported.h"
@@ -30,7 +31,8 @@ enum {
 };
 
 enum {
-	FLAG_COUNTS_RMA = 1 << 0
+	FLAG_COUNTS_RMA = 1 << 0,
+	FLAG_TRANSLATES_KEYS = 1 << 1,
 };
 
 struct framed {
@@ -104,7 +106,7 @@ static void handle_disconnected(struct keel_link *link)
 				  ? KEEL_CAUSE_PEER_CLOSED
 				  : KEEL_CAUSE_FLUSHED,
 			  false);
-	if (!framed->ep.shared_rx || framed->ep.domain->nic.failed)
+	if (!framed->ep.shared_rx || framed->ep.worker->nic.failed)
 		keel_recv_shut_down(framed->engine.queue, KEEL_CAUSE_FLUSHED);
 }
 
@@ -113,7 +115,8 @@ static void write_params(struct keel_ep *ep, uint8_t *bytes)
 	const struct keel_conn_params params = keel_remote_own_params(&framed_of(ep)->remote);
 
 	bytes[PARAM_CREDITS] = params.link.credits;
-	bytes[PARAM_FLAGS] = params.counts_rma ? FLAG_COUNTS_RMA : 0;
+	bytes[PARAM_FLAGS] = (params.counts_rma ? FLAG_COUNTS_RMA : 0) |
+			     (params.translates_keys ? FLAG_TRANSLATES_KEYS : 0);
 }
 
 static int start(struct keel_ep *ep, const uint8_t *bytes)
@@ -122,7 +125,9 @@ static int start(struct keel_ep *ep, const uint8_t *bytes)
 
 	framed->params =
 		(struct keel_conn_params){ .link.credits = bytes[PARAM_CREDITS],
-					   .counts_rma = bytes[PARAM_FLAGS] & FLAG_COUNTS_RMA };
+					   .counts_rma = bytes[PARAM_FLAGS] & FLAG_COUNTS_RMA,
+					   .translates_keys =
+						   bytes[PARAM_FLAGS] & FLAG_TRANSLATES_KEYS };
 	if (!keel_conn_params_are_valid(&framed->params))
 		return KEEL_CAUSE_PROTOCOL;
 	if ((framed->remote.link.primary.caps & KEEL_CHANNEL_ACTIVE_SENDS_FIRST) &&
@@ -133,11 +138,11 @@ static int start(struct keel_ep *ep, const uint8_t *bytes)
 
 static void watch_peer(struct framed *framed)
 {
-	struct keel_domain *domain = framed->ep.domain;
+	struct keel_worker *worker = framed->ep.worker;
 
 	if (unlikely(!keel_timer_running(&framed->keepalive_timer)))
-		keel_timer_start_aligned(&framed->keepalive_timer, &domain->reactor,
-					 keel_keepalive_interval(domain));
+		keel_timer_start_aligned(&framed->keepalive_timer, &worker->reactor,
+					 keel_keepalive_interval(worker->domain));
 }
 
 static void check_alive(struct keel_timer *timer)
@@ -147,7 +152,7 @@ static void check_alive(struct keel_timer *timer)
 	if (keel_link_is_up(&framed->remote.link))
 		keel_keepalive_check(&framed->keepalive, &framed->remote, false);
 	keel_engine_trim(&framed->engine);
-	keel_poller_run_tasks(&framed->ep.domain->poller);
+	keel_poller_run_tasks(&framed->ep.worker->poller);
 	if (keel_connection_is_up(&framed->connection) && keel_remote_awaits_peer(&framed->remote))
 		watch_peer(framed);
 }
@@ -155,18 +160,18 @@ static void check_alive(struct keel_timer *timer)
 /* A shutdown cancels what waits for a receive, and so has little patience with a peer that runs. */
 static bool goes_on_waiting(struct framed *framed, bool is_done, uint64_t *progress)
 {
-	struct keel_domain *domain = framed->ep.domain;
-	uint64_t patience =
-		keel_ep_is_closing(&framed->ep) ? domain->settings.peer_timeout : KEEL_LINGER_LIMIT;
+	struct keel_worker *worker = framed->ep.worker;
+	uint64_t patience = keel_ep_is_closing(&framed->ep) ? worker->domain->settings.peer_timeout
+							    : KEEL_LINGER_LIMIT;
 
 	/* A closing endpoint has left the domain's list, and is not told. */
-	if (domain->nic.failed)
+	if (worker->nic.failed)
 		keel_connection_lose_device(&framed->ep);
 	if (is_done || !keel_connection_is_up(&framed->connection) || framed->peer_closed ||
 	    keel_closing_gives_up(&framed->remote, patience))
 		return false;
 	watch_peer(framed);
-	keel_poller_run_tasks(&domain->poller);
+	keel_poller_run_tasks(&worker->poller);
 	*progress = keel_closing_progress(&framed->remote);
 	return true;
 }
@@ -234,7 +239,7 @@ static int enable(struct keel_ep *ep)
 	port = framed->connection.cm_id->port;
 	ret = keel_engine_enable(&framed->engine, framed->connection.cm_id);
 	if (!ret)
-		ret = keel_rc_channel_open(&framed->remote.link.rc, &ep->domain->reg_ctx, port);
+		ret = keel_rc_channel_open(&framed->remote.link.rc, &ep->worker->reg_ctx, port);
 	if (ret) {
 		keel_link_abort(&framed->remote.link);
 		keel_engine_disable(&framed->engine);
@@ -248,7 +253,7 @@ static int begin_call(struct framed *framed, uint64_t flags)
 	struct keel_connection *connection = &framed->connection;
 	int ret;
 
-	keel_domain_lock(framed->ep.domain);
+	keel_worker_lock(framed->ep.worker);
 	watch_peer(framed);
 	ret = keel_connection_is_up(connection) ? keel_submit_prepare(&framed->remote, flags) : 0;
 	/* Making room may have shown that the connection has ended. */
@@ -260,7 +265,7 @@ static ssize_t send_message(struct keel_ep *ep, const struct fi_msg_tagged *msg,
 	struct framed *framed = framed_of(ep);
 	ssize_t ret = begin_call(framed, flags);
 
-	return keel_submit_finish(ep->domain,
+	return keel_submit_finish(ep->worker,
 				  ret ? ret : keel_send_start(&framed->remote, msg, flags), flags);
 }
 
@@ -269,7 +274,7 @@ static ssize_t start_rma(struct keel_ep *ep, const struct fi_msg_rma *msg, uint6
 	struct framed *framed = framed_of(ep);
 	ssize_t ret = begin_call(framed, flags);
 
-	return keel_submit_finish(ep->domain,
+	return keel_submit_finish(ep->worker,
 				  ret ? ret : keel_rma_start(&framed->remote, msg, flags), flags);
 }
 
@@ -279,7 +284,7 @@ static ssize_t start_atomic(struct keel_ep *ep, const struct keel_atomic_call *c
 	ssize_t ret = begin_call(framed, flags);
 
 	return keel_submit_finish(
-		ep->domain, ret ? ret : keel_atomic_start(&framed->remote, call, flags), flags);
+		ep->worker, ret ? ret : keel_atomic_start(&framed->remote, call, flags), flags);
 }
 
 static ssize_t recv_message(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
@@ -312,17 +317,19 @@ static int hang_up_for_close(struct framed *framed)
 static int close_ep(struct fid *fid)
 {
 	struct framed *framed = framed_of(keel_ep_of_fid(fid));
-	struct keel_domain *domain = framed->ep.domain;
+	struct keel_worker *worker = framed->ep.worker;
 	int ret;
 
+	if (atomic_load(&framed->ep.sharers))
+		return -FI_EBUSY;
 	keel_exit_remove(&framed->exit_hook);
-	keel_domain_lock_slow(domain);
+	keel_worker_lock_slow(worker);
 	stop_receiving(&framed->ep);
 	ret = hang_up_for_close(framed);
 	keel_timer_stop(&framed->keepalive_timer);
 	keel_remote_destroy(&framed->remote);
 	keel_engine_destroy(&framed->engine);
-	keel_domain_unlock_slow(domain);
+	keel_worker_unlock_slow(worker);
 
 	keel_ep_destroy(&framed->ep);
 	free(framed);
@@ -398,6 +405,8 @@ const struct keel_kind keel_framed_kind = {
 	.type = FI_EP_MSG,
 	.only_for_caps = FI_TAGGED | FI_MULTI_RECV,
 	.protocol = KEEL_PROTOCOL_ID,
+	.orders_without_atomics = KEEL_ORDERS_WITHOUT_ATOMICS,
+	.default_inject_size = KEEL_INJECT_SIZE,
 	.default_tx_size = KEEL_DEFAULT_TX_SIZE,
 	.default_rx_size = KEEL_DEFAULT_RX_SIZE,
 	.describe = describe,

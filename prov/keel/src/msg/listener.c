@@ -7,7 +7,9 @@
 
 #include "core/unsupported.h"
 #include "msg/cm_data.h"
+#include "nic/choice.h"
 #include "util/log.h"
+#include "util/settings.h"
 
 enum {
 	DEFAULT_BACKLOG = 1024,
@@ -23,6 +25,7 @@ struct listener {
 	struct fi_info *info; /* copied for each FI_CONNREQ */
 	enum keel_service service;
 	struct keel_cm_id *cm_id; /* NULL while it has no address */
+	union keel_addr name;	  /* its address, with a host that peers can reach */
 	int backlog;
 	bool listening;
 };
@@ -135,6 +138,22 @@ static void handle_request(void *owner, struct keel_cm_id *cm_id)
 	}
 }
 
+/* Programs hand a listener's name to their peers, to whom a wildcard would mean nothing. */
+static union keel_addr reachable_name(const struct listener *listener, const union keel_addr *bound)
+{
+	const char *device = listener->info->domain_attr->name;
+	struct keel_settings settings;
+	union keel_addr name;
+
+	if (!keel_addr_is_wildcard(bound) && !keel_addr_is_loopback(bound))
+		return *bound;
+	keel_settings_read(&settings);
+	if (!device || keel_choice_for_device(&name, device, bound->sa.sa_family, &settings))
+		return *bound;
+	keel_addr_set_port(&name, keel_addr_name(bound).port);
+	return name;
+}
+
 static int bind_address(struct listener *listener, const void *bytes, size_t len)
 {
 	struct keel_reactor *reactor = &listener->fabric->reactor;
@@ -145,14 +164,18 @@ static int bind_address(struct listener *listener, const void *bytes, size_t len
 		return -FI_EOPBADSTATE;
 	if (!keel_addr_import(&addr, bytes, len))
 		return -FI_EINVAL;
+	if (keel_addr_is_loopback(&addr))
+		addr = reachable_name(listener, &addr);
 	/* Release the old address first, because the new one may have the same port. */
 	if (listener->cm_id)
 		before = listener->cm_id->local;
 	keel_cm_id_close(listener->cm_id);
 	listener->cm_id = NULL;
 	ret = keel_cm_id_open(&listener->cm_id, reactor, listener->service, &addr);
-	if (!ret)
+	if (!ret) {
+		listener->name = reachable_name(listener, &listener->cm_id->local);
 		return 0;
+	}
 	keel_warn(EP_CTRL,
 		  "cannot bind to %s: %s; use a source address from fi_getinfo, "
 		  "with a free port or 0",
@@ -179,8 +202,7 @@ static int get_name(struct fid *fid, void *addr, size_t *len)
 	int ret;
 
 	keel_lock_slow(&listener->fabric->reactor.lock);
-	ret = listener->cm_id ? keel_addr_export(&listener->cm_id->local, addr, len)
-			      : -FI_EOPBADSTATE;
+	ret = listener->cm_id ? keel_addr_export(&listener->name, addr, len) : -FI_EOPBADSTATE;
 	keel_unlock_slow(&listener->fabric->reactor.lock);
 	return ret;
 }
@@ -268,16 +290,16 @@ static int move_request(struct keel_domain *domain, struct keel_request *request
 			  "info of its FI_CONNREQ");
 		return -FI_EINVAL;
 	}
-	if (!keel_cm_id_is_on(request->cm_id, &domain->nic)) {
+	if (!keel_cm_id_is_on(request->cm_id, &domain->worker.nic)) {
 		keel_warn(EP_CTRL,
 			  "the request did not come through %s; open the domain that its "
 			  "info names",
-			  domain->nic.caps.name);
+			  domain->worker.nic.caps.name);
 		return -FI_EDOMAIN;
 	}
-	keel_domain_lock_slow(domain);
-	ret = keel_cm_id_move(request->cm_id, &domain->reactor);
-	keel_domain_unlock_slow(domain);
+	keel_worker_lock_slow(&domain->worker);
+	ret = keel_cm_id_move(request->cm_id, &domain->worker.reactor);
+	keel_worker_unlock_slow(&domain->worker);
 	if (ret)
 		return ret;
 	*cm_id = request->cm_id;

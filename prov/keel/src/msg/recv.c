@@ -100,36 +100,36 @@ static KEEL_NOINLINE ssize_t unlock_after_post(struct keel_msg *msg, int answer)
 	} else if (answer) {
 		msg->rx.posted--;
 	}
-	keel_domain_unlock(msg->ep.domain);
+	keel_worker_unlock(msg->ep.worker);
 	return -abs(answer);
 }
 
 ssize_t keel_msg_recv(struct keel_ep *ep, const struct fi_msg_tagged *message, uint64_t flags)
 {
 	struct keel_msg *msg = keel_msg_of(ep);
-	ssize_t ret = keel_iov_check(message->msg_iov, message->iov_count, msg->iov_limit);
+	ssize_t ret = keel_iov_check(message->msg_iov, message->iov_count, msg->limits.rx_iov);
 	int segments;
 
 	if (ep->shared_rx)
 		return ep->shared_rx->class->recv(ep->shared_rx, message, flags);
 	if (ret < 0)
 		return ret;
-	keel_domain_lock(ep->domain);
+	keel_worker_lock(ep->worker);
 	if (!has_room(&msg->rx) && msg->rx.limit)
-		keel_domain_make_room(ep->domain);
+		keel_worker_make_room(ep->worker);
 	if (!has_room(&msg->rx))
 		ret = keel_msg_queue_error(msg, msg->rx.limit);
 	else if (!keel_has_descriptors(ep->domain, message->msg_iov, message->desc,
 				       message->iov_count))
 		ret = keel_refuse_unregistered();
 	if (ret < 0) {
-		keel_domain_unlock(ep->domain);
+		keel_worker_unlock(ep->worker);
 		return ret;
 	}
 	/* No message is longer, and the total length must fit the adapter's 32 bits. */
 	segments = keel_point_at(msg->rx.sge, message->msg_iov, message->desc, message->iov_count,
 				 msg->max_msg_size);
-	segments = keel_nic_pad_recv(&ep->domain->nic, msg->rx.sge, segments);
+	segments = keel_nic_pad_recv(&ep->worker->nic, msg->rx.sge, segments);
 	return unlock_after_post(msg, post(msg, segments, message->context, flags));
 }
 
@@ -152,10 +152,10 @@ static KEEL_FALLBACK ssize_t lock_and_recv(struct fid_ep *fid, void *buf, size_t
 {
 	struct keel_msg *msg = keel_msg_of(keel_ep_of(fid));
 
-	keel_domain_lock(msg->ep.domain);
+	keel_worker_lock(msg->ep.worker);
 	if (can_post_buffer(msg, buf, len, desc))
 		return unlock_after_post(msg, post_buffer(msg, buf, len, desc, context));
-	keel_domain_unlock(msg->ep.domain);
+	keel_worker_unlock(msg->ep.worker);
 	return keel_recv(fid, buf, len, desc, source, context);
 }
 

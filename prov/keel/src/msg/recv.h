@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A bare MSG endpoint's receive queue. The data calls take the domain's lock; other callers hold
+ * A bare MSG endpoint's receive queue. The data calls take the worker's lock; other callers hold
  * it.
  */
 #ifndef KEEL_MSG_RECV_H

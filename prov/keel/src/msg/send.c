@@ -33,12 +33,14 @@ static bool fits_inline(const struct keel_msg *msg, const struct operation *oper
 	       operation->len <= msg->qp.max_inline;
 }
 
-/* Inline data is read at the post, which FI_MORE or pacing can defer until after the call. */
+/* Inline data is read at the post, which FI_MORE, pacing or a full window can defer until after the
+ * call. */
 static bool must_copy(const struct keel_msg *msg, const struct operation *operation)
 {
 	return operation->len && !is_registered(msg, operation) &&
-	       (!fits_inline(msg, operation) || ((operation->flags & FI_INJECT) &&
-						 ((operation->flags & FI_MORE) || msg->tx.paced)));
+	       (!fits_inline(msg, operation) ||
+		((operation->flags & FI_INJECT) && ((operation->flags & FI_MORE) || msg->tx.paced ||
+						    msg->tx.window < msg->tx.depth)));
 }
 
 static enum ibv_wr_opcode choose_opcode(uint64_t flags)
@@ -55,10 +57,10 @@ static int check_operation(struct keel_msg *msg, const struct operation *operati
 	if (operation->len > msg->max_msg_size)
 		return -FI_EMSGSIZE;
 	if ((operation->flags & FI_REMOTE_CQ_DATA) &&
-	    keel_nic_has_quirk(&msg->ep.domain->nic, KEEL_QUIRK_NO_SEND_IMM))
+	    keel_nic_has_quirk(&msg->ep.worker->nic, KEEL_QUIRK_NO_SEND_IMM))
 		return -FI_EOPNOTSUPP;
 	if (operation->len && !is_registered(msg, operation) &&
-	    ((operation->flags & FI_READ) || operation->len > KEEL_MSG_INJECT_SIZE))
+	    ((operation->flags & FI_READ) || operation->len > msg->limits.inject))
 		return operation->flags & FI_INJECT ? -FI_EMSGSIZE : keel_refuse_unregistered();
 	return must_copy(msg, operation)
 		       ? keel_msg_reserve_bounce(&msg->tx, keel_max(operation->remote_count, 1))
@@ -83,7 +85,7 @@ static void accept_piece(struct keel_msg *msg, const struct operation *piece, bo
 		keel_iov_gather(keel_msg_use_bounce(tx, send, piece->len), piece->iov, piece->count,
 				0, piece->len);
 	else
-		send->wr.num_sge = keel_point_at(send->sge, piece->iov,
+		send->wr.num_sge = keel_point_at(send->wr.sg_list, piece->iov,
 						 is_registered(msg, piece) ? piece->desc : NULL,
 						 piece->count, piece->len);
 	send->wr.opcode = choose_opcode(piece->flags);
@@ -103,7 +105,7 @@ static void accept_piece(struct keel_msg *msg, const struct operation *piece, bo
 static void accept_pieces(struct keel_msg *msg, const struct operation *operation, bool reported)
 {
 	struct operation rest = *operation;
-	struct iovec iov[KEEL_IOV_LIMIT];
+	struct iovec iov[KEEL_MOST_SGES];
 
 	keel_iov_copy(iov, operation->iov, operation->count);
 	rest.iov = iov;
@@ -147,16 +149,16 @@ static ssize_t lock_and_transmit(struct keel_ep *ep, const struct operation *ope
 {
 	ssize_t ret;
 
-	keel_domain_lock(ep->domain);
+	keel_worker_lock(ep->worker);
 	ret = transmit(keel_msg_of(ep), operation);
-	keel_domain_unlock(ep->domain);
+	keel_worker_unlock(ep->worker);
 	return ret;
 }
 
 ssize_t keel_msg_send(struct keel_ep *ep, const struct fi_msg_tagged *message, uint64_t flags)
 {
-	ssize_t len =
-		keel_iov_check(message->msg_iov, message->iov_count, keel_msg_of(ep)->iov_limit);
+	ssize_t len = keel_iov_check(message->msg_iov, message->iov_count,
+				     keel_msg_of(ep)->limits.tx_iov);
 
 	if (len < 0)
 		return len;
@@ -168,8 +170,7 @@ ssize_t keel_msg_send(struct keel_ep *ep, const struct fi_msg_tagged *message, u
 ssize_t keel_msg_rma(struct keel_ep *ep, const struct fi_msg_rma *rma, uint64_t flags)
 {
 	struct keel_msg *msg = keel_msg_of(ep);
-	ssize_t len = keel_rma_check(rma, flags & FI_READ ? msg->read_iov_limit : msg->iov_limit,
-				     KEEL_IOV_LIMIT);
+	ssize_t len = keel_rma_check(rma, msg->limits.tx_iov, KEEL_IOV_LIMIT);
 
 	if (len < 0)
 		return len;
@@ -250,9 +251,9 @@ ssize_t keel_msg_atomic(struct keel_ep *ep, const struct keel_atomic_call *call,
 		keel_warn(EP_DATA, "the adapter's atomics need an address that is a multiple of 8");
 		return -FI_EINVAL;
 	}
-	keel_domain_lock(ep->domain);
+	keel_worker_lock(ep->worker);
 	ret = transmit_atomic(keel_msg_of(ep), call, flags);
-	keel_domain_unlock(ep->domain);
+	keel_worker_unlock(ep->worker);
 	return ret;
 }
 
@@ -272,10 +273,10 @@ KEEL_INLINE bool try_send_one(struct keel_msg *msg, const void *buf, size_t len,
 				       (flags & FI_INJECT) || len - 1 >= msg->max_msg_size))))
 		return false;
 	send = keel_msg_next_slot(tx);
-	send->sge[0].addr = (uintptr_t)buf;
-	send->sge[0].length = len;
+	send->wr.sg_list[0].addr = (uintptr_t)buf;
+	send->wr.sg_list[0].length = len;
 	if (!goes_inline)
-		send->sge[0].lkey = keel_desc_lkey(desc);
+		send->wr.sg_list[0].lkey = keel_desc_lkey(desc);
 	send->wr.num_sge = 1;
 	send->wr.opcode = IBV_WR_SEND;
 	keel_msg_accept_slot(msg, send, (goes_inline ? IBV_SEND_INLINE : 0) | msg->fence, context,
@@ -290,9 +291,9 @@ ssize_t keel_msg_send_buffer(struct fid_ep *fid, const void *buf, size_t len, vo
 	struct keel_msg *msg = keel_msg_of(keel_ep_of(fid));
 	bool sent;
 
-	keel_domain_lock(msg->ep.domain);
+	keel_worker_lock(msg->ep.worker);
 	sent = try_send_one(msg, buf, len, desc, context, msg->ep.tx.flags | FI_SEND | FI_MSG);
-	keel_domain_unlock(msg->ep.domain);
+	keel_worker_unlock(msg->ep.worker);
 	return likely(sent) ? 0 : keel_send_plain(fid, buf, len, desc, dest, context);
 }
 
@@ -301,18 +302,18 @@ static KEEL_FALLBACK ssize_t lock_and_inject(struct fid_ep *fid, const void *buf
 	struct keel_msg *msg = keel_msg_of(keel_ep_of(fid));
 	bool sent;
 
-	keel_domain_lock(msg->ep.domain);
+	keel_worker_lock(msg->ep.worker);
 	sent = try_send_one(msg, buf, len, NULL, NULL, KEEL_MSG_INJECT_FLAGS);
-	if (sent && msg->ep.domain->reactor.lock.biased)
+	if (sent && msg->ep.worker->reactor.lock.biased)
 		keel_msg_allow_fast_injects(msg);
-	keel_domain_unlock(msg->ep.domain);
+	keel_worker_unlock(msg->ep.worker);
 	return likely(sent) ? 0 : keel_inject(fid, buf, len, FI_ADDR_UNSPEC);
 }
 
 static KEEL_NOINLINE ssize_t unlock_after_refusal(struct keel_msg *msg, int error)
 {
 	keel_msg_handle_refusal(msg, error, 1);
-	keel_domain_unlock(msg->ep.domain);
+	keel_worker_unlock(msg->ep.worker);
 	return 0;
 }
 

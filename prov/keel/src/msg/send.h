@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * A bare MSG endpoint's transmit calls: messages, RMA, and the adapter's own atomics on one aligned
- * 64-bit integer. Each takes the domain's lock.
+ * 64-bit integer. Each takes the worker's lock.
  */
 #ifndef KEEL_MSG_SEND_H
 #define KEEL_MSG_SEND_H

@@ -107,6 +107,18 @@ static void handle_completion(struct keel_work *work, const struct ibv_wc *wc)
 		finish_oldest(msg, KEEL_CAUSE_NONE);
 }
 
+static void post_more_later(struct keel_msg *msg)
+{
+	if (msg->tx.posted != msg->tx.accepted && keel_connection_is_up(&msg->connection))
+		keel_task_schedule(&msg->tx.doorbell, &msg->ep.worker->poller);
+}
+
+static void handle_windowed_completion(struct keel_work *work, const struct ibv_wc *wc)
+{
+	handle_completion(work, wc);
+	post_more_later(keel_container_of(work, struct keel_msg_send, work)->msg);
+}
+
 /* In a paced queue: the slot has failed, or its completion has not come. */
 static bool is_unconfirmed(const struct keel_msg_send *send)
 {
@@ -133,8 +145,7 @@ static void handle_paced_completion(struct keel_work *work, const struct ibv_wc 
 		tx->completed_until = end;
 	while (tx->finished != tx->completed_until && !is_unconfirmed(slot_at(tx, tx->finished)))
 		finish_oldest(msg, KEEL_CAUSE_NONE);
-	if (tx->posted != tx->accepted && keel_connection_is_up(&msg->connection))
-		keel_task_schedule(&tx->doorbell, &msg->ep.domain->poller);
+	post_more_later(msg);
 }
 
 void keel_msg_tx_cancel(struct keel_msg *msg)
@@ -159,12 +170,12 @@ KEEL_NOINLINE void keel_msg_handle_refusal(struct keel_msg *msg, int error, uint
 }
 
 /* Returns how many of the waiting work requests a paced queue posts now. */
-static uint32_t admit_paced(struct keel_msg *msg)
+static uint32_t admit_paced(struct keel_msg *msg, uint32_t count)
 {
 	struct keel_msg_tx *tx = &msg->tx;
 	uint32_t end;
 
-	for (end = tx->posted; end != tx->accepted; end++) {
+	for (end = tx->posted; end != tx->posted + count; end++) {
 		struct ibv_send_wr *wr = &slot_at(tx, end)->wr;
 		bool is_read = wr->opcode == IBV_WR_RDMA_READ;
 
@@ -184,8 +195,11 @@ static void ring_doorbell(struct keel_task *task)
 {
 	struct keel_msg *msg = keel_container_of(task, struct keel_msg, tx.doorbell);
 	struct keel_msg_tx *tx = &msg->tx;
-	uint32_t count = unlikely(tx->paced) ? admit_paced(msg) : tx->accepted - tx->posted;
+	uint32_t count = keel_min(tx->accepted - tx->posted,
+				  tx->window + KEEL_MSG_SPARE_SLOTS - (tx->posted - tx->finished));
 
+	if (unlikely(tx->paced))
+		count = admit_paced(msg, count);
 	keel_task_cancel(task);
 	if (!count)
 		return;
@@ -194,27 +208,34 @@ static void ring_doorbell(struct keel_task *task)
 	keel_msg_post(msg, &slot_at(tx, tx->posted)->wr, count);
 }
 
-int keel_msg_tx_init(struct keel_msg *msg, uint32_t depth)
+int keel_msg_tx_init(struct keel_msg *msg, uint32_t depth, uint32_t window)
 {
 	struct keel_msg_tx *tx = &msg->tx;
 	size_t slots = keel_next_power_of_two(depth + KEEL_MSG_SPARE_SLOTS);
 
 	keel_task_init(&tx->doorbell, ring_doorbell);
-	keel_buffers_init(&tx->bounce, &msg->ep.domain->nic, KEEL_MSG_INJECT_SIZE);
+	keel_buffers_init(&tx->bounce, &msg->ep.worker->nic, msg->limits.inject);
 	tx->depth = depth;
+	tx->window = window;
 	tx->mask = slots - 1;
-	tx->paced = keel_nic_has_quirk(&msg->ep.domain->nic,
+	tx->paced = keel_nic_has_quirk(&msg->ep.worker->nic,
 				       KEEL_QUIRK_NO_READ_ORDER | KEEL_QUIRK_NO_FENCE);
-	tx->signal_interval = keel_min(SIGNAL_INTERVAL, (tx->depth + 1) / 2);
+	tx->signal_interval = keel_min(SIGNAL_INTERVAL, (window + 1) / 2);
 	tx->signal_at = tx->signal_interval;
 	tx->ring = calloc(slots, sizeof(*tx->ring));
-	if (!tx->ring)
+	if (msg->limits.tx_iov > KEEL_IOV_LIMIT)
+		tx->more_sges = calloc(slots * msg->limits.tx_iov, sizeof(*tx->more_sges));
+	if (!tx->ring || (msg->limits.tx_iov > KEEL_IOV_LIMIT && !tx->more_sges))
 		return -FI_ENOMEM;
 	for (struct keel_msg_send *send = tx->ring; send < tx->ring + slots; send++) {
-		send->work.done = tx->paced ? handle_paced_completion : handle_completion;
+		send->work.done = window < depth ? handle_windowed_completion : handle_completion;
+		if (tx->paced)
+			send->work.done = handle_paced_completion;
 		send->msg = msg;
 		send->wr.wr_id = (uintptr_t)&send->work;
-		send->wr.sg_list = send->sge;
+		send->wr.sg_list = tx->more_sges
+					   ? tx->more_sges + (send - tx->ring) * msg->limits.tx_iov
+					   : send->sge;
 	}
 	return 0;
 }
@@ -222,12 +243,13 @@ int keel_msg_tx_init(struct keel_msg *msg, uint32_t depth)
 void keel_msg_tx_destroy(struct keel_msg *msg)
 {
 	keel_buffers_destroy(&msg->tx.bounce);
+	free(msg->tx.more_sges);
 	free(msg->tx.ring);
 }
 
 int keel_msg_tx_start(struct keel_ep *ep, const uint8_t *params)
 {
-	keel_msg_of(ep)->tx.limit = keel_msg_of(ep)->tx.depth;
+	keel_msg_of(ep)->tx.limit = keel_msg_of(ep)->tx.window;
 	return KEEL_CAUSE_NONE;
 }
 
@@ -243,7 +265,7 @@ void keel_msg_accept_empty_read(struct keel_msg *msg, unsigned int send_flags, v
 {
 	struct keel_msg_send *send = keel_msg_next_slot(&msg->tx);
 
-	send->wr = (struct ibv_send_wr){ .wr_id = send->wr.wr_id, .sg_list = send->sge };
+	send->wr = (struct ibv_send_wr){ .wr_id = send->wr.wr_id, .sg_list = send->wr.sg_list };
 	keel_qp_prepare_empty_read(&msg->qp, &send->wr);
 	keel_msg_accept_slot(msg, send, send_flags, context, flags);
 }
@@ -312,14 +334,16 @@ int keel_msg_make_room(struct keel_msg *msg, uint32_t slots)
 	struct keel_msg_tx *tx = &msg->tx;
 
 	if (!keel_msg_has_room(tx, slots) && tx->limit)
-		keel_domain_make_room(msg->ep.domain);
-	return keel_msg_has_room(tx, slots) ? 0 : keel_msg_queue_error(msg, tx->limit);
+		keel_worker_make_room(msg->ep.worker);
+	return tx->limit && tx->accepted - tx->finished + slots <= tx->depth
+		       ? 0
+		       : keel_msg_queue_error(msg, tx->limit);
 }
 
 void keel_msg_submit(struct keel_msg *msg, uint64_t flags)
 {
 	if (flags & FI_MORE)
-		keel_task_schedule(&msg->tx.doorbell, &msg->ep.domain->poller);
+		keel_task_schedule(&msg->tx.doorbell, &msg->ep.worker->poller);
 	else
 		ring_doorbell(&msg->tx.doorbell);
 }

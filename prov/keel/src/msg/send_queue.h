@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * A bare MSG endpoint's send queue: a ring with a slot for each work request. A caller makes room,
- * fills in the next slot, accepts it and submits it. Callers hold the domain's lock.
+ * fills in the next slot, accepts it and submits it. Callers hold the worker's lock.
  */
 #ifndef KEEL_MSG_SEND_QUEUE_H
 #define KEEL_MSG_SEND_QUEUE_H
@@ -13,7 +13,7 @@
 #define KEEL_MSG_INJECT_FLAGS (FI_SEND | FI_MSG | FI_INJECT)
 
 /* Call keel_msg_tx_destroy() even if this fails. */
-int keel_msg_tx_init(struct keel_msg *msg, uint32_t depth);
+int keel_msg_tx_init(struct keel_msg *msg, uint32_t depth, uint32_t window);
 void keel_msg_tx_destroy(struct keel_msg *msg);
 /* Work is accepted between these two calls. The first is for struct keel_connection_ops. */
 int keel_msg_tx_start(struct keel_ep *ep, const uint8_t *params);
@@ -47,7 +47,7 @@ KEEL_INLINE bool keel_msg_has_room(const struct keel_msg_tx *tx, uint32_t slots)
 /* Whether a send's completion proves that the data has arrived. */
 KEEL_INLINE bool keel_msg_has_remote_ack(const struct keel_msg *msg)
 {
-	return !keel_nic_has_quirk(&msg->ep.domain->nic, KEEL_QUIRK_NO_REMOTE_ACK);
+	return !keel_nic_has_quirk(&msg->ep.worker->nic, KEEL_QUIRK_NO_REMOTE_ACK);
 }
 
 KEEL_INLINE struct keel_msg_send *keel_msg_next_slot(const struct keel_msg_tx *tx)
@@ -60,8 +60,8 @@ static inline void *keel_msg_use_bounce(struct keel_msg_tx *tx, struct keel_msg_
 					size_t len)
 {
 	send->bounce = keel_buffers_get(&tx->bounce);
-	send->sge[0] = send->bounce->sge;
-	send->sge[0].length = len;
+	send->wr.sg_list[0] = send->bounce->sge;
+	send->wr.sg_list[0].length = len;
 	send->wr.num_sge = 1;
 	return keel_buffer_data(send->bounce);
 }

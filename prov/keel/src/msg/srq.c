@@ -26,8 +26,8 @@ struct receive {
 	struct keel_work work;
 	struct srq *srq;
 	struct keel_msg_recv op;
-	int segments; /* in `sge` */
-	struct ibv_sge sge[KEEL_IOV_LIMIT];
+	int segments;	      /* in `sge` */
+	struct ibv_sge sge[]; /* the context's `iov_limit` */
 };
 
 static struct srq *srq_of(struct keel_ep *ep)
@@ -72,10 +72,10 @@ static int accept_receive(struct srq *srq, const struct fi_msg_tagged *msg, uint
 	struct receive *receive;
 	int ret;
 
-	if (srq->ep.domain->nic.failed)
+	if (srq->ep.worker->nic.failed)
 		return -FI_ENODEV;
 	if (srq->count == srq->depth)
-		keel_domain_make_room(srq->ep.domain);
+		keel_worker_make_room(srq->ep.worker);
 	if (srq->count == srq->depth)
 		return -FI_EAGAIN;
 	receive = keel_pool_get(&srq->receives);
@@ -88,7 +88,7 @@ static int accept_receive(struct srq *srq, const struct fi_msg_tagged *msg, uint
 	receive->segments = keel_point_at(receive->sge, msg->msg_iov, msg->desc, msg->iov_count,
 					  2 * KEEL_GIB - 1);
 	receive->segments =
-		keel_nic_pad_recv(&srq->ep.domain->nic, receive->sge, receive->segments);
+		keel_nic_pad_recv(&srq->ep.worker->nic, receive->sge, receive->segments);
 	keel_list_append(&srq->posted, &receive->node);
 	srq->count++;
 	ret = post(receive);
@@ -97,28 +97,21 @@ static int accept_receive(struct srq *srq, const struct fi_msg_tagged *msg, uint
 	return ret;
 }
 
-/* The verbs provider accepts such a receive, and fabtests posts it for an empty message. */
-static bool names_no_memory(const struct fi_msg_tagged *msg)
-{
-	return msg->iov_count == 1 && msg->msg_iov && !msg->msg_iov->iov_base &&
-	       (!msg->desc || !*msg->desc);
-}
-
 static ssize_t recv_shared(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
 {
 	const struct fi_msg_tagged empty = { .context = msg->context };
 	ssize_t ret;
 
-	if (names_no_memory(msg))
+	if (keel_shared_rx_names_no_memory(msg))
 		msg = &empty;
 	ret = keel_iov_check(msg->msg_iov, msg->iov_count, srq_of(ep)->iov_limit);
 	if (ret < 0)
 		return ret;
 	if (!keel_has_descriptors(ep->domain, msg->msg_iov, msg->desc, msg->iov_count))
 		return keel_refuse_unregistered();
-	keel_domain_lock(ep->domain);
+	keel_worker_lock(ep->worker);
 	ret = accept_receive(srq_of(ep), msg, flags);
-	keel_domain_unlock(ep->domain);
+	keel_worker_unlock(ep->worker);
 	return ret;
 }
 
@@ -146,7 +139,7 @@ void keel_srq_leave(struct keel_msg *msg)
 	srq = srq_of(msg->ep.shared_rx);
 	keel_hash_remove(&srq->endpoints, &msg->by_qp_num);
 	msg->by_qp_num.key = 0;
-	if (!srq->ep.domain->nic.failed || srq->endpoints.count)
+	if (!srq->ep.worker->nic.failed || srq->endpoints.count)
 		return;
 	/* A dead device flushes nothing. The context has no CQ, so the last endpoint reports. */
 	keel_list_for_each_safe(receive, next, &srq->posted, node) {
@@ -163,12 +156,12 @@ static int close_srq(struct fid *fid)
 
 	if (atomic_load(&srq->ep.sharers))
 		return -FI_EBUSY;
-	keel_domain_lock_slow(srq->ep.domain);
+	keel_worker_lock_slow(srq->ep.worker);
 	keel_hw_srq_destroy(srq->hw);
 	if (srq->hw_cq)
 		keel_poller_release(srq->hw_cq, srq->depth);
 	keel_ep_mark_closing(&srq->ep);
-	keel_domain_unlock_slow(srq->ep.domain);
+	keel_worker_unlock_slow(srq->ep.worker);
 	keel_ep_destroy(&srq->ep);
 	keel_hash_destroy(&srq->endpoints);
 	keel_pool_destroy(&srq->receives);
@@ -178,16 +171,16 @@ static int close_srq(struct fid *fid)
 
 static int create_queues(struct srq *srq)
 {
-	struct keel_domain *domain = srq->ep.domain;
+	struct keel_worker *worker = srq->ep.worker;
 	struct ibv_srq_init_attr attr = { .attr = { .max_wr = srq->depth,
 						    .max_sge = srq->iov_limit } };
 	int ret;
 
-	keel_domain_lock_slow(domain);
-	srq->hw = keel_hw_srq_create(&domain->nic, &attr);
-	ret = srq->hw ? keel_poller_reserve(&domain->poller, &domain->nic, srq->depth, &srq->hw_cq)
+	keel_worker_lock_slow(worker);
+	srq->hw = keel_hw_srq_create(&worker->nic, &attr);
+	ret = srq->hw ? keel_poller_reserve(&worker->poller, &worker->nic, srq->depth, &srq->hw_cq)
 		      : keel_errno();
-	keel_domain_unlock_slow(domain);
+	keel_worker_unlock_slow(worker);
 	return ret;
 }
 
@@ -214,9 +207,12 @@ int keel_srq_open(struct keel_domain *domain, const struct fi_rx_attr *attr, uin
 	srq->ep.fid.ops = &ep_ops;
 	srq->ep.fid.tagged = &keel_no_tagged_ops;
 	srq->depth = depth;
-	srq->iov_limit = keel_min(domain->nic.caps.attr.max_srq_sge, KEEL_IOV_LIMIT);
+	srq->iov_limit =
+		keel_min(keel_min(domain->worker.nic.caps.attr.max_srq_sge, KEEL_MOST_SGES),
+			 keel_max(attr->iov_limit, KEEL_IOV_LIMIT));
 	keel_list_init(&srq->posted);
-	keel_pool_init(&srq->receives, sizeof(struct receive));
+	keel_pool_init(&srq->receives,
+		       sizeof(struct receive) + srq->iov_limit * sizeof(struct ibv_sge));
 	ret = keel_hash_init(&srq->endpoints);
 	if (!ret)
 		ret = create_queues(srq);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * A shared receive context for bare MSG endpoints: the adapter's SRQ, into which the caller's own
- * buffers are posted. Callers hold the domain's lock, except for keel_srq_open().
+ * buffers are posted. Callers hold the worker's lock, except for keel_srq_open().
  */
 #ifndef KEEL_MSG_SRQ_H
 #define KEEL_MSG_SRQ_H

@@ -85,6 +85,10 @@ static const struct explanation {
 	  "this host's address has no port number left: widen net.ipv4.ip_local_port_range" },
 	{ KEEL_CAUSE_PEER_EXITED, FI_ECONNREFUSED,
 	  "the peer's process has ended, and had not closed its endpoint" },
+	{ KEEL_CAUSE_NO_CONTEXT, FI_EADDRNOTAVAIL,
+	  "the peer has no receive context with the index that was given to fi_rx_addr()" },
+	{ KEEL_CAUSE_BAD_CALL, FI_EINVAL,
+	  "the triggered operation could not be started: check its address, length and flags" },
 };
 
 static const struct explanation *explain(int cause)

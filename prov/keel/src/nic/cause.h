@@ -52,6 +52,8 @@ enum keel_cause {
 	KEEL_CAUSE_PEER_HAS_NO_QP,
 	KEEL_CAUSE_NO_PORT_NUMBER,
 	KEEL_CAUSE_PEER_EXITED,
+	KEEL_CAUSE_NO_CONTEXT,
+	KEEL_CAUSE_BAD_CALL,
 };
 
 /* The positive FI_E* code that goes with a cause. */

@@ -306,7 +306,8 @@ int keel_choice_make(struct keel_choice *choice, struct keel_port_addrs *port_ad
 		if (is_left(port_addr))
 			choice->offered[choice->count++] = port_addr;
 	}
-	keel_order_sort(choice->offered, choice->count, chooser.rank);
+	if (!wishes->by_loopback)
+		keel_order_sort(choice->offered, choice->count, chooser.rank);
 	return 0;
 }
 

@@ -12,6 +12,7 @@
 struct keel_wishes {
 	const union keel_addr *like; /* an open domain's address, whose family to keep */
 	bool by_host_name;	     /* clients will name this host, which a GID cannot do */
+	bool by_loopback; /* every process of the host must arrive at the same first address */
 	const union keel_addr *dest; /* if it is AF_IB, it may tell subnets apart */
 };
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The calls by which every type of endpoint posts work requests and polls for completions, on
- * every kind of data path. Callers hold the domain's lock, and keep within a queue's depth. A post
+ * every kind of data path. Callers hold the worker's lock, and keep within a queue's depth. A post
  * returns 0 or the driver's error, which keel_qp_explain_refusal() turns into a cause.
  */
 #ifndef KEEL_NIC_DATAPATH_H

@@ -5,7 +5,7 @@
 #include "nic/extended.h"
 #include "util/log.h"
 
-/* The domain's lock covers every use of these queues, so the driver need take none of its own. */
+/* The worker's lock covers every use of these queues, so the driver need take none of its own. */
 static void open_thread_domain(struct keel_nic *nic)
 {
 	struct ibv_td *td = ibv_alloc_td(nic->context, &(struct ibv_td_init_attr){ 0 });

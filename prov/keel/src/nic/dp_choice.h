@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Which data path an open adapter's RC QPs take. Callers hold the domain's lock. */
+/* Which data path an open adapter's RC QPs take. Callers hold the worker's lock. */
 #ifndef KEEL_NIC_DP_CHOICE_H
 #define KEEL_NIC_DP_CHOICE_H
 

@@ -46,11 +46,25 @@ static bool changes_paths(enum ibv_event_type type)
 	       type == IBV_EVENT_PKEY_CHANGE || type == IBV_EVENT_CLIENT_REREGISTER;
 }
 
+static void handle_adapter_event(struct keel_nic *nic, enum ibv_event_type type)
+{
+	if (type == IBV_EVENT_CQ_ERR || type == IBV_EVENT_SRQ_ERR)
+		lose_queue(nic, type);
+	else if (changes_paths(type))
+		keel_path_cache_invalidate(&nic->reactor->paths);
+}
+
+/*
+ * An event may be for a borrower's queue. Its lock is taken before the event is read, because
+ * whoever destroys the queue under that lock waits for the event's acknowledgement.
+ */
 static void run_async_events(struct keel_watch *watch)
 {
 	struct keel_nic *nic = keel_container_of(watch, struct keel_nic, async_watch);
 	struct ibv_async_event event;
 
+	for (struct keel_nic *other = nic->next_borrower; other; other = other->next_borrower)
+		keel_lock_slow(&other->reactor->lock);
 	while (!ibv_get_async_event(nic->context, &event)) {
 		struct keel_async_sink *sink = find_sink(&event);
 		enum ibv_event_type type = event.event_type;
@@ -58,14 +72,14 @@ static void run_async_events(struct keel_watch *watch)
 		ibv_ack_async_event(&event);
 		if (sink)
 			sink->event(sink, type);
-		else if (type == IBV_EVENT_CQ_ERR || type == IBV_EVENT_SRQ_ERR)
-			lose_queue(nic, type);
-		else if (changes_paths(type))
-			keel_path_cache_invalidate(&nic->reactor->paths);
+		for (struct keel_nic *each = nic; each && !sink; each = each->next_borrower)
+			handle_adapter_event(each, type);
 	}
 	/* The descriptor of a removed device stays readable, and every read fails. */
 	if (errno != EAGAIN && errno != EINTR)
 		keel_reactor_unwatch(nic->reactor, watch);
+	for (struct keel_nic *other = nic->next_borrower; other; other = other->next_borrower)
+		keel_unlock_slow(&other->reactor->lock);
 }
 
 int keel_context_open(struct ibv_context **context, const char *name)
@@ -86,23 +100,27 @@ int keel_context_open(struct ibv_context **context, const char *name)
 	return ret;
 }
 
+/* What a borrower has of its own. */
+static int open_unshared(struct keel_nic *nic)
+{
+	nic->port_bytes = keel_calloc_lines((nic->caps.attr.phys_port_cnt + 1) * sizeof(uint64_t));
+	if (!nic->port_bytes)
+		return -FI_ENOMEM;
+	nic->channel = ibv_create_comp_channel(nic->context);
+	return !nic->channel || fcntl(nic->channel->fd, F_SETFL, O_NONBLOCK) ? keel_errno() : 0;
+}
+
 static int open_resources(struct keel_nic *nic)
 {
 	int ret = keel_nic_caps_query(&nic->caps, nic->context);
 
 	if (ret)
 		return ret;
-	nic->port_bytes = keel_calloc_lines((nic->caps.attr.phys_port_cnt + 1) * sizeof(uint64_t));
-	if (!nic->port_bytes)
-		return -FI_ENOMEM;
 	nic->pd = ibv_alloc_pd(nic->context);
-	if (!nic->pd)
-		return keel_errno();
-	nic->channel = ibv_create_comp_channel(nic->context);
-	if (!nic->channel || fcntl(nic->channel->fd, F_SETFL, O_NONBLOCK))
-		return keel_errno();
-	return keel_reactor_watch(nic->reactor, &nic->async_watch, nic->context->async_fd,
-				  run_async_events);
+	ret = nic->pd ? open_unshared(nic) : keel_errno();
+	return ret ? ret
+		   : keel_reactor_watch(nic->reactor, &nic->async_watch, nic->context->async_fd,
+					run_async_events);
 }
 
 void keel_nic_init(struct keel_nic *nic, const char *name, struct keel_reactor *reactor,
@@ -139,6 +157,42 @@ int keel_nic_open(struct keel_nic *nic)
 	nic->refusal_logged = true;
 	keel_nic_close(nic);
 	return ret;
+}
+
+int keel_nic_borrow(struct keel_nic *nic, struct keel_nic *lender)
+{
+	struct keel_nic *last = lender;
+	int ret;
+
+	if (lender->failed)
+		return -FI_ENODEV;
+	while (last->next_borrower)
+		last = last->next_borrower;
+	last->next_borrower = nic;
+	nic->lender = lender;
+	nic->context = lender->context;
+	nic->pd = lender->pd;
+	nic->caps = lender->caps;
+	nic->self_test = lender->self_test;
+	ret = open_unshared(nic);
+	if (!ret)
+		return 0;
+	keel_warn(DOMAIN, "%s cannot be opened for a further context: %s%s", nic->caps.name,
+		  fi_strerror(-ret), keel_descriptor_advice(ret));
+	keel_nic_close(nic);
+	return ret;
+}
+
+static void give_back(struct keel_nic *nic)
+{
+	struct keel_nic *before = nic->lender;
+
+	while (before->next_borrower != nic)
+		before = before->next_borrower;
+	before->next_borrower = nic->next_borrower;
+	nic->lender = NULL;
+	nic->context = NULL;
+	nic->pd = NULL;
 }
 
 int keel_nic_open_scratch(struct keel_nic *nic)
@@ -188,6 +242,8 @@ void keel_nic_close(struct keel_nic *nic)
 		munmap(page, 1);
 	}
 	close_data_path(&nic->dp);
+	if (nic->lender)
+		give_back(nic);
 	if (nic->pd)
 		ibv_dealloc_pd(nic->pd);
 	if (nic->context)

@@ -49,6 +49,8 @@ struct keel_nic {
 	struct ibv_pd *pd;
 	struct ibv_comp_channel *channel; /* for all of the adapter's CQs */
 	struct ibv_mr *scratch;		  /* the scratch byte; NULL until a connection needs it */
+	/* One that borrows `context` and `pd` is in its lender's list, under the lender's lock. */
+	struct keel_nic *lender, *next_borrower;
 	struct keel_reactor *reactor;
 	const struct keel_settings *settings;
 	struct keel_watch async_watch;
@@ -72,6 +74,12 @@ void keel_nic_init(struct keel_nic *nic, const char *name, struct keel_reactor *
 /* Called under the reactor's lock, as event handlers are. Repeating either does nothing. */
 int keel_nic_open(struct keel_nic *nic);
 void keel_nic_close(struct keel_nic *nic);
+/*
+ * In place of opening: shares an open adapter's context and protection domain, under another lock.
+ * This call, and closing, need the lender's lock only.
+ */
+int keel_nic_borrow(struct keel_nic *nic, struct keel_nic *lender);
+
 /* Registers the scratch byte, unless that is done. Returns 0 or a negative errno. */
 int keel_nic_open_scratch(struct keel_nic *nic);
 /* The longest message, write or read on a port. Returns the same. */

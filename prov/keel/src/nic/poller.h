@@ -4,7 +4,7 @@
  * number of endpoints, and progresses them all. Each user reserves the entries that it can have
  * outstanding, so a queue cannot overrun; when one is fully reserved, a larger one is added. The
  * queues of spare adapters are polled with the rest, while anything is reserved in them. Callers
- * hold the domain's lock. Completion handlers and tasks must not poll.
+ * hold the worker's lock. Completion handlers and tasks must not poll.
  */
 #ifndef KEEL_NIC_POLLER_H
 #define KEEL_NIC_POLLER_H

@@ -293,6 +293,7 @@ void keel_qp_init(struct keel_qp *qp, struct keel_poller *poller, const struct k
 int keel_qp_create(struct keel_qp *qp, const struct keel_qp_attr *attr,
 		   const struct keel_qp_ops *ops)
 {
+	uint32_t recv_sge = attr->max_recv_sge ? attr->max_recv_sge : attr->max_sge;
 	struct keel_nic *nic = attr->cq->nic;
 	const struct keel_qp_factory factory = {
 		.create = attr->cq->kind == KEEL_DP_EXTENDED ? keel_extended_create_qp
@@ -310,7 +311,7 @@ int keel_qp_create(struct keel_qp *qp, const struct keel_qp_attr *attr,
 		.cap.max_send_wr = attr->send_depth + 1, /* for the drain WR */
 		.cap.max_recv_wr = attr->srq ? 0 : attr->recv_depth,
 		.cap.max_send_sge = attr->max_sge,
-		.cap.max_recv_sge = attr->srq ? 0 : attr->max_sge,
+		.cap.max_recv_sge = attr->srq ? 0 : recv_sge,
 		.cap.max_inline_data = keel_self_test_allows_inline(nic) ? attr->inline_size : 0,
 	};
 	int ret;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A QP, from creation to retirement. Callers hold the domain's lock.
+ * A QP, from creation to retirement. Callers hold the worker's lock.
  *
  * On some adapters, destroying a QP discards completions that were not yet polled, although the
  * peer got acks for them. So a QP is retired: put in the error state, drained, then destroyed.
@@ -35,7 +35,8 @@ struct keel_qp_attr {
 	struct keel_hw_srq *srq;
 	uint32_t send_depth, recv_depth;
 	uint32_t max_sge;
-	uint32_t inline_size; /* requested; `max_inline` has what is granted */
+	uint32_t max_recv_sge; /* if it is not the same */
+	uint32_t inline_size;  /* requested; `max_inline` has what is granted */
 	uint8_t port;
 	uint16_t pkey_index; /* these two for UD */
 	uint32_t qkey;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Tries, on a loopback QP, what no device attribute promises and what is too costly to find out on
- * a connection. The results are in `nic->self_test`. Callers hold the domain's lock.
+ * a connection. The results are in `nic->self_test`. Callers hold the worker's lock.
  */
 #ifndef KEEL_NIC_SELF_TEST_H
 #define KEEL_NIC_SELF_TEST_H

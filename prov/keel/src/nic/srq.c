@@ -8,13 +8,13 @@
 #include "nic/queues.h"
 #include "util/log.h"
 
-static int create(struct keel_hw_srq *srq, struct keel_nic *nic, struct ibv_srq_init_attr *attr)
+static int create(struct keel_hw_srq *srq, struct keel_nic *nic, struct ibv_pd *pd,
+		  struct ibv_srq_init_attr *attr)
 {
 	size_t bytes = keel_srq_bytes(&attr->attr);
 
-	srq->kind = keel_dp_choose(nic);
 	do
-		srq->verbs = ibv_create_srq(nic->dp.pd, attr);
+		srq->verbs = ibv_create_srq(pd, attr);
 	while (!srq->verbs && keel_limits_make_room(nic, KEEL_RESOURCE_SRQ, bytes));
 	if (!srq->verbs)
 		return keel_limits_explain(nic, KEEL_RESOURCE_SRQ, bytes, keel_errno());
@@ -23,16 +23,34 @@ static int create(struct keel_hw_srq *srq, struct keel_nic *nic, struct ibv_srq_
 		       : 0;
 }
 
-struct keel_hw_srq *keel_hw_srq_create(struct keel_nic *nic, struct ibv_srq_init_attr *attr)
+static struct keel_hw_srq *create_of_kind(struct keel_nic *nic, enum keel_dp_kind kind,
+					  struct ibv_pd *pd, struct ibv_srq_init_attr *attr)
 {
 	struct keel_hw_srq *srq = calloc(1, sizeof(*srq));
-	int ret = srq ? create(srq, nic, attr) : -FI_ENOMEM;
+	int ret = -FI_ENOMEM;
 
+	if (srq) {
+		srq->kind = kind;
+		ret = create(srq, nic, pd, attr);
+	}
 	if (!ret)
 		return srq;
 	keel_hw_srq_destroy(srq);
 	errno = -ret;
 	return NULL;
+}
+
+struct keel_hw_srq *keel_hw_srq_create(struct keel_nic *nic, struct ibv_srq_init_attr *attr)
+{
+	enum keel_dp_kind kind = keel_dp_choose(nic);
+
+	return create_of_kind(nic, kind, nic->dp.pd, attr);
+}
+
+struct keel_hw_srq *keel_hw_srq_create_for_datagrams(struct keel_nic *nic,
+						     struct ibv_srq_init_attr *attr)
+{
+	return create_of_kind(nic, KEEL_DP_VERBS, nic->pd, attr);
 }
 
 void keel_hw_srq_destroy(struct keel_hw_srq *srq)

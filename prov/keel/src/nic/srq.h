@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A shared receive queue of the adapter's, for RC QPs. Callers hold the domain's lock. */
+/* A shared receive queue of the adapter's, for RC or UD QPs. Callers hold the worker's lock. */
 #ifndef KEEL_NIC_SRQ_H
 #define KEEL_NIC_SRQ_H
 
@@ -13,6 +13,9 @@ struct keel_hw_srq {
 
 /* It evicts cached registrations if need be. After a failure, which it logs, NULL with `errno`. */
 struct keel_hw_srq *keel_hw_srq_create(struct keel_nic *nic, struct ibv_srq_init_attr *attr);
+/* The same for UD QPs, whose work always goes through verbs. */
+struct keel_hw_srq *keel_hw_srq_create_for_datagrams(struct keel_nic *nic,
+						     struct ibv_srq_init_attr *attr);
 /* Its QPs must be gone. Takes NULL. */
 void keel_hw_srq_destroy(struct keel_hw_srq *srq);
 

@@ -26,7 +26,7 @@ void keel_proto_describe(struct fi_info *offer)
 		      FI_RMA_EVENT;
 	offer->tx_attr->op_flags = TX_FLAGS;
 	offer->tx_attr->msg_order = ORDERS;
-	offer->tx_attr->inject_size = KEEL_INJECT_SIZE;
+	offer->tx_attr->inject_size = KEEL_LARGEST_INJECT;
 	offer->tx_attr->size = LARGEST_QUEUE;
 	offer->tx_attr->iov_limit = KEEL_IOV_LIMIT;
 	offer->tx_attr->rma_iov_limit = KEEL_IOV_LIMIT;

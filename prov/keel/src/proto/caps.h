@@ -8,6 +8,13 @@
 /* In the range for providers, with "kl" as keel's mark. */
 #define KEEL_PROTOCOL_ID 0x80006b6cU
 
+/* For hints that ask for more than KEEL_INJECT_SIZE. */
+#define KEEL_LARGEST_INJECT 65536
+
+/* Atomics take the target's CPU, which writes and reads may pass. */
+#define KEEL_ORDERS_WITHOUT_ATOMICS \
+	(FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_RAS | FI_ORDER_WAW | FI_ORDER_WAS)
+
 #define KEEL_DEFAULT_TX_SIZE 1024
 /* Receives are not capped. This is only what is reported. */
 #define KEEL_DEFAULT_RX_SIZE 65536

@@ -22,7 +22,7 @@ static size_t choose_eager_size(const struct keel_domain *domain)
 	const struct keel_settings *settings = &domain->settings;
 
 	if (keel_setting_is_given(settings, &settings->eager_size) ||
-	    keel_rx_pool_can_afford(&domain->reg_ctx, settings->eager_size))
+	    keel_rx_pool_can_afford(&domain->worker.reg_ctx, settings->eager_size))
 		return settings->eager_size;
 	return KEEL_INJECT_SIZE;
 }
@@ -54,16 +54,22 @@ static void run_pin_waiters(struct keel_task *own)
 int keel_engine_init(struct keel_engine *engine, struct keel_ep *ep, const struct fi_info *info,
 		     bool one_peer)
 {
-	struct keel_domain *domain = ep->domain;
-	size_t eager_size = choose_eager_size(domain);
+	struct keel_worker *worker = ep->worker;
+	size_t eager_size = choose_eager_size(worker->domain);
 
 	if (one_peer)
 		eager_size = keel_min(eager_size, KEEL_INJECT_SIZE);
 	*engine = (struct keel_engine){
 		.ep = ep,
 		.queue = &engine->own_queue,
+		.rma_follows_sends =
+			info->tx_attr && (info->tx_attr->msg_order & (FI_ORDER_RAS | FI_ORDER_WAS)),
 		.eager_size = eager_size,
 		.rx_eager_size = keel_max(eager_size, KEEL_INJECT_SIZE),
+		.inject_size = keel_max(
+			info->tx_attr ? keel_min(info->tx_attr->inject_size, KEEL_LARGEST_INJECT)
+				      : 0,
+			KEEL_INJECT_SIZE),
 		.queue_limit = info->tx_attr && info->tx_attr->size ? info->tx_attr->size
 								    : KEEL_DEFAULT_TX_SIZE,
 	};
@@ -73,9 +79,9 @@ int keel_engine_init(struct keel_engine *engine, struct keel_ep *ep, const struc
 	keel_task_init(&engine->run_pin_waiters, run_pin_waiters);
 	keel_list_init(&engine->parked);
 	keel_task_init(&engine->unpark, run_unpark);
-	keel_link_group_init(&engine->links, &domain->totals, eager_size);
-	engine->links.repeats_writes = domain->settings.repeat_writes;
-	keel_rc_init(&engine->links.rc, &domain->poller, &domain->reg_ctx,
+	keel_link_group_init(&engine->links, &worker->totals, eager_size);
+	engine->links.repeats_writes = worker->domain->settings.repeat_writes;
+	keel_rc_init(&engine->links.rc, &worker->poller, &worker->reg_ctx,
 		     KEEL_MAX_HEADER_SIZE + engine->rx_eager_size, one_peer);
 	keel_pool_init(&engine->ops.pool, KEEL_OP_SIZE);
 	if (keel_recv_queue_init(&engine->own_queue, ep) || keel_hash_init(&engine->ops.by_id))
@@ -85,7 +91,7 @@ int keel_engine_init(struct keel_engine *engine, struct keel_ep *ep, const struc
 
 int keel_engine_enable(struct keel_engine *engine, const struct keel_cm_id *bound)
 {
-	struct keel_nic *nic = &engine->ep->domain->nic;
+	struct keel_nic *nic = &engine->ep->worker->nic;
 	int ret = keel_nic_max_message(nic, bound->port, &engine->max_frag);
 
 	if (ret)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The protocol's state for one endpoint. Everything in proto/ runs under the domain's lock. */
+/* The protocol's state for one endpoint. Everything in proto/ runs under the worker's lock. */
 #ifndef KEEL_PROTO_ENGINE_H
 #define KEEL_PROTO_ENGINE_H
 
@@ -31,6 +31,7 @@ struct keel_engine {
 	/* With a shared queue it stays empty, which turns the fast path for posting off. */
 	struct keel_recv_queue own_queue;
 	struct keel_list sharer_node; /* in a shared queue's `sharers` */
+	bool rma_follows_sends;	      /* FI_ORDER_RAS or FI_ORDER_WAS */
 	bool no_device;		      /* all of its adapters have failed */
 	/*
 	 * proto/unexpected.c writes these two, so that closing visits no other engine's messages.
@@ -39,6 +40,7 @@ struct keel_engine {
 	struct keel_op_table ops;
 	size_t eager_size;    /* the longest payload that this endpoint would send eagerly */
 	size_t rx_eager_size; /* the longest that it takes, and that its buffers hold */
+	size_t inject_size;   /* as the application asked; beyond the eager size, a copy is held */
 	size_t chunk_size;    /* bytes that one transfer has in flight on a primary channel */
 	size_t max_frag;      /* the longest write or read on a lane */
 	keel_get_lanes_fn *get_lanes; /* the endpoint sets it, if it has any */
@@ -91,7 +93,7 @@ static inline void keel_engine_park(struct keel_engine *engine, struct keel_task
 static inline void keel_engine_unpark(struct keel_engine *engine)
 {
 	keel_task_cancel(&engine->unpark);
-	keel_poller_schedule_all(&engine->ep->domain->poller, &engine->parked);
+	keel_poller_schedule_all(&engine->ep->worker->poller, &engine->parked);
 }
 
 static inline void keel_engine_count_copy(struct keel_engine *engine, size_t len)

@@ -17,7 +17,7 @@ uint64_t keel_keepalive_idle_time(struct keel_keepalive *keepalive,
 {
 	const struct keel_link *link = &remote->link;
 	uint64_t activity = link->tx_seq + link->rx_seq + link->progress_count;
-	uint64_t now = keel_reactor_now(&remote->engine->ep->domain->reactor);
+	uint64_t now = keel_reactor_now(&remote->engine->ep->worker->reactor);
 
 	if (activity != keepalive->activity || !keepalive->idle_since)
 		*keepalive = (struct keel_keepalive){ activity, now };

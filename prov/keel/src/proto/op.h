@@ -129,8 +129,10 @@ static inline void keel_op_report(struct keel_op *op, int cause)
 	if (op->reported)
 		return;
 	op->reported = true;
-	if ((op->flags & FI_READ) && ep->deferred_reads)
-		keel_deferred_finish_tx(ep, op->context, op->flags, cause);
+	if (unlikely(op->flags & (ep->deferred_reads ? FI_TRIGGER | FI_READ : FI_TRIGGER)))
+		keel_deferred_report(ep, &(struct keel_report){ .entry.op_context = op->context,
+								.op_flags = op->flags,
+								.cause = cause });
 	else
 		keel_ep_finish_tx(ep, op->context, op->flags, cause);
 }

@@ -98,6 +98,10 @@ static int prepare_rma(struct keel_remote *remote, struct keel_remote *companion
 	if (remote->order.has_new_fence && !keel_list_empty(ordered) &&
 	    follow(remote, &marker_ops, companion))
 		return -FI_ENOMEM;
+	if (remote->engine->rma_follows_sends &&
+	    !(keel_list_empty(ordered) && keel_link_is_acked(&remote->link)) &&
+	    follow(remote, &acked_marker_ops, companion))
+		return -FI_ENOMEM;
 	remote->order = (struct keel_order){ .has_new_rma = true };
 	if (flags & (FI_WRITE | FI_FENCE))
 		keel_link_hold_fast_path(&remote->link, true);

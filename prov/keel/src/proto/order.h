@@ -10,8 +10,8 @@
 #include "proto/op.h"
 
 /*
- * Before an operation with these flags is submitted: queues what its FI_FENCE and FI_ORDER_SAW
- * need. `companion` is NULL if there is none. Returns 0 or -FI_ENOMEM.
+ * Before an operation with these flags is submitted: queues what its FI_FENCE and the orders
+ * between messages and RMA need. `companion` is NULL if there is none. Returns 0 or -FI_ENOMEM.
  */
 int keel_order_prepare(struct keel_remote *remote, struct keel_remote *companion, uint64_t flags);
 /* For a remote that has had all of its operations on the one link so far. */

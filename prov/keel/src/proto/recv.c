@@ -4,7 +4,9 @@
 #include <limits.h>
 
 #include "core/deferred.h"
+#include "core/trigger.h"
 #include "core/unsupported.h"
+#include "proto/prefetch.h"
 #include "proto/rndv_recv.h"
 #include "util/log.h"
 
@@ -26,7 +28,12 @@ static void deliver(const struct keel_slot *slot, const struct keel_envelope *en
 	size_t len = keel_min(envelope->len, slot->capacity);
 
 	if (is_rndv) {
-		keel_rndv_recv_start(payload, slot, envelope);
+		const struct keel_rts *rts = payload;
+
+		if (rts->prefetch)
+			keel_prefetch_deliver(rts->prefetch, slot, envelope);
+		else
+			keel_rndv_recv_start(rts, slot, envelope);
 		return;
 	}
 	keel_deferred_scatter(envelope->source->engine->ep, slot->iov, slot->iov_count, 0, payload,
@@ -69,11 +76,11 @@ static KEEL_NOINLINE void take_message(struct keel_remote *remote, const struct 
 static KEEL_NOINLINE void take_eager(struct keel_remote *remote, const struct keel_header *header,
 				     const void *payload, size_t len, struct keel_recv *recv)
 {
-	const struct keel_domain *domain = remote->engine->ep->domain;
+	const struct keel_worker *worker = remote->engine->ep->worker;
 	struct keel_envelope envelope;
 
-	if ((recv->slot.flags & FI_MULTI_RECV) || len > recv->slot.iov[0].iov_len ||
-	    keel_deferred_is_needed(domain) || !keel_deferred_is_empty(domain)) {
+	if ((recv->slot.flags & (FI_MULTI_RECV | FI_TRIGGER)) || len > recv->slot.iov[0].iov_len ||
+	    keel_deferred_is_needed(worker) || !keel_deferred_is_empty(worker)) {
 		take_message(remote, header, payload, len, recv);
 		return;
 	}
@@ -90,7 +97,7 @@ static KEEL_NOINLINE void take_eager(struct keel_remote *remote, const struct ke
 KEEL_INLINE bool can_deliver_to_reader(const struct keel_engine *engine,
 				       const struct keel_recv *recv, size_t len)
 {
-	return (recv->slot.flags & (FI_COMPLETION | FI_MULTI_RECV)) == FI_COMPLETION &&
+	return (recv->slot.flags & (FI_COMPLETION | FI_MULTI_RECV | FI_TRIGGER)) == FI_COMPLETION &&
 	       len <= recv->slot.iov[0].iov_len && engine->ep->reader_cq->reader_room;
 }
 
@@ -182,6 +189,15 @@ void keel_recv_match_eager(struct keel_remote *remote, const struct keel_header 
 	deliver_to_reader(engine, header, payload, len, recv);
 }
 
+static void keep_rts(struct keel_remote *remote, const struct keel_header *header,
+		     const struct keel_rts *rts)
+{
+	struct keel_message *message = keel_unexpected_add(remote, header, rts, sizeof(*rts));
+
+	if (message && !(header->flags & KEEL_HEADER_AWAITS_MATCH))
+		keel_unexpected_prefetch(message);
+}
+
 bool keel_recv_handle_rts(struct keel_remote *remote, const struct keel_header *header, size_t len)
 {
 	struct keel_rts rts = { .remote = remote,
@@ -200,7 +216,7 @@ bool keel_recv_handle_rts(struct keel_remote *remote, const struct keel_header *
 	if (posted)
 		take_message(remote, header, &rts, rts.body.position, keel_recv_of(posted));
 	else if (likely(!keel_ep_is_closing(remote->engine->ep)))
-		keel_unexpected_add(remote, header, &rts, sizeof(rts));
+		keep_rts(remote, header, &rts);
 	else
 		keel_rndv_discard(&rts, KEEL_CAUSE_PEER_CLOSED);
 	return true;
@@ -221,8 +237,10 @@ static void report_probe(struct keel_recv_queue *queue, const struct keel_slot *
 
 static void discard(struct keel_message *message, int cause)
 {
-	if (message->is_rndv)
-		keel_rndv_discard((const void *)message->payload, cause);
+	const struct keel_rts *rts = (const void *)message->payload;
+
+	if (message->is_rndv && !rts->prefetch)
+		keel_rndv_discard(rts, cause);
 	keel_unexpected_free(message);
 }
 
@@ -313,14 +331,14 @@ ssize_t keel_recv_post(struct keel_recv_queue *queue, const struct fi_msg_tagged
 		slot.capacity = len;
 		slot.iov_count = msg->iov_count;
 		keel_iov_copy(slot.iov, msg->msg_iov, msg->iov_count);
-		keel_desc_copy(&queue->owner->domain->regions.by_desc, slot.desc, msg->desc,
+		keel_desc_copy(&queue->owner->worker->regions.by_desc, slot.desc, msg->desc,
 			       msg->iov_count);
 	} else if (!keel_recv_queue_reporter(queue)->rx.cq) {
 		return -FI_ENOCQ;
 	}
 	if (flags & FI_PEEK) {
 		/* A caller that peeks in a loop reads only its misses, which never polls. */
-		keel_domain_progress(queue->owner->domain);
+		keel_worker_progress(queue->owner->worker);
 		peek(queue, &slot, &pattern);
 		return 0;
 	}
@@ -334,14 +352,14 @@ bool keel_recv_match_or_post(struct keel_engine *engine, void *buf, size_t len, 
 {
 	struct keel_match *match = keel_match_of(&engine->own_queue, flags);
 	struct keel_message *message = keel_message_of(keel_match_find_unexpected(match, pattern));
-	struct keel_poller *poller = &engine->ep->domain->poller;
+	struct keel_poller *poller = &engine->ep->worker->poller;
 	struct keel_envelope envelope;
 
 	if (!message) {
 		keel_recv_post_fast(&engine->own_queue, buf, len, desc, pattern, context, flags);
 		return true;
 	}
-	if (message->is_rndv || message->len > len || !keel_deferred_is_empty(engine->ep->domain))
+	if (message->is_rndv || message->len > len || !keel_deferred_is_empty(engine->ep->worker))
 		return false;
 	keel_match_remove_unexpected(match, &message->entry);
 	envelope = keel_message_envelope(message);
@@ -357,10 +375,10 @@ ssize_t keel_recv_call(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint
 {
 	ssize_t ret;
 
-	keel_domain_lock(ep->domain);
+	keel_worker_lock(ep->worker);
 	ret = keel_recv_post(keel_recv_queue_of(ep), msg, NULL, flags);
-	keel_poller_run_tasks(&ep->domain->poller);
-	keel_domain_unlock(ep->domain);
+	keel_poller_run_tasks(&ep->worker->poller);
+	keel_worker_unlock(ep->worker);
 	return ret;
 }
 
@@ -401,17 +419,28 @@ void keel_recv_drop_all(struct keel_engine *engine)
 	visit_posted(&engine->own_queue, drop_posted, &engine->own_queue);
 }
 
+void keel_recv_cancel_all(struct keel_engine *engine)
+{
+	int end_cause = engine->queue->end_cause;
+
+	keel_unexpected_drop_engine(engine, refuse);
+	keel_recv_shut_down(engine->queue, KEEL_CAUSE_CANCELED);
+	engine->queue->end_cause = end_cause;
+}
+
 ssize_t keel_recv_cancel(struct fid *fid, void *context)
 {
 	struct keel_ep *ep = keel_ep_of_fid(fid);
 	struct keel_recv_queue *queue = ep->enabled ? keel_recv_queue_of(ep) : ep->recv_queue;
 	struct keel_recv *recv;
 
-	keel_domain_lock(ep->domain);
+	keel_worker_lock(ep->worker);
 	recv = keel_posted_find(queue, context);
 	if (recv)
 		keel_recv_fail(queue, recv, KEEL_CAUSE_CANCELED);
-	keel_domain_unlock(ep->domain);
+	else
+		keel_trigger_cancel(ep, context);
+	keel_worker_unlock(ep->worker);
 	/* An operation that is past canceling completes as usual, which is no error. */
 	return 0;
 }

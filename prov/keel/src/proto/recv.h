@@ -16,7 +16,10 @@ void keel_recv_shut_down(struct keel_recv_queue *queue, int cause);
  */
 void keel_recv_drop_all(struct keel_engine *engine);
 
-/* Whole calls, which take the domain's lock: a receive from any source, and fi_cancel(). */
+/* The same for a receive context that closes, and leaves its queue fit for the next. */
+void keel_recv_cancel_all(struct keel_engine *engine);
+
+/* Whole calls, which take the worker's lock: a receive from any source, and fi_cancel(). */
 ssize_t keel_recv_call(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags);
 ssize_t keel_recv_cancel(struct fid *fid, void *context);
 /* For an endpoint whose only options are those of its receive queue. */

@@ -84,8 +84,8 @@ int keel_recv_queue_set_option(struct fid *fid, int level, int name, const void 
 		return -FI_ENOPROTOOPT;
 	if (!value || len != sizeof(size_t))
 		return -FI_EINVAL;
-	keel_domain_lock_slow(queue->owner->domain);
+	keel_worker_lock_slow(queue->owner->worker);
 	memcpy(&queue->min_multi_recv, value, len);
-	keel_domain_unlock_slow(queue->owner->domain);
+	keel_worker_unlock_slow(queue->owner->worker);
 	return 0;
 }

@@ -59,6 +59,7 @@ static keel_packet_handler_fn *const handlers[] = {
 	[KEEL_PKT_ATOMIC_RSP] = keel_atomic_handle_response,
 	[KEEL_PKT_RKEY_REQ] = keel_rkey_handle_request,
 	[KEEL_PKT_RKEY_RSP] = keel_rkey_handle_response,
+	[KEEL_PKT_RKEY_INV] = keel_rkey_handle_invalidation,
 	[KEEL_PKT_SETUP] = handle_setup,
 	[KEEL_PKT_SEG_DATA] = keel_rndv_handle_seg_data,
 	[KEEL_PKT_ACCESS_REQ] = keel_target_handle_access,
@@ -71,6 +72,7 @@ static keel_packet_handler_fn *const lane_handlers[KEEL_ARRAY_SIZE(handlers)] = 
 	[KEEL_PKT_FIN] = keel_rndv_handle_lane_fin,
 	[KEEL_PKT_RKEY_REQ] = keel_rkey_handle_request,
 	[KEEL_PKT_RKEY_RSP] = keel_rkey_handle_response,
+	[KEEL_PKT_RKEY_INV] = keel_rkey_handle_invalidation,
 	[KEEL_PKT_SETUP] = handle_setup,
 };
 
@@ -191,7 +193,8 @@ struct keel_conn_params keel_remote_own_params(const struct keel_remote *remote)
 	return (struct keel_conn_params){
 		.link = keel_link_own_params(&remote->link),
 		.counts_rma = ep->caps & FI_RMA_EVENT,
-		.on_spare_adapter = keel_link_reg_ctx(&remote->link) != &ep->domain->reg_ctx,
+		.translates_keys = keel_keys_need_translation(&ep->domain->keys) ||
+				   keel_link_reg_ctx(&remote->link) != &ep->worker->reg_ctx,
 	};
 }
 

@@ -15,7 +15,7 @@
 struct keel_conn_params {
 	struct keel_link_params link;
 	bool counts_rma;
-	bool on_spare_adapter; /* so the rkeys in its keys do not hold */
+	bool translates_keys; /* its keys hold no rkey for this connection: proto/rkey.h */
 };
 
 static inline bool keel_conn_params_are_valid(const struct keel_conn_params *params)
@@ -72,6 +72,8 @@ struct keel_remote {
 	size_t eager_size;		  /* for messages to the peer */
 	struct keel_rkeys *rkeys;	  /* proto/rkey.h; NULL until a key is translated */
 	struct keel_number_format format; /* the peer's */
+	bool is_told;			  /* it is in its source's `told`; proto/unexpected.c */
+	struct keel_remote *next_told;
 	struct keel_held held;
 	struct keel_order order;
 	struct keel_closing closing;

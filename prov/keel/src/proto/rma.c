@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "core/calls.h"
+#include "proto/rkey.h"
 #include "proto/stripe.h"
 
 struct rma {
@@ -13,7 +14,7 @@ struct rma {
 	size_t remote_count;
 	uint64_t data;
 	struct keel_stripe *stripe; /* NULL unless lanes share the transfer */
-	size_t len;		    /* these two are set only if it is large */
+	size_t len;		    /* these two are not set if it was taken over */
 	uint64_t index;		    /* among its remote's writes and reads, from 1 */
 	void *heap;		    /* an injected payload is here, */
 	uint8_t bytes[96];	    /* or here if it fits */
@@ -120,6 +121,28 @@ static bool post_write_done(struct rma *rma)
 	return keel_xfer_post_packet(&rma->xfer, packet);
 }
 
+/* Returns as keel_rkey_translate() does, for all segments. */
+static int check_keys(struct rma *rma)
+{
+	struct keel_xfer *xfer = &rma->xfer;
+	struct keel_rdma_target unused;
+	size_t left = xfer->end;
+	int ret = 0;
+
+	if (likely(!xfer->op.remote->params.translates_keys))
+		return keel_rma_has_valid_keys(xfer->remote, rma->remote_count)
+			       ? 0
+			       : KEEL_CAUSE_REMOTE_ACCESS;
+	for (size_t i = 0; left && !ret; i++) {
+		struct fi_rma_iov range = xfer->remote[i];
+
+		range.len = keel_min(range.len, left);
+		left -= range.len;
+		ret = keel_rkey_translate(xfer->op.remote, &range, xfer->read, &unused);
+	}
+	return ret;
+}
+
 static bool progress_rma(struct keel_pending *pending, enum keel_pending_class class)
 {
 	struct keel_op *op = keel_op_of(pending);
@@ -207,6 +230,23 @@ static bool progress_large(struct keel_pending *pending, enum keel_pending_class
 	else if (step == KEEL_STRIPE_DONE)
 		end_stripe(rma);
 	return step != KEEL_STRIPE_WAIT;
+}
+
+/* The first step, which only a connection can take: its peer says what kind of keys it has. */
+static bool progress_unchecked(struct keel_pending *pending, enum keel_pending_class class)
+{
+	struct rma *rma = rma_of(keel_op_of(pending));
+	int ret = check_keys(rma);
+
+	if (ret == -FI_EAGAIN)
+		return false;
+	rma->xfer.cause = ret;
+	if (unlikely(ret)) {
+		keel_xfer_dequeue_and_finish(&rma->xfer);
+		return true;
+	}
+	pending->progress = rma->xfer.end >= KEEL_STRIPE_MIN ? progress_large : progress_rma;
+	return pending->progress(pending, class);
 }
 
 static void cancel_rma(struct keel_op *op, int cause)
@@ -303,7 +343,7 @@ static struct rma *create_rma(struct keel_remote *remote, const struct fi_msg_rm
 		!rma->xfer.read && (flags & KEEL_DELIVERED) && !awaits_cq_data(flags);
 	keel_iov_copy(rma->local, msg->msg_iov, msg->iov_count);
 	if (len > KEEL_INJECT_SIZE || rma->xfer.read)
-		keel_desc_copy(&remote->engine->ep->domain->regions.by_desc, rma->desc, msg->desc,
+		keel_desc_copy(&remote->engine->ep->worker->regions.by_desc, rma->desc, msg->desc,
 			       msg->iov_count);
 	copy_remote(rma, msg, len);
 	keel_xfer_init(&rma->xfer, 0, len);
@@ -323,22 +363,14 @@ ssize_t keel_rma_start(struct keel_remote *remote, const struct fi_msg_rma *msg,
 
 	if (len < 0)
 		return len;
-	if ((flags & FI_INJECT) && len > KEEL_INJECT_SIZE)
+	if ((flags & FI_INJECT) && (size_t)len > remote->engine->inject_size)
 		return -FI_EMSGSIZE;
-	if (!keel_rma_has_valid_keys(msg->rma_iov, msg->rma_iov_count)) {
-		keel_ep_finish_tx(remote->engine->ep, msg->context, flags,
-				  KEEL_CAUSE_REMOTE_ACCESS);
-		return 0;
-	}
 	rma = create_rma(remote, msg, len, flags);
 	if (!rma)
 		return -FI_ENOMEM;
-	remote->ops.rma_started++;
-	if (unlikely((size_t)len >= KEEL_STRIPE_MIN)) {
-		rma->len = len;
-		rma->index = remote->ops.rma_started;
-		rma->xfer.op.pending.progress = progress_large;
-	}
+	rma->len = len;
+	rma->index = ++remote->ops.rma_started;
+	rma->xfer.op.pending.progress = progress_unchecked;
 	keel_op_submit(&rma->xfer.op);
 	return 0;
 }

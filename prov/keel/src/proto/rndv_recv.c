@@ -19,6 +19,7 @@ struct rndv_recv {
 	bool copied;	    /* SEG_DATA has come since the last request */
 	bool was_refused;
 	struct keel_task go_on;
+	struct keel_rndv_sink *sink; /* NULL if the slot is a receive's */
 	struct keel_slot slot;
 	struct keel_envelope envelope;
 };
@@ -48,7 +49,10 @@ static void end_recv(struct keel_op *op, int cause)
 		keel_stripe_end(recv->stripe);
 	keel_task_cancel(&recv->go_on);
 	keel_pins_release(&recv->xfer.pins);
-	keel_slot_finish(&recv->slot, &recv->envelope, cause);
+	if (unlikely(recv->sink))
+		recv->sink->done(recv->sink, cause);
+	else
+		keel_slot_finish(&recv->slot, &recv->envelope, cause);
 	keel_op_destroy(op);
 }
 
@@ -90,7 +94,9 @@ static bool can_ask(const struct rndv_recv *recv, bool copy)
 {
 	const struct keel_xfer *xfer = &recv->xfer;
 
-	if ((copy || recv->copied) && keel_deferred_is_full(xfer->op.remote->engine->ep->domain))
+	if (recv->sink)
+		return true;
+	if ((copy || recv->copied) && keel_deferred_is_full(xfer->op.remote->engine->ep->worker))
 		return false;
 	return !copy || keel_iov_is_accessible(xfer->local, xfer->local_count, xfer->offset,
 					       next_request(recv), true);
@@ -106,12 +112,12 @@ static int fetch(struct rndv_recv *recv)
 
 	if (!copy && keel_segment_covers(&recv->segment, xfer->offset))
 		read_segment(recv);
-	else if (keel_ep_is_closing(engine->ep))
+	else if (keel_ep_is_closing(engine->ep) || engine->ep->rx_is_closing)
 		return KEEL_CAUSE_PEER_CLOSED;
 	else if (can_ask(recv, copy))
 		send_seg_req(recv, copy);
 	/* The next poll makes room for copies, and the buffer may be protected until then. */
-	else if (keel_deferred_is_needed(engine->ep->domain))
+	else if (keel_deferred_is_needed(engine->ep->worker))
 		keel_engine_park(engine, &recv->go_on);
 	else
 		return KEEL_CAUSE_BAD_BUFFER;
@@ -175,7 +181,7 @@ static void take_next_step(struct keel_xfer *xfer)
 static void wake(struct keel_xfer *xfer)
 {
 	keel_task_schedule(&recv_of(&xfer->op)->go_on,
-			   &xfer->op.remote->engine->ep->domain->poller);
+			   &xfer->op.remote->engine->ep->worker->poller);
 }
 
 static void go_on(struct keel_task *task)
@@ -242,24 +248,16 @@ void keel_rndv_discard(const struct keel_rts *rts, int cause)
 		send_fin(rts->remote, &segment, cause);
 }
 
-void keel_rndv_recv_start(const struct keel_rts *rts, const struct keel_slot *slot,
-			  const struct keel_envelope *envelope)
+/* False without memory. */
+KEEL_INLINE bool start(const struct keel_rts *rts, const struct keel_slot *slot,
+		       const struct keel_envelope *envelope, struct keel_rndv_sink *sink)
 {
+	struct keel_op *op = keel_op_create(rts->remote, &recv_ops, NULL, FI_RECV);
 	const struct keel_rndv segment = segment_of(rts);
-	struct keel_remote *remote = rts->remote;
 	struct rndv_recv *recv;
-	struct keel_op *op;
 
-	if (!keel_rts_is_live(rts)) {
-		keel_slot_finish(slot, envelope, remote->end_cause);
-		return;
-	}
-	op = keel_op_create(remote, &recv_ops, NULL, FI_RECV);
-	if (!op) {
-		keel_rndv_discard(rts, KEEL_CAUSE_NO_MEMORY);
-		keel_slot_finish(slot, envelope, KEEL_CAUSE_NO_MEMORY);
-		return;
-	}
+	if (!op)
+		return false;
 	op->started = true;
 	keel_op_set_urgent(op);
 	recv = recv_of(op);
@@ -268,6 +266,7 @@ void keel_rndv_recv_start(const struct keel_rts *rts, const struct keel_slot *sl
 	recv->copied = false;
 	recv->was_refused = false;
 	keel_task_init(&recv->go_on, go_on);
+	recv->sink = sink;
 	recv->slot = *slot;
 	recv->envelope = *envelope;
 	recv->limit = wanted(recv);
@@ -282,6 +281,28 @@ void keel_rndv_recv_start(const struct keel_rts *rts, const struct keel_slot *sl
 	recv->xfer.needs_flush = false;
 	keel_xfer_init(&recv->xfer, 0, 0);
 	open_segment(recv, &segment, rts->is_window);
+	return true;
+}
+
+void keel_rndv_recv_start(const struct keel_rts *rts, const struct keel_slot *slot,
+			  const struct keel_envelope *envelope)
+{
+	if (!keel_rts_is_live(rts)) {
+		keel_slot_finish(slot, envelope, rts->remote->end_cause);
+	} else if (!start(rts, slot, envelope, NULL)) {
+		keel_rndv_discard(rts, KEEL_CAUSE_NO_MEMORY);
+		keel_slot_finish(slot, envelope, KEEL_CAUSE_NO_MEMORY);
+	}
+}
+
+bool keel_rndv_recv_into(const struct keel_rts *rts, struct keel_rndv_sink *sink)
+{
+	const size_t len = rts->body.position;
+	const struct keel_slot slot = { .capacity = len,
+					.iov_count = 1,
+					.iov = { { sink->bytes, len } } };
+
+	return start(rts, &slot, &(struct keel_envelope){ .len = len }, sink);
 }
 
 bool keel_rndv_handle_seg_rsp(struct keel_remote *remote, const struct keel_header *header,
@@ -313,8 +334,11 @@ bool keel_rndv_take_seg_data(struct keel_remote *remote, const struct keel_heade
 	if (!op || !len || len > recv_of(op)->requested)
 		return false;
 	xfer = keel_xfer_of(op);
-	keel_deferred_scatter(remote->engine->ep, xfer->local, xfer->local_count, xfer->offset,
-			      body, len, FI_RECV);
+	if (recv_of(op)->sink)
+		keel_iov_scatter(xfer->local, xfer->local_count, xfer->offset, body, len);
+	else
+		keel_deferred_scatter(remote->engine->ep, xfer->local, xfer->local_count,
+				      xfer->offset, body, len, FI_RECV);
 	keel_engine_count_copy(remote->engine, len);
 	keel_link_note_progress(&remote->link);
 	xfer->offset += len;

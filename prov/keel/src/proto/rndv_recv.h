@@ -20,4 +20,13 @@ keel_packet_handler_fn keel_rndv_handle_seg_data;
 bool keel_rndv_take_seg_data(struct keel_remote *remote, const struct keel_header *header,
 			     const void *body, size_t len);
 
+/* A buffer of keel's that holds a whole message, in place of a receive. */
+struct keel_rndv_sink {
+	void *bytes;
+	void (*done)(struct keel_rndv_sink *sink, int cause);
+};
+
+/* For an RTS that has just come. False, with nothing done, without memory. */
+bool keel_rndv_recv_into(const struct keel_rts *rts, struct keel_rndv_sink *sink);
+
 #endif

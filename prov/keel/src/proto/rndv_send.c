@@ -193,9 +193,13 @@ KEEL_INLINE struct keel_packet *create_rts(struct rndv_send *send)
 	static const struct keel_tx_ops rts_ops = { .complete = keel_packet_complete_unreported,
 						    .rewind = rewind_rts };
 	const struct keel_header header = { KEEL_PKT_RTS, .arg = htole64(send->tag) };
+	struct keel_packet *packet =
+		keel_op_create_packet(send->op.remote, &rts_ops, KEEL_TX_URGENT, header,
+				      send->op.flags, send->data, sizeof(struct keel_rndv));
 
-	return keel_op_create_packet(send->op.remote, &rts_ops, KEEL_TX_URGENT, header,
-				     send->op.flags, send->data, sizeof(struct keel_rndv));
+	if (packet && (send->op.flags & FI_MATCH_COMPLETE))
+		keel_packet_header(packet)->flags |= KEEL_HEADER_AWAITS_MATCH;
+	return packet;
 }
 
 static bool post_rts(struct rndv_send *send)
@@ -373,7 +377,7 @@ create_send(struct keel_remote *remote, const struct fi_msg_tagged *msg, size_t 
 		return NULL;
 	send = send_of(op);
 	keel_iov_copy(send->iov, msg->msg_iov, msg->iov_count);
-	keel_desc_copy(&remote->engine->ep->domain->regions.by_desc, send->desc, msg->desc,
+	keel_desc_copy(&remote->engine->ep->worker->regions.by_desc, send->desc, msg->desc,
 		       msg->iov_count);
 	send->iov_count = msg->iov_count;
 	send->len = len;
@@ -451,7 +455,7 @@ static bool take_request(struct rndv_send *send, const struct keel_header *heade
 	send->offset = body.position;
 	send->requested = body.len;
 	send->copy_requested = header->flags & KEEL_HEADER_COPY;
-	keel_task_schedule(&send->respond, &remote->engine->ep->domain->poller);
+	keel_task_schedule(&send->respond, &remote->engine->ep->worker->poller);
 	return true;
 }
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/send.h"
 
+#include "core/trigger.h"
 #include "proto/rndv_send.h"
 #include "util/clock.h"
 
@@ -71,6 +72,18 @@ static struct keel_tx *complete_eager_run(struct keel_tx *first, const struct ke
 const struct keel_tx_ops keel_eager_ops = { .complete = complete_eager,
 					    .complete_run = complete_eager_run };
 
+static void complete_deferred_work(struct keel_tx *tx, int cause)
+{
+	struct keel_packet *packet = keel_packet_of(tx);
+	const struct keel_report report = { .entry.op_context = packet->context,
+					    .op_flags = packet->op_flags,
+					    .cause = cause };
+	struct keel_ep *ep = keel_remote_of(keel_link_of(tx->wr.channel))->engine->ep;
+
+	keel_packet_free(packet);
+	keel_deferred_report(ep, &report);
+}
+
 static size_t cost_of_holding(const struct keel_packet *packet)
 {
 	return sizeof(*packet) + KEEL_OP_SIZE + packet->tx.wr.len;
@@ -92,7 +105,7 @@ static void complete_held(struct keel_packet *packet, int cause)
 	held->bytes -= cost_of_holding(packet);
 	held->limit = keel_min(held->limit, held->bytes + HELD_STEP);
 	held->taken++;
-	complete_eager(&packet->tx, cause);
+	packet->tx.ops->complete(&packet->tx, cause);
 }
 
 bool keel_send_hold(struct keel_link *link, struct keel_packet *packet)
@@ -132,12 +145,13 @@ static KEEL_NOINLINE bool must_wait_for_receiver(struct keel_remote *remote)
 
 /* The caller copies the payload. NULL without memory. */
 KEEL_INLINE struct keel_packet *create_eager(struct keel_remote *remote, size_t len, uint64_t tag,
-					     uint64_t data, void *context, uint64_t flags)
+					     uint64_t data, void *context, uint64_t flags,
+					     unsigned int tx_flags)
 {
 	const struct keel_header header = { KEEL_PKT_EAGER, .arg = htole64(tag) };
 	struct keel_packet *packet = keel_op_create_packet(
-		remote, &keel_eager_ops, keel_eager_tx_flags(remote->engine->ep, flags), header,
-		flags, data, len);
+		remote, &keel_eager_ops, keel_eager_tx_flags(remote->engine->ep, flags) | tx_flags,
+		header, flags, data, len);
 
 	if (unlikely(!packet))
 		return NULL;
@@ -150,7 +164,7 @@ KEEL_INLINE struct keel_packet *create_eager(struct keel_remote *remote, size_t 
 int keel_send_now(struct keel_remote *remote, const void *buf, size_t len, uint64_t tag,
 		  uint64_t data, void *context, uint64_t flags)
 {
-	struct keel_packet *packet = create_eager(remote, len, tag, data, context, flags);
+	struct keel_packet *packet = create_eager(remote, len, tag, data, context, flags, 0);
 
 	if (unlikely(!packet))
 		return -FI_ENOMEM;
@@ -163,13 +177,16 @@ int keel_send_now(struct keel_remote *remote, const void *buf, size_t len, uint6
 }
 
 static int send_eager(struct keel_remote *remote, const struct fi_msg_tagged *msg, size_t len,
-		      uint64_t flags)
+		      uint64_t flags, unsigned int tx_flags)
 {
+	static const struct keel_tx_ops deferred_work_ops = { .complete = complete_deferred_work };
 	struct keel_packet *packet =
-		create_eager(remote, len, msg->tag, msg->data, msg->context, flags);
+		create_eager(remote, len, msg->tag, msg->data, msg->context, flags, tx_flags);
 
 	if (!packet)
 		return -FI_ENOMEM;
+	if (flags & FI_TRIGGER)
+		packet->tx.ops = &deferred_work_ops;
 	keel_iov_gather(keel_packet_body(packet), msg->msg_iov, msg->iov_count, 0, len);
 	keel_link_submit(&remote->link, &packet->pending, flags & FI_MORE);
 	return 0;
@@ -189,12 +206,15 @@ ssize_t keel_send_start(struct keel_remote *remote, const struct fi_msg_tagged *
 		/* To wait for the match, keel would have to keep the buffer. */
 		if (flags & FI_MATCH_COMPLETE)
 			return -FI_EBADFLAGS;
-		if (len > KEEL_INJECT_SIZE)
+		if ((size_t)len > remote->engine->inject_size)
 			return -FI_EMSGSIZE;
 	} else if ((size_t)len > eager_size || (flags & FI_MATCH_COMPLETE)) {
 		return keel_rndv_send_start(remote, msg, len, flags);
 	}
-	if (unlikely(remote->link.flow.pause) && must_wait_for_receiver(remote))
+	if (unlikely(remote->link.flow.pause) && !(flags & KEEL_TRIGGERED) &&
+	    must_wait_for_receiver(remote))
 		return -FI_EAGAIN;
-	return send_eager(remote, msg, len, flags);
+	return send_eager(remote, msg, len, flags,
+			  (size_t)len > keel_max(eager_size, KEEL_INJECT_SIZE) ? KEEL_TX_OVERSIZED
+									       : 0);
 }

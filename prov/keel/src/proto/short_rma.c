@@ -4,6 +4,10 @@
 #include <stdlib.h>
 
 #include "core/deferred.h"
+#include "proto/rkey.h"
+
+/* Among the flags of an operation, where libfabric leaves the top bits to the provider. */
+#define TRANSLATED (1ULL << 61)
 
 static struct keel_short_rma *rma_of(struct keel_tx *tx)
 {
@@ -41,7 +45,8 @@ static void hand_over(struct keel_short_rma *rma, bool in_doubt)
 {
 	const struct keel_wr *wr = &rma->tx.wr;
 	const struct iovec local = { wr->data, wr->len };
-	const struct fi_rma_iov target = { wr->remote_addr, wr->len, rma->key };
+	const struct fi_rma_iov target = { rma->op_flags & TRANSLATED ? rma->addr : wr->remote_addr,
+					   wr->len, rma->key };
 	const struct fi_msg_rma msg = { &local, .iov_count = 1, .rma_iov = &target,
 					.rma_iov_count = 1, .context = rma->context };
 	struct keel_remote *remote = remote_of(rma);
@@ -148,12 +153,23 @@ bool keel_short_rma_try(struct keel_remote *remote, void *buf, size_t len, uint6
 			uint64_t key, void *context, uint64_t flags)
 {
 	struct keel_link *link = &remote->link;
+	struct keel_rdma_target target = { addr, (uint32_t)key };
 	struct keel_short_rma *rma;
 
 	if ((flags & (FI_MORE | FI_FENCE | FI_REMOTE_CQ_DATA)) ||
-	    !keel_short_rma_can_post(remote->engine, remote, buf, len, KEEL_INJECT_SIZE, key))
+	    !keel_short_rma_fits(remote->engine, remote, buf, len, KEEL_INJECT_SIZE) ||
+	    remote->params.counts_rma || link->flow.holds_writes)
 		return false;
-	rma = keel_short_rma_create(remote->engine, link, buf, len, addr, key, context, flags);
+	if (remote->params.translates_keys
+		    ? !keel_rkey_try_translate(remote, &(struct fi_rma_iov){ addr, len, key },
+					       flags & FI_READ, &target)
+		    : !keel_key_is_valid(key))
+		return false;
+
+	rma = keel_short_rma_create(remote->engine, link, buf, len, target.addr, key, context,
+				    flags | (target.addr == addr ? 0 : TRANSLATED));
+	rma->tx.wr.rkey = target.rkey;
+	rma->addr = addr;
 	if ((flags & FI_WRITE) && (flags & KEEL_DELIVERED))
 		rma->tx.flags = KEEL_TX_NEEDS_FLUSH;
 	if (unlikely(((flags & FI_INJECT) && !keep_payload(rma, buf, len)) ||

@@ -15,6 +15,7 @@ struct keel_short_rma {
 	void *context;
 	uint64_t op_flags;
 	uint64_t key;
+	uint64_t addr;			  /* the caller's; set only if translation has changed it */
 	char bytes[KEEL_PACKET_EMBEDDED]; /* that copy, unless it is on the heap */
 };
 
@@ -29,17 +30,23 @@ extern const struct keel_tx_ops keel_unreported_write_ops;
 bool keel_short_rma_try(struct keel_remote *remote, void *buf, size_t len, uint64_t addr,
 			uint64_t key, void *context, uint64_t flags);
 
+KEEL_INLINE bool keel_short_rma_fits(const struct keel_engine *engine,
+				     const struct keel_remote *remote, const void *buf, size_t len,
+				     size_t longest)
+{
+	/* `len - 1` wraps, so a length of 0 fails too. */
+	if (unlikely(len - 1 >= longest || !keel_is_surely_buffer(buf, len)))
+		return false;
+	return keel_link_can_send_fast(&engine->links, &remote->link, 0);
+}
+
 /* The key's rkey must hold on this connection, and no packet may have to follow the transfer. */
 KEEL_INLINE bool keel_short_rma_can_post(const struct keel_engine *engine,
 					 const struct keel_remote *remote, const void *buf,
 					 size_t len, size_t longest, uint64_t key)
 {
-	/* `len - 1` wraps, so a length of 0 fails too. */
-	if (unlikely(len - 1 >= longest || !keel_is_surely_buffer(buf, len)))
-		return false;
-	return keel_link_can_send_fast(&engine->links, &remote->link, 0) &&
-	       keel_key_is_valid(key) &&
-	       !(remote->params.counts_rma | remote->params.on_spare_adapter |
+	return keel_short_rma_fits(engine, remote, buf, len, longest) && keel_key_is_valid(key) &&
+	       !(remote->params.counts_rma | remote->params.translates_keys |
 		 remote->link.flow.holds_writes);
 }
 

@@ -11,8 +11,9 @@ static void report_canceled(struct keel_recv_queue *queue, struct keel_recv *rec
 		.tag = recv->posted.pattern.tag,
 	};
 
-	keel_deferred_report(keel_recv_queue_reporter(queue),
-			     &(struct keel_report){ entry, .cause = recv->cause });
+	keel_deferred_report(
+		keel_recv_queue_reporter(queue),
+		&(struct keel_report){ entry, .op_flags = recv->slot.flags, .cause = recv->cause });
 	keel_posted_free(queue, recv);
 }
 

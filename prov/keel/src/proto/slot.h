@@ -15,11 +15,14 @@ struct keel_envelope {
 	struct keel_source *source;
 };
 
+struct keel_prefetch;
+
 /* What a rendezvous message has in place of its payload. */
 struct keel_rts {
 	struct keel_rndv body; /* in host order */
 	struct keel_remote *remote;
-	bool is_window; /* KEEL_HEADER_WINDOW */
+	struct keel_prefetch *prefetch; /* or NULL */
+	bool is_window;			/* KEEL_HEADER_WINDOW */
 	/* The remote's, when the packet came. The segment holds only on that connection. */
 	uint32_t sessions_ended, connections_ended;
 };

@@ -6,6 +6,7 @@
 #include "link/link.h"
 
 struct keel_engine;
+struct keel_remote;
 
 /* It may be freed while it has no `awaited` receives and no `unexpected_bytes`. */
 struct keel_source {
@@ -19,8 +20,8 @@ struct keel_source {
 	/* proto/unexpected.c writes these. */
 	enum keel_pause pause; /* that the peer was last told */
 	size_t unexpected_bytes, unexpected_rts;
-	struct keel_list engine_node;  /* in `unexpected_sources`, while it has such bytes */
-	struct keel_link *paused_link; /* by which it was told */
+	struct keel_list engine_node; /* in `unexpected_sources`, while it has such bytes */
+	struct keel_remote *told; /* those that know of the pause: one for each sending context */
 	struct keel_list paused_node;
 	size_t overshoot; /* bytes that it has sent against the pause */
 	size_t taken;	  /* bytes of its messages that were received since it was last told */

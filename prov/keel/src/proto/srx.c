@@ -19,10 +19,10 @@ static int close_srx(struct fid *fid)
 
 	if (atomic_load(&srx->ep.sharers))
 		return -FI_EBUSY;
-	keel_domain_lock_slow(srx->ep.domain);
+	keel_worker_lock_slow(srx->ep.worker);
 	keel_deferred_forget(&srx->ep);
 	keel_ep_mark_closing(&srx->ep);
-	keel_domain_unlock_slow(srx->ep.domain);
+	keel_worker_unlock_slow(srx->ep.worker);
 	keel_ep_destroy(&srx->ep);
 	keel_recv_queue_destroy(&srx->queue);
 	free(srx);

@@ -3,6 +3,7 @@
 #ifndef KEEL_PROTO_SUBMIT_H
 #define KEEL_PROTO_SUBMIT_H
 
+#include "core/trigger.h"
 #include "proto/op.h"
 
 /*
@@ -24,9 +25,11 @@ static inline int keel_submit_prepare(struct keel_remote *remote, uint64_t flags
 	const struct keel_channel *channel = &remote->link.primary;
 	struct keel_engine *engine = remote->engine;
 
+	if (unlikely(flags & KEEL_TRIGGERED))
+		return flags & FI_FENCE ? keel_fence_start(remote) : 0;
 	if ((channel->in_flight && !keel_channel_has_room(channel)) || remote->link.flow.pause ||
 	    keel_remote_backlog(remote) >= keel_min(engine->queue_limit, KEEL_RC_DEPTH))
-		keel_domain_make_room(engine->ep->domain);
+		keel_worker_make_room(engine->ep->worker);
 	if (keel_remote_backlog(remote) >= engine->queue_limit)
 		return -FI_EAGAIN;
 	return flags & FI_FENCE ? keel_fence_start(remote) : 0;
@@ -36,11 +39,11 @@ static inline int keel_submit_prepare(struct keel_remote *remote, uint64_t flags
  * Unlocks the domain, and passes the call's result on. With FI_MORE, what was queued waits for a
  * later call or the next poll, and shares a doorbell.
  */
-static inline ssize_t keel_submit_finish(struct keel_domain *domain, ssize_t result, uint64_t flags)
+static inline ssize_t keel_submit_finish(struct keel_worker *worker, ssize_t result, uint64_t flags)
 {
-	if (domain->poller.has_extras && (result || !(flags & FI_MORE)))
-		keel_poller_run_tasks(&domain->poller);
-	keel_domain_unlock(domain);
+	if (worker->poller.has_extras && (result || !(flags & FI_MORE)))
+		keel_poller_run_tasks(&worker->poller);
+	keel_worker_unlock(worker);
 	return result;
 }
 

@@ -136,13 +136,12 @@ KEEL_INLINE void carry_out(const struct request *request, size_t segments, char 
 	size_t done = 0;
 
 	for (size_t i = 0; i < segments; i++) {
-		char *start = request->region[i]->addr;
+		const struct keel_mr *region = request->region[i];
+		uint64_t offset = le64toh(request->segment[i].addr) - region->base_addr;
 		size_t count = le64toh(request->segment[i].count);
 
-		keel_atomic_apply(&request->op,
-				  start + (le64toh(request->segment[i].addr) - (uintptr_t)start),
-				  operands + done, operands + request->len + done, results + done,
-				  count);
+		keel_atomic_apply(&request->op, (char *)region->addr + offset, operands + done,
+				  operands + request->len + done, results + done, count);
 		done += count * request->size;
 	}
 }

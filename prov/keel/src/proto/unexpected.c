@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "proto/prefetch.h"
 #include "util/log.h"
 
 /* A peer with less than this waiting is not paused: the application may need its next message. */
@@ -32,10 +33,26 @@ static void forget_pause(struct keel_source *source)
 	source->pause = KEEL_PAUSE_NONE;
 }
 
-static void tell(struct keel_source *source, enum keel_pause pause)
+static void send_pause(struct keel_remote *remote)
 {
 	static const uint8_t types[] = { KEEL_PKT_RESUME, KEEL_PKT_PAUSE, KEEL_PKT_STOP };
+
+	keel_link_send_control(&remote->link,
+			       (struct keel_header){ .type = types[remote->source->pause] }, 0,
+			       KEEL_TX_AUXILIARY);
+}
+
+static void add_told(struct keel_remote *remote)
+{
+	remote->is_told = true;
+	remote->next_told = remote->source->told;
+	remote->source->told = remote;
+}
+
+static void tell(struct keel_source *source, enum keel_pause pause)
+{
 	struct keel_recv_queue *queue = source->engine->queue;
+	struct keel_remote *remote = source->told, *next;
 
 	if (pause < source->pause)
 		source->overshoot = 0;
@@ -46,8 +63,13 @@ static void tell(struct keel_source *source, enum keel_pause pause)
 		keel_list_append(pause == KEEL_PAUSE_ALL ? &queue->stopped_sources
 							 : &queue->paused_sources,
 				 &source->paused_node);
-	keel_link_send_control(source->paused_link, (struct keel_header){ .type = types[pause] }, 0,
-			       KEEL_TX_AUXILIARY);
+	else
+		source->told = NULL;
+	for (; remote; remote = next) {
+		next = remote->next_told;
+		remote->is_told = pause;
+		send_pause(remote);
+	}
 }
 
 static void pause_sender(struct keel_recv_queue *queue, struct keel_remote *remote)
@@ -67,20 +89,31 @@ static void pause_sender(struct keel_recv_queue *queue, struct keel_remote *remo
 			  pause == KEEL_PAUSE_ALL ? "stopped" : "paused, and keep the payloads");
 	queue->worst_pause = keel_max(queue->worst_pause, pause);
 	queue->is_throttled = true;
-	source->paused_link = &remote->link;
+	if (!remote->is_told)
+		add_told(remote);
 	tell(source, pause);
 }
 
 void keel_unexpected_end_session(struct keel_remote *remote, int cause)
 {
-	if (remote->source->paused_link != &remote->link)
+	struct keel_source *source = remote->source;
+
+	for (struct keel_remote **link = &source->told; remote->is_told;
+	     link = &(*link)->next_told) {
+		if (*link == remote) {
+			*link = remote->next_told;
+			remote->is_told = false;
+			break;
+		}
+	}
+	if (source->told || remote->parent)
 		return;
-	forget_pause(remote->source);
+	forget_pause(source);
 	/*
 	 * A later client may get this address. Otherwise the overshoot stays, for the next session.
 	 */
 	if (cause == KEEL_CAUSE_PEER_CLOSED)
-		remote->source->overshoot = 0;
+		source->overshoot = 0;
 }
 
 /*
@@ -89,11 +122,13 @@ void keel_unexpected_end_session(struct keel_remote *remote, int cause)
  */
 static bool tolerate(struct keel_remote *remote, size_t cost)
 {
-	size_t limit = keel_max(
+	size_t share = keel_max(
 		keel_max(remote->engine->queue->unexpected_limit / 32, LEAST_OVERSHOOT_LIMIT),
 		MOST_IN_FLIGHT * remote->engine->rx_eager_size);
-	size_t before = remote->source->overshoot;
+	size_t before = remote->source->overshoot, limit = 0;
 
+	for (const struct keel_remote *told = remote->source->told; told; told = told->next_told)
+		limit += share;
 	remote->source->overshoot += cost;
 	if (before >= 2 * limit)
 		return keel_link_end(&remote->link, KEEL_CAUSE_FLOW_CONTROL);
@@ -136,8 +171,9 @@ KEEL_INLINE void count_message(struct keel_source *source, size_t len, bool is_r
 		keel_list_append(&engine->unexpected_sources, &source->engine_node);
 }
 
-void keel_unexpected_add(struct keel_remote *remote, const struct keel_header *header,
-			 const void *payload, size_t len)
+struct keel_message *keel_unexpected_add(struct keel_remote *remote,
+					 const struct keel_header *header, const void *payload,
+					 size_t len)
 {
 	bool is_rndv = header->type == KEEL_PKT_RTS;
 	struct keel_recv_queue *queue = remote->engine->queue;
@@ -146,10 +182,14 @@ void keel_unexpected_add(struct keel_remote *remote, const struct keel_header *h
 	bool is_envelope = false;
 
 	if (unlikely(source->pause)) {
+		if (!remote->is_told) {
+			add_told(remote);
+			send_pause(remote);
+		}
 		is_envelope = is_rndv || len <= KEEL_ENVELOPE_SIZE;
 		if ((!is_envelope || source->pause == KEEL_PAUSE_ALL) &&
 		    !tolerate(remote, keel_message_cost(len)))
-			return;
+			return NULL;
 	}
 	message = allocate(queue, len);
 	if (!message || keel_match_add_unexpected(keel_match_for(remote, header), &message->entry,
@@ -157,7 +197,7 @@ void keel_unexpected_add(struct keel_remote *remote, const struct keel_header *h
 		if (message)
 			keel_message_release(queue, message, len);
 		keel_link_end(&remote->link, KEEL_CAUSE_NO_MEMORY);
-		return;
+		return NULL;
 	}
 	queue->unexpected_bytes += keel_message_cost(len);
 	fill_in(message, header, len, is_rndv);
@@ -168,6 +208,47 @@ void keel_unexpected_add(struct keel_remote *remote, const struct keel_header *h
 		queue->envelope_bytes += keel_message_cost(len);
 	if (unlikely(is_envelope || queue->unexpected_bytes >= queue->unexpected_limit))
 		pause_sender(queue, remote);
+	return message;
+}
+
+static struct keel_rts *rts_of(struct keel_message *message)
+{
+	return (void *)message->payload;
+}
+
+static size_t cost_of_prefetch(const struct keel_rts *rts)
+{
+	return sizeof(struct keel_prefetch) + rts->body.position;
+}
+
+void keel_unexpected_prefetch(struct keel_message *message)
+{
+	struct keel_source *source = message->entry.source;
+	struct keel_recv_queue *queue = source->engine->queue;
+	struct keel_rts *rts = rts_of(message);
+
+	if (rts->body.position > KEEL_PREFETCH_SIZE || source->pause ||
+	    queue->unexpected_bytes + cost_of_prefetch(rts) > queue->unexpected_limit)
+		return;
+	keel_prefetch_start(rts);
+	if (!rts->prefetch)
+		return;
+	source->unexpected_bytes += cost_of_prefetch(rts);
+	queue->unexpected_bytes += cost_of_prefetch(rts);
+}
+
+size_t keel_unexpected_release_rts(struct keel_message *message)
+{
+	struct keel_source *source = message->entry.source;
+	const struct keel_rts *rts = rts_of(message);
+
+	source->unexpected_rts--;
+	if (!rts->prefetch)
+		return 0;
+	keel_prefetch_release(rts->prefetch);
+	source->unexpected_bytes -= cost_of_prefetch(rts);
+	source->engine->queue->unexpected_bytes -= cost_of_prefetch(rts);
+	return cost_of_prefetch(rts);
 }
 
 void keel_unexpected_add_eager(struct keel_remote *remote, const struct keel_header *header,
@@ -214,7 +295,7 @@ void keel_unexpected_ease_pauses(struct keel_recv_queue *queue, struct keel_sour
 	if (queue->unexpected_bytes <= queue->unexpected_limit / 4 * 3)
 		tell_all(&queue->paused_sources, KEEL_PAUSE_NONE);
 	if (source->pause == KEEL_PAUSE_PAYLOADS && source->taken >= TELL_EVERY &&
-	    keel_list_empty(&source->paused_link->pending[KEEL_PENDING_CONTROL]))
+	    keel_list_empty(&source->told->link.pending[KEEL_PENDING_CONTROL]))
 		tell(source, KEEL_PAUSE_PAYLOADS);
 	queue->is_throttled = queue->unexpected_bytes > 0;
 }
@@ -246,8 +327,16 @@ struct keel_message *keel_unexpected_take_claimed(struct keel_recv_queue *queue,
 	return message;
 }
 
-/* Gives the source's unclaimed messages, or only those that are RTS, to `drop`. Counts them. */
-static size_t drop_from(struct keel_source *source, bool only_rts,
+static bool is_orphan(struct keel_message *message)
+{
+	const struct keel_rts *rts = rts_of(message);
+
+	return message->is_rndv && !keel_rts_is_live(rts) &&
+	       (!rts->prefetch || rts->prefetch->cause);
+}
+
+/* Gives the source's unclaimed messages, or only its orphans, to `drop`. Counts them. */
+static size_t drop_from(struct keel_source *source, bool only_orphans,
 			void (*drop)(struct keel_message *message))
 {
 	struct keel_message *message, *next;
@@ -258,7 +347,7 @@ static size_t drop_from(struct keel_source *source, bool only_rts,
 
 		keel_list_for_each_safe(message, next, &source->unexpected[tagged],
 					entry.by_source) {
-			if (only_rts && !message->is_rndv)
+			if (only_orphans && !is_orphan(message))
 				continue;
 			keel_match_remove_unexpected(match, &message->entry);
 			drop(message);
@@ -287,16 +376,23 @@ void keel_unexpected_drop_engine(struct keel_engine *engine,
 	}
 }
 
+static void free_uncounted(struct keel_recv_queue *queue, struct keel_message *message)
+{
+	if (message->is_rndv && rts_of(message)->prefetch)
+		keel_prefetch_release(rts_of(message)->prefetch);
+	keel_message_release(queue, message, message->len);
+}
+
 void keel_unexpected_free_all(struct keel_recv_queue *queue)
 {
 	struct keel_message *message, *next;
 
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(queue->match); i++) {
 		keel_list_for_each_safe(message, next, &queue->match[i].arrivals, entry.arrival)
-			keel_message_release(queue, message, message->len);
+			free_uncounted(queue, message);
 	}
 	for (size_t i = 0; i < queue->claimed.bucket_count; i++) {
 		keel_list_for_each_safe(message, next, &queue->claimed.buckets[i], entry.node.chain)
-			keel_message_release(queue, message, message->len);
+			free_uncounted(queue, message);
 	}
 }

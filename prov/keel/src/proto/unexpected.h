@@ -22,14 +22,19 @@ struct keel_message {
 	uint64_t payload[];
 };
 
-/* Keeps `len` bytes: an eager payload, or for RTS a struct keel_rts. Or else the session ends. */
-void keel_unexpected_add(struct keel_remote *remote, const struct keel_header *header,
-			 const void *payload, size_t len);
+/* Keeps `len` bytes: an eager payload, or for RTS a struct keel_rts. NULL has ended the session. */
+struct keel_message *keel_unexpected_add(struct keel_remote *remote,
+					 const struct keel_header *header, const void *payload,
+					 size_t len);
 /* The same for an eager message, given its match and queue. A short one makes only a tail call. */
 void keel_unexpected_add_eager(struct keel_remote *remote, const struct keel_header *header,
 			       const void *payload, size_t len, struct keel_match *match,
 			       struct keel_recv_queue *queue);
-/* For keel_unexpected_free(). */
+/* Has a rendezvous read into a buffer of keel's, if it is short and there is room. */
+void keel_unexpected_prefetch(struct keel_message *message);
+
+/* These two are for keel_unexpected_free(). The first returns the bytes that it has counted off. */
+size_t keel_unexpected_release_rts(struct keel_message *message);
 void keel_unexpected_ease_pauses(struct keel_recv_queue *queue, struct keel_source *source,
 				 size_t freed);
 
@@ -85,15 +90,16 @@ static inline void keel_unexpected_free(struct keel_message *message)
 {
 	struct keel_source *source = message->entry.source;
 	struct keel_recv_queue *queue = source->engine->queue;
-	size_t len = message->len;
+	size_t len = message->len, freed = keel_message_cost(len);
 
+	if (unlikely(message->is_rndv))
+		freed += keel_unexpected_release_rts(message);
 	keel_unexpected_uncount(queue, source, len);
-	source->unexpected_rts -= message->is_rndv;
 	if (message->is_envelope)
 		queue->envelope_bytes -= keel_message_cost(len);
 	keel_message_release(queue, message, len);
 	if (unlikely(queue->is_throttled))
-		keel_unexpected_ease_pauses(queue, source, keel_message_cost(len));
+		keel_unexpected_ease_pauses(queue, source, freed);
 }
 
 static inline struct keel_message *keel_message_of(struct keel_unexpected *entry)

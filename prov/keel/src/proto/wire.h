@@ -24,13 +24,15 @@ enum keel_packet_type {
 	KEEL_PKT_SEG_DATA, /* the receiver's id; the next bytes of a message follow */
 	KEEL_PKT_ACCESS_REQ, /* the initiator's id; the remote segments of a write follow */
 	KEEL_PKT_ACCESS_RSP, /* the same id; it has failed if that write is not allowed */
+	KEEL_PKT_RKEY_INV,   /* a key that was answered, and whose region is closing */
 };
 
-/* What KEEL_HEADER_BY_TYPE means. */
+/* What the flags mean that depend on the type. */
 enum {
 	KEEL_HEADER_WINDOW =
 		KEEL_HEADER_BY_TYPE, /* RTS, SEG_RSP: the answer may invalidate the rkey */
-	KEEL_HEADER_COPY = KEEL_HEADER_BY_TYPE,	   /* SEG_REQ: answer with SEG_DATA */
+	KEEL_HEADER_AWAITS_MATCH = KEEL_HEADER_FAILED, /* RTS: read it only for a receive */
+	KEEL_HEADER_COPY = KEEL_HEADER_BY_TYPE,	       /* SEG_REQ: answer with SEG_DATA */
 	KEEL_HEADER_CLOSING = KEEL_HEADER_BY_TYPE, /* FIN: it failed as the receiver is closing */
 	KEEL_HEADER_FORMAT = KEEL_HEADER_BY_TYPE,  /* ATOMIC_RSP: it failed for the type's format */
 };
@@ -94,9 +96,19 @@ enum keel_rkey_status {
 	KEEL_RKEY_CANNOT_REGISTER,
 };
 
+enum keel_rkey_right {
+	KEEL_RKEY_READ = 1 << 0,
+	KEEL_RKEY_WRITE = 1 << 1,
+};
+
+/* After a failure, all but the status are 0. */
 struct keel_rkey_rsp {
 	uint32_t rkey;
-	uint32_t status;
+	uint16_t status;
+	uint16_t rights;
+	uint64_t base_addr; /* of the region's first byte, as the application gives it */
+	uint64_t addr;	    /* the same, as the adapter takes it */
+	uint64_t len;
 };
 
 static_assert(sizeof(struct keel_rndv) == KEEL_ENVELOPE_SIZE && sizeof(struct keel_setup) == 24,
@@ -107,6 +119,13 @@ static inline struct keel_rndv keel_rndv_swap(const struct keel_rndv *body)
 {
 	return (struct keel_rndv){ htole64(body->id), htole64(body->position), htole64(body->addr),
 				   htole32(body->len), htole32(body->rkey) };
+}
+
+static inline struct keel_rkey_rsp keel_rkey_rsp_swap(const struct keel_rkey_rsp *body)
+{
+	return (struct keel_rkey_rsp){ htole32(body->rkey),   htole16(body->status),
+				       htole16(body->rights), htole64(body->base_addr),
+				       htole64(body->addr),   htole64(body->len) };
 }
 
 /* What follows the header and any CQ data. */

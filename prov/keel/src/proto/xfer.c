@@ -230,6 +230,19 @@ static void mark_as_part(struct frag *frag)
 	frag->tx.flags = frag->xfer->read ? KEEL_TX_THIS_CONNECTION : KEEL_TX_NEEDS_FLUSH;
 }
 
+static KEEL_NOINLINE int translate(struct keel_xfer *xfer, struct keel_wr *wr, size_t len,
+				   uint64_t key)
+{
+	struct keel_rdma_target target = { 0 };
+	int ret = keel_rkey_translate(xfer->op.remote,
+				      &(struct fi_rma_iov){ wr->remote_addr, len, key }, xfer->read,
+				      &target);
+
+	wr->remote_addr = target.addr;
+	wr->rkey = target.rkey;
+	return ret;
+}
+
 /* Describes the next fragment. Returns as register_frag() does. */
 KEEL_INLINE int make_frag(struct keel_xfer *xfer, struct frag *frag)
 {
@@ -254,8 +267,8 @@ KEEL_INLINE int make_frag(struct keel_xfer *xfer, struct frag *frag)
 	wr->storage = KEEL_WR_UNREGISTERED;
 	wr->remote_addr = remote->addr + skip;
 	wr->rkey = (uint32_t)remote->key;
-	if (unlikely(xfer->op.remote->params.on_spare_adapter) && len && !xfer->is_rndv)
-		ret = keel_rkey_translate(xfer->op.remote, remote->key, &wr->rkey);
+	if (unlikely(xfer->op.remote->params.translates_keys) && len && !xfer->is_rndv)
+		ret = translate(xfer, wr, len, remote->key);
 	if (!ret && !xfer->use_bounce)
 		ret = register_frag(xfer, frag, &len);
 	wr->len = xfer->use_bounce ? keel_min(len, KEEL_INJECT_SIZE) : len;

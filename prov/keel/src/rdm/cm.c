@@ -142,7 +142,7 @@ static bool is_stale(const struct keel_peer *peer, const struct keel_hello *hell
 {
 	return (keel_peer_is_up(peer) || keel_cm_is_accepting(peer)) &&
 	       hello->session == peer->session->peer_id &&
-	       (int32_t)(hello->epoch - peer->cm.epoch) <= 0;
+	       !keel_epoch_is_after(hello->epoch, peer->cm.epoch);
 }
 
 /* Returns why a request is rejected, or 0 if it is to replace whatever the peer has now. */

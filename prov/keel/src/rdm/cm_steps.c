@@ -154,6 +154,8 @@ static struct keel_private_data own_hello(const struct keel_peer *peer)
 		.epoch = peer->cm.epoch,
 		.params = keel_remote_own_params(&peer->remote),
 		.name = peer->rdm->name,
+		.context = peer->rdm->context,
+		.your_context = peer->context,
 		.role = peer->role,
 		.from_spare_rail = peer->cm.path.listener != peer->rdm->listeners,
 	});
@@ -166,7 +168,7 @@ static void apply_hello(struct keel_peer *peer, const struct keel_hello *hello)
 	/* An ack counts only if both sides still mean the same session. */
 	if (hello->your_session != peer->session->own_id)
 		peer->cm.params.link.ack = 0;
-	if ((int32_t)(hello->epoch - peer->cm.epoch) > 0)
+	if (keel_epoch_is_after(hello->epoch, peer->cm.epoch))
 		peer->cm.epoch = hello->epoch;
 }
 
@@ -199,10 +201,12 @@ static void handle_established(void *owner, struct keel_cm_id *cm_id)
 
 static void handle_cm_id_ended(void *owner, struct keel_cm_id *cm_id, int cause)
 {
+	int rejection = cause == KEEL_CAUSE_REJECTED && cm_id->data.len ? *cm_id->data.bytes : 0;
 	struct keel_peer *peer = owner;
 
-	if (cause == KEEL_CAUSE_REJECTED && cm_id->data.len &&
-	    *cm_id->data.bytes == KEEL_REJECT_NO_QP) {
+	if (rejection == KEEL_REJECT_NO_CONTEXT)
+		cause = KEEL_CAUSE_NO_CONTEXT;
+	if (rejection == KEEL_REJECT_NO_QP) {
 		cause = KEEL_CAUSE_PEER_HAS_NO_QP;
 		/* Then the adapter that has run out is this side's too. */
 		if (keel_addr_same_host(&cm_id->local, &cm_id->peer))
@@ -258,7 +262,7 @@ bool keel_cm_send_local_request(struct keel_peer *peer)
 		return false;
 	begin_local_attempt(peer);
 	peer->cm.parked = false;
-	peer->cm.epoch++;
+	peer->cm.epoch = keel_epoch_next(peer->cm.epoch);
 	peer->rdm->totals.attempts++;
 	hello = own_hello(peer);
 	ret = keel_shm_channel_request(&peer->remote.link.shm, &hello, handle_local_response);
@@ -313,7 +317,7 @@ static void send_request(struct keel_peer *peer)
 	int ret;
 
 	begin_attempt(peer);
-	cm->epoch++;
+	cm->epoch = keel_epoch_next(cm->epoch);
 	peer->rdm->totals.attempts++;
 	ret = keel_path_open(&cm->path, &cm->cm_id);
 	if (!ret) {

@@ -24,7 +24,7 @@ static inline struct keel_peer *keel_peer_of_link(struct keel_link *link)
 
 static inline void keel_cm_set_timer(struct keel_peer *peer, uint64_t delay)
 {
-	keel_timer_start(&peer->cm.timer, &peer->rdm->ep.domain->reactor, delay);
+	keel_timer_start(&peer->cm.timer, &peer->rdm->ep.worker->reactor, delay);
 }
 
 /* The two ways of being CONNECTING: this side has accepted the peer's request, or makes its own. */
@@ -45,6 +45,8 @@ static inline bool keel_cm_takes_precedence(const struct keel_peer *peer)
 {
 	int order = keel_name_compare(&peer->rdm->name, &peer->name);
 
+	if (!order)
+		order = peer->rdm->context - peer->context;
 	return order ? order > 0 : !(peer->role & KEEL_ROLE_LOOPBACK);
 }
 

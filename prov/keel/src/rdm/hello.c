@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define UNDRAINED_SHIFT 24
+#define CONTEXT_BITS 6
 #define LANE_SHIFT 12
 #define UNCOUNTED_MASK ((1 << LANE_SHIFT) - 1)
 
@@ -11,7 +12,7 @@ enum {
 	FLAG_LOOPBACK = 1 << 0,
 	FLAG_COUNTS_RMA = 1 << 1,
 	FLAG_SPARE_RAIL = 1 << 2,
-	FLAG_SPARE_ADAPTER = 1 << 3,
+	FLAG_TRANSLATES_KEYS = 1 << 3,
 	FLAG_REPEATS_WRITES = 1 << 4,
 	FLAG_COMPANION = 1 << 5,
 };
@@ -19,7 +20,7 @@ enum {
 struct __attribute__((packed)) wire_hello {
 	uint64_t session;
 	uint64_t your_session;
-	uint32_t epoch;
+	uint32_t epoch; /* in the low bits; then the sender's context, and the receiver's */
 	uint32_t ack;
 	uint8_t credits;
 	uint8_t flags;
@@ -30,6 +31,8 @@ struct __attribute__((packed)) wire_hello {
 };
 
 static_assert(sizeof(struct wire_hello) <= KEEL_PRIVATE_DATA_SIZE, "a hello fits rdma_connect()");
+static_assert(KEEL_MAX_CONTEXTS == 1 << CONTEXT_BITS && KEEL_EPOCH_BITS + 2 * CONTEXT_BITS == 32,
+	      "a hello can name every context, and no other");
 static_assert(KEEL_MAX_LANES == UINT16_MAX >> LANE_SHIFT,
 	      "a hello can name every lane, and no other");
 
@@ -40,14 +43,15 @@ struct keel_private_data keel_hello_encode(const struct keel_hello *hello)
 	struct wire_hello wire = {
 		.session = htole64(hello->session),
 		.your_session = htole64(hello->your_session),
-		.epoch = htole32(hello->epoch),
+		.epoch = htole32(hello->epoch | (uint32_t)hello->context << KEEL_EPOCH_BITS |
+				 (uint32_t)hello->your_context << (KEEL_EPOCH_BITS + CONTEXT_BITS)),
 		.ack = htole32(link->ack),
 		.credits = link->credits,
 		.flags = (hello->role & KEEL_ROLE_LOOPBACK ? FLAG_LOOPBACK : 0) |
 			 (hello->role & KEEL_ROLE_COMPANION ? FLAG_COMPANION : 0) |
 			 (hello->params.counts_rma ? FLAG_COUNTS_RMA : 0) |
 			 (hello->from_spare_rail ? FLAG_SPARE_RAIL : 0) |
-			 (hello->params.on_spare_adapter ? FLAG_SPARE_ADAPTER : 0) |
+			 (hello->params.translates_keys ? FLAG_TRANSLATES_KEYS : 0) |
 			 (link->repeats_writes ? FLAG_REPEATS_WRITES : 0),
 		.port = htole16(hello->name.port),
 		.wire_packets = htole32((link->rx_totals.wire_packets & KEEL_PSN_MASK) |
@@ -71,7 +75,9 @@ bool keel_hello_decode(struct keel_hello *hello, const struct keel_private_data 
 	*hello = (struct keel_hello){
 		.session = le64toh(wire.session),
 		.your_session = le64toh(wire.your_session),
-		.epoch = le32toh(wire.epoch),
+		.epoch = le32toh(wire.epoch) & KEEL_EPOCH_MASK,
+		.context = (le32toh(wire.epoch) >> KEEL_EPOCH_BITS) % KEEL_MAX_CONTEXTS,
+		.your_context = le32toh(wire.epoch) >> (KEEL_EPOCH_BITS + CONTEXT_BITS),
 		.params.link = { le32toh(wire.ack),
 				 wire.credits,
 				 { le32toh(wire.wire_packets) & KEEL_PSN_MASK,
@@ -79,7 +85,7 @@ bool keel_hello_decode(struct keel_hello *hello, const struct keel_private_data 
 				   le32toh(wire.wire_packets) >> UNDRAINED_SHIFT },
 				 wire.flags & FLAG_REPEATS_WRITES },
 		.params.counts_rma = wire.flags & FLAG_COUNTS_RMA,
-		.params.on_spare_adapter = wire.flags & FLAG_SPARE_ADAPTER,
+		.params.translates_keys = wire.flags & FLAG_TRANSLATES_KEYS,
 		.name.port = le16toh(wire.port),
 		.role = (wire.flags & FLAG_LOOPBACK ? KEEL_ROLE_LOOPBACK : 0) |
 			(wire.flags & FLAG_COMPANION ? KEEL_ROLE_COMPANION : 0),
@@ -93,7 +99,7 @@ bool keel_hello_decode(struct keel_hello *hello, const struct keel_private_data 
 bool keel_hello_decode_local(struct keel_hello *hello, const struct keel_private_data *data)
 {
 	return keel_hello_decode(hello, data) && !hello->params.link.credits && !hello->lane &&
-	       !(hello->role & KEEL_ROLE_COMPANION) && !hello->params.on_spare_adapter;
+	       !(hello->role & KEEL_ROLE_COMPANION);
 }
 
 void keel_name_encode(void *bytes, const struct keel_name *name)

@@ -32,7 +32,7 @@ static struct keel_admission *admission_of(const struct keel_lane *lane)
 
 static void set_timer(struct keel_lane *lane, uint64_t delay)
 {
-	keel_timer_start(&lane->timer, &lane->peer->rdm->ep.domain->reactor, delay);
+	keel_timer_start(&lane->timer, &lane->peer->rdm->ep.worker->reactor, delay);
 }
 
 static void count_as(struct keel_lane *lane, bool is_open, bool is_connecting)
@@ -180,6 +180,8 @@ static struct keel_private_data own_hello(const struct keel_lane *lane, uint32_t
 		.epoch = epoch,
 		.params = keel_remote_own_params(&lane->remote),
 		.name = peer->rdm->name,
+		.context = peer->rdm->context,
+		.your_context = peer->context,
 		.role = peer->role,
 		.from_spare_rail = lane->path.listener != peer->rdm->listeners,
 		.lane = lane->number,
@@ -306,7 +308,7 @@ static void accept_request(struct keel_lane *lane)
 void keel_lane_handle_request(struct keel_lane *lane, struct keel_cm_id *request,
 			      const struct keel_hello *hello, struct keel_path path)
 {
-	if (lane->epoch && is_current(lane) && (int32_t)(hello->epoch - lane->epoch) < 0) {
+	if (lane->epoch && is_current(lane) && keel_epoch_is_after(lane->epoch, hello->epoch)) {
 		keel_cm_reject(request, KEEL_REJECT_STALE);
 		return;
 	}
@@ -390,7 +392,7 @@ static bool connect_soon(struct keel_lane *lane, const struct keel_path *path)
 		lane->retry = (struct keel_lane_retry){ .path = *path };
 	if (keel_peer_now(lane->peer) < lane->retry.due || !keel_path_is_open(path))
 		return false;
-	totals->last_epoch += totals->last_epoch == UINT32_MAX ? 2 : 1;
+	totals->last_epoch = keel_max(keel_epoch_next(totals->last_epoch), 1);
 	begin_session(lane, totals->last_epoch);
 	lane->path = *path;
 	count_as(lane, true, true);

@@ -35,11 +35,11 @@ static struct keel_lane *next_lane(const struct keel_peer *peer, size_t *index)
 
 static bool may_have_lanes(const struct keel_peer *peer)
 {
-	const struct keel_domain *domain = peer->rdm->ep.domain;
+	const struct keel_worker *worker = peer->rdm->ep.worker;
 
-	return domain->reg_ctx.allowance >= LEAST_ALLOWANCE && !peer->remote.is_self &&
+	return worker->reg_ctx.allowance >= LEAST_ALLOWANCE && !peer->remote.is_self &&
 	       !keel_link_is_shm(&peer->remote.link) &&
-	       !keel_nic_has_quirk(&domain->nic, KEEL_QUIRK_CONNECT_BLOCKS) &&
+	       !keel_nic_has_quirk(&worker->nic, KEEL_QUIRK_CONNECT_BLOCKS) &&
 	       !keel_ep_is_closing(&peer->rdm->ep);
 }
 

@@ -59,12 +59,12 @@ static bool has_rma(const struct keel_peer *peer)
 static bool prepare(struct keel_peer *peer)
 {
 	struct keel_link_group *links = &peer->rdm->engine.links;
-	struct keel_domain *domain = peer->rdm->ep.domain;
+	struct keel_worker *worker = peer->rdm->ep.worker;
 	int ret;
 
 	if (has_rma(peer))
 		return false;
-	ret = links->shm ? 0 : keel_shm_iface_get(&domain->poller, &domain->reg_ctx, &links->shm);
+	ret = links->shm ? 0 : keel_shm_iface_get(&worker->poller, &worker->reg_ctx, &links->shm);
 	if (ret) {
 		keel_local_note_failure(peer, ret);
 		return false;
@@ -77,13 +77,13 @@ static bool prepare(struct keel_peer *peer)
 
 bool keel_local_connect(struct keel_peer *peer)
 {
-	const union keel_addr addr = keel_peer_addr(peer);
+	const struct keel_shm_name name = { keel_peer_addr(peer), peer->context };
 	struct keel_shm_conn *conn;
 	int ret;
 
 	if (!peer->rdm->shm.listener.ops || keel_peer_is_companion(peer) || peer->local.is_refused)
 		return false;
-	ret = keel_shm_conn_connect(&conn, &peer->rdm->ep.domain->reactor, &addr);
+	ret = keel_shm_conn_connect(&conn, &peer->rdm->ep.worker->reactor, &name);
 	if (ret && ret != -FI_ECONNREFUSED)
 		keel_local_note_failure(peer, ret);
 	if (ret || !prepare(peer)) {

@@ -21,7 +21,7 @@ static struct keel_names own_names(const struct keel_rdm *rdm)
 
 	for (size_t i = 1; i < rdm->listener_count; i++) {
 		if (rdm->listeners[i].cm_id)
-			names.name[names.count++] = keel_addr_name(&rdm->listeners[i].cm_id->local);
+			names.name[names.count++] = rdm->listeners[i].name;
 	}
 	return names;
 }

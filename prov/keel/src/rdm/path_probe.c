@@ -81,7 +81,7 @@ static int create_qp(struct probe_request *request)
 	int ret = keel_nic_open(keel_rail_nic(rail));
 
 	if (!ret)
-		ret = keel_poller_reserve(&request->peer->rdm->ep.domain->poller,
+		ret = keel_poller_reserve(&request->peer->rdm->ep.worker->poller,
 					  keel_rail_nic(rail), 1, &request->hw_cq);
 	attr.cq = request->hw_cq;
 	return ret ? ret : keel_qp_create(&request->qp, &attr, &qp_ops);
@@ -173,7 +173,7 @@ static bool must_wait(const struct keel_peer *peer)
 
 static void schedule_round(struct keel_peer *peer, uint64_t delay)
 {
-	keel_timer_start(&peer->path_probe.timer, &peer->rdm->ep.domain->reactor,
+	keel_timer_start(&peer->path_probe.timer, &peer->rdm->ep.worker->reactor,
 			 keel_rdm_jitter(peer->rdm, delay));
 }
 
@@ -217,7 +217,7 @@ void keel_path_probe_start(struct keel_peer *peer, uint64_t delay)
 
 void keel_path_probe_host_after(struct keel_peer *peer, uint64_t delay)
 {
-	keel_timer_start(&peer->path_probe.host_timer, &peer->rdm->ep.domain->reactor, delay);
+	keel_timer_start(&peer->path_probe.host_timer, &peer->rdm->ep.worker->reactor, delay);
 }
 
 void keel_path_probe_forget_host(struct keel_path_probe *probe)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * An endpoint that an RDM endpoint talks to. Each part belongs to the module of the same name, and
- * the others only read it. Callers hold the domain's lock.
+ * the others only read it. Callers hold the worker's lock.
  *
  * Its entry in the table is small, and lasts for as long as anything names the peer. The rest is
  * freed while the peer has no connection and no work, and the entry is then dormant.
@@ -34,13 +34,17 @@ struct keel_saved_peer {
 /* rdm/peer_table.c owns it. */
 struct keel_peer_entry {
 	struct keel_source source;
+	/* The entry whose source its messages have: this one, or that of the peer's context 0. */
+	struct keel_peer_entry *origin;
 	struct keel_session session;
 	struct keel_peer *peer; /* NULL while it is dormant */
 	struct keel_hash_node by_name;
 	struct keel_av_interest av_interest;
 	struct keel_list dormant_node;
 	struct keel_name name;
-	uint8_t role;
+	uint8_t context, role;
+	uint8_t dependents; /* other entries that have it as their origin */
+	bool is_in_av;
 	struct keel_host *host; /* rdm/path.c; NULL until the peer has sent RAILS */
 	uint64_t visit_due;	/* rdm/sweep.c */
 	struct keel_saved_peer saved;
@@ -53,7 +57,8 @@ struct keel_peer {
 	struct keel_session *session; /* the entry's */
 	struct keel_list node;
 	struct keel_name name;
-	uint8_t role; /* enum keel_role */
+	uint8_t context; /* of a scalable endpoint, each of which is a peer of its own */
+	uint8_t role;	 /* enum keel_role */
 	/* Its companion, or the peer whose companion it is, while both are awake; or NULL. */
 	struct keel_peer *sibling;
 	fi_addr_t cached_as; /* one address at most, so that freeing the peer needs no search */
@@ -78,7 +83,7 @@ static inline enum keel_channel_state keel_peer_state(const struct keel_peer *pe
 
 static inline uint64_t keel_peer_now(const struct keel_peer *peer)
 {
-	return keel_reactor_now(&peer->rdm->ep.domain->reactor);
+	return keel_reactor_now(&peer->rdm->ep.worker->reactor);
 }
 
 static inline bool keel_peer_is_up(const struct keel_peer *peer)
@@ -110,7 +115,7 @@ static inline bool keel_peer_is_companion(const struct keel_peer *peer)
 
 static inline bool keel_peer_is_self(const struct keel_peer *peer)
 {
-	return !keel_name_compare(&peer->rdm->name, &peer->name);
+	return keel_rdm_is(peer->rdm, &peer->name, peer->context);
 }
 
 static inline union keel_addr keel_peer_addr(const struct keel_peer *peer)

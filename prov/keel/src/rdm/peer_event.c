@@ -55,7 +55,7 @@ static void post_entry(const struct keel_peer *peer, uint32_t event, int cause)
 	const struct keel_path *path = &peer->peer_event.path;
 	const struct keel_rail *rail = &path->listener->rail;
 	const union keel_addr dest = keel_path_dest(path), name = keel_peer_addr(peer);
-	struct fid *fid = &peer->rdm->ep.fid.fid;
+	struct fid *fid = peer->rdm->group ? peer->rdm->group->fid : &peer->rdm->ep.fid.fid;
 	struct fi_keel_peer_entry entry = {
 		.head = { .eq = { .fid = fid, .context = fid->context },
 			  .size = sizeof(entry),

@@ -184,7 +184,8 @@ int keel_reconnect_verdict(const struct keel_peer *peer)
 
 	if (!peer->reconnect.attempts || peer->reconnect.inconclusive)
 		return KEEL_CAUSE_NONE;
-	if (cause == KEEL_CAUSE_VERSION || cause == KEEL_CAUSE_FOREIGN)
+	if (cause == KEEL_CAUSE_VERSION || cause == KEEL_CAUSE_FOREIGN ||
+	    cause == KEEL_CAUSE_NO_CONTEXT)
 		return cause;
 	if (refusal_shows_exit(peer))
 		return best_informed(peer)->gone_cause == KEEL_CAUSE_PEER_CLOSED

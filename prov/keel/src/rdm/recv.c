@@ -11,8 +11,7 @@ KEEL_INLINE bool is_directed(const struct keel_rdm *rdm, fi_addr_t source)
 	return source != FI_ADDR_UNSPEC && (rdm->ep.caps & FI_DIRECTED_RECV);
 }
 
-/* The general path, under the lock. */
-static ssize_t post_recv(struct keel_rdm *rdm, const struct fi_msg_tagged *msg, uint64_t flags)
+ssize_t keel_rdm_start_recv(struct keel_rdm *rdm, const struct fi_msg_tagged *msg, uint64_t flags)
 {
 	bool claims = (flags & (FI_CLAIM | FI_PEEK)) == FI_CLAIM;
 	struct keel_peer_entry *entry = NULL;
@@ -28,6 +27,14 @@ static ssize_t post_recv(struct keel_rdm *rdm, const struct fi_msg_tagged *msg, 
 	if (!ret && entry && !(flags & FI_PEEK) && keel_session_has_failed(&entry->session) &&
 	    keel_peer_wake(rdm, entry))
 		keel_cm_want_connection(entry->peer);
+	return ret;
+}
+
+/* The general path, under the lock. */
+static ssize_t post_recv(struct keel_rdm *rdm, const struct fi_msg_tagged *msg, uint64_t flags)
+{
+	ssize_t ret = keel_rdm_start_recv(rdm, msg, flags);
+
 	keel_rdm_run_tasks(rdm);
 	return ret;
 }
@@ -64,12 +71,12 @@ ssize_t keel_rdm_recv(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint6
 	struct keel_rdm *rdm = keel_rdm_of(ep);
 	ssize_t ret = 0;
 
-	keel_domain_lock(ep->domain);
+	keel_worker_lock(ep->worker);
 	if (!iov || !try_post_fast(rdm, iov->iov_base, iov->iov_len,
-				   keel_desc_at(&ep->domain->regions.by_desc, msg->desc, 0),
+				   keel_desc_at(&ep->worker->regions.by_desc, msg->desc, 0),
 				   msg->addr, msg->tag, msg->ignore, msg->context, flags))
 		ret = post_recv(rdm, msg, flags);
-	keel_domain_unlock(ep->domain);
+	keel_worker_unlock(ep->worker);
 	return ret;
 }
 
@@ -81,7 +88,7 @@ static KEEL_FALLBACK ssize_t lock_and_trecv(struct fid_ep *fid, void *buf, size_
 	uint64_t flags = (rdm->ep.rx.flags & FI_COMPLETION) | FI_RECV | FI_TAGGED;
 	ssize_t ret = 0;
 
-	keel_domain_lock(rdm->ep.domain);
+	keel_worker_lock(rdm->ep.worker);
 	if (unlikely(!try_post_fast(rdm, buf, len, desc, source, tag, ignore, context, flags))) {
 		const struct iovec iov = { buf, len };
 
@@ -90,7 +97,7 @@ static KEEL_FALLBACK ssize_t lock_and_trecv(struct fid_ep *fid, void *buf, size_
 							 ignore, context, 0 },
 				flags);
 	}
-	keel_domain_unlock(rdm->ep.domain);
+	keel_worker_unlock(rdm->ep.worker);
 	return ret;
 }
 

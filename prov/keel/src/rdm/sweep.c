@@ -30,18 +30,17 @@ static bool is_parked(const struct keel_peer_entry *entry)
 
 static bool is_self(const struct keel_rdm *rdm, const struct keel_peer_entry *entry)
 {
-	return !keel_name_compare(&rdm->name, &entry->name);
+	return keel_rdm_is(rdm, &entry->name, entry->context);
 }
 
 /* The peer may rely on a live session's sequence numbers. The AV keeps one that was given up. */
 static bool can_be_freed(const struct keel_peer_entry *entry)
 {
-	const struct keel_source *source = &entry->source;
+	const struct keel_source *source = &entry->origin->source;
 	const struct keel_peer *peer = entry->peer;
 
-	return (!entry->session.peer_id || entry->session.gone_cause) &&
-	       source->addr == FI_ADDR_NOTAVAIL && !source->unexpected_bytes &&
-	       !keel_source_is_awaited(source) &&
+	return (!entry->session.peer_id || entry->session.gone_cause) && !entry->is_in_av &&
+	       !entry->dependents && !source->unexpected_bytes && !keel_source_is_awaited(source) &&
 	       (!peer || (keel_peer_is_idle(peer) && !keel_remote_has_work(&peer->remote)));
 }
 
@@ -57,7 +56,7 @@ static unsigned int sweeps_before_visit(const struct sweep *sweep,
 		return 0;
 	if (sweep->all_awaited || (entry->peer && keel_remote_has_work(&entry->peer->remote)))
 		return SWEEPS_BEFORE_VISIT;
-	return entry->source.addr == FI_ADDR_NOTAVAIL ? SWEEPS_BEFORE_RARE_VISIT : 0;
+	return entry->is_in_av ? 0 : SWEEPS_BEFORE_RARE_VISIT;
 }
 
 static bool is_due(const struct sweep *sweep, struct keel_peer_entry *entry)
@@ -85,7 +84,7 @@ static bool visit(struct sweep *sweep, struct keel_peer_entry *entry)
 	if (!peer)
 		return false;
 	keel_cm_want_connection(peer);
-	keel_parking_want(peer, parked && entry->source.addr == FI_ADDR_NOTAVAIL);
+	keel_parking_want(peer, parked && !entry->is_in_av);
 	return true;
 }
 
@@ -147,7 +146,7 @@ void keel_sweep(struct keel_timer *timer)
 	struct keel_rdm *rdm = keel_container_of(timer, struct keel_rdm, peers.sweep);
 	struct sweep sweep = {
 		.rdm = rdm,
-		.now = keel_reactor_now(&rdm->ep.domain->reactor),
+		.now = keel_reactor_now(&rdm->ep.worker->reactor),
 		.interval = keel_keepalive_interval(rdm->ep.domain),
 		.visits_left = VISITS_TO_PARKED / 2,
 	};

@@ -18,13 +18,13 @@ static KEEL_NOINLINE int prepare_local(struct keel_peer *peer, uint64_t flags,
 	int ret;
 
 	keel_cm_try_local(peer);
-	if (keel_peer_is_shm(peer))
+	if (keel_peer_is_shm(peer) && !(flags & KEEL_TRIGGERED))
 		keel_shm_receive_each_lap(&peer->remote.link.shm);
 	if (!peer->local.in_use)
 		return keel_submit_prepare(*remote, flags);
 	if (flags & FI_RMA) {
 		if (!peer->sibling)
-			keel_peer_get(peer->rdm, &peer->name, KEEL_ROLE_COMPANION);
+			keel_peer_get(peer->rdm, &peer->name, peer->context, KEEL_ROLE_COMPANION);
 		if (!peer->sibling)
 			return -FI_ENOMEM;
 		*remote = &peer->sibling->remote;
@@ -86,7 +86,7 @@ static KEEL_NOINLINE ssize_t send_and_unlock(struct keel_rdm *rdm, const struct 
 	struct keel_remote *remote;
 	ssize_t ret = prepare_remote(rdm, msg->addr, flags, &remote);
 
-	return keel_submit_finish(rdm->ep.domain, ret ? ret : keel_send_start(remote, msg, flags),
+	return keel_submit_finish(rdm->ep.worker, ret ? ret : keel_send_start(remote, msg, flags),
 				  flags);
 }
 
@@ -100,7 +100,7 @@ ssize_t keel_rdm_send_buffer(struct fid_ep *fid, const void *buf, size_t len, vo
 	struct keel_peer *peer;
 	ssize_t ret = 0;
 
-	keel_domain_lock(rdm->ep.domain);
+	keel_worker_lock(rdm->ep.worker);
 	peer = keel_peer_cached(rdm, dest);
 	if (peer && keel_eager_can_send_now(&peer->remote, buf, len, flags)) {
 		ret = keel_send_now(&peer->remote, buf, len, tag, data, context, flags);
@@ -110,7 +110,7 @@ ssize_t keel_rdm_send_buffer(struct fid_ep *fid, const void *buf, size_t len, vo
 			return send_and_unlock(rdm, &msg, flags);
 		ret = keel_rndv_send_start(&peer->remote, &msg, len, flags);
 	}
-	keel_domain_unlock(rdm->ep.domain);
+	keel_worker_unlock(rdm->ep.worker);
 	return ret;
 }
 
@@ -120,7 +120,7 @@ ssize_t keel_rdm_send(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint6
 		return keel_rdm_send_buffer(&ep->fid, msg->msg_iov->iov_base, msg->msg_iov->iov_len,
 					    msg->desc, msg->addr, msg->tag, msg->data, msg->context,
 					    flags);
-	keel_domain_lock(ep->domain);
+	keel_worker_lock(ep->worker);
 	return send_and_unlock(keel_rdm_of(ep), msg, flags);
 }
 
@@ -140,11 +140,11 @@ ssize_t keel_rdm_rma(struct keel_ep *ep, const struct fi_msg_rma *msg, uint64_t 
 	struct keel_remote *remote;
 	ssize_t ret;
 
-	keel_domain_lock(ep->domain);
+	keel_worker_lock(ep->worker);
 	ret = prepare_remote(keel_rdm_of(ep), msg->addr, flags, &remote);
 	if (!ret && !try_short_rma(remote, msg, flags))
 		ret = keel_rma_start(remote, msg, flags);
-	return keel_submit_finish(ep->domain, ret, flags);
+	return keel_submit_finish(ep->worker, ret, flags);
 }
 
 ssize_t keel_rdm_rma_buffer(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t dest,
@@ -154,10 +154,10 @@ ssize_t keel_rdm_rma_buffer(struct fid_ep *fid, void *buf, size_t len, void *des
 	struct keel_peer *peer;
 	bool is_posted;
 
-	keel_domain_lock(ep->domain);
+	keel_worker_lock(ep->worker);
 	peer = keel_peer_cached(keel_rdm_of(ep), dest);
 	is_posted = peer && keel_short_rma_try(&peer->remote, buf, len, addr, key, context, flags);
-	keel_domain_unlock(ep->domain);
+	keel_worker_unlock(ep->worker);
 	if (likely(is_posted))
 		return 0;
 	return keel_rma_vector(fid, &(struct iovec){ buf, len }, &(void *){ desc }, 1, dest, addr,
@@ -169,8 +169,22 @@ ssize_t keel_rdm_atomic(struct keel_ep *ep, const struct keel_atomic_call *call,
 	struct keel_remote *remote;
 	ssize_t ret;
 
-	keel_domain_lock(ep->domain);
+	keel_worker_lock(ep->worker);
 	ret = prepare_remote(keel_rdm_of(ep), call->peer, flags, &remote);
-	return keel_submit_finish(ep->domain, ret ? ret : keel_atomic_start(remote, call, flags),
+	return keel_submit_finish(ep->worker, ret ? ret : keel_atomic_start(remote, call, flags),
 				  flags);
+}
+
+ssize_t keel_rdm_start_transmit(struct keel_rdm *rdm, const struct keel_call *call)
+{
+	const uint64_t flags = call->flags;
+	struct keel_remote *remote;
+	int ret = prepare_any_remote(rdm, keel_call_peer(call), flags, &remote);
+
+	if (ret)
+		return ret;
+	if (flags & FI_ATOMIC)
+		return keel_atomic_start(remote, &call->atomic, flags);
+	return flags & FI_RMA ? keel_rma_start(remote, &call->rma, flags)
+			      : keel_send_start(remote, &call->msg, flags);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * What a link sees of a transport. A channel is one ordered connection to one peer, which carries
- * packets and RDMA fragments. It knows no tag and no session. Callers hold the domain's lock.
+ * packets and RDMA fragments. It knows no tag and no session. Callers hold the worker's lock.
  */
 #ifndef KEEL_TRANSPORT_TRANSPORT_H
 #define KEEL_TRANSPORT_TRANSPORT_H

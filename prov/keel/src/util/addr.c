@@ -150,6 +150,24 @@ bool keel_addr_is_wildcard(const union keel_addr *addr)
 	return keel_addr_same_host(addr, &any);
 }
 
+bool keel_addr_is_loopback(const union keel_addr *addr)
+{
+	if (addr->sa.sa_family == AF_INET)
+		return ntohl(addr->in.sin_addr.s_addr) >> 16 == INADDR_LOOPBACK >> 16;
+	return addr->sa.sa_family == AF_INET6 && IN6_IS_ADDR_LOOPBACK(&addr->in6.sin6_addr);
+}
+
+union keel_addr keel_addr_unless_loopback(const union keel_addr *addr, const union keel_addr *own)
+{
+	union keel_addr result = *addr;
+
+	if (keel_addr_is_loopback(addr)) {
+		result = *own;
+		keel_addr_set_port(&result, keel_addr_name(addr).port);
+	}
+	return result;
+}
+
 bool keel_addr_is_link_local(const union keel_addr *addr)
 {
 	return addr->sa.sa_family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&addr->in6.sin6_addr);

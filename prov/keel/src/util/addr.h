@@ -49,6 +49,12 @@ void keel_addr_set_port(union keel_addr *addr, uint16_t port);
 void keel_addr_from_gid(union keel_addr *addr, const void *gid, uint16_t pkey_be);
 
 bool keel_addr_is_wildcard(const union keel_addr *addr);
+/* 127.0.0.0/16, where `localhost` and a host's own name resolve, or ::1. */
+bool keel_addr_is_loopback(const union keel_addr *addr);
+
+/* `addr`; or for a loopback address, which no adapter has, its port on the host `own`. */
+union keel_addr keel_addr_unless_loopback(const union keel_addr *addr, const union keel_addr *own);
+
 bool keel_addr_is_link_local(const union keel_addr *addr);
 /* Whether the family and the first `bits` bits of the host agree. */
 bool keel_addr_same_prefix(const union keel_addr *a, const union keel_addr *b, unsigned int bits);

@@ -15,6 +15,8 @@
 
 /* The most segments in one operation, on the local and on the remote side. */
 #define KEEL_IOV_LIMIT 4
+/* On request, an endpoint that gives its segments straight to the adapter takes up to so many. */
+#define KEEL_MOST_SGES 64
 
 /* The bytes from `offset` to the end of their segment. Empty if the vector is not that long. */
 static inline struct iovec keel_iov_at(const struct iovec *iov, size_t count, size_t offset)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The direct path's view of the queues that libmlx5 has created. Once a queue is adopted, nothing
- * is posted to it, polled from it or armed through libibverbs. Callers hold the domain's lock.
+ * is posted to it, polled from it or armed through libibverbs. Callers hold the worker's lock.
  */
 #ifndef KEEL_NIC_MLX5_RINGS_H
 #define KEEL_NIC_MLX5_RINGS_H

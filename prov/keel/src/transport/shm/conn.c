@@ -28,12 +28,17 @@ union control {
 	char bytes[CMSG_SPACE(sizeof(struct greeting_fds))];
 };
 
-static socklen_t name_socket(struct sockaddr_un *name, const union keel_addr *addr)
+static socklen_t name_socket(struct sockaddr_un *name, const struct keel_shm_name *of)
 {
+	char context[8] = "";
+
+	if (of->context)
+		snprintf(context, sizeof(context), "/%u", of->context);
 	*name = (struct sockaddr_un){ .sun_family = AF_UNIX };
 	return offsetof(struct sockaddr_un, sun_path) + 1 +
-	       snprintf(name->sun_path + 1, sizeof(name->sun_path) - 1, "keel/%d/%d/%s",
-			KEEL_PROTOCOL_VERSION, addr->sa.sa_family, keel_addr_text(addr).text);
+	       snprintf(name->sun_path + 1, sizeof(name->sun_path) - 1, "keel/%d/%d/%s%s",
+			KEEL_PROTOCOL_VERSION, of->addr.sa.sa_family,
+			keel_addr_text(&of->addr).text, context);
 }
 
 static int open_socket(struct keel_private_fd *private)
@@ -42,10 +47,10 @@ static int open_socket(struct keel_private_fd *private)
 	return keel_private_fd_adopt(private, socket(AF_UNIX, SOCK_SEQPACKET | SOCKET_FLAGS, 0));
 }
 
-int keel_shm_conn_listen(struct keel_private_fd *listener, const union keel_addr *addr)
+int keel_shm_conn_listen(struct keel_private_fd *listener, const struct keel_shm_name *endpoint)
 {
 	struct sockaddr_un name;
-	socklen_t len = name_socket(&name, addr);
+	socklen_t len = name_socket(&name, endpoint);
 	int ret = open_socket(listener);
 
 	if (!ret && (bind(listener->fd, (struct sockaddr *)&name, len) ||
@@ -114,10 +119,10 @@ int keel_shm_conn_accept(struct keel_shm_conn **conn, struct keel_reactor *react
 }
 
 int keel_shm_conn_connect(struct keel_shm_conn **conn, struct keel_reactor *reactor,
-			  const union keel_addr *addr)
+			  const struct keel_shm_name *endpoint)
 {
 	struct sockaddr_un name;
-	socklen_t len = name_socket(&name, addr);
+	socklen_t len = name_socket(&name, endpoint);
 	int ret;
 
 	*conn = create(reactor);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * A connection between two local endpoints: an abstract socket, and the peer's memory, which comes
- * over it. It is to shared memory what an rdma_cm id is to a QP. Callers hold the domain's lock.
+ * over it. It is to shared memory what an rdma_cm id is to a QP. Callers hold the worker's lock.
  */
 #ifndef KEEL_TRANSPORT_SHM_CONN_H
 #define KEEL_TRANSPORT_SHM_CONN_H
@@ -11,6 +11,12 @@
 #include "transport/shm/layout.h"
 #include "util/addr.h"
 #include "util/private_fd.h"
+
+/* What a socket is named after. */
+struct keel_shm_name {
+	union keel_addr addr;
+	uint8_t context; /* of a scalable endpoint */
+};
 
 #define KEEL_SHM_SEGMENT_SIZE (KEEL_SHM_POOL_SIZE + sizeof(struct keel_shm_doorbell))
 
@@ -39,11 +45,11 @@ struct keel_shm_conn {
  * These return 0 or a negative errno. -FI_EACCES says that the other end is another user's, and
  * -FI_EMFILE that the descriptors which are left are the application's.
  */
-int keel_shm_conn_listen(struct keel_private_fd *listener, const union keel_addr *addr);
+int keel_shm_conn_listen(struct keel_private_fd *listener, const struct keel_shm_name *endpoint);
 int keel_shm_conn_accept(struct keel_shm_conn **conn, struct keel_reactor *reactor, int listener);
 /* -FI_ECONNREFUSED if no endpoint of this network namespace listens there. */
 int keel_shm_conn_connect(struct keel_shm_conn **conn, struct keel_reactor *reactor,
-			  const union keel_addr *addr);
+			  const struct keel_shm_name *endpoint);
 
 /* -FI_EBUSY if the user has too many descriptors in transit. A peer that has gone is no error. */
 int keel_shm_conn_send_greeting(struct keel_shm_conn *conn,

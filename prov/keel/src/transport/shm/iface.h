@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * A domain's shared memory, and polling it. A poll reads the rings of a few busy peers, and one
- * word of the doorbell for all the others. Callers hold the domain's lock.
+ * word of the doorbell for all the others. Callers hold the worker's lock.
  */
 #ifndef KEEL_TRANSPORT_SHM_IFACE_H
 #define KEEL_TRANSPORT_SHM_IFACE_H

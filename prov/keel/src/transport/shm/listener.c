@@ -27,7 +27,7 @@ static void handle_connection(struct keel_watch *watch);
 
 static int start_listening(struct keel_shm_listener *listener)
 {
-	int ret = keel_shm_conn_listen(&listener->socket, &listener->addr);
+	int ret = keel_shm_conn_listen(&listener->socket, &listener->name);
 
 	if (!ret)
 		ret = keel_reactor_watch(listener->reactor, &listener->watch, listener->socket.fd,
@@ -70,11 +70,12 @@ static void handle_connection(struct keel_watch *watch)
 }
 
 int keel_shm_listener_open(struct keel_shm_listener *listener, struct keel_reactor *reactor,
-			   const union keel_addr *addr, const struct keel_shm_listener_ops *ops)
+			   const struct keel_shm_name *name,
+			   const struct keel_shm_listener_ops *ops)
 {
 	int ret;
 
-	*listener = (struct keel_shm_listener){ .reactor = reactor, .addr = *addr };
+	*listener = (struct keel_shm_listener){ .reactor = reactor, .name = *name };
 	keel_list_init(&listener->silent);
 	ret = start_listening(listener);
 	if (!ret)

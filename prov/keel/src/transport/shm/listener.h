@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * An endpoint's abstract socket, and the requests that come to it. Callers hold the domain's lock.
+ * An endpoint's abstract socket, and the requests that come to it. Callers hold the worker's lock.
  */
 #ifndef KEEL_TRANSPORT_SHM_LISTENER_H
 #define KEEL_TRANSPORT_SHM_LISTENER_H
@@ -19,7 +19,7 @@ struct keel_shm_listener_ops {
 struct keel_shm_listener {
 	const struct keel_shm_listener_ops *ops; /* NULL unless it is open */
 	struct keel_reactor *reactor;
-	union keel_addr addr;
+	struct keel_shm_name name;
 	struct keel_private_fd socket;
 	struct keel_watch watch;
 	struct keel_list silent; /* connections whose greeting has yet to come */
@@ -27,7 +27,8 @@ struct keel_shm_listener {
 
 /* Returns 0 or a negative errno. */
 int keel_shm_listener_open(struct keel_shm_listener *listener, struct keel_reactor *reactor,
-			   const union keel_addr *addr, const struct keel_shm_listener_ops *ops);
+			   const struct keel_shm_name *name,
+			   const struct keel_shm_listener_ops *ops);
 /* Does nothing if it is zeroed or closed. */
 void keel_shm_listener_close(struct keel_shm_listener *listener);
 

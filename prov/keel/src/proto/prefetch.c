@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "proto/prefetch.h"
+
+void keel_prefetch_deliver(struct keel_prefetch *prefetch, const struct keel_slot *slot,
+			   const struct keel_envelope *envelope)
+{
+	struct keel_engine *engine = envelope->source->engine;
+	size_t len = prefetch->cause ? 0 : keel_min(envelope->len, slot->capacity);
+
+	if (!prefetch->is_done) {
+		prefetch->is_matched = true;
+		prefetch->slot = *slot;
+		prefetch->envelope = *envelope;
+		return;
+	}
+	keel_deferred_scatter(engine->ep, slot->iov, slot->iov_count, 0, prefetch->bytes, len,
+			      FI_RECV);
+	keel_engine_count_copy(engine, len);
+	keel_slot_finish(slot, envelope, prefetch->cause);
+}
+
+static void finish(struct keel_rndv_sink *sink, int cause)
+{
+	struct keel_prefetch *prefetch = keel_container_of(sink, struct keel_prefetch, sink);
+
+	prefetch->is_done = true;
+	prefetch->cause = cause;
+	if (prefetch->is_matched)
+		keel_prefetch_deliver(prefetch, &prefetch->slot, &prefetch->envelope);
+	if (prefetch->is_released)
+		free(prefetch);
+}
+
+void keel_prefetch_start(struct keel_rts *rts)
+{
+	struct keel_prefetch *prefetch = malloc(sizeof(*prefetch) + rts->body.position);
+
+	if (!prefetch)
+		return;
+	*prefetch = (struct keel_prefetch){ .sink = { prefetch->bytes, finish } };
+	rts->prefetch = prefetch;
+	if (!keel_rndv_recv_into(rts, &prefetch->sink)) {
+		rts->prefetch = NULL;
+		free(prefetch);
+	}
+}
