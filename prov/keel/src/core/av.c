@@ -69,7 +69,7 @@ static int begin_insertion(struct insertion *call, struct fid_av *fid, fi_addr_t
 			   uint64_t flags, void *context)
 {
 	*call = (struct insertion){ av_of(fid), handles, flags & FI_SYNC_ERR ? context : NULL,
-				    flags & FI_AV_USER_ID, 0 };
+				    .has_user_ids = flags & FI_AV_USER_ID };
 	if ((flags & ~(FI_MORE | FI_SYNC_ERR | FI_AV_USER_ID)) ||
 	    (call->has_user_ids && call->av->has_user_ids))
 		return -FI_EBADFLAGS;

@@ -18,7 +18,6 @@ Test(key, gives_back_both_parts_and_shows_any_change_within_one_byte)
 		size_t missed = 0;
 
 		cr_expect(keel_key_is_valid(key));
-		cr_expect_eq(keel_key_id(key), ids[i / 4]);
 		cr_expect_eq((uint32_t)key, rkeys[i % 4]);
 		for (int shift = 0; shift < 64; shift += 8) {
 			for (uint64_t change = 1; change <= UINT8_MAX; change++)

@@ -61,11 +61,11 @@ Test(hello, the_flags_about_spare_paths_are_the_next_two)
 
 	hello.from_spare_rail = true;
 	cr_expect_eq(keel_hello_encode(&hello).bytes[25], 0x05);
-	hello.params.on_spare_adapter = true;
+	hello.params.translates_keys = true;
 	data = keel_hello_encode(&hello);
 	cr_expect_eq(data.bytes[25], 0x0d);
 	cr_assert(keel_hello_decode(&read, &data));
-	cr_expect(read.from_spare_rail && read.params.on_spare_adapter);
+	cr_expect(read.from_spare_rail && read.params.translates_keys);
 }
 
 Test(hello, leave_to_repeat_writes_is_the_fifth_flag)
