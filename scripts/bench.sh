@@ -67,13 +67,12 @@ keep_own_hwloc() {
 build_mpi_counts() {
 	[[ $place == connectx && $KEEL_BENCH_LIBRARIES == conda && mpi-calls =~ $KEEL_BENCH_PATTERN ]] || return 0
 	need_openmpi5
-	[[ $KEEL_OPENMPI5 ]] || return 0
+	if [[ $KEEL_NO_OPENMPI5 ]]; then
+		say "leaving out the counts under Open MPI 5: $KEEL_NO_OPENMPI5"
+		KEEL_OPENMPI5=''
+		return
+	fi
 	build_mpi_program openmpi5 "$KEEL_BUILD/openmpi5/mpi_counts" -D_GNU_SOURCE "$BENCH"/{mpi_counts,hold}.c
-}
-
-# shellcheck disable=SC2317 # build_mpi_program calls it by name
-openmpi5_cc() { # COMPILER_ARGUMENT...
-	OMPI_CC=${CC:-gcc} "$KEEL_OPENMPI5/bin/mpicc" "$@"
 }
 
 build_benchmarks() {

@@ -7,16 +7,16 @@
 . "$KEEL_SOURCE/scripts/lib/target.sh"
 . "$KEEL_SOURCE/fabtests/upstream/plan.sh"
 
-readonly SIMULATOR_ADDRESS=127.42.1.1 GUEST_ADDRESS=192.0.2.1
+readonly SIMULATOR_ADDRESS=127.42.1.1 CONNECTX_ADDRESS=127.43.0.1 GUEST_ADDRESS=192.0.2.1
 
 parse_options() {
 	local operands=()
 
 	sets=quick profile='' limit=300 iterations='' logs=$KEEL_BUILD/fabtests-logs
-	soft_roce='' no_excludes='' list_only=''
+	place=simulator no_excludes='' list_only=''
 	while (($#)); do
 		case $1 in
-		--soft-roce) soft_roce=yes ;;
+		--soft-roce | --soft-iwarp | --connectx) place=${1#--} ;;
 		--no-excludes) no_excludes=yes ;;
 		--list) list_only=yes ;;
 		--sets | --profile | --limit | --iterations | --logs)
@@ -32,7 +32,7 @@ parse_options() {
 		shift
 	done
 	((${#operands[@]} == 1 || ${#operands[@]} == 2)) || die "usage: ./dev fabtests [OPTION]... DIR [PATTERN]"
-	[[ ! $soft_roce || ! $profile ]] || die "--profile is the simulator's, and does not go with --soft-roce"
+	[[ $place == simulator || ! $profile ]] || die "--profile is the simulator's, and does not go with --$place"
 	pattern=${operands[1]:-}
 	check_pattern "$pattern"
 	programs=$(realpath -m "${operands[0]}")
@@ -62,18 +62,22 @@ choose_cases() {
 }
 
 # The programs' ports are fixed, so each case gets a network of its own where that is allowed.
-run_on_simulator() { # SECONDS
+run_on_host() { # SECONDS ADDRESS LAUNCHER...
 	local apart=(unshare -Urn sh -c 'ip link set lo up && exec "$@"' sh)
 
 	if ! "${apart[@]}" true 2>/dev/null; then
-		say "cannot make a network namespace, so no other run may use $SIMULATOR_ADDRESS meanwhile"
+		say "cannot make a network namespace, so no other run may use $2 meanwhile"
 		apart=()
 	fi
-	KEEL_TARGET=simulator run_at host "$1" "$logs" bash "$UPSTREAM/run.sh" "$programs" "$SIMULATOR_ADDRESS" \
-		"$limit" "${apart[@]}" "$KEEL_SIM" --profile "${profile:-mlx5}" --
+	KEEL_TARGET=simulator run_at host "$1" "$logs" bash "$UPSTREAM/run.sh" "$programs" "$2" \
+		"$limit" "${apart[@]}" "${@:3}" --
 }
 
-run_in_guest() { # SECONDS
+run_in_guest() { # SECONDS DEVICE
+	# shellcheck disable=SC2034 # run_at reads it
+	local lab_options=(--device "$2")
+
+	need_lab
 	KEEL_TARGET=lab run_at guest "$1" "$logs" bash "$UPSTREAM/run.sh" "$programs" "$GUEST_ADDRESS" "$limit"
 }
 
@@ -113,13 +117,13 @@ printf '%s\n' "${cases[@]}" >"$logs/plan"
 # A server that never listens uses up its limit before its client starts on another.
 total_limit=$((${#cases[@]} * (2 * limit + 20) + 120)) status=0
 trap 'exit 130' INT
-if [[ $soft_roce ]]; then
-	need_lab
-	run_in_guest "$total_limit" || status=$?
-else
-	build_simulator
-	run_on_simulator "$total_limit" || status=$?
-fi
+[[ $place == soft-* ]] || build_simulator
+case $place in
+soft-roce) run_in_guest "$total_limit" rxe ;;
+soft-iwarp) run_in_guest "$total_limit" siw ;;
+connectx) run_on_host "$total_limit" "$CONNECTX_ADDRESS" "$KEEL_CONNECTX" ;;
+simulator) run_on_host "$total_limit" "$SIMULATOR_ADDRESS" "$KEEL_SIM" --profile "${profile:-mlx5}" ;;
+esac || status=$?
 say "finished in $((SECONDS / 60)) min $((SECONDS % 60)) s; the logs are in $logs"
 summarize
 ((status == 0)) || die "the run itself ended with status $status"

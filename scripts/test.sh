@@ -29,6 +29,7 @@ readonly SUITES='
 	connectx       host    -    1  600
 	counts         host    -    1  900
 	sim-profiles   host    -    1  600
+	sim-drop-in    host    -    1  600
 	sim-load       host    -    1  600
 	sim-faults     host    -    1  600
 	sim-foreign    host    -    1  300
@@ -159,6 +160,7 @@ drop_settings
 export FI_KEEL_SHM=no
 need_packages build run test count
 need_conda
+need_openmpi5
 build_everything
 select_provider
 

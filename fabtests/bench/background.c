@@ -11,7 +11,7 @@
 enum {
 	SWEEP_US = 1200000,
 	POLL_US = 20000,
-	LARGE_LEN = 64 * KIB,
+	LARGE_LEN = 132 * KIB,
 	LATE_TAG = 1
 };
 

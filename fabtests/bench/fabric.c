@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The two stacks over libfabric: tagged FI_EP_RDM, and FI_EP_MSG. */
+/* The stacks over libfabric: tagged FI_EP_RDM, the same on scalable endpoints, and FI_EP_MSG. */
 #include "fabric.h"
 
 #include <inttypes.h>
@@ -12,6 +12,7 @@
 enum {
 	CQ_SIZE = 1024,
 	POLL_BATCH = 16,
+	CONTEXT_BITS = 4,
 	RANK = 1 /* MPI libraries send theirs as CQ data */
 };
 
@@ -201,6 +202,69 @@ static void rdm_close(struct port *port)
 {
 	FABRIC(fi_close(&fabric_port_of(port)->ep->fid));
 }
+
+/* Ports take turns between two scalable endpoints. A name ends with its context's index. */
+static struct port *contexts_open(void *memory, size_t size, struct name *name)
+{
+	static struct {
+		struct host host;
+		struct fid_ep *ep;
+		struct fid_av *av;
+	} sides[2];
+	static int opened;
+	__typeof__(*sides) *side = &sides[opened % 2];
+	int index = opened++ / 2;
+	struct fabric_port *port;
+
+	if (!index) {
+		options.thread_safe = true;
+		options.more_caps |= FI_NAMED_RX_CTX;
+		side->host = fabric_open_host(fabric_getinfo(FI_EP_RDM));
+		side->host.info->ep_attr->tx_ctx_cnt = 1 << CONTEXT_BITS;
+		side->host.info->ep_attr->rx_ctx_cnt = 1 << CONTEXT_BITS;
+		FABRIC(fi_av_open(side->host.domain,
+				  &(struct fi_av_attr){ FI_AV_TABLE, .rx_ctx_bits = CONTEXT_BITS },
+				  &side->av, NULL));
+		FABRIC(fi_scalable_ep(side->host.domain, side->host.info, &side->ep, NULL));
+		FABRIC(fi_scalable_ep_bind(side->ep, &side->av->fid, 0));
+	}
+	port = create_port(&side->host);
+	port->av = side->av;
+	FABRIC(fi_tx_context(side->ep, index, NULL, &port->ep, NULL));
+	FABRIC(fi_rx_context(side->ep, index, NULL, &port->rx_context, NULL));
+	FABRIC(fi_ep_bind(port->ep, &port->cq->fid, FI_TRANSMIT));
+	FABRIC(fi_ep_bind(port->rx_context, &port->cq->fid, FI_RECV));
+	FABRIC(fi_enable(port->ep));
+	FABRIC(fi_enable(port->rx_context));
+	FABRIC(fi_getname(&side->ep->fid, name, &(size_t){ sizeof(*name) }));
+	name->bytes[sizeof(*name) - 1] = (char)index;
+	return &port->port;
+}
+
+static void contexts_meet(struct port *base, const struct name *peer, bool calls)
+{
+	struct fabric_port *port = fabric_port_of(base);
+
+	rdm_meet(base, peer, calls);
+	port->peer = fi_rx_addr(port->peer, peer->bytes[sizeof(*peer) - 1], CONTEXT_BITS);
+}
+
+static void contexts_post_recv(struct port *base, void *buf, size_t len, uint64_t tag)
+{
+	struct fabric_port *port = fabric_port_of(base);
+
+	FABRIC(fi_trecv(port->rx_context, buf, len, NULL, FI_ADDR_UNSPEC, tag, 0,
+			fabric_context(port)));
+}
+
+const struct stack contexts_stack = {
+	.name = "contexts",
+	.open = contexts_open,
+	.meet = contexts_meet,
+	.post_recv = contexts_post_recv,
+	.send = rdm_send,
+	.poll = rdm_poll,
+};
 
 static void mpi_post_recv(struct port *base, void *buf, size_t len, uint64_t tag, uint64_t ignore)
 {

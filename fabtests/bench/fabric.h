@@ -33,6 +33,8 @@ struct fabric_port {
 	fi_addr_t peer;
 	uint64_t remote_key;
 
+	struct fid_ep *rx_context; /* `ep` is then the transmit context */
+
 	/* For FI_EP_MSG. */
 	struct fid_eq *eq;
 	bool connected;

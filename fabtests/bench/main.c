@@ -52,15 +52,15 @@ static const struct measure {
  * in. */
 #pragma weak ucx_stack
 
-static const struct stack *const stacks[] = { &rdm_stack, &msg_stack, &verbs_stack, &ucx_stack,
-					      &bare_stack };
+static const struct stack *const stacks[] = { &rdm_stack,   &contexts_stack, &msg_stack,
+					      &verbs_stack, &ucx_stack,	     &bare_stack };
 
 static void print_usage(void)
 {
 	puts("usage: keel_bench [OPTION]... --address ADDRESS MEASURE\n\n"
 	     "  --address ADDRESS  this host's IP address on the adapter\n"
-	     "  --stack NAME       libfabric's rdm (the default) or msg; raw; ucx, in "
-	     "keel_bench_ucx;\n"
+	     "  --stack NAME       libfabric's rdm (the default), contexts or msg; raw;\n"
+	     "                     ucx, in keel_bench_ucx;\n"
 	     "                     bare, a ring in shared memory\n"
 	     "  --provider NAME    libfabric's provider (keel), or UCX's transport\n"
 	     "  --sizes N,...      message sizes in bytes (powers of 4, up to 4 MiB)\n"

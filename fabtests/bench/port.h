@@ -59,7 +59,7 @@ struct stack {
 	const struct mpi_calls *mpi; /* NULL for a stack without tags */
 };
 
-extern const struct stack rdm_stack, msg_stack, verbs_stack, ucx_stack, bare_stack;
+extern const struct stack rdm_stack, contexts_stack, msg_stack, verbs_stack, ucx_stack, bare_stack;
 
 struct port *port_open(size_t size, struct name *name);
 bool port_is_ready(struct port *port);

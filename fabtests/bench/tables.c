@@ -39,7 +39,7 @@ static void gather_duplicates(struct scene *scene)
 
 static void replace_duplicate(struct scene *scene, size_t number)
 {
-	remove_address(scene, number ? scene->talker_addr + number : scene->other_addr);
+	remove_address(scene, scene->other_addr);
 	insert_other(scene);
 }
 

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Whether threads with domains of their own write to the same cache lines. Each in turn forks an
- * idle child and passes messages. The pages that it then no longer shares with the child are those
- * that it wrote, and the child's copy shows which of their lines changed. A lock changes none for
- * long, so a library's static data is judged by whole pages. Shared mappings, such as a device's
- * doorbells and the simulator's world, are not seen.
+ * Whether threads with domains or contexts of their own write to the same cache lines. Each in turn
+ * forks an idle child and passes messages. The pages that it then no longer shares with the child
+ * are those that it wrote, and the child's copy shows which of their lines changed. A lock changes
+ * none for long, so a library's static data is judged by whole pages, as is a page with no other
+ * change. Shared mappings, such as a device's doorbells and the simulator's world, are not seen.
  */
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -130,6 +130,8 @@ static uint64_t written_lines(size_t index, pid_t child)
 		if (memcmp(books->old_page + i * line, (char *)page.iov_base + i * line, line) != 0)
 			lines |= 1ULL << i;
 	}
+	if (!lines)
+		lines = UINT64_MAX;
 	/* The first line stands for a static page. */
 	return dladdr(page.iov_base, &(Dl_info){ 0 }) ? 1 : lines;
 }

@@ -17,6 +17,8 @@
 #define TINY_LEN ((size_t)16)
 #define EAGER_LEN (2 * KIB)
 #define RENDEZVOUS_LEN (40 * KIB)
+/* Above 128 KiB a send waits for its receive. */
+#define UNBUFFERED_LEN (132 * KIB)
 
 #define MAX_PIECES 64
 

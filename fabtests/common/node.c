@@ -37,13 +37,21 @@ struct fi_info *hints_for(const struct config *config)
 	} else {
 		hints->caps |= FI_TAGGED;
 		hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
-		hints->domain_attr->mr_mode = config->caps & FI_RMA ? MR_MODE_VERBS : 0;
+		hints->domain_attr->mr_mode =
+			(config->caps & FI_RMA) && !config->chosen_keys ? MR_MODE_VERBS : 0;
 	}
 	hints->domain_attr->threading = config->threading ? config->threading : FI_THREAD_DOMAIN;
 	if (config->auto_progress)
 		hints->domain_attr->data_progress = FI_PROGRESS_AUTO;
 	if (config->shared_rx)
 		hints->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
+	if (config->shared_tx)
+		hints->ep_attr->tx_ctx_cnt = FI_SHARED_CONTEXT;
+	if (config->contexts) {
+		hints->caps |= FI_NAMED_RX_CTX;
+		hints->ep_attr->tx_ctx_cnt = config->contexts;
+		hints->ep_attr->rx_ctx_cnt = config->contexts;
+	}
 	if (!is_connected_type(config->type))
 		hints->domain_attr->av_type = config->av_type ? config->av_type : FI_AV_TABLE;
 	if (config->type != FI_EP_DGRAM) {
@@ -128,7 +136,7 @@ static void bind_cqs(struct node *node, const struct config *config)
 		node->rx_cq = config->one_cq ? node->tx_cq : cq_open(node, config);
 	}
 	must(fi_ep_bind(node->ep, &node->tx_cq->fid, FI_TRANSMIT | flags));
-	must(fi_ep_bind(node->ep, &node->rx_cq->fid, FI_RECV | flags));
+	must(fi_ep_bind(node->rx_ep, &node->rx_cq->fid, FI_RECV | flags));
 }
 
 struct fid_cntr *counter_open(struct node *node)
@@ -145,7 +153,8 @@ static struct fid_cntr *bind_counter(struct node *node, uint64_t event)
 {
 	struct fid_cntr *counter = counter_open(node);
 
-	must(fi_ep_bind(node->ep, &counter->fid, event));
+	must(fi_ep_bind(event & (FI_SEND | FI_WRITE | FI_READ) ? node->ep : node->rx_ep,
+			&counter->fid, event));
 	return counter;
 }
 
@@ -160,13 +169,14 @@ static void bind_counters(struct node *node)
 static void bind_av(struct node *node)
 {
 	enum fi_av_type type = node->info->domain_attr->av_type;
-	struct fi_av_attr attr = { .type = type ? type : FI_AV_TABLE };
+	struct fi_av_attr attr = { .type = type ? type : FI_AV_TABLE,
+				   .rx_ctx_bits = node->scalable ? CONTEXT_BITS : 0 };
 
 	if (!node->av) {
 		must(fi_av_open(node->domain, &attr, &node->av, NULL));
 		own(&node->av->fid);
 	}
-	must(fi_ep_bind(node->ep, &node->av->fid, 0));
+	must(fi_ep_bind(node->scalable ? node->scalable : node->ep, &node->av->fid, 0));
 }
 
 static void open_domain(struct node *node, const struct config *config)
@@ -178,6 +188,10 @@ static void open_domain(struct node *node, const struct config *config)
 		must(fi_srx_context(node->domain, node->info->rx_attr, &node->shared_rx, NULL));
 		own(&node->shared_rx->fid);
 	}
+	if (config->shared_tx) {
+		must(fi_stx_context(node->domain, node->info->tx_attr, &node->shared_tx, NULL));
+		own(&node->shared_tx->fid);
+	}
 }
 
 static void join_domain(struct node *node, const struct config *config)
@@ -185,11 +199,65 @@ static void join_domain(struct node *node, const struct config *config)
 	node->fabric = config->beside->fabric;
 	node->domain = config->beside->domain;
 	node->shared_rx = config->beside->shared_rx;
+	node->shared_tx = config->beside->shared_tx;
 	if (config->shared_queues) {
 		node->tx_cq = config->beside->tx_cq;
 		node->rx_cq = config->beside->rx_cq;
 		node->av = config->beside->av;
 	}
+}
+
+static void open_contexts(struct node *node, int index)
+{
+	must(fi_tx_context(node->scalable, index, NULL, &node->ep, NULL));
+	own(&node->ep->fid);
+	must(fi_rx_context(node->scalable, index, NULL, &node->rx_ep, NULL));
+	own(&node->rx_ep->fid);
+}
+
+static void open_endpoint(struct node *node, const struct config *config)
+{
+	if (config->contexts) {
+		must(fi_scalable_ep(node->domain, node->info, &node->scalable, NULL));
+		own(&node->scalable->fid);
+		open_contexts(node, 0);
+		return;
+	}
+	must(fi_endpoint(node->domain, node->info, &node->ep, NULL));
+	own(&node->ep->fid);
+	node->rx_ep = node->ep;
+}
+
+static void bind_and_enable(struct node *node, const struct config *config)
+{
+	bind_cqs(node, config);
+	if (config->counters)
+		bind_counters(node);
+	if (config->caps & FI_RMA_EVENT) {
+		node->remote_writes = bind_counter(node, FI_REMOTE_WRITE);
+		node->remote_reads = bind_counter(node, FI_REMOTE_READ);
+	}
+	must(fi_enable(node->ep));
+	if (node->scalable)
+		must(fi_enable(node->rx_ep));
+}
+
+struct node *node_open_context(struct node *first, int index)
+{
+	struct node *node = scratch(sizeof(*node));
+
+	*node = (struct node){ first->info,
+			       first->fabric,
+			       first->domain,
+			       first->eq,
+			       first->av,
+			       .scalable = first->scalable,
+			       .peer = FI_ADDR_UNSPEC };
+	open_contexts(node, index);
+	bind_and_enable(node, &(struct config){ .type = FI_EP_RDM,
+						.caps = first->info->caps,
+						.counters = first->counter[0] });
+	return node;
 }
 
 struct node *node_open(const struct config *config)
@@ -202,8 +270,7 @@ struct node *node_open(const struct config *config)
 		join_domain(node, config);
 	else
 		open_domain(node, config);
-	must(fi_endpoint(node->domain, node->info, &node->ep, NULL));
-	own(&node->ep->fid);
+	open_endpoint(node, config);
 
 	if (config->type != FI_EP_RDM || config->events) {
 		node->eq = eq_open(node->fabric, FI_WAIT_UNSPEC);
@@ -214,19 +281,14 @@ struct node *node_open(const struct config *config)
 				&(uint64_t){ config->events }));
 	if (node->shared_rx)
 		must(fi_ep_bind(node->ep, &node->shared_rx->fid, 0));
+	if (node->shared_tx)
+		must(fi_ep_bind(node->ep, &node->shared_tx->fid, 0));
 	if (!is_connected_type(config->type))
 		bind_av(node);
 	if (config->checksums)
 		must(fi_setopt(&node->ep->fid, FI_OPT_ENDPOINT, FI_KEEL_OPT_IP_CSUM,
 			       &config->checksums, sizeof(config->checksums)));
-	bind_cqs(node, config);
-	if (config->counters)
-		bind_counters(node);
-	if (config->caps & FI_RMA_EVENT) {
-		node->remote_writes = bind_counter(node, FI_REMOTE_WRITE);
-		node->remote_reads = bind_counter(node, FI_REMOTE_READ);
-	}
-	must(fi_enable(node->ep));
+	bind_and_enable(node, config);
 	return node;
 }
 

@@ -13,6 +13,7 @@
 #define API_VERSION FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION)
 #define MR_MODE_VERBS (FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY)
 
+#define CONTEXT_BITS 8
 /* In place of a type: a MSG endpoint that is asked for tags, and so speaks RDM's protocol. */
 #define EP_FRAMED ((enum fi_ep_type)100)
 
@@ -36,6 +37,9 @@ struct config {
 	bool checksums;		 /* DGRAM only: sets FI_KEEL_OPT_IP_CSUM */
 	bool auto_progress;
 	bool shared_rx;
+	bool shared_tx;
+	bool chosen_keys; /* RDM only: an mr_mode of 0 */
+	size_t contexts;  /* RDM only: the node is context 0 of a scalable endpoint with so many */
 	struct node *beside; /* share its domain, and its receive context */
 	bool shared_queues;  /* and its CQs and AV too */
 };
@@ -58,7 +62,10 @@ struct node {
 	struct fid_cq *rx_cq;
 	struct fid_cntr *counter[COUNTERS];
 	struct fid_cntr *remote_writes, *remote_reads; /* with FI_RMA_EVENT */
-	struct fid_ep *ep;
+	struct fid_ep *ep;			       /* or a transmit context */
+	struct fid_ep *rx_ep; /* the same endpoint, or the receive context */
+	struct fid_ep *scalable;
+	struct fid_stx *shared_tx;
 	struct fid_ep *shared_rx;
 	fi_addr_t peer; /* where operations go unless they name another peer */
 };
@@ -91,6 +98,8 @@ struct fid_cntr *counter_open(struct node *node);
 /* The endpoint is enabled, and has no peer yet. */
 struct node *node_open(const struct config *config);
 
+/* A further pair of contexts of the node's scalable endpoint, with CQs of its own. */
+struct node *node_open_context(struct node *first, int index);
 /* An RDM node that has this name, as a process that has restarted would. */
 struct node *node_open_at(struct name name);
 

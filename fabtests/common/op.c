@@ -142,6 +142,8 @@ ssize_t op_recv(struct node *node, const struct op *op)
 	struct args a;
 
 	gather(&a, node, op, FI_ADDR_UNSPEC);
+	if (node->scalable)
+		a.ep = node->rx_ep;
 	return op->tag || op->ignore ? recv_tagged(&a, op) : recv_untagged(&a, op);
 }
 

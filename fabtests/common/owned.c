@@ -46,6 +46,10 @@ static enum pile pile_of(const struct fid *fid)
 {
 	switch (fid->fclass) {
 	case FI_CLASS_EP:
+	case FI_CLASS_SEP:
+	case FI_CLASS_TX_CTX:
+	case FI_CLASS_RX_CTX:
+	case FI_CLASS_STX_CTX:
 	case FI_CLASS_SRX_CTX:
 		return ENDPOINTS;
 	case FI_CLASS_MR:

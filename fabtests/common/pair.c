@@ -131,6 +131,15 @@ struct pair pair_introduce(struct node *a, struct node *b)
 	return (struct pair){ a, b };
 }
 
+struct pair pair_of_contexts(struct pair first, int a, int b)
+{
+	struct pair pair = { node_open_context(first.a, a), node_open_context(first.b, b) };
+
+	pair.a->peer = fi_rx_addr(first.a->peer, b, CONTEXT_BITS);
+	pair.b->peer = fi_rx_addr(first.b->peer, a, CONTEXT_BITS);
+	return pair;
+}
+
 struct pair pair_open(const struct config *config)
 {
 	struct pair pair;

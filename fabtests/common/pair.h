@@ -36,6 +36,10 @@ struct pair pair_open(const struct config *config);
 /* Makes each of two connectionless nodes the other's peer. */
 struct pair pair_introduce(struct node *a, struct node *b);
 
+/* Context `a` of the pair's first scalable endpoint, and `b` of its second, as each other's peers.
+ */
+struct pair pair_of_contexts(struct pair first, int a, int b);
+
 /* The passive endpoint does not listen yet. */
 struct listener *listener_create(const struct config *config);
 struct listener *listener_open(const struct config *config);

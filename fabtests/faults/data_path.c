@@ -138,10 +138,10 @@ TEST_MSG_AND_RDM(closing, every_qp_and_region_is_given_back)
 				     .count = 40, .both_ways = true));
 
 	/* Operations that are outstanding at the close have registrations to release too. */
-	start_recv(pair.a, .buf = new_buffer(pair.a, .len = RENDEZVOUS_LEN));
+	start_recv(pair.a, .buf = new_buffer(pair.a, .len = UNBUFFERED_LEN));
 	if (!sends_wait_for_receives(pair.a))
-		start_recv(pair.b, .buf = new_buffer(pair.b, .len = RENDEZVOUS_LEN));
-	start_send(pair.a, .buf = new_buffer(pair.a, .len = RENDEZVOUS_LEN));
+		start_recv(pair.b, .buf = new_buffer(pair.b, .len = UNBUFFERED_LEN));
+	start_send(pair.a, .buf = new_buffer(pair.a, .len = UNBUFFERED_LEN));
 	require_quiet(pair.a->rx_cq);
 	require(verbs_counts().qps_live >= 2 && verbs_counts().mrs_live > 0);
 

@@ -41,7 +41,7 @@ TEST(rdm_memory, unmatched_messages_do_not_use_up_what_a_matched_one_needs)
 
 	limit_locked_memory(8 * MIB);
 	pair = open_pair(.type = FI_EP_RDM);
-	out = new_buffer(pair.a, .len = RENDEZVOUS_LEN, .seed = 1);
+	out = new_buffer(pair.a, .len = UNBUFFERED_LEN, .seed = 1);
 	in = new_buffer(pair.b, .len = out.len);
 	for (size_t n = 0; n < unmatched; n++)
 		start_send(pair.a, .buf = out, .tag = 1);
@@ -156,7 +156,7 @@ TEST(rdm_memory, a_registration_that_the_adapter_fails_does_not_fail_the_message
 TEST(rdm_memory, an_unusable_buffer_fails_its_own_operation_and_no_other)
 {
 	struct pair pair = open_warm_pair(.type = FI_EP_RDM);
-	struct buffer good = new_buffer(pair.a, .len = RENDEZVOUS_LEN, .seed = 1);
+	struct buffer good = new_buffer(pair.a, .len = UNBUFFERED_LEN, .seed = 1);
 	struct buffer bad = { .len = good.len };
 
 	/* Before 6.2, Linux would pin a private mapping in spite of its protection. */
@@ -168,5 +168,11 @@ TEST(rdm_memory, an_unusable_buffer_fails_its_own_operation_and_no_other)
 	start_recv(pair.b, .buf = bad, .tag = 1);
 	await_error(pair.b->rx_cq, bad.data, FI_EFAULT);
 	await_error(pair.a->tx_cq, good.data, FI_EREMOTEIO);
+
+	in_case("a message that has been buffered");
+	start_send(pair.a, .buf = slice(good, 0, RENDEZVOUS_LEN), .tag = 1);
+	await_sent(pair.a, good);
+	start_recv(pair.b, .buf = bad, .tag = 1);
+	await_error(pair.b->rx_cq, bad.data, FI_EFAULT);
 	exchange(pair.a, pair.b, RENDEZVOUS_LEN);
 }

@@ -117,7 +117,7 @@ TEST(rdm_peer_loss, a_rendezvous_whose_sender_has_closed_fails_its_receive)
 
 	must(setenv("FI_KEEL_CLOSE_TIMEOUT", "100ms", 1));
 	pair = open_pair(.type = FI_EP_RDM);
-	out = new_buffer(pair.a, .len = RENDEZVOUS_LEN);
+	out = new_buffer(pair.a, .len = UNBUFFERED_LEN);
 	in = new_buffer(pair.b, .len = out.len);
 	start_send(pair.a, .buf = out, .tag = 1);
 	await_arrival(pair.a, pair.b);
@@ -156,7 +156,7 @@ static struct buffer start_sums(struct node *node, struct buffer target)
 
 	for (size_t i = 0; i < SUMS; i++) {
 		if (i == SUMS / 2)
-			start_send(node, .buf = new_buffer(node, .len = RENDEZVOUS_LEN), .tag = 2,
+			start_send(node, .buf = new_buffer(node, .len = UNBUFFERED_LEN), .tag = 2,
 				   .context = slot(words, SUMS, WORD).data);
 		op_post(op_fetch_add, node,
 			&(struct op){ .buf = with_word(slot(words, i, WORD), 1),

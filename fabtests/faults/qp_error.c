@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A QP is forced into the error state. An RDM peer outlives it; a MSG connection ends cleanly. */
+#include <rdma/fi_trigger.h>
+
+#include "../common/atomic.h"
 #include "../common/fixture.h"
 #include "../common/log.h"
 #include "../common/traffic.h"
@@ -294,4 +297,43 @@ TEST(msg_qp_error, a_peers_shutdown_is_not_logged_as_a_failure_even_if_the_flush
 	verbs_delay_cm_events(false);
 	await_event(pair.a->eq, FI_SHUTDOWN, &pair.a->ep->fid);
 	require_eq(log_count("has failed"), 0);
+}
+
+TEST(rdm_qp_error, chosen_keys_and_further_contexts_lose_nothing)
+{
+	const struct traffic_plan plan = { .kinds = TRAFFIC_WITH_ORDERING, .both_ways = true };
+	struct config config = { FI_EP_RDM, one_sided_caps(FI_EP_RDM), .chosen_keys = true };
+	struct pair pair;
+
+	verbs_repeat_writes_unless_resumed();
+	pair = pair_open(&config);
+	break_under_traffic(pair, plan, pair.b, NULL);
+	config.contexts = 3;
+	pair = pair_of_contexts(pair_open(&config), 1, 2);
+	break_under_traffic(pair, plan, pair.a, NULL);
+	break_under_traffic(pair, plan, pair.a, pair.b);
+}
+
+TEST(rdm_qp_error, a_triggered_send_and_a_buffered_one_each_arrive_once)
+{
+	struct pair pair = open_warm_pair(.type = FI_EP_RDM, .caps = FI_TRIGGER, .counters = true);
+	struct fi_triggered_context context = {
+		FI_TRIGGER_THRESHOLD, .trigger.threshold = { pair.a->counter[COUNT_SEND], 2 }
+	};
+	struct buffer out = new_buffer(pair.a, .len = 128 * KIB, .seed = 1);
+
+	start_send(pair.a, .buf = out, .context = &context, .flags = FI_TRIGGER);
+	verbs_break_on_post(2, false);
+	start_send(pair.a, .buf = out);
+	await_sent(pair.a, out);
+	await_success(pair.a->tx_cq, &context);
+	require(verbs_counts().qps_broken);
+	for (int i = 0; i < 3; i++) {
+		struct buffer in = new_buffer(pair.b, .len = out.len);
+
+		start_recv(pair.b, .buf = in);
+		if (i < 2)
+			await_received(pair.b, in, out);
+	}
+	require_quiet(pair.b->rx_cq);
 }

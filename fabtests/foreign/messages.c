@@ -81,7 +81,8 @@ static const struct malformed {
 	{ "a refusing ATOMIC_RSP with a body", PKT_ATOMIC_RSP, WORD, ITS_ATOMIC,
 	  .flags = HEADER_FAILED | HEADER_FORMAT },
 	{ "an RKEY_REQ with a body", PKT_RKEY_REQ, .len = 1 },
-	{ "an RKEY_RSP that was not asked for", PKT_RKEY_RSP, .len = WORD },
+	{ "an RKEY_RSP that was not asked for", PKT_RKEY_RSP, .len = 4 * WORD },
+	{ "an RKEY_INV with a body", PKT_RKEY_INV, .len = 1 },
 	{ "a short SETUP", PKT_SETUP, SETUP_SIZE - 1, .body = { SETUP_BODY(INJECT_LIMIT) } },
 	{ "too small an eager size", PKT_SETUP, SETUP_SIZE,
 	  .body = { SETUP_BODY(INJECT_LIMIT - 1) } },
@@ -305,8 +306,8 @@ TEST(packets, a_peer_cannot_finish_the_send_to_another)
 {
 	struct scene *scene = scene_open('R');
 	struct node *node = scene->healthy.b;
-	struct buffer out = new_buffer(node, .len = RENDEZVOUS_LEN, .seed = 3);
-	struct buffer in = new_buffer(scene->healthy.a, .len = RENDEZVOUS_LEN);
+	struct buffer out = new_buffer(node, .len = UNBUFFERED_LEN, .seed = 3);
+	struct buffer in = new_buffer(scene->healthy.a, .len = UNBUFFERED_LEN);
 	struct work work;
 
 	start_send(node, .buf = out);

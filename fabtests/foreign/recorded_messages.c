@@ -283,7 +283,7 @@ TEST(packet, seg_data_to_keel)
 TEST(packet, fin_from_a_closing_keel)
 {
 	open_session(0);
-	mock_sends("02 02 0000 02000000" ZERO "a1a2a3a4a5a6a7a8 0030000000000000" ZERO ZERO);
+	mock_sends("02 02 0000 02000000" ZERO "a1a2a3a4a5a6a7a8 0030020000000000" ZERO ZERO);
 	keel_sends("81 00 0000 01000000" ZERO);
 	release(&node->ep->fid);
 	keel_sends("05 14 0000 01000000 a1a2a3a4a5a6a7a8");
@@ -481,16 +481,28 @@ TEST(packet, rails_and_rkeys)
 		node, .buf = word,
 		.remote = { word.len, .data = word.data, .addr = value_of("region"), .key = KEY });
 	keel_sends("0a 00 0000 {rails_acked:4}" KEY_BYTES);
-	mock_sends("0b 00 0000 03000000" KEY_BYTES "{rkey:4} 00000000");
+	mock_sends("0b 00 0000 03000000" KEY_BYTES
+		   "{rkey:4} 0000 0300 {region:8} {region:8} 0800000000000000");
 	await_sent(node, word);
 	require_recorded(TAG_BYTES, mock->memory->region, word.len);
 
 	let("key", word.key);
+	let("word", word.addr);
 	mock_sends("0a 00 0000 03000000 {key:8}");
-	keel_sends("0b 00 0000 03000000 {key:8} {translated:4} 00000000");
+	keel_sends(
+		"0b 00 0000 03000000 {key:8} {translated:4} 0000 0300 {word:8} {word:8} {span:8}");
 	mock_sends("0a 00 0000 04000000" KEY_BYTES);
-	keel_sends("0b 00 0000 04000000" KEY_BYTES "00000000 01000000");
-	close_session(4);
+	keel_sends("0b 00 0000 04000000" KEY_BYTES "00000000 0100 0000" ZERO ZERO ZERO);
+
+	release(&word.mr->fid);
+	keel_sends("10 00 0000 04000000 {key:8}");
+	mock_sends("10 00 0000 05000000" KEY_BYTES);
+	require_quiet(node->tx_cq);
+	start_write(node, .buf = word, .remote = { word.len, .data = word.data, .key = KEY });
+	keel_sends("0a 00 0000 {invalidated:4}" KEY_BYTES);
+	mock_sends("0b 00 0000 06000000" KEY_BYTES "00000000 0100 0000" ZERO ZERO ZERO);
+	require(next_completion(node->tx_cq).err);
+	close_session(6);
 }
 
 TEST(packet, pause_and_resume_from_keel)

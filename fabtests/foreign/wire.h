@@ -61,6 +61,7 @@ enum packet_type {
 	PKT_SEG_DATA,
 	PKT_ACCESS_REQ,
 	PKT_ACCESS_RSP,
+	PKT_RKEY_INV,
 	PKT_UNKNOWN,
 
 	PKT_LINK = 0x80, /* the bit that the link's types have; not a type itself */

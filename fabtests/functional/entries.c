@@ -38,7 +38,7 @@ TEST(entries, the_first_without_hints_is_a_full_rdm_that_needs_no_registration)
 	require_eq(info->mode, 0);
 	require_eq(info->domain_attr->mr_mode & FI_MR_LOCAL, 0);
 	require_eq(info->ep_attr->mem_tag_format >> 63, 1);
-	require_eq(info->domain_attr->max_ep_tx_ctx, 1);
+	require(info->domain_attr->max_ep_tx_ctx >= 4);
 	require(info->src_addr && info->src_addrlen <= 56);
 }
 

@@ -84,7 +84,7 @@ TEST(rdm_fence, work_behind_an_unmatched_message_waits_and_other_peers_do_not)
 {
 	const struct config config = { .type = FI_EP_RDM, .caps = one_sided_caps(FI_EP_RDM) };
 	struct pair pair = pair_warm(pair_open(&config));
-	struct buffer out = new_buffer(pair.a, .len = RENDEZVOUS_LEN, .seed = 1);
+	struct buffer out = new_buffer(pair.a, .len = UNBUFFERED_LEN, .seed = 1);
 	struct buffer in = new_buffer(pair.b, .len = out.len);
 	struct buffer word = new_buffer(pair.a, .len = WORD, .seed = 2);
 	struct buffer note = new_buffer(pair.b, .len = WORD);
@@ -98,7 +98,7 @@ TEST(rdm_fence, work_behind_an_unmatched_message_waits_and_other_peers_do_not)
 	start_send(pair.a, .call = CALL_INJECT, .buf = word, .tag = 2);
 	node_learn(pair.a, name_of(&other->ep->fid));
 	exchange(pair.a, other, TINY_LEN);
-	exchange(pair.b, pair.a, RENDEZVOUS_LEN);
+	exchange(pair.b, pair.a, UNBUFFERED_LEN);
 	require_quiet(pair.b->rx_cq);
 	require(holds(target, 0));
 

@@ -261,7 +261,8 @@ TEST_MSG_AND_RDM(hints, the_log_names_the_hint_that_ruled_a_device_out)
 	REQUIRE_REFUSAL(type, device, caps, FI_MSG | FI_HMEM, "caps");
 	REQUIRE_REFUSAL(type, device, addr_format, FI_ADDR_EFA, "addr_format");
 	REQUIRE_REFUSAL(type, device, ep_attr->protocol, FI_PROTO_EFA, "protocol");
-	REQUIRE_REFUSAL(type, device, domain_attr->mr_mode, FI_MR_LOCAL, "mr_mode");
+	if (type != FI_EP_RDM)
+		REQUIRE_REFUSAL(type, device, domain_attr->mr_mode, FI_MR_LOCAL, "mr_mode");
 	REQUIRE_REFUSAL(type, device, domain_attr->name, strdup("no-such-domain"), "name");
 	REQUIRE_REFUSAL(type, device, fabric_attr->name, strdup("no-such-fabric"), "name");
 }

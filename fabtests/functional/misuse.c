@@ -11,15 +11,14 @@ TEST_MSG_AND_RDM(misuse, unsupported_calls_say_so)
 {
 	struct pair pair = open_pair(.type = type);
 	struct node *node = pair.a;
-	struct fid_stx *stx;
 	struct fid_ep *ep;
 	struct fid_mc *mc;
 	uint64_t value = 0;
 	size_t size = sizeof(value);
 	void *ops;
 
-	require_eq(fi_scalable_ep(node->domain, node->info, &ep, NULL), -FI_ENOSYS);
-	require_eq(fi_stx_context(node->domain, node->info->tx_attr, &stx, NULL), -FI_ENOSYS);
+	if (type != FI_EP_RDM)
+		require_eq(fi_scalable_ep(node->domain, node->info, &ep, NULL), -FI_ENOSYS);
 	require_eq(fi_tx_context(node->ep, 0, node->info->tx_attr, &ep, NULL), -FI_ENOSYS);
 	require_eq(fi_rx_context(node->ep, 0, node->info->rx_attr, &ep, NULL), -FI_ENOSYS);
 	require_eq(fi_join(node->ep, node->info->src_addr, 0, &mc, NULL), -FI_ENOSYS);

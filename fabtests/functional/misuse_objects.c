@@ -260,7 +260,7 @@ static void bind_wrongly(struct subject *subject)
 		refused(fi_ep_bind(ep, &subject->context->fid, 0), FI_EINVAL);
 
 	subject_join(subject);
-	refused(fi_ep_bind(ep, counter, FI_RECV), FI_EOPBADSTATE);
+	refused(fi_ep_bind(ep, cq, FI_RECV), FI_EOPBADSTATE);
 	refused(fi_close(&node->fabric->fid), FI_EBUSY);
 	refused(fi_close(&node->domain->fid), FI_EBUSY);
 	refused(fi_close(cq), FI_EBUSY);

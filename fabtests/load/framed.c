@@ -23,7 +23,7 @@ static void start_receives(struct side *side, struct node *node)
 {
 	*side = (struct side){ .node = node };
 	for (size_t i = 0; i < RECEIVES; i++)
-		start_recv(node, .buf = new_buffer(node, .len = RENDEZVOUS_LEN), .tag = i % 3,
+		start_recv(node, .buf = new_buffer(node, .len = UNBUFFERED_LEN), .tag = i % 3,
 			   .context = &side->receives[i]);
 }
 
@@ -31,11 +31,11 @@ static void start_receives(struct side *side, struct node *node)
 static void try_operations(struct side *side, struct node *peer, bool all_matched)
 {
 	static op_call *const calls[] = { op_send, op_write, op_send, op_read, op_fetch_add };
-	struct buffer remote = new_region(peer, .len = RENDEZVOUS_LEN);
+	struct buffer remote = new_region(peer, .len = UNBUFFERED_LEN);
 
 	for (size_t i = 0; i < (all_matched ? 10 : OPERATIONS); i++, side->accepted++) {
 		op_call *call = calls[i % ARRAY_SIZE(calls)];
-		size_t len = call == op_fetch_add || i % 3 ? sizeof(uint64_t) : RENDEZVOUS_LEN;
+		size_t len = call == op_fetch_add || i % 3 ? sizeof(uint64_t) : UNBUFFERED_LEN;
 		const struct op op = { .buf = new_buffer(side->node, .len = len),
 				       .remote = slice(remote, 0, len),
 				       .tag = i % 2,

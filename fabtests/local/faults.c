@@ -59,7 +59,7 @@ static void require_death_is_seen_at_once(struct worker *survivor, struct worker
 	int64_t start;
 
 	run(survivor, post_directed_receive, 0);
-	run(survivor, send_all, .count = FEW, .len = RENDEZVOUS_LEN, .tag = TAG);
+	run(survivor, send_all, .count = FEW, .len = UNBUFFERED_LEN, .tag = TAG);
 	start = now_ms();
 	worker_kill(victim);
 	require_eq(run(survivor, await_sends, .count = FEW), FEW);
@@ -71,9 +71,9 @@ TEST(faults, a_killed_peer_fails_its_own_operations_at_once)
 {
 	struct worker *survivor = worker_open(directed), *bystander = open_peer_of(survivor);
 
-	run(survivor, send_all, .count = FEW, .len = RENDEZVOUS_LEN, .tag = TAG);
+	run(survivor, send_all, .count = FEW, .len = UNBUFFERED_LEN, .tag = TAG);
 	require_death_is_seen_at_once(survivor, open_peer_of(survivor));
-	run(bystander, receive_all, .count = FEW, .len = RENDEZVOUS_LEN, .tag = TAG);
+	run(bystander, receive_all, .count = FEW, .len = UNBUFFERED_LEN, .tag = TAG);
 	must(run(survivor, await_sends, .count = FEW));
 	end_workers();
 }

@@ -183,7 +183,7 @@ TEST(order, a_send_or_an_atomic_does_not_pass_a_write)
 TEST(order, a_fenced_write_waits_for_a_send_in_shared_memory)
 {
 	struct pair pair = open_warm_pair(.type = FI_EP_RDM, .caps = ONE_SIDED);
-	struct buffer out = new_buffer(pair.a, .len = RENDEZVOUS_LEN, .seed = 1),
+	struct buffer out = new_buffer(pair.a, .len = UNBUFFERED_LEN, .seed = 1),
 		      in = new_buffer(pair.b, .len = out.len);
 	struct buffer flag = new_buffer(pair.a, .len = WORD, .seed = 2),
 		      region = new_region(pair.b, .len = WORD);

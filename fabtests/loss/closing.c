@@ -81,9 +81,9 @@ TEST_RDM_AND_FRAMED(closing, it_waits_for_a_stopped_receiver_to_take_large_messa
 
 	use_short_timeout();
 	both = open_warm_workers(.type = type);
-	begin(both.receiver, receive_all, .count = FEW, .len = RENDEZVOUS_LEN);
+	begin(both.receiver, receive_all, .count = FEW, .len = UNBUFFERED_LEN);
 	worker_stop(both.receiver);
-	run(both.sender, send_all, .count = FEW, .len = RENDEZVOUS_LEN);
+	run(both.sender, send_all, .count = FEW, .len = UNBUFFERED_LEN);
 	begin(both.sender, close_endpoint, 0);
 	outlast_timeout();
 	require(is_busy(both.sender));
@@ -99,11 +99,11 @@ TEST_RDM_AND_FRAMED(closing, it_waits_past_the_timeout_for_a_receiver_that_is_sl
 
 	use_timeout(2500);
 	both = open_warm_workers(.type = type);
-	run(both.sender, send_all, .count = FEW, .len = RENDEZVOUS_LEN);
+	run(both.sender, send_all, .count = FEW, .len = UNBUFFERED_LEN);
 	begin(both.sender, close_endpoint, 0);
 	for (size_t n = 0; n < FEW; n++) {
 		sleep_ms(timeout_ms() / 5);
-		run(both.receiver, receive_all, .first = n, .count = 1, .len = RENDEZVOUS_LEN);
+		run(both.receiver, receive_all, .first = n, .count = 1, .len = UNBUFFERED_LEN);
 	}
 	must(finish(both.sender));
 	end_workers();
@@ -150,9 +150,9 @@ TEST(rdm_closing, it_loses_nothing_to_a_qp_that_breaks_at_any_point)
 		struct workers both = open_warm_workers(.type = FI_EP_RDM);
 
 		in_case("request %d, %s", request, ways[request % 4]);
-		begin(both.receiver, receive_all, .count = 2, .len = RENDEZVOUS_LEN, .tag = TAG);
+		begin(both.receiver, receive_all, .count = 2, .len = UNBUFFERED_LEN, .tag = TAG);
 		sim("break-qp %d %s", request, ways[request % 4]);
-		run(both.sender, send_all, .count = 2, .len = RENDEZVOUS_LEN, .tag = TAG);
+		run(both.sender, send_all, .count = 2, .len = UNBUFFERED_LEN, .tag = TAG);
 		run(both.sender, send_all, .count = FEW, .inject = true);
 		must(run(both.sender, close_endpoint, 0));
 		finish(both.receiver);
@@ -314,7 +314,7 @@ TEST_RDM_AND_FRAMED(closing, it_does_not_report_again_what_the_cq_has_reported)
 /* The payload has gone with its sender, so the receive must not succeed. */
 static long require_no_payload(struct node *node, const struct batch *batch)
 {
-	struct buffer in = new_buffer(node, .len = RENDEZVOUS_LEN);
+	struct buffer in = new_buffer(node, .len = UNBUFFERED_LEN);
 
 	start_recv(node, .buf = in, .tag = TAG);
 	sleep_ms(200);
@@ -330,7 +330,7 @@ TEST_RDM_AND_FRAMED(closing, it_reports_a_large_send_that_a_running_peer_never_r
 
 	use_short_timeout();
 	both = open_warm_workers(.type = type);
-	run(both.sender, send_all, .count = 1, .len = RENDEZVOUS_LEN, .tag = TAG);
+	run(both.sender, send_all, .count = 1, .len = UNBUFFERED_LEN, .tag = TAG);
 	run(both.sender, send_all, .count = FEW, .inject = true);
 	start = now_ms();
 	require_loss(run(both.sender, close_endpoint, 0));
@@ -358,7 +358,7 @@ TEST_RDM_AND_FRAMED(closing, a_peer_that_keeps_sending_and_receives_nothing_does
 
 	use_short_timeout();
 	both = open_warm_workers(.type = type);
-	run(both.sender, send_all, .count = 1, .len = RENDEZVOUS_LEN);
+	run(both.sender, send_all, .count = 1, .len = UNBUFFERED_LEN);
 	begin(both.receiver, send_until_peer_closes, 0);
 	start = now_ms();
 	require_loss(run(both.sender, close_endpoint, 0));
@@ -416,8 +416,8 @@ TEST_RDM_AND_FRAMED(closing, two_peers_with_unreceived_large_sends_close_at_once
 
 	use_short_timeout();
 	both = open_warm_workers(.type = type);
-	run(both.sender, send_all, .count = FEW, .len = RENDEZVOUS_LEN);
-	run(both.receiver, send_all, .count = FEW, .len = RENDEZVOUS_LEN);
+	run(both.sender, send_all, .count = FEW, .len = UNBUFFERED_LEN);
+	run(both.receiver, send_all, .count = FEW, .len = UNBUFFERED_LEN);
 	start = now_ms();
 	begin(both.sender, close_or_read_error, 0);
 	begin(both.receiver, close_or_read_error, 0);
@@ -493,7 +493,7 @@ TEST(rdm_closing, it_neither_waits_for_sends_to_itself_nor_reports_them)
 	int64_t start = now_ms();
 
 	worker_learn(worker, worker);
-	run(worker, send_all, .count = 1, .len = RENDEZVOUS_LEN);
+	run(worker, send_all, .count = 1, .len = UNBUFFERED_LEN);
 	must(run(worker, send_and_close, .count = FEW, .inject = true));
 	require_took(start, 0, 0);
 	end_workers();

@@ -237,7 +237,7 @@ static void finalize(void)
 	if (!left_open)
 		return;
 	run_here(left_open, send_all, .count = 5, .inject = true);
-	run_here(left_open, receive_all, .count = 1, .len = RENDEZVOUS_LEN);
+	run_here(left_open, receive_all, .count = 1, .len = UNBUFFERED_LEN);
 	release_all();
 }
 
@@ -256,7 +256,7 @@ TEST_RDM_AND_FRAMED(exiting, an_exit_handler_of_the_program_can_still_send_recei
 	both = open_workers(.type = type);
 	begin(both.sender, exit_and_finalize, 0);
 	run(both.receiver, receive_all, .count = 5);
-	run(both.receiver, send_all, .count = 1, .len = RENDEZVOUS_LEN);
+	run(both.receiver, send_all, .count = 1, .len = UNBUFFERED_LEN);
 	must(run(both.receiver, await_sends, .count = 1));
 	worker_join(both.sender);
 	end_workers();
@@ -300,7 +300,7 @@ TEST_RDM_AND_FRAMED(exiting, it_does_not_wait_for_a_large_send_or_for_a_peer_tha
 	int64_t start = now_ms();
 
 	run(both.sender, send_all, .count = 5, .inject = true);
-	begin(both.sender, send_and_exit, .count = 1, .len = RENDEZVOUS_LEN, .tag = TAG);
+	begin(both.sender, send_and_exit, .count = 1, .len = UNBUFFERED_LEN, .tag = TAG);
 	worker_join(both.sender);
 	require_took(start, 0, 0);
 	run(both.receiver, receive_all, .count = 5);

@@ -113,16 +113,16 @@ TEST(rdm_kept, only_the_large_messages_of_a_restarted_sender_are_dropped)
 	struct workers both = workers_open(plain);
 
 	for (size_t n = 0; n < 2; n++) {
-		run(both.sender, send_all, .count = 2, .len = RENDEZVOUS_LEN, .tag = TAG);
+		run(both.sender, send_all, .count = 2, .len = UNBUFFERED_LEN, .tag = TAG);
 		deliver(both.sender, n * EACH, TAG);
 	}
 	worker_kill(both.sender);
 	both.sender = restart(both.sender, both.receiver);
 	deliver(both.sender, 2 * EACH, TAG);
-	run(both.sender, send_all, .first = 5, .count = 1, .len = RENDEZVOUS_LEN, .tag = TAG);
+	run(both.sender, send_all, .first = 5, .count = 1, .len = UNBUFFERED_LEN, .tag = TAG);
 
 	run(both.receiver, receive_all, .count = 3 * EACH, .tag = TAG);
-	run(both.receiver, receive_all, .first = 5, .count = 1, .len = RENDEZVOUS_LEN, .tag = TAG);
+	run(both.receiver, receive_all, .first = 5, .count = 1, .len = UNBUFFERED_LEN, .tag = TAG);
 	run(both.receiver, require_no_message, .tag = TAG);
 	must(run(both.sender, await_sends, .count = 1));
 	end_workers();

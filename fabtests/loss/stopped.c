@@ -15,7 +15,7 @@ static const struct batch batches[] = {
 	{ .count = FEW, .tag = 1, .flags = FI_TRANSMIT_COMPLETE },
 	{ .count = FEW, .tag = 2, .flags = FI_DELIVERY_COMPLETE },
 	{ .count = FEW, .tag = 3, .flags = FI_MATCH_COMPLETE },
-	{ .count = FEW, .tag = 4, .len = RENDEZVOUS_LEN },
+	{ .count = FEW, .tag = 4, .len = UNBUFFERED_LEN },
 };
 
 #define SENDS (FEW * ARRAY_SIZE(batches))
@@ -217,7 +217,7 @@ static void die_while_stopped(enum fi_ep_type type, bool connected, bool loses_p
 		workers_warm(both);
 	worker_stop(both.receiver);
 	run(both.sender, send_all, .count = FEW, .flags = FI_DELIVERY_COMPLETE);
-	run(both.sender, send_all, .count = FEW, .len = RENDEZVOUS_LEN);
+	run(both.sender, send_all, .count = FEW, .len = UNBUFFERED_LEN);
 	outlast_timeout();
 	must(run(both.sender, count_sent, 0));
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* MPI_THREAD_MULTIPLE: several threads of each rank, all on one communicator. */
+/* MPI_THREAD_MULTIPLE: several threads of each rank. */
 #include <pthread.h>
 
 #include "harness.h"
@@ -94,8 +94,38 @@ static void four_threads_that_probe_for_any_message_each_claim_other_ones(void)
 	run_threads(send_or_claim);
 }
 
+static MPI_Comm own_comms[THREADS];
+
+static void *exchange_on_own_communicator(void *first_tag)
+{
+	MPI_Comm comm = own_comms[*(int *)first_tag / PER_THREAD];
+
+	for (int tag = *(int *)first_tag, end = tag + 2 * ROUNDS; tag < end; tag++) {
+		void *out = buffer_alloc(size_of(tag)), *in = buffer_alloc(size_of(tag));
+
+		fill(out, size_of(tag), tag);
+		MPI_Sendrecv(out, size_of(tag), MPI_BYTE, job.partner, tag, in, size_of(tag),
+			     MPI_BYTE, job.partner, tag, comm, MPI_STATUS_IGNORE);
+		verify(in, size_of(tag), job.partner, tag);
+		buffer_free(out, size_of(tag));
+		buffer_free(in, size_of(tag));
+	}
+	return NULL;
+}
+
+/* An MPI may then give each thread an endpoint or a context of its own. */
+static void four_threads_exchange_messages_on_a_communicator_each(void)
+{
+	for (int i = 0; i < THREADS; i++)
+		MPI_Comm_dup(job.comm, &own_comms[i]);
+	run_threads(exchange_on_own_communicator);
+	for (int i = 0; i < THREADS; i++)
+		MPI_Comm_free(&own_comms[i]);
+}
+
 const struct test thread_tests[] = {
 	TEST(four_threads_exchange_messages_both_ways),
 	TEST(four_threads_that_probe_for_any_message_each_claim_other_ones),
+	TEST(four_threads_exchange_messages_on_a_communicator_each),
 	{ 0 },
 };

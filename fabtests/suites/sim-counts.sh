@@ -59,4 +59,6 @@ guard av '(f("av-bytes") | within(8; 64)) and f("av-connections") == 0' alone rd
 guard overtaking '[f("wait-behind"), f("wait-against")] | all(within(1; 1024))' \
 	on_slow_port alone rdm:keel overtaking
 guard threads/rdm 'f("shared-lines") == 0' alone rdm:keel threads
+guard threads/contexts 'f("shared-lines") == 0' alone contexts:keel threads
+FI_KEEL_SHM=yes guard threads/contexts-in-shared-memory 'f("shared-lines") == 0' alone contexts:keel threads
 guard threads/msg 'f("shared-lines") == 0' alone msg:keel threads

@@ -33,6 +33,8 @@ for world in "${worlds[@]}"; do
 	esac
 	if [[ $world == *ip=0 ]]; then
 		tests_on "$world" dgram keel_dgram 'calls|checksums|errors|peers'
+	elif [[ $world == @(irdma|unknown*) ]]; then
+		unfit=^shared/ tests_on "$world" dgram keel_dgram
 	else
 		tests_on "$world" dgram keel_dgram
 	fi

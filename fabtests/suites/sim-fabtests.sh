@@ -18,14 +18,14 @@ install_suite() {
 		. "$KEEL_SOURCE/fabtests/suites/lib/stand-in"
 	SCRIPT
 	chmod +x "$suite/program"
-	for name in solo pair ranks fi_scalable_ep fi_cq_test fi_ubertest; do
+	for name in solo pair ranks fi_rdm_shared_av fi_cq_test fi_ubertest; do
 		ln -s "$suite/program" "$suite/bin/$name"
 	done
 	{
 		echo "touch $suite/was-run"
 		print_list unit 'solo 0 GOOD_ADDR' 'solo 1' 'solo 61' 'solo hang' 'fi_cq_test 0' missing
 		print_list functional 'pair 0,0' 'pair 1,0' 'pair 61,61' 'pair hang,38'
-		print_list short 'fi_scalable_ep 61,61'
+		print_list short 'fi_rdm_shared_av 61,61'
 		print_list standard 'pair 0,0 -I 1000 -v'
 		print_list multinode 'ranks 0,0,0' 'ranks 0,0,1'
 	} >"$suite/bin/runfabtests.sh"
@@ -58,9 +58,9 @@ printed() { # LINE...
 
 passes_when_every_process_does() {
 	install_suite
-	STAND_IN_DELAY=1 FI_KEEL_EAGER_SIZE=1k run_suite 0 --sets quick,multinode ' 0(,0)*( |$)|scalable'
+	STAND_IN_DELAY=1 FI_KEEL_EAGER_SIZE=1k run_suite 0 --sets quick,multinode ' 0(,0)*( |$)|shared_av'
 	printed 'PASS solo 0 GOOD_ADDR' 'PASS fi_cq_test 0 -L 512' 'PASS pair 0,0' 'PASS ranks 0,0,0' \
-		'EXCLUDED fi_scalable_ep 61,61 (keel has no scalable endpoints)' '4 passed, 0 failed, 1 excluded'
+		'EXCLUDED fi_rdm_shared_av 61,61 (keel has no named AVs, which processes would share)' '4 passed, 0 failed, 1 excluded'
 	grep -F 'solo 0 127.42.1.1 -p keel' "$suite"/logs/001-solo.program.log
 }
 
@@ -73,7 +73,7 @@ fails_when_any_process_does() {
 		'FAILED pair 1,0 (server ended with status 1)' \
 		'FAILED pair 61,61 (client did not run: no data; server did not run: no data)' \
 		'FAILED pair hang,38 (client did not run: not implemented; server was stopped)' \
-		'FAILED fi_scalable_ep 61,61 (client did not run: no data; server did not run: no data)' \
+		'FAILED fi_rdm_shared_av 61,61 (client did not run: no data; server did not run: no data)' \
 		'FAILED fi_ubertest -u rma.test (the client counted Success: 5 ERROR : 1)' \
 		'FAILED fi_ubertest -u atomics.test (the client counted no test)' \
 		'PASS fi_ubertest -u messages.test' '1 passed, 10 failed, 0 excluded'

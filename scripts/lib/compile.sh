@@ -43,12 +43,16 @@ openmpi_cc() { # COMPILER_ARGUMENT...
 	OMPI_CC=${CC:-gcc} "$(command -v mpicc.openmpi || echo mpicc)" "$@"
 }
 
+openmpi5_cc() { # COMPILER_ARGUMENT...
+	OMPI_CC=${CC:-gcc} "$KEEL_OPENMPI5/bin/mpicc" "$@"
+}
+
 mpich_cc() { # COMPILER_ARGUMENT...
 	MPICH_CC=${CC:-gcc} "$KEEL_CONDA/bin/mpicc" -Wl,-rpath,"$KEEL_CONDA/lib" "$@"
 }
 
 # MPI programs are not automake's to build, because each one is built once for each MPI.
-build_mpi_program() { # openmpi|mpich OUTPUT ARGUMENT...
+build_mpi_program() { # openmpi|openmpi5|mpich OUTPUT ARGUMENT...
 	local strict=()
 
 	[[ ! -e $KEEL_BUILD/.strict ]] || strict=(-Werror)
@@ -74,6 +78,8 @@ build_everything() {
 	make_in "$KEEL_BUILD" check TESTS=
 	build_mpi_tests openmpi
 	[[ $KEEL_NO_CONDA ]] || build_mpi_tests mpich
+	[[ ${KEEL_NO_OPENMPI5-unasked} ]] ||
+		build_mpi_program openmpi5 "$KEEL_BUILD/openmpi5/keel_mpi" "$KEEL_SOURCE"/fabtests/mpi/*.c
 }
 
 # The provider and what tests it, in KEEL_BUILD/NAME. The simulator stands for hardware, and stays out.

@@ -93,13 +93,9 @@ need_conda() {
 	export KEEL_NO_CONDA
 }
 
-# Sets KEEL_OPENMPI5 to its folder, or to nothing. It cannot share an environment with MPICH.
+# The same for KEEL_OPENMPI5 and KEEL_NO_OPENMPI5. It cannot share an environment with MPICH.
 need_openmpi5() {
-	local reason
-
 	export KEEL_OPENMPI5=$KEEL_CONDA-openmpi5
-	reason=$(install_from_conda "$KEEL_OPENMPI5" "${CONDA_LIBRARIES[@]}" openmpi=5.0)
-	[[ $reason ]] || return 0
-	say "leaving out the counts under Open MPI 5: $reason"
-	KEEL_OPENMPI5=''
+	KEEL_NO_OPENMPI5=$(install_from_conda "$KEEL_OPENMPI5" "${CONDA_LIBRARIES[@]}" openmpi=5.0)
+	export KEEL_NO_OPENMPI5
 }

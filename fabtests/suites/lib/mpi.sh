@@ -35,6 +35,18 @@ openmpi_providers() { # LOG
 	sed -n 's/.*mtl:ofi:prov: //p' "$1"
 }
 
+# Version 5 has no osc/pt2pt, so its windows go through btl/ofi.
+openmpi5_launcher() { # RANKS
+	launcher=("$KEEL_OPENMPI5/bin/mpirun" -np "$1" --allow-run-as-root --oversubscribe --bind-to none
+		--mca opal_common_ofi_verbose 1 --mca opal_common_ofi_provider_include "${KEEL_PROVIDER%%;*}"
+		--mca pml cm --mca mtl ofi --mca btl 'self,ofi' --mca osc rdma --mca coll '^sm,han,ucc'
+		--mca mpi_yield_when_idle 1)
+}
+
+openmpi5_providers() { # LOG
+	sed -n 's/.*mtl:ofi:provider: \([^ ]*\)$/\1/p; s/.*mtl:ofi:prov: //p' "$1" | tail -n 1
+}
+
 # conda-forge's build prefers UCX. NOLOCAL keeps ranks of one host off shared memory.
 mpich_launcher() { # RANKS [HOSTS]
 	launcher=(env MPIR_CVAR_CH4_NETMOD=ofi MPIR_CVAR_NOLOCAL=1 MPIR_CVAR_DEBUG_SUMMARY=1
@@ -64,7 +76,7 @@ bytes_carried() {
 
 # Each rank runs under the words in `with_runtime`, if that is set. `mpi_tests` selects by name, and
 # `mpi_program` may name another program that reports in the same way.
-mpi() { # openmpi|mpich RANKS [HOSTS]
+mpi() { # openmpi|openmpi5|mpich RANKS [HOSTS]
 	local launcher provider bytes before carried
 
 	log=$(mktemp)

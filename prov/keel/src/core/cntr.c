@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "core/cntr.h"
 
+#include <sched.h>
 #include <stdlib.h>
 
 #include "core/unsupported.h"
@@ -156,13 +157,23 @@ int keel_cntr_wait(struct keel_cntr *cntr, uint64_t threshold, int timeout, uint
 	return ret == -FI_EAGAIN && !timeout ? -FI_ETIMEDOUT : ret;
 }
 
+int keel_cntr_spin(struct fid_cntr *fid, uint64_t threshold, uint64_t deadline)
+{
+	int ret;
+
+	while ((ret = fi_cntr_wait(fid, threshold, 0)) == -FI_ETIMEDOUT &&
+	       keel_timeout_until(deadline))
+		sched_yield();
+	return ret;
+}
+
 static int wait_for_threshold(struct fid_cntr *fid, uint64_t threshold, int timeout)
 {
 	uint64_t deadline = timeout ? keel_deadline(timeout) : 0;
 	int ret;
 
-	if (cntr_of(fid)->wait.type == FI_WAIT_NONE)
-		return -FI_EINVAL;
+	if (cntr_of(fid)->wait.type == FI_WAIT_NONE && timeout)
+		return keel_cntr_spin(fid, threshold, deadline);
 	ret = keel_cntr_wait(cntr_of(fid), threshold, timeout, deadline);
 	return ret == -FI_EAGAIN ? fi_cntr_wait(fid, threshold, keel_timeout_until(deadline)) : ret;
 }

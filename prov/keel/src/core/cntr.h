@@ -41,6 +41,8 @@ int keel_cntr_add_part(struct keel_cntr *whole, struct keel_worker *worker,
 
 /* fi_cntr_wait() on one part. -FI_EAGAIN means that `layout` has changed. */
 int keel_cntr_wait(struct keel_cntr *cntr, uint64_t threshold, int timeout, uint64_t deadline);
+/* fi_cntr_wait() with FI_WAIT_NONE, which the API forbids and programs count on. */
+int keel_cntr_spin(struct fid_cntr *fid, uint64_t threshold, uint64_t deadline);
 
 /* Makes progress, and gives both values without taking them as seen. */
 void keel_cntr_peek(struct keel_cntr *whole, uint64_t *successes, uint64_t *errors);

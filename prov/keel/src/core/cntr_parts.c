@@ -107,8 +107,8 @@ static int wait_for_threshold(struct fid_cntr *fid, uint64_t threshold, int time
 	uint64_t deadline = keel_deadline(timeout);
 	int ret = -FI_EAGAIN;
 
-	if (cntr_of(fid)->wait.type == FI_WAIT_NONE)
-		return -FI_EINVAL;
+	if (cntr_of(fid)->wait.type == FI_WAIT_NONE && timeout)
+		return keel_cntr_spin(fid, threshold, deadline);
 	if (!first->next_part)
 		ret = keel_cntr_wait(keel_cntr_of_sink(first), threshold, timeout, deadline);
 	return ret == -FI_EAGAIN ? wait_on_whole(cntr_of(fid), threshold, deadline) : ret;

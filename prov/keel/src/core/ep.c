@@ -5,7 +5,6 @@
 
 #include "core/atomic_calls.h"
 #include "core/calls.h"
-#include "core/shared_tx.h"
 #include "core/unsupported.h"
 #include "nic/cause.h"
 #include "nic/self_test.h"
@@ -131,8 +130,6 @@ void keel_ep_destroy(struct keel_ep *ep)
 	keel_eq_unbind(&ep->eq);
 	if (ep->shared_rx)
 		atomic_fetch_sub(&ep->shared_rx->sharers, 1);
-	if (ep->shared_tx)
-		atomic_fetch_sub(&ep->shared_tx->users, 1);
 	if (ep->av)
 		atomic_fetch_sub(&ep->av->users, 1);
 	atomic_fetch_sub(&ep->domain->users, 1);
@@ -165,7 +162,8 @@ int keel_ep_enable_with(struct keel_ep *ep, uint64_t events)
 
 	if (ep->enabled)
 		return 0;
-	if ((ep->needs_shared_rx && !ep->shared_rx) || (ep->needs_shared_tx && !ep->shared_tx)) {
+	if ((ep->needs_shared_rx && !ep->shared_rx) ||
+	    (ep->needs_shared_tx && !ep->has_shared_tx)) {
 		keel_warn(EP_CTRL, "bind a shared %s context before enabling the endpoint",
 			  ep->needs_shared_rx && !ep->shared_rx ? "receive" : "transmit");
 		return -FI_EOPBADSTATE;

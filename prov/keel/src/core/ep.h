@@ -35,7 +35,6 @@ struct keel_atomic_call;
 struct keel_connection;
 struct keel_ep;
 struct keel_recv_queue;
-struct keel_shared_tx;
 struct keel_trigger_class;
 
 /* An endpoint type's general form of each call. core/calls.h puts the many variants on these. */
@@ -80,11 +79,10 @@ struct keel_ep {
 	struct keel_domain *domain;
 	struct keel_av *av;
 	struct keel_eq *eq;
-	struct keel_connection *connection; /* of FI_EP_MSG; msg/connection.c owns it */
-	struct keel_ep *shared_rx;	    /* the bound shared receive context, or NULL */
-	bool needs_shared_rx;		    /* rx_ctx_cnt was FI_SHARED_CONTEXT */
-	struct keel_shared_tx *shared_tx;   /* the same for a shared transmit context */
-	bool needs_shared_tx;
+	struct keel_connection *connection;  /* of FI_EP_MSG; msg/connection.c owns it */
+	struct keel_ep *shared_rx;	     /* the bound shared receive context, or NULL */
+	bool needs_shared_rx;		     /* rx_ctx_cnt was FI_SHARED_CONTEXT */
+	bool has_shared_tx, needs_shared_tx; /* the same for a shared transmit context */
 	atomic_int sharers; /* its aliases; of a shared receive context, also the bound endpoints */
 	uint64_t caps;
 	bool enabled;

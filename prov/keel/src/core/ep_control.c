@@ -110,10 +110,9 @@ static int bind_shared_tx(struct keel_ep *ep, struct keel_shared_tx *shared)
 {
 	if (!shared || shared->domain != ep->domain)
 		return -FI_EDOMAIN;
-	if (ep->shared_tx)
+	if (ep->has_shared_tx)
 		return -FI_EINVAL;
-	ep->shared_tx = shared;
-	atomic_fetch_add(&shared->users, 1);
+	ep->has_shared_tx = true;
 	return 0;
 }
 

@@ -18,6 +18,9 @@
 #define RX_CAPS                                                                          \
 	(TRANSFER_CAPS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV | \
 	 FI_SOURCE | FI_SOURCE_ERR | FI_MULTI_RECV | FI_RMA_EVENT | FI_TRIGGER)
+/* Programs put one set of caps in both directions, where those of the other mean nothing. */
+#define NOT_TX_CAPS ((RX_CAPS & ~TX_CAPS) | FI_VARIABLE_MSG)
+#define NOT_RX_CAPS ((TX_CAPS & ~RX_CAPS) | FI_MULTICAST)
 /* MPICH configures itself by the entry for no hints, and would pay for these. */
 #define COSTLY_CAPS (FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT | FI_TRIGGER | FI_AV_USER_ID)
 /* These give a meaning to an address, or to some bits of it, that is otherwise ignored. */
@@ -119,6 +122,15 @@ static void apply_orders(struct fi_info *offer, const struct keel_kind *kind,
 	offer->rx_attr->msg_order |= orders;
 }
 
+/* No buffer is longer than SSIZE_MAX, so what holds up to that holds for any size. */
+static void apply_sizes(struct fi_ep_attr *offer, const struct fi_ep_attr *asked)
+{
+	if (offer->max_order_raw_size == SSIZE_MAX)
+		offer->max_order_raw_size = keel_max(asked->max_order_raw_size, SSIZE_MAX);
+	if (offer->max_order_waw_size == SSIZE_MAX)
+		offer->max_order_waw_size = keel_max(asked->max_order_waw_size, SSIZE_MAX);
+}
+
 static bool check_bits(const struct fi_info *offer, const struct fi_info *hints,
 		       struct keel_refusal *why)
 {
@@ -128,8 +140,8 @@ static bool check_bits(const struct fi_info *offer, const struct fi_info *hints,
 		enum fi_type type;
 	} rows[] = {
 		{ "caps", hints->caps, offer->caps, FI_TYPE_CAPS },
-		{ "tx_attr->caps", hints->tx_attr->caps, offer->caps, FI_TYPE_CAPS },
-		{ "rx_attr->caps", hints->rx_attr->caps, offer->caps, FI_TYPE_CAPS },
+		{ "tx_attr->caps", hints->tx_attr->caps & ~NOT_TX_CAPS, offer->caps, FI_TYPE_CAPS },
+		{ "rx_attr->caps", hints->rx_attr->caps & ~NOT_RX_CAPS, offer->caps, FI_TYPE_CAPS },
 		{ "domain_attr->caps", hints->domain_attr->caps,
 		  offer->caps & (REACH_CAPS | FI_AV_USER_ID), FI_TYPE_CAPS },
 		{ FIELD(tx_attr->op_flags), FI_TYPE_OP_FLAGS },
@@ -244,26 +256,37 @@ static uint64_t choose_caps(uint64_t offered, const struct keel_hints *hints)
 	return (caps | REACH_CAPS) & offered;
 }
 
-/* Before API 1.5, mr_mode was one of two values, or 0 for either. */
-static bool is_basic(const struct keel_hints *hints)
+/* A caller that sets every mode bit says nothing by this one. */
+static bool has_local_mr_mode(const struct keel_hints *hints)
+{
+	return (hints->info.mode & KEEL_LOCAL_MR) &&
+	       (hints->info.mode != ~0ULL || hints->version < FI_VERSION(1, 5) ||
+		hints->info.domain_attr->mr_mode == KEEL_MR_BASIC);
+}
+
+/* Before API 1.5, mr_mode was one of two values, or 0 for either. FI_LOCAL_MR is as old. */
+static bool is_basic(const struct keel_hints *hints, const struct keel_kind *kind)
 {
 	int mr_mode = hints->info.domain_attr->mr_mode;
 
 	if (hints->version < FI_VERSION(1, 5))
 		return mr_mode != KEEL_MR_SCALABLE;
+	if (!mr_mode)
+		return has_local_mr_mode(hints) && !kind->translates_keys;
 	return (mr_mode & (KEEL_MR_BASIC | KEEL_MR_FOR_RMA)) == KEEL_MR_BASIC;
 }
 
 /* The mr_mode bits that the caller accepts, however it says so. */
-static int accepted_mr_modes(const struct keel_hints *hints)
+static int accepted_mr_modes(const struct keel_hints *hints, const struct keel_kind *kind)
 {
 	return (hints->version < FI_VERSION(1, 5) ? 0 : hints->info.domain_attr->mr_mode) |
-	       (is_basic(hints) ? KEEL_MR_FOR_RMA : 0) |
-	       (hints->info.mode & KEEL_LOCAL_MR ? FI_MR_LOCAL : 0);
+	       (is_basic(hints, kind) ? KEEL_MR_FOR_RMA : 0) |
+	       (has_local_mr_mode(hints) ? FI_MR_LOCAL : 0);
 }
 
 /* The answer is in the caller's terms. */
-static void restate_mr_modes(struct fi_info *offer, const struct keel_hints *hints)
+static void restate_mr_modes(struct fi_info *offer, const struct keel_kind *kind,
+			     const struct keel_hints *hints)
 {
 	const struct fi_domain_attr *asked = hints->info.domain_attr;
 	struct fi_domain_attr *domain = offer->domain_attr;
@@ -273,12 +296,12 @@ static void restate_mr_modes(struct fi_info *offer, const struct keel_hints *hin
 		domain->mr_mode &= ~FI_MR_LOCAL;
 		offer->mode |= KEEL_LOCAL_MR;
 	}
-	if (is_basic(hints))
+	if (is_basic(hints, kind))
 		domain->mr_mode = KEEL_MR_BASIC | (domain->mr_mode & FI_MR_LOCAL);
 	else if (asked->mr_mode == KEEL_MR_SCALABLE)
 		domain->mr_mode = KEEL_MR_SCALABLE;
 	if (asked->mr_key_size && asked->mr_key_size <= sizeof(uint32_t) &&
-	    (accepted_mr_modes(hints) & FI_MR_PROV_KEY))
+	    (accepted_mr_modes(hints, kind) & FI_MR_PROV_KEY))
 		domain->mr_key_size = sizeof(uint32_t);
 }
 
@@ -289,7 +312,7 @@ static bool apply_caps_and_modes(struct fi_info *offer, const struct keel_kind *
 	const struct fi_info *asked = &hints->info;
 	struct fi_domain_attr *domain = offer->domain_attr;
 	uint64_t mode = asked->rx_attr->mode ? asked->rx_attr->mode : asked->mode;
-	int missing = domain->mr_mode & ~accepted_mr_modes(hints);
+	int missing = domain->mr_mode & ~accepted_mr_modes(hints, kind);
 	/* A write with CQ data takes a posted receive, which the caller must be ready for. */
 	bool lacks_rx_cq_data = offer->mode & FI_RX_CQ_DATA & ~mode;
 	char text[128];
@@ -314,7 +337,7 @@ static bool apply_caps_and_modes(struct fi_info *offer, const struct keel_kind *
 	if (missing)
 		return keel_refuse(why, "domain_attr->mr_mode lacks [%s]",
 				   fi_tostr_r(text, sizeof(text), &missing, FI_TYPE_MR_MODE));
-	restate_mr_modes(offer, hints);
+	restate_mr_modes(offer, kind, hints);
 	return true;
 }
 
@@ -377,6 +400,7 @@ bool keel_hints_apply(struct fi_info *offer, const struct keel_kind *kind,
 	const struct fi_info *asked = &hints->info;
 
 	apply_orders(offer, kind, asked);
+	apply_sizes(offer->ep_attr, asked->ep_attr);
 	if (!check_names(offer, asked, why) || !apply_contexts(offer, asked, why) ||
 	    !check_bits(offer, asked, why) || !check_limits(offer, asked, why) ||
 	    !apply_domain_choices(offer->domain_attr, asked->domain_attr, why) ||

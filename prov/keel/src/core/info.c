@@ -136,6 +136,10 @@ static const struct route *find_route(struct query *query, int family)
 	if (!route->family) {
 		route->family = family;
 		route->possible = work_out_route(route, query);
+		/* As a destination, a wildcard means this host. */
+		if (route->dest.sa.sa_family && route->family != AF_IB &&
+		    keel_addr_is_wildcard(&route->dest))
+			keel_addr_make_loopback(&route->dest);
 		route->is_loopback = route->possible && !has_loopback_port(&query->port_addrs) &&
 				     (keel_addr_is_loopback(&route->source) ||
 				      keel_addr_is_loopback(&route->dest));

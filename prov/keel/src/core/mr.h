@@ -4,6 +4,7 @@
 #define KEEL_CORE_MR_H
 
 #include "core/domain.h"
+#include <rdma/fi_tagged.h>
 
 #define KEEL_REMOTE_RIGHTS (FI_REMOTE_READ | FI_REMOTE_WRITE)
 
@@ -94,6 +95,17 @@ static inline bool keel_has_descriptors(const struct keel_domain *domain, const 
 
 /* Logs that a descriptor is missing, and returns the error. */
 int keel_refuse_unregistered(void);
+
+/* The verbs provider takes such a receive as an empty one, and programs post it for no payload. */
+static inline const struct fi_msg_tagged *keel_empty_if_no_memory(const struct fi_msg_tagged *msg,
+								  struct fi_msg_tagged *empty)
+{
+	if (msg->iov_count != 1 || !msg->msg_iov || msg->msg_iov->iov_base ||
+	    (msg->desc && *msg->desc))
+		return msg;
+	*empty = (struct fi_msg_tagged){ .context = msg->context };
+	return empty;
+}
 
 /*
  * Describes the first `room` bytes of registered buffers to the adapter, and returns the number of

@@ -26,11 +26,4 @@ int keel_shared_rx_init(struct keel_ep *ep, struct keel_domain *domain,
 int keel_shared_rx_bind(struct fid *fid, struct fid *other, uint64_t flags);
 int keel_shared_rx_control(struct fid *fid, int command, void *arg);
 
-/* The verbs provider accepts such a receive, and fabtests posts it for an empty message. */
-static inline bool keel_shared_rx_names_no_memory(const struct fi_msg_tagged *msg)
-{
-	return msg->iov_count == 1 && msg->msg_iov && !msg->msg_iov->iov_base &&
-	       (!msg->desc || !*msg->desc);
-}
-
 #endif

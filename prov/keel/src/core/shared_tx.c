@@ -5,14 +5,10 @@
 
 #include "core/unsupported.h"
 
+/* Nothing holds it: MPICH closes it after its domain, and Sandia OpenSHMEM before its endpoint. */
 static int close_context(struct fid *fid)
 {
-	struct keel_shared_tx *shared = keel_shared_tx_of(fid);
-
-	if (atomic_load(&shared->users))
-		return -FI_EBUSY;
-	atomic_fetch_sub(&shared->domain->users, 1);
-	free(shared);
+	free(keel_shared_tx_of(fid));
 	return 0;
 }
 
@@ -37,7 +33,6 @@ int keel_shared_tx_open(struct fid_domain *domain, struct fi_tx_attr *attr, stru
 		return -FI_ENOMEM;
 	shared->fid = (struct fid_stx){ { FI_CLASS_STX_CTX, context, &fid_ops }, &ep_ops };
 	shared->domain = keel_domain_of(domain);
-	atomic_fetch_add(&shared->domain->users, 1);
 	*fid = &shared->fid;
 	return 0;
 }

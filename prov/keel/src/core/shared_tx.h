@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Shared transmit contexts. A QP cannot serve two endpoints, so each keeps its own queues, and the
- * context only has to outlive them. What can be shared, the domain's endpoints share anyway.
+ * context holds nothing. What can be shared, the domain's endpoints share anyway.
  */
 #ifndef KEEL_CORE_SHARED_TX_H
 #define KEEL_CORE_SHARED_TX_H
@@ -13,7 +13,6 @@
 struct keel_shared_tx {
 	struct fid_stx fid;
 	struct keel_domain *domain;
-	atomic_int users; /* bound endpoints */
 };
 
 int keel_shared_tx_open(struct fid_domain *domain, struct fi_tx_attr *attr, struct fid_stx **fid,

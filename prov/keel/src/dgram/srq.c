@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "core/mr.h"
 #include "core/shared_rx.h"
 #include "dgram/queue.h"
 #include "dgram/recv.h"
@@ -25,10 +26,9 @@ static struct keel_dgram_rx *rx_of(struct keel_ep *ep)
 
 static ssize_t recv_shared(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
 {
-	const struct fi_msg_tagged empty = { .context = msg->context };
+	struct fi_msg_tagged empty;
 
-	return keel_dgram_rx_post(rx_of(ep), keel_shared_rx_names_no_memory(msg) ? &empty : msg,
-				  flags);
+	return keel_dgram_rx_post(rx_of(ep), keel_empty_if_no_memory(msg, &empty), flags);
 }
 
 const struct keel_ep_class keel_dgram_srq_class = KEEL_SHARED_RX_CLASS(recv_shared);

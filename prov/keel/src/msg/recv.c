@@ -107,11 +107,14 @@ static KEEL_NOINLINE ssize_t unlock_after_post(struct keel_msg *msg, int answer)
 ssize_t keel_msg_recv(struct keel_ep *ep, const struct fi_msg_tagged *message, uint64_t flags)
 {
 	struct keel_msg *msg = keel_msg_of(ep);
-	ssize_t ret = keel_iov_check(message->msg_iov, message->iov_count, msg->limits.rx_iov);
+	struct fi_msg_tagged empty;
 	int segments;
+	ssize_t ret;
 
 	if (ep->shared_rx)
 		return ep->shared_rx->class->recv(ep->shared_rx, message, flags);
+	message = keel_empty_if_no_memory(message, &empty);
+	ret = keel_iov_check(message->msg_iov, message->iov_count, msg->limits.rx_iov);
 	if (ret < 0)
 		return ret;
 	keel_worker_lock(ep->worker);

@@ -99,11 +99,10 @@ static int accept_receive(struct srq *srq, const struct fi_msg_tagged *msg, uint
 
 static ssize_t recv_shared(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
 {
-	const struct fi_msg_tagged empty = { .context = msg->context };
+	struct fi_msg_tagged empty;
 	ssize_t ret;
 
-	if (keel_shared_rx_names_no_memory(msg))
-		msg = &empty;
+	msg = keel_empty_if_no_memory(msg, &empty);
 	ret = keel_iov_check(msg->msg_iov, msg->iov_count, srq_of(ep)->iov_limit);
 	if (ret < 0)
 		return ret;

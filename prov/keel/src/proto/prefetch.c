@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/prefetch.h"
+#include "mem/access.h"
 
 void keel_prefetch_deliver(struct keel_prefetch *prefetch, const struct keel_slot *slot,
 			   const struct keel_envelope *envelope)
@@ -11,6 +12,12 @@ void keel_prefetch_deliver(struct keel_prefetch *prefetch, const struct keel_slo
 		prefetch->is_matched = true;
 		prefetch->slot = *slot;
 		prefetch->envelope = *envelope;
+		return;
+	}
+	/* As the adapter would have found. Outside a data call the buffer may be protected. */
+	if (!keel_deferred_is_needed(engine->ep->worker) && !keel_ep_is_closing(engine->ep) &&
+	    !keel_iov_is_accessible(slot->iov, slot->iov_count, 0, len, true)) {
+		keel_slot_finish(slot, envelope, KEEL_CAUSE_BAD_BUFFER);
 		return;
 	}
 	keel_deferred_scatter(engine->ep, slot->iov, slot->iov_count, 0, prefetch->bytes, len,

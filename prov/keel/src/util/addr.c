@@ -157,6 +157,14 @@ bool keel_addr_is_loopback(const union keel_addr *addr)
 	return addr->sa.sa_family == AF_INET6 && IN6_IS_ADDR_LOOPBACK(&addr->in6.sin6_addr);
 }
 
+void keel_addr_make_loopback(union keel_addr *addr)
+{
+	if (addr->sa.sa_family == AF_INET)
+		addr->in.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+	else
+		addr->in6.sin6_addr = in6addr_loopback;
+}
+
 union keel_addr keel_addr_unless_loopback(const union keel_addr *addr, const union keel_addr *own)
 {
 	union keel_addr result = *addr;

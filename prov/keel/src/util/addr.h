@@ -52,6 +52,9 @@ bool keel_addr_is_wildcard(const union keel_addr *addr);
 /* 127.0.0.0/16, where `localhost` and a host's own name resolve, or ::1. */
 bool keel_addr_is_loopback(const union keel_addr *addr);
 
+/* Keeps the port, and the family, which is AF_INET or AF_INET6. */
+void keel_addr_make_loopback(union keel_addr *addr);
+
 /* `addr`; or for a loopback address, which no adapter has, its port on the host `own`. */
 union keel_addr keel_addr_unless_loopback(const union keel_addr *addr, const union keel_addr *own);
 

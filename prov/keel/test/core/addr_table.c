@@ -58,52 +58,54 @@ Test(addr_table, the_lowest_free_index_is_used_again)
 	keel_addr_table_destroy(&table);
 }
 
-Test(addr_table, an_address_that_stands_twice_is_found_while_either_is_left)
+Test(addr_table, an_address_that_is_inserted_twice_keeps_its_index_until_it_is_removed_twice)
 {
 	struct keel_addr_table table;
 
 	keel_addr_table_init(&table, AF_INET);
 	cr_expect_eq(insert(&table, 7), 0);
-	cr_expect_eq(insert(&table, 7), 1);
+	cr_expect_eq(insert(&table, 7), 0);
 	cr_expect_eq(find(&table, 7), 0);
 	keel_addr_table_remove(&table, 0);
-	cr_expect_eq(find(&table, 7), 1);
+	cr_expect_eq(find(&table, 7), 0);
+	keel_addr_table_remove(&table, 0);
+	cr_expect_eq(find(&table, 7), FI_ADDR_NOTAVAIL);
 	keel_addr_table_destroy(&table);
 }
 
 Test(addr_table, agrees_with_a_naive_model_as_duplicates_come_and_go)
 {
 	enum {
-		SLOTS = 500,
-		NAMES = 150
+		SLOTS = 150
 	};
-	uint32_t names[SLOTS] = { 0 }, inserted_at[SLOTS] = { 0 };
+	uint32_t names[SLOTS] = { 0 }, insertions[SLOTS] = { 0 };
 	struct keel_addr_table table;
 	unsigned int seed = 1;
 
 	keel_addr_table_init(&table, AF_INET);
 	for (uint32_t step = 1; step <= 20000; step++) {
-		uint32_t name = rand_r(&seed) % NAMES, slot = rand_r(&seed) % SLOTS, lowest = 0;
-		fi_addr_t oldest = FI_ADDR_NOTAVAIL;
-
-		while (lowest < SLOTS && inserted_at[lowest])
-			lowest++;
+		uint32_t name = rand_r(&seed) % SLOTS, slot = rand_r(&seed) % SLOTS, at = 0,
+			 lowest = 0;
 		/* Spells of either kind, so that many slots are free at times. */
-		if (lowest < SLOTS && rand_r(&seed) % 8 < (step / 2000 % 2 ? 1 : 6)) {
-			cr_assert_eq(insert(&table, name), lowest);
-			names[lowest] = name;
-			inserted_at[lowest] = step;
-		} else {
-			cr_assert_eq(keel_addr_table_remove(&table, slot), inserted_at[slot] != 0);
-			name = inserted_at[slot] ? names[slot] : name;
-			inserted_at[slot] = 0;
+		bool inserts = rand_r(&seed) % 8 < (step / 2000 % 2 ? 1 : 5);
+
+		if (!inserts) {
+			cr_assert_eq(keel_addr_table_remove(&table, slot), insertions[slot] != 0);
+			insertions[slot] -= insertions[slot] != 0;
+			name = names[slot];
 		}
-		for (uint32_t i = 0; i < SLOTS; i++) {
-			if (inserted_at[i] && names[i] == name &&
-			    (oldest == FI_ADDR_NOTAVAIL || inserted_at[i] < inserted_at[oldest]))
-				oldest = i;
+		while (at < SLOTS && !(insertions[at] && names[at] == name))
+			at++;
+		while (at == SLOTS && inserts && insertions[lowest])
+			lowest++;
+		if (inserts) {
+			at = at == SLOTS ? lowest : at;
+			cr_assert_eq(insert(&table, name), at);
+			names[at] = name;
+			insertions[at]++;
 		}
-		cr_assert_eq(find(&table, name), oldest, "step %u", step);
+		cr_assert_eq(find(&table, name), at == SLOTS ? FI_ADDR_NOTAVAIL : at, "step %u",
+			     step);
 	}
 	keel_addr_table_destroy(&table);
 }

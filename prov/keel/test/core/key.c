@@ -11,7 +11,7 @@ Test(key, has_these_bits)
 	cr_expect_eq(keel_key_make(0x010204, 0x08102040), 0x7f01020408102040);
 }
 
-Test(key, gives_back_both_parts_and_shows_any_change_within_one_byte)
+Test(key, gives_back_the_rkey_and_shows_any_change_within_one_byte_that_leaves_an_upper_half)
 {
 	for (size_t i = 0; i < 16; i++) {
 		uint64_t key = keel_key_make(ids[i / 4], rkeys[i % 4]);
@@ -21,7 +21,8 @@ Test(key, gives_back_both_parts_and_shows_any_change_within_one_byte)
 		cr_expect_eq((uint32_t)key, rkeys[i % 4]);
 		for (int shift = 0; shift < 64; shift += 8) {
 			for (uint64_t change = 1; change <= UINT8_MAX; change++)
-				missed += keel_key_is_valid(key ^ change << shift);
+				missed += (key ^ change << shift) > UINT32_MAX &&
+					  keel_key_is_valid(key ^ change << shift);
 		}
 		cr_expect_eq(missed, 0);
 	}
