@@ -30,6 +30,7 @@ readonly SUITES='
 	counts         host    -    1  900
 	sim-profiles   host    -    1  600
 	sim-drop-in    host    -    1  600
+	sim-hmem       host    -    1  600
 	sim-load       host    -    1  600
 	sim-faults     host    -    1  600
 	sim-foreign    host    -    1  300

@@ -38,6 +38,8 @@ static struct fi_info *make_hints(enum fi_ep_type type)
 	}
 	hints->caps = FI_TAGGED | (options.for_mpi ? FI_DIRECTED_RECV | FI_RMA | FI_ATOMIC : 0) |
 		      options.more_caps;
+	if (hints->caps & FI_HMEM)
+		hints->domain_attr->mr_mode |= FI_MR_HMEM;
 	hints->tx_attr->msg_order = FI_ORDER_SAS;
 	hints->rx_attr->msg_order = FI_ORDER_SAS;
 	hints->domain_attr->resource_mgmt = FI_RM_ENABLED;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include <getopt.h>
+#include <rdma/fabric.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -68,6 +69,7 @@ static void print_usage(void)
 	     "  --crowd N          the N of the measures below (1)\n"
 	     "  --wire-us N        how long a counted message may take to arrive (0)\n"
 	     "  --yield            give up the CPU while waiting, as a software device needs\n"
+	     "  --hmem             ask for FI_HMEM, as Open MPI 5 does; buffers stay on the host\n"
 	     "  --cold-cache       empty callgrind's cache before each round of the shapes\n"
 	     "  --listen HOST:PORT, --join HOST:PORT\n"
 	     "                     run one of the first five measures on two hosts\n");
@@ -121,6 +123,9 @@ static void take_option(int option)
 	case 'y':
 		options.yield = true;
 		break;
+	case 'H':
+		options.more_caps |= FI_HMEM;
+		break;
 	case 'C':
 		options.cold_cache = true;
 		break;
@@ -149,6 +154,7 @@ static const struct measure *parse_arguments(int argc, char **argv)
 		{ "crowd", required_argument, NULL, 'c' },
 		{ "wire-us", required_argument, NULL, 'w' },
 		{ "yield", no_argument, NULL, 'y' },
+		{ "hmem", no_argument, NULL, 'H' },
 		{ "cold-cache", no_argument, NULL, 'C' },
 		{ "listen", required_argument, NULL, 'l' },
 		{ "join", required_argument, NULL, 'j' },

@@ -175,12 +175,12 @@ uint64_t word_in(struct buffer buf)
 {
 	uint64_t word;
 
-	memcpy(&word, buf.data, sizeof(word));
+	memcpy(&word, host_view(buf).data, sizeof(word));
 	return word;
 }
 
 struct buffer with_word(struct buffer buf, uint64_t word)
 {
-	memcpy(buf.data, &word, sizeof(word));
+	memcpy(host_view(buf).data, &word, sizeof(word));
 	return buf;
 }

@@ -3,7 +3,9 @@
 
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
+#include "device.h"
 #include "owned.h"
 
 #define GAP 24
@@ -44,7 +46,7 @@ static bool walk(struct buffer buf, unsigned int seed, bool write)
 	const uint8_t *ring = seed ? noise : zeros;
 	size_t at = (size_t)seed * 7919 % RING_LEN;
 	struct iovec iov[MAX_PIECES];
-	size_t count = buffer_iov(buf, iov);
+	size_t count = buffer_iov(host_view(buf), iov);
 
 	for (size_t i = 0; i < count; i++) {
 		uint8_t *data = iov[i].iov_base;
@@ -81,8 +83,21 @@ struct buffer buffer_new(struct node *node, struct buffer buf)
 	static uint64_t requested_key;
 	int mr_mode = node->info->domain_attr->mr_mode;
 	size_t span = buf.len + MAX(buf.pieces, 1) * GAP;
-	uint64_t local = mr_mode & FI_MR_LOCAL ? FI_SEND | FI_RECV | FI_READ | FI_WRITE : 0;
+	uint64_t local = mr_mode & FI_MR_LOCAL ? LOCAL_RIGHTS : 0;
 
+	if (node->on_device && !buf.on_host) {
+		const struct device_memory memory = device_alloc(span);
+
+		buf.data = memory.pointer;
+		buf.view = memory.view - memory.pointer;
+		buf.mr = device_register(node, memory, 0, span, LOCAL_RIGHTS | buf.access,
+					 ++requested_key);
+		buf.desc = fi_mr_desc(buf.mr);
+		buf.key = fi_mr_key(buf.mr);
+		buf.addr = mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)buf.data : 0;
+		close(memory.fd);
+		return fill(buf, buf.seed);
+	}
 	buf.data = scratch(span);
 	if (buf.seed)
 		fill(buf, buf.seed);

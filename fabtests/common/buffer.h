@@ -22,13 +22,15 @@
 
 #define MAX_PIECES 64
 
-/* A test sets the first four fields, and new_buffer() the rest. */
+/* A test sets the first five fields, and new_buffer() the rest. */
 struct buffer {
 	size_t len;
 	unsigned int seed; /* selects the first contents; 0 means zeros */
 	size_t pieces;	   /* above 1, the bytes lie in that many pieces with gaps between them */
 	uint64_t access;   /* remote rights */
 
+	bool on_host;	/* even if its node has device memory */
+	ptrdiff_t view; /* from `data` to where the test can read and write the bytes */
 	uint8_t *data;
 	struct fid_mr *mr;
 	void *desc;
@@ -40,6 +42,16 @@ struct buffer {
 #define new_region(node, ...) \
 	new_buffer(node, .access = FI_REMOTE_READ | FI_REMOTE_WRITE, __VA_ARGS__)
 struct buffer buffer_new(struct node *node, struct buffer buf);
+
+/* The same bytes as host memory with no descriptor, for calls that cannot take a device's. */
+static inline struct buffer host_view(struct buffer buf)
+{
+	if (buf.view)
+		buf.desc = NULL;
+	buf.data += buf.view;
+	buf.view = 0;
+	return buf;
+}
 
 /* Part of a buffer of one piece. Its pattern starts at its own first byte. */
 struct buffer slice(struct buffer buf, size_t offset, size_t len);

@@ -22,6 +22,14 @@ struct fi_info *bare_hints(void)
 	return hints;
 }
 
+/* FABTESTS_DEVICE has a bit for the first node of each two, and one for the second. */
+static unsigned int device_ends(const struct config *config)
+{
+	return config->type == FI_EP_RDM || config->type == EP_FRAMED
+		       ? number_from("FABTESTS_DEVICE", 0)
+		       : 0;
+}
+
 struct fi_info *hints_for(const struct config *config)
 {
 	struct fi_info *hints = bare_hints();
@@ -40,6 +48,10 @@ struct fi_info *hints_for(const struct config *config)
 		hints->domain_attr->mr_mode =
 			(config->caps & FI_RMA) && !config->chosen_keys ? MR_MODE_VERBS : 0;
 	}
+	if (config->on_device || device_ends(config))
+		hints->caps |= FI_HMEM;
+	if (hints->caps & FI_HMEM)
+		hints->domain_attr->mr_mode |= FI_MR_HMEM;
 	hints->domain_attr->threading = config->threading ? config->threading : FI_THREAD_DOMAIN;
 	if (config->auto_progress)
 		hints->domain_attr->data_progress = FI_PROGRESS_AUTO;
@@ -252,6 +264,7 @@ struct node *node_open_context(struct node *first, int index)
 			       first->eq,
 			       first->av,
 			       .scalable = first->scalable,
+			       .on_device = first->on_device,
 			       .peer = FI_ADDR_UNSPEC };
 	open_contexts(node, index);
 	bind_and_enable(node, &(struct config){ .type = FI_EP_RDM,
@@ -262,8 +275,10 @@ struct node *node_open_context(struct node *first, int index)
 
 struct node *node_open(const struct config *config)
 {
+	static unsigned int opened;
 	struct node *node = scratch(sizeof(*node));
 
+	node->on_device = config->on_device || (device_ends(config) >> opened++ % 2 & 1);
 	node->peer = FI_ADDR_UNSPEC;
 	node->info = config->info ? config->info : entries_for(hints_for(config));
 	if (config->beside)

@@ -39,6 +39,7 @@ struct config {
 	bool shared_rx;
 	bool shared_tx;
 	bool chosen_keys; /* RDM only: an mr_mode of 0 */
+	bool on_device;	  /* its buffers are device memory; FABTESTS_DEVICE can say so too */
 	size_t contexts;  /* RDM only: the node is context 0 of a scalable endpoint with so many */
 	struct node *beside; /* share its domain, and its receive context */
 	bool shared_queues;  /* and its CQs and AV too */
@@ -67,6 +68,7 @@ struct node {
 	struct fid_ep *scalable;
 	struct fid_stx *shared_tx;
 	struct fid_ep *shared_rx;
+	bool on_device;
 	fi_addr_t peer; /* where operations go unless they name another peer */
 };
 

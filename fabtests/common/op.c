@@ -21,7 +21,7 @@ struct args {
 static void gather(struct args *a, struct node *node, const struct op *op, fi_addr_t default_peer)
 {
 	a->ep = node->ep;
-	a->buf = op->buf.data;
+	a->buf = call_injects(op->call) ? host_view(op->buf).data : op->buf.data;
 	a->len = op->buf.len;
 	a->count = buffer_iov(op->buf, a->iov);
 	a->desc[0] = op->buf.desc;

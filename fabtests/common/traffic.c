@@ -76,7 +76,7 @@ static void flow_init(struct flow *flow, struct node *from, struct node *to,
 	*flow = (struct flow){ .from = from, .to = to, .count = plan.count, .depth = depth };
 	flow->items = scratch(plan.count * sizeof(*flow->items));
 	if (plan.kinds & TRAFFIC_ATOMIC)
-		flow->sum = new_region(to, .len = sizeof(uint64_t));
+		flow->sum = new_region(to, .len = sizeof(uint64_t), .on_host = true);
 	for (size_t n = 0; n < plan.count; n++) {
 		struct item *item = &flow->items[n];
 		size_t len = plan.len ? plan.len : lens[rand_r(&state) % ARRAY_SIZE(lens)];
@@ -118,8 +118,9 @@ static void start_sum(struct flow *flow, struct item *item)
 {
 	item->local.len = flow->sum.len;
 	op_post(op_fetch_add, flow->from,
-		&(struct op){
-			.buf = with_word(item->local, 1), .remote = flow->sum, .context = item });
+		&(struct op){ .buf = with_word(host_view(item->local), 1),
+			      .remote = flow->sum,
+			      .context = item });
 }
 
 static void start_item(struct flow *flow, size_t number)

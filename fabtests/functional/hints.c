@@ -258,7 +258,7 @@ TEST_MSG_AND_RDM(hints, the_log_names_the_hint_that_ruled_a_device_out)
 			require_refusal(hints, device, limits[i].name);
 	}
 	REQUIRE_REFUSAL(type, device, caps, FI_MSG | FI_COLLECTIVE, "caps");
-	REQUIRE_REFUSAL(type, device, caps, FI_MSG | FI_HMEM, "caps");
+	REQUIRE_REFUSAL(type, device, caps, FI_MSG | FI_HMEM, "HMEM");
 	REQUIRE_REFUSAL(type, device, addr_format, FI_ADDR_EFA, "addr_format");
 	REQUIRE_REFUSAL(type, device, ep_attr->protocol, FI_PROTO_EFA, "protocol");
 	if (type != FI_EP_RDM)

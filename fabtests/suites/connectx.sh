@@ -94,6 +94,7 @@ unfit=$BROKEN_BY_LIBMLX5 criterion_on_connectx roce rules lab/sim/test/verbs_rul
 # These run the tests of one path, which `data_path` names, as connectx/ADAPTER/PREFIX/...
 programs() { # ADAPTER PREFIX
 	tests_on_connectx "$1" "$2/functional" keel_functional
+	only='^(.*_device|dmabufs)/' tests_on_connectx "$1" "$2/hmem" keel_hmem
 	unfit=$([[ $data_path == verbs ]] || echo "$ABOUT_LIBIBVERBS") \
 		tests_on_connectx "$1" "$2/faults" keel_faults
 }

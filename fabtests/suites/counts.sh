@@ -92,6 +92,12 @@ shapes() { # PROVIDER
 		hidden_bounds atomics "$1-atomics")" counted_with_atomics_and_syscalls "rdm:$1" --wire-us 1 shapes
 }
 
+# FI_HMEM may add 5% to what a host buffer costs.
+shapes_with_hmem() {
+	on_pinned_libraries "$(instruction_bounds shapes keel | sed -E 's/about\(([0-9]+)\)/. <= 1.05 * \1/')" \
+		counted rdm:keel --hmem --wire-us 1 shapes
+}
+
 # In the first shape every WQE, whether a message with a tag and CQ data or an ack, is one block, and
 # every message arrives inside its CQE.
 adapter() { # PROVIDER
@@ -127,6 +133,7 @@ bench_reports_and_plots() {
 	jq -e '[.figures[] | select((.stack | test("keel")) and .median > 0)] | length >= 8' "$out/results.json"
 }
 
+guard shapes-with-hmem shapes_with_hmem
 for way in keel keel-no-direct; do
 	suffix=${way#keel}
 	guard "shapes$suffix" shapes "$way"

@@ -2,6 +2,8 @@
 # keelctl on rxe, where each fault that the doctor knows is made for real. It changes the guest.
 # shellcheck shell=bash
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
+. "$KEEL_SOURCE/fabtests/suites/lib/programs.sh"
+use_libfabric system
 . "$KEEL_SOURCE/fabtests/suites/lib/pingpong.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/keelctl.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/rxe.sh"
@@ -214,3 +216,4 @@ on_rxe doctor/a-dead-rdma_cm dead_rdma_cm
 on_rxe doctor/low-locked-memory low_locked_memory
 on_rxe doctor/no-device no_device
 on_rxe doctor/a-full-gid-table full_gid_table
+tests rxe keel_hmem no_hmem

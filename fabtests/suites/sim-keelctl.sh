@@ -75,12 +75,12 @@ json_holds_any_text() {
 devices_table() {
 	keel-sim ctl carrier sim0:2 down
 	exits_with 0 keelctl devices
-	says out '^DEVICE +PORT +STATE +LINK +INTERFACE +ADDRESS +GID +INLINE +NUMA +PATH +OFFLOADS +QUIRKS$'
+	says out '^DEVICE +PORT +STATE +LINK +INTERFACE +ADDRESS +GID +INLINE +NUMA +PATH +HMEM +OFFLOADS +QUIRKS$'
 	says out '^sim0 +1 +up +infiniband .* 127.42.1.1 +fe80:'
 	says out '^sim0 +2 +down +infiniband '
 	says out '^sim1 +1 +up +roce +[^ ]+ +127.42.3.1 +::ffff:127.42.3.1 +32 '
 	says out '^sim2 +1 +up +iwarp +[^ ]+ +127.42.4.1 '
-	require_equal "the rows and their widths" "$(awk '{ print NF }' out | xargs)" '12 12 12 12 12'
+	require_equal "the rows and their widths" "$(awk '!/^note/ { print NF }' out | xargs)" '13 13 13 13 13'
 }
 
 devices_json() {
@@ -106,8 +106,20 @@ shows_data_path() { # KIND [OBSTACLE_PATTERN VARIABLE=VALUE...]
 	if (($# > 1)); then
 		says out "^note: [^ ]+ port 1 takes no direct path, as .*$2"
 	else
-		require_equal "the number of notes" "$(grep -c ^note out)" 0
+		require_equal "the number of notes" "$(grep -c '^note.*direct path' out)" 0
 	fi
+}
+
+device_memory() {
+	exits_with 0 keelctl devices --json
+	holds '[.devices[].device_memory] == [["dmabuf"], [], []]'
+	holds '[.devices[].device_memory_obstacle // "none" | split(" ")[0]] == ["none", "its", "iWARP"]'
+	exits_with 0 keelctl devices
+	says out '^sim0 .* dmabuf '
+	says out '^note: sim1 cannot reach device memory, as its driver'
+	exits_with 0 keelctl doctor --json
+	finds device_memory note 'only by dmabuf'
+	finds device_memory note 'cannot reach device memory, as iWARP'
 }
 
 data_path_of_each_port() {
@@ -475,6 +487,7 @@ on mlx4+hns+cxgb4 devices/has-a-row-for-each-port devices_table
 on mlx4+hns+cxgb4 devices/json-describes-each-device devices_json
 on hns,ip=0 devices/a-link-local-address-from-the-mac-counts devices_link_local
 on mlx4+hns+cxgb4 devices/each-usable-port-has-a-data-path data_path_of_each_port
+on mlx5+hns+cxgb4 devices/says-which-reach-device-memory device_memory
 on mlx5 devices/plain-verbs-serve-if-the-driver-has-no-others \
 	shows_data_path verbs 'not libmlx5' FI_KEEL_DIRECT=yes
 [[ ! -x $KEEL_CONNECTX ]] || check_on_connectx ib keelctl/devices/the-data-path-follows-the-environment \

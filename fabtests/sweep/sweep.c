@@ -96,8 +96,8 @@ static const struct difference {
 	{ FI_EP_UNSPEC, "EP.protocol", 0 },
 	{ FI_EP_UNSPEC, "RX.comp_order", FI_ORDER_DATA },
 	{ FI_EP_RDM, "INFO.caps", FI_COLLECTIVE | FI_PEER },
-	{ FI_EP_RDM, "TX.caps", FI_COLLECTIVE | FI_HMEM },
-	{ FI_EP_RDM, "RX.caps", FI_COLLECTIVE | FI_HMEM },
+	{ FI_EP_RDM, "TX.caps", FI_COLLECTIVE },
+	{ FI_EP_RDM, "RX.caps", FI_COLLECTIVE },
 	{ FI_EP_RDM, "DOMAIN.caps", FI_PEER },
 	{ FI_EP_DGRAM, "INFO.addr_format", FI_ADDR_IB_UD },
 	{ FI_EP_DGRAM, "TX.iov_limit", 29 },
@@ -138,7 +138,7 @@ static struct request usual_request(enum fi_ep_type type)
 	hints->ep_attr->type = type;
 	hints->caps = FI_MSG | (type == FI_EP_DGRAM ? 0 : FI_RMA);
 	hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_RX_CQ_DATA | FI_MSG_PREFIX;
-	hints->domain_attr->mr_mode = FI_MR_LOCAL | MR_MODE_VERBS;
+	hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_HMEM | MR_MODE_VERBS;
 	return (struct request){ API_VERSION, .hints = hints };
 }
 

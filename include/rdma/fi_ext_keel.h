@@ -178,6 +178,9 @@ struct fi_keel_device {
 	/* Words between commas: what keel leaves to the adapter, and what it works around. */
 	char offloads[256];
 	char quirks[256];
+	/* The ways in which it takes a GPU's memory: "dmabuf", "pointer"; or why it has none. */
+	char device_memory[FI_KEEL_NAME_MAX];
+	char device_memory_obstacle[128];
 };
 
 struct fi_keel_port {

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "adapter/state.h"
+#include "kernel/command.h"
 #include "trap/pages.h"
 #include "verbs/handles.h"
 
@@ -84,6 +85,27 @@ static int query_gid_table(struct ibv_context *context, struct ib_uverbs_ioctl_h
 	return 0;
 }
 
+static int register_dmabuf(struct ibv_context *context, struct ib_uverbs_ioctl_hdr *call)
+{
+	struct ibv_pd *pd = cx_handle(&(struct cx_command){ .context = context }, SIM_PD,
+				      attribute(call, UVERBS_ATTR_REG_DMABUF_MR_PD_HANDLE)->data);
+	struct ibv_mr *mr;
+
+	if (!pd)
+		return EINVAL;
+	mr = ibv_reg_dmabuf_mr(pd, attribute(call, UVERBS_ATTR_REG_DMABUF_MR_OFFSET)->data,
+			       attribute(call, UVERBS_ATTR_REG_DMABUF_MR_LENGTH)->data,
+			       attribute(call, UVERBS_ATTR_REG_DMABUF_MR_IOVA)->data,
+			       (int)attribute(call, UVERBS_ATTR_REG_DMABUF_MR_FD)->data,
+			       (int)attribute(call, UVERBS_ATTR_REG_DMABUF_MR_ACCESS_FLAGS)->data);
+	if (!mr)
+		return errno;
+	attribute(call, UVERBS_ATTR_REG_DMABUF_MR_HANDLE)->data = mr->handle;
+	put(call, UVERBS_ATTR_REG_DMABUF_MR_RESP_LKEY, &mr->lkey, sizeof(mr->lkey));
+	put(call, UVERBS_ATTR_REG_DMABUF_MR_RESP_RKEY, &mr->rkey, sizeof(mr->rkey));
+	return 0;
+}
+
 int cx_invoke_method(void *context, unsigned long request, void *argument)
 {
 	static const struct {
@@ -94,6 +116,7 @@ int cx_invoke_method(void *context, unsigned long request, void *argument)
 		{ MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_DESTROY, free_page },
 		{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_ENTRY, query_gid },
 		{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_TABLE, query_gid_table },
+		{ UVERBS_OBJECT_MR, UVERBS_METHOD_REG_DMABUF_MR, register_dmabuf },
 	};
 	struct ib_uverbs_ioctl_hdr *call = argument;
 

@@ -105,6 +105,7 @@ struct sim_mr {
 	uint8_t window_type; /* 0 for a region */
 	unsigned int access;
 	uint64_t addr, iova, len;
+	bool is_view;	  /* `addr` is in a mapping that only the adapter uses */
 	uint32_t windows; /* bound to a region */
 	sim_ref region;	  /* of a bound window */
 	sim_ref qp;	  /* of a bound window of type 2 */

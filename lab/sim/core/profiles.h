@@ -72,6 +72,8 @@ enum sim_late_post {
 	X(ignores_inline, "1 if it grants inline space, and ignores the flag")                \
 	X(blames_oldest, "1 if errors go to older work, 2 also to signalled work")            \
 	X(frees_slots_early, "1 if a send frees its slot without being polled")               \
+	X(dmabuf, "1 if it registers a dmabuf, for which a memfd stands")                     \
+	X(peer_memory, "1 if it registers a shared mapping that the CPU may not touch")       \
 	X(no_srq, "1 if it has no shared receive queues")                                     \
 	X(no_ud, "1 if it has no datagram QPs")                                               \
 	X(raw_packets, "1 if it has raw-packet QPs and flow steering")                        \

@@ -95,13 +95,18 @@ static struct sim_mr *create_mr(struct ibv_pd *pd, size_t handle_size)
 	return mr;
 }
 
-static struct ibv_mr *register_memory(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
-				      unsigned int access)
+static size_t lead_of(uint64_t address)
+{
+	return address % (size_t)sysconf(_SC_PAGESIZE);
+}
+
+static struct ibv_mr *register_range(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+				     unsigned int access, bool is_view)
 {
 	int unfit = check_memory(addr, length, access), error = sim_begin_on(pd->context);
 	struct sim_mr *mr = error || unfit ? NULL : create_mr(pd, sizeof(struct ibv_mr));
 
-	if (mr)
+	if (mr && !is_view)
 		error = sim_pin_region(&mr->object, addr, length);
 	if (mr && !error) {
 		sim_world->counts.registrations++;
@@ -109,12 +114,64 @@ static struct ibv_mr *register_memory(struct ibv_pd *pd, void *addr, size_t leng
 		mr->addr = (uintptr_t)addr;
 		mr->iova = iova;
 		mr->len = length;
+		mr->is_view = is_view;
 		*(struct ibv_mr *)mr->object.user = (struct ibv_mr){ pd->context,    pd,
 								     addr,	     length,
 								     mr->object.ref, sim_key_of(mr),
 								     sim_key_of(mr) };
 	}
 	return sim_end_create(SIM_MR, mr, error ? error : unfit);
+}
+
+/* Device memory. `view` is a new mapping of its pages, or MAP_FAILED. */
+static struct ibv_mr *register_view(struct ibv_pd *pd, char *view, size_t length, uint64_t iova,
+				    unsigned int access)
+{
+	size_t lead = lead_of(iova);
+	struct ibv_mr *mr = view == MAP_FAILED
+				    ? NULL
+				    : register_range(pd, view + lead, length, iova, access, true);
+
+	if (mr)
+		mr->addr = (void *)(uintptr_t)iova;
+	else if (view != MAP_FAILED)
+		munmap(view, lead + length);
+	return mr;
+}
+
+static const struct sim_profile *profile_of(struct ibv_pd *pd)
+{
+	return sim_profile_of(&sim_context_of(pd->context)->object);
+}
+
+static struct ibv_mr *register_memory(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+				      unsigned int access)
+{
+	size_t lead = lead_of((uintptr_t)addr);
+	char *view = MAP_FAILED;
+
+	/* With an old size of 0, mremap() maps a shared mapping's pages again. */
+	if (profile_of(pd)->peer_memory && check_memory(addr, length, 0) == EFAULT)
+		view = mremap((char *)addr - lead, 0, lead + length, MREMAP_MAYMOVE);
+	if (view == MAP_FAILED)
+		return register_range(pd, addr, length, iova, access, false);
+	mprotect(view, lead + length, PROT_READ | PROT_WRITE);
+	return register_view(pd, view, length, iova, access);
+}
+
+/* As in Linux, it takes no right to bind windows. */
+struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
+				 int fd, int access)
+{
+	size_t lead = lead_of(offset);
+
+	errno = profile_of(pd)->dmabuf ? EINVAL : EOPNOTSUPP;
+	if (errno == EOPNOTSUPP || lead != lead_of(iova) || (access & IBV_ACCESS_MW_BIND))
+		return NULL;
+	return register_view(pd,
+			     mmap(NULL, lead + length, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
+				  (off_t)(offset - lead)),
+			     length, iova, access);
 }
 
 struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
@@ -141,7 +198,14 @@ static bool has_windows(sim_ref mr)
 
 int ibv_dereg_mr(struct ibv_mr *mr)
 {
-	return destroy(mr->context, SIM_MR, mr->handle, mr, has_windows);
+	const struct sim_mr *found = sim_get(SIM_MR, mr->handle);
+	const struct sim_mr region = found ? *found : (struct sim_mr){ 0 };
+	int error = destroy(mr->context, SIM_MR, mr->handle, mr, has_windows);
+
+	if (!error && region.is_view)
+		munmap((void *)(uintptr_t)(region.addr - lead_of(region.addr)),
+		       lead_of(region.addr) + region.len);
+	return error;
 }
 
 struct ibv_mw *sim_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)

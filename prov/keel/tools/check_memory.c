@@ -27,6 +27,28 @@ static bool can_lock(size_t size)
 	return true;
 }
 
+/* Only a note, since most hosts have no GPU. */
+void check_device_memory(struct report *report, const struct machine *machine)
+{
+	for (size_t i = 0; i < machine->device_count; i++) {
+		const struct fi_keel_device *device = &machine->devices[i];
+		const struct topic topic = { .check = "device_memory", .device = device->name };
+
+		if (*device->device_memory_obstacle)
+			report_finding(report, topic, LEVEL_NOTE,
+				       "it cannot reach device memory, as %s",
+				       device->device_memory_obstacle);
+		else if (strstr(device->device_memory, "pointer"))
+			report_finding(report, topic, LEVEL_OK, "it can reach device memory, by %s",
+				       device->device_memory);
+		else if (*device->device_memory)
+			report_finding(report, topic, LEVEL_NOTE,
+				       "it can reach device memory only by dmabuf; Open MPI and "
+				       "MPICH pass pointers, which need a peer-memory module such "
+				       "as nvidia-peermem");
+	}
+}
+
 void check_locked_memory(struct report *report)
 {
 	const struct topic topic = { .check = "memlock" };

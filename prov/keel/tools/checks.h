@@ -18,6 +18,7 @@ void check_arp(struct report *report, const struct machine *machine);
 void check_locked_memory(struct report *report);
 /* Reports nothing if no domain can be opened, which the other checks explain. */
 void check_registration_cache(struct report *report);
+void check_device_memory(struct report *report, const struct machine *machine);
 /* Call it after a fabric has been opened, which is when keel has done what it can. */
 void check_fork(struct report *report);
 /* True if shared memory carried its messages. Reports nothing if a job would get no port. */

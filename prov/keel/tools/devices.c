@@ -21,6 +21,7 @@ enum column {
 	INLINE,
 	NUMA,
 	DATA_PATH,
+	DEVICE_MEMORY,
 	OFFLOADS,
 	QUIRKS,
 	COLUMNS
@@ -31,7 +32,8 @@ struct row {
 };
 
 static const struct row heading = { { "DEVICE", "PORT", "STATE", "LINK", "INTERFACE", "ADDRESS",
-				      "GID", "INLINE", "NUMA", "PATH", "OFFLOADS", "QUIRKS" } };
+				      "GID", "INLINE", "NUMA", "PATH", "HMEM", "OFFLOADS",
+				      "QUIRKS" } };
 
 static void set_text(struct row *row, enum column column, const char *text)
 {
@@ -64,6 +66,7 @@ static void fill_row(struct row *row, const struct machine *machine,
 		set_number(row, INLINE, device->inline_size);
 	if (device->numa_node >= 0)
 		set_number(row, NUMA, device->numa_node);
+	set_text(row, DEVICE_MEMORY, device->device_memory);
 	set_text(row, OFFLOADS, device->offloads);
 	set_text(row, QUIRKS, device->quirks);
 	if (!port)
@@ -105,6 +108,13 @@ static void print_obstacles(const struct machine *machine)
 		if (*obstacle)
 			printf("note: %s port %u takes no direct path, as %s\n", port->device,
 			       port->port, obstacle);
+	}
+	for (size_t i = 0; i < machine->device_count; i++) {
+		const struct fi_keel_device *device = &machine->devices[i];
+
+		if (*device->device_memory_obstacle)
+			printf("note: %s cannot reach device memory, as %s\n", device->name,
+			       device->device_memory_obstacle);
 	}
 }
 
@@ -207,6 +217,8 @@ static void write_device(struct json *json, const struct machine *machine,
 	json_number_or_null(json, "inline_size", !device->error, device->inline_size);
 	write_words(json, "offloads", device->offloads);
 	write_words(json, "quirks", device->quirks);
+	write_words(json, "device_memory", device->device_memory);
+	json_string(json, "device_memory_obstacle", device->device_memory_obstacle);
 	json_open(json, "ports", '[');
 	for (size_t i = 0; i < machine->port_count; i++) {
 		if (port_is_of(&machine->ports[i], device))

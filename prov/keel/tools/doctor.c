@@ -79,6 +79,7 @@ static void examine(struct report *report, const struct machine *machine,
 	check_locked_memory(report);
 	if (reachable) {
 		check_registration_cache(report);
+		check_device_memory(report, machine);
 		check_fork(report);
 		if (check_shared_memory(report, machine, timeout_ms))
 			check_single_copy(report);

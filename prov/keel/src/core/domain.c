@@ -289,6 +289,7 @@ int keel_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 	domain->on_raw_packets = split_name(info->domain_attr->name, device);
 	domain->is_serialised = info->domain_attr->threading == FI_THREAD_DOMAIN;
 	domain->automatic_progress = info->domain_attr->data_progress == FI_PROGRESS_AUTO;
+	domain->has_hmem = info->caps & FI_HMEM;
 	ret = choose_address(domain, info, device);
 	if (!ret)
 		ret = keel_keys_init(&domain->keys, info);

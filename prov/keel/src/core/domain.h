@@ -29,6 +29,7 @@ struct keel_domain {
 	bool on_raw_packets;  /* its name ends in KEEL_RAW_DOMAIN_SUFFIX */
 	bool is_serialised;   /* FI_THREAD_DOMAIN */
 	bool automatic_progress;
+	bool has_hmem; /* FI_HMEM */
 
 	alignas(KEEL_CACHE_LINE) atomic_int users; /* objects that are open on it */
 	pthread_mutex_t workers_lock;		   /* for adding one */

@@ -120,7 +120,7 @@ bool keel_ep_is_of(const struct fid *fid, const struct keel_domain *domain)
 {
 	const struct keel_ep *ep = keel_container_of(fid, struct keel_ep, fid.fid);
 
-	return keel_fid_is_endpoint(fid) && ep->fid.atomic == &keel_atomic_ops &&
+	return keel_fid_is_endpoint(fid) && ep->fid.collective == &keel_no_collective_ops &&
 	       ep->domain == domain;
 }
 

@@ -13,16 +13,18 @@
 #define ONE_SIDED_CAPS (FI_RMA | FI_ATOMIC)
 #define TRANSFER_CAPS (MESSAGE_CAPS | ONE_SIDED_CAPS)
 #define REACH_CAPS (FI_LOCAL_COMM | FI_REMOTE_COMM)
-#define TX_CAPS \
-	(TRANSFER_CAPS | FI_SEND | FI_READ | FI_WRITE | FI_FENCE | FI_NAMED_RX_CTX | FI_TRIGGER)
+#define TX_CAPS                                                                                   \
+	(TRANSFER_CAPS | FI_SEND | FI_READ | FI_WRITE | FI_FENCE | FI_NAMED_RX_CTX | FI_TRIGGER | \
+	 FI_HMEM)
 #define RX_CAPS                                                                          \
 	(TRANSFER_CAPS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV | \
-	 FI_SOURCE | FI_SOURCE_ERR | FI_MULTI_RECV | FI_RMA_EVENT | FI_TRIGGER)
+	 FI_SOURCE | FI_SOURCE_ERR | FI_MULTI_RECV | FI_RMA_EVENT | FI_TRIGGER | FI_HMEM)
 /* Programs put one set of caps in both directions, where those of the other mean nothing. */
 #define NOT_TX_CAPS ((RX_CAPS & ~TX_CAPS) | FI_VARIABLE_MSG)
 #define NOT_RX_CAPS ((TX_CAPS & ~RX_CAPS) | FI_MULTICAST)
 /* MPICH configures itself by the entry for no hints, and would pay for these. */
-#define COSTLY_CAPS (FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT | FI_TRIGGER | FI_AV_USER_ID)
+#define COSTLY_CAPS \
+	(FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT | FI_TRIGGER | FI_AV_USER_ID | FI_HMEM)
 /* These give a meaning to an address, or to some bits of it, that is otherwise ignored. */
 #define ADDRESSING_CAPS (FI_DIRECTED_RECV | FI_NAMED_RX_CTX)
 
@@ -244,7 +246,8 @@ static uint64_t choose_caps(uint64_t offered, const struct keel_hints *hints)
 	uint64_t caps = asked_caps(&hints->info);
 
 	if (!caps)
-		return offered & ~(COSTLY_CAPS | (hints->are_given ? ADDRESSING_CAPS : 0));
+		return offered & ((hints->adds_hmem ? FI_HMEM : 0) |
+				  ~(COSTLY_CAPS | (hints->are_given ? ADDRESSING_CAPS : 0)));
 	if (!(caps & TRANSFER_CAPS))
 		caps |= TRANSFER_CAPS;
 	if ((caps & MESSAGE_CAPS) && !(caps & (FI_SEND | FI_RECV)))
@@ -301,7 +304,7 @@ static void restate_mr_modes(struct fi_info *offer, const struct keel_kind *kind
 	else if (asked->mr_mode == KEEL_MR_SCALABLE)
 		domain->mr_mode = KEEL_MR_SCALABLE;
 	if (asked->mr_key_size && asked->mr_key_size <= sizeof(uint32_t) &&
-	    (accepted_mr_modes(hints, kind) & FI_MR_PROV_KEY))
+	    !(offer->caps & FI_HMEM) && (accepted_mr_modes(hints, kind) & FI_MR_PROV_KEY))
 		domain->mr_key_size = sizeof(uint32_t);
 }
 
@@ -333,7 +336,10 @@ static bool apply_caps_and_modes(struct fi_info *offer, const struct keel_kind *
 		domain->cq_data_size = 0;
 		offer->mode &= ~FI_RX_CQ_DATA;
 	}
-	missing &= domain->mr_mode;
+	/* Only its descriptor tells keel that a buffer is a device's. */
+	if (offer->caps & FI_HMEM)
+		domain->mr_mode |= FI_MR_HMEM;
+	missing = domain->mr_mode & ~accepted_mr_modes(hints, kind);
 	if (missing)
 		return keel_refuse(why, "domain_attr->mr_mode lacks [%s]",
 				   fi_tostr_r(text, sizeof(text), &missing, FI_TYPE_MR_MODE));

@@ -24,6 +24,7 @@ struct keel_hints {
 	struct fi_info info; /* a shallow copy, in which each missing part asks for nothing */
 	uint32_t version;
 	bool are_given;
+	bool adds_hmem; /* to the entry for no hints */
 };
 
 struct keel_refusal {

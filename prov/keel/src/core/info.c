@@ -15,6 +15,7 @@
 #include "nic/af_ib.h"
 #include "nic/choice_log.h"
 #include "nic/fork.h"
+#include "nic/hmem.h"
 #include "nic/launcher.h"
 #include "nic/pkey.h"
 #include "nic/selection.h"
@@ -249,6 +250,17 @@ static struct fi_info *make_offer(const struct keel_kind *kind,
 	return offer;
 }
 
+static bool reaches_devices(const struct fi_info *offer, const struct keel_port_addr *port_addr,
+			    struct keel_refusal *why)
+{
+	const char *obstacle =
+		offer->caps & FI_HMEM
+			? keel_hmem_probe(port_addr->context, &port_addr->caps).obstacle
+			: NULL;
+
+	return !obstacle || keel_refuse(why, "caps asks for FI_HMEM, and %s", obstacle);
+}
+
 /* Leaves `*entry` NULL if the request rules the port address out. */
 static int make_entry(struct query *query, const struct keel_kind *kind,
 		      const struct keel_port_addr *port_addr, struct fi_info **entry)
@@ -262,6 +274,7 @@ static int make_entry(struct query *query, const struct keel_kind *kind,
 	if (keel_hints_apply(offer, kind, &query->hints, &why) &&
 	    port_addr_fits(port_addr, find_route(query, port_addr->addr.sa.sa_family), offer,
 			   &query->hints.info, &why) &&
+	    reaches_devices(offer, port_addr, &why) &&
 	    (!kind->is_offered || kind->is_offered(port_addr, &why))) {
 		*entry = offer;
 		return 0;
@@ -458,10 +471,15 @@ int keel_getinfo(const struct keel_kind *const *kinds, uint32_t version, const c
 	log_selection(&query.port_addrs, query.settings.interfaces);
 	if (names_ib_subnet(query.hints.info.fabric_attr))
 		keel_af_ib_number_subnets(&query.port_addrs);
-	for (; *kinds && query.port_addrs.count && !ret; kinds++) {
-		if (is_asked_for(*kinds, &query.hints.info))
-			ret = append_kind(&query, *kinds);
+	for (const struct keel_kind *const *kind = kinds; *kind && query.port_addrs.count && !ret;
+	     kind++) {
+		if (is_asked_for(*kind, &query.hints.info))
+			ret = append_kind(&query, *kind);
 	}
+	/* MPICH asks for the caps of the entry that suits it best among those for no hints. */
+	query.hints.adds_hmem = true;
+	if (!hints && query.first && !ret)
+		ret = append_kind(&query, kinds[0]);
 	keel_port_addrs_free(&query.port_addrs);
 	if (ret) {
 		fi_freeinfo(query.first);

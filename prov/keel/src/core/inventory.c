@@ -8,6 +8,7 @@
 
 #include "core/listing.h"
 #include "nic/choice.h"
+#include "nic/hmem.h"
 #include "nic/ifaddr.h"
 #include "nic/inline.h"
 #include "nic/monitor/device.h"
@@ -26,6 +27,17 @@ struct listing {
 static void add_item(struct listing *listing, const void *item, size_t size)
 {
 	keel_listing_put(listing->list, listing->count++, item, size);
+}
+
+static void describe_hmem(struct fi_keel_device *item, const struct keel_device *device)
+{
+	const struct keel_hmem_support support = keel_hmem_probe(device->context, &device->caps);
+
+	snprintf(item->device_memory, sizeof(item->device_memory), "%s%s%s",
+		 support.dmabuf ? "dmabuf" : "", support.dmabuf && support.pointers ? "," : "",
+		 support.pointers ? "pointer" : "");
+	snprintf(item->device_memory_obstacle, sizeof(item->device_memory_obstacle), "%s",
+		 support.obstacle ? support.obstacle : "");
 }
 
 static void describe_usable(struct fi_keel_device *item, const struct keel_device *device)
@@ -48,6 +60,8 @@ static void describe_usable(struct fi_keel_device *item, const struct keel_devic
 	else
 		item->error = -keel_inline_probe(device->context, caps, IBV_QPT_RC,
 						 settings.inline_size, &item->inline_size);
+	if (!item->error)
+		describe_hmem(item, device);
 }
 
 static void list_itself(struct listing *listing, const struct keel_device *device)

@@ -62,7 +62,8 @@ static uint32_t next_id(struct keel_keys *keys)
 	return keys->last_id;
 }
 
-int keel_keys_add(struct keel_keys *keys, struct keel_key_entry *entry, uint32_t rkey)
+int keel_keys_add(struct keel_keys *keys, struct keel_key_entry *entry, uint32_t rkey,
+		  bool on_device)
 {
 	if (keys->table.count >= KEEL_REGION_IDS - 1)
 		return -FI_ENOMEM;
@@ -72,7 +73,10 @@ int keel_keys_add(struct keel_keys *keys, struct keel_key_entry *entry, uint32_t
 		return 0;
 	}
 	while (keel_keys_add_chosen(
-		keys, entry, keys->are_short ? next_id(keys) : keel_key_make(next_id(keys), rkey)))
+		keys, entry,
+		keys->are_short
+			? next_id(keys)
+			: keel_key_make(next_id(keys) | (on_device ? KEEL_ID_ON_DEVICE : 0), rkey)))
 		;
 	return 0;
 }

@@ -32,7 +32,8 @@ int keel_keys_add_chosen(struct keel_keys *keys, struct keel_key_entry *entry, u
 
 /* Makes a key from `rkey`, which is 0 if there is none. Returns 0, or -FI_ENOMEM for a full table.
  */
-int keel_keys_add(struct keel_keys *keys, struct keel_key_entry *entry, uint32_t rkey);
+int keel_keys_add(struct keel_keys *keys, struct keel_key_entry *entry, uint32_t rkey,
+		  bool on_device);
 
 static inline void keel_keys_remove(struct keel_keys *keys, struct keel_key_entry *entry)
 {

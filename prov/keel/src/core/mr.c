@@ -2,13 +2,16 @@
 #include "core/mr.h"
 
 #include <endian.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "core/cntr_parts.h"
 #include "core/ep.h"
 #include "core/grant.h"
+#include "core/mr_device.h"
 #include "core/unsupported.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -53,6 +56,14 @@ static int verbs_access(const struct keel_nic *nic, uint64_t access)
 	return rights;
 }
 
+static void explain_refusal(const struct keel_mr *mr, struct keel_nic *nic, int error)
+{
+	if (mr->memory.is_device && error != -FI_ENODEV)
+		keel_mr_explain_device(nic, &mr->memory, mr->addr, mr->len);
+	else
+		keel_explain_register(nic, mr->addr, mr->len, error);
+}
+
 static int find_or_add_rail_mr(struct keel_mr *mr, struct keel_nic *nic, uint32_t *rkey)
 {
 	int rights = verbs_access(nic, mr->access & KEEL_REMOTE_RIGHTS), ret;
@@ -66,9 +77,11 @@ static int find_or_add_rail_mr(struct keel_mr *mr, struct keel_nic *nic, uint32_
 	}
 
 	rail_mr = malloc(sizeof(*rail_mr));
-	ret = rail_mr ? keel_register(nic, mr->addr, mr->len, rights, &rail_mr->verbs) : -FI_ENOMEM;
+	ret = rail_mr ? keel_register_any(nic, &mr->memory, mr->addr, mr->len, &rights,
+					  &rail_mr->verbs)
+		      : -FI_ENOMEM;
 	if (ret) {
-		keel_explain_register(nic, mr->addr, mr->len, ret);
+		explain_refusal(mr, nic, ret);
 		free(rail_mr);
 		return ret;
 	}
@@ -123,7 +136,7 @@ static struct keel_mr *mr_of(struct fid *fid)
 	return keel_container_of(fid, struct keel_mr, fid.fid);
 }
 
-static int revoke(struct keel_mr *mr)
+static int deregister(struct keel_mr *mr)
 {
 	int ret = 0;
 
@@ -144,7 +157,7 @@ static bool has_posted_users(const struct keel_region *region)
 	const struct keel_reg *reg;
 
 	keel_list_for_each(reg, &region->users, in_region) {
-		if (reg->mr == region->mr && !reg->window)
+		if (reg->mr == region->mr && !reg->is_segment)
 			return true;
 	}
 	return false;
@@ -186,8 +199,8 @@ static void unlist(struct keel_mr *mr, struct keel_region *regions[KEEL_MAX_CONT
 	if (mr->has_key)
 		keel_keys_remove(&mr->domain->keys, &mr->key_entry);
 	keel_workers_for_each(worker, mr->domain) {
-		struct keel_region *region =
-			keel_region_find(&worker->regions.by_desc, mr, mr->addr, mr->len);
+		struct keel_region *region = keel_region_find(&worker->regions.by_desc,
+							      mr->fid.mem_desc, mr->addr, mr->len);
 
 		if (region)
 			keel_region_unlist(&worker->regions.by_desc, region);
@@ -236,7 +249,7 @@ static int close_mr(struct fid *fid)
 	if (atomic_load(&mr->windows))
 		return -FI_EBUSY;
 	withdraw(mr);
-	ret = revoke(mr);
+	ret = deregister(mr);
 	if (ret)
 		return ret;
 
@@ -247,6 +260,8 @@ static int close_mr(struct fid *fid)
 		ibv_dereg_mr(rail_mr->verbs);
 		free(rail_mr);
 	}
+	if (mr->memory.fd >= 0)
+		close(mr->memory.fd);
 	if (mr->read_cntr)
 		atomic_fetch_sub(&mr->read_cntr->sink.users, 1);
 	if (mr->write_cntr)
@@ -379,13 +394,13 @@ static int register_mr(struct keel_mr *mr)
 	if (!mr->len)
 		return 0;
 	mr->verbs_access = verbs_access(nic, mr->access) | extra_access(mr);
-	ret = keel_register_try_binds(nic, mr->addr, mr->len, &mr->verbs_access, &mr->verbs);
+	ret = keel_register_any(nic, &mr->memory, mr->addr, mr->len, &mr->verbs_access, &mr->verbs);
 	if (!ret)
 		mr->lkey = mr->verbs->lkey;
 	else if (runs_on_spares(mr->domain))
 		ret = 0;
 	else
-		keel_explain_register(nic, mr->addr, mr->len, ret);
+		explain_refusal(mr, nic, ret);
 	return ret;
 }
 
@@ -398,6 +413,7 @@ static int list_descriptor(struct keel_mr *mr)
 		.is_writable = mr->access & (FI_RECV | FI_READ | FI_REMOTE_WRITE),
 		.is_sent = mr->access & FI_SEND,
 		.is_shared = mr->access & KEEL_REMOTE_RIGHTS,
+		.memory = mr->memory,
 		.mr = mr->verbs,
 		.access = mr->verbs_access,
 	};
@@ -427,7 +443,7 @@ static int give_key(struct keel_mr *mr, const uint64_t *requested)
 		return 0;
 	}
 	ret = is_chosen ? keel_keys_add_chosen(keys, &mr->key_entry, *requested)
-			: keel_keys_add(keys, &mr->key_entry, own_rkey(mr));
+			: keel_keys_add(keys, &mr->key_entry, own_rkey(mr), mr->memory.is_device);
 	if (is_chosen && ret)
 		keel_warn(MR,
 			  "the key %#" PRIx64 " is in use; close its region, or request another",
@@ -463,8 +479,10 @@ static int bind_or_register(struct keel_mr *mr)
 
 	while (region->window)
 		region = region->base;
-	if (mr->len && region->verbs && (region->verbs_access & IBV_ACCESS_MW_BIND) &&
-	    (mr->access & KEEL_REMOTE_RIGHTS) && keel_mw_bind_is_supported(&domain->mw_bind) &&
+	/* A transfer has to know a device's descriptor, and a bound window's is not listed. */
+	if (mr->len && !mr->memory.is_device && region->verbs &&
+	    (region->verbs_access & IBV_ACCESS_MW_BIND) && (mr->access & KEEL_REMOTE_RIGHTS) &&
+	    keel_mw_bind_is_supported(&domain->mw_bind) &&
 	    !(rights & ~verbs_access(&domain->worker.nic, region->access)))
 		ret = keel_mw_bind_window(
 			&domain->mw_bind, region->verbs, mr->addr, mr->len,
@@ -474,10 +492,25 @@ static int bind_or_register(struct keel_mr *mr)
 	return ret == -FI_EOPNOTSUPP ? register_mr(mr) : ret;
 }
 
+/* The application may close its descriptor, and a spare adapter may need one later. */
+static int take_memory(struct keel_mr *mr, const struct keel_device_memory *memory)
+{
+	mr->memory = *memory;
+	mr->fid.mem_desc = (char *)mr + memory->is_device;
+	/* MPICH names only the remote rights, also for what it sends and receives. */
+	if (memory->is_device && (mr->access & KEEL_REMOTE_RIGHTS))
+		mr->access |=
+			FI_SEND | FI_WRITE | (mr->access & FI_REMOTE_WRITE ? FI_RECV | FI_READ : 0);
+	if (memory->fd < 0)
+		return 0;
+	mr->memory.fd = fcntl(memory->fd, F_DUPFD_CLOEXEC, 0);
+	return mr->memory.fd < 0 ? keel_errno() : 0;
+}
+
 /* `base` is NULL for a region. `attr->base` and `attr->ep` are not looked at. */
 static int open_mr(struct keel_domain *domain, struct keel_mr *base,
-		   const struct fi_keel_window_attr *attr, const uint64_t *requested_key,
-		   struct fid_mr **fid)
+		   const struct keel_device_memory *memory, const struct fi_keel_window_attr *attr,
+		   const uint64_t *requested_key, struct fid_mr **fid)
 {
 	struct keel_mr *mr;
 	int ret;
@@ -486,12 +519,13 @@ static int open_mr(struct keel_domain *domain, struct keel_mr *base,
 	    attr->len > UINTPTR_MAX - (uintptr_t)attr->buf)
 		return -FI_EINVAL;
 	/* A counter can be bound to any region, at any time. */
-	if (attr->flags & ~(FI_RMA_EVENT | NOT_CACHED))
+	if (attr->flags &
+	    ~(FI_RMA_EVENT | NOT_CACHED | (domain->has_hmem ? KEEL_HMEM_MR_FLAGS : 0)))
 		return -FI_EBADFLAGS;
 	mr = calloc(1, sizeof(*mr));
 	if (!mr)
 		return -FI_ENOMEM;
-	mr->fid = (struct fid_mr){ { FI_CLASS_MR, attr->context, &fid_ops }, .mem_desc = mr };
+	mr->fid = (struct fid_mr){ { FI_CLASS_MR, attr->context, &fid_ops }, NULL, 0 };
 	mr->domain = domain;
 	mr->addr = (void *)attr->buf;
 	mr->len = attr->len;
@@ -501,7 +535,9 @@ static int open_mr(struct keel_domain *domain, struct keel_mr *base,
 	atomic_fetch_add(&domain->users, 1);
 	if (base)
 		atomic_fetch_add(&base->windows, 1);
-	ret = base ? bind_or_register(mr) : register_mr(mr);
+	ret = take_memory(mr, memory);
+	if (!ret)
+		ret = base ? bind_or_register(mr) : register_mr(mr);
 	if (!ret)
 		ret = publish_mr(mr, requested_key);
 	if (ret)
@@ -509,28 +545,6 @@ static int open_mr(struct keel_domain *domain, struct keel_mr *base,
 	else
 		*fid = &mr->fid;
 	return ret;
-}
-
-static int register_buffer(struct fid *fid, const void *buf, size_t len, uint64_t access,
-			   uint64_t offset, uint64_t requested_key, uint64_t flags,
-			   struct fid_mr **mr_fid, void *context)
-{
-	struct keel_domain *domain = keel_container_of(fid, struct keel_domain, fid.fid);
-	const struct fi_keel_window_attr attr = {
-		.buf = (void *)buf, .len = len, .access = access, .context = context, .flags = flags
-	};
-
-	return offset ? -FI_EINVAL : open_mr(domain, NULL, &attr, &requested_key, mr_fid);
-}
-
-static int register_vector(struct fid *fid, const struct iovec *iov, size_t count, uint64_t access,
-			   uint64_t offset, uint64_t requested_key, uint64_t flags,
-			   struct fid_mr **mr, void *context)
-{
-	if (!iov || count != 1)
-		return -FI_EINVAL;
-	return register_buffer(fid, iov->iov_base, iov->iov_len, access, offset, requested_key,
-			       flags, mr, context);
 }
 
 static int check_base(const struct keel_domain *domain, const struct keel_mr *base,
@@ -567,7 +581,7 @@ static int open_window(struct keel_domain *domain, const struct fi_keel_window_a
 	ret = check_base(domain, base, attr);
 	if (!ret && attr->ep)
 		ret = check_ep(domain, &attr->ep->fid);
-	return ret ? ret : open_mr(domain, base, attr, requested_key, window);
+	return ret ? ret : open_mr(domain, base, &base->memory, attr, requested_key, window);
 }
 
 int keel_window_open(struct fid_domain *fid, const struct fi_keel_window_attr *attr,
@@ -587,24 +601,62 @@ static struct fid_mr *base_of(const struct keel_domain *domain, const struct fi_
 	return whole.base_mr;
 }
 
-/* Without FI_HMEM, `iface` and `device` are ignored, and callers leave them unset. */
+static int register_any(struct keel_domain *domain, const struct fi_mr_attr *attr,
+			struct fid_mr *base, uint64_t flags, struct fid_mr **mr)
+{
+	struct keel_device_memory memory;
+	struct fi_keel_window_attr range;
+	struct iovec bytes;
+	int ret;
+
+	if (attr->offset || !attr->mr_iov || attr->iov_count != 1)
+		return -FI_EINVAL;
+	ret = keel_mr_read_memory(domain, attr, flags, &bytes, &memory);
+	if (ret)
+		return ret;
+	range = (struct fi_keel_window_attr){ .base = base,
+					      .buf = bytes.iov_base,
+					      .len = bytes.iov_len,
+					      .access = attr->access,
+					      .context = attr->context,
+					      .flags = flags };
+	return base ? open_window(domain, &range, &attr->requested_key, mr)
+		    : open_mr(domain, NULL, &memory, &range, &attr->requested_key, mr);
+}
+
 static int register_attr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
 			 struct fid_mr **mr)
 {
 	struct keel_domain *domain = keel_container_of(fid, struct keel_domain, fid.fid);
-	struct fi_keel_window_attr range;
 
-	if (!attr || attr->offset || !attr->mr_iov || attr->iov_count != 1 ||
-	    (keel_domain_has_api(domain, FI_VERSION(1, 5)) && attr->auth_key_size))
+	if (!attr || (keel_domain_has_api(domain, FI_VERSION(1, 5)) && attr->auth_key_size))
 		return -FI_EINVAL;
-	range = (struct fi_keel_window_attr){ .base = base_of(domain, attr),
-					      .buf = attr->mr_iov->iov_base,
-					      .len = attr->mr_iov->iov_len,
-					      .access = attr->access,
-					      .context = attr->context,
-					      .flags = flags };
-	return range.base ? open_window(domain, &range, &attr->requested_key, mr)
-			  : open_mr(domain, NULL, &range, &attr->requested_key, mr);
+	return register_any(domain, attr, base_of(domain, attr), flags, mr);
+}
+
+static int register_vector(struct fid *fid, const struct iovec *iov, size_t count, uint64_t access,
+			   uint64_t offset, uint64_t requested_key, uint64_t flags,
+			   struct fid_mr **mr, void *context)
+{
+	const struct fi_mr_attr attr = { .mr_iov = iov,
+					 .iov_count = count,
+					 .access = access,
+					 .offset = offset,
+					 .requested_key = requested_key,
+					 .context = context };
+
+	return flags & KEEL_MR_DMABUF
+		       ? -FI_EBADFLAGS
+		       : register_any(keel_container_of(fid, struct keel_domain, fid.fid), &attr,
+				      NULL, flags, mr);
+}
+
+static int register_buffer(struct fid *fid, const void *buf, size_t len, uint64_t access,
+			   uint64_t offset, uint64_t requested_key, uint64_t flags,
+			   struct fid_mr **mr, void *context)
+{
+	return register_vector(fid, &(struct iovec){ (void *)buf, len }, 1, access, offset,
+			       requested_key, flags, mr, context);
 }
 
 struct fi_ops_mr keel_mr_ops = {

@@ -12,13 +12,14 @@ struct keel_cntr;
 struct keel_rail_mr;
 
 struct keel_mr {
-	struct fid_mr fid; /* its descriptor is the keel_mr itself */
+	struct fid_mr fid; /* its descriptor is the keel_mr itself, plus 1 for a device's */
 	uint32_t lkey;
 	struct keel_domain *domain;
 	void *addr;
 	size_t len;
 	uint64_t base_addr; /* of the first byte, as peers give it: `addr`, or 0 */
 	uint64_t access;
+	struct keel_device_memory memory; /* it has a descriptor of its own for a dmabuf */
 	/* One of these two is set, unless the region is empty or its adapter had failed. */
 	struct ibv_mr *verbs;
 	struct ibv_mw *window;

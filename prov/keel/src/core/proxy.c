@@ -104,6 +104,7 @@ void keel_proxy_init(struct keel_proxy *proxy, struct keel_ep *target, struct fi
 	ep->rx = direction_like(&target->rx);
 	ep->fid.ops = &ep_ops;
 	ep->fid.cm = &cm_ops;
+	ep->fid.atomic = target->fid.atomic;
 	ep->fid.msg = &keel_msg_ops;
 	ep->fid.tagged =
 		target->fid.tagged == &keel_no_tagged_ops ? &keel_no_tagged_ops : &keel_tagged_ops;

@@ -37,7 +37,7 @@ static struct keel_reg_ctx *add_spare(struct keel_worker *worker, const char *de
 		return NULL;
 	}
 	keel_reg_ctx_open(&spare->reg_ctx, &spare->nic, &worker->regions.by_desc,
-			  &worker->domain->settings);
+			  &worker->domain->settings, worker->domain->has_hmem);
 	keel_worker_lock_slow(worker);
 	spare->next = worker->rails.spares;
 	worker->rails.spares = spare;

@@ -38,11 +38,15 @@ static struct keel_adapter_observer *observer_of(struct keel_observer *base)
 static void handle_gids_moved(struct keel_observer *observer)
 {
 	struct keel_worker *worker = observer_of(observer)->worker;
+	struct keel_reg_ctx *reg_ctx;
 	struct keel_ep *ep;
 
 	if (observer_of(observer)->nic == worker->domain->mw_bind.nic)
 		keel_mw_bind_release_qp(&worker->domain->mw_bind);
 	keel_worker_lock_slow(worker);
+	reg_ctx = keel_rails_find_adapter(worker, observer_of(observer)->nic->caps.name);
+	if (reg_ctx)
+		keel_copier_release_qp(&reg_ctx->copier);
 	keel_cm_rebind_all(&worker->reactor);
 	keel_list_for_each(ep, &worker->endpoints, node) {
 		if (ep->class->gids_moved)
@@ -172,7 +176,7 @@ static int open_worker(struct keel_worker *worker, struct keel_domain *domain, u
 		keel_mw_bind_init(&domain->mw_bind, &worker->nic, &domain->addr);
 	pthread_mutex_init(&worker->rails.lock, NULL);
 	keel_reg_ctx_open(&worker->reg_ctx, &worker->nic, &worker->regions.by_desc,
-			  &domain->settings);
+			  &domain->settings, domain->has_hmem);
 	worker->observer = (struct keel_adapter_observer){ { worker->nic.caps.name, handle_change,
 							     .gids_moved = handle_gids_moved },
 							   worker,

@@ -48,6 +48,8 @@ struct keel_worker {
 	struct keel_poller poller;
 	struct keel_nic nic;	     /* the domain's own adapter; `rails` has the spares */
 	struct keel_reg_ctx reg_ctx; /* registrations on `nic` */
+	struct keel_reg_ctx
+		*last_copier; /* core/hmem.c: the last to stand in for another, or NULL */
 	struct keel_rails rails;
 	struct keel_admission admission;
 	struct keel_regions regions;

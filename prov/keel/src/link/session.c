@@ -386,13 +386,14 @@ bool keel_link_has_rdma(const struct keel_link *link)
 	return false;
 }
 
-/* One that has arrived is reported only by the next handshake, so somebody may still wait for it. */
+/* One that has arrived is reported only by the next handshake, so somebody may still wait for it.
+ */
 static bool is_unfinished(const struct keel_tx *tx)
 {
 	if (tx->flags & KEEL_TX_GREETING)
 		return false;
-	return !has_arrived(tx) ||
-	       (((tx->flags | tx->wr.flags) & KEEL_TX_SIGNALED) && !(tx->flags & KEEL_TX_AUXILIARY));
+	return !has_arrived(tx) || (((tx->flags | tx->wr.flags) & KEEL_TX_SIGNALED) &&
+				    !(tx->flags & KEEL_TX_AUXILIARY));
 }
 
 /* A pending ack needs a connection too: the peer that waits for it may not know of the loss. */

@@ -60,6 +60,14 @@ static bool is_accessible(char *addr, size_t len, bool for_writing)
 				   for_writing);
 }
 
+bool keel_is_host_memory(void *addr)
+{
+	size_t lead = (uintptr_t)addr % (size_t)sysconf(_SC_PAGESIZE);
+
+	return !madvise((char *)addr - lead, lead + 1, MADV_POPULATE_READ) ||
+	       touch_pages(addr, 1, false);
+}
+
 bool keel_iov_is_accessible(const struct iovec *iov, size_t count, size_t offset, size_t len,
 			    bool for_writing)
 {

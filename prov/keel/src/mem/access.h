@@ -14,4 +14,7 @@
 bool keel_iov_is_accessible(const struct iovec *iov, size_t count, size_t offset, size_t len,
 			    bool for_writing);
 
+/* False for memory that the kernel cannot pin by itself, such as a GPU's. It logs nothing. */
+bool keel_is_host_memory(void *addr);
+
 #endif

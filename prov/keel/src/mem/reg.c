@@ -20,6 +20,8 @@ enum {
 	/* Regions are a resource of the adapter too. */
 	REGIONS_PER_USE = 1024,
 	SMALLEST_PIECE = 4096,
+	/* Up to this, the adapter copies a device's bytes to the host rather than register them. */
+	LONGEST_STAGED = 64 << 10,
 	/* A channel's QP: its sends with the drain's, and the longest ring of receives. */
 	QP_SENDS = 63,
 	QP_RECEIVES = 16,
@@ -34,6 +36,7 @@ struct keel_pin {
 	char *addr;
 	size_t len;
 	enum keel_reg_use use;
+	bool is_of_device;	 /* so it is in no account */
 	unsigned int users;	 /* each a struct keel_reg */
 	struct keel_pins *owner; /* NULL once it ends with its last user */
 	struct keel_pin *next;	 /* of the owner's */
@@ -50,7 +53,8 @@ struct request {
 };
 
 void keel_reg_ctx_open(struct keel_reg_ctx *reg_ctx, struct keel_nic *nic,
-		       const struct keel_hash *regions, const struct keel_settings *settings)
+		       const struct keel_hash *regions, const struct keel_settings *settings,
+		       bool has_hmem)
 {
 	size_t limit = keel_memlock_limit();
 	size_t cache_size = keel_min(settings->cache_size, limit / LIMIT_SHARES * CACHE_SHARES);
@@ -58,6 +62,7 @@ void keel_reg_ctx_open(struct keel_reg_ctx *reg_ctx, struct keel_nic *nic,
 	*reg_ctx = (struct keel_reg_ctx){
 		.nic = nic,
 		.regions = regions,
+		.has_hmem = has_hmem,
 		.allowance = keel_max(limit / LIMIT_SHARES, SMALLEST_PIECE),
 	};
 	reg_ctx->spare_regions.limit = reg_ctx->allowance;
@@ -92,6 +97,7 @@ static bool has_cache(const struct keel_reg_ctx *reg_ctx)
 
 void keel_reg_ctx_close(struct keel_reg_ctx *reg_ctx)
 {
+	keel_copier_destroy(&reg_ctx->copier);
 	keel_pool_destroy(&reg_ctx->pins);
 	keel_windows_destroy(&reg_ctx->windows);
 	if (has_cache(reg_ctx))
@@ -220,7 +226,8 @@ static void free_pin(struct keel_pin *pin)
 
 	if (!pin->entry)
 		ibv_dereg_mr(pin->mr);
-	give_back(reg_ctx, &reg_ctx->held[pin->use], pin->len, pin->entry);
+	if (!pin->is_of_device)
+		give_back(reg_ctx, &reg_ctx->held[pin->use], pin->len, pin->entry);
 	keel_pool_put(&reg_ctx->pins, pin);
 }
 
@@ -370,6 +377,16 @@ static int create_pin(struct keel_reg *reg, struct keel_pins *owner, const struc
 	return 0;
 }
 
+static void use_region(struct keel_reg *reg, struct keel_region *region, struct ibv_mr *mr,
+		       const struct request *request)
+{
+	reg->mr = mr;
+	reg->len = request->len;
+	reg->region = region;
+	reg->is_segment = request->access & IBV_ACCESS_REMOTE_READ;
+	keel_list_append(&region->users, &reg->in_region);
+}
+
 static bool use_descriptor(struct keel_reg *reg, const struct request *request)
 {
 	struct keel_reg_ctx *reg_ctx = reg->reg_ctx;
@@ -387,11 +404,55 @@ static bool use_descriptor(struct keel_reg *reg, const struct request *request)
 		reg->window = keel_windows_get(&reg_ctx->windows, reg_ctx->nic);
 	if (!mr || (is_segment && !reg->window))
 		return false;
-	reg->mr = mr;
-	reg->len = request->len;
-	reg->region = region;
-	keel_list_append(&region->users, &reg->in_region);
+	use_region(reg, region, mr, request);
 	return true;
+}
+
+static int pin_device(struct keel_reg *reg, const struct keel_region *region,
+		      const struct request *request)
+{
+	struct keel_reg_ctx *reg_ctx = reg->reg_ctx;
+	struct keel_pin *pin = keel_pool_get(&reg_ctx->pins);
+	int access = request->access, ret;
+
+	if (!pin)
+		return -FI_ENOMEM;
+	*pin = (struct keel_pin){ reg_ctx, .addr = request->addr, .len = request->len,
+				  .is_of_device = true, .users = 1 };
+	ret = keel_register_any(reg_ctx->nic, &region->memory, pin->addr, pin->len, &access,
+				&pin->mr);
+	if (ret) {
+		keel_pool_put(&reg_ctx->pins, pin);
+		return ret;
+	}
+	reg_ctx->registrations++;
+	reg->pin = pin;
+	reg->mr = pin->mr;
+	reg->len = pin->len;
+	return 0;
+}
+
+/* For device memory whose descriptor has not served, as with a segment that can have no window. */
+static int get_device(struct keel_reg *reg, const struct request *request)
+{
+	struct keel_reg_ctx *reg_ctx = reg->reg_ctx;
+	struct keel_region *region = keel_region_find(reg_ctx->regions, request->extent->desc,
+						      request->addr, request->len);
+	struct ibv_mr *mr;
+
+	if (!region)
+		return -FI_EFAULT;
+	/* If the application lets peers read the region, its rkey tells the receiver no secret. */
+	mr = keel_region_mr_on(region, reg_ctx->nic, request->access, &reg_ctx->spare_regions);
+	if (mr) {
+		use_region(reg, region, mr, request);
+		return 0;
+	}
+	if (request->use == KEEL_REG_ADVANCE)
+		return -FI_EAGAIN;
+	if (request->use == KEEL_REG_REQUESTED && request->extent->total <= LONGEST_STAGED)
+		return -FI_EBUSY;
+	return pin_device(reg, region, request);
 }
 
 /* A read whose buffer needs a remote right cannot be staged. */
@@ -418,6 +479,8 @@ static KEEL_NOINLINE int get_any(struct keel_reg_ctx *reg_ctx, struct keel_reg *
 	keel_list_init(&reg->bound);
 	if (extent->desc && use_descriptor(reg, &request))
 		return 0;
+	if (unlikely(reg_ctx->has_hmem) && keel_desc_is_odd(extent->desc))
+		return get_device(reg, &request);
 	if (reg_ctx->cache_state == FI_KEEL_CACHE_UNAVAILABLE)
 		keel_caches_explain_absence();
 	if (prefers_copy(reg_ctx, &request))

@@ -9,6 +9,7 @@
 #include <rdma/fi_ext_keel.h>
 
 #include "mem/cache.h"
+#include "mem/copier.h"
 #include "mem/region.h"
 #include "mem/register.h"
 #include "mem/windows.h"
@@ -43,6 +44,8 @@ struct keel_reg_ctx {
 	struct keel_spare_account spare_regions;
 	uint64_t registrations;
 	bool shortage_logged;
+	bool has_hmem; /* so an odd descriptor is a device's */
+	struct keel_copier copier;
 	struct keel_windows windows;
 	enum fi_keel_cache cache_state;
 	struct keel_cache cache;
@@ -78,6 +81,7 @@ struct keel_reg {
 	};
 	/* If `mr` outlasts the transfer, a peer reads it through this. Otherwise NULL. */
 	struct ibv_mw *window;
+	bool is_segment; /* set only with `region` */
 	void *addr;
 	size_t len;
 	struct keel_list bound; /* in its QP's list, from the window's bind until it is closed */
@@ -85,7 +89,8 @@ struct keel_reg {
 
 /* Called with no lock held. No registration may be held at the close. */
 void keel_reg_ctx_open(struct keel_reg_ctx *reg_ctx, struct keel_nic *nic,
-		       const struct keel_hash *regions, const struct keel_settings *settings);
+		       const struct keel_hash *regions, const struct keel_settings *settings,
+		       bool has_hmem);
 void keel_reg_ctx_close(struct keel_reg_ctx *reg_ctx);
 /* Adds its registrations, and its cache's figures, to the totals. */
 void keel_reg_ctx_add_totals(struct keel_reg_ctx *reg_ctx, struct fi_keel_domain_totals *totals);
@@ -99,7 +104,7 @@ void keel_reg_ctx_add_totals(struct keel_reg_ctx *reg_ctx, struct fi_keel_domain
  *   -FI_EBUSY   The same, but that is long in coming, so copy the buffer if that is possible.
  *               Or there is no cache, and copying this transfer is possible and costs less.
  *   -FI_ENOMEM  Nothing can be pinned, which is logged once.
- *   -FI_EFAULT  These pages cannot be pinned. The CPU may still be able to copy them.
+ *   -FI_EFAULT  These pages cannot be pinned. It may still be possible to copy them.
  *   -FI_ENODEV  The adapter has failed.
  */
 int keel_reg_get(struct keel_reg_ctx *reg_ctx, struct keel_reg *reg, enum keel_reg_use use,

@@ -5,7 +5,7 @@
 
 #include "mem/register.h"
 
-/* A registration on a spare adapter. It has no remote right. */
+/* A registration on a spare adapter. It has no remote right, but to read a device's region. */
 struct keel_region_spare {
 	struct keel_region_spare *next;
 	const struct keel_nic *nic;
@@ -61,6 +61,11 @@ void keel_region_unlist(struct keel_hash *table, struct keel_region *region)
 	keel_hash_remove(table, &region->by_desc);
 }
 
+static size_t pinned_bytes(const struct keel_region *region)
+{
+	return region->memory.is_device ? 0 : region->len;
+}
+
 static void free_if_unused(struct keel_region *region)
 {
 	if (!region->abandoned || !keel_list_empty(&region->users))
@@ -71,7 +76,7 @@ static void free_if_unused(struct keel_region *region)
 		region->spares = spare->next;
 		if (spare->mr) {
 			ibv_dereg_mr(spare->mr);
-			spare->account->bytes -= region->len;
+			spare->account->bytes -= pinned_bytes(region);
 		}
 		free(spare);
 	}
@@ -116,9 +121,12 @@ static struct keel_region_spare *add_spare(struct keel_region *region, struct ke
 
 	if (!spare)
 		return NULL;
+	if (region->memory.is_device)
+		access |= region->access & IBV_ACCESS_REMOTE_READ;
 	*spare = (struct keel_region_spare){ region->spares, nic, NULL, access, account };
-	if (!keel_register_try_binds(nic, region->addr, region->len, &spare->access, &spare->mr)) {
-		account->bytes += region->len;
+	if (!keel_register_any(nic, &region->memory, region->addr, region->len, &spare->access,
+			       &spare->mr)) {
+		account->bytes += pinned_bytes(region);
 		account->registrations++;
 	}
 	region->spares = spare;
@@ -134,7 +142,7 @@ struct ibv_mr *keel_region_mr_on(struct keel_region *region, struct keel_nic *ni
 		return access & ~region->access ? NULL : region->mr;
 	while (spare && spare->nic != nic)
 		spare = spare->next;
-	if (!spare && region->len <= account->limit - account->bytes &&
+	if (!spare && pinned_bytes(region) <= account->limit - account->bytes &&
 	    !(access & IBV_ACCESS_REMOTE_WRITE))
 		spare = add_spare(region, nic, account);
 	return spare && !(access & ~spare->access) ? spare->mr : NULL;

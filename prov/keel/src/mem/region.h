@@ -7,7 +7,7 @@
 #define KEEL_MEM_REGION_H
 
 #include "mem/ranges.h"
-#include "nic/nic.h"
+#include "mem/register.h"
 #include "util/hash.h"
 
 struct keel_region_spare;
@@ -24,8 +24,9 @@ struct keel_region {
 	size_t len;
 	bool is_writable, is_sent; /* what it needs on a spare adapter: local write, and windows */
 	bool is_shared;		   /* peers can reach it, so its ordering is strict */
-	struct ibv_mr *mr;	   /* on the domain's own adapter; NULL if that had failed */
-	int access;		   /* of `mr` */
+	struct keel_device_memory memory; /* its `fd` is valid while the region is listed */
+	struct ibv_mr *mr;		  /* on the domain's own adapter; NULL if that had failed */
+	int access;			  /* of `mr` */
 	struct keel_region_spare *spares;
 	struct keel_list users; /* each struct keel_reg that relies on it */
 	bool abandoned;
@@ -51,10 +52,16 @@ struct keel_region *keel_region_find(const struct keel_hash *table, const void *
 				     const void *addr, size_t len);
 /*
  * Its registration on an adapter, or NULL if that lacks any of `access`. On a spare adapter it is
- * registered at the first call, if that adapter's account has room.
+ * registered at the first call, if that adapter's account has room or the memory is a device's.
  */
 struct ibv_mr *keel_region_mr_on(struct keel_region *region, struct keel_nic *nic, int access,
 				 struct keel_spare_account *account);
+
+/* The descriptor of a device's region is odd, so that a call needs no search to tell. */
+static inline bool keel_desc_is_odd(const void *desc)
+{
+	return (uintptr_t)desc & 1;
+}
 
 /*
  * One of a call's descriptors. A program that has registered nothing may have left the pointer to

@@ -35,6 +35,17 @@ void keel_explain_register(struct keel_nic *nic, const void *addr, size_t len, i
 		keel_limits_explain(nic, KEEL_RESOURCE_MR, len, error);
 }
 
+static int error_of_refusal(void)
+{
+	/* The event that reports the failure may still be on its way. */
+	if (errno == EIO || errno == ENODEV)
+		return -FI_ENODEV;
+	/* EPERM is the answer to a limit of 0. */
+	if (errno != ENOMEM && errno != EPERM && errno != EAGAIN && errno != ENOSPC)
+		return -FI_EFAULT;
+	return -FI_ENOMEM;
+}
+
 int keel_register(struct keel_nic *nic, void *addr, size_t len, int access, struct ibv_mr **mr)
 {
 	if (len > nic->caps.max_region)
@@ -46,12 +57,8 @@ int keel_register(struct keel_nic *nic, void *addr, size_t len, int access, stru
 			*mr = keel_fork_reg_mr(nic->pd, addr, len, access & ~KEEL_ACCESS_RELAXED);
 		if (*mr)
 			return 0;
-		/* The event that reports the failure may still be on its way. */
-		if (errno == EIO || errno == ENODEV)
-			return -FI_ENODEV;
-		/* EPERM is the answer to a limit of 0. */
-		if (errno != ENOMEM && errno != EPERM && errno != EAGAIN && errno != ENOSPC)
-			return -FI_EFAULT;
+		if (error_of_refusal() != -FI_ENOMEM)
+			return error_of_refusal();
 	} while (keel_caches_reclaim(len));
 	return -FI_ENOMEM;
 }
@@ -67,6 +74,19 @@ int keel_register_try_binds(struct keel_nic *nic, void *addr, size_t len, int *a
 		return ret;
 	*access &= ~IBV_ACCESS_MW_BIND;
 	return keel_register(nic, addr, len, *access, mr);
+}
+
+int keel_register_any(struct keel_nic *nic, const struct keel_device_memory *memory, void *addr,
+		      size_t len, int *access, struct ibv_mr **mr)
+{
+	if (memory->is_device)
+		*access &= ~KEEL_ACCESS_RELAXED;
+	if (!memory->is_device || memory->fd < 0)
+		return keel_register_try_binds(nic, addr, len, access, mr);
+	*access &= ~IBV_ACCESS_MW_BIND;
+	*mr = ibv_reg_dmabuf_mr(nic->pd, (uintptr_t)addr - memory->base, len, (uintptr_t)addr,
+				memory->fd, *access);
+	return *mr ? 0 : error_of_refusal();
 }
 
 static bool host_gains_by_relaxing;

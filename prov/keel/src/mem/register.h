@@ -26,6 +26,21 @@ int keel_register(struct keel_nic *nic, void *addr, size_t len, int access, stru
 /* The same, but it takes IBV_ACCESS_MW_BIND out of `*access` if the memory is read-only. */
 int keel_register_try_binds(struct keel_nic *nic, void *addr, size_t len, int *access,
 			    struct ibv_mr **mr);
+
+/* Where a region's bytes are, if the CPU must not touch them. */
+struct keel_device_memory {
+	bool is_device;
+	int fd;		/* a dmabuf; or -1, and a peer-memory module knows the addresses */
+	uintptr_t base; /* the address of the dmabuf's first byte */
+};
+
+/*
+ * As keel_register_try_binds(), for either kind of memory. A device's gets no relaxed ordering, so
+ * that a read of it cannot pass earlier writes; and a dmabuf no windows, which Linux refuses.
+ */
+int keel_register_any(struct keel_nic *nic, const struct keel_device_memory *memory, void *addr,
+		      size_t len, int *access, struct ibv_mr **mr);
+
 /* Logs why keel_register() failed, with the figures and the remedy. */
 void keel_explain_register(struct keel_nic *nic, const void *addr, size_t len, int error);
 

@@ -7,6 +7,7 @@
 #include "core/ep.h"
 #include "core/ep_control.h"
 #include "core/exit.h"
+#include "core/hmem_calls.h"
 #include "core/linger.h"
 #include "core/unsupported.h"
 #include "msg/cm_data.h"
@@ -43,6 +44,7 @@ struct framed {
 	struct keel_connection connection;
 	struct keel_conn_params params; /* the peer's */
 	struct keel_exit_hook exit_hook;
+	struct keel_hmem_guard guard;
 	struct keel_keepalive keepalive;
 	struct keel_timer keepalive_timer; /* runs while anything may wait for the peer */
 	bool heard;			   /* a packet has come before the link was up */
@@ -379,6 +381,8 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 	framed->ep.fid.ops = &ep_ops;
 	framed->ep.fid.msg = &keel_msg_ops;
 	framed->ep.fid.tagged = &keel_tagged_ops;
+	if (domain->has_hmem)
+		keel_hmem_guard_calls(&framed->guard, &framed->ep.fid);
 	keel_connection_init(&framed->connection, &framed->ep, &framed->remote.link.rc.qp,
 			     &connection_ops);
 	ret = keel_engine_init(&framed->engine, &framed->ep, info, true);
@@ -403,7 +407,7 @@ static int open_pep(struct keel_fabric *fabric, const struct fi_info *info, stru
 
 const struct keel_kind keel_framed_kind = {
 	.type = FI_EP_MSG,
-	.only_for_caps = FI_TAGGED | FI_MULTI_RECV,
+	.only_for_caps = FI_TAGGED | FI_MULTI_RECV | FI_HMEM,
 	.protocol = KEEL_PROTOCOL_ID,
 	.orders_without_atomics = KEEL_ORDERS_WITHOUT_ATOMICS,
 	.default_inject_size = KEEL_INJECT_SIZE,

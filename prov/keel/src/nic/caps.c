@@ -45,23 +45,23 @@ static const struct quirk {
 	bool sums_on_ud;		   /* UD checksums work as advertised, on InfiniBand */
 	bool reports_psn;		   /* as in struct keel_nic_caps */
 	bool maps_queues;		   /* the kernel allocates them, so they are not pinned */
-	bool has_direct_path, prefers_extended; /* as in struct keel_nic_caps */
+	bool has_direct_path, prefers_extended, takes_peer_memory; /* as in struct keel_nic_caps */
 } quirks[] = {
 	/* These accept more inline data, but less on deep queues, and it enlarges every WQE. */
 	{ "mlx4", VENDOR_MELLANOX, .is_part = is_mlx4, .max_inline = 256, .sums_on_ud = true,
-	  .reports_psn = true },
+	  .takes_peer_memory = true, .reports_psn = true },
 	{ "mlx5", VENDOR_MELLANOX, .max_inline = 256, .reports_psn = true, .has_direct_path = true,
-	  .prefers_extended = true },
+	  .prefers_extended = true, .takes_peer_memory = true },
 	{ "mlx5", VENDOR_MELLANOX_PCI, .max_inline = 256, .reports_psn = true,
-	  .has_direct_path = true, .prefers_extended = true },
+	  .has_direct_path = true, .prefers_extended = true, .takes_peer_memory = true },
 	/* Each refusal is also an error line in the kernel's log. */
 	{ "qedr", VENDOR_QLOGIC, .iwarp_only = true, .max_inline = 128 },
 	{ "qedr", VENDOR_QLOGIC, .max_inline = 256, .quirks = KEEL_QUIRK_NO_UD,
 	  .reports_psn = true },
 	{ "cxgb4", VENDOR_CHELSIO, .max_inline = 280, .quirks = KEEL_QUIRK_NO_LATE_FLUSH,
 	  .maps_queues = true },
-	{ "bnxt_re", VENDOR_BROADCOM, .max_inline = 96, .quirks = KEEL_QUIRK_BLAMES_OLDEST,
-	  .reports_psn = true },
+	{ "bnxt_re", VENDOR_BROADCOM, .max_inline = 96, .takes_peer_memory = true,
+	  .quirks = KEEL_QUIRK_BLAMES_OLDEST, .reports_psn = true },
 	/* It grants any inline size, and then ignores IBV_SEND_INLINE. */
 	{ "mana", VENDOR_MICROSOFT, .max_inline = 0, .quirks = KEEL_QUIRK_NO_UD },
 	/* Older hardware takes 32, and lowers the request without failing. */
@@ -111,6 +111,7 @@ void keel_nic_caps_derive(struct keel_nic_caps *caps)
 	caps->reports_psn = quirk->reports_psn && !caps->iwarp;
 	caps->has_direct_path = quirk->has_direct_path;
 	caps->prefers_extended = quirk->prefers_extended;
+	caps->takes_peer_memory = quirk->takes_peer_memory;
 	caps->pins_queues = !quirk->maps_queues;
 	caps->max_reads = quirk->quirks & KEEL_QUIRK_NO_FENCE ? KEEL_DEEP_READS : USUAL_READS;
 	if (caps->attr.atomic_cap == IBV_ATOMIC_NONE)

@@ -68,14 +68,15 @@ struct keel_nic_caps {
 	struct ibv_device_attr attr;
 	const char *family; /* of drivers, as the table names it; empty if it has no row */
 	bool iwarp;
-	bool reports_psn;      /* its driver asks the device for rq_psn, also in the error state */
-	bool has_direct_path;  /* in principle, so that its absence needs a reason */
-	bool prefers_extended; /* ibv_wr_*() is measured to be its faster way to post */
-	bool pins_queues;      /* they count against the locked-memory limit */
-	unsigned int quirks;   /* enum keel_quirk */
-	uint32_t max_inline;   /* safe to ask for, or KEEL_INLINE_UNKNOWN */
-	uint8_t max_reads;     /* in flight on a QP, each way */
-	size_t max_region;     /* bytes in one registration */
+	bool reports_psn;	/* its driver asks the device for rq_psn, also in the error state */
+	bool has_direct_path;	/* in principle, so that its absence needs a reason */
+	bool prefers_extended;	/* ibv_wr_*() is measured to be its faster way to post */
+	bool takes_peer_memory; /* its vendor's driver can, given a module such as nvidia-peermem */
+	bool pins_queues;	/* they count against the locked-memory limit */
+	unsigned int quirks;	/* enum keel_quirk */
+	uint32_t max_inline;	/* safe to ask for, or KEEL_INLINE_UNKNOWN */
+	uint8_t max_reads;	/* in flight on a QP, each way */
+	size_t max_region;	/* bytes in one registration */
 };
 
 /* A failure leaves `caps` as it was. */

@@ -23,7 +23,7 @@ void keel_proto_describe(struct fi_info *offer)
 {
 	offer->caps = FI_MSG | FI_TAGGED | FI_RMA | FI_SEND | FI_RECV | FI_READ | FI_WRITE |
 		      FI_REMOTE_READ | FI_REMOTE_WRITE | FI_MULTI_RECV | FI_ATOMIC | FI_FENCE |
-		      FI_RMA_EVENT;
+		      FI_RMA_EVENT | FI_HMEM;
 	offer->tx_attr->op_flags = TX_FLAGS;
 	offer->tx_attr->msg_order = ORDERS;
 	offer->tx_attr->inject_size = KEEL_LARGEST_INJECT;

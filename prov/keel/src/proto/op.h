@@ -7,6 +7,7 @@
 #define KEEL_PROTO_OP_H
 
 #include "core/deferred.h"
+#include "core/hmem.h"
 #include "link/fast.h"
 #include "proto/remote.h"
 #include "proto/wire.h"

@@ -15,15 +15,17 @@ void keel_prefetch_deliver(struct keel_prefetch *prefetch, const struct keel_slo
 		return;
 	}
 	/* As the adapter would have found. Outside a data call the buffer may be protected. */
-	if (!keel_deferred_is_needed(engine->ep->worker) && !keel_ep_is_closing(engine->ep) &&
+	if (!(slot->flags & KEEL_ON_DEVICE) && !keel_deferred_is_needed(engine->ep->worker) &&
+	    !keel_ep_is_closing(engine->ep) &&
 	    !keel_iov_is_accessible(slot->iov, slot->iov_count, 0, len, true)) {
 		keel_slot_finish(slot, envelope, KEEL_CAUSE_BAD_BUFFER);
 		return;
 	}
-	keel_deferred_scatter(engine->ep, slot->iov, slot->iov_count, 0, prefetch->bytes, len,
-			      FI_RECV);
 	keel_engine_count_copy(engine, len);
-	keel_slot_finish(slot, envelope, prefetch->cause);
+	keel_slot_finish(slot, envelope,
+			 prefetch->cause
+				 ? prefetch->cause
+				 : keel_slot_scatter(engine->ep, slot, 0, prefetch->bytes, len));
 }
 
 static void finish(struct keel_rndv_sink *sink, int cause)

@@ -10,6 +10,8 @@
 #include "proto/rndv_recv.h"
 #include "util/log.h"
 
+#define NOT_PLAIN (FI_MULTI_RECV | FI_TRIGGER | KEEL_ON_DEVICE)
+
 /* An eager payload that fits the first buffer of a receive for one message. */
 KEEL_INLINE void deliver_plain(struct keel_engine *engine, void *context, uint64_t flags, void *buf,
 			       const struct keel_envelope *envelope, const void *payload)
@@ -36,10 +38,9 @@ static void deliver(const struct keel_slot *slot, const struct keel_envelope *en
 			keel_rndv_recv_start(rts, slot, envelope);
 		return;
 	}
-	keel_deferred_scatter(envelope->source->engine->ep, slot->iov, slot->iov_count, 0, payload,
-			      len, FI_RECV);
 	keel_engine_count_copy(envelope->source->engine, len);
-	keel_slot_finish(slot, envelope, KEEL_CAUSE_NONE);
+	keel_slot_finish(slot, envelope,
+			 keel_slot_scatter(envelope->source->engine->ep, slot, 0, payload, len));
 }
 
 static void deliver_unexpected(const struct keel_slot *slot, struct keel_message *message)
@@ -79,7 +80,7 @@ static KEEL_NOINLINE void take_eager(struct keel_remote *remote, const struct ke
 	const struct keel_worker *worker = remote->engine->ep->worker;
 	struct keel_envelope envelope;
 
-	if ((recv->slot.flags & (FI_MULTI_RECV | FI_TRIGGER)) || len > recv->slot.iov[0].iov_len ||
+	if ((recv->slot.flags & NOT_PLAIN) || len > recv->slot.iov[0].iov_len ||
 	    keel_deferred_is_needed(worker) || !keel_deferred_is_empty(worker)) {
 		take_message(remote, header, payload, len, recv);
 		return;
@@ -97,7 +98,7 @@ static KEEL_NOINLINE void take_eager(struct keel_remote *remote, const struct ke
 KEEL_INLINE bool can_deliver_to_reader(const struct keel_engine *engine,
 				       const struct keel_recv *recv, size_t len)
 {
-	return (recv->slot.flags & (FI_COMPLETION | FI_MULTI_RECV | FI_TRIGGER)) == FI_COMPLETION &&
+	return (recv->slot.flags & (FI_COMPLETION | NOT_PLAIN)) == FI_COMPLETION &&
 	       len <= recv->slot.iov[0].iov_len && engine->ep->reader_cq->reader_room;
 }
 
@@ -333,6 +334,11 @@ ssize_t keel_recv_post(struct keel_recv_queue *queue, const struct fi_msg_tagged
 		keel_iov_copy(slot.iov, msg->msg_iov, msg->iov_count);
 		keel_desc_copy(&queue->owner->worker->regions.by_desc, slot.desc, msg->desc,
 			       msg->iov_count);
+		if (keel_names_device(queue->owner->worker, msg->desc, msg->iov_count) &&
+		    keel_hmem_check(queue->owner->worker,
+				    (struct keel_described){ slot.iov, msg->desc, slot.iov_count },
+				    &slot.flags))
+			return -FI_EINVAL;
 	} else if (!keel_recv_queue_reporter(queue)->rx.cq) {
 		return -FI_ENOCQ;
 	}

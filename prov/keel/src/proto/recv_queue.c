@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "core/hmem.h"
 #include "proto/unexpected.h"
 
 enum {
@@ -61,17 +62,12 @@ void keel_recv_queue_trim(struct keel_recv_queue *queue)
 	keel_pool_trim(&queue->receives);
 }
 
-struct keel_ep *keel_recv_queue_reporter(const struct keel_recv_queue *queue)
-{
-	if (queue->owner->rx.cq || keel_list_empty(&queue->sharers))
-		return queue->owner;
-	return keel_container_of(queue->sharers.next, struct keel_engine, sharer_node)->ep;
-}
-
 int keel_recv_queue_get_option(struct fid *fid, int level, int name, void *value, size_t *len)
 {
-	if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV)
+	if (level != FI_OPT_ENDPOINT)
 		return -FI_ENOPROTOOPT;
+	if (name != FI_OPT_MIN_MULTI_RECV)
+		return keel_hmem_get_option(keel_ep_of_fid(fid), name, value, len);
 	return keel_return_size(keel_recv_queue_of(keel_ep_of_fid(fid))->min_multi_recv, value,
 				len);
 }
@@ -80,8 +76,10 @@ int keel_recv_queue_set_option(struct fid *fid, int level, int name, const void 
 {
 	struct keel_recv_queue *queue = keel_recv_queue_of(keel_ep_of_fid(fid));
 
-	if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV)
+	if (level != FI_OPT_ENDPOINT)
 		return -FI_ENOPROTOOPT;
+	if (name != FI_OPT_MIN_MULTI_RECV)
+		return keel_hmem_set_option(queue->owner, name, value, len);
 	if (!value || len != sizeof(size_t))
 		return -FI_EINVAL;
 	keel_worker_lock_slow(queue->owner->worker);

@@ -49,12 +49,10 @@ void keel_recv_queue_destroy(struct keel_recv_queue *queue);
 /* Frees memory that a burst has left unused. */
 void keel_recv_queue_trim(struct keel_recv_queue *queue);
 
-/* FI_OPT_MIN_MULTI_RECV, for fi_getopt() and fi_setopt(). The caller holds no lock. */
+/* FI_OPT_MIN_MULTI_RECV and the options of core/hmem.h, for fi_getopt() and fi_setopt(). The caller
+ * holds no lock. */
 int keel_recv_queue_get_option(struct fid *fid, int level, int name, void *value, size_t *len);
 int keel_recv_queue_set_option(struct fid *fid, int level, int name, const void *value, size_t len);
-
-/* Who reports what concerns no message: a receive that is canceled, or a peek that misses. */
-struct keel_ep *keel_recv_queue_reporter(const struct keel_recv_queue *queue);
 
 /* The queue that an endpoint uses once it is enabled. */
 static inline struct keel_recv_queue *keel_recv_queue_of(const struct keel_ep *ep)

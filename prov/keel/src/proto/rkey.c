@@ -85,6 +85,7 @@ static bool apply(const struct keel_rkey_rsp *region, const struct fi_rma_iov *r
 {
 	target->addr = region->addr + (range->addr - region->base_addr);
 	target->rkey = region->rkey;
+	target->is_on_device = region->rights & KEEL_RKEY_ON_DEVICE;
 	return (region->rights & (read ? KEEL_RKEY_READ : KEEL_RKEY_WRITE)) &&
 	       keel_bounds_hold(region->base_addr, region->len, range->addr, range->len);
 }
@@ -219,7 +220,8 @@ static struct keel_rkey_rsp describe_region(struct keel_remote *remote, uint64_t
 	return (struct keel_rkey_rsp){
 		.rkey = rkey,
 		.rights = (region->access & FI_REMOTE_READ ? KEEL_RKEY_READ : 0) |
-			  (region->access & FI_REMOTE_WRITE ? KEEL_RKEY_WRITE : 0),
+			  (region->access & FI_REMOTE_WRITE ? KEEL_RKEY_WRITE : 0) |
+			  (region->memory.is_device ? KEEL_RKEY_ON_DEVICE : 0),
 		.base_addr = region->base_addr,
 		.addr = (uintptr_t)region->addr,
 		.len = region->len,

@@ -14,6 +14,7 @@
 struct keel_rdma_target {
 	uint64_t addr;
 	uint32_t rkey;
+	bool is_on_device;
 };
 
 /* Returns 0; -FI_EAGAIN until the link is woken with the answer; or the cause of a refusal. */

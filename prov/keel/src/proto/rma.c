@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "core/calls.h"
+#include "core/key.h"
 #include "proto/rkey.h"
 #include "proto/stripe.h"
 
@@ -13,6 +14,7 @@ struct rma {
 	void *desc[KEEL_IOV_LIMIT];
 	size_t remote_count;
 	uint64_t data;
+	bool awaits_target;	    /* for the ack of WRITE_DONE */
 	struct keel_stripe *stripe; /* NULL unless lanes share the transfer */
 	size_t len;		    /* these two are not set if it was taken over */
 	uint64_t index;		    /* among its remote's writes and reads, from 1 */
@@ -106,7 +108,7 @@ static bool post_write_done(struct rma *rma)
 {
 	struct keel_op *op = &rma->xfer.op;
 	const struct keel_header header = { KEEL_PKT_WRITE_DONE, .arg = htole64(rma->xfer.end) };
-	bool needs_ack = awaits_cq_data(op->flags);
+	bool needs_ack = rma->awaits_target;
 	struct keel_packet *packet;
 
 	if (!keel_link_can_post(keel_op_link(op)))
@@ -125,20 +127,23 @@ static bool post_write_done(struct rma *rma)
 static int check_keys(struct rma *rma)
 {
 	struct keel_xfer *xfer = &rma->xfer;
-	struct keel_rdma_target unused;
 	size_t left = xfer->end;
 	int ret = 0;
 
-	if (likely(!xfer->op.remote->params.translates_keys))
-		return keel_rma_has_valid_keys(xfer->remote, rma->remote_count)
-			       ? 0
-			       : KEEL_CAUSE_REMOTE_ACCESS;
-	for (size_t i = 0; left && !ret; i++) {
+	for (size_t i = 0; i < rma->remote_count && !ret; i++) {
 		struct fi_rma_iov range = xfer->remote[i];
+		struct keel_rdma_target target = { .is_on_device =
+							   keel_key_is_on_device(range.key) };
 
 		range.len = keel_min(range.len, left);
 		left -= range.len;
-		ret = keel_rkey_translate(xfer->op.remote, &range, xfer->read, &unused);
+		if (likely(!xfer->op.remote->params.translates_keys))
+			ret = keel_key_is_valid(range.key) ? 0 : KEEL_CAUSE_REMOTE_ACCESS;
+		else if (range.len)
+			ret = keel_rkey_translate(xfer->op.remote, &range, xfer->read, &target);
+		/* Only the target can flush a write to its device. */
+		if (unlikely(target.is_on_device) && !ret && range.len && xfer->needs_flush)
+			rma->awaits_target = true;
 	}
 	return ret;
 }
@@ -160,7 +165,8 @@ static bool progress_rma(struct keel_pending *pending, enum keel_pending_class c
 			return true;
 	}
 	if (!xfer->read && !xfer->cause &&
-	    ((op->flags & FI_REMOTE_CQ_DATA) || op->remote->params.counts_rma) &&
+	    ((op->flags & FI_REMOTE_CQ_DATA) || op->remote->params.counts_rma ||
+	     rma_of(op)->awaits_target) &&
 	    !post_write_done(rma_of(op)))
 		return false;
 	keel_xfer_dequeue_and_finish(xfer);
@@ -302,8 +308,14 @@ static void copy_remote(struct rma *rma, const struct fi_msg_rma *msg, size_t le
 		rma->xfer.remote[rma->remote_count++] = *msg->rma_iov;
 }
 
+static struct keel_described vector_of(const struct fi_msg_rma *msg)
+{
+	return (struct keel_described){ msg->msg_iov, msg->desc, msg->iov_count };
+}
+
 static bool copy_payload(struct rma *rma, const struct fi_msg_rma *msg, size_t len)
 {
+	struct keel_op *op = &rma->xfer.op;
 	void *copy = rma->bytes;
 
 	if (len > sizeof(rma->bytes)) {
@@ -312,8 +324,13 @@ static bool copy_payload(struct rma *rma, const struct fi_msg_rma *msg, size_t l
 	}
 	if (!copy)
 		return false;
-	keel_iov_gather(copy, msg->msg_iov, msg->iov_count, 0, len);
-	keel_engine_count_copy(rma->xfer.op.remote->engine, len);
+	if (likely(!(op->flags & KEEL_ON_DEVICE)))
+		keel_iov_gather(copy, msg->msg_iov, msg->iov_count, 0, len);
+	else if (keel_hmem_gather(op->remote->engine->ep->worker, copy, vector_of(msg), 0, len))
+		return false;
+	op->flags &= ~KEEL_ON_DEVICE;
+	rma->desc[0] = NULL;
+	keel_engine_count_copy(op->remote->engine, len);
 	rma->local[0] = (struct iovec){ copy, len };
 	rma->xfer.local_count = 1;
 	return true;
@@ -330,6 +347,7 @@ static struct rma *create_rma(struct keel_remote *remote, const struct fi_msg_rm
 		return NULL;
 	rma = rma_of(op);
 	rma->data = msg->data;
+	rma->awaits_target = awaits_cq_data(flags);
 	rma->stripe = NULL;
 	rma->heap = NULL;
 	rma->xfer.done = handle_xfer_done;
@@ -342,15 +360,16 @@ static struct rma *create_rma(struct keel_remote *remote, const struct fi_msg_rm
 	rma->xfer.needs_flush =
 		!rma->xfer.read && (flags & KEEL_DELIVERED) && !awaits_cq_data(flags);
 	keel_iov_copy(rma->local, msg->msg_iov, msg->iov_count);
-	if (len > KEEL_INJECT_SIZE || rma->xfer.read)
+	if (len > KEEL_INJECT_SIZE || (flags & (FI_READ | KEEL_ON_DEVICE)))
 		keel_desc_copy(&remote->engine->ep->worker->regions.by_desc, rma->desc, msg->desc,
 			       msg->iov_count);
 	copy_remote(rma, msg, len);
-	keel_xfer_init(&rma->xfer, 0, len);
 	if ((flags & FI_INJECT) && !rma->xfer.read && !copy_payload(rma, msg, len)) {
+		free(rma->heap);
 		keel_op_destroy(op);
 		return NULL;
 	}
+	keel_xfer_init(&rma->xfer, 0, len);
 	if (len > KEEL_INJECT_SIZE || (remote->params.counts_rma && rma->xfer.read))
 		keel_op_set_urgent(op);
 	return rma;
@@ -365,6 +384,9 @@ ssize_t keel_rma_start(struct keel_remote *remote, const struct fi_msg_rma *msg,
 		return len;
 	if ((flags & FI_INJECT) && (size_t)len > remote->engine->inject_size)
 		return -FI_EMSGSIZE;
+	if (keel_names_device(remote->engine->ep->worker, msg->desc, msg->iov_count) &&
+	    keel_hmem_check(remote->engine->ep->worker, vector_of(msg), &flags))
+		return -FI_EINVAL;
 	rma = create_rma(remote, msg, len, flags);
 	if (!rma)
 		return -FI_ENOMEM;

@@ -18,6 +18,7 @@ struct rndv_recv {
 	uint32_t requested; /* bytes that SEG_DATA may still bring; 0 if no answer is awaited */
 	bool copied;	    /* SEG_DATA has come since the last request */
 	bool was_refused;
+	int scatter_cause; /* why SEG_DATA could not be placed */
 	struct keel_task go_on;
 	struct keel_rndv_sink *sink; /* NULL if the slot is a receive's */
 	struct keel_slot slot;
@@ -94,7 +95,7 @@ static bool can_ask(const struct rndv_recv *recv, bool copy)
 {
 	const struct keel_xfer *xfer = &recv->xfer;
 
-	if (recv->sink)
+	if (recv->sink || (recv->slot.flags & KEEL_ON_DEVICE))
 		return true;
 	if ((copy || recv->copied) && keel_deferred_is_full(xfer->op.remote->engine->ep->worker))
 		return false;
@@ -107,8 +108,9 @@ static int fetch(struct rndv_recv *recv)
 {
 	struct keel_xfer *xfer = &recv->xfer;
 	struct keel_engine *engine = xfer->op.remote->engine;
-	bool copy =
-		needs_copy(xfer) || (keel_op_link(&xfer->op)->primary.caps & KEEL_CHANNEL_NO_READS);
+	const struct keel_link *link = keel_op_link(&xfer->op);
+	bool copy = needs_copy(xfer) || (link->primary.caps & KEEL_CHANNEL_NO_READS) ||
+		    (unlikely(recv->slot.flags & KEEL_ON_DEVICE) && keel_link_is_shm(link));
 
 	if (!copy && keel_segment_covers(&recv->segment, xfer->offset))
 		read_segment(recv);
@@ -165,7 +167,7 @@ static void take_next_step(struct keel_xfer *xfer)
 
 	if (unlikely(xfer->cause == KEEL_CAUSE_REMOTE_ACCESS))
 		handle_refusal(recv);
-	cause = needs_copy(xfer) ? KEEL_CAUSE_NONE : xfer->cause;
+	cause = needs_copy(xfer) || !xfer->cause ? recv->scatter_cause : xfer->cause;
 	recv->requested = 0;
 	if (!cause && xfer->offset < recv->limit) {
 		cause = fetch(recv);
@@ -265,6 +267,7 @@ KEEL_INLINE bool start(const struct keel_rts *rts, const struct keel_slot *slot,
 	recv->stripe = NULL;
 	recv->copied = false;
 	recv->was_refused = false;
+	recv->scatter_cause = KEEL_CAUSE_NONE;
 	keel_task_init(&recv->go_on, go_on);
 	recv->sink = sink;
 	recv->slot = *slot;
@@ -336,9 +339,9 @@ bool keel_rndv_take_seg_data(struct keel_remote *remote, const struct keel_heade
 	xfer = keel_xfer_of(op);
 	if (recv_of(op)->sink)
 		keel_iov_scatter(xfer->local, xfer->local_count, xfer->offset, body, len);
-	else
-		keel_deferred_scatter(remote->engine->ep, xfer->local, xfer->local_count,
-				      xfer->offset, body, len, FI_RECV);
+	else if (!recv_of(op)->scatter_cause)
+		recv_of(op)->scatter_cause = keel_slot_scatter(
+			remote->engine->ep, &recv_of(op)->slot, xfer->offset, body, len);
 	keel_engine_count_copy(remote->engine, len);
 	keel_link_note_progress(&remote->link);
 	xfer->offset += len;

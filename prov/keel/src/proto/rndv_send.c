@@ -53,6 +53,11 @@ static struct rndv_send *send_of(struct keel_op *op)
 	return keel_container_of(op, struct rndv_send, op);
 }
 
+static bool is_on_device(const struct rndv_send *send)
+{
+	return unlikely(send->op.flags & KEEL_ON_DEVICE);
+}
+
 /* Ends the peer's access, and any answer that is under way. */
 static void put_segment(struct keel_op *op)
 {
@@ -92,7 +97,7 @@ static KEEL_NOINLINE void expose(struct rndv_send *send, struct keel_rndv *body)
 	struct iovec piece = keel_iov_at(send->iov, send->iov_count, send->offset);
 
 	keel_reg_put(&send->segment);
-	if (send->packet || send->cause)
+	if (send->packet || send->cause || is_on_device(send))
 		return;
 	send->exposed.addr = piece.iov_base;
 	send->exposed.len = keel_min(piece.iov_len, SEGMENT_SIZE);
@@ -270,6 +275,22 @@ static bool write_seg_data(struct rndv_send *send, size_t len)
 	return true;
 }
 
+/* If the bytes cannot be had, the receiver is told so next. */
+static bool gather(struct rndv_send *send, void *to, size_t len)
+{
+	if (!is_on_device(send)) {
+		keel_iov_gather(to, send->iov, send->iov_count, send->offset, len);
+		return true;
+	}
+	send->cause =
+		keel_hmem_gather(send->op.remote->engine->ep->worker, to,
+				 (struct keel_described){ send->iov, send->desc, send->iov_count },
+				 send->offset, len);
+	if (send->cause)
+		send->step = STEP_SEG_RSP;
+	return !send->cause;
+}
+
 static bool post_seg_data_packet(struct rndv_send *send, size_t len)
 {
 	struct keel_link *link = keel_op_link(&send->op);
@@ -277,8 +298,10 @@ static bool post_seg_data_packet(struct rndv_send *send, size_t len)
 
 	if (!packet)
 		return keel_link_end(link, KEEL_CAUSE_NO_MEMORY);
-	keel_iov_gather(keel_packet_body(packet), send->iov, send->iov_count, send->offset, len);
-	return keel_link_post_or_free(link, packet);
+	if (gather(send, keel_packet_body(packet), len))
+		return keel_link_post_or_free(link, packet);
+	keel_packet_free(packet);
+	return false;
 }
 
 static bool post_seg_data(struct rndv_send *send)
@@ -289,9 +312,9 @@ static bool post_seg_data(struct rndv_send *send)
 
 	if (keel_link_is_shm(link))
 		len = keel_min(len, KEEL_SHM_BLOCK_SIZE);
-	if (!(keel_link_is_shm(link) && write_seg_data(send, len)) &&
+	if (!(keel_link_is_shm(link) && !is_on_device(send) && write_seg_data(send, len)) &&
 	    !post_seg_data_packet(send, len))
-		return false;
+		return send->step != STEP_SEG_DATA;
 	keel_engine_count_copy(send->op.remote->engine, len);
 	send->copied += len;
 	send->offset += len;
@@ -349,7 +372,8 @@ static void respond(struct keel_task *task)
 {
 	struct rndv_send *send = keel_container_of(task, struct rndv_send, respond);
 	struct keel_link *link = keel_op_link(&send->op);
-	bool copy = send->copy_requested || send->packet;
+	bool copy = send->copy_requested || send->packet ||
+		    (is_on_device(send) && keel_link_is_shm(link));
 	int ret = copy ? 0 : get_segment(send, KEEL_REG_REQUESTED);
 
 	/* Not in the pending queue, where it would block the packets that free the memory. */
@@ -358,7 +382,7 @@ static void respond(struct keel_task *task)
 		return;
 	}
 	copy |= ret != 0;
-	if (copy && !send->packet &&
+	if (copy && !send->packet && !is_on_device(send) &&
 	    !keel_iov_is_accessible(send->iov, send->iov_count, send->offset, send->requested,
 				    false))
 		send->cause = KEEL_CAUSE_BAD_BUFFER;
@@ -410,7 +434,7 @@ int keel_rndv_send_start(struct keel_remote *remote, const struct fi_msg_tagged 
 	/* Now, so that a bad buffer fails the call. A peer that is away gets no memory. */
 	if (remote->link.primary.state != KEEL_CHANNEL_CLOSED || !remote->connections_ended)
 		send->no_advance = get_segment(send, KEEL_REG_ADVANCE) == -FI_EFAULT;
-	if (unlikely(send->no_advance) &&
+	if (unlikely(send->no_advance) && !is_on_device(send) &&
 	    !keel_iov_is_accessible(send->iov, send->iov_count, 0, keel_min(len, SEGMENT_SIZE),
 				    false)) {
 		keel_op_destroy(&send->op);

@@ -176,18 +176,29 @@ int keel_send_now(struct keel_remote *remote, const void *buf, size_t len, uint6
 	return 0;
 }
 
+static struct keel_described vector_of(const struct fi_msg_tagged *msg)
+{
+	return (struct keel_described){ msg->msg_iov, msg->desc, msg->iov_count };
+}
+
 static int send_eager(struct keel_remote *remote, const struct fi_msg_tagged *msg, size_t len,
 		      uint64_t flags, unsigned int tx_flags)
 {
 	static const struct keel_tx_ops deferred_work_ops = { .complete = complete_deferred_work };
-	struct keel_packet *packet =
-		create_eager(remote, len, msg->tag, msg->data, msg->context, flags, tx_flags);
+	struct keel_packet *packet = create_eager(remote, len, msg->tag, msg->data, msg->context,
+						  flags & ~KEEL_ON_DEVICE, tx_flags);
 
 	if (!packet)
 		return -FI_ENOMEM;
 	if (flags & FI_TRIGGER)
 		packet->tx.ops = &deferred_work_ops;
-	keel_iov_gather(keel_packet_body(packet), msg->msg_iov, msg->iov_count, 0, len);
+	if (likely(!(flags & KEEL_ON_DEVICE))) {
+		keel_iov_gather(keel_packet_body(packet), msg->msg_iov, msg->iov_count, 0, len);
+	} else if (keel_hmem_gather(remote->engine->ep->worker, keel_packet_body(packet),
+				    vector_of(msg), 0, len)) {
+		keel_packet_free(packet);
+		return -FI_EIO;
+	}
 	keel_link_submit(&remote->link, &packet->pending, flags & FI_MORE);
 	return 0;
 }
@@ -199,6 +210,9 @@ ssize_t keel_send_start(struct keel_remote *remote, const struct fi_msg_tagged *
 
 	if (len < 0)
 		return len;
+	if (keel_names_device(remote->engine->ep->worker, msg->desc, msg->iov_count) &&
+	    keel_hmem_check(remote->engine->ep->worker, vector_of(msg), &flags))
+		return -FI_EINVAL;
 	/* A peer that is away may come back restarted, with a smaller limit. */
 	if (unlikely(!keel_link_is_up(&remote->link)))
 		eager_size = keel_min(eager_size, KEEL_INJECT_SIZE);
@@ -208,7 +222,7 @@ ssize_t keel_send_start(struct keel_remote *remote, const struct fi_msg_tagged *
 			return -FI_EBADFLAGS;
 		if ((size_t)len > remote->engine->inject_size)
 			return -FI_EMSGSIZE;
-	} else if ((size_t)len > eager_size || (flags & FI_MATCH_COMPLETE)) {
+	} else if ((size_t)len > eager_size || (flags & (FI_MATCH_COMPLETE | KEEL_ON_DEVICE))) {
 		return keel_rndv_send_start(remote, msg, len, flags);
 	}
 	if (unlikely(remote->link.flow.pause) && !(flags & KEEL_TRIGGERED) &&

@@ -7,7 +7,7 @@
 #include "proto/rkey.h"
 
 /* Among the flags of an operation, where libfabric leaves the top bits to the provider. */
-#define TRANSLATED (1ULL << 61)
+#define TRANSLATED (1ULL << 60)
 
 static struct keel_short_rma *rma_of(struct keel_tx *tx)
 {
@@ -153,7 +153,7 @@ bool keel_short_rma_try(struct keel_remote *remote, void *buf, size_t len, uint6
 			uint64_t key, void *context, uint64_t flags)
 {
 	struct keel_link *link = &remote->link;
-	struct keel_rdma_target target = { addr, (uint32_t)key };
+	struct keel_rdma_target target = { addr, (uint32_t)key, keel_key_is_on_device(key) };
 	struct keel_short_rma *rma;
 
 	if ((flags & (FI_MORE | FI_FENCE | FI_REMOTE_CQ_DATA)) ||
@@ -164,6 +164,8 @@ bool keel_short_rma_try(struct keel_remote *remote, void *buf, size_t len, uint6
 		    ? !keel_rkey_try_translate(remote, &(struct fi_rma_iov){ addr, len, key },
 					       flags & FI_READ, &target)
 		    : !keel_key_is_valid(key))
+		return false;
+	if (unlikely(target.is_on_device) && (flags & FI_WRITE) && (flags & KEEL_DELIVERED))
 		return false;
 
 	rma = keel_short_rma_create(remote->engine, link, buf, len, target.addr, key, context,

@@ -3,6 +3,13 @@
 
 #include "core/deferred.h"
 
+struct keel_ep *keel_recv_queue_reporter(const struct keel_recv_queue *queue)
+{
+	if (queue->owner->rx.cq || keel_list_empty(&queue->sharers))
+		return queue->owner;
+	return keel_container_of(queue->sharers.next, struct keel_engine, sharer_node)->ep;
+}
+
 static void report_canceled(struct keel_recv_queue *queue, struct keel_recv *recv)
 {
 	const struct fi_cq_tagged_entry entry = {

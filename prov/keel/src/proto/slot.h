@@ -27,6 +27,8 @@ struct keel_rts {
 	uint32_t sessions_ended, connections_ended;
 };
 
+/* Who reports what concerns no message: a receive that is canceled, or a peek that misses. */
+struct keel_ep *keel_recv_queue_reporter(const struct keel_recv_queue *queue);
 /* Takes room for a message from a posted receive. Returns true if the receive is still posted. */
 bool keel_slot_take(struct keel_recv_queue *queue, struct keel_recv *recv, size_t len,
 		    struct keel_slot *slot);
@@ -35,6 +37,18 @@ void keel_slot_finish(const struct keel_slot *slot, const struct keel_envelope *
 		      int cause);
 /* Fails a posted receive. A multi-receive buffer waits for its last piece. */
 void keel_recv_fail(struct keel_recv_queue *queue, struct keel_recv *recv, int cause);
+
+/* As keel_deferred_scatter(), to any memory. Returns an enum keel_cause. */
+static inline int keel_slot_scatter(struct keel_ep *ep, const struct keel_slot *slot, size_t offset,
+				    const void *from, size_t len)
+{
+	if (unlikely(slot->flags & KEEL_ON_DEVICE))
+		return keel_hmem_scatter(
+			ep, (struct keel_described){ slot->iov, slot->desc, slot->iov_count },
+			offset, from, len);
+	keel_deferred_scatter(ep, slot->iov, slot->iov_count, offset, from, len, FI_RECV);
+	return KEEL_CAUSE_NONE;
+}
 
 /* Whether the sender still has the message, which it drops with the session. */
 static inline bool keel_rts_is_live(const struct keel_rts *rts)

@@ -3,6 +3,7 @@
 
 #include "core/atomic_math.h"
 #include "core/mr.h"
+#include "proto/stripe.h"
 #include "util/iov.h"
 
 /* An atomic as it came, checked against its own length. */
@@ -53,6 +54,23 @@ static void report_data(struct keel_remote *remote, const struct keel_header *he
 		keel_cq_write(cq, &entry, remote->source->addr);
 }
 
+/* Before the write is reported or acknowledged. A long one may have come through every adapter. */
+static void flush_devices(struct keel_remote *remote, const uint64_t *keys, size_t count,
+			  size_t len)
+{
+	struct keel_worker *worker = remote->engine->ep->worker;
+
+	for (size_t i = 0; i < count; i++) {
+		const struct keel_mr *region = keel_regions_find(worker->domain, le64toh(keys[i]));
+
+		if (region && region->memory.is_device && region->len)
+			keel_hmem_flush(worker,
+					len < KEEL_STRIPE_MIN ? keel_link_reg_ctx(&remote->link)
+							      : NULL,
+					region->fid.mem_desc, region->addr);
+	}
+}
+
 bool keel_target_handle_rma_done(struct keel_remote *remote, const struct keel_header *header,
 				 size_t len)
 {
@@ -64,6 +82,8 @@ bool keel_target_handle_rma_done(struct keel_remote *remote, const struct keel_h
 
 	if (len % sizeof(*keys) || !count || count > KEEL_IOV_LIMIT)
 		return false;
+	if (unlikely(ep->domain->has_hmem) && event == FI_REMOTE_WRITE)
+		flush_devices(remote, keys, count, le64toh(header->arg));
 	if (ep->caps & FI_RMA_EVENT) {
 		for (size_t i = 0; i < count; i++)
 			regions[i] = keel_regions_find(ep->domain, le64toh(keys[i]));
@@ -106,13 +126,14 @@ KEEL_INLINE bool parse_segments(struct request *request, size_t segments, size_t
 }
 
 /* All segments are checked before any is touched. */
-KEEL_INLINE bool is_allowed(struct keel_domain *domain, struct request *request, size_t segments)
+KEEL_INLINE bool is_allowed(struct keel_domain *domain, struct request *request, size_t segments,
+			    bool by_cpu)
 {
 	for (size_t i = 0; i < segments; i++) {
 		const struct keel_atomic_segment *segment = &request->segment[i];
 
 		request->region[i] = keel_regions_find(domain, le64toh(segment->key));
-		if (!request->region[i] ||
+		if (!request->region[i] || (by_cpu && request->region[i]->memory.is_device) ||
 		    !keel_mr_allows(request->region[i], le64toh(segment->addr),
 				    le64toh(segment->count) * request->size, request->rights))
 			return false;
@@ -157,7 +178,7 @@ KEEL_INLINE bool answer(struct keel_remote *remote, const struct keel_header *he
 
 	if (!parse_segments(request, segments, len))
 		return false;
-	if (unlikely(!is_allowed(ep->domain, request, segments))) {
+	if (unlikely(!is_allowed(ep->domain, request, segments, true))) {
 		response.flags = KEEL_HEADER_FAILED;
 		keel_op_send_answer(remote, response, 0, 0);
 		return true;
@@ -211,7 +232,7 @@ bool keel_target_handle_access(struct keel_remote *remote, const struct keel_hea
 
 	if (len % sizeof(*request.segment) || !len || request.segments > KEEL_IOV_LIMIT)
 		return false;
-	if (!is_allowed(remote->engine->ep->domain, &request, request.segments))
+	if (!is_allowed(remote->engine->ep->domain, &request, request.segments, false))
 		response.flags = KEEL_HEADER_FAILED;
 	keel_op_send_answer(remote, response, 0, 0);
 	return true;

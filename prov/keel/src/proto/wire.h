@@ -99,6 +99,8 @@ enum keel_rkey_status {
 enum keel_rkey_right {
 	KEEL_RKEY_READ = 1 << 0,
 	KEEL_RKEY_WRITE = 1 << 1,
+	KEEL_RKEY_ON_DEVICE =
+		1 << 2, /* no right: a write is delivered when its target has flushed it */
 };
 
 /* After a failure, all but the status are 0. */

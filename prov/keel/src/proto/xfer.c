@@ -10,6 +10,7 @@ struct frag {
 	struct keel_xfer *xfer;
 	size_t offset;
 	bool is_zero_copy;
+	const void *device_desc; /* of a read into device memory; else NULL */
 	struct keel_reg reg;
 };
 
@@ -22,7 +23,7 @@ static struct keel_xfer_part *part_of(struct keel_xfer *xfer)
 
 static bool can_use_bounce(const struct keel_xfer *xfer)
 {
-	return !xfer->is_rndv && !xfer->is_part &&
+	return !xfer->is_rndv && !xfer->is_part && !(xfer->op.flags & KEEL_ON_DEVICE) &&
 	       (!xfer->read || !xfer->end ||
 		!(keel_op_link(&xfer->op)->primary.caps & KEEL_CHANNEL_READS_NEED_REG));
 }
@@ -80,6 +81,15 @@ static void count_bytes(const struct frag *frag, size_t len)
 		keel_engine_count_copy(frag->xfer->op.remote->engine, len);
 }
 
+/* Returns the cause with which a fragment that the adapter has completed ends. */
+static int flush_if_on_device(const struct frag *frag, int cause)
+{
+	if (likely(!frag->device_desc) || cause)
+		return cause;
+	return keel_hmem_flush(frag->xfer->op.remote->engine->ep->worker, frag->reg.reg_ctx,
+			       frag->device_desc, frag->tx.wr.data);
+}
+
 static KEEL_NOINLINE void end_frag_of_part(struct frag *frag, size_t moved, int cause)
 {
 	struct keel_xfer_part *part = part_of(frag->xfer);
@@ -93,6 +103,7 @@ static KEEL_NOINLINE void end_frag_of_part(struct frag *frag, size_t moved, int 
 
 static void complete_frag_of_part(struct keel_tx *tx, int cause)
 {
+	cause = flush_if_on_device(keel_container_of(tx, struct frag, tx), cause);
 	end_frag_of_part(keel_container_of(tx, struct frag, tx), cause ? 0 : tx->wr.len, cause);
 }
 
@@ -122,6 +133,7 @@ static void complete_frag(struct keel_tx *tx, int cause)
 	struct frag *frag = keel_container_of(tx, struct frag, tx);
 	struct keel_xfer *xfer = frag->xfer;
 
+	cause = flush_if_on_device(frag, cause);
 	if (!cause)
 		count_bytes(frag, tx->wr.len);
 	if (!cause && xfer->read && tx->wr.storage == KEEL_WR_STAGED)
@@ -194,12 +206,22 @@ static int do_without_reg(struct keel_xfer *xfer, const struct frag *frag, size_
 	return xfer->use_bounce ? 0 : KEEL_CAUSE_BAD_BUFFER;
 }
 
+static KEEL_NOINLINE void note_device(const struct keel_xfer *xfer, struct frag *frag,
+				      struct keel_extent *extent)
+{
+	if (xfer->read && keel_desc_is_odd(extent->desc))
+		frag->device_desc = extent->desc;
+	/* It has no bounce buffer to prefer, even for its elements on the host. */
+	if (xfer->op.flags & KEEL_ON_DEVICE)
+		extent->total = 0;
+}
+
 /* May shorten the fragment. Returns 0, -FI_EAGAIN, or the cause that fails the transfer. */
 KEEL_INLINE int register_frag(struct keel_xfer *xfer, struct frag *frag, size_t *len)
 {
 	struct keel_link *link = keel_op_link(&xfer->op);
 	size_t chunk = xfer->op.remote->engine->chunk_size;
-	const struct keel_extent extent =
+	struct keel_extent extent =
 		keel_extent_at(xfer->local, xfer->desc, xfer->local_count, xfer->offset);
 	/* The two fragments in flight share one chunk, unless that is the whole transfer. */
 	size_t longest = xfer->is_part || xfer->end <= chunk ? *len : chunk / 2;
@@ -210,6 +232,8 @@ KEEL_INLINE int register_frag(struct keel_xfer *xfer, struct frag *frag, size_t 
 		*len = keel_min(*len, longest);
 		return 0;
 	}
+	if (unlikely(keel_link_reg_ctx(link)->has_hmem))
+		note_device(xfer, frag, &extent);
 	ret = keel_reg_get(keel_link_reg_ctx(link), &frag->reg, KEEL_REG_POSTED,
 			   xfer->is_part ? part_of(xfer)->pins : &xfer->pins, &extent,
 			   frag->tx.wr.data, keel_min(*len, longest),
@@ -260,6 +284,7 @@ KEEL_INLINE int make_frag(struct keel_xfer *xfer, struct frag *frag)
 	frag->xfer = xfer;
 	frag->offset = xfer->offset;
 	frag->is_zero_copy = false;
+	frag->device_desc = NULL;
 	frag->tx.ops = &frag_ops;
 	frag->tx.flags = xfer->is_rndv ? KEEL_TX_THIS_CONNECTION : 0;
 	wr->data = local.iov_base;

@@ -4,6 +4,7 @@
 #define KEEL_RDM_EP_H
 
 #include "core/exit.h"
+#include "core/hmem_calls.h"
 #include "core/peer_cache.h"
 #include "proto/engine.h"
 #include "transport/shm/listener.h"
@@ -75,6 +76,7 @@ struct keel_rdm {
 	uint32_t incarnation; /* tells this endpoint from an earlier one at the same address */
 	struct fi_keel_peer_totals totals; /* each is counted by the module that sees the event */
 	struct keel_exit_hook exit_hook;
+	struct keel_hmem_guard guard;
 	bool destroying; /* so no connection is made any more */
 };
 

@@ -23,6 +23,18 @@
 /* FI_OPT_SHARED_MEMORY_PERMITTED, which libfabric 1.17 lacks. */
 #define OPT_SHARED_MEMORY_PERMITTED (FI_OPT_XPU_TRIGGER + 2)
 
+static void use_calls(struct keel_ep *ep, enum keel_dp_kind kind)
+{
+	if (kind == KEEL_DP_DIRECT)
+		keel_rdm_use_direct_calls(&ep->fid);
+	else if (kind == KEEL_DP_EXTENDED)
+		keel_rdm_use_extended_calls(&ep->fid);
+	else
+		keel_rdm_use_verbs_calls(&ep->fid);
+	if (ep->domain->has_hmem)
+		keel_hmem_guard_calls(&keel_rdm_of(ep)->guard, &ep->fid);
+}
+
 static int enable(struct keel_ep *ep)
 {
 	struct keel_rdm *rdm = keel_rdm_of(ep);
@@ -37,10 +49,7 @@ static int enable(struct keel_ep *ep)
 		keel_engine_disable(&rdm->engine);
 		return ret;
 	}
-	if (rdm->engine.links.rc.dp_kind == KEEL_DP_DIRECT)
-		keel_rdm_use_direct_calls(&ep->fid);
-	else if (rdm->engine.links.rc.dp_kind == KEEL_DP_EXTENDED)
-		keel_rdm_use_extended_calls(&ep->fid);
+	use_calls(ep, rdm->engine.links.rc.dp_kind);
 	return 0;
 }
 
@@ -135,7 +144,8 @@ static int init_ep(struct keel_ep *ep, struct keel_worker *worker, const struct 
 	ep->worker = worker;
 	ep->fid.ops = &ep_ops;
 	ep->fid.cm = &cm_ops;
-	keel_rdm_use_verbs_calls(&ep->fid);
+	if (!ret)
+		use_calls(ep, KEEL_DP_VERBS);
 	return ret;
 }
 

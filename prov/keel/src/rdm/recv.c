@@ -72,9 +72,10 @@ ssize_t keel_rdm_recv(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint6
 	ssize_t ret = 0;
 
 	keel_worker_lock(ep->worker);
-	if (!iov || !try_post_fast(rdm, iov->iov_base, iov->iov_len,
-				   keel_desc_at(&ep->worker->regions.by_desc, msg->desc, 0),
-				   msg->addr, msg->tag, msg->ignore, msg->context, flags))
+	if (!iov || keel_names_device(ep->worker, msg->desc, 1) ||
+	    !try_post_fast(rdm, iov->iov_base, iov->iov_len,
+			   keel_desc_at(&ep->worker->regions.by_desc, msg->desc, 0), msg->addr,
+			   msg->tag, msg->ignore, msg->context, flags))
 		ret = post_recv(rdm, msg, flags);
 	keel_worker_unlock(ep->worker);
 	return ret;

@@ -116,7 +116,7 @@ ssize_t keel_rdm_send_buffer(struct fid_ep *fid, const void *buf, size_t len, vo
 
 ssize_t keel_rdm_send(struct keel_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
 {
-	if (msg->iov_count == 1 && msg->msg_iov)
+	if (msg->iov_count == 1 && msg->msg_iov && !keel_names_device(ep->worker, msg->desc, 1))
 		return keel_rdm_send_buffer(&ep->fid, msg->msg_iov->iov_base, msg->msg_iov->iov_len,
 					    msg->desc, msg->addr, msg->tag, msg->data, msg->context,
 					    flags);
@@ -130,6 +130,7 @@ static bool try_short_rma(struct keel_remote *remote, const struct fi_msg_rma *m
 	const struct iovec *local = msg->msg_iov;
 
 	return msg->iov_count == 1 && msg->rma_iov_count == 1 && local && target &&
+	       !keel_names_device(remote->engine->ep->worker, msg->desc, 1) &&
 	       local->iov_len <= target->len &&
 	       keel_short_rma_try(remote, local->iov_base, local->iov_len, target->addr,
 				  target->key, msg->context, flags);

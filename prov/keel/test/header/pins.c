@@ -150,7 +150,7 @@ static const struct layout {
 	FIELD(list, count, 16, 8),
 	FIELD(list, sequence, 24, 8),
 
-	STRUCT(device, 800),
+	STRUCT(device, 992),
 	FIELD(device, name, 0, 64),
 	FIELD(device, state, 64, 4),
 	FIELD(device, error, 68, 4),
@@ -165,6 +165,8 @@ static const struct layout {
 	FIELD(device, pci_address, 224, 64),
 	FIELD(device, offloads, 288, 256),
 	FIELD(device, quirks, 544, 256),
+	FIELD(device, device_memory, 800, 64),
+	FIELD(device, device_memory_obstacle, 864, 128),
 
 	STRUCT(port, 168),
 	FIELD(port, device, 0, 64),

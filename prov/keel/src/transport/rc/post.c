@@ -132,7 +132,9 @@ bool keel_rc_post(struct keel_channel *base, struct keel_wr *wr)
 {
 	struct keel_rc_channel *channel = keel_rc_channel_of(base);
 	struct keel_dp *dp = &channel->qp.poller->dp;
-	bool is_inline = wr->len && wr->len <= base->max_inline && wr->opcode != KEEL_WR_READ;
+	/* Registered memory may be a device's. */
+	bool is_inline = wr->len && wr->len <= base->max_inline && wr->opcode != KEEL_WR_READ &&
+			 wr->storage != KEEL_WR_REGISTERED;
 	struct ibv_sge sge = { (uintptr_t)wr->data, wr->len, 0 };
 	struct ibv_send_wr *verbs_wr;
 	bool has_bounce;
