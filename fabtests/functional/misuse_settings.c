@@ -190,15 +190,11 @@ TEST(settings, those_of_libfabric_for_the_cache_take_what_people_type)
 static void choose_extremes(bool high)
 {
 	static const char *const extremes[][3] = {
-		{ PREFIX "EAGER_SIZE", "0", "256k" },
-		{ PREFIX "INLINE_SIZE", "0", "1k" },
-		{ PREFIX "UNEXPECTED_LIMIT", "64k", "4G" },
-		{ PREFIX "CACHE_SIZE", "0", "4G" },
-		{ PREFIX "REPEAT_WRITES", "yes", "no" },
-		{ PREFIX "FAILOVER", "no", "yes" },
-		{ PREFIX "COPY_SIZE", "0", "1G" },
-		{ PREFIX "RELAXED_ORDERING", "no", "yes" },
-		{ PREFIX "RETRY_COUNT", "5", "7" },
+		{ PREFIX "EAGER_SIZE", "0", "256k" },	    { PREFIX "INLINE_SIZE", "0", "1k" },
+		{ PREFIX "UNEXPECTED_LIMIT", "64k", "4G" }, { PREFIX "CACHE_SIZE", "0", "4G" },
+		{ PREFIX "REPEAT_WRITES", "yes", "no" },    { PREFIX "FAILOVER", "no", "yes" },
+		{ PREFIX "COPY_SIZE", "0", "1G" },	    { PREFIX "STATS", "no", "yes" },
+		{ PREFIX "RELAXED_ORDERING", "no", "yes" }, { PREFIX "RETRY_COUNT", "5", "7" },
 		{ PREFIX "ACK_TIMEOUT", "1", "2" },
 	};
 

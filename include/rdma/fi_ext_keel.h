@@ -330,15 +330,20 @@ struct fi_keel_domain_totals {
 	uint32_t cache; /* enum fi_keel_cache */
 	uint32_t reserved32;
 	uint64_t bytes_local; /* moved through shared memory, counted as a rail's bytes are */
-	uint64_t reserved[12];
+	uint64_t unexpected;  /* messages that came before their receives */
+	/* RDM connections that were made again after a fault; idle ones that gave up their QPs. */
+	uint64_t reconnections, parkings;
+	uint64_t reserved[9];
 };
 
 /* Since the domain was opened. */
 struct fi_keel_rail_totals {
 	char device[FI_KEEL_NAME_MAX];
 	uint32_t port;
-	uint32_t flags; /* FI_KEEL_RAIL_* */
-	uint64_t bytes; /* moved by the domain's own sends, writes, reads and large receives */
+	uint32_t flags;	    /* FI_KEEL_RAIL_* */
+	uint64_t bytes;	    /* moved by the domain's own sends, writes, reads and large receives */
+	uint32_t data_path; /* enum fi_keel_data_path_kind, or 0 while the adapter is unused */
+	uint32_t reserved;
 };
 
 /* Large transfers are striped over it. Otherwise it carries only the connections that are on it. */
@@ -351,10 +356,18 @@ enum fi_keel_data_path_kind {
 	FI_KEEL_DATA_PATH_DIRECT,   /* keel writes and reads the adapter's queues itself */
 };
 
+/* Whether a write that a broken connection cuts off is resumed, if this adapter is its target. */
+enum fi_keel_replay {
+	FI_KEEL_REPLAY_UNTESTED, /* the self-test could not run */
+	FI_KEEL_REPLAY_EXACT,
+	FI_KEEL_REPLAY_UNSUPPORTED, /* the adapter does not say which packets it has taken */
+	FI_KEEL_REPLAY_FAILED,	    /* it should say so, and did not in the self-test */
+};
+
 /* Of the RDM and MSG endpoints on the domain's own adapter. */
 struct fi_keel_data_path {
-	uint32_t kind; /* enum fi_keel_data_path_kind */
-	uint32_t reserved;
+	uint32_t kind;	 /* enum fi_keel_data_path_kind */
+	uint32_t replay; /* enum fi_keel_replay */
 	/* Why an adapter for which keel has a direct path does not take it. Otherwise empty. */
 	char obstacle[120];
 };

@@ -7,6 +7,7 @@
 #include "core/exit.h"
 #include "core/fabric.h"
 #include "core/info.h"
+#include "core/stats.h"
 #include "dgram/ep.h"
 #include "mem/caches.h"
 #include "msg/ep.h"
@@ -37,6 +38,7 @@ static int open_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, 
 static void clean_up(void)
 {
 	keel_exit_run_hooks();
+	keel_stats_print();
 	keel_control_shutdown();
 	keel_caches_shutdown();
 	keel_inline_forget();

@@ -12,14 +12,14 @@
 #include "core/ep.h"
 #include "core/eq.h"
 #include "core/hints.h"
-#include "core/listing.h"
 #include "core/mr.h"
 #include "core/poll_set.h"
 #include "core/shared_tx.h"
+#include "core/stats.h"
+#include "core/totals.h"
 #include "core/unsupported.h"
 #include "core/work_queue.h"
 #include "nic/choice.h"
-#include "nic/dp_choice.h"
 #include "util/lines.h"
 #include "util/log.h"
 
@@ -29,6 +29,7 @@ static int close_domain(struct fid *fid)
 
 	if (atomic_load(&domain->users))
 		return -FI_EBUSY;
+	keel_stats_close_domain(domain);
 	keel_workers_close(domain);
 	keel_keys_destroy(&domain->keys);
 	pthread_mutex_destroy(&domain->rail_mrs_lock);
@@ -95,69 +96,10 @@ static int open_srx(struct fid_domain *fid, struct fi_rx_attr *attr, struct fid_
 		   : -FI_EINVAL;
 }
 
-static int get_data_path(struct keel_domain *domain, void *value)
-{
-	static const uint32_t kinds[] = {
-		[KEEL_DP_VERBS] = FI_KEEL_DATA_PATH_VERBS,
-		[KEEL_DP_EXTENDED] = FI_KEEL_DATA_PATH_EXTENDED,
-		[KEEL_DP_DIRECT] = FI_KEEL_DATA_PATH_DIRECT,
-	};
-	struct keel_nic *nic = &domain->worker.nic;
-	struct fi_keel_data_path path = { 0 };
-
-	keel_worker_lock_slow(&domain->worker);
-	if (!nic->failed)
-		path.kind = kinds[keel_dp_choose(nic)];
-	if (nic->caps.has_direct_path && nic->dp.obstacle)
-		snprintf(path.obstacle, sizeof(path.obstacle), "%s", nic->dp.obstacle);
-	keel_worker_unlock_slow(&domain->worker);
-	if (!path.kind)
-		return -FI_ENODEV;
-	memcpy(value, &path, sizeof(path));
-	return 0;
-}
-
-static void add_totals(struct keel_worker *worker, struct fi_keel_domain_totals *totals)
-{
-	keel_worker_lock_slow(worker);
-	totals->bytes_copied += worker->totals.bytes_copied;
-	totals->bytes_zero_copy += worker->totals.bytes_zero_copy;
-	totals->bytes_local += worker->totals.bytes_local;
-	totals->windows_bound += worker->totals.windows_bound;
-	totals->windows_registered += worker->totals.windows_registered;
-	keel_reg_ctx_add_totals(&worker->reg_ctx, totals);
-	keel_rails_add_totals(&worker->rails, totals);
-	keel_worker_unlock_slow(worker);
-}
-
-static struct fi_keel_domain_totals sum_totals(struct keel_domain *domain)
-{
-	struct fi_keel_domain_totals totals = { .cache = domain->worker.reg_ctx.cache_state };
-
-	keel_workers_for_each(worker, domain)
-		add_totals(worker, &totals);
-	return totals;
-}
-
-static int get_rail_totals(struct keel_domain *domain, struct fi_keel_list *list)
-{
-	struct keel_rail_totals totals = { 0 };
-
-	if (!keel_listing_is_valid(list))
-		return -FI_EINVAL;
-	keel_workers_for_each(worker, domain)
-		keel_rails_add_ports(worker, &totals);
-	for (size_t i = 0; i < totals.count; i++)
-		keel_listing_put(list, i, &totals.port[i], sizeof(totals.port[i]));
-	free(totals.port);
-	return totals.lacked_memory ? -FI_ENOMEM : keel_listing_finish(list, totals.count, 0);
-}
-
 static int control_domain(struct fid *fid, int command, void *arg)
 {
 	struct keel_domain *domain = keel_container_of(fid, struct keel_domain, fid.fid);
 	const struct fi_fid_var *var = arg;
-	struct fi_keel_domain_totals totals;
 
 	if (command == FI_QUEUE_WORK || command == FI_CANCEL_WORK || command == FI_FLUSH_WORK)
 		return keel_work_queue_control(domain, command, arg);
@@ -165,15 +107,7 @@ static int control_domain(struct fid *fid, int command, void *arg)
 		return keel_mr_domain_control(domain, command, arg);
 	if (!var || !var->val)
 		return -FI_EINVAL;
-	if (var->name == FI_KEEL_RAIL_TOTALS)
-		return get_rail_totals(domain, var->val);
-	if (var->name == FI_KEEL_DATA_PATH)
-		return get_data_path(domain, var->val);
-	if (var->name != FI_KEEL_DOMAIN_TOTALS)
-		return -FI_ENOPROTOOPT;
-	totals = sum_totals(domain);
-	memcpy(var->val, &totals, sizeof(totals));
-	return 0;
+	return keel_totals_get(domain, var);
 }
 
 static int open_extension(struct fid *fid, const char *name, uint64_t flags, void **ops,
@@ -310,6 +244,7 @@ int keel_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 	domain->kind = keel_kind_find(domain->fabric->kinds, info, domain->on_raw_packets);
 	atomic_fetch_add(&domain->fabric->users, 1);
 	keel_choice_count_domain(&domain->addr, 1);
+	keel_stats_open_domain(domain);
 	keel_info(DOMAIN, "opened a domain on %s, at %s", device,
 		  keel_addr_text(&domain->addr).text);
 	*fid = &domain->fid;

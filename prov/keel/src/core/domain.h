@@ -35,6 +35,7 @@ struct keel_domain {
 	pthread_mutex_t workers_lock;		   /* for adding one */
 	pthread_mutex_t rail_mrs_lock; /* any worker may register a region on a spare adapter */
 	struct keel_mw_bind mw_bind;
+	struct keel_list stats_node; /* core/stats.c owns this */
 };
 
 #define keel_workers_for_each(each, domain) \

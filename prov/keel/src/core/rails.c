@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "core/domain.h"
+#include "nic/dp_choice.h"
 #include "nic/selection.h"
 #include "nic/striping.h"
 
@@ -52,6 +53,18 @@ struct keel_reg_ctx *keel_rails_find_adapter(struct keel_worker *worker, const c
 			return &spare->reg_ctx;
 	}
 	return strcmp(worker->nic.caps.name, device) ? NULL : &worker->reg_ctx;
+}
+
+struct keel_reg_ctx *keel_rails_next_adapter(struct keel_worker *worker, struct keel_reg_ctx *last)
+{
+	struct keel_spare *spare =
+		last == &worker->reg_ctx
+			? worker->rails.spares
+			: keel_container_of(last, struct keel_spare, reg_ctx)->next;
+
+	while (spare && spare->backup && !spare->nic.context)
+		spare = spare->next;
+	return spare ? &spare->reg_ctx : NULL;
 }
 
 static void add_rail(struct keel_worker *worker, const struct keel_port_addr *port_addr,
@@ -234,6 +247,8 @@ static void add_ports_of(const struct keel_worker *worker, const struct keel_nic
 			return;
 		item->flags |= rail && rail->striped ? FI_KEEL_RAIL_STRIPED : 0;
 		item->bytes += bytes;
+		if (nic->dp.pd)
+			item->data_path = keel_dp_public_kind(nic->dp.kind);
 	}
 }
 

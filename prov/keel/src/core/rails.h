@@ -53,8 +53,10 @@ void keel_rails_add_ports(struct keel_worker *worker, struct keel_rail_totals *t
 void keel_rails_stop(struct keel_rails *rails);
 void keel_rails_destroy(struct keel_rails *rails);
 
-/* Callers of these three hold the worker's lock. The first gives NULL for an unlisted device. */
+/* Callers of these four hold the worker's lock. The first gives NULL for an unlisted device. */
 struct keel_reg_ctx *keel_rails_find_adapter(struct keel_worker *worker, const char *device);
+/* From the worker's own, each spare that traffic can be on. NULL after the last. */
+struct keel_reg_ctx *keel_rails_next_adapter(struct keel_worker *worker, struct keel_reg_ctx *last);
 bool keel_rails_have_spare(const struct keel_rails *rails);
 void keel_rails_add_totals(struct keel_rails *rails, struct fi_keel_domain_totals *totals);
 

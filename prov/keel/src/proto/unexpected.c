@@ -165,6 +165,7 @@ KEEL_INLINE void count_message(struct keel_source *source, size_t len, bool is_r
 	struct keel_engine *engine = source->engine;
 
 	keel_engine_count_copy(engine, is_rndv ? 0 : len);
+	engine->links.totals->unexpected++;
 	source->unexpected_rts += is_rndv;
 	source->unexpected_bytes += keel_message_cost(len);
 	if (source->unexpected_bytes == keel_message_cost(len))

@@ -38,6 +38,7 @@ static void note_parked(struct keel_peer *peer)
 	if (keel_list_empty(&peer->remote.ops.list))
 		keel_parking_want(peer, false);
 	peer->cm.parked = true;
+	peer->rdm->ep.worker->totals.parkings += !peer->role;
 	/* The peer may forget them. */
 	peer->session->rails_sent = false;
 }

@@ -154,6 +154,7 @@ void keel_peer_event_connected(struct keel_peer *peer)
 	last->path = peer->cm.path;
 	if (last->state) {
 		peer->rdm->totals.resumed += !peer->role;
+		peer->rdm->ep.worker->totals.reconnections++;
 		post_entry(peer, FI_KEEL_PEER_RESUMED, last->cause);
 		keel_warn(EP_CTRL, "peer %s has resumed, %.1f s after this: %s",
 			  keel_peer_text(peer).text, seconds_away(peer),

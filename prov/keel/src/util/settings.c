@@ -58,6 +58,8 @@ static const struct setting table[] = {
 	  "Use shared memory between FI_EP_RDM endpoints on one host" },
 	{ "DIRECT", FIELD(direct), keel_parse_switch, "yes", 0, 1, "yes or no",
 	  "On mlx5, write work requests and read completions without libmlx5" },
+	{ "STATS", FIELD(stats), keel_parse_switch, "no", 0, 1, "yes or no",
+	  "Print one line on standard error as the process exits, with what it has used" },
 	{ "IP_CSUM", FIELD(ip_csum), keel_parse_switch, "no", 0, 1, "yes or no",
 	  "Give datagrams on UD IPv4 and UDP checksums. Both ends must agree" },
 	{ "CACHE_SIZE", FIELD(cache_size), keel_parse_size, "1G", 0, UINT64_MAX,

@@ -18,6 +18,7 @@ struct keel_settings {
 	uint64_t allow_layering;
 	uint64_t shm;
 	uint64_t direct;
+	uint64_t stats;
 	uint64_t ip_csum;
 	uint64_t cache_size;
 	uint64_t cache_count, cache_is_monitored; /* from libfabric's FI_MR_CACHE_* variables */

@@ -101,6 +101,10 @@ static const struct constant {
 	CONSTANT(FI_KEEL_DATA_PATH_VERBS, 1),
 	CONSTANT(FI_KEEL_DATA_PATH_EXTENDED, 2),
 	CONSTANT(FI_KEEL_DATA_PATH_DIRECT, 3),
+	CONSTANT(FI_KEEL_REPLAY_UNTESTED, 0),
+	CONSTANT(FI_KEEL_REPLAY_EXACT, 1),
+	CONSTANT(FI_KEEL_REPLAY_UNSUPPORTED, 2),
+	CONSTANT(FI_KEEL_REPLAY_FAILED, 3),
 	CONSTANT(FI_KEEL_SUB(FI_KEEL_PEER_MOVED), 0x2000),
 };
 
@@ -210,11 +214,14 @@ static const struct layout {
 	FIELD(csum_entry, source, 72, 8),
 	FIELD(csum_entry, source_addr, 80, 128),
 
-	STRUCT(rail_totals, 80),
+	STRUCT(rail_totals, 88),
 	FIELD(rail_totals, device, 0, 64),
 	FIELD(rail_totals, port, 64, 4),
 	FIELD(rail_totals, flags, 68, 4),
 	FIELD(rail_totals, bytes, 72, 8),
+	FIELD(rail_totals, data_path, 80, 4),
+	FIELD(rail_totals, reserved, 84, 4),
+
 	STRUCT(dgram_totals, 128),
 	FIELD(dgram_totals, verified_by_adapter, 0, 8),
 	FIELD(dgram_totals, verified_in_software, 8, 8),
@@ -270,11 +277,14 @@ static const struct layout {
 	FIELD(domain_totals, cache, 80, 4),
 	FIELD(domain_totals, reserved32, 84, 4),
 	FIELD(domain_totals, bytes_local, 88, 8),
-	FIELD(domain_totals, reserved, 96, 96),
+	FIELD(domain_totals, unexpected, 96, 8),
+	FIELD(domain_totals, reconnections, 104, 8),
+	FIELD(domain_totals, parkings, 112, 8),
+	FIELD(domain_totals, reserved, 120, 72),
 
 	STRUCT(data_path, 128),
 	FIELD(data_path, kind, 0, 4),
-	FIELD(data_path, reserved, 4, 4),
+	FIELD(data_path, replay, 4, 4),
 	FIELD(data_path, obstacle, 8, 120),
 
 	STRUCT(window_attr, 56),
