@@ -81,7 +81,7 @@ static const struct malformed {
 	{ "a refusing ATOMIC_RSP with a body", PKT_ATOMIC_RSP, WORD, ITS_ATOMIC,
 	  .flags = HEADER_FAILED | HEADER_FORMAT },
 	{ "an RKEY_REQ with a body", PKT_RKEY_REQ, .len = 1 },
-	{ "an RKEY_RSP that was not asked for", PKT_RKEY_RSP, .len = 4 * WORD },
+	{ "an RKEY_RSP that was not asked for", PKT_RKEY_RSP, .len = 5 * WORD },
 	{ "an RKEY_INV with a body", PKT_RKEY_INV, .len = 1 },
 	{ "a short SETUP", PKT_SETUP, SETUP_SIZE - 1, .body = { SETUP_BODY(INJECT_LIMIT) } },
 	{ "too small an eager size", PKT_SETUP, SETUP_SIZE,

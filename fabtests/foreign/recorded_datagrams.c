@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The UD addresses and datagrams of version 2, byte for byte, as keel sends and accepts them.
- * Once a release speaks this version, a recording is never changed.
+ * A recording is never changed.
  */
 #include "../common/fixture.h"
 #include "recording.h"

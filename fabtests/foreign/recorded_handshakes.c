@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The handshakes of version 2, byte for byte, as keel sends and accepts them. Once a release
- * speaks this version, a recording is never changed.
+ * The handshakes of version 2, byte for byte, as keel sends and accepts them. A recording is never
+ * changed.
  */
 #include "../common/fixture.h"
 #include "recording.h"
@@ -92,6 +92,31 @@ TEST(handshake, rdm_accepts_and_resumes_with_its_ack)
 	require_setup(second, INJECT_LIMIT, 1);
 	leave(second);
 	mock_close(mock);
+}
+
+/* The mock's context 3 asks for context 2, and then for one that the endpoint lacks. */
+TEST(handshake, rdm_names_contexts_and_has_keys_translated)
+{
+	struct node *first;
+	struct mock *mock;
+	struct name keel;
+
+	must(setenv("FI_KEEL_EAGER_SIZE", "8k", 1));
+	first = node_open(
+		&(struct config){ FI_EP_RDM, FI_RMA, .chosen_keys = true, .contexts = 3 });
+	node_open_context(first, 2);
+	keel = name_of(&first->scalable->fid);
+	mock = mock_beside(keel);
+	require(mock_connect(mock, keel,
+			     play_private_data("00ee6b 52 02 32  0102030405060708" ZERO
+					       "05003008 00000000 00 00" MOCKS_NAME NO_COUNTS)));
+	require_peer_data(mock, "00ee6b 52 02 32  {session:8} 0102030405060708 "
+				"0500200c 00000000 00 08" KEELS_NAME NO_COUNTS);
+	require_rejection(keel,
+			  "00ee6b 52 02 32  0102030405060708" ZERO
+			  "0500300c 00000000 00 00" MOCKS_NAME NO_COUNTS,
+			  "00ee6b 52 02 01  08");
+	leave(mock);
 }
 
 TEST(handshake, rdm_offers_to_repeat_writes)

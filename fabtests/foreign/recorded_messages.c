@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Each packet of version 2, byte for byte, as keel sends and accepts it. Once a release speaks this
- * version, a recording is never changed. A header reads: type, flags, 0, ack, arg, and any CQ data.
- * keel's first two packets are SETUP and RAILS, so the mock's acks start from 2.
+ * Each packet of version 2, byte for byte, as keel sends and accepts it. A recording is never
+ * changed. A header reads: type, flags, 0, ack, arg, and any CQ data. keel's first two packets are
+ * SETUP and RAILS, so the mock's acks start from 2.
  */
 #include "../common/atomic.h"
 #include "../common/fixture.h"
@@ -482,7 +482,7 @@ TEST(packet, rails_and_rkeys)
 		.remote = { word.len, .data = word.data, .addr = value_of("region"), .key = KEY });
 	keel_sends("0a 00 0000 {rails_acked:4}" KEY_BYTES);
 	mock_sends("0b 00 0000 03000000" KEY_BYTES
-		   "{rkey:4} 0000 0300 {region:8} {region:8} 0800000000000000");
+		   "{rkey:4} 0000 0300 {region:8} {region:8} 0800000000000000 01000000 00000000");
 	await_sent(node, word);
 	require_recorded(TAG_BYTES, mock->memory->region, word.len);
 
@@ -490,9 +490,10 @@ TEST(packet, rails_and_rkeys)
 	let("word", word.addr);
 	mock_sends("0a 00 0000 03000000 {key:8}");
 	keel_sends(
-		"0b 00 0000 03000000 {key:8} {translated:4} 0000 0300 {word:8} {word:8} {span:8}");
+		"0b 00 0000 03000000 {key:8} {translated:4} 0000 0300 {word:8} {word:8} {span:8} "
+		"{serial:4} 00000000");
 	mock_sends("0a 00 0000 04000000" KEY_BYTES);
-	keel_sends("0b 00 0000 04000000" KEY_BYTES "00000000 0100 0000" ZERO ZERO ZERO);
+	keel_sends("0b 00 0000 04000000" KEY_BYTES "00000000 0100 0000" ZERO ZERO ZERO ZERO);
 
 	release(&word.mr->fid);
 	keel_sends("10 00 0000 04000000 {key:8}");
@@ -500,7 +501,7 @@ TEST(packet, rails_and_rkeys)
 	require_quiet(node->tx_cq);
 	start_write(node, .buf = word, .remote = { word.len, .data = word.data, .key = KEY });
 	keel_sends("0a 00 0000 {invalidated:4}" KEY_BYTES);
-	mock_sends("0b 00 0000 06000000" KEY_BYTES "00000000 0100 0000" ZERO ZERO ZERO);
+	mock_sends("0b 00 0000 06000000" KEY_BYTES "00000000 0100 0000" ZERO ZERO ZERO ZERO);
 	require(next_completion(node->tx_cq).err);
 	close_session(6);
 }

@@ -290,6 +290,25 @@ TEST(rdm_drop_in, a_counter_with_no_wait_object_can_be_waited_for)
 	must(fi_cntr_wait(counter, 1, PATIENCE_MS));
 }
 
+TEST(rdm_drop_in, a_poll_set_names_a_counter_that_was_set_back_and_has_its_old_value_again)
+{
+	struct pair pair = open_pair(.type = FI_EP_RDM, .counters = true);
+	struct fid_cntr *received = pair.b->counter[COUNT_RECV];
+	struct fid_poll *poll_set;
+	void *named;
+
+	must(fi_poll_open(pair.b->domain, &(struct fi_poll_attr){ 0 }, &poll_set));
+	own(&poll_set->fid);
+	must(fi_poll_add(poll_set, &received->fid, 0));
+	for (int round = 0; round < 2; round++) {
+		exchange(pair.a, pair.b, TINY_LEN);
+		require_eq(fi_cntr_read(received), 1);
+		require_eq(fi_poll(poll_set, &named, 1), 1);
+		require_eq(fi_poll(poll_set, &named, 1), 0);
+		must(fi_cntr_set(received, 0));
+	}
+}
+
 TEST(rdm_drop_in, a_wait_set_sleeps_until_a_member_has_news_and_a_poll_set_names_it)
 {
 	struct config config = { .type = FI_EP_RDM, .shared_queues = true };

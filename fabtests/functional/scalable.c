@@ -101,6 +101,29 @@ TEST(rdm_scalable, a_message_waits_for_a_context_that_is_opened_later)
 	await_sent(pair.a, out);
 }
 
+TEST(rdm_scalable, cq_data_waits_for_a_receive_context_whose_transmit_context_came_first)
+{
+	struct pair pair = open_scalable_pair(.caps = FI_RMA);
+	struct buffer out = new_buffer(pair.a, .len = WORD, .seed = 1);
+	struct buffer region = new_region(pair.b, .len = WORD);
+	struct fid_ep *context;
+
+	must(fi_tx_context(pair.b->scalable, 1, NULL, &context, NULL));
+	own(&context->fid);
+	must(fi_ep_bind(context, &pair.b->tx_cq->fid, FI_TRANSMIT));
+	must(fi_enable(context));
+	pair.a->peer = fi_rx_addr(pair.a->peer, 1, CONTEXT_BITS);
+	start_write(pair.a, .buf = out, .remote = region, .data = 7,
+		    .flags = FI_REMOTE_CQ_DATA | FI_DELIVERY_COMPLETE);
+	await_sent(pair.a, out);
+
+	must(fi_rx_context(pair.b->scalable, 1, NULL, &context, NULL));
+	own(&context->fid);
+	must(fi_ep_bind(context, &pair.b->rx_cq->fid, FI_RECV));
+	must(fi_enable(context));
+	require_eq(await_success(pair.b->rx_cq, NULL).data, 7);
+}
+
 TEST(rdm_scalable, a_send_to_a_context_that_does_not_exist_fails)
 {
 	struct pair pair = open_scalable_pair();

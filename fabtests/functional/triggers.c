@@ -179,6 +179,20 @@ static int control_work(struct node *node, int command, struct fi_deferred_work 
 	return fi_control(&node->domain->fid, command, work);
 }
 
+TEST(rdm_triggers, a_deferred_receive_that_has_been_posted_can_be_canceled)
+{
+	struct pair pair = open_triggering_pair();
+	struct fid_cntr *start = counter_open(pair.a), *done = counter_open(pair.a);
+	struct fi_op_msg recv = { pair.a->ep, { .addr = FI_ADDR_UNSPEC, .context = &pair }, 0 };
+	struct fi_deferred_work work = { .threshold = 0, start, done, FI_OP_RECV, .op.msg = &recv };
+
+	must(control_work(pair.a, FI_QUEUE_WORK, &work));
+	require_eq(control_work(pair.a, FI_CANCEL_WORK, &work), -FI_ENOENT);
+	must(fi_cancel(&pair.a->ep->fid, &pair));
+	wait_until(fi_cntr_readerr(done));
+	release(&done->fid);
+}
+
 TEST(rdm_triggers, deferred_work_is_chained_by_its_counters_and_reports_to_nothing_else)
 {
 	struct pair pair = open_triggering_pair();

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The calls that the clients of FI_HMEM make, with their hints and their rights. */
 #include <rdma/fi_ext_keel.h>
+#include <rdma/fi_tagged.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -100,6 +101,25 @@ TEST(pointers, open_mpi_sends_with_the_local_rights)
 			by_pointer(pair.a, MIB, iface, FI_SEND | FI_RECV, FI_HMEM_DEVICE_ONLY),
 			by_pointer(pair.b, MIB, iface, FI_SEND | FI_RECV, 0));
 	exchange(pair.a, pair.b, TINY_LEN);
+}
+
+/* For MPI_Mrecv it passes the descriptor where an array of them is due. */
+TEST(pointers, open_mpi_claims_a_message_with_a_bare_descriptor)
+{
+	struct pair pair = open_with(hmem_hints(FI_MSG | FI_TAGGED, FI_MR_ALLOCATED, 0));
+	struct buffer in = by_pointer(pair.b, KIB, FI_HMEM_CUDA, FI_SEND | FI_RECV, 0);
+	struct buffer out = fill(by_pointer(pair.a, KIB, FI_HMEM_CUDA, FI_SEND, 0), 1);
+	struct fi_context2 context;
+	const struct fi_msg_tagged claim = { &(struct iovec){ in.data, in.len }, in.desc, 1,
+					     .context = &context };
+
+	start_send(pair.a, .buf = out, .tag = 1, .flags = FI_DELIVERY_COMPLETE);
+	await_sent(pair.a, out);
+	start_recv(pair.b, .tag = 1, .flags = FI_PEEK | FI_CLAIM, .context = &context);
+	await_success(pair.b->rx_cq, &context);
+	must(fi_trecvmsg(pair.b->ep, &claim, FI_CLAIM));
+	await_success(pair.b->rx_cq, &context);
+	require(holds(in, 1));
 }
 
 TEST(pointers, mpich_finds_an_entry_without_hints_and_sends_with_the_remote_rights)

@@ -218,6 +218,65 @@ TEST(failure, a_killed_peer_fails_its_directed_receives_long_before_the_timeout)
 	require_prompt_failures(node);
 }
 
+TEST(failure, a_peer_that_was_heard_only_from_a_further_context_fails_each_directed_receive)
+{
+	struct pair pair;
+	struct node *other;
+
+	use_short_timeouts();
+	pair = open_pair(.type = FI_EP_RDM, .caps = FI_DIRECTED_RECV, .contexts = 2);
+	other = node_open_context(pair.b, 1);
+	other->peer = pair.b->peer;
+	await_arrival(other, pair.a);
+	sim("path sim0:1 sim0:1 down");
+	for (int round = 0; round < 2; round++) {
+		bool ended[2] = { false };
+
+		start_directed_receives(pair.a, ended);
+		require_eq(await_each_ending(pair.a->rx_cq, ended, 2), 2);
+	}
+}
+
+static struct buffer region_with_key(struct node *node, uint64_t key)
+{
+	struct buffer buf = new_buffer(node, .len = RENDEZVOUS_LEN);
+
+	must(fi_mr_reg(node->domain, buf.data, buf.len, BOTH_RIGHTS, 0, key, 0, &buf.mr, NULL));
+	own(&buf.mr->fid);
+	buf.key = key;
+	return buf;
+}
+
+TEST(failure, a_replayed_write_fails_if_its_key_has_gone_to_another_region)
+{
+	struct buffer region, out;
+	bool ended[2] = { false };
+	struct pair pair;
+
+	set_keel("FAILOVER", "0");
+	repeat_writes_unless_resumed();
+	notice_faults_quickly();
+	pair = open_pair(.type = FI_EP_RDM, .caps = FI_RMA, .chosen_keys = true);
+	region = region_with_key(pair.b, 7);
+	out = new_buffer(pair.a, .len = region.len, .seed = 1);
+	start_write(pair.a, .buf = out, .remote = region);
+	await_sent(pair.a, out);
+
+	sim("path sim0:1 sim0:1 down");
+	start_write(pair.a, .buf = slot(out, 0, WORD), .remote = slot(region, 0, WORD),
+		    .context = &ended[0]);
+	start_write(pair.a, .buf = out, .remote = region, .context = &ended[1]);
+	release(&region.mr->fid);
+	region = region_with_key(pair.b, 7);
+	sim("path sim0:1 sim0:1 up");
+	require_eq(await_each_ending(pair.a->tx_cq, ended, 2), 2);
+	require(holds(region, 0));
+
+	start_write(pair.a, .buf = out, .remote = region, .flags = FI_DELIVERY_COMPLETE);
+	await_sent(pair.a, out);
+	require(holds(region, 1));
+}
+
 TEST(failure, a_host_that_is_powered_off_fails_though_only_a_directed_receive_waits)
 {
 	struct remote child = remote_fork(be_peer);

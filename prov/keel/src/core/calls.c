@@ -132,6 +132,16 @@ ssize_t keel_trecvv(struct fid_ep *fid, const struct iovec *iov, void **desc, si
 	return ep->class->recv(ep, &msg, (ep->rx.flags & ~FI_MULTI_RECV) | FI_TAGGED | FI_RECV);
 }
 
+/* Open MPI's matched receives pass a device's descriptor itself. No array is at an odd address. */
+static KEEL_NOINLINE ssize_t recv_with_bare_desc(struct keel_ep *ep, struct fi_msg_tagged msg,
+						 uint64_t flags)
+{
+	void *desc = msg.desc;
+
+	msg.desc = &desc;
+	return ep->class->recv(ep, &msg, flags);
+}
+
 ssize_t keel_trecvmsg(struct fid_ep *fid, const struct fi_msg_tagged *msg, uint64_t flags)
 {
 	struct keel_ep *ep = keel_ep_of(fid);
@@ -141,6 +151,8 @@ ssize_t keel_trecvmsg(struct fid_ep *fid, const struct fi_msg_tagged *msg, uint6
 	if ((flags & FI_MULTI_RECV) ||
 	    !take_flags(&ep->rx, &flags, IDLE_RX_FLAGS, FI_TAGGED | FI_RECV))
 		return -FI_EBADFLAGS;
+	if (unlikely(keel_desc_is_odd(msg->desc)) && msg->iov_count == 1)
+		return recv_with_bare_desc(ep, *msg, flags);
 	return ep->class->recv(ep, msg, flags);
 }
 

@@ -35,19 +35,21 @@ static uint64_t read_errors(struct fid_cntr *fid)
 	return read_field(cntr_of(fid), &cntr_of(fid)->errors, &cntr_of(fid)->errors_seen);
 }
 
-void keel_cntr_peek(struct keel_cntr *whole, uint64_t *successes, uint64_t *errors)
+struct keel_cntr_state keel_cntr_peek(struct keel_cntr *whole)
 {
-	*successes = 0;
-	*errors = 0;
+	struct keel_cntr_state state = { 0 };
+
 	keel_sink_for_each(sink, &whole->sink) {
 		struct keel_cntr *part = keel_cntr_of_sink(sink);
 
 		keel_worker_lock(part->worker);
 		keel_worker_progress(part->worker);
-		*successes += part->successes;
-		*errors += part->errors;
+		state.successes += part->successes;
+		state.errors += part->errors;
+		state.changes += part->changes;
 		keel_worker_unlock(part->worker);
 	}
+	return state;
 }
 
 /* The lowest threshold that has been reached, or NULL. */
@@ -89,6 +91,7 @@ void keel_cntr_await(struct keel_cntr *cntr, struct keel_threshold *threshold, u
 void keel_cntr_change(struct keel_cntr *cntr, uint64_t *field, uint64_t value, bool add)
 {
 	*field = add ? *field + value : value;
+	cntr->changes++;
 	/* Or a counter that was set back would show no change until it passed its old value. */
 	cntr->successes_seen = keel_min(cntr->successes_seen, cntr->successes);
 	cntr->errors_seen = keel_min(cntr->errors_seen, cntr->errors);

@@ -18,6 +18,7 @@ struct keel_cntr {
 	uint64_t successes;
 	uint64_t errors;
 	uint64_t successes_seen, errors_seen; /* the values that the application last read */
+	uint64_t changes; /* by keel_cntr_change(), after which a value may be an old one again */
 	struct keel_wait wait;
 	struct keel_heap thresholds[2]; /* of the successes; and of those with the errors */
 	unsigned int layout;		/* changes when waiters have to look at other parts */
@@ -44,8 +45,12 @@ int keel_cntr_wait(struct keel_cntr *cntr, uint64_t threshold, int timeout, uint
 /* fi_cntr_wait() with FI_WAIT_NONE, which the API forbids and programs count on. */
 int keel_cntr_spin(struct fid_cntr *fid, uint64_t threshold, uint64_t deadline);
 
-/* Makes progress, and gives both values without taking them as seen. */
-void keel_cntr_peek(struct keel_cntr *whole, uint64_t *successes, uint64_t *errors);
+struct keel_cntr_state {
+	uint64_t successes, errors, changes;
+};
+
+/* Makes progress, and gives the values without taking them as seen. */
+struct keel_cntr_state keel_cntr_peek(struct keel_cntr *whole);
 
 /* `reached` is called in the order of the values, perhaps at once. keel_heap_remove() cancels. */
 void keel_cntr_await(struct keel_cntr *cntr, struct keel_threshold *threshold, uint64_t value,

@@ -50,21 +50,6 @@ static bool copy_through(struct keel_reg_ctx *reg_ctx, const struct copy *copy)
 				      mr, copy->device, copy->len);
 }
 
-/* Each spare adapter once, though it may have several ports. NULL after the last. */
-static struct keel_reg_ctx *next_spare(struct keel_worker *worker, size_t *rail)
-{
-	while (*rail < worker->rails.count) {
-		struct keel_reg_ctx *reg_ctx = worker->rails.rail[(*rail)++].reg_ctx;
-		size_t first = 0;
-
-		while (worker->rails.rail[first].reg_ctx != reg_ctx)
-			first++;
-		if (first + 1 == *rail && reg_ctx != &worker->reg_ctx)
-			return reg_ctx;
-	}
-	return NULL;
-}
-
 static int copy_through_any(struct keel_worker *worker, struct keel_reg_ctx *first,
 			    const struct copy *copy)
 {
@@ -74,7 +59,7 @@ static int copy_through_any(struct keel_worker *worker, struct keel_reg_ctx *fir
 		return KEEL_CAUSE_BAD_BUFFER;
 	if (copy_through(first, copy))
 		return KEEL_CAUSE_NONE;
-	for (size_t rail = 0; other; other = next_spare(worker, &rail)) {
+	for (; other; other = keel_rails_next_adapter(worker, other)) {
 		if (other != first && copy_through(other, copy)) {
 			worker->last_copier = other;
 			return KEEL_CAUSE_NONE;
@@ -138,13 +123,16 @@ int keel_hmem_flush(struct keel_worker *worker, struct keel_reg_ctx *through, co
 	const struct copy copy = { KEEL_COPY_FROM_DEVICE, &byte,
 				   keel_region_find(&worker->regions.by_desc, desc, addr, 1), addr,
 				   1 };
-	struct keel_reg_ctx *spare;
+	struct keel_reg_ctx *spare = &worker->reg_ctx;
 
-	for (size_t rail = 0; !through && copy.region && (spare = next_spare(worker, &rail));) {
+	while (!through && copy.region && (spare = keel_rails_next_adapter(worker, spare))) {
 		if (spare->nic->context)
 			copy_through(spare, &copy);
 	}
-	return copy_through_any(worker, through ? through : &worker->reg_ctx, &copy);
+	/* A rendezvous would take BAD_BUFFER for a failure to register, and go on. */
+	return copy_through_any(worker, through ? through : &worker->reg_ctx, &copy)
+		       ? KEEL_CAUSE_DEVICE
+		       : KEEL_CAUSE_NONE;
 }
 
 /* keel calls no GPU library, and has no way to a device but the adapter's own. */

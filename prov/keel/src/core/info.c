@@ -478,8 +478,8 @@ int keel_getinfo(const struct keel_kind *const *kinds, uint32_t version, const c
 	}
 	/* MPICH asks for the caps of the entry that suits it best among those for no hints. */
 	query.hints.adds_hmem = true;
-	if (!hints && query.first && !ret)
-		ret = append_kind(&query, kinds[0]);
+	if (!hints && query.first && !ret && *kinds)
+		ret = append_kind(&query, *kinds);
 	keel_port_addrs_free(&query.port_addrs);
 	if (ret) {
 		fi_freeinfo(query.first);

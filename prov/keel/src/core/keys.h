@@ -11,7 +11,7 @@
 
 struct keel_keys {
 	struct keel_hash table;
-	uint32_t last_id;
+	uint32_t last_id, last_serial;
 	bool are_chosen;  /* by the application: no FI_MR_PROV_KEY */
 	bool use_offsets; /* no FI_MR_VIRT_ADDR */
 	bool are_short;	  /* keel's own, in 4 bytes */
@@ -21,6 +21,7 @@ struct keel_keys {
 struct keel_key_entry {
 	struct keel_hash_node node;
 	uint64_t key;
+	uint32_t serial; /* differs from that of the regions that had the key before; never 0 */
 };
 
 /* Takes the modes from the info that a domain is opened with. Returns 0 or -FI_ENOMEM. */

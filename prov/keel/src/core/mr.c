@@ -449,6 +449,8 @@ static int give_key(struct keel_mr *mr, const uint64_t *requested)
 			  "the key %#" PRIx64 " is in use; close its region, or request another",
 			  *requested);
 	mr->has_key = !ret;
+	keys->last_serial = keys->last_serial % UINT32_MAX + 1;
+	mr->key_entry.serial = keys->last_serial;
 	mr->fid.key = mr->key_entry.key;
 	return ret;
 }

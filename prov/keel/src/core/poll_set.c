@@ -2,6 +2,7 @@
 #include "core/poll_set.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "core/cntr.h"
 #include "core/cq.h"
@@ -11,7 +12,7 @@ struct member {
 	struct keel_list node;
 	struct fid *fid;
 	struct keel_sink *sink;
-	uint64_t successes, errors; /* of a counter, when it was last named */
+	struct keel_cntr_state state; /* of a counter, when it was last named */
 };
 
 struct poll_set {
@@ -29,12 +30,12 @@ static struct poll_set *set_of(struct fid *fid)
 static bool has_news(struct member *member)
 {
 	struct keel_cq *cq = keel_cq_of(member->fid);
-	uint64_t successes = member->successes, errors = member->errors;
+	const struct keel_cntr_state before = member->state;
 
 	if (cq)
 		return fi_cq_read(&cq->fid, NULL, 0) != -FI_EAGAIN;
-	keel_cntr_peek(keel_cntr_of(member->fid), &member->successes, &member->errors);
-	return member->successes != successes || member->errors != errors;
+	member->state = keel_cntr_peek(keel_cntr_of(member->fid));
+	return memcmp(&member->state, &before, sizeof(before)) != 0;
 }
 
 /* Those that are named go to the back, so that a short array leaves none out for ever. */

@@ -366,12 +366,25 @@ static struct trigger *find(struct keel_worker *worker, const struct keel_ep *ep
 	return NULL;
 }
 
-void keel_trigger_cancel(struct keel_ep *ep, const void *context)
+bool keel_trigger_cancel(struct keel_ep *ep, const void *context)
 {
 	struct trigger *trigger = find(ep->worker, ep, context);
 
 	if (trigger)
 		fail(trigger, KEEL_CAUSE_CANCELED);
+	return trigger;
+}
+
+const void *keel_trigger_posted_as(struct keel_ep *ep, const void *context)
+{
+	struct trigger *trigger;
+
+	keel_list_for_each(trigger, &ep->triggers, ep_node) {
+		if (!trigger->cntr && (trigger->call.flags & FI_RECV) &&
+		    trigger->context == context)
+			return &trigger->sink;
+	}
+	return NULL;
 }
 
 int keel_trigger_cancel_work(struct keel_worker *worker, const struct fi_deferred_work *work)

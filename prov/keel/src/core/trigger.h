@@ -54,8 +54,12 @@ ssize_t keel_trigger_rma(struct keel_ep *ep, const struct fi_msg_rma *msg, uint6
 ssize_t keel_trigger_atomic(struct keel_ep *ep, const struct keel_atomic_call *call,
 			    uint64_t flags);
 
-/* The rest need the worker's lock. This one reports the oldest that waits with this context. */
-void keel_trigger_cancel(struct keel_ep *ep, const void *context);
+/* The rest need the worker's lock. This one reports the oldest that waits with this context, if
+ * any. */
+bool keel_trigger_cancel(struct keel_ep *ep, const void *context);
+
+/* The context under which a deferred receive with this one has been posted, or NULL. */
+const void *keel_trigger_posted_as(struct keel_ep *ep, const void *context);
 
 /*
  * Drops the endpoint's operations of these events that wait. With `started_too`, also its deferred

@@ -63,13 +63,13 @@ void keel_dgram_rx_fail(struct keel_dgram_rx *rx, struct keel_ep *ep, int cause)
 
 static void post_ready(struct keel_dgram_rx *rx)
 {
-	struct keel_dgram_hw *hw = rx->srq ? NULL : &keel_dgram_of(rx->ep)->hw;
+	struct keel_hw_srq *srq = rx->srq;
 
-	while ((!hw || hw->running) && !keel_list_empty(&rx->queue.ready)) {
+	while ((srq || keel_dgram_of(rx->ep)->hw.running) && !keel_list_empty(&rx->queue.ready)) {
 		struct recv *recv = first_recv(&rx->queue.ready);
 		struct ibv_recv_wr *refused;
-		int ret = hw ? keel_dp_post_recv(&hw->qp, &recv->wr)
-			     : keel_dp_post_srq_recv(rx->srq, &recv->wr, &refused);
+		int ret = srq ? keel_dp_post_srq_recv(srq, &recv->wr, &refused)
+			      : keel_dp_post_recv(&keel_dgram_of(rx->ep)->hw.qp, &recv->wr);
 
 		if (likely(!ret)) {
 			keel_list_move(&rx->queue.posted, &recv->op.node);
@@ -115,9 +115,11 @@ static struct keel_frame read_frame(const struct recv *recv, const struct ibv_wc
 	struct iovec iov[MOST_SEGMENTS];
 	struct keel_frame frame;
 
-	for (size_t i = 0; i < count; i++, skip = 0)
-		iov[i] = (struct iovec){ (char *)(uintptr_t)recv->sge[i].addr + skip,
-					 recv->sge[i].length - skip };
+	iov[0] = (struct iovec){ (char *)(uintptr_t)recv->sge->addr + skip,
+				 recv->sge->length - skip };
+	for (size_t i = 1; i < count; i++)
+		iov[i] =
+			(struct iovec){ (void *)(uintptr_t)recv->sge[i].addr, recv->sge[i].length };
 	frame = keel_frame_read(dgram->framing, &dgram->local.self, iov, count,
 				wc->byte_len - dgram->transport->grh_size, verified);
 	if (frame.has_options)

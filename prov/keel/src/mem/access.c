@@ -60,12 +60,16 @@ static bool is_accessible(char *addr, size_t len, bool for_writing)
 				   for_writing);
 }
 
+/* As the remote side of a read the page is pinned, which a mapping of a device's BAR cannot be. */
 bool keel_is_host_memory(void *addr)
 {
 	size_t lead = (uintptr_t)addr % (size_t)sysconf(_SC_PAGESIZE);
+	char byte;
 
 	return !madvise((char *)addr - lead, lead + 1, MADV_POPULATE_READ) ||
-	       touch_pages(addr, 1, false);
+	       process_vm_readv(getpid(), &(struct iovec){ &byte, 1 }, 1,
+				&(struct iovec){ addr, 1 }, 1, 0) == 1 ||
+	       errno != EFAULT;
 }
 
 bool keel_iov_is_accessible(const struct iovec *iov, size_t count, size_t offset, size_t len,

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "mem/region.h"
 
+#include <rdma/fi_errno.h>
 #include <stdlib.h>
 
 #include "mem/register.h"

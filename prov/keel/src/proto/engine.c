@@ -75,6 +75,7 @@ int keel_engine_init(struct keel_engine *engine, struct keel_ep *ep, const struc
 	};
 	keel_list_init(&engine->unexpected_sources);
 	keel_list_init(&engine->claimed);
+	keel_list_init(&engine->early_data);
 	keel_list_init(&engine->pin_waiters);
 	keel_task_init(&engine->run_pin_waiters, run_pin_waiters);
 	keel_list_init(&engine->parked);

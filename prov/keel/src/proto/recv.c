@@ -442,10 +442,13 @@ ssize_t keel_recv_cancel(struct fid *fid, void *context)
 
 	keel_worker_lock(ep->worker);
 	recv = keel_posted_find(queue, context);
+	if (!recv && !keel_trigger_cancel(ep, context)) {
+		const void *posted_as = keel_trigger_posted_as(ep, context);
+
+		recv = posted_as ? keel_posted_find(queue, posted_as) : NULL;
+	}
 	if (recv)
 		keel_recv_fail(queue, recv, KEEL_CAUSE_CANCELED);
-	else
-		keel_trigger_cancel(ep, context);
 	keel_worker_unlock(ep->worker);
 	/* An operation that is past canceling completes as usual, which is no error. */
 	return 0;

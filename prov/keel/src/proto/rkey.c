@@ -85,6 +85,7 @@ static bool apply(const struct keel_rkey_rsp *region, const struct fi_rma_iov *r
 {
 	target->addr = region->addr + (range->addr - region->base_addr);
 	target->rkey = region->rkey;
+	target->serial = region->serial;
 	target->is_on_device = region->rights & KEEL_RKEY_ON_DEVICE;
 	return (region->rights & (read ? KEEL_RKEY_READ : KEEL_RKEY_WRITE)) &&
 	       keel_bounds_hold(region->base_addr, region->len, range->addr, range->len);
@@ -225,6 +226,7 @@ static struct keel_rkey_rsp describe_region(struct keel_remote *remote, uint64_t
 		.base_addr = region->base_addr,
 		.addr = (uintptr_t)region->addr,
 		.len = region->len,
+		.serial = region->key_entry.serial,
 	};
 }
 

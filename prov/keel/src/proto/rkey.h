@@ -14,6 +14,7 @@
 struct keel_rdma_target {
 	uint64_t addr;
 	uint32_t rkey;
+	uint32_t serial; /* of the region, if the key was translated */
 	bool is_on_device;
 };
 

@@ -2,6 +2,7 @@
 #include "proto/rma.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "core/calls.h"
 #include "core/key.h"
@@ -299,6 +300,7 @@ static void copy_remote(struct rma *rma, const struct fi_msg_rma *msg, size_t le
 	size_t covered = 0;
 
 	rma->remote_count = 0;
+	memset(rma->xfer.serial, 0, sizeof(rma->xfer.serial));
 	for (size_t i = 0; i < msg->rma_iov_count && covered < len; i++) {
 		if (msg->rma_iov[i].len)
 			rma->xfer.remote[rma->remote_count++] = msg->rma_iov[i];
@@ -398,7 +400,7 @@ ssize_t keel_rma_start(struct keel_remote *remote, const struct fi_msg_rma *msg,
 }
 
 bool keel_rma_take_over(struct keel_remote *remote, const struct fi_msg_rma *msg, uint64_t flags,
-			size_t landed, bool in_doubt)
+			size_t landed, uint32_t serial, bool in_doubt)
 {
 	struct rma *rma = create_rma(remote, msg, msg->msg_iov->iov_len, flags);
 
@@ -406,6 +408,7 @@ bool keel_rma_take_over(struct keel_remote *remote, const struct fi_msg_rma *msg
 		return false;
 	rma->xfer.op.started = true;
 	rma->xfer.offset = landed;
+	rma->xfer.serial[0] = serial;
 	if (in_doubt) {
 		rma->xfer.cause = KEEL_CAUSE_WRITE_IN_DOUBT;
 		send_access_req(rma);

@@ -13,10 +13,10 @@ ssize_t keel_rma_start(struct keel_remote *remote, const struct fi_msg_rma *msg,
 
 /*
  * Goes on with a submitted transfer of one buffer, which a lost connection has cut off after
- * `landed` bytes or left in doubt. False without memory.
+ * `landed` bytes or left in doubt. `serial` is as in struct keel_xfer. False without memory.
  */
 bool keel_rma_take_over(struct keel_remote *remote, const struct fi_msg_rma *msg, uint64_t flags,
-			size_t landed, bool in_doubt);
+			size_t landed, uint32_t serial, bool in_doubt);
 
 keel_packet_handler_fn keel_rma_handle_access_rsp;
 

@@ -51,7 +51,8 @@ static void hand_over(struct keel_short_rma *rma, bool in_doubt)
 					.rma_iov_count = 1, .context = rma->context };
 	struct keel_remote *remote = remote_of(rma);
 
-	if (keel_rma_take_over(remote, &msg, rma->op_flags, rma->tx.landed, in_doubt))
+	if (keel_rma_take_over(remote, &msg, rma->op_flags, rma->tx.landed,
+			       rma->op_flags & TRANSLATED ? rma->serial : 0, in_doubt))
 		keel_pool_put(&remote->link.group->packets, rma);
 	else
 		finish(rma, KEEL_CAUSE_NO_MEMORY);
@@ -153,7 +154,7 @@ bool keel_short_rma_try(struct keel_remote *remote, void *buf, size_t len, uint6
 			uint64_t key, void *context, uint64_t flags)
 {
 	struct keel_link *link = &remote->link;
-	struct keel_rdma_target target = { addr, (uint32_t)key, keel_key_is_on_device(key) };
+	struct keel_rdma_target target = { addr, (uint32_t)key, 0, keel_key_is_on_device(key) };
 	struct keel_short_rma *rma;
 
 	if ((flags & (FI_MORE | FI_FENCE | FI_REMOTE_CQ_DATA)) ||
@@ -169,9 +170,10 @@ bool keel_short_rma_try(struct keel_remote *remote, void *buf, size_t len, uint6
 		return false;
 
 	rma = keel_short_rma_create(remote->engine, link, buf, len, target.addr, key, context,
-				    flags | (target.addr == addr ? 0 : TRANSLATED));
+				    flags | (remote->params.translates_keys ? TRANSLATED : 0));
 	rma->tx.wr.rkey = target.rkey;
 	rma->addr = addr;
+	rma->serial = target.serial;
 	if ((flags & FI_WRITE) && (flags & KEEL_DELIVERED))
 		rma->tx.flags = KEEL_TX_NEEDS_FLUSH;
 	if (unlikely(((flags & FI_INJECT) && !keep_payload(rma, buf, len)) ||

@@ -15,7 +15,8 @@ struct keel_short_rma {
 	void *context;
 	uint64_t op_flags;
 	uint64_t key;
-	uint64_t addr;			  /* the caller's; set only if translation has changed it */
+	uint64_t addr; /* the caller's; this and `serial` are set only if the key was translated */
+	uint32_t serial;
 	char bytes[KEEL_PACKET_EMBEDDED]; /* that copy, unless it is on the heap */
 };
 

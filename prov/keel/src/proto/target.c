@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/target.h"
 
+#include <stdlib.h>
+
 #include "core/atomic_math.h"
 #include "core/mr.h"
 #include "proto/stripe.h"
@@ -42,6 +44,38 @@ static void count_access(struct keel_ep *ep, struct keel_mr *const *regions, siz
 	keel_cntr_count(rights & FI_REMOTE_READ ? ep->remote_read_cntr : ep->remote_write_cntr);
 }
 
+struct early_data {
+	struct keel_list node;
+	struct fi_cq_tagged_entry entry;
+	fi_addr_t source;
+};
+
+static KEEL_NOINLINE void keep_early_data(struct keel_remote *remote,
+					  const struct fi_cq_tagged_entry *entry)
+{
+	struct early_data *early = malloc(sizeof(*early));
+
+	if (!early) {
+		keel_link_end(&remote->link, KEEL_CAUSE_NO_MEMORY);
+		return;
+	}
+	*early = (struct early_data){ .entry = *entry, .source = remote->source->addr };
+	keel_list_append(&remote->engine->early_data, &early->node);
+}
+
+void keel_target_flush_early_data(struct keel_engine *engine)
+{
+	struct early_data *early, *next;
+
+	keel_list_for_each_safe(early, next, &engine->early_data, node) {
+		if (engine->ep->rx.cq)
+			keel_cq_write(engine->ep->rx.cq, &early->entry, early->source);
+		free(early);
+	}
+	keel_list_init(&engine->early_data);
+	engine->awaits_rx_cq = false;
+}
+
 static void report_data(struct keel_remote *remote, const struct keel_header *header, size_t len,
 			uint64_t flags)
 {
@@ -50,25 +84,30 @@ static void report_data(struct keel_remote *remote, const struct keel_header *he
 						  .data = keel_header_data(header) };
 	struct keel_cq *cq = remote->engine->ep->rx.cq;
 
-	if (cq && (header->flags & KEEL_HEADER_DATA))
+	if (!(header->flags & KEEL_HEADER_DATA))
+		return;
+	if (unlikely(remote->engine->awaits_rx_cq))
+		keep_early_data(remote, &entry);
+	else if (cq)
 		keel_cq_write(cq, &entry, remote->source->addr);
 }
 
 /* Before the write is reported or acknowledged. A long one may have come through every adapter. */
-static void flush_devices(struct keel_remote *remote, const uint64_t *keys, size_t count,
-			  size_t len)
+static int flush_devices(struct keel_remote *remote, const uint64_t *keys, size_t count, size_t len)
 {
 	struct keel_worker *worker = remote->engine->ep->worker;
+	int cause = KEEL_CAUSE_NONE;
 
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < count && !cause; i++) {
 		const struct keel_mr *region = keel_regions_find(worker->domain, le64toh(keys[i]));
 
 		if (region && region->memory.is_device && region->len)
-			keel_hmem_flush(worker,
-					len < KEEL_STRIPE_MIN ? keel_link_reg_ctx(&remote->link)
-							      : NULL,
-					region->fid.mem_desc, region->addr);
+			cause = keel_hmem_flush(
+				worker,
+				len < KEEL_STRIPE_MIN ? keel_link_reg_ctx(&remote->link) : NULL,
+				region->fid.mem_desc, region->addr);
 	}
+	return cause;
 }
 
 bool keel_target_handle_rma_done(struct keel_remote *remote, const struct keel_header *header,
@@ -82,8 +121,12 @@ bool keel_target_handle_rma_done(struct keel_remote *remote, const struct keel_h
 
 	if (len % sizeof(*keys) || !count || count > KEEL_IOV_LIMIT)
 		return false;
-	if (unlikely(ep->domain->has_hmem) && event == FI_REMOTE_WRITE)
-		flush_devices(remote, keys, count, le64toh(header->arg));
+	/* An ack would tell the initiator that the data is in the device. */
+	if (unlikely(ep->domain->has_hmem) && event == FI_REMOTE_WRITE &&
+	    flush_devices(remote, keys, count, le64toh(header->arg))) {
+		keel_link_end(&remote->link, KEEL_CAUSE_DEVICE);
+		return true;
+	}
 	if (ep->caps & FI_RMA_EVENT) {
 		for (size_t i = 0; i < count; i++)
 			regions[i] = keel_regions_find(ep->domain, le64toh(keys[i]));

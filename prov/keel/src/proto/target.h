@@ -14,4 +14,7 @@ keel_packet_handler_fn keel_target_handle_access;
 /* For WRITE_DONE and READ_DONE. */
 keel_packet_handler_fn keel_target_handle_rma_done;
 
+/* Reports the CQ data that has come while the engine had no CQ, or with none drops it. */
+void keel_target_flush_early_data(struct keel_engine *engine);
+
 #endif

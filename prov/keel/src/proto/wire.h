@@ -111,6 +111,8 @@ struct keel_rkey_rsp {
 	uint64_t base_addr; /* of the region's first byte, as the application gives it */
 	uint64_t addr;	    /* the same, as the adapter takes it */
 	uint64_t len;
+	uint32_t serial; /* tells it from other regions that have had its key; never 0 */
+	uint32_t reserved;
 };
 
 static_assert(sizeof(struct keel_rndv) == KEEL_ENVELOPE_SIZE && sizeof(struct keel_setup) == 24,
@@ -127,7 +129,8 @@ static inline struct keel_rkey_rsp keel_rkey_rsp_swap(const struct keel_rkey_rsp
 {
 	return (struct keel_rkey_rsp){ htole32(body->rkey),   htole16(body->status),
 				       htole16(body->rights), htole64(body->base_addr),
-				       htole64(body->addr),   htole64(body->len) };
+				       htole64(body->addr),   htole64(body->len),
+				       htole32(body->serial), 0 };
 }
 
 /* What follows the header and any CQ data. */

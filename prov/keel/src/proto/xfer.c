@@ -254,17 +254,25 @@ static void mark_as_part(struct frag *frag)
 	frag->tx.flags = frag->xfer->read ? KEEL_TX_THIS_CONNECTION : KEEL_TX_NEEDS_FLUSH;
 }
 
+/* While the connection was lost, the target may have given the key to another region. */
 static KEEL_NOINLINE int translate(struct keel_xfer *xfer, struct keel_wr *wr, size_t len,
-				   uint64_t key)
+				   size_t segment)
 {
+	struct keel_xfer *whole =
+		xfer->is_part ? keel_container_of(part_of(xfer)->pins, struct keel_xfer, pins)
+			      : xfer;
+	const struct fi_rma_iov range = { wr->remote_addr, len, xfer->remote[segment].key };
 	struct keel_rdma_target target = { 0 };
-	int ret = keel_rkey_translate(xfer->op.remote,
-				      &(struct fi_rma_iov){ wr->remote_addr, len, key }, xfer->read,
-				      &target);
+	int ret = keel_rkey_translate(xfer->op.remote, &range, xfer->read, &target);
 
+	if (ret)
+		return ret;
+	if (whole->serial[segment] && whole->serial[segment] != target.serial)
+		return KEEL_CAUSE_REMOTE_ACCESS;
+	whole->serial[segment] = target.serial;
 	wr->remote_addr = target.addr;
 	wr->rkey = target.rkey;
-	return ret;
+	return 0;
 }
 
 /* Describes the next fragment. Returns as register_frag() does. */
@@ -293,7 +301,7 @@ KEEL_INLINE int make_frag(struct keel_xfer *xfer, struct frag *frag)
 	wr->remote_addr = remote->addr + skip;
 	wr->rkey = (uint32_t)remote->key;
 	if (unlikely(xfer->op.remote->params.translates_keys) && len && !xfer->is_rndv)
-		ret = translate(xfer, wr, len, remote->key);
+		ret = translate(xfer, wr, len, remote - xfer->remote);
 	if (!ret && !xfer->use_bounce)
 		ret = register_frag(xfer, frag, &len);
 	wr->len = xfer->use_bounce ? keel_min(len, KEEL_INJECT_SIZE) : len;

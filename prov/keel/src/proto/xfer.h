@@ -20,6 +20,8 @@ struct keel_xfer {
 	size_t local_count;
 	struct keel_pins pins; /* zeroed; the owner releases them before it reports the transfer */
 	struct fi_rma_iov remote[KEEL_IOV_LIMIT]; /* none is empty, unless the transfer is */
+	/* RMA only: the regions that translation first found, or 0. The rest must go there too. */
+	uint32_t serial[KEEL_IOV_LIMIT];
 	bool read;
 	bool is_rndv;	  /* so its keys are the present connection's rkeys, and end with it */
 	bool needs_flush; /* a write is done only when the target's CPU can see it */

@@ -7,6 +7,7 @@
 #include "core/trigger.h"
 #include "proto/closing.h"
 #include "proto/recv.h"
+#include "proto/target.h"
 #include "rdm/listener.h"
 #include "rdm/peer_table.h"
 #include "rdm/sweep.h"
@@ -140,6 +141,7 @@ static int linger_at_close(struct keel_rdm *rdm)
 	rdm->destroying = true;
 	keel_listeners_close(rdm);
 	keel_peer_table_destroy(rdm);
+	keel_target_flush_early_data(&rdm->engine);
 	keel_engine_destroy(&rdm->engine);
 	keel_trigger_drop(&rdm->ep, KEEL_TX_EVENTS | FI_RECV, true);
 	keel_worker_unlock_slow(rdm->ep.worker);
@@ -229,6 +231,7 @@ int keel_rdm_close_tx(struct keel_rdm *rdm)
 		finish_direction(rdm, is_sending, has_no_sends);
 	}
 	keel_deferred_forget_kind(ep, FI_READ);
+	keel_trigger_drop(ep, KEEL_TX_EVENTS, true);
 	ep->tx_is_closing = false;
 	ret = keel_linger_result(&rdm->addr, ep->loss);
 	ep->loss = 0;
@@ -253,6 +256,7 @@ void keel_rdm_close_rx(struct keel_rdm *rdm)
 		await_lent_buffers(rdm);
 	}
 	keel_deferred_forget_kind(ep, FI_RECV);
+	keel_trigger_drop(ep, FI_RECV, true);
 	ep->rx_is_closing = false;
 	keel_worker_unlock_slow(ep->worker);
 }

@@ -6,6 +6,7 @@
 #include "core/ep_control.h"
 #include "core/forward.h"
 #include "core/unsupported.h"
+#include "proto/target.h"
 #include "rdm/close.h"
 #include "util/lines.h"
 #include "util/log.h"
@@ -88,6 +89,11 @@ static int enable(struct context *context)
 	pthread_mutex_unlock(&context->pairs->lock);
 	if (ret)
 		return ret;
+	if (!context->transmits) {
+		keel_worker_lock_slow(context->rdm->ep.worker);
+		keel_target_flush_early_data(&context->rdm->engine);
+		keel_worker_unlock_slow(context->rdm->ep.worker);
+	}
 	proxy->ep.enabled = true;
 	*(context->transmits ? &proxy->tx_error : &proxy->rx_error) = 0;
 	(context->transmits ? keel_forward_transmits : keel_forward_receives)(proxy);

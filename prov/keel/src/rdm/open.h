@@ -10,6 +10,6 @@
  * index; index 0 is opened first. The caller holds no lock.
  */
 int keel_rdm_open(struct keel_worker *worker, const struct fi_info *info,
-		  struct keel_rdm_group *group, uint8_t context, struct keel_rdm **rdm);
+		  struct keel_rdm_group *group, uint8_t context, struct keel_rdm **opened);
 
 #endif

@@ -23,6 +23,7 @@ int keel_pairs_get(struct keel_pairs *pairs, size_t index, struct keel_rdm **rdm
 	if (ret)
 		return ret;
 	pairs->pair[index] = *rdm;
+	(*rdm)->engine.awaits_rx_cq = index < pairs->group.rx_count;
 	if (first) {
 		(*rdm)->shm.is_permitted = first->shm.is_permitted;
 		(*rdm)->engine.own_queue.min_multi_recv = first->engine.own_queue.min_multi_recv;

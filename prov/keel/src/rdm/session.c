@@ -20,6 +20,14 @@ static bool can_keep_session(const struct keel_peer *peer, int cause)
 	       !keel_remote_has_work(&peer->remote);
 }
 
+/* All of a peer's contexts are one source. While context 0 has a session, that speaks for it. */
+static bool speaks_for_source(const struct keel_peer *peer)
+{
+	const struct keel_session *first = &peer->entry->origin->session;
+
+	return !peer->context || !first->peer_id || first->gone_cause;
+}
+
 void keel_session_give_up(struct keel_peer *peer, int cause)
 {
 	struct keel_remote *remote = &peer->remote;
@@ -29,7 +37,7 @@ void keel_session_give_up(struct keel_peer *peer, int cause)
 		keel_peer_event_closed(peer);
 	} else {
 		keel_peer_event_failed(peer, cause);
-		lost_receives = keel_session_has_heard(peer->session) &&
+		lost_receives = keel_session_has_heard(peer->session) && speaks_for_source(peer) &&
 				keel_directed_fail(remote->source,
 						   keel_directed_mark(remote->engine), cause);
 	}
@@ -63,14 +71,16 @@ void keel_session_apply_hello(struct keel_peer *peer, const struct keel_hello *h
 
 	if (session->peer_id && session->peer_id != hello->session) {
 		keel_peer_event_failed(peer, KEEL_CAUSE_PEER_RESTARTED);
-		keel_directed_fail(source, end_of_old_receives(peer, restarted),
-				   KEEL_CAUSE_PEER_RESTARTED);
+		if (speaks_for_source(peer))
+			keel_directed_fail(source, end_of_old_receives(peer, restarted),
+					   KEEL_CAUSE_PEER_RESTARTED);
 		keel_remote_reset(&peer->remote, KEEL_CAUSE_PEER_RESTARTED, true);
 		session->rails_sent = false;
 	}
 	session->peer_id = hello->session;
 	session->peer_incarnation = incarnation;
 	session->heard = true;
+	peer->entry->origin->session.sibling_heard |= peer->context != 0;
 	if (!restarted)
 		return;
 	keel_path_learn_rails(peer, NULL, 0);

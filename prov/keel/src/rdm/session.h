@@ -11,8 +11,9 @@ struct keel_session {
 	uint64_t peer_id;	   /* 0 until the peer's hello has come */
 	uint32_t peer_incarnation; /* from its last hello */
 	bool heard;		   /* there has been one, in any session */
-	bool rails_sent;	   /* in this session, and since it was last parked */
-	uint16_t gone_cause;	   /* why the peer was last given up; 0 once it is back */
+	bool sibling_heard;  /* on a peer's context 0: there has been one from another context */
+	bool rails_sent;     /* in this session, and since it was last parked */
+	uint16_t gone_cause; /* why the peer was last given up; 0 once it is back */
 };
 
 void keel_session_init(struct keel_session *session, struct keel_rdm *rdm);
@@ -24,7 +25,7 @@ void keel_session_apply_hello(struct keel_peer *peer, const struct keel_hello *h
 /* A peer that was never heard from may be yet to start, so nothing shows that it has gone. */
 static inline bool keel_session_has_heard(const struct keel_session *session)
 {
-	return session->heard;
+	return session->heard || session->sibling_heard;
 }
 
 static inline bool keel_session_has_failed(const struct keel_session *session)
