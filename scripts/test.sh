@@ -4,6 +4,7 @@
 . "$KEEL_SOURCE/scripts/lib/common.sh"
 . "$KEEL_SOURCE/scripts/lib/packages.sh"
 . "$KEEL_SOURCE/scripts/lib/compile.sh"
+. "$KEEL_SOURCE/scripts/lib/cross.sh"
 . "$KEEL_SOURCE/scripts/lib/target.sh"
 
 # Each line: a script in fabtests/suites; where it runs (see run_at); a guest's device; the cores
@@ -47,6 +48,8 @@ readonly SUITES='
 	sim-fabtests   host    -    1  300
 	sim-bystanders host    -    1  300
 	sim-keelctl    host    -    1  300
+	sim-ping       host    -    1  300
+	el8            host    -    1  600
 	sim-inline     host    -    1  300
 	install        host    -    1  300
 	includes       host    -    1  60
@@ -54,6 +57,8 @@ readonly SUITES='
 	exports        host    -    1  60
 	memory         guest   rxe  2  1200
 	ports          guest   rxe  1  1200
+	arm64          arm64   rxe  2  2400
+	ping-pair      pair    rxe  2  900
 	pingpong-pair  pair    rxe  2  900
 	mpi-pair       pair    rxe  2  1200
 	stripe-pair    pair    rxe  2  1200
@@ -117,6 +122,8 @@ prepare_for_plan() {
 	! is_planned /tsan/ || build_sanitized tsan thread
 	! is_planned ^fuzz/ || need_packages fuzz
 	! is_planned ^package/ || need_packages deb rpm package-tests
+	! is_planned ^el8/ || build_for_el8
+	! is_planned ^arm64/ || build_for_arm64
 	choose_target
 	export KEEL_NO_LAB=''
 	command -v apt-get >/dev/null || KEEL_NO_LAB='needs the lab, which needs Debian'

@@ -43,7 +43,11 @@ void refuse_system_call(int number)
 
 size_t heap_in_use(void)
 {
+#if __GLIBC_PREREQ(2, 33)
 	struct mallinfo2 heap = mallinfo2();
+#else
+	struct mallinfo heap = mallinfo();
+#endif
 
 	return heap.uordblks + heap.hblkhd;
 }

@@ -41,6 +41,10 @@ unknown command 'ports'|ports
 --colour|devices --colour
 unexpected argument 'sim0'|devices sim0
 unexpected argument '--json'|devices -- --json
+ping needs a host, or --listen|ping
+unexpected argument 'b'|ping a b
+doctor does not take --listen|doctor --listen
+--port takes a number up to|ping --listen --port 65536
 does not take --count|doctor --count 1
 does not take --timeout|--timeout 1 devices
 --count|watch --count
@@ -113,7 +117,7 @@ shows_data_path() { # KIND [OBSTACLE_PATTERN VARIABLE=VALUE...]
 device_memory() {
 	exits_with 0 keelctl devices --json
 	holds '[.devices[].device_memory] == [["dmabuf"], [], []]'
-	holds '[.devices[].device_memory_obstacle // "none" | split(" ")[0]] == ["none", "its", "iWARP"]'
+	holds '[.devices[] | .device_memory_obstacle // "none" | split(" ")[0]] == ["none", "its", "iWARP"]'
 	exits_with 0 keelctl devices
 	says out '^sim0 .* dmabuf '
 	says out '^note: sim1 cannot reach device memory, as its driver'

@@ -6,7 +6,7 @@
 # rxe and siw ask the crypto layer for their CRCs at run time, so depmod does not know that they need
 # them. tcp_diag lets `ss -K` reset siw's connections.
 readonly IMAGE_MODULES=(virtio_pci 9pnet_virtio 9p overlay virtio_net crc32_generic rdma_rxe rdma_ucm
-	veth sch_netem crc32c_generic libcrc32c tcp_diag)
+	veth sch_netem sch_prio cls_u32 crc32c_generic libcrc32c tcp_diag)
 
 # Prints the name of the 6.12 kernel's package, or else that of the release's default kernel.
 image_find_package() {
@@ -48,20 +48,26 @@ image_build() (
 			die "$tool is missing; the lab needs Debian, with busybox-static, cpio, kmod and xz-utils"
 	done
 	! ldd "$(command -v busybox)" &>/dev/null || die "busybox is not static; install busybox-static"
-	package=$(image_find_package) || die "apt knows no Debian kernel; run \`apt-get update\`"
-	version=${package#linux-image-}
-	echo "lab/guest: unpacking $package into $image" >&2
 
 	work=$(mktemp -d "$image.XXXXXX")
 	trap 'rm -rf "$work"' EXIT
 	cd "$work" || exit
 	mkdir -p image tree/{bin,dev,modules}
+	busybox=$(command -v busybox)
+	if [[ $arch ]]; then
+		foreign_use_apt "$work/apt"
+		foreign_unpack "$work/apt" image/root
+		busybox=image/root/bin/busybox
+	fi
+	package=$(image_find_package) || die "apt knows no Debian kernel; run \`apt-get update\`"
+	version=${package#linux-image-}
+	echo "lab/guest: unpacking $package into $image" >&2
 	image_download "$package"
 	dpkg-deb --extract ./*.deb kernel
 	[[ -e kernel/lib ]] || ln -s usr/lib kernel/lib
 
 	image_copy_modules "$work/kernel" "$version" tree/modules
-	cp "$(command -v busybox)" tree/bin
+	cp "$busybox" tree/bin
 	(cd tree && find . | cpio --quiet -o -H newc -R 0:0) >image/base.cpio
 	cp "kernel/boot/vmlinuz-$version" image/vmlinuz
 	echo "$version" >image/version
@@ -71,7 +77,7 @@ image_build() (
 
 # Sets `image` to a folder in the cache, which is filled on first use.
 image_prepare() {
-	image=$cache/guest-$debian_arch-$(cksum <<<"${IMAGE_MODULES[*]}" | cut -d' ' -f1)
+	image=$cache/guest-$debian_arch-$(cksum <<<"${IMAGE_MODULES[*]}${arch:+${FOREIGN_PACKAGES[*]}}" | cut -d' ' -f1)
 	[[ ! -d $image ]] || return 0
 	mkdir -p "$cache"
 	{

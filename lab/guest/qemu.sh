@@ -4,17 +4,17 @@
 
 qemu_pids=() qemu_monitors=()
 
-# A guest runs this machine's programs, so it has this machine's architecture.
+# A guest runs this machine's programs, so without --arch it has this machine's architecture.
 qemu_select_machine() {
 	local package
 
-	case $(uname -m) in
+	case ${arch:-$(uname -m)} in
 	x86_64)
 		debian_arch=amd64 qemu=qemu-system-x86_64 package=qemu-system-x86
 		# Emulated AVX is slower than the SSE code that libraries fall back on.
 		qemu_machine=pc qemu_tcg_cpu=Westmere qemu_console=ttyS0
 		;;
-	aarch64)
+	aarch64 | arm64)
 		debian_arch=arm64 qemu=qemu-system-aarch64 package=qemu-system-arm
 		qemu_machine=virt,gic-version=max qemu_tcg_cpu=cortex-a72 qemu_console=ttyAMA0
 		;;
@@ -107,8 +107,9 @@ qemu_start() { # NUMBER
 		# that all the time, and an interrupt just then ends in a double fault.
 		cmdline+=" clearcpuid=cx16"
 	fi
-	options+=(-append "$cmdline GUEST=$1 GUESTS=${#guests[@]} DEVICE=$device")
+	options+=(-append "$cmdline GUEST=$1 GUESTS=${#guests[@]} DEVICE=$device${arch:+ FOREIGN=yes}")
 	qemu_add_folder root / readonly=on
+	[[ ! $arch ]] || qemu_add_folder arch "$image/root" readonly=on
 	qemu_add_folder job "$job"
 	qemu_add_folder share "${share:-$job/share}"
 	((${#guests[@]} == 1)) || qemu_add_cables "$1"

@@ -15,6 +15,7 @@ packages_in_group() { # GROUP
 	fabtests) echo iproute2 ;;
 	fuzz) echo clang libclang-rt-dev ;;
 	lint) echo git clang-format clang-tidy shellcheck ;;
+	arm64) echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-system-arm ;;
 	deb) echo build-essential debhelper ;;
 	rpm) echo rpm ;;
 	package-tests) echo lintian rpmlint ;;

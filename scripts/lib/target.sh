@@ -76,12 +76,13 @@ needs_guest() { # PLACE
 	[[ $1 != host && ($1 != device || $KEEL_TARGET != adapter) ]]
 }
 
-# PLACE is `host`, `device` (KEEL_TARGET), `guest`, or `pair` (the first of two guests).
+# PLACE is `host`, `device` (KEEL_TARGET), `guest`, `arm64` (a guest of that architecture), or
+# `pair` (the first of two guests).
 # SHARE is a folder that the command can write to, under the name in KEEL_SHARE.
 # `lab_options`, if set, has more options for lab/guest/run.
 # shellcheck disable=SC2154
 run_at() { # PLACE SECONDS SHARE COMMAND...
-	local place=$1 limit=$2 share=$3 second=()
+	local place=$1 limit=$2 share=$3 second=() arch=()
 
 	shift 3
 	if ! needs_guest "$place"; then
@@ -89,6 +90,7 @@ run_at() { # PLACE SECONDS SHARE COMMAND...
 		return
 	fi
 	[[ $place != pair ]] || second=(/dev/null)
-	"$KEEL_SOURCE/lab/guest/run" --limit "$limit" --share "$share" "${lab_options[@]}" \
+	[[ $place != arm64 ]] || arch=(--arch arm64)
+	"$KEEL_SOURCE/lab/guest/run" --limit "$limit" --share "$share" "${lab_options[@]}" "${arch[@]}" \
 		<(guest_script "$@") "${second[@]}"
 }

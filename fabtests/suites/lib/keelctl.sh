@@ -31,11 +31,16 @@ says() { # FILE PATTERN
 	grep -qE -- "$2" "$1" || fail "$1 does not match: $2"
 }
 
-finds() { # CHECK STATUS [MESSAGE_PATTERN [REMEDY_PATTERN]]
+has_finding() { # CHECK STATUS [MESSAGE_PATTERN [REMEDY_PATTERN]]
 	holds "any(.findings[]; .check == \"$1\" and .status == \"$2\" and
 		(.message | test(\$message)) and (.remedy // \"\" | test(\$remedy)))" \
 		--arg message "${3:-}" --arg remedy "${4:-}"
 	holds 'all(.findings[]; .status == "ok" or .status == "note" or .remedy != null)'
+}
+
+# The same of the doctor, which always ends with a transfer.
+finds() { # CHECK STATUS [MESSAGE_PATTERN [REMEDY_PATTERN]]
+	has_finding "$@"
 	holds '.ok == all(.findings[]; .status != "error") and .findings[-1].check == "transfer"'
 }
 

@@ -18,6 +18,11 @@
 #include "core/release.h"
 #include "core/transport.h"
 
+/* RHEL 8's headers lack it. The number is the same on x86-64 and arm64. */
+#ifndef SYS_pidfd_open
+#define SYS_pidfd_open 434
+#endif
+
 enum {
 	TICK_MS = 1
 };

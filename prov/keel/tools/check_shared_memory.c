@@ -73,11 +73,11 @@ static bool try_transfer(struct report *report, const struct transfer *transfer)
 
 	if (!transfer_try(transfer, &result)) {
 		report_finding(report, topic, LEVEL_ERROR, "a transfer within this host failed: %s",
-			       result.text);
+			       result.failure.text);
 		report_remedy(report,
 			      "if the transfer through the adapter works, export FI_KEEL_SHM=no; "
 			      "otherwise %s",
-			      transfer_remedy(&result));
+			      failure_remedy(&result.failure));
 		return false;
 	}
 	if (result.path == TRANSFER_SHM_IS_OFF)

@@ -145,19 +145,6 @@ static bool print_table(const struct machine *machine)
 	return true;
 }
 
-static void write_words(struct json *json, const char *key, const char *words)
-{
-	char copy[sizeof(heading.cell[0])], *rest = copy, *word;
-
-	snprintf(copy, sizeof(copy), "%s", words);
-	json_open(json, key, '[');
-	while ((word = strsep(&rest, ","))) {
-		if (*word)
-			json_string(json, NULL, word);
-	}
-	json_close(json, ']');
-}
-
 static void write_gids(struct json *json, const struct machine *machine,
 		       const struct fi_keel_port *port)
 {
@@ -215,9 +202,9 @@ static void write_device(struct json *json, const struct machine *machine,
 	json_string(json, "pci_address", device->pci_address);
 	json_number_or_null(json, "numa_node", device->numa_node >= 0, device->numa_node);
 	json_number_or_null(json, "inline_size", !device->error, device->inline_size);
-	write_words(json, "offloads", device->offloads);
-	write_words(json, "quirks", device->quirks);
-	write_words(json, "device_memory", device->device_memory);
+	json_words(json, "offloads", device->offloads);
+	json_words(json, "quirks", device->quirks);
+	json_words(json, "device_memory", device->device_memory);
 	json_string(json, "device_memory_obstacle", device->device_memory_obstacle);
 	json_open(json, "ports", '[');
 	for (size_t i = 0; i < machine->port_count; i++) {

@@ -27,15 +27,16 @@ static bool check_transfer(struct report *report, const struct fi_keel_port *por
 			       TRANSFER_SMALL, TRANSFER_LARGE >> 20);
 		return true;
 	}
-	if (result.error == FI_ENODATA && address->type == FI_KEEL_GID_IB) {
+	if (result.failure.error == FI_ENODATA && address->type == FI_KEEL_GID_IB) {
 		report_finding(
 			report, topic, LEVEL_NOTE,
 			"no transfer was tried: its AF_IB address cannot be used, because of "
 			"the network namespace or the partition");
 		return false;
 	}
-	report_finding(report, topic, LEVEL_ERROR, "a transfer to itself failed: %s", result.text);
-	report_remedy(report, "%s", transfer_remedy(&result));
+	report_finding(report, topic, LEVEL_ERROR, "a transfer to itself failed: %s",
+		       result.failure.text);
+	report_remedy(report, "%s", failure_remedy(&result.failure));
 	return true;
 }
 
@@ -123,5 +124,5 @@ int run_doctor(const struct options *options)
 	if (options->json)
 		write_choice(&report.json, &machine);
 	machine_free(&machine);
-	return report_end(&report);
+	return report_end(&report, "here");
 }

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 /* The length of the UTF-8 character that starts here, or 0 if none does. */
 static int character_length(const unsigned char *text)
@@ -89,6 +90,19 @@ void json_string(struct json *json, const char *key, const char *text)
 	}
 	begin_value(json, key);
 	quote(text);
+}
+
+void json_words(struct json *json, const char *key, const char *words)
+{
+	char copy[256], *rest = copy, *word;
+
+	snprintf(copy, sizeof(copy), "%s", words);
+	json_open(json, key, '[');
+	while ((word = strsep(&rest, ","))) {
+		if (*word)
+			json_string(json, NULL, word);
+	}
+	json_close(json, ']');
 }
 
 void json_number(struct json *json, const char *key, uint64_t number)

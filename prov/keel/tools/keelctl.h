@@ -21,11 +21,15 @@ struct options {
 	bool json;
 	uint64_t count;	    /* 0 if not given */
 	int64_t timeout_ms; /* 0 if not given */
+	bool listen;
+	uint64_t port;	  /* 0 if not given */
+	const char *host; /* NULL if not given */
 };
 
 /* Each returns the exit code. */
 int run_devices(const struct options *options);
 int run_watch(const struct options *options);
 int run_doctor(const struct options *options);
+int run_ping(const struct options *options);
 
 #endif

@@ -22,10 +22,7 @@ static void *read_list(struct fid_fabric *fabric, int name, size_t item_size, si
 		ret = list.items ? fi_get_val(&fabric->fid, name, &list) : -FI_ENOMEM;
 	} while (ret == -FI_ETOOSMALL);
 	if (ret) {
-		say("keel cannot list the devices: %s%s", fi_strerror(-ret),
-		    ret == -FI_ENOSYS || ret == -FI_ENOPROTOOPT
-			    ? "; the plug-in is older than keelctl"
-			    : "");
+		say("keel cannot list the devices: %s", fi_strerror(-ret));
 		free(list.items);
 		return NULL;
 	}

@@ -25,30 +25,36 @@ static const char help[] =
 	"  devices   list the RDMA ports, and what keel chose for each\n"
 	"  watch     print a line for each change of a port or device, as it comes\n"
 	"  doctor    say why keel would or would not work here, and try a transfer\n"
+	"  ping HOST                check every rail to a host, and measure it\n"
+	"  ping --listen [ADDRESS]  be that host, for one client\n"
 	"\n"
 	"Options, before or after the command:\n"
 	"  --json              print JSON; for watch, one object a line\n"
 	"  --count N           watch: end after N entries\n"
 	"  --timeout SECONDS   watch: end after that long\n"
 	"                      doctor: the time allowed for each port's transfers (20)\n"
+	"                      ping: the time allowed for each step (10)\n"
+	"                      ping --listen: how long to wait for the client (120)\n"
+	"  --port N            ping: the TCP port on which the two agree what to do (18520)\n"
 	"  -h, --help          print this help\n"
 	"  -V, --version       print the version\n"
 	"\n"
 	"Exit status:\n"
 	"  0  success\n"
 	"  1  devices: none can be used; watch: the timeout came before the count;\n"
-	"     doctor: it found an error\n"
+	"     doctor and ping: it found an error\n"
 	"  2  the command line is wrong\n"
 	"  3  keel could not be loaded or asked, or the output could not be written\n";
 
 static const struct command {
 	const char *name;
 	int (*run)(const struct options *options);
-	bool takes_count, takes_timeout;
+	bool takes_count, takes_timeout, takes_host;
 } commands[] = {
-	{ "devices", run_devices, false, false },
-	{ "watch", run_watch, true, true },
-	{ "doctor", run_doctor, false, true },
+	{ "devices", run_devices, false, false, false },
+	{ "watch", run_watch, true, true, false },
+	{ "doctor", run_doctor, false, true, false },
+	{ "ping", run_ping, false, true, true },
 };
 
 struct request {
@@ -57,7 +63,7 @@ struct request {
 	bool help, version;
 };
 
-static bool parse_count(const char *text, uint64_t *count)
+static bool parse_count(const char *option, const char *text, uint64_t *count)
 {
 	char *end;
 
@@ -65,7 +71,7 @@ static bool parse_count(const char *text, uint64_t *count)
 	*count = strtoull(text, &end, 10);
 	if (isdigit((unsigned char)*text) && !*end && !errno && *count)
 		return true;
-	say("--count takes a whole number from 1, not '%s'", text);
+	say("%s takes a whole number from 1, not '%s'", option, text);
 	return false;
 }
 
@@ -84,11 +90,11 @@ static bool parse_timeout(const char *text, int64_t *ms)
 
 static bool take_word(struct request *request, const char *word)
 {
-	if (request->command) {
+	if (request->options.host) {
 		say("unexpected argument '%s'", word);
 		return false;
 	}
-	request->command = word;
+	*(request->command ? &request->options.host : &request->command) = word;
 	return true;
 }
 
@@ -98,7 +104,12 @@ static bool take_option(struct request *request, int option)
 	case 1:
 		return take_word(request, optarg);
 	case 'c':
-		return parse_count(optarg, &request->options.count);
+		return parse_count("--count", optarg, &request->options.count);
+	case 'p':
+		return parse_count("--port", optarg, &request->options.port);
+	case 'l':
+		request->options.listen = true;
+		return true;
 	case 't':
 		return parse_timeout(optarg, &request->options.timeout_ms);
 	case 'j':
@@ -121,6 +132,8 @@ static bool parse(struct request *request, int argc, char **argv)
 		{ "count", required_argument, NULL, 'c' },
 		{ "help", no_argument, NULL, 'h' },
 		{ "json", no_argument, NULL, 'j' },
+		{ "listen", no_argument, NULL, 'l' },
+		{ "port", required_argument, NULL, 'p' },
 		{ "timeout", required_argument, NULL, 't' },
 		{ "version", no_argument, NULL, 'V' },
 		{ 0 },
@@ -141,26 +154,37 @@ static bool parse(struct request *request, int argc, char **argv)
 	return true;
 }
 
+static bool takes_options(const struct command *command, const struct options *options)
+{
+	if (options->count && !command->takes_count)
+		say("%s does not take --count", command->name);
+	else if (options->timeout_ms && !command->takes_timeout)
+		say("%s does not take --timeout", command->name);
+	else if (options->host && !command->takes_host)
+		say("unexpected argument '%s'", options->host);
+	else if ((options->listen || options->port) && !command->takes_host)
+		say("%s does not take %s", command->name, options->listen ? "--listen" : "--port");
+	else if (command->takes_host && !options->host && !options->listen)
+		say("%s needs a host, or --listen", command->name);
+	else if (options->port > UINT16_MAX)
+		say("--port takes a number up to %d", UINT16_MAX);
+	else
+		return true;
+	return false;
+}
+
 static const struct command *choose_command(const struct request *request)
 {
 	if (!request->command) {
-		say("give a command: devices, watch or doctor");
+		say("give a command: devices, watch, doctor or ping");
 		return NULL;
 	}
 	for (size_t i = 0; i < COUNT_OF(commands); i++) {
-		const struct command *command = &commands[i];
-
-		if (strcmp(command->name, request->command) != 0)
-			continue;
-		if (request->options.count && !command->takes_count)
-			say("%s does not take --count", command->name);
-		else if (request->options.timeout_ms && !command->takes_timeout)
-			say("%s does not take --timeout", command->name);
-		else
-			return command;
-		return NULL;
+		if (!strcmp(commands[i].name, request->command))
+			return takes_options(&commands[i], &request->options) ? &commands[i] : NULL;
 	}
-	say("unknown command '%s'; the commands are devices, watch and doctor", request->command);
+	say("unknown command '%s'; the commands are devices, watch, doctor and ping",
+	    request->command);
 	return NULL;
 }
 

@@ -57,6 +57,18 @@ const char *data_path_name(uint32_t kind)
 	return look_up(names, COUNT_OF(names), kind);
 }
 
+const char *replay_name(uint32_t replay)
+{
+	static const char *const names[] = {
+		[FI_KEEL_REPLAY_UNTESTED] = "untested",
+		[FI_KEEL_REPLAY_EXACT] = "exact",
+		[FI_KEEL_REPLAY_UNSUPPORTED] = "unsupported",
+		[FI_KEEL_REPLAY_FAILED] = "failed",
+	};
+
+	return look_up(names, COUNT_OF(names), replay);
+}
+
 const char *state_name(uint32_t state)
 {
 	static const char *const names[] = {

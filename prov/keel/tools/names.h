@@ -17,6 +17,7 @@ const char *link_name(uint32_t link);
 const char *offer_name(uint32_t offer);
 /* "" for 0, which stands for a data path that could not be found out. */
 const char *data_path_name(uint32_t kind);
+const char *replay_name(uint32_t replay);
 /* These three give "" if there is no address. */
 const char *gid_type_name(uint32_t type);
 /* IPv4 as 192.0.2.1. */

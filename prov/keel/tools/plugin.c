@@ -162,15 +162,18 @@ int plugin_get_offers(const char *device, const struct fi_keel_address *address,
 
 	if (!hints)
 		return ret;
-	hints->caps = FI_MSG;
-	if (address->type == FI_KEEL_GID_IB)
-		hints->addr_format = FI_SOCKADDR_IB;
+	hints->caps = FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC;
+	hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
 	hints->ep_attr->type = FI_EP_RDM;
 	hints->fabric_attr->prov_name = strdup("keel");
-	hints->domain_attr->name = strdup(device);
-	if (hints->fabric_attr->prov_name && hints->domain_attr->name)
-		ret = fi_getinfo(API_VERSION, address_text(address).text, NULL,
-				 FI_SOURCE | FI_NUMERICHOST, hints, offers);
+	if (device) {
+		hints->addr_format =
+			address->type == FI_KEEL_GID_IB ? FI_SOCKADDR_IB : FI_FORMAT_UNSPEC;
+		hints->domain_attr->name = strdup(device);
+	}
+	if (hints->fabric_attr->prov_name && (!device || hints->domain_attr->name))
+		ret = fi_getinfo(API_VERSION, device ? address_text(address).text : NULL, NULL,
+				 device ? FI_SOURCE | FI_NUMERICHOST : 0, hints, offers);
 	fi_freeinfo(hints);
 	return ret;
 }

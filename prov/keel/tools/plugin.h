@@ -29,7 +29,7 @@ bool plugin_passes_filter(const char *filter);
 int plugin_open(const char *folder, struct fid_fabric **fabric);
 /* The same from FI_PROVIDER_PATH, or else from this installation. It prints any failure. */
 bool plugin_open_any(struct fid_fabric **fabric);
-/* What fi_getinfo() offers for RDM on the port with this address. */
+/* What fi_getinfo() offers for RDM on the port with this address; with NULL for both, to a job. */
 int plugin_get_offers(const char *device, const struct fi_keel_address *address,
 		      struct fi_info **offers);
 

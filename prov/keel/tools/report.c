@@ -98,7 +98,7 @@ void report_end_findings(struct report *report)
 	json_close(&report->json, ']');
 }
 
-int report_end(struct report *report)
+int report_end(struct report *report, const char *where)
 {
 	unsigned int errors = report->count[LEVEL_ERROR], warnings = report->count[LEVEL_WARNING];
 
@@ -108,9 +108,9 @@ int report_end(struct report *report)
 		json_bool(&report->json, "ok", !errors);
 		json_close(&report->json, '}');
 	} else {
-		printf("\nkeel %s here: %u error%s, %u warning%s\n",
-		       errors ? "is not ready" : "works", errors, errors == 1 ? "" : "s", warnings,
-		       warnings == 1 ? "" : "s");
+		printf("\nkeel %s %s: %u error%s, %u warning%s\n",
+		       errors ? "is not ready" : "works", where, errors, errors == 1 ? "" : "s",
+		       warnings, warnings == 1 ? "" : "s");
 	}
 	return errors ? STATUS_NO : STATUS_YES;
 }

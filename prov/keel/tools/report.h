@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The doctor's findings. Each is printed at once, so that a check which hangs can be identified. */
+/* Findings. Each is printed at once, so that a check which hangs can be identified. */
 #ifndef KEELCTL_REPORT_H
 #define KEELCTL_REPORT_H
 
@@ -36,7 +36,7 @@ void report_finding(struct report *report, struct topic topic, enum level level,
 PRINTF_LIKE(2) void report_remedy(struct report *report, const char *format, ...);
 /* Other keys may then be added to `json`. */
 void report_end_findings(struct report *report);
-/* Gives the verdict, and returns the exit code for it. */
-int report_end(struct report *report);
+/* Gives the verdict, which holds `where`, and returns the exit code for it. */
+int report_end(struct report *report, const char *where);
 
 #endif

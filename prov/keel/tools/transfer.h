@@ -3,6 +3,7 @@
 #ifndef KEELCTL_TRANSFER_H
 #define KEELCTL_TRANSFER_H
 
+#include "failure.h"
 #include "machine.h"
 
 enum {
@@ -26,12 +27,9 @@ enum transfer_path {
 
 struct transfer_result {
 	enum transfer_path path; /* after a success */
-	int error;		 /* after a failure: a positive FI_E* code */
-	char text[512];		 /* and what failed */
+	struct failure failure;
 };
 
 bool transfer_try(const struct transfer *transfer, struct transfer_result *result);
-/* What the user can do about a failure. */
-const char *transfer_remedy(const struct transfer_result *result);
 
 #endif

@@ -20,12 +20,17 @@ PRINTF_LIKE(1) static inline void say(const char *format, ...)
 	fprintf(stderr, "keelctl: %s\n", line);
 }
 
-static inline int64_t now_ms(void)
+static inline uint64_t now_ns(void)
 {
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+	return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static inline int64_t now_ms(void)
+{
+	return (int64_t)(now_ns() / 1000000);
 }
 
 #endif
