@@ -1,6 +1,6 @@
 dnl SPDX-License-Identifier: BSD-2-Clause
 AC_PREREQ([2.69])
-AC_INIT([keel], [0.1.0])
+AC_INIT([keel], [0.2.0])
 AC_CONFIG_SRCDIR([prov/keel/Makefile.include])
 AC_CONFIG_AUX_DIR([config])
 AC_CONFIG_MACRO_DIR([config])
@@ -40,7 +40,7 @@ PKG_PROG_PKG_CONFIG([], [:])
 AS_IF([test -z "$PKG_CONFIG"], [KEEL_LACKS([pkg-config], [pkg-config], [pkgconf-pkg-config])])
 
 KEEL_REQUIRE([FABRIC], [libfabric >= 1.17], [libfabric-dev], [libfabric-devel])
-KEEL_REQUIRE([IBVERBS], [libibverbs], [libibverbs-dev], [rdma-core-devel])
+KEEL_REQUIRE([IBVERBS], [libibverbs >= 1.12], [libibverbs-dev], [rdma-core-devel])
 KEEL_REQUIRE([RDMACM], [librdmacm], [librdmacm-dev], [rdma-core-devel])
 KEEL_REQUIRE([HWLOC], [hwloc >= 2.0], [libhwloc-dev], [hwloc-devel])
 KEEL_REQUIRE([LIBNL], [libnl-3.0], [libnl-3-dev], [libnl3-devel])

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: BSD-2-Clause
-# demo.sh MPI_PROGRAM: runs stock fi_pingpong and Open MPI over the provider that FI_PROVIDER names.
+# demo.sh MPI_PROGRAM [MPIRUN_5 MPI_PROGRAM_5]: runs stock fi_pingpong and Open MPI, and perhaps also
+# Open MPI 5, over the provider that FI_PROVIDER names.
 # `./dev demo` builds everything and then calls this, where there is a real or simulated device.
 set -euo pipefail
 
@@ -35,3 +36,5 @@ export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 show "$(command -v mpirun.openmpi || echo mpirun)" -np 2 --oversubscribe \
 	-x FI_PROVIDER_PATH -x FI_PROVIDER -x FI_KEEL_SHM \
 	--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include "$FI_PROVIDER" --mca btl self "$1"
+(($# == 1)) || show "$2" -np 2 --oversubscribe --mca pml cm --mca mtl ofi \
+	--mca opal_common_ofi_provider_include "$FI_PROVIDER" --mca btl self,ofi "$3"

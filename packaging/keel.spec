@@ -3,17 +3,18 @@
 %global __provides_exclude_from ^%{_libdir}/libfabric/
 
 Name:           keel
-Version:        0.1.0
+Version:        0.2.0
 Release:        1%{?dist}
 Summary:        Provider for libfabric over RDMA verbs
 License:        BSD-2-Clause
 Source0:        %{name}-%{version}.tar.gz
+ExclusiveArch:  x86_64 aarch64
 
 BuildRequires:  gcc
 BuildRequires:  make
 BuildRequires:  pkgconfig(hwloc) >= 2.0
 BuildRequires:  pkgconfig(libfabric) >= 1.17
-BuildRequires:  pkgconfig(libibverbs)
+BuildRequires:  pkgconfig(libibverbs) >= 1.12
 BuildRequires:  pkgconfig(libnl-3.0)
 BuildRequires:  pkgconfig(librdmacm)
 Requires:       libfabric%{?_isa} >= 1.17
@@ -57,5 +58,8 @@ events, peer events and checksum verdicts. Other programs need only libfabric.
 %{_mandir}/man3/fi_keel_ext.3*
 
 %changelog
+* Fri Jan 01 2027 The keel authors <keel@example.org> - 0.2.0-1
+- New release. NEWS.md has the changes, and the steps to upgrade.
+
 * Fri Dec 25 2026 The keel authors <keel@example.org> - 0.1.0-1
 - First package.

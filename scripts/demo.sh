@@ -24,6 +24,13 @@ build_mpi_program openmpi "$KEEL_BUILD/openmpi/mpi_ring" "$KEEL_SOURCE/examples/
 select_provider
 
 demo=(bash "$KEEL_SOURCE/examples/demo.sh" "$KEEL_BUILD/openmpi/mpi_ring")
+need_openmpi5
+if [[ $KEEL_NO_OPENMPI5 ]]; then
+	say "leaving out Open MPI 5, which $KEEL_NO_OPENMPI5"
+else
+	build_mpi_program openmpi5 "$KEEL_BUILD/openmpi5/mpi_ring" "$KEEL_SOURCE/examples/mpi_ring.c"
+	demo+=("$KEEL_OPENMPI5/bin/mpirun" "$KEEL_BUILD/openmpi5/mpi_ring")
+fi
 if [[ $KEEL_TARGET == simulator ]]; then
 	build_simulator
 	run_at host 300 "$KEEL_BUILD" "$KEEL_SIM" -- "${demo[@]}"

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-2-Clause
-# Prints a gnuplot script that draws results.json's sweeps over sizes, as PLACE.svg.
+# Prints a gnuplot script that draws results.json's sweeps over sizes, as PLACE.svg; and the
+# instructions of MPI's shapes, as instructions.svg.
 include "figures";
 
 def style:
@@ -16,7 +17,7 @@ def panel($title):
 	"plot " + ($stacks | map("'-' with yerrorlines ps 0.5 \(style) title '\(.)'") | join(", ")),
 	($stacks[] as $stack | (.[] | select(.stack == $stack) | "\(.at) \(.median) \(.low) \(.high)"), "e");
 
-def plots:
+def sweeps:
 	.figures as $figures
 	| [("latency", "fi_pingpong", "bandwidth", "both-ways", "mpi-latency", "mpi-allreduce") as $figure
 		| $figures | map(select(.figure == $figure)) | select(length > 1)] as $panels
@@ -30,3 +31,21 @@ def plots:
 	"set multiplot layout \($rows),2 title 'On \(.where)'",
 	($panels[] | panel(titles[.[0].figure])),
 	"unset multiplot";
+
+def instructions:
+	[.figures[] | select(.figure | IN("shape/" + ("send", "1-kib", "64-kib", "unexpected", "put", "get", "fetch-add")))] as $figures
+	| select($figures | length > 1)
+	| ($figures | stacks) as $stacks
+	| "set terminal svg size 800,340 font 'sans,12' background 'white' noenhanced",
+	"set output 'instructions.svg'",
+	"unset logscale; set xtics auto nomirror scale 0; unset xlabel; set offsets 0, 0, 0, 0; set autoscale",
+	"set style data histogram; set style fill solid noborder; set grid noxtics ytics; set yrange [0:]; set bmargin 4",
+	"set title 'Instructions for each operation, at both ends, on \(.where)'; set key top left Left reverse",
+	"$counts << END",
+	(shapes | to_entries[] | . as $shape | [$figures[] | select(.figure == $shape.key)] | select(length > 0)
+		| "\"\($shape.value | sub(", "; "\\n"))\" "
+			+ ([$stacks[] as $stack | map(select(.stack == $stack).median)[0] // 0] | join(" "))),
+	"END",
+	"plot " + ($stacks | to_entries | map("$counts using \(.key + 2):xtic(1) title '\(.value)'") | join(", "));
+
+def plots: sweeps, instructions;

@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # keel's instructions for each operation in MPI's shapes, on the software ConnectX; and ./dev bench.
+# Counts repeat, so they are tests; times and ratios are not. A change that lowers a count lowers
+# its bound too.
 # shellcheck shell=bash disable=SC2016,SC2034 # conditions are jq's; variables are shared with lib/counts.sh
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/counts.sh"
 
-# The guarded figures. The README's table has the same instructions.
+# The guarded figures. docs/performance.md has the same instructions.
 # They include libfabric's and libmlx5's share, so they hold for conda-forge's pinned builds.
 readonly INSTRUCTIONS='
 test           figure                     keel   keel-no-direct

@@ -1,5 +1,9 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # A short, seeded pass of libFuzzer over what comes from the network, under ASan and UBSan.
+# For longer runs, after `./dev test --full ^fuzz/`:
+#   build/fuzz/fuzz_frame -max_total_time=600 build/fuzz/corpus
+#   ./dev sim -- env FI_PROVIDER_PATH=build/fuzz build/fuzz/fuzz_peer -max_total_time=600 \
+#       -detect_leaks=0 build/fuzz/peer-mlx5
 # shellcheck shell=bash
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/sim.sh"

@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # Jobs that outlive faults on the rails between two guests, and failures that arrive in time.
+# keel must suspend a peer at each fault, and no round may take more than 10 s once a path is there.
+# The devices' packet counters tell which rail carries the traffic, and the logs have each wait.
 # shellcheck shell=bash disable=SC2154 # variables are shared with lib/
 . "$KEEL_SOURCE/fabtests/suites/lib/suite.sh"
 . "$KEEL_SOURCE/fabtests/suites/lib/mpi.sh"

@@ -35,7 +35,7 @@ unless_may_lock() { # MIB
 # Prints a reason to skip a test that holds the kernel itself to something.
 unless_recent_kernel() {
 	printf '6.12\n%s\n' "$(uname -r)" | sort -VC ||
-		echo "needs Linux 6.12 in the guest; see the lab in docs/testing.md"
+		echo "needs Linux 6.12 in the guest; see docs/guests.md"
 }
 
 # Standard input is TAP. The job's log gets it too, beside the tests' own output.
