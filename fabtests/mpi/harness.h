@@ -30,8 +30,9 @@ struct job {
 	MPI_Comm comm; /* a fresh one for each test, so that no stray message reaches the next */
 	int rank;
 	int size;
-	int partner; /* half the job away, and so on the other host if there are two */
-	bool leads;  /* true for one rank of each pair of partners */
+	int partner;   /* half the job away, and so on the other host if there are two */
+	bool leads;    /* true for one rank of each pair of partners */
+	bool threaded; /* with MPI_THREAD_MULTIPLE */
 	const char *test;
 	_Atomic long long received; /* bytes from other ranks that verify() has checked */
 };

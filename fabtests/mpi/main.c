@@ -35,7 +35,9 @@ static void run_test(const struct test *test)
 	MPI_Comm_dup(MPI_COMM_WORLD, &job.comm);
 	test->run();
 	MPI_Barrier(MPI_COMM_WORLD);
-	MPI_Comm_free(&job.comm);
+	/* With mtl_ofi_thread_grouping, Open MPI 5.0 would close a CQ and go on reading it. */
+	if (!job.threaded)
+		MPI_Comm_free(&job.comm);
 
 	if (job.rank == 0) {
 		printf("ok %s (%.1f s)\n", test->name, MPI_Wtime() - start);
@@ -46,23 +48,24 @@ static void run_test(const struct test *test)
 int main(int argc, char **argv)
 {
 	const char *filter = argc > 1 ? argv[1] : "";
-	/* The others run without it, because an MPI then asks for another threading model. */
-	const bool threaded = !strcmp(filter, "threads");
 	int count = 0, level;
 
-	MPI_Init_thread(&argc, &argv, threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
+	/* The others run without it, because an MPI then asks for another threading model. */
+	job.threaded = !strcmp(filter, "threads");
+	MPI_Init_thread(&argc, &argv, job.threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE,
+			&level);
 	MPI_Comm_rank(MPI_COMM_WORLD, &job.rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &job.size);
 	job.test = "start-up";
 	check(job.size % 2 == 0, "the number of ranks must be even, not %d", job.size);
-	check(!threaded || level == MPI_THREAD_MULTIPLE, "the thread level is only %d", level);
+	check(!job.threaded || level == MPI_THREAD_MULTIPLE, "the thread level is only %d", level);
 	job.partner = (job.rank + job.size / 2) % job.size;
 	job.leads = job.rank < job.partner;
 
 	for (int i = 0; i < ARRAY_SIZE(topics); i++) {
 		if (topics[i].tests == slow_tests && !*filter)
 			continue;
-		if ((topics[i].tests == thread_tests) != threaded)
+		if ((topics[i].tests == thread_tests) != job.threaded)
 			continue;
 		for (const struct test *test = topics[i].tests; test->name; test++) {
 			if (!strstr(test->name, filter) && !strstr(topics[i].name, filter))

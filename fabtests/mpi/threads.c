@@ -119,8 +119,6 @@ static void four_threads_exchange_messages_on_a_communicator_each(void)
 	for (int i = 0; i < THREADS; i++)
 		MPI_Comm_dup(job.comm, &own_comms[i]);
 	run_threads(exchange_on_own_communicator);
-	for (int i = 0; i < THREADS; i++)
-		MPI_Comm_free(&own_comms[i]);
 }
 
 const struct test thread_tests[] = {

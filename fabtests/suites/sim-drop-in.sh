@@ -35,5 +35,7 @@ mpi_tests=one_sided MPIR_CVAR_CH4_OFI_ENABLE_SCALABLE_ENDPOINTS=0 MPIR_CVAR_CH4_
 
 check_openmpi5 defaults
 mpi_tests=threads check_openmpi5 threads
-mpi_tests=threads OMPI_MCA_mtl_ofi_enable_sep=1 OMPI_MCA_mtl_ofi_thread_grouping=1 OMPI_MCA_mtl_ofi_num_ctxts=8 \
+# Freed memory is overwritten, so that any use of a closed CQ crashes.
+mpi_tests=threads OMPI_MCA_mtl_ofi_enable_sep=1 OMPI_MCA_mtl_ofi_thread_grouping=1 OMPI_MCA_mtl_ofi_num_ctxts=16 \
+	GLIBC_TUNABLES=glibc.malloc.perturb=165:glibc.malloc.tcache_count=0 \
 	check_openmpi5 threads-on-contexts
