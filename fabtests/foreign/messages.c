@@ -51,7 +51,6 @@ static const struct malformed {
 	{ "an empty SEG_DATA", PKT_SEG_DATA, 0, .subject = ITS_RECEIVE },
 	{ "a SEG_DATA with more than was asked for", PKT_SEG_DATA, ASKED_LEN + 1, ITS_RECEIVE,
 	  .body = { UINT64_MAX } },
-	{ "an empty ACCESS_REQ", PKT_ACCESS_REQ, .len = 0 },
 	{ "an ACCESS_REQ with part of a segment", PKT_ACCESS_REQ, .len = 4 * WORD },
 	{ "an ACCESS_REQ with five segments", PKT_ACCESS_REQ, .len = 15 * WORD },
 	{ "an ACCESS_RSP for nothing", PKT_ACCESS_RSP, .len = 0 },

@@ -75,8 +75,9 @@ static struct buffer by_dmabuf(struct node *node, size_t len, uint64_t rights)
 	return buffer_of(memory, len, device_register(node, memory, 0, len, rights, 0));
 }
 
-/* With the regions in place, no message registers anything. */
-static void send_each_size(struct pair pair, enum call call, struct buffer out, struct buffer in)
+/* Returns the registrations that keel has made. */
+static uint64_t send_each_size(struct pair pair, enum call call, struct buffer out,
+			       struct buffer in)
 {
 	for (size_t len = 4; len < out.len; len *= 8) {
 		struct buffer message = fill(slice(out, 0, len), len);
@@ -87,7 +88,7 @@ static void send_each_size(struct pair pair, enum call call, struct buffer out, 
 		await_received(pair.b, in, message);
 		await_sent(pair.a, out);
 	}
-	require_eq(domain_totals(pair.a).registrations + domain_totals(pair.b).registrations, 0);
+	return domain_totals(pair.a).registrations + domain_totals(pair.b).registrations;
 }
 
 TEST(pointers, open_mpi_sends_with_the_local_rights)
@@ -96,10 +97,10 @@ TEST(pointers, open_mpi_sends_with_the_local_rights)
 		open_with(hmem_hints(FI_MSG | FI_TAGGED | FI_DIRECTED_RECV, FI_MR_ALLOCATED, 0));
 
 	for (enum fi_hmem_iface iface = FI_HMEM_CUDA; iface <= FI_HMEM_ZE; iface++)
-		send_each_size(
+		require(!send_each_size(
 			pair, CALL_DATA,
 			by_pointer(pair.a, MIB, iface, FI_SEND | FI_RECV, FI_HMEM_DEVICE_ONLY),
-			by_pointer(pair.b, MIB, iface, FI_SEND | FI_RECV, 0));
+			by_pointer(pair.b, MIB, iface, FI_SEND | FI_RECV, 0)));
 	exchange(pair.a, pair.b, TINY_LEN);
 }
 
@@ -132,11 +133,13 @@ TEST(pointers, mpich_finds_an_entry_without_hints_and_sends_with_the_remote_righ
 		require(entry);
 	}
 	pair = open_with(hmem_hints(entry->caps, FI_MR_ENDPOINT | MR_MODE_VERBS, 0));
-	send_each_size(pair, CALL_MSG, by_pointer(pair.a, MIB, FI_HMEM_CUDA, BOTH_RIGHTS, 0),
-		       by_pointer(pair.b, MIB, FI_HMEM_CUDA, BOTH_RIGHTS, 0));
+	require(!send_each_size(pair, CALL_MSG,
+				by_pointer(pair.a, MIB, FI_HMEM_CUDA, BOTH_RIGHTS, 0),
+				by_pointer(pair.b, MIB, FI_HMEM_CUDA, BOTH_RIGHTS, 0)));
 	in_case("HIP's memory, which it calls the system's");
-	send_each_size(pair, CALL_MSG, by_pointer(pair.a, MIB, FI_HMEM_SYSTEM, BOTH_RIGHTS, 0),
-		       by_pointer(pair.b, MIB, FI_HMEM_SYSTEM, BOTH_RIGHTS, 0));
+	require(!send_each_size(pair, CALL_MSG,
+				by_pointer(pair.a, MIB, FI_HMEM_SYSTEM, BOTH_RIGHTS, 0),
+				by_pointer(pair.b, MIB, FI_HMEM_SYSTEM, BOTH_RIGHTS, 0)));
 }
 
 TEST(dmabufs, aws_ofi_nccl_forbids_cuda_sends_and_flushes_by_a_read_from_itself)
@@ -149,7 +152,8 @@ TEST(dmabufs, aws_ofi_nccl_forbids_cuda_sends_and_flushes_by_a_read_from_itself)
 
 	must(fi_setopt(&pair.a->ep->fid, FI_OPT_ENDPOINT, OPT_CUDA_API, &(bool){ false },
 		       sizeof(bool)));
-	send_each_size(pair, CALL_PLAIN, by_dmabuf(pair.a, MIB, rights), in);
+	/* The one that is too long to be staged has a key of its own, and not the region's. */
+	require_eq(send_each_size(pair, CALL_PLAIN, by_dmabuf(pair.a, MIB, rights), in), 1);
 	node_learn(pair.b, name_of(&pair.b->ep->fid));
 	start_read(pair.b, .call = CALL_PLAIN, .buf = flush, .remote = fill(in, 1));
 	await_sent(pair.b, flush);

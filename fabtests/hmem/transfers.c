@@ -226,6 +226,33 @@ TEST(rdm_device, a_region_may_be_a_part_of_its_dmabuf)
 	await_sent(pair.b, part);
 }
 
+TEST(exposure, transfers_leave_no_memory_open_to_peers)
+{
+	struct pair pair = open_device_pair(FI_EP_RDM);
+	long before;
+
+	pass_message(pair, TINY_LEN, 0, true);
+	before = sim("count open-mrs");
+	for (size_t i = 0; i < ARRAY_SIZE(lens); i++)
+		pass_message(pair, lens[i], 3, false);
+	require_eq(sim("count open-mrs"), before);
+	new_region(pair.b, .len = WORD);
+	require_eq(sim("count open-mrs"), before + 1);
+}
+
+TEST(exposure, a_domain_with_device_memory_takes_no_endpoint_that_would_touch_it)
+{
+	static const enum fi_ep_type types[] = { FI_EP_MSG, FI_EP_DGRAM };
+	struct node *node = open_device_pair(FI_EP_RDM).a;
+	struct fid_ep *ep;
+
+	for (size_t i = 0; i < ARRAY_SIZE(types); i++)
+		require_eq(fi_endpoint(node->domain,
+				       entries_for(hints_for(&(struct config){ .type = types[i] })),
+				       &ep, NULL),
+			   -FI_EINVAL);
+}
+
 TEST(spare_adapter, transfers_go_on_when_the_first_adapter_has_failed)
 {
 	struct pair pair = open_device_pair(FI_EP_RDM);

@@ -19,6 +19,8 @@ for world in mlx5 irdma mlx5,late_writes=1+mlx5,late_writes=1; do
 	tests_on "$world" hmem keel_hmem '.*_device|dmabufs'
 done
 FI_KEEL_SHM=yes tests_on mlx5 local-hmem keel_hmem rdm_device
+FI_KEEL_SHM=yes each_test_on mlx5 local-hmem keel_hmem no_port
+each_test_on mlx5,late_writes=1 hmem keel_hmem '.*_no_pd|exposure'
 each_test_on mlx5+mlx5 hmem keel_hmem spare_adapter
 tests_on mlx5,pci=3+mlx5,pci=5 hmem keel_hmem pci
 with_peer_memory hmem-pointers keel_hmem pointers

@@ -59,6 +59,8 @@ only=$(unless_full '/(every_kind|work_that|large_sends|a_parked_peer_that_dies)'
 	under asan each_test mlx5,max_qp=64 scale keel_scale parking
 only=$(unless_full '/(each_kind|no_transfer)') FABTESTS_BREAKS=30 \
 	under asan each_test mlx5+mlx5 stripe keel_stripe 'rails|rail_faults|lane_faults|striped_breaks'
+under asan each_test mlx5,late_writes=1 hmem keel_hmem '.*_no_pd'
+FI_KEEL_SHM=yes under asan each_test mlx5 local-hmem keel_hmem no_port
 under tsan tests mlx5 functional keel_functional "$(unless_full '.*(threads|atomics|cm|eq|counters|peers)')"
 under tsan tests mlx5 memory keel_memory races
 under tsan each_test hns load keel_load 'rdm_(wakeups|signals)|.*_(shallow|auto_progress)'

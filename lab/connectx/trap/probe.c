@@ -51,7 +51,15 @@ void cx_probe_note_mapping(uint32_t page)
 		posters[page] = strcmp(poster, "libmlx5") ? PROGRAM : LIBMLX5;
 }
 
-/* False unless it is an RC QP that is connected to another. */
+static bool is_loopback(const struct sim_qp *qp)
+{
+	const struct sim_qp *peer = sim_get(SIM_QP, qp->attr.dest_qp_num);
+
+	return peer == qp ||
+	       (peer && peer->object.context == qp->object.context && peer->pd != qp->pd);
+}
+
+/* False unless it is an RC QP that is connected to a peer. */
 static bool find_unannounced(sim_ref ref, uint16_t *first, uint16_t *end)
 {
 	const struct sim_qp *qp;
@@ -59,8 +67,7 @@ static bool find_unannounced(sim_ref ref, uint16_t *first, uint16_t *end)
 
 	sim_lock();
 	qp = cx_find_qp(ref);
-	found = qp && qp->type == IBV_QPT_RC && qp->attr.dest_qp_num != ref &&
-		cx_read_send_record(qp, end);
+	found = qp && qp->type == IBV_QPT_RC && !is_loopback(qp) && cx_read_send_record(qp, end);
 	if (found)
 		*first = cx_qp_of(ref)->sends.announced;
 	sim_unlock();

@@ -463,6 +463,29 @@ static long count_qps_with(const char *name, long value)
 	return count;
 }
 
+static bool is_open_to_peers(const struct sim_mr *mr)
+{
+	const struct sim_qp *qp;
+
+	sim_for_each(SIM_QP, qp) {
+		const struct sim_qp *peer = sim_get(SIM_QP, qp->attr.dest_qp_num);
+
+		if (qp->pd == mr->pd && peer && peer->object.context != qp->object.context)
+			return mr->access & (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE);
+	}
+	return false;
+}
+
+static long count_open_mrs(void)
+{
+	const struct sim_mr *mr;
+	long count = 0;
+
+	sim_for_each(SIM_MR, mr)
+		count += is_open_to_peers(mr);
+	return count;
+}
+
 static long count_cqs_on_vector(long vector)
 {
 	const struct sim_cq *cq;
@@ -545,6 +568,8 @@ static long count(const char *const *words)
 	}
 	if (!strcmp(words[0], "devices-with"))
 		return count_devices_with(words[1], words[2]);
+	if (!strcmp(words[0], "open-mrs"))
+		return count_open_mrs();
 	if (!strcmp(words[0], "deepest-srq"))
 		return count_deepest_srq();
 	if (!strcmp(words[0], "cqs-on-vector"))

@@ -132,7 +132,10 @@ ssize_t keel_trecvv(struct fid_ep *fid, const struct iovec *iov, void **desc, si
 	return ep->class->recv(ep, &msg, (ep->rx.flags & ~FI_MULTI_RECV) | FI_TAGGED | FI_RECV);
 }
 
-/* Open MPI's matched receives pass a device's descriptor itself. No array is at an odd address. */
+/*
+ * Open MPI's matched receives pass a device's descriptor itself. No array is at an odd address.
+ * This is not in core/hmem_calls.c, whose tables a context or an alias does not have.
+ */
 static KEEL_NOINLINE ssize_t recv_with_bare_desc(struct keel_ep *ep, struct fi_msg_tagged msg,
 						 uint64_t flags)
 {

@@ -60,6 +60,11 @@ static int open_ep(struct fid_domain *fid, struct fi_info *info, struct fid_ep *
 			  "fi_endpoint needs an info with an endpoint type that its domain has");
 		return -FI_EINVAL;
 	}
+	if (domain->has_hmem && !kind->takes_hmem) {
+		keel_warn(EP_CTRL, "bare MSG and DGRAM endpoints would let the CPU read device "
+				   "memory; open them in a domain without FI_HMEM");
+		return -FI_EINVAL;
+	}
 	return kind->open_ep(domain, info, ep, context);
 }
 

@@ -196,6 +196,12 @@ static inline bool keel_ep_is_closing(const struct keel_ep *ep)
 	return keel_list_empty(&ep->node);
 }
 
+/* Whether the buffers of its receives may still be written. */
+static inline bool keel_ep_takes_data(const struct keel_ep *ep)
+{
+	return !keel_ep_is_closing(ep) && !ep->rx_is_closing;
+}
+
 static inline void keel_ep_set_reader_cq(struct keel_ep *ep)
 {
 	ep->reader_cq = ep->rx.cq && !ep->recv_cntr ? ep->rx.cq : &keel_cq_without_room;

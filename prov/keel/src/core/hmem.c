@@ -38,38 +38,45 @@ int keel_hmem_check(struct keel_worker *worker, struct keel_described vector, ui
 	return 0;
 }
 
-static bool copy_through(struct keel_reg_ctx *reg_ctx, const struct copy *copy)
+/* Returns as keel_hmem_gather(). */
+static int copy_through(struct keel_reg_ctx *reg_ctx, const struct copy *copy)
 {
-	int access = copy->direction == KEEL_COPY_TO_DEVICE ? IBV_ACCESS_LOCAL_WRITE : 0;
-	const struct ibv_mr *mr = reg_ctx->nic->failed || keel_nic_open(reg_ctx->nic)
-					  ? NULL
-					  : keel_region_mr_on(copy->region, reg_ctx->nic, access,
-							      &reg_ctx->spare_regions);
+	int access = copy->direction == KEEL_COPY_TO_DEVICE ? IBV_ACCESS_LOCAL_WRITE : 0, ret;
+	const struct ibv_mr *mr;
 
-	return mr && keel_copier_copy(&reg_ctx->copier, reg_ctx->nic, copy->direction, copy->host,
-				      mr, copy->device, copy->len);
+	if (reg_ctx->nic->failed || keel_nic_open(reg_ctx->nic))
+		return KEEL_CAUSE_DEVICE_GONE;
+	mr = keel_region_mr_on(copy->region, reg_ctx->nic, access, &reg_ctx->spare_regions);
+	ret = mr ? keel_copier_copy(&reg_ctx->copier, reg_ctx->nic, copy->direction, copy->host, mr,
+				    copy->device, copy->len)
+		 : -FI_EFAULT;
+	return ret == -FI_EFAULT ? KEEL_CAUSE_BAD_BUFFER : ret;
 }
 
 static int copy_through_any(struct keel_worker *worker, struct keel_reg_ctx *first,
 			    const struct copy *copy)
 {
-	struct keel_reg_ctx *other = &worker->reg_ctx;
+	int result = copy->region ? copy_through(first, copy) : KEEL_CAUSE_BAD_BUFFER;
 
-	if (!copy->region)
-		return KEEL_CAUSE_BAD_BUFFER;
-	if (copy_through(first, copy))
-		return KEEL_CAUSE_NONE;
-	for (; other; other = keel_rails_next_adapter(worker, other)) {
-		if (other != first && copy_through(other, copy)) {
+	if (!result || !copy->region)
+		return result;
+	for (struct keel_reg_ctx *other = &worker->reg_ctx; other;
+	     other = keel_rails_next_adapter(worker, other)) {
+		int ret = other == first ? result : copy_through(other, copy);
+
+		if (!ret) {
 			worker->last_copier = other;
-			return KEEL_CAUSE_NONE;
+			return 0;
 		}
+		if (ret == -FI_EAGAIN)
+			result = ret;
 	}
-	keel_warn(EP_DATA,
-		  "no adapter can copy %zu bytes of device memory at %p: the region lacks the "
-		  "right, or no port is up",
-		  copy->len, copy->device);
-	return KEEL_CAUSE_BAD_BUFFER;
+	if (result == KEEL_CAUSE_BAD_BUFFER)
+		keel_warn(EP_DATA,
+			  "no adapter can copy %zu bytes of device memory at %p: check that the "
+			  "region has the right, and that its memory is still there",
+			  copy->len, copy->device);
+	return result;
 }
 
 /* `ep` is NULL for a gather. */
@@ -110,12 +117,12 @@ int keel_hmem_gather(struct keel_worker *worker, void *to, struct keel_described
 int keel_hmem_scatter(struct keel_ep *ep, struct keel_described vector, size_t offset,
 		      const void *from, size_t len)
 {
-	if (keel_ep_is_closing(ep) || ep->rx_is_closing)
+	if (!keel_ep_takes_data(ep))
 		return KEEL_CAUSE_NONE;
 	return copy_vector(ep->worker, ep, vector, offset, (char *)from, len);
 }
 
-/* An adapter that cannot flush has failed, and by the time that is known it has no write left. */
+/* An adapter that cannot flush is down, and by the time that is known it has no write left. */
 int keel_hmem_flush(struct keel_worker *worker, struct keel_reg_ctx *through, const void *desc,
 		    const void *addr)
 {
@@ -124,15 +131,26 @@ int keel_hmem_flush(struct keel_worker *worker, struct keel_reg_ctx *through, co
 				   keel_region_find(&worker->regions.by_desc, desc, addr, 1), addr,
 				   1 };
 	struct keel_reg_ctx *spare = &worker->reg_ctx;
+	int ret;
 
 	while (!through && copy.region && (spare = keel_rails_next_adapter(worker, spare))) {
 		if (spare->nic->context)
 			copy_through(spare, &copy);
 	}
+	ret = copy_through_any(worker, through ? through : &worker->reg_ctx, &copy);
 	/* A rendezvous would take BAD_BUFFER for a failure to register, and go on. */
-	return copy_through_any(worker, through ? through : &worker->reg_ctx, &copy)
-		       ? KEEL_CAUSE_DEVICE
-		       : KEEL_CAUSE_NONE;
+	return ret == KEEL_CAUSE_BAD_BUFFER ? KEEL_CAUSE_DEVICE : ret;
+}
+
+int keel_hmem_flush_vector(struct keel_worker *worker, struct keel_described vector)
+{
+	int ret = 0;
+
+	for (size_t i = 0; i < vector.count && !ret; i++) {
+		if (vector.iov[i].iov_len && keel_desc_is_odd(vector.desc[i]))
+			ret = keel_hmem_flush(worker, NULL, vector.desc[i], vector.iov[i].iov_base);
+	}
+	return ret;
 }
 
 /* keel calls no GPU library, and has no way to a device but the adapter's own. */

@@ -33,7 +33,10 @@ static inline bool keel_names_device(const struct keel_worker *worker, void *con
 /* For a vector that does: sets KEEL_ON_DEVICE if it has such a byte. Returns 0 or -FI_EINVAL. */
 int keel_hmem_check(struct keel_worker *worker, struct keel_described vector, uint64_t *flags);
 
-/* As keel_iov_gather() and keel_deferred_scatter(). They return an enum keel_cause. */
+/*
+ * As keel_iov_gather() and keel_deferred_scatter(). They return an enum keel_cause; or -FI_EAGAIN
+ * while no adapter can copy, as when every port is down, and may then be called again.
+ */
 int keel_hmem_gather(struct keel_worker *worker, void *to, struct keel_described vector,
 		     size_t offset, size_t len);
 int keel_hmem_scatter(struct keel_ep *ep, struct keel_described vector, size_t offset,
@@ -45,6 +48,7 @@ int keel_hmem_scatter(struct keel_ep *ep, struct keel_described vector, size_t o
  */
 int keel_hmem_flush(struct keel_worker *worker, struct keel_reg_ctx *through, const void *desc,
 		    const void *addr);
+int keel_hmem_flush_vector(struct keel_worker *worker, struct keel_described vector);
 
 /* FI_OPT_FI_HMEM_P2P and FI_OPT_CUDA_API_PERMITTED, or -FI_ENOPROTOOPT. They need no lock. */
 int keel_hmem_get_option(const struct keel_ep *ep, int name, void *value, size_t *len);

@@ -26,6 +26,7 @@ struct keel_kind {
 	/* If not 0, it is offered only to hints that have one of these caps, or its `protocol`. */
 	uint64_t only_for_caps;
 	uint32_t protocol;
+	bool takes_hmem;      /* so it may be in a domain with FI_HMEM */
 	bool translates_keys; /* so it needs none of KEEL_MR_FOR_RMA */
 	/* Orders that it keeps among messages, writes and reads, but not with atomics too. */
 	uint64_t orders_without_atomics;

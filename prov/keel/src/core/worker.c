@@ -46,7 +46,7 @@ static void handle_gids_moved(struct keel_observer *observer)
 	keel_worker_lock_slow(worker);
 	reg_ctx = keel_rails_find_adapter(worker, observer_of(observer)->nic->caps.name);
 	if (reg_ctx)
-		keel_copier_release_qp(&reg_ctx->copier);
+		keel_copier_release_qps(&reg_ctx->copier);
 	keel_cm_rebind_all(&worker->reactor);
 	keel_list_for_each(ep, &worker->endpoints, node) {
 		if (ep->class->gids_moved)

@@ -432,22 +432,18 @@ static int pin_device(struct keel_reg *reg, const struct keel_region *region,
 	return 0;
 }
 
-/* For device memory whose descriptor has not served, as with a segment that can have no window. */
+/*
+ * For device memory whose descriptor has not served, as with a segment that can have no window. The
+ * region's own rkey would open all of it to the receiver, and for good.
+ */
 static int get_device(struct keel_reg *reg, const struct request *request)
 {
 	struct keel_reg_ctx *reg_ctx = reg->reg_ctx;
 	struct keel_region *region = keel_region_find(reg_ctx->regions, request->extent->desc,
 						      request->addr, request->len);
-	struct ibv_mr *mr;
 
 	if (!region)
 		return -FI_EFAULT;
-	/* If the application lets peers read the region, its rkey tells the receiver no secret. */
-	mr = keel_region_mr_on(region, reg_ctx->nic, request->access, &reg_ctx->spare_regions);
-	if (mr) {
-		use_region(reg, region, mr, request);
-		return 0;
-	}
 	if (request->use == KEEL_REG_ADVANCE)
 		return -FI_EAGAIN;
 	if (request->use == KEEL_REG_REQUESTED && request->extent->total <= LONGEST_STAGED)

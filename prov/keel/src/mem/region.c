@@ -6,7 +6,7 @@
 
 #include "mem/register.h"
 
-/* A registration on a spare adapter. It has no remote right, but to read a device's region. */
+/* A registration on a spare adapter. It has no remote right. */
 struct keel_region_spare {
 	struct keel_region_spare *next;
 	const struct keel_nic *nic;
@@ -122,8 +122,6 @@ static struct keel_region_spare *add_spare(struct keel_region *region, struct ke
 
 	if (!spare)
 		return NULL;
-	if (region->memory.is_device)
-		access |= region->access & IBV_ACCESS_REMOTE_READ;
 	*spare = (struct keel_region_spare){ region->spares, nic, NULL, access, account };
 	if (!keel_register_any(nic, &region->memory, region->addr, region->len, &spare->access,
 			       &spare->mr)) {

@@ -46,21 +46,25 @@ static int error_of_refusal(void)
 	return -FI_ENOMEM;
 }
 
-int keel_register(struct keel_nic *nic, void *addr, size_t len, int access, struct ibv_mr **mr)
+int keel_register_in(struct ibv_pd *pd, void *addr, size_t len, int access, struct ibv_mr **mr)
 {
-	if (len > nic->caps.max_region)
-		return -FI_ENOMEM;
 	do {
-		*mr = keel_fork_reg_mr(nic->pd, addr, len, access);
+		*mr = keel_fork_reg_mr(pd, addr, len, access);
 		/* Before rdma-core 28, the flag is passed to a kernel that may not know it. */
 		if (!*mr && errno == EINVAL && (access & KEEL_ACCESS_RELAXED))
-			*mr = keel_fork_reg_mr(nic->pd, addr, len, access & ~KEEL_ACCESS_RELAXED);
+			*mr = keel_fork_reg_mr(pd, addr, len, access & ~KEEL_ACCESS_RELAXED);
 		if (*mr)
 			return 0;
 		if (error_of_refusal() != -FI_ENOMEM)
 			return error_of_refusal();
 	} while (keel_caches_reclaim(len));
 	return -FI_ENOMEM;
+}
+
+int keel_register(struct keel_nic *nic, void *addr, size_t len, int access, struct ibv_mr **mr)
+{
+	return len > nic->caps.max_region ? -FI_ENOMEM
+					  : keel_register_in(nic->pd, addr, len, access, mr);
 }
 
 /* Linux pins for writing what windows can be bound to. */

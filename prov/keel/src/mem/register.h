@@ -23,7 +23,10 @@ int keel_read_sink_access(const struct keel_nic *nic);
  * lock. Returns 0, -FI_ENOMEM, -FI_EFAULT, or -FI_ENODEV if the adapter has failed.
  */
 int keel_register(struct keel_nic *nic, void *addr, size_t len, int access, struct ibv_mr **mr);
-/* The same, but it takes IBV_ACCESS_MW_BIND out of `*access` if the memory is read-only. */
+/* The same in any PD, for a length that any adapter takes. */
+int keel_register_in(struct ibv_pd *pd, void *addr, size_t len, int access, struct ibv_mr **mr);
+/* As keel_register(), but it takes IBV_ACCESS_MW_BIND out of `*access` if the memory is read-only.
+ */
 int keel_register_try_binds(struct keel_nic *nic, void *addr, size_t len, int *access,
 			    struct ibv_mr **mr);
 

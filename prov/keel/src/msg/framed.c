@@ -409,6 +409,7 @@ const struct keel_kind keel_framed_kind = {
 	.type = FI_EP_MSG,
 	.only_for_caps = FI_TAGGED | FI_MULTI_RECV | FI_HMEM,
 	.protocol = KEEL_PROTOCOL_ID,
+	.takes_hmem = true,
 	.orders_without_atomics = KEEL_ORDERS_WITHOUT_ATOMICS,
 	.default_inject_size = KEEL_INJECT_SIZE,
 	.default_tx_size = KEEL_DEFAULT_TX_SIZE,

@@ -89,6 +89,9 @@ static const struct explanation {
 	  "the peer has no receive context with the index that was given to fi_rx_addr()" },
 	{ KEEL_CAUSE_BAD_CALL, FI_EINVAL,
 	  "the triggered operation could not be started: check its address, length and flags" },
+	{ KEEL_CAUSE_NO_LOOPBACK, FI_ENETDOWN,
+	  "no adapter could copy device memory within FI_KEEL_PEER_TIMEOUT: that needs a port that "
+	  "is up, and two free QPs" },
 };
 
 static const struct explanation *explain(int cause)

@@ -54,6 +54,7 @@ enum keel_cause {
 	KEEL_CAUSE_PEER_EXITED,
 	KEEL_CAUSE_NO_CONTEXT,
 	KEEL_CAUSE_BAD_CALL,
+	KEEL_CAUSE_NO_LOOPBACK,
 };
 
 /* The positive FI_E* code that goes with a cause. */

@@ -174,8 +174,9 @@ static const char *prepare(struct test *test)
 	    keel_mlx5_adopt_srq(&test->direct_srq, device, test->srq) ||
 	    keel_mlx5_adopt_qp(&test->direct_qp, device, test->qp, &test->direct_srq))
 		return "keel does not know the layout of its queues";
-	return keel_loopback_connect(test->nic, test->qp) ? NULL
-							  : "no port was up for the self-test";
+	return keel_loopback_connect(test->nic, test->qp, test->qp)
+		       ? NULL
+		       : "no port was up for the self-test";
 }
 
 static void destroy_objects(struct test *test)

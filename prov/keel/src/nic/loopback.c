@@ -59,7 +59,7 @@ static bool find_path(struct keel_nic *nic, const union keel_addr *addr, struct 
 	return false;
 }
 
-static bool connect_to_itself(struct ibv_qp *qp, struct ibv_qp_attr *attr)
+static bool connect_to(struct ibv_qp *qp, const struct ibv_qp *other, struct ibv_qp_attr *attr)
 {
 	static const struct {
 		enum ibv_qp_state state;
@@ -72,7 +72,7 @@ static bool connect_to_itself(struct ibv_qp *qp, struct ibv_qp_attr *attr)
 				       IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC },
 	};
 
-	attr->dest_qp_num = qp->qp_num;
+	attr->dest_qp_num = other->qp_num;
 	for (size_t i = 0; i < KEEL_ARRAY_SIZE(steps); i++) {
 		attr->qp_state = steps[i].state;
 		if (ibv_modify_qp(qp, attr, IBV_QP_STATE | steps[i].mask))
@@ -105,14 +105,19 @@ struct ibv_qp *keel_loopback_create(struct keel_nic *nic, struct ibv_cq *cq,
 				    .qp_access_flags = IBV_ACCESS_REMOTE_WRITE };
 	struct ibv_qp *qp = find_path(nic, addr, &attr) ? create_qp(nic, cq, inline_size) : NULL;
 
-	if (qp && !connect_to_itself(qp, &attr)) {
+	if (qp && !connect_to(qp, qp, &attr)) {
 		ibv_destroy_qp(qp);
 		return NULL;
 	}
 	return qp;
 }
 
-bool keel_loopback_connect(struct keel_nic *nic, struct ibv_qp *qp)
+bool keel_loopback_has_port(struct keel_nic *nic)
+{
+	return find_path(nic, NULL, &(struct ibv_qp_attr){ 0 });
+}
+
+bool keel_loopback_connect(struct keel_nic *nic, struct ibv_qp *qp, struct ibv_qp *other)
 {
 	struct ibv_qp_attr attr = { .timeout = ACK_TIMEOUT,
 				    .qp_access_flags =
@@ -120,10 +125,11 @@ bool keel_loopback_connect(struct keel_nic *nic, struct ibv_qp *qp)
 				    .max_rd_atomic = 1,
 				    .max_dest_rd_atomic = 1 };
 
-	return find_path(nic, NULL, &attr) && connect_to_itself(qp, &attr);
+	return find_path(nic, NULL, &attr) && connect_to(qp, other, &attr) &&
+	       (other == qp || connect_to(other, qp, &attr));
 }
 
-bool keel_loopback_await_success(struct ibv_qp *qp)
+enum ibv_wc_status keel_loopback_await(struct ibv_qp *qp)
 {
 	uint64_t deadline = keel_now() + KEEL_LOOPBACK_LIMIT;
 	struct ibv_wc wc;
@@ -135,5 +141,5 @@ bool keel_loopback_await_success(struct ibv_qp *qp)
 		late = keel_now() >= deadline;
 		polled = keel_dp_poll_verbs(qp->send_cq, &wc, 1);
 	} while (!polled && !late && !sched_yield());
-	return polled > 0 && wc.status == IBV_WC_SUCCESS;
+	return polled > 0 ? wc.status : IBV_WC_GENERAL_ERR;
 }

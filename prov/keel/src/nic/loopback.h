@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A reliable QP that is connected to itself, for work requests that never leave the adapter. */
+/* Reliable QPs that are connected within one port, for work requests that never leave the adapter.
+ */
 #ifndef KEEL_NIC_LOOPBACK_H
 #define KEEL_NIC_LOOPBACK_H
 
@@ -16,9 +17,15 @@
  */
 struct ibv_qp *keel_loopback_create(struct keel_nic *nic, struct ibv_cq *cq,
 				    const union keel_addr *addr, uint32_t *inline_size);
-/* Connects the caller's new QP to itself, on any port that is up. It also takes reads. */
-bool keel_loopback_connect(struct keel_nic *nic, struct ibv_qp *qp);
-/* Waits briefly for the completion of its one request, which is signalled. */
-bool keel_loopback_await_success(struct ibv_qp *qp);
+bool keel_loopback_has_port(struct keel_nic *nic);
+/* Connects two new QPs, or one to itself, on any port that is up. They also take reads. */
+bool keel_loopback_connect(struct keel_nic *nic, struct ibv_qp *qp, struct ibv_qp *other);
+/* Waits briefly for the next completion of its sends. IBV_WC_GENERAL_ERR if none comes. */
+enum ibv_wc_status keel_loopback_await(struct ibv_qp *qp);
+
+static inline bool keel_loopback_await_success(struct ibv_qp *qp)
+{
+	return keel_loopback_await(qp) == IBV_WC_SUCCESS;
+}
 
 #endif

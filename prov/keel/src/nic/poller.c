@@ -249,6 +249,21 @@ int keel_poller_poll_first(struct keel_poller *poller)
 	return poll_queue(&poller->first);
 }
 
+void keel_tasks_run_in_line(struct keel_list *tasks)
+{
+	while (!keel_list_empty(tasks)) {
+		struct keel_task *task =
+			keel_container_of(keel_list_pop(tasks), struct keel_task, node);
+
+		task->run(task);
+		if (tasks->prev == &task->node) {
+			keel_list_remove(&task->node);
+			keel_list_append(tasks->next, &task->node);
+			return;
+		}
+	}
+}
+
 void keel_poller_schedule_all(struct keel_poller *poller, struct keel_list *tasks)
 {
 	keel_list_splice(&poller->tasks, tasks);

@@ -127,6 +127,11 @@ static inline void keel_task_cancel(struct keel_task *task)
 
 /* Schedules every task on a list, and empties the list. */
 void keel_poller_schedule_all(struct keel_poller *poller, struct keel_list *tasks);
+/*
+ * Runs the tasks of a list in order. It stops at the first that appends itself again, and puts that
+ * back at the front.
+ */
+void keel_tasks_run_in_line(struct keel_list *tasks);
 /* Runs the tasks now, for a caller that has scheduled some outside a poll. */
 void keel_poller_run_tasks(struct keel_poller *poller);
 

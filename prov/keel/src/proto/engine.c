@@ -6,6 +6,7 @@
 #include "proto/caps.h"
 #include "proto/op.h"
 #include "proto/recv.h"
+#include "proto/stall.h"
 
 /*
  * What one transfer has in flight on a primary channel. That is 20 us of a 400 Gb/s link, several
@@ -32,23 +33,10 @@ static void run_unpark(struct keel_task *task)
 	keel_engine_unpark(keel_container_of(task, struct keel_engine, unpark));
 }
 
-/* It stops at the first task that has to wait again, and keeps that at the front. */
-static void run_pin_waiters(struct keel_task *own)
+static void run_pin_waiters(struct keel_task *task)
 {
-	struct keel_list *waiters =
-		&keel_container_of(own, struct keel_engine, run_pin_waiters)->pin_waiters;
-
-	while (!keel_list_empty(waiters)) {
-		struct keel_task *task =
-			keel_container_of(keel_list_pop(waiters), struct keel_task, node);
-
-		task->run(task);
-		if (waiters->prev == &task->node) {
-			keel_list_remove(&task->node);
-			keel_list_append(waiters->next, &task->node);
-			return;
-		}
-	}
+	keel_tasks_run_in_line(
+		&keel_container_of(task, struct keel_engine, run_pin_waiters)->pin_waiters);
 }
 
 int keel_engine_init(struct keel_engine *engine, struct keel_ep *ep, const struct fi_info *info,
@@ -80,6 +68,7 @@ int keel_engine_init(struct keel_engine *engine, struct keel_ep *ep, const struc
 	keel_task_init(&engine->run_pin_waiters, run_pin_waiters);
 	keel_list_init(&engine->parked);
 	keel_task_init(&engine->unpark, run_unpark);
+	keel_stalls_init(&engine->stalls);
 	keel_link_group_init(&engine->links, &worker->totals, eager_size);
 	engine->links.repeats_writes = worker->domain->settings.repeat_writes;
 	keel_rc_init(&engine->links.rc, &worker->poller, &worker->reg_ctx,
@@ -149,6 +138,7 @@ void keel_engine_lose_devices(struct keel_engine *engine)
 void keel_engine_destroy(struct keel_engine *engine)
 {
 	keel_task_cancel(&engine->run_pin_waiters);
+	keel_timer_stop(&engine->stalls.retry);
 	keel_engine_disable(engine);
 	keel_recv_queue_destroy(&engine->own_queue);
 	keel_hash_destroy(&engine->ops.by_id);

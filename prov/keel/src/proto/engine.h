@@ -14,6 +14,13 @@ struct keel_op_table {
 	uint64_t last_id;
 };
 
+/* Copies and flushes of device memory that no adapter could make. proto/stall.h owns it. */
+struct keel_stalls {
+	struct keel_list tasks; /* oldest first */
+	struct keel_timer retry;
+	uint64_t refusing_since, last_refusal; /* of calls that would have had to copy */
+};
+
 #define KEEL_MAX_LANES 15
 
 struct keel_remote;
@@ -52,6 +59,7 @@ struct keel_engine {
 	struct keel_task run_pin_waiters;
 	struct keel_list parked; /* tasks that wait for the application's next data call */
 	struct keel_task unpark;
+	struct keel_stalls stalls;
 	struct keel_link_group links;
 };
 

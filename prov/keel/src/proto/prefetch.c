@@ -6,7 +6,7 @@ void keel_prefetch_deliver(struct keel_prefetch *prefetch, const struct keel_slo
 			   const struct keel_envelope *envelope)
 {
 	struct keel_engine *engine = envelope->source->engine;
-	size_t len = prefetch->cause ? 0 : keel_min(envelope->len, slot->capacity);
+	size_t len = keel_min(envelope->len, slot->capacity);
 
 	if (!prefetch->is_done) {
 		prefetch->is_matched = true;
@@ -14,18 +14,15 @@ void keel_prefetch_deliver(struct keel_prefetch *prefetch, const struct keel_slo
 		prefetch->envelope = *envelope;
 		return;
 	}
+	if (prefetch->cause)
+		keel_slot_finish(slot, envelope, prefetch->cause);
 	/* As the adapter would have found. Outside a data call the buffer may be protected. */
-	if (!(slot->flags & KEEL_ON_DEVICE) && !keel_deferred_is_needed(engine->ep->worker) &&
-	    !keel_ep_is_closing(engine->ep) &&
-	    !keel_iov_is_accessible(slot->iov, slot->iov_count, 0, len, true)) {
+	else if (!(slot->flags & KEEL_ON_DEVICE) && !keel_deferred_is_needed(engine->ep->worker) &&
+		 !keel_ep_is_closing(engine->ep) &&
+		 !keel_iov_is_accessible(slot->iov, slot->iov_count, 0, len, true))
 		keel_slot_finish(slot, envelope, KEEL_CAUSE_BAD_BUFFER);
-		return;
-	}
-	keel_engine_count_copy(engine, len);
-	keel_slot_finish(slot, envelope,
-			 prefetch->cause
-				 ? prefetch->cause
-				 : keel_slot_scatter(engine->ep, slot, 0, prefetch->bytes, len));
+	else
+		keel_slot_fill(slot, envelope, prefetch->bytes);
 }
 
 static void finish(struct keel_rndv_sink *sink, int cause)

@@ -27,20 +27,14 @@ KEEL_INLINE void deliver_plain(struct keel_engine *engine, void *context, uint64
 static void deliver(const struct keel_slot *slot, const struct keel_envelope *envelope,
 		    const void *payload, bool is_rndv)
 {
-	size_t len = keel_min(envelope->len, slot->capacity);
+	const struct keel_rts *rts = payload;
 
-	if (is_rndv) {
-		const struct keel_rts *rts = payload;
-
-		if (rts->prefetch)
-			keel_prefetch_deliver(rts->prefetch, slot, envelope);
-		else
-			keel_rndv_recv_start(rts, slot, envelope);
-		return;
-	}
-	keel_engine_count_copy(envelope->source->engine, len);
-	keel_slot_finish(slot, envelope,
-			 keel_slot_scatter(envelope->source->engine->ep, slot, 0, payload, len));
+	if (!is_rndv)
+		keel_slot_fill(slot, envelope, payload);
+	else if (rts->prefetch)
+		keel_prefetch_deliver(rts->prefetch, slot, envelope);
+	else
+		keel_rndv_recv_start(rts, slot, envelope);
 }
 
 static void deliver_unexpected(const struct keel_slot *slot, struct keel_message *message)
@@ -421,6 +415,7 @@ static void drop_posted(struct keel_posted *posted, void *queue)
 
 void keel_recv_drop_all(struct keel_engine *engine)
 {
+	keel_slots_cancel_stalled(engine);
 	keel_unexpected_drop_engine(engine, refuse);
 	visit_posted(&engine->own_queue, drop_posted, &engine->own_queue);
 }
@@ -429,6 +424,7 @@ void keel_recv_cancel_all(struct keel_engine *engine)
 {
 	int end_cause = engine->queue->end_cause;
 
+	keel_slots_cancel_stalled(engine);
 	keel_unexpected_drop_engine(engine, refuse);
 	keel_recv_shut_down(engine->queue, KEEL_CAUSE_CANCELED);
 	engine->queue->end_cause = end_cause;

@@ -7,6 +7,7 @@
 #include "core/calls.h"
 #include "core/key.h"
 #include "proto/rkey.h"
+#include "proto/stall.h"
 #include "proto/stripe.h"
 
 struct rma {
@@ -16,11 +17,19 @@ struct rma {
 	size_t remote_count;
 	uint64_t data;
 	bool awaits_target;	    /* for the ack of WRITE_DONE */
+	bool is_flushing;	    /* so `flush` is in use */
+	bool awaits_flush;	    /* of a device, which that ack shows too */
 	struct keel_stripe *stripe; /* NULL unless lanes share the transfer */
 	size_t len;		    /* these two are not set if it was taken over */
 	uint64_t index;		    /* among its remote's writes and reads, from 1 */
 	void *heap;		    /* an injected payload is here, */
-	uint8_t bytes[96];	    /* or here if it fits */
+	union {
+		uint8_t bytes[96]; /* or here if it fits */
+		struct {	   /* for a read that has stalled */
+			struct keel_task flush;
+			uint64_t stalled_since;
+		};
+	};
 };
 
 static_assert(sizeof(struct rma) <= KEEL_OP_SIZE, "it comes from the pool of operations");
@@ -54,6 +63,8 @@ static void finish_rma(struct keel_op *op, int cause)
 {
 	struct rma *rma = rma_of(op);
 
+	if (unlikely(rma->is_flushing))
+		keel_task_cancel(&rma->flush);
 	if (rma->xfer.read && !cause && op->remote->params.counts_rma)
 		send_read_done(rma);
 	keel_pins_release(&rma->xfer.pins);
@@ -86,6 +97,34 @@ static void send_access_req(struct rma *rma)
 	}
 }
 
+static void flush_read(struct keel_task *task)
+{
+	struct rma *rma = keel_container_of(task, struct rma, flush);
+	int ret = keel_xfer_flush(&rma->xfer, task, &rma->stalled_since);
+
+	if (ret != -FI_EAGAIN)
+		finish_rma(&rma->xfer.op, ret);
+}
+
+/* For a transfer that has moved all of its bytes, but has yet to see them in a device. */
+static KEEL_NOINLINE void await_device(struct rma *rma)
+{
+	struct keel_op *op = &rma->xfer.op;
+
+	if (!rma->xfer.read) {
+		keel_link_send_control(
+			keel_op_link(op),
+			(struct keel_header){ KEEL_PKT_ACCESS_REQ,
+					      .arg = htole64(keel_op_assign_id(op)) },
+			0, KEEL_TX_URGENT);
+		return;
+	}
+	rma->is_flushing = true;
+	rma->stalled_since = 0;
+	keel_task_init(&rma->flush, flush_read);
+	flush_read(&rma->flush);
+}
+
 static void handle_xfer_done(struct keel_xfer *xfer)
 {
 	/* It has failed, and keeps its place until the lanes are done. */
@@ -94,6 +133,8 @@ static void handle_xfer_done(struct keel_xfer *xfer)
 				      xfer->read ? KEEL_PENDING_READS : KEEL_PENDING_ORDERED);
 	else if (unlikely(xfer->cause == KEEL_CAUSE_WRITE_IN_DOUBT))
 		send_access_req(rma_of(&xfer->op));
+	else if (unlikely(xfer->has_stalled) && !xfer->cause)
+		await_device(rma_of(&xfer->op));
 	else
 		finish_rma(&xfer->op, xfer->cause);
 }
@@ -143,8 +184,9 @@ static int check_keys(struct rma *rma)
 		else if (range.len)
 			ret = keel_rkey_translate(xfer->op.remote, &range, xfer->read, &target);
 		/* Only the target can flush a write to its device. */
-		if (unlikely(target.is_on_device) && !ret && range.len && xfer->needs_flush)
-			rma->awaits_target = true;
+		if (unlikely(target.is_on_device) && !ret && range.len && !xfer->read &&
+		    (xfer->op.flags & KEEL_DELIVERED))
+			rma->awaits_target = rma->awaits_flush = true;
 	}
 	return ret;
 }
@@ -270,6 +312,8 @@ static void report_refusal(struct keel_op *op)
 	int cause = rma->xfer.cause;
 
 	keel_pins_release(&rma->xfer.pins);
+	/* A target whose flush stalls ends the connection, and the next one acknowledges all. */
+	rma->xfer.has_stalled |= rma->awaits_flush;
 	if (!cause || cause == KEEL_CAUSE_WRITE_IN_DOUBT ||
 	    (rma->stripe && !keel_stripe_is_idle(rma->stripe)))
 		return;
@@ -291,7 +335,7 @@ bool keel_rma_handle_access_rsp(struct keel_remote *remote, const struct keel_he
 	if (!op || len)
 		return false;
 	finish_rma(op, header->flags & KEEL_HEADER_FAILED ? KEEL_CAUSE_REMOTE_ACCESS
-							  : KEEL_CAUSE_WRITE_IN_DOUBT);
+							  : keel_xfer_of(op)->cause);
 	return true;
 }
 
@@ -315,41 +359,47 @@ static struct keel_described vector_of(const struct fi_msg_rma *msg)
 	return (struct keel_described){ msg->msg_iov, msg->desc, msg->iov_count };
 }
 
-static bool copy_payload(struct rma *rma, const struct fi_msg_rma *msg, size_t len)
+/* Returns 0, or the call's error. */
+static int copy_payload(struct rma *rma, const struct fi_msg_rma *msg, size_t len)
 {
 	struct keel_op *op = &rma->xfer.op;
 	void *copy = rma->bytes;
+	int ret = 0;
 
 	if (len > sizeof(rma->bytes)) {
 		rma->heap = malloc(len);
 		copy = rma->heap;
 	}
 	if (!copy)
-		return false;
+		return -FI_ENOMEM;
 	if (likely(!(op->flags & KEEL_ON_DEVICE)))
 		keel_iov_gather(copy, msg->msg_iov, msg->iov_count, 0, len);
-	else if (keel_hmem_gather(op->remote->engine->ep->worker, copy, vector_of(msg), 0, len))
-		return false;
+	else
+		ret = keel_stall_gather(op->remote->engine, copy, vector_of(msg), len);
 	op->flags &= ~KEEL_ON_DEVICE;
 	rma->desc[0] = NULL;
 	keel_engine_count_copy(op->remote->engine, len);
 	rma->local[0] = (struct iovec){ copy, len };
 	rma->xfer.local_count = 1;
-	return true;
+	return ret;
 }
 
-/* For a call that has been checked, and moves `len` bytes. NULL without memory. */
-static struct rma *create_rma(struct keel_remote *remote, const struct fi_msg_rma *msg, size_t len,
-			      uint64_t flags)
+/* For a call that has been checked, and moves `len` bytes. Returns 0, or the call's error. */
+static int create_rma(struct keel_remote *remote, const struct fi_msg_rma *msg, size_t len,
+		      uint64_t flags, struct rma **created)
 {
 	struct keel_op *op = keel_op_create(remote, &rma_ops, msg->context, flags);
 	struct rma *rma;
+	int ret;
 
 	if (!op)
-		return NULL;
+		return -FI_ENOMEM;
 	rma = rma_of(op);
 	rma->data = msg->data;
 	rma->awaits_target = awaits_cq_data(flags);
+	rma->awaits_flush = false;
+	rma->is_flushing = false;
+	rma->xfer.has_stalled = false;
 	rma->stripe = NULL;
 	rma->heap = NULL;
 	rma->xfer.done = handle_xfer_done;
@@ -366,21 +416,24 @@ static struct rma *create_rma(struct keel_remote *remote, const struct fi_msg_rm
 		keel_desc_copy(&remote->engine->ep->worker->regions.by_desc, rma->desc, msg->desc,
 			       msg->iov_count);
 	copy_remote(rma, msg, len);
-	if ((flags & FI_INJECT) && !rma->xfer.read && !copy_payload(rma, msg, len)) {
+	ret = (flags & FI_INJECT) && !rma->xfer.read ? copy_payload(rma, msg, len) : 0;
+	if (ret) {
 		free(rma->heap);
 		keel_op_destroy(op);
-		return NULL;
+		return ret;
 	}
 	keel_xfer_init(&rma->xfer, 0, len);
 	if (len > KEEL_INJECT_SIZE || (remote->params.counts_rma && rma->xfer.read))
 		keel_op_set_urgent(op);
-	return rma;
+	*created = rma;
+	return 0;
 }
 
 ssize_t keel_rma_start(struct keel_remote *remote, const struct fi_msg_rma *msg, uint64_t flags)
 {
 	ssize_t len = keel_rma_check(msg, KEEL_IOV_LIMIT, KEEL_IOV_LIMIT);
 	struct rma *rma;
+	int ret;
 
 	if (len < 0)
 		return len;
@@ -389,9 +442,9 @@ ssize_t keel_rma_start(struct keel_remote *remote, const struct fi_msg_rma *msg,
 	if (keel_names_device(remote->engine->ep->worker, msg->desc, msg->iov_count) &&
 	    keel_hmem_check(remote->engine->ep->worker, vector_of(msg), &flags))
 		return -FI_EINVAL;
-	rma = create_rma(remote, msg, len, flags);
-	if (!rma)
-		return -FI_ENOMEM;
+	ret = create_rma(remote, msg, len, flags, &rma);
+	if (ret)
+		return ret;
 	rma->len = len;
 	rma->index = ++remote->ops.rma_started;
 	rma->xfer.op.pending.progress = progress_unchecked;
@@ -402,9 +455,9 @@ ssize_t keel_rma_start(struct keel_remote *remote, const struct fi_msg_rma *msg,
 bool keel_rma_take_over(struct keel_remote *remote, const struct fi_msg_rma *msg, uint64_t flags,
 			size_t landed, uint32_t serial, bool in_doubt)
 {
-	struct rma *rma = create_rma(remote, msg, msg->msg_iov->iov_len, flags);
+	struct rma *rma;
 
-	if (!rma)
+	if (create_rma(remote, msg, msg->msg_iov->iov_len, flags, &rma))
 		return false;
 	rma->xfer.op.started = true;
 	rma->xfer.offset = landed;

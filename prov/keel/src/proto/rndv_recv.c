@@ -14,11 +14,12 @@ struct rndv_recv {
 	struct keel_segment segment;
 	struct keel_stripe *stripe; /* NULL unless lanes share the transfer */
 	size_t limit;		    /* of the bytes that the primary channel is to move next */
-	size_t read_from;	    /* where the present reads began */
+	size_t read_from;	    /* where the present reads began, or SEG_DATA has stalled */
 	uint32_t requested; /* bytes that SEG_DATA may still bring; 0 if no answer is awaited */
 	bool copied;	    /* SEG_DATA has come since the last request */
 	bool was_refused;
-	int scatter_cause; /* why SEG_DATA could not be placed */
+	int16_t scatter_cause; /* why SEG_DATA could not be placed */
+	uint64_t stalled_since;
 	struct keel_task go_on;
 	struct keel_rndv_sink *sink; /* NULL if the slot is a receive's */
 	struct keel_slot slot;
@@ -114,7 +115,7 @@ static int fetch(struct rndv_recv *recv)
 
 	if (!copy && keel_segment_covers(&recv->segment, xfer->offset))
 		read_segment(recv);
-	else if (keel_ep_is_closing(engine->ep) || engine->ep->rx_is_closing)
+	else if (!keel_ep_takes_data(engine->ep))
 		return KEEL_CAUSE_PEER_CLOSED;
 	else if (can_ask(recv, copy))
 		send_seg_req(recv, copy);
@@ -159,12 +160,34 @@ static KEEL_NOINLINE void handle_refusal(struct rndv_recv *recv)
 	keel_segment_forget(&recv->segment);
 }
 
+/* The flush also shows that copies work again. Returns false if the receive has to wait. */
+static KEEL_NOINLINE bool end_stall(struct rndv_recv *recv)
+{
+	struct keel_xfer *xfer = &recv->xfer;
+	int ret = KEEL_CAUSE_PEER_CLOSED;
+
+	if (recv->scatter_cause == -FI_EAGAIN) {
+		recv->scatter_cause = KEEL_CAUSE_NONE;
+		xfer->offset = recv->read_from;
+	}
+	recv->requested = 0;
+	if (keel_ep_takes_data(xfer->op.remote->engine->ep))
+		ret = keel_xfer_flush(xfer, &recv->go_on, &recv->stalled_since);
+	if (ret > 0) {
+		xfer->has_stalled = false;
+		recv->scatter_cause = (int16_t)ret;
+	}
+	return ret >= 0;
+}
+
 /* No read is posted on the primary channel, so its segment may be given up, even before its end. */
 static void take_next_step(struct keel_xfer *xfer)
 {
 	struct rndv_recv *recv = recv_of(&xfer->op);
 	int cause;
 
+	if (unlikely(xfer->has_stalled) && !end_stall(recv))
+		return;
 	if (unlikely(xfer->cause == KEEL_CAUSE_REMOTE_ACCESS))
 		handle_refusal(recv);
 	cause = needs_copy(xfer) || !xfer->cause ? recv->scatter_cause : xfer->cause;
@@ -282,6 +305,8 @@ KEEL_INLINE bool start(const struct keel_rts *rts, const struct keel_slot *slot,
 	recv->xfer.read = true;
 	recv->xfer.is_rndv = true;
 	recv->xfer.needs_flush = false;
+	recv->xfer.has_stalled = false;
+	recv->stalled_since = 0;
 	keel_xfer_init(&recv->xfer, 0, 0);
 	open_segment(recv, &segment, rts->is_window);
 	return true;
@@ -328,6 +353,18 @@ bool keel_rndv_handle_seg_rsp(struct keel_remote *remote, const struct keel_head
 	return true;
 }
 
+static void place(struct rndv_recv *recv, const void *body, size_t len)
+{
+	struct keel_xfer *xfer = &recv->xfer;
+
+	recv->scatter_cause = (int16_t)keel_slot_scatter(xfer->op.remote->engine->ep, &recv->slot,
+							 xfer->offset, body, len);
+	if (unlikely(recv->scatter_cause == -FI_EAGAIN)) {
+		recv->read_from = xfer->offset;
+		xfer->has_stalled = true;
+	}
+}
+
 bool keel_rndv_take_seg_data(struct keel_remote *remote, const struct keel_header *header,
 			     const void *body, size_t len)
 {
@@ -340,8 +377,7 @@ bool keel_rndv_take_seg_data(struct keel_remote *remote, const struct keel_heade
 	if (recv_of(op)->sink)
 		keel_iov_scatter(xfer->local, xfer->local_count, xfer->offset, body, len);
 	else if (!recv_of(op)->scatter_cause)
-		recv_of(op)->scatter_cause = keel_slot_scatter(
-			remote->engine->ep, &recv_of(op)->slot, xfer->offset, body, len);
+		place(recv_of(op), body, len);
 	keel_engine_count_copy(remote->engine, len);
 	keel_link_note_progress(&remote->link);
 	xfer->offset += len;

@@ -2,6 +2,7 @@
 #include "proto/rndv_send.h"
 
 #include "mem/access.h"
+#include "proto/stall.h"
 #include "transport/shm/cma.h"
 #include "util/iov.h"
 
@@ -32,6 +33,7 @@ struct rndv_send {
 	size_t offset, requested;
 	bool copy_requested;
 	struct keel_task respond;
+	uint64_t stalled_since;
 	size_t copied;
 	int cause; /* why the buffer could not be sent */
 	/* For keel_rndv_send_packet(); otherwise NULL. */
@@ -275,20 +277,27 @@ static bool write_seg_data(struct rndv_send *send, size_t len)
 	return true;
 }
 
-/* If the bytes cannot be had, the receiver is told so next. */
+/* If the bytes cannot be had, the receiver is told so next. A stall takes it out of the queue. */
 static bool gather(struct rndv_send *send, void *to, size_t len)
 {
+	struct keel_engine *engine = send->op.remote->engine;
+	const struct keel_described vector = { send->iov, send->desc, send->iov_count };
+	int ret;
+
 	if (!is_on_device(send)) {
 		keel_iov_gather(to, send->iov, send->iov_count, send->offset, len);
 		return true;
 	}
-	send->cause =
-		keel_hmem_gather(send->op.remote->engine->ep->worker, to,
-				 (struct keel_described){ send->iov, send->desc, send->iov_count },
-				 send->offset, len);
-	if (send->cause)
-		send->step = STEP_SEG_RSP;
-	return !send->cause;
+	ret = keel_stall(engine, &send->respond, &send->stalled_since,
+			 keel_hmem_gather(engine->ep->worker, to, vector, send->offset, len));
+	if (!ret)
+		return true;
+	send->step = STEP_SEG_RSP;
+	if (ret == -FI_EAGAIN)
+		keel_link_dequeue(keel_op_link(&send->op), &send->op.pending);
+	else
+		send->cause = ret;
+	return false;
 }
 
 static bool post_seg_data_packet(struct rndv_send *send, size_t len)
@@ -372,7 +381,7 @@ static void respond(struct keel_task *task)
 {
 	struct rndv_send *send = keel_container_of(task, struct rndv_send, respond);
 	struct keel_link *link = keel_op_link(&send->op);
-	bool copy = send->copy_requested || send->packet ||
+	bool copy = send->copy_requested || send->packet || send->stalled_since ||
 		    (is_on_device(send) && keel_link_is_shm(link));
 	int ret = copy ? 0 : get_segment(send, KEEL_REG_REQUESTED);
 
@@ -412,6 +421,7 @@ create_send(struct keel_remote *remote, const struct fi_msg_tagged *msg, size_t 
 	send->segment.mr = NULL;
 	keel_list_init(&send->exposed.node);
 	send->offset = 0;
+	send->stalled_since = 0;
 	send->copied = 0;
 	send->cause = KEEL_CAUSE_NONE;
 	send->packet = NULL;
@@ -478,6 +488,7 @@ static bool take_request(struct rndv_send *send, const struct keel_header *heade
 	send->recv_id = body.id;
 	send->offset = body.position;
 	send->requested = body.len;
+	send->stalled_since = 0;
 	send->copy_requested = header->flags & KEEL_HEADER_COPY;
 	keel_task_schedule(&send->respond, &remote->engine->ep->worker->poller);
 	return true;

@@ -3,6 +3,7 @@
 
 #include "core/trigger.h"
 #include "proto/rndv_send.h"
+#include "proto/stall.h"
 #include "util/clock.h"
 
 /* What may be held for one peer beyond what was held when it last stood still. */
@@ -187,17 +188,20 @@ static int send_eager(struct keel_remote *remote, const struct fi_msg_tagged *ms
 	static const struct keel_tx_ops deferred_work_ops = { .complete = complete_deferred_work };
 	struct keel_packet *packet = create_eager(remote, len, msg->tag, msg->data, msg->context,
 						  flags & ~KEEL_ON_DEVICE, tx_flags);
+	int ret = 0;
 
 	if (!packet)
 		return -FI_ENOMEM;
 	if (flags & FI_TRIGGER)
 		packet->tx.ops = &deferred_work_ops;
-	if (likely(!(flags & KEEL_ON_DEVICE))) {
+	if (likely(!(flags & KEEL_ON_DEVICE)))
 		keel_iov_gather(keel_packet_body(packet), msg->msg_iov, msg->iov_count, 0, len);
-	} else if (keel_hmem_gather(remote->engine->ep->worker, keel_packet_body(packet),
-				    vector_of(msg), 0, len)) {
+	else
+		ret = keel_stall_gather(remote->engine, keel_packet_body(packet), vector_of(msg),
+					len);
+	if (unlikely(ret)) {
 		keel_packet_free(packet);
-		return -FI_EIO;
+		return ret;
 	}
 	keel_link_submit(&remote->link, &packet->pending, flags & FI_MORE);
 	return 0;

@@ -1,7 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "proto/slot.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "core/deferred.h"
+#include "proto/stall.h"
 
 struct keel_ep *keel_recv_queue_reporter(const struct keel_recv_queue *queue)
 {
@@ -62,6 +66,88 @@ void keel_slot_finish(const struct keel_slot *slot, const struct keel_envelope *
 		report_canceled(buffer->queue, buffer);
 	else if (last)
 		keel_posted_free(buffer->queue, buffer);
+}
+
+/* A message that has arrived outlasts its sender's session, and so has a source of its own. */
+struct stalled_slot {
+	struct keel_task task;
+	uint64_t since;
+	struct keel_slot slot;
+	struct keel_envelope envelope;
+	struct keel_source source;
+	char payload[];
+};
+
+static size_t bytes_that_fit(const struct keel_slot *slot, const struct keel_envelope *envelope)
+{
+	return keel_min(envelope->len, slot->capacity);
+}
+
+static void settle(struct stalled_slot *stalled, int result)
+{
+	result = keel_stall(stalled->source.engine, &stalled->task, &stalled->since, result);
+	if (result == -FI_EAGAIN)
+		return;
+	keel_slot_finish(&stalled->slot, &stalled->envelope, result);
+	free(stalled);
+}
+
+static void fill_again(struct keel_task *task)
+{
+	struct stalled_slot *stalled = keel_container_of(task, struct stalled_slot, task);
+
+	settle(stalled,
+	       keel_slot_scatter(stalled->source.engine->ep, &stalled->slot, 0, stalled->payload,
+				 bytes_that_fit(&stalled->slot, &stalled->envelope)));
+}
+
+static KEEL_NOINLINE void stall(const struct keel_slot *slot, const struct keel_envelope *envelope,
+				const void *payload)
+{
+	size_t len = bytes_that_fit(slot, envelope);
+	struct stalled_slot *stalled = malloc(sizeof(*stalled) + len);
+
+	if (!stalled) {
+		keel_slot_finish(slot, envelope, KEEL_CAUSE_NO_MEMORY);
+		return;
+	}
+	*stalled = (struct stalled_slot){ .slot = *slot,
+					  .envelope = *envelope,
+					  .source = { envelope->source->engine,
+						      envelope->source->addr } };
+	stalled->envelope.source = &stalled->source;
+	memcpy(stalled->payload, payload, len);
+	keel_task_init(&stalled->task, fill_again);
+	settle(stalled, -FI_EAGAIN);
+}
+
+void keel_slot_fill(const struct keel_slot *slot, const struct keel_envelope *envelope,
+		    const void *payload)
+{
+	struct keel_engine *engine = envelope->source->engine;
+	size_t len = bytes_that_fit(slot, envelope);
+	int ret = (slot->flags & KEEL_ON_DEVICE) && keel_is_stalled(engine) &&
+				  keel_ep_takes_data(engine->ep)
+			  ? -FI_EAGAIN
+			  : keel_slot_scatter(engine->ep, slot, 0, payload, len);
+
+	keel_engine_count_copy(engine, len);
+	if (unlikely(ret == -FI_EAGAIN))
+		stall(slot, envelope, payload);
+	else
+		keel_slot_finish(slot, envelope, ret);
+}
+
+void keel_slots_cancel_stalled(struct keel_engine *engine)
+{
+	struct keel_task *task, *next;
+
+	keel_list_for_each_safe(task, next, &engine->stalls.tasks, node) {
+		if (task->run != fill_again)
+			continue;
+		keel_task_cancel(task);
+		settle(keel_container_of(task, struct stalled_slot, task), KEEL_CAUSE_CANCELED);
+	}
 }
 
 bool keel_slot_take(struct keel_recv_queue *queue, struct keel_recv *recv, size_t len,

@@ -35,10 +35,15 @@ bool keel_slot_take(struct keel_recv_queue *queue, struct keel_recv *recv, size_
 /* Reports the slot's completion; a message that did not fit, as truncated. */
 void keel_slot_finish(const struct keel_slot *slot, const struct keel_envelope *envelope,
 		      int cause);
+/* Copies the bytes that fit, and finishes the slot. If that stalls, it keeps a copy of them. */
+void keel_slot_fill(const struct keel_slot *slot, const struct keel_envelope *envelope,
+		    const void *payload);
+/* Finishes the slots that have stalled, as their receives are closed. */
+void keel_slots_cancel_stalled(struct keel_engine *engine);
 /* Fails a posted receive. A multi-receive buffer waits for its last piece. */
 void keel_recv_fail(struct keel_recv_queue *queue, struct keel_recv *recv, int cause);
 
-/* As keel_deferred_scatter(), to any memory. Returns an enum keel_cause. */
+/* As keel_deferred_scatter(), to any memory. Returns as keel_hmem_scatter(). */
 static inline int keel_slot_scatter(struct keel_ep *ep, const struct keel_slot *slot, size_t offset,
 				    const void *from, size_t len)
 {

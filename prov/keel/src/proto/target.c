@@ -2,9 +2,11 @@
 #include "proto/target.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "core/atomic_math.h"
 #include "core/mr.h"
+#include "proto/stall.h"
 #include "proto/stripe.h"
 #include "util/iov.h"
 
@@ -92,47 +94,158 @@ static void report_data(struct keel_remote *remote, const struct keel_header *he
 		keel_cq_write(cq, &entry, remote->source->addr);
 }
 
-/* Before the write is reported or acknowledged. A long one may have come through every adapter. */
-static int flush_devices(struct keel_remote *remote, const uint64_t *keys, size_t count, size_t len)
+/* Takes a key in wire order. NULL unless its region has bytes in a device. */
+static const struct keel_mr *find_device(const struct keel_domain *domain, uint64_t key)
 {
-	struct keel_worker *worker = remote->engine->ep->worker;
-	int cause = KEEL_CAUSE_NONE;
+	const struct keel_mr *region = keel_regions_find(domain, le64toh(key));
 
-	for (size_t i = 0; i < count && !cause; i++) {
-		const struct keel_mr *region = keel_regions_find(worker->domain, le64toh(keys[i]));
-
-		if (region && region->memory.is_device && region->len)
-			cause = keel_hmem_flush(
-				worker,
-				len < KEEL_STRIPE_MIN ? keel_link_reg_ctx(&remote->link) : NULL,
-				region->fid.mem_desc, region->addr);
-	}
-	return cause;
+	return region && region->memory.is_device && region->len ? region : NULL;
 }
 
-bool keel_target_handle_rma_done(struct keel_remote *remote, const struct keel_header *header,
-				 size_t len)
+/* Before a write is reported or acknowledged. A long one may have come through every adapter. */
+static int flush_devices(struct keel_remote *remote, const struct keel_header *header, size_t count)
+{
+	struct keel_worker *worker = remote->engine->ep->worker;
+	const uint64_t *keys = keel_header_body(header);
+	bool is_on_link = le64toh(header->arg) < KEEL_STRIPE_MIN && keel_link_is_up(&remote->link);
+	int ret = 0;
+
+	for (size_t i = 0; i < count && !ret; i++) {
+		const struct keel_mr *region = find_device(worker->domain, keys[i]);
+
+		if (region)
+			ret = keel_hmem_flush(worker,
+					      is_on_link ? keel_link_reg_ctx(&remote->link) : NULL,
+					      region->fid.mem_desc, region->addr);
+	}
+	return ret;
+}
+
+static void report_rma(struct keel_remote *remote, const struct keel_header *header, size_t count)
 {
 	uint64_t event = header->type == KEEL_PKT_WRITE_DONE ? FI_REMOTE_WRITE : FI_REMOTE_READ;
 	const uint64_t *keys = keel_header_body(header);
-	size_t count = len / sizeof(*keys);
 	struct keel_mr *regions[KEEL_IOV_LIMIT];
 	struct keel_ep *ep = remote->engine->ep;
 
-	if (len % sizeof(*keys) || !count || count > KEEL_IOV_LIMIT)
-		return false;
-	/* An ack would tell the initiator that the data is in the device. */
-	if (unlikely(ep->domain->has_hmem) && event == FI_REMOTE_WRITE &&
-	    flush_devices(remote, keys, count, le64toh(header->arg))) {
-		keel_link_end(&remote->link, KEEL_CAUSE_DEVICE);
-		return true;
-	}
 	if (ep->caps & FI_RMA_EVENT) {
 		for (size_t i = 0; i < count; i++)
 			regions[i] = keel_regions_find(ep->domain, le64toh(keys[i]));
 		count_access(ep, regions, count, event);
 	}
 	report_data(remote, header, le64toh(header->arg), FI_RMA | event);
+}
+
+static void answer_access(struct keel_remote *remote, const struct keel_header *header,
+			  bool is_allowed)
+{
+	keel_op_send_answer(remote,
+			    (struct keel_header){ KEEL_PKT_ACCESS_RSP,
+						  is_allowed ? 0 : KEEL_HEADER_FAILED,
+						  .arg = header->arg },
+			    0, 0);
+}
+
+/* A WRITE_DONE whose flush has stalled, or an ACCESS_REQ that asks for the end of those. */
+struct stalled_packet {
+	struct keel_op op;
+	struct keel_task task;
+	uint64_t since;
+	size_t keys;
+	struct keel_header header;
+	uint64_t rest[1 + KEEL_IOV_LIMIT];
+};
+
+static_assert(sizeof(struct stalled_packet) <= KEEL_OP_SIZE,
+	      "it comes from the pool of operations");
+
+/* The initiator may have had its completion, so CQ data is not dropped in silence. */
+static void end_stalled(struct keel_op *op, int cause)
+{
+	struct stalled_packet *stalled = keel_container_of(op, struct stalled_packet, op);
+	const struct keel_header *header = &stalled->header;
+	struct keel_remote *remote = op->remote;
+	struct keel_cq *cq = remote->engine->ep->rx.cq;
+
+	keel_task_cancel(&stalled->task);
+	if (!cause && stalled->keys)
+		report_rma(remote, header, stalled->keys);
+	else if (!cause)
+		answer_access(remote, header, true);
+	else if (cq && (header->flags & KEEL_HEADER_DATA))
+		keel_cq_queue(cq, &(struct keel_completion){
+					  .entry = { .flags = FI_RMA | FI_REMOTE_WRITE |
+							      FI_REMOTE_CQ_DATA,
+						     .data = keel_header_data(header) },
+					  .cause = cause });
+	keel_op_destroy(op);
+}
+static void flush_again(struct keel_task *task)
+{
+	struct stalled_packet *stalled = keel_container_of(task, struct stalled_packet, task);
+	struct keel_remote *remote = stalled->op.remote;
+	int ret = keel_stall(remote->engine, task, &stalled->since,
+			     flush_devices(remote, &stalled->header, stalled->keys));
+
+	if (ret == -FI_EAGAIN)
+		return;
+	end_stalled(&stalled->op, ret);
+	if (ret)
+		keel_link_end(&remote->link, ret);
+}
+
+static void stall_packet(struct keel_remote *remote, const struct keel_header *header, size_t keys)
+{
+	static const struct keel_op_ops ops = { .cancel = end_stalled };
+	struct keel_op *op = keel_op_create(remote, &ops, NULL, 0);
+	struct stalled_packet *stalled;
+
+	if (!op) {
+		keel_link_end(&remote->link, KEEL_CAUSE_NO_MEMORY);
+		return;
+	}
+	op->started = true;
+	stalled = keel_container_of(op, struct stalled_packet, op);
+	stalled->since = 0;
+	stalled->keys = keys;
+	stalled->header = *header;
+	memcpy(stalled->rest, header + 1,
+	       keel_header_size(header->flags) - sizeof(*header) + keys * sizeof(uint64_t));
+	keel_task_init(&stalled->task, flush_again);
+	keel_stall(remote->engine, &stalled->task, &stalled->since, -FI_EAGAIN);
+	/* An ack on this connection would tell the initiator that the data is in the device. */
+	if (keys && (header->flags & KEEL_HEADER_ACK_REQ))
+		keel_link_fail(&remote->link, KEEL_CAUSE_NO_LOOPBACK);
+}
+
+static bool names_device(const struct keel_domain *domain, const uint64_t *keys, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (find_device(domain, keys[i]))
+			return true;
+	}
+	return false;
+}
+
+bool keel_target_handle_rma_done(struct keel_remote *remote, const struct keel_header *header,
+				 size_t len)
+{
+	const struct keel_domain *domain = remote->engine->ep->domain;
+	size_t count = len / sizeof(uint64_t);
+	int ret = 0;
+
+	if (len % sizeof(uint64_t) || !count || count > KEEL_IOV_LIMIT)
+		return false;
+	if (unlikely(domain->has_hmem) && header->type == KEEL_PKT_WRITE_DONE &&
+	    names_device(domain, keel_header_body(header), count))
+		ret = keel_is_stalled(remote->engine) ? -FI_EAGAIN
+						      : flush_devices(remote, header, count);
+	if (likely(!ret))
+		report_rma(remote, header, count);
+	else if (ret == -FI_EAGAIN)
+		stall_packet(remote, header, count);
+	else
+		keel_link_end(&remote->link, ret);
 	return true;
 }
 
@@ -267,16 +380,18 @@ bool keel_target_handle_atomic(struct keel_remote *remote, const struct keel_hea
 bool keel_target_handle_access(struct keel_remote *remote, const struct keel_header *header,
 			       size_t len)
 {
-	struct keel_header response = { KEEL_PKT_ACCESS_RSP, .arg = header->arg };
 	struct request request = { .size = 1,
 				   .rights = FI_REMOTE_WRITE,
 				   .segments = len / sizeof(*request.segment),
 				   .segment = keel_header_body(header) };
 
-	if (len % sizeof(*request.segment) || !len || request.segments > KEEL_IOV_LIMIT)
+	if (len % sizeof(*request.segment) || request.segments > KEEL_IOV_LIMIT)
 		return false;
-	if (!is_allowed(remote->engine->ep->domain, &request, request.segments, false))
-		response.flags = KEEL_HEADER_FAILED;
-	keel_op_send_answer(remote, response, 0, 0);
+	if (!len && keel_is_stalled(remote->engine))
+		stall_packet(remote, header, 0);
+	else
+		answer_access(
+			remote, header,
+			is_allowed(remote->engine->ep->domain, &request, request.segments, false));
 	return true;
 }

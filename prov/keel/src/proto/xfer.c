@@ -4,6 +4,7 @@
 #include "core/deferred.h"
 #include "mem/access.h"
 #include "proto/rkey.h"
+#include "proto/stall.h"
 
 struct frag {
 	struct keel_tx tx;
@@ -81,13 +82,39 @@ static void count_bytes(const struct frag *frag, size_t len)
 		keel_engine_count_copy(frag->xfer->op.remote->engine, len);
 }
 
+static struct keel_xfer *whole_of(struct keel_xfer *xfer)
+{
+	return xfer->is_part ? keel_container_of(part_of(xfer)->pins, struct keel_xfer, pins)
+			     : xfer;
+}
+
+static KEEL_NOINLINE int flush_frag(const struct frag *frag)
+{
+	struct keel_xfer *whole = whole_of(frag->xfer);
+	int ret = whole->has_stalled
+			  ? -FI_EAGAIN
+			  : keel_hmem_flush(whole->op.remote->engine->ep->worker, frag->reg.reg_ctx,
+					    frag->device_desc, frag->tx.wr.data);
+
+	whole->has_stalled = ret == -FI_EAGAIN;
+	return whole->has_stalled ? KEEL_CAUSE_NONE : ret;
+}
+
 /* Returns the cause with which a fragment that the adapter has completed ends. */
 static int flush_if_on_device(const struct frag *frag, int cause)
 {
-	if (likely(!frag->device_desc) || cause)
-		return cause;
-	return keel_hmem_flush(frag->xfer->op.remote->engine->ep->worker, frag->reg.reg_ctx,
-			       frag->device_desc, frag->tx.wr.data);
+	return likely(!frag->device_desc) || cause ? cause : flush_frag(frag);
+}
+
+int keel_xfer_flush(struct keel_xfer *xfer, struct keel_task *task, uint64_t *since)
+{
+	struct keel_engine *engine = xfer->op.remote->engine;
+	const struct keel_described vector = { xfer->local, xfer->desc, xfer->local_count };
+	int ret =
+		keel_stall(engine, task, since, keel_hmem_flush_vector(engine->ep->worker, vector));
+
+	xfer->has_stalled = ret == -FI_EAGAIN;
+	return ret;
 }
 
 static KEEL_NOINLINE void end_frag_of_part(struct frag *frag, size_t moved, int cause)
@@ -258,9 +285,7 @@ static void mark_as_part(struct frag *frag)
 static KEEL_NOINLINE int translate(struct keel_xfer *xfer, struct keel_wr *wr, size_t len,
 				   size_t segment)
 {
-	struct keel_xfer *whole =
-		xfer->is_part ? keel_container_of(part_of(xfer)->pins, struct keel_xfer, pins)
-			      : xfer;
+	struct keel_xfer *whole = whole_of(xfer);
 	const struct fi_rma_iov range = { wr->remote_addr, len, xfer->remote[segment].key };
 	struct keel_rdma_target target = { 0 };
 	int ret = keel_rkey_translate(xfer->op.remote, &range, xfer->read, &target);

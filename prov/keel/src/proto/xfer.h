@@ -26,9 +26,10 @@ struct keel_xfer {
 	bool is_rndv;	  /* so its keys are the present connection's rkeys, and end with it */
 	bool needs_flush; /* a write is done only when the target's CPU can see it */
 
-	bool use_bounce; /* in place of registering the local buffer */
-	bool is_part;	 /* it is in a struct keel_xfer_part */
-	bool all_posted; /* even an empty transfer has one fragment, so that it reaches the peer */
+	bool use_bounce;  /* in place of registering the local buffer */
+	bool has_stalled; /* so a device has yet to be flushed; the owner starts it as false */
+	bool is_part;	  /* it is in a struct keel_xfer_part */
+	bool all_posted;  /* even an empty transfer has one fragment, so that it reaches the peer */
 	size_t offset, end;  /* the bytes that are yet to be posted, in both vectors */
 	unsigned int posted; /* fragments and packets that the link has */
 	int cause;	     /* the first failure, after which no more is posted */
@@ -60,6 +61,9 @@ bool keel_xfer_post_packet(struct keel_xfer *xfer, struct keel_packet *packet);
 extern const struct keel_tx_ops keel_xfer_packet_ops;
 /* Leaves the pending queue, and calls `done` if nothing is posted. That may free it. */
 void keel_xfer_dequeue_and_finish(struct keel_xfer *xfer);
+
+/* For one that has stalled: flushes its vector. Returns as keel_stall(), which takes the rest. */
+int keel_xfer_flush(struct keel_xfer *xfer, struct keel_task *task, uint64_t *since);
 
 /* The bytes of fragments that the adapter has yet to complete: of one transfer, or of all. */
 size_t keel_xfer_in_flight(const struct keel_link *link, const struct keel_xfer *xfer);

@@ -31,6 +31,7 @@ static int open_ep(struct keel_domain *domain, const struct fi_info *info, struc
 
 const struct keel_kind keel_rdm_kind = {
 	.type = FI_EP_RDM,
+	.takes_hmem = true,
 	.translates_keys = true,
 	.orders_without_atomics = KEEL_ORDERS_WITHOUT_ATOMICS,
 	.default_tx_size = KEEL_DEFAULT_TX_SIZE,
