@@ -9,7 +9,10 @@
 
 enum {
 	/* Most clusters with a network for each rail do not route between them. */
-	UNROUTED_MS = 1000
+	UNROUTED_MS = 1000,
+	/* Eight rails have 56 such pairs. */
+	MANY_PATHS = 16,
+	UNROUTED_OF_MANY_MS = 250,
 };
 
 struct path {
@@ -136,13 +139,14 @@ static void try_path(struct paths *paths, struct path *path)
 	const bool is_routed = !share_network(path->own, path->peer);
 	const bool is_needless = is_routed && has_partner(path->own, paths->peer) &&
 				 has_partner(path->peer, paths->own);
+	const int brief_ms = paths->count > MANY_PATHS ? UNROUTED_OF_MANY_MS : UNROUTED_MS;
 	const struct ping_result *result = &path->result;
 	char name[sizeof(struct rail_text) + 16];
 
 	say("trying path %zu of %zu, from %s", ++paths->tried, paths->count,
 	    ping_rail_text(path->own).text);
-	ping_run_steps(paths->session, path->own,
-		       is_needless ? UNROUTED_MS : paths->session->step_ms, &path->result);
+	ping_run_steps(paths->session, path->own, is_needless ? brief_ms : paths->session->step_ms,
+		       &path->result);
 	paths->any_works |= result->step == PING_STEPS;
 	snprintf(name, sizeof(name), "to %s", ping_rail_text(path->peer).text);
 	if (is_routed && result->step == PING_CONNECT && result->failure.error != FI_EIO &&
