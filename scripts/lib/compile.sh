@@ -85,7 +85,7 @@ build_everything() {
 # The provider and what tests it, in KEEL_BUILD/NAME. The simulator stands for hardware, and stays out.
 build_sanitized() { # NAME SANITIZERS
 	local directory=$KEEL_BUILD/$1 flags=(-O1 -g "-fsanitize=$2" -fno-sanitize-recover=all)
-	local tests=(functional faults memory load recovery loss scale stripe local)
+	local tests=(functional faults memory load recovery loss scale stripe local hmem)
 
 	[[ ! $KEEL_FULL ]] || tests+=(sim_faults ports dgram dgram_faults udp)
 	say "building in $directory"

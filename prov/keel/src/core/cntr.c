@@ -213,8 +213,10 @@ static int control_cntr(struct fid *fid, int command, void *arg)
 	return keel_wait_control(&keel_cntr_of(fid)->wait, command, arg);
 }
 
-static void destroy(struct keel_cntr *cntr)
+static void destroy(struct keel_sink *sink)
 {
+	struct keel_cntr *cntr = keel_cntr_of_sink(sink);
+
 	keel_worker_forget_sink(cntr->worker, cntr);
 	keel_wait_close(&cntr->wait, cntr->worker);
 	atomic_fetch_sub(&cntr->worker->domain->users, 1);
@@ -223,16 +225,7 @@ static void destroy(struct keel_cntr *cntr)
 
 static int close_cntr(struct fid *fid)
 {
-	struct keel_sink *sink = &keel_cntr_of(fid)->sink, *next;
-
-	if (keel_sink_is_busy(sink))
-		return -FI_EBUSY;
-	keel_wait_set_leave(&sink->member);
-	for (; sink; sink = next) {
-		next = sink->next_part;
-		destroy(keel_cntr_of_sink(sink));
-	}
-	return 0;
+	return keel_sink_close(&keel_cntr_of(fid)->sink, destroy);
 }
 
 static struct fi_ops fid_ops = KEEL_FID_OPS(close_cntr, keel_no_bind, control_cntr);
@@ -278,7 +271,7 @@ int keel_cntr_add_part(struct keel_cntr *whole, struct keel_worker *worker, stru
 		return ret;
 	ret = keel_wait_include(&whole->wait, &(*part)->wait);
 	if (ret) {
-		destroy(*part);
+		destroy(&(*part)->sink);
 		return ret;
 	}
 
@@ -319,7 +312,7 @@ int keel_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct 
 	if (attr->wait_obj == FI_WAIT_SET)
 		ret = keel_wait_set_join(attr->wait_set, &cntr->sink.member);
 	if (ret)
-		destroy(cntr);
+		destroy(&cntr->sink);
 	else
 		*fid = &cntr->fid;
 	return ret;

@@ -396,8 +396,10 @@ static int control_cq(struct fid *fid, int command, void *arg)
 	return keel_wait_control(&keel_cq_of(fid)->wait, command, arg);
 }
 
-static void destroy(struct keel_cq *cq)
+static void destroy(struct keel_sink *sink)
 {
+	struct keel_cq *cq = keel_cq_of_sink(sink);
+
 	keel_worker_forget_sink(cq->worker, cq);
 	for (size_t i = 0; i < cq->queued; i++) {
 		if (keel_cq_ring_at(cq, i)->cause)
@@ -411,16 +413,7 @@ static void destroy(struct keel_cq *cq)
 
 static int close_cq(struct fid *fid)
 {
-	struct keel_sink *sink = &keel_cq_of(fid)->sink, *next;
-
-	if (keel_sink_is_busy(sink))
-		return -FI_EBUSY;
-	keel_wait_set_leave(&sink->member);
-	for (; sink; sink = next) {
-		next = sink->next_part;
-		destroy(keel_cq_of_sink(sink));
-	}
-	return 0;
+	return keel_sink_close(&keel_cq_of(fid)->sink, destroy);
 }
 
 static struct fi_ops fid_ops = KEEL_FID_OPS(close_cq, keel_no_bind, control_cq);
@@ -473,7 +466,7 @@ int keel_cq_add_part(struct keel_cq *whole, struct keel_worker *worker, struct k
 		return ret;
 	ret = keel_wait_include(&whole->wait, &(*part)->wait);
 	if (ret)
-		destroy(*part);
+		destroy(&(*part)->sink);
 	else
 		keel_sink_append(&whole->sink, &(*part)->sink);
 	return ret;
@@ -508,7 +501,7 @@ int keel_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_
 	ret = attr->wait_obj == FI_WAIT_SET ? keel_wait_set_join(attr->wait_set, &cq->sink.member)
 					    : 0;
 	if (ret) {
-		destroy(cq);
+		destroy(&cq->sink);
 		return ret;
 	}
 

@@ -13,6 +13,7 @@
 #include "core/eq.h"
 #include "core/hints.h"
 #include "core/mr.h"
+#include "core/mr_open.h"
 #include "core/poll_set.h"
 #include "core/shared_tx.h"
 #include "core/stats.h"

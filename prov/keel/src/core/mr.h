@@ -33,14 +33,21 @@ struct keel_mr {
 	struct keel_cntr *read_cntr, *write_cntr; /* count peers' accesses */
 };
 
-extern struct fi_ops_mr keel_mr_ops;
+/* These five are for core/mr_open.c. */
+extern struct fi_ops keel_mr_fid_ops;
+int keel_mr_verbs_access(const struct keel_nic *nic, uint64_t access);
+void keel_mr_explain_refusal(const struct keel_mr *mr, struct keel_nic *nic, int error);
+/* Whether a region of this domain can be reached through the endpoint: 0, or -FI_EDOMAIN. */
+int keel_mr_check_ep(const struct keel_domain *domain, const struct fid *ep);
 
-/*
- * Opens a memory window: the adapter's own where that really works, else a registration with the
- * same meaning. Drivers check little of what a window needs, so this checks all of it first.
- */
-int keel_window_open(struct fid_domain *fid, const struct fi_keel_window_attr *attr,
-		     struct fid_mr **window);
+/* 0 if the domain's own adapter does not have it. */
+static inline uint32_t keel_mr_own_rkey(const struct keel_mr *mr)
+{
+	if (mr->window)
+		return mr->window->rkey;
+	return mr->verbs ? mr->verbs->rkey : 0;
+}
+
 /* The domain's fi_control() commands that concern keys. */
 int keel_mr_domain_control(const struct keel_domain *domain, int command, void *arg);
 

@@ -34,13 +34,19 @@ static inline void keel_sink_append(struct keel_sink *whole, struct keel_sink *p
 	whole->next_part = part;
 }
 
-static inline bool keel_sink_is_busy(const struct keel_sink *whole)
+/* Destroys the whole and each part, or returns -FI_EBUSY. */
+static inline int keel_sink_close(struct keel_sink *whole, void (*destroy)(struct keel_sink *sink))
 {
 	for (const struct keel_sink *sink = whole; sink; sink = sink->next_part) {
 		if (sink->users)
-			return true;
+			return -FI_EBUSY;
 	}
-	return false;
+	keel_wait_set_leave(&whole->member);
+	for (struct keel_sink *sink = whole, *next; sink; sink = next) {
+		next = sink->next_part;
+		destroy(sink);
+	}
+	return 0;
 }
 
 #endif

@@ -19,7 +19,7 @@
 
 struct keel_domain;
 
-/* The application's regions, as one worker's transfers find them. core/mr.c owns this. */
+/* The application's regions, as one worker's transfers find them. core/mr*.c own this. */
 struct keel_regions {
 	struct keel_hash by_desc; /* each a struct keel_region */
 	/* Those that peers can reach. Any change empties it, and the next search fills it. */
