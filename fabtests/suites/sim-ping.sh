@@ -67,6 +67,32 @@ down_port() {
 	ping_paths_work 1
 }
 
+failed_device() {
+	keel-sim ctl fatal sim1
+	ping_ends_with 1
+	ping_finds port error "the peer's sim1 .*cannot be used" doctor
+	FI_KEEL_INTERFACES=sim0 ping_ends_with 0
+}
+
+no_qp() {
+	ping_ends_with 1 --timeout 2
+	ping_finds path error "'connect' failed.* QP" limit
+}
+
+separate_subnets() {
+	ping_ends_with 0
+	ping_paths_work 2
+}
+
+silent_routed_rail() {
+	keel-sim ctl path sim0:1 sim2:1 down
+	with_listener=(env 'FI_KEEL_INTERFACES=sim[12]')
+	start_ping_listener 127.0.0.1
+	FI_KEEL_INTERFACES=sim0 exits_with 1 keelctl ping 127.0.0.1 --port "$port" --json --timeout 2
+	ping_listener_ends_with 1
+	ping_finds port error "the peer's sim2 .* reaches no port" cable
+}
+
 unequal_mtus() {
 	with_listener=(env FI_KEEL_INTERFACES=sim1)
 	start_ping_listener 127.0.0.1
@@ -141,6 +167,10 @@ fi
 	check_on_connectx ib ping/reports-the-direct-path in_scratch takes_the_direct_path
 on mlx5+mlx5 ping/names-a-silent-rail silent_rail
 on mlx5+mlx5 ping/names-a-port-that-is-down down_port
+on mlx5+mlx5 ping/names-a-failed-device-unless-it-is-left-out failed_device
+on mlx5,max_qp=1 ping/names-a-lack-of-qps no_qp
+on mlx4,ip=0,ports=1+mlx4,ip=0,ports=1,subnet=1 ping/passes-on-separate-subnets separate_subnets
+on mlx5+mlx5+mlx5 ping/names-a-silent-rail-among-routed-ones silent_routed_rail
 on mlx5,mtu=4096+mlx5,mtu=1024 ping/names-unequal-mtus unequal_mtus
 on mlx5 ping/notices-damaged-data damaged_data
 on mlx5 ping/each-side-ends-without-the-other no_peer

@@ -39,7 +39,7 @@ static bool greet(struct ping_session *session, const struct ping_host *own, str
 		return false;
 	if (memcmp(answer.magic, greeting.magic, sizeof(answer.magic)) != 0 ||
 	    answer.byte_order != greeting.byte_order || answer.step_ms > LONGEST_STEP_MS)
-		return fail(failure, "the peer", FI_ECONNREFUSED,
+		return fail(failure, "the peer", FI_ENOPROTOOPT,
 			    "it is not this release of keelctl ping");
 	if (!session->is_client)
 		session->step_ms = answer.step_ms;
@@ -95,7 +95,10 @@ static void report_no_peer(struct report *report, const struct options *options,
 	const char *remedy = "start `keelctl ping --listen` on that host, name it by an address "
 			     "that works, and let TCP through to its --port";
 
-	if (options->listen)
+	if (failure->error == FI_ENOPROTOOPT)
+		remedy = "run the same release of keelctl on both hosts, on a --port that nothing "
+			 "else uses";
+	else if (options->listen)
 		remedy =
 			failure->error == FI_ETIMEDOUT
 				? "run `keelctl ping` with this host's name on the other host, or "

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "ping_host.h"
 
+#include <fnmatch.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "names.h"
@@ -8,15 +10,72 @@
 #include "plugin.h"
 #include "util.h"
 
+/* For a port that is off or has failed, of which keel's choices say nothing. */
+static bool is_named(const struct fi_keel_port *port)
+{
+	const char *given = getenv("FI_KEEL_INTERFACES");
+	char list[256], numbered[FI_KEEL_NAME_MAX + 16], *rest = list;
+	bool is_auto = true;
+
+	snprintf(list, sizeof(list), "%s", given ? given : "");
+	snprintf(numbered, sizeof(numbered), "%s:%u", port->device, port->port ? port->port : 1);
+	for (const char *pattern; (pattern = strtok_r(rest, ", \t\r\n", &rest));) {
+		if (!fnmatch(pattern, port->interface, 0) || !fnmatch(pattern, port->device, 0) ||
+		    !fnmatch(pattern, numbered, 0))
+			return true;
+		is_auto &= !strcasecmp(pattern, "auto");
+	}
+	return is_auto;
+}
+
 static bool is_left_out_by_setting(const struct machine *machine, const struct fi_keel_port *port)
 {
+	bool is_listed = false;
+
 	for (size_t i = 0; i < machine->choice_count; i++) {
 		const struct fi_keel_choice *choice = &machine->choices[i];
 
-		if (choice->port == port->port && !strcmp(choice->device, port->device))
-			return choice->offer == FI_KEEL_OFFER_NOT_NAMED;
+		if (choice->port != port->port || strcmp(choice->device, port->device) != 0)
+			continue;
+		if (choice->offer != FI_KEEL_OFFER_NOT_NAMED)
+			return false;
+		is_listed = true;
 	}
-	return false;
+	return is_listed || !is_named(port);
+}
+
+/* NULL if the port is left out. */
+static struct ping_rail *add_rail(struct ping_host *host, const struct machine *machine,
+				  const struct fi_keel_port *port)
+{
+	if (is_left_out_by_setting(machine, port))
+		return NULL;
+	if (host->rail_count == PING_MAX_RAILS) {
+		host->rails_left_out++;
+		return NULL;
+	}
+	host->rails[host->rail_count].port = *port;
+	return &host->rails[host->rail_count++];
+}
+
+/* One that cannot be opened has no ports, and stands as port 0. */
+static void add_if_broken(struct ping_host *host, const struct machine *machine,
+			  const struct fi_keel_device *device)
+{
+	struct fi_keel_port whole = { .state = FI_KEEL_STATE_FAILED };
+	bool has_ports = false;
+
+	if (device_works(device) || device->error == FI_EOPNOTSUPP)
+		return;
+	for (size_t i = 0; i < machine->port_count; i++)
+		has_ports |= port_is_of(&machine->ports[i], device);
+	snprintf(whole.device, sizeof(whole.device), "%s", device->name);
+	if (!has_ports)
+		add_rail(host, machine, &whole);
+	for (struct ping_rail *rail = host->rails; rail < host->rails + host->rail_count; rail++) {
+		if (port_is_of(&rail->port, device))
+			rail->port.state = FI_KEEL_STATE_FAILED;
+	}
 }
 
 static void describe_rail(struct ping_rail *rail, const struct machine *machine, size_t index)
@@ -24,10 +83,11 @@ static void describe_rail(struct ping_rail *rail, const struct machine *machine,
 	const struct fi_keel_port *port = &machine->ports[index];
 	struct fi_info *offers;
 
-	rail->port = *port;
 	rail->address = *port_address(machine, port);
 	rail->data_path = machine->data_paths[index];
-	if (!port_is_usable(machine, port) ||
+	if (port_has_dead_cm(machine, port))
+		rail->port.state = FI_KEEL_STATE_FAILED;
+	if (rail->port.state == FI_KEEL_STATE_FAILED || !port_is_usable(machine, port) ||
 	    plugin_get_offers(port->device, &rail->address, &offers))
 		return;
 	snprintf(rail->network, sizeof(rail->network), "%s", offers->fabric_attr->name);
@@ -49,13 +109,13 @@ bool ping_host_read(struct ping_host *host)
 		is_read = machine_read_data_paths(&machine);
 	}
 	for (size_t i = 0; is_read && i < machine.port_count; i++) {
-		if (is_left_out_by_setting(&machine, &machine.ports[i]))
-			continue;
-		if (host->rail_count < PING_MAX_RAILS)
-			describe_rail(&host->rails[host->rail_count++], &machine, i);
-		else
-			host->rails_left_out++;
+		struct ping_rail *rail = add_rail(host, &machine, &machine.ports[i]);
+
+		if (rail)
+			describe_rail(rail, &machine, i);
 	}
+	for (size_t i = 0; is_read && i < machine.device_count; i++)
+		add_if_broken(host, &machine, &machine.devices[i]);
 	machine_free(&machine);
 	fi_close(&fabric->fid);
 	return is_read;
@@ -77,9 +137,12 @@ struct rail_text ping_rail_text(const struct ping_rail *rail)
 {
 	struct rail_text named;
 
-	snprintf(named.text, sizeof(named.text), "%s port %u (%s)", rail->port.device,
-		 rail->port.port,
-		 rail->address.type ? address_text(&rail->address).text : "no address");
+	if (!rail->port.port)
+		snprintf(named.text, sizeof(named.text), "%s", rail->port.device);
+	else
+		snprintf(named.text, sizeof(named.text), "%s port %u (%s)", rail->port.device,
+			 rail->port.port,
+			 rail->address.type ? address_text(&rail->address).text : "no address");
 	return named;
 }
 
@@ -116,7 +179,10 @@ static void report_unusable(struct report *report, const struct ping_rail *rail,
 				      ? ", and that a subnet manager runs"
 				      : ", and that its interface is up");
 	} else {
-		report_finding(report, topic, LEVEL_WARNING, "%s cannot be used", name);
+		report_finding(report, topic,
+			       rail->port.state == FI_KEEL_STATE_FAILED ? LEVEL_ERROR
+									: LEVEL_WARNING,
+			       "%s cannot be used", name);
 		report_remedy(report, "`keelctl doctor` on that host says why");
 	}
 }
@@ -127,7 +193,10 @@ static void report_direct_path(struct report *report, const struct fi_keel_data_
 	const struct topic topic = { .check = "direct_path" };
 	bool has_failed = strstr(path->obstacle, "self-test");
 
-	if (path->kind == FI_KEEL_DATA_PATH_DIRECT)
+	if (!path->kind)
+		report_finding(report, topic, LEVEL_NOTE,
+			       "%s: its data path is unknown, as no domain could be opened", name);
+	else if (path->kind == FI_KEEL_DATA_PATH_DIRECT)
 		report_finding(report, topic, LEVEL_OK, "%s: the direct path passed its self-test",
 			       name);
 	else
@@ -135,7 +204,8 @@ static void report_direct_path(struct report *report, const struct fi_keel_data_
 			       "%s takes no direct path, as %s", name,
 			       *path->obstacle ? path->obstacle : "keel has none for this adapter");
 	if (has_failed)
-		report_remedy(report, "keel works without it; please report the adapter and its "
+		report_remedy(report, "keel works without it; unless `keelctl doctor` names a "
+				      "limit, please report the adapter and its "
 				      "firmware, as `keelctl devices --json` gives them");
 }
 

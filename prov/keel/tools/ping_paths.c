@@ -18,6 +18,7 @@ enum {
 struct path {
 	const struct ping_rail *own, *peer;
 	struct ping_result result;
+	bool is_noted; /* its ports need not reach each other, and do not */
 };
 
 struct paths {
@@ -26,7 +27,7 @@ struct paths {
 	const struct ping_host *own, *peer;
 	struct path path[PING_MAX_RAILS * PING_MAX_RAILS];
 	size_t count, tried;
-	bool any_works;
+	bool any_works, any_routed_works;
 };
 
 /* AF_IB, IPv6 or IPv4. */
@@ -57,6 +58,22 @@ static bool has_partner(const struct ping_rail *rail, const struct ping_host *ot
 			return true;
 	}
 	return false;
+}
+
+static bool has_numbered_subnets(const struct ping_host *host)
+{
+	for (size_t i = 0; i < host->rail_count; i++) {
+		if (strchr(host->rails[i].network, '#'))
+			return true;
+	}
+	return false;
+}
+
+/* Each host numbers InfiniBand subnets with one prefix by itself, so the names then say nothing. */
+static bool may_cross_subnets(const struct paths *paths, const struct path *path)
+{
+	return family_of(&path->own->address) == AF_IB &&
+	       (has_numbered_subnets(paths->own) || has_numbered_subnets(paths->peer));
 }
 
 /* Both sides get the same order. */
@@ -93,7 +110,8 @@ static const char *remedy_for(const struct ping_result *result)
 		return "short packets cross this rail and long ones do not: raise the MTU of the "
 		       "switches to that of the ports, or lower the ports'";
 	if (result->step == PING_CONNECT && result->failure.error == FI_ECONNREFUSED)
-		return "run the same release of keel on both hosts, and `keelctl doctor` on each";
+		return "run the same release of keel on both hosts, and `keelctl doctor` on each; "
+		       "FI_LOG_LEVEL=warn names any limit";
 	if (result->failure.error == FI_EIO)
 		return "do not use this rail; see dmesg, and try FI_KEEL_DIRECT=no and "
 		       "FI_KEEL_RELAXED_ORDERING=no on both hosts to find what damages the data";
@@ -136,9 +154,10 @@ static void report_mtus(struct report *report, const struct path *path)
 static void try_path(struct paths *paths, struct path *path)
 {
 	const struct topic topic = { "path", path->own->port.device, path->own->port.port };
-	const bool is_routed = !share_network(path->own, path->peer);
-	const bool is_needless = is_routed && has_partner(path->own, paths->peer) &&
-				 has_partner(path->peer, paths->own);
+	const bool may_cross = may_cross_subnets(paths, path);
+	const bool is_routed = may_cross || !share_network(path->own, path->peer);
+	const bool is_needless = may_cross || (is_routed && has_partner(path->own, paths->peer) &&
+					       has_partner(path->peer, paths->own));
 	const int brief_ms = paths->count > MANY_PATHS ? UNROUTED_OF_MANY_MS : UNROUTED_MS;
 	const struct ping_result *result = &path->result;
 	char name[sizeof(struct rail_text) + 16];
@@ -149,8 +168,10 @@ static void try_path(struct paths *paths, struct path *path)
 		       &path->result);
 	paths->any_works |= result->step == PING_STEPS;
 	snprintf(name, sizeof(name), "to %s", ping_rail_text(path->peer).text);
-	if (is_routed && result->step == PING_CONNECT && result->failure.error != FI_EIO &&
-	    !paths->session->is_lost) {
+	paths->any_routed_works |= is_routed && result->step == PING_STEPS;
+	path->is_noted = is_routed && result->step == PING_CONNECT &&
+			 is_silence(&result->failure) && !paths->session->is_lost;
+	if (path->is_noted) {
 		report_finding(paths->report, topic, LEVEL_NOTE,
 			       "%s: no route, from the network %s to %s", name, path->own->network,
 			       path->peer->network);
@@ -160,29 +181,32 @@ static void try_path(struct paths *paths, struct path *path)
 	report_result(paths, topic, name, result);
 }
 
-static bool has_result(const struct paths *paths, const struct ping_rail *rail)
+static bool has_path(const struct paths *paths, const struct ping_rail *rail, bool is_noted)
 {
 	for (const struct path *path = paths->path; path < paths->path + paths->tried; path++) {
-		if ((path->own == rail || path->peer == rail) &&
-		    (path->result.step != PING_CONNECT || share_network(path->own, path->peer)))
+		if ((path->own == rail || path->peer == rail) && path->is_noted == is_noted)
 			return true;
 	}
 	return false;
 }
 
-/* A rail whose every path has only been noted must not pass unremarked. */
+/* Where other rails are routed, as with a subnet for each port, one that is not has a fault. */
 static void report_lone_rails(struct paths *paths, const struct ping_host *host, const char *whose)
 {
 	for (size_t i = 0; i < host->rail_count; i++) {
 		const struct ping_rail *rail = &host->rails[i];
 
-		if (!ping_rail_is_usable(rail) || has_result(paths, rail))
+		if (!ping_rail_is_usable(rail) || has_path(paths, rail, false))
 			continue;
-		report_finding(paths->report, (struct topic){ .check = "port" }, LEVEL_WARNING,
+		report_finding(paths->report, (struct topic){ .check = "port" },
+			       paths->any_routed_works && has_path(paths, rail, true)
+				       ? LEVEL_ERROR
+				       : LEVEL_WARNING,
 			       "%s %s reaches no port of the other host", whose,
 			       ping_rail_text(rail).text);
 		report_remedy(paths->report,
-			      "if it should, bring up a port there with the same kind of link, on "
+			      "if it should, check its cable and its switch port, and that there "
+			      "is a port with the same kind of link on "
 			      "the network %s or with a route to it",
 			      rail->network);
 	}
@@ -250,8 +274,13 @@ void ping_try_paths(struct report *report, struct ping_session *session,
 {
 	static struct paths paths;
 	struct ping_result together;
+	char peer_timeout[32];
 	bool tries_together;
 
+	/* keel says why it cannot connect only when it gives up. */
+	snprintf(peer_timeout, sizeof(peer_timeout), "%ums",
+		 (unsigned int)session->step_ms * 4 / 5 + 1);
+	setenv("FI_KEEL_PEER_TIMEOUT", peer_timeout, 1);
 	paths = (struct paths){ .report = report, .session = session, .own = own, .peer = peer };
 	try_each_path(&paths);
 	tries_together = paths.any_works && !session->is_lost;

@@ -54,8 +54,10 @@ void keel_stats_close_domain(struct keel_domain *domain)
 static bool can_be_locked(struct keel_domain *domain)
 {
 	keel_workers_for_each(worker, domain) {
-		if (!keel_lock_comes_free(&worker->reactor.lock))
+		if (!keel_lock_comes_free(&worker->reactor.lock) ||
+		    pthread_mutex_trylock(&worker->rails.lock))
 			return false;
+		pthread_mutex_unlock(&worker->rails.lock);
 	}
 	return true;
 }
