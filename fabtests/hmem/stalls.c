@@ -183,15 +183,36 @@ TEST(rdm_no_pd, a_write_is_not_delivered_before_the_device_is_flushed)
 	struct buffer out = new_buffer(pair.a, .len = EAGER_LEN, .seed = 1, .on_host = true);
 	struct buffer target = new_region(pair.b, .len = out.len);
 	long requests = sim("count requests");
+	const size_t count = 2500; /* more than the answers that may be queued for a peer */
 	struct hoard hoard = take_all_pds();
 
-	start_write(pair.a, .buf = out, .remote = target, .flags = FI_DELIVERY_COMPLETE);
+	for (size_t i = 0; i < count; i++)
+		start_write(pair.a, .buf = out, .remote = target, .flags = FI_DELIVERY_COMPLETE);
 	wait_until(sim("count requests") > requests);
 	for (int64_t end = now_ms() + 500; now_ms() < end;)
 		require_quiet(pair.a->tx_cq);
 	give_back(hoard);
-	await_sent(pair.a, out);
+	await_successes(pair.a->tx_cq, count);
 	require(holds(target, 1));
+}
+
+TEST_RDM_AND_FRAMED(no_pd, a_fenced_read_does_not_pass_a_message_that_waits)
+{
+	struct pair pair = open_connected_pair(type);
+	struct buffer first = new_buffer(pair.a, .len = TINY_LEN, .seed = 1, .on_host = true);
+	struct buffer second = new_buffer(pair.a, .len = TINY_LEN, .seed = 2, .on_host = true);
+	struct buffer target = new_region(pair.b, .len = TINY_LEN);
+	struct hoard hoard = take_all_pds();
+
+	start_recv(pair.b, .buf = target);
+	start_send(pair.a, .buf = first);
+	await_sent(pair.a, first);
+	start_read(pair.a, .buf = second, .remote = target, .flags = FI_FENCE);
+	require_quiet(pair.a->tx_cq);
+	give_back(hoard);
+	await_success(pair.b->rx_cq, target.data);
+	await_sent(pair.a, second);
+	require(holds(second, 1));
 }
 
 TEST(rdm_no_pd, cq_data_that_cannot_be_flushed_in_time_comes_as_an_error)

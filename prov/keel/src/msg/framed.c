@@ -34,6 +34,7 @@ enum {
 enum {
 	FLAG_COUNTS_RMA = 1 << 0,
 	FLAG_TRANSLATES_KEYS = 1 << 1,
+	FLAG_HAS_HMEM = 1 << 2,
 };
 
 struct framed {
@@ -118,6 +119,7 @@ static void write_params(struct keel_ep *ep, uint8_t *bytes)
 
 	bytes[PARAM_CREDITS] = params.link.credits;
 	bytes[PARAM_FLAGS] = (params.counts_rma ? FLAG_COUNTS_RMA : 0) |
+			     (params.has_hmem ? FLAG_HAS_HMEM : 0) |
 			     (params.translates_keys ? FLAG_TRANSLATES_KEYS : 0);
 }
 
@@ -128,6 +130,7 @@ static int start(struct keel_ep *ep, const uint8_t *bytes)
 	framed->params =
 		(struct keel_conn_params){ .link.credits = bytes[PARAM_CREDITS],
 					   .counts_rma = bytes[PARAM_FLAGS] & FLAG_COUNTS_RMA,
+					   .has_hmem = bytes[PARAM_FLAGS] & FLAG_HAS_HMEM,
 					   .translates_keys =
 						   bytes[PARAM_FLAGS] & FLAG_TRANSLATES_KEYS };
 	if (!keel_conn_params_are_valid(&framed->params))

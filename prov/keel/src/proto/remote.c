@@ -9,6 +9,7 @@
 #include "proto/rndv_send.h"
 #include "proto/send.h"
 #include "proto/stripe.h"
+#include "proto/submit.h"
 #include "proto/target.h"
 #include "proto/unexpected.h"
 
@@ -48,6 +49,13 @@ static bool handle_setup(struct keel_remote *remote, const struct keel_header *h
 	return true;
 }
 
+static bool handle_access_rsp(struct keel_remote *remote, const struct keel_header *header,
+			      size_t len)
+{
+	return keel_rma_handle_access_rsp(remote, header, len) ||
+	       keel_fence_handle_access_rsp(remote, header, len);
+}
+
 static keel_packet_handler_fn *const handlers[] = {
 	[KEEL_PKT_RTS] = keel_recv_handle_rts,
 	[KEEL_PKT_SEG_REQ] = keel_rndv_handle_seg_req,
@@ -63,7 +71,7 @@ static keel_packet_handler_fn *const handlers[] = {
 	[KEEL_PKT_SETUP] = handle_setup,
 	[KEEL_PKT_SEG_DATA] = keel_rndv_handle_seg_data,
 	[KEEL_PKT_ACCESS_REQ] = keel_target_handle_access,
-	[KEEL_PKT_ACCESS_RSP] = keel_rma_handle_access_rsp,
+	[KEEL_PKT_ACCESS_RSP] = handle_access_rsp,
 };
 
 static keel_packet_handler_fn *const lane_handlers[KEEL_ARRAY_SIZE(handlers)] = {
@@ -138,6 +146,7 @@ static void handle_disconnected(struct keel_link *link)
 	struct keel_op *op, *next;
 
 	remote->connections_ended++;
+	remote->drained_seq = 0;
 	keel_rkey_forget(remote);
 	keel_list_for_each_safe(op, next, &remote->ops.list, node) {
 		if (op->ops->disconnected)
@@ -193,6 +202,7 @@ struct keel_conn_params keel_remote_own_params(const struct keel_remote *remote)
 	return (struct keel_conn_params){
 		.link = keel_link_own_params(&remote->link),
 		.counts_rma = ep->caps & FI_RMA_EVENT,
+		.has_hmem = ep->domain->has_hmem,
 		.translates_keys = keel_keys_need_translation(&ep->domain->keys) ||
 				   keel_link_reg_ctx(&remote->link) != &ep->worker->reg_ctx,
 	};

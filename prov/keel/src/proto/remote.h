@@ -15,6 +15,7 @@
 struct keel_conn_params {
 	struct keel_link_params link;
 	bool counts_rma;
+	bool has_hmem;	      /* so a message that it has acknowledged may have stalled */
 	bool translates_keys; /* its keys hold no rkey for this connection: proto/rkey.h */
 };
 
@@ -76,6 +77,8 @@ struct keel_remote {
 	struct keel_remote *next_told;
 	struct keel_held held;
 	struct keel_order order;
+	uint64_t drained_seq; /* proto/submit.c: none of this connection's packets up to it has
+				 stalled */
 	struct keel_closing closing;
 	bool is_self; /* either end of the endpoint's link to itself */
 	/* An unexpected RTS compares these, to learn whether its session and rkey still hold. */

@@ -489,6 +489,7 @@ int keel_stripe_end(struct keel_stripe *stripe)
 	keel_list_for_each_safe(part, next, &stripe->parts, node) {
 		retire(part);
 		part->stripe = NULL;
+		part->base.pins = NULL;
 		keel_list_detach(&part->node);
 		/* The buffer is about to be the application's again. */
 		if (part->base.xfer.posted)

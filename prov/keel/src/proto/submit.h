@@ -12,6 +12,7 @@
  * message. Returns 0 or -FI_ENOMEM.
  */
 int keel_fence_start(struct keel_remote *remote);
+keel_packet_handler_fn keel_fence_handle_access_rsp;
 
 /* keel's own entries in the pending queue take nothing from `tx_attr->size`. */
 static inline size_t keel_remote_backlog(const struct keel_remote *remote)

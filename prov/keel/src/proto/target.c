@@ -22,8 +22,9 @@ struct request {
 
 /* One operation counts once on each counter, however many of its segments lead there. */
 static void count_access(struct keel_ep *ep, struct keel_mr *const *regions, size_t count,
-			 uint64_t rights)
+			 uint64_t rights, int cause)
 {
+	void (*add_one)(struct keel_cntr *) = cause ? keel_cntr_count_error : keel_cntr_count;
 	struct keel_cntr *counted[2 * KEEL_IOV_LIMIT];
 	size_t counted_count = 0;
 
@@ -40,10 +41,10 @@ static void count_access(struct keel_ep *ep, struct keel_mr *const *regions, siz
 			earlier++;
 		if (earlier == counted_count) {
 			counted[counted_count++] = cntr;
-			keel_cntr_count(cntr);
+			add_one(cntr);
 		}
 	}
-	keel_cntr_count(rights & FI_REMOTE_READ ? ep->remote_read_cntr : ep->remote_write_cntr);
+	add_one(rights & FI_REMOTE_READ ? ep->remote_read_cntr : ep->remote_write_cntr);
 }
 
 struct early_data {
@@ -121,7 +122,8 @@ static int flush_devices(struct keel_remote *remote, const struct keel_header *h
 	return ret;
 }
 
-static void report_rma(struct keel_remote *remote, const struct keel_header *header, size_t count)
+static void report_rma(struct keel_remote *remote, const struct keel_header *header, size_t count,
+		       int cause)
 {
 	uint64_t event = header->type == KEEL_PKT_WRITE_DONE ? FI_REMOTE_WRITE : FI_REMOTE_READ;
 	const uint64_t *keys = keel_header_body(header);
@@ -131,19 +133,16 @@ static void report_rma(struct keel_remote *remote, const struct keel_header *hea
 	if (ep->caps & FI_RMA_EVENT) {
 		for (size_t i = 0; i < count; i++)
 			regions[i] = keel_regions_find(ep->domain, le64toh(keys[i]));
-		count_access(ep, regions, count, event);
+		count_access(ep, regions, count, event, cause);
 	}
-	report_data(remote, header, le64toh(header->arg), FI_RMA | event);
-}
-
-static void answer_access(struct keel_remote *remote, const struct keel_header *header,
-			  bool is_allowed)
-{
-	keel_op_send_answer(remote,
-			    (struct keel_header){ KEEL_PKT_ACCESS_RSP,
-						  is_allowed ? 0 : KEEL_HEADER_FAILED,
-						  .arg = header->arg },
-			    0, 0);
+	if (likely(!cause))
+		report_data(remote, header, le64toh(header->arg), FI_RMA | event);
+	else if (ep->rx.cq && (header->flags & KEEL_HEADER_DATA))
+		keel_cq_queue(ep->rx.cq,
+			      &(struct keel_completion){
+				      .entry = { .flags = FI_RMA | event | FI_REMOTE_CQ_DATA,
+						 .data = keel_header_data(header) },
+				      .cause = cause });
 }
 
 /* A WRITE_DONE whose flush has stalled, or an ACCESS_REQ that asks for the end of those. */
@@ -159,27 +158,25 @@ struct stalled_packet {
 static_assert(sizeof(struct stalled_packet) <= KEEL_OP_SIZE,
 	      "it comes from the pool of operations");
 
-/* The initiator may have had its completion, so CQ data is not dropped in silence. */
+/*
+ * A write that fails is reported too, since its initiator may have had a completion. The answers
+ * come all at once, and so are not counted against the peer.
+ */
 static void end_stalled(struct keel_op *op, int cause)
 {
 	struct stalled_packet *stalled = keel_container_of(op, struct stalled_packet, op);
-	const struct keel_header *header = &stalled->header;
-	struct keel_remote *remote = op->remote;
-	struct keel_cq *cq = remote->engine->ep->rx.cq;
+	const struct keel_header response = { KEEL_PKT_ACCESS_RSP, .arg = stalled->header.arg };
+	struct keel_link *link = keel_op_link(op);
+	bool answers = !stalled->keys && !cause;
 
 	keel_task_cancel(&stalled->task);
-	if (!cause && stalled->keys)
-		report_rma(remote, header, stalled->keys);
-	else if (!cause)
-		answer_access(remote, header, true);
-	else if (cq && (header->flags & KEEL_HEADER_DATA))
-		keel_cq_queue(cq, &(struct keel_completion){
-					  .entry = { .flags = FI_RMA | FI_REMOTE_WRITE |
-							      FI_REMOTE_CQ_DATA,
-						     .data = keel_header_data(header) },
-					  .cause = cause });
+	if (stalled->keys)
+		report_rma(op->remote, &stalled->header, stalled->keys, cause);
 	keel_op_destroy(op);
+	if (answers)
+		keel_link_send_control(link, response, 0, 0);
 }
+
 static void flush_again(struct keel_task *task)
 {
 	struct stalled_packet *stalled = keel_container_of(task, struct stalled_packet, task);
@@ -240,11 +237,12 @@ bool keel_target_handle_rma_done(struct keel_remote *remote, const struct keel_h
 	    names_device(domain, keel_header_body(header), count))
 		ret = keel_is_stalled(remote->engine) ? -FI_EAGAIN
 						      : flush_devices(remote, header, count);
-	if (likely(!ret))
-		report_rma(remote, header, count);
-	else if (ret == -FI_EAGAIN)
+	if (unlikely(ret == -FI_EAGAIN)) {
 		stall_packet(remote, header, count);
-	else
+		return true;
+	}
+	report_rma(remote, header, count, ret);
+	if (unlikely(ret))
 		keel_link_end(&remote->link, ret);
 	return true;
 }
@@ -345,7 +343,7 @@ KEEL_INLINE bool answer(struct keel_remote *remote, const struct keel_header *he
 		return true;
 	carry_out(request, segments, (char *)(keel_packet_header(packet) + 1));
 	if (ep->caps & FI_RMA_EVENT)
-		count_access(ep, request->region, segments, request->rights);
+		count_access(ep, request->region, segments, request->rights, KEEL_CAUSE_NONE);
 	if (header->flags & KEEL_HEADER_DATA)
 		report_data(remote, header, request->len,
 			    FI_ATOMIC | (fetches ? FI_REMOTE_READ : FI_REMOTE_WRITE));
@@ -380,6 +378,7 @@ bool keel_target_handle_atomic(struct keel_remote *remote, const struct keel_hea
 bool keel_target_handle_access(struct keel_remote *remote, const struct keel_header *header,
 			       size_t len)
 {
+	struct keel_header response = { KEEL_PKT_ACCESS_RSP, .arg = header->arg };
 	struct request request = { .size = 1,
 				   .rights = FI_REMOTE_WRITE,
 				   .segments = len / sizeof(*request.segment),
@@ -387,11 +386,12 @@ bool keel_target_handle_access(struct keel_remote *remote, const struct keel_hea
 
 	if (len % sizeof(*request.segment) || request.segments > KEEL_IOV_LIMIT)
 		return false;
-	if (!len && keel_is_stalled(remote->engine))
+	if (!len && keel_is_stalled(remote->engine)) {
 		stall_packet(remote, header, 0);
-	else
-		answer_access(
-			remote, header,
-			is_allowed(remote->engine->ep->domain, &request, request.segments, false));
+		return true;
+	}
+	if (!is_allowed(remote->engine->ep->domain, &request, request.segments, false))
+		response.flags = KEEL_HEADER_FAILED;
+	keel_op_send_answer(remote, response, 0, 0);
 	return true;
 }

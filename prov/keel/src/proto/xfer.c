@@ -130,8 +130,11 @@ static KEEL_NOINLINE void end_frag_of_part(struct frag *frag, size_t moved, int 
 
 static void complete_frag_of_part(struct keel_tx *tx, int cause)
 {
-	cause = flush_if_on_device(keel_container_of(tx, struct frag, tx), cause);
-	end_frag_of_part(keel_container_of(tx, struct frag, tx), cause ? 0 : tx->wr.len, cause);
+	struct frag *frag = keel_container_of(tx, struct frag, tx);
+
+	if (part_of(frag->xfer)->pins)
+		cause = flush_if_on_device(frag, cause);
+	end_frag_of_part(frag, cause ? 0 : tx->wr.len, cause);
 }
 
 static void rewind_frag_of_part(struct keel_tx *tx)

@@ -41,7 +41,7 @@ struct keel_xfer {
  */
 struct keel_xfer_part {
 	struct keel_xfer xfer;
-	struct keel_pins *pins; /* of the whole transfer */
+	struct keel_pins *pins; /* of the whole transfer; NULL once that has ended */
 	/* For each fragment. The bytes from `start` to `end` are the ones that it has not moved. */
 	void (*frag_ended)(struct keel_xfer_part *part, size_t start, size_t end, int cause);
 };

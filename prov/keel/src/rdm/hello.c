@@ -15,6 +15,7 @@ enum {
 	FLAG_TRANSLATES_KEYS = 1 << 3,
 	FLAG_REPEATS_WRITES = 1 << 4,
 	FLAG_COMPANION = 1 << 5,
+	FLAG_HAS_HMEM = 1 << 6,
 };
 
 struct __attribute__((packed)) wire_hello {
@@ -50,6 +51,7 @@ struct keel_private_data keel_hello_encode(const struct keel_hello *hello)
 		.flags = (hello->role & KEEL_ROLE_LOOPBACK ? FLAG_LOOPBACK : 0) |
 			 (hello->role & KEEL_ROLE_COMPANION ? FLAG_COMPANION : 0) |
 			 (hello->params.counts_rma ? FLAG_COUNTS_RMA : 0) |
+			 (hello->params.has_hmem ? FLAG_HAS_HMEM : 0) |
 			 (hello->from_spare_rail ? FLAG_SPARE_RAIL : 0) |
 			 (hello->params.translates_keys ? FLAG_TRANSLATES_KEYS : 0) |
 			 (link->repeats_writes ? FLAG_REPEATS_WRITES : 0),
@@ -85,6 +87,7 @@ bool keel_hello_decode(struct keel_hello *hello, const struct keel_private_data 
 				   le32toh(wire.wire_packets) >> UNDRAINED_SHIFT },
 				 wire.flags & FLAG_REPEATS_WRITES },
 		.params.counts_rma = wire.flags & FLAG_COUNTS_RMA,
+		.params.has_hmem = wire.flags & FLAG_HAS_HMEM,
 		.params.translates_keys = wire.flags & FLAG_TRANSLATES_KEYS,
 		.name.port = le16toh(wire.port),
 		.role = (wire.flags & FLAG_LOOPBACK ? KEEL_ROLE_LOOPBACK : 0) |

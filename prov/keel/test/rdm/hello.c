@@ -90,13 +90,25 @@ Test(hello, the_counts_wrap_within_their_fields)
 	cr_expect(!memcmp(keel_hello_encode(&hello).bytes, plain.bytes, plain.len));
 }
 
+Test(hello, a_peer_with_device_memory_says_so_in_the_seventh_flag)
+{
+	struct keel_hello hello = sample, read;
+	struct keel_private_data data;
+
+	hello.params.has_hmem = true;
+	data = keel_hello_encode(&hello);
+	cr_expect_eq(data.bytes[25], keel_hello_encode(&sample).bytes[25] | 0x40);
+	cr_assert(keel_hello_decode(&read, &data));
+	cr_expect(read.params.has_hmem);
+}
+
 Test(hello, unknown_flags_are_ignored)
 {
 	const struct keel_private_data plain = keel_hello_encode(&sample);
 	struct keel_private_data data = plain;
 	struct keel_hello read;
 
-	data.bytes[25] |= 0xc0;
+	data.bytes[25] |= 0x80;
 	cr_assert(keel_hello_decode(&read, &data));
 	cr_expect(!memcmp(keel_hello_encode(&read).bytes, plain.bytes, plain.len));
 }
