@@ -32,7 +32,7 @@ TEST(rdm_peer_loss, a_killed_peer_fails_what_waits_on_it_and_is_reached_again_af
 {
 	struct remote child = remote_fork(wait_to_be_ended);
 	struct node *node = connect_to(&child), *successor;
-	struct buffer out = new_buffer(node, .len = RENDEZVOUS_LEN);
+	struct buffer out = new_buffer(node, .len = UNBUFFERED_LEN);
 	struct name name = { .len = sizeof(name.addr) };
 
 	start_send(node, .buf = out, .tag = 2);
@@ -49,7 +49,7 @@ TEST(rdm_peer_loss, a_restarted_peer_gets_nothing_that_was_under_way_to_the_old_
 {
 	struct remote child = remote_fork(wait_to_be_ended);
 	struct node *node = connect_to(&child), *successor;
-	struct buffer out = new_buffer(node, .len = RENDEZVOUS_LEN);
+	struct buffer out = new_buffer(node, .len = UNBUFFERED_LEN);
 	struct name name = { .len = sizeof(name.addr) };
 
 	start_send(node, .buf = out);

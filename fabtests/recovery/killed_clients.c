@@ -257,7 +257,7 @@ TEST(killed_clients, the_server_keeps_serving_and_what_it_holds_levels_off)
 	server->messages = scratch(kills * sizeof(*server->messages));
 	server->node = node_open(&config);
 	server->in = new_buffer(server->node, .len = RECEIVES * RENDEZVOUS_LEN);
-	server->out = new_buffer(server->node, .len = EAGER_LIMIT + 1);
+	server->out = new_buffer(server->node, .len = UNBUFFERED_LEN);
 	server->region = new_region(server->node, .len = RENDEZVOUS_LEN);
 	for (size_t i = 0; i < RECEIVES; i++)
 		receive_into(server, i);
