@@ -204,6 +204,7 @@ has_cm_id() { # STATE
 }
 
 full || exit 0
+tests rxe keel_hmem no_hmem
 on_rxe devices/shows-the-port-to-any-user devices
 on_rxe watch/gives-each-flap-and-a-new-mac watch
 on_rxe doctor/passes-for-an-unprivileged-user healthy
@@ -216,4 +217,3 @@ on_rxe doctor/a-dead-rdma_cm dead_rdma_cm
 on_rxe doctor/low-locked-memory low_locked_memory
 on_rxe doctor/no-device no_device
 on_rxe doctor/a-full-gid-table full_gid_table
-tests rxe keel_hmem no_hmem
