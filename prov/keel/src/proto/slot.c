@@ -113,8 +113,8 @@ static KEEL_NOINLINE void stall(const struct keel_slot *slot, const struct keel_
 	}
 	*stalled = (struct stalled_slot){ .slot = *slot,
 					  .envelope = *envelope,
-					  .source = { envelope->source->engine,
-						      envelope->source->addr } };
+					  .source = { .engine = envelope->source->engine,
+						      .addr = envelope->source->addr } };
 	stalled->envelope.source = &stalled->source;
 	memcpy(stalled->payload, payload, len);
 	keel_task_init(&stalled->task, fill_again);
