@@ -130,7 +130,7 @@ TEST(bounds, a_region_in_use_is_not_evicted)
 
 	must(setenv("FI_MR_CACHE_MAX_COUNT", "1", 1));
 	rig = open_cached_rig(AREA_LEN);
-	start_send(rig.a, .buf = waiting, .tag = 2);
+	start_send(rig.a, .buf = waiting, .tag = 2, .flags = FI_MATCH_COMPLETE);
 	transfer(&rig, WRITTEN_FROM, map_area(NULL, AREA_LEN, 0));
 	require_eq(domain_totals(rig.a).cached_regions, 1);
 	require_eq(domain_totals(rig.a).cache_evictions, 0);

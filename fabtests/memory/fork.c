@@ -57,7 +57,8 @@ static void require_transfers_survive(void (*make_child)(struct buffer area))
 
 	transfer_in_each_role(&rig, in);
 	for (unsigned int i = 0; i < IN_FLIGHT; i++)
-		start_send(rig.a, .buf = fill(slot(out, i, AREA_LEN), 100 + i), .tag = 2);
+		start_send(rig.a, .buf = fill(slot(out, i, AREA_LEN), 100 + i), .tag = 2,
+			   .flags = FI_MATCH_COMPLETE);
 	start_read(rig.a, .buf = in, .remote = fill(rig.far, 200));
 	make_child(out);
 	await_sent(rig.a, in);
