@@ -20,8 +20,19 @@ outlives_resets() { # GUEST
 	done
 }
 
+# TCP then still has packets when siw reports them as sent.
+mpi_on_a_slow_wire() {
+	tc qdisc add dev r0 root netem delay 10ms
+	trap 'tc qdisc del dev r0 root' EXIT
+	# Whether a buffer is reused in that time depends on the scheduler.
+	for _ in 1 2 3 4; do
+		(mpi_tests=sizes_around_the_eager_limit mpi mpich 2 guest1:1,guest2:1)
+	done
+}
+
 full || exit 0
 skip=$KEEL_NO_CONDA check siw-pair/mpich/2-ranks mpi mpich 2 guest1:1,guest2:1
+skip=$KEEL_NO_CONDA check siw-pair/mpich/on-a-slow-wire mpi_on_a_slow_wire
 
 [[ $listing ]] || hurry_scripts
 job_suite=siw-pair next_job mpich-resets mpich 2

@@ -74,7 +74,8 @@ static const struct quirk {
 	{ "irdma", VENDOR_INTEL, .max_sge = 14, .max_inline = 216 },
 	{ "siw", VENDOR_SOFT_IWARP, .max_inline = 80,
 	  .quirks = KEEL_QUIRK_NO_READ_ORDER | KEEL_QUIRK_NO_EMPTY_READ | KEEL_QUIRK_NO_EMPTY_RECV |
-		    KEEL_QUIRK_NO_FENCE | KEEL_QUIRK_NO_LATE_FLUSH | KEEL_QUIRK_CONNECT_BLOCKS,
+		    KEEL_QUIRK_NO_FENCE | KEEL_QUIRK_NO_LATE_FLUSH | KEEL_QUIRK_CONNECT_BLOCKS |
+		    KEEL_QUIRK_UNSIGNALED_LINGERS,
 	  .maps_queues = true },
 	/* It advertises no limit, and fails a larger region with a kernel warning. */
 	{ "rxe", VENDOR_SOFT_ROCE, .max_inline = 512,
@@ -172,6 +173,7 @@ void keel_nic_caps_list_quirks(const struct keel_nic_caps *caps, char *buf, size
 	list_if(caps->quirks & KEEL_QUIRK_CONNECT_BLOCKS, "connect-blocks", buf, len);
 	list_if(caps->quirks & KEEL_QUIRK_READS_BURST, "reads-burst", buf, len);
 	list_if(caps->quirks & KEEL_QUIRK_DESTROY_BLOCKS, "destroy-blocks", buf, len);
+	list_if(caps->quirks & KEEL_QUIRK_UNSIGNALED_LINGERS, "unsignaled-lingers", buf, len);
 	list_if(caps->max_inline == KEEL_INLINE_UNKNOWN, "inline-probed", buf, len);
 	list_if(caps->max_region < caps->attr.max_mr_size, "region-capped", buf, len);
 }

@@ -56,6 +56,9 @@ enum keel_quirk {
 	 * ibv_destroy_qp() waits for the QP's packets, which an unanswered ARP holds for seconds.
 	 */
 	KEEL_QUIRK_DESTROY_BLOCKS = 1 << 21,
+	/* TCP goes on reading the buffer of an unsignalled request, after a later one has
+	 * completed. */
+	KEEL_QUIRK_UNSIGNALED_LINGERS = 1 << 22,
 };
 
 #define KEEL_TYPE_2_WINDOWS (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B)

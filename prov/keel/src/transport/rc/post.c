@@ -72,8 +72,11 @@ static KEEL_NOINLINE void note_crowded_post(struct keel_rc_channel *channel)
 static unsigned int take_slot(struct keel_rc_channel *channel, struct keel_wr *wr, bool has_bounce)
 {
 	bool crowded = !keel_rc_may_skip_signal(channel);
-	enum keel_signal signal =
-		(wr->flags & KEEL_WR_SIGNALED) || crowded ? KEEL_SIGNAL_ALONE : KEEL_SIGNAL_RARELY;
+	bool would_linger =
+		has_bounce && keel_nic_has_quirk(channel->qp.nic, KEEL_QUIRK_UNSIGNALED_LINGERS);
+	enum keel_signal signal = (wr->flags & KEEL_WR_SIGNALED) || crowded || would_linger
+					  ? KEEL_SIGNAL_ALONE
+					  : KEEL_SIGNAL_RARELY;
 	bool signaled = has_bounce ? keel_rc_take_slot_with_bounce(channel, wr, wr->len, signal)
 				   : keel_rc_take_slot(channel, wr, wr->len, signal);
 
