@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The connection breaks at the first step of a protocol, then at the second, until none is left. */
+#include <pthread.h>
 #include <stdio.h>
 
+#include "../common/access.h"
 #include "recovery.h"
 
 #define LONG_LEN (2 * CHUNK_LEN + 1)
@@ -252,4 +254,26 @@ TEST(steps, a_close_outlives_a_break_at_each_request_and_is_no_failure)
 	}
 	close_and_count_objects();
 	printf("%ld breaks\n", breaks_so_far());
+}
+
+static void *restore_path_soon(void *unused)
+{
+	sleep_ms(100);
+	sim("path sim0:1 sim0:1 up");
+	return NULL;
+}
+
+TEST(crossing_close, an_answer_to_a_request_that_crosses_the_close_is_no_loss)
+{
+	struct pair pair = open_warm_pair(.type = FI_EP_RDM, .caps = one_sided_caps(FI_EP_RDM));
+	struct buffer word = new_buffer(pair.a, .len = WORD),
+		      target = new_region(pair.b, .len = WORD);
+	pthread_t thread;
+
+	sim("path sim0:1 sim0:1 down");
+	op_post(op_fetch_add, pair.a, &(struct op){ .buf = word, .remote = target });
+	must(pthread_create(&thread, NULL, restore_path_soon, NULL));
+	release(&pair.b->ep->fid);
+	must(pthread_join(thread, NULL));
+	require(next_completion(pair.a->tx_cq).context == word.data);
 }

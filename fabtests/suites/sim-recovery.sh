@@ -24,7 +24,7 @@ only=/requests_that_cross recovery_tests siw steps
 only=$(unless_full /nothing_is_lost) recovery_tests "$SIW" random_breaks
 recovery_tests mlx5+mlx5 'failover|spare_adapter|msg_faults'
 full || only='/(a_write_with_a_valid_key|the_return)' recovery_tests cxgb4+cxgb4 spare_adapter
-recovery_tests mlx5 'writes|resumed_writes'
+recovery_tests mlx5 'writes|resumed_writes|crossing_close'
 recovery_tests irdma 'writes|writes_with_credits|doubtful_writes'
 recovery_tests cxgb4 doubtful_writes
 full || only=/the_return recovery_tests irdma+irdma spare_adapter

@@ -37,9 +37,11 @@ bool keel_closing_owes_copies(const struct keel_remote *remote)
 	return remote->held.bytes || keel_link_owes_peer(&remote->link) || has_copied_write(remote);
 }
 
+/* Behind CLOSE there are only answers to requests that crossed it, which the peer fails itself. */
 bool keel_closing_owes_peer(const struct keel_remote *remote)
 {
-	return remote->ops.completed != remote->ops.submitted || keel_closing_owes_copies(remote);
+	return remote->link.close_state == KEEL_LINK_OPEN &&
+	       (remote->ops.completed != remote->ops.submitted || keel_closing_owes_copies(remote));
 }
 
 bool keel_closing_send_close(struct keel_remote *remote)
