@@ -47,12 +47,13 @@ struct keel_msg_tx {
 	uint32_t mask;			     /* the ring's size less 1 */
 	uint32_t signal_at;		     /* signal when `accepted` reaches this */
 	uint32_t signal_interval;	     /* the most slots between two completions */
-	uint32_t fast_until;	/* injects before this position may take the fast path */
-	uint32_t cleanup_until; /* later slots need no action on success */
-	size_t fast_size;	/* the longest inject on the fast path */
-	uint32_t depth, window; /* the most that is accepted; that is with the adapter */
-	int earlier_cause;	/* of a failed slot whose operation has further slots */
-	bool refusal_is_due;	/* a message has been blamed for the next one-sided operation */
+	uint32_t fast_until;	   /* injects before this position may take the fast path */
+	uint32_t cleanup_until;	   /* later slots need no action on success */
+	size_t fast_size;	   /* the longest inject on the fast path */
+	uint32_t depth, window;	   /* the most that is accepted; that is with the adapter */
+	unsigned int buffer_flags; /* send flags for a request that is not inline */
+	int earlier_cause;	   /* of a failed slot whose operation has further slots */
+	bool refusal_is_due;	   /* a message has been blamed for the next one-sided operation */
 	/*
 	 * The adapter completes later work before a read, or cannot fence. So every read is
 	 * signalled, completions are put back in order, and fenced work is not posted until the

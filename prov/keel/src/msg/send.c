@@ -78,7 +78,7 @@ static void accept_piece(struct keel_msg *msg, const struct operation *piece, bo
 {
 	struct keel_msg_tx *tx = &msg->tx;
 	struct keel_msg_send *send = keel_msg_next_slot(tx);
-	unsigned int send_flags = (fits_inline(msg, piece) ? IBV_SEND_INLINE : 0) |
+	unsigned int send_flags = (fits_inline(msg, piece) ? IBV_SEND_INLINE : tx->buffer_flags) |
 				  (piece->flags & FI_FENCE ? IBV_SEND_FENCE : msg->fence);
 
 	if (must_copy(msg, piece))
@@ -279,8 +279,9 @@ KEEL_INLINE bool try_send_one(struct keel_msg *msg, const void *buf, size_t len,
 		send->wr.sg_list[0].lkey = keel_desc_lkey(desc);
 	send->wr.num_sge = 1;
 	send->wr.opcode = IBV_WR_SEND;
-	keel_msg_accept_slot(msg, send, (goes_inline ? IBV_SEND_INLINE : 0) | msg->fence, context,
-			     flags);
+	keel_msg_accept_slot(msg, send,
+			     (goes_inline ? IBV_SEND_INLINE : msg->tx.buffer_flags) | msg->fence,
+			     context, flags);
 	keel_msg_post(msg, &send->wr, 1);
 	return true;
 }

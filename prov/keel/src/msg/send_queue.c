@@ -221,9 +221,10 @@ int keel_msg_tx_init(struct keel_msg *msg, uint32_t depth, uint32_t window)
 	tx->paced = keel_nic_has_quirk(&msg->ep.worker->nic,
 				       KEEL_QUIRK_NO_READ_ORDER | KEEL_QUIRK_NO_FENCE);
 	tx->signal_interval = keel_min(SIGNAL_INTERVAL, (window + 1) / 2);
-	if (keel_nic_has_quirk(&msg->ep.worker->nic, KEEL_QUIRK_UNSIGNALED_LINGERS))
-		tx->signal_interval = 1;
 	tx->signal_at = tx->signal_interval;
+	tx->buffer_flags = keel_nic_has_quirk(&msg->ep.worker->nic, KEEL_QUIRK_UNSIGNALED_LINGERS)
+				   ? IBV_SEND_SIGNALED
+				   : 0;
 	tx->ring = calloc(slots, sizeof(*tx->ring));
 	if (msg->limits.tx_iov > KEEL_IOV_LIMIT)
 		tx->more_sges = calloc(slots * msg->limits.tx_iov, sizeof(*tx->more_sges));
