@@ -89,11 +89,12 @@ TEST(rdm_windows, a_window_stays_within_its_base_and_keeps_it_open)
 }
 
 /* Shared, because Linux before 6.2 would pin a private mapping in spite of its protection. */
+/* Private, because Linux before 6.2 cannot pin a shared mapping that is read-only. */
 static struct buffer map_read_only(void)
 {
 	struct buffer buf = { .len = BASE_LEN };
 
-	buf.data = mmap(NULL, buf.len, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	buf.data = mmap(NULL, buf.len, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	require(buf.data != MAP_FAILED);
 	buf = fill(buf, 1);
 	must(mprotect(buf.data, buf.len, PROT_READ));
