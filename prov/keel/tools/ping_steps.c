@@ -6,12 +6,14 @@
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "pattern.h"
 #include "util.h"
 
 enum {
 	MEASURED_NS = 200 * 1000 * 1000,
+	LONGEST_WARM_UP_MS = 2000,
 	IN_FLIGHT = 2,
 	ATOMICS = 16,
 	/* Messages that wait behind a broken connection, and how long each is. */
@@ -239,6 +241,43 @@ static bool try_latency(struct ping_ep *ep, struct ping_result *result)
 	return round > 0;
 }
 
+static size_t read_rails(const struct ping_ep *ep, struct fi_keel_rail_totals *rails)
+{
+	struct fi_keel_list list = { rails, sizeof(*rails), PING_MAX_RAILS, 0 };
+
+	return fi_get_val(&ep->resources.domain->fid, FI_KEEL_RAIL_TOTALS, &list) ? 0 : list.count;
+}
+
+static bool all_rails_carry(const struct ping_ep *ep, const struct fi_keel_rail_totals *before)
+{
+	struct fi_keel_rail_totals rails[PING_MAX_RAILS];
+
+	for (size_t i = read_rails(ep, rails); i--;) {
+		if (rails[i].bytes < before[i].bytes + PING_REGION_SIZE)
+			return false;
+	}
+	return true;
+}
+
+/* keel opens further adapters in the background, which may outlast the timed rounds. */
+static bool warm_up(struct ping_ep *ep)
+{
+	const int64_t end = now_ms() + MIN(LONGEST_WARM_UP_MS, ep->session->step_ms / 4);
+	struct fi_keel_rail_totals before[PING_MAX_RAILS] = { 0 };
+	const bool has_several = read_rails(ep, before) > 1;
+
+	for (;;) {
+		uint64_t goes_on = has_several && now_ms() < end && !all_rails_carry(ep, before);
+
+		if (!begin_round(ep, &goes_on))
+			return false;
+		if (!goes_on || now_ms() >= ep->deadline)
+			return true;
+		if (!stream(ep))
+			return false;
+	}
+}
+
 static bool try_bandwidth(struct ping_ep *ep, struct ping_result *result)
 {
 	const bool sends = ep->session->is_client;
@@ -248,7 +287,7 @@ static bool try_bandwidth(struct ping_ep *ep, struct ping_result *result)
 		pattern_fill(ep->outgoing, PING_BUFFER_SIZE, PING_BANDWIDTH);
 	else
 		pattern_fill_inverse(ep->incoming, PING_BUFFER_SIZE, PING_BANDWIDTH);
-	round = time_rounds(ep, true);
+	round = warm_up(ep) ? time_rounds(ep, true) : 0;
 	if (round <= 0)
 		return false;
 	result->bytes_per_second = (uint64_t)(1e9 * IN_FLIGHT * PING_BUFFER_SIZE / round);
@@ -310,11 +349,9 @@ const char *ping_step_name(enum ping_step step)
 static void list_ports(const struct ping_ep *ep, struct ping_result *result)
 {
 	struct fi_keel_rail_totals rails[PING_MAX_RAILS];
-	struct fi_keel_list list = { rails, sizeof(*rails), COUNT_OF(rails), 0 };
+	const size_t count = read_rails(ep, rails);
 
-	if (fi_get_val(&ep->resources.domain->fid, FI_KEEL_RAIL_TOTALS, &list))
-		return;
-	for (size_t i = 0; i < list.count; i++) {
+	for (size_t i = 0; i < count; i++) {
 		size_t used = strlen(result->ports);
 
 		if (rails[i].bytes >= PING_REGION_SIZE)
