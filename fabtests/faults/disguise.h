@@ -20,8 +20,9 @@ struct verbs_disguise {
 	uint32_t max_msg_size;
 	bool unopenable;
 	bool no_srq;
-	int writable_region_errno; /* registering for writes fails; may be set at any time */
-	int next_region_errno;	   /* the same for any one registration */
+	_Atomic int
+		writable_region_errno; /* registering for writes fails; may be set at any time */
+	_Atomic int next_region_errno; /* the same for any one registration */
 };
 
 extern struct verbs_disguise verbs_disguise;

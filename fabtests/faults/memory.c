@@ -143,7 +143,7 @@ TEST(rdm_memory, a_registration_that_the_adapter_fails_does_not_fail_the_message
 
 		in_case("at the %s", at_receiver ? "receiver" : "sender");
 		verbs_disguise.next_region_errno = at_receiver ? 0 : EIO;
-		start_send(pair.a, .buf = out, .tag = 1);
+		start_send(pair.a, .buf = out, .tag = 1, .flags = FI_MATCH_COMPLETE);
 		require_eq(verbs_disguise.next_region_errno, 0);
 		verbs_disguise.next_region_errno = at_receiver ? EIO : 0;
 		start_recv(pair.b, .buf = in, .tag = 1);
