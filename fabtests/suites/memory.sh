@@ -53,9 +53,11 @@ mount_share() { # CACHE
 [[ $listing ]] || make_copies
 [[ $listing ]] || sysctl -q vm.nr_hugepages=1
 with_library=(env)
-unfit=^pinned/a_shared_file tests memory keel_memory "$(unless_full 'zero_copy|pinned|replaced|rdm_descriptors')"
+unfit='^pinned/(a_shared_file|secret)' tests memory keel_memory "$(unless_full 'zero_copy|pinned|replaced|rdm_descriptors')"
+# Linux 6.1 has secret memory turned off, and still pins a shared file.
+skip=$(unless_recent_kernel) only=^pinned/secret tests memory keel_memory
 mount_share mmap
-FABTESTS_DISK=${KEEL_SHARE:-} only=^pinned/a_shared_file tests memory keel_memory
+skip=$(unless_recent_kernel) FABTESTS_DISK=${KEEL_SHARE:-} only=^pinned/a_shared_file tests memory keel_memory
 mount_share none
 # rxe does not check a window's bounds.
 tests memory keel_foreign send_buffers

@@ -21,7 +21,7 @@ packages_in_group() { # GROUP
 	package-tests) echo lintian rpmlint ;;
 	lab)
 		[[ $(uname -m) == aarch64 ]] && echo qemu-system-arm || echo qemu-system-x86
-		echo busybox-static cpio kmod xz-utils iproute2 ibverbs-providers libelf1
+		echo busybox-static cpio kmod xz-utils iproute2 procps ibverbs-providers libelf1
 		;;
 	esac
 }
