@@ -40,7 +40,7 @@ struct keel_engine {
 	struct keel_list sharer_node; /* in a shared queue's `sharers` */
 	bool rma_follows_sends;	      /* FI_ORDER_RAS or FI_ORDER_WAS */
 	bool awaits_rx_cq;	      /* it is a receive context that has yet to be enabled */
-	struct keel_list early_data;  /* proto/target.c: the CQ data that has come until then */
+	struct keel_list early_data;  /* proto/rma_event.c: the CQ data until then */
 	bool no_device;		      /* all of its adapters have failed */
 	/*
 	 * proto/unexpected.c writes these two, so that closing visits no other engine's messages.

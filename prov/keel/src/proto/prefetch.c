@@ -6,7 +6,7 @@ void keel_prefetch_deliver(struct keel_prefetch *prefetch, const struct keel_slo
 			   const struct keel_envelope *envelope)
 {
 	struct keel_engine *engine = envelope->source->engine;
-	size_t len = keel_min(envelope->len, slot->capacity);
+	size_t len = keel_slot_bytes_that_fit(slot, envelope);
 
 	if (!prefetch->is_done) {
 		prefetch->is_matched = true;

@@ -5,6 +5,7 @@
 #include "proto/recv.h"
 #include "proto/rkey.h"
 #include "proto/rma.h"
+#include "proto/rma_done.h"
 #include "proto/rndv_recv.h"
 #include "proto/rndv_send.h"
 #include "proto/send.h"
@@ -61,8 +62,8 @@ static keel_packet_handler_fn *const handlers[] = {
 	[KEEL_PKT_SEG_REQ] = keel_rndv_handle_seg_req,
 	[KEEL_PKT_SEG_RSP] = keel_rndv_handle_seg_rsp,
 	[KEEL_PKT_FIN] = keel_rndv_handle_fin,
-	[KEEL_PKT_WRITE_DONE] = keel_target_handle_rma_done,
-	[KEEL_PKT_READ_DONE] = keel_target_handle_rma_done,
+	[KEEL_PKT_WRITE_DONE] = keel_rma_done_handle,
+	[KEEL_PKT_READ_DONE] = keel_rma_done_handle,
 	[KEEL_PKT_ATOMIC_REQ] = keel_target_handle_atomic,
 	[KEEL_PKT_ATOMIC_RSP] = keel_atomic_handle_response,
 	[KEEL_PKT_RKEY_REQ] = keel_rkey_handle_request,

@@ -58,11 +58,6 @@ static void end_recv(struct keel_op *op, int cause)
 	keel_op_destroy(op);
 }
 
-static size_t wanted(const struct rndv_recv *recv)
-{
-	return keel_min(recv->envelope.len, recv->slot.capacity);
-}
-
 static size_t next_request(const struct rndv_recv *recv)
 {
 	return keel_min(recv->limit - recv->xfer.offset, KEEL_COPY_WINDOW);
@@ -295,9 +290,9 @@ KEEL_INLINE bool start(const struct keel_rts *rts, const struct keel_slot *slot,
 	recv->sink = sink;
 	recv->slot = *slot;
 	recv->envelope = *envelope;
-	recv->limit = wanted(recv);
+	recv->limit = keel_slot_bytes_that_fit(slot, envelope);
 	recv->xfer.done = take_next_step;
-	keel_iov_truncate(recv->slot.iov, slot->iov_count, wanted(recv));
+	keel_iov_truncate(recv->slot.iov, slot->iov_count, recv->limit);
 	recv->xfer.local = recv->slot.iov;
 	recv->xfer.desc = recv->slot.desc;
 	recv->xfer.pins = (struct keel_pins){ 0 };

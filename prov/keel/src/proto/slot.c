@@ -78,11 +78,6 @@ struct stalled_slot {
 	char payload[];
 };
 
-static size_t bytes_that_fit(const struct keel_slot *slot, const struct keel_envelope *envelope)
-{
-	return keel_min(envelope->len, slot->capacity);
-}
-
 static void settle(struct stalled_slot *stalled, int result)
 {
 	result = keel_stall(stalled->source.engine, &stalled->task, &stalled->since, result);
@@ -98,13 +93,13 @@ static void fill_again(struct keel_task *task)
 
 	settle(stalled,
 	       keel_slot_scatter(stalled->source.engine->ep, &stalled->slot, 0, stalled->payload,
-				 bytes_that_fit(&stalled->slot, &stalled->envelope)));
+				 keel_slot_bytes_that_fit(&stalled->slot, &stalled->envelope)));
 }
 
 static KEEL_NOINLINE void stall(const struct keel_slot *slot, const struct keel_envelope *envelope,
 				const void *payload)
 {
-	size_t len = bytes_that_fit(slot, envelope);
+	size_t len = keel_slot_bytes_that_fit(slot, envelope);
 	struct stalled_slot *stalled = malloc(sizeof(*stalled) + len);
 
 	if (!stalled) {
@@ -125,7 +120,7 @@ void keel_slot_fill(const struct keel_slot *slot, const struct keel_envelope *en
 		    const void *payload)
 {
 	struct keel_engine *engine = envelope->source->engine;
-	size_t len = bytes_that_fit(slot, envelope);
+	size_t len = keel_slot_bytes_that_fit(slot, envelope);
 	int ret = (slot->flags & KEEL_ON_DEVICE) && keel_is_stalled(engine) &&
 				  keel_ep_takes_data(engine->ep)
 			  ? -FI_EAGAIN

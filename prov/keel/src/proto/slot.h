@@ -43,6 +43,12 @@ void keel_slots_cancel_stalled(struct keel_engine *engine);
 /* Fails a posted receive. A multi-receive buffer waits for its last piece. */
 void keel_recv_fail(struct keel_recv_queue *queue, struct keel_recv *recv, int cause);
 
+static inline size_t keel_slot_bytes_that_fit(const struct keel_slot *slot,
+					      const struct keel_envelope *envelope)
+{
+	return keel_min(envelope->len, slot->capacity);
+}
+
 /* As keel_deferred_scatter(), to any memory. Returns as keel_hmem_scatter(). */
 static inline int keel_slot_scatter(struct keel_ep *ep, const struct keel_slot *slot, size_t offset,
 				    const void *from, size_t len)

@@ -7,7 +7,7 @@
 #include "core/trigger.h"
 #include "proto/closing.h"
 #include "proto/recv.h"
-#include "proto/target.h"
+#include "proto/rma_event.h"
 #include "rdm/listener.h"
 #include "rdm/peer_table.h"
 #include "rdm/sweep.h"
@@ -141,7 +141,7 @@ static int linger_at_close(struct keel_rdm *rdm)
 	rdm->destroying = true;
 	keel_listeners_close(rdm);
 	keel_peer_table_destroy(rdm);
-	keel_target_flush_early_data(&rdm->engine);
+	keel_rma_event_flush_early_data(&rdm->engine);
 	keel_engine_destroy(&rdm->engine);
 	keel_trigger_drop(&rdm->ep, KEEL_TX_EVENTS | FI_RECV, true);
 	keel_worker_unlock_slow(rdm->ep.worker);

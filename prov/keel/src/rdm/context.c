@@ -6,7 +6,7 @@
 #include "core/ep_control.h"
 #include "core/forward.h"
 #include "core/unsupported.h"
-#include "proto/target.h"
+#include "proto/rma_event.h"
 #include "rdm/close.h"
 #include "util/lines.h"
 #include "util/log.h"
@@ -91,7 +91,7 @@ static int enable(struct context *context)
 		return ret;
 	if (!context->transmits) {
 		keel_worker_lock_slow(context->rdm->ep.worker);
-		keel_target_flush_early_data(&context->rdm->engine);
+		keel_rma_event_flush_early_data(&context->rdm->engine);
 		keel_worker_unlock_slow(context->rdm->ep.worker);
 	}
 	proxy->ep.enabled = true;
