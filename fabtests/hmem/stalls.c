@@ -11,9 +11,10 @@ enum {
 };
 
 /* It has had no copy, and so has no loopback QPs yet. */
-static struct pair open_connected_pair(enum fi_ep_type type)
+static struct pair open_connected_pair_with(enum fi_ep_type type, uint64_t caps)
 {
-	struct pair pair = open_pair(.type = type, .caps = one_sided_caps(type), .on_device = true);
+	struct pair pair =
+		open_pair(.type = type, .caps = one_sided_caps(type) | caps, .on_device = true);
 	struct buffer out = new_buffer(pair.a, .len = WORD, .on_host = true);
 	struct buffer in = new_buffer(pair.b, .len = WORD, .on_host = true);
 
@@ -22,6 +23,11 @@ static struct pair open_connected_pair(enum fi_ep_type type)
 	await_received(pair.b, in, out);
 	await_sent(pair.a, out);
 	return pair;
+}
+
+static struct pair open_connected_pair(enum fi_ep_type type)
+{
+	return open_connected_pair_with(type, 0);
 }
 
 TEST(no_port, a_local_message_waits_for_a_port_at_either_end)
@@ -230,5 +236,21 @@ TEST(rdm_no_pd, cq_data_that_cannot_be_flushed_in_time_comes_as_an_error)
 		    .remote = new_region(pair.b, .len = out.len), .data = 7);
 	done = await_error(pair.b->rx_cq, NULL, FI_ENETDOWN);
 	require_eq(done.data, 7);
+	give_back(hoard);
+}
+
+TEST(rdm_no_pd, a_write_that_cannot_be_flushed_in_time_counts_as_an_error)
+{
+	struct buffer out;
+	struct hoard hoard;
+	struct pair pair;
+
+	must(setenv("FI_KEEL_PEER_TIMEOUT", "0.5", 1));
+	pair = open_connected_pair_with(FI_EP_RDM, FI_RMA_EVENT);
+	out = new_buffer(pair.a, .len = EAGER_LEN, .on_host = true);
+	hoard = take_all_pds();
+	start_write(pair.a, .buf = out, .remote = new_region(pair.b, .len = out.len));
+	wait_until(fi_cntr_readerr(pair.b->remote_writes) == 1);
+	require_eq(fi_cntr_read(pair.b->remote_writes), 0);
 	give_back(hoard);
 }
