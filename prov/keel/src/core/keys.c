@@ -62,6 +62,17 @@ static uint32_t next_id(struct keel_keys *keys)
 	return keys->last_id;
 }
 
+/* With a check byte of 0, one damaged byte could leave the rkey alone, which is a key too. */
+static uint64_t next_long_key(struct keel_keys *keys, uint32_t rkey, bool on_device)
+{
+	uint64_t key;
+
+	do
+		key = keel_key_make(next_id(keys) | (on_device ? KEEL_ID_ON_DEVICE : 0), rkey);
+	while (rkey && !(key >> 56));
+	return key;
+}
+
 int keel_keys_add(struct keel_keys *keys, struct keel_key_entry *entry, uint32_t rkey,
 		  bool on_device)
 {
@@ -72,11 +83,9 @@ int keel_keys_add(struct keel_keys *keys, struct keel_key_entry *entry, uint32_t
 		keel_hash_insert(&keys->table, &entry->node, rkey);
 		return 0;
 	}
-	while (keel_keys_add_chosen(
-		keys, entry,
-		keys->are_short
-			? next_id(keys)
-			: keel_key_make(next_id(keys) | (on_device ? KEEL_ID_ON_DEVICE : 0), rkey)))
+	while (keel_keys_add_chosen(keys, entry,
+				    keys->are_short ? next_id(keys)
+						    : next_long_key(keys, rkey, on_device)))
 		;
 	return 0;
 }
