@@ -255,6 +255,20 @@ size_t traffic_done(const struct traffic *traffic)
 	return MIN(traffic->flows[0].done, traffic->flows[traffic->flow_count - 1].done);
 }
 
+bool traffic_is_counted(struct traffic *traffic)
+{
+	step(traffic, traffic->flows);
+	for (size_t i = 0; i < traffic->flow_count; i++) {
+		const struct flow *flow = &traffic->flows[i];
+
+		if (flow->to->remote_writes &&
+		    (fi_cntr_read(flow->to->remote_writes) < flow->writes ||
+		     fi_cntr_read(flow->to->remote_reads) < flow->reads + flow->atomics))
+			return false;
+	}
+	return true;
+}
+
 static void require_totals(const struct flow *flow)
 {
 	if (flow->atomics)

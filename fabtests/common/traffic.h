@@ -46,6 +46,9 @@ bool traffic_step(struct traffic *traffic);
 /* The number of completed operations, in the direction that has the fewest. */
 size_t traffic_done(const struct traffic *traffic);
 
+/* Makes progress, and returns whether FI_RMA_EVENT has counted all that has been started. */
+bool traffic_is_counted(struct traffic *traffic);
+
 /* Runs to the end, and checks that nothing more arrives, and that FI_RMA_EVENT counts are exact. */
 void traffic_finish(struct traffic *traffic);
 

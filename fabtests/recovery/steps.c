@@ -54,9 +54,8 @@ static long run(struct pair pair, const struct protocol *protocol, size_t count,
 						.len = protocol->len, .both_ways = both_ways);
 
 	spin_until(!traffic_step(traffic));
-	/* A read's count follows its completion, and only the simulator carries it out at once. */
-	if (!on_simulator() && (protocol->caps & FI_RMA_EVENT))
-		settle(pair);
+	/* The request that counts a read follows its completion, and is a step too. */
+	spin_until(traffic_is_counted(traffic));
 	disarm_breaks();
 	traffic_finish(traffic);
 	close_beside_peer(pair);
