@@ -35,6 +35,8 @@ skip=$KEEL_NO_CONDA check siw-pair/mpich/2-ranks mpi mpich 2 guest1:1,guest2:1
 skip=$KEEL_NO_CONDA check siw-pair/mpich/on-a-slow-wire mpi_on_a_slow_wire
 
 [[ $listing ]] || hurry_scripts
+# siw cannot tell what has landed, so a reset in the middle of an MPI_Put would fail it.
+export FI_KEEL_REPEAT_WRITES=yes
 job_suite=siw-pair next_job mpich-resets mpich 2
 check_job in-guest-1 outlives_resets 1
 check_job in-guest-2 outlives_resets 2
