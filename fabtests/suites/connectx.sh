@@ -30,6 +30,22 @@ passes_on_status_and_signals() {
 	[[ ! -e /proc/$ready ]] || fail "a process has outlived its adapter"
 }
 
+# Launchers that compete for the CPUs often lose theirs to the command that they have just forked.
+passes_on_early_signals() {
+	local launchers=() launcher status
+
+	for _ in {1..64}; do
+		# shellcheck disable=SC2016 # The command expands it.
+		"$KEEL_CONNECTX" -- sh -c 'trap "exit 9" TERM; kill -TERM $PPID; sleep 60 & wait' &
+		launchers+=($!)
+	done
+	for launcher in "${launchers[@]}"; do
+		status=0
+		wait "$launcher" || status=$?
+		require_equal "the status after SIGTERM" "$status" 9
+	done
+}
+
 # The second adapter starts while the first has objects and traffic.
 keeps_apart() {
 	"$KEEL_BUILD/keelctl" doctor
@@ -83,6 +99,7 @@ rxm_pingpong() {
 }
 
 check connectx/launcher/passes-on-status-and-signals passes_on_status_and_signals
+check connectx/launcher/passes-on-early-signals passes_on_early_signals
 check_on_connectx ib keeps-apart keeps_apart
 check_on_connectx ib uses-libmlx5 uses_libmlx5_from /
 check_on_connectx ib counts-no-trap counts_no_trap

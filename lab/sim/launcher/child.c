@@ -77,17 +77,23 @@ pid_t sim_start_command(char **argv)
 	static const int signals[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT };
 	const struct sigaction action = { .sa_sigaction = pass_on,
 					  .sa_flags = SA_SIGINFO | SA_RESTART };
+	sigset_t all, before;
 
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	/* The command can run, and have a signal sent here, before the handlers are installed. */
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, &before);
 	command = fork();
 	if (command < 0)
 		err(EXIT_FAILURE, "cannot start %s", argv[0]);
 	if (!command) {
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		sigprocmask(SIG_SETMASK, &before, NULL);
 		execvp(argv[0], argv);
 		err(EXIT_CANNOT_RUN, "%s", argv[0]);
 	}
 	for (size_t i = 0; i < SIM_COUNT_OF(signals); i++)
 		sigaction(signals[i], &action, NULL);
+	sigprocmask(SIG_SETMASK, &before, NULL);
 	return command;
 }
